@@ -1,0 +1,68 @@
+"""Compiler flags and OpenMP detection."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+# The one module that contains a parallel loop.
+OPENMP_MODULE = "ctensor._core.threads"
+OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
+
+
+class BuildExtensions(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self) -> None:
+        msvc = self.compiler.compiler_type == "msvc"
+        openmp = self.openmp_flags(msvc)
+        if not openmp:
+            print("ctensor: building without OpenMP; kernels will use one thread", file=sys.stderr)
+        for module in self.extensions:
+            module.extra_compile_args = self.compile_flags(msvc, module.name)
+            if module.name == OPENMP_MODULE:
+                module.extra_compile_args += openmp
+                module.extra_link_args = [] if msvc else openmp
+                self.forget_if_flags_changed(module.name, openmp)
+        super().build_extensions()
+
+    @staticmethod
+    def compile_flags(msvc: bool, module: str) -> list[str]:
+        if msvc:
+            return ["/std:c++17", "/O2", "/fp:precise", "/Zc:preprocessor", "/bigobj"]
+        # Without FMA contraction, a sum's bits do not depend on the processor.
+        level = "-O3" if "._cpu." in module else "-O2"
+        return ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+
+    def openmp_flags(self, msvc: bool) -> list[str]:
+        """The flags that enable OpenMP, or none. CTENSOR_OPENMP=1 demands it and 0 omits it."""
+        wanted = os.environ.get("CTENSOR_OPENMP")
+        if wanted == "0":
+            return []
+        flags = ["/openmp"] if msvc else ["-fopenmp"]
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.cpp")
+            probe.write_text(OPENMP_PROBE, encoding="utf-8")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags)
+                self.compiler.link_executable(
+                    objects, "probe", folder, extra_postargs=[] if msvc else flags
+                )
+            except (CompileError, LinkError):
+                if wanted == "1":
+                    raise
+                return []
+        return flags
+
+    def forget_if_flags_changed(self, module: str, flags: list[str]) -> None:
+        """setuptools compares only dates, so a module built with other flags must go."""
+        stamp = Path(self.build_temp, f"{module}.flags")
+        if not stamp.exists() or stamp.read_text(encoding="utf-8") != repr(flags):
+            Path(self.get_ext_fullpath(module)).unlink(missing_ok=True)
+            stamp.parent.mkdir(parents=True, exist_ok=True)
+            stamp.write_text(repr(flags), encoding="utf-8")

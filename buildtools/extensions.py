@@ -1,0 +1,66 @@
+"""Finds the Cython modules and translates those that changed."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension
+
+from buildtools.reducer_table import write_reducer_table
+
+INCLUDE = Path("include")
+GENERATED = Path("build/cython")
+CPU_LAYERS = ("_core", "_cpu", "_base")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def with_included_headers(files: list[str]) -> list[str]:
+    """Add every project header that `files` include, directly or not."""
+    found = {Path(file) for file in files}
+    pending = list(found)
+    while pending:
+        text = pending.pop().read_text(encoding="utf-8")
+        for name in re.findall(r'^#include "(ctensor/.+)"', text, re.MULTILINE):
+            if INCLUDE / name not in found:
+                found.add(INCLUDE / name)
+                pending.append(INCLUDE / name)
+    return sorted(path.as_posix() for path in found)
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        include_dirs=[str(INCLUDE), np.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        language="c++",
+    )
+
+
+def translate(extensions: list[Extension]) -> list[Extension]:
+    translated: list[Extension] = cythonize(
+        extensions,
+        build_dir=str(GENERATED),
+        include_path=[".", str(GENERATED)],
+        compiler_directives=DIRECTIVES,
+        nthreads=os.cpu_count() or 1,
+    )
+    for module in translated:
+        headers = [file for file in module.depends if Path(file).parts[0] == INCLUDE.name]
+        module.depends = with_included_headers(headers)
+    return translated
+
+
+def cpu_extensions() -> list[Extension]:
+    write_reducer_table(INCLUDE / "ctensor/reducer_list.h", GENERATED / "reducer_table.pxi")
+    sources = [path for layer in CPU_LAYERS for path in Path("ctensor", layer).glob("*.pyx")]
+    return translate([extension(source) for source in sorted(sources)])

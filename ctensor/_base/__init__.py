@@ -1,0 +1,1 @@
+"""The compiled Tensor base, index lowering, device dispatch and export protocols."""

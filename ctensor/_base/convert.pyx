@@ -1,0 +1,218 @@
+"""Making tensors from other objects, and copying between layouts, dtypes and devices."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from ctensor._base.tensor cimport (
+    TensorBase, alias, allocate, host, require_writable, seal_scalar, share_array,
+)
+from ctensor._core.abi cimport View, item_size
+from ctensor._core.dtype cimport code_of, dtype_of
+from ctensor._core.layout cimport (
+    broadcast_strides, copy_view, count_of, is_dense, magnitude, ranges_meet, reach,
+    read_extents, strides_nest,
+)
+from ctensor._core.storage cimport Backend, backend_for
+
+import numpy as np
+
+from ctensor._core.dtype import as_dtype
+from ctensor._cpu.backend import HOST
+
+cnp.import_array()
+
+cdef Backend host_backend = HOST
+cdef object numpy_asarray = np.asarray
+
+
+cpdef TensorBase as_tensor(object data):
+    """`data` itself if it is a tensor; otherwise a CPU tensor that shares its memory if it can."""
+    if isinstance(data, TensorBase):
+        return <TensorBase> data
+    cdef cnp.ndarray array = data if cnp.PyArray_CheckExact(data) else numpy_asarray(data)
+    cdef TensorBase tensor = share_array(array)
+    if tensor is None:
+        tensor = share_array(array.astype(dtype_of(code_of(array.descr))))
+    return tensor
+
+
+cpdef TensorBase wrap(object result):
+    """What NumPy returned, as a tensor. A NumPy scalar becomes a read-only 0-d tensor."""
+    if cnp.PyArray_Check(result) or isinstance(result, TensorBase):
+        return as_tensor(result)
+    return seal_scalar(as_tensor(np.array(result)))
+
+
+cdef TensorBase snapshot(object data):
+    """As `as_tensor`, but always an object that no other code can rebind."""
+    return alias(<TensorBase> data) if isinstance(data, TensorBase) else as_tensor(data)
+
+
+def share(array):
+    """A tensor over the memory of an ndarray; ValueError says why if there can be none."""
+    if not cnp.PyArray_Check(array):
+        raise TypeError(f"expected a NumPy array, not {type(array).__name__}")
+    tensor = share_array(array)
+    if tensor is not None:
+        return tensor
+    if not array.dtype.isnative:
+        reason = "its bytes are not in this machine's order"
+    elif not array.flags.aligned:
+        reason = "it is not aligned"
+    else:
+        reason = f"its strides {array.strides} are not multiples of its item size"
+    raise ValueError(f"cannot share this array's memory, because {reason}; copy it instead")
+
+
+def new(shape, dtype=None, device=None, *, bint zeroed=False, bint fortran=False):
+    """A dense tensor. `dtype` None is the default float, and `device` None the CPU."""
+    cdef View layout
+    layout.dtype = code_of(as_dtype(dtype))
+    layout.ndim = read_extents(shape, layout.shape, "shape")
+    return allocate(backend_for(device), &layout, zeroed, fortran)
+
+
+def copy_of(TensorBase tensor not None, dtype=None, device=None, order="C"):
+    """A copy in order C, F, A or K. `dtype` and `device` default to the tensor's own."""
+    cdef TensorBase source = alias(tensor)
+    cdef View layout
+    cdef Backend backend = source.memory.backend if device is None else backend_for(device)
+    if order not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', not {order!r}")
+    copy_view(&layout, &source.layout)
+    if dtype is not None:
+        layout.dtype = code_of(as_dtype(dtype))
+    if order in ("A", "K") and is_dense(&layout, False):
+        order = "C"
+    elif order in ("A", "K") and is_dense(&layout, True):
+        order = "F"
+    cdef TensorBase target = allocate(backend, &layout, False, order == "F")
+    if order == "K":
+        order_strides_like(&target.layout, &source.layout)
+    transfer(target, source)
+    return target
+
+
+cdef void order_strides_like(View* dense, const View* model) noexcept:
+    cdef int64_t stride, other
+    for d in range(dense.ndim):
+        stride = magnitude(model.strides[d])
+        dense.strides[d] = 1
+        for e in range(dense.ndim):
+            other = magnitude(model.strides[e])
+            if other < stride or (other == stride and e > d):
+                dense.strides[d] *= dense.shape[e]
+
+
+cdef TensorBase duplicate(TensorBase source, int dtype, Backend backend):
+    """A C-contiguous copy."""
+    cdef View layout
+    source = alias(source)
+    copy_view(&layout, &source.layout)
+    layout.dtype = dtype
+    cdef TensorBase target = allocate(backend, &layout, False, False)
+    transfer(target, source)
+    return target
+
+
+cdef int transfer(TensorBase target, TensorBase source) except -1:
+    """Copy between private, disjoint tensors of one shape, across dtypes and devices."""
+    cdef Backend sender = source.memory.backend, receiver = target.memory.backend
+    cdef int dtype = target.layout.dtype
+    cdef int64_t byte_count = count_of(&target.layout) * item_size(dtype)
+    if byte_count == 0:
+        return 0
+    if sender is receiver:
+        if sender.is_host and dtype != source.layout.dtype:
+            np.copyto(host(target), host(source), casting="unsafe")
+            return 0
+        return sender.copy(&target.layout, &source.layout)
+    if not is_dense(&target.layout, False):
+        return transfer(target, duplicate(source, dtype, receiver))
+    if dtype != source.layout.dtype or not is_dense(&source.layout, False):
+        source = duplicate(source, dtype, sender)
+    if receiver.is_host:
+        return sender.download(target.layout.data, source.layout.data, byte_count)
+    if not sender.is_host:
+        source = duplicate(source, dtype, host_backend)
+    return receiver.upload(target.layout.data, source.layout.data, byte_count)
+
+
+cdef int require_distinct_elements(TensorBase tensor) except -1:
+    if not strides_nest(&tensor.layout) and repeats_an_element(&tensor.layout):
+        raise ValueError(
+            "cannot write into a view in which several elements share one place in memory, such as "
+            "an expanded one; clone() it first"
+        )
+    return 0
+
+
+cdef bint repeats_an_element(const View* view) except -1:
+    cdef int64_t low, high
+    reach(view, &low, &high)
+    if count_of(view) > high - low:
+        return True
+    offsets = np.zeros((), np.int64)
+    for d in range(view.ndim):
+        offsets = np.add.outer(offsets, np.arange(view.shape[d]) * view.strides[d])
+    return np.unique(offsets).size < offsets.size
+
+
+cdef int require_same_device(TensorBase first, TensorBase second) except -1:
+    if first.memory.backend is not second.memory.backend:
+        raise ValueError(
+            f"operands are on different devices, {first.device} and {second.device}; "
+            "move one with .to(device)"
+        )
+    return 0
+
+
+cpdef TensorBase cast_for_assignment(object value, TensorBase target):
+    """`value` as a private tensor with the target's dtype and device, cast as NumPy assigns."""
+    cdef TensorBase source
+    if isinstance(value, TensorBase) or cnp.PyArray_Check(value):
+        source = snapshot(value)
+        require_same_device(target, source)
+    else:
+        # Assigning a list or a scalar checks ranges that casting an array does not.
+        staged = numpy_asarray(value, dtype_of(target.layout.dtype))
+        if cnp.PyArray_IsAnyScalar(value):
+            staged[()] = value
+        source = as_tensor(staged)
+    if source.layout.dtype != target.layout.dtype or (
+        source.memory.backend is not target.memory.backend
+    ):
+        return duplicate(source, target.layout.dtype, target.memory.backend)
+    return source
+
+
+cpdef int assign(TensorBase target, object value) except -1:
+    """`target[...] = value`: all or nothing, and as if `value` were copied first."""
+    cdef View stretched
+    target = alias(target)
+    require_writable(target)
+    require_distinct_elements(target)
+    cdef TensorBase source = cast_for_assignment(value, target)
+    copy_view(&stretched, &target.layout)
+    if not broadcast_strides(&source.layout, stretched.ndim, stretched.shape, stretched.strides):
+        raise ValueError(
+            f"could not broadcast values of shape {source.shape} into shape {target.shape}"
+        )
+    if count_of(&stretched) == 0:
+        return 0
+    if ranges_meet(&target.layout, &source.layout):
+        if same_elements(&target.layout, &source.layout):
+            return 0
+        source = duplicate(source, source.layout.dtype, source.memory.backend)
+        broadcast_strides(&source.layout, stretched.ndim, stretched.shape, stretched.strides)
+    stretched.data = source.layout.data
+    return target.memory.backend.copy(&target.layout, &stretched)
+
+
+cdef bint same_elements(const View* a, const View* b) noexcept:
+    if a.data != b.data or a.ndim != b.ndim:
+        return False
+    for d in range(a.ndim):
+        if a.shape[d] != b.shape[d] or a.strides[d] != b.strides[d]:
+            return False
+    return True

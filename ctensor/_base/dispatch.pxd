@@ -1,0 +1,1 @@
+cpdef object run(object function, tuple args, dict kwargs)

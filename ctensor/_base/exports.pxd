@@ -1,0 +1,5 @@
+from ctensor._base.keys cimport Indexable
+
+
+cdef class Exportable(Indexable):
+    pass

@@ -1,0 +1,66 @@
+"""The protocols through which other libraries borrow a tensor's memory."""
+
+cimport cython
+from cpython.buffer cimport PyObject_GetBuffer
+
+from ctensor._base.keys cimport Indexable
+from ctensor._base.tensor cimport alias, new_array
+from ctensor._core.abi cimport BFLOAT16
+
+import numpy as np
+
+DLPACK_CPU = 1
+DLPACK_CUDA = 2
+
+
+cdef extern from *:
+    """
+    static void clear_exporter(Py_buffer* buffer) { Py_CLEAR(buffer->obj); }
+    """
+    void clear_exporter(Py_buffer* buffer)
+
+
+@cython.no_gc
+cdef class Exportable(Indexable):
+    def numpy(self):
+        """An ndarray that shares this tensor's memory."""
+        return new_array(self)
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(new_array(self), dtype=dtype, copy=copy)
+
+    def _lend_storage(self):
+        """Keep the storage as long as this object, which is all that some consumers hold on to."""
+        if self.lent is None:
+            self.lent = []
+        if self.memory not in self.lent:
+            self.lent.append(self.memory)
+
+    @property
+    def __array_interface__(self):
+        if not self.memory.backend.is_host or self.layout.dtype == BFLOAT16:
+            raise AttributeError(f"{self.dtype} on {self.device} has no __array_interface__")
+        array = new_array(self)
+        self._lend_storage()
+        return {**array.__array_interface__, "__ref": array}
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        if not self.memory.backend.is_host:
+            raise BufferError(f"a tensor on {self.device} has no buffer; call .cpu() first")
+        # The ndarray becomes the exporter, so the buffer does not depend on this tensor.
+        array = new_array(self)
+        clear_exporter(buffer)
+        PyObject_GetBuffer(array, buffer, flags)
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        options = dict(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+        if not self.memory.backend.is_host:
+            return self.memory.backend.export_dlpack(alias(self), **options)
+        # NumPy 2.0 knows only `stream`.
+        given = {name: value for name, value in options.items() if value is not None}
+        return new_array(self).__dlpack__(**given)
+
+    def __dlpack_device__(self):
+        if self.memory.backend.is_host:
+            return DLPACK_CPU, 0
+        return DLPACK_CUDA, self.device.index

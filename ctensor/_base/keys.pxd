@@ -1,0 +1,5 @@
+from ctensor._base.tensor cimport TensorBase
+
+
+cdef class Indexable(TensorBase):
+    pass

@@ -1,0 +1,286 @@
+"""The root of the Tensor class: its attributes, and how tensors and ndarrays share memory.
+
+`set_` and `resize_` can change a tensor under another thread, or from a caller's `__index__`. So
+code that releases the GIL or calls back into Python works on an `alias`, which nobody else holds.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int64_t
+
+from ctensor._core.abi cimport MAX_DIMS, View, item_size
+from ctensor._core.dtype cimport alignment_of, code_of, dtype_of
+from ctensor._core.layout cimport (
+    as_tuple, checked_count, copy_view, count_of, is_dense, normalize_axis, reach,
+    set_dense_strides,
+)
+from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
+
+from ctensor._core.sizes import Count, ElementCount
+from ctensor._cpu.backend import HOST
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    PyTypeObject PyArray_Type
+    # Takes over a reference to the dtype.
+    cnp.ndarray PyArray_NewFromDescr(
+        PyTypeObject* type, cnp.dtype dtype, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides,
+        void* data, int flags, PyObject* prototype,
+    )
+
+
+cdef extern from *:
+    """
+    static PyObject* instantiate(PyObject* type, PyObject* arguments) {
+        return ((PyTypeObject*) type)->tp_new((PyTypeObject*) type, arguments, NULL);
+    }
+    """
+    object instantiate(object type, tuple arguments)
+
+
+cdef Backend host_backend = HOST
+cdef type tensor_class = TensorBase
+
+
+@cython.no_gc
+cdef class TensorBase(Strided):
+    @property
+    def shape(self):
+        """The extent of each axis."""
+        return as_tuple(self.layout.shape, self.layout.ndim)
+
+    @property
+    def ndim(self):
+        """The number of axes."""
+        return self.layout.ndim
+
+    @property
+    def size(self):
+        """The number of elements. Called, it gives the shape, or with `dim` one extent."""
+        count = ElementCount(count_of(&self.layout))
+        count._shape = as_tuple(self.layout.shape, self.layout.ndim)
+        return count
+
+    @property
+    def strides(self):
+        """The step along each axis, in bytes."""
+        cdef int64_t size = item_size(self.layout.dtype)
+        return tuple([self.layout.strides[d] * size for d in range(self.layout.ndim)])
+
+    @property
+    def dtype(self):
+        """The NumPy dtype of the elements."""
+        return dtype_of(self.layout.dtype)
+
+    @property
+    def itemsize(self):
+        """Bytes per element."""
+        return item_size(self.layout.dtype)
+
+    @property
+    def nbytes(self):
+        """The bytes that a contiguous copy would take."""
+        return Count(count_of(&self.layout) * item_size(self.layout.dtype))
+
+    @property
+    def device(self):
+        """Where the memory is."""
+        return self.memory.backend.device
+
+    @property
+    def is_cuda(self):
+        """Whether the memory is on a GPU."""
+        return not self.memory.backend.is_host
+
+    def numel(self):
+        """The number of elements."""
+        return count_of(&self.layout)
+
+    def dim(self):
+        """The number of axes."""
+        return self.layout.ndim
+
+    def stride(self, dim=None):
+        """The step along each axis, or along `dim`, in elements."""
+        strides = as_tuple(self.layout.strides, self.layout.ndim)
+        return strides if dim is None else strides[normalize_axis(dim, len(strides))]
+
+    def storage(self):
+        """The allocation that this tensor and its views share."""
+        return self.memory
+
+    def storage_offset(self):
+        """How many elements into the storage the first element lies."""
+        return offset_in_storage(self)
+
+    def data_ptr(self):
+        """The address of the first element."""
+        return <size_t> self.layout.data
+
+    def is_contiguous(self, order="C"):
+        """Whether the elements lie without gaps in row-major ("C") or column-major ("F") order."""
+        if order != "C" and order != "F":
+            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+        return is_dense(&self.layout, order == "F")
+
+    def __len__(self):
+        if self.layout.ndim == 0:
+            raise TypeError("len() of a 0-d tensor")
+        return self.layout.shape[0]
+
+
+def register_tensor_class(type cls):
+    """Make every new tensor an instance of `cls`, the public subclass."""
+    global tensor_class
+    if not issubclass(cls, TensorBase):
+        raise TypeError(f"{cls} is not a tensor class")
+    tensor_class = cls
+
+
+cdef TensorBase new_tensor(Storage memory, const View* layout, bint readonly):
+    cdef TensorBase tensor = <TensorBase> instantiate(tensor_class, ())
+    tensor.memory = memory
+    tensor.readonly = readonly or memory.readonly
+    copy_view(&tensor.layout, layout)
+    return tensor
+
+
+cdef TensorBase alias(TensorBase tensor):
+    """A new tensor object over the same elements."""
+    cdef TensorBase other = new_tensor(tensor.memory, &tensor.layout, tensor.readonly)
+    other.is_scalar = tensor.is_scalar
+    return other
+
+
+cdef int rebind(TensorBase tensor, TensorBase source) except -1:
+    """Make `tensor` the view that `source` is."""
+    # Freeing the old memory can run Python code, so it must wait until the tensor is whole.
+    _outgoing = (tensor.memory, tensor.host_array)
+    tensor.memory = source.memory
+    tensor.readonly = source.readonly
+    tensor.is_scalar = source.is_scalar
+    tensor.host_array = None
+    copy_view(&tensor.layout, &source.layout)
+    return 0
+
+
+cdef TensorBase allocate(Backend backend, View* layout, bint zeroed, bint fortran):
+    """A dense tensor with the shape and dtype of `layout`, whose other fields this fills in."""
+    cdef Storage memory = backend.allocate(checked_count(layout), layout.dtype, zeroed)
+    layout.data = memory.data
+    set_dense_strides(layout, fortran)
+    return new_tensor(memory, layout, False)
+
+
+cdef int64_t offset_in_storage(TensorBase tensor) noexcept:
+    return (tensor.layout.data - tensor.memory.data) // item_size(tensor.layout.dtype)
+
+
+cdef cnp.ndarray new_array(TensorBase tensor):
+    """An ndarray over a CPU tensor's elements, which keeps the storage alive."""
+    cdef cnp.npy_intp shape[MAX_DIMS]
+    cdef cnp.npy_intp strides[MAX_DIMS]
+    cdef Storage memory = tensor.memory
+    if not memory.backend.is_host:
+        raise TypeError(
+            f"a tensor on {memory.backend.device} cannot become a NumPy array; call .cpu() first"
+        )
+    for d in range(tensor.layout.ndim):
+        shape[d] = tensor.layout.shape[d]
+        strides[d] = tensor.layout.strides[d] * item_size(tensor.layout.dtype)
+    cdef cnp.dtype dtype = dtype_of(tensor.layout.dtype)
+    Py_INCREF(dtype)
+    cdef cnp.ndarray array = PyArray_NewFromDescr(
+        &PyArray_Type, dtype, tensor.layout.ndim, shape, strides, tensor.layout.data,
+        0 if tensor.readonly else cnp.NPY_ARRAY_WRITEABLE, NULL,
+    )
+    cnp.set_array_base(array, memory)
+    return array
+
+
+cpdef cnp.ndarray host(TensorBase tensor):
+    """Like `Tensor.numpy()`, but cached: the array must never reach a user."""
+    if tensor is None:
+        raise TypeError("expected a tensor, not None")
+    if tensor.host_array is None:
+        tensor.host_array = new_array(tensor)
+    return <cnp.ndarray> tensor.host_array
+
+
+cdef TensorBase share_array(cnp.ndarray array):
+    """A tensor over the array's memory, or None if it is byte-swapped or unaligned."""
+    cdef View layout
+    cdef int64_t low, high, stride
+    cdef int d
+    layout.dtype = code_of(array.descr)
+    layout.ndim = cnp.PyArray_NDIM(array)
+    layout.data = cnp.PyArray_BYTES(array)
+    if layout.ndim > MAX_DIMS:
+        raise ValueError(f"a tensor has at most {MAX_DIMS} dimensions, not {layout.ndim}")
+    cdef int64_t size = item_size(layout.dtype)
+    if cnp.PyArray_ISBYTESWAPPED(array) or <size_t> layout.data & (alignment_of(layout.dtype) - 1):
+        return None
+    for d in range(layout.ndim):
+        layout.shape[d] = cnp.PyArray_DIM(array, d)
+        stride = cnp.PyArray_STRIDE(array, d)
+        if stride & (size - 1) and layout.shape[d] > 1:
+            return None
+        layout.strides[d] = 1 if stride == size else stride // size
+    if not reach(&layout, &low, &high):
+        raise ValueError("the array's strides overflow 64 bits")
+    cdef bint readonly = not cnp.PyArray_ISWRITEABLE(array)
+    cdef Storage memory = storage_under(array)
+    cdef char* first = layout.data + low * size
+    if (
+        memory is None
+        or (first - memory.data) & (size - 1)
+        or first < memory.data
+        or layout.data + high * size > memory.data + memory.byte_count
+    ):
+        memory = new_storage(host_backend, first, (high - low) * size, layout.dtype, array)
+        memory.readonly = readonly
+    return new_tensor(memory, &layout, readonly)
+
+
+cdef Storage storage_under(cnp.ndarray array):
+    """The Storage that `array` came from, so that NumPy's views of a tensor share its storage."""
+    cdef PyObject* base = cnp.PyArray_BASE(array)
+    while base != NULL and cnp.PyArray_Check(<object> base):
+        base = cnp.PyArray_BASE(<cnp.ndarray> base)
+    return <Storage> base if base != NULL and type(<object> base) is Storage else None
+
+
+cpdef int require_writable(TensorBase tensor) except -1:
+    if tensor.is_scalar:
+        raise ValueError(
+            "this 0-d tensor is a read-only copy, like a NumPy scalar; to write into an element, "
+            "take the view t[1, 2, ...] instead of t[1, 2]"
+        )
+    if tensor.readonly:
+        raise ValueError("the destination is read-only")
+    return 0
+
+
+cpdef TensorBase seal_scalar(TensorBase tensor):
+    """Turn a new 0-d tensor, whose storage nobody else has, into a scalar."""
+    tensor.is_scalar = tensor.readonly = tensor.memory.readonly = True
+    tensor.host_array = None
+    return tensor
+
+
+def is_readonly(TensorBase tensor not None):
+    return tensor.readonly
+
+
+def is_scalar(TensorBase tensor not None):
+    return tensor.is_scalar
+
+
+def become(TensorBase tensor not None, TensorBase source not None):
+    """Make `tensor` the view that `source` is; the in-place shape methods end with this."""
+    rebind(tensor, source)
+    return tensor

@@ -1,0 +1,1 @@
+"""Dtypes, stride algebra, storage and threads. Nothing here knows a Tensor."""

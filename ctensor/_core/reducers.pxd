@@ -1,0 +1,17 @@
+from libc.stdint cimport int64_t
+
+
+cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
+    enum:
+        EXACT, ROUNDED, SEQUENTIAL
+    enum:
+        REDUCER_COUNT
+
+    cdef struct ReducerInfo:
+        const char* op
+        int cell_dtype
+        int value_dtype
+        int64_t state_size
+        int order
+
+    const ReducerInfo* REDUCERS

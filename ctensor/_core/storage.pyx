@@ -1,0 +1,256 @@
+"""Allocations, the views that keep them alive, and what a device must provide."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.number cimport PyNumber_Index
+from libc.stdint cimport int64_t
+
+from ctensor._core.abi cimport Access, Scatter, View, item_size
+from ctensor._core.dtype cimport code_of, dtype_of
+from ctensor._core.layout cimport checked_count, read_extents
+
+import numpy as np
+
+from ctensor._core.device import CPU
+from ctensor._core.device import device as Device
+from ctensor._core.dtype import as_dtype
+from ctensor._core.sizes import Count
+
+cnp.import_array()
+
+cdef dict openers = {}
+cdef dict backends = {}
+
+
+cdef class Backend:
+    """One device's kernels. Callers hold the GIL, and keep the memory alive while a kernel runs."""
+
+    cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
+        raise NotImplementedError
+
+    cdef int upload(self, char* target, const char* host, int64_t byte_count) except -1:
+        raise NotImplementedError
+
+    cdef int download(self, char* host, const char* source, int64_t byte_count) except -1:
+        raise NotImplementedError
+
+    cdef int copy(self, const View* target, const View* source) except -1:
+        """Copy between disjoint, non-empty views of one shape. Only a GPU is asked to convert."""
+        raise NotImplementedError
+
+    cdef bint check(self, const Access* access) except -1:
+        """Whether every index, and the source, is valid. Reads neither table nor stream."""
+        raise NotImplementedError
+
+    cdef bint locate(self, const Access* access) except -1:
+        """Write each update's cell, or SKIPPED, to the stream. False if an index is invalid.
+
+        There are no slice axes, and the stream is a dense vector of INT32 or INT64.
+        """
+        raise NotImplementedError
+
+    cdef bint gather(self, const Access* access) except -1:
+        """False if an index is invalid; the stream may then be partly written."""
+        raise NotImplementedError
+
+    cdef bint scatter(self, const Access* access, const Scatter* work) except -1:
+        """False if an index is invalid. Then, as after an exception, no cell has changed."""
+        raise NotImplementedError
+
+    def group(self, Strided labels, Strided offsets, Strided order):
+        """Sort updates by label, stably, into `offsets` and `order` as a Grouping describes them.
+
+        All are dense vectors. `labels` (INT32 or INT64) holds bins or SKIPPED, and `order` is as
+        long as it; entries of `order` from `offsets[-1]` on may be left unset.
+        """
+        raise NotImplementedError
+
+    def rank_keys(self, Strided keys, Strided labels):
+        """Number the distinct rows of `keys` in lexicographic order, and return how many there are.
+
+        `keys` is a dense, non-empty (n, d) INT64 matrix. Row k's number goes to `labels[k]`, a dense
+        vector of INT32 or INT64.
+        """
+        raise NotImplementedError
+
+
+def register_backend(kind, opener):
+    """Make `opener(device)` supply the Backend of each device of type `kind`, on first use."""
+    openers[kind] = opener
+
+
+cpdef Backend backend_for(object device):
+    """The Backend of anything that names a device. None is the CPU."""
+    device = CPU if device is None else Device(device)
+    backend = backends.get(device)
+    if backend is None:
+        if device.type not in openers:
+            raise RuntimeError(f"cannot use {device}: this build of ctensor has no CUDA path")
+        backend = backends.setdefault(device, openers[device.type](device))
+    return backend
+
+
+@cython.final
+@cython.no_gc
+cdef class Storage:
+    """Storage(size=0, dtype=None, device=None)
+
+    One allocation of fixed size, shared by all the tensors that view it. `size` is a number of
+    zeroed elements, or a sequence of values to copy.
+    """
+
+    def __cinit__(self, size=0, dtype=None, device=None):
+        cdef View extent
+        if size is BLANK:
+            return
+        values = None
+        if np.ndim(size):
+            values = np.array(size, dtype=dtype).ravel()
+            dtype, size = values.dtype, values.size
+        extent.dtype = code_of(as_dtype(dtype))
+        extent.ndim = read_extents((size,), extent.shape, "size")
+        cdef Storage fresh = backend_for(device).allocate(
+            checked_count(&extent), extent.dtype, True
+        )
+        self.data, self.byte_count, self.dtype_code = fresh.data, fresh.byte_count, extent.dtype
+        self.backend, self.owner = fresh.backend, fresh.owner
+        if values is not None:
+            self.write(0, values)
+
+    cdef int write(self, int64_t start, values) except -1:
+        cdef cnp.ndarray array = np.array(values, dtype=self.dtype)
+        if self.readonly:
+            raise ValueError("the storage is read-only")
+        return self.backend.upload(
+            self.data + start * item_size(self.dtype_code), cnp.PyArray_BYTES(array), array.nbytes
+        )
+
+    cdef object read(self, int64_t start, int64_t count):
+        cdef cnp.ndarray array = np.empty(count, self.dtype)
+        self.backend.download(
+            cnp.PyArray_BYTES(array), self.data + start * item_size(self.dtype_code), array.nbytes
+        )
+        return array
+
+    cdef int64_t position(self, key) except -1:
+        key = PyNumber_Index(key)
+        if not -len(self) <= key < len(self):
+            raise IndexError(f"index {key} is out of bounds for a storage of size {len(self)}")
+        return key + len(self) if key < 0 else key
+
+    @property
+    def dtype(self):
+        """The dtype it was allocated for. A tensor may view it as another."""
+        return dtype_of(self.dtype_code)
+
+    @property
+    def device(self):
+        """Where the memory is."""
+        return self.backend.device
+
+    @property
+    def is_cuda(self):
+        """Whether the memory is on a GPU."""
+        return not self.backend.is_host
+
+    @property
+    def size(self):
+        """The number of elements; `size()` gives the same."""
+        return Count(len(self))
+
+    @property
+    def nbytes(self):
+        """The number of bytes; `nbytes()` gives the same."""
+        return Count(self.byte_count)
+
+    def element_size(self):
+        """Bytes per element."""
+        return item_size(self.dtype_code)
+
+    def data_ptr(self):
+        """The address of the first byte."""
+        return <size_t> self.data
+
+    def tolist(self):
+        """The elements as Python numbers."""
+        return self.read(0, len(self)).tolist()
+
+    def to(self, device):
+        """This storage if it is on `device`, otherwise a copy there."""
+        if backend_for(device) is self.backend:
+            return self
+        return Storage(self.read(0, len(self)), device=device)
+
+    def cpu(self):
+        """This storage if it is on the CPU, otherwise a copy there."""
+        return self.to(CPU)
+
+    def cuda(self, device=0):
+        """This storage if it is on that GPU, otherwise a copy there."""
+        return self.to(device)
+
+    def __len__(self):
+        return self.byte_count // item_size(self.dtype_code)
+
+    def __getitem__(self, key):
+        return self.read(self.position(key), 1).item()
+
+    def __setitem__(self, key, value):
+        self.write(self.position(key), np.array(value, dtype=self.dtype).reshape(1))
+
+    def __reduce__(self):
+        return Storage, (self.read(0, len(self)), None, self.device)
+
+    def __repr__(self):
+        return f"<ctensor.Storage of {len(self)} {self.dtype} on {self.device}>"
+
+
+cdef object BLANK = object()
+
+
+cdef extern from *:
+    """
+    // Pickles and reprs then name the public path.
+    static void rename_storage(PyObject* type) {
+        ((PyTypeObject*) type)->tp_name = "ctensor.Storage";
+    }
+    """
+    void rename_storage(object type)
+
+
+rename_storage(Storage)
+
+
+cdef Storage new_storage(
+    Backend backend, char* data, int64_t byte_count, int dtype, object owner
+):
+    cdef Storage storage = Storage.__new__(Storage, BLANK)
+    storage.backend = backend
+    storage.data = data
+    storage.byte_count = byte_count
+    storage.dtype_code = dtype
+    storage.owner = owner
+    return storage
+
+
+@cython.no_gc
+cdef class Strided:
+    """A view together with the storage that it lies in: what kernels accept from Python."""
+
+    def __cinit__(self):
+        # Even an instance that skipped __init__ is a valid, empty vector.
+        self.memory = EMPTY
+        self.layout.data = EMPTY.data
+        self.layout.dtype = EMPTY.dtype_code
+        self.layout.ndim = 1
+        self.layout.strides[0] = 1
+
+
+cdef Storage EMPTY = None
+
+
+def register_host(Backend backend):
+    """Install the CPU's backend, which must come before any tensor."""
+    global EMPTY
+    backends[CPU] = backend
+    EMPTY = backend.allocate(0, code_of(as_dtype(np.float64)), False)

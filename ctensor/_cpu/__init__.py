@@ -1,0 +1,1 @@
+"""CPU kernels. They take views and plain structs."""

@@ -1,0 +1,53 @@
+"""The CPU as a Backend."""
+
+cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ctensor._core.abi cimport Access, Scatter, View, item_size
+from ctensor._core.dtype cimport dtype_of
+from ctensor._core.storage cimport Backend, Storage, new_storage
+from ctensor._cpu.copy cimport strided_copy
+
+from ctensor._core.device import CPU
+from ctensor._core.storage import register_host
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    # Both take over a reference to the dtype.
+    cnp.ndarray PyArray_Empty(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
+    cnp.ndarray PyArray_Zeros(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
+
+
+cdef class CpuBackend(Backend):
+    def __cinit__(self):
+        self.device = CPU
+        self.is_host = True
+
+    cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
+        # NumPy's allocator caches small blocks, asks for huge pages and reports to tracemalloc.
+        cdef cnp.npy_intp extent = count
+        cdef cnp.dtype descr = dtype_of(dtype)
+        Py_INCREF(descr)
+        cdef cnp.ndarray owner = (
+            PyArray_Zeros(1, &extent, descr, 0) if zeroed else PyArray_Empty(1, &extent, descr, 0)
+        )
+        return new_storage(self, cnp.PyArray_BYTES(owner), count * item_size(dtype), dtype, owner)
+
+    cdef int upload(self, char* target, const char* host, int64_t byte_count) except -1:
+        memcpy(target, host, byte_count)
+        return 0
+
+    cdef int download(self, char* host, const char* source, int64_t byte_count) except -1:
+        memcpy(host, source, byte_count)
+        return 0
+
+    cdef int copy(self, const View* target, const View* source) except -1:
+        return strided_copy(target, source)
+
+
+HOST = CpuBackend()
+register_host(HOST)

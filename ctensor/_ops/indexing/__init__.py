@@ -1,0 +1,3 @@
+"""Advanced indexing and the NumPy and PyTorch spellings of scatter and gather."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Element-wise math, reductions and sorting."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Creation, shapes, conversion and printing."""
+
+__all__: list[str] = []

@@ -1,0 +1,5 @@
+"""The Tensor methods of this topic."""
+
+
+class StructureMethods:
+    __slots__ = ()

@@ -1,0 +1,193 @@
+// The reducers that only `aggregate` uses; reducers.h describes the interface.
+//
+// Python reads their states as records, so every field takes 8 bytes (16 if complex), values come
+// first, and a state with a complex field is padded to a multiple of 16 bytes.
+#pragma once
+
+#include "ctensor/reducers.h"
+
+namespace ct {
+
+template <class T>
+CT_INLINE double real_part(T value) { return convert<double>(value); }
+
+template <class T>
+CT_INLINE T scale(T value, double factor) {
+  if constexpr (is_complex<T>) return {value.real * factor, value.imag * factor};
+  else return value * factor;
+}
+
+template <class T>
+CT_INLINE double squared_norm(T value) {
+  if constexpr (is_complex<T>) return value.real * value.real + value.imag * value.imag;
+  else return value * value;
+}
+
+// An 8-byte field that follows a T and keeps the record a whole number of Ts long.
+template <class Field, class T>
+struct Padded {
+  Field field[sizeof(T) / 8];
+  CT_INLINE Field& operator*() { return field[0]; }
+  CT_INLINE Field operator*() const { return field[0]; }
+};
+
+template <class T>
+struct Count {
+  using State = int64_t;
+  using Value = T;
+  static constexpr Order order = EXACT;
+  static CT_INLINE State identity() { return 0; }
+  static CT_INLINE void update(State& state, Value, int64_t) { ++state; }
+  static CT_INLINE void merge(State& state, const State& later) { state += later; }
+  CT_WEIGHT_SCALES_VALUE
+};
+
+// Bit 0 says that a true value came, bit 1 a false one.
+template <class T>
+struct Truth {
+  using State = int64_t;
+  using Value = T;
+  static constexpr Order order = EXACT;
+  static CT_INLINE State identity() { return 0; }
+  static CT_INLINE void update(State& state, Value value, int64_t) {
+    state |= 2 - convert<Bool>(value).byte;
+  }
+  static CT_INLINE void merge(State& state, const State& later) { state |= later; }
+  CT_WEIGHT_SCALES_VALUE
+};
+
+enum Choice : int { FIRST, LAST, LOWEST, HIGHEST };
+
+// Keeps one update and its position, which is -1 while there is none.
+template <class T, Choice choice>
+struct Pick {
+  struct State {
+    T value;
+    Padded<int64_t, T> position;
+  };
+  using Value = T;
+  static constexpr Order order = EXACT;
+  static CT_INLINE State identity() { return {T{}, {{-1}}}; }
+  static CT_INLINE void update(State& state, Value value, int64_t position) {
+    bool taken = choice == LAST || *state.position < 0;
+    if constexpr (choice >= LOWEST) taken = taken || beats<choice == HIGHEST>(value, state.value);
+    if (taken) {
+      state.value = value;
+      *state.position = position;
+    }
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    if (*later.position >= 0) update(state, later.value, *later.position);
+  }
+  CT_WEIGHT_SCALES_VALUE
+};
+
+template <class T>
+struct Mean {
+  struct State {
+    T sum;
+    Padded<double, T> weight;
+  };
+  using Value = T;
+  static constexpr Order order = ROUNDED;
+  static CT_INLINE State identity() { return {}; }
+  static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, {{1}}}); }
+  static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
+    merge(state, {scale(value, real_part(weight)), {{real_part(weight)}}});
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    state.sum = add(state.sum, later.sum);
+    *state.weight += *later.weight;
+  }
+};
+
+// Welford's update and Chan's merge: `spread` sums squared distances from the running mean, so a
+// large common offset does not cancel.
+template <class T>
+struct Moments {
+  struct State {
+    T mean;
+    double weight;
+    double spread;
+  };
+  using Value = T;
+  static constexpr Order order = ROUNDED;
+  static CT_INLINE State identity() { return {}; }
+  static CT_INLINE void absorb(State& state, T mean, double weight) {
+    const double before = state.weight;
+    state.weight = before + weight;
+    const T distance = add(mean, negate(state.mean));
+    const T step = scale(distance, weight / state.weight);
+    state.mean = add(state.mean, step);
+    // Scaling before squaring keeps a huge first value (before == 0) from overflowing.
+    if constexpr (is_complex<T>) {
+      state.spread += before * step.real * distance.real + before * step.imag * distance.imag;
+    } else {
+      state.spread += before * step * distance;
+    }
+  }
+  static CT_INLINE void update(State& state, Value value, int64_t) { absorb(state, value, 1); }
+  static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
+    if (real_part(weight) != 0) absorb(state, value, real_part(weight));
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    if (later.weight == 0) return;
+    absorb(state, later.mean, later.weight);
+    state.spread += later.spread;
+  }
+};
+
+// The result is peak + log(sum).
+template <class T>
+struct LogSumExp {
+  struct State {
+    T sum;
+    Padded<double, T> peak;
+  };
+  using Value = T;
+  static constexpr Order order = ROUNDED;
+  static CT_INLINE State identity() { return {T{}, {{-infinity()}}}; }
+  static CT_INLINE void update(State& state, Value value, int64_t) {
+    if constexpr (is_complex<T>) merge(state, {{cos(value.imag), sin(value.imag)}, {{value.real}}});
+    else merge(state, {1.0, {{value}}});
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    // Equal peaks are a case of their own because inf - inf is NaN.
+    const double rise = *later.peak == *state.peak ? 0 : *later.peak - *state.peak;
+    if (rise > 0) {
+      state.sum = add(scale(state.sum, exp(-rise)), later.sum);
+      *state.peak = *later.peak;
+    } else {
+      state.sum = add(state.sum, scale(later.sum, exp(rise)));
+    }
+  }
+  CT_WEIGHT_SCALES_VALUE
+};
+
+// Moments and both extremes in one cell, so that an update touches one cache line for all of them.
+struct Summary {
+  struct State {
+    Moments<double>::State moments;
+    double sum;
+    double lowest;
+    double highest;
+  };
+  using Value = double;
+  static constexpr Order order = ROUNDED;
+  static CT_INLINE State identity() { return {{}, 0, infinity(), -infinity()}; }
+  static CT_INLINE void update(State& state, Value value, int64_t position) {
+    Moments<double>::update(state.moments, value, position);
+    state.sum += value;
+    Extreme<double, false>::update(state.lowest, value, position);
+    Extreme<double, true>::update(state.highest, value, position);
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    Moments<double>::merge(state.moments, later.moments);
+    state.sum += later.sum;
+    Extreme<double, false>::merge(state.lowest, later.lowest);
+    Extreme<double, true>::merge(state.highest, later.highest);
+  }
+  CT_WEIGHT_SCALES_VALUE
+};
+
+}  // namespace ct
