@@ -1,1 +1,4 @@
+cdef bint involves_device(object value, int depth) except -1
+cdef object wrapped(object result)
+cdef int require_target(object target) except -1
 cpdef object run(object function, tuple args, dict kwargs)

@@ -2,14 +2,18 @@
 
 cimport numpy as cnp
 
-from ctensor._base.convert cimport wrap
-from ctensor._base.tensor cimport TensorBase, host, require_writable
+from ctensor._base.convert cimport require_distinct_elements, wrap
+from ctensor._base.tensor cimport TensorBase, new_array, require_writable
 
 import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
+
 cdef object numpy_scalar = np.generic
+cdef object memory_map = np.memmap
 cdef object device_runner = None
 
 
@@ -30,8 +34,9 @@ cdef bint involves_device(object value, int depth) except -1:
 
 
 cdef object unwrapped(object value, int depth):
+    """`value` with new ndarrays for tensors: callbacks and other libraries may keep them."""
     if isinstance(value, TensorBase):
-        return host(<TensorBase> value)
+        return new_array(<TensorBase> value)
     if depth and type(value) is list:
         return [unwrapped(item, depth - 1) for item in <list> value]
     if depth and isinstance(value, tuple):
@@ -39,9 +44,18 @@ cdef object unwrapped(object value, int depth):
     return value
 
 
+cdef bint fits_a_tensor(cnp.dtype dtype) except -1:
+    if dtype.type_num <= cnp.NPY_CDOUBLE:
+        return dtype.type_num != cnp.NPY_LONGDOUBLE
+    return dtype.char == "e" or dtype.name == "bfloat16"
+
+
 cdef object wrapped(object result):
-    if cnp.PyArray_Check(result) or isinstance(result, numpy_scalar):
-        return wrap(result) if result.dtype.kind not in "OSUMm" else result
+    """`result` with tensors for arrays, except where that would lose a mask or a dtype."""
+    if cnp.PyArray_CheckExact(result) or type(result) is memory_map:
+        return wrap(result) if fits_a_tensor((<cnp.ndarray> result).descr) else result
+    if isinstance(result, numpy_scalar):
+        return wrap(result) if fits_a_tensor(result.dtype) else result
     if type(result) in (list, tuple):
         return type(result)([wrapped(item) for item in result])
     if isinstance(result, tuple) and hasattr(result, "_make"):
@@ -49,20 +63,28 @@ cdef object wrapped(object result):
     return result
 
 
+cdef int require_target(object target) except -1:
+    if isinstance(target, TensorBase):
+        require_writable(<TensorBase> target)
+        require_distinct_elements(<TensorBase> target)
+    return 0
+
+
 cpdef object run(object function, tuple args, dict kwargs):
     """`function(*args, **kwargs)` with tensors for arrays. An `out` keyword comes back as given."""
-    cdef int depth = 34  # deeper than any array, yet bounded for a list that contains itself
+    if args is None or kwargs is None:
+        raise TypeError("expected a tuple of arguments and a dict of keywords")
     out = kwargs.get("out")
     outs = out if type(out) is tuple else (out,)
     for target in outs:
-        if isinstance(target, TensorBase):
-            require_writable(target)
-    if involves_device(args, depth) or involves_device(tuple(kwargs.values()), depth):
+        require_target(target)
+    if involves_device(args, NESTING) or involves_device(tuple(kwargs.values()), NESTING):
         return device_runner(function, args, kwargs)
     result = function(
-        *unwrapped(args, depth), **{name: unwrapped(item, depth) for name, item in kwargs.items()}
+        *unwrapped(args, NESTING),
+        **{name: unwrapped(item, NESTING) for name, item in kwargs.items()},
     )
-    if out is None:
+    if out is None or out is Ellipsis:
         return wrapped(result)
     if len(outs) == 1:
         return wrapped(result) if outs[0] is None else outs[0]
@@ -72,3 +94,8 @@ cpdef object run(object function, tuple args, dict kwargs):
 def call(function, /, *args, **kwargs):
     """`run` with the arguments spelled out."""
     return run(function, args, kwargs)
+
+
+def on_device(*values):
+    """Whether any of `values`, or of the sequences among them, is a tensor on a GPU."""
+    return involves_device(values, NESTING)
