@@ -1,0 +1,1 @@
+"""Benchmarks of ctensor against its peers. Start with `python -m bench --help`."""

@@ -1,0 +1,61 @@
+"""What a row of the benchmark is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to do a row's work. Only `run` is timed."""
+
+    run: Callable[[], Any]
+    # Turns what the first `run` returned into an array, or a tuple of them, for the check.
+    read: Callable[[Any], Any] = lambda result: result
+
+
+Maker = Callable[[], Contender | Callable[[], Any]]
+
+
+@dataclass
+class Case:
+    """A row's arrays, ctensor's call on them, and each peer's spellings of that call."""
+
+    ours: Contender
+    reads: tuple[np.ndarray, ...] = ()  # for the streaming time
+    writes: int = 0  # bytes, for the streaming time
+    in_place: bool = False  # if not, the `writes` bytes are a new result and not extra memory
+    calls: int = 1  # how many calls one `run` makes
+    tolerance: float = 0.0  # allowed difference from a peer, relative to the largest value
+    spellings: list[tuple[str, str, Maker]] = field(default_factory=list)
+
+    def peer(self, name: str, spelling: str) -> Callable[[Maker], Maker]:
+        """Register a function that imports the peer, prepares, and returns the call to time."""
+
+        def register(make: Maker) -> Maker:
+            self.spellings.append((name, spelling, make))
+            return make
+
+        return register
+
+
+@dataclass(frozen=True)
+class Row:
+    """A named workload. `build` takes a seeded generator and the factor that scales its sizes."""
+
+    name: str
+    work: str
+    floor: float
+    build: Callable[[np.random.Generator, float], Case]
+
+
+def scaled(size: int, scale: float, axes: int = 1) -> int:
+    """`size` times `scale`, the factor being shared between `axes` equal axes."""
+    return max(2, round(size * scale ** (1 / axes)))
+
+
+def resident_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros whose pages exist already, so that touching them is not counted as extra memory."""
+    return np.full(shape, 0, dtype)

@@ -1,0 +1,35 @@
+"""Command-line options that the benchmark programs share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.measure import PAUSE
+
+
+def positive(kind: type[float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be a positive number, not {text}")
+        return value
+
+    return number
+
+
+def output_path(text: str) -> Path:
+    """A path that is checked now, so that a long run is not lost at its end."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a file name in an existing folder")
+    return path
+
+
+def timing_parser(program: str, description: str | None, repeat: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=program, description=description)
+    add = parser.add_argument
+    add("--scale", type=positive(float), default=1.0, help="multiply the sizes, as in 0.8 or 1.2")
+    add("--repeat", type=positive(int), default=repeat, help="timed rounds (default %(default)s)")
+    add("--pause", type=positive(float), default=PAUSE, help="seconds before each timed call")
+    add("--markdown", type=output_path, metavar="FILE", help="write the results as Markdown")
+    return parser

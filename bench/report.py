@@ -1,0 +1,114 @@
+"""Results as terminal lines, Markdown and JSON."""
+
+import json
+import shutil
+import statistics
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from bench.measure import Result
+
+# The rows of each geometric mean, by the start of their names.
+MEANS = {
+    "S, G and I1 to I4": ("S", "G", "I1", "I2", "I3", "I4"),
+    "S": ("S",),
+    "G": ("G",),
+    "P": ("P",),
+    "A": ("A",),
+    "C": ("C",),
+}
+COLUMNS = ("Row", "ctensor", "Fastest peer", "Its time", "Ratio", "Floor", "Streaming", "Extra")
+LINE = "{:<4} {:>9}  {:<28} {:>9} {:>6} {:>5} {:>9} {:>9}"
+
+
+@dataclass
+class Run:
+    """A run's settings and results."""
+
+    machine: str
+    versions: dict[str, str | None]  # None for a peer that is not installed
+    scale: float
+    repeat: int
+    results: list[Result] = field(default_factory=list)
+
+    def setting(self) -> str:
+        present = [f"{peer} {version}" for peer, version in self.versions.items() if version]
+        missing = [peer for peer, version in self.versions.items() if not version]
+        text = f"{self.machine}. Scale {self.scale:g}, median of {self.repeat}."
+        text += f" Peers: {', '.join(present) or 'none'}."
+        return text + (f" Not installed: {', '.join(missing)}." if missing else "")
+
+    def summary(self) -> list[str]:
+        lines = []
+        for label, starts in MEANS.items():
+            ratios = [each.ratio for each in self.results if each.name.startswith(starts)]
+            if len(ratios) > 1:
+                mean = statistics.geometric_mean(ratios)
+                lines.append(f"Geometric mean of {len(ratios)} {label} rows: {mean:.2f}")
+        below = [each.name for each in self.results if not each.meets_floor]
+        return [*lines, f"Below the floor: {', '.join(below) or 'none'}"]
+
+    def markdown(self) -> str:
+        rows = []
+        for each in self.results:
+            name, *figures = cells(each)
+            rows.append([name, each.work, *figures])
+        table = markdown_table([COLUMNS[0], "Work", *COLUMNS[1:]], rows)
+        summary = "\n".join(f"- {line}" for line in self.summary())
+        return f"{self.setting()}\n\n{table}\n\n{summary}\n"
+
+    def save(self, path: Path) -> None:
+        record = asdict(self)
+        for fields, each in zip(record["results"], self.results, strict=True):
+            fields.update(fastest_peer=each.fastest_peer, ratio=each.ratio)
+        path.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        record = json.loads(path.read_text(encoding="utf-8"))
+        results = [
+            Result(**{name: fields[name] for name in Result.__dataclass_fields__})
+            for fields in record.pop("results")
+        ]
+        return cls(**record, results=results)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e9:.0f} ns"
+
+
+def megabytes(size: int | None) -> str:
+    return "-" if size is None else f"{size / 1e6:.1f} MB"
+
+
+def cells(result: Result) -> list[str]:
+    """A result's entries under COLUMNS."""
+    return [
+        result.name,
+        duration(result.seconds),
+        result.fastest_peer,
+        duration(result.peers[result.fastest_peer]),
+        f"{result.ratio:.2f}",
+        f"{result.floor:g}",
+        duration(result.streaming_seconds),
+        megabytes(result.extra_bytes),
+    ]
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def show_progress(text: str) -> None:
+    """Overwrite the terminal's last line; empty text erases it. A log gets only finished rows."""
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns - 1
+        print(f"\r{text:<{width}.{width}}\r", end="", file=sys.stderr, flush=True)
