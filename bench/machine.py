@@ -21,8 +21,8 @@ STATUS = Path("/proc/self/status")
 
 
 def core_count() -> int:
-    """The cores that every contender is given."""
-    return ct.get_num_threads()
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe() -> str:
@@ -31,7 +31,7 @@ def describe() -> str:
     with contextlib.suppress(OSError, IndexError):
         name = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0]
     policy = os.environ.get("OMP_WAIT_POLICY")
-    parts = [name, f"{core_count()} threads", platform.system()]
+    parts = [name, f"{core_count()} cores", f"ctensor on {ct.get_num_threads()}", platform.system()]
     parts += [f"Python {platform.python_version()}"] + [f"OMP_WAIT_POLICY={policy}"] * bool(policy)
     return ", ".join(parts)
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from bench.case import Contender
+from bench.machine import core_count
 
 PEERS = ("numpy", "numba", "torch", "jax", "numpy_groupies", "scipy")
+UNCHECKED = "promise_in_bounds"  # JAX's fastest indexing mode
 
 
 def version(peer: str) -> str | None:
@@ -20,8 +22,6 @@ def version(peer: str) -> str | None:
 def load_torch(*arrays: np.ndarray) -> tuple[Any, ...]:
     """PyTorch on every core, followed by a zero-copy tensor for each of `arrays`."""
     import torch
-
-    from bench.machine import core_count
 
     torch.set_num_threads(core_count())
     return (torch, *map(torch.from_numpy, arrays))

@@ -8,7 +8,7 @@ import numpy as np
 
 import ctensor as ct
 from bench.case import Case, Contender, Row, scaled
-from bench.peers import jitted, load_jax, load_torch
+from bench.peers import UNCHECKED, jitted, load_jax, load_torch
 
 STATISTICS = ("mean", "var", "min", "max")
 VOXELS_PER_AXIS = 128
@@ -68,7 +68,7 @@ def statistics(rng: np.random.Generator, scale: float) -> Case:
         ops = load_jax().ops
 
         def run(i: Any, v: Any) -> tuple[Any, ...]:
-            by = {"segment_ids": i, "num_segments": size, "mode": "promise_in_bounds"}
+            by = {"segment_ids": i, "num_segments": size, "mode": UNCHECKED}
             sums = (ops.segment_sum(v**power, **by) for power in range(3))
             return *moments(*sums), ops.segment_min(v, **by), ops.segment_max(v, **by)
 
@@ -115,7 +115,7 @@ def argmax(rng: np.random.Generator, scale: float) -> Case:
         jax = load_jax()
 
         def run(i: Any, v: Any) -> Any:
-            by = {"segment_ids": i, "num_segments": size, "mode": "promise_in_bounds"}
+            by = {"segment_ids": i, "num_segments": size, "mode": UNCHECKED}
             wins = v == jax.ops.segment_max(v, **by)[i]
             return jax.ops.segment_max(jax.numpy.where(wins, jax.numpy.arange(len(v)), -1), **by)
 

@@ -9,9 +9,7 @@ import numpy as np
 
 import ctensor as ct
 from bench.case import Case, Contender, Row, scaled
-from bench.peers import filling, jitted, load_torch
-
-UNCHECKED = "promise_in_bounds"
+from bench.peers import UNCHECKED, filling, jitted, load_torch
 
 
 def add_numba_loop(case: Case, name: str, shape: Any, table: np.ndarray, *keys: np.ndarray) -> None:

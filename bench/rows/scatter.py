@@ -9,10 +9,9 @@ import numpy as np
 
 import ctensor as ct
 from bench.case import Case, Contender, Row, resident_zeros, scaled
-from bench.peers import jitted_in_place, load_torch, updating
+from bench.peers import UNCHECKED, jitted_in_place, load_torch, updating
 
 UPDATES = 10**7
-UNCHECKED = "promise_in_bounds"
 
 
 def uniform(rng: np.random.Generator, bins: int, count: int) -> np.ndarray:

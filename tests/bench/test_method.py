@@ -1,0 +1,84 @@
+"""The benchmark's own machinery. No test here depends on how fast anything is."""
+
+import mmap
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from bench import machine, measure, rows
+from bench.case import Case, Contender, Row
+from bench.report import Run, duration
+
+
+def row_with(**peers):
+    def build(rng, scale):
+        case = Case(Contender(lambda: np.arange(3.0)), tolerance=1e-9)
+        for name, make in peers.items():
+            case.peer(name, "call")(make)
+        return case
+
+    return Row("S1", "work", 1.0, build)
+
+
+@pytest.mark.parametrize("wrong", [[0, 1, 2.001], [0, 1, np.nan], [0, 1, np.inf], [[0, 1, 2]]])
+def test_a_different_result_stops_the_row(wrong):
+    with pytest.raises(measure.Disagreement, match="S1, numpy call"):
+        measure.measure(row_with(numpy=lambda: lambda: wrong), ["numpy"], pause=0)
+
+
+def test_a_peer_that_is_not_chosen_is_not_loaded():
+    row = row_with(torch=lambda: pytest.fail("loaded"), numpy=lambda: lambda: [0, 1, 2])
+    assert list(measure.measure(row, ["numpy"], pause=0).peers) == ["numpy call"]
+
+
+def test_medians_and_only_hopeless_peers_are_dropped(monkeypatch):
+    monkeypatch.setattr(machine, "seconds", lambda call: call())
+    times = {
+        "ours": iter([90, 90, 70, 60, 50]),
+        "fast": iter([1, 2, 3, 4, 5]),
+        "once slow": iter([99, 2, 1, 1, 1]),
+        "hopeless": iter([20, 30]),
+    }
+    calls = {name: each.__next__ for name, each in times.items()}
+    medians = measure.alternate(calls, 5, pause=0, droppable=set(calls) - {"ours"})
+    assert medians == {"ours": 70, "fast": 3, "once slow": 1, "hopeless": 25}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_peak_memory_sees_a_mapping_that_is_gone_again():
+    def scratch():
+        with mmap.mmap(-1, 40_000_000) as pages:
+            for at in range(0, len(pages), mmap.PAGESIZE):
+                pages[at] = 1
+            threading.Event().wait(0.02)
+
+    assert machine.with_peak_memory(scratch)[1] > 35_000_000
+    assert machine.with_peak_memory(lambda: None)[1] < 20_000_000
+
+
+def test_report(tmp_path):
+    run = Run("a machine", {"numpy": "2.0", "jax": None}, 1.0, 3)
+    run.results += [
+        measure.Result("S1", "sums", 3.0, 0.5, {"a": 4.0, "b": 1.0}, 0.002, 3_000_000),
+        measure.Result("G1", "takes", 1.0, 0.5, {"a": 4.0}, None, None),
+        measure.Result("I5", "slices", 0.8, 1.0, {"a": 1.0}, None, None),
+    ]
+    text = run.markdown()
+    assert "| S1 | sums | 500 ms | b | 1 s | 2.00 | 3 | 2 ms | 3.0 MB |" in text
+    assert "Geometric mean of 2 S, G and I1 to I4 rows: 4.00" in text
+    assert "Below the floor: S1\n" in text
+    assert "Not installed: jax." in text
+    run.save(tmp_path / "run.json")
+    assert Run.load(tmp_path / "run.json") == run
+
+
+def test_durations_never_use_exponents():
+    assert [duration(each) for each in (0.9999, 0.0123, 1.5e-7)] == ["1 s", "12.3 ms", "150 ns"]
+
+
+def test_rows_are_chosen_by_name_or_letter():
+    assert [row.name for row in rows.select(["g", "S1"])] == ["S1", "G1", "G2", "G3", "G4"]
+    with pytest.raises(ValueError, match="no row is called S99"):
+        rows.select(["S99"])

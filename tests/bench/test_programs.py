@@ -1,0 +1,63 @@
+"""Every row and study at a tiny size. Each checks its results against the peers as it runs."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import peers, rows, scaling
+from bench.__main__ import main
+from bench.measure import measure
+
+QUICK = ["--repeat", "1", "--pause", "1e-6", "--scale", "0.001"]
+
+
+@pytest.mark.parametrize("row", rows.every_row(), ids=lambda row: row.name)
+def test_row_agrees_with_numpy_or_scipy(row):
+    assert measure(row, ["numpy", "scipy"], scale=0.001, repeat=1, pause=0).ratio > 0
+
+
+@pytest.mark.peers
+def test_rows_agree_with_every_peer(tmp_path):
+    for peer in peers.PEERS:
+        if not peers.version(peer):
+            pytest.skip(f"needs {peer}")
+    # In a process of its own, because the benchmark changes JAX's and PyTorch's settings.
+    command = [sys.executable, "-m", "bench", *QUICK, "--json", tmp_path / "run.json"]
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
+    results = json.loads((tmp_path / "run.json").read_text())["results"]
+    assert [each["name"] for each in results] == [row.name for row in rows.every_row()]
+    assert {name.split()[0] for each in results for name in each["peers"]} == set(peers.PEERS)
+
+
+def test_saved_run_gives_markdown_and_chart(tmp_path):
+    pytest.importorskip("matplotlib")
+    saved, table, chart = (str(tmp_path / name) for name in ("a.json", "a.md", "a.svg"))
+    assert main(["S1", "G1", "--peers", "numpy", "--json", saved, *QUICK]) == 0
+    assert main(["--load", saved, "--markdown", table, "--chart", chart]) == 0
+    assert "| G1 | take" in (tmp_path / "a.md").read_text()
+    assert "G1  take" in "".join(ElementTree.parse(chart).getroot().itertext())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["Z"], "no row is called Z"),
+        (["--scale", "0"], "positive"),
+        (["--json", "absent/a.json"], "existing folder"),
+        (["--load", "absent.json"], "cannot load absent.json"),
+    ],
+)
+def test_bad_arguments(arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("study", scaling.STUDIES)
+def test_scaling_study(study, tmp_path):
+    assert scaling.main([study, *QUICK, "--markdown", str(tmp_path / "a.md")]) == 0
+    assert (tmp_path / "a.md").read_text().count("|\n") >= 6
