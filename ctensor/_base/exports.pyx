@@ -11,6 +11,7 @@ import numpy as np
 
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
+DLPACK_CUDA_MANAGED = 13
 
 
 cdef extern from *:

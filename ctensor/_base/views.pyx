@@ -35,25 +35,28 @@ def view_of_storage(Storage storage not None, dtype, offset, shape, strides=None
         set_dense_strides(&layout, False)
     elif read_extents(strides, layout.strides, "strides") != layout.ndim:
         raise ValueError(f"shape {shape} and strides {strides} differ in length")
-    described = f"shape {as_tuple(layout.shape, layout.ndim)}"
-    described += f", strides {as_tuple(layout.strides, layout.ndim)} and offset {offset}"
     cdef bint fits = reach(&layout, &low, &high)
     for d in range(layout.ndim):
         fits = fits and magnitude(layout.strides[d]) <= INT64_MAX // size
-    if not fits:
-        raise ValueError(f"a view with {described} overflows 64 bits")
     offset = PyNumber_Index(offset)
+    if not fits:
+        raise ValueError(f"{describe(&layout, offset)} overflows 64 bits")
     if offset + low < 0:
-        raise ValueError(f"a view with {described} starts before its storage")
+        raise ValueError(f"{describe(&layout, offset)} starts before its storage")
     if offset + high > storage.byte_count // size:
         raise ValueError(
-            f"a view with {described} needs {offset + high} elements, "
+            f"{describe(&layout, offset)} needs {offset + high} elements, "
             f"but its storage has {storage.byte_count // size}"
         )
     if <size_t> storage.data % alignment_of(layout.dtype):
         raise ValueError(f"the storage is not aligned for {as_dtype(dtype)}")
     layout.data = storage.data + <int64_t> offset * size
     return new_tensor(storage, &layout, readonly)
+
+
+cdef str describe(const View* view, offset):
+    shape, strides = as_tuple(view.shape, view.ndim), as_tuple(view.strides, view.ndim)
+    return f"a view with shape {shape}, strides {strides} and offset {offset}"
 
 
 def same_view(TensorBase tensor not None, bint readonly=False):
@@ -103,6 +106,16 @@ def permuted(TensorBase tensor not None, axes):
         seen |= <int64_t> 1 << axis
         layout.shape[d] = tensor.layout.shape[axis]
         layout.strides[d] = tensor.layout.strides[axis]
+    return new_tensor(tensor.memory, &layout, tensor.readonly)
+
+
+def reversed_axes(TensorBase tensor not None):
+    """The view with the order of the axes reversed."""
+    cdef View layout
+    copy_view(&layout, &tensor.layout)
+    for d in range(layout.ndim):
+        layout.shape[d] = tensor.layout.shape[layout.ndim - 1 - d]
+        layout.strides[d] = tensor.layout.strides[layout.ndim - 1 - d]
     return new_tensor(tensor.memory, &layout, tensor.readonly)
 
 

@@ -1,0 +1,137 @@
+"""Readers of the arguments that creation and shape functions have in common."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor, assign, copy_of
+from ctensor._base.tensor import TensorBase, become, host, is_scalar, require_writable
+from ctensor._base.views import resize, same_view
+from ctensor._core.dtype import get_default_dtype
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+ArrayLike: TypeAlias = Any
+DTypeLike: TypeAlias = Any
+ShapeLike: TypeAlias = Any
+Device: TypeAlias = Any
+
+
+def viewable(data: ArrayLike) -> Tensor:
+    """`data` as a tensor to take views of. A scalar is copied, so that the views are writable."""
+    tensor = as_tensor(data)
+    return copy_of(tensor) if is_scalar(tensor) else tensor
+
+
+def on_host(data: Any) -> Any:
+    """A tensor's values as an ndarray that is only to be read; anything else as it is."""
+    if not isinstance(data, TensorBase):
+        return data
+    return host(copy_of(data, device="cpu") if data.is_cuda else data)
+
+
+def is_integer(value: Any) -> bool:
+    """Whether `value` is one integer, as opposed to a sequence, a dtype or an order."""
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return True
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    """An integer or a sequence of them, as a tuple."""
+    if isinstance(value, tuple | list) or (hasattr(value, "__iter__") and not is_integer(value)):
+        return tuple(map(operator.index, value))
+    return (operator.index(value),)
+
+
+def read_order(order: str | None, default: str, allowed: str = "CFAK") -> str:
+    """One of NumPy's letters for a memory order."""
+    if order is None:
+        return default
+    if not isinstance(order, str):
+        raise TypeError(f"order must be a string, not {type(order).__name__}")
+    if len(order) != 1 or order.upper() not in allowed:
+        raise ValueError(f"order must be one of {', '.join(map(repr, allowed))}, not {order!r}")
+    return order.upper()
+
+
+def _holds_only_python_numbers(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return all(map(_holds_only_python_numbers, data))
+    return type(data) in (bool, int, float, complex, type(None))
+
+
+def with_default_float(values: np.ndarray, given: Any) -> np.ndarray:
+    """`values`, whose dtype NumPy inferred from `given`, with Python's floats at default width."""
+    default = get_default_dtype()
+    if default == np.float64 or values.dtype.kind not in "fc":
+        return values
+    if not _holds_only_python_numbers(given):
+        return values
+    return values.astype(default if values.dtype.kind == "f" else np.complex64)
+
+
+def refuse_autograd(requires_grad: bool) -> None:
+    """Accept PyTorch's `requires_grad=False`, and explain why True cannot work."""
+    if requires_grad:
+        raise NotImplementedError("ctensor has no autograd, so requires_grad must be False")
+
+
+def deliver(result: Tensor, out: Any) -> Tensor:
+    """`result`, or `out` after copying it there. An empty tensor is resized to fit."""
+    if out is None:
+        return result
+    if not isinstance(out, TensorBase | np.ndarray):
+        raise TypeError(f"out must be a tensor or an ndarray, not {type(out).__name__}")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast the result from {result.dtype} to out's dtype, {out.dtype}")
+    if out.shape != result.shape and (out.size or isinstance(out, np.ndarray)):
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+    target: Any = out
+    if isinstance(out, np.ndarray):
+        np.copyto(out, result.numpy())
+    elif out.shape == result.shape:
+        assign(out, result)
+    else:
+        require_writable(out)
+        grown = resize(same_view(out), result.shape)
+        assign(grown, result)
+        become(out, grown)
+    return target
+
+
+def constructor(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Add PyTorch's `out` and `requires_grad` to a function that takes `dtype` and `device`."""
+
+    @functools.wraps(function)
+    def create(*args: Any, out: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
+        refuse_autograd(requires_grad)
+        if isinstance(out, TensorBase | np.ndarray):
+            options = {"dtype": out.dtype, "device": out.device, **options}
+        return deliver(function(*args, **options), out)
+
+    return create
+
+
+def size_arguments(arguments: tuple[Any, ...], *named: Any) -> tuple[ShapeLike, tuple[Any, ...]]:
+    """Split `(2, 3, dtype)` or `((2, 3), dtype)` into the shape and the rest.
+
+    `named` holds the values of the keywords that can give the shape instead.
+    """
+    shapes = [shape for shape in named if shape is not None]
+    if len(shapes) + bool(arguments) != 1:
+        raise TypeError("expected exactly one shape")
+    if shapes:
+        return shapes[0], ()
+    if len(arguments) == 1:
+        return arguments[0], ()
+    count = next((k for k, value in enumerate(arguments) if not is_integer(value)), len(arguments))
+    return (arguments[:count], arguments[count:]) if count else (arguments[0], arguments[1:])
