@@ -1,0 +1,134 @@
+"""Matrix products, and the linear algebra that PyTorch keeps at the top level."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor
+from ctensor._base.dispatch import call
+from ctensor._ops.dialect import any_dialect
+from ctensor._ops.math.lifting import (
+    at_least_single,
+    deliver,
+    floating,
+    lifted,
+    lifted_any,
+    with_dtype,
+)
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "addmm", "addmv", "baddbmm", "bmm", "cross", "det", "dist", "dot", "einsum", "ger", "inner",
+    "inverse", "kron", "matrix_power", "mm", "mv", "norm", "outer", "pinverse", "slogdet",
+    "tensordot", "trace", "vdot",
+]  # fmt: skip
+
+dot = lifted(np.dot)
+vdot = lifted(np.vdot)
+inner = lifted(np.inner)
+outer = ger = lifted(np.outer)
+kron = lifted(np.kron)
+cross = lifted(np.cross)
+trace = lifted(np.trace)
+einsum = lifted(np.einsum)
+tensordot = lifted(np.tensordot, plural=True)
+det = lifted(np.linalg.det)
+slogdet = lifted_any(np.linalg.slogdet)
+matrix_power = lifted(np.linalg.matrix_power)
+pinverse = lifted(np.linalg.pinv)
+
+
+def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Tensor:
+    # A sparse operand has a shape too, and multiplies through its own operators.
+    a, b = (x if hasattr(x, "to_dense") else as_tensor(x) for x in (a, b))
+    if (len(a.shape), len(b.shape)) != ndims or a.shape[:-2] != b.shape[:-2]:
+        raise ValueError(
+            f"{name} multiplies a {ndims[0]}-D by a {ndims[1]}-D tensor and does not broadcast, "
+            f"but the shapes are {a.shape} and {b.shape}; matmul takes any"
+        )
+    return deliver(a @ b, out)
+
+
+def mm(a: Any, /, mat2: Any, *, out: Any = None) -> Tensor:
+    """The product of two matrices."""
+    return _product("mm", a, mat2, (2, 2), out)
+
+
+def bmm(a: Any, /, mat2: Any, *, out: Any = None) -> Tensor:
+    """The products of two equally long stacks of matrices."""
+    return _product("bmm", a, mat2, (3, 3), out)
+
+
+def mv(a: Any, /, vec: Any, *, out: Any = None) -> Tensor:
+    """The product of a matrix and a vector."""
+    return _product("mv", a, vec, (2, 1), out)
+
+
+def _blended(x: Any, product: Tensor, beta: Any, alpha: Any, out: Any) -> Tensor:
+    if beta == 0:  # as in BLAS, x is then not read, so its NaNs do not spread
+        return call(np.multiply, product, alpha, out=out)
+    return call(np.add, as_tensor(x) * beta, product * alpha, out=out)
+
+
+def addmm(
+    x: Any, /, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1, out: Any = None
+) -> Tensor:
+    """`beta * x + alpha * mm(mat1, mat2)`."""
+    return _blended(x, mm(mat1, mat2), beta, alpha, out)
+
+
+def addmv(
+    x: Any, /, mat: Any, vec: Any, *, beta: Any = 1, alpha: Any = 1, out: Any = None
+) -> Tensor:
+    """`beta * x + alpha * mv(mat, vec)`."""
+    return _blended(x, mv(mat, vec), beta, alpha, out)
+
+
+def baddbmm(
+    x: Any, /, batch1: Any, batch2: Any, *, beta: Any = 1, alpha: Any = 1, out: Any = None
+) -> Tensor:
+    """`beta * x + alpha * bmm(batch1, batch2)`."""
+    return _blended(x, bmm(batch1, batch2), beta, alpha, out)
+
+
+def inverse(x: Any, /, *, out: Any = None) -> Tensor:
+    """The inverse of a matrix, or of each in a stack."""
+    return deliver(call(np.linalg.inv, x), out)
+
+
+@any_dialect
+def norm(
+    x: Any,
+    /,
+    p: Any = "fro",
+    axis: Any = None,
+    keepdims: bool = False,
+    out: Any = None,
+    dtype: Any = None,
+) -> Tensor:
+    """PyTorch's `norm`: the `p`-norm of the elements as one vector, or with "nuc" a matrix's.
+
+    NumPy's `norm` is `ctensor.linalg.norm`.
+    """
+    tensor = floating(with_dtype(x, dtype))
+    axis = tuple(axis) if type(axis) is list else axis
+    if p == "nuc":
+        return deliver(call(np.linalg.norm, tensor, p, axis, keepdims), out)
+    order = 2 if p is None or p == "fro" else p
+    if order == 2:  # from functions that every device has
+        magnitudes = abs(tensor) if tensor.dtype.kind == "c" else at_least_single(tensor)
+        total = call(np.sum, magnitudes * magnitudes, axis=axis, keepdims=keepdims)
+        result = call(np.sqrt, total)
+        return deliver(result if tensor.itemsize > 2 else with_dtype(result, tensor.dtype), out)
+    return deliver(
+        call(np.linalg.vector_norm, tensor, axis=axis, keepdims=keepdims, ord=order), out
+    )
+
+
+def dist(x: Any, /, other: Any, p: Any = 2) -> Tensor:
+    """The `p`-norm of `x - other`."""
+    return norm(call(np.subtract, x, other), p)

@@ -1,0 +1,271 @@
+"""Reductions and scans."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ctensor._base.convert import as_tensor, assign, new, wrap
+from ctensor._base.dispatch import call, run
+from ctensor._base.tensor import TensorBase
+from ctensor._ops.dialect import any_dialect
+from ctensor._ops.math.lifting import (
+    ValuesAndIndices,
+    at_least_single,
+    deliver,
+    floating,
+    lifted,
+    lifted_any,
+    named_after,
+    with_dtype,
+)
+from ctensor._ops.math.sorting import lower_median, positions_along
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "average", "count_nonzero",
+    "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "log_softmax",
+    "logcumsumexp", "logsumexp", "max", "mean", "median", "min", "nanargmax", "nanargmin",
+    "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile",
+    "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "percentile", "prod", "ptp", "quantile",
+    "softmax", "std", "sum", "var",
+]  # fmt: skip
+
+
+def _reduction(
+    plain: Callable[..., Any],
+    with_dim: Callable[..., Any] | None = None,
+    flags: tuple[str, ...] = ("keepdim",),
+) -> Callable[..., Any]:
+    """A reduction that recognises each of PyTorch's forms, and passes it on as a `dim=` call.
+
+    `flags` are the booleans that PyTorch takes after the axis, where NumPy has `dtype` or `out`.
+    """
+    translated = any_dialect(plain, with_dim)
+
+    @functools.wraps(plain)
+    def reduce(*args: Any, **keywords: Any) -> Any:
+        if len(args) > 1 and type(args[1]) is list:
+            args = (args[0], tuple(args[1]), *args[2:])
+        elif len(args) == 2 and type(args[1]) is bool and "unbiased" in flags:
+            args = (args[0], None, args[1])
+        if len(args) > 2 and type(args[2]) is bool:
+            if len(args) > 2 + len(flags):
+                raise TypeError(f"too many arguments for {plain.__name__}")
+            args, keywords = args[:2], dict(**dict(zip(flags, args[2:], strict=False)), **keywords)
+        if not keywords:
+            return plain(*args)
+        if "axis" not in keywords and "dim" not in keywords and keywords.keys() & flags:
+            args, keywords["dim"] = args[:1] + args[2:], args[1] if len(args) > 1 else None
+        if isinstance(keywords.get("dim"), list | tuple):
+            keywords["dim"] = tuple(keywords["dim"]) or None  # to PyTorch, no axes means all
+        return translated(*args, **keywords)
+
+    return reduce
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    return _reduction(lifted(function))
+
+
+def _extreme(
+    function: Callable[..., Any], locate: Callable[..., Any], pairwise: np.ufunc
+) -> Callable[..., Any]:
+    reduce = lifted(function)
+
+    def paired(x: Any, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> Any:
+        if axis is None:
+            return reduce(x, keepdims=keepdims, out=out)
+        indices = call(locate, x, axis=axis, keepdims=keepdims)
+        return deliver(ValuesAndIndices(reduce(x, axis=axis, keepdims=keepdims), indices), out)
+
+    def plain(*args: Any, **keywords: Any) -> Any:
+        if "other" in keywords:
+            return run(pairwise, (*args, keywords.pop("other")), keywords)
+        if len(args) == 2 and isinstance(args[1], TensorBase):
+            return run(pairwise, args, keywords)
+        if keywords.pop("return_indices", False):
+            return ValuesAndIndices(reduce(*args, **keywords), call(locate, *args, **keywords))
+        return reduce(*args, **keywords)
+
+    named_after(function, plain)
+    plain.__doc__ = (
+        f"The {pairwise.__name__} along `axis`, as `numpy.{function.__name__}`. With `dim=`, the "
+        f"pair (values, indices); with a second Tensor, the element-wise {pairwise.__name__}."
+    )
+    return _reduction(plain, paired)
+
+
+def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    reduce = lifted(function)
+
+    def plain(*args: Any, **keywords: Any) -> Tensor:
+        if "unbiased" in keywords:
+            return reduce(*args, ddof=int(keywords.pop("unbiased")), **keywords)
+        return reduce(*args, **keywords)
+
+    def corrected(*args: Any, correction: float | None = None, **keywords: Any) -> Tensor:
+        if correction is not None:
+            return plain(*args, ddof=correction, **keywords)
+        if "unbiased" not in keywords:
+            keywords.setdefault("ddof", 1)
+        return plain(*args, **keywords)
+
+    named_after(function, plain)
+    plain.__doc__ = f"{plain.__doc__} With `dim=`, the correction defaults to 1, not 0."
+    return _reduction(plain, corrected, ("unbiased", "keepdim"))
+
+
+def _count_nonzero(*args: Any, **keywords: Any) -> Tensor:
+    return wrap(run(np.count_nonzero, args, keywords))  # older NumPy gives a Python int
+
+
+sum = _plain(np.sum)
+prod = _plain(np.prod)
+mean = _plain(np.mean)
+all = _plain(np.all)
+any = _plain(np.any)
+argmax = _plain(np.argmax)
+argmin = _plain(np.argmin)
+amax = named_after(np.amax, _plain(np.max))
+amin = named_after(np.amin, _plain(np.min))
+ptp = _plain(np.ptp)
+count_nonzero: Callable[..., Tensor] = _reduction(named_after(np.count_nonzero, _count_nonzero))
+max = _extreme(np.max, np.argmax, np.maximum)
+min = _extreme(np.min, np.argmin, np.minimum)
+std = _spread(np.std)
+var = _spread(np.var)
+median = _reduction(lifted(np.median), functools.partial(lower_median, skip_nan=False))
+average = lifted_any(np.average)
+quantile = lifted(np.quantile)
+percentile = lifted(np.percentile)
+cumsum = lifted(np.cumsum)
+cumprod = lifted(np.cumprod)
+
+nansum = _plain(np.nansum)
+nanprod = _plain(np.nanprod)
+nanmean = _plain(np.nanmean)
+nanmax = _plain(np.nanmax)
+nanmin = _plain(np.nanmin)
+nanargmax = _plain(np.nanargmax)
+nanargmin = _plain(np.nanargmin)
+nanstd = _spread(np.nanstd)
+nanvar = _spread(np.nanvar)
+nanmedian = _reduction(lifted(np.nanmedian), functools.partial(lower_median, skip_nan=True))
+nanquantile = lifted(np.nanquantile)
+nanpercentile = lifted(np.nanpercentile)
+nancumsum = lifted(np.nancumsum)
+nancumprod = lifted(np.nancumprod)
+
+
+@any_dialect
+def aminmax(x: Any, /, *, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """The pair (minimum, maximum)."""
+    return amin(x, axis=axis, keepdims=keepdims), amax(x, axis=axis, keepdims=keepdims)
+
+
+def _cumulative(scan: Callable[..., Any], identity: int, name: str) -> Callable[..., Tensor]:
+    def cumulative(
+        x: Any,
+        /,
+        *,
+        axis: int | None = None,
+        dtype: Any = None,
+        out: Any = None,
+        include_initial: bool = False,
+    ) -> Tensor:
+        if axis is None and as_tensor(x).ndim > 1:
+            raise ValueError(f"{name} needs an axis for a tensor of more than one dimension")
+        if not include_initial:
+            return call(scan, x, axis=axis, dtype=dtype, out=out)
+        partial = call(scan, x, axis=axis, dtype=dtype)
+        axis = normalize_axis_index(axis or 0, partial.ndim)
+        shape = list(partial.shape)
+        shape[axis] += 1
+        result = new(shape, partial.dtype, partial.device)
+        before = (slice(None),) * axis
+        assign(result[(*before, slice(1))], identity)
+        assign(result[(*before, slice(1, None))], partial)
+        return deliver(result, out)
+
+    cumulative.__name__ = cumulative.__qualname__ = name
+    cumulative.__module__ = "ctensor"
+    cumulative.__doc__ = f"As `{scan.__name__}`; `include_initial` puts {identity} in front."
+    return any_dialect(cumulative)
+
+
+cumulative_sum = _cumulative(np.cumsum, 0, "cumulative_sum")
+cumulative_prod = _cumulative(np.cumprod, 1, "cumulative_prod")
+
+
+def _running(extreme: np.ufunc, x: Any, axis: int) -> ValuesAndIndices:
+    tensor = as_tensor(x)
+    values = call(extreme.accumulate, tensor, axis)
+    reached = (tensor == values) | (tensor != tensor)
+    records = call(np.where, reached, positions_along(tensor, axis), 0)
+    return ValuesAndIndices(values, call(np.maximum.accumulate, records, axis))
+
+
+@any_dialect
+def cummax(x: Any, /, axis: int) -> ValuesAndIndices:
+    """The running maximum, and the latest position at which it was reached."""
+    return _running(np.maximum, x, axis)
+
+
+@any_dialect
+def cummin(x: Any, /, axis: int) -> ValuesAndIndices:
+    """The running minimum, and the latest position at which it was reached."""
+    return _running(np.minimum, x, axis)
+
+
+def _shifted(tensor: Tensor, axis: Any) -> tuple[Tensor, Any]:
+    """`tensor` less its finite maximum along `axis`, so that `exp` cannot overflow; and that."""
+    tensor = at_least_single(tensor)
+    if tensor.size == 0:
+        return tensor, 0
+    peak = amax(tensor, axis=axis, keepdims=True)
+    peak = call(np.where, call(np.isfinite, peak), peak, 0)
+    return tensor - peak, peak
+
+
+def _log_total(shifted: Tensor, axis: Any) -> Tensor:
+    with np.errstate(divide="ignore", over="ignore"):  # both come from infinite inputs alone
+        return call(np.log, sum(call(np.exp, shifted), axis=axis, keepdims=True))
+
+
+@any_dialect
+def logsumexp(x: Any, /, axis: Any = None, keepdims: bool = False, *, out: Any = None) -> Tensor:
+    """`log(sum(exp(x)))`, without overflow."""
+    tensor = floating(x)
+    shifted, peak = _shifted(tensor, axis)
+    kept = with_dtype(_log_total(shifted, axis) + peak, tensor.dtype)
+    return deliver(kept if keepdims else amax(kept, axis=axis), out)
+
+
+@any_dialect
+def logcumsumexp(x: Any, /, axis: int, *, out: Any = None) -> Tensor:
+    """`log(cumsum(exp(x)))`, without overflow."""
+    return call(np.logaddexp.accumulate, floating(x), axis, out=out)
+
+
+@any_dialect
+def softmax(x: Any, /, axis: Any = -1, dtype: Any = None) -> Tensor:
+    """`exp(x)`, scaled to sum to 1 along `axis`."""
+    tensor = floating(with_dtype(x, dtype))
+    powers = call(np.exp, _shifted(tensor, axis)[0])
+    powers /= sum(powers, axis=axis, keepdims=True)
+    return with_dtype(powers, tensor.dtype)
+
+
+@any_dialect
+def log_softmax(x: Any, /, axis: Any = -1, dtype: Any = None) -> Tensor:
+    """`log(softmax(x))`, exact also where the softmax underflows."""
+    tensor = floating(with_dtype(x, dtype))
+    shifted = _shifted(tensor, axis)[0]
+    return with_dtype(shifted - _log_total(shifted, axis), tensor.dtype)

@@ -1,0 +1,249 @@
+"""Sorting, selection by rank, searching and sets."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ctensor._base.convert import as_tensor, assign, copy_of
+from ctensor._base.dispatch import call
+from ctensor._base.tensor import require_writable
+from ctensor._base.views import view_through
+from ctensor._ops.dialect import any_dialect
+from ctensor._ops.math.lifting import ValuesAndIndices, deliver, lifted, lifted_any, with_dtype
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "argpartition", "argsort", "bucketize", "digitize", "intersect1d", "isin", "kthvalue",
+    "lexsort", "mode", "partition", "searchsorted", "setdiff1d", "setxor1d", "sort", "topk",
+    "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
+
+partition = lifted(np.partition)
+argpartition = lifted(np.argpartition)
+lexsort = lifted(np.lexsort)
+digitize = lifted(np.digitize)
+isin = lifted(np.isin)
+unique_all = lifted_any(np.unique_all)
+unique_counts = lifted_any(np.unique_counts)
+unique_inverse = lifted_any(np.unique_inverse)
+unique_values = lifted(np.unique_values)
+intersect1d = lifted_any(np.intersect1d)
+union1d = lifted(np.union1d)
+setdiff1d = lifted(np.setdiff1d)
+setxor1d = lifted(np.setxor1d)
+
+
+def positions_along(tensor: Tensor, axis: int) -> Tensor:
+    """0, 1, 2 and so on along `axis`, shaped to broadcast against `tensor`."""
+    shape = [1] * tensor.ndim
+    shape[normalize_axis_index(axis, tensor.ndim)] = -1
+    return as_tensor(np.arange(tensor.shape[axis]).reshape(shape)).to(tensor.device)
+
+
+def _mirrored(tensor: Tensor) -> Tensor:
+    """Values that sort in the opposite order, except that NaN stays last. It undoes itself."""
+    return ~tensor if tensor.dtype.kind in "biu" else -tensor
+
+
+def _order(tensor: Tensor, axis: int, descending: bool) -> Tensor:
+    """A stable argsort in which NaN is the greatest value, whichever the direction."""
+    if not descending:
+        return call(np.argsort, tensor, axis, stable=True)
+    backward = call(np.argsort, view_through(np.flip, tensor, axis), axis, stable=True)
+    return tensor.shape[axis] - 1 - view_through(np.flip, backward, axis)
+
+
+def _picked(tensor: Tensor, indices: Tensor, axis: int) -> ValuesAndIndices:
+    return ValuesAndIndices(call(np.take_along_axis, tensor, indices, axis), indices)
+
+
+def _picked_one(tensor: Tensor, indices: Tensor, axis: int, keepdims: bool) -> ValuesAndIndices:
+    pair = _picked(tensor, indices, axis)
+    if keepdims:
+        return pair
+    return ValuesAndIndices(*(view_through(np.squeeze, part, axis) for part in pair))
+
+
+def _sorted_pair(
+    x: Any, axis: int, descending: bool = False, *, stable: Any = True, out: Any = None
+) -> ValuesAndIndices:
+    tensor = as_tensor(x)
+    if tensor.ndim == 0:
+        pair = _picked_one(tensor[None], _order(tensor[None], axis, descending), axis, False)
+    else:
+        pair = _picked(tensor, _order(tensor, axis, descending), axis)
+    return deliver(pair, out)
+
+
+def _sort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Any:
+    """A sorted copy, with NaN last. With `dim=`, the pair (values, indices), with NaN greatest."""
+    if type(kind) is bool and axis is not None:
+        return _sorted_pair(x, axis, kind)
+    tensor = as_tensor(x)
+    if descending:
+        return _mirrored(_sort(_mirrored(tensor), axis, kind, order, stable=stable))
+    if kind is None and stable and tensor.dtype.kind == "c":
+        kind = "stable"
+    result = call(np.sort, tensor, axis, kind, order)
+    if kind is None and stable and tensor.dtype.kind == "f" and not tensor.is_cuda:
+        _restore_zeros(result.numpy(), tensor.numpy(), axis)
+    return result
+
+
+def _restore_zeros(result: np.ndarray, source: np.ndarray, axis: int | None) -> None:
+    """Make a fast sort stable: among equal floats, only 0.0 and -0.0 can be told apart."""
+    if axis is not None:
+        result, source = np.moveaxis(result, axis, -1), np.moveaxis(source, axis, -1)
+    zeros = source[source == 0]
+    if np.signbit(zeros).any():
+        result[result == 0] = zeros
+
+
+def _argsort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """The indices that sort `x`. Ties keep their order, unless `stable=False`, which is faster."""
+    if type(kind) is bool and axis is not None:
+        return _argsort_with_dim(x, axis, kind)
+    keys = _mirrored(as_tensor(x)) if descending else x
+    return call(np.argsort, keys, axis, "stable" if kind is None and stable else kind, order)
+
+
+def _argsort_with_dim(x: Any, axis: int, descending: bool = False, stable: Any = True) -> Tensor:
+    tensor = as_tensor(x)
+    return _order(tensor, axis, descending) if tensor.ndim else _sorted_pair(x, axis).indices
+
+
+sort = any_dialect(_sort, _sorted_pair)
+argsort = any_dialect(_argsort, _argsort_with_dim)
+sort.__name__ = sort.__qualname__ = "sort"
+argsort.__name__ = argsort.__qualname__ = "argsort"
+
+
+def sort_in_place(tensor: Tensor, /, *args: Any, **keywords: Any) -> Any:
+    """Sort in place, as `ndarray.sort`. With `dim=`, return the pair (values, indices) instead."""
+    if "dim" in keywords or (len(args) > 1 and type(args[1]) is bool):
+        return sort(tensor, *args, **keywords)
+    require_writable(tensor)
+    operator.index(args[0] if args else keywords.get("axis", -1))  # None would flatten
+    assign(tensor, sort(tensor, *args, **keywords))
+    return None
+
+
+@any_dialect
+def topk(
+    x: Any,
+    /,
+    k: int,
+    axis: int | None = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: Any = None,
+) -> ValuesAndIndices:
+    """The `k` largest (or smallest) values along an axis, best first, and their indices."""
+    tensor = as_tensor(x)
+    axis = normalize_axis_index(-1 if axis is None else axis, tensor.ndim)
+    length = tensor.shape[axis]
+    if not 0 <= operator.index(k) <= length:
+        raise ValueError(f"k must be from 0 to {length}, the size of axis {axis}, not {k}")
+    before = (slice(None),) * axis
+    if 0 < k < length // 2:
+        cut = length - k if largest else k
+        parted = call(np.argpartition, tensor, cut, axis)
+        chosen = call(np.sort, parted[(*before, slice(cut, None) if largest else slice(k))], axis)
+        order = _order(_picked(tensor, chosen, axis).values, axis, largest)
+        indices = _picked(chosen, order, axis).values
+    else:
+        indices = copy_of(_order(tensor, axis, largest)[(*before, slice(k))])
+    return deliver(_picked(tensor, indices, axis), out)
+
+
+@any_dialect
+def kthvalue(x: Any, /, k: int, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
+    """The `k`-th smallest value along an axis, counting from 1, and its index."""
+    tensor = as_tensor(x)
+    length = tensor.shape[normalize_axis_index(axis, tensor.ndim)]
+    if not 1 <= operator.index(k) <= length:
+        raise ValueError(f"k must be from 1 to {length}, the size of axis {axis}, not {k}")
+    indices = call(np.take, call(np.argpartition, tensor, k - 1, axis), [k - 1], axis)
+    return _picked_one(tensor, indices, axis, keepdims)
+
+
+def lower_median(
+    x: Any, /, axis: int | None = None, keepdims: bool = False, *, skip_nan: bool
+) -> Any:
+    """PyTorch's median: the lower middle value, and with an axis also its index."""
+    tensor = as_tensor(x)
+    if axis is None:
+        return lower_median(call(np.ravel, tensor), 0, skip_nan=skip_nan).values[()]
+    length = tensor.shape[normalize_axis_index(axis, tensor.ndim)]
+    if length == 0:
+        raise ValueError(f"axis {axis} is empty, so it has no median")
+    numbers = call(np.sum, tensor == tensor, axis, keepdims=True)
+    rank = call(np.maximum, numbers - 1, 0) // 2
+    if not skip_nan:
+        rank = call(np.where, numbers < length, numbers, rank)  # the first NaN
+    indices = _picked(_order(tensor, axis, False), rank, axis).values
+    return _picked_one(tensor, indices, axis, keepdims)
+
+
+@any_dialect
+def mode(x: Any, /, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
+    """The commonest value along an axis (the smallest, if several are), and its last index."""
+    tensor = as_tensor(x)
+    values, order = _sorted_pair(tensor, axis)
+    positions = positions_along(tensor, axis)
+    starts = call(np.where, values != call(np.roll, values, 1, axis), positions, 0)
+    run_lengths = positions - call(np.maximum.accumulate, starts, axis)
+    longest = call(np.argmax, run_lengths, axis, keepdims=True)
+    return _picked_one(tensor, _picked(order, longest, axis).values, axis, keepdims)
+
+
+def searchsorted(
+    a: Any,
+    v: Any,
+    side: str = "left",
+    sorter: Any = None,
+    *,
+    right: bool = False,
+    out_int32: bool = False,
+) -> Tensor:
+    """Where each of `v` would go in the sorted `a`, as `numpy.searchsorted`."""
+    found = call(np.searchsorted, a, v, "right" if right else side, sorter)
+    return with_dtype(found, np.int32 if out_int32 else None)
+
+
+def bucketize(
+    x: Any, /, boundaries: Any, *, right: bool = False, out_int32: bool = False
+) -> Tensor:
+    """The bucket of each value: `searchsorted` with its operands exchanged."""
+    return searchsorted(boundaries, x, right=right, out_int32=out_int32)
+
+
+@any_dialect
+def unique(x: Any, /, *args: Any, sorted: bool = True, **keywords: Any) -> Any:
+    """The distinct values, always sorted, with the options of `numpy.unique`."""
+    return call(np.unique, x, *args, **keywords)

@@ -1,0 +1,50 @@
+"""Fourier transforms: `numpy.fft` for tensors, and the Array API's `fft` extension."""
+
+from __future__ import annotations
+
+import typing as _typing
+
+import numpy as _np
+
+from ctensor._base.convert import as_tensor as _as_tensor
+from ctensor._base.convert import copy_of as _copy_of
+from ctensor._core.dtype import as_dtype as _as_dtype
+from ctensor._ops.math.lifting import lifted as _lifted
+
+if _typing.TYPE_CHECKING:
+    from typing import Any
+
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
+    "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]  # fmt: skip
+
+fft = _lifted(_np.fft.fft)
+ifft = _lifted(_np.fft.ifft)
+rfft = _lifted(_np.fft.rfft)
+irfft = _lifted(_np.fft.irfft)
+hfft = _lifted(_np.fft.hfft)
+ihfft = _lifted(_np.fft.ihfft)
+
+fft2 = _lifted(_np.fft.fft2, plural=True)
+ifft2 = _lifted(_np.fft.ifft2, plural=True)
+rfft2 = _lifted(_np.fft.rfft2, plural=True)
+irfft2 = _lifted(_np.fft.irfft2, plural=True)
+fftn = _lifted(_np.fft.fftn, plural=True)
+ifftn = _lifted(_np.fft.ifftn, plural=True)
+rfftn = _lifted(_np.fft.rfftn, plural=True)
+irfftn = _lifted(_np.fft.irfftn, plural=True)
+fftshift = _lifted(_np.fft.fftshift, plural=True)
+ifftshift = _lifted(_np.fft.ifftshift, plural=True)
+
+
+def fftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: Any = None) -> Tensor:
+    """The frequency of each output of an `n`-point `fft`, for samples `d` apart."""
+    return _copy_of(_as_tensor(_np.fft.fftfreq(n, float(d))), _as_dtype(dtype), device)
+
+
+def rfftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: Any = None) -> Tensor:
+    """The frequency of each output of an `n`-point `rfft`, for samples `d` apart."""
+    return _copy_of(_as_tensor(_np.fft.rfftfreq(n, float(d))), _as_dtype(dtype), device)

@@ -1,0 +1,66 @@
+"""Linear algebra: `numpy.linalg` for tensors, and the Array API's `linalg` extension."""
+
+from __future__ import annotations
+
+import typing as _typing
+
+import numpy as _np
+from numpy.linalg import LinAlgError
+
+from ctensor._base.convert import as_tensor as _as_tensor
+from ctensor._base.views import view_through as _view_through
+from ctensor._ops.math.lifting import lifted as _lifted
+from ctensor._ops.math.lifting import lifted_any as _lifted_any
+
+if _typing.TYPE_CHECKING:
+    from typing import Any
+
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
+    "eigvalsh", "inv", "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
+    "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd",
+    "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
+]  # fmt: skip
+
+cholesky = _lifted(_np.linalg.cholesky)
+cond = _lifted(_np.linalg.cond)
+cross = _lifted(_np.linalg.cross)
+det = _lifted(_np.linalg.det)
+eigvals = _lifted(_np.linalg.eigvals)
+eigvalsh = _lifted(_np.linalg.eigvalsh)
+inv = _lifted(_np.linalg.inv)
+matmul = _lifted(_np.linalg.matmul)
+matrix_norm = _lifted(_np.linalg.matrix_norm)
+matrix_power = _lifted(_np.linalg.matrix_power)
+matrix_rank = _lifted(_np.linalg.matrix_rank)
+multi_dot = _lifted(_np.linalg.multi_dot)
+norm = _lifted(_np.linalg.norm)
+outer = _lifted(_np.linalg.outer)
+pinv = _lifted(_np.linalg.pinv)
+solve = _lifted(_np.linalg.solve)
+svdvals = _lifted(_np.linalg.svdvals)
+tensorinv = _lifted(_np.linalg.tensorinv)
+tensorsolve = _lifted(_np.linalg.tensorsolve)
+trace = _lifted(_np.linalg.trace)
+vecdot = _lifted(_np.linalg.vecdot)
+vector_norm = _lifted(_np.linalg.vector_norm)
+tensordot = _lifted(_np.linalg.tensordot, plural=True)
+
+eig = _lifted_any(_np.linalg.eig)
+eigh = _lifted_any(_np.linalg.eigh)
+lstsq = _lifted_any(_np.linalg.lstsq)
+qr = _lifted_any(_np.linalg.qr)
+slogdet = _lifted_any(_np.linalg.slogdet)
+svd = _lifted_any(_np.linalg.svd)
+
+
+def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
+    """A read-only view of one diagonal of each matrix in a stack."""
+    return _view_through(_np.linalg.diagonal, _as_tensor(x), offset=offset)
+
+
+def matrix_transpose(x: Any, /) -> Tensor:
+    """A view with the last two axes exchanged."""
+    return _view_through(_np.linalg.matrix_transpose, _as_tensor(x))
