@@ -1,4 +1,5 @@
 cdef bint involves_device(object value, int depth) except -1
+cpdef bint is_sparse(object value) except -1
 cdef object wrapped(object result)
 cdef int require_target(object target) except -1
 cpdef object run(object function, tuple args, dict kwargs)

@@ -13,6 +13,7 @@ cdef enum:
     NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
 
 cdef object numpy_scalar = np.generic
+cdef object ufunc_type = np.ufunc
 cdef object memory_map = np.memmap
 cdef object device_runner = None
 
@@ -31,6 +32,13 @@ cdef bint involves_device(object value, int depth) except -1:
             if involves_device(item, depth - 1):
                 return True
     return False
+
+
+cpdef bint is_sparse(object value) except -1:
+    """Sparse tensors, a layer above this one, do their own arithmetic with dense ones."""
+    if isinstance(value, TensorBase) or type(value) is float or type(value) is int:
+        return False
+    return not cnp.PyArray_Check(value) and hasattr(type(value), "_add_into")
 
 
 cdef object unwrapped(object value, int depth):
@@ -74,6 +82,10 @@ cpdef object run(object function, tuple args, dict kwargs):
     """`function(*args, **kwargs)` with tensors for arrays. An `out` keyword comes back as given."""
     if args is None or kwargs is None:
         raise TypeError("expected a tuple of arguments and a dict of keywords")
+    if type(function) is ufunc_type:
+        for operand in args:
+            if is_sparse(operand):
+                return function(*args, **kwargs)
     out = kwargs.get("out")
     outs = out if type(out) is tuple else (out,)
     for target in outs:

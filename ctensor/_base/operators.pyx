@@ -7,7 +7,7 @@ array types are exactly NumPy's. On a GPU each is the matching ufunc.
 cimport cython
 cimport numpy as cnp
 
-from ctensor._base.dispatch cimport involves_device, require_target, run, wrapped
+from ctensor._base.dispatch cimport involves_device, is_sparse, require_target, run, wrapped
 from ctensor._base.exports cimport Exportable
 from ctensor._base.tensor cimport TensorBase, host, new_array
 
@@ -60,15 +60,15 @@ cdef inline object plain_operand(object value):
     return None
 
 
-cdef bint declines_ufuncs(object value) except -1:
-    return getattr(type(value), "__array_ufunc__", True) is None
+cdef bint has_own_operators(object value) except -1:
+    return is_sparse(value) or getattr(type(value), "__array_ufunc__", True) is None
 
 
 cdef object combine(Operation operation, object left, object right):
     first, second = plain_operand(left), plain_operand(right)
     if first is not None and second is not None:
         return wrapped(operation.plain(first, second))
-    if declines_ufuncs(left) or declines_ufuncs(right):
+    if has_own_operators(left) or has_own_operators(right):
         return NotImplemented
     operands = (left, right)
     return run(operation.ufunc if involves_device(operands, 2) else operation.plain, operands, {})
@@ -78,7 +78,9 @@ cdef object update(Operation operation, TensorBase target, object other):
     if target.is_scalar:
         return NotImplemented  # Python goes on to the plain operator, and rebinds the name
     array, operand = plain_operand(target), plain_operand(other)
-    if operand is None and declines_ufuncs(other):
+    if operand is None and has_own_operators(other):
+        if is_sparse(other):
+            raise TypeError("in place, a sparse tensor can only be added or subtracted")
         return NotImplemented
     require_target(target)
     if array is None or operand is None:
@@ -93,11 +95,6 @@ cdef object transform(object ufunc, TensorBase tensor):
     if tensor.memory.backend.is_host:
         return wrapped(ufunc(host(tensor)))
     return run(ufunc, (tensor,), {})
-
-
-cdef bint adds_itself(object value) except -1:
-    """Whether `value` is a sparse tensor that can update just the places it holds."""
-    return plain_operand(value) is None and hasattr(value, "_add_into")
 
 
 @cython.no_gc
@@ -129,7 +126,7 @@ cdef class Operators(Exportable):
         return combine(ADD, other, self)
 
     def __iadd__(self, other):
-        if adds_itself(other):
+        if is_sparse(other):
             other._add_into(self)
             return self
         return update(ADD, self, other)
@@ -141,8 +138,8 @@ cdef class Operators(Exportable):
         return combine(SUB, other, self)
 
     def __isub__(self, other):
-        if adds_itself(other):
-            (-other)._add_into(self)
+        if is_sparse(other):
+            other._add_into(self, negate=True)
             return self
         return update(SUB, self, other)
 

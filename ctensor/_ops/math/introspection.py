@@ -21,7 +21,7 @@ __all__ = [
 
 __array_api_version__ = "2025.12"
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", __array_api_version__)
-STANDARD_DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")]  # fmt: skip
+STANDARD_DTYPES = [np.dtype(np.dtype(letter).name) for letter in "?bhiqBHIQfdFD"]
 
 newaxis = None
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.convert import as_tensor
-from ctensor._base.dispatch import call
+from ctensor._base.dispatch import call, is_sparse
 from ctensor._ops.dialect import any_dialect
 from ctensor._ops.math.lifting import (
     at_least_single,
@@ -44,7 +44,7 @@ pinverse = lifted(np.linalg.pinv)
 
 def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Tensor:
     # A sparse operand has a shape too, and multiplies through its own operators.
-    a, b = (x if hasattr(x, "to_dense") else as_tensor(x) for x in (a, b))
+    a, b = (x if is_sparse(x) else as_tensor(x) for x in (a, b))
     if (len(a.shape), len(b.shape)) != ndims or a.shape[:-2] != b.shape[:-2]:
         raise ValueError(
             f"{name} multiplies a {ndims[0]}-D by a {ndims[1]}-D tensor and does not broadcast, "

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.dispatch import on_device, run
+from ctensor._base.dispatch import is_sparse, on_device, run
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.math.introspection import API_VERSIONS
 from ctensor._ops.math.ufunc import apply_at
@@ -61,6 +61,8 @@ class Protocols:
         return sys.modules["ctensor"]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if any(map(is_sparse, inputs)):
+            return NotImplemented
         if method == "at" and isinstance(inputs[0], TensorBase):
             return apply_at(ufunc, *inputs)
         return run(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
