@@ -1,0 +1,52 @@
+# Every target sets up what it needs in $(VENV). Start with `make demo` or `make test`.
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python
+
+.PHONY: help demo build test test-peers lint bench dist clean
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-11s %s\n", $$1, $$2}'
+
+demo: build ## deposit particles on a grid, and compare with NumPy
+	$(RUN) examples/deposition.py $(ARGS)
+
+build: $(VENV)/.group-build ## compile what changed, in place
+	$(RUN) setup.py --quiet build_ext --inplace
+
+test: build $(VENV)/.group-test ## run the tests that need no large library; ARGS goes to pytest
+	$(RUN) -m pytest -m "not peers" $(ARGS)
+
+test-peers: build $(VENV)/.group-peers ## run the tests that need PyTorch, JAX and the like
+	$(RUN) -m pytest -m peers $(ARGS)
+
+lint: $(VENV)/.group-lint ## run the linters and the type checker
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	find ctensor \( -name '*.pyx' -o -name '*.pxd' \) -exec $(VENV)/bin/cython-lint {} +
+	$(RUN) -m mypy
+
+bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
+	$(RUN) -m bench $(ARGS)
+
+dist: $(VENV)/.group-dist ## write an sdist, and a wheel built from it, to dist/
+	$(RUN) -m build
+
+clean: ## remove what the build wrote, and keep the environment
+	rm -rf build dist ctensor.egg-info
+	find ctensor -name '*.so' -delete
+
+# The .pth file lets this environment import the in-place build from any folder.
+$(VENV)/.ready:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("ctensor needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install --quiet "pip>=25.1"
+	pwd > "$$($(RUN) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/ctensor.pth"
+	@touch $@
+
+# One stamp for each dependency group of pyproject.toml.
+$(VENV)/.group-%: pyproject.toml $(VENV)/.ready
+	$(RUN) -m pip install --quiet --group $*
+	@touch $@
+
+.NOTPARALLEL: # two pips must not write to one environment at once
