@@ -2,16 +2,23 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_AsSsize_t
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.stdint cimport int64_t
 
-from ctensor._base.convert cimport assign, duplicate
-from ctensor._base.tensor cimport TensorBase, new_tensor, require_writable, seal_scalar
+from ctensor._base.convert cimport assign, duplicate, require_distinct_elements
+from ctensor._base.tensor cimport (
+    TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar,
+)
 from ctensor._core.abi cimport MAX_DIMS, View, item_size
-from ctensor._core.layout cimport count_of
+from ctensor._core.layout cimport count_of, ranges_meet
+from ctensor._core.storage cimport Storage
 
 import numpy as np
+
+from ctensor._base.views import reshaped, stretched
 
 cnp.import_array()
 
@@ -39,7 +46,7 @@ cdef bint read_term(Key* key, object item) except -1:
     """Append one item of a key. False if it is not a basic index."""
     cdef Term* term = &key.terms[key.length]
     if type(item) is slice:
-        PySlice_Unpack(item, &term.start, &term.stop, &term.step)
+        read_slice(term, <slice> item)
         term.kind = SLICE
         key.slices += 1
     elif item is None:
@@ -60,8 +67,25 @@ cdef bint read_term(Key* key, object item) except -1:
     return True
 
 
+cdef inline int read_slice(Term* term, slice item) except -1:
+    term.start, term.stop, term.step = 0, PY_SSIZE_T_MAX, 1
+    if item.step is None and read_bound(&term.start, item.start):
+        if read_bound(&term.stop, item.stop):
+            return 0
+    return PySlice_Unpack(item, &term.start, &term.stop, &term.step)
+
+
+cdef inline bint read_bound(Py_ssize_t* bound, object value) except -1:
+    """Read None or a small int, which is quicker than the general route. False for the rest."""
+    cdef int overflow = 0
+    if type(value) is not int:
+        return value is None
+    bound[0] = PyLong_AsLongAndOverflow(value, &overflow)
+    return not overflow
+
+
 cpdef bint is_integer_key(object item) except -1:
-    """Whether `item` indexes as an integer. As in NumPy, a 0-d array does not, but a scalar does."""
+    """Whether `item` indexes as an integer. As in NumPy, a scalar does, but not a 0-d array."""
     if type(item) is int or isinstance(item, numpy_integer):
         return True
     if isinstance(item, TensorBase):
@@ -84,9 +108,7 @@ cdef bint read_key(Key* key, object items) except -1:
     return True
 
 
-cdef TensorBase apply_key(TensorBase tensor, const Key* key):
-    cdef const View* old = &tensor.layout
-    cdef View new
+cdef int apply_key(View* new, const View* old, const Key* key) except -1:
     cdef Term term
     cdef int untouched = old.ndim - key.integers - key.slices
     cdef int axis = 0, k, _
@@ -105,16 +127,16 @@ cdef TensorBase apply_key(TensorBase tensor, const Key* key):
             term = key.terms[k]
         if term.kind == ELLIPSIS:
             for _ in range(untouched):
-                append_axis(&new, old.shape[axis], old.strides[axis])
+                append_axis(new, old.shape[axis], old.strides[axis])
                 axis += 1
         elif term.kind == NEW_AXIS:
-            append_axis(&new, 1, 0)
+            append_axis(new, 1, 0)
         elif term.kind == SLICE:
             extent = PySlice_AdjustIndices(old.shape[axis], &term.start, &term.stop, term.step)
             if extent:
                 offset += term.start * old.strides[axis]
             # A step that is never taken may be large enough to overflow.
-            append_axis(&new, extent, old.strides[axis] * (term.step if extent > 1 else 1))
+            append_axis(new, extent, old.strides[axis] * (term.step if extent > 1 else 1))
             axis += 1
         else:
             extent = old.shape[axis]
@@ -127,7 +149,7 @@ cdef TensorBase apply_key(TensorBase tensor, const Key* key):
     new.dtype = old.dtype
     # An empty view's strides were never checked against the storage.
     new.data = old.data + (offset * item_size(old.dtype) if count_of(old) else 0)
-    return new_tensor(tensor.memory, &new, tensor.readonly)
+    return 0
 
 
 cdef inline void append_axis(View* view, int64_t extent, int64_t stride) noexcept:
@@ -136,27 +158,60 @@ cdef inline void append_axis(View* view, int64_t extent, int64_t stride) noexcep
     view.ndim += 1
 
 
+def place_where(TensorBase target not None, bits, TensorBase values not None):
+    """`target[mask] = values` for a PackedMask. False if the target has no flat view."""
+    cdef TensorBase vector = reshaped(target, -1)
+    if vector is None:
+        return False
+    require_distinct_elements(vector)
+    values = alias(values)
+    if values.numel() not in (1, bits.count):
+        raise ValueError(
+            f"cannot assign {values.numel()} values to the {bits.count} places of a mask"
+        )
+    if ranges_meet(&vector.layout, &values.layout):
+        values = duplicate(values, values.layout.dtype, values.memory.backend)
+    bits.place(vector, stretched(values, bits.count))
+    return True
+
+
+cdef TensorBase copy_element(Storage memory, const View* element):
+    cdef View layout
+    layout.ndim, layout.dtype = 0, element.dtype
+    cdef TensorBase scalar = allocate(memory.backend, &layout, False, False)
+    memory.backend.copy(&layout, element)
+    return seal_scalar(scalar)
+
+
 @cython.no_gc
 cdef class Indexable(TensorBase):
     def __getitem__(self, items):
         cdef Key key
+        cdef View view
         if not read_key(&key, items):
             return self._get_advanced(items)
-        cdef TensorBase view = apply_key(self, &key)
-        if view.layout.ndim or key.has_ellipsis:
-            return view
-        return seal_scalar(duplicate(view, view.layout.dtype, view.memory.backend))
+        apply_key(&view, &self.layout, &key)
+        if view.ndim or key.has_ellipsis:
+            return new_tensor(self.memory, &view, self.readonly)
+        return copy_element(self.memory, &view)
 
     def __setitem__(self, items, value):
         cdef Key key
+        cdef View view
         require_writable(self)
         if not read_key(&key, items):
             self._set_advanced(items, value)
             return
-        cdef TensorBase view = apply_key(self, &key)
-        if view.layout.ndim == 0 and not key.has_ellipsis and np.ndim(value):
-            raise ValueError("setting a tensor element with a sequence")
-        assign(view, value)
+        apply_key(&view, &self.layout, &key)
+        cdef TensorBase target = new_tensor(self.memory, &view, self.readonly)
+        if view.ndim == 0 and not key.has_ellipsis:
+            if type(value) in (float, int) and target.memory.backend.is_host:
+                require_writable(target)
+                cnp.PyArray_SETITEM(host(target), view.data, value)
+                return
+            if not isinstance(value, (float, int)) and np.ndim(value):
+                raise ValueError("setting a tensor element with a sequence")
+        assign(target, value)
 
     def __delitem__(self, items):
         raise ValueError("cannot delete tensor elements")
