@@ -9,6 +9,8 @@ from ctensor._core.abi cimport BFLOAT16
 
 import numpy as np
 
+from ctensor._base.convert import copy_of
+
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
 DLPACK_CUDA_MANAGED = 13
@@ -23,8 +25,10 @@ cdef extern from *:
 
 @cython.no_gc
 cdef class Exportable(Indexable):
-    def numpy(self):
-        """An ndarray that shares this tensor's memory."""
+    def numpy(self, *, force=False):
+        """An ndarray that shares this tensor's memory. With `force`, a GPU tensor is copied."""
+        if force and not self.memory.backend.is_host:
+            return new_array(copy_of(self, None, "cpu", "K"))
         return new_array(self)
 
     def __array__(self, dtype=None, copy=None):
@@ -57,6 +61,9 @@ cdef class Exportable(Indexable):
         options = dict(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
         if not self.memory.backend.is_host:
             return self.memory.backend.export_dlpack(alias(self), **options)
+        if self.is_scalar and max_version is None and copy is None:
+            # The old protocol cannot mark memory read-only, and a scalar is a copy already.
+            return new_array(copy_of(self)).__dlpack__(stream=stream)
         # NumPy 2.0 knows only `stream`.
         given = {name: value for name, value in options.items() if value is not None}
         return new_array(self).__dlpack__(**given)

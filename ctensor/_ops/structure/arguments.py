@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -135,3 +136,30 @@ def size_arguments(arguments: tuple[Any, ...], *named: Any) -> tuple[ShapeLike, 
         return arguments[0], ()
     count = next((k for k, value in enumerate(arguments) if not is_integer(value)), len(arguments))
     return (arguments[:count], arguments[count:]) if count else (arguments[0], arguments[1:])
+
+
+def only_sizes(arguments: tuple[Any, ...], *named: Any) -> ShapeLike:
+    """`size_arguments` where nothing may follow the shape."""
+    shape, rest = size_arguments(arguments, *named)
+    if rest:
+        raise TypeError(f"sizes must be integers, not {rest[0]!r}")
+    return shape
+
+
+def one_of(first: Any, second: Any, names: str) -> Any:
+    """Whichever of two spellings of one argument was given, or None."""
+    if first is not None and second is not None:
+        raise TypeError(f"got both {names}; give only one")
+    return second if first is None else first
+
+
+@contextlib.contextmanager
+def write_into(target: Any) -> Iterator[Tensor]:
+    """A tensor whose writes reach `target`, if need be through a copy that is written back."""
+    if not isinstance(target, TensorBase | np.ndarray):
+        raise TypeError(f"can only write into a tensor or an ndarray, not {type(target).__name__}")
+    tensor = same_view(as_tensor(target))
+    require_writable(tensor)
+    yield tensor
+    if isinstance(target, np.ndarray) and not np.may_share_memory(target, host(tensor)):
+        np.copyto(target, host(tensor))

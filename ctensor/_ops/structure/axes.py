@@ -120,6 +120,11 @@ def flip(m: ArrayLike, /, axis: Any = None, **keywords: Any) -> Tensor:
     return tensor[(*[slice(None, None, -1 if d in axes else 1) for d in range(tensor.ndim)], ...)]
 
 
+def flip_method(self: Tensor, *axes: Any, dims: Any = None) -> Tensor:
+    """A copy with these axes reversed, as in PyTorch. The function `flip` gives a view."""
+    return copy_of(flip(self, sizes(axes) if axes else dims))
+
+
 def flipud(m: ArrayLike) -> Tensor:
     """The view with the first axis reversed."""
     return flip(m, 0)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, new
+from ctensor._base.convert import as_tensor, assign, cast_for_assignment, new
+from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import permuted
 from ctensor._core.dtype import as_dtype
@@ -19,9 +20,11 @@ from ctensor._ops.structure.arguments import (
     constructor,
     integers,
     on_host,
+    one_of,
     read_order,
     size_arguments,
     with_default_float,
+    write_into,
 )
 from ctensor._ops.structure.sources import asarray
 
@@ -29,13 +32,13 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 __all__ = [
-    "arange", "empty", "empty_like", "full", "full_like", "geomspace", "indices", "linspace",
-    "logspace", "ones", "ones_like", "zeros", "zeros_like",
+    "arange", "copyto", "empty", "empty_like", "full", "full_like", "geomspace", "indices",
+    "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
-def _filled(tensor: Tensor, value: ArrayLike) -> Tensor:
-    """A new `tensor` after `value`, from any device, has been broadcast over it."""
+def filled(tensor: Tensor, value: ArrayLike) -> Tensor:
+    """`tensor`, after `value`, from any device, has been broadcast over it."""
     if isinstance(value, TensorBase | np.ndarray):
         value = asarray(value, device=tensor.device)
     assign(tensor, value)
@@ -63,7 +66,7 @@ def _shaped(name: str, value: int | None, summary: str) -> Callable[..., Tensor]
     ) -> Tensor:
         shape, rest = size_arguments(sizes, shape, size)
         tensor = _allocate(shape, *rest, device=device, zeroed=value == 0, **dtype_and_order)
-        return _filled(tensor, value) if value else tensor
+        return filled(tensor, value) if value else tensor
 
     create.__name__ = create.__qualname__ = name
     create.__doc__ = (
@@ -96,7 +99,25 @@ def full(
         dtype = asarray(fill_value).dtype
     if device is None and isinstance(fill_value, TensorBase):
         device = fill_value.device
-    return _filled(_allocate(shape, dtype, order, device=device), fill_value)
+    return filled(_allocate(shape, dtype, order, device=device), fill_value)
+
+
+def copyto(
+    dst: ArrayLike, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True
+) -> None:
+    """Copy `src`, broadcast, into `dst`, at the places where `where` holds."""
+    with write_into(dst) as target:
+        if not target.is_cuda:
+            call(np.copyto, target, src, casting, where)
+            return
+        np.copyto(np.empty((), target.dtype), _stand_in(src), casting)
+        values = cast_for_assignment(src, target)
+        assign(target, values if where is True else call(np.where, where, values, target))
+
+
+def _stand_in(value: ArrayLike) -> Any:
+    """A host scalar that NumPy's casting rules treat as they treat `value`."""
+    return value if np.isscalar(value) else np.zeros((), as_tensor(value).dtype)
 
 
 def _like(
@@ -136,7 +157,7 @@ def _alike(name: str, value: int | None, summary: str) -> Callable[..., Tensor]:
         device: Device = None,
     ) -> Tensor:
         tensor = _like(x, dtype, order, shape, device, zeroed=value == 0)
-        return _filled(tensor, value) if value else tensor
+        return filled(tensor, value) if value else tensor
 
     create.__name__ = create.__qualname__ = name
     create.__doc__ = f"{summary} with the shape, dtype, memory order and device of `x`."
@@ -161,7 +182,7 @@ def full_like(
     device: Device = None,
 ) -> Tensor:
     """`fill_value` in the shape, dtype, memory order and device of `x`."""
-    return _filled(_like(x, dtype, order, shape, device), fill_value)
+    return filled(_like(x, dtype, order, shape, device), fill_value)
 
 
 def _placed(values: np.ndarray, bounds: tuple[Any, ...], dtype: Any, device: Device) -> Tensor:
@@ -169,12 +190,6 @@ def _placed(values: np.ndarray, bounds: tuple[Any, ...], dtype: Any, device: Dev
     if device is None:
         device = next((x.device for x in bounds if isinstance(x, TensorBase) and x.is_cuda), None)
     return asarray(with_default_float(values, bounds) if dtype is None else values, device=device)
-
-
-def _one_of(numpy_value: Any, torch_value: Any, names: str) -> Any:
-    if numpy_value is not None and torch_value is not None:
-        raise TypeError(f"got both {names}, which mean the same")
-    return torch_value if numpy_value is None else numpy_value
 
 
 @constructor
@@ -188,7 +203,7 @@ def arange(
     end: Any = None,
 ) -> Tensor:
     """Values from `start` (or 0) up to but not including `stop`, `step` apart."""
-    stop = _one_of(stop, end, "stop and end")
+    stop = one_of(stop, end, "stop and end")
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -200,7 +215,7 @@ def arange(
 
 
 def _spacing(stop: Any, end: Any, num: int | None, steps: int | None) -> tuple[Any, int]:
-    stop, num = _one_of(stop, end, "stop and end"), _one_of(num, steps, "num and steps")
+    stop, num = one_of(stop, end, "stop and end"), one_of(num, steps, "num and steps")
     if stop is None:
         raise TypeError("expected a stop")
     return stop, 50 if num is None else num
@@ -232,7 +247,7 @@ def logspace(
     start: ArrayLike,
     stop: ArrayLike = None,
     num: int | None = None,
-    endpoint: bool | float = True,
+    endpoint: bool = True,
     base: ArrayLike = 10.0,
     dtype: DTypeLike = None,
     axis: int = 0,
@@ -244,7 +259,7 @@ def logspace(
     """`base` to the power of `linspace(start, stop, num)`. PyTorch's `base` needs its keyword."""
     stop, num = _spacing(stop, end, num, steps)
     low, high = on_host(start), on_host(stop)
-    values = np.logspace(low, high, num, bool(endpoint), on_host(base), dtype, axis)
+    values = np.logspace(low, high, num, endpoint, on_host(base), dtype, axis)
     return _placed(values, (start, stop, base), dtype, device)
 
 

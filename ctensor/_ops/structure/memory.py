@@ -11,7 +11,7 @@ from ctensor._base.convert import as_tensor, assign, new
 from ctensor._base.tensor import TensorBase, become, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view, view_of_storage
 from ctensor._core.storage import Storage
-from ctensor._ops.structure.arguments import ArrayLike, ShapeLike, size_arguments, viewable
+from ctensor._ops.structure.arguments import ArrayLike, ShapeLike, only_sizes, viewable
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -25,7 +25,9 @@ def as_strided(
     """Any view of the storage, with strides and offset in elements. Its whole extent is checked."""
     tensor = same_view(viewable(input))
     offset = tensor.storage_offset() if storage_offset is None else storage_offset
-    return view_of_storage(tensor.storage(), tensor.dtype, offset, size, stride, is_readonly(tensor))
+    return view_of_storage(
+        tensor.storage(), tensor.dtype, offset, size, stride, is_readonly(tensor)
+    )
 
 
 def set_(
@@ -39,6 +41,8 @@ def set_(
 
     Offset and strides count elements. If the view does not fit, nothing changes.
     """
+    if is_scalar(self):
+        require_writable(self)
     if size is None and stride is not None:
         raise TypeError("set_() needs a size to go with the stride")
     if source is None:
@@ -68,10 +72,7 @@ def resize_(self: Tensor, *sizes: Any, size: ShapeLike = None) -> Tensor:
 
     Growing past the storage moves this tensor alone to a new one, padded with zeros.
     """
-    shape, rest = size_arguments(sizes, size)
-    if rest:
-        raise TypeError(f"sizes must be integers, not {rest[0]!r}")
-    return resize(self, shape)
+    return resize(self, only_sizes(sizes, size))
 
 
 def resize_method(self: Tensor, *sizes: Any, refcheck: bool = True) -> None:
@@ -83,7 +84,7 @@ def resize_method(self: Tensor, *sizes: Any, refcheck: bool = True) -> None:
     order = "C" if self.is_contiguous() else "F"
     if not self.is_contiguous(order):
         raise ValueError("cannot resize a tensor that is not contiguous; call contiguous() first")
-    shape, _ = size_arguments(sizes)
+    shape = only_sizes(sizes)
     resized = new(shape, self.dtype, self.device, zeroed=True, fortran=order == "F")
     if resized.size == self.size:
         resized = self.reshape(shape, order=order)
