@@ -10,8 +10,8 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call, on_device
-from ctensor._base.tensor import is_readonly, is_scalar, seal_scalar
-from ctensor._base.views import same_view, view_of_storage
+from ctensor._base.tensor import is_scalar, seal_scalar
+from ctensor._base.views import same_view
 from ctensor._ops.math.lifting import (
     at_least_single,
     deliver,
@@ -20,6 +20,7 @@ from ctensor._ops.math.lifting import (
     lifted_any,
     with_dtype,
 )
+from ctensor._ops.structure.memory import complex_part
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 __all__ = [
     "addcdiv", "addcmul", "allclose", "angle", "around", "array_equal", "array_equiv", "choose",
     "clamp", "clamp_max", "clamp_min", "clip", "erf", "frac", "i0", "imag", "isclose", "iscomplex",
-    "isneginf", "isposinf", "isreal", "lerp", "logit", "nan_to_num", "real", "relu", "round",
-    "rsqrt", "select", "sigmoid", "sinc", "where",
+    "isneginf", "isposinf", "isreal", "lerp", "logit", "nan_to_num", "piecewise", "real",
+    "real_if_close", "relu", "round", "rsqrt", "sigmoid", "sinc", "where",
 ]  # fmt: skip
 
 round = around = lifted(np.round)
@@ -41,7 +42,8 @@ isneginf = lifted(np.isneginf)
 isreal = lifted(np.isreal)
 iscomplex = lifted(np.iscomplex)
 isclose = lifted(np.isclose)
-select = lifted(np.select)
+real_if_close = lifted(np.real_if_close)
+piecewise = lifted(np.piecewise)
 choose = lifted(np.choose)
 allclose: Callable[..., bool] = lifted_any(np.allclose)
 array_equiv: Callable[..., bool] = lifted_any(np.array_equiv)
@@ -85,27 +87,17 @@ def clamp_max(x: Any, /, max: Any, *, out: Any = None) -> Tensor:
     return clip(x, None, max, out)
 
 
-def _component(z: Tensor, which: int) -> Tensor:
-    strides = [2 * stride for stride in z.stride()]
-    dtype = np.finfo(z.dtype).dtype
-    offset = 2 * z.storage_offset() + which
-    view = view_of_storage(
-        z.storage(), dtype, offset * bool(z.size), z.shape, strides, is_readonly(z)
-    )
-    return seal_scalar(copy_of(view)) if is_scalar(z) else view
-
-
 def real(x: Any, /) -> Tensor:
     """A view of the real parts."""
     tensor = as_tensor(x)
-    return _component(tensor, 0) if tensor.dtype.kind == "c" else tensor
+    return complex_part(tensor, 0) if tensor.dtype.kind == "c" else tensor
 
 
 def imag(x: Any, /) -> Tensor:
     """A view of the imaginary parts; for a real tensor, read-only zeros."""
     tensor = as_tensor(x)
     if tensor.dtype.kind == "c":
-        return _component(tensor, 1)
+        return complex_part(tensor, 1)
     zeros = new(tensor.shape, tensor.dtype, tensor.device, zeroed=True)
     return seal_scalar(zeros) if is_scalar(tensor) else same_view(zeros, True)
 

@@ -7,7 +7,7 @@ from math import e, inf, nan, pi
 from typing import Any
 
 import numpy as np
-from numpy import errstate, promote_types
+from numpy import errstate, euler_gamma, geterr, iscomplexobj, isrealobj, promote_types, seterr
 
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import CPU, DeviceLike
@@ -15,8 +15,9 @@ from ctensor._core.device import device as Device
 from ctensor._core.dtype import get_default_dtype
 
 __all__ = [
-    "__array_api_version__", "__array_namespace_info__", "can_cast", "e", "errstate", "finfo",
-    "iinfo", "inf", "isdtype", "issubdtype", "nan", "newaxis", "pi", "promote_types", "result_type",
+    "__array_api_version__", "__array_namespace_info__", "can_cast", "e", "errstate", "euler_gamma",
+    "finfo", "geterr", "iinfo", "inf", "iscomplexobj", "isdtype", "isrealobj", "issubdtype", "nan",
+    "newaxis", "pi", "promote_types", "result_type", "seterr",
 ]  # fmt: skip
 
 __array_api_version__ = "2025.12"
