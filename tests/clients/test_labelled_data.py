@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+import ctensor as ct
+from tests.math.checks import same
+
+pytestmark = pytest.mark.peers
+
+XARRAY_CALLS = [
+    "d + d.T * 2", "np.exp(d)", "d.mean('x')", "d.std('y')", "d.sum()", "d.max('x', skipna=False)",
+    "d.median('y')", "d.argmax('x')", "d.cumsum('x')", "d.isel(x=[2, 0], y=slice(1, None))",
+    "d.sel(x=20)", "d.where(d > 0)", "d.where(d > 0).fillna(1).count('x')", "d.clip(0, 1).round(1)",
+    "xr.concat([d, d], 'z')", "d.stack(z=('x', 'y'))", "d.stack(z=('x', 'y')).unstack()",
+    "d.groupby('kind').mean()", "d.rolling(x=2).mean()", "d.coarsen(y=2).sum()", "d.shift(x=1)",
+    "d.roll(y=1)", "d.diff('x')", "d.dot(d, dim='y')", "d.weighted(abs(d)).mean('x')",
+    "d.sortby('x', ascending=False)", "d.reindex(x=[10, 15])", "d.astype('float32')",
+    "d.quantile(0.5, 'x')", "d.pad(y=1)", "d.expand_dims(z=2)", "d.copy()", "xr.zeros_like(d)",
+    "d.data + d", "d.to_dataset(name='a').mean('x').a", "d.integrate('x')",
+]  # fmt: skip
+
+
+@pytest.fixture
+def labelled():
+    xr = pytest.importorskip("xarray")
+    coords = {"x": [10, 20, 30], "kind": ("x", ["a", "b", "a"])}
+    return lambda data: {"xr": xr, "np": np, "d": xr.DataArray(data, coords, ("x", "y"))}
+
+
+@pytest.mark.parametrize("source", XARRAY_CALLS)
+def test_xarray_keeps_tensors(source, labelled, rng):
+    a = rng.normal(size=(3, 4))
+    actual, expected = eval(source, labelled(ct.tensor(a))), eval(source, labelled(a))
+    assert actual.dims == expected.dims
+    same(actual.data, expected.data)
+
+
+def test_xarray_shows_writes_and_converts(labelled):
+    t = ct.zeros((3, 4))
+    d = labelled(t)["d"]
+    d.loc[20] = 7
+    d += 1
+    assert t[:, 0].tolist() == d.to_pandas()[0].tolist() == [1, 8, 1]
+    assert "8." in repr(d)
+    assert d.identical(d.copy())
+
+
+@pytest.mark.parametrize("module", ["einops", "einops.array_api"])
+def test_einops(module, rng):
+    einops, reference = pytest.importorskip(module), pytest.importorskip("einops")
+    a = rng.normal(size=(2, 4, 6))
+    for use in [
+        lambda e, x: e.rearrange(x, "b h (w c) -> b c (h w)", c=3),
+        lambda e, x: e.rearrange([x, x], "n b h w -> b (n h) w"),
+        lambda e, x: e.reduce(x, "b (h 2) w -> b h", "max"),
+        lambda e, x: e.repeat(x, "b h w -> b h w c", c=2),
+        lambda e, x: e.unpack(*e.pack([x, x[..., 0]], "b h *"), "b h *"),
+    ]:
+        same(use(einops, ct.tensor(a)), use(reference, a))
+
+
+@pytest.fixture
+def frame():
+    pd = pytest.importorskip("pandas")
+    return pd.DataFrame({"bin": [2, 0, 2], "value": [1.0, 2.0, 4.0]}, index=[7, 8, 9])
+
+
+def test_pandas_columns_are_inputs(frame):
+    assert ct.aggregate(frame["bin"], frame["value"]).tolist() == [2, 0, 5]
+    assert ct.scatter_into(ct.ones(3), frame["bin"], frame["value"], "max").tolist() == [2, 1, 4]
+    assert ct.bincount(frame["bin"].astype("category").cat.codes).tolist() == [1, 2]
+    assert ct.arange(3)[frame["bin"]].tolist() == [2, 0, 2]
+    assert ct.arange(3)[frame["value"] > 1].tolist() == [1, 2]
+    same(ct.tensor(frame), frame.to_numpy())
+    same(ct.asarray(frame["bin"].astype("Int64")), frame["bin"].to_numpy())
+    same(ct.sqrt(frame["value"]), np.sqrt([1.0, 2, 4]))
+    same(ct.add(ct.ones(3), frame["value"]), np.array([2.0, 3, 5]))
+    same(ct.mean(frame["value"]), np.float64(7 / 3))
+    same(ct.sum(frame), np.float64(11))
+    same(ct.cumsum(frame["bin"]), np.array([2, 2, 4]))
+
+
+def test_tensors_go_into_pandas(frame):
+    t = ct.tensor([1.0, 2.0, 3.0])
+    frame["new"] = t
+    assert frame["new"].dtype == np.float64
+    assert (frame["value"] * t).tolist() == (t * frame["value"]).tolist() == [1, 4, 12]
+    assert frame.iloc[ct.tensor([2, 0])].index.tolist() == [9, 7]
+    assert type(frame)(ct.ones((2, 2))).dtypes.tolist() == [np.float64] * 2
