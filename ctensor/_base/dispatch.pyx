@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from ctensor._base.convert cimport require_distinct_elements, wrap
+from ctensor._base.convert cimport as_tensor, require_distinct_elements
 from ctensor._base.tensor cimport TensorBase, new_array, require_writable
 
 import numpy as np
@@ -58,12 +58,24 @@ cdef bint fits_a_tensor(cnp.dtype dtype) except -1:
     return dtype.char == "e" or dtype.name == "bfloat16"
 
 
+cpdef TensorBase as_scalar(TensorBase tensor):
+    """Mark a new 0-d result as standing for a NumPy scalar: `+=` rebinds it, and it hashes.
+
+    Unlike `t[1, 2]` it stays writable, as the Array API and PyTorch expect: nobody takes it for a
+    view, so no write can go astray.
+    """
+    if tensor is None or tensor.layout.ndim:
+        raise TypeError("expected a 0-d tensor")
+    tensor.is_scalar = True
+    return tensor
+
+
 cdef object wrapped(object result):
     """`result` with tensors for arrays, except where that would lose a mask or a dtype."""
     if cnp.PyArray_CheckExact(result) or type(result) is memory_map:
-        return wrap(result) if fits_a_tensor((<cnp.ndarray> result).descr) else result
+        return as_tensor(result) if fits_a_tensor((<cnp.ndarray> result).descr) else result
     if isinstance(result, numpy_scalar):
-        return wrap(result) if fits_a_tensor(result.dtype) else result
+        return as_scalar(as_tensor(np.array(result))) if fits_a_tensor(result.dtype) else result
     if type(result) in (list, tuple):
         return type(result)([wrapped(item) for item in result])
     if isinstance(result, tuple) and hasattr(result, "_make"):

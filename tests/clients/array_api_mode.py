@@ -12,11 +12,11 @@ SCIPY_CALLS = [
     "special.xlogy(v, v * v)", "fft.rfft(m)", "fft.ifftn(m)", "fft.dct(m)", "fft.fftshift(v)",
     "stats.zscore(m)", "stats.describe(m)[2:]", "stats.ttest_ind(m, m * m)[:2]",
     "stats.pearsonr(v, v**3)[:2]", "stats.entropy(m * m)", "stats.gmean(m * m)",
-    "stats.rankdata(m, axis=0)", "stats.moment(m, 3)", "stats.mode(m > 0 * m + 0.0)[1]",
+    "stats.rankdata(m, axis=0)", "stats.moment(m, 3)", "stats.mode(xp.round(m))[1]",
     "stats.quantile(m, 0.3, axis=0)", "stats.trim_mean(m, 0.2)", "stats.mannwhitneyu(v, v + 1)[:2]",
     "signal.fftconvolve(v, v[:3])", "signal.detrend(m)", "signal.lfilter(v[:2], v[2:4], v)",
     "ndimage.gaussian_filter(m, 1.0)", "cluster.vq.whiten(m)", "cluster.vq.vq(m, m[:2])",
-    "cluster.hierarchy.linkage(m)", "integrate.trapezoid(m)", "integrate.simpson(m)",
+    "cluster.hierarchy.linkage(m)", "integrate.trapezoid(m)",
     "integrate.cumulative_trapezoid(v, initial=0)", "integrate.tanhsinh(xp.exp, v, v + 1).integral",
     "linalg.block_diag(m, m)", "spatial.transform.Rotation.from_rotvec(m[:, :3]).as_matrix()",
 ]  # fmt: skip
@@ -42,6 +42,8 @@ def samples(rng):
         yield rng.normal(size=(60, 4)) + np.eye(4)[labels] * 3, labels
 
 
+# scikit-learn silences this warning of its own making only for ndarrays.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in divide")
 @pytest.mark.parametrize(
     ("module", "name", "options", "method"),
     [

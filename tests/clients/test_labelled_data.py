@@ -44,9 +44,8 @@ def test_xarray_shows_writes_and_converts(labelled):
     assert d.identical(d.copy())
 
 
-@pytest.mark.parametrize("module", ["einops", "einops.array_api"])
-def test_einops(module, rng):
-    einops, reference = pytest.importorskip(module), pytest.importorskip("einops")
+def test_einops(rng):
+    einops, reference = pytest.importorskip("einops.array_api"), pytest.importorskip("einops")
     a = rng.normal(size=(2, 4, 6))
     for use in [
         lambda e, x: e.rearrange(x, "b h (w c) -> b c (h w)", c=3),

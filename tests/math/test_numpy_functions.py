@@ -9,6 +9,7 @@ from ctensor import fft, linalg
 from ctensor._ops import math
 from ctensor._ops.math import ufuncs
 from ctensor._ops.math.methods import MathMethods
+from ctensor.lib import stride_tricks
 from tests.math.checks import same
 
 PYTORCH_NAMES = {
@@ -257,3 +258,14 @@ def test_functions_have_docstrings_and_pickle(module):
 def test_methods_have_docstrings():
     public = [name for name in vars(MathMethods) if not name.startswith("_")]
     assert [name for name in public if not getattr(ct.Tensor, name).__doc__] == []
+
+
+def test_stride_tricks_count_bytes_and_stay_in_bounds():
+    a = np.arange(6.0)
+    for options in {"shape": (4, 3), "strides": (8, 8)}, {"shape": (2, 2)}, {}:
+        expected = np.lib.stride_tricks.as_strided(a, **options)
+        same(stride_tricks.as_strided(ct.tensor(a), **options), expected)
+    with pytest.raises(ValueError, match="needs 7 elements"):
+        stride_tricks.as_strided(a, (5, 3), (8, 8))
+    with pytest.raises(ValueError, match="multiples"):
+        stride_tricks.as_strided(a, (2,), (4,))

@@ -74,6 +74,15 @@ def test_in_place_on_a_scalar_rebinds(device):
     assert t.tolist() == [6, 2]
 
 
+def test_a_computed_scalar_rebinds_yet_can_be_written(device):
+    first = mean = ct.tensor([1, 2], device=device).sum()
+    mean /= 2
+    assert (first.item(), mean.item()) == (3, 1.5)
+    assert mean.mul_(4) is mean
+    first[first > 0] = 7
+    assert (first.item(), mean.item()) == (7, 6)
+
+
 def test_refused_updates_change_nothing(device):
     t = ct.tensor([1, 2], device=device)
     with pytest.raises(TypeError, match="cast"):

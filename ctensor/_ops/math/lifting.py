@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from ctensor._base.convert import as_tensor, assign, copy_of
-from ctensor._base.dispatch import call, run
-from ctensor._base.tensor import TensorBase
+from ctensor._base.dispatch import as_scalar, call, run
+from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._core.dtype import get_default_dtype
 from ctensor._ops.dialect import any_dialect
 
@@ -56,6 +56,12 @@ def lifted(function: Callable[..., Any], *, plural: bool = False) -> Callable[..
     return lifted_any(function, plural=plural)
 
 
+def at_top_level(function: Function) -> Function:
+    """Name `ctensor` as the home of a function that NumPy keeps in a submodule."""
+    function.__module__ = "ctensor"
+    return function
+
+
 def deliver(result: Any, out: Any) -> Any:
     """`result`, or `out` once it holds the result. Pairs go to pairs."""
     if out is None:
@@ -86,7 +92,10 @@ def _require_fit(result: Tensor, out: Any) -> None:
 def with_dtype(x: Any, dtype: Any) -> Tensor:
     """`x` as a tensor of `dtype`, copied only if it has another. None keeps its own."""
     tensor = as_tensor(x)
-    return tensor if dtype is None or tensor.dtype == dtype else copy_of(tensor, dtype, order="K")
+    if dtype is None or tensor.dtype == dtype:
+        return tensor
+    converted = copy_of(tensor, dtype, order="K")
+    return as_scalar(converted) if is_scalar(tensor) else converted
 
 
 def floating(x: Any) -> Tensor:

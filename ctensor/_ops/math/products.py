@@ -11,6 +11,7 @@ from ctensor._base.dispatch import call, is_sparse
 from ctensor._ops.dialect import any_dialect
 from ctensor._ops.math.lifting import (
     at_least_single,
+    at_top_level,
     deliver,
     floating,
     lifted,
@@ -36,10 +37,9 @@ cross = lifted(np.cross)
 trace = lifted(np.trace)
 einsum = lifted(np.einsum)
 tensordot = lifted(np.tensordot, plural=True)
-det = lifted(np.linalg.det)
-slogdet = lifted_any(np.linalg.slogdet)
-matrix_power = lifted(np.linalg.matrix_power)
-pinverse = lifted(np.linalg.pinv)
+det = at_top_level(lifted(np.linalg.det))
+slogdet = at_top_level(lifted_any(np.linalg.slogdet))
+matrix_power = at_top_level(lifted(np.linalg.matrix_power))
 
 
 def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Tensor:
@@ -98,6 +98,11 @@ def baddbmm(
 def inverse(x: Any, /, *, out: Any = None) -> Tensor:
     """The inverse of a matrix, or of each in a stack."""
     return deliver(call(np.linalg.inv, x), out)
+
+
+def pinverse(x: Any, /, rcond: float = 1e-15) -> Tensor:
+    """The pseudo-inverse, which ignores singular values below `rcond` times the largest."""
+    return call(np.linalg.pinv, x, rcond)
 
 
 @any_dialect

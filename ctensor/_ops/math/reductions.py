@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base.convert import as_tensor, assign, new, wrap
-from ctensor._base.dispatch import call, run
+from ctensor._base.convert import as_tensor, assign, new
+from ctensor._base.dispatch import as_scalar, call, run
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.dialect import any_dialect
 from ctensor._ops.math.lifting import (
@@ -123,7 +123,8 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
 
 
 def _count_nonzero(*args: Any, **keywords: Any) -> Tensor:
-    return wrap(run(np.count_nonzero, args, keywords))  # older NumPy gives a Python int
+    count = run(np.count_nonzero, args, keywords)
+    return as_scalar(as_tensor(count)) if type(count) is int else count  # an int in older NumPy
 
 
 sum = _plain(np.sum)

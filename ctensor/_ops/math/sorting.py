@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._base.convert import as_tensor, assign, copy_of
-from ctensor._base.dispatch import call
+from ctensor._base.dispatch import as_scalar, call
 from ctensor._base.tensor import require_writable
 from ctensor._base.views import view_through
 from ctensor._ops.dialect import any_dialect
@@ -198,7 +198,7 @@ def lower_median(
     """PyTorch's median: the lower middle value, and with an axis also its index."""
     tensor = as_tensor(x)
     if axis is None:
-        return lower_median(call(np.ravel, tensor), 0, skip_nan=skip_nan).values[()]
+        return as_scalar(lower_median(call(np.ravel, tensor), 0, skip_nan=skip_nan).values)
     length = tensor.shape[normalize_axis_index(axis, tensor.ndim)]
     if length == 0:
         raise ValueError(f"axis {axis} is empty, so it has no median")
