@@ -11,199 +11,210 @@ import numpy as np
 from ctensor._base.convert import assign
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import require_writable
+from ctensor._ops import math
 from ctensor._ops.dialect import numpy_keywords
-from ctensor._ops.math import elementwise, numerics, products, reductions, sorting, ufuncs
+from ctensor._ops.math import elementwise, reductions, sorting, ufuncs
 from ctensor._ops.math.protocols import Protocols
+from ctensor._ops.math.ufunc import Ufunc
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-def _method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def method(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
+def _any_method(name: str) -> Callable[..., Any]:
+    function = getattr(math, name)
+    if not isinstance(function, Ufunc):
+        return function  # a plain function binds by itself
+
+    def method(self: Tensor, /, *args: Any, **keywords: Any) -> Any:
         return function(self, *args, **keywords)
 
-    method.__name__ = method.__qualname__ = function.__name__
-    method.__doc__ = f"`ctensor.{function.__name__}` of this tensor."
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"`ctensor.{name}` of this tensor."
     return method
 
 
-def _both(function: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+def _method(name: str) -> Callable[..., Tensor]:
+    return _any_method(name)
+
+
+def _both(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     """A function's method, and the one with a trailing underscore that writes into the tensor."""
+    function = getattr(math, name)
 
     def in_place(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
         return function(self, *args, out=self, **keywords)
 
-    in_place.__name__ = in_place.__qualname__ = f"{function.__name__}_"
-    in_place.__doc__ = f"`ctensor.{function.__name__}` in place; returns this tensor."
-    return _method(function), in_place
+    in_place.__name__ = in_place.__qualname__ = f"{name}_"
+    in_place.__doc__ = f"`ctensor.{name}` in place; returns this tensor."
+    return _method(name), in_place
 
 
 class MathMethods(Protocols):
     __slots__ = ()
 
-    add, add_ = _both(ufuncs.add)
-    sub, sub_ = _both(ufuncs.sub)
-    subtract, subtract_ = _both(ufuncs.subtract)
-    mul, mul_ = _both(ufuncs.mul)
-    multiply, multiply_ = _both(ufuncs.multiply)
-    div, div_ = _both(ufuncs.div)
-    divide, divide_ = _both(ufuncs.divide)
-    true_divide, true_divide_ = _both(ufuncs.true_divide)
-    floor_divide, floor_divide_ = _both(ufuncs.floor_divide)
-    remainder, remainder_ = _both(ufuncs.remainder)
-    fmod, fmod_ = _both(ufuncs.fmod)
-    pow, pow_ = _both(ufuncs.pow)
-    float_power, float_power_ = _both(ufuncs.float_power)
-    neg, neg_ = _both(ufuncs.neg)
-    negative, negative_ = _both(ufuncs.negative)
-    positive = _method(ufuncs.positive)
-    abs, abs_ = _both(ufuncs.abs)
-    absolute, absolute_ = _both(ufuncs.absolute)
-    sign, sign_ = _both(ufuncs.sign)
-    reciprocal, reciprocal_ = _both(ufuncs.reciprocal)
-    square, square_ = _both(ufuncs.square)
-    sqrt, sqrt_ = _both(ufuncs.sqrt)
-    gcd, gcd_ = _both(ufuncs.gcd)
-    lcm, lcm_ = _both(ufuncs.lcm)
-    maximum = _method(ufuncs.maximum)
-    minimum = _method(ufuncs.minimum)
-    fmax = _method(ufuncs.fmax)
-    fmin = _method(ufuncs.fmin)
-    exp, exp_ = _both(ufuncs.exp)
-    exp2, exp2_ = _both(ufuncs.exp2)
-    expm1, expm1_ = _both(ufuncs.expm1)
-    log, log_ = _both(ufuncs.log)
-    log2, log2_ = _both(ufuncs.log2)
-    log10, log10_ = _both(ufuncs.log10)
-    log1p, log1p_ = _both(ufuncs.log1p)
-    logaddexp = _method(ufuncs.logaddexp)
-    sin, sin_ = _both(ufuncs.sin)
-    cos, cos_ = _both(ufuncs.cos)
-    tan, tan_ = _both(ufuncs.tan)
-    asin, asin_ = _both(ufuncs.asin)
-    acos, acos_ = _both(ufuncs.acos)
-    atan, atan_ = _both(ufuncs.atan)
-    atan2, atan2_ = _both(ufuncs.atan2)
-    hypot, hypot_ = _both(ufuncs.hypot)
-    sinh, sinh_ = _both(ufuncs.sinh)
-    cosh, cosh_ = _both(ufuncs.cosh)
-    tanh, tanh_ = _both(ufuncs.tanh)
-    asinh, asinh_ = _both(ufuncs.asinh)
-    acosh, acosh_ = _both(ufuncs.acosh)
-    atanh, atanh_ = _both(ufuncs.atanh)
-    deg2rad, deg2rad_ = _both(ufuncs.deg2rad)
-    rad2deg, rad2deg_ = _both(ufuncs.rad2deg)
-    floor, floor_ = _both(ufuncs.floor)
-    ceil, ceil_ = _both(ufuncs.ceil)
-    trunc, trunc_ = _both(ufuncs.trunc)
-    isfinite = _method(ufuncs.isfinite)
-    isinf = _method(ufuncs.isinf)
-    isnan = _method(ufuncs.isnan)
-    signbit = _method(ufuncs.signbit)
-    copysign, copysign_ = _both(ufuncs.copysign)
-    nextafter, nextafter_ = _both(ufuncs.nextafter)
-    eq, eq_ = _both(ufuncs.eq)
-    ne, ne_ = _both(ufuncs.ne)
-    not_equal, not_equal_ = _both(ufuncs.not_equal)
-    lt, lt_ = _both(ufuncs.lt)
-    less, less_ = _both(ufuncs.less)
-    le, le_ = _both(ufuncs.le)
-    less_equal, less_equal_ = _both(ufuncs.less_equal)
-    gt, gt_ = _both(ufuncs.gt)
-    greater, greater_ = _both(ufuncs.greater)
-    ge, ge_ = _both(ufuncs.ge)
-    greater_equal, greater_equal_ = _both(ufuncs.greater_equal)
-    logical_and, logical_and_ = _both(ufuncs.logical_and)
-    logical_or, logical_or_ = _both(ufuncs.logical_or)
-    logical_xor, logical_xor_ = _both(ufuncs.logical_xor)
-    logical_not, logical_not_ = _both(ufuncs.logical_not)
-    bitwise_and, bitwise_and_ = _both(ufuncs.bitwise_and)
-    bitwise_or, bitwise_or_ = _both(ufuncs.bitwise_or)
-    bitwise_xor, bitwise_xor_ = _both(ufuncs.bitwise_xor)
-    bitwise_not, bitwise_not_ = _both(ufuncs.bitwise_not)
-    bitwise_left_shift, bitwise_left_shift_ = _both(ufuncs.bitwise_left_shift)
-    bitwise_right_shift, bitwise_right_shift_ = _both(ufuncs.bitwise_right_shift)
-    matmul = _method(ufuncs.matmul)
-    arcsin, arcsin_ = _both(ufuncs.arcsin)
-    arccos, arccos_ = _both(ufuncs.arccos)
-    arctan, arctan_ = _both(ufuncs.arctan)
+    add, add_ = _both("add")
+    sub, sub_ = _both("sub")
+    subtract, subtract_ = _both("subtract")
+    mul, mul_ = _both("mul")
+    multiply, multiply_ = _both("multiply")
+    div, div_ = _both("div")
+    divide, divide_ = _both("divide")
+    true_divide, true_divide_ = _both("true_divide")
+    floor_divide, floor_divide_ = _both("floor_divide")
+    remainder, remainder_ = _both("remainder")
+    fmod, fmod_ = _both("fmod")
+    pow, pow_ = _both("pow")
+    float_power, float_power_ = _both("float_power")
+    neg, neg_ = _both("neg")
+    negative, negative_ = _both("negative")
+    positive = _method("positive")
+    abs, abs_ = _both("abs")
+    absolute, absolute_ = _both("absolute")
+    sign, sign_ = _both("sign")
+    reciprocal, reciprocal_ = _both("reciprocal")
+    square, square_ = _both("square")
+    sqrt, sqrt_ = _both("sqrt")
+    gcd, gcd_ = _both("gcd")
+    lcm, lcm_ = _both("lcm")
+    maximum = _method("maximum")
+    minimum = _method("minimum")
+    fmax = _method("fmax")
+    fmin = _method("fmin")
+    exp, exp_ = _both("exp")
+    exp2, exp2_ = _both("exp2")
+    expm1, expm1_ = _both("expm1")
+    log, log_ = _both("log")
+    log2, log2_ = _both("log2")
+    log10, log10_ = _both("log10")
+    log1p, log1p_ = _both("log1p")
+    logaddexp = _method("logaddexp")
+    sin, sin_ = _both("sin")
+    cos, cos_ = _both("cos")
+    tan, tan_ = _both("tan")
+    asin, asin_ = _both("asin")
+    acos, acos_ = _both("acos")
+    atan, atan_ = _both("atan")
+    atan2, atan2_ = _both("atan2")
+    hypot, hypot_ = _both("hypot")
+    sinh, sinh_ = _both("sinh")
+    cosh, cosh_ = _both("cosh")
+    tanh, tanh_ = _both("tanh")
+    asinh, asinh_ = _both("asinh")
+    acosh, acosh_ = _both("acosh")
+    atanh, atanh_ = _both("atanh")
+    deg2rad, deg2rad_ = _both("deg2rad")
+    rad2deg, rad2deg_ = _both("rad2deg")
+    floor, floor_ = _both("floor")
+    ceil, ceil_ = _both("ceil")
+    trunc, trunc_ = _both("trunc")
+    isfinite = _method("isfinite")
+    isinf = _method("isinf")
+    isnan = _method("isnan")
+    signbit = _method("signbit")
+    copysign, copysign_ = _both("copysign")
+    nextafter, nextafter_ = _both("nextafter")
+    eq, eq_ = _both("eq")
+    ne, ne_ = _both("ne")
+    not_equal, not_equal_ = _both("not_equal")
+    lt, lt_ = _both("lt")
+    less, less_ = _both("less")
+    le, le_ = _both("le")
+    less_equal, less_equal_ = _both("less_equal")
+    gt, gt_ = _both("gt")
+    greater, greater_ = _both("greater")
+    ge, ge_ = _both("ge")
+    greater_equal, greater_equal_ = _both("greater_equal")
+    logical_and, logical_and_ = _both("logical_and")
+    logical_or, logical_or_ = _both("logical_or")
+    logical_xor, logical_xor_ = _both("logical_xor")
+    logical_not, logical_not_ = _both("logical_not")
+    bitwise_and, bitwise_and_ = _both("bitwise_and")
+    bitwise_or, bitwise_or_ = _both("bitwise_or")
+    bitwise_xor, bitwise_xor_ = _both("bitwise_xor")
+    bitwise_not, bitwise_not_ = _both("bitwise_not")
+    bitwise_left_shift, bitwise_left_shift_ = _both("bitwise_left_shift")
+    bitwise_right_shift, bitwise_right_shift_ = _both("bitwise_right_shift")
+    matmul = _method("matmul")
+    arcsin, arcsin_ = _both("arcsin")
+    arccos, arccos_ = _both("arccos")
+    arctan, arctan_ = _both("arctan")
 
-    round, round_ = _both(elementwise.round)
-    clip, clip_ = _both(elementwise.clip)
-    clamp, clamp_ = _both(elementwise.clamp)
-    clamp_min, clamp_min_ = _both(elementwise.clamp_min)
-    clamp_max, clamp_max_ = _both(elementwise.clamp_max)
-    rsqrt, rsqrt_ = _both(elementwise.rsqrt)
-    frac, frac_ = _both(elementwise.frac)
-    relu, relu_ = _both(elementwise.relu)
-    sigmoid, sigmoid_ = _both(elementwise.sigmoid)
-    logit, logit_ = _both(elementwise.logit)
-    erf, erf_ = _both(elementwise.erf)
-    lerp, lerp_ = _both(elementwise.lerp)
-    addcmul, addcmul_ = _both(elementwise.addcmul)
-    addcdiv, addcdiv_ = _both(elementwise.addcdiv)
-    angle = elementwise.angle
-    isclose = elementwise.isclose
-    allclose = elementwise.allclose
-    choose = elementwise.choose
+    round, round_ = _both("round")
+    clip, clip_ = _both("clip")
+    clamp, clamp_ = _both("clamp")
+    clamp_min, clamp_min_ = _both("clamp_min")
+    clamp_max, clamp_max_ = _both("clamp_max")
+    rsqrt, rsqrt_ = _both("rsqrt")
+    frac, frac_ = _both("frac")
+    relu, relu_ = _both("relu")
+    sigmoid, sigmoid_ = _both("sigmoid")
+    logit, logit_ = _both("logit")
+    erf, erf_ = _both("erf")
+    lerp, lerp_ = _both("lerp")
+    addcmul, addcmul_ = _both("addcmul")
+    addcdiv, addcdiv_ = _both("addcdiv")
+    angle = _method("angle")
+    isclose = _method("isclose")
+    allclose = _any_method("allclose")
+    choose = _method("choose")
 
-    sum = reductions.sum
-    prod = reductions.prod
-    mean = reductions.mean
-    all = reductions.all
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    max = reductions.max
-    min = reductions.min
-    amax = reductions.amax
-    amin = reductions.amin
-    aminmax = reductions.aminmax
-    ptp = reductions.ptp
-    std = reductions.std
-    var = reductions.var
-    count_nonzero = reductions.count_nonzero
-    nansum = reductions.nansum
-    nanmean = reductions.nanmean
-    quantile = reductions.quantile
-    cumsum, cumsum_ = _both(reductions.cumsum)
-    cumprod, cumprod_ = _both(reductions.cumprod)
-    cummax = reductions.cummax
-    cummin = reductions.cummin
-    logsumexp = reductions.logsumexp
-    logcumsumexp = reductions.logcumsumexp
-    softmax = reductions.softmax
-    log_softmax = reductions.log_softmax
+    sum = _method("sum")
+    prod = _method("prod")
+    mean = _method("mean")
+    all = _method("all")
+    any = _method("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    max = _any_method("max")
+    min = _any_method("min")
+    amax = _method("amax")
+    amin = _method("amin")
+    aminmax = _any_method("aminmax")
+    ptp = _method("ptp")
+    std = _method("std")
+    var = _method("var")
+    count_nonzero = _method("count_nonzero")
+    nansum = _method("nansum")
+    nanmean = _method("nanmean")
+    quantile = _method("quantile")
+    cumsum, cumsum_ = _both("cumsum")
+    cumprod, cumprod_ = _both("cumprod")
+    cummax = _any_method("cummax")
+    cummin = _any_method("cummin")
+    logsumexp = _method("logsumexp")
+    logcumsumexp = _method("logcumsumexp")
+    softmax = _method("softmax")
+    log_softmax = _method("log_softmax")
 
-    argsort = sorting.argsort
-    argpartition = sorting.argpartition
-    topk = sorting.topk
-    kthvalue = sorting.kthvalue
-    mode = sorting.mode
-    searchsorted = sorting.searchsorted
-    unique = sorting.unique
+    argsort = _method("argsort")
+    argpartition = _method("argpartition")
+    topk = _any_method("topk")
+    kthvalue = _any_method("kthvalue")
+    mode = _any_method("mode")
+    searchsorted = _method("searchsorted")
+    unique = _any_method("unique")
 
-    dot = products.dot
-    inner = products.inner
-    outer = products.outer
-    ger = products.ger
-    cross = products.cross
-    trace = products.trace
-    mm = products.mm
-    bmm = products.bmm
-    mv = products.mv
-    addmm, addmm_ = _both(products.addmm)
-    addmv, addmv_ = _both(products.addmv)
-    baddbmm, baddbmm_ = _both(products.baddbmm)
-    inverse = products.inverse
-    pinverse = products.pinverse
-    det = products.det
-    matrix_power = products.matrix_power
-    norm = products.norm
-    dist = products.dist
+    dot = _method("dot")
+    inner = _method("inner")
+    outer = _method("outer")
+    ger = _method("ger")
+    cross = _method("cross")
+    trace = _method("trace")
+    mm = _method("mm")
+    bmm = _method("bmm")
+    mv = _method("mv")
+    addmm, addmm_ = _both("addmm")
+    addmv, addmv_ = _both("addmv")
+    baddbmm, baddbmm_ = _both("baddbmm")
+    inverse = _method("inverse")
+    pinverse = _method("pinverse")
+    det = _method("det")
+    matrix_power = _method("matrix_power")
+    norm = _method("norm")
+    dist = _method("dist")
 
-    diff = numerics.diff
+    diff = _method("diff")
     sort = sorting.sort_in_place
 
     @property
