@@ -41,14 +41,21 @@ cpdef bint is_sparse(object value) except -1:
     return not cnp.PyArray_Check(value) and hasattr(type(value), "_add_into")
 
 
-cdef object unwrapped(object value, int depth):
-    """`value` with new ndarrays for tensors: callbacks and other libraries may keep them."""
+cdef object unwrapped(object value, int depth, bint convert):
+    """`value` with new ndarrays for tensors: callbacks and other libraries may keep them.
+
+    `convert` does the same for other libraries' arrays, which NumPy would hand the work to.
+    """
     if isinstance(value, TensorBase):
         return new_array(<TensorBase> value)
+    if value is None or isinstance(value, (int, float, str)) or cnp.PyArray_Check(value):
+        return value
     if depth and type(value) is list:
-        return [unwrapped(item, depth - 1) for item in <list> value]
+        return [unwrapped(item, depth - 1, convert) for item in <list> value]
     if depth and isinstance(value, tuple):
-        return tuple([unwrapped(item, depth - 1) for item in <tuple> value])
+        return tuple([unwrapped(item, depth - 1, convert) for item in <tuple> value])
+    if convert and hasattr(type(value), "__array__"):
+        return value if isinstance(value, numpy_scalar) or callable(value) else np.asarray(value)
     return value
 
 
@@ -90,24 +97,27 @@ cdef int require_target(object target) except -1:
     return 0
 
 
-cpdef object run(object function, tuple args, dict kwargs):
-    """`function(*args, **kwargs)` with tensors for arrays. An `out` keyword comes back as given."""
+cdef object execute(object function, tuple args, dict kwargs, bint convert):
     if args is None or kwargs is None:
         raise TypeError("expected a tuple of arguments and a dict of keywords")
     if type(function) is ufunc_type:
         for operand in args:
             if is_sparse(operand):
                 return function(*args, **kwargs)
+    if not kwargs:
+        if involves_device(args, NESTING):
+            return device_runner(function, args, kwargs)
+        return wrapped(function(*unwrapped(args, NESTING, convert)))
     out = kwargs.get("out")
     outs = out if type(out) is tuple else (out,)
     for target in outs:
         require_target(target)
     if involves_device(args, NESTING) or involves_device(tuple(kwargs.values()), NESTING):
         return device_runner(function, args, kwargs)
-    result = function(
-        *unwrapped(args, NESTING),
-        **{name: unwrapped(item, NESTING) for name, item in kwargs.items()},
-    )
+    keywords = {
+        name: unwrapped(item, NESTING, convert and name != "out") for name, item in kwargs.items()
+    }
+    result = function(*unwrapped(args, NESTING, convert), **keywords)
     if out is None or out is Ellipsis:
         return wrapped(result)
     if len(outs) == 1:
@@ -115,9 +125,19 @@ cpdef object run(object function, tuple args, dict kwargs):
     return tuple([wrapped(made) if given is None else given for given, made in zip(outs, result)])
 
 
+cpdef object run(object function, tuple args, dict kwargs):
+    """`function(*args, **kwargs)` with tensors for arrays. An `out` keyword comes back as given."""
+    return execute(function, args, kwargs, True)
+
+
+cpdef object run_politely(object function, tuple args, dict kwargs):
+    """As `run`, but an operand from pandas, xarray or the like may take the call over."""
+    return execute(function, args, kwargs, False)
+
+
 def call(function, /, *args, **kwargs):
     """`run` with the arguments spelled out."""
-    return run(function, args, kwargs)
+    return execute(function, args, kwargs, True)
 
 
 def on_device(*values):

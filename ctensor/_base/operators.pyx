@@ -7,7 +7,9 @@ array types are exactly NumPy's. On a GPU each is the matching ufunc.
 cimport cython
 cimport numpy as cnp
 
-from ctensor._base.dispatch cimport involves_device, is_sparse, require_target, run, wrapped
+from ctensor._base.dispatch cimport (
+    involves_device, is_sparse, require_target, run, run_politely, wrapped,
+)
 from ctensor._base.exports cimport Exportable
 from ctensor._base.tensor cimport TensorBase, host, new_array
 
@@ -71,7 +73,9 @@ cdef object combine(Operation operation, object left, object right):
     if has_own_operators(left) or has_own_operators(right):
         return NotImplemented
     operands = (left, right)
-    return run(operation.ufunc if involves_device(operands, 2) else operation.plain, operands, {})
+    if involves_device(operands, 2):
+        return run(operation.ufunc, operands, {})
+    return run_politely(operation.plain, operands, {})
 
 
 cdef object update(Operation operation, TensorBase target, object other):

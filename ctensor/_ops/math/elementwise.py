@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -135,7 +136,7 @@ def logit(x: Any, /, eps: float | None = None, *, out: Any = None) -> Tensor:
 def erf(x: Any, /, *, out: Any = None) -> Tensor:
     """The error function. It uses SciPy if that is installed, and is slow otherwise."""
     try:
-        from scipy.special import erf as function
+        function = importlib.import_module("scipy.special").erf
     except ImportError:
         function = np.vectorize(math.erf, otypes="d")
     tensor = floating(x)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.dispatch import is_sparse, on_device, run
+from ctensor._base.dispatch import is_sparse, on_device, run_politely
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.math.introspection import API_VERSIONS
 from ctensor._ops.math.ufunc import apply_at
@@ -65,7 +65,9 @@ class Protocols:
             return NotImplemented
         if method == "at" and isinstance(inputs[0], TensorBase):
             return apply_at(ufunc, *inputs)
-        return run(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+        return run_politely(
+            ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs
+        )
 
     def __array_function__(
         self, function: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -74,7 +76,7 @@ class Protocols:
             return function(*map(_outline, args), **{k: _outline(v) for k, v in kwargs.items()})
         if not all(kind is np.ndarray or issubclass(kind, TensorBase) for kind in types):
             # The other library gets its turn, with ndarrays where there were tensors.
-            return NotImplemented if on_device(args) else run(function, args, kwargs)
+            return NotImplemented if on_device(args) else run_politely(function, args, kwargs)
         elsewhere = on_device(self, args, *kwargs.values())
         position = OWN_KERNELS.get(function, len(args))
         if elsewhere or (position < len(args) and isinstance(args[position], TensorBase)):
@@ -85,6 +87,6 @@ class Protocols:
             if own is not None and _accepts(own, args, kwargs):
                 return own(*args, **kwargs)
         if elsewhere:
-            return run(function, args, kwargs)
+            return run_politely(function, args, kwargs)
         # Skipping the dispatch keeps a tensor inside some other container from coming back here.
-        return run(getattr(function, "_implementation", function), args, kwargs)
+        return run_politely(getattr(function, "_implementation", function), args, kwargs)

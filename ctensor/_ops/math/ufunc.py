@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from ctensor._base.dispatch import call, run
+from ctensor._base.dispatch import run, run_politely
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._ops.dialect import numpy_keywords
 
@@ -93,4 +93,4 @@ def apply_at(ufunc: np.ufunc, target: Any, key: Any, *values: Any) -> None:
         require_writable(target)
     elif isinstance(target, np.ndarray) and not target.flags.writeable:
         raise ValueError("the destination is read-only")
-    call(ufunc.at, target, key, *values)
+    run_politely(ufunc.at, (target, key, *values), {})
