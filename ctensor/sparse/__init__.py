@@ -1,0 +1,9 @@
+"""Sparse tensors, and the repeated assembly of a sparse matrix."""
+
+from ctensor.sparse._coo import COOTensor
+from ctensor.sparse._csr import CSRTensor
+from ctensor.sparse._pattern import SparsePattern
+from ctensor.sparse._rows import RowTensor
+from ctensor.sparse._scipy import from_scipy
+
+__all__ = ["COOTensor", "CSRTensor", "RowTensor", "SparsePattern", "from_scipy"]

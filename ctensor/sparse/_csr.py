@@ -1,0 +1,179 @@
+"""The compressed sparse row format."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.tensor import host
+from ctensor._base.views import same_view
+from ctensor._core.device import DeviceLike
+from ctensor._cpu.csr import expand_rows, is_canonical
+from ctensor._tensor import Tensor
+from ctensor.sparse import _checks as checks
+from ctensor.sparse._coo import COOTensor
+from ctensor.sparse._duplicates import compress, stack_coordinates
+from ctensor.sparse._operators import SparseTensor
+from ctensor.sparse._products import csr_times_dense, scattered_product
+from ctensor.sparse._tensor import scatter_sum
+
+
+class CSRTensor(SparseTensor):
+    """A sparse matrix, stored row by row.
+
+    Row `i` has the values `values[indptr[i]:indptr[i + 1]]`, in the columns that the same slice of
+    `indices` names. A row's entries may come in any order, and duplicates mean their sum. The
+    tensor shares the memory of the arrays that it is given.
+    """
+
+    __slots__ = ()
+    __module__ = "ctensor"
+    _STRUCTURE_NAMES = ("indptr", "indices")
+
+    def __init__(
+        self,
+        indptr: Any,
+        indices: Any,
+        values: Any,
+        shape: Any,
+        *,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self._shape = checks.read_shape(shape, "CSRTensor", 2)
+        self._values = checks.read_values(values, device)
+        indptr = checks.read_indices(indptr, "indptr", self.device, device is not None)
+        indices = checks.read_indices(indices, "indices", self.device, device is not None)
+        for name, part in ("indptr", indptr), ("indices", indices), ("values", self._values):
+            checks.require_vector(part, name)
+        if len(indptr) != self._shape[0] + 1:
+            raise ValueError(
+                f"indptr must have the length {self._shape[0] + 1} for {self._shape[0]} rows, "
+                f"not {len(indptr)}"
+            )
+        checks.require_one_value_each(indices, self._values)
+        self._structure = (indptr, indices)
+        self._validate()
+
+    @classmethod
+    def from_dense(cls, dense: Any) -> Self:
+        """The non-zero elements of a dense matrix."""
+        tensor = as_tensor(dense)
+        shape = checks.read_shape(tensor.shape, "CSRTensor", 2)
+        entries = COOTensor.from_dense(tensor)
+        rows, cols = entries._columns()
+        indptr = np.searchsorted(host(rows), np.arange(shape[0] + 1))
+        return cls._of((as_tensor(indptr), copy_of(cols)), entries._values, shape)
+
+    @property
+    def indptr(self) -> Tensor:
+        """Where each row starts in `indices` and `values`, and then where the last one ends."""
+        return same_view(self._structure[0])
+
+    def _validate(self) -> None:
+        indptr, indices = self._structure
+        checks.require_offsets(indptr, self.nnz)
+        checks.require_in_bounds((indices,), self._shape[1:], ("column",))
+
+    def _is_canonical(self) -> bool:
+        with self._explaining_bad_indices():
+            return is_canonical(*map(host, self._structure), self._shape[1])
+
+    def _coordinates(self) -> tuple[Tensor, ...]:
+        self._validate()
+        indptr, indices = self._structure
+        dtype = checks.index_dtype(indices.dtype, self._shape[0] - 1)
+        if not self.is_cuda:
+            return as_tensor(expand_rows(host(indptr), host(indices), dtype)), indices
+        # An entry's row is the number of rows that end at or before it.
+        ends = new((self.nnz + 1,), np.int64, self.device, zeroed=True)
+        scatter_sum(ends, (indptr[1:],), 1)
+        return checks.cast(call(np.cumsum, ends)[:-1], dtype), indices
+
+    def _without_duplicates(self) -> Self:
+        if not self.is_cuda:
+            return self if self._is_canonical() else super()._without_duplicates()
+        entries = self.to_coo()._without_duplicates()
+        if entries.nnz == self.nnz:
+            return self
+        rows, cols = entries._columns()
+        counts = new((self._shape[0] + 1,), np.int64, self.device, zeroed=True)
+        scatter_sum(counts[1:], (rows,), 1)
+        indptr = checks.cast(call(np.cumsum, counts), self.indptr.dtype)
+        return self._of((indptr, copy_of(cols, self.indices.dtype)), entries._values, self._shape)
+
+    def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
+        if transposed or self.is_cuda:
+            return scattered_product(self, dense, transposed)
+        return csr_times_dense(self, dense)
+
+    def coalesce(self) -> Self:
+        """A copy with each row sorted and its duplicates summed. Explicit zeros are kept."""
+        checks.require_cpu(self, "coalesce")
+        if self._is_canonical():
+            return self.copy()
+        rows, cols = self._coordinates()
+        indptr, indices, values = compress(rows, cols, self._values, self._shape)
+        return self._of((checks.cast(indptr, self.indptr.dtype), indices), values, self._shape)
+
+    def to_csr(self) -> Self:
+        """This tensor itself."""
+        return self
+
+    def to_coo(self) -> COOTensor:
+        """The same entries, in the same order, as a COOTensor that shares the values."""
+        rows, cols = self._coordinates()
+        indices = stack_coordinates([rows, checks.cast(cols, rows.dtype)])
+        return COOTensor._of((indices,), self._values, self._shape)
+
+    @property
+    def T(self) -> Self:
+        """The transpose, as a new CSRTensor with sorted indices and duplicates summed."""
+        checks.require_cpu(self, "T")
+        rows, cols = self._coordinates()
+        indptr, indices, values = compress(cols, rows, self._values, self._shape[::-1])
+        return self._of((indptr, indices), values, self._shape[::-1])
+
+    def __getitem__(self, key: Any) -> Self | COOTensor:
+        """A copy of the rows that a slice, integers or a mask select.
+
+        One integer gives its row as a 1-D COOTensor.
+        """
+        checks.require_cpu(self, "row selection")
+        key = row_key(key)
+        indptr, indices = map(host, self._structure)
+        starts, stops = (np.asarray(ends[key], np.int64) for ends in (indptr[:-1], indptr[1:]))
+        if starts.ndim > 1:
+            raise IndexError(f"the rows to select must have 1 dimension, not {starts.ndim}")
+        if np.any((starts < 0) | (stops < starts) | (stops > self.nnz)):
+            self._validate()
+            raise IndexError("indptr changed during the call")
+        lengths = np.reshape(stops - starts, -1)
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        chosen = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        cols, values = indices[chosen], host(self._values)[chosen]
+        if starts.ndim == 0:
+            return COOTensor(cols[:, None], values, self._shape[1:])
+        offsets = offsets.astype(checks.index_dtype(indptr.dtype, len(chosen)))
+        return type(self)(offsets, cols, values, (len(lengths), self._shape[1]))
+
+
+def row_key(key: Any) -> Any:
+    """The part of `key` that selects rows, ready for NumPy."""
+    rows, *rest = key or (...,) if isinstance(key, tuple) else (key,)
+    whole = len(rest) < 2 and all(
+        part is ... or (isinstance(part, slice) and part == slice(None)) for part in rest
+    )
+    if not whole or rows is None:
+        raise IndexError(
+            "a CSRTensor selects whole rows only; for columns use a.T[columns].T, "
+            "and for one element a[i].to_dense()[j]"
+        )
+    if isinstance(rows, slice) or rows is ...:
+        return rows
+    array = np.asarray(rows)
+    if array.dtype.kind == "u" and array.size and array.max() > checks.LARGEST_INDEX:
+        raise IndexError(f"row {array.max()} is out of bounds")
+    return array if array.size or array.dtype.kind == "b" else array.astype(np.int64)

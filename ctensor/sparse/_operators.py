@@ -1,0 +1,214 @@
+"""Element-wise arithmetic on sparse tensors, and the operators that reach it."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.dispatch import call
+from ctensor._base.indexed import gather
+from ctensor._base.tensor import TensorBase, host
+from ctensor._base.views import stretched
+from ctensor._tensor import Tensor
+from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
+from ctensor.sparse._duplicates import sum_duplicates
+from ctensor.sparse._products import matmul
+from ctensor.sparse._tensor import SparseBase
+
+# The method that does a ufunc's work when the sparse operand is the first, and the second.
+UFUNC_METHODS = {
+    np.add: ("__add__", "__radd__"),
+    np.subtract: ("__sub__", "__rsub__"),
+    np.multiply: ("__mul__", "__rmul__"),
+    np.divide: ("__truediv__",),
+    np.matmul: ("__matmul__", "__rmatmul__"),
+    np.negative: ("__neg__",),
+    np.positive: ("__pos__",),
+    np.absolute: ("__abs__",),
+    np.conjugate: ("conj",),
+}
+
+
+class SparseTensor(SparseBase):
+    """A sparse tensor with its arithmetic."""
+
+    __slots__ = ()
+
+    def __neg__(self) -> Self:
+        return self._map(np.negative)
+
+    def __pos__(self) -> Self:
+        return self.copy()
+
+    def abs(self) -> Self:
+        """The magnitudes. Duplicates are summed first."""
+        return self._without_duplicates()._map(np.absolute)
+
+    __abs__ = abs
+
+    def conj(self) -> Self:
+        """The complex conjugate."""
+        return self._map(np.conjugate) if self.dtype.kind == "c" else self.copy()
+
+    def __add__(self, other: Any) -> Any:
+        return self._add(other, np.add)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        return self._add(other, np.subtract)
+
+    def __rsub__(self, other: Any) -> Any:
+        return self._add(other, np.subtract, reflected=True)
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, SparseTensor):
+            return multiply_sparse(self, other)
+        return self._scale(other, np.multiply)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._scale(other, np.divide)
+
+    def __matmul__(self, other: Any) -> Any:
+        return matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return matmul(other, self)
+
+    def matmul(self, other: Any) -> Any:
+        """`self @ other`: dense if `other` is dense, and a CSRTensor if it is sparse."""
+        product = matmul(self, other)
+        if product is NotImplemented:
+            raise TypeError(f"cannot multiply a sparse tensor by a {type(other).__name__}")
+        return product
+
+    dot = mm = mv = matmul
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        position = 0 if inputs[0] is self else 1
+        names = UFUNC_METHODS.get(ufunc, ()) if method == "__call__" else ()
+        if any(operand is self for operand in inputs) and position < len(names):
+            if not options:
+                return getattr(self, names[position])(*inputs[:position], *inputs[position + 1 :])
+            in_place = options.keys() == {"out"} and options["out"][0] is inputs[0]
+            if in_place and position == 1 and ufunc in (np.add, np.subtract):
+                self._add_into(inputs[0], negate=ufunc is np.subtract)
+                return inputs[0]
+        raise TypeError(
+            f"this use of {ufunc.__name__} is not available for a {type(self).__name__}; "
+            "work on its values, or call to_dense()"
+        )
+
+    def _add(self, other: Any, ufunc: np.ufunc, reflected: bool = False) -> Any:
+        negate = ufunc is np.subtract
+        if isinstance(other, SparseTensor):
+            return add_sparse(self, other, negate)
+        if type(other) is int and other == 0:  # what the built-in sum() starts from
+            return -self if reflected else self.copy()
+        dense = read_dense(other)
+        if dense is None:
+            return NotImplemented
+        if dense.shape != self._shape:
+            raise ValueError(
+                f"cannot {ufunc.__name__} a sparse tensor of shape {self._shape} and a dense one "
+                f"of shape {dense.shape}; call to_dense() to broadcast"
+            )
+        require_same_device(self, dense)
+        total = copy_of(dense, result_dtype(ufunc, self, dense))
+        if negate and not reflected:
+            call(np.negative, total, out=total)
+        self._add_into(total, negate=reflected)
+        return total
+
+    def _scale(self, other: Any, ufunc: np.ufunc) -> Any:
+        """Multiply or divide the stored values; what is not stored stays zero."""
+        if isinstance(other, int | float | complex | np.generic):
+            return self._values_as(result_dtype(ufunc, self, other))._map(ufunc, other)
+        dense = read_dense(other)
+        if dense is None:
+            return NotImplemented
+        require_same_device(self, dense)
+        source = self._values_as(result_dtype(ufunc, self, dense))
+        if dense.ndim == 0:
+            return source._map(ufunc, dense)
+        return source._map(ufunc, elements_at(dense, source))
+
+
+def result_dtype(ufunc: np.ufunc, *operands: Any) -> np.dtype:
+    """NumPy's choice, with Python's scalars weak. It raises where NumPy has no such loop."""
+    samples = [
+        np.empty(0, operand.dtype) if isinstance(operand, SparseBase | TensorBase) else operand
+        for operand in operands
+    ]
+    return ufunc(*samples).dtype
+
+
+def elements_at(dense: Tensor, sparse: SparseBase) -> Tensor:
+    """The elements of `dense`, broadcast to the sparse tensor's shape, at its stored places."""
+    padded = (1,) * (sparse.ndim - dense.ndim) + dense.shape
+    if dense.ndim > sparse.ndim or any(
+        extent not in (1, full) for extent, full in zip(padded, sparse.shape, strict=True)
+    ):
+        raise ValueError(
+            f"a dense operand of shape {dense.shape} does not broadcast to the sparse tensor's "
+            f"shape {sparse.shape}"
+        )
+    coordinates = sparse._coordinates()
+    # Broadcasting `dense` itself could overflow its element count.
+    indices = tuple(
+        stretched(as_tensor(0), index.shape) if extent == 1 else index
+        for index, extent in zip(coordinates, padded, strict=False)
+    )
+    return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode="strict")
+
+
+def align(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> tuple[Any, Any]:
+    """Both operands in the result's dtype: as RowTensors if both are, and otherwise as COO."""
+    from ctensor.sparse._rows import RowTensor
+
+    require_same_device(left, right)
+    require_cpu(left, f"{ufunc.__name__} of two sparse tensors")
+    if left.shape != right.shape:
+        raise ValueError(
+            f"cannot {ufunc.__name__} sparse tensors of shapes {left.shape} and {right.shape}"
+        )
+    dtype = result_dtype(ufunc, left, right)
+    left, right = left._values_as(dtype), right._values_as(dtype)
+    if isinstance(left, RowTensor) and isinstance(right, RowTensor):
+        return left, right
+    return left.to_coo(), right.to_coo()
+
+
+def finish(entries: SparseTensor, left: SparseTensor, right: SparseTensor) -> SparseTensor:
+    """The coalesced result: CSR if either operand is."""
+    from ctensor.sparse._csr import CSRTensor
+
+    as_csr = isinstance(left, CSRTensor) or isinstance(right, CSRTensor)
+    return entries.to_csr() if as_csr else entries.coalesce()
+
+
+def add_sparse(left: SparseTensor, right: SparseTensor, negate: bool) -> SparseTensor:
+    first, second = align(left, right, np.subtract if negate else np.add)
+    indices = call(np.concatenate, [first.indices, second.indices])
+    values = call(np.concatenate, [first.values, -second.values if negate else second.values])
+    return finish(first._of((indices,), values, left.shape), left, right)
+
+
+def multiply_sparse(left: SparseTensor, right: SparseTensor) -> SparseTensor:
+    """The element-wise product, which has an entry wherever both operands have one."""
+    first, second = (operand.coalesce() for operand in align(left, right, np.multiply))
+    # Summing these labels leaves, at each place, its 1-based position in each operand, or 0.
+    labels = np.zeros((first.nnz + second.nnz, 2), np.int64)
+    labels[: first.nnz, 0] = np.arange(1, first.nnz + 1)
+    labels[first.nnz :, 1] = np.arange(1, second.nnz + 1)
+    indices = call(np.concatenate, [first.indices, second.indices])
+    places, positions = map(host, sum_duplicates(indices, as_tensor(labels), left.shape))
+    shared = positions.all(axis=1)
+    in_first, in_second = (positions[shared] - 1).T
+    values = host(first.values)[in_first] * host(second.values)[in_second]
+    entries = first._of((as_tensor(places[shared]),), as_tensor(values), left.shape)
+    return finish(entries, left, right)

@@ -1,0 +1,118 @@
+"""Matrix products with a sparse operand."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.tensor import host
+from ctensor._base.views import permuted
+from ctensor._cpu.csr import times_dense, times_sparse
+from ctensor._tensor import Tensor
+from ctensor.sparse._checks import cast, index_dtype, read_dense, require_cpu, require_same_device
+from ctensor.sparse._duplicates import summing_dtype
+from ctensor.sparse._tensor import SparseBase, scatter_sum
+
+if TYPE_CHECKING:
+    from ctensor.sparse._csr import CSRTensor
+
+# A product of CSR matrices keeps a dense row of scratch. Past this, unused columns are cut out.
+COLUMNS_PER_ENTRY = 8
+
+
+def matmul(left: Any, right: Any) -> Any:
+    """`left @ right`, where at least one is sparse; NotImplemented for a foreign operand."""
+    left, right = (x if isinstance(x, SparseBase) else read_dense(x) for x in (left, right))
+    if left is None or right is None:
+        return NotImplemented
+    require_same_device(left, right)
+    if not (0 < left.ndim < 3 and 0 < right.ndim < 3):
+        raise ValueError(
+            f"a sparse product takes vectors and matrices, not {left.shape} and {right.shape}"
+        )
+    if left.shape[-1] != right.shape[0]:
+        raise ValueError(
+            f"cannot multiply shapes {left.shape} and {right.shape}: "
+            f"{left.shape[-1]} columns meet {right.shape[0]} rows"
+        )
+    dtype = np.promote_types(left.dtype, right.dtype)
+    if not isinstance(right, SparseBase):
+        return cast(left._values_as(dtype)._times(cast(right, product_dtype(dtype))), dtype)
+    if isinstance(left, SparseBase):
+        left._require_matrix("a product of two sparse tensors")
+        right._require_matrix("a product of two sparse tensors")
+        return csr_times_csr(left._values_as(dtype).to_csr(), right._values_as(dtype).to_csr())
+    # x @ A is (A.T @ x.T).T, and A.T needs no sorting when its entries are scattered.
+    columns = copy_of(reverse_axes(left), product_dtype(dtype))
+    product = reverse_axes(right._values_as(dtype)._times(columns, transposed=True))
+    return cast(product, dtype) if product.is_contiguous() else copy_of(product, dtype)
+
+
+def product_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype in which to compute. Integers wrap to the same result in 64 bits."""
+    return np.dtype(np.int64) if dtype.kind in "iu" and dtype.itemsize < 8 else summing_dtype(dtype)
+
+
+def reverse_axes(dense: Tensor) -> Tensor:
+    return permuted(dense, range(dense.ndim)[::-1])
+
+
+def scattered_product(sparse: SparseBase, dense: Tensor, transposed: bool) -> Tensor:
+    """`sparse @ dense`, or `sparse.T @ dense`, by one weighted scatter on any device."""
+    coordinates, shape = sparse._coordinates(), sparse.shape
+    if transposed:
+        coordinates, shape = coordinates[::-1], shape[::-1]
+    product = new((*shape[:-1], *dense.shape[1:]), dense.dtype, dense.device, zeroed=True)
+    weights = cast(sparse._values, dense.dtype)
+    if not sparse.nnz:
+        return product
+    if sparse.ndim == 2:
+        scatter_sum(product, coordinates[:1], dense, source=coordinates[1], weights=weights)
+    else:
+        first = new((sparse.nnz,), np.int32, dense.device, zeroed=True)
+        scatter_sum(product[None], (first,), dense, source=coordinates[0], weights=weights)
+    return product
+
+
+def csr_times_dense(matrix: CSRTensor, dense: Tensor) -> Tensor:
+    values = np.ascontiguousarray(host(matrix._values), dense.dtype)
+    structure = map(host, matrix._structure)
+    with matrix._explaining_bad_indices():
+        return as_tensor(times_dense(*structure, values, np.ascontiguousarray(host(dense))))
+
+
+def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tensor:
+    """The product of a 2-D RowTensor, through a dense product of the rows that it stores."""
+    (indices,) = rows._coordinates()
+    values = cast(rows._values, dense.dtype)
+    if transposed:
+        return call(np.matmul, reverse_axes(values), dense[indices])
+    product = new((rows.shape[0], *dense.shape[1:]), dense.dtype, dense.device, zeroed=True)
+    scatter_sum(product, (indices,), call(np.matmul, values, dense))
+    return product
+
+
+def csr_times_csr(left: CSRTensor, right: CSRTensor) -> CSRTensor:
+    require_cpu(left, "a product of two sparse tensors")
+    left._validate()
+    right._validate()
+    dtype = product_dtype(left.dtype)
+    left_values, right_values = (
+        np.ascontiguousarray(host(m._values), dtype) for m in (left, right)
+    )
+    right_indptr, cols = map(host, right._structure)
+    width, used = right.shape[1], None
+    if width > COLUMNS_PER_ENTRY * right.nnz:
+        used, cols = np.unique(cols, return_inverse=True)
+        width = len(used)
+    indptr, indices, values = times_sparse(
+        *map(host, left._structure), left_values, right_indptr, cols, right_values, width
+    )
+    structure = (
+        cast(as_tensor(indptr), index_dtype(left.indptr.dtype, len(indices))),
+        cast(as_tensor(indices if used is None else used[indices]), right.indices.dtype),
+    )
+    return left._of(structure, cast(as_tensor(values), left.dtype), (left.shape[0], right.shape[1]))

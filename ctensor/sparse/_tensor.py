@@ -1,0 +1,307 @@
+"""What the three sparse formats share: attributes, conversions and reductions."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ctensor._base.convert import copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.indexed import scatter
+from ctensor._base.tensor import host
+from ctensor._base.views import reshaped, same_view
+from ctensor._core.device import DeviceLike
+from ctensor._core.device import device as Device
+from ctensor._core.dtype import as_dtype
+from ctensor._ops.dialect import any_dialect
+from ctensor._tensor import Tensor
+from ctensor.sparse._checks import cast, on_host, read_values, require_cpu, require_same_device
+from ctensor.sparse._duplicates import summing_dtype
+
+if TYPE_CHECKING:
+    from ctensor.sparse._coo import COOTensor
+    from ctensor.sparse._csr import CSRTensor
+    from ctensor.sparse._rows import RowTensor
+
+
+class SparseBase(abc.ABC):
+    """Index arrays, values and a shape. The arrays may be the caller's, and so may change."""
+
+    __slots__ = ("__weakref__", "_shape", "_structure", "_values")
+    _STRUCTURE_NAMES: ClassVar[tuple[str, ...]] = ("indices",)
+    _structure: tuple[Tensor, ...]
+    _values: Tensor
+    _shape: tuple[int, ...]
+
+    @classmethod
+    def _of(cls, structure: tuple[Tensor, ...], values: Tensor, shape: tuple[int, ...]) -> Self:
+        """Construct from private tensors that are known to fit together."""
+        tensor = object.__new__(cls)
+        tensor._structure, tensor._values, tensor._shape = structure, values, shape
+        return tensor
+
+    @abc.abstractmethod
+    def _validate(self) -> None:
+        """Raise ValueError if the index arrays hold anything invalid."""
+
+    @abc.abstractmethod
+    def _coordinates(self) -> tuple[Tensor, ...]:
+        """Where each of the values lies on the leading axes, validated just now."""
+
+    @abc.abstractmethod
+    def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
+        """`self @ dense`, or `self.T @ dense`, computed in the dtype of `dense`."""
+
+    @abc.abstractmethod
+    def coalesce(self) -> Self:
+        """A copy with sorted indices and duplicates summed. Explicit zeros are kept."""
+
+    @abc.abstractmethod
+    def to_coo(self) -> COOTensor:
+        """The same entries, in the same order, as a COOTensor."""
+
+    @property
+    def indices(self) -> Tensor:
+        """Where the values lie."""
+        return same_view(self._structure[-1])
+
+    @property
+    def values(self) -> Tensor:
+        """The stored values. They can be edited in place, or replaced by others of their shape."""
+        return same_view(self._values)
+
+    @values.setter
+    def values(self, values: Any) -> None:
+        replacement = read_values(values, None)
+        require_same_device(self, replacement)
+        if replacement.shape != self._values.shape:
+            raise ValueError(
+                f"values must keep the shape {self._values.shape}, not take {replacement.shape}"
+            )
+        self._values = replacement
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the dense tensor that this one stands for."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
+    def nnz(self) -> int:
+        """`len(values)`: the stored entries or rows, counting duplicates and explicit zeros."""
+        return len(self._values)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of the values."""
+        return self._values.dtype
+
+    @property
+    def itemsize(self) -> int:
+        """Bytes per value."""
+        return self._values.itemsize
+
+    @property
+    def device(self) -> Device:
+        """Where the arrays are."""
+        return self._values.device
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the arrays are on a GPU."""
+        return self._values.is_cuda
+
+    def to_tuple(self) -> tuple[Any, ...]:
+        """The constructor's arguments: the index arrays, the values and the shape."""
+        return (*map(same_view, self._structure), self.values, self._shape)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), self.to_tuple()
+
+    def __repr__(self) -> str:
+        opening = f"{type(self).__name__}("
+        summary = f"shape={self._shape}, nnz={self.nnz}, dtype={self.dtype}"
+        lines = [summary + (f", device='{self.device}'" if self.is_cuda else "")]
+        names = (*self._STRUCTURE_NAMES, "values")
+        for name, part in zip(names, (*self._structure, self._values), strict=True):
+            prefix = f"{opening}{name}="
+            text = np.array2string(on_host(part), separator=", ", prefix=prefix, threshold=24)
+            lines.append(f"{name}={text}")
+        return opening + (",\n" + " " * len(opening)).join(lines) + ")"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError(
+            f"a {type(self).__name__} never turns dense silently; call to_dense() if you mean to"
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise ValueError("the truth value of a sparse tensor is ambiguous; test nnz or values")
+
+    @contextlib.contextmanager
+    def _explaining_bad_indices(self) -> Iterator[None]:
+        """A kernel only knows that some index was bad; this finds out which."""
+        try:
+            yield
+        except IndexError:
+            self._validate()
+            raise
+
+    def _with_values(self, values: Tensor) -> Self:
+        # SciPy sorts and prunes index arrays in place, so two tensors must not share them.
+        structure = tuple(copy_of(part, order="K") for part in self._structure)
+        return self._of(structure, values, self._shape)
+
+    def _without_duplicates(self) -> Self:
+        """This tensor if it has no duplicates, and otherwise a coalesced copy."""
+        coalesced = self.coalesce()
+        return self if coalesced.nnz == self.nnz else coalesced
+
+    def _values_as(self, dtype: np.dtype) -> Self:
+        """This tensor in `dtype`, sharing what it can.
+
+        Duplicates are summed first where that matters: two True make True, and so 1 and not 2.
+        """
+        if dtype == self.dtype:
+            return self
+        only_rounds = self.dtype.kind in "fc" and np.can_cast(self.dtype, dtype)
+        source = self if only_rounds else self._without_duplicates()
+        return self._of(source._structure, cast(source._values, dtype), self._shape)
+
+    def _map(self, function: Callable[..., Any], *operands: Any) -> Self:
+        return self._with_values(call(function, self._values, *operands))
+
+    def copy(self) -> Self:
+        """A copy that shares no memory."""
+        return self._with_values(copy_of(self._values))
+
+    clone = copy
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        """A copy with values of `dtype`. Duplicates that would change meaning are summed first."""
+        dtype = as_dtype(dtype)
+        if dtype == self.dtype:
+            return self.copy() if copy else self
+        converted = self._values_as(dtype)
+        return converted._with_values(converted._values)
+
+    def to(self, device: Any = None, dtype: Any = None) -> Self:
+        """This tensor on a device, in a dtype, or both; itself if nothing changes."""
+        if dtype is None and isinstance(device, np.dtype | type):
+            device, dtype = None, device
+        source = self if dtype is None else self.astype(dtype, copy=False)
+        if device is None or Device(device) == self.device:
+            return source
+        structure = tuple(copy_of(part, device=device, order="K") for part in source._structure)
+        return self._of(structure, copy_of(source._values, device=device), self._shape)
+
+    def cpu(self) -> Self:
+        """This tensor in main memory."""
+        return self.to("cpu")
+
+    def cuda(self, device: DeviceLike | None = None) -> Self:
+        """This tensor on a GPU: the one named, else the one that it is on, else the first."""
+        if device is None:
+            device = self.device if self.is_cuda else 0
+        if Device(device).type != "cuda":
+            raise ValueError(f"{device!r} is not a CUDA device")
+        return self.to(device)
+
+    def to_dense(self) -> Tensor:
+        """The dense tensor that this one stands for."""
+        dense = new(self._shape, self.dtype, self.device, zeroed=True)
+        if summing_dtype(self.dtype) == self.dtype:
+            scatter_sum(dense, self._coordinates(), self._values, summation="serial")
+        elif self.dtype == np.bool_:
+            scatter_sum(dense, self._coordinates(), self._values)
+        else:
+            wide = new(self._shape, np.float32, self.device, zeroed=True)
+            values = cast(self._values, np.float32)
+            scatter_sum(wide, self._coordinates(), values, summation="serial")
+            return cast(wide, self.dtype)
+        return dense
+
+    def to_csr(self) -> CSRTensor:
+        """This matrix as a CSRTensor, with sorted indices and duplicates summed."""
+        return self.to_coo().to_csr()
+
+    def to_rows(self) -> RowTensor:
+        """A RowTensor that holds, in full and in order, each row that has an entry."""
+        from ctensor.sparse._rows import rows_of
+
+        return rows_of(self)
+
+    def to_scipy(self) -> Any:
+        """This tensor as a SciPy sparse array, which shares memory where it safely can."""
+        from ctensor.sparse._scipy import to_scipy
+
+        return to_scipy(self)
+
+    @property
+    def T(self) -> Any:
+        """The transpose: a CSRTensor of a CSRTensor, and a COOTensor of the others."""
+        return self.to_coo().T
+
+    @any_dialect
+    def sum(self, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+        """The sum over one axis, several or all, as a dense tensor of NumPy's result dtype."""
+        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        dtype = np.empty(0, self.dtype).sum().dtype if dtype is None else as_dtype(dtype)
+        wide = dtype if dtype.kind in "biu" else np.result_type(summing_dtype(dtype), np.float64)
+        source = self._values_as(dtype)
+        coordinates = source._coordinates()
+        sparse_ndim = len(coordinates)
+        kept = [d for d in range(self.ndim) if d not in axes]
+        targets = tuple(coordinates[d] for d in kept if d < sparse_ndim)
+        within = [d - sparse_ndim + 1 for d in axes if d >= sparse_ndim] + ([] if targets else [0])
+        total = cast(source._values, wide)
+        if within:
+            total = call(np.sum, total, axis=tuple(within), dtype=wide)
+        if targets:
+            partial = total
+            total = new([self._shape[d] for d in kept], wide, self.device, zeroed=True)
+            scatter_sum(total, targets, partial)
+        shape = [1 if d in axes else extent for d, extent in enumerate(self._shape)]
+        return reshaped(copy_of(total, dtype), shape) if keepdims else cast(total, dtype)
+
+    def diagonal(self, offset: int = 0) -> Tensor:
+        """A diagonal of this matrix, as a dense vector. Positive offsets lie above the main one."""
+        require_cpu(self, "diagonal")
+        self._require_matrix("diagonal")
+        offset = operator.index(offset)
+        length = max(min(self._shape[0] + min(offset, 0), self._shape[1] - max(offset, 0)), 0)
+        entries = self.to_coo()
+        rows, cols = map(host, entries._coordinates())
+        chosen = np.subtract(cols, rows, dtype=np.int64) == offset
+        places = np.minimum(rows[chosen], cols[chosen])[:, None]
+        return type(entries)(places, host(entries._values)[chosen], (length,)).to_dense()
+
+    def _require_matrix(self, operation: str) -> None:
+        if self.ndim != 2:
+            raise ValueError(f"{operation} needs 2 dimensions, but the shape is {self._shape}")
+
+    def _add_into(self, dense: Any, negate: bool = False) -> None:
+        """`dense += self`, or `-=`, for a Tensor or an ndarray. It is all or nothing."""
+        if tuple(dense.shape) != self._shape:
+            raise ValueError(
+                f"cannot add a sparse tensor of shape {self._shape} into shape {tuple(dense.shape)}"
+            )
+        source = self._values_as(np.result_type(self.dtype, dense.dtype))
+        scatter_sum(dense, source._coordinates(), source._values, negate=negate)
+
+
+def scatter_sum(
+    target: Any, coordinates: tuple[Tensor, ...], values: Tensor, **options: Any
+) -> None:
+    """Add `values` at `coordinates`, which address the target's leading axes."""
+    axes = tuple(range(len(coordinates)))
+    scatter(target, coordinates, axes, 0, values, "sum", mode="strict", **options)
