@@ -57,7 +57,7 @@ def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
 
 
 def transpose(a: ArrayLike, /, *args: Any, **keywords: Any) -> Tensor:
-    """The view with its axes permuted by `axes` (reversed by default), or `dim0`, `dim1` swapped."""
+    """The view with its axes permuted by `axes` (by default reversed), or with two swapped."""
     if len(args) == 2 or "dim0" in keywords or "dim1" in keywords:
         return swapdims(a, *args, **keywords)
     return permute_dims(a, *args, **keywords)

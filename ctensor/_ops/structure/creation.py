@@ -281,7 +281,7 @@ def geomspace(
 def indices(
     dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: Device = None
 ) -> Any:
-    """The coordinates of a grid along each axis: stacked, or if `sparse` a tuple that broadcasts."""
+    """A grid's coordinates along each axis: stacked, or if `sparse` a tuple that broadcasts."""
     if sparse:
         return tuple(asarray(x, device=device) for x in np.indices(dimensions, dtype, sparse=True))
     return as_tensor(np.indices(dimensions, dtype)).to(device)

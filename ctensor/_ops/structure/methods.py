@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 import importlib
 import operator
@@ -46,6 +47,16 @@ def _rebinding(name: str, view: Callable[..., Tensor]) -> Callable[..., Tensor]:
     rebind.__name__ = rebind.__qualname__ = f"{name}_"
     rebind.__doc__ = f"Make this tensor the view that `{name}` gives. No data moves."
     return rebind
+
+
+def _copying(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def copy(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+        result = view(self, *args, **keywords)
+        return copy_of(result) if result.storage() is self.storage() else result
+
+    copy.__name__ = copy.__qualname__ = view.__name__
+    copy.__doc__ = f"The function `{view.__name__}`, but always a copy, as in PyTorch."
+    return copy
 
 
 def _overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -98,12 +109,12 @@ class ShapeMethods:
     broadcast_to = axes.broadcast_to
     expand = axes.expand
     flip = axes.flip_method
-    fliplr = axes.fliplr
-    flipud = axes.flipud
+    fliplr = _copying(axes.fliplr)
+    flipud = _copying(axes.flipud)
     moveaxis = movedim = axes.moveaxis
     narrow = axes.narrow
     permute = axes.permute
-    rot90 = axes.rot90
+    rot90 = _copying(axes.rot90)
     select = axes.select_method
     swapaxes = axes.swapaxes
     swapdims = axes.swapdims
@@ -131,7 +142,7 @@ class ShapeMethods:
     roll = joining.roll
     tile = joining.tile_method
 
-    diag = matrices.diag
+    diag = _copying(matrices.diag)
     diag_embed = matrices.diag_embed
     diagflat = matrices.diagflat
     diagonal = matrices.diagonal
@@ -383,15 +394,16 @@ class ConversionMethods:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         # NumPy sends a contiguous array out of band under protocol 5.
         values = (self if self.flags.forc else casting.clone(self)).asnumpy()
-        return (
-            type(self),
-            (),
-            {"values": values, "device": str(self.device), "scalar": is_scalar(self)},
-        )
+        state = {"values": values, "device": str(self.device), "scalar": is_scalar(self)}
+        if hasattr(self, "__dict__"):
+            state["attributes"] = self.__dict__
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __setstate__(self: Any, state: dict[str, Any]) -> None:
         tensor = as_tensor(state["values"]).to(state["device"])
         become(self, seal_scalar(copy_of(tensor)) if state["scalar"] else tensor)
+        if "attributes" in state:
+            self.__dict__.update(state["attributes"])
 
 
 class StructureMethods(ShapeMethods, FillingMethods, Attributes, ConversionMethods):

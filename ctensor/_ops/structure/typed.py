@@ -91,7 +91,7 @@ def _bfloat16() -> DTypeLike:
 
 
 def _read_type(kind: Any) -> tuple[DTypeLike, str | None]:
-    """The dtype, and the kind of device if any, that a class, a class name or a dtype stands for."""
+    """The dtype, and any kind of device, that a class, a class name or a dtype stands for."""
     if isinstance(kind, TensorType):
         return kind.dtype, "cpu"
     if not (isinstance(kind, str) and kind.endswith("Tensor")):

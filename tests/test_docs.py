@@ -1,0 +1,70 @@
+"""Runs the examples in the README and the manual.
+
+The `python` and `pycon` blocks of a page run in order, in one namespace and an empty folder.
+A block fenced as `python notest` is skipped.
+"""
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import ctensor as ct
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^( *)```([^\n`]*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+
+
+def examples(text):
+    """The language, the first line's number from 0, and the code of each block that is to run."""
+    for block in FENCED.finditer(text):
+        indent, language, code = block.groups()
+        if language.strip() in ("python", "pycon"):
+            line = text.count("\n", 0, block.start(3))
+            yield language.strip(), line, re.sub(f"^{indent}", "", code, flags=re.MULTILINE)
+
+
+def run_page(text, name):
+    namespace = {"__name__": "__main__"}
+    runner = doctest.DocTestRunner(
+        verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    )
+    for language, line, code in examples(text):
+        if language == "python":
+            exec(compile("\n" * line + code, name, "exec"), namespace)
+            continue
+        report = []
+        session = doctest.DocTestParser().get_doctest(code, namespace, name, name, line)
+        failed = runner.run(session, out=report.append, clear_globs=False).failed
+        assert not failed, "".join(report)
+        namespace = session.globs
+
+
+@pytest.fixture
+def sandbox(tmp_path, monkeypatch, threads):
+    """An empty working folder, and the library's settings put back afterwards."""
+    monkeypatch.chdir(tmp_path)
+    default = ct.get_default_dtype()
+    with ct.printoptions():
+        yield
+    ct.set_default_dtype(default)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(examples(page.read_text("utf-8")))],
+    ids=lambda page: page.name,
+)
+def test_examples_run_as_shown(page, sandbox):
+    run_page(page.read_text("utf-8"), str(page))
+
+
+def test_wrong_examples_are_caught_and_marked_ones_skipped():
+    setup = "```python\nx = 1\n```\n```python notest\nx = 5\n```\n"
+    run_page(setup + "- item\n  ```pycon\n  >>> x + 1\n  2\n  ```\n", "page")
+    with pytest.raises(AssertionError, match="Expected"):
+        run_page(setup + "```pycon\n>>> x + 1\n3\n```\n", "page")
+    with pytest.raises(NameError):
+        run_page("```python\ny\n```\n", "page")
