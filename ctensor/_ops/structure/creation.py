@@ -107,9 +107,6 @@ def copyto(
 ) -> None:
     """Copy `src`, broadcast, into `dst`, at the places where `where` holds."""
     with write_into(dst) as target:
-        if not target.is_cuda:
-            call(np.copyto, target, src, casting, where)
-            return
         np.copyto(np.empty((), target.dtype), _stand_in(src), casting)
         values = cast_for_assignment(src, target)
         assign(target, values if where is True else call(np.where, where, values, target))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import copyreg
 import functools
 import importlib
@@ -50,13 +51,13 @@ def _rebinding(name: str, view: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _copying(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def copy(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+    def copied(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
         result = view(self, *args, **keywords)
         return copy_of(result) if result.storage() is self.storage() else result
 
-    copy.__name__ = copy.__qualname__ = view.__name__
-    copy.__doc__ = f"The function `{view.__name__}`, but always a copy, as in PyTorch."
-    return copy
+    copied.__name__ = copied.__qualname__ = view.__name__
+    copied.__doc__ = f"The function `{view.__name__}`, but always a copy, as in PyTorch."
+    return copied
 
 
 def _overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -386,10 +387,17 @@ class ConversionMethods:
         return map(same_view(self).__getitem__, range(len(self)))
 
     def __copy__(self: Any) -> Tensor:
-        return seal_scalar(copy_of(self)) if is_scalar(self) else casting.clone(self)
+        twin = type(self).__new__(type(self))
+        become(twin, seal_scalar(copy_of(self)) if is_scalar(self) else casting.clone(self))
+        if hasattr(self, "__dict__"):
+            twin.__dict__.update(self.__dict__)
+        return twin
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Tensor:
-        return self.__copy__()
+        twin = memo[id(self)] = self.__copy__()
+        if hasattr(self, "__dict__"):
+            twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return twin
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         # NumPy sends a contiguous array out of band under protocol 5.
