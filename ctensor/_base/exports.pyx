@@ -4,8 +4,11 @@ cimport cython
 from cpython.buffer cimport PyObject_GetBuffer
 
 from ctensor._base.keys cimport Indexable
-from ctensor._base.tensor cimport alias, new_array
+from ctensor._base.tensor cimport TensorBase, alias, new_array
 from ctensor._core.abi cimport BFLOAT16
+from ctensor._core.layout cimport count_of
+
+import sys
 
 import numpy as np
 
@@ -21,6 +24,18 @@ cdef extern from *:
     static void clear_exporter(Py_buffer* buffer) { Py_CLEAR(buffer->obj); }
     """
     void clear_exporter(Py_buffer* buffer)
+
+
+cdef bint steps_backwards(TensorBase tensor) noexcept:
+    for d in range(tensor.layout.ndim):
+        if tensor.layout.strides[d] < 0 and tensor.layout.shape[d] > 1:
+            return count_of(&tensor.layout) > 0
+    return False
+
+
+cdef bint called_by_pytorch() except -1:
+    """DLPack gives a consumer no way to say what it can take. Compiled code adds no frame."""
+    return sys._getframe().f_globals.get("__name__") == "torch.utils.dlpack"
 
 
 @cython.no_gc
@@ -58,10 +73,14 @@ cdef class Exportable(Indexable):
         PyObject_GetBuffer(array, buffer, flags)
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        if not copy and steps_backwards(self) and called_by_pytorch():
+            raise BufferError(
+                "PyTorch cannot take negative strides, and would abort; call contiguous() first"
+            )
         options = dict(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
         if not self.memory.backend.is_host:
             return self.memory.backend.export_dlpack(alias(self), **options)
-        if self.is_scalar and max_version is None and copy is None:
+        if self.is_scalar and self.readonly and max_version is None and copy is None:
             # The old protocol cannot mark memory read-only, and a scalar is a copy already.
             return new_array(copy_of(self)).__dlpack__(stream=stream)
         # NumPy 2.0 knows only `stream`.

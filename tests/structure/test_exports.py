@@ -156,6 +156,15 @@ def test_exchange_with_pytorch(torch):
 
 
 @pytest.mark.peers
+def test_negative_strides_are_kept_from_pytorch(torch):
+    backwards = ct.flip(ct.arange(3))
+    with pytest.raises(BufferError, match="contiguous"):
+        torch.from_dlpack(backwards)
+    assert torch.from_dlpack(backwards, copy=True).tolist() == [2, 1, 0]
+    assert torch.from_dlpack(backwards[:1].contiguous()).tolist() == [2]
+
+
+@pytest.mark.peers
 def test_pytorch_tensors_that_numpy_refuses(torch):
     assert_same(ct.tensor(torch.ones(2, requires_grad=True)), np.ones(2, np.float32))
     assert_same(ct.asarray(torch.tensor([1 + 2j]).conj()), np.array([1 - 2j], np.complex64))

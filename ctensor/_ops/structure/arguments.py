@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ctensor._base.convert import as_tensor, assign, copy_of
-from ctensor._base.tensor import TensorBase, become, host, is_scalar, require_writable
+from ctensor._base.tensor import TensorBase, become, host, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view
 from ctensor._core.dtype import get_default_dtype
 
@@ -24,10 +24,15 @@ ShapeLike: TypeAlias = Any
 Device: TypeAlias = Any
 
 
+def is_sealed(tensor: Tensor) -> bool:
+    """Whether this is a read-only copy of one element, such as `t[1, 2]`."""
+    return is_scalar(tensor) and is_readonly(tensor)
+
+
 def viewable(data: ArrayLike) -> Tensor:
-    """`data` as a tensor to take views of. A scalar is copied, so that the views are writable."""
+    """`data` as a tensor to take views of. A sealed element is copied, so that they are writable."""
     tensor = as_tensor(data)
-    return copy_of(tensor) if is_scalar(tensor) else tensor
+    return copy_of(tensor) if is_sealed(tensor) else tensor
 
 
 def on_host(data: Any) -> Any:

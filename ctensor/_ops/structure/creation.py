@@ -47,9 +47,8 @@ def filled(tensor: Tensor, value: ArrayLike) -> Tensor:
 
 def _allocate(
     shape: ShapeLike,
-    dtype: DTypeLike = None,
-    order: str | None = None,
-    *,
+    dtype: DTypeLike,
+    order: str | None,
     device: Device,
     zeroed: bool = False,
 ) -> Tensor:
@@ -58,14 +57,21 @@ def _allocate(
 
 def _shaped(name: str, value: int | None, summary: str) -> Callable[..., Tensor]:
     def create(
-        *sizes: Any,
         shape: ShapeLike = None,
-        size: ShapeLike = None,
+        *more: Any,
+        dtype: DTypeLike = None,
+        order: str | None = None,
         device: Device = None,
-        **dtype_and_order: Any,
+        size: ShapeLike = None,
     ) -> Tensor:
-        shape, rest = size_arguments(sizes, shape, size)
-        tensor = _allocate(shape, *rest, device=device, zeroed=value == 0, **dtype_and_order)
+        if more or size is not None or shape is None:
+            shape, rest = size_arguments(() if shape is None else (shape, *more), size)
+            if len(rest) > 2:
+                raise TypeError(f"{name}() takes only a dtype and an order after the shape")
+            rest += (None, None)
+            dtype = one_of(rest[0], dtype, "a positional and a keyword dtype")
+            order = one_of(rest[1], order, "a positional and a keyword order")
+        tensor = _allocate(shape, dtype, order, device, zeroed=value == 0)
         return filled(tensor, value) if value else tensor
 
     create.__name__ = create.__qualname__ = name

@@ -11,7 +11,7 @@ from ctensor._base.convert import as_tensor, assign, new
 from ctensor._base.tensor import TensorBase, become, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view, view_of_storage
 from ctensor._core.storage import Storage
-from ctensor._ops.structure.arguments import ArrayLike, ShapeLike, only_sizes, viewable
+from ctensor._ops.structure.arguments import ArrayLike, ShapeLike, is_sealed, only_sizes, viewable
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -41,7 +41,7 @@ def set_(
 
     Offset and strides count elements. If the view does not fit, nothing changes.
     """
-    if is_scalar(self):
+    if is_sealed(self):
         require_writable(self)
     if size is None and stride is not None:
         raise TypeError("set_() needs a size to go with the stride")

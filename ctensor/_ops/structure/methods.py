@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.convert import as_tensor, assign, copy_of
-from ctensor._base.tensor import TensorBase, become, is_scalar, require_writable, seal_scalar
+from ctensor._base.dispatch import as_scalar
+from ctensor._base.tensor import TensorBase, become, is_scalar, require_writable
 from ctensor._base.views import reversed_axes, same_view
 from ctensor._ops.dialect import any_dialect
 from ctensor._ops.structure import (
@@ -30,7 +31,7 @@ from ctensor._ops.structure import (
     splitting,
     typed,
 )
-from ctensor._ops.structure.arguments import ArrayLike, on_host, refuse_autograd
+from ctensor._ops.structure.arguments import ArrayLike, is_sealed, on_host, refuse_autograd
 from ctensor._ops.structure.attributes import Flags, Flat
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 def _rebinding(name: str, view: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def rebind(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
-        if is_scalar(self):
+        if is_sealed(self):
             require_writable(self)
         become(self, view(self, *args, **keywords))
         return self
@@ -388,7 +389,7 @@ class ConversionMethods:
 
     def __copy__(self: Any) -> Tensor:
         twin = type(self).__new__(type(self))
-        become(twin, seal_scalar(copy_of(self)) if is_scalar(self) else casting.clone(self))
+        become(twin, as_scalar(copy_of(self)) if is_scalar(self) else casting.clone(self))
         if hasattr(self, "__dict__"):
             twin.__dict__.update(self.__dict__)
         return twin
@@ -409,7 +410,7 @@ class ConversionMethods:
 
     def __setstate__(self: Any, state: dict[str, Any]) -> None:
         tensor = as_tensor(state["values"]).to(state["device"])
-        become(self, seal_scalar(copy_of(tensor)) if state["scalar"] else tensor)
+        become(self, as_scalar(copy_of(tensor)) if state["scalar"] else tensor)
         if "attributes" in state:
             self.__dict__.update(state["attributes"])
 

@@ -11,13 +11,14 @@ import numpy as np
 from ctensor._base.convert import as_tensor as adopt
 from ctensor._base.convert import assign, new, share
 from ctensor._base.exports import DLPACK_CUDA, DLPACK_CUDA_MANAGED
-from ctensor._base.tensor import TensorBase, is_scalar
+from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.structure.arguments import (
     ArrayLike,
     Device,
     DTypeLike,
     ShapeLike,
+    is_sealed,
     read_order,
     refuse_autograd,
     with_default_float,
@@ -124,7 +125,7 @@ def asarray(
     copy = None if copy is None else bool(copy)
     if isinstance(obj, TensorBase):
         result = adopt(obj)
-        if copy is None and is_scalar(result):
+        if copy is None and is_sealed(result):
             copy = True
     elif isinstance(obj, LITERALS):
         if copy is False:
