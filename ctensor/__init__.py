@@ -1,5 +1,7 @@
 """Strided tensors with fast, reproducible, all-or-nothing scatter and gather."""
 
+from ctensor._base.indexed import scatter_into as scatter_into
+from ctensor._base.indexed import take as take
 from ctensor._core.device import device as device
 from ctensor._core.dtype import get_default_dtype as get_default_dtype
 from ctensor._core.dtype import set_default_dtype as set_default_dtype

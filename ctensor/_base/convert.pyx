@@ -158,10 +158,10 @@ cdef bint repeats_an_element(const View* view) except -1:
     return np.unique(offsets).size < offsets.size
 
 
-cdef int require_same_device(TensorBase first, TensorBase second) except -1:
-    if first.memory.backend is not second.memory.backend:
+cdef int require_device(TensorBase tensor, Backend backend) except -1:
+    if tensor.memory.backend is not backend:
         raise ValueError(
-            f"operands are on different devices, {first.device} and {second.device}; "
+            f"operands are on different devices, {backend.device} and {tensor.device}; "
             "move one with .to(device)"
         )
     return 0
@@ -172,7 +172,7 @@ cpdef TensorBase cast_for_assignment(object value, TensorBase target):
     cdef TensorBase source
     if isinstance(value, TensorBase) or cnp.PyArray_Check(value):
         source = snapshot(value)
-        require_same_device(target, source)
+        require_device(source, target.memory.backend)
     else:
         # Assigning a list or a scalar checks ranges that casting an array does not.
         staged = numpy_asarray(value, dtype_of(target.layout.dtype))
@@ -216,3 +216,37 @@ cdef bint same_elements(const View* a, const View* b) noexcept:
         if a.shape[d] != b.shape[d] or a.strides[d] != b.strides[d]:
             return False
     return True
+
+
+cpdef TensorBase writable_target(object target):
+    """A private tensor to write through. Call `write_back` once the write has succeeded.
+
+    For an ndarray whose memory cannot be shared, it is a temporary copy.
+    """
+    cdef TensorBase tensor
+    if isinstance(target, TensorBase):
+        tensor = alias(<TensorBase> target)
+    elif not cnp.PyArray_Check(target):
+        raise TypeError(f"the target must be a Tensor or an ndarray, not {type(target).__name__}")
+    else:
+        tensor = share_array(target)
+        if tensor is None:
+            return stand_in_for(numpy_asarray(target))
+    require_writable(tensor)
+    require_distinct_elements(tensor)
+    return tensor
+
+
+cdef TensorBase stand_in_for(array):
+    if not array.flags.writeable:
+        raise ValueError("the destination is read-only")
+    # Its bytes can be shared even though its items cannot.
+    as_bytes = array[..., None].view(np.uint8)
+    require_distinct_elements(share_array(as_bytes))
+    return as_tensor(array)
+
+
+cpdef int write_back(object target, TensorBase written) except -1:
+    if cnp.PyArray_Check(target) and cnp.PyArray_BYTES(target) != written.layout.data:
+        np.copyto(numpy_asarray(target), host(written))
+    return 0

@@ -1,3 +1,4 @@
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
@@ -5,6 +6,7 @@ from ctensor._core.abi cimport View
 from ctensor._core.storage cimport Backend, Storage, Strided
 
 
+@cython.no_gc
 cdef class TensorBase(Strided):
     cdef bint is_scalar     # a read-only copy of one element, standing in for a NumPy scalar
     cdef object host_array  # this view as an ndarray, or None; dropped when the view changes

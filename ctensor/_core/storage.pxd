@@ -8,6 +8,7 @@ cdef class Backend
 
 
 @cython.final
+@cython.no_gc
 cdef class Storage:
     cdef char* data
     cdef int64_t byte_count
@@ -22,6 +23,7 @@ cdef class Storage:
     cdef int64_t position(self, key) except -1
 
 
+@cython.no_gc
 cdef class Strided:
     cdef View layout     # lies wholly inside `memory`
     cdef Storage memory

@@ -7,8 +7,13 @@ from libc.string cimport memcpy
 
 from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
-from ctensor._core.storage cimport Backend, Storage, new_storage
+from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.copy cimport strided_copy
+from ctensor._cpu.gather cimport run_gather
+from ctensor._cpu.group cimport group_labels
+from ctensor._cpu.rank cimport rank_rows
+from ctensor._cpu.resolve cimport check_access, locate_updates
+from ctensor._cpu.scatter cimport run_scatter
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
@@ -47,6 +52,24 @@ cdef class CpuBackend(Backend):
 
     cdef int copy(self, const View* target, const View* source) except -1:
         return strided_copy(target, source)
+
+    cdef bint check(self, const Access* access) except -1:
+        return check_access(access, True)
+
+    cdef bint locate(self, const Access* access) except -1:
+        return locate_updates(access)
+
+    cdef bint gather(self, const Access* access) except -1:
+        return run_gather(access)
+
+    cdef bint scatter(self, const Access* access, const Scatter* work) except -1:
+        return run_scatter(access, work)
+
+    def group(self, Strided labels not None, Strided offsets not None, Strided order not None):
+        group_labels(&labels.layout, &offsets.layout, &order.layout)
+
+    def rank_keys(self, Strided keys not None, Strided labels not None):
+        return rank_rows(&keys.layout, &labels.layout)
 
 
 HOST = CpuBackend()

@@ -1,0 +1,75 @@
+"""The slow side of index checking. Kernels only say that an index is bad; this finds which."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctensor._base.convert import copy_of
+from ctensor._base.tensor import TensorBase, host
+
+CHUNK = 1 << 16
+
+
+class NegativeLabelError(IndexError, ValueError):
+    """An IndexError like any bad index, and the ValueError that `np.bincount` raises."""
+
+
+def integers_from_python(index: object, what: str) -> NDArray[Any]:
+    """An array from a list or a number, in which only the dtype remains to be checked."""
+    array = np.asarray(index)
+    if array.size == 0 and not hasattr(index, "dtype"):
+        return array.astype(np.int64)
+    if array.dtype.kind in "Of" and not hasattr(index, "dtype"):
+        items = np.asarray(index, dtype=object).ravel().tolist()
+        if all(isinstance(item, int | np.integer) for item in items):
+            widest = max(map(int, items), key=abs)
+            if abs(widest) < 2**63:  # NumPy promotes a mix of int64 and uint64 to float
+                return np.array([int(item) for item in items]).reshape(array.shape)
+            raise IndexError(f"{what} {widest} is out of bounds: it does not fit in 64 bits")
+    return array
+
+
+def common_shape(tensors: list[TensorBase]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+
+
+def on_host(tensor: TensorBase) -> NDArray[Any]:
+    return host(copy_of(tensor, device="cpu") if tensor.is_cuda else tensor)
+
+
+def require_in_bounds(
+    index: TensorBase,
+    shape: tuple[int, ...],
+    where: TensorBase | None,
+    size: int,
+    mode: str,
+    what: str,
+    axis: str,
+) -> None:
+    """Raise IndexError for the first value of `index`, as broadcast to `shape`, that is invalid."""
+    if mode == "drop" or (mode in ("wrap", "clip") and size) or 0 in shape:
+        return
+    lowest = -size if mode == "raise" else 0
+    values = on_host(index)
+    wanted = None
+    if where is not None:
+        values = np.broadcast_to(values, shape)
+        wanted = np.broadcast_to(on_host(where), shape)
+    for start in range(0, values.size, CHUNK):
+        chunk = values.flat[start : start + CHUNK]
+        bad = (chunk < lowest) | (chunk >= size)
+        if wanted is not None:
+            bad &= wanted.flat[start : start + CHUNK]
+        if bad.any():
+            first = int(bad.argmax())
+            at = tuple(map(int, np.unravel_index(start + first, values.shape or (1,))))
+            message = (
+                f"{what} {chunk[first]} at position {at[0] if len(at) == 1 else at} is out of "
+                f"bounds for {axis} with size {size}"
+            )
+            if mode == "strict" and chunk[first] < 0:
+                raise NegativeLabelError(f"{message}: labels cannot be negative")
+            raise IndexError(message)

@@ -1,0 +1,154 @@
+"""A scatter's dtype rules: which values a target accepts, and which reducer combines them."""
+
+cimport numpy as cnp
+
+from ctensor._base.convert cimport duplicate, require_device, snapshot
+from ctensor._base.tensor cimport TensorBase
+from ctensor._core.abi cimport (
+    BFLOAT16, BOOL, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, REPRODUCIBLE,
+    SERIAL, UINT8, UINT16, UINT64, item_size,
+)
+from ctensor._core.dtype cimport code_of, dtype_of, is_complex, is_integer
+from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
+from ctensor._core.storage cimport Backend
+
+import numpy as np
+
+cnp.import_array()
+
+OP_NAMES = ("set", "sum", "prod", "min", "max", "and", "or")
+cdef dict OPS = {name: code for code, name in enumerate(OP_NAMES)}
+cdef dict SUMMATIONS = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
+cdef dict REDUCER_IDS = {
+    (REDUCERS[k].op.decode(), REDUCERS[k].cell_dtype, REDUCERS[k].value_dtype): k
+    for k in range(REDUCER_COUNT)
+}
+cdef short SCATTER_REDUCERS[<int> OR + 1][<int> BFLOAT16 + 1][<int> BFLOAT16 + 1]
+
+
+cdef int read_op(object op) except -1:
+    code = OPS.get(op) if isinstance(op, str) else None
+    if code is None:
+        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(OP_NAMES)}")
+    return code
+
+
+cdef int read_summation(object summation) except -1:
+    code = SUMMATIONS.get(summation) if isinstance(summation, str) else None
+    if code is None:
+        raise ValueError(f"unknown summation {summation!r}; expected one of {', '.join(SUMMATIONS)}")
+    return code
+
+
+cdef int unsigned_twin(int dtype) noexcept:
+    return dtype + (<int> UINT8 - <int> INT8) if INT8 <= dtype <= INT64 else dtype
+
+
+cdef find_reducer(str op, int cell_dtype, int value_dtype):
+    found = REDUCER_IDS.get((op, cell_dtype, value_dtype))
+    if found is None and op not in ("min", "max", "argmin", "argmax"):
+        return REDUCER_IDS.get((op, unsigned_twin(cell_dtype), unsigned_twin(value_dtype)))
+    return found
+
+
+cpdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1:
+    found = find_reducer(op, cell_dtype, value_dtype)
+    if found is None:
+        raise TypeError(f"op {op!r} is not defined for {dtype_of(cell_dtype)}")
+    return found
+
+
+cdef void fill_scatter_reducers():
+    cdef int op, cell, value
+    for op in range(<int> OR + 1):
+        for cell in range(<int> BFLOAT16 + 1):
+            for value in range(<int> BFLOAT16 + 1):
+                SCATTER_REDUCERS[op][cell][value] = -1
+        for cell in range(INT8, BFLOAT16):
+            for value in (cell, <int> FLOAT32, <int> FLOAT64, <int> COMPLEX128):
+                found = find_reducer(OP_NAMES[op], cell, value)
+                SCATTER_REDUCERS[op][cell][value] = -1 if found is None else found
+        logical = "set" if op == SET else "or" if op in (SUM, MAX, OR) else "and"
+        SCATTER_REDUCERS[op][<int> BOOL][<int> BOOL] = reducer_for(logical, UINT8, UINT8)
+    SCATTER_REDUCERS[<int> SET][<int> BFLOAT16][<int> BFLOAT16] = reducer_for("set", UINT16, UINT16)
+
+
+fill_scatter_reducers()
+
+
+cdef int scatter_reducer(int op, int cell_dtype, int value_dtype) noexcept:
+    """-1 if the op is not defined for the dtype."""
+    return SCATTER_REDUCERS[op][cell_dtype][value_dtype]
+
+
+cdef TensorBase operand_on(object data, Backend backend):
+    """A private tensor on the device. Only Python's own numbers and lists are moved there."""
+    cdef TensorBase tensor = snapshot(data)
+    if tensor.memory.backend is backend:
+        return tensor
+    if isinstance(data, TensorBase) or cnp.PyArray_Check(data):
+        require_device(tensor, backend)
+    return duplicate(tensor, tensor.layout.dtype, backend)
+
+
+cdef inline int kind_of(int dtype) noexcept:
+    """Values may go into a target of their own kind or a later one: integer, real, complex."""
+    return 0 if dtype <= UINT64 else 2 if is_complex(dtype) else 1
+
+
+cdef TensorBase strict_values(object data, TensorBase target, int op, str what):
+    """`data` on the target's device, in a dtype that kernels can convert without changing kind."""
+    cdef int dtype = target.layout.dtype
+    cdef Backend backend = target.memory.backend
+    cdef TensorBase values
+    if isinstance(data, (int, list, tuple)):
+        staged = np.asarray(data)
+        if staged.size == 0:
+            staged = staged.astype(dtype_of(dtype))
+        elif staged.dtype.kind == "O" or (staged.dtype.kind == "f" and kind_of(dtype) == 0):
+            staged = from_wide_integers(data, staged, dtype, op)
+        values = snapshot(staged)
+        if not backend.is_host:
+            values = duplicate(values, values.layout.dtype, backend)
+    else:
+        values = operand_on(data, backend)
+    if kind_of(values.layout.dtype) > kind_of(dtype):
+        raise TypeError(
+            f"cannot scatter {values.dtype} {what} into a target of {target.dtype} without loss; "
+            "convert one of them with astype()"
+        )
+    if values.layout.dtype != dtype and BFLOAT16 in (values.layout.dtype, dtype):
+        return duplicate(values, dtype, backend)
+    return values
+
+
+cdef from_wide_integers(data, staged, int dtype, int op):
+    """Python integers that no single NumPy integer dtype holds; anything else stays as staged."""
+    items = np.asarray(data, dtype=object)
+    if not all([isinstance(item, (int, np.integer)) for item in items.flat]):
+        return staged
+    if kind_of(dtype):
+        return items.astype(np.float64)
+    if op == SET or op == MIN or op == MAX:
+        return np.array(data, dtype=dtype_of(UINT8 if dtype == BOOL else dtype))
+    wrapped = [bool(item) if dtype == BOOL else int(item) % (1 << 64) for item in items.flat]
+    return np.array(wrapped, dtype=np.uint64).reshape(items.shape)
+
+
+cdef bint may_overflow(int source, int target) noexcept:
+    """Whether some integer of dtype `source` lies outside the integer or bool dtype `target`."""
+    if not is_integer(source) or target > UINT64 or source == target:
+        return False
+    if target == BOOL or (source <= INT64 < target):
+        return True
+    return item_size(source) > item_size(target) - (target <= INT64 < source)
+
+
+cdef int value_dtype_for(int target, int values, int weights, int op, int summation) except -1:
+    """The dtype of each step: the target's, except that `serial` promotes as np.add.at does."""
+    if summation != SERIAL or (op != SUM and op != PROD) or not FLOAT16 <= target <= COMPLEX128:
+        return target
+    if values != target or weights != target:
+        promoted = np.promote_types(dtype_of(target), dtype_of(values))
+        target = code_of(np.promote_types(promoted, dtype_of(weights)))
+    return FLOAT32 if target == FLOAT16 else target

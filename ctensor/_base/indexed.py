@@ -1,0 +1,6 @@
+"""The two primitives that every indexed spelling is an adapter of."""
+
+from ctensor._base.gather import gather, take
+from ctensor._base.scatter import scatter, scatter_into
+
+__all__ = ["gather", "scatter", "scatter_into", "take"]

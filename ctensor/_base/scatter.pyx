@@ -1,0 +1,302 @@
+"""Indexed writes. The order is always: parse, validate, resolve overlap, write."""
+
+cimport cython
+
+from ctensor._base.access cimport (
+    Draft, attach_per_update, attach_source, attach_stream, begin, finish, index_tensor,
+    index_tensors, raise_if_out_of_bounds, reaches_nothing, read_modes,
+)
+from ctensor._base.casting cimport (
+    MAX, MIN, PROD, SET, SUM, may_overflow, read_op, read_summation, scatter_reducer,
+    strict_values, value_dtype_for,
+)
+from ctensor._base.convert cimport (
+    cast_for_assignment, duplicate, require_device, snapshot, transfer, writable_target, write_back,
+)
+from ctensor._base.plan cimport PlanBase
+from ctensor._base.tensor cimport TensorBase, allocate
+from ctensor._core.abi cimport (
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, MAX_DIMS, REPRODUCIBLE, SERIAL, UINT16, Reduction,
+    Scatter, View,
+)
+from ctensor._core.layout cimport copy_view, count_of, normalize_axis, ranges_meet
+
+import numpy as np
+
+from ctensor._base.casting import OP_NAMES
+from ctensor._base.dispatch import call
+from ctensor._base.gather import take
+from ctensor._base.views import reshaped, stretched
+
+
+class _Default(str):
+    """The default mode, which unlike an explicit "raise" gives way to a Plan's own."""
+
+
+RAISE = _Default("raise")
+cdef object default_mode = RAISE
+
+
+@cython.no_gc
+@cython.freelist(4)
+cdef class Inputs:
+    cdef int read_index(self, object index, object mode, object source, object where) except -1:
+        """Take an index, a tuple of them or a Plan, and what broadcasts against it."""
+        if source is not None:
+            self.source = index_tensor(source, "source", self.backend)
+        if where is not None:
+            self.where = mask_on(where, self)
+        if isinstance(index, PlanBase):
+            return adopt_plan(self, index, mode)
+        self.mode = mode
+        self.indices = index_tensors(index if isinstance(index, tuple) else (index,), self.backend)
+        return 0
+
+    cdef int detach_from(self, TensorBase target) except -1:
+        """Copy whatever may share memory with the target."""
+        for k in range(len(self.indices)):
+            self.indices[k] = apart(self.indices[k], target)
+        self.values, self.weights = apart(self.values, target), apart(self.weights, target)
+        self.where, self.source = apart(self.where, target), apart(self.source, target)
+        return 0
+
+    cdef bint apply(self, const View* table, Scatter* work, bint allow_negatives) except -1:
+        """Run the kernel; False if there was nothing for it to do."""
+        cdef Draft draft
+        cdef int modes[MAX_DIMS]
+        read_modes(self.mode, len(self.indices), modes, allow_negatives)
+        begin(&draft, table, self.indices, self.axes, self.position, modes, self.along)
+        if self.source is None:
+            attach_stream(&draft, self.values)
+        else:
+            attach_source(&draft, self.values, self.source)
+        if self.weights is not None:
+            attach_per_update(&draft, &draft.access.weights, self.weights, "weights")
+        if self.where is not None:
+            attach_per_update(&draft, &draft.access.where, self.where, "where")
+        if reaches_nothing(&draft):
+            raise_if_out_of_bounds(&draft, self.indices, self.where, self.source, False)
+            return False
+        if draft.access.stream.dtype == BFLOAT16:
+            draft.access.stream.dtype = UINT16
+        if self.along and table.ndim > 1 and work.summation == REPRODUCIBLE:
+            # An expanded index and its contiguous copy lower differently, but must round alike.
+            work.summation = SERIAL
+        work.trusted = False
+        if self.plan is not None:
+            self.plan.describe(&draft.access.grouping)
+            if self.source is not None:
+                draft.access.grouping.source = self.grouped_source.layout.data
+            work.trusted = self.source is None or (
+                self.source is self.plan._source
+                and self.plan._source_span <= draft.access.source.size
+            )
+        finish(&draft, False)
+        if not self.backend.scatter(&draft.access, work):
+            raise_if_out_of_bounds(&draft, self.indices, self.where, self.source, True)
+        return True
+
+
+cdef inline TensorBase apart(TensorBase tensor, TensorBase target):
+    if tensor is None or not ranges_meet(&tensor.layout, &target.layout):
+        return tensor
+    return duplicate(tensor, tensor.layout.dtype, tensor.memory.backend)
+
+
+cdef TensorBase mask_on(object where, Inputs inputs):
+    cdef TensorBase mask = snapshot(where)
+    if mask.layout.dtype != BOOL and count_of(&mask.layout):
+        raise TypeError(f"where must hold booleans, not {mask.dtype}")
+    if not mask.memory.backend.is_host:
+        require_device(mask, inputs.backend)
+    if mask.memory.backend is inputs.backend:
+        return mask
+    return duplicate(mask, BOOL, inputs.backend)
+
+
+cdef int adopt_plan(Inputs inputs, PlanBase plan, object mode) except -1:
+    if plan._labels is None:
+        raise ValueError("the Plan was never initialised")
+    require_device(plan._labels, inputs.backend)
+    if mode is not default_mode:
+        modes = tuple(mode) if isinstance(mode, (tuple, list)) else (mode,) * len(plan._modes)
+        if modes != plan._modes:
+            raise ValueError(f"mode {mode!r} conflicts with the Plan's own, {plan.mode!r}")
+    inputs.plan, inputs.indices, inputs.mode = plan, [plan._labels], "drop"
+    if inputs.source is not None:
+        inputs.source = stretched(inputs.source, plan._labels.shape)
+    if plan._source is not None:
+        if inputs.source is not None and not call(np.array_equal, inputs.source, plan._source):
+            raise ValueError("source conflicts with the Plan's own")
+        inputs.source, inputs.grouped_source = plan._source, plan._grouped_source
+    elif inputs.source is not None:
+        # A private copy: the check of one form must hold for the other.
+        inputs.source = duplicate(inputs.source, inputs.source.layout.dtype, inputs.backend)
+        inputs.grouped_source = (
+            inputs.source if plan._order is None else take(inputs.source, plan._order)
+        )
+    return 0
+
+
+def scatter_into(
+    target, index, values, op="sum", *, axis=0, source=None, weights=None, where=None, mode=RAISE,
+    summation="reproducible",
+):
+    """scatter_into(target, index, values, op="sum", *, axis=0, source=None, weights=None,
+                 where=None, mode="raise", summation="reproducible")
+
+    Combine `values` into `target` at `index`, in place, and return `target`.
+
+    If the call raises, `target` is unchanged.
+
+    target: a Tensor or an ndarray.
+    index: integers of any shape, a tuple of them for consecutive axes from `axis`, or a Plan.
+    values: broadcasts to the shape that reading those places would give.
+    op: "set" (the last write wins), "sum", "prod", "min", "max", "and" or "or".
+    source: if given, update k reads `values[source[k]]` along `axis`.
+    weights, where: broadcast against `index`; they multiply and skip updates.
+    mode: "raise" (negatives count from the end), "drop", "wrap" or "clip"; or one for each index.
+    summation: "reproducible" gives the same bits at any thread count, "serial" the bits of a plain
+        loop, and "fastest" any order.
+    """
+    cdef TensorBase table = writable_target(target)
+    cdef Inputs inputs = Inputs.__new__(Inputs)
+    cdef int code = read_op(op), order = read_summation(summation)
+    inputs.backend = table.memory.backend
+    inputs.axes = normalize_axis(axis, table.layout.ndim)
+    inputs.read_index(index, mode, source, where)
+    read_values(inputs, table, values, weights, code)
+    if inputs.plan is None:
+        combine(table, inputs, code, order, False)
+    else:
+        combine_planned(table, inputs, code, order)
+    write_back(target, table)
+    return target
+
+
+def scatter(
+    target, indices, axes, int position, values, op, *, mode="raise", summation="reproducible",
+    weights=None, where=None, source=None, bint along=False, bint assigning=False,
+    bint negate=False,
+):
+    """The write that mirrors `gather`. `assigning` casts as NumPy's assignment; `negate` subtracts."""
+    cdef TensorBase table = writable_target(target)
+    cdef Inputs inputs = Inputs.__new__(Inputs)
+    cdef int code = read_op(op), order = read_summation(summation)
+    if negate and (code != SUM or table.layout.dtype == BOOL):
+        raise TypeError(f"cannot subtract with op {op!r} from a target of {table.dtype}")
+    inputs.backend = table.memory.backend
+    inputs.axes, inputs.position, inputs.along = axes, position, along
+    inputs.read_index(tuple(indices), mode, source, where)
+    if assigning:
+        values = cast_for_assignment(values, table)
+    read_values(inputs, table, values, weights, code)
+    combine(table, inputs, code, order, negate)
+    write_back(target, table)
+
+
+cdef int read_values(Inputs inputs, TensorBase table, values, weights, int op) except -1:
+    inputs.values = strict_values(values, table, op, "values")
+    if weights is not None:
+        if table.layout.dtype == BFLOAT16:
+            raise TypeError("weights are not defined for bfloat16")
+        inputs.weights = strict_values(weights, table, op, "weights")
+    return 0
+
+
+cdef int combine_planned(TensorBase table, Inputs inputs, int op, int summation) except -1:
+    """A Plan numbers its bins in one sequence, so the axes that it indexes must act as one."""
+    cdef int axis = inputs.axes
+    cdef TensorBase dense
+    sizes, shape = inputs.plan._sizes, table.shape
+    if shape[axis : axis + len(sizes)] != sizes:
+        raise ValueError(
+            f"the Plan has size {inputs.plan.size}, which conflicts with a target of shape {shape} "
+            f"at axis {axis}"
+        )
+    if len(sizes) == 1:
+        return combine(table, inputs, op, summation, False)
+    shape = (*shape[:axis], len(inputs.plan._offsets) - 1, *shape[axis + len(sizes) :])
+    merged = reshaped(table, shape)
+    if merged is not None:
+        return combine(merged, inputs, op, summation, False)
+    dense = duplicate(table, table.layout.dtype, inputs.backend)
+    combine(reshaped(dense, shape), inputs, op, summation, False)
+    return transfer(table, dense)
+
+
+cdef int combine(TensorBase table, Inputs inputs, int op, int summation, bint negate) except -1:
+    cdef int dtype = table.layout.dtype
+    cdef TensorBase wide
+    if dtype == FLOAT16 and (op == SUM or op == PROD) and summation != SERIAL:
+        wide = duplicate(table, FLOAT32, inputs.backend)
+        combine(wide, inputs, op, summation, negate)
+        with np.errstate(over="ignore"):  # a warning turned into an error would come too late
+            return transfer(table, wide)
+    if (op == SET or op == MIN or op == MAX) and dtype < FLOAT16:
+        require_values_fit(table, inputs)
+    if dtype == BOOL:
+        inputs.values, inputs.weights = as_booleans(inputs.values), as_booleans(inputs.weights)
+    cdef int values = inputs.values.layout.dtype
+    cdef int weights = values if inputs.weights is None else inputs.weights.layout.dtype
+    cdef int reducer = scatter_reducer(
+        op, dtype, value_dtype_for(dtype, values, weights, op, summation)
+    )
+    if reducer < 0:
+        raise TypeError(f"op {OP_NAMES[op]!r} is not defined for a target of {table.dtype}")
+    inputs.detach_from(table)
+    return reduce_into(table, inputs, reducer, summation, negate)
+
+
+cdef int reduce_into(
+    TensorBase table, Inputs inputs, int reducer, int summation, bint negate
+) except -1:
+    cdef Scatter work
+    work.reductions[0] = Reduction(reducer, inputs.weights is not None, table.layout.data)
+    work.reduction_count, work.fresh_cells = 1, 0
+    work.summation, work.skip_nan, work.negate = summation, False, negate
+    inputs.apply(&table.layout, &work, True)
+    return 0
+
+
+cdef TensorBase as_booleans(TensorBase tensor):
+    if tensor is None or tensor.layout.dtype == BOOL:
+        return tensor
+    return duplicate(tensor, BOOL, tensor.memory.backend)
+
+
+cdef int require_values_fit(TensorBase table, Inputs inputs) except -1:
+    """Raise OverflowError if an update that is applied brings an integer that does not fit."""
+    cdef int dtype = table.layout.dtype
+    if inputs.weights is None and not may_overflow(inputs.values.layout.dtype, dtype):
+        return 0
+    lowest = 0 if dtype == BOOL else np.iinfo(table.dtype).min
+    highest = 1 if dtype == BOOL else np.iinfo(table.dtype).max
+    reach = extremes(inputs.values)
+    if inputs.weights is not None:
+        reach = [value * weight for value in reach for weight in extremes(inputs.weights)]
+    if lowest <= min(reach) and max(reach) <= highest:
+        return 0
+    for op in (MIN, MAX):
+        applied = applied_extreme(table, inputs, op)
+        if not lowest <= applied <= highest:
+            raise OverflowError(f"value {applied} does not fit in a target of {table.dtype}")
+    return 0
+
+
+cdef list extremes(TensorBase tensor):
+    if count_of(&tensor.layout) == 0:
+        return [0, 0]
+    return [int(call(np.min, tensor)), int(call(np.max, tensor))]
+
+
+cdef applied_extreme(TensorBase table, Inputs inputs, int op):
+    """The lowest or highest value that the scatter would apply, found by a trial run on zeros."""
+    cdef View layout
+    copy_view(&layout, &table.layout)
+    layout.dtype = inputs.values.layout.dtype
+    if inputs.weights is not None:
+        layout.dtype = FLOAT64  # a product of integers could wrap back into range
+    cdef TensorBase trial = allocate(inputs.backend, &layout, True, False)
+    reduce_into(trial, inputs, scatter_reducer(op, layout.dtype, layout.dtype), SERIAL, False)
+    return extremes(trial)[op == MAX]

@@ -1,0 +1,27 @@
+from libc.stdint cimport int64_t
+
+from ctensor._core.abi cimport MAX_REDUCTIONS, Access, Scatter
+from ctensor._cpu.resolve cimport Places
+from ctensor._cpu.slices cimport Slices
+
+
+# A scatter with its loop order decided.
+cdef struct Job:
+    const Access* access
+    const Scatter* work
+    Places places
+    Slices slices
+    bint large  # the cells do not stay in the nearest caches
+
+# The part of a job that one thread applies, in order. Ranges are half-open.
+cdef struct Share:
+    int64_t first_update, last_update
+    int64_t first_slice, last_slice
+    int64_t first_place, last_place
+    char* cells[<int> MAX_REDUCTIONS]
+
+cdef int64_t state_bytes(const Scatter* work) noexcept nogil
+cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) noexcept nogil
+cdef Share whole_share(const Job* job) noexcept nogil
+cdef bint apply_share(const Job* job, const Share* share) noexcept nogil
+cdef void apply_groups(const Job* job, const Share* share) noexcept nogil

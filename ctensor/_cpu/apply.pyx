@@ -1,0 +1,311 @@
+"""One thread's scatter: for each block, find the places, fetch the values and run the leaves."""
+
+from libc.stdint cimport int64_t, uint64_t
+
+from ctensor._core.abi cimport INT64, Access, Grouping, Scatter, item_size, product
+from ctensor._core.dtype cimport is_integer
+from ctensor._core.reducers cimport REDUCERS
+from ctensor._cpu.leaves cimport Leaves, Updates, leaves_of
+from ctensor._cpu.load cimport Items, Span, convert_items, items_of, negate_items
+from ctensor._cpu.loop cimport BLOCK, LOOKAHEAD, Complex128, prefetch_at
+from ctensor._cpu.resolve cimport (
+    ALL_KEPT, SOME_INVALID, Outcome, masked, next_span, places_of, raw_places, resolve_index,
+    resolve_places,
+)
+from ctensor._cpu.slices cimport Slice, slice_at, slices_of
+
+cdef enum:
+    CACHED_BYTES = 1 << 18
+    LONG_GROUP = 8  # from this mean length on, looping over runs beats reading every label
+
+# A block of updates whose places are known.
+cdef struct Block:
+    Span span
+    const int64_t* places
+    int64_t readable
+    Items values         # of the first slice
+    # Instead of places, for a Plan's long runs: see Leaves.runs.
+    const int64_t* run_ends
+    int64_t run_place
+    int64_t run_start
+
+
+cdef int64_t state_bytes(const Scatter* work) noexcept nogil:
+    """The bytes of one cell, over all the reductions."""
+    cdef int64_t total = 0
+    cdef int r
+    for r in range(work.reduction_count):
+        total += REDUCERS[work.reductions[r].reducer].state_size
+    return total
+
+
+cdef inline bint usable_as(int dtype, int wanted) noexcept nogil:
+    return dtype == wanted or (
+        is_integer(dtype) and is_integer(wanted) and item_size(dtype) == item_size(wanted)
+    )
+
+
+cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) noexcept nogil:
+    cdef Job job
+    cdef int r
+    for r in range(work.reduction_count):
+        if work.negate or not usable_as(
+            access.stream.dtype, REDUCERS[work.reductions[r].reducer].value_dtype
+        ):
+            widest_tile = min(widest_tile, BLOCK)  # a row must fit in the conversion buffer
+    job.access, job.work = access, work
+    job.places = places_of(access)
+    job.slices = slices_of(access, widest_tile)
+    job.large = job.places.limit * (
+        job.slices.tile if job.places.is_index else 1
+    ) > CACHED_BYTES // state_bytes(work)
+    return job
+
+
+cdef Share whole_share(const Job* job) noexcept nogil:
+    cdef Share share
+    cdef int r
+    share.first_update = share.first_slice = share.first_place = 0
+    share.last_update = product(job.access.shape, job.access.update_ndim)
+    share.last_slice = job.slices.count
+    share.last_place = job.places.limit
+    for r in range(job.work.reduction_count):
+        share.cells[r] = job.work.reductions[r].cells
+    return share
+
+
+cdef int64_t apply_block(
+    const Job* job, const Share* share, const Slice* piece, Block* block
+) noexcept nogil:
+    """Run every reduction on one slice of a block, and return how many updates were applied."""
+    cdef const Access* access = job.access
+    cdef const Scatter* work = job.work
+    cdef Complex128 weights[BLOCK]
+    cdef Complex128 converted[BLOCK]
+    cdef int64_t buffer[BLOCK]
+    cdef Items values = block.values
+    cdef int64_t count = block.span.count, done = count, state_size, size, k
+    cdef int dtype, converted_dtype = -1, r
+    cdef bint as_points = piece.width == 1 and not work.skip_nan
+    cdef const Leaves* leaves
+    cdef Updates b
+    values.data += piece.stream_offset * item_size(values.dtype)
+    for r in range(work.reduction_count):
+        leaves = leaves_of(work.reductions[r].reducer)
+        state_size = REDUCERS[work.reductions[r].reducer].state_size
+        dtype = REDUCERS[work.reductions[r].reducer].value_dtype
+        size = item_size(dtype)
+        b = Updates(
+            count=count, places=block.places, readable=block.readable, limit=job.places.limit,
+            cells=share.cells[r] + (job.places.origin + piece.table_offset) * state_size,
+            place_step=job.places.stride * state_size,
+            values=values.data, value_step=values.stride * size, value_offsets=values.offsets,
+            weights=NULL, first=block.span.first, picks=block.span.picks, skip_nan=work.skip_nan,
+            width=piece.width, cell_column_step=job.slices.table_step * state_size,
+            value_column_step=job.slices.stream_step * size,
+        )
+        if work.reductions[r].weighted:
+            b.weights = <char*> weights
+            convert_items(
+                items_of(
+                    access, access.weights.data, access.weights.dtype, access.weights.strides,
+                    block.span, buffer,
+                ),
+                count, dtype, <char*> weights, 1,
+            )
+        if b.readable == count:  # the block before could not look ahead into this one
+            for k in range(min(count, LOOKAHEAD)):
+                prefetch_at(b.cells, b.places[k], b.place_step)
+        if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
+            if not as_points:
+                done = apply_converted_rows(job, leaves, b, values, dtype, <char*> converted)
+                continue
+            if converted_dtype != dtype:
+                convert_items(values, count, dtype, <char*> converted, 1)
+                if work.negate:
+                    negate_items(<char*> converted, count, dtype)
+            converted_dtype = dtype
+            b.values, b.value_step = <char*> converted, size
+        if block.run_ends != NULL:
+            leaves.runs(&b, block.run_ends, block.run_place, block.run_start)
+        else:
+            done = leaves.points(&b) if as_points else leaves.rows(&b)
+    return done
+
+
+cdef int64_t apply_converted_rows(
+    const Job* job, const Leaves* leaves, Updates b, Items values, int dtype, char* converted
+) noexcept nogil:
+    cdef int64_t total = b.count, size = item_size(dtype), source_size = item_size(values.dtype)
+    cdef int64_t step = job.slices.stream_step, start = 0, done, k
+    cdef Items line
+    b.values = converted
+    b.value_offsets = NULL
+    b.value_step, b.value_column_step = b.width * size, size
+    while start < total:
+        b.count = min(total - start, BLOCK // b.width)
+        # Convert along whichever direction is longer.
+        if b.width < b.count:
+            for k in range(b.width):
+                line = values
+                line.data += k * step * source_size
+                convert_items(line, b.count, dtype, converted + k * size, b.width)
+        else:
+            for k in range(b.count):
+                line = Items(values.data, values.dtype, step, NULL)
+                line.data += (values.offsets[k] if values.offsets else k) * values.stride * source_size
+                convert_items(line, b.width, dtype, converted + k * b.value_step, 1)
+        if job.work.negate:
+            negate_items(converted, b.count * b.width, dtype)
+        done = leaves.rows(&b)
+        start += done
+        if done < b.count:
+            break
+        b.places += done
+        b.readable -= done
+        b.first += done
+        if b.picks != NULL:
+            b.picks += done
+        if b.weights != NULL:
+            b.weights += done * size
+        if values.offsets != NULL:
+            values.offsets += done
+        else:
+            values.data += done * values.stride * source_size
+    return start
+
+
+cdef Items values_of(const Access* access, Span span, int64_t* buffer) noexcept nogil:
+    cdef int64_t k
+    if access.source.operand.data == NULL:
+        return items_of(
+            access, access.stream.data, access.stream.dtype, access.stream.strides, span, buffer
+        )
+    # The source was checked, but another thread may have changed it since.
+    if resolve_index(access, &access.source, span, buffer) != ALL_KEPT:
+        for k in range(span.count):
+            buffer[k] = max(buffer[k], 0)
+    return Items(access.stream.data, access.stream.dtype, access.source.stride, buffer)
+
+
+cdef Span keep_owned(Span span, int64_t* places, const Share* share, int64_t* picks) noexcept nogil:
+    """Drop the updates outside the share's places, skipped ones among them, without a branch."""
+    cdef uint64_t first = share.first_place, extent = share.last_place - share.first_place
+    cdef int64_t kept = 0, place, k
+    for k in range(span.count):
+        place = places[k]
+        places[kept] = place
+        picks[kept] = span.first + k if span.picks == NULL else span.picks[k]
+        kept += <uint64_t> place - first < extent
+    return Span(0, kept, picks)
+
+
+cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
+    """False if some index was invalid; its update is left out."""
+    cdef const Access* access = job.access
+    cdef int64_t places[BLOCK]
+    cdef int64_t picks[BLOCK]
+    cdef int64_t offsets[BLOCK]
+    cdef bint owns_all = share.first_place == 0 and share.last_place == job.places.limit
+    cdef const int64_t* raw = NULL
+    cdef int64_t resolved = -1  # the block that `block` holds: one block serves every slice
+    cdef int64_t number, first, done
+    cdef bint valid = True, direct
+    cdef Outcome outcome
+    cdef Slice piece
+    cdef Span span
+    cdef Block block
+    if owns_all and job.work.reduction_count == 1:
+        raw = raw_places(access, &job.places)
+    block.run_ends = NULL
+    for number in range(share.first_slice, share.last_slice):
+        piece = slice_at(access, &job.slices, number)
+        first = share.first_update
+        direct = raw != NULL
+        while first < share.last_update:
+            span = next_span(access, first, share.last_update)
+            if direct:
+                resolved = -1
+                block.span, block.places = span, raw + first
+                block.readable = (share.last_update - first) * job.large
+                block.values = values_of(access, span, offsets)
+            elif resolved != first:
+                resolved = first
+                outcome = resolve_places(access, &job.places, span, places)
+                valid &= outcome != SOME_INVALID
+                block.span, block.places = span, &places[0]
+                if outcome != ALL_KEPT or not owns_all:
+                    block.span = keep_owned(span, places, share, picks)
+                block.readable = block.span.count * job.large
+                block.values = values_of(access, block.span, offsets)
+            done = apply_block(job, share, &piece, &block)
+            first += done if direct else span.count
+            # After a value that needs its mode applied, one block takes the slower way.
+            direct = raw != NULL and (done == span.count or not direct)
+    return valid
+
+
+cdef void apply_groups(const Job* job, const Share* share) noexcept nogil:
+    """Apply all the updates of the share's places, in the order in which a Plan sorted them."""
+    cdef const Access* access = job.access
+    cdef const Grouping* plan = &access.grouping
+    cdef const int64_t* ends = plan.offsets + 1
+    cdef int64_t places[BLOCK]
+    cdef int64_t picks[BLOCK]
+    cdef int64_t offsets[BLOCK]
+    cdef int64_t begin = plan.offsets[share.first_place], end = plan.offsets[share.last_place]
+    cdef int64_t number, start, place, count, k
+    cdef int source_dtype = access.source.operand.dtype
+    cdef bint masking = access.where.data != NULL
+    cdef bint as_runs = (
+        job.slices.tile == 1 and not masking and not job.work.skip_nan
+        and access.weights.data == NULL
+        and end - begin >= LONG_GROUP * (share.last_place - share.first_place)
+    )
+    cdef Slice piece
+    cdef Block block
+    block.run_ends = ends if as_runs else NULL
+    block.places = places
+    for number in range(share.first_slice, share.last_slice):
+        piece = slice_at(access, &job.slices, number)
+        place = share.first_place
+        start = begin
+        while start < end:
+            count = min(end - start, BLOCK)
+            block.span = Span(start, count, NULL)
+            if plan.order != NULL:
+                block.span.picks = picks
+                read_integers(plan.order, plan.order_dtype, start, count, picks)
+            if as_runs:
+                while ends[place] <= start:
+                    place += 1
+                block.run_place, block.run_start = place, start
+            elif plan.order == NULL:
+                resolve_index(access, &access.indices[0], block.span, places)
+            else:
+                for k in range(count):
+                    while ends[place] <= start + k:
+                        place += 1
+                    places[k] = place
+            if masking:
+                masked(access, block.span, places, ALL_KEPT)
+                block.span = keep_owned(block.span, places, share, picks)
+            if plan.source != NULL and job.work.trusted and not masking:
+                read_integers(plan.source, source_dtype, start, count, offsets)
+                for k in range(count):
+                    offsets[k] += access.source.size if offsets[k] < 0 else 0
+                block.values = Items(
+                    access.stream.data, access.stream.dtype, access.source.stride, &offsets[0]
+                )
+            else:
+                block.values = values_of(access, block.span, offsets)
+            block.readable = 0  # the cells come in order
+            if block.span.count:
+                apply_block(job, share, &piece, &block)
+            start += count
+
+
+cdef inline void read_integers(
+    const char* data, int dtype, int64_t start, int64_t count, int64_t* out
+) noexcept nogil:
+    convert_items(Items(data + start * item_size(dtype), dtype, 1, NULL), count, INT64, <char*> out, 1)

@@ -1,0 +1,37 @@
+from libc.stdint cimport int64_t, uint64_t
+
+
+# One block of updates for one reducer, with values already of its dtype. Steps count bytes.
+cdef struct Updates:
+    int64_t count
+    const int64_t* places
+    int64_t readable  # how many places may be looked at, for prefetching; 0 turns it off
+    uint64_t limit
+    char* cells
+    int64_t place_step
+    const char* values
+    int64_t value_step
+    const int64_t* value_offsets  # rows only: row k is value_offsets[k] steps in, unless NULL
+    const char* weights           # dense, or NULL
+    int64_t first                 # update k is number picks[k], or first + k without picks
+    const int64_t* picks
+    bint skip_nan                 # rows only
+    int64_t width                 # rows only, as are the column steps
+    int64_t cell_column_step
+    int64_t value_column_step
+
+# Both stop at the first place that is not below the limit, and return how many updates they applied.
+ctypedef int64_t (*Apply)(const Updates* block) noexcept nogil
+
+cdef struct Leaves:
+    Apply points
+    Apply rows
+    # For points sorted by place: the run of place p ends at update ends[p] of the whole sequence, in
+    # which the block starts at `start` within the run of `place`. Returns the last place it reached.
+    int64_t (*runs)(
+        const Updates* block, const int64_t* ends, int64_t place, int64_t start
+    ) noexcept nogil
+    void (*reset)(char* cells, int64_t count) noexcept nogil
+    void (*merge)(char* cells, int64_t step, char* later, int64_t count) noexcept nogil
+
+cdef const Leaves* leaves_of(int reducer) noexcept nogil

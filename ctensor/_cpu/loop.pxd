@@ -1,0 +1,43 @@
+# Cython's view of include/ctensor/host/loop.h.
+
+from libc.stdint cimport int64_t
+
+
+cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
+    cdef struct Slot:
+        char bytes[64]
+    cdef struct Bool:
+        pass
+    cdef struct Half:
+        pass
+    ctypedef struct Complex64:
+        pass
+    ctypedef struct Complex128:
+        pass
+
+    void prefetch(const void* address)
+    void prefetch_at(const char* base, int64_t index, int64_t step)
+    void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size)
+    int64_t read_once(const int64_t* address)
+
+    # C++ deduces the types from the arguments, which Cython passes on unchanged.
+    int64_t state_size(...)
+    int64_t value_size(...)
+    void reset(...)
+    void update(...)
+    void update_weighted(...)
+    void merge(...)
+    bint holds_nan(...)
+    void move_state(...)
+    void move_value(...)
+    void convert_into(...)
+    void negate_in_place(...)
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    bint unlikely "CT_UNLIKELY"(bint condition)
+
+cdef enum:
+    BLOCK = 1024      # updates handled at a time, so that the buffers stay in cache
+    CACHE_LINE = 64
+    LOOKAHEAD = 48    # cache lines requested ahead of their use

@@ -1,0 +1,24 @@
+"""Chooses the algorithm for a scatter. docs/architecture.md compares them."""
+
+from libc.stdint cimport int64_t
+
+from ctensor._core.abi cimport Access, Scatter, product
+from ctensor._core.threads cimport threads_for
+from ctensor._cpu.lanes cimport lane_count, reset_fresh_cells, scatter_by_lanes
+from ctensor._cpu.ordered cimport scatter_in_order
+from ctensor._cpu.resolve cimport check_access
+
+
+cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
+    cdef int threads = threads_for(product(access.shape, access.ndim))
+    cdef int64_t lanes = lane_count(access, work, threads)
+    # Lanes and fresh cells can be thrown away, so they check the indices as they go.
+    cdef bint disposable = lanes or work.fresh_cells
+    if not work.trusted and not check_access(access, not disposable):
+        return False
+    if lanes:
+        return scatter_by_lanes(access, work, lanes, threads)
+    if work.fresh_cells:
+        reset_fresh_cells(work)
+    # After the check, an invalid index is another thread's doing, and too late to raise.
+    return scatter_in_order(access, work, threads) or not disposable

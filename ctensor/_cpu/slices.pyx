@@ -1,0 +1,59 @@
+"""Chooses the loop order over the axes that no index touches."""
+
+from libc.stdint cimport int64_t
+
+from ctensor._core.abi cimport Access, offset_of, product
+from ctensor._core.layout cimport magnitude
+
+cdef enum:
+    FEW_UPDATES = 16
+    # With few updates, this many strided columns stay cached from one update to the next.
+    STRIDED_TILE = 256
+
+
+cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
+    cdef int last = access.ndim - 1
+    cdef Slices slices = Slices(1, access.ndim - access.update_ndim, 1, 1, 0, 0)
+    cdef bint tight = slices.batch_ndim and runs_tighter_than_updates(access, last)
+    if tight or (slices.batch_ndim and product(access.shape, access.update_ndim) < FEW_UPDATES):
+        slices.batch_ndim -= 1
+        slices.columns = access.shape[last]
+        slices.tile = min(slices.columns, widest_tile if tight else min(widest_tile, STRIDED_TILE))
+        slices.table_step = access.table.strides[last]
+        slices.stream_step = access.stream.strides[last]
+    slices.count = product(access.shape + access.update_ndim, slices.batch_ndim) * tiles(&slices)
+    return slices
+
+
+cdef bint runs_tighter_than_updates(const Access* access, int axis) noexcept nogil:
+    cdef int64_t stream_step = magnitude(access.stream.strides[axis])
+    cdef int64_t update_step = magnitude(
+        access.source.stride if access.source.operand.data != NULL
+        else access.stream.strides[access.update_ndim - 1]
+    )
+    cdef int part
+    if 0 < stream_step < update_step:
+        return True
+    for part in range(access.index_count):
+        if magnitude(access.table.strides[axis]) > magnitude(access.indices[part].stride):
+            return False
+    return True
+
+
+cdef inline int64_t tiles(const Slices* slices) noexcept nogil:
+    return 1 if slices.tile == slices.columns else (slices.columns - 1) // slices.tile + 1
+
+
+cdef Slice slice_at(const Access* access, const Slices* slices, int64_t number) noexcept nogil:
+    cdef int first = access.update_ndim
+    cdef int64_t column = 0
+    if slices.tile != slices.columns:
+        column = number % tiles(slices) * slices.tile
+        number //= tiles(slices)
+    return Slice(
+        offset_of(number, slices.batch_ndim, access.shape + first, access.table.strides + first)
+        + column * slices.table_step,
+        offset_of(number, slices.batch_ndim, access.shape + first, access.stream.strides + first)
+        + column * slices.stream_step,
+        min(slices.tile, slices.columns - column),
+    )

@@ -1,0 +1,246 @@
+"""An index that is validated and sorted once, for many scatters."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ctensor._base.access import as_index
+from ctensor._base.bounds import on_host
+from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.indexed import gather, take
+from ctensor._base.plan import PlanBase, backend_of, locate
+from ctensor._base.reduce import operand
+from ctensor._base.views import reinterpreted, reshaped, same_view, stretched
+from ctensor._core.device import DeviceLike
+from ctensor._core.device import device as Device
+from ctensor._ops.scatter.bins import device_of, infer_sizes, modes_of, read_sizes, require_room
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+PICKLE_VERSION = 1
+
+
+def narrowest(largest: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if largest < 2**31 else np.int64
+
+
+def shaped(tensor: Tensor, shape: Any) -> Tensor:
+    """A view with that shape if there is one, and otherwise a copy."""
+    view = reshaped(tensor, shape)
+    return shaped(copy_of(tensor), shape) if view is None else view
+
+
+class Plan(PlanBase):
+    """Plan(index, size, *, source=None, mode="raise")
+
+    An index, checked and sorted once, that stands in for `index` in `scatter_into` and `aggregate`.
+
+    `index` is integers of any shape, or a tuple of them; `size` is the number of bins, or a tuple.
+    Under mode "raise", negative labels are errors. A Plan owns copies of its data, never changes,
+    and can be pickled and shared between threads.
+    """
+
+    __slots__ = ("_keys",)
+    __module__ = "ctensor"
+    _keys: Tensor | None
+
+    def __new__(cls, index: Any, size: Any, *, source: Any = None, mode: Any = "raise") -> Self:
+        parts = index if isinstance(index, tuple) else (index,)
+        device = device_of(*parts, source)
+        indices = [as_index(part) for part in parts]
+        sizes = infer_sizes(indices, mode) if size is None else read_sizes(size, len(indices))
+        require_room(8 * math.prod(sizes), sizes, size is None, device)
+        labels = locate(indices, sizes, mode, device)
+        return cls._from_labels(labels, sizes, modes_of(mode, len(sizes)), source)
+
+    @classmethod
+    def from_offsets(cls, indptr: Any) -> Self:
+        """Contiguous segments: bin `b` takes the updates `indptr[b]` to `indptr[b + 1] - 1`."""
+        given = as_index(indptr, "indptr")
+        offsets = on_host(given).copy()
+        if offsets.ndim != 1 or offsets.size == 0:
+            raise ValueError(f"indptr must be a non-empty vector, but has shape {offsets.shape}")
+        if offsets[0] != 0:
+            raise ValueError(f"indptr must start at 0, not {offsets[0]}")
+        for at in np.flatnonzero(offsets[1:] < offsets[:-1])[:1]:
+            raise ValueError(
+                f"indptr must not decrease, but falls from {offsets[at]} to {offsets[at + 1]} "
+                f"at position {at + 1}"
+            )
+        bins, updates = offsets.size - 1, int(offsets[-1])
+        require_room(4 * updates, (updates,), False, given.device)
+        starts = offsets.astype(np.int64)
+        labels = np.repeat(np.arange(bins, dtype=narrowest(bins)), np.diff(starts))
+        moved = [as_index(array, device=given.device) for array in (labels, starts)]
+        return cls._assemble(moved[0], moved[1], None, (bins,), ("raise",), None)
+
+    @classmethod
+    def from_keys(cls, keys: Any) -> Self:
+        """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows."""
+        given = as_index(keys, "keys")
+        if given.ndim not in (1, 2) or given.shape[1:] == (0,):
+            raise ValueError(f"keys must have shape (n,) or (n, d), not {given.shape}")
+        count = given.shape[0]
+        rows = given
+        if rows.dtype == np.uint64:  # flipping the top bit makes signed order agree
+            rows = reinterpreted(call(np.subtract, rows, 2**63), np.int64)
+        if rows.dtype != np.int64 or not rows.is_contiguous():
+            rows = copy_of(rows, np.int64)
+        labels = new(count, narrowest(count), given.device)
+        bins = backend_of(labels).rank_keys(shaped(rows, (count, -1)), labels) if count else 0
+        plan = cls._from_labels(labels, (bins,), ("raise",), None)
+        starts = plan._offsets[:-1]
+        members = starts if plan._order is None else take(plan._order, starts)
+        object.__setattr__(plan, "_keys", take(given, members, axis=0))
+        return plan
+
+    @classmethod
+    def _from_labels(
+        cls, labels: Tensor, sizes: tuple[int, ...], modes: tuple[str, ...], source: Any
+    ) -> Self:
+        flat = shaped(labels, -1)
+        count = flat.numel()
+        offsets = new(math.prod(sizes) + 1, np.int64, labels.device, zeroed=count == 0)
+        order = new(count, narrowest(count), labels.device)
+        kept = 0
+        if count:
+            backend_of(labels).group(flat, offsets, order)
+            kept = int(offsets[-1])
+        ascends = kept == count and not (
+            count > 1 and bool(call(np.any, call(np.less, flat[1:], flat[:-1])))
+        )
+        return cls._assemble(labels, offsets, None if ascends else order[:kept], sizes, modes, source)
+
+    @classmethod
+    def _assemble(
+        cls,
+        labels: Tensor,
+        offsets: Tensor,
+        order: Tensor | None,
+        sizes: tuple[int, ...],
+        modes: tuple[str, ...],
+        source: Any,
+    ) -> Self:
+        grouped_source, span = None, 0
+        if source is not None:
+            source, span = private_source(source, labels)
+            grouped_source = source if order is None else take(source, order)
+        plan = PlanBase.__new__(cls)
+        plan._install(labels, offsets, order, source, grouped_source, span, None, sizes, modes)
+        object.__setattr__(plan, "_keys", None)
+        return plan
+
+    @property
+    def size(self) -> int | tuple[int, ...]:
+        """The number of bins; a tuple for a tuple of indices."""
+        return self._sizes[0] if len(self._sizes) == 1 else self._sizes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the index."""
+        return self._labels.shape
+
+    @property
+    def mode(self) -> str | tuple[str, ...]:
+        """The mode it was built with."""
+        return self._modes[0] if len(set(self._modes)) == 1 else self._modes
+
+    @property
+    def device(self) -> Device:
+        """Where its data is, and so where its targets must be."""
+        return self._labels.device
+
+    @property
+    def counts(self) -> Tensor:
+        """How many updates each bin receives, as a new int64 tensor."""
+        return shaped(call(np.subtract, self._offsets[1:], self._offsets[:-1]), self._sizes)
+
+    @property
+    def keys(self) -> Tensor | None:
+        """Each bin's key, sorted and read-only, if the Plan came from `from_keys`; else None."""
+        return None if self._keys is None else same_view(self._keys, True)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the Plan holds."""
+        held = (self._labels, self._offsets, self._order, self._source, self._grouped_source)
+        storages = {tensor.storage() for tensor in (*held, self._keys) if tensor is not None}
+        layout = 0 if self._layout is None else self._layout.nbytes
+        return sum(storage.nbytes for storage in storages) + layout
+
+    def gather(self, values: Any, axis: int = 0, fill_value: Any = 0) -> Tensor:
+        """Send each bin's value back to its members. Dropped members get `fill_value`."""
+        table = operand(values, self.device)
+        axis = np.lib.array_utils.normalize_axis_index(axis, table.ndim)
+        before, after = table.shape[:axis], table.shape[axis + len(self._sizes) :]
+        if table.shape != (*before, *self._sizes, *after):
+            raise ValueError(
+                f"the Plan has size {self.size}, which conflicts with values of shape "
+                f"{table.shape} at axis {axis}"
+            )
+        bins = math.prod(self._sizes)
+        table = shaped(table, (*before, bins, *after))
+        if bins == 0:
+            table = new((*before, 1, *after), table.dtype, self.device, zeroed=True)
+        result = gather(table, (self._labels,), axis, axis)
+        if self._order is None or self._order.numel() == self._labels.numel():
+            return result
+        dropped = shaped(call(np.less, self._labels, 0), self.shape + (1,) * len(after))
+        fill = copy_of(as_tensor(np.array(fill_value, table.dtype)), device=self.device)
+        return call(np.where, dropped, fill, result)
+
+    def to(self, device: DeviceLike) -> Self:
+        """This Plan if it is on `device`, otherwise an equal one there."""
+        if Device(device) == self.device:
+            return self
+        labels, source, keys = (
+            None if tensor is None else copy_of(tensor, device=device)
+            for tensor in (self._labels, self._source, self._keys)
+        )
+        return self._restore(PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
+
+    @classmethod
+    def _restore(
+        cls, version: int, labels: Any, sizes: Any, modes: Any, source: Any, keys: Any
+    ) -> Self:
+        """Pickles call this, so its name and arguments are a stored format. It trusts nothing."""
+        if version != PICKLE_VERSION:
+            raise ValueError(f"this Plan has format {version}; it needs a newer ctensor")
+        sizes = read_sizes(sizes, len(modes))
+        labels = locate([labels], math.prod(sizes), "drop", device_of(labels))
+        plan = cls._from_labels(labels, sizes, tuple(modes), source)
+        object.__setattr__(plan, "_keys", keys)
+        return plan
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copies, because out-of-band pickling hands the very memory to the caller.
+        labels, source, keys = (
+            None if tensor is None else copy_of(tensor)
+            for tensor in (self._labels, self._source, self._keys)
+        )
+        return self._restore, (PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Plan is immutable")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("a Plan is immutable")
+
+    def __repr__(self) -> str:
+        return f"Plan(shape={self.shape}, size={self.size}, mode={self.mode!r}, device='{self.device}')"
+
+
+def private_source(source: Any, labels: Tensor) -> tuple[Tensor, int]:
+    """A narrow copy of `source` in the labels' shape, and the shortest axis that it is valid on."""
+    private = copy_of(stretched(as_index(source, "source", labels.device), labels.shape))
+    if private.numel() == 0:
+        return private, 0
+    span = max(int(call(np.max, private)) + 1, -int(call(np.min, private)))
+    if span > 2**63 - 1:
+        raise IndexError(f"source reaches {span - 1}, which is out of bounds for any axis")
+    return (private if private.dtype == narrowest(span) else copy_of(private, narrowest(span))), span

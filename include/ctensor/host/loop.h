@@ -1,0 +1,123 @@
+// What the Cython loops need from C++: reducers behind untyped pointers, and processor hints.
+//
+// A null `R*` carries a reducer's type, since Cython can specialise on types but not call their
+// static members.
+#pragma once
+
+#include "ctensor/reducers.h"
+
+#if defined(_MSC_VER) && defined(_M_X64)
+#include <xmmintrin.h>
+#endif
+
+namespace ct {
+
+inline void prefetch(const void* address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);
+#elif defined(_M_X64)
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+#endif
+}
+
+// The address may come from an unchecked index, so it is computed without pointer arithmetic.
+inline void prefetch_at(const char* base, int64_t index, int64_t step) {
+  prefetch(reinterpret_cast<const void*>(uintptr_t(base) + uintptr_t(index) * uintptr_t(step)));
+}
+
+// Requests the first `size` bytes of a row, wherever it starts within a cache line.
+CT_INLINE void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size) {
+  for (int64_t byte = 0; byte < size - 1; byte += 64) prefetch_at(base + byte, index, step);
+  prefetch_at(base + size - 1, index, step);
+}
+
+// Another thread may rewrite a caller's index: the value checked must be the value used.
+template <class T>
+CT_INLINE T read_once(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+template <class R>
+CT_INLINE int64_t state_size(R*) { return sizeof(typename R::State); }
+
+template <class R>
+CT_INLINE int64_t value_size(R*) { return sizeof(typename R::Value); }
+
+template <class R>
+CT_INLINE typename R::State& state_at(char* cell) {
+  return *reinterpret_cast<typename R::State*>(cell);
+}
+
+template <class R>
+CT_INLINE typename R::Value value_at(const char* value) {
+  return *reinterpret_cast<const typename R::Value*>(value);
+}
+
+template <class R>
+CT_INLINE void reset(R*, char* cell) { state_at<R>(cell) = R::identity(); }
+
+template <class R>
+CT_INLINE void update(R*, char* cell, const char* value, int64_t position) {
+  R::update(state_at<R>(cell), value_at<R>(value), position);
+}
+
+template <class R>
+CT_INLINE void update_weighted(R*, char* cell, const char* value, const char* weight,
+                               int64_t position) {
+  R::update(state_at<R>(cell), value_at<R>(value), value_at<R>(weight), position);
+}
+
+template <class R>
+CT_INLINE void merge(R*, char* cell, char* later) {
+  R::merge(state_at<R>(cell), state_at<R>(later));
+}
+
+template <class R>
+CT_INLINE bool holds_nan(R*, const char* value) { return is_nan(value_at<R>(value)); }
+
+// Room for one state or value. As a local that only `move_*` and the calls above touch, it stays in
+// registers.
+struct alignas(16) Slot {
+  char bytes[64];
+};
+
+template <class R>
+CT_INLINE void move_state(R*, char* to, char* from) {
+  static_assert(sizeof(typename R::State) <= sizeof(Slot));
+  state_at<R>(to) = state_at<R>(from);
+}
+
+template <class R>
+CT_INLINE void move_value(R*, char* to, const char* from) {
+  *reinterpret_cast<typename R::Value*>(to) = value_at<R>(from);
+}
+
+template <class To, class From>
+CT_INLINE void convert_into(To* to, const From* from) { *to = convert<To>(*from); }
+
+template <class T>
+CT_INLINE void negate_in_place(T* value) {
+  if constexpr (std::is_same_v<T, Half>) value->bits ^= 0x8000;
+  else *value = negate(*value);
+}
+
+using Complex64 = Complex<float>;
+using Complex128 = Complex<double>;
+
+// CT_WIDEST(f) is `f` compiled again for AVX2 where the processor has it, and otherwise `f`.
+#if defined(__GNUC__) && defined(__x86_64__)
+template <auto function, class... Arguments>
+__attribute__((target("avx2"), flatten)) auto with_avx2(Arguments... arguments) {
+  return function(arguments...);
+}
+
+template <auto function, class Result, class... Arguments>
+auto widest(Result (*)(Arguments...)) -> Result (*)(Arguments...) {
+  return __builtin_cpu_supports("avx2") ? with_avx2<function, Arguments...> : function;
+}
+#define CT_WIDEST(function) ct::widest<function>(function)
+#else
+#define CT_WIDEST(function) (function)
+#endif
+
+}  // namespace ct
