@@ -1,7 +1,8 @@
 """Strided tensors with fast, reproducible, all-or-nothing scatter and gather."""
 
-from ctensor._base.indexed import scatter_into as scatter_into
-from ctensor._base.indexed import take as take
+import typing as _typing
+
+from ctensor import _lazy
 from ctensor._core.device import device as device
 from ctensor._core.dtype import get_default_dtype as get_default_dtype
 from ctensor._core.dtype import set_default_dtype as set_default_dtype
@@ -9,7 +10,17 @@ from ctensor._core.sizes import Size as Size
 from ctensor._core.storage import Storage as Storage
 from ctensor._core.threads import get_num_threads as get_num_threads
 from ctensor._core.threads import set_num_threads as set_num_threads
+from ctensor._include import get_include as get_include
 from ctensor._ops.indexing import *  # noqa: F403
 from ctensor._ops.math import *  # noqa: F403
+from ctensor._ops.scatter import *  # noqa: F403
 from ctensor._ops.structure import *  # noqa: F403
 from ctensor._tensor import Tensor as Tensor
+from ctensor._version import __version__ as __version__
+
+if _typing.TYPE_CHECKING:
+    from ctensor import fft as fft
+    from ctensor import linalg as linalg
+    from ctensor import random as random
+else:
+    __getattr__, __dir__ = _lazy.exports(globals())

@@ -1,0 +1,35 @@
+"""Public names that are imported on first use, to keep `import ctensor` quick."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+SUBMODULES = ("cuda", "dask", "fft", "io", "linalg", "random", "sparse")
+HOMES = {
+    "load": "io",
+    "save": "io",
+    "COOTensor": "sparse",
+    "CSRTensor": "sparse",
+    "RowTensor": "sparse",
+    "SparsePattern": "sparse",
+    "from_scipy": "sparse",
+}
+
+
+def exports(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The package's `__getattr__` and `__dir__`."""
+
+    def find(name: str) -> Any:
+        if name in SUBMODULES:
+            return importlib.import_module(f"ctensor.{name}")
+        if name == "__all__":
+            return [name for name in names() if name[0] != "_" and name not in SUBMODULES]
+        if name not in HOMES:
+            raise AttributeError(f"module 'ctensor' has no attribute {name!r}")
+        namespace[name] = getattr(find(HOMES[name]), name)
+        return namespace[name]
+
+    def names() -> list[str]:
+        return sorted({*namespace, *SUBMODULES, *HOMES})
+
+    return find, names

@@ -1,0 +1,154 @@
+"""Problems large enough for each parallel algorithm, against NumPy and across thread counts."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ctensor as ct
+from tests.scatter.oracle import disguise, numpy
+
+# (extents before, bins, extents after, updates)
+SHAPES = {
+    "few bins": ((), 50, (), 300_000),
+    "two lanes": ((), 30_000, (), 300_000),
+    "more bins than updates": ((), 1_700_000, (), 400_000),
+    "short rows": ((), 700, (3,), 60_000),
+    "short rows, many bins": ((), 600_000, (3,), 90_000),
+    "long rows": ((), 3000, (40,), 8000),
+    "very long rows": ((), 3, (3000,), 70),
+    "last axis": ((9,), 40, (), 20_000),
+    "short last axis": ((30_000,), 3, (), 5),
+    "middle axis": ((3,), 2000, (2, 5), 6000),
+}
+
+
+def labels(rng, pattern, bins, count):
+    uniform = rng.integers(0, bins, count)
+    if pattern == "hot":
+        return np.where(rng.random(count) < 0.9, bins // 2, uniform)
+    return np.sort(uniform) if pattern == "sorted" else uniform
+
+
+@pytest.mark.parametrize("pattern", ["uniform", "sorted", "hot"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_sums(rng, device, threads, name, pattern):
+    before, bins, after, count = SHAPES[name]
+    index = labels(rng, pattern, bins, count)
+    values = rng.standard_normal((*before, count, *after))
+    start = rng.standard_normal((*before, bins, *after))
+    expected = start.copy()
+    np.add.at(expected, (*(slice(None),) * len(before), index), values)
+    data, axis = ct.tensor(values, device=device), len(before)
+    for given in (index, ct.Plan(ct.tensor(index, device=device), bins)):
+        results = set()
+        for count in (1, 2, 3, 8):
+            threads(count)
+            for summation in ("reproducible", "serial"):
+                target = ct.tensor(start, device=device)
+                ct.scatter_into(target, given, data, axis=axis, summation=summation)
+                if summation == "serial":
+                    assert numpy(target).tobytes() == expected.tobytes()
+                else:
+                    results.add(numpy(target).tobytes())
+        assert len(results) == 1
+        assert_allclose(np.frombuffer(results.pop()), expected.ravel(), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_every_option_at_once(rng, device, threads, name):
+    threads(3)
+    before, bins, after, count = SHAPES[name]
+    lead = (slice(None),) * len(before)
+    index = rng.integers(-bins // 8 - 1, bins + 2, count).astype(np.int32)
+    source, where = rng.integers(-99, 99, count), rng.random(count) < 0.8
+    weights = rng.integers(-3, 4, count).astype(np.float32)
+    values = rng.integers(-9, 9, (*before, 99, *after)).astype(np.int16)
+    kept = where & (index >= 0) & (index < bins)
+    expected = np.zeros((*before, bins, *after))
+    products = values[(*lead, source[kept])] * weights[kept].reshape(-1, *(1,) * len(after))
+    np.add.at(expected, (*lead, index[kept]), products)
+    index, source, where, weights, values = (
+        disguise(rng, array, device) for array in (index, source, where, weights, values)
+    )
+    plain = {"source": source, "mode": "drop"}
+    for given, options in ((index, plain), (ct.Plan(index, bins, **plain), {})):
+        target = disguise(rng, np.zeros_like(expected), device)
+        ct.scatter_into(target, given, values, axis=len(before), weights=weights, where=where, **options)
+        assert_array_equal(numpy(target), expected)
+
+
+@pytest.mark.parametrize("op", ["set", "max"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_picking_ops_with_negative_indices(rng, device, threads, name, op):
+    threads(3)
+    before, bins, after, count = SHAPES[name]
+    lead = (slice(None),) * len(before)
+    index = rng.integers(0, bins, count)
+    index[rng.random(count) < 0.001] -= bins
+    values = rng.standard_normal((*before, count, *after)).astype(np.float32)
+    expected = np.zeros((*before, bins, *after), np.float32)
+    target = ct.tensor(expected, device=device)
+    if op == "max":
+        np.maximum.at(expected, (*lead, index), values)
+    else:
+        written, from_end = np.unique(index[::-1] % bins, return_index=True)
+        expected[(*lead, written)] = values[(*lead, count - 1 - from_end)]
+    ct.scatter_into(target, index, ct.tensor(values, device=device), op, axis=len(before))
+    assert_array_equal(numpy(target), expected)
+
+
+@pytest.mark.parametrize("summation", ["reproducible", "serial", "fastest"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_one_late_bad_index_changes_nothing(rng, device, threads, name, summation):
+    threads(3)
+    before, bins, after, count = SHAPES[name]
+    index = rng.integers(0, bins, count)
+    index[-2] = bins
+    target = ct.zeros((*before, bins, *after), device=device)
+    with pytest.raises(IndexError, match=f"index {bins} at position {count - 2} "):
+        ct.scatter_into(target, index, 1.0, axis=len(before), summation=summation)
+    assert not numpy(target).any()
+
+
+@pytest.mark.parametrize("side", [30, 1500])
+def test_grid_with_ghost_cells(rng, device, threads, side):
+    threads(3)
+    rows, columns = rng.integers(-side, 2 * side, (2, 150_000, 2))
+    mass = rng.standard_normal((150_000, 1))
+    expected = np.zeros((side + 2, side + 2))
+    np.add.at(expected[1:-1, -2:0:-1], (rows % side, columns.clip(0, side - 1)), mass)
+    grid, dense = ct.zeros(expected.shape, device=device), ct.zeros((side, side), device=device)
+    for target in (grid[1:-1, -2:0:-1], dense):
+        ct.scatter_into(target, (rows, columns), ct.tensor(mass, device=device), mode=("wrap", "clip"))
+    assert_allclose(numpy(grid), expected, atol=1e-10)
+    assert_array_equal(numpy(grid[1:-1, -2:0:-1]), numpy(dense))
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_take(rng, device, threads, name):
+    threads(3)
+    before, bins, after, count = SHAPES[name]
+    table = rng.integers(0, 100, (*before, bins, *after)).astype(rng.choice(["i1", "f4", "c16"]))
+    index = rng.integers(0, bins, count)
+    index[rng.random(count) < 0.001] -= bins
+    expected = np.take(table, index, len(before))
+    assert_array_equal(numpy(ct.take(ct.tensor(table, device=device), index, len(before))), expected)
+    out = disguise(rng, np.zeros_like(expected), device)
+    ct.take(disguise(rng, table, device), disguise(rng, index, device), len(before), out)
+    assert_array_equal(numpy(out), expected)
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_source_needs_no_temporary(rng, planned):
+    dst, src = rng.integers(0, 2000, (2, 100_000))
+    weights, x = rng.random(100_000, np.float32), rng.random((2000, 64), np.float32)
+    index, options = (ct.Plan(dst, 2000, source=src), {}) if planned else (dst, {"source": src})
+    out = np.zeros_like(x)
+    tracemalloc.start()
+    ct.scatter_into(out, index, x, weights=weights, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000 * 64 * 4 / 4
+    assert_allclose(out[7], (weights[dst == 7, None] * x[src[dst == 7]]).sum(0), rtol=1e-5)
