@@ -1,0 +1,4 @@
+from ctensor._core.device import DeviceLike
+from ctensor._tensor import Tensor
+
+def as_index(index: object, what: str = "index", device: DeviceLike | None = None) -> Tensor: ...

@@ -1,0 +1,5 @@
+from ctensor._core.storage import Backend
+
+class CpuBackend(Backend): ...
+
+HOST: CpuBackend
