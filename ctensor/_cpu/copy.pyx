@@ -84,12 +84,10 @@ cdef void order_axes(Copy* copy, const View* target, const View* source) noexcep
             move_axis(copy, place, place - 1)
             place -= 1
         copy.shape[place] = target.shape[d]
-        copy.target_strides[place] = magnitude(target.strides[d])
+        copy.target_strides[place] = target.strides[d]
         copy.source_strides[place] = source.strides[d]
         if target.strides[d] < 0:
-            copy.target += (target.shape[d] - 1) * target.strides[d] * copy.size
-            copy.source += (target.shape[d] - 1) * source.strides[d] * copy.size
-            copy.source_strides[place] = -source.strides[d]
+            reverse_axis(copy, place)
     strides[0], strides[1] = copy.target_strides, copy.source_strides
     copy.ndim = collapse(copy.shape, strides, 2, 0, target.ndim, 0)
     if copy.ndim == 1:
@@ -104,6 +102,13 @@ cdef inline void move_axis(Copy* copy, int to, int axis) noexcept nogil:
     copy.source_strides[to] = copy.source_strides[axis]
 
 
+cdef inline void reverse_axis(Copy* copy, int axis) noexcept nogil:
+    copy.target += (copy.shape[axis] - 1) * copy.target_strides[axis] * copy.size
+    copy.source += (copy.shape[axis] - 1) * copy.source_strides[axis] * copy.size
+    copy.target_strides[axis] *= -1
+    copy.source_strides[axis] *= -1
+
+
 cdef void cut_tiles(Copy* copy) noexcept nogil:
     cdef int columns = copy.ndim - 1, rows = copy.ndim - 2, densest = columns, d
     cdef int64_t area = TILE_BYTES // copy.size
@@ -111,10 +116,12 @@ cdef void cut_tiles(Copy* copy) noexcept nogil:
         if 0 < magnitude(copy.source_strides[d]) < magnitude(copy.source_strides[densest]):
             densest = d
     if densest == columns:
-        area *= 8
+        area *= 8  # nothing is read twice, and memcpy likes long runs
         copy.tile_columns = min(copy.shape[columns], area)
     else:
         rotate_axis(copy, densest, rows)
+        if copy.source_strides[rows] < 0:
+            reverse_axis(copy, rows)
         copy.tile_rows = min(copy.shape[rows], RUN_BYTES // copy.size)
         copy.tile_columns = min(copy.shape[columns], area // copy.tile_rows)
     copy.tile_rows = min(copy.shape[rows], area // copy.tile_columns)
@@ -200,13 +207,17 @@ cdef inline void copy_tile(
 cdef void copy_plainly(
     Item* target, Steps to, Item* source, Steps of, int64_t rows, int64_t columns
 ) noexcept nogil:
-    cdef int64_t k
-    if columns < SHORT_ROW and columns < rows:
+    cdef int64_t row, k
+    if columns >= SHORT_ROW:
+        for row in range(rows):
+            copy_run(target + row * to.row, to.column, source + row * of.row, of.column, columns)
+    elif rows >= SHORT_ROW and magnitude(of.row) * sizeof(Item) < CACHE_LINE:
         for k in range(columns):
             copy_run(target + k * to.column, to.row, source + k * of.column, of.row, rows)
     else:
-        for k in range(rows):
-            copy_run(target + k * to.row, to.column, source + k * of.row, of.column, columns)
+        for row in range(rows):
+            for k in range(columns):
+                target[row * to.row + k * to.column] = source[row * of.row + k * of.column]
 
 
 cdef inline void copy_run(
@@ -221,6 +232,10 @@ cdef inline void copy_run(
         for k in range(count):
             target[k] = value
     else:
+        while count >= 4:
+            for k in range(4):
+                target[k * target_step] = source[k * source_step]
+            target, source, count = target + 4 * target_step, source + 4 * source_step, count - 4
         for k in range(count):
             target[k * target_step] = source[k * source_step]
 
@@ -233,7 +248,7 @@ cdef void transpose_tile(
     cdef char scratch[STAGE_BYTES]  # a tile, with one vector of padding after each row
     cdef Item* stage = <Item*> scratch
     cdef int64_t stage_step = columns + VECTOR_BYTES // sizeof(Item), row
-    if rows * target_step * sizeof(Item) <= TILE_BYTES or rows > RUN_BYTES:
+    if rows * magnitude(target_step) * sizeof(Item) <= TILE_BYTES or rows > RUN_BYTES:
         transpose(target, target_step, source, source_step, rows, columns)
         return
     transpose(stage, stage_step, source, source_step, rows, columns)

@@ -38,7 +38,14 @@ def test_broadcast_sources_fill_any_layout(rng, dtype):
 def test_large_copies_cover_every_tile(rng, threads, dtype, shape):
     threads(3)
     values = random_values(rng, shape, dtype)
-    for array in (values, values.T, np.moveaxis(values, 0, -1), values[::-1].T, values.T[::2]):
+    for array in (
+        values,
+        values.T,
+        np.moveaxis(values, 0, -1),
+        values[::-1].T,
+        values.T[::-1],
+        values.T[::2],
+    ):
         for order in "CF":
             assert_same(copy_of(ct.Tensor(array), order=order), array)
 
