@@ -175,11 +175,15 @@ def place_where(TensorBase target not None, bits, TensorBase values not None):
     return True
 
 
-cdef TensorBase copy_element(Storage memory, const View* element):
+cdef TensorBase copy_element(TensorBase tensor, const View* element):
+    cdef Storage memory = tensor.memory
     cdef View layout
     layout.ndim, layout.dtype = 0, element.dtype
     cdef TensorBase scalar = allocate(memory.backend, &layout, False, False)
     memory.backend.copy(&layout, element)
+    if tensor.is_scalar and not tensor.readonly:  # a computed scalar stays writable
+        scalar.is_scalar = True
+        return scalar
     return seal_scalar(scalar)
 
 
@@ -193,7 +197,7 @@ cdef class Indexable(TensorBase):
         apply_key(&view, &self.layout, &key)
         if view.ndim or key.has_ellipsis:
             return new_tensor(self.memory, &view, self.readonly)
-        return copy_element(self.memory, &view)
+        return copy_element(self, &view)
 
     def __setitem__(self, items, value):
         cdef Key key
