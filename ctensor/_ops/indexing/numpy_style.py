@@ -1,0 +1,127 @@
+"""NumPy's named spellings of gather and scatter."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ctensor._base.access import as_index
+from ctensor._base.bounds import integers_from_python
+from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.indexed import gather, scatter
+from ctensor._base.tensor import TensorBase
+from ctensor._base.views import reshaped, stretched
+from ctensor._ops.indexing.operands import destination, flat, overwrite
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+
+def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, Any, bool]:
+    """The `indices`, `axes` and `along` that pair each index with its own lane of a table."""
+    try:
+        index = as_index(indices)
+    except TypeError as error:
+        raise IndexError(str(error)) from None
+    axis = normalize_axis_index(axis, len(shape))
+    if index.ndim != len(shape):
+        raise ValueError(f"indices has {index.ndim} dimensions, but the tensor has {len(shape)}")
+    lanes = (*shape[:axis], index.shape[axis], *shape[axis + 1 :])
+    if index.shape == lanes:
+        return (index,), (axis,), True
+    if all(extent in (1, wanted) for extent, wanted in zip(index.shape, lanes, strict=True)):
+        return (stretched(index, lanes),), (axis,), True
+    # The table itself is broadcast, so several lanes of the index share one of its own.
+    grid: list[Any] = list(np.indices((*shape[:axis], 1, *shape[axis + 1 :]), sparse=True))
+    grid[axis] = index
+    return tuple(grid), tuple(range(len(shape))), False
+
+
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
+    """Pick from each lane along `axis` by the matching lane of `indices`, as `argsort` gives it.
+
+    The other axes broadcast. With `axis=None`, `indices` is a vector of positions in C order.
+    """
+    table = as_tensor(arr)
+    if axis is None:
+        table, axis = flat(table), 0
+    index, axes, along = along_axis(table.shape, indices, axis)
+    return gather(table, index, axes, 0, along=along)
+
+
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    """Assign `values` to the places that `take_along_axis` reads. The last duplicate wins."""
+    target = destination(arr)
+    if axis is None:
+        index, _, _ = along_axis((int(target.size),), indices, 0)
+        put_flat(target, index[0], values, "raise")
+    else:
+        index, axes, along = along_axis(target.shape, indices, axis)
+        scatter(target, index, axes, 0, values, "set", along=along, assigning=True)
+
+
+def as_numbers(index: Any) -> Tensor:
+    """An integer tensor, in which booleans count as 0 and 1."""
+    data = index if isinstance(index, TensorBase) else integers_from_python(index, "index")
+    return copy_of(as_tensor(data), np.uint8) if data.dtype.kind == "b" else as_index(data)
+
+
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    """Assign `v`, repeated or cut to length, to the C-order positions `ind`.
+
+    `mode` is "raise", "wrap" or "clip". The last duplicate wins.
+    """
+    target = destination(a)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    index = flat(as_numbers(ind))
+    model = target if isinstance(target, TensorBase) else new((), target.dtype)
+    values = flat(cast_for_assignment(v, model))
+    if len(values) == 0:
+        return
+    if 1 < len(values) < len(index):
+        values = flat(stretched(values, (-(-len(index) // len(values)), len(values))))
+    put_flat(target, index, values[: len(index)], mode)
+
+
+def put_flat(target: Any, index: Tensor, values: Any, mode: str) -> None:
+    if isinstance(target, TensorBase):
+        vector: Any = reshaped(target, -1)
+    else:
+        vector = target.reshape(-1) if target.flags.c_contiguous or target.ndim == 1 else None
+    if vector is not None:
+        scatter(vector, (index,), (0,), 0, values, "set", mode=mode, assigning=True)
+        return
+    result = copy_of(as_tensor(target))
+    put_flat(result, index, values, mode)
+    overwrite(target, result)
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in the vector `x`, or the sum of its `weights`.
+
+    Counts are int64. Sums are float64, added in order, so they have the bits of NumPy's.
+    """
+    labels = as_numbers(x)
+    if labels.ndim != 1:
+        raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")
+    size = operator.index(minlength)
+    if size < 0:
+        raise ValueError(f"minlength must not be negative, but is {size}")
+    if len(labels) == 0:
+        return new(size, np.int64, labels.device, zeroed=True)
+    size = max(size, copy_of(call(np.max, labels), device="cpu").item() + 1)
+    if weights is None:
+        values, summation = 1, "reproducible"
+        totals = new(size, np.int64, labels.device, zeroed=True)
+    else:
+        values, summation = as_tensor(weights), "serial"
+        if values.shape != labels.shape:
+            raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
+        totals = new(size, np.float64, values.device, zeroed=True)
+    scatter(totals, (labels,), (0,), 0, values, "sum", mode="strict", summation=summation)
+    return totals

@@ -1,0 +1,327 @@
+"""PyTorch's spellings of gather and scatter. `name_` writes in place, and `name` into a copy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ctensor._base import indexed
+from ctensor._base.access import as_index
+from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.keys import is_integer_key
+from ctensor._base.views import stretched
+from ctensor._ops.indexing.advanced import parse, scatter_at, write, write_where
+from ctensor._ops.indexing.masks import select_where, true_places
+from ctensor._ops.indexing.operands import (
+    Target,
+    as_operand,
+    destination,
+    flat,
+    overwrite,
+    shape_of,
+)
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+SCATTER_OPS = {None: "set", "add": "sum", "multiply": "prod"}
+REDUCE_OPS = {"sum": "sum", "prod": "prod", "mean": "sum", "amax": "max", "amin": "min"}
+# A mean is summed in the widest dtype of its kind.
+WIDEST = {"i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+
+
+def with_axis(array: Any) -> Any:
+    """PyTorch indexes a 0-d tensor as a vector of one element."""
+    return array if array.ndim else array[None]
+
+
+def fresh(data: Any) -> Tensor:
+    return copy_of(as_tensor(data), order="K")
+
+
+def delivered(result: Tensor, out: Any) -> Any:
+    if out is None:
+        return result
+    overwrite(out, result)
+    return out
+
+
+def op_named(reduce: Any, ops: dict[Any, str]) -> str:
+    if reduce not in ops:
+        raise ValueError(f"reduce must be one of {', '.join(map(repr, ops))}, not {reduce!r}")
+    return ops[reduce]
+
+
+def gather(input: Any, dim: Any, index: Any, *, out: Any = None) -> Tensor:
+    """Read `input` at each element's own coordinates, with the one on `dim` taken from `index`.
+
+    The result has the shape of `index`, which may be smaller than `input`. MindSpore's order,
+    `gather(input, indices, axis)`, is `take`.
+    """
+    if type(index) is int and not is_integer_key(dim):
+        return indexed.take(input, dim, index, out)
+    table, places = with_axis(as_tensor(input)), as_index(index)
+    axes = (normalize_axis_index(dim, table.ndim),)
+    if places.ndim == 0:
+        return delivered(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
+    return indexed.gather(table, (places,), axes, 0, along=True, out=out)
+
+
+def scatter_along(target: Any, dim: int, index: Any, src: Any, op: str) -> None:
+    """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
+    target, places, values = with_axis(target), with_axis(as_index(index)), as_operand(src)
+    shape = shape_of(values)
+    if shape and shape != places.shape:
+        if len(shape) != places.ndim or any(np.less(shape, places.shape)):
+            raise ValueError(f"src of shape {shape} does not cover index of shape {places.shape}")
+        values = values[tuple(map(slice, places.shape))]
+    axes = (normalize_axis_index(dim, target.ndim),)
+    is_fill = op == "set" and not shape
+    indexed.scatter(target, (places,), axes, 0, values, op, along=True, assigning=is_fill)
+
+
+def scatter_(
+    input: Target,
+    dim: int,
+    index: Any,
+    src: Any = None,
+    *,
+    value: Any = None,
+    reduce: str | None = None,
+) -> Target:
+    """Write `src`, or the scalar `value`, to the places that `gather` reads.
+
+    The last duplicate wins, unless `reduce` is "add" or "multiply".
+    """
+    if (src is None) == (value is None):
+        raise TypeError("scatter takes exactly one of src and value")
+    op = op_named(reduce, SCATTER_OPS)
+    scatter_along(destination(input), dim, index, value if src is None else src, op)
+    return input
+
+
+def scatter(
+    input: Any,
+    dim: int,
+    index: Any,
+    src: Any = None,
+    *,
+    value: Any = None,
+    reduce: str | None = None,
+    out: Any = None,
+) -> Tensor:
+    """`scatter_` on a copy."""
+    return delivered(scatter_(fresh(input), dim, index, src, value=value, reduce=reduce), out)
+
+
+def scatter_add_(input: Target, dim: int, index: Any, src: Any) -> Target:
+    """Add `src` to the places that `gather` reads."""
+    scatter_along(destination(input), dim, index, src, "sum")
+    return input
+
+
+def scatter_add(input: Any, dim: int, index: Any, src: Any, *, out: Any = None) -> Tensor:
+    """`scatter_add_` on a copy."""
+    return delivered(scatter_add_(fresh(input), dim, index, src), out)
+
+
+def identity(op: str, dtype: np.dtype[Any]) -> Any:
+    """The value that leaves any other unchanged under `op`."""
+    if op in ("sum", "prod"):
+        return op == "prod"
+    if dtype.kind == "b":
+        return op == "min"
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
+    bound = np.inf if op == "min" else -np.inf
+    return complex(bound, bound) if dtype.kind == "c" else bound
+
+
+def means_of(sums: Tensor, dim: int, index: Tensor, include_self: bool) -> Tensor:
+    kind = sums.dtype.kind
+    counts = new(sums.shape, np.uint64 if kind == "u" else np.int64, sums.device, zeroed=True)
+    scatter_along(counts, dim, index, 1, "sum")
+    counts = call(np.add, counts, 1) if include_self else call(np.maximum, counts, 1)
+    with np.errstate(invalid="ignore"):
+        means = call(np.floor_divide if kind in "iu" else np.divide, sums, counts)
+    # Dividing a complex infinity by one would change it.
+    return call(np.where, call(np.equal, counts, 1), sums, means) if kind == "c" else means
+
+
+def scatter_reduce(
+    input: Any,
+    dim: int,
+    index: Any,
+    src: Any,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Any = None,
+) -> Tensor:
+    """`scatter_reduce_` on a copy."""
+    op, start, places = op_named(reduce, REDUCE_OPS), as_tensor(input), as_index(index)
+    if reduce == "mean" and start.dtype.kind not in WIDEST:
+        raise TypeError(f"a mean cannot be stored in a tensor of {start.dtype}")
+    result = copy_of(start, WIDEST[start.dtype.kind] if reduce == "mean" else None, order="K")
+    if not include_self:
+        scatter_along(result, dim, places, identity(op, result.dtype), "set")
+    scatter_along(result, dim, places, src, op)
+    if reduce == "mean":
+        result = copy_of(means_of(result, dim, places, include_self), start.dtype, order="K")
+    return delivered(result, out)
+
+
+def scatter_reduce_(
+    input: Target, dim: int, index: Any, src: Any, reduce: str, *, include_self: bool = True
+) -> Target:
+    """Combine `src` into the places that `gather` reads.
+
+    `reduce` is "sum", "prod", "mean", "amax" or "amin". With `include_self=False`, a place that
+    receives anything forgets its old value. A mean of integers is rounded down.
+    """
+    target = destination(input)
+    if include_self and reduce != "mean":
+        scatter_along(target, dim, index, src, op_named(reduce, REDUCE_OPS))
+    else:
+        scatter_reduce(target, dim, index, src, reduce, include_self=include_self, out=target)
+    return input
+
+
+def slices_of(array: Any, dim: int, index: Any) -> tuple[Any, tuple[Tensor], tuple[int], int]:
+    """The first four arguments of `gather` or `scatter` for whole slices along `dim`."""
+    array, places = with_axis(array), with_axis(as_index(index))
+    if places.ndim != 1:
+        raise IndexError(f"index must be a vector, not of shape {places.shape}")
+    axis = normalize_axis_index(dim, array.ndim)
+    return array, (places,), (axis,), axis
+
+
+def index_select(input: Any, dim: int, index: Any, *, out: Any = None) -> Tensor:
+    """The slices along `dim` that the vector `index` names."""
+    table = as_tensor(input)
+    if table.ndim:
+        return indexed.gather(*slices_of(table, dim, index), out=out)
+    picked = indexed.gather(*slices_of(table, dim, index))
+    if len(picked) != 1:
+        raise IndexError(f"a 0-d tensor takes exactly one index, not {len(picked)}")
+    return delivered(picked[0, ...], out)
+
+
+def scatter_slices(input: Any, dim: int, index: Any, source: Any, op: str, **options: Any) -> None:
+    target, (places,), axes, axis = slices_of(destination(input), dim, index)
+    values = as_operand(source)
+    expected = (*target.shape[:axis], len(places), *target.shape[axis + 1 :])
+    if (shape_of(values) or (1,)) != expected:
+        raise ValueError(f"source must have shape {expected}, not {shape_of(values)}")
+    indexed.scatter(target, (places,), axes, axis, values, op, **options)
+
+
+def index_add_(input: Target, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Target:
+    """Add `alpha` times slice k of `source` to slice `index[k]`, along `dim`."""
+    if np.ndim(alpha):
+        raise TypeError("alpha must be a scalar")
+    scatter_slices(input, dim, index, source, "sum", weights=None if alpha == 1 else alpha)
+    return input
+
+
+def index_add(
+    input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1, out: Any = None
+) -> Tensor:
+    """`index_add_` on a copy."""
+    return delivered(index_add_(fresh(input), dim, index, source, alpha=alpha), out)
+
+
+def index_copy_(input: Target, dim: int, index: Any, source: Any) -> Target:
+    """Copy slice k of `source` to slice `index[k]`, along `dim`. The last duplicate wins."""
+    scatter_slices(input, dim, index, source, "set")
+    return input
+
+
+def index_copy(input: Any, dim: int, index: Any, source: Any, *, out: Any = None) -> Tensor:
+    """`index_copy_` on a copy."""
+    return delivered(index_copy_(fresh(input), dim, index, source), out)
+
+
+def fill_value(value: Any) -> Any:
+    if shape_of(as_operand(value)):
+        raise ValueError(f"value must be a scalar or 0-d, not of shape {as_tensor(value).shape}")
+    return value
+
+
+def index_fill_(input: Target, dim: int, index: Any, value: Any) -> Target:
+    """Fill the slices along `dim` that the vector `index` names with the scalar `value`."""
+    places = slices_of(destination(input), dim, index)
+    indexed.scatter(*places, fill_value(value), "set", assigning=True)
+    return input
+
+
+def index_fill(input: Any, dim: int, index: Any, value: Any) -> Tensor:
+    """`index_fill_` on a copy."""
+    return index_fill_(fresh(input), dim, index, value)
+
+
+def index_put_(input: Target, indices: Any, values: Any, accumulate: bool = False) -> Target:
+    """`input[tuple(indices)] = values`; with `accumulate`, every duplicate is added instead."""
+    if not isinstance(indices, (tuple, list)):
+        raise TypeError(f"indices must be a tuple of tensors, not {type(indices).__name__}")
+    target = destination(input)
+    key = tuple([slice(None) if index is None else index for index in indices])
+    if accumulate:
+        scatter_at(target, parse(target, key), values, "sum")
+    else:
+        write(target, key, values)
+    return input
+
+
+def index_put(input: Any, indices: Any, values: Any, accumulate: bool = False) -> Tensor:
+    """`index_put_` on a copy."""
+    return index_put_(fresh(input), indices, values, accumulate)
+
+
+def mask_for(shape: tuple[int, ...], mask: Any) -> Tensor:
+    tensor = as_tensor(mask)
+    if tensor.dtype.kind != "b":
+        raise TypeError(f"a mask must be bool, not {tensor.dtype}")
+    return stretched(tensor, shape)
+
+
+def stretched_to_mask(data: Any, mask: Any) -> Tensor:
+    tensor = as_tensor(data)
+    return stretched(tensor, np.broadcast_shapes(tensor.shape, as_tensor(mask).shape))
+
+
+def masked_select(input: Any, mask: Any, *, out: Any = None) -> Tensor:
+    """The elements where `mask` is true, in C order. The two broadcast against each other."""
+    tensor = stretched_to_mask(input, mask)
+    return delivered(select_where(tensor, mask_for(tensor.shape, mask)), out)
+
+
+def masked_fill_(input: Target, mask: Any, value: Any) -> Target:
+    """Write the scalar `value` wherever `mask`, broadcast to the tensor's shape, is true."""
+    target = destination(input)
+    write_where(target, mask_for(target.shape, mask), fill_value(value))
+    return input
+
+
+def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
+    """`masked_fill_` on a copy, which is broadcast against the mask."""
+    return masked_fill_(copy_of(stretched_to_mask(input, mask)), mask, value)
+
+
+def masked_scatter_(input: Target, mask: Any, source: Any) -> Target:
+    """Write the elements of `source`, in C order, wherever `mask` is true."""
+    target = with_axis(destination(input))
+    places, values = true_places(mask_for(target.shape, mask)), flat(as_tensor(source))
+    count = len(places[0])
+    if len(values) < count:
+        raise ValueError(f"the mask selects {count} elements, but source has only {len(values)}")
+    indexed.scatter(target, places, tuple(range(target.ndim)), 0, values[:count], "set")
+    return input
+
+
+def masked_scatter(input: Any, mask: Any, source: Any) -> Tensor:
+    """`masked_scatter_` on a copy, which is broadcast against the mask."""
+    return masked_scatter_(copy_of(stretched_to_mask(input, mask)), mask, source)
