@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,6 +31,9 @@ def read_edges(path: Path, header: bool) -> np.ndarray:
     numeric = np.strings.isdigit(edges)
     if len(edges) > 1 and numeric[1:].all() and not numeric[0].any():
         raise ValueError(f"{edges[0]} looks like a header; pass --header to skip it")
+    if 0.9 < numeric.mean() < 1:
+        odd = str(np.array(edges)[~numeric][0])
+        print(f"warning: most names are whole numbers, but {odd!r} is not", file=sys.stderr)
     return np.array(edges)
 
 

@@ -43,7 +43,7 @@ def run(monkeypatch, capsys, tmp_path):
         monkeypatch.syspath_prepend(EXAMPLES)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-        output = capsys.readouterr().out
+        output = "".join(capsys.readouterr())
         assert "agrees with NumPy" in output
         return output
 
@@ -88,6 +88,10 @@ def test_pagerank_of_a_star(run, link):
     assert "4 nodes, 3 links\nmost linked to: hub, 3 times" in output
     # Each leaf has 1 / (4 + 3 * 0.85), and the hub has the rest.
     assert f"rank {1 - 3 / 6.55:.6f}: hub" in output
+
+
+def test_pagerank_points_out_a_stray_name(run):
+    assert "but 'n/a' is not" in run("pagerank", text="1 2\n" * 9 + "n/a 2\n")
 
 
 def test_pagerank_options(run):
