@@ -20,7 +20,16 @@ from ctensor._version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from ctensor import fft as fft
+    from ctensor import lib as lib
     from ctensor import linalg as linalg
     from ctensor import random as random
+    from ctensor import sparse as sparse
+    from ctensor.io import load as load
+    from ctensor.io import save as save
+    from ctensor.sparse import COOTensor as COOTensor
+    from ctensor.sparse import CSRTensor as CSRTensor
+    from ctensor.sparse import RowTensor as RowTensor
+    from ctensor.sparse import SparsePattern as SparsePattern
+    from ctensor.sparse import from_scipy as from_scipy
 else:
     __getattr__, __dir__ = _lazy.exports(globals())

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-SUBMODULES = ("cuda", "dask", "fft", "io", "linalg", "random", "sparse")
+SUBMODULES = ("dask", "fft", "io", "lib", "linalg", "random", "sparse")
 HOMES = {
     "load": "io",
     "save": "io",

@@ -8,7 +8,7 @@ from ctensor._core.storage cimport Backend, Storage, Strided
 
 @cython.no_gc
 cdef class TensorBase(Strided):
-    cdef bint is_scalar     # a read-only copy of one element, standing in for a NumPy scalar
+    cdef bint is_scalar     # a 0-d result that stands in for a NumPy scalar: `+=` rebinds
     cdef object host_array  # this view as an ndarray, or None; dropped when the view changes
     cdef list lent          # storages whose bare address was given out through this object
     cdef object __weakref__

@@ -255,7 +255,7 @@ cdef Storage storage_under(cnp.ndarray array):
 
 
 cpdef int require_writable(TensorBase tensor) except -1:
-    if tensor.is_scalar:
+    if tensor.is_scalar and tensor.readonly:
         raise ValueError(
             "this 0-d tensor is a read-only copy, like a NumPy scalar; to write into an element, "
             "take the view t[1, 2, ...] instead of t[1, 2]"

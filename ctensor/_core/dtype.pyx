@@ -36,7 +36,7 @@ cdef int code_of(cnp.dtype dtype) except -1:
         return CODE_OF_TYPE_NUMBER[dtype.type_num]
     if dtype.name == "bfloat16" and dtype.itemsize == 2:
         if DTYPES[BFLOAT16] is None:
-            DTYPES[BFLOAT16] = np.dtype(dtype.type)
+            DTYPES[BFLOAT16] = np.dtype((<object> dtype).type)
         return BFLOAT16
     raise TypeError(
         f"ctensor does not support dtype {dtype}; it has bool, int8 to int64, uint8 to uint64, "
