@@ -1,4 +1,4 @@
-"""Basic indexing: integers, slices, None and the ellipsis. Other keys go to the subclass."""
+"""Subscripts that are basic or all integer arrays. Other keys go to the subclass."""
 
 cimport cython
 cimport numpy as cnp
@@ -13,11 +13,13 @@ from ctensor._base.tensor cimport (
     TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar,
 )
 from ctensor._core.abi cimport MAX_DIMS, View, item_size
+from ctensor._core.dtype cimport is_integer
 from ctensor._core.layout cimport count_of, ranges_meet
 from ctensor._core.storage cimport Storage
 
 import numpy as np
 
+from ctensor._base.indexed import gather, scatter
 from ctensor._base.views import reshaped, stretched
 
 cnp.import_array()
@@ -89,8 +91,8 @@ cpdef bint is_integer_key(object item) except -1:
     if type(item) is int or isinstance(item, numpy_integer):
         return True
     if isinstance(item, TensorBase):
-        return (<TensorBase> item).is_scalar and item.dtype.kind in "iu"
-    if isinstance(item, (bool, list, np.bool_)) or cnp.PyArray_Check(item):
+        return (<TensorBase> item).is_scalar and is_integer((<TensorBase> item).layout.dtype)
+    if cnp.PyArray_Check(item) or isinstance(item, (bool, list, np.bool_)):
         return False
     return hasattr(type(item), "__index__") and not hasattr(type(item), "__len__")
 
@@ -158,6 +160,26 @@ cdef inline void append_axis(View* view, int64_t extent, int64_t stride) noexcep
     view.ndim += 1
 
 
+cpdef tuple leading_indices(object array, object key):
+    """The key's integer arrays, if they are all of it and so index the first axes; else None."""
+    cdef tuple items = <tuple> key if type(key) is tuple else (key,)
+    if not 0 < len(items) <= axes_of(array):
+        return None
+    for item in items:
+        if axes_of(item) == 0 or not (
+            cnp.PyArray_ISINTEGER(<cnp.ndarray> item) if cnp.PyArray_Check(item)
+            else is_integer((<TensorBase> item).layout.dtype)
+        ):
+            return None
+    return items
+
+
+cdef inline int axes_of(object item) noexcept:
+    if isinstance(item, TensorBase):
+        return (<TensorBase> item).layout.ndim
+    return cnp.PyArray_NDIM(<cnp.ndarray> item) if cnp.PyArray_Check(item) else 0
+
+
 def place_where(TensorBase target not None, bits, TensorBase values not None):
     """`target[mask] = values` for a PackedMask. False if the target has no flat view."""
     cdef TensorBase vector = reshaped(target, -1)
@@ -193,7 +215,8 @@ cdef class Indexable(TensorBase):
         cdef Key key
         cdef View view
         if not read_key(&key, items):
-            return self._get_advanced(items)
+            indices = leading_indices(self, items)
+            return self._get_advanced(items) if indices is None else gather(self, indices, 0, 0)
         apply_key(&view, &self.layout, &key)
         if view.ndim or key.has_ellipsis:
             return new_tensor(self.memory, &view, self.readonly)
@@ -204,7 +227,11 @@ cdef class Indexable(TensorBase):
         cdef View view
         require_writable(self)
         if not read_key(&key, items):
-            self._set_advanced(items, value)
+            indices = leading_indices(self, items)
+            if indices is None:
+                self._set_advanced(items, value)
+            else:
+                scatter(self, indices, 0, 0, value, "set", assigning=True)
             return
         apply_key(&view, &self.layout, &key)
         cdef TensorBase target = new_tensor(self.memory, &view, self.readonly)

@@ -173,19 +173,12 @@ def scatter_at(target: Any, selection: Selection, values: Any, op: str, **option
         raise
 
 
-def is_plain_index(array: Any, key: Any) -> bool:
-    """Whether `key` is just an integer array for the first axis, which needs no parsing."""
-    return isinstance(key, ARRAYS) and key.dtype.kind in "iu" and key.ndim > 0 and array.ndim > 0
-
-
 def is_whole_mask(array: Any, key: Any) -> bool:
     return isinstance(key, ARRAYS) and key.dtype.kind == "b" and key.shape == array.shape
 
 
 def read(tensor: Tensor, key: Any) -> Tensor:
     """`tensor[key]`, always as a copy."""
-    if is_plain_index(tensor, key):
-        return gather(tensor, (key,), (0,), 0)
     if is_whole_mask(tensor, key):
         return select_where(tensor, as_tensor(key))
     selection = parse(tensor, key)
@@ -201,9 +194,6 @@ def read(tensor: Tensor, key: Any) -> Tensor:
 
 def write(target: Any, key: Any, values: Any) -> None:
     """`target[key] = values`, for a Tensor or an ndarray."""
-    if is_plain_index(target, key):
-        scatter(target, (key,), (0,), 0, values, "set", assigning=True)
-        return
     if is_whole_mask(target, key):
         write_where(target, as_tensor(key), values)
         return

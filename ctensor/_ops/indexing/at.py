@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ctensor._base.indexed import scatter
-from ctensor._ops.indexing.advanced import is_plain_index, parse, scatter_at
-from ctensor._ops.indexing.operands import ARRAYS, destination
+from ctensor._base.keys import leading_indices
+from ctensor._ops.indexing.advanced import parse, scatter_at
+from ctensor._ops.indexing.operands import destination
 
 # Each ufunc's scatter op. Subtraction is a sum of negated values.
 SCATTER_UFUNCS: dict[np.ufunc, str] = {
@@ -25,8 +26,9 @@ SCATTER_UFUNCS: dict[np.ufunc, str] = {
 def ufunc_at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
     """`ufunc.at(target, key, values)` for a Tensor or an ndarray, with the bits of NumPy's."""
     op, negate = SCATTER_UFUNCS[ufunc], ufunc is np.subtract
-    if isinstance(target, ARRAYS) and is_plain_index(target, key):
-        scatter(target, (key,), (0,), 0, values, op, summation="serial", negate=negate)
+    indices = leading_indices(target, key)
+    if indices is not None:
+        scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate)
     else:
         target = destination(target)
         scatter_at(target, parse(target, key), values, op, summation="serial", negate=negate)
