@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: help demo build test test-peers lint bench dist clean
+.PHONY: help demo build test test-peers lint bench gpu dist clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-11s %s\n", $$1, $$2}'
@@ -28,6 +28,9 @@ lint: $(VENV)/.group-lint ## run the linters and the type checker
 
 bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
 	$(RUN) -m bench $(ARGS)
+
+gpu: $(VENV)/.group-test ## build the CUDA path, then test and time it; needs nvcc and a GPU
+	. $(VENV)/bin/activate && tools/check-gpu $(ARGS)
 
 dist: $(VENV)/.group-dist ## write an sdist, and a wheel built from it, to dist/
 	$(RUN) -m build
