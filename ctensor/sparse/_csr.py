@@ -78,8 +78,9 @@ class CSRTensor(SparseTensor):
         checks.require_in_bounds((indices,), self._shape[1:], ("column",))
 
     def _is_canonical(self) -> bool:
+        indptr, indices = map(host, self._structure)
         with self._explaining_bad_indices():
-            return is_canonical(*map(host, self._structure), self._shape[1])
+            return is_canonical(indptr, indices, self._shape[1])
 
     def _coordinates(self) -> tuple[Tensor, ...]:
         self._validate()

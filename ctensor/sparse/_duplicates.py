@@ -12,6 +12,7 @@ from ctensor._base.tensor import host
 from ctensor._base.views import permuted
 from ctensor._cpu.csr import expand_rows
 from ctensor._cpu.csr_pattern import MAX_EXTENT, SlotMap, analyse
+from ctensor._ops.scatter import Plan, scatter_into
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, index_dtype
 
@@ -68,8 +69,6 @@ def sum_duplicates(
     indices: Tensor, values: Tensor, shape: tuple[int, ...]
 ) -> tuple[Tensor, Tensor]:
     """The sorted, distinct `indices`, (n,) or (n, ndim), and the sum of the values at each."""
-    from ctensor._ops.scatter import Plan, scatter_into
-
     if not len(indices):
         return copy_of(indices), copy_of(values)
     is_matrix = indices.shape[1:] == (2,) and values.ndim == 1 and not values.is_cuda
@@ -78,10 +77,10 @@ def sum_duplicates(
         rows = expand_rows(host(indptr), host(cols), indices.dtype)
         return stack_coordinates([rows, host(cols)]), sums
     plan = Plan.from_keys(indices)
-    dtype = summing_dtype(values.dtype)
-    sums = new((len(plan.keys), *values.shape[1:]), dtype, values.device, zeroed=True)
+    keys, dtype = as_tensor(plan.keys), summing_dtype(values.dtype)
+    sums = new((len(keys), *values.shape[1:]), dtype, values.device, zeroed=True)
     scatter_into(sums, plan, cast(values, dtype), summation="serial")
-    return copy_of(plan.keys, indices.dtype), cast(sums, values.dtype)
+    return copy_of(keys, indices.dtype), cast(sums, values.dtype)
 
 
 def stack_coordinates(coordinates: Any) -> Tensor:

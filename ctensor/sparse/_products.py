@@ -8,6 +8,7 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
+from ctensor._base.indexed import take
 from ctensor._base.tensor import host
 from ctensor._base.views import permuted
 from ctensor._cpu.csr import times_dense, times_sparse
@@ -79,9 +80,9 @@ def scattered_product(sparse: SparseBase, dense: Tensor, transposed: bool) -> Te
 
 def csr_times_dense(matrix: CSRTensor, dense: Tensor) -> Tensor:
     values = np.ascontiguousarray(host(matrix._values), dense.dtype)
-    structure = map(host, matrix._structure)
+    indptr, indices = map(host, matrix._structure)
     with matrix._explaining_bad_indices():
-        return as_tensor(times_dense(*structure, values, np.ascontiguousarray(host(dense))))
+        return as_tensor(times_dense(indptr, indices, values, np.ascontiguousarray(host(dense))))
 
 
 def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tensor:
@@ -89,7 +90,7 @@ def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tenso
     (indices,) = rows._coordinates()
     values = cast(rows._values, dense.dtype)
     if transposed:
-        return call(np.matmul, reverse_axes(values), dense[indices])
+        return call(np.matmul, reverse_axes(values), take(dense, indices, axis=0))
     product = new((rows.shape[0], *dense.shape[1:]), dense.dtype, dense.device, zeroed=True)
     scatter_sum(product, (indices,), call(np.matmul, values, dense))
     return product
@@ -103,13 +104,14 @@ def csr_times_csr(left: CSRTensor, right: CSRTensor) -> CSRTensor:
     left_values, right_values = (
         np.ascontiguousarray(host(m._values), dtype) for m in (left, right)
     )
+    left_indptr, middles = map(host, left._structure)
     right_indptr, cols = map(host, right._structure)
     width, used = right.shape[1], None
     if width > COLUMNS_PER_ENTRY * right.nnz:
         used, cols = np.unique(cols, return_inverse=True)
         width = len(used)
     indptr, indices, values = times_sparse(
-        *map(host, left._structure), left_values, right_indptr, cols, right_values, width
+        left_indptr, middles, left_values, right_indptr, cols, right_values, width
     )
     structure = (
         cast(as_tensor(indptr), index_dtype(left.indptr.dtype, len(indices))),

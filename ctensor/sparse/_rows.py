@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor
+from ctensor._base.convert import as_tensor, new
 from ctensor._base.tensor import host
-from ctensor._base.views import reshaped
 from ctensor._core.device import DeviceLike
 from ctensor._tensor import Tensor
 from ctensor.sparse import _checks as checks
@@ -40,7 +39,7 @@ class RowTensor(SparseTensor):
         checks.require_vector(indices, "indices")
         expected = (len(indices), *self._shape[1:])
         if self._values.shape == indices.shape == (0,):
-            self._values = reshaped(self._values, expected)
+            self._values = new(expected, self.dtype, self.device)
         if self._values.shape != expected:
             raise ValueError(
                 f"values must have the shape {expected}, a row of shape {self._shape[1:]} for "
@@ -78,7 +77,7 @@ class RowTensor(SparseTensor):
 
     def coalesce(self) -> Self:
         """A copy with sorted, distinct indices, and the duplicates' rows summed."""
-        indices, values = sum_duplicates(*self._coordinates(), self._values, self._shape)
+        indices, values = sum_duplicates(self._coordinates()[0], self._values, self._shape)
         return self._of((indices,), values, self._shape)
 
     def to_rows(self) -> Self:
@@ -93,7 +92,9 @@ class RowTensor(SparseTensor):
         dtype = checks.index_dtype(rows.dtype, max(self._shape[1:], default=1) - 1)
         indices = np.empty((self.ndim, math.prod(block)), dtype)
         if indices.size:
-            for axis, place in enumerate(np.ix_(rows, *map(range, block[1:]))):
+            for axis, place in enumerate(
+                np.ix_(rows, *(np.arange(extent) for extent in block[1:]))
+            ):
                 indices[axis].reshape(block)[...] = place
         values = as_tensor(host(self._values).reshape(-1))
         return COOTensor._of((as_tensor(indices.T),), values, self._shape)

@@ -15,7 +15,7 @@ from ctensor._base.convert import copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import scatter
 from ctensor._base.tensor import host
-from ctensor._base.views import reshaped, same_view
+from ctensor._base.views import same_view
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
@@ -218,17 +218,12 @@ class SparseBase(abc.ABC):
 
     def to_dense(self) -> Tensor:
         """The dense tensor that this one stands for."""
-        dense = new(self._shape, self.dtype, self.device, zeroed=True)
-        if summing_dtype(self.dtype) == self.dtype:
-            scatter_sum(dense, self._coordinates(), self._values, summation="serial")
-        elif self.dtype == np.bool_:
-            scatter_sum(dense, self._coordinates(), self._values)
-        else:
-            wide = new(self._shape, np.float32, self.device, zeroed=True)
-            values = cast(self._values, np.float32)
-            scatter_sum(wide, self._coordinates(), values, summation="serial")
-            return cast(wide, self.dtype)
-        return dense
+        dtype = self.dtype if self.dtype == np.bool_ else summing_dtype(self.dtype)
+        coordinates = self._coordinates()
+        dense = new(self._shape, dtype, self.device, zeroed=True)
+        # In order, so that duplicates round exactly as they do in `coalesce`.
+        scatter_sum(dense, coordinates, cast(self._values, dtype), summation="serial")
+        return cast(dense, self.dtype)
 
     def to_csr(self) -> CSRTensor:
         """This matrix as a CSRTensor, with sorted indices and duplicates summed."""
@@ -251,8 +246,16 @@ class SparseBase(abc.ABC):
         """The transpose: a CSRTensor of a CSRTensor, and a COOTensor of the others."""
         return self.to_coo().T
 
+    def transpose(self) -> Any:
+        """`self.T`."""
+        return self.T
+
+    t = transpose
+
     @any_dialect
-    def sum(self, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    def sum(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Tensor:
         """The sum over one axis, several or all, as a dense tensor of NumPy's result dtype."""
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
         dtype = np.empty(0, self.dtype).sum().dtype if dtype is None else as_dtype(dtype)
@@ -270,8 +273,10 @@ class SparseBase(abc.ABC):
             partial = total
             total = new([self._shape[d] for d in kept], wide, self.device, zeroed=True)
             scatter_sum(total, targets, partial)
-        shape = [1 if d in axes else extent for d, extent in enumerate(self._shape)]
-        return reshaped(copy_of(total, dtype), shape) if keepdims else cast(total, dtype)
+        if keepdims:
+            total = total[tuple(None if d in axes else slice(None) for d in range(self.ndim))]
+        # A sum over no axes leaves the cast and the checks of `out` to NumPy.
+        return cast(total, dtype) if out is None else call(np.sum, total, axis=(), out=out)
 
     def diagonal(self, offset: int = 0) -> Tensor:
         """A diagonal of this matrix, as a dense vector. Positive offsets lie above the main one."""
@@ -299,9 +304,7 @@ class SparseBase(abc.ABC):
         scatter_sum(dense, source._coordinates(), source._values, negate=negate)
 
 
-def scatter_sum(
-    target: Any, coordinates: tuple[Tensor, ...], values: Tensor, **options: Any
-) -> None:
+def scatter_sum(target: Any, coordinates: tuple[Tensor, ...], values: Any, **options: Any) -> None:
     """Add `values` at `coordinates`, which address the target's leading axes."""
     axes = tuple(range(len(coordinates)))
     scatter(target, coordinates, axes, 0, values, "sum", mode="strict", **options)

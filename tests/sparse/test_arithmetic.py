@@ -1,0 +1,182 @@
+import itertools
+import operator
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+from tests.sparse.samples import (
+    FORMATS,
+    array,
+    assert_same,
+    every_dtype,
+    every_format,
+    sample,
+    shapes,
+    small_numbers,
+)
+
+DTYPE_PAIRS = ["dd", "bB", "?d", "BB", "fD", "el"]
+
+
+@pytest.mark.parametrize("forms", list(itertools.product(FORMATS, FORMATS)), ids="-".join)
+@pytest.mark.parametrize("combine", [operator.add, operator.sub, operator.mul])
+def test_two_sparse_operands(rng, forms, combine):
+    for shape, dtypes in zip(shapes(rng, 9), ["dd"] * 3 + DTYPE_PAIRS, strict=True):
+        (a, dense_a), (b, dense_b) = map(sample, [rng] * 2, forms, [shape] * 2, dtypes)
+        result = combine(a, b)
+        assert_same(result, combine(dense_a, dense_b))
+        mixed = ct.CSRTensor if "csr" in forms else ct.COOTensor
+        assert type(result) is (type(a) if type(a) is type(b) else mixed)
+        assert result.nnz == result.coalesce().nnz
+
+
+@every_format
+def test_sparse_and_dense(rng, form):
+    for left, right in DTYPE_PAIRS:
+        tensor, dense = sample(rng, form, (4, 5), left)
+        other = small_numbers(rng, (4, 5), right)
+        for combine in operator.add, operator.sub, operator.mul:
+            for operand in other, ct.from_numpy(other):
+                assert_same(combine(tensor, operand), combine(dense, other))
+                assert_same(combine(operand, tensor), combine(other, dense))
+
+
+@every_format
+@pytest.mark.parametrize("shape", [(), (1,), (5,), (4, 1), (1, 5), (4, 5)])
+def test_a_dense_factor_broadcasts(rng, form, shape):
+    tensor, dense = sample(rng, form, (4, 5), np.float32)
+    factor = 2.0 ** rng.integers(-2, 3, shape)
+    assert type(factor * tensor) is type(tensor)
+    assert_same(factor * tensor, factor * dense)
+    assert_same(tensor / ct.tensor(factor), dense / factor)
+
+
+@every_format
+@every_dtype
+def test_scalars_and_signs(rng, form, dtype):
+    tensor, dense = sample(rng, form, (4, 5), dtype)
+    for scalar in 2, 0.5, 1j, np.float32(4), True:
+        assert_same(tensor * scalar, dense * scalar)
+        assert_same(scalar * tensor, scalar * dense)
+    assert_same(tensor / 2, dense / 2)
+    assert_same(abs(tensor), abs(dense))
+    assert_same(tensor.conj(), dense.conj() if dtype.kind == "c" else dense)
+    assert_same(sum([tensor, tensor]), dense + dense)
+    if dtype.kind != "b":
+        assert_same(-tensor, -dense)
+        assert_same(np.negative(tensor), -dense)
+
+
+def test_what_is_not_stored_stays_zero():
+    entries = ct.COOTensor([[0]], [2.0], (2,))
+    assert_same(entries * np.array([3, np.nan]), np.array([6.0, 0]))
+
+
+def test_mismatches_are_refused(rng):
+    tensor, _ = sample(rng, "csr", (4, 5))
+    with pytest.raises(ValueError, match=r"shapes \(4, 5\) and \(5, 4\)"):
+        tensor + tensor.T
+    with pytest.raises(ValueError, match="does not broadcast"):
+        tensor * np.ones((2, 4, 5))
+    for combine in operator.add, operator.mul, operator.truediv, operator.matmul:
+        with pytest.raises(TypeError):
+            combine(tensor, object())
+    with pytest.raises(TypeError):
+        np.ones((4, 5)) / tensor
+
+
+@every_format
+def test_adding_in_place(rng, device, form):
+    tensor, dense = sample(rng, form, (6, 3), np.float32, device)
+    target = same = ct.ones(6, 3, device=device)
+    target += tensor
+    assert target is same
+    assert_same(target, 1.0 + dense.astype(float))
+    target -= 3 * tensor
+    assert_same(target, 1.0 - 2 * dense.astype(float))
+
+
+@pytest.mark.parametrize("dtype", ["f8", ">f4"])
+def test_adding_into_an_ndarray(rng, dtype):
+    rows, dense = sample(rng, "rows", (6, 3))
+    target = same = np.ones((6, 3), dtype)
+    target += rows
+    target -= rows * 2
+    assert target is same
+    np.testing.assert_array_equal(target, 1 - dense)
+
+
+def test_rows_that_are_a_view_of_the_target():
+    table = ct.tensor([[1.0], [2.0], [3.0]])
+    table += ct.RowTensor([1, 2], table[:2], (3, 1))
+    assert array(table).tolist() == [[1], [3], [5]]
+
+
+def test_a_refused_update_changes_nothing():
+    indices = np.array([0, 1])
+    rows = ct.RowTensor(indices, np.ones((2, 2)), (3, 2))
+    for target, error in (np.zeros((3, 2), int), TypeError), (np.zeros((4, 2)), ValueError):
+        with pytest.raises(error):
+            target += rows
+        assert not target.any()
+    target, indices[1] = ct.zeros(3, 2), -1
+    with pytest.raises(ValueError, match="row index -1"):
+        target += rows
+    assert not array(target).any()
+
+
+@every_format
+@every_dtype
+def test_sum(rng, form, dtype):
+    shape = (4, 5) if form == "csr" else (4, 2, 3)
+    tensor, dense = sample(rng, form, shape, dtype)
+    for axis, keepdims in itertools.product([None, 0, 1, -1, (0, 1), (-1, 0), ()], [False, True]):
+        expected = np.asarray(dense.sum(axis, keepdims=keepdims))
+        assert_same(tensor.sum(axis, keepdims=keepdims), expected)
+    assert_same(tensor.sum(dim=0, keepdim=True), dense.sum(0, keepdims=True))
+    out = ct.zeros(shape[1:], dtype=complex)
+    assert np.sum(tensor, axis=0, out=out) is out
+    assert_same(out, dense.sum(0).astype(complex))
+    with pytest.raises(np.exceptions.AxisError):
+        tensor.sum(3)
+
+
+@every_format
+def test_diagonal(rng, form):
+    for shape in shapes(rng):
+        tensor, dense = sample(rng, form, shape)
+        for offset in 0, 1, -2, 9, -9:
+            assert_same(tensor.diagonal(offset), dense.diagonal(offset))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        2,
+        -1,
+        slice(1, 4),
+        slice(None, None, -2),
+        slice(4, 2),
+        [4, 0, 0, -2],
+        [],
+        np.array([True, False, True, False, True]),
+        ([1, 3], slice(None)),
+        (np.uint8(1), ...),
+        ...,
+    ],
+    ids=str,
+)
+def test_row_selection(rng, key):
+    matrix, dense = sample(rng, "csr", (5, 4))
+    assert_same(matrix[key], dense[key])
+    if isinstance(key, list | np.ndarray):
+        assert_same(matrix[ct.tensor(key)], dense[key])
+
+
+@pytest.mark.parametrize(
+    "key", [5, -6, [0, 5], [[0]], [True], 1.0, None, (0, 1), np.array([2**64 - 1], "u8")], ids=str
+)
+def test_bad_row_selection(rng, key):
+    with pytest.raises(IndexError):
+        sample(rng, "csr", (5, 4))[0][key]

@@ -1,0 +1,101 @@
+import itertools
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import ctensor as ct
+from tests.sparse.samples import (
+    FORMATS,
+    array,
+    assert_same,
+    assert_same_csr,
+    every_dtype,
+    every_format,
+    every_large_kind,
+    large_triplets,
+    sample,
+    shapes,
+    small_numbers,
+)
+
+
+@every_dtype
+def test_csr_times_dense(rng, device, dtype):
+    for shape, columns in zip(shapes(rng, 8), [[2], [3], [], [0], [], [1], [7], [39]], strict=True):
+        matrix, dense = sample(rng, "csr", shape, dtype, device)
+        other = small_numbers(rng, (shape[1], *columns), dtype)
+        assert_same(matrix @ ct.tensor(other, device=device), dense @ other)
+
+
+@pytest.mark.parametrize("dtypes", ["?d", "bd", "lf", "fD", "Lb", "ef"])
+def test_mixed_dtypes_multiply_the_sum_of_duplicates(rng, device, dtypes):
+    matrix, dense = sample(rng, "csr", (6, 3), dtypes[0], device)
+    if dtypes[0] == "b":
+        matrix.values *= 40
+        dense *= 40
+    other = small_numbers(rng, (3, 2), dtypes[1])
+    assert_same(matrix @ ct.tensor(other, device=device), dense @ other)
+
+
+@every_format
+@every_dtype
+def test_dense_on_either_side(rng, form, dtype):
+    for shape, columns in itertools.product(shapes(rng, 5), [(), (3,)]):
+        matrix, dense = sample(rng, form, shape, dtype)
+        right = small_numbers(rng, (*columns, shape[1]), dtype).T
+        left = small_numbers(rng, (*columns, shape[0]), dtype)
+        assert_same(matrix @ right, dense @ right)
+        assert_same(left @ matrix, left @ dense)
+        assert_same(ct.from_numpy(left) @ matrix, left @ dense)
+
+
+@pytest.mark.parametrize("form", ["coo", "rows"])
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_sparse_vectors(rng, form, columns):
+    vector, dense = sample(rng, form, (6,))
+    other = small_numbers(rng, (6, *columns))
+    assert_same(vector @ other, np.asarray(dense @ other))
+    assert_same(other.T @ vector, np.asarray(other.T @ dense))
+
+
+def test_strided_and_read_only_parts():
+    parts = [np.repeat(part, 2)[::2] for part in ([0, 2, 3], [2, 0, 1], [1.0, 2.0, 3.0])]
+    for part in parts:
+        part.flags.writeable = False
+    matrix = ct.CSRTensor(*parts, (2, 3))
+    assert array(matrix.mv([1, 10, 100])).tolist() == [102, 30]
+    assert array(matrix @ matrix.T).tolist() == [[5, 0], [0, 9]]
+
+
+@every_dtype
+def test_sparse_times_sparse(rng, dtype):
+    for shape, forms in zip(shapes(rng, 9), itertools.product(FORMATS, FORMATS), strict=True):
+        left, dense_left = sample(rng, forms[0], shape, dtype)
+        right, dense_right = sample(rng, forms[1], (shape[1], int(rng.integers(6))), dtype)
+        product = left @ right
+        assert type(product) is ct.CSRTensor
+        assert_same(product, dense_left @ dense_right)
+
+
+@every_large_kind
+def test_large_products_match_scipy(rng, kind):
+    rows, cols, shape = large_triplets(rng, kind)
+    theirs = sp.coo_array((rng.integers(1, 9, len(rows)) / 2, (rows, cols)), shape).tocsr()
+    ours = ct.from_scipy(theirs)
+    for columns in (), (5,):
+        other = small_numbers(rng, (shape[1], *columns))
+        assert_same(ours @ other, theirs @ other)
+        assert_same(ours.to_coo() @ other, theirs @ other)
+        assert_same(other.T @ ours, other.T @ theirs)
+    thin = sp.coo_array((np.ones(9000), (cols[:9000], rows[:9000] % 4000)), (shape[1], 4000))
+    assert_same_csr(ours @ ct.from_scipy(thin), (theirs @ thin).sorted_indices())
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((3,), "4 columns meet 3 rows"), ((), "vectors and matrices"), ((2, 4, 2), "vectors and")],
+)
+def test_shapes_that_do_not_multiply(rng, shape, message):
+    with pytest.raises(ValueError, match=message):
+        sample(rng, "csr", (3, 4))[0] @ np.ones(shape)
