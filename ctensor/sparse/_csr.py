@@ -106,9 +106,9 @@ class CSRTensor(SparseTensor):
         return self._of((indptr, copy_of(cols, self.indices.dtype)), entries._values, self._shape)
 
     def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
-        if transposed or self.is_cuda:
+        if self.is_cuda or (transposed and dense.ndim == 2):
             return scattered_product(self, dense, transposed)
-        return csr_times_dense(self, dense)
+        return csr_times_dense(self, dense, transposed)
 
     def coalesce(self) -> Self:
         """A copy with each row sorted and its duplicates summed. Explicit zeros are kept."""

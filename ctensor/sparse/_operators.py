@@ -14,7 +14,7 @@ from ctensor._base.views import stretched
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import sum_duplicates
-from ctensor.sparse._products import matmul
+from ctensor.sparse._products import combine_csr, matmul
 from ctensor.sparse._tensor import SparseBase
 
 # The method that does a ufunc's work when the sparse operand is the first, and the second.
@@ -65,7 +65,7 @@ class SparseTensor(SparseBase):
 
     def __mul__(self, other: Any) -> Any:
         if isinstance(other, SparseTensor):
-            return multiply_sparse(self, other)
+            return combine_sparse(self, other, np.multiply)
         return self._scale(other, np.multiply)
 
     __rmul__ = __mul__
@@ -106,7 +106,7 @@ class SparseTensor(SparseBase):
     def _add(self, other: Any, ufunc: np.ufunc, reflected: bool = False) -> Any:
         negate = ufunc is np.subtract
         if isinstance(other, SparseTensor):
-            return add_sparse(self, other, negate)
+            return combine_sparse(self, other, ufunc)
         if type(other) is int and other == 0:  # what the built-in sum() starts from
             return -self if reflected else self.copy()
         dense = read_dense(other)
@@ -166,9 +166,9 @@ def elements_at(dense: Tensor, sparse: SparseBase) -> Tensor:
     return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode="strict")
 
 
-def align(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> tuple[Any, Any]:
-    """Both operands in the result's dtype: as RowTensors if both are, and otherwise as COO."""
-    from ctensor.sparse._rows import RowTensor
+def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> SparseTensor:
+    """Add, subtract or multiply. The result is coalesced, and CSR if either operand is."""
+    from ctensor.sparse._csr import CSRTensor
 
     require_same_device(left, right)
     require_cpu(left, f"{ufunc.__name__} of two sparse tensors")
@@ -178,37 +178,30 @@ def align(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> tuple[Any
         )
     dtype = result_dtype(ufunc, left, right)
     left, right = left._values_as(dtype), right._values_as(dtype)
-    if isinstance(left, RowTensor) and isinstance(right, RowTensor):
-        return left, right
-    return left.to_coo(), right.to_coo()
+    if ufunc is np.subtract:
+        right = right._of(right._structure, call(np.negative, right._values), right.shape)
+    if isinstance(left, CSRTensor) or isinstance(right, CSRTensor):
+        first, second = (operand.to_csr() for operand in (left, right))
+        first, second = (m if m._is_canonical() else m.coalesce() for m in (first, second))
+        return combine_csr("multiply" if ufunc is np.multiply else "add", first, second)
+    if type(left) is not type(right):
+        left, right = left.to_coo(), right.to_coo()
+    if ufunc is np.multiply:
+        return multiply_entries(left.coalesce(), right.coalesce())
+    indices = call(np.concatenate, [left.indices, right.indices])
+    values = call(np.concatenate, [left.values, right.values])
+    return left._of((indices,), values, left.shape).coalesce()
 
 
-def finish(entries: SparseTensor, left: SparseTensor, right: SparseTensor) -> SparseTensor:
-    """The coalesced result: CSR if either operand is."""
-    from ctensor.sparse._csr import CSRTensor
-
-    as_csr = isinstance(left, CSRTensor) or isinstance(right, CSRTensor)
-    return entries.to_csr() if as_csr else entries.coalesce()
-
-
-def add_sparse(left: SparseTensor, right: SparseTensor, negate: bool) -> SparseTensor:
-    first, second = align(left, right, np.subtract if negate else np.add)
-    indices = call(np.concatenate, [first.indices, second.indices])
-    values = call(np.concatenate, [first.values, -second.values if negate else second.values])
-    return finish(first._of((indices,), values, left.shape), left, right)
-
-
-def multiply_sparse(left: SparseTensor, right: SparseTensor) -> SparseTensor:
-    """The element-wise product, which has an entry wherever both operands have one."""
-    first, second = (operand.coalesce() for operand in align(left, right, np.multiply))
+def multiply_entries(first: SparseTensor, second: SparseTensor) -> SparseTensor:
+    """The product of two coalesced COO or row tensors, wherever both have an entry."""
     # Summing these labels leaves, at each place, its 1-based position in each operand, or 0.
     labels = np.zeros((first.nnz + second.nnz, 2), np.int64)
     labels[: first.nnz, 0] = np.arange(1, first.nnz + 1)
     labels[first.nnz :, 1] = np.arange(1, second.nnz + 1)
     indices = call(np.concatenate, [first.indices, second.indices])
-    places, positions = map(host, sum_duplicates(indices, as_tensor(labels), left.shape))
+    places, positions = map(host, sum_duplicates(indices, as_tensor(labels), first.shape))
     shared = positions.all(axis=1)
     in_first, in_second = (positions[shared] - 1).T
     values = host(first.values)[in_first] * host(second.values)[in_second]
-    entries = first._of((as_tensor(places[shared]),), as_tensor(values), left.shape)
-    return finish(entries, left, right)
+    return first._of((as_tensor(places[shared]),), as_tensor(values), first.shape)

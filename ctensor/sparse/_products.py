@@ -11,7 +11,8 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import take
 from ctensor._base.tensor import host
 from ctensor._base.views import permuted
-from ctensor._cpu.csr import times_dense, times_sparse
+from ctensor._cpu.csr_dense import times_dense
+from ctensor._cpu.csr_sparse import combine
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, index_dtype, read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import summing_dtype
@@ -43,9 +44,12 @@ def matmul(left: Any, right: Any) -> Any:
     if not isinstance(right, SparseBase):
         return cast(left._values_as(dtype)._times(cast(right, product_dtype(dtype))), dtype)
     if isinstance(left, SparseBase):
-        left._require_matrix("a product of two sparse tensors")
-        right._require_matrix("a product of two sparse tensors")
-        return csr_times_csr(left._values_as(dtype).to_csr(), right._values_as(dtype).to_csr())
+        require_cpu(left, "a product of two sparse tensors")
+        for operand in left, right:
+            operand._require_matrix("a product of two sparse tensors")
+            operand._validate()
+        first, second = (operand._values_as(dtype).to_csr() for operand in (left, right))
+        return combine_csr("matmul", first, second)
     # x @ A is (A.T @ x.T).T, and A.T needs no sorting when its entries are scattered.
     columns = copy_of(reverse_axes(left), product_dtype(dtype))
     product = reverse_axes(right._values_as(dtype)._times(columns, transposed=True))
@@ -78,11 +82,15 @@ def scattered_product(sparse: SparseBase, dense: Tensor, transposed: bool) -> Te
     return product
 
 
-def csr_times_dense(matrix: CSRTensor, dense: Tensor) -> Tensor:
-    values = np.ascontiguousarray(host(matrix._values), dense.dtype)
-    indptr, indices = map(host, matrix._structure)
+def kernel_arrays(matrix: CSRTensor, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    indptr, indices = matrix._structure
+    return host(indptr), host(indices), np.ascontiguousarray(host(matrix._values), dtype)
+
+
+def csr_times_dense(matrix: CSRTensor, dense: Tensor, transposed: bool) -> Tensor:
+    arrays, operand = kernel_arrays(matrix, dense.dtype), np.ascontiguousarray(host(dense))
     with matrix._explaining_bad_indices():
-        return as_tensor(times_dense(indptr, indices, values, np.ascontiguousarray(host(dense))))
+        return as_tensor(times_dense(*arrays, matrix.shape[1], operand, transposed))
 
 
 def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tensor:
@@ -96,25 +104,21 @@ def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tenso
     return product
 
 
-def csr_times_csr(left: CSRTensor, right: CSRTensor) -> CSRTensor:
-    require_cpu(left, "a product of two sparse tensors")
-    left._validate()
-    right._validate()
+def combine_csr(operation: str, left: CSRTensor, right: CSRTensor) -> CSRTensor:
+    """The "add", "multiply" or "matmul" of valid matrices of one dtype."""
     dtype = product_dtype(left.dtype)
-    left_values, right_values = (
-        np.ascontiguousarray(host(m._values), dtype) for m in (left, right)
-    )
-    left_indptr, middles = map(host, left._structure)
-    right_indptr, cols = map(host, right._structure)
+    right_indptr, cols, right_values = kernel_arrays(right, dtype)
     width, used = right.shape[1], None
-    if width > COLUMNS_PER_ENTRY * right.nnz:
+    if operation == "matmul" and width > COLUMNS_PER_ENTRY * right.nnz:
         used, cols = np.unique(cols, return_inverse=True)
         width = len(used)
-    indptr, indices, values = times_sparse(
-        left_indptr, middles, left_values, right_indptr, cols, right_values, width
+    indptr, indices, values = combine(
+        operation, kernel_arrays(left, dtype), (right_indptr, cols, right_values), width
     )
+    offsets_dtype = index_dtype(max(left.indptr.dtype, right.indptr.dtype), len(indices))
+    cols_dtype = max(left.indices.dtype, right.indices.dtype)
     structure = (
-        cast(as_tensor(indptr), index_dtype(left.indptr.dtype, len(indices))),
-        cast(as_tensor(indices if used is None else used[indices]), right.indices.dtype),
+        cast(as_tensor(indptr), offsets_dtype),
+        cast(as_tensor(indices if used is None else used[indices]), cols_dtype),
     )
     return left._of(structure, cast(as_tensor(values), left.dtype), (left.shape[0], right.shape[1]))

@@ -280,15 +280,17 @@ class SparseBase(abc.ABC):
 
     def diagonal(self, offset: int = 0) -> Tensor:
         """A diagonal of this matrix, as a dense vector. Positive offsets lie above the main one."""
+        from ctensor.sparse._coo import COOTensor
+
         require_cpu(self, "diagonal")
         self._require_matrix("diagonal")
         offset = operator.index(offset)
         length = max(min(self._shape[0] + min(offset, 0), self._shape[1] - max(offset, 0)), 0)
-        entries = self.to_coo()
+        entries = self if self._values.ndim == 1 else self.to_coo()
         rows, cols = map(host, entries._coordinates())
-        chosen = np.subtract(cols, rows, dtype=np.int64) == offset
+        chosen = np.flatnonzero(np.subtract(cols, rows) == offset)
         places = np.minimum(rows[chosen], cols[chosen])[:, None]
-        return type(entries)(places, host(entries._values)[chosen], (length,)).to_dense()
+        return COOTensor(places, host(entries._values)[chosen], (length,)).to_dense()
 
     def _require_matrix(self, operation: str) -> None:
         if self.ndim != 2:

@@ -88,6 +88,9 @@ def test_large_products_match_scipy(rng, kind):
         assert_same(ours @ other, theirs @ other)
         assert_same(ours.to_coo() @ other, theirs @ other)
         assert_same(other.T @ ours, other.T @ theirs)
+    shifted = sp.coo_array((np.ones(len(rows)), (rows, cols // 2 * 2)), shape).tocsr()
+    assert_same_csr(ours + ct.from_scipy(shifted), theirs + shifted)
+    assert_same_csr(ours * ct.from_scipy(shifted), theirs * shifted)
     thin = sp.coo_array((np.ones(9000), (cols[:9000], rows[:9000] % 4000)), (shape[1], 4000))
     assert_same_csr(ours @ ct.from_scipy(thin), (theirs @ thin).sorted_indices())
 

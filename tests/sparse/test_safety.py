@@ -26,6 +26,7 @@ def operations(tensor):
         lambda: tensor @ identity,
         lambda: identity @ tensor,
         lambda: tensor + identity,
+        lambda: identity * tensor,
         lambda: tensor * np.linspace(0, 1, size),
     ]
 

@@ -1,0 +1,10 @@
+import numpy as np
+
+def times_dense(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    col_count: int,
+    dense: np.ndarray,
+    transposed: bool,
+) -> np.ndarray: ...
