@@ -5,12 +5,14 @@ count. A kernel that meets a bad index stops and raises IndexError.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, MAX_DIMS, UINT64
 from ctensor._core.dtype cimport code_of
 from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
-from ctensor._cpu.csr_arrays cimport Integers, elements, integers, load, load_ahead, outside, store
+from ctensor._cpu.csr_arrays cimport (
+    BYTES_AHEAD, Integers, elements, integers, load, outside, prefetch, store,
+)
 
 import numpy as np
 
@@ -19,7 +21,7 @@ cnp.import_array()
 cdef enum:
     TASKS_PER_THREAD = 8
     # Coordinates checked at a time, so that all of their axes are read from cache.
-    CHECKED_TOGETHER = 64
+    CHECKED_TOGETHER = 8
 
 
 cdef struct Expansion:
@@ -97,19 +99,32 @@ cdef int require_rows(Task run, Rows* job, int threads) except -1:
     return 0
 
 
+cdef inline uint64_t largest_of(Integers indices, int64_t start, int64_t count) noexcept nogil:
+    """The largest of these indices, taking a negative one as huge."""
+    cdef uint64_t largest = 0
+    cdef int64_t at
+    prefetch(<size_t> indices.data + start * indices.stride + BYTES_AHEAD)
+    prefetch(<size_t> indices.data + (start + count // 2) * indices.stride + BYTES_AHEAD)
+    for at in range(count):
+        largest = max(largest, <uint64_t> load(indices, start + at))
+    return largest
+
+
 cdef void check_bounds(void* context, int64_t task, int _worker) noexcept nogil:
     cdef BoundsJob* job = <BoundsJob*> context
-    cdef int64_t start = part_start(job.axes[0].length, job.tasks, task), at, extent
+    cdef int64_t start = part_start(job.axes[0].length, job.tasks, task)
     cdef int64_t stop = part_start(job.axes[0].length, job.tasks, task + 1)
-    cdef Integers indices
+    cdef uint64_t largest
     cdef int axis
     while start < stop:
         for axis in range(job.axis_count):
-            indices, extent = job.axes[axis], job.extents[axis]
-            for at in range(start, min(stop, start + CHECKED_TOGETHER)):
-                if outside(load_ahead(indices, at), extent):
-                    job.failed = True
-                    return
+            if start + CHECKED_TOGETHER <= stop:  # a constant count lets the compiler unroll
+                largest = largest_of(job.axes[axis], start, CHECKED_TOGETHER)
+            else:
+                largest = largest_of(job.axes[axis], start, stop - start)
+            if outside(largest, job.extents[axis]):
+                job.failed = True
+                return
         start += CHECKED_TOGETHER
 
 

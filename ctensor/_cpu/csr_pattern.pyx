@@ -184,20 +184,27 @@ cdef inline void place_keys(
 
 
 cdef inline void sort_row(uint64_t* keys, int64_t count) noexcept nogil:
-    cdef int64_t at, hole
-    cdef uint64_t key
+    """Sort in place. It overwrites keys[-1], which stops the insertions without a further test."""
+    cdef int64_t at
+    cdef uint64_t key, largest = 0
+    cdef uint64_t* below
     if count > LONGEST_INSERTION_SORT:
         for at in range(1, count):
             if keys[at] < keys[at - 1]:
                 sort(keys, keys + count)
                 break
         return
-    for at in range(1, count):
-        key, hole = keys[at], at
-        while hole and keys[hole - 1] > key:
-            keys[hole] = keys[hole - 1]
-            hole -= 1
-        keys[hole] = key
+    (keys - 1)[0] = 0
+    for at in range(count):
+        key = keys[at]
+        if key >= largest:
+            largest = key
+            continue
+        keys[at], below = largest, keys + at - 2
+        while below[0] > key:
+            below[1] = below[0]
+            below -= 1
+        below[1] = key
 
 
 cdef inline void number_keys(
@@ -249,7 +256,7 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
     cdef uint32_t* distinct = job.distinct + blocks.first_entry[job.first_block[task]]
     for block in range(job.first_block[task], job.first_block[task + 1]):
         largest = max(largest, blocks.first_entry[block + 1] - blocks.first_entry[block])
-    cdef uint64_t* pairs = <uint64_t*> malloc(2 * largest * sizeof(uint64_t))
+    cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + 1) * sizeof(uint64_t))
     if pairs == NULL:
         job.status = NO_MEMORY
         return
@@ -263,12 +270,12 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
         span = blocks.first_row[block + 1] - blocks.first_row[block]
         if blocks.wide:
             slots = number_slots(
-                pairs, count, ends, span, pairs + count, <uint32_t*> blocks.offsets + first,
+                pairs, count, ends, span, pairs + count + 1, <uint32_t*> blocks.offsets + first,
                 distinct,
             )
         else:
             slots = number_slots(
-                pairs, count, ends, span, pairs + count, <uint16_t*> blocks.offsets + first,
+                pairs, count, ends, span, pairs + count + 1, <uint16_t*> blocks.offsets + first,
                 distinct,
             )
         blocks.first_slot[block + 1] = slots
