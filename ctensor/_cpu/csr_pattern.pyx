@@ -314,16 +314,22 @@ cdef void sum_block(
 ) noexcept nogil:
     cdef const uint64_t* runs = blocks.runs
     cdef const summand_t* source
-    cdef int64_t run, length
+    cdef int64_t run, length, count = blocks.first_entry[block + 1] - blocks.first_entry[block]
+    cdef size_t size = (blocks.first_slot[block + 1] - blocks.first_slot[block]) * sizeof(summand_t)
     offsets += blocks.first_entry[block]
     sums += blocks.first_slot[block]
-    memset(sums, 0, (blocks.first_slot[block + 1] - blocks.first_slot[block]) * sizeof(summand_t))
+    memset(sums, 0, size)
+    # Fetch the next block's sums meanwhile, at the pace that covers a block like this one.
+    cdef size_t upcoming = <size_t> sums + size, pace = size * BATCH // (count + 1)
     for run in range(blocks.first_run[block], blocks.first_run[block + 1]):
         prefetch(<size_t> (values + (runs[run + RUNS_AHEAD] >> LENGTH_BITS)))
         source = values + (runs[run] >> LENGTH_BITS)
         length = runs[run] & LONGEST_RUN
         while length >= BATCH:
             prefetch(<size_t> source + BYTES_AHEAD)
+            prefetch(<size_t> offsets + BYTES_AHEAD)
+            prefetch(upcoming)
+            upcoming += pace
             add_values(offsets, source, BATCH, sums)
             offsets, source, length = offsets + BATCH, source + BATCH, length - BATCH
         add_values(offsets, source, length, sums)
