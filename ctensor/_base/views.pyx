@@ -35,9 +35,14 @@ def view_of_storage(Storage storage not None, dtype, offset, shape, strides=None
         set_dense_strides(&layout, False)
     elif read_extents(strides, layout.strides, "strides") != layout.ndim:
         raise ValueError(f"shape {shape} and strides {strides} differ in length")
-    cdef bint fits = reach(&layout, &low, &high)
+    # Slicing multiplies strides that no element uses, so those must not overflow either.
+    cdef View padded
+    copy_view(&padded, &layout)
+    cdef bint fits = True
     for d in range(layout.ndim):
+        padded.shape[d] = max(layout.shape[d], 1)
         fits = fits and magnitude(layout.strides[d]) <= INT64_MAX // size
+    fits = fits and reach(&padded, &low, &high) and reach(&layout, &low, &high)
     offset = PyNumber_Index(offset)
     if not fits:
         raise ValueError(f"{describe(&layout, offset)} overflows 64 bits")

@@ -30,7 +30,7 @@ def is_sealed(tensor: Tensor) -> bool:
 
 
 def viewable(data: ArrayLike) -> Tensor:
-    """`data` as a tensor to take views of. A sealed element is copied, so that they are writable."""
+    """`data` as a tensor to take views of. A sealed element is copied, to make them writable."""
     tensor = as_tensor(data)
     return copy_of(tensor) if is_sealed(tensor) else tensor
 
@@ -137,8 +137,8 @@ def size_arguments(arguments: tuple[Any, ...], *named: Any) -> tuple[ShapeLike, 
         raise TypeError("expected exactly one shape")
     if shapes:
         return shapes[0], ()
-    if len(arguments) == 1:
-        return arguments[0], ()
+    if len(arguments) == 1 or isinstance(arguments[0], tuple | list):
+        return arguments[0], arguments[1:]
     count = next((k for k, value in enumerate(arguments) if not is_integer(value)), len(arguments))
     return (arguments[:count], arguments[count:]) if count else (arguments[0], arguments[1:])
 

@@ -27,16 +27,18 @@ def converted(
     copy: bool | None = None,
 ) -> Tensor:
     """`tensor` with these properties, copied always (True), if needed (None) or never (False)."""
+    if copy:
+        return copy_of(tensor, dtype, device, order)
     if dtype is not None and as_dtype(dtype) != tensor.dtype:
-        obstacle = f"its dtype is {tensor.dtype}, not {as_dtype(dtype)}"
+        obstacle, facts = "its dtype is {}, not {}", [tensor.dtype, as_dtype(dtype)]
     elif device is not None and device_named(device) != tensor.device:
-        obstacle = f"it is on {tensor.device}, not {device_named(device)}"
+        obstacle, facts = "it is on {}, not {}", [tensor.device, device]
     elif order in "CF" and not tensor.is_contiguous(order):
-        obstacle = f"it is not contiguous in order {order!r}"
-    elif not copy:
+        obstacle, facts = "it is not contiguous in order {}", [order]
+    else:
         return tensor
-    if copy is not None and not copy:
-        raise ValueError(f"cannot share the memory as copy=False demands, because {obstacle}")
+    if copy is not None:
+        raise ValueError(f"cannot share the memory without a copy: {obstacle.format(*facts)}")
     return copy_of(tensor, dtype, device, order)
 
 
