@@ -18,7 +18,8 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    ENTRIES_AHEAD = 128
+    ENTRIES_AHEAD = 256
+    UNROLL = 4
 
 ctypedef fused index_t:
     int32_t
@@ -71,23 +72,40 @@ cdef inline bint multiply_tile(
     return True
 
 
+cdef inline bint add_terms(
+    const index_t* indices, const value_t* values, int64_t count, const value_t* vector,
+    int64_t size, value_t* total,
+) noexcept nogil:
+    cdef int64_t at, col
+    for at in range(count):
+        col = read_once(indices + at)
+        if outside(col, size):
+            return False
+        total[0] = add(total[0], multiply(<value_t> values[at], <value_t> vector[col]))
+    return True
+
+
 cdef bint multiply_vector(
     const Product* job, int64_t task, const index_t* indices, value_t* result
 ) noexcept nogil:
     cdef Matrix left = job.rows.matrix
     cdef const value_t* values = <const value_t*> left.values
     cdef const value_t* vector = <const value_t*> job.dense
-    cdef int64_t row, start, stop
+    cdef int64_t row, start, stop, size = left.col_count
+    cdef value_t total
     for row in range(job.rows.first[task], job.rows.first[task + 1]):
         if not find_row(&left, row, &start, &stop):
             return False
         prefetch(<size_t> (indices + start) + ENTRIES_AHEAD * sizeof(index_t))
         prefetch(<size_t> (values + start) + ENTRIES_AHEAD * sizeof(value_t))
-        if not multiply_tile(
-            <Tile1*> NULL, indices + start, values + start, stop - start, vector, left.col_count,
-            1, result + row,
-        ):
+        memset(&total, 0, sizeof(value_t))
+        while start + UNROLL <= stop:
+            if not add_terms(indices + start, values + start, UNROLL, vector, size, &total):
+                return False
+            start += UNROLL
+        if not add_terms(indices + start, values + start, stop - start, vector, size, &total):
             return False
+        result[row] = total
     return True
 
 

@@ -132,6 +132,13 @@ def require_cpu(operand: Any, operation: str) -> None:
         )
 
 
+def host_array(data: Any, operation: str) -> np.ndarray:
+    """An array-like as a private ndarray, for an operation that runs only on the CPU."""
+    tensor = as_tensor(data)
+    require_cpu(tensor, operation)
+    return host(tensor)
+
+
 def require_same_device(first: Any, second: Any) -> None:
     if first.device != second.device:
         raise ValueError(

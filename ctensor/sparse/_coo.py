@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ctensor._base.convert import as_tensor
-from ctensor._base.tensor import host
 from ctensor._base.views import reshaped
 from ctensor._core.device import DeviceLike
 from ctensor._tensor import Tensor
@@ -52,9 +51,7 @@ class COOTensor(SparseTensor):
     @classmethod
     def from_dense(cls, dense: Any) -> Self:
         """The non-zero elements of a dense tensor, in row-major order."""
-        tensor = as_tensor(dense)
-        checks.require_cpu(tensor, "conversion to a sparse tensor")
-        array = host(tensor)
+        array = checks.host_array(dense, "conversion to a sparse tensor")
         shape = checks.read_shape(array.shape, "COOTensor")
         coordinates = np.nonzero(array)
         return cls._of((stack_coordinates(coordinates),), as_tensor(array[coordinates]), shape)

@@ -90,9 +90,7 @@ class SparsePattern:
         return out
 
     def _flatten(self, values: Any) -> np.ndarray:
-        tensor = as_tensor(values)
-        checks.require_cpu(tensor, "assemble")
-        array = host(tensor)
+        array = checks.host_array(values, "assemble")
         if array.shape in (self._values_shape, (self._slots.entry_count,)):
             return array.reshape(-1)
         try:

@@ -51,9 +51,7 @@ class RowTensor(SparseTensor):
     @classmethod
     def from_dense(cls, dense: Any) -> Self:
         """The rows of a dense tensor that are not all zero."""
-        tensor = as_tensor(dense)
-        checks.require_cpu(tensor, "conversion to a sparse tensor")
-        array = host(tensor)
+        array = checks.host_array(dense, "conversion to a sparse tensor")
         shape = checks.read_shape(array.shape, "RowTensor")
         indices = np.flatnonzero(np.any(array != 0, axis=tuple(range(1, array.ndim))))
         return cls._of((as_tensor(indices),), as_tensor(array[indices]), shape)
