@@ -163,6 +163,13 @@ def test_sorting_is_stable_and_puts_nan_last(descending, rng):
     same(ct.signbit(t[t == t]), np.signbit(expected[expected == expected]))
 
 
+def test_unique_functions_sort(rng):
+    a = rng.permutation(100) % 40
+    for values in ct.unique_values(a), ct.unique_counts(a).values, ct.unique_all(a).values:
+        same(values, np.arange(40))
+    assert ct.unique_values([np.nan, np.nan]).shape == (2,)
+
+
 def test_descending_sorts_reach_the_limits_of_integers():
     assert ct.sort(np.int8([0, -128, 127]), descending=True).tolist() == [127, 0, -128]
     assert ct.argsort(np.uint8([0, 255, 1]), descending=True).tolist() == [1, 2, 0]

@@ -32,7 +32,6 @@ isin = lifted(np.isin)
 unique_all = lifted_any(np.unique_all)
 unique_counts = lifted_any(np.unique_counts)
 unique_inverse = lifted_any(np.unique_inverse)
-unique_values = lifted(np.unique_values)
 intersect1d = lifted_any(np.intersect1d)
 union1d = lifted(np.union1d)
 setdiff1d = lifted(np.setdiff1d)
@@ -247,3 +246,8 @@ def bucketize(
 def unique(x: Any, /, *args: Any, sorted: bool = True, **keywords: Any) -> Any:
     """The distinct values, always sorted, with the options of `numpy.unique`."""
     return call(np.unique, x, *args, **keywords)
+
+
+def unique_values(x: Any, /) -> Tensor:
+    """The distinct values, each NaN being one. They are sorted, which scikit-learn relies on."""
+    return call(np.unique, x, equal_nan=False)

@@ -10,6 +10,7 @@ import numpy as np
 from ctensor._base.dispatch import run, run_politely
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._ops.dialect import numpy_keywords
+from ctensor._ops.indexing.at import SCATTER_UFUNCS, ufunc_at
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -65,9 +66,9 @@ class Ufunc(Generic[Result]):
         """Combine every element of `a` with every element of `b`."""
         return run(self.__wrapped__.outer, (a, b), keywords)
 
-    def at(self, target: Any, key: Any, /, *values: Any) -> None:
+    def at(self, target: Any, key: Any, values: Any = None, /) -> None:
         """Update `target[key]` in place, once for each time that an index occurs."""
-        apply_at(self.__wrapped__, target, key, *values)
+        apply_at(self.__wrapped__, target, key, values)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -81,16 +82,14 @@ class Ufunc(Generic[Result]):
         return f"<ctensor ufunc {self.__name__!r}>"
 
 
-def apply_at(ufunc: np.ufunc, target: Any, key: Any, *values: Any) -> None:
+def apply_at(ufunc: np.ufunc, target: Any, key: Any, values: Any = None) -> None:
     """`ufunc.at`, on the scatter kernels where they have the operation."""
-    from ctensor._ops.indexing.at import SCATTER_UFUNCS, ufunc_at
-
-    if ufunc in SCATTER_UFUNCS and len(values) == 1:
-        ufunc_at(ufunc, target, key, *values)
+    if ufunc in SCATTER_UFUNCS and values is not None:
+        ufunc_at(ufunc, target, key, values)
         return
     # NumPy's own `at` writes even into read-only memory.
     if isinstance(target, TensorBase):
         require_writable(target)
     elif isinstance(target, np.ndarray) and not target.flags.writeable:
         raise ValueError("the destination is read-only")
-    run_politely(ufunc.at, (target, key, *values), {})
+    run_politely(ufunc.at, (target, key) if values is None else (target, key, values), {})
