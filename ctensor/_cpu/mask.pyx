@@ -55,6 +55,7 @@ cdef class PackedMask:
     def __cinit__(self, Strided mask not None):
         cdef Pass work
         cdef Bitmap* bitmap = &self.bitmap
+        cdef int64_t chunk
         _memory = pin(mask, &self.outline, False)
         if self.outline.dtype != BOOL or not is_dense(&self.outline, False):
             raise ValueError("expected a contiguous boolean mask")

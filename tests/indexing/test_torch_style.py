@@ -26,6 +26,8 @@ def random_calls(rng, shape, dtype):
     vector, unique = rng.integers(0, shape[dim], 4), rng.permutation(shape[dim])[:3]
     slices = random_values(rng, shape, dtype)
     yield "index_select", (dim, vector), {}
+    yield "take_along_dim", (slices.argsort(dim),), {"dim": dim}
+    yield "take_along_dim", (index,), {}
     yield "index_add", (dim, vector, slices.take(vector, dim)), {"alpha": int(rng.integers(-2, 3))}
     yield "index_copy", (dim, unique), {"source": slices.take(unique, dim)}
     yield "index_fill", (dim, vector, -1), {}
@@ -97,7 +99,7 @@ def test_in_place_forms_write_what_the_copying_forms_return(rng, device):
     for _ in range(15):
         shape = rng.integers(1, 5, rng.integers(1, 4)).tolist()
         for name, args, keywords in random_calls(rng, shape, "f8"):
-            if name in ("gather", "index_select", "masked_select"):
+            if name in ("gather", "index_select", "masked_select", "take_along_dim"):
                 continue
             case = Layout(rng, shape, "f8", device)
             expected = back(getattr(ct, name)(case.array, *args, **keywords))

@@ -24,6 +24,7 @@ from ctensor._ops.indexing.torch_style import (
     scatter_add_,
     scatter_reduce,
     scatter_reduce_,
+    take_along_dim,
 )
 
 __all__ = [
@@ -56,4 +57,5 @@ __all__ = [
     "scatter_reduce",
     "scatter_reduce_",
     "take_along_axis",
+    "take_along_dim",
 ]

@@ -59,3 +59,4 @@ class IndexingMethods:
     scatter_add_ = torch_style.scatter_add_
     scatter_reduce = torch_style.scatter_reduce
     scatter_reduce_ = torch_style.scatter_reduce_
+    take_along_dim = torch_style.take_along_dim

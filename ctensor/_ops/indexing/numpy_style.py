@@ -114,14 +114,14 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
         raise ValueError(f"minlength must not be negative, but is {size}")
     if len(labels) == 0:
         return new(size, np.int64, labels.device, zeroed=True)
-    size = max(size, copy_of(call(np.max, labels), device="cpu").item() + 1)
+    size = max(size, int(call(np.max, labels)) + 1)
     if weights is None:
-        values, summation = 1, "reproducible"
-        totals = new(size, np.int64, labels.device, zeroed=True)
-    else:
-        values, summation = as_tensor(weights), "serial"
-        if values.shape != labels.shape:
-            raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
-        totals = new(size, np.float64, values.device, zeroed=True)
-    scatter(totals, (labels,), (0,), 0, values, "sum", mode="strict", summation=summation)
-    return totals
+        counts = new(size, np.int64, labels.device, zeroed=True)
+        scatter(counts, (labels,), (0,), 0, 1, "sum", mode="strict")
+        return counts
+    values = as_tensor(weights)
+    if values.shape != labels.shape:
+        raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
+    sums = new(size, np.float64, values.device, zeroed=True)
+    scatter(sums, (labels,), (0,), 0, values, "sum", mode="strict", summation="serial")
+    return sums

@@ -53,4 +53,4 @@ def shape_of(operand: Any) -> tuple[int, ...]:
 def flat(tensor: Tensor) -> Tensor:
     """The elements in C order as a vector, which is a view if it can be."""
     view = reshaped(tensor, -1)
-    return reshaped(copy_of(tensor), -1) if view is None else view
+    return flat(copy_of(tensor)) if view is None else view

@@ -15,6 +15,7 @@ from ctensor._base.keys import is_integer_key
 from ctensor._base.views import stretched
 from ctensor._ops.indexing.advanced import parse, scatter_at, write, write_where
 from ctensor._ops.indexing.masks import select_where, true_places
+from ctensor._ops.indexing.numpy_style import take_along_axis
 from ctensor._ops.indexing.operands import (
     Target,
     as_operand,
@@ -68,6 +69,12 @@ def gather(input: Any, dim: Any, index: Any, *, out: Any = None) -> Tensor:
     if places.ndim == 0:
         return delivered(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
     return indexed.gather(table, (places,), axes, 0, along=True, out=out)
+
+
+def take_along_dim(input: Any, indices: Any, dim: int | None = None, *, out: Any = None) -> Tensor:
+    """`take_along_axis`, except that by default both operands are flattened."""
+    places = flat(as_index(indices)) if dim is None else indices
+    return delivered(take_along_axis(input, places, dim), out)
 
 
 def scatter_along(target: Any, dim: int, index: Any, src: Any, op: str) -> None:
