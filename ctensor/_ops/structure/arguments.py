@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, copy_of
+from ctensor._base.convert import as_tensor, assign, copy_of, writable_target, write_back
 from ctensor._base.tensor import TensorBase, become, host, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view
 from ctensor._core.dtype import get_default_dtype
@@ -161,10 +161,6 @@ def one_of(first: Any, second: Any, names: str) -> Any:
 @contextlib.contextmanager
 def write_into(target: Any) -> Iterator[Tensor]:
     """A tensor whose writes reach `target`, if need be through a copy that is written back."""
-    if not isinstance(target, TensorBase | np.ndarray):
-        raise TypeError(f"can only write into a tensor or an ndarray, not {type(target).__name__}")
-    tensor = same_view(as_tensor(target))
-    require_writable(tensor)
+    tensor = writable_target(target)
     yield tensor
-    if isinstance(target, np.ndarray) and not np.may_share_memory(target, host(tensor)):
-        np.copyto(target, host(tensor))
+    write_back(target, tensor)

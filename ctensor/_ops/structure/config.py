@@ -1,21 +1,12 @@
 """A description of this installation, for bug reports."""
 
-import platform
+import sys
 
 import numpy as np
 
 from ctensor._core.threads import HAS_OPENMP, get_num_threads
 
 __all__ = ["show_config"]
-
-
-def _version() -> str:
-    from importlib import metadata
-
-    try:
-        return metadata.version("ctensor")
-    except metadata.PackageNotFoundError:
-        return "not installed; running from a source tree"
 
 
 def _cuda() -> str:
@@ -28,8 +19,10 @@ def _cuda() -> str:
 
 def show_config() -> None:
     """Print the versions in use, and whether OpenMP and CUDA are built in."""
+    import platform
+
     facts = {
-        "ctensor": _version(),
+        "ctensor": sys.modules["ctensor"].__version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "NumPy": np.__version__,
         "OpenMP": "built in" if HAS_OPENMP else "not built in, so kernels run on one thread",

@@ -265,6 +265,15 @@ class Attributes:
         return _exported(self, "ctypes").ctypes
 
     @property
+    def __cuda_array_interface__(self: Any) -> dict[str, Any]:
+        if not self.is_cuda:
+            raise AttributeError("a tensor on the CPU has no __cuda_array_interface__")
+        from ctensor._ops.gpu.interop import cuda_array_interface
+
+        self._lend_storage()
+        return cuda_array_interface(self)
+
+    @property
     def is_cpu(self: Any) -> bool:
         """Whether the memory is the host's."""
         return not self.is_cuda
