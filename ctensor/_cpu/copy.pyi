@@ -1,1 +1,1 @@
-# Nothing here is visible from Python; load.pxd declares what Cython can use.
+# Nothing here is visible from Python; copy.pxd declares what Cython can use.
