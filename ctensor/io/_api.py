@@ -1,0 +1,125 @@
+"""`save` and `load`: which format, and which file."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from numpy.lib.format import MAGIC_PREFIX
+
+from ctensor.io._errors import BadFileError, corrupt
+from ctensor.io._numpy import load_npy, load_npz, prepare_npy, prepare_npz
+from ctensor.io._placement import MapLocation, Placement
+from ctensor.io._safetensors import load_safetensors, prepare_safetensors
+from ctensor.io._source import Source, open_source
+from ctensor.io._target import replacing
+from ctensor.io._torch_reader import Options, is_legacy, load_legacy, load_zip, torch_folder
+from ctensor.io._torch_writer import prepare_torch
+from ctensor.io._zip import END_MAGIC, LOCAL_MAGIC, Archive
+
+EXTENSIONS = (".pth", ".pt", ".npy", ".npz", ".safetensors")
+
+
+def save(obj: Any, file: Any, pickle_module: Any = pickle) -> None:
+    """Save tensors, alone or in dicts, lists and tuples, to a path or an open binary file.
+
+    The extension picks the format: `.pth` or `.pt` (PyTorch's), `.npy`, `.npz` or `.safetensors`.
+    With any other, PyTorch's is written. NumPy's order, `save(file, tensor)`, works too, and then
+    any other extension gets `.npy` appended. `pickle_module` supplies the `Pickler` for PyTorch's
+    format. A path is replaced only once the new file is complete.
+    """
+    numpy_order = not _is_file(file) and _is_file(obj)
+    if numpy_order:
+        obj, file = file, obj
+    elif not _is_file(file):
+        raise TypeError(f"file must be a path or a binary file, not {type(file).__name__}")
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("the file is open in text mode; open it with 'wb'")
+    is_open = hasattr(file, "write")
+    name = getattr(file, "name", "") if is_open else file
+    name = os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else ""
+    extension = next((known for known in EXTENSIONS if name.lower().endswith(known)), None)
+    if extension is None and numpy_order:
+        name, extension = name + ".npy", ".npy"
+
+    # Whatever is wrong with the object is found before the first byte is written.
+    write: Callable[[Any], None]
+    if extension == ".npy":
+        write = prepare_npy(obj)
+    elif extension == ".npz":
+        write = prepare_npz(obj)
+    elif extension == ".safetensors":
+        write = prepare_safetensors(obj, file_is_ours=not is_open)
+    else:
+        write = prepare_torch(obj, _with_class(pickle_module, "Pickler"))
+    if not is_open:
+        with replacing(name) as temporary:
+            write(temporary)
+        return
+    write(file)
+    if hasattr(file, "flush"):
+        file.flush()
+
+
+def load(
+    file: Any,
+    map_location: MapLocation = None,
+    pickle_module: Any = pickle,
+    weights_only: bool = True,
+    mmap: bool = False,
+) -> Any:
+    """Load a PyTorch, `.npy`, `.npz` or `.safetensors` file, whatever its name.
+
+    `file` is a path or an open binary file. `map_location` moves storages: a device, a dict from
+    saved devices to new ones, or a function `(storage, location)` that returns a Storage or None.
+    Only tensors and plain data are built, and no code in the file runs, unless `weights_only` is
+    False. `pickle_module` supplies the `Unpickler`. With `mmap`, data is read only when used, and
+    writes to the tensors do not reach the file.
+
+    A damaged or refused file raises a ValueError that is also a `pickle.UnpicklingError`.
+    """
+    # None is PyTorch's default, and must not pass for an explicit False.
+    restricted = weights_only is None or bool(weights_only)
+    options = Options(Placement(map_location), _with_class(pickle_module, "Unpickler"), restricted)
+    with open_source(file, mmap) as source:
+        return _load_by_content(source, options)
+
+
+def _load_by_content(source: Source, options: Options) -> Any:
+    head = source.read(32)
+    if head.startswith((LOCAL_MAGIC, END_MAGIC)):
+        archive = Archive(source)
+        folder = torch_folder(archive)
+        if folder is None:
+            result = load_npz(archive, options.placement, options.weights_only)
+        else:
+            result = load_zip(archive, folder, options)
+        source.seek(source.size)
+        return result
+    if head.startswith(MAGIC_PREFIX):
+        return load_npy(source, options.placement, options.weights_only)
+    if is_legacy(head):
+        return load_legacy(source, options)
+    if head[4:9] == b"\0\0\0\0{":
+        return load_safetensors(source, options.placement)
+    if not head:
+        raise corrupt("it is empty, or is open at its end")
+    raise BadFileError(
+        f"the file is corrupt, or is not a PyTorch, .npy, .npz or .safetensors file: "
+        f"it begins with {head!r}"
+    )
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, str | bytes | os.PathLike) or hasattr(value, "write")
+
+
+def _with_class(pickle_module: Any, name: str) -> Any:
+    if pickle_module is None:
+        return pickle
+    if not isinstance(getattr(pickle_module, name, None), type):
+        raise TypeError(f"pickle_module must have a class {name}, as pickle does")
+    return pickle_module

@@ -1,0 +1,158 @@
+"""The file being loaded. No read allocates more than the file holds."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from ctensor.io._errors import corrupt
+from ctensor.io._workers import Workers, join_crcs
+
+CACHED_BYTES = 256 << 10  # Checksummed as soon as they are read, while still in the cache.
+TASK_BYTES = 8 << 20
+
+
+class Source:
+    """A seekable file from its current position on, itself usable as a binary file."""
+
+    def __init__(self, file: Any, workers: Workers, mapped: bool) -> None:
+        self.file = file
+        self.start: int = file.tell()
+        file.seek(0, os.SEEK_END)
+        self.size: int = max(file.tell() - self.start, 0)
+        self.descriptor = _descriptor_of(file)
+        self._workers = workers
+        self._position = 0
+        self._mapping: mmap.mmap | None = None
+        if mapped:
+            if self.descriptor is None:
+                raise ValueError("mmap=True needs a path, or a file opened on a regular file")
+            if self.size:
+                self._mapping = mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_COPY)
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(offset + (0, self._position, self.size)[whence], 0)
+        return self._position
+
+    def read(self, count: int = -1) -> bytes:
+        left = max(self.size - self._position, 0)
+        data = bytearray(left if count < 0 else min(count, left))
+        self._fill(self._position, memoryview(data))
+        self._position += len(data)
+        return bytes(data)
+
+    def readline(self) -> bytes:
+        start, line = self._position, bytearray()
+        while more := self.read(256):
+            text, newline, _ = more.partition(b"\n")
+            line += text + newline
+            if newline:
+                break
+        self._position = start + len(line)
+        return bytes(line)
+
+    def require(self, offset: int, count: int, what: str) -> None:
+        if offset < 0 or count < 0 or offset + count > self.size:
+            raise corrupt(
+                f"{what} declares {count} bytes at offset {offset}, "
+                f"but the file has {self.size} in all"
+            )
+
+    def bytes_at(self, offset: int, count: int, what: str) -> bytes:
+        self.require(offset, count, what)
+        self.seek(offset)
+        return self.read(count)
+
+    def array_at(
+        self, offset: int, count: int, what: str, alignment: int = 8, crc: int | None = None
+    ) -> np.ndarray:
+        """Writable, aligned bytes: mapped if that was asked and can be, else read and checked."""
+        self.require(offset, count, what)
+        self.seek(offset + count)
+        if self._mapping is not None and count and (self.start + offset) % alignment == 0:
+            return np.frombuffer(self._mapping, np.uint8, count, self.start + offset)
+        array = np.empty(count, np.uint8)
+
+        def fill_span(span: range) -> tuple[int, int]:
+            checksum = 0
+            for first in span[::CACHED_BYTES]:
+                piece = array.data[first : min(first + CACHED_BYTES, span.stop)]
+                self._fill(offset + first, piece, self._reads_in_parallel)
+                if crc is not None:
+                    checksum = zlib.crc32(piece, checksum)
+            return checksum, len(span)
+
+        whole = range(count)
+        if self._reads_in_parallel and count > 2 * CACHED_BYTES:
+            step = min(-(-count // self._workers.count), TASK_BYTES)
+            spans = (whole[first : first + step] for first in whole[::step])
+            found = 0
+            for checksum, length in self._workers.map(fill_span, spans, len):
+                found = join_crcs(found, checksum, length)
+        else:
+            found, _ = fill_span(whole)
+        if crc is not None and found != crc:
+            raise corrupt(f"{what} does not match its checksum")
+        return array
+
+    @property
+    def _reads_in_parallel(self) -> bool:
+        return self.descriptor is not None and hasattr(os, "preadv")
+
+    def _fill(self, offset: int, target: memoryview, positioned: bool = False) -> None:
+        while target:
+            if positioned and self.descriptor is not None:
+                count = os.preadv(self.descriptor, [target], self.start + offset)
+            else:
+                self.file.seek(self.start + offset)
+                data = self.file.read(len(target))
+                count = len(data)
+                target[:count] = data
+            if not count:
+                raise corrupt("it became shorter while it was being read")
+            offset, target = offset + count, target[count:]
+
+
+def _descriptor_of(file: Any) -> int | None:
+    """The descriptor of a regular file. A gzip file has one too, but of other bytes."""
+    file = getattr(file, "file", file)  # tempfile's wrapper
+    raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file
+    if type(raw) is not io.FileIO or not stat.S_ISREG(os.fstat(raw.fileno()).st_mode):
+        return None
+    file.flush()
+    return raw.fileno()
+
+
+@contextmanager
+def open_source(file: Any, mapped: bool) -> Iterator[Source]:
+    """Open a path or borrow a file, which is then left just past what was loaded."""
+    with ExitStack() as stack:
+        if isinstance(file, str | bytes | os.PathLike):
+            file = stack.enter_context(open(file, "rb"))
+        elif not hasattr(file, "read"):
+            raise TypeError(f"file must be a path or a binary file, not {type(file).__name__}")
+        if isinstance(file.read(0), str):
+            raise TypeError("the file is open in text mode; open it with 'rb'")
+        if not (file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek")):
+            file = io.BytesIO(file.read())
+        source = Source(file, stack.enter_context(Workers()), mapped)
+        try:
+            yield source
+        except BaseException:
+            file.seek(source.start)
+            raise
+        file.seek(source.start + source.tell())

@@ -1,0 +1,88 @@
+"""The file being saved: replaced whole or not at all, and written a piece at a time."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ctensor._base.convert import copy_of
+from ctensor._base.tensor import TensorBase
+
+PIECE_BYTES = 1 << 20
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` if the block succeeds, and vanishes if not."""
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        old = None
+    if old is not None and not stat.S_ISREG(old.st_mode):
+        # A pipe or a device has no contents to protect, and must not be renamed over.
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    if old is not None and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    if not os.path.basename(path):
+        raise FileNotFoundError(errno.ENOENT, "The path names no file", path)
+    final = os.path.realpath(path)
+    folder, name = os.path.split(final)
+    temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
+    mode = 0o666 if old is None else 0o600
+    try:
+        file = open(temporary, "xb", opener=lambda *how: os.open(*how, mode))  # noqa: SIM115
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    try:
+        with file:
+            model = old or os.fstat(file.fileno())
+            yield file
+        if old is not None and hasattr(os, "chown"):
+            for owner in (-1, old.st_gid), (old.st_uid, -1):
+                with suppress(OSError):
+                    os.chown(temporary, *owner)
+        with suppress(OSError):  # Not every file system has modes.
+            os.chmod(temporary, stat.S_IMODE(model.st_mode))
+        os.replace(temporary, final)
+    except BaseException:
+        with suppress(OSError):
+            os.remove(temporary)
+        raise
+
+
+def write_all(file: Any, data: bytes | memoryview) -> None:
+    """Write every byte, even to a raw file that takes only some at a time."""
+    while data:
+        count = file.write(data)
+        if not isinstance(file, io.RawIOBase):
+            return
+        if not count:
+            raise BlockingIOError(errno.EAGAIN, "the file accepts no more data")
+        data = memoryview(data)[count:]
+
+
+def pieces_of(data: Any) -> Iterator[np.ndarray]:
+    """Small host arrays that together hold bytes, an ndarray or a tensor in C order."""
+    if isinstance(data, bytes):
+        data = np.frombuffer(data, np.uint8)
+    elif isinstance(data, TensorBase) and not data.is_cuda:
+        data = np.asarray(data.numpy())  # type: ignore[attr-defined]
+    if data.nbytes > PIECE_BYTES and data.ndim:
+        rows = PIECE_BYTES // (data.nbytes // len(data))
+        for first in range(0, len(data), rows or 1):
+            yield from pieces_of(data[first : first + rows] if rows else data[first, ...])
+    elif data.nbytes:
+        yield np.asarray(copy_of(data, device="cpu") if isinstance(data, TensorBase) else data)
+
+
+def bytes_of(piece: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
