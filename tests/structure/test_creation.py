@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from ctensor._core.threads import HAS_OPENMP
 from tests.structure.support import DTYPES, assert_same, moving_strides, values_of
 
 
@@ -328,4 +329,4 @@ def test_show_config(capsys):
     assert facts["NumPy"] == np.__version__
     assert facts["Threads"] == str(ct.get_num_threads())
     assert facts["CUDA"].startswith("built in") == ct.cuda.is_built()
-    assert "built in" in facts["OpenMP"]
+    assert facts["OpenMP"].startswith("built in") == HAS_OPENMP

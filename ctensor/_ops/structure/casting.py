@@ -29,6 +29,7 @@ def converted(
     """`tensor` with these properties, copied always (True), if needed (None) or never (False)."""
     if copy:
         return copy_of(tensor, dtype, device, order)
+    facts: list[object]
     if dtype is not None and as_dtype(dtype) != tensor.dtype:
         obstacle, facts = "its dtype is {}, not {}", [tensor.dtype, as_dtype(dtype)]
     elif device is not None and device_named(device) != tensor.device:

@@ -138,7 +138,7 @@ def _like(
     if order == "F" or (order != "C" and model.is_contiguous("F") and not model.is_contiguous()):
         axes.reverse()
     elif order == "K" and len(shape) == model.ndim and not model.is_contiguous():
-        axes.sort(key=lambda axis: -abs(model.stride(axis)))
+        axes.sort(key=lambda axis: -abs(model.strides[axis]))
     result = new(
         [shape[axis] for axis in axes],
         model.dtype if dtype is None else dtype,
@@ -240,7 +240,8 @@ def linspace(
 ) -> Any:
     """`num` (50) evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
     stop, num = _spacing(stop, end, num, steps)
-    values, step = np.linspace(on_host(start), on_host(stop), num, endpoint, True, dtype, axis)
+    low, high = on_host(start), on_host(stop)
+    values, step = np.linspace(low, high, num, endpoint, retstep=True, dtype=dtype, axis=axis)
     result = _placed(values, (start, stop), dtype, device)
     return (result, asarray(step, device=result.device)[()]) if retstep else result
 
@@ -285,6 +286,7 @@ def indices(
     dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: Device = None
 ) -> Any:
     """A grid's coordinates along each axis: stacked, or if `sparse` a tuple that broadcasts."""
+    grid: Any = np.indices(dimensions, dtype, sparse)
     if sparse:
-        return tuple(asarray(x, device=device) for x in np.indices(dimensions, dtype, sparse=True))
-    return as_tensor(np.indices(dimensions, dtype)).to(device)
+        return tuple(asarray(part, device=device) for part in grid)
+    return asarray(grid, device=device)

@@ -1,5 +1,8 @@
 """The Tensor methods for shapes, conversion, filling and printing."""
 
+# These modules and Tensor annotate each other, so mypy may come here before the decorated names.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import copy
@@ -397,7 +400,7 @@ class ConversionMethods:
         return map(same_view(self).__getitem__, range(len(self)))
 
     def __copy__(self: Any) -> Tensor:
-        twin = type(self).__new__(type(self))
+        twin = self.__new__(type(self))
         become(twin, as_scalar(copy_of(self)) if is_scalar(self) else casting.clone(self))
         if hasattr(self, "__dict__"):
             twin.__dict__.update(self.__dict__)
