@@ -5,8 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
+
+from buildtools import cuda
 
 # The one module that contains a parallel loop.
 OPENMP_MODULE = "ctensor._core.threads"
@@ -17,6 +20,7 @@ class BuildExtensions(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+        self.for_source_tree = bool(self.inplace)  # setuptools clears `inplace` while it builds
 
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
@@ -30,6 +34,11 @@ class BuildExtensions(build_ext):
                 module.extra_link_args = [] if msvc else openmp
                 self.forget_if_flags_changed(module.name, openmp)
         super().build_extensions()
+
+    def build_extension(self, module: Extension) -> None:
+        if module.name in (cuda.MODULE, cuda.PRETEND_MODULE):
+            cuda.add_kernels(module, Path(self.build_temp), self.parallel, self.for_source_tree)
+        super().build_extension(module)
 
     @staticmethod
     def compile_flags(msvc: bool, module: str) -> list[str]:

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from ctensor import _lazy
+from ctensor import cuda as cuda
 from ctensor._core.device import device as device
 from ctensor._core.dtype import get_default_dtype as get_default_dtype
 from ctensor._core.dtype import set_default_dtype as set_default_dtype

@@ -1,25 +1,68 @@
+import importlib.util
+import sys
+import sysconfig
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ctensor as ct
 
+PRETEND_BINDING = Path(__file__).parent / "cuda/pretend/binding"
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption(
+        "--pretend-gpu",
+        action="store_true",
+        help="run the GPU tests on the host build of the kernels (CTENSOR_CUDA=host)",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU, or --pretend-gpu")
+    config.addinivalue_line("markers", "hardware: needs a real GPU")
+    if config.getoption("--pretend-gpu"):
+        load_pretend_binding()
+
+
+def load_pretend_binding():
+    """Put the host build in the CUDA extension's place. `ct.cuda.is_available()` stays False."""
+    path = PRETEND_BINDING.with_suffix(sysconfig.get_config_var("EXT_SUFFIX"))
+    if not path.exists():
+        raise pytest.UsageError("first run: CTENSOR_CUDA=host python setup.py build_ext --inplace")
+    spec = importlib.util.spec_from_file_location("ctensor._cuda.binding", path)
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def has_gpu(config):
+    return config.getoption("--pretend-gpu") or ct.cuda.is_available()
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        gpus = [pytest.param("cuda:0", marks=pytest.mark.gpu)] if has_gpu(metafunc.config) else []
+        metafunc.parametrize("device", ["cpu", *gpus], indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        for item in items:
-            if "slow" in item.keywords:
-                item.add_marker(pytest.mark.skip(reason="needs --slow"))
+    lacking = {
+        "slow": not config.getoption("--slow") and "needs --slow",
+        "gpu": not has_gpu(config) and "needs a GPU, or --pretend-gpu",
+        "hardware": not ct.cuda.is_available() and "needs a real GPU",
+    }
+    for item in items:
+        for marker, reason in lacking.items():
+            if reason and item.get_closest_marker(marker):
+                item.add_marker(pytest.mark.skip(reason=reason))
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture
 def device(request):
-    """Each device that this build can use."""
+    """The CPU, and then the first GPU if there is one."""
     return request.param
 
 

@@ -1,0 +1,1 @@
+"""The GPU path: the kernels, and the one extension that links them."""

@@ -1,0 +1,193 @@
+// Scatter with atomics.
+//
+// Many updates into few cells would queue up on the same memory words. Each block then works on a
+// copy of the cells in shared memory, and merges that into the real ones at the end.
+#include "ctensor/cuda/updates.h"
+
+#define CT_ATOMIC_REDUCERS(X)                                                                 \
+  X(SumU32, EXACT) X(SumU64, EXACT) X(CountU64, EXACT) X(CountF64, EXACT)                     \
+  X(MinI32, EXACT) X(MinI64, EXACT) X(MaxI32, EXACT) X(MaxI64, EXACT)                         \
+  X(MinF32, MOSTLY_EXACT) X(MinF64, MOSTLY_EXACT) X(MaxF32, MOSTLY_EXACT)                     \
+  X(MaxF64, MOSTLY_EXACT) X(SumF32, ROUNDED) X(SumF64, ROUNDED) X(SumC64, ROUNDED)            \
+  X(SumC128, ROUNDED) X(MeanF64, ROUNDED)
+
+namespace ct::gpu {
+namespace {
+
+template <class R>
+constexpr bool is_extreme = false;
+template <class T, bool Highest>
+constexpr bool is_extreme<Extreme<T, Highest>> = true;
+
+template <class State>
+using Word = std::conditional_t<sizeof(State) % 8 == 0, uint64_t, uint32_t>;
+
+template <class R>
+CT_DEVICE bool is_identity(const typename R::State& state) {
+  using State = typename R::State;
+  struct Words {
+    Word<State> word[sizeof(State) / sizeof(Word<State>)];
+  };
+  const Words held = bit_cast<Words>(state), identity = bit_cast<Words>(R::identity());
+  bool same = true;
+  CT_EACH(k, int(sizeof(State) / sizeof(Word<State>))) same &= held.word[k] == identity.word[k];
+  return same;
+}
+
+template <class R>
+CT_DEVICE void merge_atomically(typename R::State* cell, const typename R::State& later) {
+  using State = typename R::State;
+  if constexpr (is_extreme<R>) {
+    // A cell only ever moves one way, so a value that loses to a stale copy has lost for good.
+    Word<State>* word = reinterpret_cast<Word<State>*>(cell);
+    for (Word<State> seen = *word;;) {
+      State merged = bit_cast<State>(seen);
+      R::merge(merged, later);
+      const Word<State> expected = seen, wanted = bit_cast<Word<State>>(merged);
+      if (wanted == expected) return;
+      seen = compare_and_swap(word, expected, wanted);
+      if (seen == expected) return;
+    }
+  } else if constexpr (is_complex<State>) {
+    atomic_add(&cell->real, later.real);
+    atomic_add(&cell->imag, later.imag);
+  } else if constexpr (std::is_same_v<R, MeanF64>) {
+    atomic_add(&cell->sum, later.sum);
+    atomic_add(&*cell->weight, *later.weight);
+  } else {
+    atomic_add(cell, later);
+  }
+}
+
+template <class R>
+struct Apply {
+  using State = typename R::State;
+  Task task;
+  Locator locator;
+  int64_t count;  // of updates times columns
+
+  template <bool Shared>
+  CT_DEVICE void run(int64_t thread, State* cells) const {
+    Batch<> batch(thread, count);
+    int64_t updates[BATCH], columns[BATCH], bins[BATCH], from[BATCH] = {}, to[BATCH] = {};
+    task.width.split(batch.items, updates, columns);
+    locator.find(updates, bins, batch.live);
+    if (task.width.value > 1) task.updates.columns.advance(columns, from);
+    if constexpr (Shared) {
+      CT_EACH(u, BATCH) to[u] = int(bins[u]) * int(task.width.value) + int(columns[u]);
+    } else {
+      task.cells.rows.advance(bins, to);
+      if (task.width.value > 1) task.cells.columns.advance(columns, to);
+    }
+    task.updates.template visit<R>(updates, from, batch.live, [&](int u, auto apply) {
+      State state = R::identity();
+      apply(state);
+      if constexpr (is_extreme<R> && std::is_floating_point_v<State>) {
+        const bool negative_zero = bit_cast<Word<State>>(state) == bit_cast<Word<State>>(-State(0));
+        if (negative_zero || is_nan(state)) report(locator.findings->order_matters);
+      }
+      merge_atomically<R>(cells + to[u], state);
+    });
+  }
+
+  CT_DEVICE void operator()(int64_t thread) const {
+    run<false>(thread, reinterpret_cast<State*>(task.cells.data));
+  }
+};
+
+template <class State>
+CT_DEVICE State* cell_at(const Task& task, int64_t item) {
+  const int64_t bin = task.width.divide(item);
+  return reinterpret_cast<State*>(task.cells.data) + task.cells.rows(bin) +
+         task.cells.columns(item - bin * task.width.value);
+}
+
+template <class R>
+struct ApplyPrivately {
+  using State = typename R::State;
+  Apply<R> apply;
+  int64_t threads;
+  int cell_count;
+
+  CT_DEVICE void operator()(const Block& block) const {
+    State* cells = reinterpret_cast<State*>(block.shared);
+    block.each_thread([&](int thread) {
+      CT_NO_UNROLL
+      for (int at = thread; at < cell_count; at += BLOCK_THREADS) cells[at] = R::identity();
+    });
+    block.each_thread([&](int thread) {
+      const int64_t step = block.count * BLOCK_THREADS;
+      CT_NO_UNROLL
+      for (int64_t at = block.index * BLOCK_THREADS + thread; at < threads; at += step) {
+        apply.template run<true>(at, cells);
+      }
+    });
+    block.each_thread([&](int thread) {
+      CT_NO_UNROLL
+      for (int at = thread; at < cell_count; at += BLOCK_THREADS) {
+        if (!is_identity<R>(cells[at])) merge_atomically<R>(cell_at<State>(apply.task, at), cells[at]);
+      }
+    });
+  }
+};
+
+template <class R>
+void apply_with(const Task& task, const Bins& bins, int64_t count) {
+  const Apply<R> body{task, bins.locator, count * task.width.value};
+  const int64_t threads = Batch<>::threads_for(body.count);
+  if constexpr (!is_pack<typename R::State>) {
+    const int64_t cells = bins.count * task.width.value, bytes = cells * sizeof(typename R::State);
+    if (bytes <= limits().shared_bytes && body.count >= 16 * limits().multiprocessors * cells) {
+      const int64_t blocks =
+          std::min<int64_t>(divide_up(threads, BLOCK_THREADS), 2 * limits().multiprocessors);
+      return launch_blocks(int(blocks), int(bytes), ApplyPrivately<R>{body, threads, int(cells)});
+    }
+  }
+  launch(threads, body);
+}
+
+template <class R>
+struct Merge {
+  using State = typename R::State;
+  Task task;
+  const State* states;
+
+  CT_DEVICE void operator()(int64_t item) const {
+    const State later = states[item];
+    if (!is_identity<R>(later)) R::merge(*cell_at<State>(task, item), later);
+  }
+};
+
+template <class Use>
+void with_reducer(const Task& task, Use use) {
+  if (task.packed) return task.reducer == SumF32Id ? use(PackedSum<float>{}) : use(PackedSum<double>{});
+#define CT_TRY(name, kind) \
+  if (task.reducer == name##Id) return use(name{});
+  CT_ATOMIC_REDUCERS(CT_TRY)
+#undef CT_TRY
+  throw Failure{CT_CUDA_INTERNAL_ERROR};
+}
+
+}  // namespace
+
+Atomics atomics_for(int reducer) {
+#define CT_TRY(name, kind) \
+  if (reducer == name##Id) return Atomics::kind;
+  CT_ATOMIC_REDUCERS(CT_TRY)
+#undef CT_TRY
+  return Atomics::UNSUPPORTED;
+}
+
+void apply_atomically(const Task& task, const Bins& bins, int64_t count) {
+  with_reducer(task, [&](auto reducer) { apply_with<decltype(reducer)>(task, bins, count); });
+}
+
+void merge_states(const Task& task, const char* states, int64_t bins) {
+  with_reducer(task, [&](auto reducer) {
+    using R = decltype(reducer);
+    launch(bins * task.width.value,
+           Merge<R>{task, reinterpret_cast<const typename R::State*>(states)});
+  });
+}
+
+}  // namespace ct::gpu

@@ -1,0 +1,12 @@
+// Folds for sums and products.
+#include "ctensor/cuda/fold.h"
+
+namespace ct::gpu {
+
+void fold_arithmetic(const Task& task, const Segments& segments, Workspace& workspace) {
+  if (!task.packed) fold_family<Family::ARITHMETIC>(task, segments, workspace);
+  else if (task.reducer == SumF32Id) fold_with<PackedSum<float>>(task, segments, workspace);
+  else fold_with<PackedSum<double>>(task, segments, workspace);
+}
+
+}  // namespace ct::gpu

@@ -1,0 +1,1 @@
+"""NumPy's functions for tensors on a GPU. Imported when the first one is called."""

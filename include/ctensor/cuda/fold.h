@@ -1,0 +1,157 @@
+// The kernel that folds segments, for every reducer.
+//
+// One thread folds one column of one segment, so the threads of a warp read along a row. A long
+// segment would leave the device idle. Where the reducer may be split, earlier launches therefore
+// fold each aligned span of 64, 64^2, ... visits that lies inside a long segment, and its thread
+// merges those in order. The spans depend on the data alone, so the bits are the same on every run.
+#pragma once
+
+#include "ctensor/cuda/sorting.h"
+#include "ctensor/cuda/updates.h"
+
+namespace ct::gpu {
+
+constexpr int SPAN_BITS = 6;
+constexpr int MAX_LEVELS = 10;
+constexpr int64_t LONG_SEGMENT = 3 << SPAN_BITS;
+
+template <class R>
+constexpr bool keeps_last = false;
+template <class T>
+constexpr bool keeps_last<Set<T>> = true;
+
+template <class R>
+struct Fold {
+  using State = typename R::State;
+  // The large states belong to reducers whose arithmetic hides the loads.
+  static constexpr int N = sizeof(State) <= 8 || is_pack<State> ? BATCH : 1;
+
+  Task task;
+  Segments segments;
+  int levels;
+  State* spans[MAX_LEVELS + 1];  // by level, from 1
+  int level;                     // that this launch computes; 0 for the segments themselves
+
+  CT_DEVICE bool inside_long_segment(int64_t begin, int64_t end) const {
+    const int64_t* offsets = segments.offsets;
+    if (!offsets) return true;
+    const int64_t next = bisect(1, segments.count, [&](int64_t s) { return offsets[s] <= begin; });
+    return offsets[next - 1] <= begin && end <= offsets[next] &&
+           offsets[next] - offsets[next - 1] > LONG_SEGMENT;
+  }
+
+  CT_DEVICE void absorb(State& state, int64_t begin, int64_t end, int64_t column_offset) const {
+    CT_NO_UNROLL
+    for (; begin < end; begin += N) {
+      int64_t visits[N], column_offsets[N];
+      bool live[N];
+      CT_EACH(u, N) {
+        live[u] = begin + u < end;
+        visits[u] = live[u] ? begin + u : begin;
+        column_offsets[u] = column_offset;
+      }
+      task.updates.template visit<R>(visits, column_offsets, live,
+                                     [&](int, auto apply) { apply(state); });
+    }
+  }
+
+  CT_DEVICE void operator()(int64_t item) const {
+    const int64_t part = task.width.divide(item), column = item - part * task.width.value;
+    int64_t begin = 0, end = segments.visits;
+    State state = R::identity(), *home;
+    int usable_levels;
+    if (level) {
+      begin = part << SPAN_BITS * level;
+      end = (part + 1) << SPAN_BITS * level;
+      if (!inside_long_segment(begin, end)) return;
+      home = spans[level] + item;
+      usable_levels = level - 1;
+    } else {
+      if (segments.offsets) begin = segments.offsets[part], end = segments.offsets[part + 1];
+      if (begin >= end) return;
+      const int64_t bin = segments.bins.data ? segments.bins[begin] : part;
+      home = reinterpret_cast<State*>(task.cells.data) + task.cells.rows(bin) +
+             task.cells.columns(column);
+      state = *home;
+      usable_levels = end - begin > LONG_SEGMENT ? levels : 0;
+      if (keeps_last<R> && !task.updates.skip_nan) begin = end - 1;
+    }
+    const int64_t column_offset = task.updates.columns(column);
+    CT_NO_UNROLL
+    while (begin < end) {
+      int64_t stop = end;
+      if constexpr (R::order != SEQUENTIAL) {
+        int taken = 0;
+        CT_NO_UNROLL
+        for (; taken < usable_levels; ++taken) {
+          const int64_t larger = int64_t{1} << SPAN_BITS * (taken + 1);
+          if (begin & (larger - 1) || larger > end - begin) break;
+        }
+        if (taken) {
+          R::merge(state, spans[taken][(begin >> SPAN_BITS * taken) * task.width.value + column]);
+          begin += int64_t{1} << SPAN_BITS * taken;
+          continue;
+        }
+        const int64_t boundary = (begin | ((1 << SPAN_BITS) - 1)) + 1;
+        if (usable_levels && boundary < end) stop = boundary;
+      }
+      absorb(state, begin, stop, column_offset);
+      begin = stop;
+    }
+    *home = state;
+  }
+};
+
+template <class R>
+void fold_with(const Task& task, const Segments& segments, Workspace& workspace) {
+  Fold<R> body{task, segments, 0, {}, 0};
+  const auto states_at = [&](int level) {
+    return (segments.visits >> SPAN_BITS * level) * task.width.value;
+  };
+  const bool splits = R::order == EXACT || (R::order == ROUNDED && task.summation != SERIAL);
+  if (splits && segments.visits > LONG_SEGMENT) {
+    while (body.levels < MAX_LEVELS && states_at(body.levels + 1)) {
+      ++body.levels;
+      body.spans[body.levels] = workspace.take<typename R::State>(states_at(body.levels));
+    }
+  }
+  for (body.level = 1; body.level <= body.levels; ++body.level) launch(states_at(body.level), body);
+  body.level = 0;
+  launch(segments.count * task.width.value, body);
+}
+
+// The reducers are compiled in families, one to a file, so that the files build in parallel.
+enum class Family { ARITHMETIC, SELECTION, STATISTICS };
+
+template <class R>
+constexpr Family family_of = Family::STATISTICS;
+template <class S, class V>
+constexpr Family family_of<Sum<S, V>> = Family::ARITHMETIC;
+template <class S, class V>
+constexpr Family family_of<Prod<S, V>> = Family::ARITHMETIC;
+template <class T>
+constexpr Family family_of<Set<T>> = Family::SELECTION;
+template <class T, bool Highest>
+constexpr Family family_of<Extreme<T, Highest>> = Family::SELECTION;
+template <class T, bool Any>
+constexpr Family family_of<Bitwise<T, Any>> = Family::SELECTION;
+
+template <Family family, class R>
+void fold_if_member(const Task& task, const Segments& segments, Workspace& workspace) {
+  if constexpr (family_of<R> == family) fold_with<R>(task, segments, workspace);
+}
+
+// Does nothing if the task's reducer is of another family.
+template <Family family>
+void fold_family(const Task& task, const Segments& segments, Workspace& workspace) {
+#define CT_TRY(name, ...) \
+  if (task.reducer == name##Id) fold_if_member<family, name>(task, segments, workspace);
+  CT_REDUCERS(CT_TRY)
+#undef CT_TRY
+}
+
+void fold_arithmetic(const Task& task, const Segments& segments, Workspace& workspace);
+void fold_selection(const Task& task, const Segments& segments, Workspace& workspace);
+void fold_statistics(const Task& task, const Segments& segments, Workspace& workspace);
+
+}  // namespace ct::gpu

@@ -1,0 +1,121 @@
+// What the two scatter methods, folding and atomics, have in common.
+#pragma once
+
+#include "ctensor/cuda/locate.h"
+#include "ctensor/reducer_list.h"
+
+namespace ct::gpu {
+
+// A sum over rows that are aligned runs of Packs. Each lane gets the bits that Sum<T> would give.
+template <class T>
+struct PackedSum {
+  using State = Pack<T>;
+  using Value = Pack<T>;
+  static constexpr Order order = ROUNDED;
+  static CT_INLINE State identity() {
+    State state;
+    for (int k = 0; k < State::lanes; ++k) state.lane[k] = Sum<T>::identity();
+    return state;
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    for (int k = 0; k < State::lanes; ++k) state.lane[k] += later.lane[k];
+  }
+  static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, value); }
+  static CT_INLINE void update(State& state, Value value, T weight, int64_t) {
+    for (int k = 0; k < State::lanes; ++k) state.lane[k] += value.lane[k] * weight;
+  }
+};
+
+template <class Value>
+struct WeightOf {
+  using Type = Value;
+};
+template <class T>
+struct WeightOf<Pack<T>> {
+  using Type = T;
+};
+
+// The values of a scatter, in the order in which a kernel visits them.
+struct Updates {
+  Elements values;
+  Integers rows;  // visit j reads the slice that starts at rows[j] * row_stride
+  int64_t row_stride;
+  Walk columns;
+  Integers order;       // the number of the update at each visit
+  const char* weights;  // null, or one for each visit, in the reducer's value dtype
+  bool skip_nan, negate;
+
+  // Calls absorb(u, apply) for each live visit, where apply(state) folds that visit into a state.
+  template <class R, int N, class Absorb>
+  CT_DEVICE void visit(const int64_t (&visits)[N], const int64_t (&column_offsets)[N],
+                       const bool (&live)[N], Absorb absorb) const {
+    using Value = typename R::Value;
+    using Weight = typename WeightOf<Value>::Type;
+    int64_t at[N];
+    Value value[N];
+    Weight weight[N] = {};
+    rows.load(visits, at);
+    if (weights) CT_EACH(u, N) weight[u] = reinterpret_cast<const Weight*>(weights)[visits[u]];
+    CT_EACH(u, N) at[u] = at[u] * row_stride + column_offsets[u];
+    values.load(at, value);
+    CT_EACH(u, N) {
+      if (!live[u]) continue;
+      if constexpr (!is_pack<Value>) {
+        if (skip_nan && is_nan(value[u])) continue;
+        if constexpr (!std::is_same_v<Value, Half>) {
+          if (negate) value[u] = ct::negate(value[u]);
+        }
+      }
+      absorb(u, [&](typename R::State& state) {
+        if (weights) R::update(state, value[u], weight[u], order[visits[u]]);
+        else R::update(state, value[u], order[visits[u]]);
+      });
+    }
+  }
+};
+
+// A table of states: one row for each bin.
+struct Cells {
+  char* data;
+  Walk rows, columns;
+};
+
+// One reduction of a scatter.
+struct Task {
+  int reducer;
+  bool packed;  // it is SumF32 or SumF64, and everything counts in Packs
+  int summation;
+  Divisor width;
+  Updates updates;
+  Cells cells;
+};
+
+// Runs of visits that each belong to one bin.
+struct Segments {
+  int64_t count;
+  int64_t visits;
+  const int64_t* offsets;  // count + 1 entries; null for one segment that holds every visit
+  Integers bins;           // the bin at each visit; without data, segment s is bin s
+};
+
+// Folds each segment into its bin in visiting order. Nothing is written if it fails to allocate.
+void fold(const Task& task, const Segments& segments, Workspace& workspace);
+
+// Fills new, dense cells with the reducer's identity.
+void fill_identity(int reducer, char* cells, int64_t count);
+
+enum class Atomics {
+  UNSUPPORTED,
+  ROUNDED,      // the order changes the rounding
+  EXACT,        // the order changes nothing
+  MOSTLY_EXACT  // the order picks among equal zeros and among NaNs; finds `order_matters` then
+};
+Atomics atomics_for(int reducer);
+
+// Applies `count` updates in any order, leaving out those with a bad index.
+void apply_atomically(const Task& task, const Bins& bins, int64_t count);
+
+// Merges dense states, `task.width` for each bin, into the task's cells.
+void merge_states(const Task& task, const char* states, int64_t bins);
+
+}  // namespace ct::gpu
