@@ -197,7 +197,8 @@ cdef class CudaBackend(Backend):
                 described[k].view = &views[k]
             else:
                 number = inputs[k]
-                described[k].view, described[k].dtype = NULL, code_of(number.descr)
+                described[k].view = NULL
+                described[k].dtype = code_of(number.descr)
                 memcpy(described[k].number, number.data, item_size(described[k].dtype))
         with nogil:
             status = abi.ct_cuda_map(self.index, operation, code, &target.layout, described, count)

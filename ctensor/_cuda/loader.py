@@ -29,5 +29,7 @@ def open_device(device: Device) -> Any:
     except RuntimeError as error:
         raise RuntimeError(f"cannot use {device}: {error}") from None
     if device.index >= count:
-        raise RuntimeError(f"cannot use {device}: there is no such device; the driver finds {count}")
+        raise RuntimeError(
+            f"cannot use {device}: there is no such device; the driver finds {count}"
+        )
     return binding().CudaBackend(device)

@@ -118,7 +118,9 @@ def with_one_integer_type(
         tensor, limits = tensors[0], np.iinfo(tensors[0].dtype)
         number = int(inputs[inputs[0] is tensor])
         if limits.min <= number <= limits.max:
-            return comparison, tuple(x if x is tensor else tensor.dtype.type(number) for x in inputs)
+            return comparison, tuple(
+                x if x is tensor else tensor.dtype.type(number) for x in inputs
+            )
         always = comparison(*(0 if x is tensor else 1 if number > 0 else -1 for x in inputs))
         return (np.equal if always else np.not_equal), (tensor, tensor)
     if not tensors or promoted(*inputs).kind != "f":
@@ -160,7 +162,13 @@ def select(condition: Any, x: Any, y: Any) -> Tensor:
 
 
 def clip(
-    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
 ) -> Tensor:
     low, high = a_min if min is None else min, a_max if max is None else max
     if promoted(a).kind in "iu":

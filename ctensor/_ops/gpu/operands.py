@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import assign, copy_of, new
+from ctensor._base.convert import as_tensor, assign, copy_of, new
 from ctensor._base.dispatch import as_scalar
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._base.views import reshaped
@@ -54,7 +54,7 @@ def shape_of(operand: Any) -> tuple[int, ...]:
 
 
 def promoted(*operands: Any) -> np.dtype[Any]:
-    return np.result_type(*[x.dtype if isinstance(x, TensorBase) else x for x in operands])
+    return np.result_type(*[x if isinstance(x, NUMBERS) else as_tensor(x).dtype for x in operands])
 
 
 def on_device(operand: Any, device: Device, dtype: Any = None) -> Tensor:

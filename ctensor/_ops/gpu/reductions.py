@@ -49,7 +49,9 @@ class Reduction:
             a = select(self.where, a, np.asarray(neutral).astype(a.dtype)[()])
             if a.shape != self.a.shape:
                 raise ValueError(f"where does not broadcast to shape {self.a.shape}")
-        source = shaped(permuted(a, self.axes + self.kept), (self.count, *[a.shape[d] for d in self.kept]))
+        source = shaped(
+            permuted(a, self.axes + self.kept), (self.count, *[a.shape[d] for d in self.kept])
+        )
         if fields:
             states = new((*self.shape, fields), np.int64, a.device)
         else:
@@ -120,7 +122,9 @@ def mean(
 ) -> Tensor:
     dtype = dtype_of(np.mean, a, dtype, out)
     wide = np.promote_types(dtype, np.float64)
-    reduction = Reduction(readable_as(a, dtype) if dtype.kind in "biu" else a, axis, keepdims, where)
+    reduction = Reduction(
+        readable_as(a, dtype) if dtype.kind in "biu" else a, axis, keepdims, where
+    )
     sums = reduction.fold("sum", wide)
     return deliver(evaluate("divide", wide, dtype, sums, reduction.population()), out)
 

@@ -1,0 +1,186 @@
+"""The S, G and P rows on a GPU. PyTorch makes the arrays, and the others share them by DLPack."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import cupy
+import cupyx.scipy.sparse
+import numpy as np
+import torch
+
+import ctensor as ct
+from bench.case import scaled
+
+UPDATES = 10**7
+Call = Callable[..., Any]
+
+
+@dataclass
+class GpuCase:
+    """Each call takes the target in its own library's type, if the row has one."""
+
+    target: Any  # None for a gather
+    ours: dict[str, Call]
+    torch: dict[str, Call]
+    cupy: dict[str, Call] = field(default_factory=dict)
+
+
+def views(*arrays: Any) -> tuple[list[Any], list[Any]]:
+    """PyTorch's tensors as ctensor's and as CuPy's."""
+    return [ct.from_dlpack(x) for x in arrays], [cupy.from_dlpack(x) for x in arrays]
+
+
+def random(*shape: int, dtype: Any = torch.float64) -> Any:
+    return torch.rand(shape, dtype=dtype, device="cuda")
+
+
+def uniform(bins: int, *shape: int) -> Any:
+    return torch.randint(bins, shape, device="cuda")
+
+
+def ascending(bins: int, count: int) -> Any:
+    return uniform(bins, count).sort().values
+
+
+def zipf(bins: int, count: int) -> Any:
+    ranks = cupy.random.RandomState(0).zipf(1.2, count, dtype=np.int64)
+    return torch.randperm(bins, device="cuda")[(torch.from_dlpack(ranks) - 1) % bins]
+
+
+def scatters(
+    index: Any, values: Any, plan_size: int | None = None, **options: Any
+) -> dict[str, Call]:
+    if plan_size is not None:
+        index = ct.Plan(index, plan_size, source=options.pop("source", None))
+    call = partial(ct.scatter_into, index=index, values=values, **options)
+    if plan_size is not None:
+        return {"plan": call}
+    return {each: partial(call, summation=each) for each in ("fastest", "reproducible")}
+
+
+def sums(
+    scale: float,
+    bins: int,
+    labels: Call = uniform,
+    planned: bool = False,
+    count: int = UPDATES,
+    row: tuple[int, ...] = (),
+    dtype: Any = torch.float64,
+) -> GpuCase:
+    bins, count = scaled(bins, scale), scaled(count, scale)
+    index, values = labels(bins, count), random(count, *row, dtype=dtype)
+    ours, (i, v) = views(index, values)
+    spread = index[:, None].expand_as(values) if row else index
+    case = GpuCase(
+        random(bins, *row, dtype=dtype),
+        scatters(*ours, plan_size=bins if planned else None),
+        {
+            "index_add_": lambda t: t.index_add_(0, index, values),
+            "scatter_add_": lambda t: t.scatter_add_(0, spread, values),
+        },
+        {"add.at": lambda t: cupy.add.at(t, i, v)},
+    )
+    if not row:
+        case.cupy["bincount"] = lambda t: cupy.add(t, cupy.bincount(i, v, bins), out=t)
+    return case
+
+
+def maxima(scale: float) -> GpuCase:
+    bins, count = scaled(10**5, scale), scaled(UPDATES, scale)
+    index, values = uniform(bins, count), random(count)
+    ours, (i, v) = views(index, values)
+    return GpuCase(
+        random(bins),
+        scatters(*ours, op="max"),
+        {"scatter_reduce_": lambda t: t.scatter_reduce_(0, index, values, "amax")},
+        {"maximum.at": lambda t: cupy.maximum.at(t, i, v)},
+    )
+
+
+def gridding(scale: float) -> GpuCase:
+    side, count = scaled(2048, scale, axes=2), scaled(UPDATES, scale)
+    rows, columns, values = uniform(side, count), uniform(side, count), random(count)
+    ours, (i, j, v) = views(rows, columns, values)
+    return GpuCase(
+        random(side, side),
+        scatters(tuple(ours[:2]), ours[2]),
+        {
+            "index_put_": lambda t: t.index_put_((rows, columns), values, True),
+            "flat scatter_add_": lambda t: t.view(-1).scatter_add_(
+                0, columns.add(rows, alpha=side), values
+            ),
+        },
+        {"add.at": lambda t: cupy.add.at(t, (i, j), v)},
+    )
+
+
+def messages(scale: float) -> GpuCase:
+    nodes, edges = scaled(10**5, scale), scaled(2 * 10**6, scale)
+    dst, src = uniform(nodes, edges), uniform(nodes, edges)
+    weights, features = random(edges, dtype=torch.float32), random(nodes, 64, dtype=torch.float32)
+    (d, s, w, x), theirs = views(dst, src, weights, features)
+    matrix = cupyx.scipy.sparse.coo_matrix((theirs[2], tuple(theirs[:2])), (nodes, nodes)).tocsr()
+    csr = torch.sparse_csr_tensor(
+        *map(torch.from_dlpack, (matrix.indptr, matrix.indices, matrix.data)), matrix.shape
+    )
+    return GpuCase(
+        random(nodes, 64, dtype=torch.float32),
+        scatters(d, x, plan_size=nodes, source=s, weights=w),
+        {
+            "index_add_": lambda t: t.index_add_(
+                0, dst, features.index_select(0, src).mul_(weights[:, None])
+            ),
+            "prebuilt CSR": lambda t: t.addmm_(csr, features),
+        },
+        {"prebuilt CSR": lambda t: cupy.add(t, matrix @ theirs[3], out=t)},
+    )
+
+
+def take(
+    scale: float, count: int, size: int, row: tuple[int, ...] = (), dtype: Any = torch.float64
+) -> GpuCase:
+    count, size = scaled(count, scale), scaled(size, scale)
+    table, index = random(size, *row, dtype=dtype), uniform(size, count)
+    ours, (x, i) = views(table, index)
+    return GpuCase(
+        None,
+        {"gather": partial(ct.take, *ours, axis=0)},
+        {"index_select": lambda: table.index_select(0, index), "indexing": lambda: table[index]},
+        {"take": lambda: x.take(i, axis=0)},
+    )
+
+
+def down_columns(scale: float) -> GpuCase:
+    shape = (scaled(4096, scale, axes=2), scaled(2048, scale, axes=2))
+    table, index = random(*shape, dtype=torch.float32), uniform(shape[0], *shape)
+    ours, theirs = views(table, index)
+    return GpuCase(
+        None,
+        {"gather": lambda: ours[0].gather(0, ours[1])},
+        {"gather": lambda: table.gather(0, index)},
+        {"take_along_axis": lambda: cupy.take_along_axis(*theirs, 0)},
+    )
+
+
+ROWS: dict[str, Callable[[float], GpuCase]] = {
+    "S1": partial(sums, bins=10**3),
+    "S2": partial(sums, bins=10**5),
+    "S3": partial(sums, bins=10**6),
+    "S4": partial(sums, bins=10**7),
+    "S5": partial(sums, bins=10**6, labels=zipf),
+    "S6": partial(sums, bins=10**5, labels=ascending),
+    "S7": maxima,
+    "S8": partial(sums, bins=2 * 10**5, count=4 * 10**6, row=(3,)),
+    "S9": partial(sums, bins=10**5, count=10**6, row=(64,), dtype=torch.float32),
+    "S10": gridding,
+    "G1": partial(take, count=10**7, size=10**5),
+    "G2": partial(take, count=10**7, size=10**7),
+    "G3": partial(take, count=10**6, size=10**5, row=(64,), dtype=torch.float32),
+    "G4": down_columns,
+    "P1": partial(sums, bins=10**6, planned=True),
+    "P2": partial(sums, bins=10**7, planned=True),
+    "P3": partial(sums, bins=10**5, labels=ascending, planned=True),
+    "P4": messages,
+}

@@ -1,0 +1,50 @@
+"""What a machine without a usable GPU sees. CI runs this on the CPU build and on the CUDA build."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import ctensor as ct
+
+
+def run_without_devices(code):
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-c", f"import sys, ctensor as ct\n{code}"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def test_importing_ctensor_leaves_cuda_alone():
+    result = run_without_devices("print([m for m in sys.modules if 'binding' in m or 'gpu' in m])")
+    assert result.stdout.strip() == "[]"
+
+
+def test_the_error_says_what_is_missing():
+    result = run_without_devices(
+        "ct.cuda.empty_cache()\n"
+        "print(ct.cuda.is_built(), ct.cuda.is_available(), ct.cuda.device_count(), ct.ones(3).sum())\n"
+        "ct.ones(3).cuda()"
+    )
+    is_built, *rest = result.stdout.split()
+    assert rest[:2] == ["False", "0"]
+    assert "3." in rest[2]
+    error = result.stderr.splitlines()[-1]
+    assert error.startswith("RuntimeError: cannot use cuda:0")
+    assert ("driver" if is_built == "True" else "this build of ctensor has no CUDA path") in error
+
+
+@pytest.mark.gpu
+def test_a_device_that_does_not_exist():
+    with pytest.raises(RuntimeError, match="cuda:99: there is no such device"):
+        ct.zeros(1, device="cuda:99")
+
+
+@pytest.mark.gpu
+def test_pretend_devices_are_never_reported_as_gpus(request):
+    assert ct.cuda.is_available() != request.config.getoption("--pretend-gpu")
+
+
+def test_the_cpu_is_not_a_cuda_device():
+    with pytest.raises(ValueError, match="expected a CUDA device"):
+        ct.cuda.synchronize("cpu")

@@ -1,0 +1,82 @@
+"""The pool, running out of memory, threads and forks."""
+
+import gc
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+from tests.cuda.support import GPU, back, gpu
+
+pytestmark = pytest.mark.gpu
+
+
+def allocated():
+    gc.collect()
+    ct.cuda.synchronize()
+    return ct.cuda.memory_allocated()
+
+
+def test_the_pool_keeps_freed_memory_until_it_is_emptied():
+    before = allocated()
+    tensor = ct.empty(2**28, dtype=ct.uint8, device=GPU)
+    assert allocated() >= before + 2**28
+    del tensor
+    assert allocated() == before
+    kept = ct.cuda.memory_reserved()
+    ct.cuda.empty_cache(GPU)
+    assert ct.cuda.memory_reserved() < kept - 2**27
+
+
+def test_calls_give_back_their_scratch_even_when_they_fail():
+    target, index = ct.zeros(9, device=GPU), gpu([3, 1, 3] * 500)
+    before = allocated()
+    ct.scatter_into(target, index, 1.0)
+    with pytest.raises(IndexError):
+        ct.scatter_into(target[:2], index, 1.0)
+    assert allocated() == before
+
+
+def test_running_out_of_memory_can_be_survived():
+    free, total = ct.cuda.mem_get_info()
+    assert 0 < free <= total
+    with pytest.raises(MemoryError, match=f"cannot allocate {total + 1} bytes on cuda:0"):
+        ct.empty(total + 1, dtype=ct.uint8, device=GPU)
+    assert back(gpu([1, 2]) + 1).tolist() == [2, 3]
+
+
+def test_a_scatter_without_room_for_its_sort_changes_nothing():
+    target = ct.zeros(3, device=GPU)
+    with pytest.raises(MemoryError):
+        ct.scatter_into(target, gpu([1]).expand(2**40), 1.0)
+    assert back(target + 1).tolist() == [1, 1, 1]
+
+
+def test_threads_share_a_device():
+    def work(seed):
+        index = np.random.default_rng(seed).integers(0, 50, 3000)
+        sums = [ct.aggregate(gpu(index), 1.0, size=50) for _ in range(10)]
+        return all(np.array_equal(back(each), np.bincount(index, minlength=50)) for each in sums)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(8)))
+
+
+@pytest.mark.hardware
+def test_a_forked_child_is_told_what_to_do():
+    code = (
+        "import os, ctensor as ct\n"
+        "kept = ct.ones(3).cuda()\n"
+        "if os.fork() == 0:\n"
+        "    ct.ones(3).cuda()\n"
+        "os.wait()\n"
+        "print(int(kept.sum()))"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=60
+    )
+    assert "does not survive fork()" in result.stderr
+    assert result.stdout.strip() == "3"
