@@ -39,7 +39,7 @@ def on_host(data: Any) -> Any:
     """A tensor's values as an ndarray that is only to be read; anything else as it is."""
     if not isinstance(data, TensorBase):
         return data
-    return host(copy_of(data, device="cpu") if data.is_cuda else data)
+    return host(copy_of(data, None, "cpu", "A") if data.is_cuda else data)
 
 
 def is_integer(value: Any) -> bool:
