@@ -309,6 +309,7 @@ def test_bfloat16_is_indexed_cast_and_printed(device):
     assert repr(tensor[0].cpu()) == "tensor([1.5, 2. ], dtype=bfloat16)"
     assert (float(tensor[0, 0]), str(tensor[1, 1])) == (1.5, "4.0")
     assert tensor.is_floating_point()
+    assert ct.tensor([tensor[1, 1], tensor[0, 0]]).tolist() == [4, 1.5]
     assert ct.cat([tensor, tensor]).dtype == ct.tensor([tensor[0], tensor[1]]).dtype == bfloat16
 
 

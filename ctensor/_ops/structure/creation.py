@@ -286,7 +286,7 @@ def indices(
     dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: Device = None
 ) -> Any:
     """A grid's coordinates along each axis: stacked, or if `sparse` a tuple that broadcasts."""
-    grid: Any = np.indices(dimensions, dtype, sparse)
     if sparse:
-        return tuple(asarray(part, device=device) for part in grid)
-    return asarray(grid, device=device)
+        parts: tuple[np.ndarray, ...] = np.indices(dimensions, dtype, sparse=True)
+        return tuple(asarray(part, device=device) for part in parts)
+    return asarray(np.indices(dimensions, dtype), device=device)

@@ -65,20 +65,21 @@ def _torch_tensor(data: Any, copy: bool | None) -> Tensor | None:
     return share(data.numpy())
 
 
-def _holds_gpu_tensor(data: Any, depth: int = 32) -> bool:
+def _holds_tensor(data: Any, depth: int = 32) -> bool:
     if isinstance(data, list | tuple):
-        return depth > 0 and any(_holds_gpu_tensor(item, depth - 1) for item in data)
-    return isinstance(data, TensorBase) and data.is_cuda
+        return depth > 0 and any(_holds_tensor(item, depth - 1) for item in data)
+    return isinstance(data, TensorBase)
 
 
-def _from_gpu_list(items: Any, dtype: DTypeLike) -> Tensor:
+def _from_tensor_list(items: Any, dtype: DTypeLike) -> Tensor:
+    """A list with tensors that NumPy cannot read: those on a GPU, and bfloat16 scalars."""
     parts = [asarray(item, dtype) for item in items]
     if len({part.shape for part in parts}) > 1:
         raise ValueError(f"the items have different shapes: {[part.shape for part in parts]}")
     result = new(
         (len(parts), *parts[0].shape),
         np.result_type(*[part.dtype for part in parts]),
-        next(part.device for part in parts if part.is_cuda),
+        next((part.device for part in parts if part.is_cuda), None),
     )
     for position, (item, part) in enumerate(zip(items, parts, strict=True)):
         assign(result[position, ...], part if part.is_cuda else item)
@@ -89,9 +90,9 @@ def _from_literal(data: Any, dtype: DTypeLike) -> Tensor:
     try:
         values = np.array(data, dtype)
     except TypeError:
-        if not _holds_gpu_tensor(data):
+        if not _holds_tensor(data):
             raise
-        return _from_gpu_list(data, dtype)
+        return _from_tensor_list(data, dtype)
     return adopt(with_default_float(values, data) if dtype is None else values)
 
 
