@@ -12,8 +12,9 @@ from libc.stdint cimport (
     UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport sort
+from libcpp.atomic cimport atomic
 
 from ctensor._core.abi cimport (
     COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, item_size,
@@ -40,7 +41,7 @@ cdef enum:
     # A load may have to wait until every earlier store knows its address. So loops that store
     # through an index first load this many indices, and pay that delay once for all of them.
     BATCH = 4
-    TASKS_PER_THREAD = 4
+    TASKS_PER_THREAD = 16
     LONGEST_INSERTION_SORT = 40
 
 cdef enum:
@@ -88,7 +89,10 @@ cdef struct Analysis:
     int64_t* run_counts  # (parts, blocks); then where the part's next run of that block goes
     int64_t* entry_counts  # (parts, blocks)
     const int64_t* first_block  # of each task
-    uint32_t* distinct  # each task's columns, from the task's first entry on
+    # The blocks' sorted columns, packed in the order of finishing so as to touch few new pages.
+    uint32_t* distinct
+    atomic[int64_t]* distinct_count
+    int64_t* first_distinct  # of each block
     int64_t* indptr
     Integers indices
     int status
@@ -253,13 +257,13 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
     cdef Blocks* blocks = job.blocks
     cdef int64_t block, first, count, span, slots, largest = 1
     cdef int64_t* ends
-    cdef uint32_t* distinct = job.distinct + blocks.first_entry[job.first_block[task]]
     for block in range(job.first_block[task], job.first_block[task + 1]):
         largest = max(largest, blocks.first_entry[block + 1] - blocks.first_entry[block])
     cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + 1) * sizeof(uint64_t))
     if pairs == NULL:
         job.status = NO_MEMORY
         return
+    cdef uint32_t* distinct = <uint32_t*> pairs  # written only after the last use of the pairs
     for block in range(job.first_block[task], job.first_block[task + 1]):
         if not read_block(job, block, pairs):
             job.status = BAD_INDEX
@@ -279,7 +283,8 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
                 distinct,
             )
         blocks.first_slot[block + 1] = slots
-        distinct += slots
+        job.first_distinct[block] = job.distinct_count.fetch_add(slots)
+        memcpy(job.distinct + job.first_distinct[block], distinct, slots * sizeof(uint32_t))
     free(pairs)
 
 
@@ -287,14 +292,14 @@ cdef void write_structure(void* context, int64_t task, int _worker) noexcept nog
     cdef Analysis* job = <Analysis*> context
     cdef Blocks blocks = job.blocks[0]
     cdef Integers indices = job.indices
-    cdef int64_t first = job.first_block[task], last = job.first_block[task + 1]
-    cdef int64_t block, row, slot, base = blocks.first_slot[first]
-    cdef const uint32_t* distinct = job.distinct + blocks.first_entry[first]
-    for slot in range(blocks.first_slot[last] - base):
-        store(indices, base + slot, distinct[slot])
-    for block in range(first, last):
+    cdef int64_t block, row, slot, base
+    cdef const uint32_t* distinct
+    for block in range(job.first_block[task], job.first_block[task + 1]):
+        base, distinct = blocks.first_slot[block], job.distinct + job.first_distinct[block]
+        for slot in range(blocks.first_slot[block + 1] - base):
+            store(indices, base + slot, distinct[slot])
         for row in range(blocks.first_row[block], blocks.first_row[block + 1]):
-            job.indptr[row + 1] += blocks.first_slot[block]
+            job.indptr[row + 1] += base
 
 
 cdef inline void add_values(
@@ -504,6 +509,10 @@ def analyse(cnp.ndarray rows, cnp.ndarray cols, int64_t row_count, int64_t col_c
     indptr = np.empty(row_count + 1, np.int64)
     indptr[0] = 0
     cdef uint32_t[::1] distinct = np.empty(result.entry_count + 1, np.uint32)
+    cdef int64_t[::1] first_distinct = np.empty(job.block_count, np.int64)
+    cdef atomic[int64_t] distinct_count
+    distinct_count.store(0)
+    job.distinct_count, job.first_distinct = &distinct_count, &first_distinct[0]
     cdef int64_t block, tasks = result.first_block.shape[0] - 1
     job.indptr = <int64_t*> elements(indptr, row_count + 1, True)
     job.distinct, job.first_block = &distinct[0], &result.first_block[0]
