@@ -52,7 +52,7 @@ def save(obj: Any, file: Any, pickle_module: Any = pickle) -> None:
     elif extension == ".npz":
         write = prepare_npz(obj)
     elif extension == ".safetensors":
-        write = prepare_safetensors(obj, file_is_ours=not is_open)
+        write = prepare_safetensors(obj)
     else:
         write = prepare_torch(obj, _with_class(pickle_module, "Pickler"))
     if not is_open:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor
 from ctensor._base.views import view_of_storage
-from ctensor._core.device import DeviceLike, device
+from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._core.storage import Storage, backend_for
 from ctensor.io._errors import FROM_CALLER
 
@@ -32,7 +32,7 @@ def device_or_name(location: Any) -> device | str:
 class Placement:
     def __init__(self, map_location: MapLocation) -> None:
         self._function: Callable[[Storage, str], Storage | None] | None = None
-        self._table: dict[device | str, device] = {}
+        self._table: dict[device | str, device | str] = {}
         self._everything: device | None = None
         if isinstance(map_location, Mapping):
             self._table = {device_or_name(old): device(new) for old, new in map_location.items()}
@@ -44,7 +44,7 @@ class Placement:
 
     def storage(self, read: Callable[[], np.ndarray], location: str) -> Storage:
         """A storage for the vector that `read` gives, which is not read if it has nowhere to go."""
-        target = None if self._function else self._device_for(location)
+        target = CPU if self._function else self._device_for(location)
         storage = as_tensor(read()).storage()
         try:
             chosen = self._function(storage, location) if self._function else storage.to(target)
@@ -70,7 +70,7 @@ class Placement:
 
     def _device_for(self, location: str) -> device:
         saved = device_or_name(location)
-        target = self._everything or self._table.get(saved, saved)
+        target: device | str = self._everything or self._table.get(saved) or saved
         try:
             backend_for(target)
         except (RuntimeError, ValueError) as cause:

@@ -15,7 +15,7 @@ from ctensor.io._errors import BadFileError, import_extra, parsing
 from ctensor.io._numpy import named_arrays
 from ctensor.io._placement import Placement
 from ctensor.io._source import Source
-from ctensor.io._target import write_all
+from ctensor.io._target import Temporary, write_all
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -24,7 +24,7 @@ DTYPE_NAMES = {code: name for name, code in SAFETENSORS_CODES.items()}
 PURPOSE = "the .safetensors format"
 
 
-def prepare_safetensors(obj: Any, file_is_ours: bool) -> Callable[[Any], None]:
+def prepare_safetensors(obj: Any) -> Callable[[Any], None]:
     package = import_extra("safetensors.numpy", PURPOSE)
     if not isinstance(obj, Mapping):
         raise TypeError(
@@ -44,7 +44,7 @@ def prepare_safetensors(obj: Any, file_is_ours: bool) -> Callable[[Any], None]:
         arrays[name] = np.asarray(tensor)
 
     def write(file: Any) -> None:
-        if not (file_is_ours and os.path.isfile(file.name)):
+        if type(file) is not Temporary:
             write_all(file, package.save(arrays))
             return
         file.close()

@@ -8,7 +8,7 @@ import os
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ctensor.io._workers import Workers, join_crcs
 
 CACHED_BYTES = 256 << 10  # Checksummed as soon as they are read, while still in the cache.
 TASK_BYTES = 8 << 20
+HUGE_PAGE = 2 << 20
 
 
 class Source:
@@ -85,7 +86,7 @@ class Source:
         self.seek(offset + count)
         if self._mapping is not None and count and (self.start + offset) % alignment == 0:
             return np.frombuffer(self._mapping, np.uint8, count, self.start + offset)
-        array = np.empty(count, np.uint8)
+        array = _allocate(count)
 
         def fill_span(span: range) -> tuple[int, int]:
             checksum = 0
@@ -99,6 +100,8 @@ class Source:
         whole = range(count)
         if self._reads_in_parallel and count > 2 * CACHED_BYTES:
             step = min(-(-count // self._workers.count), TASK_BYTES)
+            if count > HUGE_PAGE:  # Two threads should not wait for one page to be zeroed.
+                step += -step % HUGE_PAGE
             spans = (whole[first : first + step] for first in whole[::step])
             found = 0
             for checksum, length in self._workers.map(fill_span, spans, len):
@@ -125,6 +128,23 @@ class Source:
             if not count:
                 raise corrupt("it became shorter while it was being read")
             offset, target = offset + count, target[count:]
+
+
+def _allocate(count: int) -> np.ndarray:
+    """Bytes on huge pages where possible, since page faults cost more than the read itself.
+
+    NumPy asks for them too, but does not align to them, so an array of a few MB gets hardly any.
+    """
+    if HUGE_PAGE <= count <= 16 * HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):
+            memory = mmap.mmap(-1, count + 2 * HUGE_PAGE, mmap.MAP_PRIVATE)
+            whole = np.frombuffer(memory, np.uint8)
+            start = -whole.ctypes.data % HUGE_PAGE
+            # The last page is huge only if that wastes under a sixteenth.
+            pages = min(count + count // 16, count + HUGE_PAGE - 1) // HUGE_PAGE
+            memory.madvise(mmap.MADV_HUGEPAGE, start, pages * HUGE_PAGE)
+            return whole[start : start + count]
+    return np.empty(count, np.uint8)
 
 
 def _descriptor_of(file: Any) -> int | None:

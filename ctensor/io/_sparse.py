@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.convert import copy_of
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import permuted
 from ctensor._core.sizes import Size
@@ -90,7 +90,7 @@ def from_torch(layout: str, parts: tuple[Any, ...], allowance: Allowance) -> Any
     else:
         entries = _decompress(layout, *map(_on_host, (indices[0], indices[1], values)))
     flat = _one_value_each(*entries, shape, allowance)
-    return COOTensor(*(copy_of(as_tensor(part), device=values.device) for part in flat), shape)
+    return COOTensor(*flat, shape, device=values.device)
 
 
 def _checked(parts: Any, allowance: Allowance | None) -> list[Tensor]:

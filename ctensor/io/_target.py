@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import errno
+import functools
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,8 +19,12 @@ from ctensor._base.tensor import TensorBase
 PIECE_BYTES = 1 << 20
 
 
+class Temporary(io.BufferedWriter):
+    """A new, empty, regular file that nobody else writes to."""
+
+
 @contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
+def replacing(path: str) -> Iterator[IO[bytes]]:
     """A new file that takes the place of `path` if the block succeeds, and vanishes if not."""
     try:
         old = os.stat(path)
@@ -39,7 +44,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
     mode = 0o666 if old is None else 0o600
     try:
-        file = open(temporary, "xb", opener=lambda *how: os.open(*how, mode))  # noqa: SIM115
+        file = Temporary(io.FileIO(temporary, "xb", opener=functools.partial(os.open, mode=mode)))
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
     try:
@@ -68,6 +73,19 @@ def write_all(file: Any, data: bytes | memoryview) -> None:
         if not count:
             raise BlockingIOError(errno.EAGAIN, "the file accepts no more data")
         data = memoryview(data)[count:]
+
+
+def positioned_writer(file: Any) -> Callable[[int, bytes | memoryview], None] | None:
+    """A way for several threads to write at offsets, if the file is one that `replacing` made."""
+    if type(file) is not Temporary or not hasattr(os, "pwrite"):
+        return None
+
+    def write_at(offset: int, data: bytes | memoryview) -> None:
+        while data:
+            count = os.pwrite(file.fileno(), data, offset)
+            offset, data = offset + count, memoryview(data)[count:]
+
+    return write_at
 
 
 def pieces_of(data: Any) -> Iterator[np.ndarray]:

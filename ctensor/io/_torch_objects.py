@@ -114,7 +114,7 @@ class TorchObjects:
         known, storage = self._storages[slot]
         if known != wanted:
             raise ValueError(f"storage {wanted.key!r} is declared twice, differently")
-        return storage if window is None else _part_of(storage, *window, self.allowance)
+        return storage if window is None else _part_of(storage, window, self.allowance)
 
     def _values(self, wanted: StorageId) -> np.ndarray:
         return from_order(self._read(wanted).view(wanted.dtype), self._byteorder)
@@ -166,8 +166,9 @@ class TorchObjects:
         return _sparse.from_torch(layout, expect(parts, tuple, "a sparse tensor"), self.allowance)
 
 
-def _part_of(storage: Storage, start: int, count: int, allowance: Allowance) -> Storage:
+def _part_of(storage: Storage, window: tuple[int, ...], allowance: Allowance) -> Storage:
     """A storage that is a slice of another, as PyTorch had before 0.4."""
+    start, count = window
     part = view_of_storage(storage, storage.dtype, start, count)
     if storage.is_cuda:
         allowance.spend(part.nbytes)

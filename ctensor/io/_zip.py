@@ -9,14 +9,14 @@ from __future__ import annotations
 import struct
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ctensor.io._errors import BadFileError, corrupt, parsing
 from ctensor.io._source import Source
-from ctensor.io._target import PIECE_BYTES, bytes_of, pieces_of, write_all
+from ctensor.io._target import PIECE_BYTES, bytes_of, pieces_of, positioned_writer, write_all
 from ctensor.io._workers import Workers, join_crcs
 
 LOCAL_MAGIC, END_MAGIC = b"PK\3\4", b"PK\5\6"
@@ -94,35 +94,58 @@ class Archive:
         return np.frombuffer(data, np.uint8)
 
 
-def write_archive(members: Mapping[str, Sequence[Any]], file: Any) -> None:
-    """Write members, each made of bytes, ndarrays and tensors, without ever seeking."""
-    pieces = (piece for parts in members.values() for part in parts for piece in pieces_of(part))
-    directory, position = [], 0
+class _Member:
+    """Where the parts of a member go, which is known before any of them is written."""
+
+    def __init__(self, name: str, parts: Sequence[Any], position: int) -> None:
+        self.name, self.parts, self.position = name.encode(), parts, position
+        self.size = sum(len(part) if isinstance(part, bytes) else part.nbytes for part in parts)
+        self.header = _local_header(self.name, self.size, position)
+        self.trailer = struct.Struct("<4sI2Q" if self.size >= NEEDS_64_BITS else "<4s3I")
+        self.start = position + len(self.header)
+        self.end = self.start + self.size
+
+    def pieces(self) -> Iterator[tuple[int, np.ndarray]]:
+        offset = self.start
+        for part in self.parts:
+            for piece in pieces_of(part):
+                yield offset, piece
+                offset += piece.nbytes
+
+
+def write_archive(contents: Mapping[str, Sequence[Any]], file: Any) -> None:
+    """Write members, each made of bytes, ndarrays and tensors. The file need not be seekable."""
+    members, position = [], 0
+    for name, parts in contents.items():
+        members.append(_Member(name, parts, position))
+        position = members[-1].end + members[-1].trailer.size
+    write_at = positioned_writer(file)
+    write = write_at or (lambda offset, data: write_all(file, data))
+
+    def check(placed: tuple[int, np.ndarray]) -> tuple[int, int, memoryview | None]:
+        # A copy keeps the checksum true even if another thread is writing to the tensor.
+        offset, data = placed[0], bytes_of(placed[1].copy())
+        checksum = zlib.crc32(data)
+        if write_at:  # Now, while the copy is in this core's cache.
+            write_at(offset, data)
+        return len(data), checksum, None if write_at else data
+
+    directory = []
     with Workers() as workers:
-        checked = workers.map(_freeze, pieces, lambda piece: piece.nbytes)
-        for name, parts in members.items():
-            size = sum(len(part) if isinstance(part, bytes) else part.nbytes for part in parts)
-            header = _local_header(name.encode(), size, position)
-            write_all(file, header)
-            crc = written = 0
-            while written < size:
-                data, checksum = next(checked)
-                write_all(file, data)
-                crc = join_crcs(crc, checksum, len(data))
-                written += len(data)
-            layout = "<4sI2Q" if size >= NEEDS_64_BITS else "<4s3I"
-            trailer = struct.pack(layout, b"PK\7\x08", crc, size, size)
-            write_all(file, trailer)
-            directory.append(_central_header(name.encode(), size, position, crc))
-            position += len(header) + size + len(trailer)
+        pieces = (placed for member in members for placed in member.pieces())
+        checked = workers.map(check, pieces, lambda placed: placed[1].nbytes)
+        for member in members:
+            write(member.position, member.header)
+            crc, offset = 0, member.start
+            while offset < member.end:
+                length, checksum, unwritten = next(checked)
+                if unwritten is not None:
+                    write(offset, unwritten)
+                crc, offset = join_crcs(crc, checksum, length), offset + length
+            write(member.end, member.trailer.pack(b"PK\7\x08", crc, member.size, member.size))
+            directory.append(_central_header(member.name, member.size, member.position, crc))
     listing = b"".join(directory)
-    write_all(file, listing + _end_records(len(directory), len(listing), position))
-
-
-def _freeze(piece: np.ndarray) -> tuple[memoryview, int]:
-    # A copy keeps the checksum true even if another thread is writing to the tensor.
-    data = bytes_of(piece.copy())
-    return data, zlib.crc32(data)
+    write(position, listing + _end_records(len(directory), len(listing), position))
 
 
 def _zip64_field(*values: int) -> bytes:

@@ -167,10 +167,12 @@ def test_data_of_many_pieces(extension, count, threads, device, rng, tmp_path, m
     monkeypatch.setattr(_target, "PIECE_BYTES", 150_000)
     monkeypatch.setattr(_source, "TASK_BYTES", 300_001)
     threads(count)
-    array = rng.random((3, 70_001))
+    array = rng.random((3, 100_001))
     tensor = ct.tensor(array, device=device)
     path = tmp_path / f"large{extension}"
-    ct.save({"a": tensor, "b": tensor[::-1], "c": tensor.T[::-1]}, path)
+    obj = {"a": tensor, "b": tensor[::-1], "c": tensor.T[::-1]}
+    ct.save(obj, path)
+    assert path.read_bytes() == saved(obj, extension)
     members_of(path.read_bytes())  # zipfile verifies each checksum.
     result = ct.load(path)
     for name, expected in {"a": array, "b": array[::-1], "c": array.T[::-1]}.items():
