@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 SUBMODULES = ("dask", "fft", "io", "lib", "linalg", "random", "sparse")
 HOMES = {
     "load": "io",
@@ -16,6 +18,15 @@ HOMES = {
 }
 
 
+def bfloat16() -> Any:
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise AttributeError(
+            "bfloat16 needs the ml_dtypes package: pip install ml_dtypes"
+        ) from None
+
+
 def exports(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The package's `__getattr__` and `__dir__`."""
 
@@ -24,6 +35,8 @@ def exports(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[
             return importlib.import_module(f"ctensor.{name}")
         if name == "__all__":
             return [name for name in names() if name[0] != "_" and name not in SUBMODULES]
+        if name == "bfloat16":
+            return bfloat16()
         if name not in HOMES:
             raise AttributeError(f"module 'ctensor' has no attribute {name!r}")
         namespace[name] = getattr(find(HOMES[name]), name)

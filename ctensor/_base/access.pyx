@@ -46,7 +46,7 @@ cdef TensorBase index_tensor(object index, str what, Backend backend):
     else:
         tensor = snapshot(bounds.integers_from_python(index, what))
     if not is_integer(tensor.layout.dtype):
-        hint = "; pass a mask as where=" if tensor.layout.dtype == BOOL else ""
+        hint = "; a mask goes in brackets, or in where=" if tensor.layout.dtype == BOOL else ""
         raise TypeError(f"{what} must hold integers, not {tensor.dtype}{hint}")
     if backend is None or tensor.memory.backend is backend:
         return tensor
@@ -69,6 +69,7 @@ def as_index(index, what="index", device=None):
 
 cdef int broadcast_indices(list indices, View* common) except -1:
     cdef const View* view
+    cdef int d, at
     common.ndim = 0
     for index in indices:
         common.ndim = max(common.ndim, (<TensorBase> index).layout.ndim)
@@ -94,7 +95,7 @@ cdef int begin(
     cdef Access* access = &draft.access
     cdef View result
     cdef uint64_t indexed = 0
-    cdef int count = len(indices), first = -1, axis
+    cdef int count = len(indices), first = -1, axis, k, d
     cdef TensorBase tensor
     if count > table.ndim:
         raise IndexError(f"too many indices: {count} for a tensor of {table.ndim} dimensions")
@@ -142,7 +143,7 @@ cdef int lay_out_block(
     Draft* draft, const View* table, const View* index, uint64_t indexed, int count
 ) except -1:
     cdef Access* access = &draft.access
-    cdef int kept = 0, at
+    cdef int kept = 0, at, d
     access.ndim = table.ndim - count + index.ndim
     if access.ndim > MAX_DIMS:
         raise IndexError(f"the result would have {access.ndim} dimensions; the limit is {MAX_DIMS}")
@@ -214,6 +215,7 @@ cdef int attach_source(Draft* draft, TensorBase values, TensorBase source) excep
     cdef int trailing = draft.access.ndim - draft.position - draft.index_ndim
     cdef int axis = view.ndim - trailing - 1
     cdef View row
+    cdef int d
     if not 0 <= axis <= draft.position:
         raise ValueError(
             f"with source, values needs {draft.position + 1 + trailing} dimensions, "
@@ -308,6 +310,7 @@ cdef inline void permute(int64_t* items, const int* order, int count) noexcept:
 
 
 cdef inline void prepend(int64_t* items, int count, int64_t item) noexcept:
+    cdef int d
     for d in range(count, 0, -1):
         items[d] = items[d - 1]
     items[0] = item

@@ -5,7 +5,7 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
     enum:
         EXACT, ROUNDED, SEQUENTIAL
     enum:
-        REDUCER_COUNT
+        REDUCER_COUNT, FIRST_STATISTIC
 
     cdef struct ReducerInfo:
         const char* op

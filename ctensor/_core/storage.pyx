@@ -20,6 +20,7 @@ cnp.import_array()
 
 cdef dict openers = {}
 cdef dict backends = {}
+cdef Storage EMPTY = None
 
 
 cdef class Backend:
@@ -65,6 +66,13 @@ cdef class Backend:
         """
         raise NotImplementedError
 
+    def arrange(self, Strided labels, bins):
+        """An extra layout of unsorted `labels` for this device's scatter, or None.
+
+        It has `nbytes`, at most 8 for each update, and the `address` that Grouping.layout gets.
+        """
+        return None
+
     def rank_keys(self, Strided keys, Strided labels):
         """Number the distinct rows of `keys` in lexicographic order, and return how many there are.
 
@@ -99,10 +107,13 @@ cdef class Storage:
     zeroed elements, or a sequence of values to copy.
     """
 
-    def __cinit__(self, size=0, dtype=None, device=None):
+    def __cinit__(self):
+        # Even an instance that skipped __init__ is valid, and empty.
+        if EMPTY is not None:
+            self.backend, self.data, self.dtype_code = EMPTY.backend, EMPTY.data, EMPTY.dtype_code
+
+    def __init__(self, size=0, dtype=None, device=None):
         cdef View extent
-        if size is BLANK:
-            return
         values = None
         if np.ndim(size):
             values = np.array(size, dtype=dtype).ravel()
@@ -112,8 +123,10 @@ cdef class Storage:
         cdef Storage fresh = backend_for(device).allocate(
             checked_count(&extent), extent.dtype, True
         )
+        if self.owner is not None:
+            raise TypeError("a Storage cannot be reallocated")
         self.data, self.byte_count, self.dtype_code = fresh.data, fresh.byte_count, extent.dtype
-        self.backend, self.owner = fresh.backend, fresh.owner
+        self.backend, self.owner = fresh.backend, fresh
         if values is not None:
             self.write(0, values)
 
@@ -205,9 +218,6 @@ cdef class Storage:
         return f"<ctensor.Storage of {len(self)} {self.dtype} on {self.device}>"
 
 
-cdef object BLANK = object()
-
-
 cdef extern from *:
     """
     // Pickles and reprs then name the public path.
@@ -224,12 +234,12 @@ rename_storage(Storage)
 cdef Storage new_storage(
     Backend backend, char* data, int64_t byte_count, int dtype, object owner
 ):
-    cdef Storage storage = Storage.__new__(Storage, BLANK)
+    cdef Storage storage = Storage.__new__(Storage)
     storage.backend = backend
     storage.data = data
     storage.byte_count = byte_count
     storage.dtype_code = dtype
-    storage.owner = owner
+    storage.owner = () if owner is None else owner
     return storage
 
 
@@ -244,9 +254,6 @@ cdef class Strided:
         self.layout.dtype = EMPTY.dtype_code
         self.layout.ndim = 1
         self.layout.strides[0] = 1
-
-
-cdef Storage EMPTY = None
 
 
 def register_host(Backend backend):

@@ -2,32 +2,21 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ctensor._core.abi cimport INT64, Access, Grouping, Scatter, item_size, product
+from ctensor._core.abi cimport Access, Scatter, item_size, product
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._cpu.leaves cimport Leaves, Updates, leaves_of
 from ctensor._cpu.load cimport Items, Span, convert_items, items_of, negate_items
-from ctensor._cpu.loop cimport BLOCK, LOOKAHEAD, Complex128, prefetch_at
+from ctensor._cpu.loop cimport BLOCK, GROUP, LOOKAHEAD, Complex128, prefetch_at
 from ctensor._cpu.resolve cimport (
-    ALL_KEPT, SOME_INVALID, Outcome, masked, next_span, places_of, raw_places, resolve_index,
+    ALL_KEPT, SOME_INVALID, Outcome, next_span, places_of, raw_places, resolve_index,
     resolve_places,
 )
 from ctensor._cpu.slices cimport Slice, slice_at, slices_of
 
 cdef enum:
     CACHED_BYTES = 1 << 18
-    LONG_GROUP = 8  # from this mean length on, looping over runs beats reading every label
-
-# A block of updates whose places are known.
-cdef struct Block:
-    Span span
-    const int64_t* places
-    int64_t readable
-    Items values         # of the first slice
-    # Instead of places, for a Plan's long runs: see Leaves.runs.
-    const int64_t* run_ends
-    int64_t run_place
-    int64_t run_start
+    STREAMING_ELEMENTS = 1 << 21
 
 
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil:
@@ -59,6 +48,7 @@ cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) 
     job.large = job.places.limit * (
         job.slices.tile if job.places.is_index else 1
     ) > CACHED_BYTES // state_bytes(work)
+    job.streaming = product(access.shape, access.ndim) >= STREAMING_ELEMENTS
     return job
 
 
@@ -69,13 +59,14 @@ cdef Share whole_share(const Job* job) noexcept nogil:
     share.last_update = product(job.access.shape, job.access.update_ndim)
     share.last_slice = job.slices.count
     share.last_place = job.places.limit
+    share.large_part = True
     for r in range(job.work.reduction_count):
         share.cells[r] = job.work.reductions[r].cells
     return share
 
 
 cdef int64_t apply_block(
-    const Job* job, const Share* share, const Slice* piece, Block* block
+    const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
     """Run every reduction on one slice of a block, and return how many updates were applied."""
     cdef const Access* access = job.access
@@ -96,7 +87,10 @@ cdef int64_t apply_block(
         dtype = REDUCERS[work.reductions[r].reducer].value_dtype
         size = item_size(dtype)
         b = Updates(
-            count=count, places=block.places, readable=block.readable, limit=job.places.limit,
+            count=count, places=block.places, place_size=block.place_size, readable=block.readable,
+            limit=job.places.limit, first_owned=share.first_place * block.owning,
+            owned=share.last_place - share.first_place if block.owning else job.places.limit,
+            streaming=job.streaming,
             cells=share.cells[r] + (job.places.origin + piece.table_offset) * state_size,
             place_step=job.places.stride * state_size,
             values=values.data, value_step=values.stride * size, value_offsets=values.offsets,
@@ -113,9 +107,9 @@ cdef int64_t apply_block(
                 ),
                 count, dtype, <char*> weights, 1,
             )
-        if b.readable == count:  # the block before could not look ahead into this one
+        if b.readable == count and b.place_size == 8:  # no earlier block looked ahead into this
             for k in range(min(count, LOOKAHEAD)):
-                prefetch_at(b.cells, b.places[k], b.place_step)
+                prefetch_at(b.cells, (<const int64_t*> b.places)[k], b.place_step)
         if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
             if not as_points:
                 done = apply_converted_rows(job, leaves, b, values, dtype, <char*> converted)
@@ -161,7 +155,7 @@ cdef int64_t apply_converted_rows(
         start += done
         if done < b.count:
             break
-        b.places += done
+        b.places += done * b.place_size
         b.readable -= done
         b.first += done
         if b.picks != NULL:
@@ -191,12 +185,21 @@ cdef Items values_of(const Access* access, Span span, int64_t* buffer) noexcept 
 cdef Span keep_owned(Span span, int64_t* places, const Share* share, int64_t* picks) noexcept nogil:
     """Drop the updates outside the share's places, skipped ones among them, without a branch."""
     cdef uint64_t first = share.first_place, extent = share.last_place - share.first_place
-    cdef int64_t kept = 0, place, k
-    for k in range(span.count):
-        place = places[k]
-        places[kept] = place
-        picks[kept] = span.first + k if span.picks == NULL else span.picks[k]
-        kept += <uint64_t> place - first < extent
+    cdef int64_t group[GROUP]
+    cdef int64_t numbers[GROUP]
+    cdef int64_t kept = 0, k = 0, j
+    while k + GROUP <= span.count:
+        for j in range(GROUP):
+            group[j] = places[k + j]
+            numbers[j] = span.first + k + j if span.picks == NULL else span.picks[k + j]
+        for j in range(GROUP):
+            places[kept], picks[kept] = group[j], numbers[j]
+            kept += <uint64_t> group[j] - first < extent
+        k += GROUP
+    for j in range(k, span.count):
+        places[kept] = places[j]
+        picks[kept] = span.first + j if span.picks == NULL else span.picks[j]
+        kept += <uint64_t> places[kept] - first < extent
     return Span(0, kept, picks)
 
 
@@ -207,7 +210,12 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
     cdef int64_t picks[BLOCK]
     cdef int64_t offsets[BLOCK]
     cdef bint owns_all = share.first_place == 0 and share.last_place == job.places.limit
-    cdef const int64_t* raw = NULL
+    cdef bint filtering = not owns_all and not (
+        share.large_part and job.slices.tile == 1 and not job.work.skip_nan
+        and access.weights.data == NULL and access.source.operand.data == NULL
+    )
+    cdef int raw_size = item_size(access.indices[0].operand.dtype)
+    cdef const char* raw = NULL
     cdef int64_t resolved = -1  # the block that `block` holds: one block serves every slice
     cdef int64_t number, first, done
     cdef bint valid = True, direct
@@ -215,9 +223,10 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
     cdef Slice piece
     cdef Span span
     cdef Block block
-    if owns_all and job.work.reduction_count == 1:
+    if not filtering and job.work.reduction_count == 1:
         raw = raw_places(access, &job.places)
     block.run_ends = NULL
+    block.owning = not owns_all and not filtering
     for number in range(share.first_slice, share.last_slice):
         piece = slice_at(access, &job.slices, number)
         first = share.first_update
@@ -226,15 +235,15 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
             span = next_span(access, first, share.last_update)
             if direct:
                 resolved = -1
-                block.span, block.places = span, raw + first
+                block.span, block.places, block.place_size = span, raw + first * raw_size, raw_size
                 block.readable = (share.last_update - first) * job.large
                 block.values = values_of(access, span, offsets)
             elif resolved != first:
                 resolved = first
                 outcome = resolve_places(access, &job.places, span, places)
                 valid &= outcome != SOME_INVALID
-                block.span, block.places = span, &places[0]
-                if outcome != ALL_KEPT or not owns_all:
+                block.span, block.places, block.place_size = span, <char*> places, 8
+                if outcome != ALL_KEPT or filtering:
                     block.span = keep_owned(span, places, share, picks)
                 block.readable = block.span.count * job.large
                 block.values = values_of(access, block.span, offsets)
@@ -243,69 +252,3 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
             # After a value that needs its mode applied, one block takes the slower way.
             direct = raw != NULL and (done == span.count or not direct)
     return valid
-
-
-cdef void apply_groups(const Job* job, const Share* share) noexcept nogil:
-    """Apply all the updates of the share's places, in the order in which a Plan sorted them."""
-    cdef const Access* access = job.access
-    cdef const Grouping* plan = &access.grouping
-    cdef const int64_t* ends = plan.offsets + 1
-    cdef int64_t places[BLOCK]
-    cdef int64_t picks[BLOCK]
-    cdef int64_t offsets[BLOCK]
-    cdef int64_t begin = plan.offsets[share.first_place], end = plan.offsets[share.last_place]
-    cdef int64_t number, start, place, count, k
-    cdef int source_dtype = access.source.operand.dtype
-    cdef bint masking = access.where.data != NULL
-    cdef bint as_runs = (
-        job.slices.tile == 1 and not masking and not job.work.skip_nan
-        and access.weights.data == NULL
-        and end - begin >= LONG_GROUP * (share.last_place - share.first_place)
-    )
-    cdef Slice piece
-    cdef Block block
-    block.run_ends = ends if as_runs else NULL
-    block.places = places
-    for number in range(share.first_slice, share.last_slice):
-        piece = slice_at(access, &job.slices, number)
-        place = share.first_place
-        start = begin
-        while start < end:
-            count = min(end - start, BLOCK)
-            block.span = Span(start, count, NULL)
-            if plan.order != NULL:
-                block.span.picks = picks
-                read_integers(plan.order, plan.order_dtype, start, count, picks)
-            if as_runs:
-                while ends[place] <= start:
-                    place += 1
-                block.run_place, block.run_start = place, start
-            elif plan.order == NULL:
-                resolve_index(access, &access.indices[0], block.span, places)
-            else:
-                for k in range(count):
-                    while ends[place] <= start + k:
-                        place += 1
-                    places[k] = place
-            if masking:
-                masked(access, block.span, places, ALL_KEPT)
-                block.span = keep_owned(block.span, places, share, picks)
-            if plan.source != NULL and job.work.trusted and not masking:
-                read_integers(plan.source, source_dtype, start, count, offsets)
-                for k in range(count):
-                    offsets[k] += access.source.size if offsets[k] < 0 else 0
-                block.values = Items(
-                    access.stream.data, access.stream.dtype, access.source.stride, &offsets[0]
-                )
-            else:
-                block.values = values_of(access, block.span, offsets)
-            block.readable = 0  # the cells come in order
-            if block.span.count:
-                apply_block(job, share, &piece, &block)
-            start += count
-
-
-cdef inline void read_integers(
-    const char* data, int dtype, int64_t start, int64_t count, int64_t* out
-) noexcept nogil:
-    convert_items(Items(data + start * item_size(dtype), dtype, 1, NULL), count, INT64, <char*> out, 1)

@@ -8,12 +8,13 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
+from ctensor._cpu.binned cimport bucket_layout
 from ctensor._cpu.copy cimport strided_copy
 from ctensor._cpu.gather cimport run_gather
-from ctensor._cpu.group cimport group_labels
 from ctensor._cpu.rank cimport rank_rows
 from ctensor._cpu.resolve cimport check_access, locate_updates
 from ctensor._cpu.scatter cimport run_scatter
+from ctensor._cpu.sort cimport group_labels
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
@@ -67,6 +68,9 @@ cdef class CpuBackend(Backend):
 
     def group(self, Strided labels not None, Strided offsets not None, Strided order not None):
         group_labels(&labels.layout, &offsets.layout, &order.layout)
+
+    def arrange(self, Strided labels not None, int64_t bins):
+        return bucket_layout(&labels.layout, bins)
 
     def rank_keys(self, Strided keys not None, Strided labels not None):
         return rank_rows(&keys.layout, &labels.layout)

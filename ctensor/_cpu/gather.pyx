@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport Access, item_size, product
+from ctensor._core.abi cimport INT32, Access, item_size, product
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.load cimport Items, Span, items_of
 from ctensor._cpu.loop cimport (
@@ -139,7 +139,9 @@ cdef void gather_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef int64_t start = part_start(job.updates, job.update_parts, task % job.update_parts)
     cdef int64_t stop = part_start(job.updates, job.update_parts, task % job.update_parts + 1)
     cdef int64_t part = task // job.update_parts
-    cdef const int64_t* raw = raw_places(access, &job.places)
+    cdef const int64_t* raw = NULL
+    if access.indices[0].operand.dtype != INT32:
+        raw = <const int64_t*> raw_places(access, &job.places)
     cdef bint large = job.places.limit * job.slices.tile * size > CACHED_BYTES
     cdef int64_t resolved = -1  # the block that `places` holds: one block serves every slice
     cdef bint direct

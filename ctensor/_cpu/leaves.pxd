@@ -4,9 +4,12 @@ from libc.stdint cimport int64_t, uint64_t
 # One block of updates for one reducer, with values already of its dtype. Steps count bytes.
 cdef struct Updates:
     int64_t count
-    const int64_t* places
+    const char* places
+    int place_size    # int64, int32 or uint16
     int64_t readable  # how many places may be looked at, for prefetching; 0 turns it off
     uint64_t limit
+    uint64_t first_owned, owned  # points only: places outside this range are passed over
+    bint streaming    # the inputs are far larger than the caches
     char* cells
     int64_t place_step
     const char* values
@@ -26,9 +29,9 @@ ctypedef int64_t (*Apply)(const Updates* block) noexcept nogil
 cdef struct Leaves:
     Apply points
     Apply rows
-    # For points sorted by place: the run of place p ends at update ends[p] of the whole sequence, in
-    # which the block starts at `start` within the run of `place`. Returns the last place it reached.
-    int64_t (*runs)(
+    # For points sorted by place: the run of place p ends at update ends[p] of the whole sequence,
+    # in which the block starts at `start`, within the run of `place`.
+    void (*runs)(
         const Updates* block, const int64_t* ends, int64_t place, int64_t start
     ) noexcept nogil
     void (*reset)(char* cells, int64_t count) noexcept nogil

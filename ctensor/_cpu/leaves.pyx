@@ -1,22 +1,42 @@
 """The innermost scatter loops, compiled once for each reducer."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
 from ctensor._cpu.loop cimport (
-    CACHE_LINE, LOOKAHEAD, Slot, holds_nan, move_state, move_value, prefetch_at, prefetch_row,
-    read_once, state_size, unlikely, update, update_weighted, value_size,
+    CACHE_LINE, GROUP, LOOKAHEAD, Slot, choose, holds_nan, move_state, move_value, prefetch,
+    prefetch_at, prefetch_once, prefetch_row, read_once, read_once32, state_size, unlikely, update,
+    update_weighted, value_size,
 )
+
+
+cdef extern from *:
+    """
+    // The loops below take flags that are constants where they are called, and rely on folding them.
+    #if defined(__GNUC__)
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #endif
+    """
 
 # Defines reducer_t and describe_reducers from reducer_list.h.
 include "reducer_table.pxi"
 
-# These also get loops for fixed row widths and for AVX2, which cost too much build time for all.
+cdef enum:
+    STREAM_AHEAD = 2048  # bytes
+
+# These also get loops for fixed steps and for AVX2, which cost too much build time for all.
 ctypedef fused tuned_t:
     SumF32
     SumF64
+    SumU64
+    MinF64
+    MaxF64
     MaxF32
+    ArgMinF64
+    ArgMaxF64
+    MeanF64
     SummaryF64
     MomentsF64
 
@@ -45,89 +65,156 @@ cdef inline int64_t number_of(const Updates* block, int64_t k) noexcept nogil:
     return block.first + k if block.picks == NULL else block.picks[k]
 
 
-cdef inline int64_t some_points(
-    reducer_t* tag, const Updates* b, int64_t start, int64_t stop, bint fetch, bint weighted
+cdef inline uint64_t place_at(const Updates* b, int64_t k) noexcept nogil:
+    if b.place_size == 8:
+        return read_once(<const int64_t*> b.places + k)
+    if b.place_size == 4:
+        return <int64_t> read_once32(<const int32_t*> b.places + k)
+    return (<const uint16_t*> b.places)[k]
+
+
+cdef inline void read_group(const Updates* b, int64_t k, uint64_t* group) noexcept nogil:
+    cdef int j
+    if b.place_size == 8:
+        for j in range(GROUP):
+            group[j] = read_once(<const int64_t*> b.places + k + j)
+    elif b.place_size == 4:
+        for j in range(GROUP):
+            group[j] = <int64_t> read_once32(<const int32_t*> b.places + k + j)
+    else:
+        for j in range(GROUP):
+            group[j] = (<const uint16_t*> b.places)[k + j]
+
+
+cdef inline void apply_point(
+    reducer_t* tag, const Updates* b, char* cell, const char* value, int64_t k, bint weighted
 ) noexcept nogil:
-    cdef int64_t k
-    cdef uint64_t place
+    if weighted:
+        update_weighted(tag, cell, value, b.weights + k * value_size(tag), number_of(b, k))
+    else:
+        update(tag, cell, value, number_of(b, k))
+
+
+cdef inline int64_t grouped_points(
+    reducer_t* tag, const Updates* b, int64_t place_step, int64_t value_step, bint weighted,
+    bint owning,
+) noexcept nogil:
+    """Applies whole groups of valid places. An update that is not owned goes to a spare cell."""
+    cdef Slot spare[GROUP]
+    cdef uint64_t group[GROUP]
+    cdef int64_t k = 0
+    cdef const char* values
     cdef char* cell
-    for k in range(start, stop):
-        if fetch:
-            prefetch_at(b.cells, b.places[k + LOOKAHEAD], b.place_step)
-        place = read_once(b.places + k)
-        if unlikely(place >= b.limit):
-            return k
-        cell = b.cells + <int64_t> place * b.place_step
-        if weighted:
-            update_weighted(
-                tag, cell, b.values + k * b.value_step, b.weights + k * value_size(tag),
-                number_of(b, k),
-            )
-        else:
-            update(tag, cell, b.values + k * b.value_step, number_of(b, k))
-    return stop
+    cdef int j
+    for j in range(GROUP if owning else 0):
+        loop.reset(tag, spare[j].bytes)
+    while k + GROUP <= b.count:
+        values = b.values + k * value_step
+        if b.streaming:
+            prefetch_once(b.places, k * b.place_size + STREAM_AHEAD)
+            prefetch_once(values, STREAM_AHEAD)
+        if k + LOOKAHEAD * (1 + owning) + GROUP <= b.readable:
+            read_group(b, k + LOOKAHEAD * (1 + owning), group)
+            for j in range(GROUP):
+                if owning:
+                    prefetch(
+                        choose(owns(b, group[j]), b.cells, group[j], place_step, spare[0].bytes)
+                    )
+                else:
+                    prefetch_at(b.cells, group[j], place_step)
+        read_group(b, k, group)
+        for j in range(GROUP):
+            if unlikely(group[j] >= b.limit):
+                return k
+        for j in range(GROUP):
+            if owning:
+                cell = choose(owns(b, group[j]), b.cells, group[j], place_step, spare[j].bytes)
+            else:
+                cell = b.cells + <int64_t> group[j] * place_step
+            apply_point(tag, b, cell, values + j * value_step, k + j, weighted)
+        k += GROUP
+    return k
 
 
-cdef inline int64_t repeated_points(reducer_t* tag, const Updates* b) noexcept nogil:
+cdef inline bint owns(const Updates* b, uint64_t place) noexcept nogil:
+    return place - b.first_owned < b.owned
+
+
+cdef inline int64_t repeated_points(reducer_t* tag, const Updates* b, int64_t k) noexcept nogil:
     """Keeps a state in registers while the place stays the same, instead of reloading it."""
     cdef Slot held
-    cdef int64_t k = 0
     cdef uint64_t place
     cdef char* cell
     while k < b.count:
-        place = read_once(b.places + k)
+        place = place_at(b, k)
         if unlikely(place >= b.limit):
             break
+        if not owns(b, place):
+            k += 1
+            continue
         cell = b.cells + <int64_t> place * b.place_step
         move_state(tag, held.bytes, cell)
         while True:
-            update(tag, held.bytes, b.values + k * b.value_step, number_of(b, k))
+            apply_point(tag, b, held.bytes, b.values + k * b.value_step, k, b.weights != NULL)
             k += 1
-            if k == b.count or <uint64_t> b.places[k] != place:
+            if k == b.count or place_at(b, k) != place:
                 break
         move_state(tag, cell, held.bytes)
     return k
 
 
 cdef inline bint mostly_repeats(const Updates* b) noexcept nogil:
-    cdef int64_t probe, at, repeats = 0
+    cdef int64_t probe, repeats = 0
+    cdef uint64_t place
     if b.count < 64:
         return False
     for probe in range(4):
-        at = probe * 12
-        repeats += (b.places[at] == b.places[at + 4]) & (b.places[at] == b.places[at + 8])
+        place = place_at(b, probe * 12)
+        repeats += (place == place_at(b, probe * 12 + 4)) & (place == place_at(b, probe * 12 + 8))
     return repeats >= 3
 
 
 cdef int64_t points(reducer_t* tag, const Updates* block) noexcept nogil:
     cdef Updates b = block[0]  # a local copy cannot alias the cells
-    cdef int64_t ahead = max(0, min(b.count, b.readable - LOOKAHEAD)), done
-    if b.weights != NULL:
-        done = some_points(tag, &b, 0, ahead, True, True)
-        return some_points(tag, &b, done, b.count, False, True)
-    if mostly_repeats(&b):
-        return repeated_points(tag, &b)
-    done = some_points(tag, &b, 0, ahead, True, False)
-    return some_points(tag, &b, done, b.count, False, False)
+    cdef bint owning = b.owned != b.limit
+    cdef int64_t done
+    if mostly_repeats(&b) or (owning and b.weights != NULL):
+        done = 0
+    elif b.weights != NULL:
+        done = grouped_points(tag, &b, b.place_step, b.value_step, True, False)
+    elif owning:
+        done = grouped_points(tag, &b, b.place_step, b.value_step, False, True)
+    elif reducer_t in tuned_t and (
+        b.place_step == state_size(tag) and b.value_step == value_size(tag)
+    ):
+        done = grouped_points(tag, &b, state_size(tag), value_size(tag), False, False)
+    else:
+        done = grouped_points(tag, &b, b.place_step, b.value_step, False, False)
+    return repeated_points(tag, &b, done)
 
 
-cdef int64_t runs(
+cdef void runs(
     reducer_t* tag, const Updates* block, const int64_t* ends, int64_t place, int64_t start
 ) noexcept nogil:
     cdef Updates b = block[0]
     cdef Slot held
-    cdef int64_t k = 0, stop
+    cdef int64_t k = 0, stop, j
     cdef char* cell
     while True:
         stop = min(ends[place] - start, b.count)
         cell = b.cells + place * b.place_step
         move_state(tag, held.bytes, cell)
+        while k + GROUP <= stop:
+            prefetch_at(b.values + k * b.value_step, 1, STREAM_AHEAD)
+            for j in range(GROUP):
+                update(tag, held.bytes, b.values + (k + j) * b.value_step, number_of(&b, k + j))
+            k += GROUP
         while k < stop:
             update(tag, held.bytes, b.values + k * b.value_step, number_of(&b, k))
             k += 1
         move_state(tag, cell, held.bytes)
         if k == b.count:
-            return place
+            return
         place += 1
 
 
@@ -137,21 +224,28 @@ cdef inline int64_t some_rows(
     cdef int64_t cell_step = state_size(tag) if dense else b.cell_column_step
     cdef int64_t value_step = value_size(tag) if dense else b.value_column_step
     cdef int64_t wanted = min(width * cell_step, 8 * CACHE_LINE) if dense else 1
-    cdef int64_t distance = LOOKAHEAD // (2 * (wanted // CACHE_LINE) + 1)
+    cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 2)
     cdef int64_t k, column, number
-    cdef uint64_t place
+    cdef uint64_t place, requested = b.limit
     cdef Slot weight
     cdef char* cell
     cdef const char* value
+    for k in range(min(distance, b.count) if b.value_offsets != NULL else 0):
+        prefetch_row(b.values, b.value_offsets[k], b.value_step, wanted)
     for k in range(b.count):
         if k + distance < b.readable:
-            prefetch_row(b.cells, b.places[k + distance], b.place_step, wanted)
+            place = place_at(b, k + distance)
+            if place != requested:
+                prefetch_row(b.cells, place, b.place_step, wanted)
+            requested = place
         value = b.values + k * b.value_step
         if b.value_offsets != NULL:
             if k + distance < b.count:
                 prefetch_row(b.values, b.value_offsets[k + distance], b.value_step, wanted)
             value = b.values + b.value_offsets[k] * b.value_step
-        place = read_once(b.places + k)
+        elif b.streaming and wanted <= CACHE_LINE:
+            prefetch_once(value, STREAM_AHEAD)
+        place = place_at(b, k)
         if unlikely(place >= b.limit):
             return k
         cell = b.cells + <int64_t> place * b.place_step

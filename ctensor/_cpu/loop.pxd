@@ -1,6 +1,6 @@
 # Cython's view of include/ctensor/host/loop.h.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
@@ -16,9 +16,13 @@ cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
         pass
 
     void prefetch(const void* address)
+    void prefetch_once(const char* base, int64_t offset)
     void prefetch_at(const char* base, int64_t index, int64_t step)
+    void prefetch_far(const char* base, int64_t index, int64_t step)
     void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size)
     int64_t read_once(const int64_t* address)
+    int32_t read_once32 "ct::read_once"(const int32_t* address)
+    char* choose(bint chosen, const char* base, int64_t index, int64_t step, char* other)
 
     # C++ deduces the types from the arguments, which Cython passes on unchanged.
     int64_t state_size(...)
@@ -39,5 +43,8 @@ cdef extern from "ctensor/host/loop.h" nogil:
 
 cdef enum:
     BLOCK = 1024      # updates handled at a time, so that the buffers stay in cache
+    # Some processors hold a load back until every earlier store has its address. So a loop whose
+    # stores go where loaded indices say reads this many indices before it stores anything.
+    GROUP = 8
     CACHE_LINE = 64
     LOOKAHEAD = 48    # cache lines requested ahead of their use

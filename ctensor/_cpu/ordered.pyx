@@ -21,6 +21,7 @@ cdef enum:
     # in every cache.
     SLOW_ROW_BYTES = 64
     UNCACHED_BYTES = 12 << 20
+    FEW_OWNERS = 3
 
 cdef struct Ordered:
     Job job
@@ -74,6 +75,7 @@ cdef void narrow_share(const Division* division, int64_t part, Share* share) noe
     cdef int64_t slices = share.last_slice
     if division.by_place:
         share.first_place, share.last_place = division.edges[part], division.edges[part + 1]
+        share.large_part = division.parts <= FEW_OWNERS
     else:
         share.first_slice = part_start(slices, division.parts, part)
         share.last_slice = part_start(slices, division.parts, part + 1)

@@ -16,7 +16,7 @@ cdef enum Outcome:
     ALL_KEPT, SOME_SKIPPED, SOME_INVALID
 
 cdef Places places_of(const Access* access) noexcept nogil
-cdef const int64_t* raw_places(const Access* access, const Places* places) noexcept nogil
+cdef const char* raw_places(const Access* access, const Places* places) noexcept nogil
 cdef Span next_span(const Access* access, int64_t first, int64_t last) noexcept nogil
 cdef Outcome resolve_index(
     const Access* access, const Index* index, Span span, int64_t* positions

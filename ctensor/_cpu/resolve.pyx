@@ -46,15 +46,14 @@ cdef inline void widen(Places* places, int64_t extent, int64_t stride) noexcept 
     places.origin += (extent - 1) * min(stride, 0)
 
 
-cdef const int64_t* raw_places(const Access* access, const Places* places) noexcept nogil:
+cdef const char* raw_places(const Access* access, const Places* places) noexcept nogil:
     """The caller's own index, if those of its values that are below the limit are places."""
     cdef const Index* index = &access.indices[0]
     if (
         places.is_index and access.update_ndim == 1 and access.where.data == NULL
-        and (index.operand.dtype == INT64 or index.operand.dtype == UINT64)
-        and index.operand.strides[0] == 1
+        and index.operand.dtype in (INT32, INT64, UINT64) and index.operand.strides[0] == 1
     ):
-        return <const int64_t*> index.operand.data
+        return index.operand.data
     return NULL
 
 

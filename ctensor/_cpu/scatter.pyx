@@ -4,6 +4,8 @@ from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport Access, Scatter, product
 from ctensor._core.threads cimport threads_for
+from ctensor._cpu.binned cimport scatter_by_buckets, suits_buckets
+from ctensor._cpu.groups cimport scatter_by_groups, suits_groups
 from ctensor._cpu.lanes cimport lane_count, reset_fresh_cells, scatter_by_lanes
 from ctensor._cpu.ordered cimport scatter_in_order
 from ctensor._cpu.resolve cimport check_access
@@ -12,13 +14,21 @@ from ctensor._cpu.resolve cimport check_access
 cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
     cdef int threads = threads_for(product(access.shape, access.ndim))
     cdef int64_t lanes = lane_count(access, work, threads)
+    cdef bint planned = access.grouping.offsets != NULL
+    cdef bint by_groups = planned and suits_groups(access, work, lanes != 0)
     # Lanes and fresh cells can be thrown away, so they check the indices as they go.
     cdef bint disposable = lanes or work.fresh_cells
-    if not work.trusted and not check_access(access, not disposable):
+    if not work.trusted and not check_access(access, not (disposable or planned)):
         return False
-    if lanes:
+    if lanes and not by_groups:
         return scatter_by_lanes(access, work, lanes, threads)
     if work.fresh_cells:
         reset_fresh_cells(work)
+    if by_groups:
+        scatter_by_groups(access, work, threads)
+        return True
+    if planned and suits_buckets(access, work):
+        scatter_by_buckets(access, work, threads)
+        return True
     # After the check, an invalid index is another thread's doing, and too late to raise.
     return scatter_in_order(access, work, threads) or not disposable

@@ -120,6 +120,10 @@ enum ReducerId : int {
   REDUCER_COUNT
 };
 
+#define CT_ONE(...) +1
+constexpr int FIRST_STATISTIC = CT_SCATTER_REDUCERS(CT_ONE);
+#undef CT_ONE
+
 struct ReducerInfo {
   const char* op;
   int cell_dtype;

@@ -67,8 +67,18 @@ struct Pick {
   };
   using Value = T;
   static constexpr Order order = EXACT;
-  static CT_INLINE State identity() { return {T{}, {{-1}}}; }
+  static CT_INLINE State identity() { return {bound<T, choice == LOWEST>(), {{-1}}}; }
   static CT_INLINE void update(State& state, Value value, int64_t position) {
+    if constexpr (choice >= LOWEST && std::is_same_v<T, double>) {
+      // Whether a value sets a record is unpredictable, so the common case has no branch on it.
+      const double held = state.value;
+      if (!CT_UNLIKELY(!(value < held || value > held))) {
+        const int64_t wins = -int64_t(choice == HIGHEST ? value > held : value < held);
+        state.value = (choice == HIGHEST ? value > held : value < held) ? value : held;
+        *state.position ^= (*state.position ^ position) & wins;
+        return;
+      }
+    }
     bool taken = choice == LAST || *state.position < 0;
     if constexpr (choice >= LOWEST) taken = taken || beats<choice == HIGHEST>(value, state.value);
     if (taken) {
@@ -178,8 +188,11 @@ struct Summary {
   static CT_INLINE void update(State& state, Value value, int64_t position) {
     Moments<double>::update(state.moments, value, position);
     state.sum += value;
-    Extreme<double, false>::update(state.lowest, value, position);
-    Extreme<double, true>::update(state.highest, value, position);
+    // As Extreme does, with one test for both: a NaN that is held loses no comparison.
+    const double lowest = state.lowest, highest = state.highest;
+    state.lowest = value < lowest ? value : lowest;
+    state.highest = value > highest ? value : highest;
+    if (CT_UNLIKELY(is_nan(value)) && !is_nan(lowest)) state.lowest = state.highest = value;
   }
   static CT_INLINE void merge(State& state, const State& later) {
     Moments<double>::merge(state.moments, later.moments);

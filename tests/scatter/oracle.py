@@ -32,7 +32,9 @@ def small_numbers(rng, shape, dtype):
     if dtype.kind == "b":
         return rng.random(shape) < np.full(shape, 0.5)
     values = np.asarray(rng.integers(0 if dtype.kind == "u" else -2, 3, shape), dtype)
-    return np.asarray(values + 1j * rng.integers(-1, 2, shape), dtype) if dtype.kind == "c" else values
+    return (
+        np.asarray(values + 1j * rng.integers(-1, 2, shape), dtype) if dtype.kind == "c" else values
+    )
 
 
 def resolve(label, size, mode):

@@ -98,7 +98,9 @@ def test_random_problems_match_numpy(rng, device, op, dtype):
 @pytest.mark.parametrize("bins", [7, 5000, 900_000])
 @pytest.mark.parametrize("planned", [False, True])
 def test_large_results_do_not_depend_on_threads(rng, device, threads, bins, planned):
-    index = np.sort(rng.integers(0, bins, 200_000)) if bins == 5000 else rng.integers(0, bins, 200_000)
+    index = (
+        np.sort(rng.integers(0, bins, 200_000)) if bins == 5000 else rng.integers(0, bins, 200_000)
+    )
     values = rng.integers(-50, 50, index.size) / 7
     given = ct.Plan(ct.tensor(index, device=device), bins) if planned else index
     outcomes = set()
@@ -123,7 +125,9 @@ def test_accumulation_is_wide(device):
     large = ct.tensor([2**53, 1], device=device)
     assert ct.aggregate([0, 0], large).tolist() == [2**53 + 1]
     assert ct.aggregate([0], large[:1] + 1, ("sum", "max")).max.tolist() == [2**53 + 1]
-    assert ct.aggregate([0] * 4096, ct.ones(4096, dtype=ct.float16, device=device)).tolist() == [4096]
+    assert ct.aggregate([0] * 4096, ct.ones(4096, dtype=ct.float16, device=device)).tolist() == [
+        4096
+    ]
 
 
 @pytest.mark.parametrize("ops", [("var",), ("var", "min", "max")])
@@ -139,7 +143,20 @@ def test_variance_survives_an_offset(rng, device, ops):
 
 
 def test_logsumexp_at_the_extremes(device):
-    values = [1000, 1000, -1000, -1000, -np.inf, -np.inf, np.inf, np.inf, -np.inf, 3, np.nan, np.inf]
+    values = [
+        1000,
+        1000,
+        -1000,
+        -1000,
+        -np.inf,
+        -np.inf,
+        np.inf,
+        np.inf,
+        -np.inf,
+        3,
+        np.nan,
+        np.inf,
+    ]
     found = ct.aggregate(np.arange(12) // 2, ct.tensor(values, device=device), "logsumexp", size=7)
     expected = [1000 + np.log(2), np.log(2) - 1000, -np.inf, np.inf, 3, np.nan, -np.inf]
     assert_allclose(numpy(found), expected)
@@ -164,7 +181,9 @@ def test_defaults_count_and_infer_the_size(device):
 
 def test_zero_weights_leave_a_bin_occupied(device):
     values = ct.tensor([1.0, 5.0, 7.0], device=device)
-    found = ct.aggregate([0, 1, 1], values, ("mean", "var"), weights=[0, 0, 2], size=3, fill_value=9)
+    found = ct.aggregate(
+        [0, 1, 1], values, ("mean", "var"), weights=[0, 0, 2], size=3, fill_value=9
+    )
     assert_array_equal(numpy(found.mean), [np.nan, 7, 9])
     assert_array_equal(numpy(found.var), [np.nan, 0, 9])
 

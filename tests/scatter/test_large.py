@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ctensor as ct
@@ -14,6 +15,7 @@ SHAPES = {
     "few bins": ((), 50, (), 300_000),
     "two lanes": ((), 30_000, (), 300_000),
     "more bins than updates": ((), 1_700_000, (), 400_000),
+    "beyond the caches": ((), 2_200_000, (), 600_000),
     "short rows": ((), 700, (3,), 60_000),
     "short rows, many bins": ((), 600_000, (3,), 90_000),
     "long rows": ((), 3000, (40,), 8000),
@@ -75,7 +77,9 @@ def test_every_option_at_once(rng, device, threads, name):
     plain = {"source": source, "mode": "drop"}
     for given, options in ((index, plain), (ct.Plan(index, bins, **plain), {})):
         target = disguise(rng, np.zeros_like(expected), device)
-        ct.scatter_into(target, given, values, axis=len(before), weights=weights, where=where, **options)
+        ct.scatter_into(
+            target, given, values, axis=len(before), weights=weights, where=where, **options
+        )
         assert_array_equal(numpy(target), expected)
 
 
@@ -121,7 +125,9 @@ def test_grid_with_ghost_cells(rng, device, threads, side):
     np.add.at(expected[1:-1, -2:0:-1], (rows % side, columns.clip(0, side - 1)), mass)
     grid, dense = ct.zeros(expected.shape, device=device), ct.zeros((side, side), device=device)
     for target in (grid[1:-1, -2:0:-1], dense):
-        ct.scatter_into(target, (rows, columns), ct.tensor(mass, device=device), mode=("wrap", "clip"))
+        ct.scatter_into(
+            target, (rows, columns), ct.tensor(mass, device=device), mode=("wrap", "clip")
+        )
     assert_allclose(numpy(grid), expected, atol=1e-10)
     assert_array_equal(numpy(grid[1:-1, -2:0:-1]), numpy(dense))
 
@@ -134,10 +140,43 @@ def test_take(rng, device, threads, name):
     index = rng.integers(0, bins, count)
     index[rng.random(count) < 0.001] -= bins
     expected = np.take(table, index, len(before))
-    assert_array_equal(numpy(ct.take(ct.tensor(table, device=device), index, len(before))), expected)
+    assert_array_equal(
+        numpy(ct.take(ct.tensor(table, device=device), index, len(before))), expected
+    )
     out = disguise(rng, np.zeros_like(expected), device)
     ct.take(disguise(rng, table, device), disguise(rng, index, device), len(before), out)
     assert_array_equal(numpy(out), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+def test_planned_scatter_beyond_the_caches(rng, device, threads, dtype):
+    threads(3)
+    index = rng.integers(-100_000, 4_300_000, 1_200_000)
+    index[1000:40_000] = 77
+    values = rng.standard_normal(index.size).astype(dtype)
+    expected = np.zeros(4_200_000, np.result_type(dtype, "f4"))
+    kept = (index >= 0) & (index < expected.size)
+    np.add.at(expected, index[kept], values[kept])
+    plan = ct.Plan(ct.tensor(index, device=device), expected.size, mode="drop")
+    data = ct.tensor(values, device=device)
+    target = ct.zeros(expected.size, dtype=dtype, device=device)
+    assert_array_equal(numpy(ct.scatter_into(target, plan, data, summation="serial")), expected)
+    assert_allclose(numpy(ct.aggregate(plan, data)), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_planned_sum_over_a_source_beyond_the_caches(rng, device, threads):
+    dst, src = rng.integers(0, 3000, 60_000), rng.integers(-70_000, 70_000, 60_000)
+    weights, where = rng.random(60_000), rng.random(60_000) < 0.9
+    x = rng.random((70_000, 32))
+    expected = scipy.sparse.coo_array((weights * where, (dst, src % 70_000)), (3000, 70_000)) @ x
+    plan = ct.Plan(ct.tensor(dst, device=device), 3000, source=src)
+    x, weights = ct.tensor(x, device=device), ct.tensor(weights, device=device)
+    results = set()
+    for count in (1, 3):
+        threads(count)
+        results.add(numpy(ct.aggregate(plan, x, weights=weights, where=where)).tobytes())
+    assert len(results) == 1
+    assert_allclose(np.frombuffer(results.pop()), expected.ravel())
 
 
 @pytest.mark.parametrize("planned", [False, True])

@@ -69,10 +69,15 @@ def test_gather_over_a_grid_fills_dropped_members(device):
     rows, columns = ct.tensor([[0, 1], [5, 1]], device=device), [2, -1]
     plan = ct.Plan((rows, columns), (2, 3), mode=("drop", "wrap"))
     table = ct.arange(12, device=device).reshape(2, 2, 3)
-    assert plan.gather(table, axis=1, fill_value=-1).tolist() == [[[2, 5], [-1, 5]], [[8, 11], [-1, 11]]]
+    assert plan.gather(table, axis=1, fill_value=-1).tolist() == [
+        [[2, 5], [-1, 5]],
+        [[8, 11], [-1, 11]],
+    ]
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda plan: pickle.loads(pickle.dumps(plan))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda plan: pickle.loads(pickle.dumps(plan))]
+)
 def test_copies_are_whole(device, duplicate):
     index = ct.tensor([1, 7, 0], device=device)
     plan = duplicate(ct.Plan((index, index), (2, 2), source=[0, 0, -1], mode="drop"))
@@ -109,7 +114,11 @@ def test_threads_share_a_plan(rng):
         (lambda: ct.aggregate(ct.Plan([0], 2), size=3), ValueError, "conflicts"),
         (lambda: ct.aggregate(ct.Plan([0], 2), mode="drop"), ValueError, "conflicts"),
         (lambda: ct.aggregate(ct.Plan([0], 2, mode="drop"), mode="raise"), ValueError, "conflicts"),
-        (lambda: ct.aggregate(ct.Plan([0], 2, source=[0]), [1, 2], source=[1]), ValueError, "conflicts"),
+        (
+            lambda: ct.aggregate(ct.Plan([0], 2, source=[0]), [1, 2], source=[1]),
+            ValueError,
+            "conflicts",
+        ),
         (lambda: ct.aggregate(ct.Plan([0], 2, source=[2]), [1, 2]), IndexError, "source 2"),
     ],
 )

@@ -31,12 +31,16 @@ def test_random_problems_match_a_loop(rng, device, op, dtype):
         target = disguise(rng, expected, device)
         with np.errstate(all="ignore"):
             for _, key, value, weight in problem.updates():
-                expected[key] = STEPS[op](expected[key], value if weight is None else value * weight)
+                expected[key] = STEPS[op](
+                    expected[key], value if weight is None else value * weight
+                )
         index, values, options = problem.arguments(rng, device, planned)
         exact_in_any_order = op != "prod" or expected.dtype.kind in "biu"
         if not exact_in_any_order and not np.isfinite(expected).all():
             continue
-        summation = rng.choice(["reproducible", "serial", "fastest"]) if exact_in_any_order else "serial"
+        summation = (
+            rng.choice(["reproducible", "serial", "fastest"]) if exact_in_any_order else "serial"
+        )
         assert ct.scatter_into(target, index, values, op, summation=summation, **options) is target
         if op == "prod" and expected.dtype.kind == "c":  # NumPy may fuse a complex product's steps
             np.testing.assert_allclose(numpy(target), expected, rtol=1e-5)
@@ -60,7 +64,9 @@ def test_serial_has_the_bits_of_ufunc_at(rng, device, op, target_dtype, value_dt
 def test_float16_rounds_as_numpy(device):
     halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float64)
     middles = np.append((halves[:-2] + halves[1:-1]) / 2, [65520.0, 1e9])
-    values = np.concatenate([halves, middles, np.nextafter(middles, 0), np.nextafter(middles, 1e99)])
+    values = np.concatenate(
+        [halves, middles, np.nextafter(middles, 0), np.nextafter(middles, 1e99)]
+    )
     values = np.concatenate([values, -values, [np.nan]])
     target = ct.zeros(values.size, dtype=ct.float16, device=device)
     ct.scatter_into(target, np.arange(values.size), ct.tensor(values, device=device), "set")
@@ -138,7 +144,12 @@ def test_where_hides_a_bad_index(device):
         (((), 1.0), {}, IndexError, "1 to 32"),
         ((([0], [0], [0]), 1.0), {}, IndexError, "too many"),
         ((([0, 1], [0, 1, 2]), 1.0), {}, IndexError, "do not broadcast"),
-        ((([0, 1], [[0], [3]]), 1.0), {}, IndexError, r"3 at position \(1, 0\) .* axis 1 with size 3"),
+        (
+            (([0, 1], [[0], [3]]), 1.0),
+            {},
+            IndexError,
+            r"3 at position \(1, 0\) .* axis 1 with size 3",
+        ),
         (([0, 1], [1.0, 2.0]), {}, ValueError, r"\(2,\) do not broadcast .* \(2, 3\)"),
         (([0], 1.0), {"axis": 2}, np.exceptions.AxisError, "axis 2"),
         (([0], 1.0), {"mode": "skip"}, ValueError, "unknown mode 'skip'"),
@@ -168,7 +179,9 @@ def test_every_input_may_overlap_the_target(device, name):
     start = np.array([True, False, True, True]) if name == "where" else np.array([3, 2, 1, 0])
     target = ct.tensor(start, device=device)
     values = ct.tensor(start[::-1] == 0 if name == "where" else start + 1, device=device)
-    expected = ct.scatter_into(target.clone(), [1, 2, 3, 0], values, "set", **{name: target.clone()})
+    expected = ct.scatter_into(
+        target.clone(), [1, 2, 3, 0], values, "set", **{name: target.clone()}
+    )
     ct.scatter_into(target, [1, 2, 3, 0], values, "set", **{name: target})
     assert target.tolist() == expected.tolist()
 

@@ -210,7 +210,9 @@ def read_fill(op: str, fill: Any, dtype: DType) -> Any:
         if not isinstance(fill, int) and not float(fill.real).is_integer():
             raise ValueError(problem)
         fill = int(fill.real)
-        lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        lowest, highest = (
+            (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
         if not lowest <= fill <= highest:
             raise OverflowError(problem)
     try:
@@ -239,7 +241,9 @@ def line_up(
             shape = np.broadcast_shapes(*(part.shape for part in index))
         except ValueError:
             shapes = " ".join(str(part.shape) for part in index)
-            raise IndexError(f"shape mismatch: indices of shapes {shapes} do not broadcast") from None
+            raise IndexError(
+                f"shape mismatch: indices of shapes {shapes} do not broadcast"
+            ) from None
     covered = 1 if source is not None else len(shape) if values.ndim else 0
     axis = np.lib.array_utils.normalize_axis_index(axis, values.ndim + (covered == 0))
     if axis + covered > values.ndim:
@@ -249,7 +253,9 @@ def line_up(
         )
     matched = values.shape[axis : axis + covered]
     if source is None and covered and 1 in shape and isinstance(index, tuple):
-        shape = tuple(theirs if ours == 1 else ours for ours, theirs in zip(shape, matched, strict=True))
+        shape = tuple(
+            theirs if ours == 1 else ours for ours, theirs in zip(shape, matched, strict=True)
+        )
         index = tuple(stretched(part, shape) for part in index)
     return index, axis, values.shape[:axis], values.shape[axis + covered :]
 

@@ -114,7 +114,9 @@ class Plan(PlanBase):
         ascends = kept == count and not (
             count > 1 and bool(call(np.any, call(np.less, flat[1:], flat[:-1])))
         )
-        return cls._assemble(labels, offsets, None if ascends else order[:kept], sizes, modes, source)
+        return cls._assemble(
+            labels, offsets, None if ascends else order[:kept], sizes, modes, source
+        )
 
     @classmethod
     def _assemble(
@@ -126,12 +128,14 @@ class Plan(PlanBase):
         modes: tuple[str, ...],
         source: Any,
     ) -> Self:
-        grouped_source, span = None, 0
+        grouped_source, span, layout = None, 0, None
         if source is not None:
             source, span = private_source(source, labels)
             grouped_source = source if order is None else take(source, order)
+        elif order is not None:
+            layout = backend_of(labels).arrange(shaped(labels, -1), math.prod(sizes))
         plan = PlanBase.__new__(cls)
-        plan._install(labels, offsets, order, source, grouped_source, span, None, sizes, modes)
+        plan._install(labels, offsets, order, source, grouped_source, span, layout, sizes, modes)
         object.__setattr__(plan, "_keys", None)
         return plan
 
@@ -243,4 +247,6 @@ def private_source(source: Any, labels: Tensor) -> tuple[Tensor, int]:
     span = max(int(call(np.max, private)) + 1, -int(call(np.min, private)))
     if span > 2**63 - 1:
         raise IndexError(f"source reaches {span - 1}, which is out of bounds for any axis")
-    return (private if private.dtype == narrowest(span) else copy_of(private, narrowest(span))), span
+    return (
+        private if private.dtype == narrowest(span) else copy_of(private, narrowest(span))
+    ), span

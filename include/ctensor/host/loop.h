@@ -12,18 +12,31 @@
 
 namespace ct {
 
-inline void prefetch(const void* address) {
+// These must be inlined early: GCC finds no effect in a function that only prefetches, and drops
+// calls to it. The address may come from an unchecked index, so it avoids pointer arithmetic.
+template <int Locality>
+CT_INLINE void request(const void* base, int64_t index, int64_t step) {
+  const auto address = reinterpret_cast<const char*>(uintptr_t(base) + uintptr_t(index) * step);
 #if defined(__GNUC__)
-  __builtin_prefetch(address);
+  __builtin_prefetch(address, 0, Locality);
 #elif defined(_M_X64)
-  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+  _mm_prefetch(address, Locality == 0 ? _MM_HINT_NTA : Locality == 2 ? _MM_HINT_T1 : _MM_HINT_T0);
 #endif
 }
 
-// The address may come from an unchecked index, so it is computed without pointer arithmetic.
-inline void prefetch_at(const char* base, int64_t index, int64_t step) {
-  prefetch(reinterpret_cast<const void*>(uintptr_t(base) + uintptr_t(index) * uintptr_t(step)));
+CT_INLINE void prefetch(const void* address) { request<3>(address, 0, 0); }
+
+CT_INLINE void prefetch_at(const char* base, int64_t index, int64_t step) {
+  request<3>(base, index, step);
 }
+
+// For more data than the first-level cache holds.
+CT_INLINE void prefetch_far(const char* base, int64_t index, int64_t step) {
+  request<2>(base, index, step);
+}
+
+// For data that is read once: it should not push a table out of the caches.
+CT_INLINE void prefetch_once(const char* base, int64_t offset) { request<0>(base, offset, 1); }
 
 // Requests the first `size` bytes of a row, wherever it starts within a cache line.
 CT_INLINE void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size) {
@@ -35,6 +48,12 @@ CT_INLINE void prefetch_row(const char* base, int64_t index, int64_t step, int64
 template <class T>
 CT_INLINE T read_once(const T* address) {
   return *static_cast<const volatile T*>(address);
+}
+
+// `chosen ? address : other` without a branch, which would be mispredicted half the time.
+CT_INLINE char* choose(bool chosen, const char* base, int64_t index, int64_t step, char* other) {
+  const uintptr_t address = uintptr_t(base) + uintptr_t(index) * uintptr_t(step);
+  return reinterpret_cast<char*>(uintptr_t(other) ^ ((uintptr_t(other) ^ address) & (0 - uintptr_t(chosen))));
 }
 
 template <class R>
