@@ -3,10 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: help demo build test test-peers lint bench gpu dist clean
+.PHONY: help demo build test test-peers lint bench bench-scaling bench-files gpu dist clean
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-11s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
 
 demo: build ## deposit particles on a grid, and compare with NumPy
 	$(RUN) examples/deposition.py $(ARGS)
@@ -29,6 +29,12 @@ lint: $(VENV)/.group-lint ## run the linters and the type checker
 bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
 	$(RUN) -m bench $(ARGS)
 
+bench-scaling: build ## look for cliffs: 10^8 updates, a hot bin, the last axis, a Plan's cost
+	$(RUN) -m bench.scaling $(ARGS)
+
+bench-files: build $(VENV)/.group-bench ## time saving and loading 1 GB against PyTorch
+	$(RUN) -m bench.files $(ARGS)
+
 gpu: $(VENV)/.group-test ## build the CUDA path, then test and time it; needs nvcc and a GPU
 	. $(VENV)/bin/activate && tools/check-gpu $(ARGS)
 
@@ -37,7 +43,7 @@ dist: $(VENV)/.group-dist ## write an sdist, and a wheel built from it, to dist/
 
 clean: ## remove what the build wrote, and keep the environment
 	rm -rf build dist ctensor.egg-info
-	find ctensor -name '*.so' -delete
+	find ctensor tests -name '*.so' -delete
 
 # The .pth file lets this environment import the in-place build from any folder.
 $(VENV)/.ready:

@@ -13,6 +13,7 @@ from bench.options import output_path, timing_parser
 
 def make_parser() -> argparse.ArgumentParser:
     parser = timing_parser("python -m bench", __doc__, repeat=7)
+    parser.epilog = "Also: python -m bench.scaling, bench.files and bench.gpu."
     add = parser.add_argument
     add("rows", nargs="*", help="names or letters, such as S3 G (default: every row)")
     add("--peers", nargs="+", choices=peers.PEERS, default=peers.PEERS, help="default: all")
