@@ -248,7 +248,7 @@ def test_the_array_api_namespace(device):
     with pytest.raises(ValueError, match=r"1999\.12"):
         t.__array_namespace__(api_version="1999.12")
     info = ct.__array_namespace_info__()
-    assert t.device in info.devices()
+    assert info.devices() == ("cpu", *(f"cuda:{i}" for i in range(ct.cuda.device_count())))
     assert info.default_dtypes()["real floating"] == t.dtype
     assert list(info.dtypes(kind="real floating")) == ["float32", "float64"]
 
