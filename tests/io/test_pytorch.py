@@ -150,8 +150,9 @@ def test_archives_past_4_gib(torch, writer, tmp_path):
     large[marks] = [1, 2, 3, 4, 5]
     save, load = (ct.save, torch.load) if writer == "ctensor" else (torch.save, ct.load)
     share = ct.from_numpy if writer == "ctensor" else torch.from_numpy
+    shared = share(large)
     try:
-        save([share(large), share(large)[2**32 :], share(np.arange(3))], path)
+        save([shared, shared[2**32 :], share(np.arange(3))], path)
         for mmap in False, True:
             whole, tail, after = (tensor.numpy() for tensor in load(path, mmap=mmap))
             assert whole[marks].tolist() == [1, 2, 3, 4, 5]
