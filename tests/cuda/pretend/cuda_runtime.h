@@ -83,4 +83,7 @@ class PretendAccess {
  public:
   PretendAccess();
   ~PretendAccess();
+
+ private:
+  size_t opened;
 };

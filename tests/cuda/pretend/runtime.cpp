@@ -34,6 +34,23 @@ struct PretendMemory {
       mmap(nullptr, CAPACITY, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::map<size_t, size_t> blocks;  // offset -> bytes
   size_t used = 0, reserved = 0;
+  // A protection key opens the memory to one thread at no cost, where the processor has them.
+  int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+
+  PretendMemory() {
+    if (key >= 0) pkey_mprotect(base, CAPACITY, PROT_READ | PROT_WRITE, key);
+  }
+
+  void set_access(size_t bytes, bool allowed) const {
+    if (key >= 0) pkey_set(key, allowed ? 0 : PKEY_DISABLE_ACCESS);
+    else mprotect(base, bytes, allowed ? PROT_READ | PROT_WRITE : PROT_NONE);
+  }
+
+  // The bytes from `base` to the end of the last block, in whole pages.
+  size_t extent() const {
+    const auto last = blocks.rbegin();
+    return blocks.empty() ? 0 : round_up(last->first + last->second + FENCE, PAGE);
+  }
 
   bool holds(const void* address) const { return address >= base && address < base + CAPACITY; }
 
@@ -62,11 +79,12 @@ int set_context(void* context) { return current_device = reinterpret_cast<intptr
 
 PretendAccess::PretendAccess() {
   one_at_a_time.lock();
-  mprotect(memory().base, memory().reserved, PROT_READ | PROT_WRITE);
+  opened = memory().extent();
+  memory().set_access(opened, true);
 }
 
 PretendAccess::~PretendAccess() {
-  mprotect(memory().base, memory().reserved, PROT_NONE);
+  memory().set_access(opened, false);
   one_at_a_time.unlock();
 }
 
@@ -121,8 +139,7 @@ cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr which, v
 
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t) {
   const std::lock_guard lock(one_at_a_time);
-  const auto last = pool->blocks.rbegin();
-  const size_t needed = pool->blocks.empty() ? 0 : round_up(last->first + last->second + FENCE, PAGE);
+  const size_t needed = pool->extent();
   madvise(pool->base + needed, pool->reserved - needed, MADV_DONTNEED);
   pool->reserved = needed;
   return cudaSuccess;
@@ -139,7 +156,7 @@ cudaError_t cudaMalloc(void** address, size_t bytes) {
   if (offset + bytes + FENCE > CAPACITY) return cudaErrorMemoryAllocation;
   pool.blocks[offset] = bytes;
   pool.used += bytes;
-  pool.reserved = std::max(pool.reserved, round_up(offset + bytes + FENCE, PAGE));
+  pool.reserved = std::max(pool.reserved, pool.extent());
   const PretendAccess access;
   memset(pool.base + offset, POISON, std::min(bytes, POISONED));
   memset(pool.base + offset + bytes, POISON, FENCE);
