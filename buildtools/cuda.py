@@ -30,7 +30,7 @@ def find_nvcc() -> str | None:
 
 
 def local_architectures() -> list[str]:
-    """The compute capabilities of this machine's GPUs, such as "90". None without a driver."""
+    """The compute capabilities of this machine's GPUs, such as "90"; empty without a driver."""
     query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
     try:
         listing = subprocess.run(query, capture_output=True, text=True, check=True).stdout
@@ -98,9 +98,9 @@ def add_kernels(module: Extension, folder: Path, jobs: int, inplace: bool) -> No
     def compiled(source: Path) -> str:
         output = folder / f"{source.name}.o"
         inputs = [stamp, *headers, *with_included_headers([str(source)])]
-        if not output.exists() or output.stat().st_mtime < max(map(os.path.getmtime, inputs)):
-            if subprocess.run([*command, "-c", str(source), "-o", str(output)]).returncode:
-                raise CompileError(f"could not compile {source}")
+        is_fresh = output.exists() and output.stat().st_mtime >= max(map(os.path.getmtime, inputs))
+        if not is_fresh and subprocess.call([*command, "-c", str(source), "-o", str(output)]):
+            raise CompileError(f"could not compile {source}")
         return str(output)
 
     with ThreadPoolExecutor(jobs) as pool:

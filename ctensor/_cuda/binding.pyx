@@ -268,7 +268,7 @@ cdef class CudaBackend(Backend):
         """A Storage over another library's memory, which `lender` keeps allocated."""
         cdef Memory memory = self.new_memory()
         memory.lender, memory.shared = lender, True
-        cdef Storage storage = new_storage(self, <char*> address, byte_count, code_of(dtype), memory)
+        storage = new_storage(self, <char*> address, byte_count, code_of(dtype), memory)
         storage.readonly = readonly
         return storage
 

@@ -3,7 +3,7 @@ import numpy as np
 import ctensor as ct
 
 GPU = "cuda:0"
-DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
+DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 
 
 def gpu(array):

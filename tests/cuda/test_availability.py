@@ -23,12 +23,12 @@ def test_importing_ctensor_leaves_cuda_alone():
 def test_the_error_says_what_is_missing():
     result = run_without_devices(
         "ct.cuda.empty_cache()\n"
-        "print(ct.cuda.is_built(), ct.cuda.is_available(), ct.cuda.device_count(), ct.ones(3).sum())\n"
+        "print(ct.cuda.is_built(), ct.cuda.is_available(), ct.cuda.device_count())\n"
+        "print(int(ct.ones(3).sum()))\n"
         "ct.ones(3).cuda()"
     )
     is_built, *rest = result.stdout.split()
-    assert rest[:2] == ["False", "0"]
-    assert "3." in rest[2]
+    assert rest == ["False", "0", "3"]
     error = result.stderr.splitlines()[-1]
     assert error.startswith("RuntimeError: cannot use cuda:0")
     assert ("driver" if is_built == "True" else "this build of ctensor has no CUDA path") in error

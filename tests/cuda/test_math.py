@@ -10,13 +10,20 @@ from tests.cuda.support import DTYPES, GPU, assert_close, assert_same_bits, back
 
 pytestmark = pytest.mark.gpu
 
-ANY_DTYPE = """positive negative conjugate add subtract multiply square minimum maximum fmin fmax equal
-    not_equal less less_equal greater greater_equal logical_and logical_or logical_xor logical_not
-    isnan isinf isfinite absolute sign divide rint sqrt exp log sin cos power float_power""".split()
-REAL_ONLY = """bitwise_and bitwise_or bitwise_xor invert left_shift right_shift floor_divide
-    remainder fmod floor ceil trunc cbrt exp2 expm1 log2 log10 log1p logaddexp tan arcsin arccos
-    arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh hypot copysign signbit deg2rad rad2deg
-    fabs""".split()
+ANY_DTYPE = [
+    "positive", "negative", "conjugate", "add", "subtract", "multiply", "square", "minimum",
+    "maximum", "fmin", "fmax", "equal", "not_equal", "less", "less_equal", "greater",
+    "greater_equal", "logical_and", "logical_or", "logical_xor", "logical_not", "isnan", "isinf",
+    "isfinite", "absolute", "sign", "divide", "rint", "sqrt", "exp", "log", "sin", "cos", "power",
+    "float_power",
+]  # fmt: skip
+REAL_ONLY = [
+    "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift",
+    "floor_divide", "remainder", "fmod", "floor", "ceil", "trunc", "cbrt", "exp2", "expm1", "log2",
+    "log10", "log1p", "logaddexp", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh",
+    "tanh", "arcsinh", "arccosh", "arctanh", "hypot", "copysign", "signbit", "deg2rad", "rad2deg",
+    "fabs",
+]  # fmt: skip
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +103,9 @@ def test_out_where_and_overlap():
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("name", "sum mean min max any all argmin argmax var std cumsum".split())
+@pytest.mark.parametrize(
+    "name", ["sum", "mean", "min", "max", "any", "all", "argmin", "argmax", "var", "std", "cumsum"]
+)
 def test_reductions(rng, name, dtype):
     array, function = sample(rng, (3, 260, 2), dtype)[::-1], getattr(np, name)
     is_single = name in ("argmin", "argmax", "cumsum")

@@ -32,7 +32,7 @@ BOOL = np.dtype(bool)
 
 
 def compute(name: str, dtype: Any, target: Tensor, *inputs: Any) -> Tensor:
-    """target = name(*inputs), computed in `dtype`. An input may be the target but not overlap it."""
+    """target = name(*inputs), in `dtype`. An input may be the target, but not overlap it."""
     dtype = np.dtype(dtype)
     number, kinds = OPERATIONS[name]
     if dtype.kind not in kinds:

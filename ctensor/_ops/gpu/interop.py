@@ -37,10 +37,7 @@ def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
 
 def from_device_object(source: Any, copy: bool | None) -> Tensor:
     """A tensor over the memory of another library's GPU array or, with `copy`, a copy of it."""
-    if hasattr(source, "__dlpack__"):
-        tensor = from_dlpack(source, copy)
-    else:
-        tensor = from_interface(source)
+    tensor = from_dlpack(source, copy) if hasattr(source, "__dlpack__") else from_interface(source)
     return copy_of(tensor, order="K") if copy else tensor
 
 

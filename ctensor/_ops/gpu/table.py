@@ -1,4 +1,4 @@
-"""Which NumPy function runs as what on a GPU. Anything else is an error, never a trip to the host."""
+"""Which NumPy function runs as what on a GPU. The rest raise: none falls back to the host."""
 
 from __future__ import annotations
 
