@@ -18,7 +18,9 @@ cdef extern from *:
     #define CT_HAS_OPENMP 0
     static int omp_get_max_threads() { return 1; }
     #endif
+    static thread_local bool ct_caller_alone = false;
     """
+    bint caller_alone "ct_caller_alone"
     const bint CT_HAS_OPENMP
     int omp_get_max_threads()
 
@@ -51,7 +53,7 @@ if hasattr(os, "register_at_fork"):
 def get_num_threads():
     """The number of threads that a large call would use now."""
     cdef int openmp_limit = omp_get_max_threads()
-    if forked or not CT_HAS_OPENMP:
+    if forked or caller_alone or not CT_HAS_OPENMP:
         return 1
     if chosen:
         # A limit lowered since, as threadpoolctl does, still counts.
@@ -70,6 +72,20 @@ def set_num_threads(n):
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
     chosen = 0 if n is None else PyNumber_Index(n)
     openmp_limit_when_chosen = omp_get_max_threads()
+
+
+cdef class SingleThreaded:
+    """A context in which this thread's calls start no others. Other threads are unaffected."""
+
+    cdef bint before
+
+    def __enter__(self):
+        global caller_alone
+        self.before, caller_alone = caller_alone, True
+
+    def __exit__(self, *error):
+        global caller_alone
+        caller_alone = self.before
 
 
 cdef int threads_for(int64_t work) except -1:

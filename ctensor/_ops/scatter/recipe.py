@@ -1,0 +1,197 @@
+"""What an aggregation computes, decided from its options and dtypes before any data is read."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.dispatch import call
+from ctensor._base.reduce import state_size
+from ctensor._core.device import CPU
+from ctensor._core.device import device as Device
+from ctensor._core.dtype import as_dtype
+from ctensor._core.storage import Storage
+from ctensor._ops.scatter import statistics
+from ctensor._ops.scatter.statistics import DType, Fields, Reducer
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+
+class Statistic(NamedTuple):
+    """One op of a call, with everything about its result decided."""
+
+    op: str
+    reducer: Reducer
+    dtype: DType
+    fill: Any  # None where the reducer's own result for an empty bin stands
+
+
+class Recipe(NamedTuple):
+    """The reducers that one pass runs, and the results that are read from their states."""
+
+    wanted: list[Statistic]
+    reducers: list[Reducer]
+    counter: Reducer  # is among the reducers if another cannot tell which bins are empty
+    skip_nan: bool
+    ddof: float
+
+    def cell_bytes(self) -> int:
+        return sum(state_size(reducer.name, reducer.dtype) for reducer in self.reducers)
+
+    def finish(self, tables: list[Storage], shape: tuple[int, ...]) -> list[Tensor]:
+        """One result for each op. They may reuse, and overwrite, the reducers' tables."""
+        states = {
+            reducer: statistics.read_fields(reducer, table, shape)
+            for reducer, table in zip(self.reducers, tables, strict=True)
+        }
+        with np.errstate(all="ignore"):
+            return [finish(statistic, states, self.counter, self.ddof) for statistic in self.wanted]
+
+
+def read_ops(op: Any) -> tuple[str, ...]:
+    ops = tuple(op) if isinstance(op, tuple | list) else (op,)
+    for name in ops:
+        if not isinstance(name, str) or name not in statistics.REDUCER_OF:
+            known = ", ".join(statistics.REDUCER_OF)
+            raise ValueError(f"unknown op {name!r}; expected one of {known}")
+    if not ops or len(set(ops)) < len(ops):
+        raise ValueError(f"op must name at least one op, and each only once, but is {op!r}")
+    return ops
+
+
+def one_per_op(given: Any, ops: tuple[str, ...], what: str, shared: bool = True) -> list[Any]:
+    if not isinstance(given, tuple | list):
+        given = [given] * (len(ops) if shared or given is None else 1)
+    if len(given) != len(ops):
+        raise ValueError(f"{what} needs one entry for each of the {len(ops)} ops")
+    return list(given)
+
+
+def promoted_as(given: Any, tensor: Tensor | None) -> Any:
+    """What an operand counts as in promotion: its dtype, unless it is a Python number or None."""
+    return given if tensor is None or type(given) in (int, float, complex) else tensor.dtype
+
+
+def write_recipe(
+    ops: tuple[str, ...],
+    values: DType,
+    operands: list[Any],
+    dtype: Any,
+    fill_value: Any,
+    skipna: bool,
+    ddof: float,
+    targets: list[Tensor | None] | None = None,
+    device: Device = CPU,
+    fuse: bool = True,
+) -> Recipe:
+    """`operands` is what `promoted_as` gives for the values and the weights."""
+    operands = [operand for operand in operands if operand is not None]
+    targets = targets or [None] * len(ops)
+    wanted = describe(ops, values, operands, dtype, fill_value, targets, device, fuse)
+    if not isinstance(ddof, numbers.Real):
+        raise TypeError(f"ddof must be a real number, not {ddof!r}")
+    reducers = list(dict.fromkeys(statistic.reducer for statistic in wanted))
+    counter = Reducer("count", statistics.WIDE[values.kind], False)
+    if counter not in reducers and any(needs_counter(statistic) for statistic in wanted):
+        reducers.append(counter)
+    return Recipe(wanted, reducers, counter, bool(skipna) and values.kind in "fc", float(ddof))
+
+
+def describe(
+    ops: tuple[str, ...],
+    values: DType,
+    operands: list[Any],
+    dtype: Any,
+    fill_value: Any,
+    targets: list[Tensor | None],
+    device: Device,
+    fuse: bool,
+) -> list[Statistic]:
+    has_weights = len(operands) > 1
+    for kind in map(np.result_type, operands):
+        if kind.kind not in statistics.WIDE:
+            raise TypeError(f"aggregate is not defined for {kind}; convert it with astype()")
+    if has_weights and not set(ops) & set(statistics.WEIGHTED):
+        raise ValueError(f"weights apply to sum, mean, var and std, not to {', '.join(ops)}")
+    dtypes = one_per_op(dtype, ops, "dtype")
+    if len(ops) > 1 and not isinstance(dtype, tuple | list):
+        dtypes = [None if op in statistics.FIXED_DTYPE else dtype for op in ops]
+    reducers, results = {}, {}
+    for op, asked, target in zip(ops, dtypes, targets, strict=True):
+        weighted = has_weights and op in statistics.WEIGHTED
+        if weighted and op != "sum" and np.result_type(operands[1]).kind == "c":
+            raise TypeError(f"the weights of {op} must be real")
+        source = np.result_type(*operands) if weighted else values
+        results[op] = result_dtype(op, statistics.natural_dtype(op, source), asked, target, device)
+        reducers[op] = statistics.choose_reducer(op, source, results[op], weighted)
+    if fuse:
+        reducers = statistics.fuse(reducers)
+    return [
+        Statistic(op, reducers[op], results[op], read_fill(op, fill, results[op]))
+        for op, fill in zip(ops, one_per_op(fill_value, ops, "fill_value"), strict=True)
+    ]
+
+
+def result_dtype(
+    op: str, natural: DType, asked: Any, target: Tensor | None, device: Device
+) -> DType:
+    result = natural
+    if target is not None and target.device != device:
+        raise ValueError(f"operands are on different devices, {device} and {target.device}")
+    for dtype in (asked, None if target is None else target.dtype):
+        if dtype is not None:
+            narrower = as_dtype(dtype)
+            both_integers = result.kind in "iu" and narrower.kind in "iu"
+            if not both_integers and not np.can_cast(result, narrower, "same_kind"):
+                raise TypeError(f"cannot give the {result} result of {op!r} as {narrower}")
+            result = narrower
+    return result if asked is None else as_dtype(asked)
+
+
+def read_fill(op: str, fill: Any, dtype: DType) -> Any:
+    if fill is None:
+        default = math.nan if dtype.kind in "fc" else 0
+        return np.array(default, dtype) if op in statistics.PICKED else None
+    number = fill.item() if hasattr(fill, "item") else fill
+    if not isinstance(number, numbers.Number):
+        raise TypeError(f"fill_value must be a number, not {fill!r}")
+    fill = number
+    problem = f"fill_value {fill!r} does not fit in the {dtype} result of {op!r}"
+    if dtype.kind != "c" and fill.imag:
+        raise ValueError(problem)
+    if dtype.kind in "biu":
+        if not isinstance(fill, int) and not float(fill.real).is_integer():
+            raise ValueError(problem)
+        fill = int(fill.real)
+        lowest, highest = (
+            (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
+        if not lowest <= fill <= highest:
+            raise OverflowError(problem)
+    try:
+        with np.errstate(over="raise"):
+            return np.array(fill if dtype.kind == "c" else fill.real, dtype)
+    except FloatingPointError:
+        raise OverflowError(problem) from None
+
+
+def needs_counter(statistic: Statistic) -> bool:
+    return statistic.fill is not None and not statistics.knows_emptiness(statistic.reducer)
+
+
+def finish(
+    statistic: Statistic, states: dict[Reducer, Fields], counter: Reducer, ddof: float
+) -> Tensor:
+    fields = states[statistic.reducer]
+    result = statistics.RESULT[statistic.op](fields, ddof)
+    if result.dtype != statistic.dtype or result.storage().nbytes != result.nbytes:
+        result = copy_of(result, statistic.dtype)
+    if statistic.fill is None:
+        return result
+    empty = statistics.empty_bins(states[counter] if needs_counter(statistic) else fields)
+    return call(np.where, empty, copy_of(as_tensor(statistic.fill), device=result.device), result)

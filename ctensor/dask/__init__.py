@@ -1,0 +1,5 @@
+"""Group-by reductions over Dask arrays, for data that is larger than memory or than one machine."""
+
+from ctensor.dask._graph import aggregate
+
+__all__ = ["aggregate"]

@@ -1,0 +1,132 @@
+"""What runs on a worker: one pass over a chunk, a merge of partial states, and the finish.
+
+Dask may run a task again, so none changes its inputs. It already runs one task on each core, so
+none starts threads.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctensor._base.bounds import common_shape, on_host
+from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.merge import merge
+from ctensor._base.reduce import operand, reduce, state_size
+from ctensor._base.views import view_of_storage
+from ctensor._core.threads import SingleThreaded
+from ctensor._ops.scatter.aggregate import line_up
+from ctensor._ops.scatter.bins import device_of, require_room
+from ctensor._ops.scatter.recipe import Recipe
+from ctensor._ops.scatter.statistics import FIELDS, INT64, DType, Reducer
+
+# One reducer's states: the result's shape, then the 8-byte words of a state.
+Table = NDArray[np.int64]
+
+
+class Job(NamedTuple):
+    """Everything about a call but its data."""
+
+    recipe: Recipe
+    values_dtype: DType
+    sizes: tuple[int, ...]
+    axis: int
+    mode: str | tuple[str, ...]
+    summation: str
+    # The whole index's shape, if positions in it are needed.
+    index_shape: tuple[int, ...] | None = None
+    # Whether the chunks, in order, are consecutive runs of the flattened index.
+    consecutive: bool = True
+
+
+def reduce_chunk(job: Job, values: Any, weights: Any, where: Any, *rest: Any) -> list[Table]:
+    """`rest` is the chunk of each index, and then where it starts along each axis, if known."""
+    index, starts = rest[: len(job.sizes)], rest[len(job.sizes) :]
+    origin = tuple(start.item() for start in starts)
+    if any(isinstance(chunk, np.ma.MaskedArray) for chunk in (values, weights, where, *index)):
+        raise TypeError("masked arrays are not supported; pass their data, and a mask as where=")
+    try:
+        with SingleThreaded():
+            return fold(job, index, values, weights, where, origin)
+    except IndexError as error:
+        start = f" that starts at {origin[0] if len(origin) == 1 else origin}" if origin else ""
+        error.add_note(f"The position counts within the chunk{start}.")
+        raise
+
+
+def fold(
+    job: Job, index: Any, values: Any, weights: Any, where: Any, origin: tuple[int, ...]
+) -> list[Table]:
+    device = device_of(values, weights, where, *index)
+    data = operand(values, device)
+    if not np.can_cast(data.dtype, job.values_dtype):
+        raise TypeError(f"values declares {job.values_dtype}, but has a chunk of {data.dtype}")
+    index, axis, before, after = line_up(index, data, job.axis, None)
+    shape = (*before, *job.sizes, *after)
+    require_room(math.prod(shape) * job.recipe.cell_bytes(), job.sizes, False, device)
+    storages = reduce(
+        shape,
+        index,
+        axis,
+        data,
+        job.recipe.reducers,
+        mode=job.mode,
+        summation=job.summation,
+        source=None,
+        weights=None if weights is None else operand(weights, device),
+        where=where,
+        skip_nan=job.recipe.skip_nan,
+    )
+    tables = []
+    for reducer, storage in zip(job.recipe.reducers, storages, strict=True):
+        words = on_host(view_of_storage(storage, INT64, 0, (len(storage),), (1,)))
+        table = words.reshape(*shape, state_size(reducer.name, reducer.dtype) // INT64.itemsize)
+        if job.index_shape and keeps_position(reducer):
+            renumber(positions(reducer, table), common_shape(index), origin, job.index_shape)
+        tables.append(table)
+    return tables
+
+
+def keeps_position(reducer: Reducer) -> bool:
+    return "position" in FIELDS[reducer.name]
+
+
+def positions(reducer: Reducer, table: Table) -> NDArray[np.int64]:
+    """A view of the field that follows the value."""
+    return table[..., reducer.dtype.itemsize // INT64.itemsize]
+
+
+def renumber(
+    found: NDArray[np.int64],
+    chunk: tuple[int, ...],
+    origin: tuple[int, ...],
+    whole: tuple[int, ...],
+) -> None:
+    """Turn flat positions in a chunk into flat positions in the whole index."""
+    occupied = found >= 0
+    if occupied.any():
+        local = np.unravel_index(found[occupied], chunk)
+        moved = tuple(place + start for place, start in zip(local, origin, strict=True))
+        found[occupied] = np.ravel_multi_index(moved, whole)
+
+
+def merge_partials(job: Job, first: list[Table], *others: list[Table]) -> list[Table]:
+    merged = [np.array(table, order="C") for table in first]
+    for other in others:
+        for reducer, table, later in zip(job.recipe.reducers, merged, other, strict=True):
+            if not job.consecutive and keeps_position(reducer):
+                # The chunks interleave, so which state is the later one differs from bin to bin.
+                swap = (positions(reducer, later) < positions(reducer, table))[..., None]
+                later, table[...] = np.where(swap, table, later), np.where(swap, later, table)
+            words = np.require(later, requirements="CA").ravel()
+            merge(reducer.name, reducer.dtype, table.ravel(), words)
+    return merged
+
+
+def finish(job: Job, tables: list[Table]) -> list[NDArray[Any]]:
+    with SingleThreaded():
+        storages = [copy_of(as_tensor(table.ravel())).storage() for table in tables]
+        return [result.numpy() for result in job.recipe.finish(storages, tables[0].shape[:-1])]

@@ -1,0 +1,233 @@
+"""Against `ct.aggregate` on the whole arrays, which has its own tests against NumPy."""
+
+import sys
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ctensor as ct
+from ctensor._base.merge import merge
+from ctensor._core.threads import SingleThreaded
+from ctensor._ops.scatter.statistics import REDUCER_OF
+from ctensor.dask import _tasks
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+
+OPS = tuple(REDUCER_OF)
+
+
+def chunked(rng, array):
+    """Cut at random places, some of which coincide and leave empty chunks."""
+    if not isinstance(array, np.ndarray):
+        return array
+    cuts = [np.sort(rng.integers(0, n + 1, rng.integers(0, 4) * (n > 1))) for n in array.shape]
+    chunks = [np.diff([0, *at, n]).tolist() for at, n in zip(cuts, array.shape, strict=True)]
+    return da.from_array(array, chunks=tuple(map(tuple, chunks)))
+
+
+def compute(lazy):
+    return dask.compute(*lazy, scheduler="synchronous")
+
+
+def check(rng, index, values, ops, **options):
+    expected = ct.aggregate(index, values, ops, **options)
+    parts = tuple(chunked(rng, part) for part in (index if isinstance(index, tuple) else (index,)))
+    options = {name: chunked(rng, given) for name, given in options.items()}
+    lazy = ct.dask.aggregate(parts, chunked(rng, values), ops, **options)
+    assert lazy._fields == ops
+    for op, array, found, wanted in zip(ops, lazy, compute(lazy), expected, strict=True):
+        assert (array.shape, array.dtype) == (found.shape, found.dtype)
+        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
+        if found.dtype.kind in "fc":
+            error = 200 * np.finfo(found.dtype).eps
+            assert_allclose(found, wanted.numpy(), rtol=error, atol=error, err_msg=op)
+        else:
+            assert_array_equal(found, wanted.numpy(), err_msg=op)
+
+
+def sample(rng, shape, dtype):
+    """Few distinct values, so that there are ties."""
+    values = rng.integers(0, 4, shape).astype(dtype)
+    if values.dtype.kind == "c":
+        values += 1j * rng.integers(0, 2, shape)
+    if values.dtype.kind in "fc":
+        values[rng.random(shape) < 0.05] = np.nan
+    return values
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f4", ">f8", "c16"])
+@pytest.mark.parametrize(
+    ("index_shape", "values_shape", "axis"),
+    [((40,), (40,), 0), ((6, 7), (6, 7), 0), ((9,), (3, 9, 4), -2), ((5, 1), (2, 5, 6), 1)],
+)
+def test_every_op_in_any_chunks(rng, dtype, index_shape, values_shape, axis):
+    index, values = rng.integers(0, 5, index_shape), sample(rng, values_shape, dtype)
+    check(rng, index, values, OPS, size=6, axis=axis, skipna=rng.random() < 0.5)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_one_op_gives_one_array(rng, op):
+    index, values = rng.integers(0, 9, 70), rng.random(70)
+    lazy = ct.dask.aggregate(da.from_array(index, 3), values, op, size=10)
+    assert isinstance(lazy, da.Array)
+    assert_allclose(compute([lazy])[0], ct.aggregate(index, values, op, size=10).numpy())
+
+
+def test_options(rng):
+    index, values = rng.integers(-2, 9, (8, 9)), sample(rng, (8, 9, 2), "f8")
+    weights, where = rng.random(9) + 0.5, rng.random((8, 1)) < 0.7
+    for mode in ("drop", "wrap", "clip"):
+        check(rng, index, values, OPS, size=7, mode=mode, weights=weights, where=where, ddof=1)
+    check(rng, index + 2, values, OPS, size=14, fill_value=1, dtype="f4", skipna=True)
+    check(rng, (index, np.arange(9)), values, OPS, size=(3, 10), mode=("wrap", "raise"))
+    check(rng, index + 2, 1, ("sum", "count"), size=11, weights=0.5, where=True)
+    check(rng, index + 2, np.float32(2), ("sum", "last"), size=11, weights=2, summation="serial")
+    check(rng, np.array(1), values, OPS, size=2, axis=1)
+    check(rng, index[:0], values[:0], OPS, size=2)
+    check(rng, index, values, OPS, size=0, mode="drop")
+
+
+def test_ties_between_interleaved_chunks_go_to_the_earlier_position():
+    values = da.from_array(np.array([[1.0, -0.0], [0.0, 1.0]]), chunks=(2, 1))
+    index = np.zeros((2, 2), int)
+    ops = ("min", "max", "var", "sum")
+    assert np.signbit(compute(ct.dask.aggregate(index, values, ops, size=1))[0])
+    found = compute(ct.dask.aggregate(index, values, ("argmin", "argmax"), size=1))
+    assert [result.item() for result in found] == [1, 0]
+
+
+def test_partial_states_are_wide():
+    offset = da.from_array(1e9 + np.array([1.0, 2, 3]), 1)
+    large = da.from_array(np.array([2**53, 1, 0]), 1)
+    small = da.from_array(np.array([2**24, 1, 1], np.float32), 1)
+    lazy = [
+        ct.dask.aggregate([0, 0, 0], values, op, size=1)
+        for values, op in ((offset, "var"), (large, "sum"), (small, "sum"))
+    ]
+    assert [result.item() for result in compute(lazy)] == [2 / 3, 2**53 + 1, 2**24 + 2]
+
+
+def test_chunks_may_be_tensors(rng, device):
+    index, values = rng.integers(0, 5, 50), rng.random((50, 2))
+    tensors = [
+        da.from_array(array, 20).map_blocks(ct.tensor, device=device, meta=ct.tensor(array[:0]))
+        for array in (index, values)
+    ]
+    lazy = ct.dask.aggregate(*tensors, OPS, size=5)
+    for found, expected in zip(compute(lazy), ct.aggregate(index, values, OPS), strict=True):
+        assert_allclose(found, expected.numpy())
+    whole = ct.dask.aggregate(ct.tensor(index), da.from_array(ct.tensor(values), 7), size=5)
+    assert_allclose(compute([whole])[0], ct.aggregate(index, values).numpy())
+
+
+def test_chunks_of_unknown_size(rng):
+    index, values = rng.integers(0, 5, 50), rng.random(50)
+    kept = da.from_array(values > 0.5, 8)
+    lazy = [da.from_array(array, 8)[kept] for array in (index, values)]
+    ops = ("mean", "first", "last")
+    expected = ct.aggregate(index, values, ops, where=values > 0.5)
+    assert_allclose(compute(ct.dask.aggregate(*lazy, ops, size=5)), np.array(expected))
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        ct.dask.aggregate(*lazy, "argmax", size=5)
+
+
+def test_nothing_runs_until_asked_and_then_each_chunk_once():
+    reads = []
+
+    def read(block_id):
+        reads.append(block_id)
+        return np.arange(4)
+
+    index = da.map_blocks(read, chunks=((4,) * 6,), meta=np.empty(0, int))
+    lazy = ct.dask.aggregate(index, index, ("sum", "argmax"), size=4)
+    assert not reads
+    assert [result.tolist() for result in compute(lazy)] == [[0, 6, 12, 18], [0, 1, 2, 3]]
+    assert len(reads) == 6
+
+
+def test_calls_share_keys_only_if_they_are_the_same():
+    index, values = da.zeros(4, dtype=int, chunks=2), da.arange(4.0, chunks=2)
+    lazy = [ct.dask.aggregate(index, values, "var", size=1, ddof=ddof) for ddof in (0, 1, 0)]
+    assert lazy[0].name == lazy[2].name
+    assert [result.item() for result in compute(lazy)] == [5 / 4, 5 / 3, 5 / 4]
+
+
+def test_the_bits_depend_only_on_the_chunks(rng):
+    index = da.from_array(rng.integers(0, 3, 20_000), 600)
+    values = da.from_array(rng.standard_normal(20_000), 600)
+    outcomes = set()
+    for scheduler, split_every in (("synchronous", 2), ("threads", 16)):
+        with dask.config.set(split_every=split_every, scheduler=scheduler, num_workers=5):
+            found = dask.compute(*ct.dask.aggregate(index, values, OPS, size=3))
+        outcomes.add(b"".join(result.tobytes() for result in found))
+    assert len(outcomes) == 1
+
+
+def test_a_task_takes_one_thread_and_other_threads_keep_theirs(threads, monkeypatch):
+    threads(3)
+    expected, inside, outside, reduce = ct.get_num_threads(), [], [], _tasks.reduce
+
+    def counting(*arguments, **options):
+        inside.append(ct.get_num_threads())
+        other = threading.Thread(target=lambda: outside.append(ct.get_num_threads()))
+        other.start()
+        other.join()
+        return reduce(*arguments, **options)
+
+    lazy = ct.dask.aggregate(da.arange(4, chunks=2), size=4)
+    monkeypatch.setattr(_tasks, "reduce", counting)
+    compute([lazy])
+    assert (inside, outside) == ([1, 1], [expected, expected])
+    with pytest.raises(KeyError), SingleThreaded():
+        raise KeyError
+    assert ct.get_num_threads() == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "cause"),
+    [
+        ({"size": None}, TypeError, "size is required"),
+        ({"size": (2, 2)}, ValueError, "one entry"),
+        ({"op": "median"}, ValueError, "median"),
+        ({"mode": "skip"}, ValueError, "skip"),
+        ({"summation": "any"}, ValueError, "summation"),
+        ({"index": np.zeros(4)}, TypeError, "integers"),
+        ({"index": ct.Plan([0, 1, 0, 1], 2)}, TypeError, "Plan"),
+        ({"values": np.ones(5)}, ValueError, r"values \(5,\)"),
+        ({"axis": 1}, ValueError, "axis"),
+        ({"weights": np.ones(3)}, ValueError, r"weights \(3,\)"),
+        ({"weights": np.ones((4, 4))}, ValueError, "weights of shape"),
+        ({"index": [0], "values": 1, "where": np.ones(4, bool)}, ValueError, r"where \(4,\)"),
+        ({"where": np.ones(4)}, TypeError, "booleans"),
+        ({"op": "count", "fill_value": 0.5}, ValueError, "fill_value"),
+    ],
+)
+def test_bad_arguments_raise_at_once(changes, error, cause):
+    call = {"index": da.zeros(4, dtype=int, chunks=2), "values": np.ones(4), "size": 2}
+    with pytest.raises(error, match=cause):
+        ct.dask.aggregate(**call | changes)
+
+
+def test_bad_data_raises_when_computed():
+    with pytest.raises(IndexError, match=r"(?s)index 9 at position 1 .*chunk that starts at 2"):
+        compute([ct.dask.aggregate(da.from_array(np.array([0, 1, 0, 9]), 2), size=2)])
+    with pytest.raises(TypeError, match="masked"):
+        compute([ct.dask.aggregate([0, 0], np.ma.masked_equal([1, 2], 2), size=1)])
+    halves = da.ones(2, dtype=int).map_blocks(lambda chunk: chunk / 2, dtype=int)
+    with pytest.raises(TypeError, match="declares int64"):
+        compute([ct.dask.aggregate([0, 0], halves, size=1)])
+
+
+def test_tables_of_different_sizes_are_not_merged():
+    for length, later in ((4, 2), (3, 3)):
+        with pytest.raises(ValueError, match="cannot merge"):
+            merge("mean", "f8", np.zeros(length, np.int64), np.zeros(later, np.int64))
+
+
+def test_a_missing_dask_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask.array", None)
+    with pytest.raises(ImportError, match="pip install"):
+        ct.dask.aggregate([0], size=1)
