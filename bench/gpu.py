@@ -31,6 +31,7 @@ TARGETS = {
 DETERMINISTIC = "deterministic torch"
 # A peer this many times slower than ctensor on its first timed call is not called again.
 HOPELESS = 30
+SLOW = 0.1  # seconds; so long a call needs no warming up
 
 
 def seconds(call: Callable[[], Any], deterministic: bool) -> float:
@@ -62,9 +63,15 @@ def checked_calls(row: str, case: GpuCase) -> dict[str, Callable[[], Any]]:
                 call()
             tolerance = 0 if case.target is None else 1e-4 if result.itemsize == 4 else 1e-9
             expected = result.clone() if expected is None else expected
-            if not torch.allclose(result, expected, rtol=tolerance, atol=0):
+            if torch.allclose(result, expected, rtol=tolerance, atol=0):
+                calls[name] = call
+            elif library is cupy:
+                error = float((result - expected).abs().max())
+                print(
+                    f"{row}: {name} is left out, being {error:.1e} off the others", file=sys.stderr
+                )
+            else:
                 raise Disagreement(f"{row}, {name}: the values differ from ctensor's")
-            calls[name] = call
     return calls
 
 
@@ -73,7 +80,9 @@ def medians(calls: dict[str, Callable[[], Any]], ours: list[str], repeat: int) -
     running = list(calls)
     for _ in range(repeat):
         for name in running:
-            times[name].append(seconds(calls[name], name.startswith(DETERMINISTIC)))
+            # The first call of each pair pays for what the previous contender left in the caches.
+            timed = partial(seconds, calls[name], name.startswith(DETERMINISTIC))
+            times[name].append(first if (first := timed()) > SLOW else timed())
         limit = HOPELESS * max(min(times[name]) for name in ours)
         running = [name for name in running if min(times[name]) < limit]
     return {name: statistics.median(each) for name, each in times.items()}

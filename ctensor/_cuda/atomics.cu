@@ -4,12 +4,13 @@
 // copy of the cells in shared memory, and merges that into the real ones at the end.
 #include "ctensor/cuda/updates.h"
 
-#define CT_ATOMIC_REDUCERS(X)                                                                 \
-  X(SumU32, EXACT) X(SumU64, EXACT) X(CountU64, EXACT) X(CountF64, EXACT)                     \
-  X(MinI32, EXACT) X(MinI64, EXACT) X(MaxI32, EXACT) X(MaxI64, EXACT)                         \
-  X(MinF32, MOSTLY_EXACT) X(MinF64, MOSTLY_EXACT) X(MaxF32, MOSTLY_EXACT)                     \
-  X(MaxF64, MOSTLY_EXACT) X(SumF32, ROUNDED) X(SumF64, ROUNDED) X(SumC64, ROUNDED)            \
-  X(SumC128, ROUNDED) X(MeanF64, ROUNDED)
+#define CT_ATOMIC_REDUCERS(X)                                                        \
+  X(SumU32, INTEGER_SUM) X(SumU64, INTEGER_SUM) X(CountU64, INTEGER_SUM)             \
+  X(CountF64, INTEGER_SUM) X(SumF32, FLOAT_SUM) X(SumF64, FLOAT_SUM)                 \
+  X(SumC64, FLOAT_SUM) X(SumC128, FLOAT_SUM) X(MeanF64, FLOAT_SUM)                   \
+  X(MinI32, INTEGER_EXTREME) X(MinI64, INTEGER_EXTREME) X(MaxI32, INTEGER_EXTREME)   \
+  X(MaxI64, INTEGER_EXTREME) X(MinF32, FLOAT_EXTREME) X(MinF64, FLOAT_EXTREME)       \
+  X(MaxF32, FLOAT_EXTREME) X(MaxF64, FLOAT_EXTREME)
 
 namespace ct::gpu {
 namespace {

@@ -21,6 +21,19 @@ struct Locate {
   }
 };
 
+struct CountRepeats {
+  Locator locator;
+  int64_t spacing;
+
+  CT_DEVICE void operator()(int64_t sample) const {
+    const int64_t updates[2] = {sample * spacing, sample * spacing + 1};
+    int64_t places[2];
+    bool found[2] = {true, true};
+    locator.find(updates, places, found);
+    if (found[0] && found[1] && places[0] == places[1]) atomic_add(&locator.findings->repeats, 1);
+  }
+};
+
 // Replaces the terms by one that reads their sum, to make room for more.
 void condense(Locator& locator, int64_t count, Workspace& workspace) {
   constexpr int64_t BIAS = int64_t{1} << 62;  // keeps a negative offset apart from SKIPPED
@@ -158,6 +171,13 @@ Bins number_bins(const Access& access, Workspace& workspace) {
 
 void locate_all(const Locator& locator, int64_t count, Integers target, int64_t absent) {
   launch(Batch<>::threads_for(count), Locate{locator, count, target, absent});
+}
+
+bool is_crowded(const Locator& locator, int64_t count) {
+  // One pair in 2,048 repeats when a bin draws 2% of the updates, which is when sorting wins.
+  const int64_t samples = std::min<int64_t>(count / 2, 1 << 15);
+  launch(samples, CountRepeats{locator, count / samples});
+  return collect(locator.findings).repeats > samples / 2048;
 }
 
 bool widen(Access& access, int factor) {

@@ -31,7 +31,8 @@ int attribute(cudaDeviceAttr which, int device) {
 
 void open(Device& state, int device) {
   state.limits = {attribute(cudaDevAttrMultiProcessorCount, device),
-                  attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)};
+                  attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+                  attribute(cudaDevAttrL2CacheSize, device)};
   size_t free_bytes;
   require(cudaMemGetInfo(&free_bytes, &state.total_bytes));
   if (!attribute(cudaDevAttrMemoryPoolsSupported, device)) return;

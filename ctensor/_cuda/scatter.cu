@@ -1,7 +1,7 @@
 // Chooses how a scatter runs, and prepares its updates for that method.
 //
 //   with a Plan                              fold along the Plan's sort
-//   `fastest`, or the order cannot matter    atomics
+//   `fastest`, or the order cannot matter    atomics, unless they would be slower than the sort
 //   otherwise                                sort stably by bin, then fold
 //
 // All or nothing: the host learns whether the indices are valid, and takes all its scratch memory,
@@ -55,6 +55,7 @@ struct FindRows {
   Integers order;
   Walk stream, source_walk;
   Elements source;
+  bool source_is_grouped;  // it then has one entry for each visit
   int64_t source_size, source_stride;
   int64_t* rows;
   const int64_t* end;  // null, or the number of visits that `order` holds
@@ -64,7 +65,7 @@ struct FindRows {
     const int64_t update = order[visit];
     int64_t row = stream(update);
     if (source.data) {
-      const int64_t at[1] = {source_walk(update)};
+      const int64_t at[1] = {source_is_grouped ? visit : source_walk(update)};
       int64_t index[1];
       source.load(at, index);
       // An invalid source belongs to an update that is left out, or was rewritten since the check.
@@ -130,8 +131,8 @@ Segments segments_of(Integers sorted_keys, int64_t count, int64_t bins, Workspac
 
 class Scatterer {
  public:
-  Scatterer(const Access& given, const Scatter& work, Workspace& workspace)
-      : access(given), work(work), workspace(workspace), count(update_count(given)) {
+  Scatterer(const Access& given, const Scatter& work, bool frugal, Workspace& workspace)
+      : access(given), work(work), workspace(workspace), frugal(frugal), count(update_count(given)) {
     packed = try_to_pack();
     width = slice_width(access);
   }
@@ -148,6 +149,7 @@ class Scatterer {
   Access access;
   const Scatter& work;
   Workspace& workspace;
+  bool frugal;  // whether to sort only where the result needs it
   int64_t count, width;
   bool packed;
 
@@ -184,6 +186,7 @@ class Scatterer {
     }
   }
 
+  // `end` is given with a Plan's order, which leaves out the dropped updates.
   Updates updates_in(Integers order, const int64_t* end = nullptr) {
     const Walk rows = update_walk(access, access.stream.strides, workspace);
     Updates updates{{access.stream.data, access.stream.dtype}, order, rows.outer_stride,
@@ -194,10 +197,12 @@ class Scatterer {
       if (!rows.outer_stride) updates.rows = {};
       return updates;
     }
-    FindRows body{order, rows, {}, {}, 0, 0, workspace.take<int64_t>(count), end};
+    FindRows body{order, rows, {}, {}, false, 0, 0, workspace.take<int64_t>(count), end};
     if (source.data) {
       body.source_walk = update_walk(access, source.strides, workspace);
-      body.source = {source.data, source.dtype};
+      body.source_is_grouped = end && access.grouping.source;
+      const char* data = body.source_is_grouped ? access.grouping.source : source.data;
+      body.source = {const_cast<char*>(data), source.dtype};
       body.source_size = access.source.size;
       body.source_stride = access.source.stride;
     }
@@ -245,12 +250,23 @@ class Scatterer {
 
   // False if the scatter needs a sort; the cells are then as they were.
   bool try_atomics(const Bins& bins) {
-    bool tentative = false;
+    bool tentative = false, adds = false;
     for (int r = 0; r < work.reduction_count; ++r) {
       const Atomics kind = atomics_for(work.reductions[r].reducer);
       if (kind == Atomics::UNSUPPORTED) return false;
-      if (kind == Atomics::ROUNDED && work.summation != FASTEST) return false;
-      tentative |= kind == Atomics::MOSTLY_EXACT && work.summation != FASTEST;
+      if (kind == Atomics::FLOAT_SUM && work.summation != FASTEST) return false;
+      tentative |= kind == Atomics::FLOAT_EXTREME && work.summation != FASTEST;
+      adds |= kind == Atomics::FLOAT_SUM || kind == Atomics::INTEGER_SUM;
+    }
+    const int64_t row_bytes = width * (packed ? 16 : REDUCERS[work.reductions[0].reducer].state_size);
+    const bool is_large = count >= 8192 * limits().multiprocessors;
+    if (adds && is_large && !frugal && bins.count * row_bytes > limits().shared_bytes) {
+      if (is_crowded(bins.locator, count)) return false;
+      // Each atomic that misses the cache moves a whole sector of memory in and out.
+      if (bins.count * row_bytes > limits().cache_bytes && count >= bins.count / 2) {
+        if (!tentative && can_sort_values()) return apply_by_region(bins), true;
+        if (row_bytes >= 64) return false;
+      }
     }
     // Private cells cost three passes over the table, and save the pass that checks the indices.
     const bool staged = !work.fresh_cells && work.reduction_count == 1 &&
@@ -268,6 +284,22 @@ class Scatterer {
     if (!(collect(bins.locator.findings).order_matters && tentative)) return true;
     reset_fresh_cells();
     return false;
+  }
+
+  // One pass of the sort, on the bins' top bits, brings together the updates of each region of the
+  // table. The atomics then find their cells in the cache.
+  void apply_by_region(const Bins& bins) {
+    Integers keys = Integers::take(count, bins.count, workspace);
+    locate_all(bins.locator, count, keys, bins.count);
+    collect(bins.locator.findings);
+    const Updates updates = sort(keys, bins.count, std::max(bits_for(bins.count) - 8, 0));
+    Bins sorted{bins.count, bins.cells, {}};
+    sorted.locator.findings = bins.locator.findings;
+    sorted.locator.terms[sorted.locator.term_count++] = {
+        {keys.data, keys.wide ? INT64 : INT32}, Walk::line(1), bins.count, 1, DROP};
+    for (int r = 0; r < work.reduction_count; ++r) {
+      apply_atomically(task_for(r, updates, bins.cells), sorted, count);
+    }
   }
 
   bool apply_staged(const Task& task, const Bins& bins, bool tentative) {
@@ -295,7 +327,7 @@ class Scatterer {
            is_aligned(access.stream.data, bytes);
   }
 
-  Updates sort(Integers& keys, int64_t bins) {
+  Updates sort(Integers& keys, int64_t bins, int first_bit = 0) {
     const Integers unsorted = keys;
     keys = Integers::take(count, bins, workspace);
     if (can_sort_values()) {
@@ -303,7 +335,7 @@ class Scatterer {
       Updates updates = updates_in({});
       updates.values.data = workspace.take(count, bytes);
       sort_pairs(unsorted, keys, access.stream.data, updates.values.data, bytes, count,
-                 bits_for(bins));
+                 bits_for(bins), first_bit);
       return updates;
     }
     const Integers numbers = Integers::take(count, count, workspace);
@@ -356,7 +388,13 @@ using namespace ct;
 using namespace ct::gpu;
 
 int ct_cuda_scatter(int device, const Access* access, const Scatter* work) {
-  return guarded(device, [&](Workspace& workspace) { Scatterer(*access, *work, workspace).run(); });
+  const auto attempt = [&](bool frugal) {
+    return guarded(device, [&](Workspace& workspace) {
+      Scatterer(*access, *work, frugal, workspace).run();
+    });
+  };
+  const int status = attempt(false);
+  return status == CT_CUDA_OUT_OF_MEMORY ? attempt(true) : status;
 }
 
 int ct_cuda_reduce(int device, const View* source, int reducer, char* states) {

@@ -88,6 +88,27 @@ def test_shared_memory_sums(rng, dtype, row):
     )
 
 
+@pytest.mark.parametrize("labels", ["uniform", "skewed", "sorted"])
+@pytest.mark.parametrize(("dtype", "width"), [("f8", 1), ("i4", 1), ("f4", 16)])
+def test_fastest_into_a_table_beyond_the_cache(rng, labels, dtype, width):
+    """This sorts by region, or wholly where the labels are crowded or the rows long."""
+    count = (2**24 // width + 2**17) if ct.cuda.is_available() else 9_001
+    index = rng.zipf(1.2, count) % count if labels == "skewed" else rng.integers(-9, count, count)
+    index = np.sort(index) // 50 if labels == "sorted" else index
+    values = rng.integers(0, 4, (count, width), np.int8).astype(dtype)
+    expected = ct.scatter_into(np.ones((count, width), dtype), index, values, mode="drop")
+    target, where, updates = (
+        ct.ones((count, width), dtype=dtype, device=GPU),
+        gpu(index),
+        gpu(values),
+    )
+    ct.scatter_into(target, where, updates, mode="drop", summation="fastest")
+    where[count // 2 + 3] = count
+    with pytest.raises(IndexError):
+        ct.scatter_into(target, where, updates, summation="fastest")
+    assert_same_bits(target, expected)
+
+
 @pytest.mark.parametrize("labels", LABELS)
 def test_the_last_write_wins(rng, count, labels):
     index, bins = LABELS[labels](rng, count)

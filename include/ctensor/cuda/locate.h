@@ -10,6 +10,7 @@ struct Findings {
   int bad_index;
   int unsorted;
   int order_matters;
+  int repeats;  // among the sampled pairs of neighbouring updates
 
   static Findings* take(Workspace& workspace);
 };
@@ -101,6 +102,10 @@ struct Bins {
   Locator locator;  // from an update to its bin
 };
 Bins number_bins(const Access& access, Workspace& workspace);
+
+// Whether so many updates share a bin with their neighbour that atomics would queue up. It judges
+// by a sample, and waits for the stream.
+bool is_crowded(const Locator& locator, int64_t count);
 
 // Stores what `locator` finds, or `absent`. Without a target it only checks.
 void locate_all(const Locator& locator, int64_t count, Integers target, int64_t absent);

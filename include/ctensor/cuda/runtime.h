@@ -20,6 +20,7 @@ void require(cudaError_t status);
 struct DeviceLimits {
   int multiprocessors;
   int shared_bytes;  // the most that one block may ask for
+  int cache_bytes;   // L2
 };
 
 // Of the current device.

@@ -5,9 +5,9 @@
 
 namespace ct::gpu {
 
-// Sorts by the low `bits` bits of the keys, read as unsigned. Payload items have 4 or 8 bytes.
+// Sorts by bits first_bit..bits-1 of the keys, read as unsigned. Payload items have 4 or 8 bytes.
 void sort_pairs(Integers keys, Integers sorted_keys, const char* payload, char* sorted_payload,
-                int payload_bytes, int64_t count, int bits);
+                int payload_bytes, int64_t count, int bits, int first_bit = 0);
 
 inline int bits_for(int64_t largest) {
   int bits = 1;

@@ -106,9 +106,10 @@ void fill_identity(int reducer, char* cells, int64_t count);
 
 enum class Atomics {
   UNSUPPORTED,
-  ROUNDED,      // the order changes the rounding
-  EXACT,        // the order changes nothing
-  MOSTLY_EXACT  // the order picks among equal zeros and among NaNs; finds `order_matters` then
+  FLOAT_SUM,        // the order changes the rounding
+  INTEGER_SUM,      // the order changes nothing
+  INTEGER_EXTREME,  // likewise, and most updates only read
+  FLOAT_EXTREME,    // the order picks among equal zeros and among NaNs; finds `order_matters` then
 };
 Atomics atomics_for(int reducer);
 

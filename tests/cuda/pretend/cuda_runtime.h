@@ -16,6 +16,7 @@ enum cudaError_t : int {
 enum cudaDeviceAttr {
   cudaDevAttrMultiProcessorCount,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrL2CacheSize,
   cudaDevAttrMemoryPoolsSupported,
 };
 enum cudaMemPoolAttr {

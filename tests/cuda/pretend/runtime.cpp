@@ -100,7 +100,9 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
-  *value = which == cudaDevAttrMaxSharedMemoryPerBlockOptin ? 1 << 12 : 2;
+  // Small, so that small tests reach every method.
+  const bool is_size = which == cudaDevAttrMaxSharedMemoryPerBlockOptin || which == cudaDevAttrL2CacheSize;
+  *value = is_size ? 1 << 12 : 1;
   return cudaSuccess;
 }
 
