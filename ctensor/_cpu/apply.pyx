@@ -7,7 +7,7 @@ from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._cpu.leaves cimport Leaves, Updates, leaves_of
 from ctensor._cpu.load cimport Items, Span, convert_items, items_of, negate_items
-from ctensor._cpu.loop cimport BLOCK, GROUP, LOOKAHEAD, Complex128, prefetch_at
+from ctensor._cpu.loop cimport BLOCK, GROUP, Complex128
 from ctensor._cpu.resolve cimport (
     ALL_KEPT, SOME_INVALID, Outcome, next_span, places_of, raw_places, resolve_index,
     resolve_places,
@@ -75,7 +75,7 @@ cdef int64_t apply_block(
     cdef Complex128 converted[BLOCK]
     cdef int64_t buffer[BLOCK]
     cdef Items values = block.values
-    cdef int64_t count = block.span.count, done = count, state_size, size, k
+    cdef int64_t count = block.span.count, done = count, state_size, size
     cdef int dtype, converted_dtype = -1, r
     cdef bint as_points = piece.width == 1 and not work.skip_nan
     cdef const Leaves* leaves
@@ -107,9 +107,6 @@ cdef int64_t apply_block(
                 ),
                 count, dtype, <char*> weights, 1,
             )
-        if b.readable == count and b.place_size == 8:  # no earlier block looked ahead into this
-            for k in range(min(count, LOOKAHEAD)):
-                prefetch_at(b.cells, (<const int64_t*> b.places)[k], b.place_step)
         if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
             if not as_points:
                 done = apply_converted_rows(job, leaves, b, values, dtype, <char*> converted)

@@ -7,7 +7,7 @@ chunk in turn. Each cell still gets its updates in their order.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from ctensor._core.abi cimport INT32, Access, Scatter, View, item_size
@@ -16,6 +16,7 @@ from ctensor._core.threads cimport parallel_for, threads_for
 from ctensor._cpu.apply cimport Block, Job, Share, apply_block, job_of, state_bytes, whole_share
 from ctensor._cpu.load cimport Items, Span
 from ctensor._cpu.loop cimport BLOCK, CACHE_LINE, GROUP, prefetch_at, prefetch_far, prefetch_row
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.slices cimport Slice
 
 import numpy as np
@@ -194,12 +195,13 @@ cdef int scatter_by_buckets(const Access* access, const Scatter* work, int threa
     cdef int64_t total = round.buckets.chunks
     cdef int64_t rounds = (total - 1) // (SCRATCH_BYTES // chunk_bytes) + 1
     round.chunks = (total - 1) // rounds + 1
-    cdef uint8_t[::1] scratch = np.empty(round.chunks * chunk_bytes, np.uint8)
-    round.scratch, round.first_chunk = <char*> &scratch[0], 0
+    cdef Scratch scratch = borrow_scratch(round.chunks * chunk_bytes)
+    round.scratch, round.first_chunk = scratch.data, 0
     with nogil:
         while round.first_chunk < total:
             round.chunks = min(round.chunks, total - round.first_chunk)
             parallel_for(reorder_task, &round, (round.chunks - 1) // GROUP + 1, threads)
             parallel_for(bucket_task, &round, round.buckets.count, threads)
             round.first_chunk += round.chunks
+    return_scratch(scratch)
     return 0

@@ -6,7 +6,7 @@ so no separate check is needed. Where merging rounds, the number of lanes depend
 so the bits do not depend on the threads.
 """
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport (
     FASTEST, MAX_DIMS, MAX_REDUCTIONS, SERIAL, Access, Scatter, collapse, offset_of, product,
@@ -17,8 +17,7 @@ from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.apply cimport Job, Share, apply_share, state_bytes, whole_share
 from ctensor._cpu.leaves cimport leaves_of
 from ctensor._cpu.ordered cimport Division, divide, narrow_share
-
-import numpy as np
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 
 cdef enum:
     MAX_LANES = 64
@@ -181,11 +180,9 @@ cdef bint scatter_by_lanes(
         starts[r] = lanes.lane_bytes
         lanes.lane_bytes += lanes.cells * REDUCERS[work.reductions[r].reducer].state_size
         lanes.lane_bytes += PADDING + -<size_t> lanes.lane_bytes % PADDING
-    cdef uint8_t[::1] scratch = np.empty(
-        lanes.lane_bytes * (count - lanes.first_private) + PADDING, np.uint8
-    )
+    cdef Scratch scratch = borrow_scratch(lanes.lane_bytes * (count - lanes.first_private))
     for r in range(work.reduction_count):
-        lanes.scratch[r] = <char*> &scratch[-<size_t> &scratch[0] % PADDING + starts[r]]
+        lanes.scratch[r] = scratch.data + starts[r]
     cdef int merging_threads = threads_for(lanes.cells * count)
     with nogil:
         if lanes.division.parts > 1:
@@ -193,6 +190,7 @@ cdef bint scatter_by_lanes(
         parallel_for(lane_task, &lanes, count * lanes.division.parts, threads)
         if not lanes.failed:
             parallel_for(merge_task, &lanes, (lanes.cells - 1) // MERGE_CHUNK + 1, merging_threads)
+    return_scratch(scratch)
     return not lanes.failed
 
 

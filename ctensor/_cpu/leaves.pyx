@@ -177,7 +177,12 @@ cdef inline bint mostly_repeats(const Updates* b) noexcept nogil:
 cdef int64_t points(reducer_t* tag, const Updates* block) noexcept nogil:
     cdef Updates b = block[0]  # a local copy cannot alias the cells
     cdef bint owning = b.owned != b.limit
-    cdef int64_t done
+    cdef int64_t done, k
+    cdef uint64_t place
+    if b.readable == b.count:  # no earlier block could look ahead into this one
+        for k in range(min(b.count, LOOKAHEAD * (1 + owning))):
+            place = place_at(&b, k)
+            prefetch(choose(owns(&b, place), b.cells, place, b.place_step, <char*> b.places))
     if mostly_repeats(&b) or (owning and b.weights != NULL):
         done = 0
     elif b.weights != NULL:
@@ -230,8 +235,11 @@ cdef inline int64_t some_rows(
     cdef Slot weight
     cdef char* cell
     cdef const char* value
-    for k in range(min(distance, b.count) if b.value_offsets != NULL else 0):
-        prefetch_row(b.values, b.value_offsets[k], b.value_step, wanted)
+    for k in range(min(distance, b.count)):
+        if b.readable == b.count:
+            prefetch_row(b.cells, place_at(b, k), b.place_step, wanted)
+        if b.value_offsets != NULL:
+            prefetch_row(b.values, b.value_offsets[k], b.value_step, wanted)
     for k in range(b.count):
         if k + distance < b.readable:
             place = place_at(b, k + distance)

@@ -1,6 +1,6 @@
 """Turns indices of any dtype, layout and mode into checked places, a block at a time."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ctensor._core.abi cimport (
     INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, product, resolve,
@@ -16,10 +16,12 @@ ctypedef fused index_t:
     int64_t
 
 ctypedef bint (*Reader)(const char*, int64_t, int64_t, int64_t*) noexcept nogil
+ctypedef bint (*Adder)(const Index*, const char*, int64_t, int64_t*) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Reader widest "CT_WIDEST"(Reader function)
+    Adder widest_adder "CT_WIDEST"(Adder function)
 
 
 cdef enum:
@@ -85,8 +87,49 @@ cdef bint read_int64(const char* index, int64_t count, int64_t size, int64_t* ou
     return read_plain(<const int64_t*> index, count, size, out)
 
 
+cdef inline bint add_plain(
+    const index_t* index, int64_t count, int64_t size, uint32_t stride, int64_t* out
+) noexcept nogil:
+    """As `read_plain`, but adds the scaled index. A 32-bit product is one that vectorises."""
+    cdef uint64_t signs = 0, value
+    cdef int64_t k
+    for k in range(count):
+        value = <int64_t> index[k]
+        out[k] += <uint64_t> <uint32_t> value * stride
+        signs |= value | (<uint64_t> size - 1 - value)
+    return <int64_t> signs >= 0
+
+
+cdef bint add_index(const Index* index, const char* data, int64_t count, int64_t* out) noexcept nogil:
+    if index.operand.dtype == INT32:
+        return add_plain(<const int32_t*> data, count, index.size, index.stride, out)
+    return add_plain(<const int64_t*> data, count, index.size, index.stride, out)
+
+
 cdef Reader read_narrow = widest(read_int32)
 cdef Reader read_wide = widest(read_int64)
+cdef Adder add_scaled = widest_adder(add_index)
+
+
+cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexcept nogil:
+    """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
+    cdef int64_t unused[BLOCK]
+    cdef const Index* index
+    cdef Items items
+    cdef int part
+    for part in range(access.index_count):
+        index = &access.indices[part]
+        if (
+            index.operand.dtype not in (INT32, INT64) or <uint64_t> (index.size | index.stride) >> 32
+            or index.operand.strides[access.update_ndim - 1] != 1
+        ):
+            return False
+        items = items_of(
+            access, index.operand.data, index.operand.dtype, index.operand.strides, span, unused
+        )
+        if items.offsets != NULL or not add_scaled(index, items.data, span.count, out):
+            return False
+    return True
 
 
 cdef Outcome resolve_index(
@@ -129,6 +172,9 @@ cdef Outcome resolve_places(
     if places.is_index:
         return masked(access, span, out, resolve_index(access, &access.indices[0], span, out))
     start_places(access, places, span, out)
+    if add_plain_indices(access, span, out):
+        return masked(access, span, out, ALL_KEPT)
+    start_places(access, places, span, out)
     for part in range(access.index_count):
         stride = access.indices[part].stride
         outcome = max(outcome, resolve_index(access, &access.indices[part], span, positions))
@@ -138,9 +184,6 @@ cdef Outcome resolve_places(
                     out[k] = min(out[k], positions[k])
                 else:
                     out[k] += positions[k] * stride
-        elif stride == 1:
-            for k in range(span.count):
-                out[k] += positions[k]
         else:
             for k in range(span.count):
                 out[k] += positions[k] * stride
@@ -156,6 +199,9 @@ cdef inline void start_places(
     if items.offsets != NULL:
         for k in range(span.count):
             out[k] = place + items.offsets[k] * items.stride
+    elif items.stride == 0:
+        for k in range(span.count):
+            out[k] = place
     else:
         for k in range(span.count):
             out[k] = place

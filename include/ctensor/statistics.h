@@ -72,7 +72,7 @@ struct Pick {
     if constexpr (choice >= LOWEST && std::is_same_v<T, double>) {
       // Whether a value sets a record is unpredictable, so the common case has no branch on it.
       const double held = state.value;
-      if (!CT_UNLIKELY(!(value < held || value > held))) {
+      if (!CT_UNLIKELY(!(fabs(value - held) > 0))) {  // neither equal nor NaN
         const int64_t wins = -int64_t(choice == HIGHEST ? value > held : value < held);
         state.value = (choice == HIGHEST ? value > held : value < held) ? value : held;
         *state.position ^= (*state.position ^ position) & wins;

@@ -1,0 +1,64 @@
+"""The kernels' working memory.
+
+The operating system clears every page that it hands out, which can cost as much as the scatter
+itself. So one buffer is kept between calls. The GIL guards it: a second caller gets its own.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    // Lets the system take the pages back if it runs short. False where that is not possible.
+    static int offer_pages(char* data, size_t size) {
+    #if defined(__linux__) && defined(MADV_FREE)
+        const size_t huge = 2 << 20, skip = -(size_t) data % huge;
+        return madvise(data + skip, (size - skip) / huge * huge, MADV_FREE) == 0;
+    #else
+        return 0;
+    #endif
+    }
+    """
+    bint offer_pages(char* data, size_t size)
+
+
+cdef enum:
+    ALIGNMENT = 128
+    KEPT_BYTES = 32 << 20  # a larger buffer is kept only if the system may reclaim it
+
+cdef Scratch spare = None
+
+
+@cython.final
+cdef class Scratch:
+    pass
+
+
+cdef Scratch borrow_scratch(int64_t byte_count):
+    global spare
+    cdef Scratch scratch = spare
+    spare = None
+    if scratch is None or scratch.memory.shape[0] < byte_count + ALIGNMENT:
+        scratch = Scratch.__new__(Scratch)
+        scratch.memory = np.empty(byte_count + ALIGNMENT, np.uint8)
+        scratch.data = <char*> &scratch.memory[-<size_t> &scratch.memory[0] % ALIGNMENT]
+    scratch.used = byte_count
+    return scratch
+
+
+cdef void return_scratch(Scratch scratch) noexcept:
+    global spare
+    if scratch.used <= KEPT_BYTES or offer_pages(scratch.data, scratch.used):
+        spare = scratch
+
+
+def release_scratch():
+    """Free the kept buffer, so that a measurement of memory sees the next call allocate it."""
+    global spare
+    spare = None
