@@ -91,12 +91,11 @@ cdef int begin(
     Draft* draft, const View* table, list indices, object axes, int position, const int* modes,
     bint along,
 ) except -1:
-    """Describe the table and the indices. `axes` is a sequence, or the first of consecutive axes."""
+    """Describe the table and the indices. `axes` is a sequence, or the first of a run of axes."""
     cdef Access* access = &draft.access
     cdef View result
     cdef uint64_t indexed = 0
     cdef int count = len(indices), first = -1, axis, k, d
-    cdef TensorBase tensor
     if count > table.ndim:
         raise IndexError(f"too many indices: {count} for a tensor of {table.ndim} dimensions")
     if not isinstance(axes, (tuple, list)):
@@ -170,8 +169,8 @@ cdef int lay_out_along(Draft* draft, const View* table, const View* index, int c
         access.table.strides[d] = 0 if d == draft.axes[0] else table.strides[d]
     if not fits:
         raise ValueError(
-            f"an index of shape {as_tuple(index.shape, index.ndim)} must have the dimensions of the "
-            f"tensor, {as_tuple(table.shape, table.ndim)}, and be no larger apart from axis "
+            f"an index of shape {as_tuple(index.shape, index.ndim)} must have the dimensions of "
+            f"the tensor, {as_tuple(table.shape, table.ndim)}, and be no larger apart from axis "
             f"{draft.axes[0]}"
         )
     return 0
@@ -246,7 +245,7 @@ cdef bint reaches_nothing(const Draft* draft) noexcept:
 
 
 cdef void finish(Draft* draft, bint order_by_stream) noexcept:
-    """Put the update axes first and the slice axes after them, widest stride first, and collapse."""
+    """Put the update axes first, then the slice axes by falling stride, and collapse both."""
     cdef Access* access = &draft.access
     cdef int64_t* strides[MAX_DIMS + 5]
     cdef int order[MAX_DIMS]
@@ -275,7 +274,9 @@ cdef void finish(Draft* draft, bint order_by_stream) noexcept:
         for k in range(operands):
             permute(strides[k], order, access.ndim)
     access.update_ndim = collapse(access.shape, strides, operands, 0, updates, 0)
-    access.ndim = collapse(access.shape, strides, operands, updates, access.ndim, access.update_ndim)
+    access.ndim = collapse(
+        access.shape, strides, operands, updates, access.ndim, access.update_ndim
+    )
     if access.update_ndim == 0:
         prepend(access.shape, access.ndim, 1)
         for k in range(operands):

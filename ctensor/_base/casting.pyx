@@ -36,7 +36,8 @@ cdef int read_op(object op) except -1:
 cdef int read_summation(object summation) except -1:
     code = SUMMATIONS.get(summation) if isinstance(summation, str) else None
     if code is None:
-        raise ValueError(f"unknown summation {summation!r}; expected one of {', '.join(SUMMATIONS)}")
+        known = ", ".join(SUMMATIONS)
+        raise ValueError(f"unknown summation {summation!r}; expected one of {known}")
     return code
 
 

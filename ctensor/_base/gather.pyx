@@ -53,7 +53,9 @@ cdef with_booleans_as_integers(indices):
             return indices
         indices = staged
     cdef TensorBase tensor = snapshot(indices)
-    return duplicate(tensor, UINT8, tensor.memory.backend) if tensor.layout.dtype == BOOL else tensor
+    if tensor.layout.dtype != BOOL:
+        return tensor
+    return duplicate(tensor, UINT8, tensor.memory.backend)
 
 
 cdef TensorBase flattened(TensorBase table):

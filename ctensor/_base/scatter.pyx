@@ -179,7 +179,7 @@ def scatter(
     weights=None, where=None, source=None, bint along=False, bint assigning=False,
     bint negate=False,
 ):
-    """The write that mirrors `gather`. `assigning` casts as NumPy's assignment; `negate` subtracts."""
+    """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts."""
     cdef TensorBase table = writable_target(target)
     cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef int code = read_op(op), order = read_summation(summation)

@@ -76,8 +76,8 @@ cdef class Backend:
     def rank_keys(self, Strided keys, Strided labels):
         """Number the distinct rows of `keys` in lexicographic order, and return how many there are.
 
-        `keys` is a dense, non-empty (n, d) INT64 matrix. Row k's number goes to `labels[k]`, a dense
-        vector of INT32 or INT64.
+        `keys` is a dense, non-empty (n, d) INT64 matrix. Row k's number goes to `labels[k]`, a
+        dense vector of INT32 or INT64.
         """
         raise NotImplementedError
 

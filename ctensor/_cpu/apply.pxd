@@ -45,3 +45,7 @@ cdef Span keep_owned(Span span, int64_t* places, const Share* share, int64_t* pi
 cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil
+
+
+cdef inline Items source_items(const Access* access, const int64_t* rows) noexcept nogil:
+    return Items(access.stream.data, access.stream.dtype, access.source.stride, rows)

@@ -128,7 +128,7 @@ cdef int64_t apply_converted_rows(
     const Job* job, const Leaves* leaves, Updates b, Items values, int dtype, char* converted
 ) noexcept nogil:
     cdef int64_t total = b.count, size = item_size(dtype), source_size = item_size(values.dtype)
-    cdef int64_t step = job.slices.stream_step, start = 0, done, k
+    cdef int64_t step = job.slices.stream_step, start = 0, done, row, k
     cdef Items line
     b.values = converted
     b.value_offsets = NULL
@@ -143,8 +143,8 @@ cdef int64_t apply_converted_rows(
                 convert_items(line, b.count, dtype, converted + k * size, b.width)
         else:
             for k in range(b.count):
-                line = Items(values.data, values.dtype, step, NULL)
-                line.data += (values.offsets[k] if values.offsets else k) * values.stride * source_size
+                row = (values.offsets[k] if values.offsets else k) * values.stride
+                line = Items(values.data + row * source_size, values.dtype, step, NULL)
                 convert_items(line, b.width, dtype, converted + k * b.value_step, 1)
         if job.work.negate:
             negate_items(converted, b.count * b.width, dtype)
@@ -176,7 +176,7 @@ cdef Items values_of(const Access* access, Span span, int64_t* buffer) noexcept 
     if resolve_index(access, &access.source, span, buffer) != ALL_KEPT:
         for k in range(span.count):
             buffer[k] = max(buffer[k], 0)
-    return Items(access.stream.data, access.stream.dtype, access.source.stride, buffer)
+    return source_items(access, buffer)
 
 
 cdef Span keep_owned(Span span, int64_t* places, const Share* share, int64_t* picks) noexcept nogil:

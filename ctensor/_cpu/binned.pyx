@@ -1,9 +1,9 @@
 """A planned scatter of single values into a table that no cache holds.
 
-Missing the caches on every update costs more than moving each value twice. The Plan cuts the updates
-into chunks and the bins into buckets, both cache-sized, and sorts each chunk by bucket, stably. A
-scatter first copies the values into that order, and then gives each bucket its segment of every
-chunk in turn. Each cell still gets its updates in their order.
+Missing the caches on every update costs more than moving each value twice. The Plan cuts the
+updates into chunks and the bins into buckets, both cache-sized, and sorts each chunk by bucket,
+stably. A scatter first copies the values into that order, and then gives each bucket its segment of
+every chunk in turn. Each cell still gets its updates in their order.
 """
 
 cimport cython

@@ -8,16 +8,16 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset, strcmp
 from libcpp.algorithm cimport lower_bound, upper_bound
 
-from ctensor._core.abi cimport INT64, SERIAL, Access, Grouping, Scatter, item_size, product
+from ctensor._core.abi cimport INT64, SERIAL, Access, Grouping, Operand, Scatter, item_size
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.apply cimport (
-    Block, Job, Share, apply_block, job_of, keep_owned, values_of, whole_share,
+    Block, Job, Share, apply_block, job_of, keep_owned, source_items, values_of, whole_share,
 )
 from ctensor._cpu.load cimport Items, Span, convert_items
 from ctensor._cpu.loop cimport BLOCK
 from ctensor._cpu.resolve cimport ALL_KEPT, masked
-from ctensor._cpu.slices cimport Slice, slice_at
+from ctensor._cpu.slices cimport Slice, elements_per_update, slice_at
 
 cdef enum:
     LONG_RUN = 8  # from this mean length on, looping over runs beats reading every label
@@ -34,8 +34,7 @@ cdef struct Groups:
 
 
 cdef int64_t source_row_bytes(const Access* access) noexcept nogil:
-    cdef int64_t elements = product(access.shape + access.update_ndim, access.ndim - access.update_ndim)
-    return elements * item_size(access.stream.dtype)
+    return elements_per_update(access) * item_size(access.stream.dtype)
 
 
 cdef bint has_hot_bin(const int64_t* offsets, int64_t bins) noexcept:
@@ -79,9 +78,8 @@ cdef int64_t window_count(const Access* access, const Scatter* work) noexcept:
 
 
 cdef inline void read_integers(const char* data, int dtype, Span span, int64_t* out) noexcept nogil:
-    convert_items(
-        Items(data + span.first * item_size(dtype), dtype, 1, NULL), span.count, INT64, <char*> out, 1
-    )
+    cdef Items items = Items(data + span.first * item_size(dtype), dtype, 1, NULL)
+    convert_items(items, span.count, INT64, <char*> out, 1)
 
 
 cdef void expand_places(const int64_t* ends, int64_t place, Span span, int64_t* out) noexcept nogil:
@@ -102,6 +100,7 @@ cdef void apply_range(const Groups* groups, const Share* share, const Slice* pie
     cdef const Job* job = &groups.job
     cdef const Access* access = job.access
     cdef const Grouping* plan = &access.grouping
+    cdef const Operand* labels = &access.indices[0].operand
     cdef const int64_t* ends = plan.offsets + 1
     cdef int64_t places[BLOCK]
     cdef int64_t picks[BLOCK]
@@ -132,12 +131,14 @@ cdef void apply_range(const Groups* groups, const Share* share, const Slice* pie
         elif plan.order != NULL:
             expand_places(ends, place, stretch, places)
         else:
-            read_integers(access.indices[0].operand.data, access.indices[0].operand.dtype, stretch, places)
+            read_integers(labels.data, labels.dtype, stretch, places)
         if masking:
             masked(access, block.span, places, ALL_KEPT)
         if plan.source != NULL:
-            block.span = keep_window(groups, stretch, block.span, masking or windowed, places, picks, rows)
-            block.values = Items(access.stream.data, access.stream.dtype, access.source.stride, &rows[0])
+            read_source(access, stretch, rows)
+            if masking or windowed:
+                block.span = keep_window(groups, block.span, places, picks, rows)
+            block.values = source_items(access, rows)
         else:
             if masking:
                 block.span = keep_owned(block.span, places, share, picks)
@@ -147,23 +148,23 @@ cdef void apply_range(const Groups* groups, const Share* share, const Slice* pie
         stretch.first += stretch.count
 
 
-cdef Span keep_window(
-    const Groups* groups, Span stretch, Span span, bint filtering, int64_t* places, int64_t* picks,
-    int64_t* rows,
-) noexcept nogil:
-    """Read the source rows, which are private and valid; drop skipped updates and other windows."""
-    cdef const Access* access = groups.job.access
-    cdef int64_t size = access.source.size, kept = 0, k
-    cdef int64_t first_row = groups.first_row, last_row = groups.last_row
-    cdef bint wanted[BLOCK]
+cdef void read_source(const Access* access, Span stretch, int64_t* rows) noexcept nogil:
+    """The sorted source is private, and valid wherever `where` keeps an update."""
+    cdef int64_t size = access.source.size, k
     read_integers(access.grouping.source, access.source.operand.dtype, stretch, rows)
-    for k in range(span.count):
+    for k in range(stretch.count):
         rows[k] += size & (rows[k] >> 63)
-    if not filtering:
-        return span
+
+
+cdef Span keep_window(
+    const Groups* groups, Span span, int64_t* places, int64_t* picks, int64_t* rows
+) noexcept nogil:
+    """Drop the skipped updates, and those that read another window of the source."""
+    cdef int64_t first_row = groups.first_row, last_row = groups.last_row, kept = 0, k
+    cdef bint wanted[BLOCK]
+    cdef int positions[BLOCK]
     for k in range(span.count):
         wanted[k] = (rows[k] >= first_row) & (rows[k] < last_row) & (places[k] >= 0)
-    cdef int positions[BLOCK]
     for k in range(span.count):
         positions[kept] = k
         kept += wanted[k]
@@ -176,7 +177,8 @@ cdef Span keep_window(
 cdef inline int64_t first_bin(const Groups* groups, int64_t part) noexcept nogil:
     cdef const int64_t* offsets = groups.job.access.grouping.offsets
     cdef int64_t bins = groups.job.places.limit
-    return lower_bound(offsets, offsets + bins, part_start(offsets[bins], groups.parts, part)) - offsets
+    cdef int64_t update = part_start(offsets[bins], groups.parts, part)
+    return lower_bound(offsets, offsets + bins, update) - offsets
 
 
 cdef void group_task(void* context, int64_t task, int worker) noexcept nogil:

@@ -2,8 +2,8 @@
 
 The updates are cut into consecutive lanes. Each lane folds into a table of its own, and the tables
 are then merged into the target in lane order. The target is untouched until every index has passed,
-so no separate check is needed. Where merging rounds, the number of lanes depends on sizes alone, and
-so the bits do not depend on the threads.
+so no separate check is needed. Where merging rounds, the number of lanes depends on sizes alone, so
+the bits do not depend on the threads.
 """
 
 from libc.stdint cimport int64_t
@@ -18,6 +18,7 @@ from ctensor._cpu.apply cimport Job, Share, apply_share, state_bytes, whole_shar
 from ctensor._cpu.leaves cimport leaves_of
 from ctensor._cpu.ordered cimport Division, divide, narrow_share
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.slices cimport elements_per_update
 
 cdef enum:
     MAX_LANES = 64
@@ -48,7 +49,7 @@ cdef struct Lanes:
 
 
 cdef int64_t cell_count(const Access* access) noexcept nogil:
-    cdef int64_t cells = product(access.shape + access.update_ndim, access.ndim - access.update_ndim)
+    cdef int64_t cells = elements_per_update(access)
     cdef int part
     for part in range(access.index_count):
         cells *= access.indices[part].size
@@ -57,10 +58,9 @@ cdef int64_t cell_count(const Access* access) noexcept nogil:
 
 cdef int64_t lane_count(const Access* access, const Scatter* work, int threads) noexcept:
     """How many lanes to use, or 0 for none."""
-    cdef int64_t updates = product(access.shape, access.update_ndim)
     cdef int64_t elements = product(access.shape, access.ndim)
     cdef int order = EXACT
-    if elements < 2 * LANE_WORK or elements // updates >= WIDE_SLICES:
+    if elements < 2 * LANE_WORK or elements_per_update(access) >= WIDE_SLICES:
         return 0
     for r in range(work.reduction_count):
         order = max(order, REDUCERS[work.reductions[r].reducer].order)

@@ -13,7 +13,7 @@ from ctensor._cpu.loop cimport (
 
 cdef extern from *:
     """
-    // The loops below take flags that are constants where they are called, and rely on folding them.
+    // The loops below take flags that are constants where they are called, and must fold them.
     #if defined(__GNUC__)
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
@@ -183,14 +183,18 @@ cdef int64_t points(reducer_t* tag, const Updates* block) noexcept nogil:
         for k in range(min(b.count, LOOKAHEAD * (1 + owning))):
             place = place_at(&b, k)
             prefetch(choose(owns(&b, place), b.cells, place, b.place_step, <char*> b.places))
-    if mostly_repeats(&b) or (owning and b.weights != NULL):
+    if mostly_repeats(&b):
         done = 0
-    elif b.weights != NULL:
+    elif reducer_t in tuned_t and b.weights != NULL and not owning:
         done = grouped_points(tag, &b, b.place_step, b.value_step, True, False)
+    elif b.weights != NULL:
+        done = 0
+    elif reducer_t in tuned_t and owning and b.place_step == state_size(tag):
+        done = grouped_points(tag, &b, state_size(tag), b.value_step, False, True)
     elif owning:
         done = grouped_points(tag, &b, b.place_step, b.value_step, False, True)
     elif reducer_t in tuned_t and (
-        b.place_step == state_size(tag) and b.value_step == value_size(tag)
+        b.place_step == state_size(tag) and b.value_step == value_size(tag) and b.picks == NULL
     ):
         done = grouped_points(tag, &b, state_size(tag), value_size(tag), False, False)
     else:
@@ -230,7 +234,7 @@ cdef inline int64_t some_rows(
     cdef int64_t value_step = value_size(tag) if dense else b.value_column_step
     cdef int64_t wanted = min(width * cell_step, 8 * CACHE_LINE) if dense else 1
     cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 2)
-    cdef int64_t k, column, number
+    cdef int64_t k, _column, number
     cdef uint64_t place, requested = b.limit
     cdef Slot weight
     cdef char* cell
@@ -259,7 +263,7 @@ cdef inline int64_t some_rows(
         cell = b.cells + <int64_t> place * b.place_step
         number = number_of(b, k)
         move_value(tag, weight.bytes, b.weights + k * value_size(tag) if weighted else value)
-        for column in range(width):
+        for _column in range(width):
             if not dense and b.skip_nan and holds_nan(tag, value):
                 pass
             elif weighted:
@@ -274,7 +278,10 @@ cdef inline int64_t some_rows(
 cdef int64_t rows(reducer_t* tag, const Updates* block) noexcept nogil:
     cdef Updates b = block[0]
     cdef bint weighted = b.weights != NULL
-    if b.skip_nan or b.cell_column_step != state_size(tag) or b.value_column_step != value_size(tag):
+    cdef bint dense = (
+        b.cell_column_step == state_size(tag) and b.value_column_step == value_size(tag)
+    )
+    if b.skip_nan or not dense:
         return some_rows(tag, &b, b.width, False, weighted)
     if reducer_t is SumF32 or reducer_t is SumF64:
         if b.width == 2:
@@ -310,11 +317,10 @@ cdef void merge(
 
 cdef void describe(reducer_t* tag, Leaves* leaves) noexcept:
     if reducer_t in tuned_t:
-        bind_widest(leaves.points, points[reducer_t])
         bind_widest(leaves.rows, rows[reducer_t])
     else:
-        bind(leaves.points, points[reducer_t])
         bind(leaves.rows, rows[reducer_t])
+    bind(leaves.points, points[reducer_t])
     bind(leaves.runs, runs[reducer_t])
     bind(leaves.reset, reset[reducer_t])
     bind(leaves.merge, merge[reducer_t])

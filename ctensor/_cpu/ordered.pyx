@@ -38,9 +38,9 @@ cdef Job divide(
     division.parts, division.by_place = 1, False
     if threads == 1:
         return job
-    if job.slices.count < threads and job.slices.tile * cell_bytes >= threads * NARROWEST_TILE_BYTES:
-        job = job_of(access, work, (job.slices.tile - 1) // threads + 1)
     cdef int64_t row_bytes = job.slices.tile * cell_bytes
+    if job.slices.count < threads and row_bytes >= threads * NARROWEST_TILE_BYTES:
+        job = job_of(access, work, (job.slices.tile - 1) // threads + 1)
     if job.slices.count < threads and (
         row_bytes >= SLOW_ROW_BYTES
         or job.places.limit > UNCACHED_BYTES // (row_bytes if job.places.is_index else cell_bytes)

@@ -31,12 +31,14 @@ cdef void search_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef Search s = (<Search*> context)[0]
     cdef int64_t last = min((chunk + 1) * CHUNK, s.count), k
     cdef const int64_t* entry
+    cdef const uint64_t* found
     for k in range(chunk * CHUNK, last):
         if k + LOOKAHEAD < last:
             prefetch(s.directory + (s.keys[k + LOOKAHEAD] >> s.shift))
             prefetch(s.distinct + s.directory[s.keys[k + LOOKAHEAD // 2] >> s.shift])
         entry = s.directory + (s.keys[k] >> s.shift)
-        s.keys[k] = lower_bound(s.distinct + entry[0], s.distinct + entry[1], s.keys[k]) - s.distinct
+        found = lower_bound(s.distinct + entry[0], s.distinct + entry[1], s.keys[k])
+        s.keys[k] = found - s.distinct
 
 
 cdef int64_t rank_by_sorting(uint64_t[::1] keys) except -1:
@@ -109,13 +111,14 @@ cdef void measure_task(void* context, int64_t chunk, int worker) noexcept nogil:
 cdef void pack_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef Columns c = (<Columns*> context)[0]
     cdef int64_t column, k
-    cdef uint64_t low, top
+    cdef uint64_t low, top, digit
     for column in range(c.first, c.last):
         low = c.lowest[column]
         top = <uint64_t> c.highest[column] - low
         for k in range(chunk * CHUNK, min((chunk + 1) * CHUNK, c.rows)):
-            # The clamp only matters if another thread has changed the keys since they were measured.
-            c.packed[k] = c.packed[k] * (top + 1) + min(<uint64_t> c.keys[k * c.width + column] - low, top)
+            # The clamp matters only if another thread changed the keys after they were measured.
+            digit = min(<uint64_t> c.keys[k * c.width + column] - low, top)
+            c.packed[k] = c.packed[k] * (top + 1) + digit
 
 
 cdef int sweep(void (*task)(void*, int64_t, int) noexcept nogil, Columns* columns) except -1:

@@ -100,7 +100,9 @@ cdef inline bint add_plain(
     return <int64_t> signs >= 0
 
 
-cdef bint add_index(const Index* index, const char* data, int64_t count, int64_t* out) noexcept nogil:
+cdef bint add_index(
+    const Index* index, const char* data, int64_t count, int64_t* out
+) noexcept nogil:
     if index.operand.dtype == INT32:
         return add_plain(<const int32_t*> data, count, index.size, index.stride, out)
     return add_plain(<const int64_t*> data, count, index.size, index.stride, out)
@@ -120,7 +122,8 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexc
     for part in range(access.index_count):
         index = &access.indices[part]
         if (
-            index.operand.dtype not in (INT32, INT64) or <uint64_t> (index.size | index.stride) >> 32
+            index.operand.dtype not in (INT32, INT64)
+            or <uint64_t> (index.size | index.stride) >> 32
             or index.operand.strides[access.update_ndim - 1] != 1
         ):
             return False
@@ -247,6 +250,7 @@ cdef void check_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef const Access* access = sweep.access
     cdef int64_t first = part_start(sweep.updates, sweep.tasks, task)
     cdef int64_t last = part_start(sweep.updates, sweep.tasks, task + 1)
+    cdef const Index* index
     cdef Span span
     cdef int part
     while first < last:
@@ -255,7 +259,8 @@ cdef void check_task(void* context, int64_t task, int worker) noexcept nogil:
         if access.source.operand.data != NULL and not is_valid(access, &access.source, span):
             sweep.failed = True
         for part in range(access.index_count if sweep.indices_too else 0):
-            if can_fail(&access.indices[part]) and not is_valid(access, &access.indices[part], span):
+            index = &access.indices[part]
+            if can_fail(index) and not is_valid(access, index, span):
                 sweep.failed = True
 
 
@@ -288,7 +293,8 @@ cdef bint run_sweep(
 ) except -1:
     cdef int64_t updates = product(access.shape, access.update_ndim)
     cdef int threads = threads_for(updates // 2)
-    cdef Sweep sweep = Sweep(access, updates, 1 if threads == 1 else 4 * threads, indices_too, False)
+    cdef int64_t tasks = 1 if threads == 1 else 4 * threads
+    cdef Sweep sweep = Sweep(access, updates, tasks, indices_too, False)
     if updates <= BLOCK:
         task(&sweep, 0, 0)
     else:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport Access
+from ctensor._core.abi cimport Access, product
 
 
 # The slice axes of an access, cut into independent pieces. One axis at most supplies the columns,
@@ -20,3 +20,7 @@ cdef struct Slice:
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil
 cdef Slice slice_at(const Access* access, const Slices* slices, int64_t number) noexcept nogil
+
+
+cdef inline int64_t elements_per_update(const Access* access) noexcept nogil:
+    return product(access.shape + access.update_ndim, access.ndim - access.update_ndim)

@@ -47,12 +47,16 @@ cdef inline void write(const View* vector, int64_t k, int64_t value) noexcept no
         (<int64_t*> vector.data)[k] = value
 
 
+cdef inline int64_t chunk_start(const Sort* s, int64_t chunk) noexcept nogil:
+    return part_start(s.updates, s.chunks, chunk)
+
+
 cdef void count_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef Sort s = (<Sort*> context)[0]
     cdef View labels = s.labels[0]
     cdef int64_t* counts = s.cursors + chunk * s.buckets
     cdef int64_t label, k
-    for k in range(part_start(s.updates, s.chunks, chunk), part_start(s.updates, s.chunks, chunk + 1)):
+    for k in range(chunk_start(&s, chunk), chunk_start(&s, chunk + 1)):
         label = read(&labels, k)
         if label >= 0:
             counts[label >> s.shift] += 1
@@ -62,7 +66,7 @@ cdef void spread(Sort s, int64_t chunk, number_t* pairs) noexcept nogil:
     cdef View labels = s.labels[0], order = s.order[0]
     cdef int64_t* cursors = s.cursors + chunk * s.buckets
     cdef int64_t label, at, k
-    for k in range(part_start(s.updates, s.chunks, chunk), part_start(s.updates, s.chunks, chunk + 1)):
+    for k in range(chunk_start(&s, chunk), chunk_start(&s, chunk + 1)):
         label = read(&labels, k)
         if label < 0:
             continue

@@ -69,15 +69,9 @@ struct Pick {
   static constexpr Order order = EXACT;
   static CT_INLINE State identity() { return {bound<T, choice == LOWEST>(), {{-1}}}; }
   static CT_INLINE void update(State& state, Value value, int64_t position) {
-    if constexpr (choice >= LOWEST && std::is_same_v<T, double>) {
-      // Whether a value sets a record is unpredictable, so the common case has no branch on it.
-      const double held = state.value;
-      if (!CT_UNLIKELY(!(fabs(value - held) > 0))) {  // neither equal nor NaN
-        const int64_t wins = -int64_t(choice == HIGHEST ? value > held : value < held);
-        state.value = (choice == HIGHEST ? value > held : value < held) ? value : held;
-        *state.position ^= (*state.position ^ position) & wins;
-        return;
-      }
+    if constexpr (choice >= LOWEST && std::is_arithmetic_v<T>) {
+      // Most values lose outright. None loses to the identity.
+      if (choice == HIGHEST ? value < state.value : value > state.value) return;
     }
     bool taken = choice == LAST || *state.position < 0;
     if constexpr (choice >= LOWEST) taken = taken || beats<choice == HIGHEST>(value, state.value);

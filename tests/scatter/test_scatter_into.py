@@ -125,7 +125,7 @@ def test_where_hides_a_bad_index(device):
     target = ct.zeros(3, device=device)
     ct.scatter_into(target, [0, 99, 2], 1.0, where=[True, False, True])
     assert target.tolist() == [1, 0, 1]
-    with pytest.raises(IndexError, match="index 7 at position 2 .* axis 0 with size 3"):
+    with pytest.raises(IndexError, match=r"index 7 at position 2 .* axis 0 with size 3"):
         ct.scatter_into(target, [0, 99, 7], 1.0, where=[True, False, True])
 
 

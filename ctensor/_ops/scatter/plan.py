@@ -236,7 +236,8 @@ class Plan(PlanBase):
         raise AttributeError("a Plan is immutable")
 
     def __repr__(self) -> str:
-        return f"Plan(shape={self.shape}, size={self.size}, mode={self.mode!r}, device='{self.device}')"
+        described = f"shape={self.shape}, size={self.size}, mode={self.mode!r}"
+        return f"Plan({described}, device='{self.device}')"
 
 
 def private_source(source: Any, labels: Tensor) -> tuple[Tensor, int]:
