@@ -1,20 +1,23 @@
 """A description of this installation, for bug reports."""
 
-import sys
-
 import numpy as np
 
 from ctensor._core.threads import HAS_OPENMP, get_num_threads
+from ctensor._cuda import loader
+from ctensor._version import __version__
 
 __all__ = ["show_config"]
 
 
 def _cuda() -> str:
-    from ctensor import cuda
-
-    if not cuda.is_built():
+    try:
+        binding = loader.binding()
+    except RuntimeError:
         return "not built in"
-    return f"built in; devices: {cuda.device_count()}"
+    try:
+        return f"built in; devices: {binding.count_devices()}"
+    except RuntimeError as error:
+        return f"built in; devices: 0 ({error})"
 
 
 def show_config() -> None:
@@ -22,7 +25,7 @@ def show_config() -> None:
     import platform
 
     facts = {
-        "ctensor": sys.modules["ctensor"].__version__,
+        "ctensor": __version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "NumPy": np.__version__,
         "OpenMP": "built in" if HAS_OPENMP else "not built in, so kernels run on one thread",

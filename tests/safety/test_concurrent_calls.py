@@ -1,0 +1,129 @@
+"""Several Python threads calling at once."""
+
+import contextlib
+import pickle
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import ctensor as ct
+
+# Enough updates for the kernels to release the GIL and start threads of their own.
+UPDATES = 70_000
+
+
+@pytest.fixture
+def at_once(threads):
+    def run(*functions):
+        start = threading.Barrier(len(functions))
+
+        def call(function):
+            start.wait()
+            return function()
+
+        with ThreadPoolExecutor(len(functions)) as pool:
+            return list(pool.map(call, functions))
+
+    threads(2)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield run
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("bins", [10, 300_000])
+def test_separate_targets_and_shared_inputs_give_right_results(rng, device, at_once, bins):
+    labels, numbers = rng.integers(0, bins, UPDATES), rng.integers(0, 9, UPDATES).astype(float)
+    index, values = (ct.tensor(array, device=device) for array in (labels, numbers))
+    plan, sums = ct.Plan(index, bins), np.bincount(labels, numbers, bins)
+
+    def work():
+        for given in (index, plan) * 2:
+            target = ct.scatter_into(ct.zeros(bins, device=device), given, values)
+            assert_array_equal(target.cpu().numpy(), sums)
+            found = ct.aggregate(given, values, ("sum", "argmax"), size=bins).sum
+            assert_array_equal(ct.take(found, index).cpu().numpy(), sums[labels])
+            assert_array_equal(values[values > 4].cpu().numpy(), numbers[numbers > 4])
+
+    at_once(*[work] * 6)
+
+
+def test_views_of_one_storage_that_do_not_overlap_lose_no_update(rng, at_once):
+    shared, index = ct.zeros(1000, 4), rng.integers(0, 1000, UPDATES)
+
+    def fill(column):
+        return lambda: [ct.scatter_into(shared[:, column], index, 1.0) for _ in range(10)]
+
+    at_once(*map(fill, range(4)))
+    assert (shared.numpy() == 10 * np.bincount(index)[:, None]).all()
+
+
+ZEROS = np.zeros(UPDATES, np.int64)
+# Each works on a tensor of zeros that is being given other shapes and storages, and gives only
+# zeros back. Freed memory would hold something else.
+USES = {
+    "scatter target": lambda t: ct.scatter_into(t, ZEROS, 0),
+    "scatter index": lambda t: ct.scatter_into(ct.zeros(1), t, 0.0),
+    "scatter values": lambda t: ct.scatter_into(ct.zeros(1), ZEROS, t),
+    "planned scatter": lambda t: ct.scatter_into(t, ct.Plan(np.arange(UPDATES), UPDATES), 0),
+    "aggregate": lambda t: ct.aggregate(t, t, "max", size=1),
+    "take table": lambda t: ct.take(t, np.arange(UPDATES), mode="wrap"),
+    "take index": lambda t: ct.take(ZEROS, t),
+    "take out": lambda t: ct.take(ZEROS, ZEROS, out=t),
+    "plan": lambda t: ct.Plan(t, 1).gather([0]),
+    "plan from keys": lambda t: ct.Plan.from_keys(t).keys,
+    "subscript": lambda t: t[ZEROS],
+    "assign": lambda t: t.__setitem__(..., ZEROS) or t,
+    "mask": lambda t: t[t == 0],
+    "masked fill": lambda t: t.masked_fill_(ZEROS == 0, 0),
+    "nonzero": lambda t: ct.nonzero(t)[0],
+    "clone": lambda t: t.clone(),
+    "copy into": lambda t: t.copy_(ZEROS),
+    "flatten": lambda t: t.T.flatten(),
+    "cast": lambda t: t.float(),
+    "arithmetic": lambda t: t + t,
+    "join": lambda t: ct.concatenate([t, t]),
+    "numpy": lambda t: t.numpy(),
+    "buffer": memoryview,
+    "dlpack": np.from_dlpack,
+    "pickle": lambda t: pickle.loads(pickle.dumps(t)),
+    "sparse": lambda t: t.to_coo().values,
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_tensor_in_use_may_be_resized_and_reset(at_once, use):
+    shared, done = ct.tensor(ZEROS), threading.Event()
+    changes = [
+        lambda: shared.resize_(3 * UPDATES),
+        lambda: shared.set_(ct.tensor(ZEROS)),
+        lambda: shared.resize_(2, 5),
+        lambda: shared.set_(),
+        lambda: shared.resize_(UPDATES),
+    ]
+
+    def change():
+        while not done.is_set():
+            for step in changes:
+                step()
+                np.full(UPDATES, -1)  # overwrites what was just freed
+                done.wait(1e-4)
+
+    def work():
+        successes, deadline = 0, time.monotonic() + 60
+        try:
+            while time.monotonic() < deadline:
+                with contextlib.suppress(IndexError, ValueError):
+                    assert not np.asarray(use(shared)).any()
+                    successes += 1
+                if successes == 10:
+                    return True
+        finally:
+            done.set()
+
+    assert at_once(change, work, work) == [None, True, True]

@@ -1,0 +1,36 @@
+import sys
+
+import pytest
+
+import ctensor as ct
+from tests.safety.processes import run_python
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_a_failed_allocation_is_a_memory_error_and_changes_nothing():
+    # These keep glibc from serving a request out of address space that it already holds.
+    malloc = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
+    output = run_python("-m", "tests.safety.starved", **malloc)
+    failures = dict(line.split(": ") for line in output.splitlines())
+    assert failures
+    assert [name for name, count in failures.items() if count == "0"] == []
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda t: t.resize_(2**50),
+        lambda t: ct.zeros(2**50),
+        lambda t: t[:1].expand(2**50).clone(),
+        lambda t: ct.take(t, ct.tensor([0]).expand(2**50)),
+        lambda t: ct.aggregate([2**50], t[:1]),
+        lambda t: ct.Plan([0], 2**50),
+    ],
+    ids=["resize_", "zeros", "clone", "take", "aggregate", "Plan"],
+)
+def test_more_than_any_machine_has(call):
+    tensor = ct.arange(3.0)
+    with pytest.raises(MemoryError):
+        call(tensor)
+    assert tensor.tolist() == [0, 1, 2]

@@ -1,0 +1,158 @@
+"""How many threads a call takes: after a fork, beside PyTorch, and under each kind of limit."""
+
+import importlib.util
+import os
+import sys
+
+import pytest
+
+import ctensor as ct
+from ctensor._core.processors import cpu_quota
+from ctensor._core.threads import HAS_OPENMP
+from tests.safety.processes import run_code
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
+openmp = pytest.mark.skipif(not HAS_OPENMP, reason="needs a build with OpenMP")
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+
+SCATTER = """
+    import os
+    import numpy as np
+
+    def scatter(count=None):
+        import ctensor as ct
+        if count:
+            ct.set_num_threads(count)
+        target = ct.scatter_into(ct.zeros(100), np.arange(1_000_000) % 100, 1.0)
+        assert target.tolist() == [10_000] * 100
+        return ct.get_num_threads()
+
+    def threads_started_by_a_scatter():
+        import ctensor
+        before = len(os.listdir("/proc/self/task"))
+        scatter()
+        return len(os.listdir("/proc/self/task")) - before
+"""
+FORK_POOL = """
+    import multiprocessing
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        print(pool.map_async(scatter, [4, 4]).get(timeout=120))
+"""
+TORCH_IN_PARALLEL = """
+    import torch
+    torch.set_num_threads(3)
+    assert torch.ones(2_000_000).exp().log().sum().round() == 2_000_000
+"""
+
+
+@linux
+def test_a_fork_pool_scatters_after_the_parent_did():
+    assert run_code(SCATTER, "scatter(4)", FORK_POOL).strip() == "[1, 1]"
+
+
+@linux
+@needs_torch
+@pytest.mark.peers
+@pytest.mark.parametrize("parent", ["import ctensor", "pass"], ids=["parent", "child"])
+def test_a_fork_pool_scatters_after_pytorch_wherever_ctensor_is_imported(parent):
+    assert run_code(SCATTER, TORCH_IN_PARALLEL, parent, FORK_POOL).strip() == "[1, 1]"
+
+
+@openmp
+@needs_torch
+@pytest.mark.peers
+@pytest.mark.parametrize("order", [("ct", "torch"), ("torch", "ct")], ids="-".join)
+def test_pytorch_and_ctensor_keep_their_own_thread_counts(order):
+    imports = {"ct": "import ctensor as ct", "torch": "import torch"}
+    first, second = order
+    run_code(
+        SCATTER,
+        f"""
+        {imports[first]}
+        before = {first}.get_num_threads()
+        {imports[second]}
+        assert {first}.get_num_threads() == before
+        theirs = torch.get_num_threads()
+        assert scatter(theirs + 2) == theirs + 2
+        assert torch.get_num_threads() == theirs
+        """,
+        TORCH_IN_PARALLEL,
+        """
+        ct.set_num_threads(5)
+        assert (scatter(), torch.get_num_threads()) == (5, 3)
+        """,
+    )
+
+
+@linux
+@openmp
+@pytest.mark.parametrize("count", [1, 3])
+def test_omp_num_threads(count):
+    report = "print(threads_started_by_a_scatter(), scatter())"
+    output = run_code(SCATTER, report, OMP_NUM_THREADS=str(count))
+    assert output.split() == [str(count - 1), str(count)]
+
+
+@linux
+@pytest.mark.parametrize("before", ["pass", "import ctensor"], ids=["at-start", "later"])
+def test_an_affinity_mask(before):
+    pin = f"os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
+    output = run_code(SCATTER, before, pin, "print(threads_started_by_a_scatter(), scatter())")
+    assert output.split() == ["0", "1"]
+
+
+@openmp
+@pytest.mark.parametrize("chosen", [None, 7])
+def test_threadpoolctl(threads, chosen):
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    with threadpoolctl.threadpool_limits(4):
+        threads(chosen)
+        before = ct.get_num_threads()
+        with threadpoolctl.threadpool_limits(1):
+            assert ct.get_num_threads() == 1
+        assert ct.get_num_threads() == before == (chosen or before)
+
+
+VERSION_1 = {"cpu,cpuacct/a/cpu.cfs_period_us": "100000\n"}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "200000 100000\n"}, 2),
+        ("0::/", {"cpu.max": "150000 100000\n"}, 2),
+        ("0::/", {"cpu.max": "10000 100000\n"}, 1),
+        ("0::/", {"cpu.max": "max 100000\n"}, None),
+        ("0::/", {"cpu.max": "1 0\n"}, None),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
+        ("0::/seen/from/the/host", {"cpu.max": "400000 100000"}, 4),
+        ("0::/a", {"b/cpu.max": "100000 100000"}, None),
+        ("5:memory:/\n4:cpu,cpuacct:/a", VERSION_1 | {"cpu,cpuacct/a/cpu.cfs_quota_us": "50"}, 1),
+        ("4:cpu,cpuacct:/a", VERSION_1 | {"cpu,cpuacct/a/cpu.cfs_quota_us": "-1\n"}, None),
+        ("", {}, None),
+    ],
+)
+def test_cgroup_quotas_are_read(tmp_path, membership, files, expected):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(str(tmp_path), str(tmp_path / "membership")) == expected
+
+
+@linux
+def test_a_cgroup_quota_limits_the_threads(tmp_path):
+    (tmp_path / "membership").write_text("0::/")
+    (tmp_path / "cpu.max").write_text("100000 100000")
+    # The quota is read during the import, so the module that reads it is put in place first.
+    point_at_the_folder = f"""
+        import functools, runpy, sys, types
+        found = runpy.run_path({sys.modules[cpu_quota.__module__].__file__!r})
+        sys.modules["ctensor._core.processors"] = types.SimpleNamespace(
+            was_forked=found["was_forked"],
+            cpu_quota=functools.partial(
+                found["cpu_quota"], {str(tmp_path)!r}, {str(tmp_path / "membership")!r}
+            ),
+        )
+    """
+    report = "print(threads_started_by_a_scatter(), scatter())"
+    assert run_code(SCATTER, point_at_the_folder, report).split() == ["0", "1"]
