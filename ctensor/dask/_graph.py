@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctensor._base.access import as_index
 from ctensor._base.plan import PlanBase
 from ctensor._base.reduce import operand
 from ctensor._core.device import CPU
@@ -51,7 +52,7 @@ def aggregate(
 
     `index`, `values`, `weights` and `where` are Dask arrays of ndarrays or Tensors, in any chunks,
     or arrays in memory. `size` is required, since inferring it would read the data. The arg ops
-    give flat positions in the whole index. The same chunking gives the same bits on every scheduler.
+    give flat positions in the whole index. The same chunks give the same bits on any scheduler.
     """
     da = dask_array()
     ops = read_ops(op)
@@ -61,7 +62,7 @@ def aggregate(
     if size is None:
         raise TypeError("size is required, since inferring it would read the whole index")
     sizes = read_sizes(size, len(parts))
-    parts = tuple(map(as_dask, parts))
+    parts = tuple(as_dask(part if hasattr(part, "dtype") else as_index(part)) for part in parts)
     values, weights, where = (
         given if given is None or type(given) in (int, float, complex) else as_dask(given)
         for given in (values, weights, where)
@@ -203,7 +204,8 @@ def merge_tree(job: Job, partials: Any, before: Chunks, after: Chunks) -> list[A
     results = []
     for at, statistic in enumerate(job.recipe.wanted):
         name = f"{statistic.op}-{token}"
-        layer = {(name, *block): (operator.itemgetter(at), key) for block, key in finished.items()}
+        pick = operator.itemgetter(at)
+        layer: Any = {(name, *block): (pick, key) for block, key in finished.items()}
         graph = HighLevelGraph(
             {**shared.layers, name: layer}, {**shared.dependencies, name: {f"aggregate-{token}"}}
         )

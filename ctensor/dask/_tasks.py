@@ -121,7 +121,7 @@ def merge_partials(job: Job, first: list[Table], *others: list[Table]) -> list[T
                 # The chunks interleave, so which state is the later one differs from bin to bin.
                 swap = (positions(reducer, later) < positions(reducer, table))[..., None]
                 later, table[...] = np.where(swap, table, later), np.where(swap, later, table)
-            words = np.require(later, requirements="CA").ravel()
+            words = np.require(later, requirements=["C", "ALIGNED"]).ravel()
             merge(reducer.name, reducer.dtype, table.ravel(), words)
     return merged
 

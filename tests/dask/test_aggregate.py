@@ -87,6 +87,7 @@ def test_options(rng):
     check(rng, index + 2, np.float32(2), ("sum", "last"), size=11, weights=2, summation="serial")
     check(rng, np.array(1), values, OPS, size=2, axis=1)
     check(rng, index[:0], values[:0], OPS, size=2)
+    check(rng, [], [], OPS, size=2)
     check(rng, index, values, OPS, size=0, mode="drop")
 
 

@@ -150,7 +150,7 @@ def bin_sizes(
 @functools.cache
 def result_class(ops: tuple[str, ...]) -> type[Any]:
     fields = namedtuple("Aggregates", ops)  # type: ignore[misc]
-    fields.__reduce__ = lambda self: (named_results, (ops, *self))  # type: ignore[method-assign]
+    fields.__reduce__ = lambda self: (named_results, (ops, *self))  # type: ignore[method-assign, misc]
     return fields
 
 

@@ -42,7 +42,7 @@ REDUCER_OF = {
 }
 WEIGHTED = ("sum", "mean", "var", "std")
 INEXACT = ("mean", "var", "std", "logsumexp")
-FIXED_DTYPE = {"count": INT64, "argmin": INT64, "argmax": INT64}
+FIXED_DTYPE: dict[str, DType] = {"count": INT64, "argmin": INT64, "argmax": INT64}
 FIXED_DTYPE |= {"any": np.dtype(bool), "all": np.dtype(bool)}
 SUMMARY_OPS = ("sum", "mean", "var", "std", "min", "max", "count")
 
