@@ -22,6 +22,18 @@ class BuildExtensions(build_ext):
         self.parallel = self.parallel or os.cpu_count()
         self.for_source_tree = bool(self.inplace)  # setuptools clears `inplace` while it builds
 
+    def run(self) -> None:
+        self.remove_stale_cuda_modules()
+        super().run()
+
+    def remove_stale_cuda_modules(self) -> None:
+        """An earlier build's module would otherwise end up in a wheel that did not ask for it."""
+        wanted = {module.name for module in self.extensions}
+        for name in {cuda.MODULE, cuda.PRETEND_MODULE} - wanted:
+            Path(self.build_lib, self.get_ext_filename(name)).unlink(missing_ok=True)
+        if self.inplace and os.environ.get("CTENSOR_CUDA") == "0":
+            Path(self.get_ext_filename(cuda.MODULE)).unlink(missing_ok=True)
+
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         openmp = self.openmp_flags(msvc)

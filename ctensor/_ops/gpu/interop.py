@@ -53,7 +53,10 @@ def from_dlpack(source: Any, copy: bool | None) -> Tensor:
     if loan.dtype_name == "bfloat16":
         import ml_dtypes  # noqa: F401  (it teaches NumPy the name)
     dtype = as_dtype(loan.dtype_name)
-    return borrowed(loan, loan.device, loan.address, dtype, loan.shape, loan.strides, loan.readonly)
+    # CuPy divides a negative byte stride as unsigned. As bytes again, it wraps back to the truth.
+    period = 2**64 // dtype.itemsize
+    strides = loan.strides and [(step + period // 2) % period - period // 2 for step in loan.strides]
+    return borrowed(loan, loan.device, loan.address, dtype, loan.shape, strides, loan.readonly)
 
 
 def from_interface(source: Any) -> Tensor:
