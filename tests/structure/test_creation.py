@@ -139,11 +139,15 @@ def test_buffers_and_interfaces_are_shared():
     ct.tensor(numbers)[0] = 7
     assert numbers.tolist() == [1, 9, 8]
     array = np.arange(3)
-    exporters = [
-        SimpleNamespace(__array_interface__=array.__array_interface__),
-        SimpleNamespace(__dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__),
-    ]
-    for exporter in exporters:
+
+    class Exporter:  # NumPy 2.0 looks for these methods on the type
+        def __dlpack__(self, **options):
+            return array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return array.__dlpack_device__()
+
+    for exporter in (SimpleNamespace(__array_interface__=array.__array_interface__), Exporter()):
         assert ct.asarray(exporter).data_ptr() == array.ctypes.data
 
 

@@ -80,8 +80,12 @@ def test_an_unconsumed_capsule_keeps_the_allocation():
     tensor.resize_(1000).zero_()
     del tensor
     gc.collect()
-    exporter = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
-    assert ct.from_dlpack(exporter).tolist() == list(range(100))
+
+    class Exporter:  # NumPy 2.0 looks for these methods on the type
+        __dlpack__ = staticmethod(lambda *_, **__: capsule)
+        __dlpack_device__ = staticmethod(lambda: (1, 0))
+
+    assert ct.from_dlpack(Exporter()).tolist() == list(range(100))
 
 
 def test_changing_an_exported_array_object_leaves_the_tensor_alone():

@@ -14,6 +14,8 @@ import ctensor as ct
 from tests.structure.support import outcome, random_basic_key, random_shape_of, values_of
 from tests.structure.test_exports import EXPORTS
 
+DLPACK_WRITES = np.from_dlpack(np.zeros(1)).flags.writeable
+
 
 @dataclass(eq=False)
 class Tracked:
@@ -106,8 +108,9 @@ class History:
             self.exports.append(Tracked(exported, x.memory, x.positions))
 
     def write_through_an_export(self, _):
-        if self.exports:
-            x, value = self.pick(self.exports), self.rng.integers(100)
+        # NumPy 2.0 makes whatever it takes through DLPack read-only.
+        if writable := [x for x in self.exports if DLPACK_WRITES or x.actual.flags.writeable]:
+            x, value = self.pick(writable), self.rng.integers(100)
             x.actual[...] = x.memory[x.positions] = value
 
     def assign(self, x):
