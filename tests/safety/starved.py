@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import ctensor as ct
+from ctensor._cpu.scratch import release_scratch
 
 LENGTH = 1_000_000
 STEP = 2**19
@@ -42,6 +43,7 @@ CALLS = {
 
 
 def succeeds(call, target, spare):
+    release_scratch()
     limits = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + spare, limits[1]))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from ctensor._cpu.scratch import release_scratch
 
 pytestmark = pytest.mark.unsanitized
 
@@ -87,10 +88,12 @@ def test_large_calls_return_their_scratch_memory(rng, threads, bins):
         failing(IndexError, lambda: ct.Plan(bad, bins))()
 
     calls()
+    release_scratch()
     tracemalloc.start()
     try:
         for _ in range(3):
             calls()
+        release_scratch()
         gc.collect()
         kept, peak = tracemalloc.get_traced_memory()
     finally:
