@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
+from ctensor._cpu.scratch import release_scratch
 
 STATUS = Path("/proc/self/status")
 
@@ -72,7 +73,8 @@ def with_peak_memory(call: Callable[[], Any]) -> tuple[Any, int | None]:
     """
     if not STATUS.exists():
         return call(), None
-    # Otherwise the call could reuse freed pages that are still resident, and seem to need none.
+    # Otherwise the call could reuse pages that are still resident, and seem to need none.
+    release_scratch()
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
     before = _status_bytes("VmRSS")
