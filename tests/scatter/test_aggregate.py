@@ -205,6 +205,34 @@ def test_dtype_applies_to_the_value_ops():
     assert (found.sum.tolist(), found.count.dtype) == ([2.0**63], np.int64)
 
 
+def test_a_negative_python_integer_keeps_its_sign_beside_unsigned_operands():
+    small = np.array([1, 2], np.uint8)
+    assert ct.aggregate([0, 0], small, weights=-1).tolist() == [-3]
+    assert ct.aggregate([0, 0], -1000, weights=small).tolist() == [-3000]
+    assert ct.aggregate([0, 0], small.astype("f2"), weights=-1).dtype == np.float16
+
+
+@pytest.mark.parametrize(
+    ("op", "value"), [("max", 300), ("first", -3), ("count", 1), ("argmin", 1)]
+)
+def test_only_sums_and_products_wrap_in_a_narrow_result(op, value):
+    labels, out = np.ones(300, int), np.full(2, 9, np.uint8)
+    for options in ({"dtype": "u1"}, {"out": out}, {"dtype": "i8", "out": out}):
+        with pytest.raises(OverflowError, match="does not fit in uint8"):
+            ct.aggregate(labels, value, op, **options)
+    assert out.tolist() == [9, 9]
+    assert ct.aggregate([1], 1, op, dtype="u1", fill_value=7).tolist() == [7, int(op != "argmin")]
+    assert ct.aggregate(labels, 1, dtype="u1").tolist() == [0, 300 % 256]
+
+
+def test_an_out_narrower_than_dtype_is_written_whole_or_not_at_all():
+    outs = (np.zeros(1), np.zeros(1, np.float16))
+    ct.aggregate([0], [1e9], ("sum", "max"), dtype="f8", out=outs)
+    assert [out.tolist() for out in outs] == [[1e9], [np.inf]]
+    with pytest.raises(OverflowError, match="fill_value 300"):
+        ct.aggregate([1], 1, dtype="i8", out=np.zeros(2, np.int8), fill_value=300)
+
+
 def test_named_results_pickle():
     found = pickle.loads(pickle.dumps(ct.aggregate([0, 0], [1, 3], ("min", "mean"))))
     assert (found.min.tolist(), found.mean.tolist()) == ([1], [2.0])

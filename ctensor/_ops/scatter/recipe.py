@@ -29,6 +29,8 @@ class Statistic(NamedTuple):
     reducer: Reducer
     dtype: DType
     fill: Any  # None where the reducer's own result for an empty bin stands
+    stored: DType  # that of `out`, if there is one
+    narrowed: list[DType]  # the integer dtypes that might not hold it
 
 
 class Recipe(NamedTuple):
@@ -74,6 +76,8 @@ def one_per_op(given: Any, ops: tuple[str, ...], what: str, shared: bool = True)
 
 def promoted_as(given: Any, tensor: Tensor | None) -> Any:
     """What an operand counts as in promotion: its dtype, unless it is a Python number or None."""
+    if type(given) is int and given < 0:  # it must keep its sign beside an unsigned operand
+        return np.dtype(np.int8)
     return given if tensor is None or type(given) in (int, float, complex) else tensor.dtype
 
 
@@ -121,20 +125,29 @@ def describe(
     dtypes = one_per_op(dtype, ops, "dtype")
     if len(ops) > 1 and not isinstance(dtype, tuple | list):
         dtypes = [None if op in statistics.FIXED_DTYPE else dtype for op in ops]
-    reducers, results = {}, {}
-    for op, asked, target in zip(ops, dtypes, targets, strict=True):
+    fills = one_per_op(fill_value, ops, "fill_value")
+    wanted = []
+    for op, asked, target, fill in zip(ops, dtypes, targets, fills, strict=True):
         weighted = has_weights and op in statistics.WEIGHTED
         if weighted and op != "sum" and np.result_type(operands[1]).kind == "c":
             raise TypeError(f"the weights of {op} must be real")
         source = np.result_type(*operands) if weighted else values
-        results[op] = result_dtype(op, statistics.natural_dtype(op, source), asked, target, device)
-        reducers[op] = statistics.choose_reducer(op, source, results[op], weighted)
-    if fuse:
-        reducers = statistics.fuse(reducers)
-    return [
-        Statistic(op, reducers[op], results[op], read_fill(op, fill, results[op]))
-        for op, fill in zip(ops, one_per_op(fill_value, ops, "fill_value"), strict=True)
-    ]
+        natural = statistics.natural_dtype(op, source)
+        result = result_dtype(op, natural, asked, target, device)
+        stored = result if target is None else target.dtype
+        if stored != result:
+            read_fill(op, fill, stored)  # it must fit both
+        narrowed = [
+            kind
+            for kind in (result, stored)
+            if kind.kind in "iu" and op not in ("sum", "prod") and not np.can_cast(natural, kind)
+        ]
+        reducer = statistics.choose_reducer(op, source, result, weighted)
+        wanted.append(Statistic(op, reducer, result, read_fill(op, fill, result), stored, narrowed))
+    if not fuse:
+        return wanted
+    fused = statistics.fuse({statistic.op: statistic.reducer for statistic in wanted})
+    return [statistic._replace(reducer=fused[statistic.op]) for statistic in wanted]
 
 
 def result_dtype(
@@ -189,9 +202,24 @@ def finish(
 ) -> Tensor:
     fields = states[statistic.reducer]
     result = statistics.RESULT[statistic.op](fields, ddof)
+    empty = None
+    if statistic.fill is not None:
+        empty = statistics.empty_bins(states[counter] if needs_counter(statistic) else fields)
+    if statistic.narrowed and result.numel():
+        require_fit(statistic, result if empty is None else call(np.where, empty, 0, result))
     if result.dtype != statistic.dtype or result.storage().nbytes != result.nbytes:
         result = copy_of(result, statistic.dtype)
-    if statistic.fill is None:
-        return result
-    empty = statistics.empty_bins(states[counter] if needs_counter(statistic) else fields)
-    return call(np.where, empty, copy_of(as_tensor(statistic.fill), device=result.device), result)
+    if empty is not None:
+        fill = copy_of(as_tensor(statistic.fill), device=result.device)
+        result = call(np.where, empty, fill, result)
+    # Converting while writing could warn, and so raise, after an earlier `out` has changed.
+    return result if result.dtype == statistic.stored else copy_of(result, statistic.stored)
+
+
+def require_fit(statistic: Statistic, result: Tensor) -> None:
+    for value in (int(call(np.min, result)), int(call(np.max, result))):
+        for dtype in statistic.narrowed:
+            if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+                raise OverflowError(
+                    f"{statistic.op!r} gives {value}, which does not fit in {dtype}"
+                )
