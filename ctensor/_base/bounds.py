@@ -25,9 +25,11 @@ def integers_from_python(index: object, what: str) -> NDArray[Any]:
     if array.dtype.kind in "Of" and not hasattr(index, "dtype"):
         items = np.asarray(index, dtype=object).ravel().tolist()
         if all(isinstance(item, int | np.integer) for item in items):
-            widest = max(map(int, items), key=abs)
-            if abs(widest) < 2**63:  # NumPy promotes a mix of int64 and uint64 to float
-                return np.array([int(item) for item in items]).reshape(array.shape)
+            numbers = [int(item) for item in items]
+            for limits in map(np.iinfo, (np.int64, np.uint64)):  # NumPy makes a mix of these float
+                if limits.min <= min(numbers) and max(numbers) <= limits.max:
+                    return np.array(numbers, limits.dtype).reshape(array.shape)
+            widest = max(numbers, key=abs)
             raise IndexError(f"{what} {widest} is out of bounds: it does not fit in 64 bits")
     return array
 

@@ -125,3 +125,7 @@ def test_threads_share_a_plan(rng):
 def test_bad_input_is_named(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+def test_a_list_of_keys_may_span_uint64():
+    assert ct.Plan.from_keys([2**64 - 1, 0, 2**64 - 1]).keys.tolist() == [0, 2**64 - 1]
