@@ -126,7 +126,9 @@ struct ApplyPrivately {
     block.each_thread([&](int thread) {
       CT_NO_UNROLL
       for (int at = thread; at < cell_count; at += BLOCK_THREADS) {
-        if (!is_identity<R>(cells[at])) merge_atomically<R>(cell_at<State>(apply.task, at), cells[at]);
+        if (!is_identity<R>(cells[at])) {
+          merge_atomically<R>(cell_at<State>(apply.task, at), cells[at]);
+        }
       }
     });
   }
@@ -161,7 +163,9 @@ struct Merge {
 
 template <class Use>
 void with_reducer(const Task& task, Use use) {
-  if (task.packed) return task.reducer == SumF32Id ? use(PackedSum<float>{}) : use(PackedSum<double>{});
+  if (task.packed) {
+    return task.reducer == SumF32Id ? use(PackedSum<float>{}) : use(PackedSum<double>{});
+  }
 #define CT_TRY(name, kind) \
   if (task.reducer == name##Id) return use(name{});
   CT_ATOMIC_REDUCERS(CT_TRY)

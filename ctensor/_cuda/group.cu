@@ -37,7 +37,8 @@ void group(Integers labels, int64_t count, int64_t* offsets, int64_t bins, Integ
     keys.store(at, uint64_t(label) < uint64_t(bins) ? label : bins);
     updates.store(at, at);
   });
-  sort_pairs(keys, sorted_keys, updates.data, order.data, order.item_bytes(), count, bits_for(bins));
+  sort_pairs(keys, sorted_keys, updates.data, order.data, order.item_bytes(), count,
+             bits_for(bins));
   find_offsets(sorted_keys, count, offsets, bins);
 }
 

@@ -17,7 +17,11 @@ struct Locate {
     CT_EACH(u, BATCH) found[u] = true;
     locator.find(batch.items, places, found);
     if (!target.data) return;
-    CT_EACH(u, BATCH) if (batch.live[u]) target.store(batch.items[u], found[u] ? places[u] : absent);
+    CT_EACH(u, BATCH) {
+      if (batch.live[u]) {
+        target.store(batch.items[u], found[u] ? places[u] : absent);
+      }
+    }
   }
 };
 
@@ -54,7 +58,9 @@ Locator make_locator(const Access& access, const int64_t* base_strides, const in
   locator.where = access.where.data;
   if (locator.where) locator.where_walk = update_walk(access, access.where.strides, workspace);
   const auto add_term = [&](const Index& index, int64_t step, int mode) {
-    if (locator.term_count == Locator::MAX_TERMS) condense(locator, update_count(access), workspace);
+    if (locator.term_count == Locator::MAX_TERMS) {
+      condense(locator, update_count(access), workspace);
+    }
     locator.terms[locator.term_count++] = {{index.operand.data, index.operand.dtype},
                                            update_walk(access, index.operand.strides, workspace),
                                            index.size, step, mode};
@@ -149,7 +155,9 @@ Bins number_bins(const Access& access, Workspace& workspace) {
   std::vector<Digit> digits;
   for (int d = 0; d < access.update_ndim; ++d) {
     const int64_t stride = access.table.strides[d];
-    if (stride && access.shape[d] > 1) digits.push_back({access.shape[d], stride, base_strides + d});
+    if (stride && access.shape[d] > 1) {
+      digits.push_back({access.shape[d], stride, base_strides + d});
+    }
   }
   for (int k = 0; k < access.index_count; ++k) {
     const Index& index = access.indices[k];

@@ -40,14 +40,16 @@ struct Repeat {
   Pattern pattern;
 
   CT_DEVICE void operator()(int64_t at) const {
-    target[at] = reinterpret_cast<const Unit*>(pattern.bytes)[at - period.divide(at) * period.value];
+    target[at] =
+        reinterpret_cast<const Unit*>(pattern.bytes)[at - period.divide(at) * period.value];
   }
 };
 
 template <class Unit>
 void repeat(const Pattern& pattern, int64_t bytes, char* target, int64_t count) {
   const int64_t period = bytes / sizeof(Unit);
-  launch(count * period, Repeat<Unit>{reinterpret_cast<Unit*>(target), Divisor::of(period), pattern});
+  launch(count * period,
+         Repeat<Unit>{reinterpret_cast<Unit*>(target), Divisor::of(period), pattern});
 }
 
 // Where each visit's values start, for a stream that no single stride describes.
@@ -123,7 +125,8 @@ Segments segments_of(Integers sorted_keys, int64_t count, int64_t bins, Workspac
     } else if (visit == count || sorted_keys[visit] != previous) {
       offsets[visit] = visit;
     } else {
-      offsets[visit] = bisect(visit, count, [&](int64_t at) { return sorted_keys[at] == previous; });
+      offsets[visit] =
+          bisect(visit, count, [&](int64_t at) { return sorted_keys[at] == previous; });
     }
   });
   return {count, count, offsets, sorted_keys};
@@ -132,14 +135,20 @@ Segments segments_of(Integers sorted_keys, int64_t count, int64_t bins, Workspac
 class Scatterer {
  public:
   Scatterer(const Access& given, const Scatter& work, bool frugal, Workspace& workspace)
-      : access(given), work(work), workspace(workspace), frugal(frugal), count(update_count(given)) {
+      : access(given),
+        work(work),
+        workspace(workspace),
+        frugal(frugal),
+        count(update_count(given)) {
     packed = try_to_pack();
     width = slice_width(access);
   }
 
   void run() {
     reset_fresh_cells();
-    if (access.grouping.offsets && !access.where.data && !moves_with_updates()) return follow_plan();
+    if (access.grouping.offsets && !access.where.data && !moves_with_updates()) {
+      return follow_plan();
+    }
     const Bins bins = number_bins(access, workspace);
     if (has_nothing_to_read()) return check(bins);
     if (!try_atomics(bins)) sort_and_fold(bins);
@@ -220,9 +229,12 @@ class Scatterer {
     }
     const Elements weights{given.data, given.dtype};
     const Elements target{workspace.take(count, item_size(dtype)), dtype};
-    if (given.dtype == UINT64) launch(count, FindWeights<uint64_t>{order, walk, weights, target, end});
-    else if (given.dtype < UINT64) launch(count, FindWeights<int64_t>{order, walk, weights, target, end});
-    else launch(count, FindWeights<Complex<double>>{order, walk, weights, target, end});
+    const auto convert_through = [&](auto wide) {
+      launch(count, FindWeights<decltype(wide)>{order, walk, weights, target, end});
+    };
+    if (given.dtype == UINT64) convert_through(uint64_t{});
+    else if (given.dtype < UINT64) convert_through(int64_t{});
+    else convert_through(Complex<double>{});
     return target.data;
   }
 
@@ -258,13 +270,17 @@ class Scatterer {
       tentative |= kind == Atomics::FLOAT_EXTREME && work.summation != FASTEST;
       adds |= kind == Atomics::FLOAT_SUM || kind == Atomics::INTEGER_SUM;
     }
-    const int64_t row_bytes = width * (packed ? 16 : REDUCERS[work.reductions[0].reducer].state_size);
+    const int64_t row_bytes =
+        width * (packed ? 16 : REDUCERS[work.reductions[0].reducer].state_size);
     const bool is_large = count >= 8192 * limits().multiprocessors;
     if (adds && is_large && !frugal && bins.count * row_bytes > limits().shared_bytes) {
       if (is_crowded(bins.locator, count)) return false;
       // Each atomic that misses the cache moves a whole sector of memory in and out.
       if (bins.count * row_bytes > limits().cache_bytes && count >= bins.count / 2) {
-        if (!tentative && can_sort_values()) return apply_by_region(bins), true;
+        if (!tentative && can_sort_values()) {
+          apply_by_region(bins);
+          return true;
+        }
         if (row_bytes >= 64) return false;
       }
     }
@@ -398,5 +414,6 @@ int ct_cuda_scatter(int device, const Access* access, const Scatter* work) {
 }
 
 int ct_cuda_reduce(int device, const View* source, int reducer, char* states) {
-  return guarded(device, [&](Workspace& workspace) { reduce(*source, reducer, states, workspace); });
+  return guarded(device,
+                 [&](Workspace& workspace) { reduce(*source, reducer, states, workspace); });
 }

@@ -1,6 +1,7 @@
 """What a machine without a usable GPU sees. CI runs this on the CPU build and on the CUDA build."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -48,3 +49,18 @@ def test_pretend_devices_are_never_reported_as_gpus(request):
 def test_the_cpu_is_not_a_cuda_device():
     with pytest.raises(ValueError, match="expected a CUDA device"):
         ct.cuda.synchronize("cpu")
+
+
+@pytest.mark.gpu
+def test_pretend_memory_faults_when_the_host_reads_it(request):
+    if not request.config.getoption("--pretend-gpu"):
+        pytest.skip("needs --pretend-gpu")
+    result = run_without_devices(
+        "import ctypes, resource, tests.conftest\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "tests.conftest.load_pretend_binding()\n"
+        "tensor = ct.ones(3).cuda()\n"
+        "print(int(tensor.sum()), flush=True)\n"
+        "ctypes.string_at(tensor.data_ptr(), 1)"
+    )
+    assert (result.stdout.strip(), result.returncode) == ("3", -signal.SIGSEGV)

@@ -134,6 +134,7 @@ CALLS = {
     "round": lambda x: np.round(x / 7, 2),
     "isclose": lambda x: np.isclose(x, x.T.reshape(x.shape), atol=3),
     "concatenate": lambda x: np.concatenate([x, x[:2] / 2]),
+    "divmod": lambda x: np.stack(divmod(x, -4)),
     "trace": lambda x: np.trace(x, 1),
     "diag": lambda x: np.diag(np.diag(x), -1),
     "diff": lambda x: np.diff(x, 2, 0, prepend=1),

@@ -12,6 +12,7 @@ from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reinterpreted
 from ctensor._cuda.loader import binding
 from ctensor._ops.gpu.operands import (
+    NUMBERS,
     common_device,
     deliver,
     kernels,
@@ -157,7 +158,7 @@ def select(condition: Any, x: Any, y: Any) -> Tensor:
     """`np.where` with three arguments."""
     dtype = promoted(x, y)
     common_device([condition, x, y])
-    condition = typed(condition, BOOL) if isinstance(condition, TensorBase) else bool(condition)
+    condition = bool(condition) if isinstance(condition, NUMBERS) else typed(condition, BOOL)
     return evaluate("where", dtype, dtype, condition, x, y)
 
 
@@ -205,6 +206,10 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     close = (distance <= atol + rtol * abs(reference)) & apply_ufunc(np.isfinite, reference)
     close = close | (reference == a)
     return close | ((reference != reference) & (a != a)) if equal_nan else close
+
+
+def divide_with_remainder(a: Any, b: Any) -> tuple[Tensor, Tensor]:
+    return apply_ufunc(np.floor_divide, a, b), apply_ufunc(np.remainder, a, b)
 
 
 def real_parts(tensor: Tensor) -> Tensor:

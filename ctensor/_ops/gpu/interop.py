@@ -55,7 +55,9 @@ def from_dlpack(source: Any, copy: bool | None) -> Tensor:
     dtype = as_dtype(loan.dtype_name)
     # CuPy divides a negative byte stride as unsigned. As bytes again, it wraps back to the truth.
     period = 2**64 // dtype.itemsize
-    strides = loan.strides and [(step + period // 2) % period - period // 2 for step in loan.strides]
+    strides = loan.strides and [
+        (step + period // 2) % period - period // 2 for step in loan.strides
+    ]
     return borrowed(loan, loan.device, loan.address, dtype, loan.shape, strides, loan.readonly)
 
 

@@ -90,7 +90,7 @@ def total(
     dtype = dtype_of(np.sum, a, dtype, out)
     wide = WIDE[dtype.kind]
     sums = Reduction(readable_as(a, dtype), axis, keepdims, where).fold("sum", wide)
-    start = np.asarray(initial).astype(dtype).astype(wide)[()]
+    start: Any = np.asarray(initial).astype(dtype).astype(wide)[()]
     return deliver(evaluate("add", wide, dtype, sums, start), out)
 
 

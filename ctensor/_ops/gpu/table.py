@@ -26,6 +26,7 @@ BY_NAME: dict[str, Callable[..., Any]] = {
     "cumsum": reductions.cumsum,
     "cumulative_sum": reductions.cumulative_sum,
     "diff": arranging.diff,
+    "divmod": elementwise.divide_with_remainder,
     "flatnonzero": arranging.flatnonzero,
     "isclose": elementwise.isclose,
     "max": partial(reductions.extreme, "max"),

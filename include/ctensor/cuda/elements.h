@@ -26,7 +26,8 @@ constexpr bool is_pack<Pack<T>> = true;
 template <class T>
 CT_DEVICE bool stored_as(int dtype) {
   if constexpr (std::is_integral_v<T>) {
-    return dtype == dtype_code<std::make_signed_t<T>> || dtype == dtype_code<std::make_unsigned_t<T>>;
+    return dtype == dtype_code<std::make_signed_t<T>> ||
+           dtype == dtype_code<std::make_unsigned_t<T>>;
   } else {
     return dtype == dtype_code<T>;
   }
@@ -113,7 +114,9 @@ struct Integers {
   char* data;
   bool wide;
 
-  static Integers of(const char* data, int dtype) { return {const_cast<char*>(data), dtype == INT64}; }
+  static Integers of(const char* data, int dtype) {
+    return {const_cast<char*>(data), dtype == INT64};
+  }
 
   static Integers take(int64_t count, int64_t largest, Workspace& workspace) {
     const bool wide = largest > INT32_MAX;

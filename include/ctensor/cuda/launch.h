@@ -70,7 +70,8 @@ template <class Body>
 void launch(int64_t count, const Body& body) {
   static_assert(sizeof(Body) < 4000, "kernel parameters are limited to 4 KiB");
   if (count <= 0) return;
-  const int64_t blocks = std::min<int64_t>(divide_up(count, THREADS), limits().multiprocessors * 256);
+  const int64_t blocks =
+      std::min<int64_t>(divide_up(count, THREADS), limits().multiprocessors * 256);
   item_kernel<<<unsigned(blocks), THREADS>>>(count, body);
   require(cudaGetLastError());
 }

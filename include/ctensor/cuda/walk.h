@@ -1,7 +1,8 @@
 // From a position in C order to an offset in memory, for several positions at a time.
 //
-// Kernels work on batches: each thread issues the loads of N items before it uses any of them, which
-// keeps enough loads in flight to fill the memory bus, and pays for each run-time choice once.
+// Kernels work on batches: each thread issues the loads of N items before it uses any of them,
+// which keeps enough loads in flight to fill the memory bus, and pays for each run-time choice
+// once.
 #pragma once
 
 #include "ctensor/cuda/launch.h"
@@ -82,7 +83,9 @@ struct Walk {
     ndim = collapse(extents, operands, 1, 0, ndim, 0);
     Walk walk = line(ndim ? steps[0] : 0);
     Axis axes[MAX_DIMS];
-    for (int d = ndim - 1; d > 0; --d) axes[walk.inner_count++] = {Divisor::of(extents[d]), steps[d]};
+    for (int d = ndim - 1; d > 0; --d) {
+      axes[walk.inner_count++] = {Divisor::of(extents[d]), steps[d]};
+    }
     std::copy_n(axes, std::min(walk.inner_count, int(NEAR)), walk.near);
     if (walk.inner_count > NEAR) {
       Axis* far = workspace.take<Axis>(walk.inner_count - NEAR);

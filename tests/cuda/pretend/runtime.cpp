@@ -101,7 +101,8 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
   // Small, so that small tests reach every method.
-  const bool is_size = which == cudaDevAttrMaxSharedMemoryPerBlockOptin || which == cudaDevAttrL2CacheSize;
+  const bool is_size =
+      which == cudaDevAttrMaxSharedMemoryPerBlockOptin || which == cudaDevAttrL2CacheSize;
   *value = is_size ? 1 << 12 : 1;
   return cudaSuccess;
 }
@@ -135,7 +136,8 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* prope
 }
 
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr which, void* value) {
-  *static_cast<uint64_t*>(value) = which == cudaMemPoolAttrUsedMemCurrent ? pool->used : pool->reserved;
+  *static_cast<uint64_t*>(value) =
+      which == cudaMemPoolAttrUsedMemCurrent ? pool->used : pool->reserved;
   return cudaSuccess;
 }
 
