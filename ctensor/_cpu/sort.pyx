@@ -7,9 +7,9 @@ write positions stay in cache. The second sorts each bucket by itself.
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport INT32, View
+from ctensor._core.abi cimport INT32, SKIPPED, View
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.loop cimport prefetch_at
+from ctensor._cpu.loop cimport CACHE_LINE, GROUP, prefetch_at, prefetch_far
 
 import numpy as np
 
@@ -31,6 +31,7 @@ cdef struct Sort:
     int shift            # a label's bucket is label >> shift
     int64_t buckets
     int64_t* cursors     # (chunks, buckets): first counts, then where each chunk writes next
+    int64_t cursor_step  # padded, so that chunks share no cache line
     int64_t* bucket_starts
     char* pairs          # between the rounds: (update, label) by bucket
     bint wide
@@ -51,33 +52,56 @@ cdef inline int64_t chunk_start(const Sort* s, int64_t chunk) noexcept nogil:
     return part_start(s.updates, s.chunks, chunk)
 
 
+cdef inline void read_group(
+    const View* labels, int64_t k, int64_t last, int64_t* group
+) noexcept nogil:
+    """Up to GROUP labels from `k` on; the rest of the group is SKIPPED."""
+    cdef int j
+    if k + GROUP <= last:
+        for j in range(GROUP):
+            group[j] = read(labels, k + j)
+    else:
+        for j in range(GROUP):
+            group[j] = read(labels, k + j) if k + j < last else SKIPPED
+
+
 cdef void count_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef Sort s = (<Sort*> context)[0]
     cdef View labels = s.labels[0]
-    cdef int64_t* counts = s.cursors + chunk * s.buckets
-    cdef int64_t label, k
-    for k in range(chunk_start(&s, chunk), chunk_start(&s, chunk + 1)):
-        label = read(&labels, k)
-        if label >= 0:
-            counts[label >> s.shift] += 1
+    cdef int64_t* counts = s.cursors + chunk * s.cursor_step
+    cdef int64_t group[GROUP]
+    cdef int64_t k = chunk_start(&s, chunk), last = chunk_start(&s, chunk + 1), j
+    while k < last:
+        read_group(&labels, k, last, group)
+        for j in range(GROUP):
+            if group[j] >= 0:
+                counts[group[j] >> s.shift] += 1
+        k += GROUP
 
 
 cdef void spread(Sort s, int64_t chunk, number_t* pairs) noexcept nogil:
     cdef View labels = s.labels[0], order = s.order[0]
-    cdef int64_t* cursors = s.cursors + chunk * s.buckets
-    cdef int64_t label, at, k
-    for k in range(chunk_start(&s, chunk), chunk_start(&s, chunk + 1)):
-        label = read(&labels, k)
-        if label < 0:
-            continue
-        at = cursors[label >> s.shift]
-        cursors[label >> s.shift] = at + 1
-        if s.shift:
-            prefetch_at(<char*> pairs, at + 8, 2 * sizeof(number_t))
-            pairs[2 * at], pairs[2 * at + 1] = <number_t> k, <number_t> label
-        else:
-            prefetch_at(order.data, at + 16, sizeof(number_t))
-            write(&order, at, k)
+    cdef int64_t* cursors = s.cursors + chunk * s.cursor_step
+    cdef int64_t group[GROUP]
+    cdef int64_t slots[GROUP]
+    cdef int64_t k = chunk_start(&s, chunk), last = chunk_start(&s, chunk + 1), j
+    while k < last:
+        read_group(&labels, k, last, group)
+        for j in range(GROUP):
+            slots[j] = SKIPPED
+            if group[j] >= 0:
+                slots[j] = cursors[group[j] >> s.shift]
+                cursors[group[j] >> s.shift] = slots[j] + 1
+        for j in range(GROUP):
+            if slots[j] < 0:
+                continue
+            if s.shift:
+                prefetch_at(<char*> pairs, slots[j] + 8, 2 * sizeof(number_t))
+                pairs[2 * slots[j]], pairs[2 * slots[j] + 1] = k + j, group[j]
+            else:
+                prefetch_far(order.data, slots[j] + 16, sizeof(number_t))
+                write(&order, slots[j], k + j)
+        k += GROUP
 
 
 cdef void spread_task(void* context, int64_t chunk, int worker) noexcept nogil:
@@ -129,7 +153,8 @@ cdef int group_labels(const View* labels, const View* offsets, const View* order
     while s.bins > ONE_ROUND_BINS and (s.bins - 1) >> s.shift >= BUCKETS:
         s.shift += 1
     s.buckets = ((s.bins - 1) >> s.shift) + 1
-    cdef int64_t[:, ::1] cursors = np.zeros((s.chunks, s.buckets), np.int64)
+    s.cursor_step = s.buckets + CACHE_LINE // sizeof(int64_t)
+    cdef int64_t[:, ::1] cursors = np.zeros((s.chunks, s.cursor_step), np.int64)
     cdef int64_t[::1] bucket_starts = np.empty(s.buckets + 1, np.int64)
     cdef uint8_t[::1] pairs = np.empty(1 + (s.shift > 0) * s.updates * (8 << s.wide), np.uint8)
     s.cursors, s.pairs = &cursors[0, 0], <char*> &pairs[0]

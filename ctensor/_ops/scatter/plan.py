@@ -111,9 +111,7 @@ class Plan(PlanBase):
         if count:
             backend_of(labels).group(flat, offsets, order)
             kept = int(offsets[-1])
-        ascends = kept == count and not (
-            count > 1 and bool(call(np.any, call(np.less, flat[1:], flat[:-1])))
-        )
+        ascends = kept == count and (count < 2 or is_identity(order))
         return cls._assemble(
             labels, offsets, None if ascends else order[:kept], sizes, modes, source
         )
@@ -238,6 +236,13 @@ class Plan(PlanBase):
     def __repr__(self) -> str:
         described = f"shape={self.shape}, size={self.size}, mode={self.mode!r}"
         return f"Plan({described}, device='{self.device}')"
+
+
+def is_identity(order: Tensor) -> bool:
+    """Whether a permutation ascends. Its ends usually settle that."""
+    if int(order[0]) != 0 or int(order[-1]) != len(order) - 1:
+        return False
+    return not call(np.any, call(np.less, order[1:], order[:-1]))
 
 
 def private_source(source: Any, labels: Tensor) -> tuple[Tensor, int]:
