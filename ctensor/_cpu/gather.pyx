@@ -3,8 +3,10 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport INT32, Access, item_size, product
+from ctensor._core.abi cimport INT32, Access, View, item_size, product
+from ctensor._core.layout cimport magnitude, set_dense_strides
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
+from ctensor._cpu.copy cimport strided_copy
 from ctensor._cpu.load cimport Items, Span, items_of
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, LOOKAHEAD, Complex128, prefetch, prefetch_at, prefetch_row, read_once,
@@ -13,7 +15,8 @@ from ctensor._cpu.loop cimport (
 from ctensor._cpu.resolve cimport (
     Places, next_span, places_of, raw_places, resolve_places,
 )
-from ctensor._cpu.slices cimport Slice, Slices, slice_at, slices_of
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.slices cimport Slice, Slices, narrow_access, slice_at, slices_of
 
 ctypedef fused item_t:
     uint8_t
@@ -25,6 +28,8 @@ ctypedef fused item_t:
 cdef enum:
     WIDEST_TILE = 1 << 16
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
+    STRIP_BYTES = 4 << 20
+    NARROWEST_STRIP = 128
 
 # One block of reads. Steps count bytes.
 cdef struct Reads:
@@ -189,7 +194,51 @@ cdef void gather_task(void* context, int64_t task, int worker) noexcept nogil:
             direct = raw != NULL and k == span.count
 
 
+cdef int64_t strip_width(const Access* access) noexcept:
+    """For `out[i, j] = table[index[i, j], j]`, how many columns to take at a time; otherwise 0."""
+    cdef int64_t rows = access.indices[0].size
+    if (
+        access.ndim != 2 or access.update_ndim != 2 or access.index_count != 1
+        or access.table.strides[0] != 0 or magnitude(access.table.strides[1]) != 1
+        or access.shape[0] < rows // 2
+    ):
+        return 0
+    cdef int64_t width = STRIP_BYTES // item_size(access.table.dtype) // rows
+    return width if NARROWEST_STRIP <= width <= access.shape[1] // 4 else 0
+
+
+cdef bint gather_by_strips(const Access* access, int64_t width) except -1:
+    """A strip of the result reads only that strip of the table, which is packed to stay cached."""
+    cdef Scratch scratch = borrow_scratch(STRIP_BYTES)
+    cdef int64_t start = 0
+    cdef bint valid = True
+    cdef View columns, packed
+    cdef Access strip
+    columns.dtype, columns.ndim, columns.shape[0] = access.table.dtype, 2, access.indices[0].size
+    columns.strides[0], columns.strides[1] = access.indices[0].stride, access.table.strides[1]
+    while valid and start < access.shape[1]:
+        strip = access[0]
+        columns.shape[1] = min(width, access.shape[1] - start)
+        columns.data = access.table.data + item_size(columns.dtype) * narrow_access(
+            &strip, 1, start, start + columns.shape[1]
+        )
+        packed = columns
+        packed.data = strip.table.data = scratch.data
+        set_dense_strides(&packed, False)
+        strided_copy(&packed, &columns)
+        strip.indices[0].stride, strip.table.strides[1] = packed.strides[0], 1
+        valid = gather_whole(&strip)
+        start += width
+    return_scratch(scratch)
+    return valid
+
+
 cdef bint run_gather(const Access* access) except -1:
+    cdef int64_t width = strip_width(access)
+    return gather_by_strips(access, width) if width else gather_whole(access)
+
+
+cdef bint gather_whole(const Access* access) except -1:
     cdef int64_t work = product(access.shape, access.ndim)
     cdef int threads = threads_for(work)
     cdef int64_t tasks = 1 if threads == 1 else 4 * threads

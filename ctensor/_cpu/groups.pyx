@@ -4,18 +4,18 @@ Threads take ranges of bins with equal numbers of updates, and need neither scra
 suits sorted labels, whose values stream, and `source`, whose values are fetched at random anyway.
 """
 
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memset, strcmp
 from libcpp.algorithm cimport lower_bound, upper_bound
 
-from ctensor._core.abi cimport INT64, SERIAL, Access, Grouping, Operand, Scatter, item_size
+from ctensor._core.abi cimport INT64, SERIAL, SKIPPED, Access, Grouping, Operand, Scatter, item_size
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.apply cimport (
     Block, Job, Share, apply_block, job_of, keep_owned, source_items, values_of, whole_share,
 )
 from ctensor._cpu.load cimport Items, Span, convert_items
-from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.loop cimport BLOCK, GROUP
 from ctensor._cpu.resolve cimport ALL_KEPT, masked
 from ctensor._cpu.slices cimport Slice, elements_per_update, slice_at
 
@@ -160,14 +160,19 @@ cdef Span keep_window(
     const Groups* groups, Span span, int64_t* places, int64_t* picks, int64_t* rows
 ) noexcept nogil:
     """Drop the skipped updates, and those that read another window of the source."""
-    cdef int64_t first_row = groups.first_row, last_row = groups.last_row, kept = 0, k
-    cdef bint wanted[BLOCK]
+    cdef uint64_t first_row = groups.first_row, extent = groups.last_row - groups.first_row
+    cdef int64_t kept = 0, k = 0, j
+    cdef bint wanted[GROUP]
     cdef int positions[BLOCK]
-    for k in range(span.count):
-        wanted[k] = (rows[k] >= first_row) & (rows[k] < last_row) & (places[k] >= 0)
-    for k in range(span.count):
-        positions[kept] = k
-        kept += wanted[k]
+    for j in range(span.count, (span.count + GROUP - 1) // GROUP * GROUP):
+        rows[j] = places[j] = SKIPPED
+    while k < span.count:
+        for j in range(GROUP):
+            wanted[j] = <uint64_t> (rows[k + j] | places[k + j] >> 63) - first_row < extent
+        for j in range(GROUP):
+            positions[kept] = k + j
+            kept += wanted[j]
+        k += GROUP
     for k in range(kept):
         rows[k], places[k] = rows[positions[k]], places[positions[k]]
         picks[k] = span.first + positions[k] if span.picks == NULL else picks[positions[k]]

@@ -7,13 +7,14 @@ work. Failing that, each thread owns a range of places, reads the whole index an
 from libc.stdint cimport INT64_MAX, int64_t
 from libcpp.algorithm cimport sort
 
-from ctensor._core.abi cimport Access, Operand, Scatter, item_size, product
+from ctensor._core.abi cimport Access, Scatter, product
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.apply cimport Job, Share, apply_share, job_of, state_bytes, whole_share
 from ctensor._cpu.load cimport Span
 from ctensor._cpu.loop cimport BLOCK
 from ctensor._cpu.resolve cimport resolve_places
+from ctensor._cpu.slices cimport narrow_access
 
 cdef enum:
     NARROWEST_TILE_BYTES = 1024
@@ -89,31 +90,20 @@ cdef void divided_task(void* context, int64_t part, int worker) noexcept nogil:
         ordered.failed = True
 
 
-cdef inline void advance(Operand* operand, int axis, int64_t steps) noexcept nogil:
-    if operand.data != NULL:
-        operand.data += steps * operand.strides[axis] * item_size(operand.dtype)
-
-
 cdef void axis_task(void* context, int64_t part, int worker) noexcept nogil:
     """Apply the updates whose coordinate on `axis` lies in one range, as an access of their own."""
     cdef Ordered* ordered = <Ordered*> context
     cdef Access access = ordered.job.access[0]
     cdef const Scatter* work = ordered.job.work
-    cdef int axis = ordered.axis, k
-    cdef int64_t start = part_start(access.shape[axis], ordered.division.parts, part)
-    access.shape[axis] = part_start(access.shape[axis], ordered.division.parts, part + 1) - start
-    advance(&access.stream, axis, start)
-    advance(&access.weights, axis, start)
-    advance(&access.where, axis, start)
-    advance(&access.source.operand, axis, start)
-    for k in range(access.index_count):
-        advance(&access.indices[k].operand, axis, start)
+    cdef int64_t extent = access.shape[ordered.axis], parts = ordered.division.parts
+    cdef int64_t moved = narrow_access(
+        &access, ordered.axis, part_start(extent, parts, part), part_start(extent, parts, part + 1)
+    )
     cdef Job job = job_of(&access, work, INT64_MAX)
     cdef Share share = whole_share(&job)
-    for k in range(work.reduction_count):
-        share.cells[k] += (
-            start * access.table.strides[axis] * REDUCERS[work.reductions[k].reducer].state_size
-        )
+    cdef int r
+    for r in range(work.reduction_count):
+        share.cells[r] += moved * REDUCERS[work.reductions[r].reducer].state_size
     if not apply_share(&job, &share):
         ordered.failed = True
 

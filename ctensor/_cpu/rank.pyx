@@ -4,18 +4,27 @@ Columns are packed into one 64-bit key for as long as their ranges allow. When t
 not fit, the keys so far are replaced by their ranks, which are fewer than the rows.
 """
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.algorithm cimport lower_bound
 
 from ctensor._core.abi cimport INT32, View
-from ctensor._core.threads cimport parallel_for, threads_for
+from ctensor._core.threads cimport Task, parallel_for, threads_for
 from ctensor._cpu.loop cimport LOOKAHEAD, prefetch
 
 import numpy as np
 
+
+cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
+    int count_bits(uint64_t word)
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Task widest "CT_WIDEST"(Task function)
+
+
 cdef enum:
-    CHUNK = 1 << 14
-    TABLE_PER_ROW = 2  # a range this much larger than the row count still gets a direct table
+    CHUNK = 1 << 11
+    BITS_PER_ROW = 32  # a range this much larger than the row count still gets a bitmap
 
 KEY_RANGE = int(np.iinfo(np.uint64).max) + 1
 
@@ -64,24 +73,40 @@ cdef int64_t rank_by_sorting(uint64_t[::1] keys) except -1:
     return count
 
 
-cdef int64_t rank_by_table(uint64_t[::1] keys, int64_t span) except -1:
-    cdef int32_t[::1] ranks = np.zeros(span, np.int32)
-    cdef int32_t count = 0
+cdef struct Bitmap:
+    uint64_t* keys
+    int64_t count
+    const uint64_t* words  # pairs: 64 presence bits, and how many are set before them
+
+
+cdef void lookup_task(void* context, int64_t chunk, int worker) noexcept nogil:
+    cdef Bitmap b = (<Bitmap*> context)[0]
+    cdef const uint64_t* pair
     cdef int64_t k
+    for k in range(chunk * CHUNK, min((chunk + 1) * CHUNK, b.count)):
+        pair = b.words + 2 * (b.keys[k] >> 6)
+        b.keys[k] = pair[1] + count_bits(pair[0] & ((<uint64_t> 1 << (b.keys[k] & 63)) - 1))
+
+
+cdef int64_t rank_by_bitmap(uint64_t[::1] keys, int64_t span) except -1:
+    cdef uint64_t[:, ::1] words = np.zeros((span // 64 + 1, 2), np.uint64)
+    cdef Bitmap bitmap = Bitmap(&keys[0], keys.shape[0], &words[0, 0])
+    cdef int threads = threads_for(bitmap.count)
+    cdef int64_t count = 0, k
     with nogil:
-        for k in range(keys.shape[0]):
-            ranks[keys[k]] = 1
-        for k in range(span):
-            ranks[k], count = count, count + ranks[k]
-        for k in range(keys.shape[0]):
-            keys[k] = ranks[keys[k]]
+        for k in range(bitmap.count):
+            words[keys[k] >> 6, 0] |= <uint64_t> 1 << (keys[k] & 63)
+        for k in range(words.shape[0]):
+            words[k, 1] = count
+            count += count_bits(words[k, 0])
+        parallel_for(widest(lookup_task), &bitmap, (bitmap.count - 1) // CHUNK + 1, threads)
     return count
 
 
 cdef int64_t replace_by_ranks(uint64_t[::1] keys, span) except -1:
     """`keys` are below `span`. Returns how many distinct ones there are."""
-    if span <= min(TABLE_PER_ROW * keys.shape[0], INT32_MAX):
-        return rank_by_table(keys, span)
+    if span <= BITS_PER_ROW * keys.shape[0]:
+        return rank_by_bitmap(keys, span)
     return rank_by_sorting(keys)
 
 
@@ -121,7 +146,7 @@ cdef void pack_task(void* context, int64_t chunk, int worker) noexcept nogil:
             c.packed[k] = c.packed[k] * (top + 1) + digit
 
 
-cdef int sweep(void (*task)(void*, int64_t, int) noexcept nogil, Columns* columns) except -1:
+cdef int sweep(Task task, Columns* columns) except -1:
     cdef int threads = threads_for(columns.rows * columns.width)
     with nogil:
         parallel_for(task, columns, (columns.rows - 1) // CHUNK + 1, threads)
@@ -130,7 +155,7 @@ cdef int sweep(void (*task)(void*, int64_t, int) noexcept nogil, Columns* column
 
 cdef pack(Columns* columns, uint64_t[::1] packed, int64_t first, int64_t last):
     columns.packed, columns.first, columns.last = &packed[0], first, last
-    sweep(pack_task, columns)
+    sweep(widest(pack_task), columns)
 
 
 cdef int64_t rank_rows(const View* keys, const View* labels) except -1:
@@ -141,7 +166,7 @@ cdef int64_t rank_rows(const View* keys, const View* labels) except -1:
     cdef Columns columns = Columns(
         <const int64_t*> keys.data, rows, width, &found[0, 0, 0], &found[1, 0, 0], NULL, 0, 0
     )
-    sweep(measure_task, &columns)
+    sweep(widest(measure_task), &columns)
     extremes[0, 0], extremes[1, 0] = extremes[0].min(0), extremes[1].max(0)
     packed = np.zeros(rows, np.uint64)
     cdef object span = 1, column_span  # Python integers, which cannot overflow

@@ -3,13 +3,13 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ctensor._core.abi cimport (
-    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, product, resolve,
-    resolve_unsigned,
+    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
+    resolve, resolve_unsigned,
 )
 from ctensor._core.layout cimport magnitude
-from ctensor._core.threads cimport parallel_for, part_start, threads_for
+from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
 from ctensor._cpu.load cimport Items, Span, convert_items, items_of
-from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.loop cimport BLOCK, prefetch_row
 
 ctypedef fused index_t:
     int32_t
@@ -113,6 +113,15 @@ cdef Reader read_wide = widest(read_int64)
 cdef Adder add_scaled = widest_adder(add_index)
 
 
+cdef inline void prefetch_next_row(
+    const Access* access, const Operand* operand, const char* row
+) noexcept nogil:
+    """The hardware does not follow a jump from one short row to the next."""
+    cdef int64_t size = item_size(operand.dtype)
+    cdef int last = access.update_ndim - 1
+    prefetch_row(row, operand.strides[last - 1], size, min(access.shape[last] * size, 2048))
+
+
 cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexcept nogil:
     """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
     cdef int64_t unused[BLOCK]
@@ -130,7 +139,11 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexc
         items = items_of(
             access, index.operand.data, index.operand.dtype, index.operand.strides, span, unused
         )
-        if items.offsets != NULL or not add_scaled(index, items.data, span.count, out):
+        if items.offsets != NULL:
+            return False
+        if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
+            prefetch_next_row(access, &index.operand, items.data)
+        if not add_scaled(index, items.data, span.count, out):
             return False
     return True
 
@@ -288,9 +301,7 @@ cdef void locate_task(void* context, int64_t task, int worker) noexcept nogil:
         first += span.count
 
 
-cdef bint run_sweep(
-    void (*task)(void*, int64_t, int) noexcept nogil, const Access* access, bint indices_too
-) except -1:
+cdef bint run_sweep(Task task, const Access* access, bint indices_too) except -1:
     cdef int64_t updates = product(access.shape, access.update_ndim)
     cdef int threads = threads_for(updates // 2)
     cdef int64_t tasks = 1 if threads == 1 else 4 * threads

@@ -1,8 +1,8 @@
-"""Chooses the loop order over the axes that no index touches."""
+"""Cuts an access into independent pieces, along the axes that no index touches."""
 
 from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport Access, offset_of, product
+from ctensor._core.abi cimport Access, Operand, item_size, offset_of, product
 from ctensor._core.layout cimport magnitude
 
 cdef enum:
@@ -57,3 +57,21 @@ cdef Slice slice_at(const Access* access, const Slices* slices, int64_t number) 
         + column * slices.stream_step,
         min(slices.tile, slices.columns - column),
     )
+
+
+cdef inline void advance(Operand* operand, int axis, int64_t steps) noexcept nogil:
+    if operand.data != NULL:
+        operand.data += steps * operand.strides[axis] * item_size(operand.dtype)
+
+
+cdef int64_t narrow_access(Access* access, int axis, int64_t start, int64_t stop) noexcept nogil:
+    """Keep a range of one axis. Returns how many elements further on the table now starts."""
+    cdef int k
+    access.shape[axis] = stop - start
+    advance(&access.stream, axis, start)
+    advance(&access.weights, axis, start)
+    advance(&access.where, axis, start)
+    advance(&access.source.operand, axis, start)
+    for k in range(access.index_count):
+        advance(&access.indices[k].operand, axis, start)
+    return start * access.table.strides[axis]

@@ -148,6 +148,17 @@ def test_take(rng, device, threads, name):
     assert_array_equal(numpy(out), expected)
 
 
+def test_element_wise_gather_from_a_table_beyond_the_caches(rng, device, threads):
+    threads(3)
+    table = rng.random((2000, 1100))
+    index = rng.integers(-2000, 2000, (1001, 1100))
+    data = ct.tensor(table, device=device)[:, ::-1]
+    assert_array_equal(numpy(ct.gather(data, 0, index)), np.take_along_axis(table[:, ::-1], index, 0))
+    index[-1, -1] = 2000
+    with pytest.raises(IndexError, match="index 2000"):
+        ct.gather(data, 0, index)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
 def test_planned_scatter_beyond_the_caches(rng, device, threads, dtype):
     threads(3)
