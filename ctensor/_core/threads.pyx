@@ -25,8 +25,11 @@ cdef extern from *:
     int omp_get_max_threads()
 
 
+cdef extern from "ctensor/host/team.h" namespace "ct" nogil:
+    int startable_threads(int wanted)
+
+
 cdef enum:
-    # libgomp ends the process when it cannot start a thread.
     MAX_THREADS = 1024
     # Waking a thread costs about as much as moving this many elements.
     WORK_PER_THREAD = 32768
@@ -97,7 +100,7 @@ cdef int threads_for(int64_t work) except -1:
 
 cdef void parallel_for(Task run, void* context, int64_t tasks, int threads) noexcept nogil:
     cdef int64_t task
-    threads = min(threads, tasks)
+    threads = startable_threads(min(threads, tasks))
     if threads <= 1:
         for task in range(tasks):
             run(context, task, 0)

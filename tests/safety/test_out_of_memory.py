@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import ctensor as ct
-from tests.safety.processes import run_python
+from tests.safety.processes import run_code, run_python
 
 
 @pytest.mark.unsanitized
@@ -34,3 +34,17 @@ def test_more_than_any_machine_has(call):
     with pytest.raises(MemoryError):
         call(tensor)
     assert tensor.tolist() == [0, 1, 2]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_a_call_goes_on_without_the_threads_that_cannot_start():
+    output = run_code("""
+        import resource, numpy as np, ctensor as ct
+        index, target = np.arange(10**6) % 100, ct.zeros(100)
+        ct.set_num_threads(16)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**21, -1))
+        print(set(ct.scatter_into(target, index, 1.0).tolist()))
+    """)
+    assert output.strip() == "{10000.0}"

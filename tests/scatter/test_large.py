@@ -153,7 +153,9 @@ def test_element_wise_gather_from_a_table_beyond_the_caches(rng, device, threads
     table = rng.random((2000, 1100))
     index = rng.integers(-2000, 2000, (1001, 1100))
     data = ct.tensor(table, device=device)[:, ::-1]
-    assert_array_equal(numpy(ct.gather(data, 0, index)), np.take_along_axis(table[:, ::-1], index, 0))
+    assert_array_equal(
+        numpy(ct.gather(data, 0, index)), np.take_along_axis(table[:, ::-1], index, 0)
+    )
     index[-1, -1] = 2000
     with pytest.raises(IndexError, match="index 2000"):
         ct.gather(data, 0, index)
