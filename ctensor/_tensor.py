@@ -9,7 +9,7 @@ from ctensor._base.tensor import become, register_tensor_class
 from ctensor._core.sizes import Size
 from ctensor._ops.indexing.methods import IndexingMethods
 from ctensor._ops.math.methods import MathMethods
-from ctensor._ops.structure.arguments import integers
+from ctensor._ops.structure.arguments import integers, one_of
 from ctensor._ops.structure.initial import initial_tensor
 from ctensor._ops.structure.methods import StructureMethods
 
@@ -27,8 +27,15 @@ class Tensor(StructureMethods, MathMethods, IndexingMethods, Operators):
     __module__ = "ctensor"
 
     def __init__(
-        self, *args: Any, dtype: Any = None, device: Any = None, data: Any = None, shape: Any = None
+        self,
+        *args: Any,
+        dtype: Any = None,
+        device: Any = None,
+        data: Any = None,
+        shape: Any = None,
+        input_data: Any = None,
     ) -> None:
+        data = one_of(data, input_data, "data and input_data")
         if data is not None or shape is not None:
             if args or (data is not None and shape is not None):
                 raise TypeError("Tensor() takes either data or a shape")

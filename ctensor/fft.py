@@ -48,3 +48,7 @@ def fftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: Any = None) ->
 def rfftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: Any = None) -> Tensor:
     """The frequency of each output of an `n`-point `rfft`, for samples `d` apart."""
     return _copy_of(_as_tensor(_np.fft.rfftfreq(n, float(d))), _as_dtype(dtype), device)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

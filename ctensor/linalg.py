@@ -64,3 +64,7 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
 def matrix_transpose(x: Any, /) -> Tensor:
     """A view with the last two axes exchanged."""
     return _view_through(_np.linalg.matrix_transpose, _as_tensor(x))
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

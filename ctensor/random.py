@@ -7,10 +7,22 @@ from __future__ import annotations
 
 from typing import Any
 
-from ctensor._ops.structure import sampling as _sampling
-from ctensor._ops.structure.sampling import Generator
+import numpy as _np
 
-__all__ = ["Generator", "default_rng", "seed"]
+from ctensor._ops.structure import sampling as _sampling
+from ctensor._ops.structure.arguments import on_host as _on_host
+from ctensor._ops.structure.sampling import Generator, manual_seed
+
+__all__ = ["Generator", "RandomState", "default_rng", "manual_seed", "seed"]
+
+
+class RandomState:
+    """`numpy.random.RandomState`, with tensors for arrays."""
+
+    def __init__(self, seed: Any = None) -> None:
+        self._numpy = _np.random.RandomState(_on_host(seed))
+
+    __getattr__ = _sampling.numpy_method
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -27,3 +39,7 @@ def __getattr__(name: str) -> Any:
     if name.startswith("_") or not hasattr(_sampling.legacy_state(), name):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _sampling.returning_tensors(getattr(_sampling.legacy_state(), name))
+
+
+def __dir__() -> list[str]:
+    return [*{*__all__, *(name for name in dir(_np.random.RandomState) if name[0] != "_")}]

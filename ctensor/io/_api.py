@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.lib.format import MAGIC_PREFIX
 
+from ctensor._ops.structure.arguments import one_of
 from ctensor.io._errors import BadFileError, corrupt
 from ctensor.io._numpy import load_npy, load_npz, prepare_npy, prepare_npz
 from ctensor.io._placement import MapLocation, Placement
@@ -23,7 +24,7 @@ from ctensor.io._zip import END_MAGIC, LOCAL_MAGIC, Archive
 EXTENSIONS = (".pth", ".pt", ".npy", ".npz", ".safetensors")
 
 
-def save(obj: Any, file: Any, pickle_module: Any = pickle) -> None:
+def save(obj: Any, file: Any = None, pickle_module: Any = pickle, *, f: Any = None) -> None:
     """Save tensors, alone or in dicts, lists and tuples, to a path or an open binary file.
 
     The extension picks the format: `.pth` or `.pt` (PyTorch's), `.npy`, `.npz` or `.safetensors`.
@@ -31,6 +32,7 @@ def save(obj: Any, file: Any, pickle_module: Any = pickle) -> None:
     any other extension gets `.npy` appended. `pickle_module` supplies the `Pickler` for PyTorch's
     format. A path is replaced only once the new file is complete.
     """
+    file = one_of(file, f, "file and f")
     numpy_order = not _is_file(file) and _is_file(obj)
     if numpy_order:
         obj, file = file, obj
@@ -65,11 +67,13 @@ def save(obj: Any, file: Any, pickle_module: Any = pickle) -> None:
 
 
 def load(
-    file: Any,
+    file: Any = None,
     map_location: MapLocation = None,
     pickle_module: Any = pickle,
     weights_only: bool = True,
     mmap: bool = False,
+    *,
+    f: Any = None,
 ) -> Any:
     """Load a PyTorch, `.npy`, `.npz` or `.safetensors` file, whatever its name.
 
@@ -84,7 +88,7 @@ def load(
     # None is PyTorch's default, and must not pass for an explicit False.
     restricted = weights_only is None or bool(weights_only)
     options = Options(Placement(map_location), _with_class(pickle_module, "Unpickler"), restricted)
-    with open_source(file, mmap) as source:
+    with open_source(one_of(file, f, "file and f"), mmap) as source:
         return _load_by_content(source, options)
 
 

@@ -41,3 +41,7 @@ def as_strided(
     steps = [stride // tensor.itemsize for stride in strides]
     view = _as_strided_in_elements(tensor, shape, steps)
     return _same_view(view, not writeable)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -72,6 +73,19 @@ class SparseTensor(SparseBase):
 
     def __truediv__(self, other: Any) -> Any:
         return self._scale(other, np.divide)
+
+    def __eq__(self, other: object) -> bool:
+        if other is self:  # weak dictionaries ask
+            return True
+        # Python would compare identities, and so call equal matrices different.
+        if isinstance(other, SparseTensor | TensorBase | np.ndarray | np.generic | Number):
+            raise TypeError(
+                "a sparse tensor has no element-wise comparison; compare its values, or call "
+                "to_dense()"
+            )
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __matmul__(self, other: Any) -> Any:
         return matmul(self, other)

@@ -117,6 +117,11 @@ class SparseBase(abc.ABC):
         return self._values.device
 
     @property
+    def is_sparse(self) -> bool:
+        """True, where a Tensor says False."""
+        return True
+
+    @property
     def is_cuda(self) -> bool:
         """Whether the arrays are on a GPU."""
         return self._values.is_cuda

@@ -44,8 +44,22 @@ def test_xarray_shows_writes_and_converts(labelled):
     assert d.identical(d.copy())
 
 
-def test_einops(rng):
-    einops, reference = pytest.importorskip("einops.array_api"), pytest.importorskip("einops")
+def test_einops_beyond_the_array_api(rng):
+    einops = pytest.importorskip("einops")
+    ct.register_einops()
+    a = rng.normal(size=(2, 3))
+    t = ct.tensor(a)
+    same(einops.einsum(t, t, "row k, column k -> row column"), a @ a.T)
+    same(einops.reduce(t, "h w -> w", "mean"), a.mean(0))
+    assert einops.parse_shape(t, "h w") == {"h": 2, "w": 3}
+    assert type(einops.asnumpy(t)) is np.ndarray
+
+
+@pytest.mark.parametrize("module", ["einops.array_api", "einops"])
+def test_einops(module, rng):
+    einops, reference = pytest.importorskip(module), pytest.importorskip("einops")
+    if einops is reference:
+        ct.register_einops()
     a = rng.normal(size=(2, 4, 6))
     for use in [
         lambda e, x: e.rearrange(x, "b h (w c) -> b c (h w)", c=3),

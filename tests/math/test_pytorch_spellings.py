@@ -40,6 +40,17 @@ CALLS = [
     "m.inverse()", "m.det()", "v.addmm(m, n, beta=2, alpha=3)", "g.addmm_(m, n, beta=0)",
     "v.addmv(m, v)", "xp.tensordot(m, n, dims=1)", "m[:3].cross(n[:3], dim=0)", "m.diff(dim=0)",
     "xp.linalg.norm(m, dim=1, keepdim=True)", "xp.fft.fft(m, dim=0)", "xp.fft.fftn(m, dim=(0,))",
+    "xp.std_mean(m)", "xp.var_mean(m, 1, False, True)", "xp.var_mean(m, False)",
+    "xp.std_mean(m, dim=(0, 1), correction=2)", "k.unique_consecutive(True, True)",
+    "xp.unique_consecutive(k // 9, True, True, 1)", "k[:0].unique_consecutive(True, True)",
+    "xp.einsum('ij,kj->ik', [m, n])", "(m * 1j).mH + 0", "m.arcsinh_()", "m.arctan2(n)", "m.fix()",
+    "m.kron(n)", "v.vdot(v)", "m.slogdet()", "m.heaviside_(n)", "m.apply_(lambda x: x * x)",
+    "m.T.put_(k[0], v, accumulate=True)", "m.put_(xp.tensor([[1, -2]]), v[:2])",
+    "xp.zeros_like(input=m)", "xp.full_like(input=m, fill_value=2)", "xp.clamp(input=m, min=0)",
+    "xp.reshape(input=m, shape=(2, 8))", "xp.transpose(input=m, dim0=0, dim1=1)",
+    "xp.flip(input=m, dims=[0])", "xp.stack(tensors=[m, n], dim=1)", "xp.sigmoid(input=m)",
+    "xp.mm(input=m, mat2=n)", "xp.where(condition=m > 0, input=m, other=n)",
+    "m.broadcast_to((2, -1, 4))", "xp.no_grad()(xp.neg)(m)", "m.detach_()",
 ]  # fmt: skip
 
 

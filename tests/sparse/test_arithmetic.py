@@ -180,3 +180,14 @@ def test_row_selection(rng, key):
 def test_bad_row_selection(rng, key):
     with pytest.raises(IndexError):
         sample(rng, "csr", (5, 4))[0][key]
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne])
+def test_comparing_raises_rather_than_compare_identities(compare):
+    matrix = ct.eye(2).to_csr()
+    for other in matrix.copy(), matrix.to_coo(), ct.eye(2), np.eye(2), 0:
+        for operands in (matrix, other), (other, matrix):
+            with pytest.raises(TypeError, match="to_dense"):
+                compare(*operands)
+    assert matrix in {matrix} and matrix not in (None, "text")
+    assert (matrix.is_sparse, ct.eye(2).is_sparse) == (True, False)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ctensor._base.convert import as_tensor
 from ctensor._base.indexed import take
+from ctensor._ops.dialect import any_dialect
 from ctensor._ops.indexing import advanced, masks, numpy_style, torch_style
+from ctensor._ops.indexing.operands import destination, flat
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -18,6 +21,7 @@ class IndexingMethods:
     _get_advanced = advanced.read
     _set_advanced = advanced.write
 
+    @any_dialect
     def take(
         self, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
     ) -> Tensor:
@@ -27,6 +31,14 @@ class IndexingMethods:
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
         """Assign `values`, repeated or cut to length, to the C-order positions `indices`."""
         numpy_style.put(self, indices, values, mode)
+
+    def put_(self: Any, index: Any, source: Any, accumulate: bool = False) -> Tensor:
+        """Write, or add, one element of `source` at each of the C-order positions `index`."""
+        places, values = flat(numpy_style.as_numbers(index)), flat(as_tensor(source))
+        if len(places) != len(values):
+            raise ValueError(f"got {len(places)} positions, but {len(values)} values")
+        numpy_style.put_flat(destination(self), places, values, "raise", accumulate)
+        return self
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
         """The slices along `axis` whose entry in the vector `condition` is true."""

@@ -88,16 +88,18 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     put_flat(target, index, values[: len(index)], mode)
 
 
-def put_flat(target: Any, index: Tensor, values: Any, mode: str) -> None:
+def put_flat(target: Any, index: Tensor, values: Any, mode: str, add: bool = False) -> None:
     if isinstance(target, TensorBase):
         vector: Any = reshaped(target, -1)
     else:
         vector = target.reshape(-1) if target.flags.c_contiguous or target.ndim == 1 else None
     if vector is not None:
-        scatter(vector, (index,), (0,), 0, values, "set", mode=mode, assigning=True)
+        scatter(
+            vector, (index,), (0,), 0, values, "sum" if add else "set", mode=mode, assigning=not add
+        )
         return
     result = copy_of(as_tensor(target))
-    put_flat(result, index, values, mode)
+    put_flat(result, index, values, mode, add)
     overwrite(target, result)
 
 

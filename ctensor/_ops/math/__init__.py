@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ctensor._ops.math.elementwise import *  # noqa: F403
+from ctensor._ops.math.everyday import *  # noqa: F403
 from ctensor._ops.math.introspection import *  # noqa: F403
 from ctensor._ops.math.lifting import ValuesAndIndices as ValuesAndIndices
 from ctensor._ops.math.numerics import *  # noqa: F403
@@ -15,6 +16,7 @@ from ctensor._ops.math.ufuncs import *  # noqa: F403
 if not TYPE_CHECKING:
     from ctensor._ops.math import (
         elementwise,
+        everyday,
         introspection,
         numerics,
         products,
@@ -23,5 +25,14 @@ if not TYPE_CHECKING:
         ufuncs,
     )
 
-    _TABLES = (elementwise, introspection, numerics, products, reductions, sorting, ufuncs)
+    _TABLES = (
+        elementwise,
+        everyday,
+        introspection,
+        numerics,
+        products,
+        reductions,
+        sorting,
+        ufuncs,
+    )
     __all__ = ["ValuesAndIndices", *(name for table in _TABLES for name in table.__all__)]

@@ -21,6 +21,7 @@ from ctensor._ops.math.lifting import (
     lifted_any,
     with_dtype,
 )
+from ctensor._ops.structure.arguments import named_operand
 from ctensor._ops.structure.memory import complex_part
 
 if TYPE_CHECKING:
@@ -57,15 +58,16 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     return as_tensor(a1).shape == as_tensor(a2).shape and bool(call(np.all, call(np.equal, a1, a2)))
 
 
-def where(condition: Any, x: Any = None, y: Any = None, /, *, out: Any = None) -> Any:
-    """`x` where `condition` holds and `y` elsewhere. Given only the condition, its `nonzero`."""
-    if x is None and y is None:
+def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = None) -> Any:
+    """`input` where `condition` holds, else `other`. Given only the condition, its `nonzero`."""
+    if input is None and other is None:
         return as_tensor(condition).nonzero()
-    if x is None or y is None:
-        raise ValueError("either both or neither of x and y should be given")
-    return deliver(call(np.where, condition, x, y), out)
+    if input is None or other is None:
+        raise ValueError("either both or neither of the two choices should be given")
+    return deliver(call(np.where, condition, input, other), out)
 
 
+@named_operand
 def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Tensor:
     """Limit the values to the range from `min` to `max`. Either may be None, for no limit."""
     min = keywords.pop("a_min", None) if min is None else min
@@ -88,12 +90,14 @@ def clamp_max(x: Any, /, max: Any, *, out: Any = None) -> Tensor:
     return clip(x, None, max, out)
 
 
+@named_operand
 def real(x: Any, /) -> Tensor:
     """A view of the real parts."""
     tensor = as_tensor(x)
     return complex_part(tensor, 0) if tensor.dtype.kind == "c" else tensor
 
 
+@named_operand
 def imag(x: Any, /) -> Tensor:
     """A view of the imaginary parts; for a real tensor, read-only zeros."""
     tensor = as_tensor(x)
@@ -103,21 +107,25 @@ def imag(x: Any, /) -> Tensor:
     return seal_scalar(zeros) if is_scalar(tensor) else same_view(zeros, True)
 
 
+@named_operand
 def rsqrt(x: Any, /, *, out: Any = None) -> Tensor:
     """`1 / sqrt(x)`."""
     return call(np.divide, 1, call(np.sqrt, floating(x)), out=out)
 
 
+@named_operand
 def frac(x: Any, /, *, out: Any = None) -> Tensor:
     """The fractional part, with the sign of `x`."""
     return call(np.subtract, x, call(np.trunc, x), out=out)
 
 
+@named_operand
 def relu(x: Any, /, *, out: Any = None) -> Tensor:
     """`maximum(x, 0)`."""
     return call(np.maximum, x, 0, out=out)
 
 
+@named_operand
 def sigmoid(x: Any, /, *, out: Any = None) -> Tensor:
     """The logistic function, `1 / (1 + exp(-x))`."""
     tensor = floating(x)
@@ -126,6 +134,7 @@ def sigmoid(x: Any, /, *, out: Any = None) -> Tensor:
     return deliver(with_dtype(result, tensor.dtype), out)
 
 
+@named_operand
 def logit(x: Any, /, eps: float | None = None, *, out: Any = None) -> Tensor:
     """The inverse of `sigmoid`. `eps` first keeps `x` that far from 0 and 1."""
     p = floating(x) if eps is None else clip(floating(x), eps, 1 - eps)
@@ -133,6 +142,7 @@ def logit(x: Any, /, eps: float | None = None, *, out: Any = None) -> Tensor:
         return call(np.log, p / (1 - p), out=out)
 
 
+@named_operand
 def erf(x: Any, /, *, out: Any = None) -> Tensor:
     """The error function. It uses SciPy if that is installed, and is slow otherwise."""
     try:

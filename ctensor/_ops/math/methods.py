@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
+from math import ceil, floor, trunc
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -139,6 +140,13 @@ class MathMethods(Protocols):
     arcsin, arcsin_ = _both("arcsin")
     arccos, arccos_ = _both("arccos")
     arctan, arctan_ = _both("arctan")
+    arctan2, arctan2_ = _both("arctan2")
+    arcsinh, arcsinh_ = _both("arcsinh")
+    arccosh, arccosh_ = _both("arccosh")
+    arctanh, arctanh_ = _both("arctanh")
+    fix, fix_ = _both("fix")
+    heaviside, heaviside_ = _both("heaviside")
+    ldexp, ldexp_ = _both("ldexp")
 
     round, round_ = _both("round")
     clip, clip_ = _both("clip")
@@ -154,6 +162,10 @@ class MathMethods(Protocols):
     lerp, lerp_ = _both("lerp")
     addcmul, addcmul_ = _both("addcmul")
     addcdiv, addcdiv_ = _both("addcdiv")
+    isposinf = _method("isposinf")
+    isneginf = _method("isneginf")
+    isreal = _method("isreal")
+    sinc = _method("sinc")
     angle = _method("angle")
     isclose = _method("isclose")
     allclose = _any_method("allclose")
@@ -194,6 +206,7 @@ class MathMethods(Protocols):
     mode = _any_method("mode")
     searchsorted = _method("searchsorted")
     unique = _any_method("unique")
+    unique_consecutive = _any_method("unique_consecutive")
 
     dot = _method("dot")
     inner = _method("inner")
@@ -210,6 +223,9 @@ class MathMethods(Protocols):
     inverse = _method("inverse")
     pinverse = _method("pinverse")
     det = _method("det")
+    slogdet = _any_method("slogdet")
+    kron = _method("kron")
+    vdot = _method("vdot")
     matrix_power = _method("matrix_power")
     norm = _method("norm")
     dist = _method("dist")
@@ -243,6 +259,11 @@ class MathMethods(Protocols):
 
     conjugate = conj
 
+    @property
+    def mH(self: Any) -> Tensor:
+        """The conjugate transpose of the last two axes: a view, unless the dtype is complex."""
+        return self.mT.conj()
+
     def equal(self, other: Any) -> bool:
         """Whether the shapes and all elements are equal. `eq` compares element by element."""
         return elementwise.array_equal(self, other)
@@ -275,6 +296,16 @@ class MathMethods(Protocols):
 
     def __contains__(self: Any, value: Any) -> bool:
         return bool(reductions.any(self == value))
+
+    # Through a float, as `math` would otherwise go, large integers lose digits.
+    def __floor__(self: Any) -> int:
+        return floor(self.item())
+
+    def __ceil__(self: Any) -> int:
+        return ceil(self.item())
+
+    def __trunc__(self: Any) -> int:
+        return trunc(self.item())
 
     def __round__(self: Any, ndigits: int | None = None) -> Any:
         if ndigits is None and self.ndim == 0:

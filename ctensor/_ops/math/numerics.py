@@ -1,8 +1,17 @@
 """Differences, histograms, interpolation and NumPy's other everyday numerics."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
-from ctensor._ops.math.lifting import lifted, lifted_any
+from ctensor._base.dispatch import call
+from ctensor._ops.dialect import any_dialect
+from ctensor._ops.math.lifting import lifted, lifted_any, named_after
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 __all__ = [
     "apply_along_axis", "bartlett", "blackman", "convolve", "corrcoef", "correlate", "cov", "diff",
@@ -11,7 +20,15 @@ __all__ = [
     "roots", "trapezoid", "unpackbits", "unwrap",
 ]  # fmt: skip
 
-diff = lifted(np.diff)
+
+def _diff(a: Any, n: int = 1, axis: int = -1, *ends: Any, **named_ends: Any) -> Tensor:
+    # NumPy makes n passes, even when nothing is left to subtract.
+    joined = (a, *ends, *named_ends.values())
+    longest = sum(max(np.shape(part), default=1) for part in joined) if n > 1 else 0
+    return call(np.diff, a, min(n, longest + 1), axis, *ends, **named_ends)
+
+
+diff = any_dialect(named_after(np.diff, _diff))
 ediff1d = lifted(np.ediff1d)
 gradient = lifted_any(np.gradient)
 trapezoid = lifted(np.trapezoid)

@@ -18,6 +18,7 @@ from ctensor._ops.math.lifting import (
     lifted_any,
     with_dtype,
 )
+from ctensor._ops.structure.arguments import named_operand
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -35,11 +36,17 @@ outer = ger = lifted(np.outer)
 kron = lifted(np.kron)
 cross = lifted(np.cross)
 trace = lifted(np.trace)
-einsum = lifted(np.einsum)
 tensordot = lifted(np.tensordot, plural=True)
 det = at_top_level(lifted(np.linalg.det))
 slogdet = at_top_level(lifted_any(np.linalg.slogdet))
 matrix_power = at_top_level(lifted(np.linalg.matrix_power))
+
+
+def einsum(*operands: Any, **options: Any) -> Tensor:
+    """`numpy.einsum` for tensors. After the subscripts, PyTorch's list of operands works too."""
+    if len(operands) == 2 and isinstance(operands[0], str) and "," in operands[0]:
+        operands = (operands[0], *operands[1]) if type(operands[1]) in (list, tuple) else operands
+    return call(np.einsum, *operands, **options)
 
 
 def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Tensor:
@@ -53,16 +60,19 @@ def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Ten
     return deliver(a @ b, out)
 
 
+@named_operand
 def mm(a: Any, /, mat2: Any, *, out: Any = None) -> Tensor:
     """The product of two matrices."""
     return _product("mm", a, mat2, (2, 2), out)
 
 
+@named_operand
 def bmm(a: Any, /, mat2: Any, *, out: Any = None) -> Tensor:
     """The products of two equally long stacks of matrices."""
     return _product("bmm", a, mat2, (3, 3), out)
 
 
+@named_operand
 def mv(a: Any, /, vec: Any, *, out: Any = None) -> Tensor:
     """The product of a matrix and a vector."""
     return _product("mv", a, vec, (2, 1), out)
@@ -95,6 +105,7 @@ def baddbmm(
     return _blended(x, bmm(batch1, batch2), beta, alpha, out)
 
 
+@named_operand
 def inverse(x: Any, /, *, out: Any = None) -> Tensor:
     """The inverse of a matrix, or of each in a stack."""
     return deliver(call(np.linalg.inv, x), out)

@@ -34,7 +34,7 @@ __all__ = [
     "logcumsumexp", "logsumexp", "max", "mean", "median", "min", "nanargmax", "nanargmin",
     "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile",
     "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "percentile", "prod", "ptp", "quantile",
-    "softmax", "std", "sum", "var",
+    "softmax", "std", "std_mean", "sum", "var", "var_mean",
 ]  # fmt: skip
 
 
@@ -169,6 +169,31 @@ nancumprod = lifted(np.nancumprod)
 def aminmax(x: Any, /, *, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The pair (minimum, maximum)."""
     return amin(x, axis=axis, keepdims=keepdims), amax(x, axis=axis, keepdims=keepdims)
+
+
+def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
+    def both(
+        input: Any,
+        dim: Any = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        if type(dim) is bool:
+            dim, unbiased = None, dim
+        correction = int(unbiased) if correction is None else correction
+        return spread(input, dim=dim, keepdim=keepdim, correction=correction), mean(
+            input, dim=dim, keepdim=keepdim
+        )
+
+    both.__name__ = both.__qualname__ = f"{spread.__name__}_mean"
+    both.__doc__ = f"The pair of `{spread.__name__}`, by default with correction 1, and `mean`."
+    return both
+
+
+std_mean = _with_mean(std)
+var_mean = _with_mean(var)
 
 
 def _cumulative(scan: Callable[..., Any], identity: int, name: str) -> Callable[..., Tensor]:

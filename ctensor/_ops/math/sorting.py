@@ -14,6 +14,7 @@ from ctensor._base.tensor import require_writable
 from ctensor._base.views import view_through
 from ctensor._ops.dialect import any_dialect
 from ctensor._ops.math.lifting import ValuesAndIndices, deliver, lifted, lifted_any, with_dtype
+from ctensor._ops.structure.arguments import named_operand
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 __all__ = [
     "argpartition", "argsort", "bucketize", "digitize", "intersect1d", "isin", "kthvalue",
     "lexsort", "mode", "partition", "searchsorted", "setdiff1d", "setxor1d", "sort", "topk",
-    "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "union1d", "unique", "unique_all", "unique_consecutive", "unique_counts", "unique_inverse",
+    "unique_values",
 ]  # fmt: skip
 
 partition = lifted(np.partition)
@@ -135,8 +137,8 @@ def _argsort_with_dim(x: Any, axis: int, descending: bool = False, stable: Any =
     return _order(tensor, axis, descending) if tensor.ndim else _sorted_pair(x, axis).indices
 
 
-sort = any_dialect(_sort, _sorted_pair)
-argsort = any_dialect(_argsort, _argsort_with_dim)
+sort = named_operand(any_dialect(_sort, _sorted_pair))
+argsort = named_operand(any_dialect(_argsort, _argsort_with_dim))
 sort.__name__ = sort.__qualname__ = "sort"
 argsort.__name__ = argsort.__qualname__ = "argsort"
 
@@ -251,3 +253,23 @@ def unique(x: Any, /, *args: Any, sorted: bool = True, **keywords: Any) -> Any:
 def unique_values(x: Any, /) -> Tensor:
     """The distinct values, each NaN being one. They are sorted, which scikit-learn relies on."""
     return call(np.unique, x, equal_nan=False)
+
+
+def unique_consecutive(
+    input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """The first of each run of equal elements, or of equal slices along `dim`.
+
+    `return_inverse` adds each position's run, and `return_counts` each run's length.
+    """
+    tensor = as_tensor(input)
+    items = tensor.ravel() if dim is None else tensor.movedim(dim, 0)
+    is_first = items.new_ones(len(items), dtype=bool)
+    is_first[1:] = call(np.any, items[1:] != items[:-1], tuple(range(1, items.ndim)))
+    runs = call(np.cumsum, is_first) - 1
+    results = [items[is_first].movedim(0, dim or 0)]
+    if return_inverse:
+        results.append(runs.reshape(tensor.shape) if dim is None else runs)
+    if return_counts:
+        results.append(runs.bincount())
+    return tuple(results) if len(results) > 1 else results[0]

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +22,26 @@ ArrayLike: TypeAlias = Any
 DTypeLike: TypeAlias = Any
 ShapeLike: TypeAlias = Any
 Device: TypeAlias = Any
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What NumPy and PyTorch call a function's first argument.
+OPERAND_NAMES = frozenset(["a", "array", "arrays", "input", "m", "tensors", "val"])
+
+
+def named_operand(function: Function) -> Function:
+    """Let the first argument also be passed by keyword, under NumPy's or PyTorch's name."""
+
+    @functools.wraps(function)
+    def accept(*args: Any, **keywords: Any) -> Any:
+        if not args:
+            args = tuple(keywords.pop(name) for name in keywords.keys() & OPERAND_NAMES)
+            if len(args) > 1:
+                raise TypeError(f"{function.__name__}() got its first argument more than once")
+        return function(*args, **keywords)
+
+    return cast(Function, accept)
 
 
 def is_sealed(tensor: Tensor) -> bool:

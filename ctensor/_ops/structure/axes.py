@@ -13,7 +13,7 @@ from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
 from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
 from ctensor._ops.dialect import any_dialect, numpy_keywords, sizes
-from ctensor._ops.structure.arguments import ArrayLike, ShapeLike, integers, viewable
+from ctensor._ops.structure.arguments import ArrayLike, ShapeLike, integers, named_operand, viewable
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -42,6 +42,7 @@ def permute(input: ArrayLike, *order: Any, dims: Any = None) -> Tensor:
     return permuted(viewable(input), sizes(order) if dims is None else dims)
 
 
+@named_operand
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """The view with two axes exchanged."""
     tensor = viewable(a)
@@ -56,6 +57,7 @@ def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
     return swapaxes(input, dim0, dim1)
 
 
+@named_operand
 def transpose(a: ArrayLike, /, *args: Any, **keywords: Any) -> Tensor:
     """The view with its axes permuted by `axes` (by default reversed), or with two swapped."""
     if len(args) == 2 or "dim0" in keywords or "dim1" in keywords:
@@ -96,6 +98,7 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
     return swapaxes(tensor, -2, -1)
 
 
+@named_operand
 def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Tensor:
     """The view with the axes in `source` moved to `destination`; the others keep their order."""
     return view_through(np.moveaxis, viewable(a), source, destination)
@@ -109,6 +112,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     return view_through(np.rollaxis, viewable(a), axis, start)
 
 
+@named_operand
 def flip(m: ArrayLike, /, axis: Any = None, **keywords: Any) -> Tensor:
     """The view with the axes in `axis` (all by default) reversed. With `dims=`, a copy."""
     if keywords:
@@ -152,9 +156,10 @@ def expand(self: Tensor, *extents: Any, size: ShapeLike = None) -> Tensor:
     return stretched(viewable(self), shape)
 
 
-def broadcast_to(array: ArrayLike, /, shape: ShapeLike) -> Tensor:
-    """The read-only view that broadcasts `array` to `shape`."""
-    return same_view(stretched(as_tensor(array), shape), True)
+@named_operand
+def broadcast_to(array: ArrayLike, /, shape: ShapeLike, subok: bool = False) -> Tensor:
+    """The read-only view that broadcasts `array` to `shape`. -1 keeps an extent."""
+    return same_view(expand(as_tensor(array), size=shape), True)
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:

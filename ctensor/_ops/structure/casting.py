@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from ctensor._ops.structure.arguments import ArrayLike, Device, DTypeLike, read_
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = ["astype", "clone", "copy", "detach"]
+__all__ = [
+    "astype", "cast", "clone", "copy", "detach", "no_grad",
+]  # fmt: skip
 
 
 def converted(
@@ -58,6 +61,11 @@ def astype(
     if casting != "unsafe" and not np.can_cast(tensor.dtype, dtype, casting):
         raise TypeError(f"cannot cast from {tensor.dtype} to {dtype} under the rule {casting!r}")
     return converted(tensor, dtype, device, read_order(order, "K"), True if copy else None)
+
+
+def cast(input: ArrayLike, dtype: DTypeLike) -> Tensor:
+    """MindSpore's `astype`, which copies only if the dtype differs."""
+    return astype(input, dtype, copy=False)
 
 
 def _names_device(value: Any) -> bool:
@@ -108,7 +116,7 @@ def cuda(self: Tensor, device: Device = None, non_blocking: bool = False) -> Ten
     return converted(self, device=device)
 
 
-def copy(a: ArrayLike, order: str | None = "K") -> Tensor:
+def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Tensor:
     """A copy in order C, F, A or K. K keeps the order of the axes in memory."""
     return copy_of(as_tensor(a), None, None, read_order(order, "K"))
 
@@ -126,3 +134,15 @@ def contiguous(self: Tensor, order: str = "C") -> Tensor:
 def detach(input: ArrayLike) -> Tensor:
     """A view of the same elements. There is no autograd to detach from."""
     return same_view(as_tensor(input))
+
+
+class no_grad(contextlib.ContextDecorator):
+    """A `with` block or a decorator that changes nothing, since there is no autograd."""
+
+    __module__ = "ctensor"
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass

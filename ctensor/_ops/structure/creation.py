@@ -19,6 +19,7 @@ from ctensor._ops.structure.arguments import (
     ShapeLike,
     constructor,
     integers,
+    named_operand,
     on_host,
     one_of,
     read_order,
@@ -164,7 +165,7 @@ def _alike(name: str, value: int | None, summary: str) -> Callable[..., Tensor]:
 
     create.__name__ = create.__qualname__ = name
     create.__doc__ = f"{summary} with the shape, dtype, memory order and device of `x`."
-    return constructor(create)
+    return named_operand(constructor(create))
 
 
 empty_like = _alike("empty_like", None, "An unfilled tensor")
@@ -172,6 +173,7 @@ zeros_like = _alike("zeros_like", 0, "Zeros")
 ones_like = _alike("ones_like", 1, "Ones")
 
 
+@named_operand
 @constructor
 def full_like(
     x: ArrayLike,

@@ -3,28 +3,31 @@
 import numpy as np
 
 __all__ = [
-    "bool", "bool_", "cdouble", "cfloat", "complex64", "complex128", "complexfloating", "double",
-    "dtype", "float", "float16", "float32", "float64", "floating", "generic", "half", "inexact",
-    "int", "int8", "int16", "int32", "int64", "int_", "integer", "intp", "long", "number", "short",
-    "signedinteger", "single", "uint8", "uint16", "uint32", "uint64", "unsignedinteger",
+    "bool", "bool_", "byte", "cdouble", "cfloat", "complex64", "complex128", "complexfloating",
+    "csingle", "double", "dtype", "float", "float16", "float32", "float64", "floating", "generic",
+    "half", "inexact", "int", "int8", "int16", "int32", "int64", "int_", "intc", "integer", "intp",
+    "long", "number", "short", "signedinteger", "single", "ubyte", "uint", "uint8", "uint16",
+    "uint32", "uint64", "uintp", "unsignedinteger",
 ]  # fmt: skip
 
 dtype = np.dtype
 
 bool = bool_ = np.bool_
-int8 = np.int8
+int8 = byte = np.int8
 int16 = short = np.int16
 int32 = np.int32
 int64 = long = np.int64
 int_ = intp = np.intp
-uint8 = np.uint8
+intc = np.intc
+uint = uintp = np.uintp
+uint8 = ubyte = np.uint8
 uint16 = np.uint16
 uint32 = np.uint32
 uint64 = np.uint64
 float16 = half = np.float16
 float32 = single = np.float32
 float64 = double = np.float64
-complex64 = np.complex64
+complex64 = csingle = np.complex64
 complex128 = cdouble = np.complex128
 
 # Only PyTorch has these three, so they have its widths and not those of Python's types.

@@ -22,6 +22,7 @@ from ctensor._ops.structure.arguments import (
     deliver,
     integers,
     is_integer,
+    named_operand,
     on_host,
     one_of,
 )
@@ -77,6 +78,7 @@ def _join_on_device(parts: list[Tensor], axis: int | None, dtype: Any, casting: 
     return result
 
 
+@named_operand
 @any_dialect
 def concatenate(
     arrays: Sequence[ArrayLike],
@@ -109,6 +111,7 @@ def cat(tensors: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Tens
     return concatenate(shaped, axis, out, dtype=dtype)
 
 
+@named_operand
 @any_dialect
 def stack(
     arrays: Sequence[ArrayLike],
@@ -163,22 +166,24 @@ def block(arrays: Any) -> Tensor:
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     """A copy with `values` inserted before the positions in `obj`. CPU only."""
-    return call(np.insert, arr, obj, values, axis)
+    return call(np.insert, as_tensor(arr), obj, values, axis)
 
 
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     """A copy without the positions in `obj`. CPU only."""
-    return call(np.delete, arr, obj, axis)
+    return call(np.delete, as_tensor(arr), obj, axis)
 
 
 def trim_zeros(filt: ArrayLike, trim: str = "fb", **axis: Any) -> Tensor:
     """The view without the zeros at the front ("f"), the back ("b") or both. CPU only."""
+    if not isinstance(trim, str):
+        raise TypeError(f"trim must be 'f', 'b' or 'fb', not {type(trim).__name__}")
     return call(np.trim_zeros, as_tensor(filt), trim, **axis)
 
 
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
     """A copy with a border, in any of `numpy.pad`'s modes. CPU only."""
-    return call(np.pad, array, pad_width, mode, **options)
+    return call(np.pad, as_tensor(array), pad_width, mode, **options)
 
 
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:

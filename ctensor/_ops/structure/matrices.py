@@ -31,8 +31,9 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 __all__ = [
-    "diag", "diag_embed", "diag_indices", "diagflat", "diagonal", "eye", "fill_diagonal",
-    "identity", "tri", "tril", "tril_indices", "triu", "triu_indices", "vander",
+    "diag", "diag_embed", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "eye",
+    "fill_diagonal", "identity", "tri", "tril", "tril_indices", "tril_indices_from", "triu",
+    "triu_indices", "triu_indices_from", "vander",
 ]  # fmt: skip
 
 
@@ -126,13 +127,15 @@ def fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
 def eye(
     N: int,
     M: int | None = None,
-    k: int = 0,
+    k: Any = 0,
     dtype: DTypeLike = None,
     order: str = "C",
     *,
     device: Device = None,
 ) -> Tensor:
     """An `N` by `M` matrix with ones on diagonal `k`, and zeros elsewhere."""
+    if isinstance(k, type | np.dtype) and dtype is None:  # MindSpore's third argument
+        k, dtype = 0, k
     result = zeros((N, N if M is None else M), dtype, order, device=device)
     assign(_diagonal_view(result, k, 0, 1), 1)
     return result
@@ -187,6 +190,21 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tens
 def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
     """The index of the main diagonal of a tensor whose `ndim` extents are all `n`."""
     return call(np.diag_indices, n, ndim)
+
+
+def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
+    """`diag_indices` for the shape of `arr`."""
+    return call(np.diag_indices_from, as_tensor(arr))
+
+
+def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
+    """`tril_indices` for the shape of `arr`."""
+    return call(np.tril_indices_from, as_tensor(arr), k)
+
+
+def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
+    """`triu_indices` for the shape of `arr`."""
+    return call(np.triu_indices_from, as_tensor(arr), k)
 
 
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:

@@ -156,6 +156,6 @@ def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int = -1) -> bool:
     return bool(first_device == second_device and overlap(first, second, max_work))
 
 
-def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
     """Whether the address ranges meet: quick, and True for some views that only interleave."""
-    return shares_memory(a, b, 0)
+    return shares_memory(a, b, max_work or 0)

@@ -192,6 +192,8 @@ class FillingMethods:
 
     bernoulli = sampling.bernoulli
     bernoulli_ = sampling.bernoulli_
+    exponential_ = sampling.exponential_
+    multinomial = sampling.multinomial
     normal_ = sampling.normal_
     random_ = sampling.random_
     uniform_ = sampling.uniform_
@@ -228,6 +230,12 @@ class FillingMethods:
         """Set every element to zero, and return this tensor."""
         return self.fill_(0)
 
+    def apply_(self: Any, function: Callable[[Any], Any]) -> Tensor:
+        """Replace each element with `function` of it, which is called with a Python number."""
+        require_writable(self)
+        results = [function(value) for value in self.ravel().tolist()]
+        return self.copy_(np.array(results, self.dtype).reshape(self.shape))
+
     def fill_diagonal_(self: Any, fill_value: Any, wrap: bool = False) -> Tensor:
         """`fill_diagonal`, returning this tensor."""
         matrices.fill_diagonal(self, fill_value, wrap)
@@ -242,6 +250,8 @@ class Attributes:
     ndimension = reshaping.ndim
     nelement = reshaping.numel
     flags = property(Flags)
+    grad = None
+    is_sparse = False
 
     @property
     def flat(self: Any) -> Flat:
@@ -286,6 +296,10 @@ class Attributes:
         """Always False: there is no autograd."""
         return False
 
+    def detach_(self: Any) -> Tensor:
+        """This tensor, since there is no autograd to detach from."""
+        return self
+
     def requires_grad_(self: Any, requires_grad: bool = True) -> Tensor:
         """Accepts only False: there is no autograd."""
         refuse_autograd(requires_grad)
@@ -305,6 +319,8 @@ class Attributes:
 
     def is_set_to(self: Any, other: Tensor) -> bool:
         """Whether both have the same storage, offset, shape and strides."""
+        if not isinstance(other, TensorBase):
+            raise TypeError(f"is_set_to() takes a tensor, not {type(other).__name__}")
         place = operator.attrgetter("shape", "strides")
         same_start = self.storage() is other.storage() and self.data_ptr() == other.data_ptr()
         return same_start and place(self) == place(other)
@@ -335,9 +351,10 @@ class ConversionMethods:
         """A copy in order C, F, A or K."""
         return casting.copy(self, order or "C")
 
-    def type_as(self: Any, other: Tensor) -> Tensor:
+    def type_as(self: Any, other: ArrayLike) -> Tensor:
         """This tensor with the dtype and device of `other`."""
-        return casting.converted(self, other.dtype, other.device)
+        model = as_tensor(other)
+        return casting.converted(self, model.dtype, model.device)
 
     def asnumpy(self: Any) -> np.ndarray:
         """An ndarray: over the same memory on the CPU, and a copy from a GPU."""

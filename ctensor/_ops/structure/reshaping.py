@@ -16,6 +16,7 @@ from ctensor._ops.structure.arguments import (
     ShapeLike,
     integers,
     is_integer,
+    named_operand,
     read_order,
     viewable,
 )
@@ -47,6 +48,7 @@ def _reshape_by_rows(tensor: Tensor, shape: ShapeLike, copy: bool | None = None)
     return _reshape_by_rows(copy_of(tensor), shape)
 
 
+@named_operand
 def reshape(
     a: ArrayLike, /, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
 ) -> Tensor:
@@ -70,7 +72,10 @@ def reshape_method(
     """The elements in a new shape, given as `(2, 3)` or `2, 3`: a view if the strides allow it."""
     if bool(extents) == (shape is not None):
         raise TypeError("reshape() takes exactly one shape")
-    return reshape(self, sizes(extents) if extents else shape, order, copy=copy)
+    shape = sizes(extents) if extents else shape
+    if order == "C":
+        return _reshape_by_rows(viewable(self), shape, copy)
+    return reshape(self, shape, order, copy=copy)
 
 
 def view(self: Tensor, *extents: Any, dtype: DTypeLike = None, size: ShapeLike = None) -> Tensor:
@@ -176,9 +181,10 @@ def squeeze_where_possible(a: ArrayLike, /, axis: Any = None) -> Tensor:
 
 
 _squeeze.__name__ = _squeeze.__qualname__ = "squeeze"
-squeeze = any_dialect(_squeeze, with_dim=squeeze_where_possible)
+squeeze = named_operand(any_dialect(_squeeze, with_dim=squeeze_where_possible))
 
 
+@named_operand
 @any_dialect
 def expand_dims(a: ArrayLike, /, axis: Any = 0) -> Tensor:
     """A view with an axis of extent 1 at each position, counted in the result, of `axis`."""

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 __all__ = [
-    "Generator", "bernoulli", "initial_seed", "manual_seed", "normal", "rand", "rand_like",
-    "randint", "randint_like", "randn", "randn_like", "randperm",
+    "Generator", "bernoulli", "initial_seed", "manual_seed", "multinomial", "normal", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
 ]  # fmt: skip
 
 
@@ -43,6 +43,14 @@ def returning_tensors(draw: Callable[..., Any]) -> Callable[..., Any]:
         return call(draw, *args, **keywords)
 
     return on_tensors
+
+
+def numpy_method(self: Any, name: str) -> Any:
+    """The `__getattr__` of a class that stands for the source of random numbers in `_numpy`."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    found = getattr(self._numpy, name)
+    return returning_tensors(found) if callable(found) else found
 
 
 class Generator:
@@ -68,11 +76,7 @@ class Generator:
         """The seed that the stream started from."""
         return self._seed
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        found = getattr(self._numpy, name)
-        return returning_tensors(found) if callable(found) else found
+    __getattr__ = numpy_method
 
 
 # Both are made on first use, because importing numpy.random is slow.
@@ -266,6 +270,34 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Any
     """Fill with normal samples."""
     require_writable(self)
     return self.copy_(normal(mean, std, self.shape, generator=generator, dtype=self.dtype))
+
+
+def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Any = None) -> Tensor:
+    """Fill with exponential samples of rate `lambd`."""
+    require_writable(self)
+    if not lambd > 0:
+        raise ValueError(f"the rate must be positive, not {lambd}")
+    if "float" not in self.dtype.name:
+        raise TypeError(f"exponential samples need a floating dtype, not {self.dtype}")
+    return self.copy_(_stream(generator).exponential(1 / float(lambd), self.shape))
+
+
+def multinomial(
+    input: ArrayLike, num_samples: int, replacement: bool = False, *, generator: Any = None
+) -> Tensor:
+    """Positions drawn from a vector of weights, or from each row of a matrix of them."""
+    tensor = as_tensor(input)
+    if tensor.ndim not in (1, 2):
+        raise ValueError(f"the weights must be a vector or a matrix, not of shape {tensor.shape}")
+    rows = np.atleast_2d(on_host(tensor)).astype(np.float64, casting="same_kind")
+    if not (np.all(np.isfinite(rows) & (rows >= 0)) and rows.any(axis=1).all()):
+        raise ValueError("the weights must be finite, not negative, and not all zero")
+    stream = _stream(generator)
+    draws = np.empty((len(rows), operator.index(num_samples)), np.int64)
+    for drawn, row in zip(draws, rows, strict=True):
+        row /= row.max()  # so that the sum cannot overflow
+        drawn[:] = stream.choice(len(row), len(drawn), replacement, row / row.sum())
+    return asarray(draws if tensor.ndim == 2 else draws[0], device=tensor.device)
 
 
 def random_(self: Tensor, *bounds: int, generator: Any = None) -> Tensor:

@@ -47,7 +47,9 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
         return _cut(tensor, axis, integers(indices_or_sections))
     count = _positive(indices_or_sections, "the number of sections")
     size, longer = divmod(extent, count)
-    return _cut(tensor, axis, [k * size + min(k, longer) for k in range(1, count)])
+    # Made in one piece, so that an absurd count fails at once and does not fill the memory first.
+    sizes = [size + 1] * longer + [size] * (count - longer - 1)
+    return _cut(tensor, axis, itertools.accumulate(sizes))
 
 
 @any_dialect

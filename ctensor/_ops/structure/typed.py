@@ -11,8 +11,10 @@ from ctensor._base.convert import as_tensor
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import set_default_dtype
 from ctensor._core.sizes import Size
+from ctensor._core.storage import Storage
 from ctensor._ops.structure.arguments import ArrayLike, Device, DTypeLike
 from ctensor._ops.structure.casting import converted
+from ctensor._ops.structure.creation import empty
 from ctensor._ops.structure.initial import initial_tensor
 
 if TYPE_CHECKING:
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
-    "IntTensor", "LongTensor", "ShortTensor", "is_complex", "is_floating_point",
-    "set_default_tensor_type",
+    "IntTensor", "LongTensor", "ShortTensor", "is_complex", "is_floating_point", "is_storage",
+    "ndarray", "set_default_tensor_type",
 ]  # fmt: skip
 
 # The word in each class name, as in "torch.FloatTensor".
@@ -45,9 +47,11 @@ WORDS = {
 
 
 def typed_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: Device) -> Tensor:
-    """As `Tensor(...)`, except that even a lone integer is a size."""
+    """As `Tensor(...)`, but a lone integer is a size, and a Storage takes `set_`'s arguments."""
     if len(arguments) == 1 and isinstance(arguments[0], int | np.integer):
         arguments = (Size(arguments),)
+    if len(arguments) > 2 and isinstance(arguments[0], Storage):
+        return initial_tensor(arguments[:1], dtype, device).set_(*arguments)
     return initial_tensor(arguments, dtype, device)
 
 
@@ -82,6 +86,20 @@ ByteTensor = _tensor_type("uint8")
 HalfTensor = _tensor_type("float16")
 FloatTensor = _tensor_type("float32")
 DoubleTensor = _tensor_type("float64")
+
+
+class _AnyTensorType(type):
+    def __call__(cls, shape: Any, dtype: DTypeLike = None, *, order: str | None = None) -> Tensor:
+        return empty(shape, dtype, order)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, TensorBase)
+
+
+class ndarray(metaclass=_AnyTensorType):
+    """NumPy's name for the class: every Tensor is an instance, and calling it is `empty`."""
+
+    __module__ = "ctensor"
 
 
 def _bfloat16() -> DTypeLike:
@@ -136,6 +154,11 @@ def cast_method(name: str, dtype: str) -> Callable[[Any], Tensor]:
 def is_floating_point(input: ArrayLike) -> bool:
     """Whether the dtype is a real floating-point one."""
     return "float" in as_tensor(input).dtype.name
+
+
+def is_storage(obj: Any) -> bool:
+    """Whether `obj` is a Storage."""
+    return isinstance(obj, Storage)
 
 
 def is_complex(input: ArrayLike) -> bool:
