@@ -23,7 +23,7 @@ test-peers: build $(VENV)/.group-peers ## run the tests that need PyTorch, JAX a
 lint: $(VENV)/.group-lint ## run the linters and the type checker
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
-	find ctensor \( -name '*.pyx' -o -name '*.pxd' \) -exec $(VENV)/bin/cython-lint {} +
+	. $(VENV)/bin/activate && find ctensor \( -name '*.pyx' -o -name '*.pxd' \) -exec cython-lint {} +
 	$(RUN) -m mypy
 
 bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
