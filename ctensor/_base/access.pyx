@@ -19,7 +19,7 @@ from ctensor._base import bounds
 
 cnp.import_array()
 
-cdef dict MODES = {"raise": FROM_END, "drop": DROP, "wrap": WRAP, "clip": CLIP, "strict": STRICT}
+cdef dict MODES = {"raise": FROM_END, "drop": DROP, "wrap": WRAP, "clip": CLIP, "_strict": STRICT}
 cdef dict MODE_NAMES = {code: name for name, code in MODES.items()}
 
 

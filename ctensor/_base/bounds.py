@@ -72,6 +72,6 @@ def require_in_bounds(
                 f"{what} {chunk[first]} at position {at[0] if len(at) == 1 else at} is out of "
                 f"bounds for {axis} with size {size}"
             )
-            if mode == "strict" and chunk[first] < 0:
+            if mode == "_strict" and chunk[first] < 0:
                 raise NegativeLabelError(f"{message}: labels cannot be negative")
             raise IndexError(message)

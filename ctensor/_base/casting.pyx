@@ -131,7 +131,8 @@ cdef from_wide_integers(data, staged, int dtype, int op):
     if kind_of(dtype):
         return items.astype(np.float64)
     if op == SET or op == MIN or op == MAX:
-        return np.array(data, dtype=dtype_of(UINT8 if dtype == BOOL else dtype))
+        exact = [int(item) for item in items.flat]  # NumPy checks the range of Python's only
+        return np.array(exact, dtype_of(UINT8 if dtype == BOOL else dtype)).reshape(items.shape)
     wrapped = [bool(item) if dtype == BOOL else int(item) % (1 << 64) for item in items.flat]
     return np.array(wrapped, dtype=np.uint64).reshape(items.shape)
 

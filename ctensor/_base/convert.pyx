@@ -241,7 +241,7 @@ cdef TensorBase stand_in_for(array):
     if not array.flags.writeable:
         raise ValueError("the destination is read-only")
     # Its bytes can be shared even though its items cannot.
-    as_bytes = array[..., None].view(np.uint8)
+    as_bytes = array.squeeze()[..., None].view(np.uint8)
     require_distinct_elements(share_array(as_bytes))
     return as_tensor(array)
 

@@ -1,6 +1,7 @@
 """Indexed reads."""
 
 cimport numpy as cnp
+from cpython.number cimport PyNumber_Index
 
 from ctensor._base.access cimport (
     Draft, attach_stream, begin, finish, index_tensors, raise_if_out_of_bounds, reaches_nothing,
@@ -40,7 +41,8 @@ def take(x, indices, axis=None, out=None, mode="raise"):
         table = flattened(table)
     if not cnp.PyArray_Check(indices) or cnp.PyArray_TYPE(indices) == cnp.NPY_BOOL:
         indices = with_booleans_as_integers(indices)
-    result = gather_from(table, (indices,), 0 if axis is None else axis, 0, mode, out, False)
+    axis = 0 if axis is None else PyNumber_Index(axis)
+    result = gather_from(table, (indices,), axis, 0, mode, out, False)
     if out is None and (<TensorBase> result).layout.ndim == 0:
         return seal_scalar(result)
     return result

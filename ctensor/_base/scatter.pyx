@@ -231,7 +231,7 @@ cdef int combine(TensorBase table, Inputs inputs, int op, int summation, bint ne
     if dtype == FLOAT16 and (op == SUM or op == PROD) and summation != SERIAL:
         wide = duplicate(table, FLOAT32, inputs.backend)
         combine(wide, inputs, op, summation, negate)
-        with np.errstate(over="ignore"):  # a warning turned into an error would come too late
+        with np.errstate(all="ignore"):  # a warning turned into an error would come too late
             return transfer(table, wide)
     if (op == SET or op == MIN or op == MAX) and dtype < FLOAT16:
         require_values_fit(table, inputs)
@@ -279,7 +279,9 @@ cdef int require_values_fit(TensorBase table, Inputs inputs) except -1:
         return 0
     for op in (MIN, MAX):
         applied = applied_extreme(table, inputs, op)
-        if not lowest <= applied <= highest:
+        # Products were rounded to float64, so those at the 64-bit limits get no benefit of doubt.
+        margin = 0 if inputs.weights is None else abs(applied) >> 50
+        if not lowest + margin <= applied <= highest - margin:
             raise OverflowError(f"value {applied} does not fit in a target of {table.dtype}")
     return 0
 

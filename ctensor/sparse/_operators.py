@@ -177,7 +177,7 @@ def elements_at(dense: Tensor, sparse: SparseBase) -> Tensor:
         stretched(as_tensor(0), index.shape) if extent == 1 else index
         for index, extent in zip(coordinates, padded, strict=False)
     )
-    return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode="strict")
+    return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode="_strict")
 
 
 def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> SparseTensor:

@@ -314,4 +314,4 @@ class SparseBase(abc.ABC):
 def scatter_sum(target: Any, coordinates: tuple[Tensor, ...], values: Any, **options: Any) -> None:
     """Add `values` at `coordinates`, which address the target's leading axes."""
     axes = tuple(range(len(coordinates)))
-    scatter(target, coordinates, axes, 0, values, "sum", mode="strict", **options)
+    scatter(target, coordinates, axes, 0, values, "sum", mode="_strict", **options)

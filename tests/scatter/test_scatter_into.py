@@ -93,6 +93,34 @@ def test_integers_wrap_in_sums_but_must_fit_when_picked(device, target_dtype, va
         assert ct.scatter_into(target, [0, 1], values).tolist() == [2, wrapped]
 
 
+def test_values_that_only_just_overflow(device):
+    target = ct.zeros(2, dtype=ct.int64, device=device)
+    with pytest.raises(OverflowError):
+        ct.scatter_into(target, [0], [(2**63 + 1) // 3], "set", weights=[-3])
+    assert (
+        ct.scatter_into(target, [0, 1], [2**40, 1], "set", weights=[1, 2**40]).tolist()
+        == [2**40] * 2
+    )
+    with pytest.raises(OverflowError):
+        ct.scatter_into(target.astype(ct.uint8), [0, 1], [np.int64(-1), np.uint64(1)], "max")
+
+
+def test_rounding_to_float16_raises_no_late_error():
+    target = np.zeros(2, np.float16)
+    with np.errstate(all="raise"):
+        ct.scatter_into(target, [0, 1], [1e-9, 1e9])
+    assert target.tolist() == [0, np.inf]
+
+
+def test_a_byte_swapped_target_of_32_dimensions():
+    assert ct.scatter_into(np.zeros((1,) * 32, ">f8"), [0], 2).item() == 2
+
+
+def test_take_has_one_axis():
+    with pytest.raises(TypeError):
+        ct.take(np.zeros((2, 3)), [0], axis=(1,))
+
+
 def test_python_integers_of_any_size(device):
     target = ct.zeros(2, dtype=ct.int64, device=device)
     assert ct.scatter_into(target, [0, 1], [2**70 + 5, -1]).tolist() == [5, -1]
@@ -153,6 +181,7 @@ def test_where_hides_a_bad_index(device):
         (([0, 1], [1.0, 2.0]), {}, ValueError, r"\(2,\) do not broadcast .* \(2, 3\)"),
         (([0], 1.0), {"axis": 2}, np.exceptions.AxisError, "axis 2"),
         (([0], 1.0), {"mode": "skip"}, ValueError, "unknown mode 'skip'"),
+        (([0], 1.0), {"mode": "strict"}, ValueError, "unknown mode 'strict'"),
         (([0], 1.0), {"mode": ("wrap", "wrap")}, ValueError, "2 entries for 1"),
         (([0], 1.0), {"summation": "kahan"}, ValueError, "unknown summation"),
         (([0], 1.0), {"weights": [1.0, 2.0]}, ValueError, "weights of shape"),

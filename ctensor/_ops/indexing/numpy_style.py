@@ -119,11 +119,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
     size = max(size, int(call(np.max, labels)) + 1)
     if weights is None:
         counts = new(size, np.int64, labels.device, zeroed=True)
-        scatter(counts, (labels,), (0,), 0, 1, "sum", mode="strict")
+        scatter(counts, (labels,), (0,), 0, 1, "sum", mode="_strict")
         return counts
     values = as_tensor(weights)
     if values.shape != labels.shape:
         raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
     sums = new(size, np.float64, values.device, zeroed=True)
-    scatter(sums, (labels,), (0,), 0, values, "sum", mode="strict", summation="serial")
+    scatter(sums, (labels,), (0,), 0, values, "sum", mode="_strict", summation="serial")
     return sums
