@@ -84,7 +84,8 @@ cdef class Exportable(Indexable):
             # The old protocol cannot mark memory read-only, and a scalar is a copy already.
             return new_array(copy_of(self)).__dlpack__(stream=stream)
         # NumPy 2.0 knows only `stream`, so there the copy is made here.
-        if copy and np.__version__.startswith("2.0.") and dl_device in (None, (DLPACK_CPU, 0)):
+        stays = dl_device is None or dl_device == self.__dlpack_device__()
+        if copy and stays and np.__version__.startswith("2.0."):
             return new_array(copy_of(self)).__dlpack__(stream=stream)
         given = {name: value for name, value in options.items() if value is not None}
         return new_array(self).__dlpack__(**given)
