@@ -12,9 +12,9 @@ from ctensor._base.convert cimport assign, duplicate, require_distinct_elements
 from ctensor._base.tensor cimport (
     TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar,
 )
-from ctensor._core.abi cimport MAX_DIMS, View, item_size
+from ctensor._core.abi cimport MAX_DIMS, View, item_size, product
 from ctensor._core.dtype cimport is_integer
-from ctensor._core.layout cimport count_of, ranges_meet
+from ctensor._core.layout cimport count_of, is_dense, ranges_meet
 from ctensor._core.storage cimport Storage
 
 import numpy as np
@@ -137,6 +137,9 @@ cdef int apply_key(View* new, const View* old, const Key* key) except -1:
             extent = PySlice_AdjustIndices(old.shape[axis], &term.start, &term.stop, term.step)
             if extent:
                 offset += term.start * old.strides[axis]
+            elif key.length == 1 and term.step > 0 and is_dense(old, False):
+                # An empty tail keeps its place, so that resize_ grows it there.
+                offset = term.start * product(old.shape + 1, old.ndim - 1)
             # A step that is never taken may be large enough to overflow.
             append_axis(new, extent, old.strides[axis] * (term.step if extent > 1 else 1))
             axis += 1

@@ -17,6 +17,7 @@ def test_a_plan_owns_its_data(device):
     plan.counts[...] = 99
     assert (plan.size, plan.shape, plan.counts.tolist()) == (4, (3,), [1, 0, 2, 0])
     assert ct.aggregate(plan, ct.tensor([1, 10], device=device)).tolist() == [10, 0, 11, 0]
+    assert ct.aggregate(plan, op="count").tolist() == [1, 0, 2, 0]
     with pytest.raises(AttributeError, match="immutable"):
         plan.size = 5
 

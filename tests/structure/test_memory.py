@@ -99,6 +99,12 @@ def test_resize_keeps_the_storage_until_it_must_grow(device):
     assert tensor.resize_as_(whole).shape == (6,)
 
 
+def test_an_empty_tail_grows_past_the_tensor_not_over_it(device):
+    whole = ct.ones((2, 2), device=device)
+    assert whole[2:].storage_offset() == 4
+    assert whole[2:].resize_(2).tolist() == [0, 0]
+
+
 def test_failed_resize_changes_nothing(device):
     tensor = ct.arange(6, device=device).view(2, 3)
     for view, shape, error in [

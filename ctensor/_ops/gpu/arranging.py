@@ -123,7 +123,7 @@ def searchsorted(a: Tensor, v: Any, side: str = "left", sorter: Any = None) -> T
     if len(shape_of(a)) != 1:
         raise ValueError("the sorted tensor must have one dimension")
     if sorter is not None:
-        a = gather(a, (sorter,), (0,), 0, mode="strict")
+        a = gather(a, (sorter,), (0,), 0, mode="_strict")
     v = on_device(v, device)
     kind = promoted(a, v).kind
     if kind == "c":

@@ -68,6 +68,8 @@ def aggregate(
         ops, data.dtype, operands, dtype, fill_value, skipna, ddof, targets, device
     )
 
+    if data.ndim == 0 and isinstance(index, PlanBase) and index._source is not None:
+        data = stretched(data, index._source_span)  # the same, whichever row the source names
     index, axis, before, after = line_up(index, data, axis, source)
     sizes = bin_sizes(index, size, mode, targets, len(before))
     shape = (*before, *sizes, *after)
