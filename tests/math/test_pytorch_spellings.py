@@ -50,7 +50,7 @@ CALLS = [
     "xp.reshape(input=m, shape=(2, 8))", "xp.transpose(input=m, dim0=0, dim1=1)",
     "xp.flip(input=m, dims=[0])", "xp.stack(tensors=[m, n], dim=1)", "xp.sigmoid(input=m)",
     "xp.mm(input=m, mat2=n)", "xp.where(condition=m > 0, input=m, other=n)",
-    "m.broadcast_to((2, -1, 4))", "xp.no_grad()(xp.neg)(m)", "m.detach_()",
+    "m.broadcast_to((2, -1, 4))", "xp.no_grad()(xp.neg)(m)", "m.detach_()", "m.sinc_()",
 ]  # fmt: skip
 
 

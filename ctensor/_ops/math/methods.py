@@ -15,6 +15,7 @@ from ctensor._base.tensor import require_writable
 from ctensor._ops import math
 from ctensor._ops.dialect import numpy_keywords
 from ctensor._ops.math import elementwise, reductions, sorting, ufuncs
+from ctensor._ops.math.lifting import deliver
 from ctensor._ops.math.protocols import Protocols
 from ctensor._ops.math.ufunc import Ufunc
 
@@ -280,6 +281,10 @@ class MathMethods(Protocols):
         """`nan_to_num` in place; returns this tensor."""
         assign(self, self.nan_to_num(nan, posinf, neginf))
         return self
+
+    def sinc_(self: Any) -> Tensor:
+        """`sinc` in place; returns this tensor."""
+        return deliver(self.sinc(), self)
 
     def median(self, *args: Any, **keywords: Any) -> Any:
         """PyTorch's median, the lower middle value; with an axis, the pair (values, indices)."""
