@@ -35,7 +35,8 @@ VIEWS = {
     "rot90": lambda xp, x, p, q, n: xp.rot90(x, n, (p, q)),
     "diagonal": lambda xp, x, p, q, n: x.diagonal(n, p, q),
     "diag": lambda xp, x, p, q, n: xp.diag(x, n),
-    "broadcast_to": lambda xp, x, p, q, n: xp.broadcast_to(x, (2, *[e or n for e in x.shape])),
+    # Never -1, which NumPy refuses and PyTorch reads as the same extent.
+    "broadcast_to": lambda xp, x, p, q, n: xp.broadcast_to(x, (2, *[e or 2 * n for e in x.shape])),
     "atleast": lambda xp, x, p, q, n: (xp.atleast_1d(x), xp.atleast_2d(x), *xp.atleast_3d(x, x)),
     "array_split": lambda xp, x, p, q, n: xp.array_split(x[None], n, p % (x.ndim + 1)),
     "split": lambda xp, x, p, q, n: xp.split(x[None], abs(n) + 1, p % (x.ndim + 1)),
