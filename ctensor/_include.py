@@ -1,11 +1,13 @@
 """Where the C++ headers are."""
 
-from pathlib import Path
+import os  # not pathlib, which would add a fifth to the import time
 
 
 def get_include() -> str:
     """The folder to give a C++17 compiler so that `#include "ctensor/view.h"` works."""
-    package = Path(__file__).resolve().parent
+    package = os.path.dirname(os.path.realpath(__file__))
     # A wheel carries the headers inside the package; an in-place build has them beside it.
-    installed = package / "include"
-    return str(installed if installed.is_dir() else package.parent / "include")
+    installed = os.path.join(package, "include")
+    if os.path.isdir(installed):
+        return installed
+    return os.path.join(os.path.dirname(package), "include")
