@@ -23,7 +23,8 @@ cdef struct Updates:
     int64_t cell_column_step
     int64_t value_column_step
 
-# Stops at the first place that is not below the limit, and returns how many updates it handled.
+# Stops at or shortly before the first place that is not below the limit, and returns how many
+# updates it handled.
 ctypedef int64_t (*Apply)(const Updates* block) noexcept nogil
 
 cdef struct Leaves:

@@ -227,8 +227,37 @@ cdef void runs(
         place += 1
 
 
+cdef inline int64_t short_rows(reducer_t* tag, const Updates* b, int64_t width) noexcept nogil:
+    """Dense rows of a constant width, a group at a time like points; then the general loop."""
+    cdef uint64_t group[GROUP]
+    cdef int64_t k = 0, j, column
+    cdef const char* values
+    while b.weights == NULL and b.value_offsets == NULL and k + GROUP <= b.count:
+        values = b.values + k * b.value_step
+        if b.streaming:
+            prefetch_once(b.places, k * b.place_size + STREAM_AHEAD)
+            for j in range(GROUP * width * value_size(tag) // CACHE_LINE + 1):
+                prefetch_once(values, STREAM_AHEAD + j * CACHE_LINE)
+        if k + LOOKAHEAD + GROUP <= b.readable:
+            read_group(b, k + LOOKAHEAD, group)
+            for j in range(GROUP):
+                prefetch_row(b.cells, group[j], b.place_step, width * state_size(tag))
+        read_group(b, k, group)
+        for j in range(GROUP):
+            if unlikely(group[j] >= b.limit):
+                return k
+        for j in range(GROUP):
+            for column in range(width):
+                update(
+                    tag, b.cells + <int64_t> group[j] * b.place_step + column * state_size(tag),
+                    values + j * b.value_step + column * value_size(tag), number_of(b, k + j),
+                )
+        k += GROUP
+    return some_rows(tag, b, k, width, True, b.weights != NULL)
+
+
 cdef inline int64_t some_rows(
-    reducer_t* tag, const Updates* b, int64_t width, bint dense, bint weighted
+    reducer_t* tag, const Updates* b, int64_t start, int64_t width, bint dense, bint weighted
 ) noexcept nogil:
     cdef int64_t cell_step = state_size(tag) if dense else b.cell_column_step
     cdef int64_t value_step = value_size(tag) if dense else b.value_column_step
@@ -239,12 +268,12 @@ cdef inline int64_t some_rows(
     cdef Slot weight
     cdef char* cell
     cdef const char* value
-    for k in range(min(distance, b.count)):
+    for k in range(start, min(distance, b.count)):
         if b.readable == b.count:
             prefetch_row(b.cells, place_at(b, k), b.place_step, wanted)
         if b.value_offsets != NULL:
             prefetch_row(b.values, b.value_offsets[k], b.value_step, wanted)
-    for k in range(b.count):
+    for k in range(start, b.count):
         if k + distance < b.readable:
             place = place_at(b, k + distance)
             if place != requested:
@@ -282,19 +311,19 @@ cdef int64_t rows(reducer_t* tag, const Updates* block) noexcept nogil:
         b.cell_column_step == state_size(tag) and b.value_column_step == value_size(tag)
     )
     if b.skip_nan or not dense:
-        return some_rows(tag, &b, b.width, False, weighted)
+        return some_rows(tag, &b, 0, b.width, False, weighted)
     if reducer_t is SumF32 or reducer_t is SumF64:
         if b.width == 2:
-            return some_rows(tag, &b, 2, True, weighted)
+            return short_rows(tag, &b, 2)
         if b.width == 3:
-            return some_rows(tag, &b, 3, True, weighted)
+            return short_rows(tag, &b, 3)
         if b.width == 4:
-            return some_rows(tag, &b, 4, True, weighted)
+            return short_rows(tag, &b, 4)
         if weighted:
-            return some_rows(tag, &b, b.width, True, True)
+            return some_rows(tag, &b, 0, b.width, True, True)
     elif weighted:
-        return some_rows(tag, &b, b.width, False, True)
-    return some_rows(tag, &b, b.width, True, False)
+        return some_rows(tag, &b, 0, b.width, False, True)
+    return some_rows(tag, &b, 0, b.width, True, False)
 
 
 cdef void reset(reducer_t* tag, char* cells, int64_t count) noexcept nogil:
