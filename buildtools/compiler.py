@@ -58,7 +58,9 @@ class BuildExtensions(build_ext):
             return ["/std:c++17", "/O2", "/fp:precise", "/Zc:preprocessor", "/bigobj"]
         # Without FMA contraction, a sum's bits do not depend on the processor.
         level = "-O3" if "._cpu." in module else "-O2"
-        return ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+        flags = ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+        # GCC warns about branches of Cython's comparisons that None can never take.
+        return [*flags, "-Wno-array-bounds"] if module == "ctensor._base.exports" else flags
 
     def openmp_flags(self, msvc: bool) -> list[str]:
         """The flags that enable OpenMP, or none. CTENSOR_OPENMP=1 demands it and 0 omits it."""

@@ -11,6 +11,7 @@ from ctensor._base import dispatch as _dispatch
 from ctensor._core import storage as _storage
 from ctensor._core.device import DeviceLike as _DeviceLike
 from ctensor._cuda import loader as _loader
+from ctensor._ops.structure.sampling import manual_seed as _manual_seed
 
 __all__ = [
     "device_count",
@@ -18,6 +19,8 @@ __all__ = [
     "get_device_name",
     "is_available",
     "is_built",
+    "manual_seed",
+    "manual_seed_all",
     "mem_get_info",
     "memory_allocated",
     "memory_reserved",
@@ -76,6 +79,18 @@ def empty_cache(device: _DeviceLike | None = None) -> None:
     """Give the pool's unused memory back to a GPU, so that other libraries can have it."""
     if device is not None or is_available():
         _backend(device).trim()
+
+
+def manual_seed(seed: int) -> None:
+    """As `ctensor.manual_seed`: one generator serves every device."""
+    _manual_seed(seed)
+
+
+manual_seed_all = manual_seed
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
 
 
 def _backend(device: _DeviceLike | None) -> Any:

@@ -64,3 +64,11 @@ def test_pretend_memory_faults_when_the_host_reads_it(request):
         "ctypes.string_at(tensor.data_ptr(), 1)"
     )
     assert (result.stdout.strip(), result.returncode) == ("3", -signal.SIGSEGV)
+
+
+@pytest.mark.parametrize("seed", [ct.cuda.manual_seed, ct.cuda.manual_seed_all])
+def test_one_seed_serves_every_device(device, seed):
+    ct.manual_seed(5)
+    expected = ct.rand(4).tolist()
+    seed(5)
+    assert ct.rand(4, device=device).tolist() == expected
