@@ -7,7 +7,7 @@ from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._cpu.leaves cimport Leaves, Updates, leaves_of
 from ctensor._cpu.load cimport Items, Span, convert_items, items_of, negate_items
-from ctensor._cpu.loop cimport BLOCK, GROUP, Complex128
+from ctensor._cpu.loop cimport BLOCK, GROUP, STREAMING_ELEMENTS, Complex128
 from ctensor._cpu.resolve cimport (
     ALL_KEPT, SOME_INVALID, Outcome, next_span, places_of, raw_places, resolve_index,
     resolve_places,
@@ -16,7 +16,6 @@ from ctensor._cpu.slices cimport Slice, slice_at, slices_of
 
 cdef enum:
     CACHED_BYTES = 1 << 18
-    STREAMING_ELEMENTS = 1 << 21
 
 
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil:

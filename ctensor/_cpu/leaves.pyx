@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
 from ctensor._cpu.loop cimport (
-    CACHE_LINE, GROUP, LOOKAHEAD, Slot, choose, holds_nan, move_state, move_value, prefetch,
-    prefetch_at, prefetch_once, prefetch_row, read_once, read_once32, state_size, unlikely, update,
-    update_weighted, value_size,
+    CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, choose, holds_nan, move_state, move_value,
+    prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, read_once32, state_size,
+    unlikely, update, update_weighted, value_size,
 )
 
 
@@ -22,9 +22,6 @@ cdef extern from *:
 
 # Defines reducer_t and describe_reducers from reducer_list.h.
 include "reducer_table.pxi"
-
-cdef enum:
-    STREAM_AHEAD = 2048  # bytes
 
 # These also get loops for fixed steps and for AVX2, which cost too much build time for all.
 ctypedef fused tuned_t:

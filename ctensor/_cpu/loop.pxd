@@ -47,4 +47,6 @@ cdef enum:
     # stores go where loaded indices say reads this many indices before it stores anything.
     GROUP = 8
     CACHE_LINE = 64
+    STREAMING_ELEMENTS = 1 << 21  # inputs this long stay in no cache, and should evict nothing
+    STREAM_AHEAD = 2048           # bytes of such an input requested ahead
     LOOKAHEAD = 48    # cache lines requested ahead of their use

@@ -9,14 +9,16 @@ from ctensor._core.abi cimport (
 from ctensor._core.layout cimport magnitude
 from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
 from ctensor._cpu.load cimport Items, Span, convert_items, items_of
-from ctensor._cpu.loop cimport BLOCK, prefetch_row
+from ctensor._cpu.loop cimport (
+    BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
+)
 
 ctypedef fused index_t:
     int32_t
     int64_t
 
 ctypedef bint (*Reader)(const char*, int64_t, int64_t, int64_t*) noexcept nogil
-ctypedef bint (*Adder)(const Index*, const char*, int64_t, int64_t*) noexcept nogil
+ctypedef bint (*Adder)(const Index*, const char*, int64_t, bint, int64_t*) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
@@ -25,6 +27,7 @@ cdef extern from "ctensor/host/loop.h" nogil:
 
 
 cdef enum:
+    STRETCH = 64    # indices read between two rounds of prefetching
     LONG_RUN = 128  # from this length on, a block stops at the end of a row of the index
 
 
@@ -88,24 +91,29 @@ cdef bint read_int64(const char* index, int64_t count, int64_t size, int64_t* ou
 
 
 cdef inline bint add_plain(
-    const index_t* index, int64_t count, int64_t size, uint32_t stride, int64_t* out
+    const index_t* index, int64_t count, int64_t size, uint32_t stride, bint streaming,
+    int64_t* out,
 ) noexcept nogil:
     """As `read_plain`, but adds the scaled index. A 32-bit product is one that vectorises."""
     cdef uint64_t signs = 0, value
-    cdef int64_t k
-    for k in range(count):
-        value = <int64_t> index[k]
-        out[k] += <uint64_t> <uint32_t> value * stride
-        signs |= value | (<uint64_t> size - 1 - value)
+    cdef int64_t lines = STRETCH * sizeof(index_t) // CACHE_LINE if streaming else 0, start = 0, k
+    while start < count:
+        for k in range(lines):
+            prefetch_once(<const char*> (index + start), STREAM_AHEAD + k * CACHE_LINE)
+        for k in range(start, min(start + STRETCH, count)):
+            value = <int64_t> index[k]
+            out[k] += <uint64_t> <uint32_t> value * stride
+            signs |= value | (<uint64_t> size - 1 - value)
+        start += STRETCH
     return <int64_t> signs >= 0
 
 
 cdef bint add_index(
-    const Index* index, const char* data, int64_t count, int64_t* out
+    const Index* index, const char* data, int64_t count, bint streaming, int64_t* out
 ) noexcept nogil:
     if index.operand.dtype == INT32:
-        return add_plain(<const int32_t*> data, count, index.size, index.stride, out)
-    return add_plain(<const int64_t*> data, count, index.size, index.stride, out)
+        return add_plain(<const int32_t*> data, count, index.size, index.stride, streaming, out)
+    return add_plain(<const int64_t*> data, count, index.size, index.stride, streaming, out)
 
 
 cdef Reader read_narrow = widest(read_int32)
@@ -125,6 +133,7 @@ cdef inline void prefetch_next_row(
 cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexcept nogil:
     """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
     cdef int64_t unused[BLOCK]
+    cdef bint streaming = access.shape[access.update_ndim - 1] >= STREAMING_ELEMENTS
     cdef const Index* index
     cdef Items items
     cdef int part
@@ -143,7 +152,7 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexc
             return False
         if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
             prefetch_next_row(access, &index.operand, items.data)
-        if not add_scaled(index, items.data, span.count, out):
+        if not add_scaled(index, items.data, span.count, streaming, out):
             return False
     return True
 
