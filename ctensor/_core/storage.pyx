@@ -74,10 +74,11 @@ cdef class Backend:
         return None
 
     def rank_keys(self, Strided keys, Strided labels):
-        """Number the distinct rows of `keys` in lexicographic order, and return how many there are.
+        """Number the distinct rows of `keys` in lexicographic order.
 
         `keys` is a dense, non-empty (n, d) INT64 matrix. Row k's number goes to `labels[k]`, a
-        dense vector of INT32 or INT64.
+        dense vector of INT32 or INT64. Returns how many there are, and with that the rows
+        themselves as an ndarray if they came cheaply, or None.
         """
         raise NotImplementedError
 

@@ -4,12 +4,13 @@ The first round spreads the updates over a few hundred buckets of neighbouring b
 write positions stay in cache. The second sorts each bucket by itself.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport INT32, SKIPPED, View
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.loop cimport CACHE_LINE, GROUP, prefetch_at, prefetch_far
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 
 import numpy as np
 
@@ -156,8 +157,8 @@ cdef int group_labels(const View* labels, const View* offsets, const View* order
     s.cursor_step = s.buckets + CACHE_LINE // sizeof(int64_t)
     cdef int64_t[:, ::1] cursors = np.zeros((s.chunks, s.cursor_step), np.int64)
     cdef int64_t[::1] bucket_starts = np.empty(s.buckets + 1, np.int64)
-    cdef uint8_t[::1] pairs = np.empty(1 + (s.shift > 0) * s.updates * (8 << s.wide), np.uint8)
-    s.cursors, s.pairs = &cursors[0, 0], <char*> &pairs[0]
+    cdef Scratch pairs = borrow_scratch((s.shift > 0) * s.updates * (8 << s.wide))
+    s.cursors, s.pairs = &cursors[0, 0], pairs.data
     s.bucket_starts = &bucket_starts[0] if s.shift else s.offsets
     with nogil:
         parallel_for(count_task, &s, s.chunks, threads)
@@ -169,4 +170,5 @@ cdef int group_labels(const View* labels, const View* offsets, const View* order
         parallel_for(spread_task, &s, s.chunks, threads)
         if s.shift:
             parallel_for(bucket_task, &s, s.buckets, threads)
+    return_scratch(pairs)
     return 0

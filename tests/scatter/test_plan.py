@@ -51,6 +51,8 @@ def key_cases(rng):
         "almost packs": rng.integers(0, 3, (2000, 3)) * 2**30,
         "unsigned": np.array([2**64 - 1, 0, 2**63, 5, 2**63], np.uint64),
         "strided": rng.integers(0, 3, (2, 50)).T,
+        "narrow, at the limits": rng.integers(0, 4, (500, 2)) + np.array([-(2**63), 2**63 - 4]),
+        "narrow and unsigned": rng.integers(2**63 - 3, 2**63 + 3, (500, 2), np.uint64),
         "constant": np.zeros((4, 2), int),
         "empty": np.zeros((0, 3), int),
     }

@@ -92,11 +92,18 @@ class Plan(PlanBase):
         if rows.dtype != np.int64 or not rows.is_contiguous():
             rows = copy_of(rows, np.int64)
         labels = new(count, narrowest(count), given.device)
-        bins = backend_of(labels).rank_keys(shaped(rows, (count, -1)), labels) if count else 0
+        bins, found = 0, None
+        if count:
+            bins, found = backend_of(labels).rank_keys(shaped(rows, (count, -1)), labels)
         plan = cls._from_labels(labels, (bins,), ("raise",), None)
-        starts = plan._offsets[:-1]
-        members = starts if plan._order is None else take(plan._order, starts)
-        object.__setattr__(plan, "_keys", take(given, members, axis=0))
+        if found is not None and given.dtype != np.uint64:
+            found = found.astype(given.dtype, copy=False)
+            distinct = as_tensor(found.reshape(-1, *given.shape[1:]))
+        else:
+            starts = plan._offsets[:-1]
+            members = starts if plan._order is None else take(plan._order, starts)
+            distinct = take(given, members, axis=0)
+        object.__setattr__(plan, "_keys", distinct)
         return plan
 
     @classmethod
