@@ -5,7 +5,7 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
     enum:
         EXACT, ROUNDED, SEQUENTIAL
     enum:
-        REDUCER_COUNT, FIRST_STATISTIC
+        REDUCER_COUNT, SumF32Id, SumF64Id
 
     cdef struct ReducerInfo:
         const char* op
@@ -13,5 +13,6 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
         int value_dtype
         int64_t state_size
         int order
+        bint keeps_position
 
     const ReducerInfo* REDUCERS

@@ -14,6 +14,7 @@ cdef struct Job:
     Slices slices
     bint large  # the cells do not stay in the nearest caches
     bint streaming  # nor do the inputs stay in any
+    bint sums_rows  # `sum_rows` can stand in for the reducer's own loop
 
 # The part of a job that one thread applies, in order. Ranges are half-open.
 cdef struct Share:

@@ -2,9 +2,9 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ctensor._core.abi cimport Access, Scatter, item_size, product
+from ctensor._core.abi cimport FLOAT32, Access, Scatter, item_size, product
 from ctensor._core.dtype cimport is_integer
-from ctensor._core.reducers cimport REDUCERS
+from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
 from ctensor._cpu.leaves cimport Leaves, Updates, leaves_of
 from ctensor._cpu.load cimport Items, Span, convert_items, items_of, negate_items
 from ctensor._cpu.loop cimport BLOCK, GROUP, STREAMING_ELEMENTS, Complex128
@@ -12,10 +12,13 @@ from ctensor._cpu.resolve cimport (
     ALL_KEPT, SOME_INVALID, Outcome, next_span, places_of, raw_places, resolve_index,
     resolve_places,
 )
+from ctensor._cpu.row_sums cimport RowSums, sum_rows
 from ctensor._cpu.slices cimport Slice, slice_at, slices_of
 
 cdef enum:
     CACHED_BYTES = 1 << 18
+    WIDEST_SUMMED_BYTES = 1024  # wider rows stream better whole than a tile at a time
+    NARROWEST_SUMMED = 5        # the leaves unroll narrower rows themselves
 
 
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil:
@@ -48,6 +51,13 @@ cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) 
         job.slices.tile if job.places.is_index else 1
     ) > CACHED_BYTES // state_bytes(work)
     job.streaming = product(access.shape, access.ndim) >= STREAMING_ELEMENTS
+    cdef int reducer = work.reductions[0].reducer
+    job.sums_rows = (
+        job.slices.table_step == job.slices.stream_step == 1 and reducer in (SumF32Id, SumF64Id)
+        and work.reduction_count == 1 and not (work.negate or work.skip_nan)
+        and access.stream.dtype in (FLOAT32, REDUCERS[reducer].value_dtype)
+        and job.slices.tile * REDUCERS[reducer].state_size <= WIDEST_SUMMED_BYTES
+    )
     return job
 
 
@@ -79,6 +89,7 @@ cdef int64_t apply_block(
     cdef bint as_points = piece.width == 1 and not work.skip_nan
     cdef const Leaves* leaves
     cdef Updates b
+    cdef RowSums sums
     values.data += piece.stream_offset * item_size(values.dtype)
     for r in range(work.reduction_count):
         leaves = leaves_of(work.reductions[r].reducer)
@@ -106,6 +117,14 @@ cdef int64_t apply_block(
                 ),
                 count, dtype, <char*> weights, 1,
             )
+        if job.sums_rows and not as_points and (
+            block.run_ends != NULL or piece.width >= NARROWEST_SUMMED
+        ):
+            b.value_step = values.stride * item_size(values.dtype)
+            sums = RowSums(
+                &b, dtype, values.dtype, block.run_ends, block.run_place, block.run_start
+            )
+            return sum_rows(&sums)
         if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
             if not as_points:
                 done = apply_converted_rows(job, leaves, b, values, dtype, <char*> converted)

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
-from ctensor._cpu.binned cimport bucket_layout
+from ctensor._cpu.buckets cimport bucket_layout
 from ctensor._cpu.copy cimport strided_copy
 from ctensor._cpu.gather cimport run_gather
 from ctensor._cpu.rank cimport rank_rows

@@ -9,8 +9,8 @@ from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.copy cimport strided_copy
 from ctensor._cpu.load cimport Items, Span, items_of
 from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, LOOKAHEAD, Complex128, prefetch, prefetch_at, prefetch_row, read_once,
-    unlikely,
+    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, Complex128, prefetch,
+    prefetch_at, prefetch_once, prefetch_row, read_once, unlikely,
 )
 from ctensor._cpu.resolve cimport (
     Places, next_span, places_of, raw_places, resolve_places,
@@ -36,6 +36,7 @@ cdef struct Reads:
     int64_t count
     const int64_t* places
     int64_t readable  # how many places may be looked at, for prefetching; 0 turns it off
+    bint streaming    # the places are far larger than the caches
     uint64_t limit
     const char* table
     int64_t place_step
@@ -57,13 +58,26 @@ cdef struct Gather:
 
 
 cdef int64_t read_points(item_t* tag, const Reads* block) noexcept nogil:
-    """Stops at the first place that is not below the limit, and returns how many it read."""
+    """Stops at or shortly before the first place past the limit, and returns how many it read."""
     cdef Reads r = block[0]
-    cdef int64_t ahead = max(0, min(r.count, r.readable - LOOKAHEAD)), k
+    cdef item_t group[GROUP]
+    cdef int64_t start = 0, k
     cdef uint64_t place
-    for k in range(r.count):
-        if k < ahead:
-            prefetch_at(r.table, r.places[k + LOOKAHEAD], r.place_step)
+    while start + GROUP <= r.count:
+        if r.streaming:
+            prefetch_once(<const char*> (r.places + start), STREAM_AHEAD)
+        if start + LOOKAHEAD + GROUP <= r.readable:
+            for k in range(GROUP):
+                prefetch_at(r.table, r.places[start + LOOKAHEAD + k], r.place_step)
+        for k in range(GROUP):
+            place = read_once(r.places + start + k)
+            if unlikely(place >= r.limit):
+                return start
+            memcpy(group + k, r.table + <int64_t> place * r.place_step, sizeof(item_t))
+        for k in range(GROUP):
+            memcpy(r.out + (start + k) * r.out_step, group + k, sizeof(item_t))
+        start += GROUP
+    for k in range(start, r.count):
         place = read_once(r.places + k)
         if unlikely(place >= r.limit):
             return k
@@ -176,6 +190,7 @@ cdef void gather_task(void* context, int64_t task, int worker) noexcept nogil:
             block.count = span.count
             block.out, block.out_offsets = <char*> out.data, out.offsets
             block.out_step = out.stride * size
+            block.streaming = direct and job.updates >= STREAMING_ELEMENTS
             if direct:
                 block.places = raw + first
                 block.readable = (stop - first) * large

@@ -1,36 +1,38 @@
 """A planned scatter that visits the bins in order, each with all of its updates.
 
 Threads take ranges of bins with equal numbers of updates, and need neither scratch nor a filter. It
-suits sorted labels, whose values stream, and `source`, whose values are fetched at random anyway.
+suits sorted labels, whose values stream; `source`, whose values are fetched at random anyway; and
+wide rows.
 """
 
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
-from libc.string cimport memset, strcmp
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memset
 from libcpp.algorithm cimport lower_bound, upper_bound
 
-from ctensor._core.abi cimport INT64, SERIAL, SKIPPED, Access, Grouping, Operand, Scatter, item_size
+from ctensor._core.abi cimport INT64, Access, Grouping, Operand, Scatter, item_size
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.apply cimport (
     Block, Job, Share, apply_block, job_of, keep_owned, source_items, values_of, whole_share,
 )
-from ctensor._cpu.load cimport Items, Span, convert_items
-from ctensor._cpu.loop cimport BLOCK, GROUP
+from ctensor._cpu.load cimport Items, Span, convert_items, items_of
+from ctensor._cpu.loop cimport BLOCK
 from ctensor._cpu.resolve cimport ALL_KEPT, masked
-from ctensor._cpu.slices cimport Slice, elements_per_update, slice_at
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.slices cimport Slice, elements_per_update, has_wide_rows, slice_at
 
 cdef enum:
     LONG_RUN = 8  # from this mean length on, looping over runs beats reading every label
-    # A sum over source rows may take one window of the source at a time, so that its rows stay in
-    # the last-level cache. Each window costs another sweep of the target.
-    WINDOW_BYTES = 8 << 20
-    WINDOW_ROW_BYTES = 128
-    UPDATES_PER_WINDOW = 4
+    LONG_ROW_RUN = 3
+    # Between these sizes, weights are put in order first, while no rows push them out of the cache.
+    FEWEST_SORTED_BYTES = 1 << 20
+    MOST_SORTED_BYTES = 64 << 20
+    BLOCKS_PER_TASK = 32
 
 cdef struct Groups:
     Job job
     int64_t parts
-    int64_t first_row, last_row  # the window of the source
+    bint numbered  # whether the job needs each update's own number
 
 
 cdef int64_t source_row_bytes(const Access* access) noexcept nogil:
@@ -55,26 +57,12 @@ cdef bint suits_groups(const Access* access, const Scatter* work, bint has_lanes
         return False
     if plan.order == NULL:
         return True
+    if plan.source == NULL:
+        return not has_lanes and plan.offsets[bins] >= 2 * bins and has_wide_rows(access)
     # Weights come in the caller's order: fetching them at random only pays beside a whole row.
-    return (
-        plan.source != NULL and plan.offsets[bins] >= bins
-        and (access.weights.data == NULL or source_row_bytes(access) >= 32)
+    return plan.offsets[bins] >= bins and (
+        access.weights.data == NULL or source_row_bytes(access) >= 32
     )
-
-
-cdef int64_t window_count(const Access* access, const Scatter* work) noexcept:
-    """It changes the order of a sum, so it depends on sizes alone."""
-    cdef int64_t bins = access.indices[0].size, row_bytes = source_row_bytes(access)
-    if (
-        access.grouping.source == NULL or row_bytes < WINDOW_ROW_BYTES or work.summation == SERIAL
-        or work.reduction_count > 1 or strcmp(REDUCERS[work.reductions[0].reducer].op, b"sum")
-    ):
-        return 1
-    cdef int64_t wanted = access.source.size // (WINDOW_BYTES // row_bytes + 1)
-    # Windows that are still too large to be cached would only add sweeps.
-    if wanted > min(8, access.grouping.offsets[bins] // bins // UPDATES_PER_WINDOW):
-        return 1
-    return max(wanted, 1)
 
 
 cdef inline void read_integers(const char* data, int dtype, Span span, int64_t* out) noexcept nogil:
@@ -108,11 +96,10 @@ cdef void apply_range(const Groups* groups, const Share* share, const Slice* pie
     cdef int64_t end = plan.offsets[share.last_place], place = share.first_place
     cdef Span stretch = Span(plan.offsets[place], 0, NULL)  # of the sorted updates
     cdef bint masking = access.where.data != NULL
-    cdef bint windowed = groups.last_row - groups.first_row != INT64_MAX
-    cdef bint as_runs = (
-        piece.width == 1 and not (masking or windowed or job.work.skip_nan)
-        and access.weights.data == NULL
-        and end - stretch.first >= LONG_RUN * (share.last_place - place)
+    cdef int64_t mean_run = (end - stretch.first) // max(share.last_place - place, 1)
+    cdef bint as_runs = not (masking or job.work.skip_nan) and (
+        mean_run >= LONG_RUN and access.weights.data == NULL if piece.width == 1
+        else mean_run >= LONG_ROW_RUN and job.sums_rows
     )
     cdef Block block
     block.run_ends = ends if as_runs else NULL
@@ -120,7 +107,7 @@ cdef void apply_range(const Groups* groups, const Share* share, const Slice* pie
     while stretch.first < end:
         stretch.count = min(end - stretch.first, BLOCK)
         block.span = stretch
-        if plan.order != NULL:
+        if plan.order != NULL and groups.numbered:
             block.span.picks = &picks[0]
             read_integers(plan.order, plan.order_dtype, stretch, picks)
         if as_runs or plan.order != NULL:
@@ -132,16 +119,16 @@ cdef void apply_range(const Groups* groups, const Share* share, const Slice* pie
             expand_places(ends, place, stretch, places)
         else:
             read_integers(labels.data, labels.dtype, stretch, places)
-        if masking:
-            masked(access, block.span, places, ALL_KEPT)
         if plan.source != NULL:
             read_source(access, stretch, rows)
-            if masking or windowed:
-                block.span = keep_window(groups, block.span, places, picks, rows)
+        if masking:
+            masked(access, block.span, places, ALL_KEPT)
+            if plan.source != NULL:
+                keep_rows(block.span.count, places, rows)
+            block.span = keep_owned(block.span, places, share, picks)
+        if plan.source != NULL:
             block.values = source_items(access, rows)
         else:
-            if masking:
-                block.span = keep_owned(block.span, places, share, picks)
             block.values = values_of(access, block.span, rows)
         block.readable = block.span.count if piece.width > 1 and job.large else 0
         apply_block(job, share, piece, &block)
@@ -156,27 +143,12 @@ cdef void read_source(const Access* access, Span stretch, int64_t* rows) noexcep
         rows[k] += size & (rows[k] >> 63)
 
 
-cdef Span keep_window(
-    const Groups* groups, Span span, int64_t* places, int64_t* picks, int64_t* rows
-) noexcept nogil:
-    """Drop the skipped updates, and those that read another window of the source."""
-    cdef uint64_t first_row = groups.first_row, extent = groups.last_row - groups.first_row
-    cdef int64_t kept = 0, k = 0, j
-    cdef bint wanted[GROUP]
-    cdef int positions[BLOCK]
-    for j in range(span.count, (span.count + GROUP - 1) // GROUP * GROUP):
-        rows[j] = places[j] = SKIPPED
-    while k < span.count:
-        for j in range(GROUP):
-            wanted[j] = <uint64_t> (rows[k + j] | places[k + j] >> 63) - first_row < extent
-        for j in range(GROUP):
-            positions[kept] = k + j
-            kept += wanted[j]
-        k += GROUP
-    for k in range(kept):
-        rows[k], places[k] = rows[positions[k]], places[positions[k]]
-        picks[k] = span.first + positions[k] if span.picks == NULL else picks[positions[k]]
-    return Span(0, kept, picks)
+cdef void keep_rows(int64_t count, const int64_t* places, int64_t* rows) noexcept nogil:
+    """Drop the source rows of the skipped updates."""
+    cdef int64_t kept = 0, k
+    for k in range(count):
+        rows[kept] = rows[k]
+        kept += places[k] >= 0
 
 
 cdef inline int64_t first_bin(const Groups* groups, int64_t part) noexcept nogil:
@@ -195,16 +167,59 @@ cdef void group_task(void* context, int64_t task, int worker) noexcept nogil:
     apply_range(groups, &share, &piece)
 
 
-cdef int scatter_by_groups(const Access* access, const Scatter* work, int threads) except -1:
-    cdef Groups groups
-    cdef int64_t windows = window_count(access, work), window
-    groups.job = job_of(access, work, INT64_MAX)
-    groups.parts = 1 if threads == 1 else (8 * threads - 1) // groups.job.slices.count + 1
-    groups.first_row, groups.last_row = 0, INT64_MAX
+cdef struct Weights:
+    const Access* access
+    int64_t count
+    int dtype
+    char* sorted
+
+
+cdef void sort_weights_task(void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Weights* job = <Weights*> context
+    cdef const Access* access = job.access
+    cdef const Operand* given = &access.weights
+    cdef int64_t picks[BLOCK]
+    cdef int64_t first = task * BLOCKS_PER_TASK * BLOCK
+    cdef int64_t last = min(first + BLOCKS_PER_TASK * BLOCK, job.count)
+    cdef Span span
+    while first < last:
+        span = Span(first, min(last - first, BLOCK), &picks[0])
+        read_integers(access.grouping.order, access.grouping.order_dtype, span, picks)
+        convert_items(
+            items_of(access, given.data, given.dtype, given.strides, span, NULL), span.count,
+            job.dtype, job.sorted + first * item_size(job.dtype), 1,
+        )
+        first += span.count
+
+
+cdef Scratch sort_weights(Access* access, const Scatter* work, int threads):
+    """Where that pays, give a sum over source rows its weights in the Plan's order."""
+    cdef int dtype = REDUCERS[work.reductions[0].reducer].value_dtype
+    cdef int64_t count = access.grouping.offsets[access.indices[0].size]
+    if (
+        access.grouping.order == NULL or access.grouping.source == NULL
+        or access.weights.data == NULL or access.where.data != NULL
+        or access.update_ndim != 1 or access.weights.strides[0] == 0
+        or not FEWEST_SORTED_BYTES <= count * item_size(dtype) <= MOST_SORTED_BYTES
+    ):
+        return None
+    cdef Scratch scratch = borrow_scratch(count * item_size(dtype))
+    cdef Weights job = Weights(access, count, dtype, scratch.data)
     with nogil:
-        for window in range(windows):
-            if windows > 1:
-                groups.first_row = part_start(access.source.size, windows, window)
-                groups.last_row = part_start(access.source.size, windows, window + 1)
-            parallel_for(group_task, &groups, groups.parts * groups.job.slices.count, threads)
+        parallel_for(sort_weights_task, &job, (count - 1) // (BLOCKS_PER_TASK * BLOCK) + 1, threads)
+    access.weights.data, access.weights.dtype, access.weights.strides[0] = scratch.data, dtype, 1
+    return scratch
+
+
+cdef int scatter_by_groups(const Access* access, const Scatter* work, int threads) except -1:
+    cdef Access private = access[0]
+    cdef Groups groups
+    groups.job = job_of(&private, work, INT64_MAX)
+    groups.parts = 1 if threads == 1 else (8 * threads - 1) // groups.job.slices.count + 1
+    cdef Scratch scratch = sort_weights(&private, work, threads) if groups.job.sums_rows else None
+    groups.numbered = scratch is None
+    with nogil:
+        parallel_for(group_task, &groups, groups.parts * groups.job.slices.count, threads)
+    if scratch is not None:
+        return_scratch(scratch)
     return 0

@@ -1,4 +1,6 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+
+from ctensor._cpu.loop cimport read_once, read_once32
 
 
 # One block of updates for one reducer, with values already of its dtype. Steps count bytes.
@@ -39,3 +41,11 @@ cdef struct Leaves:
     void (*merge)(char* cells, int64_t step, char* later, int64_t count) noexcept nogil
 
 cdef const Leaves* leaves_of(int reducer) noexcept nogil
+
+
+cdef inline uint64_t place_at(const Updates* b, int64_t k) noexcept nogil:
+    if b.place_size == 8:
+        return read_once(<const int64_t*> b.places + k)
+    if b.place_size == 4:
+        return <int64_t> read_once32(<const int32_t*> b.places + k)
+    return (<const uint16_t*> b.places)[k]

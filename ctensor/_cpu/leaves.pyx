@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
 from ctensor._cpu.loop cimport (
-    CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, choose, holds_nan, move_state, move_value,
-    prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, read_once32, state_size,
-    unlikely, update, update_weighted, value_size,
+    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, choose, holds_nan, loses, move_state,
+    move_value, prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, read_once32, sifts,
+    state_size, unlikely, update, update_weighted, value_size,
 )
 
 
@@ -19,6 +19,11 @@ cdef extern from *:
     #define CYTHON_INLINE inline __attribute__((always_inline))
     #endif
     """
+
+
+cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
+    uint64_t pack_bits(const char* bytes, int count)
+    int lowest_bit(uint64_t word)
 
 # Defines reducer_t and describe_reducers from reducer_list.h.
 include "reducer_table.pxi"
@@ -62,14 +67,6 @@ cdef inline int64_t number_of(const Updates* block, int64_t k) noexcept nogil:
     return block.first + k if block.picks == NULL else block.picks[k]
 
 
-cdef inline uint64_t place_at(const Updates* b, int64_t k) noexcept nogil:
-    if b.place_size == 8:
-        return read_once(<const int64_t*> b.places + k)
-    if b.place_size == 4:
-        return <int64_t> read_once32(<const int32_t*> b.places + k)
-    return (<const uint16_t*> b.places)[k]
-
-
 cdef inline void read_group(const Updates* b, int64_t k, uint64_t* group) noexcept nogil:
     cdef int j
     if b.place_size == 8:
@@ -96,10 +93,15 @@ cdef inline int64_t grouped_points(
     reducer_t* tag, const Updates* b, int64_t place_step, int64_t value_step, bint weighted,
     bint owning,
 ) noexcept nogil:
-    """Applies whole groups of valid places. An update that is not owned goes to a spare cell."""
+    """Applies whole groups of valid places. An update that is not owned goes to a spare cell.
+
+    Sifting only flags the updates that might win, and applies those afterwards.
+    """
     cdef Slot spare[GROUP]
     cdef uint64_t group[GROUP]
+    cdef char contenders[BLOCK]
     cdef int64_t k = 0
+    cdef bint sifting = sifts(tag) and not (weighted or owning)
     cdef const char* values
     cdef char* cell
     cdef int j
@@ -122,15 +124,38 @@ cdef inline int64_t grouped_points(
         read_group(b, k, group)
         for j in range(GROUP):
             if unlikely(group[j] >= b.limit):
-                return k
+                return apply_contenders(tag, b, contenders, k) if sifting else k
         for j in range(GROUP):
             if owning:
                 cell = choose(owns(b, group[j]), b.cells, group[j], place_step, spare[j].bytes)
             else:
                 cell = b.cells + <int64_t> group[j] * place_step
-            apply_point(tag, b, cell, values + j * value_step, k + j, weighted)
+            if sifting:
+                contenders[k + j] = not loses(tag, cell, values + j * value_step)
+            else:
+                apply_point(tag, b, cell, values + j * value_step, k + j, weighted)
         k += GROUP
-    return k
+    return apply_contenders(tag, b, contenders, k) if sifting else k
+
+
+cdef inline int64_t apply_contenders(
+    reducer_t* tag, const Updates* b, const char* flags, int64_t count
+) noexcept nogil:
+    cdef int64_t first = 0, k
+    cdef uint64_t place, bits
+    while first < count:
+        bits = pack_bits(flags + first, min(count - first, 64))
+        while bits:
+            k = first + lowest_bit(bits)
+            bits &= bits - 1
+            place = place_at(b, k)
+            if place < b.limit:  # it was, unless another thread has changed the index
+                apply_point(
+                    tag, b, b.cells + <int64_t> place * b.place_step, b.values + k * b.value_step,
+                    k, False,
+                )
+        first += 64
+    return count
 
 
 cdef inline bint owns(const Updates* b, uint64_t place) noexcept nogil:
@@ -193,7 +218,10 @@ cdef int64_t points(reducer_t* tag, const Updates* block) noexcept nogil:
     elif reducer_t in tuned_t and (
         b.place_step == state_size(tag) and b.value_step == value_size(tag) and b.picks == NULL
     ):
-        done = grouped_points(tag, &b, state_size(tag), value_size(tag), False, False)
+        if b.place_size == 8:  # the same call, compiled for the usual index
+            done = grouped_points(tag, &b, state_size(tag), value_size(tag), False, False)
+        else:
+            done = grouped_points(tag, &b, state_size(tag), value_size(tag), False, False)
     else:
         done = grouped_points(tag, &b, b.place_step, b.value_step, False, False)
     return repeated_points(tag, &b, done)
@@ -346,7 +374,10 @@ cdef void describe(reducer_t* tag, Leaves* leaves) noexcept:
         bind_widest(leaves.rows, rows[reducer_t])
     else:
         bind(leaves.rows, rows[reducer_t])
-    bind(leaves.points, points[reducer_t])
+    if reducer_t is SummaryF64:
+        bind_widest(leaves.points, points[reducer_t])
+    else:
+        bind(leaves.points, points[reducer_t])
     bind(leaves.runs, runs[reducer_t])
     bind(leaves.reset, reset[reducer_t])
     bind(leaves.merge, merge[reducer_t])

@@ -27,8 +27,7 @@ cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
     if by_groups:
         scatter_by_groups(access, work, threads)
         return True
-    if planned and suits_buckets(access, work):
-        scatter_by_buckets(access, work, threads)
-        return True
     # After the check, an invalid index is another thread's doing, and too late to raise.
+    if suits_buckets(access, work):
+        return scatter_by_buckets(access, work, threads) or not disposable
     return scatter_in_order(access, work, threads) or not disposable

@@ -20,6 +20,7 @@ cdef struct Slice:
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil
 cdef int64_t narrow_access(Access* access, int axis, int64_t start, int64_t stop) noexcept nogil
+cdef bint has_wide_rows(const Access* access) noexcept nogil
 cdef Slice slice_at(const Access* access, const Slices* slices, int64_t number) noexcept nogil
 
 

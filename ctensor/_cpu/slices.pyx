@@ -9,6 +9,7 @@ cdef enum:
     FEW_UPDATES = 16
     # With few updates, this many strided columns stay cached from one update to the next.
     STRIDED_TILE = 256
+    WIDE_ROW_BYTES = 128
 
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
@@ -38,6 +39,15 @@ cdef bint runs_tighter_than_updates(const Access* access, int axis) noexcept nog
         if magnitude(access.table.strides[axis]) > magnitude(access.indices[part].stride):
             return False
     return True
+
+
+cdef bint has_wide_rows(const Access* access) noexcept nogil:
+    """Whether an update's values are a row that reads almost as fast at random as in order."""
+    cdef int last = access.ndim - 1
+    return (
+        last == access.update_ndim and access.stream.strides[last] == 1
+        and access.shape[last] * item_size(access.stream.dtype) >= WIDE_ROW_BYTES
+    )
 
 
 cdef inline int64_t tiles(const Slices* slices) noexcept nogil:

@@ -120,20 +120,18 @@ enum ReducerId : int {
   REDUCER_COUNT
 };
 
-#define CT_ONE(...) +1
-constexpr int FIRST_STATISTIC = CT_SCATTER_REDUCERS(CT_ONE);
-#undef CT_ONE
-
 struct ReducerInfo {
   const char* op;
   int cell_dtype;
   int value_dtype;
   int64_t state_size;
   int order;
+  bool keeps_position;
 };
 
 inline constexpr ReducerInfo REDUCERS[] = {
-#define CT_INFO(name, op, cell, value, ...) {op, cell, value, sizeof(name::State), name::order},
+#define CT_INFO(name, op, cell, value, ...) \
+  {op, cell, value, sizeof(name::State), name::order, keeps_position<name>},
     CT_REDUCERS(CT_INFO)
 #undef CT_INFO
 };

@@ -68,11 +68,14 @@ struct Pick {
   using Value = T;
   static constexpr Order order = EXACT;
   static CT_INLINE State identity() { return {bound<T, choice == LOWEST>(), {{-1}}}; }
+  static constexpr bool is_contest = choice >= LOWEST && std::is_arithmetic_v<T>;
+  // Most values lose outright, and then to every later state too. None loses to the identity.
+  static CT_INLINE bool loses(const State& state, Value value) {
+    if constexpr (is_contest) return choice == HIGHEST ? value < state.value : value > state.value;
+    else return false;
+  }
   static CT_INLINE void update(State& state, Value value, int64_t position) {
-    if constexpr (choice >= LOWEST && std::is_arithmetic_v<T>) {
-      // Most values lose outright. None loses to the identity.
-      if (choice == HIGHEST ? value < state.value : value > state.value) return;
-    }
+    if (loses(state, value)) return;
     bool taken = choice == LAST || *state.position < 0;
     if constexpr (choice >= LOWEST) taken = taken || beats<choice == HIGHEST>(value, state.value);
     if (taken) {
@@ -85,6 +88,12 @@ struct Pick {
   }
   CT_WEIGHT_SCALES_VALUE
 };
+
+template <class R>
+constexpr bool keeps_position = false;
+
+template <class T, Choice choice>
+constexpr bool keeps_position<Pick<T, choice>> = true;
 
 template <class T>
 struct Mean {
@@ -111,8 +120,8 @@ template <class T>
 struct Moments {
   struct State {
     T mean;
-    double weight;
     double spread;
+    double weight;
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
@@ -169,6 +178,7 @@ struct LogSumExp {
 };
 
 // Moments and both extremes in one cell, so that an update touches one cache line for all of them.
+// host/loop.h updates the fields in pairs, and so relies on their order.
 struct Summary {
   struct State {
     Moments<double>::State moments;

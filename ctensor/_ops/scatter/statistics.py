@@ -58,9 +58,9 @@ FIELDS = {
     "argmin": PICK,
     "argmax": PICK,
     "mean": {"sum": "v", "weight": "f"},
-    "moments": {"mean": "v", "weight": "f", "spread": "f"},
+    "moments": {"mean": "v", "spread": "f", "weight": "f"},
     "logsumexp": {"sum": "v", "peak": "f"},
-    "summary": dict.fromkeys(("mean", "weight", "spread", "sum", "min", "max"), "f"),
+    "summary": dict.fromkeys(("mean", "spread", "weight", "sum", "min", "max"), "f"),
 }
 
 

@@ -4,10 +4,10 @@
 // static members.
 #pragma once
 
-#include "ctensor/reducers.h"
+#include "ctensor/statistics.h"
 
-#if defined(_MSC_VER) && defined(_M_X64)
-#include <xmmintrin.h>
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
 #endif
 
 namespace ct {
@@ -44,6 +44,11 @@ CT_INLINE void prefetch_row(const char* base, int64_t index, int64_t step, int64
   prefetch_at(base + size - 1, index, step);
 }
 
+// Real loads, one for each cache line. A burst of prefetches this long would mostly be dropped.
+CT_INLINE void load_lines(const char* data, int64_t size) {
+  for (int64_t byte = 0; byte < size; byte += 64) (void) *static_cast<const volatile char*>(data + byte);
+}
+
 // Another thread may rewrite a caller's index: the value checked must be the value used.
 template <class T>
 CT_INLINE T read_once(const T* address) {
@@ -78,6 +83,41 @@ CT_INLINE void reset(R*, char* cell) { state_at<R>(cell) = R::identity(); }
 template <class R>
 CT_INLINE void update(R*, char* cell, const char* value, int64_t position) {
   R::update(state_at<R>(cell), value_at<R>(value), position);
+}
+
+#if defined(__SSE2__) || defined(_M_X64)
+// Summary::update, bit for bit, with half the loads and stores.
+CT_INLINE void update(Summary*, char* cell, const char* given, int64_t) {
+  Summary::State& state = state_at<Summary>(cell);
+  double* const fields = reinterpret_cast<double*>(cell);
+  const double value = value_at<Summary>(given);
+  const __m128d twice = _mm_set1_pd(value), one = _mm_set1_pd(1);
+  const __m128d mean_spread = _mm_loadu_pd(fields), before = _mm_loadu_pd(fields + 2);
+  const __m128d extremes = _mm_loadu_pd(fields + 4);
+  const __m128d weight_sum = _mm_add_pd(before, _mm_move_sd(twice, one));
+  const __m128d distance = _mm_sub_sd(twice, mean_spread);
+  const __m128d step = _mm_mul_sd(distance, _mm_div_sd(one, weight_sum));
+  const __m128d growth = _mm_mul_sd(_mm_mul_sd(before, step), distance);
+  _mm_storeu_pd(fields, _mm_add_pd(mean_spread, _mm_unpacklo_pd(step, growth)));
+  _mm_storeu_pd(fields + 2, weight_sum);
+  _mm_storeu_pd(fields + 4, _mm_move_sd(_mm_max_pd(twice, extremes), _mm_min_pd(twice, extremes)));
+  if (CT_UNLIKELY(is_nan(value)) && !is_nan(state.lowest)) state.lowest = state.highest = value;
+}
+#endif
+
+// Where most updates lose to the state, a loop may sift those out first, without a branch.
+template <class R>
+CT_INLINE bool sifts(R*) { return false; }
+
+template <class T, Choice choice>
+CT_INLINE bool sifts(Pick<T, choice>*) { return Pick<T, choice>::is_contest; }
+
+template <class R>
+CT_INLINE bool loses(R*, char*, const char*) { return false; }
+
+template <class T, Choice choice, class R = Pick<T, choice>>
+CT_INLINE bool loses(Pick<T, choice>*, char* cell, const char* value) {
+  return R::loses(state_at<R>(cell), value_at<R>(value));
 }
 
 template <class R>

@@ -1,0 +1,134 @@
+"""Scatters into tables that no cache holds, which the CPU sorts into buckets first."""
+
+import contextlib
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ctensor as ct
+from ctensor._cpu.scratch import release_scratch
+
+UPDATES = 1_900_003
+ROWS, ROW_UPDATES = 66_000, 200_001
+
+
+@contextlib.contextmanager
+def scratch_between(least, most):
+    """The scratch shows that buckets were used, and that they kept to their documented size."""
+    release_scratch()
+    tracemalloc.start()
+    try:
+        yield
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert least <= peak <= most
+
+
+def bins_for(dtype):
+    return 17_000_003 // np.dtype(dtype).itemsize
+
+
+@pytest.mark.parametrize(
+    ("cells", "given"), [("f8", "f8"), ("f4", "f4"), ("f4", "f8"), ("i8", "i4"), ("c16", "c8")]
+)
+@pytest.mark.parametrize("count", [1, 3])
+def test_sums_have_a_plain_loops_bits(rng, threads, count, cells, given):
+    threads(count)
+    bins = bins_for(cells)
+    index = rng.integers(-bins, bins, UPDATES)
+    values = (1000 * rng.standard_normal(UPDATES)).astype(given)
+    target, expected = np.ones((2, bins), cells)
+    np.add.at(expected, index, values)
+    with scratch_between(2 * UPDATES, values.nbytes):
+        ct.add.at(target, index, values)
+    assert target.tobytes() == expected.tobytes()
+
+
+def test_the_last_write_wins_under_a_mask(rng, threads):
+    threads(3)
+    bins = bins_for("f8")
+    index, where = rng.integers(-50_000, bins + 9, UPDATES, np.int32), rng.random(UPDATES) < 0.95
+    kept = np.flatnonzero(where & (index >= 0) & (index < bins))
+    expected = np.zeros(bins)
+    np.maximum.at(expected, index[kept], kept)
+    for given in (index, ct.Plan(index, bins, mode="drop")):
+        target, numbers = np.zeros(bins), np.arange(UPDATES, dtype=float)
+        with scratch_between(2 * UPDATES, numbers.nbytes):
+            ct.scatter_into(target, given, numbers, "set", where=where, mode="drop")
+        assert_array_equal(target, expected)
+
+
+@pytest.mark.parametrize("scalar", [False, True])
+def test_a_reversed_grid_with_ghost_cells(rng, threads, scalar):
+    threads(3)
+    rows, columns = rng.integers(-1500, 1500, (2, UPDATES))
+    mass = 0.1 if scalar else rng.random(UPDATES)
+    grid, expected = np.zeros((2, 1502, 1502))
+    np.subtract.at(expected[-2:0:-1, 1:-1], (rows, columns), mass)
+    with scratch_between(2 * UPDATES, 8 * UPDATES):
+        ct.subtract.at(grid[-2:0:-1, 1:-1], (rows, columns), mass)
+    assert_array_equal(grid, expected)
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_statistics(rng, threads, planned):
+    threads(3)
+    bins = 2_100_000 if planned else 560_000
+    index, values = rng.integers(0, bins, UPDATES), rng.random(UPDATES)
+    values[::7] = np.nan
+    known = ~np.isnan(values)
+    counts = np.bincount(index[known], minlength=bins)
+    sums = np.bincount(index[known], values[known], bins)
+    last = np.full(bins, -1)
+    np.maximum.at(last, index, np.arange(UPDATES))
+    given = ct.Plan(index, bins) if planned else index
+    found = ct.aggregate(given, values, ("sum", "count", "mean"), size=bins, skipna=True)
+    assert_array_equal(found.sum, sums)
+    assert_array_equal(found.count, counts)
+    assert_allclose(found.mean, np.where(counts, sums / counts.clip(1), np.nan))
+    assert_array_equal(ct.aggregate(given, size=bins), np.bincount(index, minlength=bins))
+    # A reducer that records positions cannot use values that have been moved.
+    found = ct.aggregate(given, np.arange(UPDATES), ("argmax", "mean"), size=bins)
+    assert_array_equal(found.argmax, last)
+
+
+def test_a_bad_index_is_found_without_a_check_pass(rng):
+    bins = bins_for("f8")
+    index, out = rng.integers(0, bins, UPDATES), np.zeros(bins)
+    index[-1] = bins
+    with pytest.raises(IndexError, match=f"index {bins} at position {UPDATES - 1} "):
+        ct.aggregate(index, np.ones(UPDATES), out=out)
+    assert not out.any()
+
+
+def test_an_index_with_locality_needs_no_scratch(rng):
+    bins = bins_for("f8")
+    index, target = np.sort(rng.integers(0, bins, UPDATES)), np.zeros(bins)
+    with scratch_between(0, 100_000):
+        ct.scatter_into(target, index, 1.0)
+    assert_array_equal(target, np.bincount(index, minlength=bins))
+
+
+@pytest.mark.parametrize("op", ["sum", "max"])
+@pytest.mark.parametrize("sourced", [False, True])
+def test_wide_rows(rng, threads, op, sourced):
+    threads(3)
+    index = rng.integers(0, ROWS, (3, ROW_UPDATES // 3))
+    weights, where = rng.random(index.shape, np.float32), rng.random(index.shape) < 0.95
+    table, source = rng.random((999, 65), np.float32), rng.integers(-999, 999, index.shape)
+    values = table[source]
+    expected = np.zeros((ROWS, 65), np.float32)
+    for column, result in enumerate(expected.T):
+        updates = (values[..., column] * weights)[where]
+        (np.add if op == "sum" else np.maximum).at(result, index[where], updates)
+    options = {"weights": weights, "where": where, "source": source if sourced else None}
+    target = np.zeros_like(expected)
+    with scratch_between(4 * ROW_UPDATES, 8 * ROW_UPDATES):
+        ct.scatter_into(target, index, table if sourced else values, op, **options)
+    assert_array_equal(target, expected)
+    target[...] = 0
+    ct.scatter_into(target, ct.Plan(index, ROWS), table if sourced else values, op, **options)
+    assert_array_equal(target, expected)
