@@ -97,6 +97,7 @@ WRITERS = {
     },
     "index_add_": Writer(lambda t, i, v: ct.index_add_(t, 0, i, v), "sum"),
     "index_add_ alpha": Writer(lambda t, i, v: ct.index_add_(t, 0, i, v, alpha=-1), "difference"),
+    "index_reduce_": Writer(lambda t, i, v: ct.index_reduce_(t, 0, i, v, "amax"), "max"),
     "index_copy_": Writer(lambda t, i, v: ct.index_copy_(t, 0, i, v), "set"),
     "index_put_": Writer(lambda t, i, v: ct.index_put_(t, (i,), v), "set", assigns=True),
     "index_put_ accumulate": Writer(lambda t, i, v: ct.index_put_(t, (i,), v, True), "sum"),

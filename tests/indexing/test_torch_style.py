@@ -29,6 +29,9 @@ def random_calls(rng, shape, dtype):
     yield "take_along_dim", (slices.argsort(dim),), {"dim": dim}
     yield "take_along_dim", (index,), {}
     yield "index_add", (dim, vector, slices.take(vector, dim)), {"alpha": int(rng.integers(-2, 3))}
+    for reduce in ("prod", "mean", "amax", "amin"):
+        arguments = (dim, vector, slices.take(vector, dim) % 5, reduce)
+        yield "index_reduce", arguments, {"include_self": rng.random() < 0.5}
     yield "index_copy", (dim, unique), {"source": slices.take(unique, dim)}
     yield "index_fill", (dim, vector, -1), {}
     pair = tuple(rng.integers(-n, n, 5) for n in shape[:2])
@@ -54,6 +57,7 @@ def call_method(array, name, args, keywords, convert):
 
 
 @pytest.mark.peers
+@pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
 @pytest.mark.parametrize("dtype", ["i2", "i8", "f4", "f8"])
 def test_every_spelling_matches_pytorch(rng, device, dtype):
     torch = pytest.importorskip("torch")

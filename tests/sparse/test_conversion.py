@@ -204,3 +204,9 @@ matrix.to_scipy()
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "2\n"
     assert "pip install scipy" in result.stderr
+
+
+@pytest.mark.parametrize("build", [ct.tensor, ct.asarray, ct.Tensor])
+def test_a_dense_constructor_points_scipy_arrays_to_from_scipy(build):
+    with pytest.raises(TypeError, match="from_scipy"):
+        build(sp.eye_array(3))

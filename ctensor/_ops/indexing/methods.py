@@ -59,6 +59,8 @@ class IndexingMethods:
     index_fill_ = torch_style.index_fill_
     index_put = torch_style.index_put
     index_put_ = torch_style.index_put_
+    index_reduce = torch_style.index_reduce
+    index_reduce_ = torch_style.index_reduce_
     index_select = torch_style.index_select
     masked_fill = torch_style.masked_fill
     masked_fill_ = torch_style.masked_fill_

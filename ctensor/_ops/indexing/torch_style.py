@@ -217,12 +217,18 @@ def index_select(input: Any, dim: int, index: Any, *, out: Any = None) -> Tensor
     return delivered(picked[0, ...], out)
 
 
-def scatter_slices(input: Any, dim: int, index: Any, source: Any, op: str, **options: Any) -> None:
-    target, (places,), axes, axis = slices_of(destination(input), dim, index)
-    values = as_operand(source)
+def slices_shape(target: Any, axis: int, places: Tensor, values: Any) -> tuple[int, ...]:
+    """The shape of the slices that `places` names, which `values` must have."""
     expected = (*target.shape[:axis], len(places), *target.shape[axis + 1 :])
     if (shape_of(values) or (1,)) != expected:
         raise ValueError(f"source must have shape {expected}, not {shape_of(values)}")
+    return expected
+
+
+def scatter_slices(input: Any, dim: int, index: Any, source: Any, op: str, **options: Any) -> None:
+    target, (places,), axes, axis = slices_of(destination(input), dim, index)
+    values = as_operand(source)
+    slices_shape(target, axis, places, values)
     indexed.scatter(target, (places,), axes, axis, values, op, **options)
 
 
@@ -239,6 +245,33 @@ def index_add(
 ) -> Tensor:
     """`index_add_` on a copy."""
     return delivered(index_add_(fresh(input), dim, index, source, alpha=alpha), out)
+
+
+def index_reduce_(
+    input: Target, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
+) -> Target:
+    """Combine slice k of `source` into slice `index[k]`, along `dim`, as `scatter_reduce_` does."""
+    target, (places,), _, axis = slices_of(destination(input), dim, index)
+    values = as_operand(source)
+    shape = slices_shape(target, axis, places, values)
+    everywhere = stretched(places[(..., *[None] * (len(shape) - axis - 1))], shape)
+    scatter_reduce_(input, axis, everywhere, values, reduce, include_self=include_self)
+    return input
+
+
+def index_reduce(
+    input: Any,
+    dim: int,
+    index: Any,
+    source: Any,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Any = None,
+) -> Tensor:
+    """`index_reduce_` on a copy."""
+    result = index_reduce_(fresh(input), dim, index, source, reduce, include_self=include_self)
+    return delivered(result, out)
 
 
 def index_copy_(input: Target, dim: int, index: Any, source: Any) -> Target:

@@ -103,6 +103,8 @@ def _borrow(data: Any, dtype: DTypeLike, copy: bool | None) -> Tensor:
             return from_torch
         if _lives_on_gpu(data):
             return _from_gpu(data, copy)
+        if hasattr(data, "tocsr"):  # NumPy would wrap it in a 0-d array of objects
+            raise TypeError("a SciPy sparse array needs ct.from_scipy(), or toarray() to be dense")
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             data = np.from_dlpack(data)
     if copy is False:
