@@ -18,7 +18,9 @@ from ctensor._cpu.slices cimport Slice, slice_at, slices_of
 cdef enum:
     CACHED_BYTES = 1 << 18
     WIDEST_SUMMED_BYTES = 1024  # wider rows stream better whole than a tile at a time
-    NARROWEST_SUMMED = 5        # the leaves unroll narrower rows themselves
+    # Narrower rows are faster in the reducer's own loop, unless they come in runs.
+    NARROWEST_SUMMED_BYTES = 128
+    NARROWEST_CONVERTED = 5
 
 
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil:
@@ -118,7 +120,8 @@ cdef int64_t apply_block(
                 count, dtype, <char*> weights, 1,
             )
         if job.sums_rows and not as_points and (
-            block.run_ends != NULL or piece.width >= NARROWEST_SUMMED
+            block.run_ends != NULL or piece.width * size >= NARROWEST_SUMMED_BYTES
+            or values.dtype != dtype and piece.width >= NARROWEST_CONVERTED
         ):
             b.value_step = values.stride * item_size(values.dtype)
             sums = RowSums(

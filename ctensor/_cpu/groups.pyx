@@ -26,7 +26,7 @@ cdef enum:
     LONG_ROW_RUN = 3
     # Between these sizes, weights are put in order first, while no rows push them out of the cache.
     FEWEST_SORTED_BYTES = 1 << 20
-    MOST_SORTED_BYTES = 64 << 20
+    MOST_SORTED_BYTES = 16 << 20
     BLOCKS_PER_TASK = 32
 
 cdef struct Groups:
