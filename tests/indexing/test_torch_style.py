@@ -191,3 +191,10 @@ def test_refusals_name_the_cause_and_change_nothing(name, args, keywords, error,
     with pytest.raises(error, match=cause):
         getattr(tensor, name)(*args, **keywords)
     assert_same(tensor, np.ones((2, 3), np.int8))
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((3, 4), 1), ((4, 0), 0), ((4,), 0)])
+def test_index_reduce_names_a_bad_index_as_index_add_does(device, shape, dim):
+    target = ct.zeros(shape, device=device)
+    with pytest.raises(IndexError, match=f"index 9 at position 2 is out of bounds for axis {dim}"):
+        target.index_reduce_(dim, [0, 1, 9, 2], ct.ones(shape, device=device), "amax")

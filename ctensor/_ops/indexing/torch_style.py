@@ -254,6 +254,8 @@ def index_reduce_(
     target, (places,), _, axis = slices_of(destination(input), dim, index)
     values = as_operand(source)
     shape = slices_shape(target, axis, places, values)
+    if target.ndim > 1:  # reading nothing names a bad index by its place in the vector
+        index_select(target[:0] if axis else target[:, :0], axis, places)
     everywhere = stretched(places[(..., *[None] * (len(shape) - axis - 1))], shape)
     scatter_reduce_(input, axis, everywhere, values, reduce, include_self=include_self)
     return input
