@@ -153,4 +153,4 @@ cdef int value_dtype_for(int target, int values, int weights, int op, int summat
     if values != target or weights != target:
         promoted = np.promote_types(dtype_of(target), dtype_of(values))
         target = code_of(np.promote_types(promoted, dtype_of(weights)))
-    return FLOAT32 if target == FLOAT16 else target
+    return target

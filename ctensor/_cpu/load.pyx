@@ -186,6 +186,8 @@ cdef void negate_items(char* items, int64_t count, int dtype) noexcept nogil:
         negate_as(<uint32_t*> items, count)
     elif dtype == UINT64:
         negate_as(<uint64_t*> items, count)
+    elif dtype == FLOAT16:
+        negate_as(<Half*> items, count)
     elif dtype == FLOAT32 or dtype == COMPLEX64:
         negate_as(<float*> items, count * item_size(dtype) // 4)
     else:

@@ -98,6 +98,7 @@ CT_INLINE To convert(From from) {
 template <class T>
 CT_INLINE T add(T a, T b) {
   if constexpr (is_complex<T>) return {a.real + b.real, a.imag + b.imag};
+  else if constexpr (std::is_same_v<T, Half>) return convert<T>(half_to_float(a) + half_to_float(b));
   else if constexpr (std::is_integral_v<T>) return T(uint64_t(a) + uint64_t(b));
   else return a + b;
 }
@@ -105,6 +106,7 @@ CT_INLINE T add(T a, T b) {
 template <class T>
 CT_INLINE T negate(T a) {
   if constexpr (is_complex<T>) return {-a.real, -a.imag};
+  else if constexpr (std::is_same_v<T, Half>) return {uint16_t(a.bits ^ 0x8000)};
   else if constexpr (std::is_integral_v<T>) return T(0 - uint64_t(a));
   else return -a;
 }

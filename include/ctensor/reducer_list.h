@@ -21,6 +21,7 @@
   X(SumU16, "sum", UINT16, UINT16, Sum<uint16_t>) \
   X(SumU32, "sum", UINT32, UINT32, Sum<uint32_t>) \
   X(SumU64, "sum", UINT64, UINT64, Sum<uint64_t>) \
+  X(SumF16, "sum", FLOAT16, FLOAT16, Sum<Half>) \
   X(SumF32, "sum", FLOAT32, FLOAT32, Sum<float>) \
   X(SumF64, "sum", FLOAT64, FLOAT64, Sum<double>) \
   X(SumC64, "sum", COMPLEX64, COMPLEX64, Sum<Complex<float>>) \
@@ -33,6 +34,7 @@
   X(ProdU16, "prod", UINT16, UINT16, Prod<uint16_t>) \
   X(ProdU32, "prod", UINT32, UINT32, Prod<uint32_t>) \
   X(ProdU64, "prod", UINT64, UINT64, Prod<uint64_t>) \
+  X(ProdF16, "prod", FLOAT16, FLOAT16, Prod<Half>) \
   X(ProdF32, "prod", FLOAT32, FLOAT32, Prod<float>) \
   X(ProdF64, "prod", FLOAT64, FLOAT64, Prod<double>) \
   X(ProdC64, "prod", COMPLEX64, COMPLEX64, Prod<Complex<float>>) \

@@ -61,6 +61,17 @@ def test_serial_has_the_bits_of_ufunc_at(rng, device, op, target_dtype, value_dt
     assert numpy(target).tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize("op", ["sum", "prod"])
+@pytest.mark.parametrize("dtypes", ["f2 f2 f2", "f2 i1 f2", "f2 f2 f4", "f4 f2 f2", "f4 f8 f4"])
+def test_serial_weighs_in_the_promoted_dtype(rng, device, op, dtypes):
+    expected, values, weights = (rng.uniform(1, 1.2, 600).astype(name) for name in dtypes.split())
+    index, promoted = rng.integers(0, 300, 600), np.result_type(expected, values, weights)
+    target, data, factors = (ct.tensor(x, device=device) for x in (expected, values, weights))
+    STEPS[op].at(expected, index, values.astype(promoted) * weights.astype(promoted))
+    ct.scatter_into(target, index, data, op, weights=factors, summation="serial")
+    assert numpy(target).tobytes() == expected.tobytes()
+
+
 def test_float16_rounds_as_numpy(device):
     halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float64)
     middles = np.append((halves[:-2] + halves[1:-1]) / 2, [65520.0, 1e9])

@@ -62,9 +62,7 @@ struct Updates {
       if (!live[u]) continue;
       if constexpr (!is_pack<Value>) {
         if (skip_nan && is_nan(value[u])) continue;
-        if constexpr (!std::is_same_v<Value, Half>) {
-          if (negate) value[u] = ct::negate(value[u]);
-        }
+        if (negate) value[u] = ct::negate(value[u]);
       }
       absorb(u, [&](typename R::State& state) {
         if (weights) R::update(state, value[u], weight[u], order[visits[u]]);

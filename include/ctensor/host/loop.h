@@ -155,10 +155,7 @@ template <class To, class From>
 CT_INLINE void convert_into(To* to, const From* from) { *to = convert<To>(*from); }
 
 template <class T>
-CT_INLINE void negate_in_place(T* value) {
-  if constexpr (std::is_same_v<T, Half>) value->bits ^= 0x8000;
-  else *value = negate(*value);
-}
+CT_INLINE void negate_in_place(T* value) { *value = negate(*value); }
 
 using Complex64 = Complex<float>;
 using Complex128 = Complex<double>;
