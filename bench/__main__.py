@@ -22,7 +22,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--strict", action="store_true", help="exit with 1 if a row is below its floor")
     add("--json", type=output_path, metavar="FILE", help="write every figure as JSON")
     add("--chart", type=output_path, metavar="FILE", help="draw ratios and floors (.svg or .png)")
-    add("--load", type=Path, metavar="FILE", help="report on a --json file instead of timing")
+    add(
+        "--load",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="report on --json files instead of timing; of several, each row's middle ratio counts",
+    )
     return parser
 
 
@@ -58,7 +64,7 @@ def time_rows(chosen: Sequence[Row], options: argparse.Namespace) -> report.Run:
 
 
 def reload_rows(chosen: Sequence[Row], options: argparse.Namespace) -> report.Run:
-    run = report.Run.load(options.load)
+    run = report.middle([report.Run.load(path) for path in options.load])
     run.results = [each for each in run.results if each.name in {row.name for row in chosen}]
     if not run.results:
         raise ValueError("it holds none of the chosen rows")
@@ -87,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             run = reload_rows(chosen, options)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            parser.error(f"cannot load {options.load}: {error}")
+            parser.error(f"cannot load {', '.join(map(str, options.load))}: {error}")
     else:
         try:
             run = time_rows(chosen, options)

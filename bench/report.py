@@ -5,7 +5,7 @@ import shutil
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from bench.measure import Result
@@ -73,6 +73,18 @@ class Run:
             for fields in record.pop("results")
         ]
         return cls(**record, results=results)
+
+
+def middle(runs: Sequence[Run]) -> Run:
+    """Each row from the run that gave its median ratio, or the lower of the middle two."""
+    if len({run.setting() for run in runs}) > 1:
+        raise ValueError("the runs differ in machine, peers, scale or repeats")
+    by_name: dict[str, list[Result]] = {}
+    for run in runs:
+        for result in run.results:
+            by_name.setdefault(result.name, []).append(result)
+    ranked = [sorted(results, key=lambda each: each.ratio) for results in by_name.values()]
+    return replace(runs[0], results=[results[(len(results) - 1) // 2] for results in ranked])
 
 
 def duration(seconds: float | None) -> str:

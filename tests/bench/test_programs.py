@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import peers, rows, scaling
+from bench import peers, report, rows, scaling
 from bench.__main__ import main
-from bench.measure import measure
+from bench.measure import Result, measure
 
 QUICK = ["--repeat", "1", "--pause", "1e-6", "--scale", "0.001"]
 
@@ -40,6 +40,21 @@ def test_saved_run_gives_markdown_and_chart(tmp_path):
     assert main(["--load", saved, "--markdown", table, "--chart", chart]) == 0
     assert "| G1 | take" in (tmp_path / "a.md").read_text()
     assert "G1  take" in "".join(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_several_runs_give_each_rows_middle_ratio(tmp_path, capsys):
+    def saved(name, scale=1.0, **ratios):
+        results = [Result(row, "", 1, 1, {"numpy": ratios[row]}, None, None) for row in ratios]
+        report.Run("a machine", {}, scale, 7, results).save(tmp_path / name)
+        return str(tmp_path / name)
+
+    runs = [saved("a", S1=9, G1=2), saved("b", S1=1, G1=4), saved("c", S1=3)]
+    assert main(["--load", *runs, "--json", str(tmp_path / "middle")]) == 0
+    results = report.Run.load(tmp_path / "middle").results
+    assert {each.name: each.ratio for each in results} == {"S1": 3, "G1": 2}
+    with pytest.raises(SystemExit):
+        main(["--load", *runs, saved("d", scale=0.8, S1=1)])
+    assert "the runs differ" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
