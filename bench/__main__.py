@@ -25,9 +25,9 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--load",
         type=Path,
-        nargs="+",
+        action="append",
         metavar="FILE",
-        help="report on --json files instead of timing; of several, each row's middle ratio counts",
+        help="report on a --json file instead of timing; if repeated, each row's middle run counts",
     )
     return parser
 

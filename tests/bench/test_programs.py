@@ -46,15 +46,17 @@ def test_several_runs_give_each_rows_middle_ratio(tmp_path, capsys):
     def saved(name, scale=1.0, **ratios):
         results = [Result(row, "", 1, 1, {"numpy": ratios[row]}, None, None) for row in ratios]
         report.Run("a machine", {}, scale, 7, results).save(tmp_path / name)
-        return str(tmp_path / name)
+        return f"--load={tmp_path / name}"
 
     runs = [saved("a", S1=9, G1=2), saved("b", S1=1, G1=4), saved("c", S1=3)]
-    assert main(["--load", *runs, "--json", str(tmp_path / "middle")]) == 0
+    assert main([*runs, "--json", str(tmp_path / "middle")]) == 0
     results = report.Run.load(tmp_path / "middle").results
     assert {each.name: each.ratio for each in results} == {"S1": 3, "G1": 2}
     with pytest.raises(SystemExit):
-        main(["--load", *runs, saved("d", scale=0.8, S1=1)])
+        main([*runs, saved("d", scale=0.8, S1=1)])
     assert "the runs differ" in capsys.readouterr().err
+    assert main(["--load", str(tmp_path / "a"), "G1", "--json", str(tmp_path / "one")]) == 0
+    assert [each.name for each in report.Run.load(tmp_path / "one").results] == ["G1"]
 
 
 @pytest.mark.parametrize(
