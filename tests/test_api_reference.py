@@ -1,37 +1,14 @@
 """docs/api.md lists the public names and no others, and each of them has a docstring."""
 
-import inspect
 import numbers
 import re
 from pathlib import Path
 
 import pytest
 
-import ctensor as ct
+from tests.release.surface import owners, public_names
 
 PAGE = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
-
-
-def public_names(owner):
-    if inspect.ismodule(owner) and owner is not ct:
-        return set(owner.__all__)
-    inherited = dir(tuple) if inspect.isclass(owner) and issubclass(owner, tuple) else ()
-    return {name for name in dir(owner) if name[0] != "_" and name not in inherited}
-
-
-def owners(module=ct, path="ct", found=None):
-    """Each public module and class of ours, under its shortest path."""
-    found = {} if found is None else found
-    found[path] = module
-    members = {name: getattr(module, name) for name in sorted(public_names(module))}
-    for name, member in members.items():
-        is_ours = inspect.isclass(member) and member.__module__.startswith("ctensor")
-        if is_ours and member not in found.values():
-            found[f"{path}.{name}"] = member
-    for name, member in members.items():
-        if inspect.ismodule(member):
-            owners(member, f"{path}.{name}", found)
-    return found
 
 
 def listed_names(path):

@@ -11,13 +11,12 @@ MAX_NESTING = 100
 DICTS = (dict, OrderedDict, Counter)
 CONTAINERS = frozenset({list, tuple, set, frozenset, *DICTS})
 ATOMS = frozenset({type(None), bool, int, float, complex, str})
+TOO_DEEP = f"containers are nested more than {MAX_NESTING} deep, or one contains itself"
 
 
 class NestingError(ValueError):
-    def __init__(self) -> None:
-        super().__init__(
-            f"containers are nested more than {MAX_NESTING} deep, or one contains itself"
-        )
+    def __init__(self, message: str = TOO_DEEP) -> None:
+        super().__init__(message)
 
 
 def replace_leaves(root: Any, convert: Callable[[Any], Any], *, limited: bool = True) -> Any:

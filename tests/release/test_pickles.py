@@ -1,0 +1,70 @@
+"""What a release pickled loads in every later one."""
+
+import pickle
+
+import pytest
+
+import ctensor as ct
+from tests.release import samples, surface
+
+STORED = pickle.loads((samples.FIXTURES / "pickles-0.1.pickle").read_bytes())
+
+
+def loaded(group, name):
+    return pickle.loads(STORED[group][name])
+
+
+@pytest.mark.parametrize(
+    ("name", "sums"),
+    {
+        "plain": [10, 1000, 101],
+        "sorted": [11, 100, 1000],
+        "drop": [10, 0, 101],
+        "wrap": [10, 1000, 101],
+        "clip": [10, 1000, 101],
+        "grid": [[0, 1], [10, 100]],
+        "source": [1000, 10, 1001],
+        "offsets": [1, 0, 1110],
+        "keys": [1000, 10, 101],
+        "key rows": [1000, 10, 101],
+    }.items(),
+)
+def test_plans(name, sums):
+    plan, fresh = loaded("plans", name), samples.plans()[name]
+    assert ct.aggregate(plan, samples.VALUES).tolist() == sums
+    assert (plan.size, plan.shape, plan.mode) == (fresh.size, fresh.shape, fresh.mode)
+    assert repr(plan.keys) == repr(fresh.keys)
+
+
+@pytest.mark.parametrize("name", STORED["errors"])
+def test_errors(name):
+    error = loaded("errors", name)
+    assert type(error) is type(samples.errors()[name])
+    assert isinstance(error, ValueError) and error.args[0]
+
+
+def test_a_named_result():
+    result = loaded("results", "named")
+    assert result._fields == ("sum", "mean", "count")
+    assert [part.tolist() for part in result] == [[1, 6], [1, 3], [1, 2]]
+
+
+def test_other_results():
+    pair = loaded("results", "pair")
+    assert (pair.values.tolist(), pair.indices.tolist()) == ([5, 7], [1, 0])
+    matrix = loaded("results", "pattern").assemble([1, 2, 4])
+    assert matrix.to_dense().tolist() == [[0, 5], [2, 0]]
+    generators = loaded("results", "generator"), ct.Generator().manual_seed(7)
+    first, second = (ct.rand(3, generator=generator).tolist() for generator in generators)
+    assert first == second
+    assert [int(item) for item in loaded("results", "flat")] == [0, 1, 2]
+    assert loaded("results", "default mode") == "raise"
+
+
+@pytest.mark.parametrize("path", STORED["public"])
+def test_public_objects(path):
+    old, new = loaded("public", path), surface.find(path)
+    if callable(new):
+        assert old == new
+    else:  # an object such as `mgrid` comes back as a copy
+        assert type(old) is type(new) and vars(old) == vars(new)
