@@ -62,5 +62,5 @@ def translate(extensions: list[Extension]) -> list[Extension]:
 
 def cpu_extensions() -> list[Extension]:
     write_reducer_table(INCLUDE / "ctensor/reducer_list.h", GENERATED / "reducer_table.pxi")
-    sources = [path for layer in CPU_LAYERS for path in Path("ctensor", layer).glob("*.pyx")]
+    sources = [path for layer in CPU_LAYERS for path in Path("ctensor", layer).rglob("*.pyx")]
     return translate([extension(source) for source in sorted(sources)])

@@ -7,11 +7,11 @@ from typing import Any
 from ctensor._base.operators import Operators
 from ctensor._base.tensor import become, register_tensor_class
 from ctensor._core.sizes import Size
+from ctensor._ops.calling.arguments import integers, one_of
+from ctensor._ops.creation.initial import initial_tensor
 from ctensor._ops.indexing.methods import IndexingMethods
 from ctensor._ops.math.methods import MathMethods
-from ctensor._ops.structure.arguments import integers, one_of
-from ctensor._ops.structure.initial import initial_tensor
-from ctensor._ops.structure.methods import StructureMethods
+from ctensor._ops.shape.methods import StructureMethods
 
 
 class Tensor(StructureMethods, MathMethods, IndexingMethods, Operators):

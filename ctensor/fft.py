@@ -9,7 +9,7 @@ import numpy as _np
 from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.convert import copy_of as _copy_of
 from ctensor._core.dtype import as_dtype as _as_dtype
-from ctensor._ops.math.lifting import lifted as _lifted
+from ctensor._ops.calling.lifting import lifted as _lifted
 
 if _typing.TYPE_CHECKING:
     from typing import Any

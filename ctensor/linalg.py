@@ -9,8 +9,8 @@ from numpy.linalg import LinAlgError
 
 from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.views import view_through as _view_through
-from ctensor._ops.math.lifting import lifted as _lifted
-from ctensor._ops.math.lifting import lifted_any as _lifted_any
+from ctensor._ops.calling.lifting import lifted as _lifted
+from ctensor._ops.calling.lifting import lifted_any as _lifted_any
 
 if _typing.TYPE_CHECKING:
     from typing import Any

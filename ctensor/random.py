@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as _np
 
-from ctensor._ops.structure import sampling as _sampling
-from ctensor._ops.structure.arguments import on_host as _on_host
-from ctensor._ops.structure.sampling import Generator, manual_seed
+from ctensor._ops.calling.arguments import on_host as _on_host
+from ctensor._ops.creation import sampling as _sampling
+from ctensor._ops.creation.sampling import Generator, manual_seed
 
 __all__ = ["Generator", "RandomState", "default_rng", "manual_seed", "seed"]
 

@@ -1,7 +1,7 @@
 from typing import Any
 
 from ctensor._base.tensor import TensorBase
-from ctensor._cpu.mask import PackedMask
+from ctensor._cpu.move.mask import PackedMask
 from ctensor._tensor import Tensor
 
 def is_integer_key(item: object) -> bool: ...

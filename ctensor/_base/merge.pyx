@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from ctensor._base.casting cimport reducer_for
 from ctensor._core.dtype cimport code_of
 from ctensor._core.reducers cimport REDUCERS
-from ctensor._cpu.leaves cimport leaves_of
+from ctensor._cpu.scatter.leaves cimport leaves_of
 
 import numpy as np
 

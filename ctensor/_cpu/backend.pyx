@@ -8,13 +8,13 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
-from ctensor._cpu.buckets cimport bucket_layout
-from ctensor._cpu.copy cimport strided_copy
-from ctensor._cpu.gather cimport run_gather
-from ctensor._cpu.rank cimport rank_rows
-from ctensor._cpu.resolve cimport check_access, locate_updates
-from ctensor._cpu.scatter cimport run_scatter
-from ctensor._cpu.sort cimport group_labels
+from ctensor._cpu.scatter.buckets cimport bucket_layout
+from ctensor._cpu.move.copy cimport strided_copy
+from ctensor._cpu.move.gather cimport run_gather
+from ctensor._cpu.segments.rank cimport rank_rows
+from ctensor._cpu.blocks.resolve cimport check_access, locate_updates
+from ctensor._cpu.scatter.choose cimport run_scatter
+from ctensor._cpu.segments.sort cimport group_labels
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host

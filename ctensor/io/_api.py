@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.lib.format import MAGIC_PREFIX
 
-from ctensor._ops.structure.arguments import one_of
+from ctensor._ops.calling.arguments import one_of
 from ctensor.io._errors import BadFileError, corrupt
 from ctensor.io._numpy import load_npy, load_npz, prepare_npy, prepare_npz
 from ctensor.io._placement import MapLocation, Placement

@@ -7,8 +7,8 @@ import typing as _typing
 
 from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.views import same_view as _same_view
-from ctensor._ops.structure import as_strided as _as_strided_in_elements
-from ctensor._ops.structure import sliding_window_view
+from ctensor._ops.shape.axes import sliding_window_view
+from ctensor._ops.shape.memory import as_strided as _as_strided_in_elements
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Sequence

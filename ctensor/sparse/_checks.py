@@ -12,7 +12,7 @@ from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import same_view
 from ctensor._core.device import CPU, DeviceLike, device
-from ctensor._cpu.csr import in_bounds
+from ctensor._cpu.sparse.csr import in_bounds
 from ctensor._tensor import Tensor
 
 MAX_DIMS = 32

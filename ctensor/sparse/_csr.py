@@ -11,7 +11,7 @@ from ctensor._base.dispatch import call
 from ctensor._base.tensor import host
 from ctensor._base.views import same_view
 from ctensor._core.device import DeviceLike
-from ctensor._cpu.csr import expand_rows, is_canonical
+from ctensor._cpu.sparse.csr import expand_rows, is_canonical
 from ctensor._tensor import Tensor
 from ctensor.sparse import _checks as checks
 from ctensor.sparse._coo import COOTensor

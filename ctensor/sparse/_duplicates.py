@@ -10,8 +10,8 @@ from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import host
 from ctensor._base.views import permuted
-from ctensor._cpu.csr import expand_rows
-from ctensor._cpu.csr_pattern import MAX_EXTENT, SlotMap, analyse
+from ctensor._cpu.sparse.csr import expand_rows
+from ctensor._cpu.sparse.pattern import MAX_EXTENT, SlotMap, analyse
 from ctensor._ops.scatter import Plan, scatter_into
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, index_dtype

@@ -10,7 +10,7 @@ from ctensor._base.convert import as_tensor, new
 from ctensor._base.tensor import host, require_writable
 from ctensor._base.views import same_view
 from ctensor._core.device import CPU, device
-from ctensor._cpu.csr import expand_rows
+from ctensor._cpu.sparse.csr import expand_rows
 from ctensor._tensor import Tensor
 from ctensor.sparse import _checks as checks
 from ctensor.sparse._csr import CSRTensor

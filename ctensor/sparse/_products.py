@@ -11,8 +11,8 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import take
 from ctensor._base.tensor import host
 from ctensor._base.views import permuted
-from ctensor._cpu.csr_dense import times_dense
-from ctensor._cpu.csr_sparse import combine
+from ctensor._cpu.sparse.with_dense import times_dense
+from ctensor._cpu.sparse.with_sparse import combine
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, index_dtype, read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import summing_dtype

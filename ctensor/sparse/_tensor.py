@@ -19,7 +19,7 @@ from ctensor._base.views import same_view
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.dialect import any_dialect
+from ctensor._ops.calling.dialect import any_dialect
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, on_host, read_values, require_cpu, require_same_device
 from ctensor.sparse._duplicates import summing_dtype

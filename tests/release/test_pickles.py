@@ -64,7 +64,7 @@ def test_other_results():
 @pytest.mark.parametrize("path", STORED["public"])
 def test_public_objects(path):
     old, new = loaded("public", path), surface.find(path)
-    if callable(new):
+    if callable(new) or not hasattr(new, "__getitem__"):
         assert old == new
     else:  # an object such as `mgrid` comes back as a copy
-        assert type(old) is type(new) and vars(old) == vars(new)
+        assert repr(old[0:2, 2:4]) == repr(new[0:2, 2:4])

@@ -11,7 +11,7 @@ from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
 from ctensor._base.views import permuted, reshaped
-from ctensor._cpu.mask import PackedMask
+from ctensor._cpu.move.mask import PackedMask
 from ctensor._ops.indexing.operands import flat
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctensor._base.convert import as_tensor
 from ctensor._base.indexed import take
-from ctensor._ops.dialect import any_dialect
+from ctensor._ops.calling.dialect import any_dialect
 from ctensor._ops.indexing import advanced, masks, numpy_style, torch_style
 from ctensor._ops.indexing.operands import destination, flat
 

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from ctensor._ops.calling.lifting import ValuesAndIndices as ValuesAndIndices
 from ctensor._ops.math.elementwise import *  # noqa: F403
 from ctensor._ops.math.everyday import *  # noqa: F403
-from ctensor._ops.math.introspection import *  # noqa: F403
-from ctensor._ops.math.lifting import ValuesAndIndices as ValuesAndIndices
 from ctensor._ops.math.numerics import *  # noqa: F403
 from ctensor._ops.math.products import *  # noqa: F403
 from ctensor._ops.math.reductions import *  # noqa: F403
@@ -17,7 +16,6 @@ if not TYPE_CHECKING:
     from ctensor._ops.math import (
         elementwise,
         everyday,
-        introspection,
         numerics,
         products,
         reductions,
@@ -28,7 +26,6 @@ if not TYPE_CHECKING:
     _TABLES = (
         elementwise,
         everyday,
-        introspection,
         numerics,
         products,
         reductions,

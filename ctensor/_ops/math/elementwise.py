@@ -13,7 +13,8 @@ from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call, on_device
 from ctensor._base.tensor import is_scalar, seal_scalar
 from ctensor._base.views import same_view
-from ctensor._ops.math.lifting import (
+from ctensor._ops.calling.arguments import named_operand
+from ctensor._ops.calling.lifting import (
     at_least_single,
     deliver,
     floating,
@@ -21,8 +22,7 @@ from ctensor._ops.math.lifting import (
     lifted_any,
     with_dtype,
 )
-from ctensor._ops.structure.arguments import named_operand
-from ctensor._ops.structure.memory import complex_part
+from ctensor._ops.shape.memory import complex_part
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -12,8 +12,8 @@ from numpy import index_exp, iterable, ndindex, s_
 from ctensor._base.convert import as_tensor, cast_for_assignment
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
-from ctensor._ops.math.lifting import lifted, lifted_any
-from ctensor._ops.structure.arguments import write_into
+from ctensor._ops.calling.arguments import write_into
+from ctensor._ops.calling.lifting import lifted, lifted_any
 
 __all__ = [
     "apply_over_axes", "array2string", "extract", "fromfile", "genfromtxt", "index_exp",

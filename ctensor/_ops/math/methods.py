@@ -13,10 +13,10 @@ from ctensor._base.convert import assign
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import require_writable
 from ctensor._ops import math
-from ctensor._ops.dialect import numpy_keywords
+from ctensor._ops.calling.dialect import numpy_keywords
+from ctensor._ops.calling.lifting import deliver
+from ctensor._ops.interop.protocols import Protocols
 from ctensor._ops.math import elementwise, reductions, sorting, ufuncs
-from ctensor._ops.math.lifting import deliver
-from ctensor._ops.math.protocols import Protocols
 from ctensor._ops.math.ufunc import Ufunc
 
 if TYPE_CHECKING:

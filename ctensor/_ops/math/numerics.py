@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.dispatch import call
-from ctensor._ops.dialect import any_dialect
-from ctensor._ops.math.lifting import lifted, lifted_any, named_after
+from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.lifting import lifted, lifted_any, named_after
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -8,8 +8,9 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor
 from ctensor._base.dispatch import call, is_sparse
-from ctensor._ops.dialect import any_dialect
-from ctensor._ops.math.lifting import (
+from ctensor._ops.calling.arguments import named_operand
+from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.lifting import (
     at_least_single,
     at_top_level,
     deliver,
@@ -18,7 +19,6 @@ from ctensor._ops.math.lifting import (
     lifted_any,
     with_dtype,
 )
-from ctensor._ops.structure.arguments import named_operand
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

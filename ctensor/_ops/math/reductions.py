@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, assign, new
 from ctensor._base.dispatch import as_scalar, call, run
 from ctensor._base.tensor import TensorBase
-from ctensor._ops.dialect import any_dialect
-from ctensor._ops.math.lifting import (
+from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.lifting import (
     ValuesAndIndices,
     at_least_single,
     deliver,

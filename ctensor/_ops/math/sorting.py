@@ -12,9 +12,9 @@ from ctensor._base.convert import as_tensor, assign, copy_of
 from ctensor._base.dispatch import as_scalar, call
 from ctensor._base.tensor import require_writable
 from ctensor._base.views import view_through
-from ctensor._ops.dialect import any_dialect
-from ctensor._ops.math.lifting import ValuesAndIndices, deliver, lifted, lifted_any, with_dtype
-from ctensor._ops.structure.arguments import named_operand
+from ctensor._ops.calling.arguments import named_operand
+from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.lifting import ValuesAndIndices, deliver, lifted, lifted_any, with_dtype
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

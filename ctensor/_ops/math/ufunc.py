@@ -9,7 +9,7 @@ import numpy as np
 
 from ctensor._base.dispatch import run, run_politely
 from ctensor._base.tensor import TensorBase, require_writable
-from ctensor._ops.dialect import numpy_keywords
+from ctensor._ops.calling.dialect import numpy_keywords
 from ctensor._ops.indexing.at import SCATTER_UFUNCS, ufunc_at
 
 if TYPE_CHECKING:

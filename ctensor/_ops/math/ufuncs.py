@@ -9,7 +9,7 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor
 from ctensor._base.dispatch import call
-from ctensor._ops.math.lifting import with_dtype
+from ctensor._ops.calling.lifting import with_dtype
 from ctensor._ops.math.ufunc import Ufunc
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""What feeds a kernel: blocks of checked places, their values, and slices."""

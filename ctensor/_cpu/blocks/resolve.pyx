@@ -1,0 +1,335 @@
+"""Turns indices of any dtype, layout and mode into checked places, a block at a time."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from ctensor._core.abi cimport (
+    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
+    resolve, resolve_unsigned,
+)
+from ctensor._core.layout cimport magnitude
+from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
+from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
+from ctensor._cpu.loop cimport (
+    BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
+)
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+ctypedef bint (*Reader)(const char*, int64_t, int64_t, int64_t*) noexcept nogil
+ctypedef bint (*Adder)(const Index*, const char*, int64_t, bint, int64_t*) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Reader widest "CT_WIDEST"(Reader function)
+    Adder widest_adder "CT_WIDEST"(Adder function)
+
+
+cdef enum:
+    STRETCH = 64    # indices read between two rounds of prefetching
+    LONG_RUN = 128  # from this length on, a block stops at the end of a row of the index
+
+
+cdef Places places_of(const Access* access) noexcept nogil:
+    cdef Places places = Places(0, access.indices[0].stride, access.indices[0].size, True)
+    cdef int d
+    for d in range(access.update_ndim):
+        places.is_index &= access.table.strides[d] == 0
+    if places.is_index and access.index_count == 1:
+        return places
+    places = Places(0, 1, 1, False)
+    for d in range(access.update_ndim):
+        widen(&places, access.shape[d], access.table.strides[d])
+    for d in range(access.index_count):
+        widen(&places, access.indices[d].size, access.indices[d].stride)
+    return places
+
+
+cdef inline void widen(Places* places, int64_t extent, int64_t stride) noexcept nogil:
+    places.limit += (extent - 1) * magnitude(stride)
+    places.origin += (extent - 1) * min(stride, 0)
+
+
+cdef const char* raw_places(const Access* access, const Places* places) noexcept nogil:
+    """The caller's own index, if those of its values that are below the limit are places."""
+    cdef const Index* index = &access.indices[0]
+    if (
+        places.is_index and access.update_ndim == 1 and access.where.data == NULL
+        and index.operand.dtype in (INT32, INT64, UINT64) and index.operand.strides[0] == 1
+    ):
+        return index.operand.data
+    return NULL
+
+
+cdef Span next_span(const Access* access, int64_t first, int64_t last) noexcept nogil:
+    cdef int64_t run = access.shape[access.update_ndim - 1]
+    if access.update_ndim > 1 and run >= LONG_RUN:
+        last = min(last, first + run - first % run)
+    return Span(first, min(last - first, BLOCK), NULL)
+
+
+cdef inline bint read_plain(
+    const index_t* index, int64_t count, int64_t size, int64_t* out
+) noexcept nogil:
+    """Copy the index, and say whether the copy lies in 0..size-1. It vectorises: no branches."""
+    cdef uint64_t signs = 0, value
+    cdef int64_t k
+    for k in range(count):
+        value = <int64_t> index[k]
+        out[k] = value
+        signs |= value | (<uint64_t> size - 1 - value)
+    return <int64_t> signs >= 0
+
+
+cdef bint read_int32(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
+    return read_plain(<const int32_t*> index, count, size, out)
+
+
+cdef bint read_int64(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
+    return read_plain(<const int64_t*> index, count, size, out)
+
+
+cdef inline bint add_plain(
+    const index_t* index, int64_t count, int64_t size, uint32_t stride, bint streaming,
+    int64_t* out,
+) noexcept nogil:
+    """As `read_plain`, but adds the scaled index. A 32-bit product is one that vectorises."""
+    cdef uint64_t signs = 0, value
+    cdef int64_t lines = STRETCH * sizeof(index_t) // CACHE_LINE if streaming else 0, start = 0, k
+    while start < count:
+        for k in range(lines):
+            prefetch_once(<const char*> (index + start), STREAM_AHEAD + k * CACHE_LINE)
+        for k in range(start, min(start + STRETCH, count)):
+            value = <int64_t> index[k]
+            out[k] += <uint64_t> <uint32_t> value * stride
+            signs |= value | (<uint64_t> size - 1 - value)
+        start += STRETCH
+    return <int64_t> signs >= 0
+
+
+cdef bint add_index(
+    const Index* index, const char* data, int64_t count, bint streaming, int64_t* out
+) noexcept nogil:
+    if index.operand.dtype == INT32:
+        return add_plain(<const int32_t*> data, count, index.size, index.stride, streaming, out)
+    return add_plain(<const int64_t*> data, count, index.size, index.stride, streaming, out)
+
+
+cdef Reader read_narrow = widest(read_int32)
+cdef Reader read_wide = widest(read_int64)
+cdef Adder add_scaled = widest_adder(add_index)
+
+
+cdef inline void prefetch_next_row(
+    const Access* access, const Operand* operand, const char* row
+) noexcept nogil:
+    """The hardware does not follow a jump from one short row to the next."""
+    cdef int64_t size = item_size(operand.dtype)
+    cdef int last = access.update_ndim - 1
+    prefetch_row(row, operand.strides[last - 1], size, min(access.shape[last] * size, 2048))
+
+
+cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexcept nogil:
+    """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
+    cdef int64_t unused[BLOCK]
+    cdef bint streaming = access.shape[access.update_ndim - 1] >= STREAMING_ELEMENTS
+    cdef const Index* index
+    cdef Items items
+    cdef int part
+    for part in range(access.index_count):
+        index = &access.indices[part]
+        if (
+            index.operand.dtype not in (INT32, INT64)
+            or <uint64_t> (index.size | index.stride) >> 32
+            or index.operand.strides[access.update_ndim - 1] != 1
+        ):
+            return False
+        items = items_of(
+            access, index.operand.data, index.operand.dtype, index.operand.strides, span, unused
+        )
+        if items.offsets != NULL:
+            return False
+        if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
+            prefetch_next_row(access, &index.operand, items.data)
+        if not add_scaled(index, items.data, span.count, streaming, out):
+            return False
+    return True
+
+
+cdef Outcome resolve_index(
+    const Access* access, const Index* index, Span span, int64_t* positions
+) noexcept nogil:
+    """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
+    cdef int64_t buffer[BLOCK]
+    cdef int64_t size = index.size, lowest = 0, k
+    cdef int dtype = index.operand.dtype
+    cdef Items items = items_of(
+        access, index.operand.data, dtype, index.operand.strides, span, buffer
+    )
+    cdef bint plain
+    if items.offsets == NULL and items.stride == 1 and (dtype == INT32 or dtype == INT64):
+        plain = (read_narrow if dtype == INT32 else read_wide)(
+            items.data, span.count, size, positions
+        )
+    else:
+        convert_items(items, span.count, INT64, <char*> positions, 1)
+        plain = read_wide(<const char*> positions, span.count, size, buffer)
+    if plain:
+        return ALL_KEPT
+    for k in range(span.count):
+        if dtype == UINT64:
+            positions[k] = resolve_unsigned(positions[k], size, index.mode)
+        else:
+            positions[k] = resolve(positions[k], size, index.mode)
+        lowest = min(lowest, positions[k])
+    return SOME_INVALID if lowest == INVALID else SOME_SKIPPED if lowest == SKIPPED else ALL_KEPT
+
+
+cdef Outcome resolve_places(
+    const Access* access, const Places* places, Span span, int64_t* out
+) noexcept nogil:
+    """Write each update's place, or SKIPPED or INVALID."""
+    cdef int64_t positions[BLOCK]
+    cdef int64_t stride, k
+    cdef Outcome outcome = ALL_KEPT
+    cdef int part
+    if places.is_index:
+        return masked(access, span, out, resolve_index(access, &access.indices[0], span, out))
+    start_places(access, places, span, out)
+    if add_plain_indices(access, span, out):
+        return masked(access, span, out, ALL_KEPT)
+    start_places(access, places, span, out)
+    for part in range(access.index_count):
+        stride = access.indices[part].stride
+        outcome = max(outcome, resolve_index(access, &access.indices[part], span, positions))
+        if outcome != ALL_KEPT:
+            for k in range(span.count):
+                if min(out[k], positions[k]) < 0:
+                    out[k] = min(out[k], positions[k])
+                else:
+                    out[k] += positions[k] * stride
+        else:
+            for k in range(span.count):
+                out[k] += positions[k] * stride
+    return masked(access, span, out, outcome)
+
+
+cdef inline void start_places(
+    const Access* access, const Places* places, Span span, int64_t* out
+) noexcept nogil:
+    """The part of each place that no index decides. It keeps every partial sum non-negative."""
+    cdef Items items = items_of(access, NULL, UINT8, access.table.strides, span, out)
+    cdef int64_t place = <int64_t> <size_t> items.data - places.origin, k
+    if items.offsets != NULL:
+        for k in range(span.count):
+            out[k] = place + items.offsets[k] * items.stride
+    elif items.stride == 0:
+        for k in range(span.count):
+            out[k] = place
+    else:
+        for k in range(span.count):
+            out[k] = place
+            place += items.stride
+
+
+cdef Outcome masked(const Access* access, Span span, int64_t* out, Outcome outcome) noexcept nogil:
+    """Skip the updates for which `where` is false, invalid ones included."""
+    cdef int64_t buffer[BLOCK]
+    cdef uint8_t wanted[BLOCK]
+    cdef int64_t k
+    cdef bint invalid = False
+    if access.where.data == NULL:
+        return outcome
+    convert_items(
+        items_of(access, access.where.data, access.where.dtype, access.where.strides, span, buffer),
+        span.count, UINT8, <char*> wanted, 1,
+    )
+    for k in range(span.count):
+        out[k] |= <int64_t> wanted[k] - 1
+        invalid |= out[k] == INVALID
+    return SOME_INVALID if invalid else SOME_SKIPPED
+
+
+cdef struct Sweep:
+    const Access* access
+    int64_t updates
+    int64_t tasks
+    bint indices_too
+    bint failed
+
+
+cdef bint is_valid(const Access* access, const Index* index, Span span) noexcept nogil:
+    cdef int64_t positions[BLOCK]
+    return (
+        resolve_index(access, index, span, positions) != SOME_INVALID
+        or masked(access, span, positions, SOME_INVALID) != SOME_INVALID
+    )
+
+
+cdef void check_task(void* context, int64_t task, int worker) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*> context
+    cdef const Access* access = sweep.access
+    cdef int64_t first = part_start(sweep.updates, sweep.tasks, task)
+    cdef int64_t last = part_start(sweep.updates, sweep.tasks, task + 1)
+    cdef const Index* index
+    cdef Span span
+    cdef int part
+    while first < last:
+        span = next_span(access, first, last)
+        first += span.count
+        if access.source.operand.data != NULL and not is_valid(access, &access.source, span):
+            sweep.failed = True
+        for part in range(access.index_count if sweep.indices_too else 0):
+            index = &access.indices[part]
+            if can_fail(index) and not is_valid(access, index, span):
+                sweep.failed = True
+
+
+cdef inline bint can_fail(const Index* index) noexcept nogil:
+    return resolve(index.size, index.size, index.mode) == INVALID
+
+
+cdef void locate_task(void* context, int64_t task, int worker) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*> context
+    cdef const Access* access = sweep.access
+    cdef Places places = places_of(access)
+    cdef int64_t found[BLOCK]
+    cdef int64_t first = part_start(sweep.updates, sweep.tasks, task)
+    cdef int64_t last = part_start(sweep.updates, sweep.tasks, task + 1)
+    cdef int dtype = access.stream.dtype
+    cdef Span span
+    while first < last:
+        span = next_span(access, first, last)
+        if resolve_places(access, &places, span, found) == SOME_INVALID:
+            sweep.failed = True
+        convert_items(
+            Items(<char*> found, INT64, 1, NULL), span.count, dtype,
+            access.stream.data + first * (4 if dtype == INT32 else 8), 1,
+        )
+        first += span.count
+
+
+cdef bint run_sweep(Task task, const Access* access, bint indices_too) except -1:
+    cdef int64_t updates = product(access.shape, access.update_ndim)
+    cdef int threads = threads_for(updates // 2)
+    cdef int64_t tasks = 1 if threads == 1 else 4 * threads
+    cdef Sweep sweep = Sweep(access, updates, tasks, indices_too, False)
+    if updates <= BLOCK:
+        task(&sweep, 0, 0)
+    else:
+        with nogil:
+            parallel_for(task, &sweep, sweep.tasks, threads)
+    return not sweep.failed
+
+
+cdef bint check_access(const Access* access, bint indices_too) except -1:
+    """Whether the source is valid and, if asked, the indices."""
+    if not indices_too and access.source.operand.data == NULL:
+        return True
+    return run_sweep(check_task, access, indices_too)
+
+
+cdef bint locate_updates(const Access* access) except -1:
+    """`Backend.locate`. The table is dense, so a place is a cell."""
+    return run_sweep(locate_task, access, True)

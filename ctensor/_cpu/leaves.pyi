@@ -1,1 +1,0 @@
-# Nothing here is visible from Python; leaves.pxd declares what Cython can use.

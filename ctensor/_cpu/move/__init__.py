@@ -1,0 +1,1 @@
+"""Kernels that only move items: copy, gather and masks."""

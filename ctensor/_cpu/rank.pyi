@@ -1,1 +1,0 @@
-# Nothing here is visible from Python; rank.pxd declares what Cython can use.

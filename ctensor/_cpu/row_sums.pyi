@@ -1,1 +1,0 @@
-# Nothing here is visible from Python; row_sums.pxd declares what Cython can use.

@@ -1,0 +1,1 @@
+"""The scatter's methods, and the loops that they share."""

@@ -1,0 +1,1 @@
+"""Kernels that bring equal keys together."""

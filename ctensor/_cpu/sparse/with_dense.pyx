@@ -1,0 +1,222 @@
+"""Products of a CSR matrix with a dense vector or matrix."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
+
+from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
+from ctensor._core.threads cimport threads_for
+from ctensor._cpu.sparse.csr cimport (
+    Matrix, Rows, common_dtype, find_row, read_matrix, require_rows, value_t,
+)
+from ctensor._cpu.sparse.arrays cimport (
+    Complex64, Complex128, add, elements, multiply, outside, prefetch, read_once,
+)
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    ENTRIES_AHEAD = 256
+    UNROLL = 4
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+# How many columns of a dense product are summed in registers at once: a pointer's type says it.
+cdef struct Tile1:
+    char columns[1]
+cdef struct Tile4:
+    char columns[4]
+cdef struct Tile16:
+    char columns[16]
+
+ctypedef fused tile_t:
+    Tile1
+    Tile4
+    Tile16
+
+
+cdef struct Product:
+    Rows rows
+    int dtype
+    bint transposed
+    const char* dense
+    int64_t width
+    char* result
+
+
+cdef inline bint multiply_tile(
+    const tile_t* tile, const index_t* indices, const value_t* values, int64_t count,
+    const value_t* dense, int64_t dense_rows, int64_t width, value_t* result,
+) noexcept nogil:
+    """One sparse row times the first columns of `dense`."""
+    cdef value_t sums[16]
+    cdef value_t value
+    cdef const value_t* source
+    cdef int64_t at, col
+    cdef size_t k
+    for k in range(sizeof(tile.columns)):
+        memset(sums + k, 0, sizeof(value_t))
+    for at in range(count):
+        col = read_once(indices + at)
+        if outside(col, dense_rows):
+            return False
+        value, source = values[at], dense + col * width
+        for k in range(sizeof(tile.columns)):
+            sums[k] = add(sums[k], multiply(value, <value_t> source[k]))
+    for k in range(sizeof(tile.columns)):
+        result[k] = sums[k]
+    return True
+
+
+cdef inline bint add_terms(
+    const index_t* indices, const value_t* values, int64_t count, const value_t* vector,
+    int64_t size, value_t* total,
+) noexcept nogil:
+    cdef int64_t at, col
+    for at in range(count):
+        col = read_once(indices + at)
+        if outside(col, size):
+            return False
+        total[0] = add(total[0], multiply(<value_t> values[at], <value_t> vector[col]))
+    return True
+
+
+cdef bint multiply_vector(
+    const Product* job, int64_t task, const index_t* indices, value_t* result
+) noexcept nogil:
+    cdef Matrix left = job.rows.matrix
+    cdef const value_t* values = <const value_t*> left.values
+    cdef const value_t* vector = <const value_t*> job.dense
+    cdef int64_t row, start, stop, size = left.col_count
+    cdef value_t total
+    for row in range(job.rows.first[task], job.rows.first[task + 1]):
+        if not find_row(&left, row, &start, &stop):
+            return False
+        prefetch(<size_t> (indices + start) + ENTRIES_AHEAD * sizeof(index_t))
+        prefetch(<size_t> (values + start) + ENTRIES_AHEAD * sizeof(value_t))
+        memset(&total, 0, sizeof(value_t))
+        while start + UNROLL <= stop:
+            if not add_terms(indices + start, values + start, UNROLL, vector, size, &total):
+                return False
+            start += UNROLL
+        if not add_terms(indices + start, values + start, stop - start, vector, size, &total):
+            return False
+        result[row] = total
+    return True
+
+
+cdef bint multiply_matrix(
+    const Product* job, int64_t task, const index_t* indices, value_t* result
+) noexcept nogil:
+    cdef Matrix left = job.rows.matrix
+    cdef const value_t* values = <const value_t*> left.values
+    cdef const value_t* dense = <const value_t*> job.dense
+    cdef int64_t row, start, stop, done, width = job.width
+    cdef bint valid = True
+    for row in range(job.rows.first[task], job.rows.first[task + 1]):
+        if not find_row(&left, row, &start, &stop):
+            return False
+        done = 0
+        while done + 16 <= width:
+            valid &= multiply_tile(
+                <Tile16*> NULL, indices + start, values + start, stop - start, dense + done,
+                left.col_count, width, result + row * width + done,
+            )
+            done += 16
+        while done + 4 <= width:
+            valid &= multiply_tile(
+                <Tile4*> NULL, indices + start, values + start, stop - start, dense + done,
+                left.col_count, width, result + row * width + done,
+            )
+            done += 4
+        while done < width:
+            valid &= multiply_tile(
+                <Tile1*> NULL, indices + start, values + start, stop - start, dense + done,
+                left.col_count, width, result + row * width + done,
+            )
+            done += 1
+    return valid
+
+
+cdef bint multiply_transposed(
+    const Product* job, const index_t* indices, value_t* result
+) noexcept nogil:
+    """Add each row, times its element of the vector, into a zeroed result."""
+    cdef Matrix right = job.rows.matrix
+    cdef value_t* values = <value_t*> right.values
+    cdef value_t factor
+    cdef int64_t row, at, start, stop, col
+    for row in range(right.indptr.length - 1):
+        if not find_row(&right, row, &start, &stop):
+            return False
+        factor = (<value_t*> job.dense)[row]
+        for at in range(start, stop):
+            col = read_once(indices + at)
+            if outside(col, right.col_count):
+                return False
+            result[col] = add(result[col], multiply(factor, values[at]))
+    return True
+
+
+cdef inline bint multiply_with(
+    const Product* job, int64_t task, const index_t* indices, value_t* result
+) noexcept nogil:
+    if job.transposed:
+        return multiply_transposed(job, indices, result)
+    if job.width == 1:
+        return multiply_vector(job, task, indices, result)
+    return multiply_matrix(job, task, indices, result)
+
+
+cdef bint multiply_as(const Product* job, int64_t task, value_t* result) noexcept nogil:
+    if job.rows.matrix.indices.size == 8:
+        return multiply_with(job, task, <int64_t*> job.rows.matrix.indices.data, result)
+    return multiply_with(job, task, <int32_t*> job.rows.matrix.indices.data, result)
+
+
+cdef void multiply_rows(void* context, int64_t task, int _worker) noexcept nogil:
+    cdef Product* job = <Product*> context
+    cdef bint valid
+    if job.dtype == FLOAT32:
+        valid = multiply_as(job, task, <float*> job.result)
+    elif job.dtype == FLOAT64:
+        valid = multiply_as(job, task, <double*> job.result)
+    elif job.dtype == COMPLEX64:
+        valid = multiply_as(job, task, <Complex64*> job.result)
+    elif job.dtype == COMPLEX128:
+        valid = multiply_as(job, task, <Complex128*> job.result)
+    else:
+        valid = multiply_as(job, task, <uint64_t*> job.result)
+    if not valid:
+        job.rows.failed = True
+
+
+def times_dense(
+    indptr, indices, cnp.ndarray values not None, int64_t col_count, cnp.ndarray dense not None,
+    bint transposed,
+):
+    """`matrix @ dense`, or `matrix.T @ vector`. Values and `dense` are contiguous, of one dtype."""
+    cdef Product job
+    if dense.ndim != 1 and (transposed or dense.ndim != 2):
+        raise ValueError(f"cannot multiply by an array of {dense.ndim} dimensions")
+    indices = np.ascontiguousarray(indices, np.promote_types(indices.dtype, np.int32))
+    job.rows.matrix = read_matrix(indptr, indices, values, col_count)
+    job.dtype, job.transposed = common_dtype(values, dense), transposed
+    job.width = 1 if dense.ndim == 1 else dense.shape[1]
+    cdef int64_t row_count = job.rows.matrix.indptr.length - 1
+    if len(dense) != (row_count if transposed else col_count):
+        raise ValueError("the shapes do not match")
+    job.dense = elements(dense, cnp.PyArray_SIZE(dense), False)
+    if transposed:
+        result = np.zeros(col_count, values.dtype)
+    else:
+        result = np.empty((row_count, *(<object> dense).shape[1:]), values.dtype)
+    job.result = cnp.PyArray_BYTES(result)
+    cdef int64_t work = (job.rows.matrix.indices.length + row_count) * min(job.width, 1024)
+    # The rows of a transposed product all write to the same vector.
+    require_rows(multiply_rows, &job.rows, 1 if transposed else threads_for(work))
+    return result

@@ -1,0 +1,1 @@
+"""How a call's arguments are read, in any dialect, and how its result reaches `out=`."""

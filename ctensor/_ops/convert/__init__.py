@@ -1,0 +1,1 @@
+"""Other dtypes, devices and text forms."""

@@ -1,0 +1,53 @@
+"""Coordinate grids, and NumPy's constructors that are written with square brackets."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctensor._base.convert import copy_of
+from ctensor._base.dispatch import call
+from ctensor._ops.calling.arguments import ArrayLike, viewable
+from ctensor._ops.shape.axes import broadcast_arrays
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = ["c_", "meshgrid", "mgrid", "ogrid", "r_"]
+
+
+def meshgrid(
+    *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Tensor, ...]:
+    """One tensor of coordinates for each vector, over the grid that the vectors span.
+
+    With "xy" the first two axes are swapped, as in a plot. PyTorch's default is "ij".
+    """
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    grids = tuple(
+        viewable(array).reshape([-1 if d == axis else 1 for d in range(len(arrays))])
+        for axis, array in zip(axes, arrays, strict=True)
+    )
+    if not sparse:
+        grids = broadcast_arrays(*grids)
+    return tuple(copy_of(grid) for grid in grids) if copy else grids
+
+
+class _Bracketed:
+    def __init__(self, name: str, summary: str) -> None:
+        self._build = getattr(np, name).__getitem__
+        self.__doc__ = f"{summary}, as `numpy.{name}[...]` builds it. CPU only."
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(self._build, key)
+
+
+mgrid = _Bracketed("mgrid", "A dense grid from slices")
+ogrid = _Bracketed("ogrid", "A grid from slices, in parts that broadcast")
+r_ = _Bracketed("r_", "Slices, numbers and tensors joined along the first axis")
+c_ = _Bracketed("c_", "Slices and tensors joined as columns")

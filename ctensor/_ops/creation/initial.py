@@ -1,0 +1,35 @@
+"""What the arguments of `Tensor(...)` and of the typed constructors mean."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ctensor._base.convert import new
+from ctensor._base.views import view_of_storage
+from ctensor._core.sizes import Size
+from ctensor._core.storage import Storage
+from ctensor._ops.calling.arguments import Device, DTypeLike, is_integer, size_arguments
+from ctensor._ops.convert.casting import converted
+from ctensor._ops.creation.sources import asarray
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+
+def initial_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: Device) -> Tensor:
+    """The tensor for: nothing, sizes, a Size, a Storage or data, each with an optional dtype."""
+    if not arguments:
+        return new(0, dtype, device)
+    source, rest = arguments[0], arguments[1:]
+    if rest and is_integer(source) and is_integer(rest[0]):
+        shape, rest = size_arguments(arguments)
+        source = Size(shape)
+    if len(rest) + (dtype is not None) > 1 or (rest and is_integer(rest[0])):
+        raise TypeError("expected either data or sizes, and at most one dtype")
+    dtype = rest[0] if rest else dtype
+    if isinstance(source, Size):
+        return new(source, dtype, device, zeroed=True)
+    if isinstance(source, Storage):
+        whole = view_of_storage(source, source.dtype, 0, len(source))
+        return converted(whole, dtype, device, copy=False)
+    return asarray(source, dtype, device=device)

@@ -1,0 +1,166 @@
+"""PyTorch's classes for one dtype each, and the methods that convert between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor
+from ctensor._base.tensor import TensorBase
+from ctensor._core.dtype import set_default_dtype
+from ctensor._core.sizes import Size
+from ctensor._core.storage import Storage
+from ctensor._ops.calling.arguments import ArrayLike, Device, DTypeLike
+from ctensor._ops.convert.casting import converted
+from ctensor._ops.creation.filled import empty
+from ctensor._ops.creation.initial import initial_tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "is_complex", "is_floating_point", "is_storage",
+    "ndarray", "set_default_tensor_type",
+]  # fmt: skip
+
+# The word in each class name, as in "torch.FloatTensor".
+WORDS = {
+    "bool": "Bool",
+    "int8": "Char",
+    "int16": "Short",
+    "int32": "Int",
+    "int64": "Long",
+    "uint8": "Byte",
+    "uint16": "UInt16",
+    "uint32": "UInt32",
+    "uint64": "UInt64",
+    "float16": "Half",
+    "bfloat16": "BFloat16",
+    "float32": "Float",
+    "float64": "Double",
+    "complex64": "ComplexFloat",
+    "complex128": "ComplexDouble",
+}
+
+
+def typed_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: Device) -> Tensor:
+    """As `Tensor(...)`, but a lone integer is a size, and a Storage takes `set_`'s arguments."""
+    if len(arguments) == 1 and isinstance(arguments[0], int | np.integer):
+        arguments = (Size(arguments),)
+    if len(arguments) > 2 and isinstance(arguments[0], Storage):
+        return initial_tensor(arguments[:1], dtype, device).set_(*arguments)
+    return initial_tensor(arguments, dtype, device)
+
+
+class TensorType(type):
+    """A class that makes plain Tensors, and counts every CPU tensor of its dtype as an instance."""
+
+    dtype: np.dtype[Any]
+
+    def __call__(cls, *args: Any, device: Device = None) -> Tensor:
+        return typed_tensor(args, cls.dtype, device)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        is_on_cpu = isinstance(instance, TensorBase) and not instance.is_cuda
+        return is_on_cpu and instance.dtype == cls.dtype
+
+
+def _tensor_type(dtype: str) -> TensorType:
+    namespace = {
+        "dtype": np.dtype(dtype),
+        "__module__": "ctensor",
+        "__doc__": f"A tensor of {dtype}: from data, zeroed from sizes, over a Storage, or empty.",
+    }
+    return TensorType(f"{WORDS[dtype]}Tensor", (), namespace)
+
+
+BoolTensor = _tensor_type("bool")
+CharTensor = _tensor_type("int8")
+ShortTensor = _tensor_type("int16")
+IntTensor = _tensor_type("int32")
+LongTensor = _tensor_type("int64")
+ByteTensor = _tensor_type("uint8")
+HalfTensor = _tensor_type("float16")
+FloatTensor = _tensor_type("float32")
+DoubleTensor = _tensor_type("float64")
+
+
+class _AnyTensorType(type):
+    def __call__(cls, shape: Any, dtype: DTypeLike = None, *, order: str | None = None) -> Tensor:
+        return empty(shape, dtype, order)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, TensorBase)
+
+
+class ndarray(metaclass=_AnyTensorType):
+    """NumPy's name for the class: every Tensor is an instance, and calling it is `empty`."""
+
+    __module__ = "ctensor"
+
+
+def _bfloat16() -> DTypeLike:
+    import ml_dtypes
+
+    return ml_dtypes.bfloat16
+
+
+def _read_type(kind: Any) -> tuple[DTypeLike, str | None]:
+    """The dtype, and any kind of device, that a class, a class name or a dtype stands for."""
+    if isinstance(kind, TensorType):
+        return kind.dtype, "cpu"
+    if not (isinstance(kind, str) and kind.endswith("Tensor")):
+        return kind, None
+    module, _, name = kind.rpartition(".")
+    for dtype, word in WORDS.items():
+        if name == f"{word}Tensor" and module.removesuffix(".cuda") in ("", "torch", "ctensor"):
+            place = "cuda" if module.endswith(".cuda") else "cpu"
+            return _bfloat16() if dtype == "bfloat16" else dtype, place
+    raise ValueError(f"unknown tensor type {kind!r}; expected a name like 'torch.FloatTensor'")
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """Set the default float from a class such as `FloatTensor`, or a name: "torch.FloatTensor"."""
+    dtype, place = _read_type(t)
+    if place == "cuda":
+        raise ValueError("the default device is always the CPU; pass device= to the constructors")
+    if place is None:
+        raise TypeError(f"expected a tensor class or its name, not {t!r}; see set_default_dtype")
+    set_default_dtype(dtype)
+
+
+def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The name of this tensor's type; or, given a dtype, a class or a name, the tensor as that."""
+    if dtype is None:
+        return f"ctensor.{'cuda.' if self.is_cuda else ''}{WORDS[self.dtype.name]}Tensor"
+    dtype, place = _read_type(dtype)
+    return converted(self, dtype, None if place == self.device.type else place)
+
+
+def cast_method(name: str, dtype: str) -> Callable[[Any], Tensor]:
+    """A method such as `float()`."""
+
+    def cast(self: Tensor) -> Tensor:
+        return converted(self, _bfloat16() if dtype == "bfloat16" else dtype)
+
+    cast.__name__ = cast.__qualname__ = name
+    cast.__doc__ = f"This tensor if its dtype is {dtype}, otherwise a copy in {dtype}."
+    return cast
+
+
+def is_floating_point(input: ArrayLike) -> bool:
+    """Whether the dtype is a real floating-point one."""
+    return "float" in as_tensor(input).dtype.name
+
+
+def is_storage(obj: Any) -> bool:
+    """Whether `obj` is a Storage."""
+    return isinstance(obj, Storage)
+
+
+def is_complex(input: ArrayLike) -> bool:
+    """Whether the dtype is complex."""
+    return as_tensor(input).dtype.kind == "c"

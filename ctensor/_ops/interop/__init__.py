@@ -1,0 +1,1 @@
+"""What other libraries ask of a tensor and of the package."""

@@ -1,0 +1,1 @@
+"""Views, reshaping, joining and splitting."""

@@ -1,0 +1,222 @@
+"""Views that reorder, reverse, stretch or cut axes."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.dispatch import call
+from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
+from ctensor._ops.calling.arguments import ArrayLike, ShapeLike, integers, named_operand, viewable
+from ctensor._ops.calling.dialect import any_dialect, numpy_keywords, sizes
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "broadcast_arrays", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "flip", "fliplr",
+    "flipud", "matrix_transpose", "moveaxis", "movedim", "narrow", "permute", "permute_dims",
+    "rollaxis", "rot90", "select", "sliding_window_view", "swapaxes", "swapdims", "t", "transpose",
+]  # fmt: skip
+
+
+def along(tensor: Tensor, axis: int, key: Any) -> Tensor:
+    """The view that applies a slice or an integer to one (non-negative) axis."""
+    return tensor[(slice(None),) * axis + (key, ...)]
+
+
+def permute_dims(x: ArrayLike, /, axes: Any = None) -> Tensor:
+    """The view whose axis `d` is axis `axes[d]` of `x`. By default the axes are reversed."""
+    return reversed_axes(viewable(x)) if axes is None else permuted(viewable(x), axes)
+
+
+def permute(input: ArrayLike, *order: Any, dims: Any = None) -> Tensor:
+    """The view with its axes in the given order, written `(2, 0, 1)` or `2, 0, 1`."""
+    if order and dims is not None:
+        raise TypeError("permute() got two orders")
+    return permuted(viewable(input), sizes(order) if dims is None else dims)
+
+
+@named_operand
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
+    """The view with two axes exchanged."""
+    tensor = viewable(a)
+    axes = list(range(tensor.ndim))
+    first, second = (normalize_axis_index(axis, tensor.ndim) for axis in (axis1, axis2))
+    axes[first], axes[second] = second, first
+    return permuted(tensor, axes)
+
+
+def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
+    """The view with two axes exchanged."""
+    return swapaxes(input, dim0, dim1)
+
+
+@named_operand
+def transpose(a: ArrayLike, /, *args: Any, **keywords: Any) -> Tensor:
+    """The view with its axes permuted by `axes` (by default reversed), or with two swapped."""
+    if len(args) == 2 or "dim0" in keywords or "dim1" in keywords:
+        return swapdims(a, *args, **keywords)
+    return permute_dims(a, *args, **keywords)
+
+
+def transpose_method(self: Tensor, *axes: Any, **keywords: Any) -> Tensor:
+    """The view with its axes permuted, as in NumPy; reversed by default.
+
+    Two axes of a tensor that has more, or `dim0=` and `dim1=`, are swapped, as in PyTorch.
+    """
+    if keywords or len(axes) < 2 or (len(axes) == 2 and self.ndim != 2):
+        return transpose(self, *axes, **keywords)
+    result = permuted(viewable(self), axes)
+    if len(axes) == 2 and operator.index(axes[0]) % 2 == 0:
+        warnings.warn(
+            f"transpose{axes} of a 2-D tensor changes nothing, as in NumPy, where PyTorch would "
+            "swap the axes; use t(), T or swapaxes to swap, or pass the axes as a tuple",
+            stacklevel=2,
+        )
+    return result
+
+
+def t(input: ArrayLike) -> Tensor:
+    """The transpose of a matrix, as a view. Vectors and 0-d tensors are unchanged."""
+    tensor = viewable(input)
+    if tensor.ndim > 2:
+        raise ValueError(f"t() takes at most 2 dimensions, not {tensor.ndim}; use mT or permute")
+    return reversed_axes(tensor)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
+    """The view with the last two axes exchanged."""
+    tensor = as_tensor(x)
+    if tensor.ndim < 2:
+        raise ValueError(f"a matrix transpose needs at least 2 dimensions, not {tensor.ndim}")
+    return swapaxes(tensor, -2, -1)
+
+
+@named_operand
+def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Tensor:
+    """The view with the axes in `source` moved to `destination`; the others keep their order."""
+    return view_through(np.moveaxis, viewable(a), source, destination)
+
+
+movedim = moveaxis
+
+
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
+    """The view with `axis` moved to just before axis `start`."""
+    return view_through(np.rollaxis, viewable(a), axis, start)
+
+
+@named_operand
+def flip(m: ArrayLike, /, axis: Any = None, **keywords: Any) -> Tensor:
+    """The view with the axes in `axis` (all by default) reversed. With `dims=`, a copy."""
+    if keywords:
+        if axis is not None or list(numpy_keywords(keywords)) != ["axis"]:
+            raise TypeError(f"flip() takes either axis or dims, but got {', '.join(keywords)}")
+        return copy_of(flip(m, *keywords.values()))
+    tensor = viewable(m)
+    axes = range(tensor.ndim) if axis is None else normalize_axis_tuple(axis, tensor.ndim)
+    return tensor[(*[slice(None, None, -1 if d in axes else 1) for d in range(tensor.ndim)], ...)]
+
+
+def flip_method(self: Tensor, *axes: Any, dims: Any = None) -> Tensor:
+    """A copy with these axes reversed, as in PyTorch. The function `flip` gives a view."""
+    return copy_of(flip(self, sizes(axes) if axes else dims))
+
+
+def flipud(m: ArrayLike) -> Tensor:
+    """The view with the first axis reversed."""
+    return flip(m, 0)
+
+
+def fliplr(m: ArrayLike) -> Tensor:
+    """The view with the second axis reversed."""
+    return flip(m, 1)
+
+
+@any_dialect
+def rot90(m: ArrayLike, k: int = 1, axes: Any = (0, 1), *, axis: Any = None) -> Tensor:
+    """The view turned `k` quarter turns, from the first of `axes` (or `dims`) to the second."""
+    return view_through(np.rot90, viewable(m), k, axes if axis is None else axis)
+
+
+def expand(self: Tensor, *extents: Any, size: ShapeLike = None) -> Tensor:
+    """The view that stretches axes of extent 1, and adds leading ones. -1 keeps an extent."""
+    if bool(extents) == (size is not None):
+        raise TypeError("expand() takes exactly one shape")
+    shape = list(integers(sizes(extents) if extents else size))
+    for d in range(-min(self.ndim, len(shape)), 0):
+        if shape[d] == -1:
+            shape[d] = self.shape[d]
+    return stretched(viewable(self), shape)
+
+
+@named_operand
+def broadcast_to(array: ArrayLike, /, shape: ShapeLike, subok: bool = False) -> Tensor:
+    """The read-only view that broadcasts `array` to `shape`. -1 keeps an extent."""
+    return same_view(expand(as_tensor(array), size=shape), True)
+
+
+def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:
+    """The shape that these shapes broadcast to."""
+    return np.broadcast_shapes(*map(integers, shapes))
+
+
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
+    """Views of the arguments, all stretched to their common shape."""
+    tensors = [viewable(array) for array in arrays]
+    shape = np.broadcast_shapes(*[tensor.shape for tensor in tensors])
+    return tuple(stretched(tensor, shape) for tensor in tensors)
+
+
+broadcast_tensors = broadcast_arrays
+
+
+@any_dialect
+def narrow(input: ArrayLike, axis: int, start: int, length: int) -> Tensor:
+    """The view of `length` positions from `start` along one axis."""
+    tensor = as_tensor(input)
+    axis = normalize_axis_index(axis, tensor.ndim)
+    extent, start, length = tensor.shape[axis], operator.index(start), operator.index(length)
+    first = start + extent if start < 0 else start
+    if not 0 <= first <= first + length <= extent:
+        raise IndexError(
+            f"{length} positions from {start} are out of bounds for axis {axis} with size {extent}"
+        )
+    return along(tensor, axis, slice(first, first + length))
+
+
+@any_dialect
+def select_method(self: ArrayLike, axis: int, index: int) -> Tensor:
+    """The view at `index` along one axis, which is removed."""
+    tensor = as_tensor(self)
+    return along(tensor, normalize_axis_index(axis, tensor.ndim), operator.index(index))
+
+
+def select(*args: Any, **keywords: Any) -> Tensor:
+    """NumPy's `select(condlist, choicelist, default=0)`, or PyTorch's `select(x, dim, index)`."""
+    if "dim" in keywords or (len(args) > 1 and isinstance(args[1], int | np.integer)):
+        return select_method(*args, **keywords)
+    return call(np.select, *args, **keywords)
+
+
+def sliding_window_view(
+    x: ArrayLike, window_shape: ShapeLike, axis: Any = None, *, writeable: bool = False
+) -> Tensor:
+    """The view of every window of `window_shape` along `axis`; the windows' axes come last."""
+    windows = np.lib.stride_tricks.sliding_window_view
+    return view_through(windows, viewable(x), window_shape, axis, writeable=writeable)
+
+
+def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """The view of windows of `size`, `step` apart along `dimension`; the window's axis is last."""
+    if step < 1:
+        raise ValueError(f"step must be positive, not {step}")
+    axis = normalize_axis_index(dimension, self.ndim)
+    windows = sliding_window_view(self, size, axis, writeable=True)
+    return along(windows, axis, slice(None, None, step))

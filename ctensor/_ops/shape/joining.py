@@ -1,0 +1,286 @@
+"""New tensors assembled from others, or from repeats of one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ctensor._base.convert import as_tensor, assign, copy_of, new
+from ctensor._base.dispatch import call
+from ctensor._base.tensor import TensorBase
+from ctensor._ops.calling.arguments import (
+    ArrayLike,
+    DTypeLike,
+    ShapeLike,
+    deliver,
+    integers,
+    is_integer,
+    named_operand,
+    on_host,
+    one_of,
+)
+from ctensor._ops.calling.dialect import any_dialect, sizes
+from ctensor._ops.creation.sources import asarray
+from ctensor._ops.shape.axes import along
+from ctensor._ops.shape.reshaping import atleast_1d, atleast_2d, atleast_3d, ravel
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "append", "block", "cat", "column_stack", "concat", "concatenate", "delete", "dstack",
+    "hstack", "insert", "pad", "repeat", "repeat_interleave", "resize", "roll", "stack", "tile",
+    "trim_zeros", "vstack",
+]  # fmt: skip
+
+
+def _parts(arrays: Sequence[ArrayLike]) -> list[Tensor]:
+    """The operands as tensors on one device, to which only Python scalars are moved."""
+    if not hasattr(arrays, "__getitem__"):
+        raise TypeError(f"expected a sequence of tensors, not {type(arrays).__name__}")
+    items = list(arrays)
+    gpu = next((x.device for x in items if isinstance(x, TensorBase) and x.is_cuda), None)
+    if gpu is None:
+        return [as_tensor(item) for item in items]
+    parts = [asarray(item, device=gpu) if np.isscalar(item) else as_tensor(item) for item in items]
+    for part in parts:
+        if part.device != gpu:
+            raise ValueError(
+                f"operands are on different devices, {gpu} and {part.device}; "
+                "move one with .to(device)"
+            )
+    return parts
+
+
+def _join_on_device(parts: list[Tensor], axis: int | None, dtype: Any, casting: Any) -> Tensor:
+    if axis is None:
+        parts, axis = [ravel(part) for part in parts], 0
+    # On stand-ins without elements, NumPy checks the shapes and casts and picks the dtype.
+    if parts[0].ndim == 0:
+        raise ValueError("zero-dimensional tensors cannot be concatenated")
+    axis = normalize_axis_index(axis, parts[0].ndim)
+    outlines = [
+        np.empty([0 if d == axis else n for d, n in enumerate(part.shape)], part.dtype)
+        for part in parts
+    ]
+    outline = np.concatenate(outlines, axis, dtype=dtype, casting=casting)
+    edges = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
+    shape = (*outline.shape[:axis], edges[-1], *outline.shape[axis + 1 :])
+    result = new(shape, outline.dtype, parts[0].device)
+    for part, (start, stop) in zip(parts, itertools.pairwise(edges), strict=True):
+        assign(along(result, axis, slice(start, stop)), part)
+    return result
+
+
+@named_operand
+@any_dialect
+def concatenate(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: Any = "same_kind",
+) -> Tensor:
+    """The tensors joined along an existing axis, or flattened and joined if `axis` is None."""
+    parts = _parts(arrays)
+    dtype = one_of(dtype, getattr(out, "dtype", None), "dtype and out")
+    if parts and parts[0].is_cuda:
+        return deliver(_join_on_device(parts, axis, dtype, casting), out)
+    return deliver(call(np.concatenate, parts, axis, dtype=dtype, casting=casting), out)
+
+
+concat = concatenate
+
+
+@any_dialect
+def cat(tensors: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Tensor:
+    """PyTorch's `concatenate`, in which an empty vector goes with tensors of any shape."""
+    parts = _parts(tensors)
+    shaped = [part for part in parts if part.shape != (0,)]
+    if not shaped or shaped[0].ndim < 2:
+        return concatenate(parts, axis, out)
+    dtype = np.result_type(*[part.dtype for part in parts]) if out is None else None
+    return concatenate(shaped, axis, out, dtype=dtype)
+
+
+@named_operand
+@any_dialect
+def stack(
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    out: Any = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: Any = "same_kind",
+) -> Tensor:
+    """Tensors of one shape joined along a new axis."""
+    parts = _parts(arrays)
+    shapes = {part.shape for part in parts}
+    if len(shapes) != 1:
+        raise ValueError(f"stack() needs tensors of exactly one shape, but got {sorted(shapes)}")
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    layers = [along(part, axis, None) for part in parts]
+    return concatenate(layers, axis, out, dtype=dtype, casting=casting)
+
+
+def _stacker(
+    name: str, lift: Callable[[Tensor], Tensor], axis: int, summary: str
+) -> Callable[..., Tensor]:
+    def join(tup: Sequence[ArrayLike], **out_dtype_casting: Any) -> Tensor:
+        parts = [lift(part) for part in _parts(tup)]
+        vectors = bool(parts) and parts[0].ndim == 1
+        return concatenate(parts, 0 if vectors else axis, **out_dtype_casting)
+
+    join.__name__ = join.__qualname__ = name
+    join.__doc__ = summary
+    return join
+
+
+def _as_columns(tensor: Tensor) -> Tensor:
+    return tensor.reshape(tensor.size, 1) if tensor.ndim < 2 else tensor
+
+
+vstack = _stacker("vstack", atleast_2d, 0, "The tensors joined along axis 0; vectors are rows.")
+hstack = _stacker("hstack", atleast_1d, 1, "The tensors joined along axis 1; vectors, end to end.")
+dstack = _stacker("dstack", atleast_3d, 2, "The tensors joined along axis 2, after `atleast_3d`.")
+column_stack = _stacker("column_stack", _as_columns, 1, "Columns and matrices side by side.")
+
+
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
+    """`values` joined to the end of `arr`; both are flattened unless `axis` is given."""
+    return concatenate((arr, values), axis)
+
+
+def block(arrays: Any) -> Tensor:
+    """A tensor assembled from nested lists of blocks. CPU only."""
+    return call(np.block, arrays)
+
+
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
+    """A copy with `values` inserted before the positions in `obj`. CPU only."""
+    return call(np.insert, as_tensor(arr), obj, values, axis)
+
+
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
+    """A copy without the positions in `obj`. CPU only."""
+    return call(np.delete, as_tensor(arr), obj, axis)
+
+
+def trim_zeros(filt: ArrayLike, trim: str = "fb", **axis: Any) -> Tensor:
+    """The view without the zeros at the front ("f"), the back ("b") or both. CPU only."""
+    if not isinstance(trim, str):
+        raise TypeError(f"trim must be 'f', 'b' or 'fb', not {type(trim).__name__}")
+    return call(np.trim_zeros, as_tensor(filt), trim, **axis)
+
+
+def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
+    """A copy with a border, in any of `numpy.pad`'s modes. CPU only."""
+    return call(np.pad, as_tensor(array), pad_width, mode, **options)
+
+
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
+    """A new tensor of `new_shape`, filled with as many repeats of `a` as it takes."""
+    flat, shape = ravel(a), integers(new_shape)
+    count = math.prod(shape)
+    if flat.size == 0 or count <= 0:
+        return new(shape, flat.dtype, flat.device, zeroed=True)
+    return tile(flat, -(-count // flat.size))[:count].reshape(shape)
+
+
+@any_dialect
+def tile(A: ArrayLike, reps: Any = None, *, axis: Any = None) -> Tensor:
+    """The whole tensor repeated `reps[d]` times along each axis, counted from the last."""
+    result = as_tensor(A)
+    counts = integers(one_of(reps, axis, "reps and dims"))
+    if min(counts, default=0) < 0:
+        raise ValueError(f"cannot repeat a tensor a negative number of times: {counts}")
+    counts = (1,) * (result.ndim - len(counts)) + counts
+    result = result[(None,) * (len(counts) - result.ndim) + (...,)]
+    if all(count == 1 for count in counts):
+        return copy_of(result)
+    # The last axis goes first, while the tensor is small: the later copies move long runs.
+    for d in reversed(range(len(counts))):
+        if counts[d] != 1:
+            result = _repeat_evenly(result, counts[d], d, whole=True)
+    return result
+
+
+def _repeat_evenly(tensor: Tensor, count: int, axis: int, whole: bool) -> Tensor:
+    """A copy that repeats one axis: as a whole, or element by element."""
+    before, extent, after = tensor.shape[:axis], tensor.shape[axis], tensor.shape[axis + 1 :]
+    result = new((*before, extent * count, *after), tensor.dtype, tensor.device)
+    outer, inner = math.prod(before), math.prod(after)
+    outer, inner = (outer, extent * inner) if whole else (outer * extent, inner)
+    assign(result.view(outer, count, inner), tensor.reshape(outer, 1, inner))
+    return result
+
+
+def tile_method(self: Tensor, *reps: Any, dims: Any = None) -> Tensor:
+    """The whole tensor repeated along each axis, as `tile((2, 3))` or `tile(2, 3)`."""
+    return tile(self, sizes(reps) if reps else None, dims=dims)
+
+
+@any_dialect
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+    """Each position along `axis` (or of the flattened tensor) repeated `repeats` times."""
+    tensor = as_tensor(a)
+    if not tensor.is_cuda:
+        return call(np.repeat, tensor, repeats, axis)
+    tensor = ravel(tensor) if axis is None else atleast_1d(tensor)
+    axis = normalize_axis_index(axis or 0, tensor.ndim)
+    if isinstance(repeats, int) and repeats >= 0:
+        return _repeat_evenly(tensor, repeats, axis, whole=False)
+    return along(tensor, axis, np.repeat(np.arange(tensor.shape[axis]), on_host(repeats)))
+
+
+repeat_interleave = repeat
+
+
+def repeat_method(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+    """NumPy's `repeat(repeats, axis=None)`, which repeats each element.
+
+    PyTorch's `repeat` is `tile`. It applies here only with three or more counts.
+    """
+    if len(args) > 2 and not keywords:
+        if len(args) < self.ndim:
+            raise ValueError(f"got {len(args)} counts for a tensor of {self.ndim} dimensions")
+        return tile(self, args)
+    if len(args) == 2 and is_integer(args[0]) and is_integer(args[1]):
+        warnings.warn(
+            f"repeat{args} repeats each element along axis {args[1]}, as in NumPy, where PyTorch "
+            f"would tile; write tile{args} or repeat({args[0]}, axis={args[1]})",
+            stacklevel=2,
+        )
+    return repeat(self, *args, **keywords)
+
+
+@any_dialect
+def roll(a: ArrayLike, shift: Any = None, axis: Any = None, *, shifts: Any = None) -> Tensor:
+    """A copy shifted along `axis` (or as if flattened); what leaves one end enters the other."""
+    result = as_tensor(a)
+    shift = on_host(one_of(shift, shifts, "shift and shifts"))
+    if axis is None:
+        return roll(ravel(result), shift, 0).reshape(result.shape)
+    moves = np.broadcast(shift, axis)
+    if moves.ndim > 1:
+        raise ValueError("shift and axis must be integers or flat sequences of them")
+    distances = [0] * result.ndim
+    for distance, d in moves:
+        distances[normalize_axis_index(d, result.ndim)] += int(distance)
+    pieces = []
+    for distance, extent in zip(distances, result.shape, strict=True):
+        cut = distance % max(extent, 1)
+        moved = [(slice(cut, None), slice(extent - cut))]
+        pieces.append([*moved, (slice(cut), slice(-cut, None))] if cut else moved)
+    source, result = result, new(result.shape, result.dtype, result.device)
+    for piece in itertools.product(*pieces):
+        assign(result[(*[to for to, _ in piece], ...)], source[(*[at for _, at in piece], ...)])
+    return result

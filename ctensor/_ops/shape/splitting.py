@@ -1,0 +1,133 @@
+"""A tensor cut into views along one axis."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from ctensor._base.convert import as_tensor
+from ctensor._ops.calling.arguments import ArrayLike, integers, is_integer, one_of
+from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.shape.axes import along
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "array_split", "chunk", "dsplit", "hsplit", "split", "tensor_split", "unbind", "unstack",
+    "vsplit",
+]  # fmt: skip
+
+
+def _with_axis(data: ArrayLike, axis: int) -> tuple[Tensor, int, int]:
+    tensor = as_tensor(data)
+    axis = normalize_axis_index(axis, tensor.ndim)
+    return tensor, axis, tensor.shape[axis]
+
+
+def _cut(tensor: Tensor, axis: int, cuts: Iterable[int]) -> list[Tensor]:
+    edges = itertools.pairwise([0, *cuts, tensor.shape[axis]])
+    return [along(tensor, axis, slice(start, stop)) for start, stop in edges]
+
+
+def _positive(count: Any, what: str) -> int:
+    if operator.index(count) < 1:
+        raise ValueError(f"{what} must be positive, not {count}")
+    return operator.index(count)
+
+
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Views cut at the given positions, or a number of them whose sizes differ by at most 1."""
+    tensor, axis, extent = _with_axis(ary, axis)
+    if not is_integer(indices_or_sections):
+        return _cut(tensor, axis, integers(indices_or_sections))
+    count = _positive(indices_or_sections, "the number of sections")
+    size, longer = divmod(extent, count)
+    # Made in one piece, so that an absurd count fails at once and does not fill the memory first.
+    sizes = [size + 1] * longer + [size] * (count - longer - 1)
+    return _cut(tensor, axis, itertools.accumulate(sizes))
+
+
+@any_dialect
+def tensor_split(input: ArrayLike, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
+    """`array_split` under PyTorch's name, as a tuple."""
+    return tuple(array_split(input, indices_or_sections, axis))
+
+
+def _split_equally(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    parts = array_split(ary, indices_or_sections, axis)
+    if is_integer(indices_or_sections) and parts[0].shape != parts[-1].shape:
+        raise ValueError(
+            f"an axis of size {as_tensor(ary).shape[axis]} has no equal division into "
+            f"{len(parts)}; use array_split, or pass dim= to give the size of each part"
+        )
+    return parts
+
+
+@any_dialect
+def split_by_size(
+    tensor: ArrayLike, split_size: Any = None, axis: int = 0, *, split_size_or_sections: Any = None
+) -> tuple[Tensor, ...]:
+    """Views of `split_size` positions each (the last may be shorter), or of the listed sizes."""
+    tensor, axis, extent = _with_axis(tensor, axis)
+    wanted = one_of(split_size, split_size_or_sections, "split_size and split_size_or_sections")
+    if is_integer(wanted):
+        size = _positive(wanted, "the split size") if extent else 1
+        return tuple(_cut(tensor, axis, range(size, extent, size)))
+    sizes = integers(wanted)
+    if sum(sizes) != extent or min(sizes, default=0) < 0:
+        raise ValueError(f"sizes {list(sizes)} do not add up to the axis's size, {extent}")
+    return tuple(_cut(tensor, axis, itertools.accumulate(sizes[:-1]))) if sizes else ()
+
+
+def split(*args: Any, **keywords: Any) -> Any:
+    """NumPy's `split(x, indices_or_sections, axis=0)`: equal parts, or cuts at given positions.
+
+    With `dim=` it is PyTorch's, whose second argument gives the sizes of the parts.
+    """
+    if "dim" in keywords or "split_size_or_sections" in keywords:
+        return split_by_size(*args, **keywords)
+    return _split_equally(*args, **keywords)
+
+
+def _split_axis(ary: ArrayLike, indices_or_sections: Any, axis: int, ndim: int) -> list[Tensor]:
+    if as_tensor(ary).ndim < ndim:
+        raise ValueError(f"this split needs a tensor of {ndim} or more dimensions")
+    return _split_equally(ary, indices_or_sections, axis)
+
+
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 0."""
+    return _split_axis(ary, indices_or_sections, 0, 2)
+
+
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 1, or along a vector."""
+    return _split_axis(ary, indices_or_sections, int(as_tensor(ary).ndim > 1), 1)
+
+
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 2."""
+    return _split_axis(ary, indices_or_sections, 2, 3)
+
+
+@any_dialect
+def chunk(input: ArrayLike, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
+    """At most `chunks` views of one size, except that the last may be shorter."""
+    tensor, axis, extent = _with_axis(input, axis)
+    chunks = _positive(chunks, "the number of chunks")
+    return split_by_size(tensor, -(-extent // chunks) if extent else [0] * chunks, axis)
+
+
+@any_dialect
+def unstack(x: ArrayLike, /, axis: int = 0) -> tuple[Tensor, ...]:
+    """The view at each position along `axis`."""
+    tensor, axis, extent = _with_axis(x, axis)
+    return tuple(along(tensor, axis, position) for position in range(extent))
+
+
+unbind = unstack
