@@ -18,8 +18,10 @@ from ctensor._ops.convert.dtypes import *  # noqa: F403
 from ctensor._ops.convert.printing import *  # noqa: F403
 from ctensor._ops.creation.filled import *  # noqa: F403
 from ctensor._ops.creation.grids import *  # noqa: F403
+from ctensor._ops.creation.matrices import *  # noqa: F403
 from ctensor._ops.creation.sampling import *  # noqa: F403
 from ctensor._ops.creation.sources import *  # noqa: F403
+from ctensor._ops.creation.spaced import *  # noqa: F403
 from ctensor._ops.creation.typed import *  # noqa: F403
 from ctensor._ops.indexing import *  # noqa: F403
 from ctensor._ops.interop.einops_backend import *  # noqa: F403

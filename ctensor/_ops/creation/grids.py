@@ -8,13 +8,14 @@ import numpy as np
 
 from ctensor._base.convert import copy_of
 from ctensor._base.dispatch import call
-from ctensor._ops.calling.arguments import ArrayLike, viewable
+from ctensor._ops.calling.arguments import ArrayLike, Device, DTypeLike, ShapeLike, viewable
+from ctensor._ops.creation.sources import asarray
 from ctensor._ops.shape.axes import broadcast_arrays
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = ["c_", "meshgrid", "mgrid", "ogrid", "r_"]
+__all__ = ["c_", "indices", "meshgrid", "mgrid", "ogrid", "r_"]
 
 
 def meshgrid(
@@ -36,6 +37,16 @@ def meshgrid(
     if not sparse:
         grids = broadcast_arrays(*grids)
     return tuple(copy_of(grid) for grid in grids) if copy else grids
+
+
+def indices(
+    dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: Device = None
+) -> Any:
+    """A grid's coordinates along each axis: stacked, or if `sparse` a tuple that broadcasts."""
+    if sparse:
+        parts: tuple[np.ndarray, ...] = np.indices(dimensions, dtype, sparse=True)
+        return tuple(asarray(part, device=device) for part in parts)
+    return asarray(np.indices(dimensions, dtype), device=device)
 
 
 class _Bracketed:

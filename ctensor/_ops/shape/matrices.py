@@ -11,17 +11,12 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, assign, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.views import same_view
-from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import (
     ArrayLike,
-    Device,
-    DTypeLike,
-    constructor,
     deliver,
     one_of,
     write_into,
 )
-from ctensor._ops.creation.filled import zeros
 from ctensor._ops.creation.sources import asarray
 from ctensor._ops.shape import axes, joining
 from ctensor._ops.shape.memory import as_strided
@@ -31,13 +26,13 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 __all__ = [
-    "diag", "diag_embed", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "eye",
-    "fill_diagonal", "identity", "tri", "tril", "tril_indices", "tril_indices_from", "triu",
-    "triu_indices", "triu_indices_from", "vander",
+    "diag", "diag_embed", "diagflat", "diagonal",
+    "fill_diagonal", "tril", "triu",
+
 ]  # fmt: skip
 
 
-def _diagonal_view(tensor: Tensor, offset: int, row_axis: int, column_axis: int) -> Tensor:
+def diagonal_view(tensor: Tensor, offset: int, row_axis: int, column_axis: int) -> Tensor:
     if tensor.ndim < 2:
         raise ValueError(f"a diagonal needs at least 2 dimensions, not {tensor.ndim}")
     pair = [normalize_axis_index(axis, tensor.ndim) for axis in (row_axis, column_axis)]
@@ -65,7 +60,7 @@ def diagonal(
 
     It is read-only, as in NumPy, unless the axes are named `dim1=` or `dim2=`, as in PyTorch.
     """
-    view = _diagonal_view(
+    view = diagonal_view(
         as_tensor(a), offset, axis1 if dim1 is None else dim1, axis2 if dim2 is None else dim2
     )
     return same_view(view, dim1 is None and dim2 is None)
@@ -78,7 +73,7 @@ def diag_embed(input: ArrayLike, offset: int = 0, dim1: int = -2, dim2: int = -1
         raise ValueError("a diagonal needs at least 1 dimension")
     side = values.shape[-1] + abs(offset)
     result = new((*values.shape[:-1], side, side), values.dtype, values.device, zeroed=True)
-    assign(_diagonal_view(result, offset, -2, -1), values)
+    assign(diagonal_view(result, offset, -2, -1), values)
     return result if (dim1, dim2) == (-2, -1) else axes.moveaxis(result, (-2, -1), (dim1, dim2))
 
 
@@ -95,7 +90,7 @@ def diag(
         raise ValueError(f"diag() takes a vector or a matrix, not {tensor.ndim} dimensions")
     if tensor.ndim == 1:
         return deliver(diag_embed(tensor, offset), out)
-    view = _diagonal_view(tensor, offset, 0, 1)
+    view = diagonal_view(tensor, offset, 0, 1)
     return deliver(same_view(view, True) if diagonal is None else copy_of(view), out)
 
 
@@ -123,42 +118,12 @@ def fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
             assign(as_strided(target[start:], len(piece), sum(target.stride())), piece)
 
 
-@constructor
-def eye(
-    N: int,
-    M: int | None = None,
-    k: Any = 0,
-    dtype: DTypeLike = None,
-    order: str = "C",
-    *,
-    device: Device = None,
-) -> Tensor:
-    """An `N` by `M` matrix with ones on diagonal `k`, and zeros elsewhere."""
-    if isinstance(k, type | np.dtype) and dtype is None:  # MindSpore's third argument
-        k, dtype = 0, k
-    result = zeros((N, N if M is None else M), dtype, order, device=device)
-    assign(_diagonal_view(result, k, 0, 1), 1)
-    return result
-
-
-def identity(n: int, dtype: DTypeLike = None, *, device: Device = None) -> Tensor:
-    """The `n` by `n` identity matrix."""
-    return eye(n, dtype=dtype, device=device)
-
-
-def tri(
-    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: Device = None
-) -> Tensor:
-    """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above."""
-    return asarray(np.tri(N, M, k, as_dtype(dtype)), device=device)
-
-
 def _triangle(m: ArrayLike, k: int, lower: bool) -> Tensor:
     tensor = as_tensor(m)
     if tensor.ndim == 0:
         raise ValueError("a 0-d tensor has no triangle")
     rows, columns = tensor.shape[-2:][0], tensor.shape[-1]
-    below = tri(rows, columns, max(-rows, min(k, columns)), bool, device=tensor.device)
+    below = asarray(np.tri(rows, columns, max(-rows, min(k, columns)), bool), device=tensor.device)
     zero = new((), tensor.dtype, tensor.device, zeroed=True)
     return call(np.where, below, *((tensor, zero) if lower else (zero, tensor)))
 
@@ -175,38 +140,3 @@ def triu(
 ) -> Tensor:
     """A copy with zeros below diagonal `k` of the last two axes."""
     return deliver(_triangle(m, _offset(k, diagonal) - 1, lower=False), out)
-
-
-def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
-    """The rows and columns on and below diagonal `k` of an `n` by `m` matrix."""
-    return call(np.tril_indices, n, k, m)
-
-
-def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
-    """The rows and columns on and above diagonal `k` of an `n` by `m` matrix."""
-    return call(np.triu_indices, n, k, m)
-
-
-def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
-    """The index of the main diagonal of a tensor whose `ndim` extents are all `n`."""
-    return call(np.diag_indices, n, ndim)
-
-
-def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
-    """`diag_indices` for the shape of `arr`."""
-    return call(np.diag_indices_from, as_tensor(arr))
-
-
-def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
-    """`tril_indices` for the shape of `arr`."""
-    return call(np.tril_indices_from, as_tensor(arr), k)
-
-
-def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
-    """`triu_indices` for the shape of `arr`."""
-    return call(np.triu_indices_from, as_tensor(arr), k)
-
-
-def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
-    """The matrix whose `N` columns are powers of vector `x`. CPU only."""
-    return call(np.vander, x, N, increasing)

@@ -1,0 +1,101 @@
+"""Special matrices, and the indices of their diagonals and triangles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctensor._base.convert import as_tensor, assign
+from ctensor._base.dispatch import call
+from ctensor._core.dtype import as_dtype
+from ctensor._ops.calling.arguments import (
+    ArrayLike,
+    Device,
+    DTypeLike,
+    constructor,
+)
+from ctensor._ops.creation.filled import zeros
+from ctensor._ops.creation.sources import asarray
+from ctensor._ops.shape.matrices import diagonal_view
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+__all__ = [
+    "diag_indices",
+    "diag_indices_from",
+    "eye",
+    "identity",
+    "tri",
+    "tril_indices",
+    "tril_indices_from",
+    "triu_indices",
+    "triu_indices_from",
+    "vander",
+]
+
+
+@constructor
+def eye(
+    N: int,
+    M: int | None = None,
+    k: Any = 0,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: Device = None,
+) -> Tensor:
+    """An `N` by `M` matrix with ones on diagonal `k`, and zeros elsewhere."""
+    if isinstance(k, type | np.dtype) and dtype is None:  # MindSpore's third argument
+        k, dtype = 0, k
+    result = zeros((N, N if M is None else M), dtype, order, device=device)
+    assign(diagonal_view(result, k, 0, 1), 1)
+    return result
+
+
+def identity(n: int, dtype: DTypeLike = None, *, device: Device = None) -> Tensor:
+    """The `n` by `n` identity matrix."""
+    return eye(n, dtype=dtype, device=device)
+
+
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: Device = None
+) -> Tensor:
+    """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above."""
+    return asarray(np.tri(N, M, k, as_dtype(dtype)), device=device)
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
+    """The rows and columns on and below diagonal `k` of an `n` by `m` matrix."""
+    return call(np.tril_indices, n, k, m)
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
+    """The rows and columns on and above diagonal `k` of an `n` by `m` matrix."""
+    return call(np.triu_indices, n, k, m)
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
+    """The index of the main diagonal of a tensor whose `ndim` extents are all `n`."""
+    return call(np.diag_indices, n, ndim)
+
+
+def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
+    """`diag_indices` for the shape of `arr`."""
+    return call(np.diag_indices_from, as_tensor(arr))
+
+
+def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
+    """`tril_indices` for the shape of `arr`."""
+    return call(np.tril_indices_from, as_tensor(arr), k)
+
+
+def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
+    """`triu_indices` for the shape of `arr`."""
+    return call(np.triu_indices_from, as_tensor(arr), k)
+
+
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose `N` columns are powers of vector `x`. CPU only."""
+    return call(np.vander, x, N, increasing)
