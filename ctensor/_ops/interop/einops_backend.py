@@ -7,7 +7,7 @@ import importlib
 from typing import Any
 
 from ctensor._base.tensor import TensorBase
-from ctensor._ops.creation import filled, sources
+from ctensor._ops.creation import sources, spaced
 from ctensor._ops.shape import joining
 
 __all__ = ["register_einops"]
@@ -18,7 +18,7 @@ class _Operations:
 
     framework_name = "ctensor"
 
-    arange = staticmethod(filled.arange)
+    arange = staticmethod(spaced.arange)
     concat = staticmethod(joining.concatenate)
     from_numpy = staticmethod(sources.asarray)
     stack_on_zeroth_dimension = staticmethod(joining.stack)
