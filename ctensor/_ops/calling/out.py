@@ -1,0 +1,68 @@
+"""How a finished result reaches `out=`.
+
+    def inverse(x: ArrayLike, *, out: Out = None) -> Tensor:
+        return deliver(call(np.linalg.inv, x), out)
+
+A kernel or a NumPy loop that writes into `out` by itself needs no copy, and so no `deliver`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from ctensor._base import views
+from ctensor._base.convert import assign, writable_target, write_back
+from ctensor._base.tensor import TensorBase, become
+
+if TYPE_CHECKING:
+    from ctensor._ops.calling.types import Casting, Out, OutPair
+    from ctensor._tensor import Tensor
+
+Result = TypeVar("Result", bound="Tensor | tuple[Tensor, ...]")
+
+
+def deliver(
+    result: Result, out: Out | OutPair, *, resize: bool = False, casting: Casting = "same_kind"
+) -> Result:
+    """`result` if `out` is None; otherwise `out`, a tensor or an ndarray, once it holds the result.
+
+    A named tuple of results goes to a tuple of targets, all checked before any is written. With
+    `resize`, an empty tensor takes the result's shape, as in PyTorch.
+    """
+    if out is None:
+        return result
+    if not isinstance(result, tuple):
+        _write(result, out, _checked(result, out, resize, casting))
+        return cast(Result, out)
+    if not isinstance(out, tuple | list) or len(out) != len(result):
+        raise TypeError(f"out must be a tuple of {len(result)} tensors")
+    pairs = list(zip(result, out, strict=True))
+    targets = [_checked(part, given, resize, casting) for part, given in pairs]
+    for (part, given), target in zip(pairs, targets, strict=True):
+        _write(part, given, target)
+    return cast(Result, type(result)(*out))
+
+
+def _checked(result: Tensor, out: object, resize: bool, casting: Casting) -> Tensor:
+    """A private tensor through which `result` can be written into `out`."""
+    if not isinstance(out, TensorBase | np.ndarray):
+        raise TypeError(f"out must be a tensor or an ndarray, not {type(out).__name__}")
+    target = writable_target(out)
+    may_grow = resize and isinstance(out, TensorBase) and 0 in target.shape
+    if target.shape != result.shape and not may_grow:
+        raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
+    if not np.can_cast(result.dtype, target.dtype, casting):
+        raise TypeError(f"cannot cast the result from {result.dtype} to out's dtype, {out.dtype}")
+    return target
+
+
+def _write(result: Tensor, out: Any, target: Tensor) -> None:
+    if target.shape == result.shape:
+        assign(target, result)
+        write_back(out, target)
+    else:
+        grown = views.resize(target, result.shape)
+        assign(grown, result)
+        become(out, grown)
