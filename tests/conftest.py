@@ -1,3 +1,5 @@
+import ast
+import functools
 import importlib.util
 import sys
 import sysconfig
@@ -10,6 +12,8 @@ import pytest
 import ctensor as ct
 
 PRETEND_BINDING = Path(__file__).parent / "cuda/pretend/binding"
+
+pytest.register_assert_rewrite("tests.support")
 
 
 def pytest_addoption(parser):
@@ -48,6 +52,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", ["cpu", *gpus], indirect=True)
 
 
+@functools.cache
+def lambdas_in(path):
+    nodes = ast.walk(ast.parse(Path(path).read_bytes()))
+    return sorted((n for n in nodes if isinstance(n, ast.Lambda)), key=lambda n: n.col_offset)
+
+
+def pytest_make_parametrize_id(val):
+    """A lambda's case is named by its body."""
+    if getattr(val, "__name__", None) != "<lambda>":
+        return None
+    code = val.__code__
+    end = max((line, column or 0) for _, line, _, column in code.co_positions() if line)
+    for node in lambdas_in(code.co_filename):
+        if node.lineno == code.co_firstlineno and (node.end_lineno, node.end_col_offset) >= end:
+            return ast.unparse(node.body)
+
+
 def pytest_collection_modifyitems(config, items):
     lacking = {
         "slow": not config.getoption("--slow") and "needs --slow",
@@ -77,3 +98,8 @@ def threads():
     """`ct.set_num_threads`, undone after the test."""
     yield ct.set_num_threads
     ct.set_num_threads(None)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
