@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from _text import numbered_lines
 
 import ctensor as ct
 
@@ -18,7 +17,8 @@ STEPS = 200  # the error shrinks by DAMPING at each step, so this leaves about 1
 def read_edges(path: Path, header: bool) -> np.ndarray:
     """An (n, 2) array of names, which may be parted by commas, semicolons or white space."""
     edges = []
-    for number, line in list(numbered_lines(path))[header:]:
+    lines = (line.partition("#")[0].strip() for line in path.read_text("utf-8-sig").splitlines())
+    for number, line in [(number, line) for number, line in enumerate(lines, 1) if line][header:]:
         mark = next((mark for mark in "\t;," if mark in line), " ")
         fields = next(csv.reader([line], delimiter=mark, skipinitialspace=True))
         names = [field.strip() for field in fields if field.strip()]

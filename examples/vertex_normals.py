@@ -6,7 +6,6 @@ import math
 from pathlib import Path
 
 import numpy as np
-from _text import numbered_lines
 
 import ctensor as ct
 
@@ -31,8 +30,8 @@ def read_face(fields: list[str], vertices_so_far: int) -> list[tuple[int, int, i
 
 def read_obj(path: Path) -> tuple[np.ndarray, np.ndarray]:
     vertices, triangles, continued = [], [], ""
-    for number, line in numbered_lines(path):
-        line = f"{continued} {line}"
+    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+        line = f"{continued} {line.partition('#')[0].strip()}"
         if line.endswith("\\"):
             continued = line[:-1]
             continue

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from ctensor.io._errors import corrupt
-from ctensor.io._workers import Workers, join_crcs
+from ctensor.io._workers import Workers
 
-CACHED_BYTES = 256 << 10  # Checksummed as soon as they are read, while still in the cache.
-TASK_BYTES = 8 << 20
 HUGE_PAGE = 2 << 20
+TASK_BYTES = HUGE_PAGE  # Two threads should not wait for one page to be zeroed.
 
 
 class Source:
@@ -88,26 +87,17 @@ class Source:
             return np.frombuffer(self._mapping, np.uint8, count, self.start + offset)
         array = _allocate(count)
 
-        def fill_span(span: range) -> tuple[int, int]:
-            checksum = 0
-            for first in span[::CACHED_BYTES]:
-                piece = array.data[first : min(first + CACHED_BYTES, span.stop)]
-                self._fill(offset + first, piece, self._reads_in_parallel)
-                if crc is not None:
-                    checksum = zlib.crc32(piece, checksum)
-            return checksum, len(span)
+        def read_piece(first: int) -> memoryview:
+            piece = array.data[first : first + TASK_BYTES]
+            self._fill(offset + first, piece, self._reads_in_parallel)
+            return piece
 
-        whole = range(count)
-        if self._reads_in_parallel and count > 2 * CACHED_BYTES:
-            step = min(-(-count // self._workers.count), TASK_BYTES)
-            if count > HUGE_PAGE:  # Two threads should not wait for one page to be zeroed.
-                step += -step % HUGE_PAGE
-            spans = (whole[first : first + step] for first in whole[::step])
-            found = 0
-            for checksum, length in self._workers.map(fill_span, spans, len):
-                found = join_crcs(found, checksum, length)
-        else:
-            found, _ = fill_span(whole)
+        # This thread checksums each piece while the workers read the next ones.
+        each = self._workers.map if self._reads_in_parallel and count > TASK_BYTES else map
+        found = 0
+        for piece in each(read_piece, range(0, count, TASK_BYTES)):
+            if crc is not None:
+                found = zlib.crc32(piece, found)
         if crc is not None and found != crc:
             raise corrupt(f"{what} does not match its checksum")
         return array

@@ -7,7 +7,7 @@ import functools
 import io
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -73,19 +73,6 @@ def write_all(file: Any, data: bytes | memoryview) -> None:
         if not count:
             raise BlockingIOError(errno.EAGAIN, "the file accepts no more data")
         data = memoryview(data)[count:]
-
-
-def positioned_writer(file: Any) -> Callable[[int, bytes | memoryview], None] | None:
-    """A way for several threads to write at offsets, if the file is one that `replacing` made."""
-    if type(file) is not Temporary or not hasattr(os, "pwrite"):
-        return None
-
-    def write_at(offset: int, data: bytes | memoryview) -> None:
-        while data:
-            count = os.pwrite(file.fileno(), data, offset)
-            offset, data = offset + count, memoryview(data)[count:]
-
-    return write_at
 
 
 def pieces_of(data: Any) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Threads that copy and checksum the pieces of a file, and the arithmetic that joins checksums."""
+"""Threads that read the pieces of a file."""
 
 from __future__ import annotations
 
@@ -16,12 +16,10 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # More would only wait for memory or the disk.
-WORTH_A_THREAD = 128 << 10
-CRC_POLYNOMIAL = 0xEDB88320
 
 
 class Workers:
-    """A pool for one call of save or load. Its threads start only if there is enough to do."""
+    """A pool for one call of load. Its threads start with the first task."""
 
     def __init__(self) -> None:
         self.count = min(get_num_threads(), MOST_THREADS)
@@ -34,17 +32,11 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
-    def map(
-        self,
-        function: Callable[[Piece], Result],
-        pieces: Iterable[Piece],
-        size_of: Callable[[Piece], int],
-    ) -> Iterator[Result]:
+    def map(self, function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
         """`function` of each piece, in order, and never more than a few pieces ahead."""
         pending: deque[Callable[[], Result]] = deque()
         for piece in pieces:
-            task = functools.partial(function, piece)
-            pending.append(self._start(task) if size_of(piece) >= WORTH_A_THREAD else task)
+            pending.append(self._start(functools.partial(function, piece)))
             if len(pending) > 2 * self.count:
                 yield pending.popleft()()
         while pending:
@@ -60,32 +52,8 @@ class Workers:
                 self._pool = ThreadPoolExecutor(self.count, "ctensor-io")
             return self._pool.submit(task).result
         except RuntimeError:
-            # No thread can start, as when a checkpoint is saved from an atexit handler.
+            # No thread can start, as when a file is loaded from an atexit handler.
             if self._pool is not None:
                 self._pool.shutdown()
             self.count = 1
             return task
-
-
-def join_crcs(first: int, second: int, second_length: int) -> int:
-    """The CRC-32 of two runs of bytes, one after the other, from the CRC-32 of each."""
-    return _multiply(first, _shift(second_length)) ^ second if first else second
-
-
-def _multiply(a: int, b: int) -> int:
-    """The product of two polynomials modulo CRC-32's. The top bit is the constant term."""
-    product = 0
-    for bit in range(31, -1, -1):
-        if a >> bit & 1:
-            product ^= b
-        b = b >> 1 ^ (CRC_POLYNOMIAL if b & 1 else 0)
-    return product
-
-
-@functools.lru_cache(maxsize=1024)
-def _shift(byte_count: int) -> int:
-    """x ** (8 * byte_count): what appending that many bytes multiplies a CRC by."""
-    if byte_count < 2:
-        return 1 << 31 - 8 * byte_count
-    half = _shift(byte_count // 2)
-    return _multiply(_multiply(half, half), _shift(byte_count % 2))

@@ -40,7 +40,6 @@ def run(monkeypatch, capsys, tmp_path):
         if text is not None:
             (tmp_path / "input").write_bytes(text.encode(encoding))
             arguments = (*arguments, tmp_path / "input")
-        monkeypatch.syspath_prepend(EXAMPLES)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
         output = "".join(capsys.readouterr())
@@ -75,11 +74,18 @@ def test_climatology_finds_the_seasons(run):
     assert figures(r"(?s)Jan +(\S+).*Jul +(\S+)", output) == pytest.approx([-2, 22], abs=1.5)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_normals_of_a_cube(run, encoding):
     output = run("vertex_normals", text=CUBE.replace("\n", "\r\n"), encoding=encoding)
     assert "9 vertices (1 unused), 12 triangles\narea 6\n" in output
     assert "normal of vertex 1: [-0.57735, -0.57735, -0.57735]" in output
+
+
+@pytest.mark.parametrize("name", ["vertex_normals", "pagerank"])
+def test_other_encodings_are_refused(run, capsys, name):
+    with pytest.raises(SystemExit):
+        run(name, text=TRIANGLE, encoding="utf-16")
+    assert "'utf-8' codec can't decode" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("link", ["{} {}", "{}\t{}", "{}, {}", '"{}";"{}";', "  {}   {}  # a link"])

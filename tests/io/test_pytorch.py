@@ -2,13 +2,13 @@
 
 import io
 import warnings
+import zipfile
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor.io import _zip
 from tests.io import samples
 from tests.io.support import assert_holds, assert_same, loaded, saved, sparse_samples
 
@@ -63,9 +63,9 @@ def test_a_training_checkpoint_passes_through(torch):
 
 
 @pytest.mark.parametrize("mmap", [False, True])
-@pytest.mark.parametrize("threshold", [_zip.NEEDS_64_BITS, 40])
+@pytest.mark.parametrize("threshold", [zipfile.ZIP64_LIMIT, 40])
 def test_pytorch_opens_every_dtype_and_view(torch, mmap, threshold, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(_zip, "NEEDS_64_BITS", threshold)
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", threshold)
     for array in samples.arrays_by_dtype().values():
         tensor = ct.tensor(array, device=device)
         path = tmp_path / f"{array.dtype}.pth"

@@ -5,6 +5,7 @@ import io
 import pickle
 import types
 import weakref
+import zipfile
 from collections import Counter, OrderedDict
 from fractions import Fraction
 
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor.io import _source, _target, _zip
+from ctensor.io import _source, _target
 from tests.io.support import (
     DTYPES,
     assert_holds,
@@ -185,12 +186,35 @@ def test_data_of_many_pieces(extension, count, threads, device, rng, tmp_path, m
 
 
 def test_zip64_records(monkeypatch):
-    monkeypatch.setattr(_zip, "NEEDS_64_BITS", 500)
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 500)
     obj = [ct.arange(100), ct.arange(3)]
     data = saved(obj)
     assert b"PK\6\6" in data
     assert members_of(data)["archive/data/1"] == np.arange(3).tobytes()
     assert_same(loaded(data), obj)
+
+
+@pytest.mark.parametrize("name", ["a", "é" * 9, "n" * 63])
+def test_members_start_on_64_bytes(name):
+    arrays = {name: np.full(3, 7, np.uint8), name + "2": np.full(5, 9, np.uint8)}
+    for data in saved(arrays), saved(arrays, ".npz"):
+        assert [data.index(array.tobytes()) % 64 for array in arrays.values()] == [0, 0]
+
+
+def test_an_interrupted_archive_does_not_load():
+    class Interrupted(io.BytesIO):
+        name = "a.npz"
+
+        def write(self, data):
+            if b"second.npy" in bytes(data):
+                raise KeyboardInterrupt
+            return super().write(data)
+
+    stream = Interrupted()
+    with pytest.raises(KeyboardInterrupt):
+        ct.save({"first": ct.ones(3), "second": ct.ones(3)}, stream)
+    with pytest.raises(ValueError, match="truncated"):
+        loaded(stream.getvalue())
 
 
 def test_the_same_object_gives_the_same_bytes():
