@@ -1,54 +1,235 @@
 """Strided tensors with fast, reproducible, all-or-nothing scatter and gather."""
 
-import typing as _typing
+# One name to a line would run to over a thousand lines.
+# ruff: noqa: I001, RUF022
+# fmt: off
 
-from ctensor import _lazy
-from ctensor import cuda as cuda
-from ctensor._config import *  # noqa: F403
-from ctensor._core.device import device as device
-from ctensor._core.dtype import get_default_dtype as get_default_dtype
-from ctensor._core.dtype import set_default_dtype as set_default_dtype
-from ctensor._core.sizes import Size as Size
-from ctensor._core.storage import Storage as Storage
-from ctensor._core.threads import get_num_threads as get_num_threads
-from ctensor._core.threads import set_num_threads as set_num_threads
-from ctensor._include import get_include as get_include
-from ctensor._ops.convert.casting import *  # noqa: F403
-from ctensor._ops.convert.dtypes import *  # noqa: F403
-from ctensor._ops.convert.printing import *  # noqa: F403
-from ctensor._ops.creation.filled import *  # noqa: F403
-from ctensor._ops.creation.grids import *  # noqa: F403
-from ctensor._ops.creation.matrices import *  # noqa: F403
-from ctensor._ops.creation.sampling import *  # noqa: F403
-from ctensor._ops.creation.sources import *  # noqa: F403
-from ctensor._ops.creation.spaced import *  # noqa: F403
-from ctensor._ops.creation.typed import *  # noqa: F403
-from ctensor._ops.indexing import *  # noqa: F403
-from ctensor._ops.interop.einops_backend import *  # noqa: F403
-from ctensor._ops.interop.introspection import *  # noqa: F403
-from ctensor._ops.math import *  # noqa: F403
-from ctensor._ops.scatter import *  # noqa: F403
-from ctensor._ops.shape.axes import *  # noqa: F403
-from ctensor._ops.shape.joining import *  # noqa: F403
-from ctensor._ops.shape.matrices import *  # noqa: F403
-from ctensor._ops.shape.memory import *  # noqa: F403
-from ctensor._ops.shape.reshaping import *  # noqa: F403
-from ctensor._ops.shape.splitting import *  # noqa: F403
-from ctensor._tensor import Tensor as Tensor
+import typing as _typing
+from math import e, inf, nan, pi
+
+from numpy import (
+    errstate, euler_gamma, geterr, index_exp, iscomplexobj, isrealobj, iterable, ndindex,
+    promote_types, s_, seterr,
+)
+
+from ctensor import _lazy, _names, cuda
+from ctensor._base.bounds import NegativeLabelError
+from ctensor._base.dispatch import call as _call
+from ctensor._base.indexed import scatter_into, take
+from ctensor._base.scatter import RAISE as _RAISE
+from ctensor._config import show_config
+from ctensor._core.device import device
+from ctensor._core.dtype import get_default_dtype, set_default_dtype
+from ctensor._core.sizes import Size
+from ctensor._core.storage import Storage
+from ctensor._core.threads import get_num_threads, set_num_threads
+from ctensor._include import get_include
+from ctensor._ops.calling.lifting import ValuesAndIndices
+from ctensor._ops.convert.attributes import Flags, Flat
+from ctensor._ops.convert.casting import astype, cast, clone, copy, detach, no_grad
+from ctensor._ops.convert.dtypes import (
+    bool, bool_, byte, cdouble, cfloat, complex128, complex64, complexfloating, csingle, double,
+    dtype, float, float16, float32, float64, floating, generic, half, inexact, int, int16, int32,
+    int64, int8, int_, intc, integer, intp, long, number, short, signedinteger, single, ubyte, uint,
+    uint16, uint32, uint64, uint8, uintp, unsignedinteger,
+)
+from ctensor._ops.convert.printing import get_printoptions, printoptions, set_printoptions
+from ctensor._ops.creation.filled import (
+    copyto, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
+)
+from ctensor._ops.creation.grids import c_, indices, meshgrid, mgrid, ogrid, r_
+from ctensor._ops.creation.matrices import (
+    diag_indices, diag_indices_from, eye, identity, tri, tril_indices, tril_indices_from,
+    triu_indices, triu_indices_from, vander,
+)
+from ctensor._ops.creation.sampling import (
+    Generator, bernoulli, initial_seed, manual_seed, multinomial, normal, rand, rand_like, randint,
+    randint_like, randn, randn_like, randperm,
+)
+from ctensor._ops.creation.sources import (
+    array, as_tensor, asanyarray, asarray, ascontiguousarray, asfortranarray, from_dlpack,
+    from_numpy, frombuffer, fromfunction, fromiter, is_tensor, tensor,
+)
+from ctensor._ops.creation.spaced import arange, geomspace, linspace, logspace
+from ctensor._ops.creation.typed import (
+    BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor, IntTensor,
+    LongTensor, ShortTensor, is_complex, is_floating_point, is_storage, ndarray,
+    set_default_tensor_type,
+)
+from ctensor._ops.indexing.masks import argwhere, compress, flatnonzero, nonzero
+from ctensor._ops.indexing.numpy_style import bincount, put, put_along_axis, take_along_axis
+from ctensor._ops.indexing.torch_style import (
+    gather, index_add, index_add_, index_copy, index_copy_, index_fill, index_fill_, index_put,
+    index_put_, index_reduce, index_reduce_, index_select, masked_fill, masked_fill_,
+    masked_scatter, masked_scatter_, masked_select, scatter, scatter_, scatter_add, scatter_add_,
+    scatter_reduce, scatter_reduce_, take_along_dim,
+)
+from ctensor._ops.interop.einops_backend import register_einops
+from ctensor._ops.interop.introspection import (
+    __array_api_version__ as __array_api_version__,
+    __array_namespace_info__ as __array_namespace_info__, can_cast, finfo, iinfo, isdtype,
+    issubdtype, newaxis, result_type,
+)
+from ctensor._ops.math.elementwise import (
+    addcdiv, addcmul, allclose, angle, around, array_equal, array_equiv, choose, clamp, clamp_max,
+    clamp_min, clip, erf, frac, i0, imag, isclose, iscomplex, isneginf, isposinf, isreal, lerp,
+    logit, nan_to_num, piecewise, real, real_if_close, relu, round, rsqrt, sigmoid, sinc, where,
+)
+from ctensor._ops.math.everyday import (
+    apply_over_axes, array2string, extract, fromfile, genfromtxt, isfortran, isscalar, ix_, loadtxt,
+    ndenumerate, nditer, place, putmask, ravel_multi_index, savetxt, savez, savez_compressed,
+    unravel_index, vectorize,
+)
+from ctensor._ops.math.numerics import (
+    apply_along_axis, bartlett, blackman, convolve, corrcoef, correlate, cov, diff, ediff1d,
+    gradient, hamming, hanning, histogram, histogram2d, histogram_bin_edges, histogramdd, interp,
+    kaiser, packbits, polyder, polyfit, polyint, polyval, roots, trapezoid, unpackbits, unwrap,
+)
+from ctensor._ops.math.products import (
+    addmm, addmv, baddbmm, bmm, cross, det, dist, dot, einsum, ger, inner, inverse, kron,
+    matrix_power, mm, mv, norm, outer, pinverse, slogdet, tensordot, trace, vdot,
+)
+from ctensor._ops.math.reductions import (
+    all, amax, amin, aminmax, any, argmax, argmin, average, count_nonzero, cummax, cummin, cumprod,
+    cumsum, cumulative_prod, cumulative_sum, log_softmax, logcumsumexp, logsumexp, max, mean,
+    median, min, nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmedian, nanmin,
+    nanpercentile, nanprod, nanquantile, nanstd, nansum, nanvar, percentile, prod, ptp, quantile,
+    softmax, std, std_mean, sum, var, var_mean,
+)
+from ctensor._ops.math.sorting import (
+    argpartition, argsort, bucketize, digitize, intersect1d, isin, kthvalue, lexsort, mode,
+    partition, searchsorted, setdiff1d, setxor1d, sort, topk, union1d, unique, unique_all,
+    unique_consecutive, unique_counts, unique_inverse, unique_values,
+)
+from ctensor._ops.math.ufuncs import (
+    abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
+    asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift,
+    bitwise_not, bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate,
+    copysign, cos, cosh, deg2rad, degrees, div, divide, divmod, eq, equal, exp, exp2, expm1, fabs,
+    fix, float_power, floor, floor_divide, fmax, fmin, fmod, frexp, gcd, ge, greater, greater_equal,
+    gt, heaviside, hypot, invert, isfinite, isinf, isnan, lcm, ldexp, le, left_shift, less,
+    less_equal, log, log10, log1p, log2, logaddexp, logaddexp2, logical_and, logical_not,
+    logical_or, logical_xor, lt, matmul, maximum, minimum, mod, modf, mul, multiply, ne, neg,
+    negative, nextafter, not_equal, positive, pow, power, rad2deg, radians, reciprocal, remainder,
+    right_shift, rint, sign, signbit, sin, sinh, spacing, sqrt, square, sub, subtract, tan, tanh,
+    true_divide, trunc, vecdot,
+)
+from ctensor._ops.scatter.aggregate import aggregate, named_results as _named_results
+from ctensor._ops.scatter.plan import Plan
+from ctensor._ops.shape.axes import (
+    broadcast_arrays, broadcast_shapes, broadcast_tensors, broadcast_to, flip, fliplr, flipud,
+    matrix_transpose, moveaxis, movedim, narrow, permute, permute_dims, rollaxis, rot90, select,
+    sliding_window_view, swapaxes, swapdims, t, transpose,
+)
+from ctensor._ops.shape.joining import (
+    append, block, cat, column_stack, concat, concatenate, delete, dstack, hstack, insert, pad,
+    repeat, repeat_interleave, resize, roll, stack, tile, trim_zeros, vstack,
+)
+from ctensor._ops.shape.matrices import (
+    diag, diag_embed, diagflat, diagonal, fill_diagonal, tril, triu,
+)
+from ctensor._ops.shape.memory import (
+    as_strided, may_share_memory, shares_memory, view_as_complex, view_as_real,
+)
+from ctensor._ops.shape.reshaping import (
+    atleast_1d, atleast_2d, atleast_3d, expand_dims, flatten, ndim, numel, ravel, reshape, shape,
+    size, squeeze, unflatten, unsqueeze,
+)
+from ctensor._ops.shape.splitting import (
+    array_split, chunk, dsplit, hsplit, split, tensor_split, unbind, unstack, vsplit,
+)
+from ctensor._tensor import Tensor
 from ctensor._version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
-    from ctensor import fft as fft
-    from ctensor import lib as lib
-    from ctensor import linalg as linalg
-    from ctensor import random as random
-    from ctensor import sparse as sparse
-    from ctensor.io import load as load
-    from ctensor.io import save as save
-    from ctensor.sparse import COOTensor as COOTensor
-    from ctensor.sparse import CSRTensor as CSRTensor
-    from ctensor.sparse import RowTensor as RowTensor
-    from ctensor.sparse import SparsePattern as SparsePattern
-    from ctensor.sparse import from_scipy as from_scipy
+    from ctensor import (
+        dask as dask, fft as fft, io as io, lib as lib, linalg as linalg, random as random,
+        sparse as sparse,
+    )
+    from ctensor.io import load, save
+    from ctensor.sparse import COOTensor, CSRTensor, RowTensor, SparsePattern, from_scipy
+
+    bfloat16: dtype[_typing.Any]
 else:
     __getattr__, __dir__ = _lazy.exports(globals())
+
+__all__ = [
+    "BoolTensor", "ByteTensor", "COOTensor", "CSRTensor", "CharTensor", "DoubleTensor",
+    "FloatTensor", "Generator", "HalfTensor", "IntTensor", "LongTensor", "Plan", "RowTensor",
+    "ShortTensor", "Size", "SparsePattern", "Storage", "Tensor", "ValuesAndIndices", "abs",
+    "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "aggregate", "all",
+    "allclose", "amax", "amin", "aminmax", "angle", "any", "append", "apply_along_axis",
+    "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array",
+    "array2string", "array_equal", "array_equiv", "array_split", "as_strided", "as_tensor",
+    "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype",
+    "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "baddbmm",
+    "bartlett", "bernoulli", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "blackman", "block", "bmm", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_tensors", "broadcast_to", "bucketize", "byte", "c_", "can_cast", "cast", "cat",
+    "cbrt", "cdouble", "ceil", "cfloat", "choose", "chunk", "clamp", "clamp_max", "clamp_min",
+    "clip", "clone", "column_stack", "complex128", "complex64", "complexfloating", "compress",
+    "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto",
+    "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cuda",
+    "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad",
+    "degrees", "delete", "det", "detach", "device", "diag", "diag_embed", "diag_indices",
+    "diag_indices_from", "diagflat", "diagonal", "diff", "digitize", "dist", "div", "divide",
+    "divmod", "dot", "double", "dsplit", "dstack", "dtype", "e", "ediff1d", "einsum", "empty",
+    "empty_like", "eq", "equal", "erf", "errstate", "euler_gamma", "exp", "exp2", "expand_dims",
+    "expm1", "extract", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero", "flatten",
+    "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power", "floating",
+    "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "frexp", "from_dlpack", "from_numpy",
+    "from_scipy", "frombuffer", "fromfile", "fromfunction", "fromiter", "full", "full_like",
+    "gather", "gcd", "ge", "generic", "genfromtxt", "geomspace", "ger", "get_default_dtype",
+    "get_include", "get_num_threads", "get_printoptions", "geterr", "gradient", "greater",
+    "greater_equal", "gt", "half", "hamming", "hanning", "heaviside", "histogram", "histogram2d",
+    "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "i0", "identity", "iinfo",
+    "imag", "index_add", "index_add_", "index_copy", "index_copy_", "index_exp", "index_fill",
+    "index_fill_", "index_put", "index_put_", "index_reduce", "index_reduce_", "index_select",
+    "indices", "inexact", "inf", "initial_seed", "inner", "insert", "int", "int16", "int32",
+    "int64", "int8", "int_", "intc", "integer", "interp", "intersect1d", "intp", "inverse",
+    "invert", "is_complex", "is_floating_point", "is_storage", "is_tensor", "isclose", "iscomplex",
+    "iscomplexobj", "isdtype", "isfinite", "isfortran", "isin", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "kaiser",
+    "kron", "kthvalue", "lcm", "ldexp", "le", "left_shift", "lerp", "less", "less_equal", "lexsort",
+    "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp",
+    "logaddexp2", "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logit", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_fill_",
+    "masked_scatter", "masked_scatter_", "masked_select", "matmul", "matrix_power",
+    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median", "meshgrid", "mgrid",
+    "min", "minimum", "mm", "mod", "mode", "modf", "moveaxis", "movedim", "mul", "multinomial",
+    "multiply", "mv", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum",
+    "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd",
+    "nansum", "nanvar", "narrow", "ndarray", "ndenumerate", "ndim", "ndindex", "nditer", "ne",
+    "neg", "negative", "newaxis", "nextafter", "no_grad", "nonzero", "norm", "normal", "not_equal",
+    "number", "numel", "ogrid", "ones", "ones_like", "outer", "packbits", "pad", "partition",
+    "percentile", "permute", "permute_dims", "pi", "piecewise", "pinverse", "place", "polyder",
+    "polyfit", "polyint", "polyval", "positive", "pow", "power", "printoptions", "prod",
+    "promote_types", "ptp", "put", "put_along_axis", "putmask", "quantile", "r_", "rad2deg",
+    "radians", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
+    "ravel", "ravel_multi_index", "real", "real_if_close", "reciprocal", "register_einops", "relu",
+    "remainder", "repeat", "repeat_interleave", "reshape", "resize", "result_type", "right_shift",
+    "rint", "roll", "rollaxis", "roots", "rot90", "round", "rsqrt", "s_", "save", "savetxt",
+    "savez", "savez_compressed", "scatter", "scatter_", "scatter_add", "scatter_add_",
+    "scatter_into", "scatter_reduce", "scatter_reduce_", "searchsorted", "select",
+    "set_default_dtype", "set_default_tensor_type", "set_num_threads", "set_printoptions",
+    "setdiff1d", "seterr", "setxor1d", "shape", "shares_memory", "short", "show_config", "sigmoid",
+    "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size",
+    "sliding_window_view", "slogdet", "softmax", "sort", "spacing", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes", "swapdims", "t",
+    "take", "take_along_axis", "take_along_dim", "tan", "tanh", "tensor", "tensor_split",
+    "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
+    "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide",
+    "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintp", "unbind", "unflatten",
+    "union1d", "unique", "unique_all", "unique_consecutive", "unique_counts", "unique_inverse",
+    "unique_values", "unpackbits", "unravel_index", "unsignedinteger", "unsqueeze", "unstack",
+    "unwrap", "vander", "var", "var_mean", "vdot", "vecdot", "vectorize", "view_as_complex",
+    "view_as_real", "vsplit", "vstack", "where", "zeros", "zeros_like",
+]
+
+_names.publish(
+    globals(), Flags=Flags, Flat=Flat,
+    NegativeLabelError=NegativeLabelError, _Bracketed=type(mgrid),
+    _Default=type(_RAISE), _call=_call, _named_results=_named_results,
+)

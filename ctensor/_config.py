@@ -6,8 +6,6 @@ from ctensor._core.threads import HAS_OPENMP, get_num_threads
 from ctensor._cuda import loader
 from ctensor._version import __version__
 
-__all__ = ["show_config"]
-
 
 def _cuda() -> str:
     try:

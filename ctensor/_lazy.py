@@ -33,8 +33,6 @@ def exports(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[
     def find(name: str) -> Any:
         if name in SUBMODULES:
             return importlib.import_module(f"ctensor.{name}")
-        if name == "__all__":
-            return [name for name in names() if name[0] != "_" and name not in SUBMODULES]
         if name == "bfloat16":
             return bfloat16()
         if name not in HOMES:
@@ -43,6 +41,8 @@ def exports(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[
         return namespace[name]
 
     def names() -> list[str]:
-        return sorted({*namespace, *SUBMODULES, *HOMES})
+        return sorted(
+            {*namespace["__all__"], *SUBMODULES, *(n for n in namespace if n[:2] == "__")}
+        )
 
     return find, names

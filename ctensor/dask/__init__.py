@@ -1,5 +1,8 @@
 """Group-by reductions over Dask arrays, for data that is larger than memory or than one machine."""
 
+from ctensor import _names
 from ctensor.dask._graph import aggregate
 
 __all__ = ["aggregate"]
+
+_names.publish(globals())

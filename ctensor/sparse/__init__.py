@@ -1,5 +1,6 @@
 """Sparse tensors, and the repeated assembly of a sparse matrix."""
 
+from ctensor import _names
 from ctensor.sparse._coo import COOTensor
 from ctensor.sparse._csr import CSRTensor
 from ctensor.sparse._pattern import SparsePattern
@@ -7,3 +8,5 @@ from ctensor.sparse._rows import RowTensor
 from ctensor.sparse._scipy import from_scipy
 
 __all__ = ["COOTensor", "CSRTensor", "RowTensor", "SparsePattern", "from_scipy"]
+
+_names.publish(globals())

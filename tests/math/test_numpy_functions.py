@@ -6,9 +6,6 @@ import pytest
 
 import ctensor as ct
 from ctensor import fft, linalg
-from ctensor._ops import math
-from ctensor._ops.math import ufuncs
-from ctensor._ops.math.methods import MathMethods
 from ctensor.lib import stride_tricks
 from tests.math.checks import same
 
@@ -25,7 +22,7 @@ MORE_REDUCTIONS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("name", ufuncs.__all__)
+@pytest.mark.parametrize("name", [n for n in ct.__all__ if type(getattr(ct, n)) is type(ct.add)])
 def test_each_ufunc_is_numpys(name, rng):
     reference = getattr(np, PYTORCH_NAMES.get(name, name))
     operands = rng.integers(-4, 9, (reference.nin, 3, 3))
@@ -253,17 +250,17 @@ def test_the_array_api_namespace(device):
     assert list(info.dtypes(kind="real floating")) == ["float32", "float64"]
 
 
-@pytest.mark.parametrize("module", [math, linalg, fft])
+@pytest.mark.parametrize("module", [ct, linalg, fft])
 def test_functions_have_docstrings_and_pickle(module):
     for name in module.__all__:
         function = getattr(module, name)
-        if callable(function):
+        if callable(function) and function.__module__.startswith("ctensor"):
             assert function.__doc__, name
             assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_methods_have_docstrings():
-    public = [name for name in vars(MathMethods) if not name.startswith("_")]
+    public = [name for name in dir(ct.Tensor) if name[0] != "_" and name != "grad"]
     assert [name for name in public if not getattr(ct.Tensor, name).__doc__] == []
 
 

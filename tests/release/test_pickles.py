@@ -1,6 +1,9 @@
 """What a release pickled loads in every later one."""
 
+import io
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -68,3 +71,38 @@ def test_public_objects(path):
         assert old == new
     else:  # an object such as `mgrid` comes back as a copy
         assert repr(old[0:2, 2:4]) == repr(new[0:2, 2:4])
+
+
+def paths_in(data):
+    """The modules of ours that a pickle names."""
+    modules = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(data)).load()
+    return {module for module in modules if module.startswith("ctensor")}
+
+
+FRESH = samples.plans() | samples.errors() | samples.results() | {
+    "flags": ct.zeros(2).flags,
+    "vectorized": ct.vectorize(abs),
+}  # fmt: skip
+PICKLES = samples.public_objects() | {name: pickle.dumps(item) for name, item in FRESH.items()}
+
+
+@pytest.mark.parametrize("name", [name for name in PICKLES if "Tensor.__" not in name])
+def test_new_pickles_name_only_public_modules(name):
+    assert [module for module in paths_in(PICKLES[name]) if "._" in module] == []
+
+
+def test_what_a_release_could_pickle_still_can_be():
+    assert STORED["public"].keys() - PICKLES.keys() == set()
+
+
+@pytest.mark.parametrize("path", ["ct.zeros", "ct.CSRTensor.sum", "ct.dask.aggregate"])
+def test_an_old_path_loads_before_ctensor_is_imported(path):
+    script = f"import pickle; old = pickle.loads({STORED['public'][path]!r}); import ctensor as ct"
+    subprocess.run([sys.executable, "-c", f"{script}; assert old is {path}"], check=True)

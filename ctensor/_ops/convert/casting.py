@@ -17,10 +17,6 @@ from ctensor._ops.calling.arguments import ArrayLike, Device, DTypeLike, read_or
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "astype", "cast", "clone", "copy", "detach", "no_grad",
-]  # fmt: skip
-
 
 def converted(
     tensor: Tensor,

@@ -2,14 +2,6 @@
 
 import numpy as np
 
-__all__ = [
-    "bool", "bool_", "byte", "cdouble", "cfloat", "complex64", "complex128", "complexfloating",
-    "csingle", "double", "dtype", "float", "float16", "float32", "float64", "floating", "generic",
-    "half", "inexact", "int", "int8", "int16", "int32", "int64", "int_", "intc", "integer", "intp",
-    "long", "number", "short", "signedinteger", "single", "ubyte", "uint", "uint8", "uint16",
-    "uint32", "uint64", "uintp", "unsignedinteger",
-]  # fmt: skip
-
 dtype = np.dtype
 
 bool = bool_ = np.bool_

@@ -16,8 +16,6 @@ from ctensor._ops.calling.arguments import on_host
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = ["get_printoptions", "printoptions", "set_printoptions"]
-
 DEFAULTS = {"precision": 8, "threshold": 1000, "edgeitems": 3, "linewidth": 75, "suppress": False}
 PROFILES = {
     "default": DEFAULTS,

@@ -29,11 +29,6 @@ from ctensor._ops.creation.sources import asarray
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "copyto", "empty", "empty_like", "full", "full_like",
-    "ones", "ones_like", "zeros", "zeros_like",
-]  # fmt: skip
-
 
 def filled(tensor: Tensor, value: ArrayLike) -> Tensor:
     """`tensor`, after `value`, from any device, has been broadcast over it."""

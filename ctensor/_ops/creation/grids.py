@@ -15,8 +15,6 @@ from ctensor._ops.shape.axes import broadcast_arrays
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = ["c_", "indices", "meshgrid", "mgrid", "ogrid", "r_"]
-
 
 def meshgrid(
     *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"

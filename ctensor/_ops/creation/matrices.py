@@ -22,19 +22,6 @@ from ctensor._ops.shape.matrices import diagonal_view
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "diag_indices",
-    "diag_indices_from",
-    "eye",
-    "identity",
-    "tri",
-    "tril_indices",
-    "tril_indices_from",
-    "triu_indices",
-    "triu_indices_from",
-    "vander",
-]
-
 
 @constructor
 def eye(

@@ -29,11 +29,6 @@ from ctensor._ops.creation.sources import asarray
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "Generator", "bernoulli", "initial_seed", "manual_seed", "multinomial", "normal", "rand",
-    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
-]  # fmt: skip
-
 
 def returning_tensors(draw: Callable[..., Any]) -> Callable[..., Any]:
     """One of NumPy's random methods, taking and returning tensors."""

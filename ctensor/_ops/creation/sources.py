@@ -28,11 +28,6 @@ from ctensor._ops.convert.casting import converted
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "array", "as_tensor", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray",
-    "from_dlpack", "from_numpy", "frombuffer", "fromfunction", "fromiter", "is_tensor", "tensor",
-]  # fmt: skip
-
 LITERALS = (list, tuple, range, int, float, complex, np.generic)
 
 

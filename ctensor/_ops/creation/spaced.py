@@ -22,8 +22,6 @@ from ctensor._ops.creation.sources import asarray
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = ["arange", "geomspace", "linspace", "logspace"]
-
 
 def _placed(values: np.ndarray, bounds: tuple[Any, ...], dtype: Any, device: Device) -> Tensor:
     """Values computed from `bounds`, on `device` or else where the bounds are."""

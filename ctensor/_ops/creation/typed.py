@@ -20,12 +20,6 @@ from ctensor._ops.creation.initial import initial_tensor
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
-    "IntTensor", "LongTensor", "ShortTensor", "is_complex", "is_floating_point", "is_storage",
-    "ndarray", "set_default_tensor_type",
-]  # fmt: skip
-
 # The word in each class name, as in "torch.FloatTensor".
 WORDS = {
     "bool": "Bool",

@@ -10,8 +10,6 @@ from ctensor._base.tensor import TensorBase
 from ctensor._ops.creation import sources, spaced
 from ctensor._ops.shape import joining
 
-__all__ = ["register_einops"]
-
 
 class _Operations:
     """What einops asks of a backend, beyond the methods that it calls on the tensor itself."""

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import sys
-from math import e, inf, nan, pi
 from typing import Any
 
 import numpy as np
-from numpy import errstate, euler_gamma, geterr, iscomplexobj, isrealobj, promote_types, seterr
+from numpy import promote_types
 
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import CPU, DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import get_default_dtype
-
-__all__ = [
-    "__array_api_version__", "__array_namespace_info__", "can_cast", "e", "errstate", "euler_gamma",
-    "finfo", "geterr", "iinfo", "inf", "iscomplexobj", "isdtype", "isrealobj", "issubdtype", "nan",
-    "newaxis", "pi", "promote_types", "result_type", "seterr",
-]  # fmt: skip
 
 __array_api_version__ = "2025.12"
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", __array_api_version__)

@@ -27,13 +27,6 @@ from ctensor._ops.shape.memory import complex_part
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "addcdiv", "addcmul", "allclose", "angle", "around", "array_equal", "array_equiv", "choose",
-    "clamp", "clamp_max", "clamp_min", "clip", "erf", "frac", "i0", "imag", "isclose", "iscomplex",
-    "isneginf", "isposinf", "isreal", "lerp", "logit", "nan_to_num", "piecewise", "real",
-    "real_if_close", "relu", "round", "rsqrt", "sigmoid", "sinc", "where",
-]  # fmt: skip
-
 round = around = lifted(np.round)
 angle = lifted(np.angle)
 sinc = lifted(np.sinc)

@@ -7,20 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy import index_exp, iterable, ndindex, s_
 
 from ctensor._base.convert import as_tensor, cast_for_assignment
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._ops.calling.arguments import write_into
 from ctensor._ops.calling.lifting import lifted, lifted_any
-
-__all__ = [
-    "apply_over_axes", "array2string", "extract", "fromfile", "genfromtxt", "index_exp",
-    "isfortran", "isscalar", "iterable", "ix_", "loadtxt", "ndenumerate", "ndindex", "nditer",
-    "place", "putmask", "ravel_multi_index", "s_", "savetxt", "savez", "savez_compressed",
-    "unravel_index", "vectorize",
-]  # fmt: skip
 
 unravel_index = lifted_any(np.unravel_index)
 ravel_multi_index = lifted(np.ravel_multi_index)

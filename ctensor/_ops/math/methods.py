@@ -12,19 +12,24 @@ import numpy as np
 from ctensor._base.convert import assign
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import require_writable
-from ctensor._ops import math
 from ctensor._ops.calling.dialect import numpy_keywords
 from ctensor._ops.calling.lifting import deliver
 from ctensor._ops.interop.protocols import Protocols
-from ctensor._ops.math import elementwise, reductions, sorting, ufuncs
+from ctensor._ops.math import elementwise, numerics, products, reductions, sorting, ufuncs
 from ctensor._ops.math.ufunc import Ufunc
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+FUNCTIONS = {
+    name: function
+    for module in (numerics, sorting, products, reductions, elementwise, ufuncs)
+    for name, function in vars(module).items()
+}
+
 
 def _any_method(name: str) -> Callable[..., Any]:
-    function = getattr(math, name)
+    function = FUNCTIONS[name]
     if not isinstance(function, Ufunc):
         return function  # a plain function binds by itself
 
@@ -42,7 +47,7 @@ def _method(name: str) -> Callable[..., Tensor]:
 
 def _both(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     """A function's method, and the one with a trailing underscore that writes into the tensor."""
-    function = getattr(math, name)
+    function = FUNCTIONS[name]
 
     def in_place(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
         return function(self, *args, out=self, **keywords)

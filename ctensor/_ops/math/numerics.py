@@ -13,13 +13,6 @@ from ctensor._ops.calling.lifting import lifted, lifted_any, named_after
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "apply_along_axis", "bartlett", "blackman", "convolve", "corrcoef", "correlate", "cov", "diff",
-    "ediff1d", "gradient", "hamming", "hanning", "histogram", "histogram2d", "histogram_bin_edges",
-    "histogramdd", "interp", "kaiser", "packbits", "polyder", "polyfit", "polyint", "polyval",
-    "roots", "trapezoid", "unpackbits", "unwrap",
-]  # fmt: skip
-
 
 def _diff(a: Any, n: int = 1, axis: int = -1, *ends: Any, **named_ends: Any) -> Tensor:
     # NumPy makes n passes, even when nothing is left to subtract.

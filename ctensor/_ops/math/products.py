@@ -23,12 +23,6 @@ from ctensor._ops.calling.lifting import (
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "addmm", "addmv", "baddbmm", "bmm", "cross", "det", "dist", "dot", "einsum", "ger", "inner",
-    "inverse", "kron", "matrix_power", "mm", "mv", "norm", "outer", "pinverse", "slogdet",
-    "tensordot", "trace", "vdot",
-]  # fmt: skip
-
 dot = lifted(np.dot)
 vdot = lifted(np.vdot)
 inner = lifted(np.inner)

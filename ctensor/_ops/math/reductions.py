@@ -28,15 +28,6 @@ from ctensor._ops.math.sorting import lower_median, positions_along
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "average", "count_nonzero",
-    "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "log_softmax",
-    "logcumsumexp", "logsumexp", "max", "mean", "median", "min", "nanargmax", "nanargmin",
-    "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile",
-    "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "percentile", "prod", "ptp", "quantile",
-    "softmax", "std", "std_mean", "sum", "var", "var_mean",
-]  # fmt: skip
-
 
 def _reduction(
     plain: Callable[..., Any],

@@ -19,13 +19,6 @@ from ctensor._ops.calling.lifting import ValuesAndIndices, deliver, lifted, lift
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "argpartition", "argsort", "bucketize", "digitize", "intersect1d", "isin", "kthvalue",
-    "lexsort", "mode", "partition", "searchsorted", "setdiff1d", "setxor1d", "sort", "topk",
-    "union1d", "unique", "unique_all", "unique_consecutive", "unique_counts", "unique_inverse",
-    "unique_values",
-]  # fmt: skip
-
 partition = lifted(np.partition)
 argpartition = lifted(np.argpartition)
 lexsort = lifted(np.lexsort)

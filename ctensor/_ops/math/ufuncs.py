@@ -15,22 +15,6 @@ from ctensor._ops.math.ufunc import Ufunc
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_count",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "cbrt", "ceil", "conj", "conjugate", "copysign", "cos", "cosh", "deg2rad",
-    "degrees", "div", "divide", "divmod", "eq", "equal", "exp", "exp2", "expm1", "fabs", "fix",
-    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp", "gcd", "ge", "greater",
-    "greater_equal", "gt", "heaviside", "hypot", "invert", "isfinite", "isinf", "isnan", "lcm",
-    "ldexp", "le", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "matmul",
-    "maximum", "minimum", "mod", "modf", "mul", "multiply", "ne", "neg", "negative", "nextafter",
-    "not_equal", "positive", "pow", "power", "rad2deg", "radians", "reciprocal", "remainder",
-    "right_shift", "rint", "sign", "signbit", "sin", "sinh", "spacing", "sqrt", "square", "sub",
-    "subtract", "tan", "tanh", "true_divide", "trunc", "vecdot",
-]  # fmt: skip
-
 _one: type[Ufunc[Tensor]] = Ufunc
 _two: type[Ufunc[tuple[Tensor, Tensor]]] = Ufunc
 

@@ -18,12 +18,6 @@ from ctensor._ops.calling.dialect import any_dialect, numpy_keywords, sizes
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "broadcast_arrays", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "flip", "fliplr",
-    "flipud", "matrix_transpose", "moveaxis", "movedim", "narrow", "permute", "permute_dims",
-    "rollaxis", "rot90", "select", "sliding_window_view", "swapaxes", "swapdims", "t", "transpose",
-]  # fmt: skip
-
 
 def along(tensor: Tensor, axis: int, key: Any) -> Tensor:
     """The view that applies a slice or an integer to one (non-negative) axis."""

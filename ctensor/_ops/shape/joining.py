@@ -33,12 +33,6 @@ from ctensor._ops.shape.reshaping import atleast_1d, atleast_2d, atleast_3d, rav
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "append", "block", "cat", "column_stack", "concat", "concatenate", "delete", "dstack",
-    "hstack", "insert", "pad", "repeat", "repeat_interleave", "resize", "roll", "stack", "tile",
-    "trim_zeros", "vstack",
-]  # fmt: skip
-
 
 def _parts(arrays: Sequence[ArrayLike]) -> list[Tensor]:
     """The operands as tensors on one device, to which only Python scalars are moved."""

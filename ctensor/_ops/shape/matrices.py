@@ -25,12 +25,6 @@ from ctensor._ops.shape.reshaping import ravel
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "diag", "diag_embed", "diagflat", "diagonal",
-    "fill_diagonal", "tril", "triu",
-
-]  # fmt: skip
-
 
 def diagonal_view(tensor: Tensor, offset: int, row_axis: int, column_axis: int) -> Tensor:
     if tensor.ndim < 2:

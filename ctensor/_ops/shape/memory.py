@@ -16,8 +16,6 @@ from ctensor._ops.calling.arguments import ArrayLike, ShapeLike, is_sealed, only
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = ["as_strided", "may_share_memory", "shares_memory", "view_as_complex", "view_as_real"]
-
 
 def as_strided(
     input: ArrayLike, size: ShapeLike, stride: Any, storage_offset: int | None = None

@@ -24,11 +24,6 @@ from ctensor._ops.calling.dialect import any_dialect, sizes
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "atleast_1d", "atleast_2d", "atleast_3d", "expand_dims", "flatten", "ndim", "numel", "ravel",
-    "reshape", "shape", "size", "squeeze", "unflatten", "unsqueeze",
-]  # fmt: skip
-
 
 def _reads_by_columns(tensor: Tensor, order: str) -> bool:
     return order == "F" or (

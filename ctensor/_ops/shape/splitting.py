@@ -17,11 +17,6 @@ from ctensor._ops.shape.axes import along
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-__all__ = [
-    "array_split", "chunk", "dsplit", "hsplit", "split", "tensor_split", "unbind", "unstack",
-    "vsplit",
-]  # fmt: skip
-
 
 def _with_axis(data: ArrayLike, axis: int) -> tuple[Tensor, int, int]:
     tensor = as_tensor(data)
