@@ -97,6 +97,28 @@ cdef int require_target(object target) except -1:
     return 0
 
 
+cdef object run_on_host(object ufunc, object spelling, tuple operands, dict options):
+    """The one way by which element-wise math reaches the CPU. It takes and returns NumPy's values.
+
+    `spelling` is `ufunc` itself, or the Python operator that stands for it, since ndarray's
+    operators have shortcuts and defer to other types. An in-place one writes into `operands[0]`.
+    """
+    return spelling(*operands, **options) if options else spelling(*operands)
+
+
+cdef inline object run_numpy(object function, tuple args, dict kwargs):
+    if type(function) is ufunc_type:
+        return run_on_host(function, function, args, kwargs)
+    return function(*args, **kwargs) if kwargs else function(*args)
+
+
+cdef object run_operator(object ufunc, object spelling, tuple operands):
+    """A Python operator on any operands. Another library's array may take the call over."""
+    if involves_device(operands, 2):
+        return device_runner(ufunc, operands, {})
+    return wrapped(run_on_host(ufunc, spelling, unwrapped(operands, NESTING, False), None))
+
+
 cdef object execute(object function, tuple args, dict kwargs, bint convert):
     if args is None or kwargs is None:
         raise TypeError("expected a tuple of arguments and a dict of keywords")
@@ -107,7 +129,7 @@ cdef object execute(object function, tuple args, dict kwargs, bint convert):
     if not kwargs:
         if involves_device(args, NESTING):
             return device_runner(function, args, kwargs)
-        return wrapped(function(*unwrapped(args, NESTING, convert)))
+        return wrapped(run_numpy(function, unwrapped(args, NESTING, convert), None))
     out = kwargs.get("out")
     outs = out if type(out) is tuple else (out,)
     for target in outs:
@@ -117,7 +139,7 @@ cdef object execute(object function, tuple args, dict kwargs, bint convert):
     keywords = {
         name: unwrapped(item, NESTING, convert and name != "out") for name, item in kwargs.items()
     }
-    result = function(*unwrapped(args, NESTING, convert), **keywords)
+    result = run_numpy(function, unwrapped(args, NESTING, convert), keywords)
     if out is None or out is Ellipsis:
         return wrapped(result)
     if len(outs) == 1:

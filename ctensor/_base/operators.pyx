@@ -8,7 +8,7 @@ cimport cython
 cimport numpy as cnp
 
 from ctensor._base.dispatch cimport (
-    involves_device, is_sparse, require_target, run, run_politely, wrapped,
+    involves_device, is_sparse, require_target, run, run_on_host, run_operator, wrapped,
 )
 from ctensor._base.exports cimport Exportable
 from ctensor._base.tensor cimport TensorBase, host, new_array
@@ -69,13 +69,10 @@ cdef bint has_own_operators(object value) except -1:
 cdef object combine(Operation operation, object left, object right):
     first, second = plain_operand(left), plain_operand(right)
     if first is not None and second is not None:
-        return wrapped(operation.plain(first, second))
+        return wrapped(run_on_host(operation.ufunc, operation.plain, (first, second), None))
     if has_own_operators(left) or has_own_operators(right):
         return NotImplemented
-    operands = (left, right)
-    if involves_device(operands, 2):
-        return run(operation.ufunc, operands, {})
-    return run_politely(operation.plain, operands, {})
+    return run_operator(operation.ufunc, operation.plain, (left, right))
 
 
 cdef object update(Operation operation, TensorBase target, object other):
@@ -91,13 +88,13 @@ cdef object update(Operation operation, TensorBase target, object other):
         if involves_device((target, other), 2):
             return run(operation.ufunc, (target, other), {"out": target})
         array, operand = new_array(target), other
-    result = operation.in_place(array, operand)
+    result = run_on_host(operation.ufunc, operation.in_place, (array, operand), None)
     return target if result is array else wrapped(result)
 
 
 cdef object transform(object ufunc, TensorBase tensor):
     if tensor.memory.backend.is_host:
-        return wrapped(ufunc(host(tensor)))
+        return wrapped(run_on_host(ufunc, ufunc, (host(tensor),), None))
     return run(ufunc, (tensor,), {})
 
 
