@@ -5,33 +5,50 @@ import pytest
 from scipy import cluster, fft, integrate, linalg, ndimage, signal, spatial, special, stats
 
 import ctensor as ct
-from tests.math.checks import same
+from tests.support import assert_same, supply
 
 SCIPY_CALLS = [
-    "special.logsumexp(m, axis=1)", "special.softmax(m, axis=0)", "special.gammaln(v * v)",
-    "special.xlogy(v, v * v)", "fft.rfft(m)", "fft.ifftn(m)", "fft.dct(m)", "fft.fftshift(v)",
-    "stats.zscore(m)", "stats.describe(m)[2:]", "stats.ttest_ind(m, m * m)[:2]",
-    "stats.pearsonr(v, v**3)[:2]", "stats.entropy(m * m)", "stats.gmean(m * m)",
-    "stats.rankdata(m, axis=0)", "stats.moment(m, 3)", "stats.mode(xp.round(m))[1]",
-    "stats.quantile(m, 0.3, axis=0)", "stats.trim_mean(m, 0.2)", "stats.mannwhitneyu(v, v + 1)[:2]",
-    "signal.fftconvolve(v, v[:3])", "signal.detrend(m)", "signal.lfilter(v[:2], v[2:4], v)",
-    "ndimage.gaussian_filter(m, 1.0)", "cluster.vq.whiten(m)", "cluster.vq.vq(m, m[:2])",
-    "cluster.hierarchy.linkage(m)", "integrate.trapezoid(m)",
-    "integrate.cumulative_trapezoid(v, initial=0)", "integrate.tanhsinh(xp.exp, v, v + 1).integral",
-    "linalg.block_diag(m, m)", "spatial.transform.Rotation.from_rotvec(m[:, :3]).as_matrix()",
-]  # fmt: skip
-SCIPY = {
-    module.__name__.removeprefix("scipy."): module
-    for module in (cluster, fft, integrate, linalg, ndimage, signal, spatial, special, stats)
-}
+    lambda m: special.logsumexp(m, axis=1),
+    lambda m: special.softmax(m, axis=0),
+    lambda v: special.gammaln(v * v),
+    lambda v: special.xlogy(v, v * v),
+    lambda m: fft.rfft(m),
+    lambda m: fft.ifftn(m),
+    lambda m: fft.dct(m),
+    lambda v: fft.fftshift(v),
+    lambda m: stats.zscore(m),
+    lambda m: stats.describe(m)[2:],
+    lambda m: stats.ttest_ind(m, m * m)[:2],
+    lambda v: stats.pearsonr(v, v**3)[:2],
+    lambda m: stats.entropy(m * m),
+    lambda m: stats.gmean(m * m),
+    lambda m: stats.rankdata(m, axis=0),
+    lambda m: stats.moment(m, 3),
+    lambda xp, m: stats.mode(xp.round(m))[1],
+    lambda m: stats.quantile(m, 0.3, axis=0),
+    lambda m: stats.trim_mean(m, 0.2),
+    lambda v: stats.mannwhitneyu(v, v + 1)[:2],
+    lambda v: signal.fftconvolve(v, v[:3]),
+    lambda m: signal.detrend(m),
+    lambda v: signal.lfilter(v[:2], v[2:4], v),
+    lambda m: ndimage.gaussian_filter(m, 1.0),
+    lambda m: cluster.vq.whiten(m),
+    lambda m: cluster.vq.vq(m, m[:2]),
+    lambda m: cluster.hierarchy.linkage(m),
+    lambda m: integrate.trapezoid(m),
+    lambda v: integrate.cumulative_trapezoid(v, initial=0),
+    lambda xp, v: integrate.tanhsinh(xp.exp, v, v + 1).integral,
+    lambda m: linalg.block_diag(m, m),
+    lambda m: spatial.transform.Rotation.from_rotvec(m[:, :3]).as_matrix(),
+]
 
 
-@pytest.mark.parametrize("source", SCIPY_CALLS)
-def test_scipy(source, rng):
+@pytest.mark.parametrize("call", SCIPY_CALLS)
+def test_scipy(call, rng):
     m, v = rng.normal(size=(9, 4)), rng.normal(size=12)
-    expected = eval(source, {**SCIPY, "xp": np, "m": m, "v": v})
-    actual = eval(source, {**SCIPY, "xp": ct, "m": ct.tensor(m), "v": ct.tensor(v)})
-    same(actual, expected, rtol=1e-7)
+    expected = supply(call, xp=np, m=m, v=v)
+    actual = supply(call, xp=ct, m=ct.tensor(m), v=ct.tensor(v))
+    assert_same(actual, expected, rtol=1e-7)
 
 
 @pytest.fixture
@@ -69,7 +86,7 @@ def test_estimators(module, name, options, method, samples):
     x, y = samples
     expected = getattr(estimator(**options).fit(x, y), method)(x)
     fitted = estimator(**options).fit(ct.tensor(x), ct.tensor(y))
-    same(getattr(fitted, method)(ct.tensor(x)), expected, rtol=1e-6)
+    assert_same(getattr(fitted, method)(ct.tensor(x)), expected, rtol=1e-6)
 
 
 def test_model_selection_and_metrics(samples):
@@ -90,4 +107,4 @@ def test_model_selection_and_metrics(samples):
     scores, arrays = evaluate(*map(ct.tensor, samples))
     expected_scores, expected_arrays = evaluate(*samples)
     assert scores == pytest.approx(expected_scores)
-    same(arrays, expected_arrays, rtol=1e-9)
+    assert_same(arrays, expected_arrays, rtol=1e-9)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.support import assert_same
 
 pytestmark = pytest.mark.peers
 
@@ -10,7 +11,7 @@ def pixels(draw, v, m):
     canvas = pytest.importorskip("matplotlib.backends.backend_agg").FigureCanvasAgg(
         pytest.importorskip("matplotlib.figure").Figure(figsize=(2, 2), dpi=50)
     )
-    eval(draw, {"axes": canvas.figure.subplots(), "v": v, "m": m})
+    draw(canvas.figure.subplots(), v, m)
     canvas.draw()
     return np.array(canvas.buffer_rgba())
 
@@ -18,16 +19,16 @@ def pixels(draw, v, m):
 @pytest.mark.parametrize(
     "draw",
     [
-        "axes.plot(v, m)",
-        "axes.scatter(v, v * v, c=v, s=abs(v) * 9)",
-        "axes.imshow(m.T, vmax=m.max())",
-        "axes.hist(v, bins=3)",
-        "axes.bar(v, m[:, 0])",
-        "axes.errorbar(v, v, yerr=abs(v))",
-        "axes.contourf(m)",
-        "axes.axhline(v.mean()), axes.set_xlim(v.min(), v.max())",
+        lambda axes, v, m: axes.plot(v, m),
+        lambda axes, v, m: axes.scatter(v, v * v, c=v, s=abs(v) * 9),
+        lambda axes, v, m: axes.imshow(m.T, vmax=m.max()),
+        lambda axes, v, m: axes.hist(v, bins=3),
+        lambda axes, v, m: axes.bar(v, m[:, 0]),
+        lambda axes, v, m: axes.errorbar(v, v, yerr=abs(v)),
+        lambda axes, v, m: axes.contourf(m),
+        lambda axes, v, m: (axes.axhline(v.mean()), axes.set_xlim(v.min(), v.max())),
     ],
 )
 def test_matplotlib_draws_a_tensor_as_it_draws_an_ndarray(draw, rng):
     v, m = rng.normal(size=6), rng.normal(size=(6, 3))
-    np.testing.assert_array_equal(pixels(draw, ct.tensor(v), ct.tensor(m)), pixels(draw, v, m))
+    assert_same(pixels(draw, ct.tensor(v), ct.tensor(m)), pixels(draw, v, m), as_is=True)

@@ -1,9 +1,11 @@
+import functools
+
 import numpy as np
 
 import ctensor as ct
+from tests.support import assert_same
 
 GPU = "cuda:0"
-DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 
 
 def gpu(array):
@@ -26,21 +28,11 @@ def sample(rng, shape, dtype):
     return (values + 1j * rng.normal(size=shape) if dtype.kind == "c" else values).astype(dtype)
 
 
-def assert_same_bits(tensor, expected):
-    found, expected = back(tensor), np.asarray(expected)
-    np.testing.assert_array_equal(found, expected, strict=True)
-    assert found.tobytes() == expected.tobytes()
+assert_same_bits = functools.partial(assert_same, device=GPU, bits=True)
 
 
 def assert_close(tensor, expected, ulps=8, scale=0.0):
-    """Equal dtype and shape; floats within `ulps` of their own size or of `scale`."""
-    found, expected = back(tensor), np.asarray(expected)
-    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind in "biu":
-        np.testing.assert_array_equal(found, expected)
-    else:
-        tolerance = ulps * float(np.finfo(expected.dtype).eps)
-        wide = np.promote_types(expected.dtype, np.float64)
-        np.testing.assert_allclose(
-            found.astype(wide), expected.astype(wide), rtol=tolerance, atol=tolerance * scale
-        )
+    """Floats within `ulps` of their own size or of `scale`."""
+    dtype = np.asarray(expected).dtype
+    error = ulps * float(np.finfo(dtype).eps) if dtype.kind in "fc" else 0
+    assert_same(tensor, expected, device=GPU, rtol=error, atol=error * scale)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.cuda.support import DTYPES, GPU, assert_same_bits, back, gpu, sample
+from tests.cuda.support import GPU, assert_same_bits, back, gpu, sample
+from tests.support import DTYPES
 
 pytestmark = pytest.mark.gpu
 SLOW_CYCLES = 10**8  # long enough that a consumer that did not wait would read too early
@@ -34,11 +35,6 @@ IMPORTS = {
     "dlpack": lambda array: ct.from_dlpack(OnlyDlpack(array)),
     "old dlpack": lambda array: ct.from_dlpack(OldDlpack(array)),
 }
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
 
 
 @pytest.fixture

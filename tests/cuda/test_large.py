@@ -39,12 +39,12 @@ def test_offsets_beyond_32_bits():
     assert int(table[::-1].clone()[0]) == 6
 
 
-def test_more_than_two_billion_updates():
+@pytest.mark.parametrize("dtype", [ct.int64, ct.float64], ids=["by atomics", "by folding"])
+def test_more_than_two_billion_updates(dtype):
     count = 2**31 + 10
     index = ct.tensor([1], device=GPU).expand(count)
-    for dtype in (ct.int64, ct.float64):  # by atomics, and by folding
-        target = ct.scatter_into(ct.zeros(3, dtype=dtype, device=GPU), index, 1)
-        assert back(target).tolist() == [0, count, 0]
+    target = ct.scatter_into(ct.zeros(3, dtype=dtype, device=GPU), index, 1)
+    assert back(target).tolist() == [0, count, 0]
     ct.cuda.empty_cache()
 
 

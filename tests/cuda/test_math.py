@@ -1,12 +1,11 @@
 """Element-wise math, reductions and the other NumPy functions, against NumPy."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.cuda.support import DTYPES, GPU, assert_close, assert_same_bits, back, gpu, sample
+from tests.cuda.support import GPU, assert_close, assert_same_bits, back, gpu, sample
+from tests.support import DTYPES
 
 pytestmark = pytest.mark.gpu
 
@@ -63,26 +62,28 @@ def test_ufuncs(rng, name):
 
 
 @pytest.mark.parametrize("ufunc", [np.add, np.less, np.equal, np.maximum, np.divide])
-def test_mixed_dtypes(rng, ufunc):
-    for left, right in itertools.product(DTYPES, repeat=2):
+@pytest.mark.parametrize("left", DTYPES, ids=str)
+def test_mixed_dtypes(rng, ufunc, left):
+    for right in DTYPES:
         a, b = sample(rng, (3, 1), left), sample(rng, 4, right)
         assert_close(ufunc(gpu(a), gpu(b)), ufunc(a, b))
 
 
-def test_python_numbers_are_weak_and_compare_exactly():
-    small, signed, unsigned = (
-        np.array([0, 200], "u1"),
-        np.array([-1, 2**62 + 1]),
-        np.array([2**64 - 1, 2**62], "u8"),
-    )
+@pytest.mark.parametrize("compare", [np.less, np.equal, np.greater_equal, np.not_equal])
+@pytest.mark.parametrize("number", [-1, 200, 256, 2**70])
+def test_integers_compare_exactly(compare, number):
+    small = np.array([0, 200], "u1")
+    signed, unsigned = np.array([-1, 2**62 + 1]), np.array([2**64 - 1, 2**62], "u8")
+    assert_same_bits(compare(gpu(small), number), compare(small, number))
+    assert_same_bits(compare(number, gpu(small)), compare(number, small))
+    assert_same_bits(compare(gpu(signed), gpu(unsigned)), compare(signed, unsigned))
+
+
+def test_python_numbers_are_weak():
+    small, signed = np.array([0, 200], "u1"), np.array([-1, 2**62 + 1])
     assert_same_bits(gpu(small) + 100, small + 100)
     assert_same_bits(2.5 * gpu(small.astype("f2")), 2.5 * small.astype("f2"))
     assert_same_bits(gpu(small) + np.int32(100), small + np.int32(100))
-    for compare in (np.less, np.equal, np.greater_equal, np.not_equal):
-        for number in (-1, 200, 256, 2**70):
-            assert_same_bits(compare(gpu(small), number), compare(small, number))
-            assert_same_bits(compare(number, gpu(small)), compare(number, small))
-        assert_same_bits(compare(gpu(signed), gpu(unsigned)), compare(signed, unsigned))
     with pytest.raises(OverflowError):
         gpu(small) + 256
     with pytest.raises(ValueError, match="negative integer powers"):
@@ -170,7 +171,9 @@ def test_the_rest_suggests_the_cpu(call):
 
 
 @pytest.mark.parametrize("host", [np.ones(2), ct.ones(2), [1.0, 1.0]], ids=type)
-def test_nothing_crosses_devices_silently(host):
-    for call in (np.add, lambda a, b: np.where(a > 0, a, b), lambda a, b: ct.concat([a, b])):
-        with pytest.raises(ValueError, match="device"):
-            call(gpu(np.ones(2)), host)
+@pytest.mark.parametrize(
+    "call", [np.add, lambda a, b: np.where(a > 0, a, b), lambda a, b: ct.concat([a, b])]
+)
+def test_nothing_crosses_devices_silently(host, call):
+    with pytest.raises(ValueError, match="device"):
+        call(gpu(np.ones(2)), host)

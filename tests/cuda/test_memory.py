@@ -10,6 +10,7 @@ import pytest
 
 import ctensor as ct
 from tests.cuda.support import GPU, back, gpu
+from tests.support import assert_same
 
 pytestmark = pytest.mark.gpu
 
@@ -59,10 +60,10 @@ def test_threads_share_a_device():
     def work(seed):
         index = np.random.default_rng(seed).integers(0, 50, 3000)
         sums = [ct.aggregate(gpu(index), 1.0, size=50) for _ in range(10)]
-        return all(np.array_equal(back(each), np.bincount(index, minlength=50)) for each in sums)
+        assert_same(sums, [np.bincount(index, minlength=50).astype(float)] * 10, device=GPU)
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(work, range(8)))
+        list(pool.map(work, range(8)))
 
 
 @pytest.mark.hardware

@@ -54,12 +54,12 @@ def test_sums_keep_each_summations_promise(rng, count, labels, dtype, row, plann
 @pytest.mark.parametrize("labels", ["few bins", "short segments", "sparse"])
 @pytest.mark.parametrize("dtype", ["i2", "i4", "i8", "u8", "f4", "f8"])
 @pytest.mark.parametrize(("op", "ufunc"), [("min", np.minimum), ("max", np.maximum)])
-def test_extremes(rng, count, labels, dtype, op, ufunc):
+@pytest.mark.parametrize("summation", SUMMATIONS)
+def test_extremes(rng, count, labels, dtype, op, ufunc, summation):
     index, bins = LABELS[labels](rng, count)
     values, target = sample(rng, count, dtype), sample(rng, bins, dtype)
-    for summation in SUMMATIONS:
-        result = ct.scatter_into(gpu(target), gpu(index), gpu(values), op, summation=summation)
-        assert_same_bits(result, scattered(ufunc, target, index, values))
+    result = ct.scatter_into(gpu(target), gpu(index), gpu(values), op, summation=summation)
+    assert_same_bits(result, scattered(ufunc, target, index, values))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

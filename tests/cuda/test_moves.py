@@ -6,19 +6,22 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.cuda.support import DTYPES, GPU, assert_same_bits, back, gpu, sample
+from tests.cuda.support import GPU, assert_same_bits, gpu, sample
+from tests.support import DTYPES
 
 pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_views_copy_with_their_bits(rng, dtype):
+@pytest.mark.parametrize(
+    "key", [np.s_[:], np.s_[::-1, 1:], np.s_[..., 1:], np.s_[..., 2:18], np.s_[1, :, ::-3]], ids=str
+)
+def test_views_copy_with_their_bits(rng, dtype, key):
     array = sample(rng, (6, 4, 34), dtype)
     tensor = gpu(array)
-    for key in [np.s_[:], np.s_[::-1, 1:], np.s_[..., 1:], np.s_[..., 2:18], np.s_[1, :, ::-3]]:
-        assert_same_bits(tensor[key].clone(), array[key])
-        assert_same_bits(tensor[key].T.contiguous(), array[key].T)
-        assert_same_bits(tensor[key][[2, 0, 2]], array[key][[2, 0, 2]])
+    assert_same_bits(tensor[key].clone(), array[key])
+    assert_same_bits(tensor[key].T.contiguous(), array[key].T)
+    assert_same_bits(tensor[key][[2, 0, 2]], array[key][[2, 0, 2]])
 
 
 def test_axes_that_do_not_collapse(rng):
@@ -41,21 +44,21 @@ def test_complex_numbers_aligned_only_for_their_parts(rng, dtype):
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
-def test_casts_match_numpy(rng, source):
+@pytest.mark.parametrize("target", DTYPES, ids=str)
+def test_casts_match_numpy(rng, source, target):
     array = sample(rng, 300, source)
     if source.kind in "fc":
         array = (array * 30).clip(-127, 127)  # beyond an integer's range NumPy promises nothing
-    for target in DTYPES:
-        values = abs(array) if target.kind == "u" and source.kind in "fc" else array
-        with warnings.catch_warnings(action="ignore"):
-            assert_same_bits(gpu(values).astype(target), values.astype(target))
+    values = abs(array) if target.kind == "u" and source.kind in "fc" else array
+    with warnings.catch_warnings(action="ignore"):
+        assert_same_bits(gpu(values).astype(target), values.astype(target))
 
 
 def test_bfloat16_moves_and_converts(rng):
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     floats = sample(rng, 500, "f4")
     narrow = gpu(floats).astype(bfloat16)
-    assert back(narrow[::2]).tobytes() == floats.astype(bfloat16)[::2].tobytes()
+    assert_same_bits(narrow[::2], floats.astype(bfloat16)[::2])
     assert_same_bits(narrow.astype("f4"), floats.astype(bfloat16).astype("f4"))
     with pytest.raises(NotImplementedError, match="bfloat16"):
         narrow + narrow
@@ -73,7 +76,7 @@ def test_a_second_device(request, rng):
     array = sample(rng, (5, 3), "f8")
     first, second = gpu(array), gpu(array).T.to("cuda:1")
     assert second.device == "cuda:1"
-    assert_same_bits((second * 2)[[1, 0]], (array.T * 2)[[1, 0]])
+    assert_same_bits((second * 2)[[1, 0]], (array.T * 2)[[1, 0]], device="cuda:1")
     assert_same_bits(second.to(GPU), array.T)
     with pytest.raises(ValueError, match="different devices"):
         first + second.T

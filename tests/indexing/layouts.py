@@ -2,26 +2,16 @@
 
 import numpy as np
 
-import ctensor as ct
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.views import permuted
+from tests.support import assert_same
 
-DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 ONE_OF_EACH_SIZE = ["u1", "i2", "f4", "i8", "c16"]
 
 
 def on(device, data):
     """A copy of `data` on `device`."""
     return copy_of(as_tensor(data), device=device)
-
-
-def back(tensor):
-    assert isinstance(tensor, ct.Tensor)
-    return np.asarray(copy_of(tensor, device="cpu"))
-
-
-def assert_same(tensor, expected):
-    np.testing.assert_array_equal(back(tensor), np.asarray(expected), strict=True)
 
 
 def random_values(rng, shape, dtype):

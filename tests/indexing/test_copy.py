@@ -3,7 +3,8 @@ import pytest
 
 import ctensor as ct
 from ctensor._base.convert import copy_of
-from tests.indexing.layouts import ONE_OF_EACH_SIZE, Layout, assert_same, random_values
+from tests.indexing.layouts import ONE_OF_EACH_SIZE, Layout, random_values
+from tests.support import assert_same
 
 each_size = pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
 
@@ -35,19 +36,23 @@ def test_broadcast_sources_fill_any_layout(rng, dtype):
     [(1031, 517), (512, 512), (3, 70001), (17, 9001), (5, 67, 31, 29), (300007,)],
     ids=str,
 )
-def test_large_copies_cover_every_tile(rng, threads, dtype, shape):
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x.T,
+        lambda x: np.moveaxis(x, 0, -1),
+        lambda x: x[::-1].T,
+        lambda x: x.T[::-1],
+        lambda x: x.T[::2],
+    ],
+)
+def test_large_copies_cover_every_tile(rng, threads, dtype, shape, view):
     threads(3)
     values = random_values(rng, shape, dtype)
-    for array in (
-        values,
-        values.T,
-        np.moveaxis(values, 0, -1),
-        values[::-1].T,
-        values.T[::-1],
-        values.T[::2],
-    ):
-        for order in "CF":
-            assert_same(copy_of(ct.Tensor(array), order=order), array)
+    array = view(values)
+    assert_same(copy_of(ct.Tensor(array), order="C"), array)
+    assert_same(copy_of(ct.Tensor(array), order="F"), array)
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
@@ -56,7 +61,7 @@ def test_complex_elements_need_only_the_alignment_of_one_part(rng, dtype):
     parts = np.zeros(2 * values.size + 1, values.real.dtype)
     target = parts[1:].view(dtype).reshape(50, 40)
     ct.Tensor(target)[...] = values.T
-    np.testing.assert_array_equal(target, values.T)
+    assert_same(target, values.T, as_is=True)
     assert_same(copy_of(ct.Tensor(target), order="F"), values.T)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.indexing.layouts import assert_same, back, on
+from tests.indexing.layouts import on
 from tests.indexing.spellings import INDEXED_WRITES, MASKED_WRITES, READERS, WRITERS, each
+from tests.support import assert_same, values_of
 
 each_writer = each("writer", WRITERS)
 each_reader = each("read", READERS)
@@ -29,15 +30,15 @@ def check_write(writer, device, target, index, values):
 
 
 @each("writer", WRITERS, lambda writer: writer.op == "set")
-def test_the_last_of_many_rows_wins_whole(rng, device, threads, writer):
+@pytest.mark.parametrize("count", [1, 2, 3, 8])
+def test_the_last_of_many_rows_wins_whole(rng, device, threads, writer, count):
     index = rng.integers(0, 8, 100_000)
     rows = np.arange(100_000)[:, None] + np.array([0.0, 0.25, 0.5])
     expected = rows[[np.flatnonzero(index == place)[-1] for place in range(8)]]
-    for count in (1, 2, 3, 8):
-        threads(count)
-        target = on(device, np.zeros((8, 3)))
-        writer.write(target, on(device, index), on(device, rows))
-        assert_same(target, expected)
+    threads(count)
+    target = on(device, np.zeros((8, 3)))
+    writer.write(target, on(device, index), on(device, rows))
+    assert_same(target, expected)
 
 
 @each_indexed_write
@@ -71,7 +72,7 @@ def test_two_wrappers_of_one_array_overlap_too(writer):
     array, index = np.arange(4), np.array([3, 2, 1, 0])
     expected = writer.expected(array, index, array)
     writer.write(ct.from_numpy(array), index, ct.from_numpy(array))
-    np.testing.assert_array_equal(array, expected)
+    assert_same(array, expected, as_is=True)
 
 
 @each_writer
@@ -87,7 +88,7 @@ def test_an_expanded_target_is_refused(device, write):
     cell = on(device, np.zeros(1))
     with pytest.raises(ValueError, match="share one place"):
         write(cell.expand(4), on(device, [0, 1]), on(device, [1.0, 2.0]))
-    assert_same(cell, [0.0])
+    assert_same(cell, np.array([0.0]))
 
 
 @each_indexed_write
@@ -95,7 +96,7 @@ def test_the_largest_uint64_is_not_minus_one(device, write):
     target = on(device, np.zeros(4))
     with pytest.raises(IndexError, match=str(2**64 - 1)):
         write(target, on(device, np.array([2**64 - 1], np.uint64)), on(device, [1.0]))
-    assert not back(target).any()
+    assert not values_of(target).any()
 
 
 @each_reader
@@ -120,16 +121,14 @@ def test_small_index_types_read_as_integers(device, read, index):
 
 
 @each_writer
-def test_broadcast_and_strided_operands_write_as_their_copies(rng, device, writer):
+@pytest.mark.parametrize(("i", "v"), list(np.ndindex(3, 3)))
+def test_broadcast_and_strided_operands_write_as_their_copies(rng, device, writer, i, v):
     start, index, values = np.arange(1, 8), rng.integers(-7, 7, 60), rng.integers(1, 9, 60)
     views = [lambda x: x[::-2], lambda x: x[1::2], lambda x: x[[4] * 30]]
     tensor_views = [*views[:2], lambda x: x[4:5].expand(30)]
-    for i, v in np.ndindex(3, 3):
-        target = on(device, start)
-        writer.write(
-            target, tensor_views[i](on(device, index)), tensor_views[v](on(device, values))
-        )
-        assert_same(target, writer.expected(start, views[i](index), views[v](values)))
+    target = on(device, start)
+    writer.write(target, tensor_views[i](on(device, index)), tensor_views[v](on(device, values)))
+    assert_same(target, writer.expected(start, views[i](index), views[v](values)))
 
 
 @each_reader
@@ -194,7 +193,7 @@ def test_an_int32_index_writes_past_2_to_the_31(far_apart, writer):
     index, values = np.array([3, 2, 3], np.int32), np.array([5, -6, 2], np.int8)
     expected = writer.expected(far_apart, index, values)
     writer.write(ct.from_numpy(far_apart), index, values)
-    np.testing.assert_array_equal(far_apart, expected)
+    assert_same(far_apart, expected, as_is=True)
 
 
 @each_reader
@@ -216,7 +215,7 @@ def test_extremes_of_one_sign_infinities_and_nan(device, writer):
 def test_float16_sums_stall_only_when_serial(device, writer):
     target = on(device, np.zeros(1, np.float16))
     writer.write(target, on(device, np.zeros(4096, int)), on(device, np.ones(4096, np.float16)))
-    assert abs(back(target)[0]) == (2048 if writer.serial else 4096)
+    assert abs(values_of(target)[0]) == (2048 if writer.serial else 4096)
 
 
 @each_writer
@@ -224,7 +223,7 @@ def test_floats_enter_an_integer_target_only_by_assignment(device, writer):
     target = on(device, np.full(2, 7, np.int32))
     with contextlib.nullcontext() if writer.assigns else pytest.raises(TypeError, match="int32"):
         writer.write(target, on(device, [0]), on(device, [0.6]))
-    assert back(target).tolist() == [0 if writer.assigns else 7, 7]
+    assert values_of(target).tolist() == [0 if writer.assigns else 7, 7]
 
 
 @pytest.fixture(params=["flag", "bytes", "mmap"])
@@ -269,9 +268,9 @@ def test_swapped_unaligned_and_field_arrays_are_written_in_place(write):
     for (target, owner), (twin, expected) in zip(
         unshareable_arrays(), unshareable_arrays(), strict=True
     ):
-        target[:], twin[:] = np.arange(5.0), back(tensor)
+        target[:], twin[:] = np.arange(5.0), values_of(tensor)
         write(target, index, values)
-        assert owner.tobytes() == expected.tobytes()
+        assert_same(owner, expected, as_is=True, bits=True)
 
 
 @each_array_write
@@ -316,4 +315,4 @@ def test_an_index_rewritten_meanwhile_never_reads_out_of_bounds(read):
     with rewritten_index(100_000) as index:
         for _ in range(10):
             with contextlib.suppress(IndexError):
-                assert (back(read(ct.from_numpy(guarded[8:16]), index)) == 1).all()
+                assert (values_of(read(ct.from_numpy(guarded[8:16]), index)) == 1).all()

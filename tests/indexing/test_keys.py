@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.indexing.layouts import DTYPES, Layout, assert_same, back, on, random_values
+from tests.indexing.layouts import Layout, on, random_values
+from tests.support import DTYPES, assert_same, values_of
 
 BOUNDS = [None, None, None, 0, 1, 2, -1, -2, 7, -7, 2**70, -(2**70), np.int8(1)]
 STEPS = [None, None, None, 1, 2, -1, -3, 2**70]
@@ -217,7 +218,7 @@ def test_values_that_numpy_refuses_change_nothing(device, key, value):
         np.zeros((3, 3), np.int8)[key] = value
     with pytest.raises(refusal.type):
         tensor[key] = value
-    assert not back(tensor).any()
+    assert not values_of(tensor).any()
 
 
 @pytest.mark.parametrize("key", [[2, 0], 1, np.array([True, False, True])], ids=repr)
@@ -236,7 +237,7 @@ def test_an_element_takes_no_sequence(device, key):
 def test_surplus_leading_ones_of_the_values_are_dropped(device):
     tensor = on(device, np.zeros(3))
     tensor[[2, 0]] = [[[5, 6]]]
-    assert_same(tensor, [6.0, 0.0, 5.0])
+    assert_same(tensor, np.array([6.0, 0.0, 5.0]))
 
 
 def test_augmented_assignment_counts_a_duplicate_once(device):
@@ -244,10 +245,10 @@ def test_augmented_assignment_counts_a_duplicate_once(device):
     tensor[[0, 0, 2]] += 10
     tensor[on(device, [False, True, False, True])] *= 2
     tensor[3] -= 1
-    assert_same(tensor, [10, 2, 12, 5])
+    assert_same(tensor, np.array([10, 2, 12, 5]))
 
 
 def test_elements_swap():
     tensor = ct.Tensor(np.arange(3))
     tensor[0], tensor[2] = tensor[2], tensor[0]
-    assert_same(tensor, [2, 1, 0])
+    assert_same(tensor, np.array([2, 1, 0]))

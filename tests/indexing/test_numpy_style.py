@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.indexing.layouts import DTYPES, Layout, assert_same, back, on, random_values
+from tests.indexing.layouts import Layout, on, random_values
+from tests.support import DTYPES, assert_same
 
 
 def lanes(rng, device):
@@ -78,16 +79,16 @@ def test_put_writes_into_an_array_without_a_flat_view():
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "i8"])
 @pytest.mark.parametrize("minlength", [0, 200])
-def test_bincount_has_numpys_bits(rng, device, threads, dtype, minlength):
+@pytest.mark.parametrize("length", [0, 1, 150_000])
+def test_bincount_has_numpys_bits(rng, device, threads, dtype, minlength, length):
     threads(3)
-    for length in (0, 1, 150_000):
-        labels = random_values(rng, length, dtype)
-        assert_same(
-            on(device, labels).bincount(minlength=minlength), np.bincount(labels, None, minlength)
-        )
-        for weights in (rng.normal(size=length), rng.random(length, "f4"), labels):
-            counted = ct.bincount(on(device, labels), on(device, weights), minlength)
-            assert_same(counted, np.bincount(labels, weights, minlength))
+    labels = random_values(rng, length, dtype)
+    assert_same(
+        on(device, labels).bincount(minlength=minlength), np.bincount(labels, None, minlength)
+    )
+    for weights in (rng.normal(size=length), rng.random(length, "f4"), labels):
+        counted = ct.bincount(on(device, labels), on(device, weights), minlength)
+        assert_same(counted, np.bincount(labels, weights, minlength))
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def at_operands(rng, target_dtype):
 
 
 @pytest.mark.parametrize("name", UFUNCS)
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_at_has_numpys_bits(rng, device, name, dtype):
     for values in at_operands(rng, np.dtype(dtype)):
         array, index = random_values(rng, 9, dtype), rng.integers(-9, 9, 40)
@@ -146,4 +147,4 @@ def test_at_has_numpys_bits(rng, device, name, dtype):
                 getattr(ct, name).at(tensor, index, operand)
         else:
             getattr(ct, name).at(tensor, index, operand)
-        np.testing.assert_array_equal(back(tensor), array, err_msg=repr(values))
+        assert_same(tensor, array)

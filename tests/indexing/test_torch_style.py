@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.indexing.layouts import Layout, assert_same, back, on, random_values
+from tests.indexing.layouts import Layout, on, random_values
+from tests.support import assert_same, values_of
 
 REDUCTIONS = ["sum", "prod", "mean", "amax", "amin"]
 
@@ -59,9 +60,7 @@ def call_method(array, name, args, keywords, convert):
 @pytest.mark.peers
 @pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
 @pytest.mark.parametrize("dtype", ["i2", "i8", "f4", "f8"])
-def test_every_spelling_matches_pytorch(rng, device, dtype):
-    torch = pytest.importorskip("torch")
-
+def test_every_spelling_matches_pytorch(rng, device, dtype, torch):
     def to_torch(array):
         return torch.from_numpy(array.copy())
 
@@ -93,8 +92,7 @@ def test_every_spelling_matches_pytorch(rng, device, dtype):
         ("masked_scatter", (np.array(True), np.array([8.0]))),
     ],
 )
-def test_0d_tensors_match_pytorch(name, args):
-    torch = pytest.importorskip("torch")
+def test_0d_tensors_match_pytorch(name, args, torch):
     expected = call_method(torch.tensor(2.0).double(), name, args, {}, torch.from_numpy)
     assert_same(call_method(ct.tensor(2.0), name, args, {}, ct.tensor), expected.numpy())
 
@@ -106,7 +104,7 @@ def test_in_place_forms_write_what_the_copying_forms_return(rng, device):
             if name in ("gather", "index_select", "masked_select", "take_along_dim"):
                 continue
             case = Layout(rng, shape, "f8", device)
-            expected = back(getattr(ct, name)(case.array, *args, **keywords))
+            expected = values_of(getattr(ct, name)(case.array, *args, **keywords))
             in_place = call_method(case.tensor, name + "_", args, keywords, lambda a: on(device, a))
             assert in_place is case.tensor
             assert getattr(ct, name + "_")(case.array, *args, **keywords) is case.array
@@ -116,13 +114,15 @@ def test_in_place_forms_write_what_the_copying_forms_return(rng, device):
 
 def test_an_index_may_be_smaller_than_the_tensor_and_negative(device):
     tensor = on(device, np.arange(12).reshape(3, 4))
-    assert_same(tensor.gather(1, [[-1, 0], [2, 2]]), [[3, 0], [6, 6]])
+    assert_same(tensor.gather(1, [[-1, 0], [2, 2]]), np.array([[3, 0], [6, 6]]))
     result = tensor.scatter(0, [[-1, 1]], on(device, [[50, 60, 70], [0, 0, 0]]))
-    assert_same(result, [[0, 1, 2, 3], [4, 60, 6, 7], [50, 9, 10, 11]])
+    assert_same(result, np.array([[0, 1, 2, 3], [4, 60, 6, 7], [50, 9, 10, 11]]))
 
 
 def test_gather_takes_mindspores_order(device):
-    assert_same(ct.gather(on(device, [[1, 2], [3, 4]]), [1, 1, 0], 1), [[2, 2, 1], [4, 4, 3]])
+    assert_same(
+        ct.gather(on(device, [[1, 2], [3, 4]]), [1, 1, 0], 1), np.array([[2, 2, 1], [4, 4, 3]])
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,23 +135,23 @@ def test_mean(device, dtype, include_self, expected):
     assert_same(tensor, np.array(expected, dtype))
 
 
-def test_a_mean_does_not_overflow_on_the_way(device):
-    for dtype, value in (("u1", 200), ("f2", 60000), ("u8", 2**62 + 1)):
-        tensor, src = on(device, np.full(1, value, dtype)), on(device, np.full(2, value, dtype))
-        assert_same(tensor.scatter_reduce(0, [0, 0], src, "mean"), np.full(1, value, dtype))
+@pytest.mark.parametrize(("dtype", "value"), [("u1", 200), ("f2", 60000), ("u8", 2**62 + 1)])
+def test_a_mean_does_not_overflow_on_the_way(device, dtype, value):
+    tensor, src = on(device, np.full(1, value, dtype)), on(device, np.full(2, value, dtype))
+    assert_same(tensor.scatter_reduce(0, [0, 0], src, "mean"), np.full(1, value, dtype))
 
 
 def test_a_mean_leaves_untouched_infinities_alone():
     result = ct.scatter_reduce([complex(np.inf, 1), 2], 0, [1], [4j], "mean")
-    assert_same(result, [complex(np.inf, 1), 1 + 2j])
+    assert_same(result, np.array([complex(np.inf, 1), 1 + 2j]))
 
 
 def test_out_receives_the_result(device):
     tensor, out = on(device, [1.0, 2.0]), on(device, [0.0, 0.0])
     assert ct.gather(tensor, 0, [1, 0], out=out) is out
-    assert_same(out, [2.0, 1.0])
+    assert_same(out, np.array([2.0, 1.0]))
     assert ct.index_add(tensor, 0, [1], on(device, [5.0]), out=out) is out
-    assert_same(out, [1.0, 7.0])
+    assert_same(out, np.array([1.0, 7.0]))
     with pytest.raises(ValueError, match="out has shape"):
         ct.masked_select(tensor, [True, False], out=out)
 

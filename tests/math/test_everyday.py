@@ -7,53 +7,67 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.math.checks import same
+from tests.support import assert_same, supply
 
 CALLS = [
-    "xp.unravel_index(m.argmax(), m.shape)", "xp.ravel_multi_index((k, k), (3, 4))",
-    "m[xp.ix_(k, k)]", "m[xp.s_[1:, ::2]]", "m[xp.index_exp[1]]", "xp.extract(m > 0, m)",
-    "xp.apply_over_axes(np.sum, m, [0])", "xp.vectorize(lambda a, b: max(a, b))(m, 0.5)",
-    "xp.vectorize(otypes=[int])(lambda a: a + 1)(k)", "xp.triu_indices_from(m, 1)",
-    "xp.tril_indices_from(m)", "xp.diag_indices_from(m[:, :3])", "xp.putmask(m.T, m.T > 0, k) or m",
-    "xp.place(m, m > 0, [7, 8]) or m", "xp.random.RandomState(3).permutation(k)",
-    "xp.ndarray((0, 3), xp.intc)", "xp.transpose(a=m)", "xp.sort(a=m)", "xp.real(val=m)",
-    "xp.broadcast_to(array=k, shape=(2, 3), subok=True)", "xp.diff(k, 3, prepend=k)",
-    "xp.diff(m, 9, 0, 1, 2)",
-]  # fmt: skip
+    lambda xp, m: xp.unravel_index(m.argmax(), m.shape),
+    lambda xp, k: xp.ravel_multi_index((k, k), (3, 4)),
+    lambda xp, m, k: m[xp.ix_(k, k)],
+    lambda xp, m: m[xp.s_[1:, ::2]],
+    lambda xp, m: m[xp.index_exp[1]],
+    lambda xp, m: xp.extract(m > 0, m),
+    lambda xp, m: xp.apply_over_axes(np.sum, m, [0]),
+    lambda xp, m: xp.vectorize(lambda a, b: max(a, b))(m, 0.5),
+    lambda xp, k: xp.vectorize(otypes=[int])(lambda a: a + 1)(k),
+    lambda xp, m: xp.triu_indices_from(m, 1),
+    lambda xp, m: xp.tril_indices_from(m),
+    lambda xp, m: xp.diag_indices_from(m[:, :3]),
+    lambda xp, m, k: xp.putmask(m.T, m.T > 0, k) or m,
+    lambda xp, m: xp.place(m, m > 0, [7, 8]) or m,
+    lambda xp, k: xp.random.RandomState(3).permutation(k),
+    lambda xp: xp.ndarray((0, 3), xp.intc),
+    lambda xp, m: xp.transpose(a=m),
+    lambda xp, m: xp.sort(a=m),
+    lambda xp, m: xp.real(val=m),
+    lambda xp, k: xp.broadcast_to(array=k, shape=(2, 3), subok=True),
+    lambda xp, k: xp.diff(k, 3, prepend=k),
+    lambda xp, m: xp.diff(m, 9, 0, 1, 2),
+]
 QUESTIONS = [
-    "list(xp.ndindex(2, 2))", "list(xp.ndenumerate(m))", "[float(x) for x in xp.nditer(m.T)]",
-    "[xp.isscalar(x) for x in (1, m, m[0, 0], m.sum(), m[0, 0, ...], [1])]",
-    "[xp.isfortran(x) for x in (m, m.T, k)]", "xp.iterable(m), xp.iterable(m.sum())",
-    "[isinstance(x, xp.ndarray) for x in (m, [1])]", "xp.array2string(m, precision=1)",
-    "xp.may_share_memory(m, m[1], max_work=None)",
-]  # fmt: skip
+    lambda xp: list(xp.ndindex(2, 2)),
+    lambda xp, m: list(xp.ndenumerate(m)),
+    lambda xp, m: [float(x) for x in xp.nditer(m.T)],
+    lambda xp, m: [xp.isscalar(x) for x in (1, m, m[0, 0], m.sum(), m[0, 0, ...], [1])],
+    lambda xp, m, k: [xp.isfortran(x) for x in (m, m.T, k)],
+    lambda xp, m: (xp.iterable(m), xp.iterable(m.sum())),
+    lambda xp, m: [isinstance(x, xp.ndarray) for x in (m, [1])],
+    lambda xp, m: xp.array2string(m, precision=1),
+    lambda xp, m: xp.may_share_memory(m, m[1], max_work=None),
+]
 
 
-def both(source, rng):
+def both(call, rng):
     m = rng.normal(size=(3, 4))
-    return [
-        eval(source, {"np": np, "xp": xp, "m": xp.array(m), "k": xp.array([2, 0, 1])})
-        for xp in (ct, np)
-    ]
+    return [supply(call, xp=xp, m=xp.array(m), k=xp.array([2, 0, 1])) for xp in (ct, np)]
 
 
-@pytest.mark.parametrize("source", CALLS)
-def test_numpy_code_gives_the_same_arrays(source, rng):
-    same(*both(source, rng))
+@pytest.mark.parametrize("call", CALLS)
+def test_numpy_code_gives_the_same_arrays(call, rng):
+    assert_same(*both(call, rng), rtol=1e-12)
 
 
-@pytest.mark.parametrize("source", QUESTIONS)
-def test_numpy_code_gives_the_same_answers(source, rng):
-    actual, expected = both(source, rng)
+@pytest.mark.parametrize("call", QUESTIONS)
+def test_numpy_code_gives_the_same_answers(call, rng):
+    actual, expected = both(call, rng)
     assert actual == expected
 
 
 def test_text_and_raw_files(tmp_path):
     a = np.arange(6.0).reshape(2, 3)
     ct.savetxt(tmp_path / "a.txt", ct.tensor(a))
-    same([ct.loadtxt(tmp_path / "a.txt"), ct.genfromtxt(tmp_path / "a.txt")], [a, a])
+    assert_same([ct.loadtxt(tmp_path / "a.txt"), ct.genfromtxt(tmp_path / "a.txt")], [a, a])
     ct.tensor(a).tofile(tmp_path / "a.raw")
-    same(ct.fromfile(tmp_path / "a.raw"), a.ravel())
+    assert_same(ct.fromfile(tmp_path / "a.raw"), a.ravel())
 
 
 @pytest.mark.parametrize("save", [ct.savez, ct.savez_compressed])
@@ -62,7 +76,7 @@ def test_savez(save):
     save(file, ct.arange(2), named=ct.ones(3))
     file.seek(0)
     loaded = ct.load(f=file)
-    same([loaded["arr_0"], loaded["named"]], [np.arange(2), np.ones(3)])
+    assert_same([loaded["arr_0"], loaded["named"]], [np.arange(2), np.ones(3)])
 
 
 @pytest.mark.parametrize("write", [ct.putmask, ct.place])

@@ -1,4 +1,5 @@
 import collections
+import inspect
 import pickle
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import ctensor as ct
 from ctensor import fft, linalg
 from ctensor.lib import stride_tricks
-from tests.math.checks import same
+from tests.support import assert_same, supply
 
 PYTORCH_NAMES = {
     "sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negative", "eq": "equal",
@@ -29,20 +30,24 @@ def test_each_ufunc_is_numpys(name, rng):
     if "d" * reference.nin + "->" in " ".join(reference.types):
         operands = operands / 4
     with np.errstate(all="ignore"):
-        same(getattr(ct, name)(*map(ct.tensor, operands)), reference(*operands))
+        assert_same(getattr(ct, name)(*map(ct.tensor, operands)), reference(*operands), rtol=1e-12)
 
 
 def check_reduction(name, rng, device):
     a = rng.normal(size=(2, 3, 4))
     t = ct.tensor(a, device=device)
     function, reference = getattr(ct, name), getattr(np, name)
-    same(function(t), reference(a))
-    same(function(t.T, 1), reference(a.T, 1))
-    same(function(t, axis=-1, keepdims=True), reference(a, axis=-1, keepdims=True))
-    same(function(t, axis=0, keep_dims=True), reference(a, axis=0, keepdims=True))
-    same(reference(t, 0), reference(a, 0))
+    assert_same(function(t), reference(a), rtol=1e-12)
+    assert_same(function(t.T, 1), reference(a.T, 1), rtol=1e-12)
+    assert_same(
+        function(t, axis=-1, keepdims=True), reference(a, axis=-1, keepdims=True), rtol=1e-12
+    )
+    assert_same(
+        function(t, axis=0, keep_dims=True), reference(a, axis=0, keepdims=True), rtol=1e-12
+    )
+    assert_same(reference(t, 0), reference(a, 0), rtol=1e-12)
     if hasattr(a, name):
-        same(getattr(t, name)(1), getattr(a, name)(1))
+        assert_same(getattr(t, name)(1), getattr(a, name)(1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
@@ -56,49 +61,92 @@ def test_other_reductions(name, rng):
 
 
 CALLS = [
-    "xp.cumsum(m)", "m.cumprod(1)", "xp.diff(m, 1, 0)", "xp.gradient(m)", "xp.trapezoid(v)",
-    "xp.quantile(m, [0.1, 0.5], axis=0)", "xp.histogram(m, 3)", "xp.interp([0.2], xp.sort(v), v)",
-    "xp.convolve(v, v)", "xp.cov(m)", "xp.polyval(xp.polyfit(v, v * v, 2), v)", "m.round(1)",
-    "m.clip(0)", "m.clip(max=0.1)", "xp.clip(m, a_min=-1, a_max=v)", "xp.where(m > 0, m, 0)",
-    "xp.isclose(m, v)", "xp.nan_to_num(m * xp.inf)", "xp.select([m > 0], [m], 7)",
-    "m.dot(v)", "xp.outer(v, v)", "xp.kron(v, m)", "m.trace(1)", "xp.einsum('ij,j->i', m, v)",
-    "xp.tensordot(m, m, axes=([0], [1]))", "xp.cross(m[0, :3], v[:3])", "xp.sort(m, None)",
-    "m.argsort(0)", "xp.lexsort((v, v > 0))", "xp.partition(v, 2)[2]", "xp.isin(m, m[0])",
-    "xp.searchsorted(xp.sort(v), m, 'right')", "xp.unique(m > 0, return_counts=True)",
-    "xp.unique_all(m.round())", "xp.union1d(v, m)", "xp.add.reduce(m, 1)", "xp.add.outer(v, v)",
-    "xp.maximum.accumulate(m)", "xp.add.reduceat(v, [0, 2])", "(m * 1j).conj()", "(m > 0).conj()",
-    "linalg.inv(m)", "linalg.solve(m, v)", "linalg.svd(m)", "linalg.qr(m)", "linalg.eigh(m @ m.T)",
-    "linalg.norm(m, 1, axis=0)", "linalg.slogdet(m)", "linalg.diagonal(m, offset=1)",
-    "linalg.matrix_transpose(m)", "linalg.multi_dot([m, m, v])", "linalg.lstsq(m, v)[0]",
-    "fft.ifft(fft.fft(m, axis=0))", "fft.rfftn(m)", "fft.fftshift(m)", "fft.fftfreq(5, 0.1)",
-    "fft.rfftfreq(6)",
-]  # fmt: skip
+    lambda xp, m: xp.cumsum(m),
+    lambda m: m.cumprod(1),
+    lambda xp, m: xp.diff(m, 1, 0),
+    lambda xp, m: xp.gradient(m),
+    lambda xp, v: xp.trapezoid(v),
+    lambda xp, m: xp.quantile(m, [0.1, 0.5], axis=0),
+    lambda xp, m: xp.histogram(m, 3),
+    lambda xp, v: xp.interp([0.2], xp.sort(v), v),
+    lambda xp, v: xp.convolve(v, v),
+    lambda xp, m: xp.cov(m),
+    lambda xp, v: xp.polyval(xp.polyfit(v, v * v, 2), v),
+    lambda m: m.round(1),
+    lambda m: m.clip(0),
+    lambda m: m.clip(max=0.1),
+    lambda xp, m, v: xp.clip(m, a_min=-1, a_max=v),
+    lambda xp, m: xp.where(m > 0, m, 0),
+    lambda xp, m, v: xp.isclose(m, v),
+    lambda xp, m: xp.nan_to_num(m * xp.inf),
+    lambda xp, m: xp.select([m > 0], [m], 7),
+    lambda m, v: m.dot(v),
+    lambda xp, v: xp.outer(v, v),
+    lambda xp, m, v: xp.kron(v, m),
+    lambda m: m.trace(1),
+    lambda xp, m, v: xp.einsum("ij,j->i", m, v),
+    lambda xp, m: xp.tensordot(m, m, axes=([0], [1])),
+    lambda xp, m, v: xp.cross(m[0, :3], v[:3]),
+    lambda xp, m: xp.sort(m, None),
+    lambda m: m.argsort(0),
+    lambda xp, v: xp.lexsort((v, v > 0)),
+    lambda xp, v: xp.partition(v, 2)[2],
+    lambda xp, m: xp.isin(m, m[0]),
+    lambda xp, m, v: xp.searchsorted(xp.sort(v), m, "right"),
+    lambda xp, m: xp.unique(m > 0, return_counts=True),
+    lambda xp, m: xp.unique_all(m.round()),
+    lambda xp, m, v: xp.union1d(v, m),
+    lambda xp, m: xp.add.reduce(m, 1),
+    lambda xp, v: xp.add.outer(v, v),
+    lambda xp, m: xp.maximum.accumulate(m),
+    lambda xp, v: xp.add.reduceat(v, [0, 2]),
+    lambda m: (m * 1j).conj(),
+    lambda m: (m > 0).conj(),
+    lambda xp, m: xp.linalg.inv(m),
+    lambda xp, m, v: xp.linalg.solve(m, v),
+    lambda xp, m: xp.linalg.svd(m),
+    lambda xp, m: xp.linalg.qr(m),
+    lambda xp, m: xp.linalg.eigh(m @ m.T),
+    lambda xp, m: xp.linalg.norm(m, 1, axis=0),
+    lambda xp, m: xp.linalg.slogdet(m),
+    lambda xp, m: xp.linalg.diagonal(m, offset=1),
+    lambda xp, m: xp.linalg.matrix_transpose(m),
+    lambda xp, m, v: xp.linalg.multi_dot([m, m, v]),
+    lambda xp, m, v: xp.linalg.lstsq(m, v)[0],
+    lambda xp, m: xp.fft.ifft(xp.fft.fft(m, axis=0)),
+    lambda xp, m: xp.fft.rfftn(m),
+    lambda xp, m: xp.fft.fftshift(m),
+    lambda xp: xp.fft.fftfreq(5, 0.1),
+    lambda xp: xp.fft.rfftfreq(6),
+]
 
 
-@pytest.mark.parametrize("source", CALLS)
-def test_numpy_code_gives_the_same_on_tensors(source, rng):
+@pytest.mark.parametrize("call", CALLS)
+def test_numpy_code_gives_the_same_on_tensors(call, rng):
     m, v = rng.normal(size=(4, 4)), rng.normal(size=4)
-    numpy_names = {"xp": np, "linalg": np.linalg, "fft": np.fft}
     tensors = {"m": ct.tensor(m), "v": ct.tensor(v)}
-    expected = eval(source, {**numpy_names, "m": m, "v": v})
-    same(eval(source, {"xp": ct, "linalg": linalg, "fft": fft, **tensors}), expected)
-    if "freq" not in source:
-        same(eval(source, {**numpy_names, **tensors}), expected)
+    expected = supply(call, xp=np, m=m, v=v)
+    assert_same(supply(call, xp=ct, **tensors), expected, rtol=1e-12)
+    if tensors.keys() & inspect.signature(call).parameters:
+        assert_same(supply(call, xp=np, **tensors), expected, rtol=1e-12)
 
 
-def test_out_is_filled_and_returned(device):
+@pytest.mark.parametrize(
+    ("compute", "expected"),
+    [
+        (lambda t, out: ct.sqrt(t, out=out), [1, 2]),
+        (lambda t, out: ct.add(t, 1, out), [2, 5]),
+        (lambda t, out: np.negative(t, out=out), [-1, -4]),
+        (lambda t, out: ct.clip(t, 2, 3, out), [2, 3]),
+        (lambda t, out: ct.sum(t[None], axis=0, out=out), [1, 4]),
+        (lambda t, out: ct.where(t > 2, t, 0, out=out), [0, 4]),
+    ],
+)
+def test_out_is_filled_and_returned(device, compute, expected):
     t = ct.tensor([1.0, 4.0], device=device)
     out = ct.zeros(2, device=device)
-    for compute, expected in [
-        (lambda: ct.sqrt(t, out=out), [1, 2]),
-        (lambda: ct.add(t, 1, out), [2, 5]),
-        (lambda: np.negative(t, out=out), [-1, -4]),
-        (lambda: ct.clip(t, 2, 3, out), [2, 3]),
-        (lambda: ct.sum(t[None], axis=0, out=out), [1, 4]),
-        (lambda: ct.where(t > 2, t, 0, out=out), [0, 4]),
-    ]:
-        assert compute() is out
-        assert out.tolist() == expected
+    assert compute(t, out) is out
+    assert out.tolist() == expected
 
 
 def test_out_may_be_an_ndarray_or_partly_given():
@@ -128,7 +176,7 @@ def test_an_unfit_out_is_refused(function, out, error):
 def test_real_and_imag_are_views(device):
     z = ct.tensor([[1 + 2j, 3 + 4j], [5 + 6j, 7 + 8j]], dtype=ct.complex64, device=device)
     part = z[::-1, 1]
-    same((part.real, part.imag), (np.float32([7, 3]), np.float32([8, 4])))
+    assert_same((part.real, part.imag), (np.float32([7, 3]), np.float32([8, 4])))
     part.imag = 0
     assert z.tolist() == [[1 + 2j, 3], [5 + 6j, 7]]
     assert z[:0].imag.shape == (0, 2)
@@ -138,8 +186,10 @@ def test_real_and_imag_are_views(device):
 
 def test_cumulative_functions_can_include_the_initial_value():
     a = np.int8([[1, 2], [3, 4]])
-    same(ct.cumulative_sum(a, axis=1, include_initial=True), np.array([[0, 1, 3], [0, 3, 7]]))
-    same(ct.cumulative_prod(a[1], include_initial=True), np.array([1, 3, 12]))
+    assert_same(
+        ct.cumulative_sum(a, axis=1, include_initial=True), np.array([[0, 1, 3], [0, 3, 7]])
+    )
+    assert_same(ct.cumulative_prod(a[1], include_initial=True), np.array([1, 3, 12]))
     with pytest.raises(ValueError, match="needs an axis"):
         ct.cumulative_sum(a)
 
@@ -152,18 +202,19 @@ def test_sorting_is_stable_and_puts_nan_last(descending, rng):
         [sorted(range(300), key=lambda i: (c[i] != c[i], sign * c[i] if c[i] == c[i] else 0))
          for c in a.T]
     ).T  # fmt: skip
-    same(ct.argsort(a, axis=0, descending=descending), order)
+    assert_same(ct.argsort(a, axis=0, descending=descending), order)
     t = ct.tensor(a)
     assert t.sort(0, descending=descending) is None
     expected = np.take_along_axis(a, order, 0)
-    same(t, expected)
-    same(ct.signbit(t[t == t]), np.signbit(expected[expected == expected]))
+    assert_same(t, expected)
+    assert_same(ct.signbit(t[t == t]), np.signbit(expected[expected == expected]))
 
 
 def test_unique_functions_sort(rng):
     a = rng.permutation(100) % 40
-    for values in ct.unique_values(a), ct.unique_counts(a).values, ct.unique_all(a).values:
-        same(values, np.arange(40))
+    assert_same(ct.unique_values(a), np.arange(40))
+    assert_same(ct.unique_counts(a).values, np.arange(40))
+    assert_same(ct.unique_all(a).values, np.arange(40))
     assert ct.unique_values([np.nan, np.nan]).shape == (2,)
 
 
@@ -195,10 +246,9 @@ def test_at_respects_read_only_memory(ufunc, convert):
     assert a.tolist() == [2, 2]
 
 
-def test_numpys_functions_return_tensors_on_the_same_device(device):
-    a = np.arange(6.0).reshape(2, 3)
-    t = ct.tensor(a, device=device)
-    for function in [
+@pytest.mark.parametrize(
+    "function",
+    [
         np.sin,
         np.ravel,
         np.transpose,
@@ -207,9 +257,17 @@ def test_numpys_functions_return_tensors_on_the_same_device(device):
         lambda x: np.reshape(x, (3, 2), order="F"),
         lambda x: np.take(x, [2, 0], axis=1),
         lambda x: np.asarray([1, 2], like=x),
-    ]:
-        same(function(t), function(a))
-        assert function(t).device == device
+    ],
+)
+def test_numpys_functions_return_tensors_on_the_same_device(device, function):
+    a = np.arange(6.0).reshape(2, 3)
+    t = ct.tensor(a, device=device)
+    assert_same(function(t), function(a), rtol=1e-12)
+    assert function(t).device == device
+
+
+def test_numpys_questions_and_views(device):
+    t = ct.zeros(2, 3, device=device)
     assert (np.shape(t), np.ndim(t), np.size(t, 1), np.iscomplexobj(t)) == ((2, 3), 2, 3, False)
     assert np.flip(t).storage() is t.storage()
 
@@ -223,8 +281,8 @@ def test_numpys_writes_keep_the_promises_of_the_kernels():
 
 def test_numpys_functions_keep_all_their_options():
     t = ct.tensor([1, 2])
-    same(np.take(a=t, indices=[1]), np.array([2]))
-    same(np.concatenate(collections.deque([t, t]), dtype="f4"), np.float32([1, 2, 1, 2]))
+    assert_same(np.take(a=t, indices=[1]), np.array([2]))
+    assert_same(np.concatenate(collections.deque([t, t]), dtype="f4"), np.float32([1, 2, 1, 2]))
     assert np.compress(t > 1, ["a", "b"]).tolist() == ["b"]
 
 
@@ -264,11 +322,13 @@ def test_methods_have_docstrings():
     assert [name for name in public if not getattr(ct.Tensor, name).__doc__] == []
 
 
-def test_stride_tricks_count_bytes_and_stay_in_bounds():
+@pytest.mark.parametrize(
+    "options", [{"shape": (4, 3), "strides": (8, 8)}, {"shape": (2, 2)}, {}], ids=str
+)
+def test_stride_tricks_count_bytes_and_stay_in_bounds(options):
     a = np.arange(6.0)
-    for options in {"shape": (4, 3), "strides": (8, 8)}, {"shape": (2, 2)}, {}:
-        expected = np.lib.stride_tricks.as_strided(a, **options)
-        same(stride_tricks.as_strided(ct.tensor(a), **options), expected)
+    expected = np.lib.stride_tricks.as_strided(a, **options)
+    assert_same(stride_tricks.as_strided(ct.tensor(a), **options), expected)
     with pytest.raises(ValueError, match="needs 7 elements"):
         stride_tricks.as_strided(a, (5, 3), (8, 8))
     with pytest.raises(ValueError, match="multiples"):

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import ctensor as ct
-from tests.math.checks import same
+from tests.support import assert_same
 
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
 BITS = ["and", "or", "xor", "lshift", "rshift"]
@@ -18,16 +18,16 @@ def test_binary_operators_broadcast_and_promote(name, rng, device):
     a = rng.integers(1, 5, (3, 4)).astype(np.int16)
     b = rng.integers(1, 5, 4).astype(np.uint8 if name in BITS else np.float32)
     x, y = ct.tensor(a, device=device), ct.tensor(b, device=device)
-    same(apply(x, y), apply(a, b), rtol=1e-6)
-    same(apply(x.T, 3), apply(a.T, 3))
-    same(apply(3, y), apply(3, b), rtol=1e-6)
+    assert_same(apply(x, y), apply(a, b), rtol=1e-6)
+    assert_same(apply(x.T, 3), apply(a.T, 3), rtol=1e-12)
+    assert_same(apply(3, y), apply(3, b), rtol=1e-6)
 
 
 @pytest.mark.parametrize("other", [np.array([1.0, 2.0]), np.float32(2), [1, 2], True, 2j])
 def test_other_operands_work_on_either_side(other):
     a = np.array([3, 4], np.int8)
-    same(ct.tensor(a) * other, a * other)
-    same(other - ct.tensor(a), other - a)
+    assert_same(ct.tensor(a) * other, a * other)
+    assert_same(other - ct.tensor(a), other - a)
 
 
 @pytest.mark.parametrize("name", ARITHMETIC + BITS)
@@ -38,23 +38,23 @@ def test_in_place_operators_write_through_views(name, rng, device):
     view = t[:, ::-2]
     assert apply(view, 2) is view
     apply(a[:, ::-2], 2)
-    same(t, a)
+    assert_same(t, a, rtol=1e-12)
 
 
-def test_unary_operators(device):
+@pytest.mark.parametrize("apply", [operator.neg, operator.pos, abs, operator.invert])
+def test_unary_operators(device, apply):
     a = np.array([-2, 0, 5], np.int32)
-    for apply in operator.neg, operator.pos, abs, operator.invert:
-        same(apply(ct.tensor(a, device=device)), apply(a))
+    assert_same(apply(ct.tensor(a, device=device)), apply(a))
 
 
 def test_matmul_and_divmod(rng):
     a, b = rng.random((2, 3, 3))
     t = ct.tensor(a)
-    same((t @ b, b @ t, t @ t[0]), (a @ b, b @ a, a @ a[0]))
-    same((divmod(t, 0.3), divmod(2, t)), (divmod(a, 0.3), divmod(2, a)))
+    assert_same((t @ b, b @ t, t @ t[0]), (a @ b, b @ a, a @ a[0]), rtol=1e-12)
+    assert_same((divmod(t, 0.3), divmod(2, t)), (divmod(a, 0.3), divmod(2, a)), rtol=1e-12)
     view = t[:]
     view @= b
-    same(t, a @ b)
+    assert_same(t, a @ b, rtol=1e-12)
     with pytest.raises(TypeError):
         pow(t, 2, 3)
 
@@ -118,8 +118,8 @@ def test_results_that_no_tensor_can_hold_stay_as_they_are():
     t = ct.tensor([1, 2])
     assert (t + np.ma.array([1, 2], mask=[0, 1])).mask.tolist() == [False, True]
     assert (t * np.timedelta64(1, "D")).dtype == "m8[D]"
-    same(t == "text", np.zeros(2, bool))
-    same(t @ scipy.sparse.csr_array(np.eye(2)), np.array([1.0, 2.0]))
+    assert_same(t == "text", np.zeros(2, bool))
+    assert_same(t @ scipy.sparse.csr_array(np.eye(2)), np.array([1.0, 2.0]))
 
 
 def test_other_libraries_cannot_disturb_a_tensor_through_the_array_they_get():

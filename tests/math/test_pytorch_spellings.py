@@ -3,69 +3,179 @@ import pytest
 import scipy.special
 
 import ctensor as ct
-from tests.math.checks import same
+from tests.support import assert_same, supply
 
 # m and n are 4 x 4 and v has 4 elements, all float64. k is 4 x 4 integers with ties and no zero.
 # g is m with NaNs.
 CALLS = [
-    "m.sum(dim=1)", "m.sum(1, True)", "m.sum(dim=[0, 1], keepdim=True)", "m.mean([0])",
-    "m.sum(dim=[])", "xp.sum(input=m, dim=0)", "m.prod(1, keepdim=True)", "(m > 0).any(dim=0)",
-    "(m > 0).all(1, True)", "m.argmax(dim=1, keepdim=True)", "m.amax(dim=(0, 1))",
-    "m.aminmax(dim=0)", "k.count_nonzero(dim=0)", "g.nansum(dim=0)", "g.nanmean(dim=1)",
-    "k.max(dim=1)", "xp.min(k, dim=0, keepdim=True)", "m.max(1, keepdim=True)", "m.min(1, True)",
-    "g.max(dim=0)", "xp.max(m, n)", "m.min(v)", "xp.max(m, v[0])", "m.max(other=n)",
-    "m.std(dim=0)", "m.var(1, False)", "m.var(1, True, True)", "m.std(unbiased=False)",
-    "m.std(True)", "m.var(dim=1, correction=2)", "m.std(0, keepdim=True)",
-    "m.median()", "m.median(1)", "xp.median(m, dim=0, keepdim=True)", "g.median(dim=1).values",
-    "g.nanmedian(1)", "m.quantile(0.3, dim=1)", "k.mode(1).values", "m.kthvalue(2, dim=0)",
-    "m.cumsum(dim=1)", "m.cumprod_(0)", "k.cummax(1)", "g.cummin(dim=0)", "m.logcumsumexp(1)",
-    "m.sort(dim=0)", "xp.sort(k, dim=1, descending=True, stable=True)", "m.sort(1, True)",
-    "g.sort(dim=1, descending=True, stable=True)", "m.argsort(dim=0, descending=True)",
-    "v[0].sort(dim=0)", "m.topk(3)", "m.flatten().topk(3)", "m.topk(0)", "g.flatten().topk(4)[0]",
-    "xp.topk(m, 1, dim=0, largest=False)", "k.unique(sorted=True, return_counts=True)",
-    "xp.unique(k // 9, dim=0)", "xp.bucketize(m, v.sort(dim=0).values, right=True)",
-    "xp.searchsorted(k[0].sort(dim=0)[0], k, right=True, out_int32=True)",
-    "m.add(n, alpha=2)", "xp.sub(m, 1, alpha=3)", "k.add_(k, alpha=2)", "m.mul(other=n)",
-    "k.div(2, rounding_mode='trunc')", "m.div(n, rounding_mode='trunc')", "k.fmod(2)", "k % 2",
-    "k.div_(-2, rounding_mode='floor')", "m.pow(exponent=2)", "xp.pow(2, m)", "m.abs().rsqrt()",
-    "m.clamp(min=0)", "m.clamp_(-0.5, 0.5)", "m.clamp_max(0)", "m.frac()", "m.relu_()", "m.erf()",
-    "m.sigmoid()", "m.sigmoid().logit(0.3)", "m.lerp(n, 0.7)", "m.lerp_(n, v)",
-    "m.addcmul(m, n, value=2)", "m.addcdiv_(m, n)", "m.where(m > 0, n)", "g.nan_to_num(5.0)",
-    "m.eq(m.T)", "xp.lt(m, 0)", "m.ge_(0)", "m.neg_().exp_().log1p_()", "m.atan2(n)",
-    "m.round(decimals=1)", "m.pinverse()", "m.sum().div_(2)",
-    "m.softmax(1)", "xp.log_softmax(m * 1e4, dim=0)", "(m * 1e4).logsumexp(1)",
-    "m.logsumexp(dim=(0, 1), keepdim=True)", "m.norm()", "m.norm(1)", "m.norm(p='nuc')",
-    "xp.norm(m, dim=1, keepdim=True)", "(m * 1j).norm()", "m.norm(float('inf'), [0])", "m.dist(n)",
-    "m.mm(n)", "xp.bmm(m[None], n[None])", "m.mv(v)", "v.dot(v)", "m.matmul(v)", "m.trace()",
-    "m.inverse()", "m.det()", "v.addmm(m, n, beta=2, alpha=3)", "g.addmm_(m, n, beta=0)",
-    "v.addmv(m, v)", "xp.tensordot(m, n, dims=1)", "m[:3].cross(n[:3], dim=0)", "m.diff(dim=0)",
-    "xp.linalg.norm(m, dim=1, keepdim=True)", "xp.fft.fft(m, dim=0)", "xp.fft.fftn(m, dim=(0,))",
-    "xp.std_mean(m)", "xp.var_mean(m, 1, False, True)", "xp.var_mean(m, False)",
-    "xp.std_mean(m, dim=(0, 1), correction=2)", "k.unique_consecutive(True, True)",
-    "xp.unique_consecutive(k // 9, True, True, 1)", "k[:0].unique_consecutive(True, True)",
-    "xp.einsum('ij,kj->ik', [m, n])", "(m * 1j).mH + 0", "m.arcsinh_()", "m.arctan2(n)", "m.fix()",
-    "m.kron(n)", "v.vdot(v)", "m.slogdet()", "m.heaviside_(n)", "m.apply_(lambda x: x * x)",
-    "m.T.put_(k[0], v, accumulate=True)", "m.put_(xp.tensor([[1, -2]]), v[:2])",
-    "xp.zeros_like(input=m)", "xp.full_like(input=m, fill_value=2)", "xp.clamp(input=m, min=0)",
-    "xp.reshape(input=m, shape=(2, 8))", "xp.transpose(input=m, dim0=0, dim1=1)",
-    "xp.flip(input=m, dims=[0])", "xp.stack(tensors=[m, n], dim=1)", "xp.sigmoid(input=m)",
-    "xp.mm(input=m, mat2=n)", "xp.where(condition=m > 0, input=m, other=n)",
-    "m.broadcast_to((2, -1, 4))", "xp.no_grad()(xp.neg)(m)", "m.detach_()", "m.sinc_()",
-]  # fmt: skip
+    lambda m: m.sum(dim=1),
+    lambda m: m.sum(1, True),
+    lambda m: m.sum(dim=[0, 1], keepdim=True),
+    lambda m: m.mean([0]),
+    lambda m: m.sum(dim=[]),
+    lambda xp, m: xp.sum(input=m, dim=0),
+    lambda m: m.prod(1, keepdim=True),
+    lambda m: (m > 0).any(dim=0),
+    lambda m: (m > 0).all(1, True),
+    lambda m: m.argmax(dim=1, keepdim=True),
+    lambda m: m.amax(dim=(0, 1)),
+    lambda m: m.aminmax(dim=0),
+    lambda k: k.count_nonzero(dim=0),
+    lambda g: g.nansum(dim=0),
+    lambda g: g.nanmean(dim=1),
+    lambda k: k.max(dim=1),
+    lambda xp, k: xp.min(k, dim=0, keepdim=True),
+    lambda m: m.max(1, keepdim=True),
+    lambda m: m.min(1, True),
+    lambda g: g.max(dim=0),
+    lambda xp, m, n: xp.max(m, n),
+    lambda m, v: m.min(v),
+    lambda xp, m, v: xp.max(m, v[0]),
+    lambda m, n: m.max(other=n),
+    lambda m: m.std(dim=0),
+    lambda m: m.var(1, False),
+    lambda m: m.var(1, True, True),
+    lambda m: m.std(unbiased=False),
+    lambda m: m.std(True),
+    lambda m: m.var(dim=1, correction=2),
+    lambda m: m.std(0, keepdim=True),
+    lambda m: m.median(),
+    lambda m: m.median(1),
+    lambda xp, m: xp.median(m, dim=0, keepdim=True),
+    lambda g: g.median(dim=1).values,
+    lambda g: g.nanmedian(1),
+    lambda m: m.quantile(0.3, dim=1),
+    lambda k: k.mode(1).values,
+    lambda m: m.kthvalue(2, dim=0),
+    lambda m: m.cumsum(dim=1),
+    lambda m: m.cumprod_(0),
+    lambda k: k.cummax(1),
+    lambda g: g.cummin(dim=0),
+    lambda m: m.logcumsumexp(1),
+    lambda m: m.sort(dim=0),
+    lambda xp, k: xp.sort(k, dim=1, descending=True, stable=True),
+    lambda m: m.sort(1, True),
+    lambda g: g.sort(dim=1, descending=True, stable=True),
+    lambda m: m.argsort(dim=0, descending=True),
+    lambda v: v[0].sort(dim=0),
+    lambda m: m.topk(3),
+    lambda m: m.flatten().topk(3),
+    lambda m: m.topk(0),
+    lambda g: g.flatten().topk(4)[0],
+    lambda xp, m: xp.topk(m, 1, dim=0, largest=False),
+    lambda k: k.unique(sorted=True, return_counts=True),
+    lambda xp, k: xp.unique(k // 9, dim=0),
+    lambda xp, m, v: xp.bucketize(m, v.sort(dim=0).values, right=True),
+    lambda xp, k: xp.searchsorted(k[0].sort(dim=0)[0], k, right=True, out_int32=True),
+    lambda m, n: m.add(n, alpha=2),
+    lambda xp, m: xp.sub(m, 1, alpha=3),
+    lambda k: k.add_(k, alpha=2),
+    lambda m, n: m.mul(other=n),
+    lambda k: k.div(2, rounding_mode="trunc"),
+    lambda m, n: m.div(n, rounding_mode="trunc"),
+    lambda k: k.fmod(2),
+    lambda k: k % 2,
+    lambda k: k.div_(-2, rounding_mode="floor"),
+    lambda m: m.pow(exponent=2),
+    lambda xp, m: xp.pow(2, m),
+    lambda m: m.abs().rsqrt(),
+    lambda m: m.clamp(min=0),
+    lambda m: m.clamp_(-0.5, 0.5),
+    lambda m: m.clamp_max(0),
+    lambda m: m.frac(),
+    lambda m: m.relu_(),
+    lambda m: m.erf(),
+    lambda m: m.sigmoid(),
+    lambda m: m.sigmoid().logit(0.3),
+    lambda m, n: m.lerp(n, 0.7),
+    lambda m, n, v: m.lerp_(n, v),
+    lambda m, n: m.addcmul(m, n, value=2),
+    lambda m, n: m.addcdiv_(m, n),
+    lambda m, n: m.where(m > 0, n),
+    lambda g: g.nan_to_num(5.0),
+    lambda m: m.eq(m.T),
+    lambda xp, m: xp.lt(m, 0),
+    lambda m: m.ge_(0),
+    lambda m: m.neg_().exp_().log1p_(),
+    lambda m, n: m.atan2(n),
+    lambda m: m.round(decimals=1),
+    lambda m: m.pinverse(),
+    lambda m: m.sum().div_(2),
+    lambda m: m.softmax(1),
+    lambda xp, m: xp.log_softmax(m * 1e4, dim=0),
+    lambda m: (m * 1e4).logsumexp(1),
+    lambda m: m.logsumexp(dim=(0, 1), keepdim=True),
+    lambda m: m.norm(),
+    lambda m: m.norm(1),
+    lambda m: m.norm(p="nuc"),
+    lambda xp, m: xp.norm(m, dim=1, keepdim=True),
+    lambda m: (m * 1j).norm(),
+    lambda m: m.norm(float("inf"), [0]),
+    lambda m, n: m.dist(n),
+    lambda m, n: m.mm(n),
+    lambda xp, m, n: xp.bmm(m[None], n[None]),
+    lambda m, v: m.mv(v),
+    lambda v: v.dot(v),
+    lambda m, v: m.matmul(v),
+    lambda m: m.trace(),
+    lambda m: m.inverse(),
+    lambda m: m.det(),
+    lambda m, n, v: v.addmm(m, n, beta=2, alpha=3),
+    lambda m, n, g: g.addmm_(m, n, beta=0),
+    lambda m, v: v.addmv(m, v),
+    lambda xp, m, n: xp.tensordot(m, n, dims=1),
+    lambda m, n: m[:3].cross(n[:3], dim=0),
+    lambda m: m.diff(dim=0),
+    lambda xp, m: xp.linalg.norm(m, dim=1, keepdim=True),
+    lambda xp, m: xp.fft.fft(m, dim=0),
+    lambda xp, m: xp.fft.fftn(m, dim=(0,)),
+    lambda xp, m: xp.std_mean(m),
+    lambda xp, m: xp.var_mean(m, 1, False, True),
+    lambda xp, m: xp.var_mean(m, False),
+    lambda xp, m: xp.std_mean(m, dim=(0, 1), correction=2),
+    lambda k: k.unique_consecutive(True, True),
+    lambda xp, k: xp.unique_consecutive(k // 9, True, True, 1),
+    lambda k: k[:0].unique_consecutive(True, True),
+    lambda xp, m, n: xp.einsum("ij,kj->ik", [m, n]),
+    lambda m: (m * 1j).mH + 0,
+    lambda m: m.arcsinh_(),
+    lambda m, n: m.arctan2(n),
+    lambda m: m.fix(),
+    lambda m, n: m.kron(n),
+    lambda v: v.vdot(v),
+    lambda m: m.slogdet(),
+    lambda m, n: m.heaviside_(n),
+    lambda m: m.apply_(lambda x: x * x),
+    lambda m, v, k: m.T.put_(k[0], v, accumulate=True),
+    lambda xp, m, v: m.put_(xp.tensor([[1, -2]]), v[:2]),
+    lambda xp, m: xp.zeros_like(input=m),
+    lambda xp, m: xp.full_like(input=m, fill_value=2),
+    lambda xp, m: xp.clamp(input=m, min=0),
+    lambda xp, m: xp.reshape(input=m, shape=(2, 8)),
+    lambda xp, m: xp.transpose(input=m, dim0=0, dim1=1),
+    lambda xp, m: xp.flip(input=m, dims=[0]),
+    lambda xp, m, n: xp.stack(tensors=[m, n], dim=1),
+    lambda xp, m: xp.sigmoid(input=m),
+    lambda xp, m, n: xp.mm(input=m, mat2=n),
+    lambda xp, m, n: xp.where(condition=m > 0, input=m, other=n),
+    lambda m: m.broadcast_to((2, -1, 4)),
+    lambda xp, m: xp.no_grad()(xp.neg)(m),
+    lambda m: m.detach_(),
+    lambda m: m.sinc_(),
+]
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("source", CALLS)
-def test_pytorch_code_gives_the_same(source, rng):
-    torch = pytest.importorskip("torch")
+@pytest.mark.parametrize("call", CALLS)
+def test_pytorch_code_gives_the_same(call, rng, torch):
     m, n = rng.normal(size=(2, 4, 4))
     k = rng.choice([-5, -2, 3, 7], (4, 4))
     g = np.where(np.eye(4, k=1), np.nan, m)
     data = {"m": m, "n": n, "k": k, "g": g, "v": rng.normal(size=4)}
     ours, theirs = ({name: xp.tensor(a) for name, a in data.items()} for xp in (ct, torch))
-    actual, expected = eval(source, {"xp": ct, **ours}), eval(source, {"xp": torch, **theirs})
-    same(actual, tuple(expected) if isinstance(expected, tuple) else expected, rtol=1e-9)
-    same(list(ours.values()), [tensor.numpy() for tensor in theirs.values()], rtol=1e-9)
+    actual, expected = supply(call, xp=ct, **ours), supply(call, xp=torch, **theirs)
+    assert_same(actual, expected, rtol=1e-9)
+    assert_same(list(ours.values()), [tensor.numpy() for tensor in theirs.values()], rtol=1e-9)
 
 
 def test_the_form_of_the_call_picks_the_dialect():
@@ -84,25 +194,25 @@ def test_the_form_of_the_call_picks_the_dialect():
 
 
 @pytest.mark.parametrize(
-    ("source", "error", "message"),
+    ("call", "error", "message"),
     [
-        ("t.sum(axis=0, dim=0)", TypeError, "mean the same"),
-        ("t.sum(0, dim=0)", TypeError, "multiple values"),
-        ("t.sum(dim=2)", IndexError, "out of bounds"),
-        ("t.topk(4)", ValueError, "k must be"),
-        ("t.kthvalue(0)", ValueError, "k must be"),
-        ("t.mm(t[0])", ValueError, "2-D by a 2-D"),
-        ("t.div(2, rounding_mode='up')", ValueError, "rounding_mode"),
-        ("t.long().sigmoid_()", TypeError, "cannot store"),
-        ("t.long().add_(1, alpha=0.5)", TypeError, "cast"),
-        ("t[0, 0].add_(1)", ValueError, r"t\[1, 2, \.\.\.\]"),
-        ("t[:0].median(0)", ValueError, "empty"),
-        ("t.sort(None)", TypeError, "integer"),
+        (lambda t: t.sum(axis=0, dim=0), TypeError, "mean the same"),
+        (lambda t: t.sum(0, dim=0), TypeError, "multiple values"),
+        (lambda t: t.sum(dim=2), IndexError, "out of bounds"),
+        (lambda t: t.topk(4), ValueError, "k must be"),
+        (lambda t: t.kthvalue(0), ValueError, "k must be"),
+        (lambda t: t.mm(t[0]), ValueError, "2-D by a 2-D"),
+        (lambda t: t.div(2, rounding_mode="up"), ValueError, "rounding_mode"),
+        (lambda t: t.long().sigmoid_(), TypeError, "cannot store"),
+        (lambda t: t.long().add_(1, alpha=0.5), TypeError, "cast"),
+        (lambda t: t[0, 0].add_(1), ValueError, r"t\[1, 2, \.\.\.\]"),
+        (lambda t: t[:0].median(0), ValueError, "empty"),
+        (lambda t: t.sort(None), TypeError, "integer"),
     ],
 )
-def test_bad_calls_say_why(source, error, message):
+def test_bad_calls_say_why(call, error, message):
     with pytest.raises(error, match=message):
-        eval(source, {"t": ct.ones((2, 3))})
+        call(ct.ones((2, 3)))
 
 
 def test_a_pair_can_go_to_out():
@@ -120,7 +230,7 @@ def test_truncating_division_is_exact():
 def test_exponentials_neither_overflow_nor_warn(dtype, device):
     a = np.array([[-6e4, -12, 0, 6e4], [-np.inf, 1, 2, 3]], dtype)
     t, wide, rtol = ct.tensor(a, device=device), a.astype(float), 8 * np.finfo(dtype).eps
-    same(t.sigmoid(), scipy.special.expit(wide).astype(dtype), rtol)
-    same(t.softmax(1), scipy.special.softmax(wide, 1).astype(dtype), rtol)
-    same(t.logsumexp(1), scipy.special.logsumexp(wide, 1).astype(dtype), rtol)
+    assert_same(t.sigmoid(), scipy.special.expit(wide).astype(dtype), rtol=rtol)
+    assert_same(t.softmax(1), scipy.special.softmax(wide, 1).astype(dtype), rtol=rtol)
+    assert_same(t.logsumexp(1), scipy.special.logsumexp(wide, 1).astype(dtype), rtol=rtol)
     assert t[1, :1].logsumexp(0).item() == t[0, :0].logsumexp(0).item() == -np.inf
