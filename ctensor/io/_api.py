@@ -6,7 +6,8 @@ import io
 import os
 import pickle
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import IO, Any, TypeAlias, overload
 
 from numpy.lib.format import MAGIC_PREFIX
 
@@ -23,8 +24,19 @@ from ctensor.io._zip import END_MAGIC, LOCAL_MAGIC, Archive
 
 EXTENSIONS = (".pth", ".pt", ".npy", ".npz", ".safetensors")
 
+File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes] | io.IOBase
+PickleModule: TypeAlias = ModuleType | type | SimpleNamespace | None
 
-def save(obj: Any, file: Any = None, pickle_module: Any = pickle, *, f: Any = None) -> None:
+
+@overload
+def save(obj: object, file: File, pickle_module: PickleModule = ...) -> None: ...
+@overload
+def save(obj: object, *, f: File, pickle_module: PickleModule = ...) -> None: ...
+@overload
+def save(obj: File, file: object, /, pickle_module: PickleModule = ...) -> None: ...
+def save(
+    obj: object, file: object = None, pickle_module: PickleModule = pickle, *, f: File | None = None
+) -> None:
     """Save tensors, alone or in dicts, lists and tuples, to a path or an open binary file.
 
     The extension picks the format: `.pth` or `.pt` (PyTorch's), `.npy`, `.npz` or `.safetensors`.
@@ -67,13 +79,13 @@ def save(obj: Any, file: Any = None, pickle_module: Any = pickle, *, f: Any = No
 
 
 def load(
-    file: Any = None,
+    file: File | None = None,
     map_location: MapLocation = None,
-    pickle_module: Any = pickle,
-    weights_only: bool = True,
+    pickle_module: PickleModule = pickle,
+    weights_only: bool | None = True,
     mmap: bool = False,
     *,
-    f: Any = None,
+    f: File | None = None,
 ) -> Any:
     """Load a PyTorch, `.npy`, `.npz` or `.safetensors` file, whatever its name.
 
@@ -117,11 +129,11 @@ def _load_by_content(source: Source, options: Options) -> Any:
     )
 
 
-def _is_file(value: Any) -> bool:
+def _is_file(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike) or hasattr(value, "write")
 
 
-def _with_class(pickle_module: Any, name: str) -> Any:
+def _with_class(pickle_module: PickleModule, name: str) -> Any:
     if pickle_module is None:
         return pickle
     if not isinstance(getattr(pickle_module, name, None), type):

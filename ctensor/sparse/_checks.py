@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import same_view
 from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._cpu.sparse.csr import in_bounds
+from ctensor._ops.calling.types import ArrayLike, DTypeLike
 from ctensor._tensor import Tensor
 
 MAX_DIMS = 32
@@ -34,7 +37,7 @@ def read_shape(shape: Any, owner: str, ndim: int | None = None) -> tuple[int, ..
     return extents
 
 
-def read_values(values: Any, target: DeviceLike | None) -> Tensor:
+def read_values(values: ArrayLike, target: DeviceLike | None) -> Tensor:
     """A private view of `values`, or a copy of them if `target` names another device."""
     tensor = as_tensor(values)
     if target is not None and device(target) != tensor.device:
@@ -42,7 +45,9 @@ def read_values(values: Any, target: DeviceLike | None) -> Tensor:
     return same_view(tensor)
 
 
-def read_indices(indices: Any, name: str, target: device, may_leave_gpu: bool = False) -> Tensor:
+def read_indices(
+    indices: ArrayLike, name: str, target: device, may_leave_gpu: bool = False
+) -> Tensor:
     """A private view of `indices` on `target`, as int16, int32 or int64."""
     tensor = as_tensor(indices)
     if tensor.dtype.kind not in "iu" and tensor.numel():
@@ -59,7 +64,7 @@ def read_indices(indices: Any, name: str, target: device, may_leave_gpu: bool = 
     return same_view(cast(tensor, dtype, target))
 
 
-def cast(tensor: Tensor, dtype: Any, target: device | None = None) -> Tensor:
+def cast(tensor: Tensor, dtype: DTypeLike, target: device | None = None) -> Tensor:
     """`tensor` itself if it already has the dtype and the device, and otherwise a copy."""
     if tensor.dtype == dtype and (target is None or tensor.device == target):
         return tensor
@@ -132,7 +137,7 @@ def require_cpu(operand: Any, operation: str) -> None:
         )
 
 
-def host_array(data: Any, operation: str) -> np.ndarray:
+def host_array(data: ArrayLike, operation: str) -> np.ndarray:
     """An array-like as a private ndarray, for an operation that runs only on the CPU."""
     tensor = as_tensor(data)
     require_cpu(tensor, operation)
@@ -147,7 +152,7 @@ def require_same_device(first: Any, second: Any) -> None:
         )
 
 
-def read_dense(operand: Any) -> Tensor | None:
+def read_dense(operand: object) -> Tensor | None:
     """`operand` as a private tensor, or None if it is nothing like an array of numbers."""
     if isinstance(operand, TensorBase | np.ndarray | list | tuple):
         return same_view(as_tensor(operand))
@@ -155,3 +160,10 @@ def read_dense(operand: Any) -> Tensor | None:
         return as_tensor(operand)
     except TypeError:
         return None
+
+
+def scipy_sparse() -> ModuleType:
+    try:
+        return importlib.import_module("scipy.sparse")
+    except ImportError as error:
+        raise ImportError("this conversion needs SciPy: pip install scipy") from error

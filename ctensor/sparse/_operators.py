@@ -1,9 +1,13 @@
 """Element-wise arithmetic on sparse tensors, and the operators that reach it."""
 
+# A sparse tensor passes for an ArrayLike, by an __array__ that raises. And where mypy checks these
+# overloads, it takes Self for any format.
+# mypy: disable-error-code="overload-overlap, overload-cannot-match"
+
 from __future__ import annotations
 
 from numbers import Number
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
@@ -12,11 +16,17 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather
 from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import stretched
+from ctensor._ops.calling.types import ArrayLike
 from ctensor._tensor import Tensor
 from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import sum_duplicates
 from ctensor.sparse._products import combine_csr, matmul
 from ctensor.sparse._tensor import SparseBase
+
+if TYPE_CHECKING:
+    from ctensor.sparse._formats import COOTensor, CSRTensor, RowTensor
+
+Sparse: TypeAlias = "CSRTensor | COOTensor | RowTensor"
 
 # The method that does a ufunc's work when the sparse operand is the first, and the second.
 UFUNC_METHODS = {
@@ -53,25 +63,47 @@ class SparseTensor(SparseBase):
         """The complex conjugate."""
         return self._map(np.conjugate) if self.dtype.kind == "c" else self.copy()
 
-    def __add__(self, other: Any) -> Any:
+    @overload
+    def __add__(self, other: Self | int) -> Self: ...
+    @overload
+    def __add__(self, other: Sparse) -> CSRTensor | COOTensor: ...
+    @overload
+    def __add__(self, other: ArrayLike) -> Tensor: ...
+    def __add__(self, other: object) -> SparseTensor | Tensor:
         return self._add(other, np.add)
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> Any:
+    @overload
+    def __sub__(self, other: Self | int) -> Self: ...
+    @overload
+    def __sub__(self, other: Sparse) -> CSRTensor | COOTensor: ...
+    @overload
+    def __sub__(self, other: ArrayLike) -> Tensor: ...
+    def __sub__(self, other: object) -> SparseTensor | Tensor:
         return self._add(other, np.subtract)
 
-    def __rsub__(self, other: Any) -> Any:
+    @overload
+    def __rsub__(self, other: int) -> Self: ...
+    @overload
+    def __rsub__(self, other: ArrayLike) -> Tensor: ...
+    def __rsub__(self, other: object) -> SparseTensor | Tensor:
         return self._add(other, np.subtract, reflected=True)
 
-    def __mul__(self, other: Any) -> Any:
+    @overload
+    def __mul__(self, other: Self) -> Self: ...
+    @overload
+    def __mul__(self, other: Sparse) -> CSRTensor | COOTensor: ...
+    @overload
+    def __mul__(self, other: ArrayLike) -> Self: ...
+    def __mul__(self, other: object) -> SparseTensor:
         if isinstance(other, SparseTensor):
             return combine_sparse(self, other, np.multiply)
         return self._scale(other, np.multiply)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Any) -> Any:
+    def __truediv__(self, other: ArrayLike) -> Self:
         return self._scale(other, np.divide)
 
     def __eq__(self, other: object) -> bool:
@@ -87,13 +119,21 @@ class SparseTensor(SparseBase):
 
     __hash__ = object.__hash__
 
-    def __matmul__(self, other: Any) -> Any:
+    @overload
+    def __matmul__(self, other: Sparse) -> CSRTensor: ...
+    @overload
+    def __matmul__(self, other: ArrayLike) -> Tensor: ...
+    def __matmul__(self, other: object) -> CSRTensor | Tensor:
         return matmul(self, other)
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self, other: ArrayLike) -> Tensor:
         return matmul(other, self)
 
-    def matmul(self, other: Any) -> Any:
+    @overload
+    def matmul(self, other: Sparse) -> CSRTensor: ...
+    @overload
+    def matmul(self, other: ArrayLike) -> Tensor: ...
+    def matmul(self, other: Sparse | ArrayLike) -> CSRTensor | Tensor:
         """`self @ other`: dense if `other` is dense, and a CSRTensor if it is sparse."""
         product = matmul(self, other)
         if product is NotImplemented:
@@ -117,7 +157,9 @@ class SparseTensor(SparseBase):
             "work on its values, or call to_dense()"
         )
 
-    def _add(self, other: Any, ufunc: np.ufunc, reflected: bool = False) -> Any:
+    def _add(
+        self, other: object, ufunc: np.ufunc, reflected: bool = False
+    ) -> SparseTensor | Tensor:
         negate = ufunc is np.subtract
         if isinstance(other, SparseTensor):
             return combine_sparse(self, other, ufunc)
@@ -138,7 +180,7 @@ class SparseTensor(SparseBase):
         self._add_into(total, negate=reflected)
         return total
 
-    def _scale(self, other: Any, ufunc: np.ufunc) -> Any:
+    def _scale(self, other: object, ufunc: np.ufunc) -> Self:
         """Multiply or divide the stored values; what is not stored stays zero."""
         if isinstance(other, int | float | complex | np.generic):
             return self._values_as(result_dtype(ufunc, self, other))._map(ufunc, other)
@@ -182,8 +224,6 @@ def elements_at(dense: Tensor, sparse: SparseBase) -> Tensor:
 
 def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> SparseTensor:
     """Add, subtract or multiply. The result is coalesced, and CSR if either operand is."""
-    from ctensor.sparse._csr import CSRTensor
-
     require_same_device(left, right)
     require_cpu(left, f"{ufunc.__name__} of two sparse tensors")
     if left.shape != right.shape:
@@ -194,7 +234,7 @@ def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> 
     left, right = left._values_as(dtype), right._values_as(dtype)
     if ufunc is np.subtract:
         right = right._of(right._structure, call(np.negative, right._values), right.shape)
-    if isinstance(left, CSRTensor) or isinstance(right, CSRTensor):
+    if left._IS_CSR or right._IS_CSR:
         first, second = (operand.to_csr() for operand in (left, right))
         first, second = (m if m._is_canonical() else m.coalesce() for m in (first, second))
         return combine_csr("multiply" if ufunc is np.multiply else "add", first, second)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ctensor._base.convert import as_tensor, new
@@ -11,10 +9,11 @@ from ctensor._base.tensor import host, require_writable
 from ctensor._base.views import same_view
 from ctensor._core.device import CPU, device
 from ctensor._cpu.sparse.csr import expand_rows
+from ctensor._ops.calling.types import ArrayLike, ShapeLike
 from ctensor._tensor import Tensor
 from ctensor.sparse import _checks as checks
-from ctensor.sparse._csr import CSRTensor
 from ctensor.sparse._duplicates import sort_pairs, sum_into_slots
+from ctensor.sparse._formats import CSRTensor
 
 
 class SparsePattern:
@@ -27,7 +26,7 @@ class SparsePattern:
     __slots__ = ("__weakref__", "_shape", "_slots", "_structure", "_values_shape")
     __module__ = "ctensor"
 
-    def __init__(self, rows: Any, cols: Any, shape: Any) -> None:
+    def __init__(self, rows: ArrayLike, cols: ArrayLike, shape: ShapeLike) -> None:
         self._shape = checks.read_shape(shape, "SparsePattern", 2)
         arrays = []
         for name, given in ("rows", as_tensor(rows)), ("cols", as_tensor(cols)):
@@ -73,7 +72,7 @@ class SparsePattern:
         """Where the pattern is: always the CPU."""
         return CPU
 
-    def assemble(self, values: Any, out: CSRTensor | None = None) -> CSRTensor:
+    def assemble(self, values: ArrayLike, out: CSRTensor | None = None) -> CSRTensor:
         """The matrix with these values at the pattern's places, with duplicates summed in order.
 
         `values` broadcasts to the shape of `rows` and `cols`, or is that many values in a vector.
@@ -89,7 +88,7 @@ class SparsePattern:
         sum_into_slots(self._slots, flat, host(out._values))
         return out
 
-    def _flatten(self, values: Any) -> np.ndarray:
+    def _flatten(self, values: ArrayLike) -> np.ndarray:
         array = checks.host_array(values, "assemble")
         if array.shape in (self._values_shape, (self._slots.entry_count,)):
             return array.reshape(-1)
@@ -117,7 +116,7 @@ class SparsePattern:
         if out.nnz > 1 and out._values.stride(0) == 0:
             raise ValueError("the values of out share one place in memory; copy() it first")
 
-    def __reduce__(self) -> tuple[type[SparsePattern], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[type[SparsePattern], tuple[Tensor, Tensor, tuple[int, ...]]]:
         indptr, indices = map(host, self._structure)
         slots = self._slots.slots().reshape(self._values_shape)
         rows = expand_rows(indptr, indices, checks.index_dtype(indptr.dtype, self._shape[0] - 1))

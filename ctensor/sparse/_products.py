@@ -19,7 +19,7 @@ from ctensor.sparse._duplicates import summing_dtype
 from ctensor.sparse._tensor import SparseBase, scatter_sum
 
 if TYPE_CHECKING:
-    from ctensor.sparse._csr import CSRTensor
+    from ctensor.sparse._formats import CSRTensor
 
 # A product of CSR matrices keeps a dense row of scratch. Past this, unused columns are cut out.
 COLUMNS_PER_ENTRY = 8

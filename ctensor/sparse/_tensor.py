@@ -6,35 +6,49 @@ import abc
 import contextlib
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ctensor._base.convert import copy_of, new
+from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import scatter
 from ctensor._base.tensor import host
 from ctensor._base.views import same_view
-from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Axes, DeviceLike, DType, DTypeLike, Out, Target
 from ctensor._tensor import Tensor
-from ctensor.sparse._checks import cast, on_host, read_values, require_cpu, require_same_device
+from ctensor.sparse._checks import (
+    cast,
+    on_host,
+    read_values,
+    require_cpu,
+    require_same_device,
+    scipy_sparse,
+)
 from ctensor.sparse._duplicates import summing_dtype
 
 if TYPE_CHECKING:
-    from ctensor.sparse._coo import COOTensor
-    from ctensor.sparse._csr import CSRTensor
-    from ctensor.sparse._rows import RowTensor
+    from ctensor.sparse._formats import COOTensor, CSRTensor
+
+Transpose = TypeVar("Transpose", covariant=True)
+
+
+class Transposable(Protocol[Transpose]):
+    @property
+    def T(self) -> Transpose: ...
 
 
 class SparseBase(abc.ABC):
     """Index arrays, values and a shape. The arrays may be the caller's, and so may change."""
 
     __slots__ = ("__weakref__", "_shape", "_structure", "_values")
-    _STRUCTURE_NAMES: ClassVar[tuple[str, ...]] = ("indices",)
+    _IS_CSR: ClassVar[bool] = False
     _structure: tuple[Tensor, ...]
     _values: Tensor
     _shape: tuple[int, ...]
@@ -77,7 +91,7 @@ class SparseBase(abc.ABC):
         return same_view(self._values)
 
     @values.setter
-    def values(self, values: Any) -> None:
+    def values(self, values: ArrayLike) -> None:
         replacement = read_values(values, None)
         require_same_device(self, replacement)
         if replacement.shape != self._values.shape:
@@ -102,7 +116,7 @@ class SparseBase(abc.ABC):
         return len(self._values)
 
     @property
-    def dtype(self) -> np.dtype:
+    def dtype(self) -> DType:
         """The dtype of the values."""
         return self._values.dtype
 
@@ -137,14 +151,14 @@ class SparseBase(abc.ABC):
         opening = f"{type(self).__name__}("
         summary = f"shape={self._shape}, nnz={self.nnz}, dtype={self.dtype}"
         lines = [summary + (f", device='{self.device}'" if self.is_cuda else "")]
-        names = (*self._STRUCTURE_NAMES, "values")
+        names = ("indptr", "indices", "values") if self._IS_CSR else ("indices", "values")
         for name, part in zip(names, (*self._structure, self._values), strict=True):
             prefix = f"{opening}{name}="
             text = np.array2string(on_host(part), separator=", ", prefix=prefix, threshold=24)
             lines.append(f"{name}={text}")
         return opening + (",\n" + " " * len(opening)).join(lines) + ")"
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(
             f"a {type(self).__name__} never turns dense silently; call to_dense() if you mean to"
         )
@@ -191,7 +205,7 @@ class SparseBase(abc.ABC):
 
     clone = copy
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
         """A copy with values of `dtype`. Duplicates that would change meaning are summed first."""
         dtype = as_dtype(dtype)
         if dtype == self.dtype:
@@ -199,15 +213,18 @@ class SparseBase(abc.ABC):
         converted = self._values_as(dtype)
         return converted._with_values(converted._values)
 
-    def to(self, device: Any = None, dtype: Any = None) -> Self:
+    def to(
+        self, device: DeviceLike | DType | type | None = None, dtype: DTypeLike | None = None
+    ) -> Self:
         """This tensor on a device, in a dtype, or both; itself if nothing changes."""
         if dtype is None and isinstance(device, np.dtype | type):
-            device, dtype = None, device
+            return self.astype(device, copy=False)
         source = self if dtype is None else self.astype(dtype, copy=False)
-        if device is None or Device(device) == self.device:
+        target = self.device if device is None else Device(device)  # type: ignore[arg-type]
+        if target == self.device:
             return source
-        structure = tuple(copy_of(part, device=device, order="K") for part in source._structure)
-        return self._of(structure, copy_of(source._values, device=device), self._shape)
+        structure = tuple(copy_of(part, device=target, order="K") for part in source._structure)
+        return self._of(structure, copy_of(source._values, device=target), self._shape)
 
     def cpu(self) -> Self:
         """This tensor in main memory."""
@@ -223,46 +240,41 @@ class SparseBase(abc.ABC):
 
     def to_dense(self) -> Tensor:
         """The dense tensor that this one stands for."""
-        dtype = self.dtype if self.dtype == np.bool_ else summing_dtype(self.dtype)
-        coordinates = self._coordinates()
-        dense = new(self._shape, dtype, self.device, zeroed=True)
-        # In order, so that duplicates round exactly as they do in `coalesce`.
-        scatter_sum(dense, coordinates, cast(self._values, dtype), summation="serial")
-        return cast(dense, self.dtype)
+        return densify(self._coordinates(), self._values, self._shape)
 
     def to_csr(self) -> CSRTensor:
         """This matrix as a CSRTensor, with sorted indices and duplicates summed."""
         return self.to_coo().to_csr()
 
-    def to_rows(self) -> RowTensor:
-        """A RowTensor that holds, in full and in order, each row that has an entry."""
-        from ctensor.sparse._rows import rows_of
-
-        return rows_of(self)
-
     def to_scipy(self) -> Any:
         """This tensor as a SciPy sparse array, which shares memory where it safely can."""
-        from ctensor.sparse._scipy import to_scipy
+        require_cpu(self, "to_scipy")
+        module = scipy_sparse()
+        if self.itemsize == 2 and self.dtype.kind not in "iu":
+            raise TypeError(f"SciPy has no sparse arrays of {self.dtype}; call astype('float32')")
+        return self._as_scipy(module)
 
-        return to_scipy(self)
+    def _as_scipy(self, module: ModuleType) -> Any:
+        entries = self.to_coo()
+        coordinates = tuple(axis.numpy() for axis in entries._coordinates())
+        return module.coo_array((entries.values.numpy(), coordinates), shape=self._shape)
 
-    @property
-    def T(self) -> Any:
-        """The transpose: a CSRTensor of a CSRTensor, and a COOTensor of the others."""
-        return self.to_coo().T
-
-    def transpose(self) -> Any:
+    def transpose(self: Transposable[Transpose]) -> Transpose:
         """`self.T`."""
         return self.T
 
     t = transpose
 
-    @any_dialect
+    @dialects
     def sum(
-        self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+        self,
+        axis: Axes | None = None,
+        dtype: DTypeLike | None = None,
+        out: Out = None,
+        keepdims: bool = False,
     ) -> Tensor:
         """The sum over one axis, several or all, as a dense tensor of NumPy's result dtype."""
-        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)  # type: ignore[arg-type]
         dtype = np.empty(0, self.dtype).sum().dtype if dtype is None else as_dtype(dtype)
         wide = dtype if dtype.kind in "biu" else np.result_type(summing_dtype(dtype), np.float64)
         source = self._values_as(dtype)
@@ -280,13 +292,10 @@ class SparseBase(abc.ABC):
             scatter_sum(total, targets, partial)
         if keepdims:
             total = total[tuple(None if d in axes else slice(None) for d in range(self.ndim))]
-        # A sum over no axes leaves the cast and the checks of `out` to NumPy.
-        return cast(total, dtype) if out is None else call(np.sum, total, axis=(), out=out)
+        return cast(total, dtype) if out is None else deliver(total, out, casting="unsafe")
 
-    def diagonal(self, offset: int = 0) -> Tensor:
+    def diagonal(self, offset: SupportsIndex = 0) -> Tensor:
         """A diagonal of this matrix, as a dense vector. Positive offsets lie above the main one."""
-        from ctensor.sparse._coo import COOTensor
-
         require_cpu(self, "diagonal")
         self._require_matrix("diagonal")
         offset = operator.index(offset)
@@ -294,14 +303,14 @@ class SparseBase(abc.ABC):
         entries = self if self._values.ndim == 1 else self.to_coo()
         rows, cols = map(host, entries._coordinates())
         chosen = np.flatnonzero(np.subtract(cols, rows) == offset)
-        places = np.minimum(rows[chosen], cols[chosen])[:, None]
-        return COOTensor(places, host(entries._values)[chosen], (length,)).to_dense()
+        places = as_tensor(np.minimum(rows[chosen], cols[chosen]))
+        return densify((places,), as_tensor(host(entries._values)[chosen]), (length,))
 
     def _require_matrix(self, operation: str) -> None:
         if self.ndim != 2:
             raise ValueError(f"{operation} needs 2 dimensions, but the shape is {self._shape}")
 
-    def _add_into(self, dense: Any, negate: bool = False) -> None:
+    def _add_into(self, dense: Target, negate: bool = False) -> None:
         """`dense += self`, or `-=`, for a Tensor or an ndarray. It is all or nothing."""
         if tuple(dense.shape) != self._shape:
             raise ValueError(
@@ -311,7 +320,18 @@ class SparseBase(abc.ABC):
         scatter_sum(dense, source._coordinates(), source._values, negate=negate)
 
 
-def scatter_sum(target: Any, coordinates: tuple[Tensor, ...], values: Any, **options: Any) -> None:
+def densify(coordinates: tuple[Tensor, ...], values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The dense tensor that has `values` at `coordinates`, with duplicates summed."""
+    dtype = values.dtype if values.dtype == np.bool_ else summing_dtype(values.dtype)
+    dense = new(shape, dtype, values.device, zeroed=True)
+    # In order, so that duplicates round exactly as they do in `coalesce`.
+    scatter_sum(dense, coordinates, cast(values, dtype), summation="serial")
+    return cast(dense, values.dtype)
+
+
+def scatter_sum(
+    target: Target, coordinates: tuple[Tensor, ...], values: Tensor | int, **options: Any
+) -> None:
     """Add `values` at `coordinates`, which address the target's leading axes."""
     axes = tuple(range(len(coordinates)))
     scatter(target, coordinates, axes, 0, values, "sum", mode="_strict", **options)
