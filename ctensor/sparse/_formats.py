@@ -11,7 +11,7 @@ import numpy as np
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import host
-from ctensor._base.views import reshaped, same_view
+from ctensor._base.views import same_view
 from ctensor._cpu.sparse.csr import expand_rows, is_canonical
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, ShapeLike
 from ctensor._tensor import Tensor
@@ -19,7 +19,7 @@ from ctensor.sparse import _checks as checks
 from ctensor.sparse._duplicates import compress, stack_coordinates, sum_duplicates
 from ctensor.sparse._operators import SparseTensor
 from ctensor.sparse._products import csr_times_dense, rows_times_dense, scattered_product
-from ctensor.sparse._tensor import SparseBase, densify, scatter_sum
+from ctensor.sparse._tensor import densify, scatter_sum
 
 
 class COOTensor(SparseTensor):
@@ -45,7 +45,7 @@ class COOTensor(SparseTensor):
         self._values = checks.read_values(values, device)
         indices = checks.read_indices(indices, "indices", self.device, device is not None)
         if indices.shape == (0,):
-            indices = reshaped(indices, (0, self.ndim))
+            indices = new((0, self.ndim), indices.dtype, self.device)
         checks.require_vector(self._values, "values")
         if indices.shape[1:] != (self.ndim,):
             raise ValueError(
@@ -97,9 +97,11 @@ class COOTensor(SparseTensor):
             indptr, indices, values = compress(rows, cols, self._values, self._shape)
         return CSRTensor._of((indptr, indices), values, self._shape)
 
-    def to_rows(self) -> RowTensor:
-        """A RowTensor that holds, in full and in order, each row that has an entry."""
-        return rows_of(self)
+    def _as_rows(self) -> RowTensor:
+        rows, *others = self._coordinates()
+        used, ranks = np.unique(host(rows), return_inverse=True)
+        block = densify((as_tensor(ranks), *others), self._values, (len(used), *self._shape[1:]))
+        return RowTensor._of((as_tensor(used),), block, self._shape)
 
     @property
     def T(self) -> Self:
@@ -223,10 +225,6 @@ class CSRTensor(SparseTensor):
         rows, cols = self._coordinates()
         indices = stack_coordinates([rows, checks.cast(cols, rows.dtype)])
         return COOTensor._of((indices,), self._values, self._shape)
-
-    def to_rows(self) -> RowTensor:
-        """A RowTensor that holds, in full and in order, each row that has an entry."""
-        return rows_of(self)
 
     @property
     def T(self) -> Self:
@@ -353,14 +351,6 @@ class RowTensor(SparseTensor):
     def T(self) -> COOTensor:
         """The tensor with its axes reversed, as a COOTensor."""
         return self.to_coo().T
-
-
-def rows_of(sparse: SparseBase) -> RowTensor:
-    checks.require_cpu(sparse, "to_rows")
-    rows, *others = sparse._coordinates()
-    used, ranks = np.unique(host(rows), return_inverse=True)
-    block = densify((as_tensor(ranks), *others), sparse._values, (len(used), *sparse.shape[1:]))
-    return RowTensor._of((as_tensor(used),), block, sparse.shape)
 
 
 def row_key(key: object) -> Any:

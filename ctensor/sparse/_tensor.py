@@ -34,7 +34,7 @@ from ctensor.sparse._checks import (
 from ctensor.sparse._duplicates import summing_dtype
 
 if TYPE_CHECKING:
-    from ctensor.sparse._formats import COOTensor, CSRTensor
+    from ctensor.sparse._formats import COOTensor, CSRTensor, RowTensor
 
 Transpose = TypeVar("Transpose", covariant=True)
 
@@ -245,6 +245,11 @@ class SparseBase(abc.ABC):
     def to_csr(self) -> CSRTensor:
         """This matrix as a CSRTensor, with sorted indices and duplicates summed."""
         return self.to_coo().to_csr()
+
+    def to_rows(self) -> RowTensor:
+        """A RowTensor that holds, in full and in order, each row that has an entry."""
+        require_cpu(self, "to_rows")
+        return self.to_coo()._as_rows()
 
     def to_scipy(self) -> Any:
         """This tensor as a SciPy sparse array, which shares memory where it safely can."""
