@@ -19,8 +19,8 @@ from ctensor._base import bounds
 
 cnp.import_array()
 
-cdef dict MODES = {"raise": FROM_END, "drop": DROP, "wrap": WRAP, "clip": CLIP, "_strict": STRICT}
-cdef dict MODE_NAMES = {code: name for name, code in MODES.items()}
+cdef dict MODES = {"raise": FROM_END, "drop": DROP, "wrap": WRAP, "clip": CLIP}
+cdef dict MODE_NAMES = {STRICT: bounds.STRICT} | {code: name for name, code in MODES.items()}
 
 
 cdef int read_modes(object mode, int count, int* modes, bint allow_negatives) except -1:
@@ -30,9 +30,9 @@ cdef int read_modes(object mode, int count, int* modes, bint allow_negatives) ex
     for k in range(count):
         name = mode[k] if per_axis else mode
         code = MODES.get(name) if isinstance(name, str) else None
-        if code is None:
+        if code is None and name is not bounds.STRICT:
             raise ValueError(f"unknown mode {name!r}; expected 'raise', 'drop', 'wrap' or 'clip'")
-        modes[k] = code
+        modes[k] = STRICT if code is None else code
         if modes[k] == FROM_END and not allow_negatives:
             modes[k] = STRICT
     return 0

@@ -11,6 +11,8 @@ from ctensor._base.convert import copy_of
 from ctensor._base.tensor import TensorBase, host
 
 CHUNK = 1 << 16
+# A mode like "raise" that also refuses negatives. It is no string, so no user can pass it.
+STRICT = object()
 
 
 class NegativeLabelError(IndexError, ValueError):
@@ -47,7 +49,7 @@ def require_in_bounds(
     shape: tuple[int, ...],
     where: TensorBase | None,
     size: int,
-    mode: str,
+    mode: object,
     what: str,
     axis: str,
 ) -> None:
@@ -72,6 +74,6 @@ def require_in_bounds(
                 f"{what} {chunk[first]} at position {at[0] if len(at) == 1 else at} is out of "
                 f"bounds for {axis} with size {size}"
             )
-            if mode == "_strict" and chunk[first] < 0:
+            if mode is STRICT and chunk[first] < 0:
                 raise NegativeLabelError(f"{message}: labels cannot be negative")
             raise IndexError(message)

@@ -1,14 +1,22 @@
 from ctensor._base.tensor cimport TensorBase
+from ctensor._core.abi cimport BFLOAT16
 from ctensor._core.storage cimport Backend
 
-cdef enum Op:
-    SET, SUM, PROD, MIN, MAX, AND, OR
+cdef enum Kind:
+    SELECTS     # a cell takes one of the values, which must therefore fit
+    ARITHMETIC  # integers wrap and floats round
+    BITWISE
 
-cdef int read_op(object op) except -1
+# An op of `scatter_into`.
+cdef class Op:
+    cdef str name
+    cdef Kind kind
+    cdef short reducers[<int> BFLOAT16 + 1][<int> BFLOAT16 + 1]  # by cell and value dtype, or -1
+
+cdef Op read_op(object op)
 cdef int read_summation(object summation) except -1
-cpdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1
-cdef int scatter_reducer(int op, int cell_dtype, int value_dtype) noexcept
+cdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1
 cdef TensorBase operand_on(object data, Backend backend)
-cdef TensorBase strict_values(object data, TensorBase target, int op, str what)
+cdef TensorBase strict_values(object data, TensorBase target, Op op, str what)
 cdef bint may_overflow(int source, int target) noexcept
-cdef int value_dtype_for(int target, int values, int weights, int op, int summation) except -1
+cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1

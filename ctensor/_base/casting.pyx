@@ -5,8 +5,8 @@ cimport numpy as cnp
 from ctensor._base.convert cimport duplicate, require_device, snapshot
 from ctensor._base.tensor cimport TensorBase
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, REPRODUCIBLE,
-    SERIAL, UINT8, UINT16, UINT64, item_size,
+    BFLOAT16, BOOL, COMPLEX128, FASTEST, FLOAT16, INT8, INT64, REPRODUCIBLE, SERIAL, UINT8,
+    UINT16, UINT64, item_size,
 )
 from ctensor._core.dtype cimport code_of, dtype_of, is_complex, is_integer
 from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
@@ -16,21 +16,44 @@ import numpy as np
 
 cnp.import_array()
 
-OP_NAMES = ("set", "sum", "prod", "min", "max", "and", "or")
-cdef dict OPS = {name: code for code, name in enumerate(OP_NAMES)}
 cdef dict SUMMATIONS = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
 cdef dict REDUCER_IDS = {
     (REDUCERS[k].op.decode(), REDUCERS[k].cell_dtype, REDUCERS[k].value_dtype): k
     for k in range(REDUCER_COUNT)
 }
-cdef short SCATTER_REDUCERS[<int> OR + 1][<int> BFLOAT16 + 1][<int> BFLOAT16 + 1]
 
 
-cdef int read_op(object op) except -1:
-    code = OPS.get(op) if isinstance(op, str) else None
-    if code is None:
-        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(OP_NAMES)}")
-    return code
+cdef class Op:
+    def __cinit__(self, str name, Kind kind, str on_booleans, bint only_moves=False):
+        cdef int cell, value
+        self.name, self.kind = name, kind
+        for cell in range(<int> BFLOAT16 + 1):
+            for value in range(<int> BFLOAT16 + 1):
+                self.reducers[cell][value] = find_reducer(name, cell, value)
+        self.reducers[<int> BOOL][<int> BOOL] = reducer_for(on_booleans, UINT8, UINT8)
+        if only_moves:
+            self.reducers[<int> BFLOAT16][<int> BFLOAT16] = reducer_for(name, UINT16, UINT16)
+
+
+cdef dict OPS = {
+    (<Op> op).name: op
+    for op in [
+        Op("set", SELECTS, on_booleans="set", only_moves=True),
+        Op("sum", ARITHMETIC, on_booleans="or"),
+        Op("prod", ARITHMETIC, on_booleans="and"),
+        Op("min", SELECTS, on_booleans="and"),
+        Op("max", SELECTS, on_booleans="or"),
+        Op("and", BITWISE, on_booleans="and"),
+        Op("or", BITWISE, on_booleans="or"),
+    ]
+}
+
+
+cdef Op read_op(object op):
+    found = OPS.get(op) if isinstance(op, str) else None
+    if found is None:
+        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(OPS)}")
+    return <Op> found
 
 
 cdef int read_summation(object summation) except -1:
@@ -45,41 +68,17 @@ cdef int unsigned_twin(int dtype) noexcept:
     return dtype + (<int> UINT8 - <int> INT8) if INT8 <= dtype <= INT64 else dtype
 
 
-cdef find_reducer(str op, int cell_dtype, int value_dtype):
-    found = REDUCER_IDS.get((op, cell_dtype, value_dtype))
-    if found is None and op not in ("min", "max", "argmin", "argmax"):
-        return REDUCER_IDS.get((op, unsigned_twin(cell_dtype), unsigned_twin(value_dtype)))
-    return found
+cdef int find_reducer(str op, int cell_dtype, int value_dtype) except -2:
+    """-1 if there is none. A reducer to which the sign matters has signed entries of its own."""
+    shared = REDUCER_IDS.get((op, unsigned_twin(cell_dtype), unsigned_twin(value_dtype)), -1)
+    return REDUCER_IDS.get((op, cell_dtype, value_dtype), shared)
 
 
-cpdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1:
-    found = find_reducer(op, cell_dtype, value_dtype)
-    if found is None:
+cdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1:
+    cdef int found = find_reducer(op, cell_dtype, value_dtype)
+    if found < 0:
         raise TypeError(f"op {op!r} is not defined for {dtype_of(cell_dtype)}")
     return found
-
-
-cdef void fill_scatter_reducers():
-    cdef int op, cell, value
-    for op in range(<int> OR + 1):
-        for cell in range(<int> BFLOAT16 + 1):
-            for value in range(<int> BFLOAT16 + 1):
-                SCATTER_REDUCERS[op][cell][value] = -1
-        for cell in range(INT8, BFLOAT16):
-            for value in (cell, <int> FLOAT32, <int> FLOAT64, <int> COMPLEX128):
-                found = find_reducer(OP_NAMES[op], cell, value)
-                SCATTER_REDUCERS[op][cell][value] = -1 if found is None else found
-        logical = "set" if op == SET else "or" if op in (SUM, MAX, OR) else "and"
-        SCATTER_REDUCERS[op][<int> BOOL][<int> BOOL] = reducer_for(logical, UINT8, UINT8)
-    SCATTER_REDUCERS[<int> SET][<int> BFLOAT16][<int> BFLOAT16] = reducer_for("set", UINT16, UINT16)
-
-
-fill_scatter_reducers()
-
-
-cdef int scatter_reducer(int op, int cell_dtype, int value_dtype) noexcept:
-    """-1 if the op is not defined for the dtype."""
-    return SCATTER_REDUCERS[op][cell_dtype][value_dtype]
 
 
 cdef TensorBase operand_on(object data, Backend backend):
@@ -97,7 +96,7 @@ cdef inline int kind_of(int dtype) noexcept:
     return 0 if dtype <= UINT64 else 2 if is_complex(dtype) else 1
 
 
-cdef TensorBase strict_values(object data, TensorBase target, int op, str what):
+cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
     """`data` on the target's device, in a dtype that kernels can convert without changing kind."""
     cdef int dtype = target.layout.dtype
     cdef Backend backend = target.memory.backend
@@ -123,14 +122,14 @@ cdef TensorBase strict_values(object data, TensorBase target, int op, str what):
     return values
 
 
-cdef from_wide_integers(data, staged, int dtype, int op):
+cdef from_wide_integers(data, staged, int dtype, Op op):
     """Python integers that no single NumPy integer dtype holds; anything else stays as staged."""
     items = np.asarray(data, dtype=object)
     if not all([isinstance(item, (int, np.integer)) for item in items.flat]):
         return staged
     if kind_of(dtype):
         return items.astype(np.float64)
-    if op == SET or op == MIN or op == MAX:
+    if op.kind == SELECTS:
         exact = [int(item) for item in items.flat]  # NumPy checks the range of Python's only
         return np.array(exact, dtype_of(UINT8 if dtype == BOOL else dtype)).reshape(items.shape)
     wrapped = [bool(item) if dtype == BOOL else int(item) % (1 << 64) for item in items.flat]
@@ -146,9 +145,9 @@ cdef bint may_overflow(int source, int target) noexcept:
     return item_size(source) > item_size(target) - (target <= INT64 < source)
 
 
-cdef int value_dtype_for(int target, int values, int weights, int op, int summation) except -1:
+cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1:
     """The dtype of each step: the target's, except that `serial` promotes as np.add.at does."""
-    if summation != SERIAL or (op != SUM and op != PROD) or not FLOAT16 <= target <= COMPLEX128:
+    if summation != SERIAL or op.kind != ARITHMETIC or not FLOAT16 <= target <= COMPLEX128:
         return target
     if values != target or weights != target:
         promoted = np.promote_types(dtype_of(target), dtype_of(values))

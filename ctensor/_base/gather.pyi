@@ -1,9 +1,11 @@
 from collections.abc import Sequence
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
+from ctensor._ops.calling.types import ArrayLike, Axis, Target
+from ctensor._ops.scatter.types import TakeMode
 from ctensor._tensor import Tensor
 
-_Out = TypeVar("_Out")
+_Out = TypeVar("_Out", bound=Target)
 
 def gather(
     table: object,
@@ -11,15 +13,23 @@ def gather(
     axes: int | Sequence[int],
     position: int,
     *,
-    mode: Any = "raise",
+    mode: object = "raise",
     out: object = None,
     along: bool = False,
 ) -> Tensor: ...
 @overload
 def take(
-    x: object, indices: object, axis: int | None = None, out: None = None, mode: str = "raise"
+    x: ArrayLike,
+    indices: ArrayLike,
+    axis: Axis | None = None,
+    out: None = None,
+    mode: TakeMode = "raise",
 ) -> Tensor: ...
 @overload
 def take(
-    x: object, indices: object, axis: int | None = None, out: _Out = ..., mode: str = "raise"
+    x: ArrayLike,
+    indices: ArrayLike,
+    axis: Axis | None = None,
+    out: _Out = ...,
+    mode: TakeMode = "raise",
 ) -> _Out: ...

@@ -29,9 +29,7 @@ def gather(table, indices, axes, int position, *, mode="raise", out=None, bint a
 
 
 def take(x, indices, axis=None, out=None, mode="raise"):
-    """take(x, indices, axis=None, out=None, mode="raise")
-
-    The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
+    """The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
 
     `mode` is "raise" (negatives count from the end), "wrap" or "clip". If the call raises, `out` is
     unchanged.

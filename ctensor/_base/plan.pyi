@@ -4,6 +4,7 @@ from typing import Any
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import DeviceLike
 from ctensor._core.storage import Backend
+from ctensor._ops.scatter.types import Mode
 from ctensor._tensor import Tensor
 
 class PlanBase:
@@ -15,7 +16,7 @@ class PlanBase:
     _source_span: int
     _layout: Any
     _sizes: tuple[int, ...]
-    _modes: tuple[str, ...]
+    _modes: tuple[Mode, ...]
     def _install(
         self,
         labels: Tensor,
@@ -26,8 +27,10 @@ class PlanBase:
         source_span: int,
         layout: object,
         sizes: tuple[int, ...],
-        modes: tuple[str, ...],
+        modes: tuple[Mode, ...],
     ) -> None: ...
 
-def locate(indices: Sequence[object], sizes: Any, mode: Any, device: DeviceLike) -> Tensor: ...
+def locate(
+    indices: Sequence[object], sizes: int | Sequence[int], mode: object, device: DeviceLike
+) -> Tensor: ...
 def backend_of(tensor: TensorBase) -> Backend: ...

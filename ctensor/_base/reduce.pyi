@@ -1,20 +1,23 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from ctensor._core.device import DeviceLike
 from ctensor._core.storage import Storage
 from ctensor._tensor import Tensor
 
 def operand(data: object, device: DeviceLike) -> Tensor: ...
-def state_size(op: str, dtype: Any) -> int: ...
+def state_size(op: str, dtype: np.dtype[Any]) -> int: ...
+def state_fields(op: str, dtype: np.dtype[Any]) -> Mapping[str, tuple[np.dtype[Any], int]]: ...
 def reduce(
     shape: Sequence[int],
     index: object,
     axis: int,
     values: Tensor,
-    reducers: list[Any],
+    reducers: Sequence[tuple[str, np.dtype[Any], bool]],
     *,
-    mode: Any,
+    mode: object,
     summation: str,
     source: object,
     weights: Tensor | None,

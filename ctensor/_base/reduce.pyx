@@ -6,10 +6,12 @@ from ctensor._base.casting cimport operand_on, read_summation, reducer_for
 from ctensor._base.scatter cimport Inputs
 from ctensor._base.tensor cimport TensorBase
 from ctensor._core.abi cimport INT64, MAX_REDUCTIONS, Reduction, Scatter, View
-from ctensor._core.dtype cimport code_of
+from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
-from ctensor._core.reducers cimport REDUCERS
+from ctensor._core.reducers cimport REDUCERS, ReducerInfo, StateField
 from ctensor._core.storage cimport Backend, Storage, backend_for
+
+import functools
 
 import numpy as np
 
@@ -24,6 +26,20 @@ def operand(data, device):
 def state_size(str op, dtype):
     """Bytes per cell of the reducer `op` over values of `dtype`."""
     return REDUCERS[find(op, dtype)].state_size
+
+
+@functools.cache
+def state_fields(str op, dtype):
+    """The dtype and byte offset of each field of that cell, by name."""
+    cdef const ReducerInfo* info = &REDUCERS[find(op, dtype)]
+    cdef StateField field
+    fields = {}
+    for k in range(info.field_count):
+        field = info.fields[k]
+        # Signed values may share an unsigned reducer, and must read back as they came.
+        held = dtype if field.dtype == info.value_dtype else dtype_of(field.dtype)
+        fields[field.name.decode()] = held, field.offset
+    return fields
 
 
 cdef int find(str op, dtype) except -1:

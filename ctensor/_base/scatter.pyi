@@ -1,24 +1,28 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-_Target = TypeVar("_Target")
+from ctensor._ops.calling.types import ArrayLike, Axis, Target
+from ctensor._ops.scatter.plan import Plan
+from ctensor._ops.scatter.types import Mode, Modes, ScatterOp, Summation
 
-RAISE: str
+_Target = TypeVar("_Target", bound=Target)
+
+RAISE: Mode
 
 class Inputs: ...
 
 def scatter_into(
     target: _Target,
-    index: object,
-    values: object,
-    op: str = "sum",
+    index: ArrayLike | Plan,
+    values: ArrayLike,
+    op: ScatterOp = "sum",
     *,
-    axis: int = 0,
-    source: object = None,
-    weights: object = None,
-    where: object = None,
-    mode: str | Sequence[str] = "raise",
-    summation: str = "reproducible",
+    axis: Axis = 0,
+    source: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    mode: Modes = "raise",
+    summation: Summation = "reproducible",
 ) -> _Target: ...
 def scatter(
     target: object,
@@ -28,7 +32,7 @@ def scatter(
     values: object,
     op: str,
     *,
-    mode: str | Sequence[str] = "raise",
+    mode: object = "raise",
     summation: str = "reproducible",
     weights: object = None,
     where: object = None,

@@ -7,8 +7,7 @@ from ctensor._base.access cimport (
     index_tensors, raise_if_out_of_bounds, reaches_nothing, read_modes,
 )
 from ctensor._base.casting cimport (
-    MAX, MIN, PROD, SET, SUM, may_overflow, read_op, read_summation, scatter_reducer,
-    strict_values, value_dtype_for,
+    ARITHMETIC, SELECTS, Op, may_overflow, read_op, read_summation, strict_values, value_dtype_for,
 )
 from ctensor._base.convert cimport (
     cast_for_assignment, duplicate, require_device, snapshot, transfer, writable_target, write_back,
@@ -23,7 +22,6 @@ from ctensor._core.layout cimport copy_view, count_of, normalize_axis, ranges_me
 
 import numpy as np
 
-from ctensor._base.casting import OP_NAMES
 from ctensor._base.dispatch import call
 from ctensor._base.gather import take
 from ctensor._base.views import reshaped, stretched
@@ -142,10 +140,7 @@ def scatter_into(
     target, index, values, op="sum", *, axis=0, source=None, weights=None, where=None, mode=RAISE,
     summation="reproducible",
 ):
-    """scatter_into(target, index, values, op="sum", *, axis=0, source=None, weights=None,
-                 where=None, mode="raise", summation="reproducible")
-
-    Combine `values` into `target` at `index`, in place, and return `target`.
+    """Combine `values` into `target` at `index`, in place, and return `target`.
 
     If the call raises, `target` is unchanged.
 
@@ -161,15 +156,16 @@ def scatter_into(
     """
     cdef TensorBase table = writable_target(target)
     cdef Inputs inputs = Inputs.__new__(Inputs)
-    cdef int code = read_op(op), order = read_summation(summation)
+    cdef Op combiner = read_op(op)
+    cdef int order = read_summation(summation)
     inputs.backend = table.memory.backend
     inputs.axes = normalize_axis(axis, table.layout.ndim)
     inputs.read_index(index, mode, source, where)
-    read_values(inputs, table, values, weights, code)
+    read_values(inputs, table, values, weights, combiner)
     if inputs.plan is None:
-        combine(table, inputs, code, order, False)
+        combine(table, inputs, combiner, order, False)
     else:
-        combine_planned(table, inputs, code, order)
+        combine_planned(table, inputs, combiner, order)
     write_back(target, table)
     return target
 
@@ -182,20 +178,21 @@ def scatter(
     """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts."""
     cdef TensorBase table = writable_target(target)
     cdef Inputs inputs = Inputs.__new__(Inputs)
-    cdef int code = read_op(op), order = read_summation(summation)
-    if negate and (code != SUM or table.layout.dtype == BOOL):
+    cdef Op combiner = read_op(op)
+    cdef int order = read_summation(summation)
+    if negate and (op != "sum" or table.layout.dtype == BOOL):
         raise TypeError(f"cannot subtract with op {op!r} from a target of {table.dtype}")
     inputs.backend = table.memory.backend
     inputs.axes, inputs.position, inputs.along = axes, position, along
     inputs.read_index(tuple(indices), mode, source, where)
     if assigning:
         values = cast_for_assignment(values, table)
-    read_values(inputs, table, values, weights, code)
-    combine(table, inputs, code, order, negate)
+    read_values(inputs, table, values, weights, combiner)
+    combine(table, inputs, combiner, order, negate)
     write_back(target, table)
 
 
-cdef int read_values(Inputs inputs, TensorBase table, values, weights, int op) except -1:
+cdef int read_values(Inputs inputs, TensorBase table, values, weights, Op op) except -1:
     inputs.values = strict_values(values, table, op, "values")
     if weights is not None:
         if table.layout.dtype == BFLOAT16:
@@ -204,7 +201,7 @@ cdef int read_values(Inputs inputs, TensorBase table, values, weights, int op) e
     return 0
 
 
-cdef int combine_planned(TensorBase table, Inputs inputs, int op, int summation) except -1:
+cdef int combine_planned(TensorBase table, Inputs inputs, Op op, int summation) except -1:
     """A Plan numbers its bins in one sequence, so the axes that it indexes must act as one."""
     cdef int axis = inputs.axes
     cdef TensorBase dense
@@ -225,25 +222,23 @@ cdef int combine_planned(TensorBase table, Inputs inputs, int op, int summation)
     return transfer(table, dense)
 
 
-cdef int combine(TensorBase table, Inputs inputs, int op, int summation, bint negate) except -1:
+cdef int combine(TensorBase table, Inputs inputs, Op op, int summation, bint negate) except -1:
     cdef int dtype = table.layout.dtype
     cdef TensorBase wide
-    if dtype == FLOAT16 and (op == SUM or op == PROD) and summation != SERIAL:
+    if dtype == FLOAT16 and op.kind == ARITHMETIC and summation != SERIAL:
         wide = duplicate(table, FLOAT32, inputs.backend)
         combine(wide, inputs, op, summation, negate)
         with np.errstate(all="ignore"):  # a warning turned into an error would come too late
             return transfer(table, wide)
-    if (op == SET or op == MIN or op == MAX) and dtype < FLOAT16:
+    if op.kind == SELECTS and dtype < FLOAT16:
         require_values_fit(table, inputs)
     if dtype == BOOL:
         inputs.values, inputs.weights = as_booleans(inputs.values), as_booleans(inputs.weights)
     cdef int values = inputs.values.layout.dtype
     cdef int weights = values if inputs.weights is None else inputs.weights.layout.dtype
-    cdef int reducer = scatter_reducer(
-        op, dtype, value_dtype_for(dtype, values, weights, op, summation)
-    )
+    cdef int reducer = op.reducers[dtype][value_dtype_for(dtype, values, weights, op, summation)]
     if reducer < 0:
-        raise TypeError(f"op {OP_NAMES[op]!r} is not defined for a target of {table.dtype}")
+        raise TypeError(f"op {op.name!r} is not defined for a target of {table.dtype}")
     inputs.detach_from(table)
     return reduce_into(table, inputs, reducer, summation, negate)
 
@@ -277,8 +272,8 @@ cdef int require_values_fit(TensorBase table, Inputs inputs) except -1:
         reach = [value * weight for value in reach for weight in extremes(inputs.weights)]
     if lowest <= min(reach) and max(reach) <= highest:
         return 0
-    for op in (MIN, MAX):
-        applied = applied_extreme(table, inputs, op)
+    for upper in (False, True):
+        applied = applied_extreme(table, inputs, upper)
         # Products were rounded to float64, so those at the 64-bit limits get no benefit of doubt.
         margin = 0 if inputs.weights is None else abs(applied) >> 50
         if not lowest + margin <= applied <= highest - margin:
@@ -292,7 +287,7 @@ cdef list extremes(TensorBase tensor):
     return [int(call(np.min, tensor)), int(call(np.max, tensor))]
 
 
-cdef applied_extreme(TensorBase table, Inputs inputs, int op):
+cdef applied_extreme(TensorBase table, Inputs inputs, bint upper):
     """The lowest or highest value that the scatter would apply, found by a trial run on zeros."""
     cdef View layout
     copy_view(&layout, &table.layout)
@@ -300,5 +295,6 @@ cdef applied_extreme(TensorBase table, Inputs inputs, int op):
     if inputs.weights is not None:
         layout.dtype = FLOAT64  # a product of integers could wrap back into range
     cdef TensorBase trial = allocate(inputs.backend, &layout, True, False)
-    reduce_into(trial, inputs, scatter_reducer(op, layout.dtype, layout.dtype), SERIAL, False)
-    return extremes(trial)[op == MAX]
+    cdef Op op = read_op("max" if upper else "min")
+    reduce_into(trial, inputs, op.reducers[layout.dtype][layout.dtype], SERIAL, False)
+    return extremes(trial)[upper]

@@ -7,6 +7,11 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
     enum:
         REDUCER_COUNT, SumF32Id, SumF64Id
 
+    cdef struct StateField:
+        const char* name
+        int dtype
+        int64_t offset
+
     cdef struct ReducerInfo:
         const char* op
         int cell_dtype
@@ -14,5 +19,7 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
         int64_t state_size
         int order
         bint keeps_position
+        const StateField* fields
+        int field_count
 
     const ReducerInfo* REDUCERS

@@ -6,8 +6,6 @@
 //
 // All or nothing: the host learns whether the indices are valid, and takes all its scratch memory,
 // before it queues the first kernel that writes to the caller's cells.
-#include <string_view>
-
 #include "ctensor/cuda/fold.h"
 
 namespace ct::gpu {
@@ -21,7 +19,7 @@ void fold(const Task& task, const Segments& segments, Workspace& workspace) {
 namespace {
 
 struct Pattern {
-  alignas(8) char bytes[sizeof(Summary::State)];
+  alignas(8) char bytes[MAX_STATE_BYTES];
 };
 
 template <class R>
@@ -333,8 +331,7 @@ class Scatterer {
   // Whether the sort can carry the values themselves, which saves reading them at random later.
   bool can_sort_values() {
     for (int r = 0; r < work.reduction_count; ++r) {
-      const std::string_view op = REDUCERS[work.reductions[r].reducer].op;
-      if (op == "first" || op == "last" || op == "argmin" || op == "argmax") return false;
+      if (REDUCERS[work.reductions[r].reducer].keeps_position) return false;
     }
     const int64_t bytes = item_size(access.stream.dtype);
     const Walk rows = update_walk(access, access.stream.strides, workspace);

@@ -15,8 +15,10 @@ from ctensor._base.plan import PlanBase
 from ctensor._base.reduce import operand
 from ctensor._core.device import CPU
 from ctensor._ops.scatter.aggregate import line_up, named_results
-from ctensor._ops.scatter.bins import read_sizes
+from ctensor._ops.scatter.ops import OPS, Kind
 from ctensor._ops.scatter.recipe import promoted_as, read_ops, write_recipe
+from ctensor._ops.scatter.sizes import read_sizes
+from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
 from ctensor.dask import _tasks
 from ctensor.dask._tasks import Job
 
@@ -35,14 +37,14 @@ class Operand(NamedTuple):
 def aggregate(
     index: Any,
     values: Any = 1,
-    op: str | tuple[str, ...] = "sum",
+    op: AggregateOp | tuple[AggregateOp, ...] = "sum",
     *,
     size: int | tuple[int, ...],
     axis: int = 0,
     weights: Any = None,
     where: Any = None,
-    mode: str | tuple[str, ...] = "raise",
-    summation: str = "reproducible",
+    mode: Modes = "raise",
+    summation: Summation = "reproducible",
     fill_value: Any = None,
     dtype: Any = None,
     skipna: bool = False,
@@ -96,8 +98,8 @@ def aggregate(
 
     shape = tuple(sum(chunks[d]) for d in indexed)
     known = not any(map(math.isnan, shape))
-    picks = any(map(_tasks.keeps_position, recipe.reducers))
-    if {"argmin", "argmax"} & set(ops) or (picks and not consecutive):
+    picks = any("position" in reducer.fields for reducer in recipe.reducers)
+    if any(OPS[name].kind is Kind.POSITION for name in ops) or (picks and not consecutive):
         if not known:
             raise ValueError(f"op {op!r} needs known chunk sizes; call compute_chunk_sizes() first")
         job = job._replace(index_shape=shape)

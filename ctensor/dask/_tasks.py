@@ -15,13 +15,16 @@ from numpy.typing import NDArray
 from ctensor._base.bounds import common_shape, on_host
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.merge import merge
-from ctensor._base.reduce import operand, reduce, state_size
+from ctensor._base.reduce import operand, reduce
 from ctensor._base.views import view_of_storage
 from ctensor._core.threads import SingleThreaded
+from ctensor._ops.calling.types import DType
 from ctensor._ops.scatter.aggregate import line_up
-from ctensor._ops.scatter.bins import device_of, require_room
+from ctensor._ops.scatter.ops import INT64
 from ctensor._ops.scatter.recipe import Recipe
-from ctensor._ops.scatter.statistics import FIELDS, INT64, DType, Reducer
+from ctensor._ops.scatter.sizes import device_of, require_room
+from ctensor._ops.scatter.states import Reducer
+from ctensor._ops.scatter.types import Modes
 
 # One reducer's states: the result's shape, then the 8-byte words of a state.
 Table = NDArray[np.int64]
@@ -34,7 +37,7 @@ class Job(NamedTuple):
     values_dtype: DType
     sizes: tuple[int, ...]
     axis: int
-    mode: str | tuple[str, ...]
+    mode: Modes
     summation: str
     # The whole index's shape, if positions in it are needed.
     index_shape: tuple[int, ...] | None = None
@@ -83,20 +86,16 @@ def fold(
     tables = []
     for reducer, storage in zip(job.recipe.reducers, storages, strict=True):
         words = on_host(view_of_storage(storage, INT64, 0, (len(storage),), (1,)))
-        table = words.reshape(*shape, state_size(reducer.name, reducer.dtype) // INT64.itemsize)
-        if job.index_shape and keeps_position(reducer):
+        table = words.reshape(*shape, reducer.size // INT64.itemsize)
+        if job.index_shape and "position" in reducer.fields:
             renumber(positions(reducer, table), common_shape(index), origin, job.index_shape)
         tables.append(table)
     return tables
 
 
-def keeps_position(reducer: Reducer) -> bool:
-    return "position" in FIELDS[reducer.name]
-
-
 def positions(reducer: Reducer, table: Table) -> NDArray[np.int64]:
-    """A view of the field that follows the value."""
-    return table[..., reducer.dtype.itemsize // INT64.itemsize]
+    _, offset = reducer.fields["position"]
+    return table[..., offset // INT64.itemsize]
 
 
 def renumber(
@@ -117,7 +116,7 @@ def merge_partials(job: Job, first: list[Table], *others: list[Table]) -> list[T
     merged = [np.array(table, order="C") for table in first]
     for other in others:
         for reducer, table, later in zip(job.recipe.reducers, merged, other, strict=True):
-            if not job.consecutive and keeps_position(reducer):
+            if not job.consecutive and "position" in reducer.fields:
                 # The chunks interleave, so which state is the later one differs from bin to bin.
                 swap = (positions(reducer, later) < positions(reducer, table))[..., None]
                 later, table[...] = np.where(swap, table, later), np.where(swap, later, table)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
-from ctensor._base.indexed import gather
+from ctensor._base.indexed import STRICT, gather
 from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import stretched
 from ctensor._ops.calling.types import ArrayLike
@@ -219,7 +219,7 @@ def elements_at(dense: Tensor, sparse: SparseBase) -> Tensor:
         stretched(as_tensor(0), index.shape) if extent == 1 else index
         for index, extent in zip(coordinates, padded, strict=False)
     )
-    return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode="_strict")
+    return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode=STRICT)
 
 
 def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> SparseTensor:

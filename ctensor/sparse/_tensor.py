@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
-from ctensor._base.indexed import scatter
+from ctensor._base.indexed import STRICT, scatter
 from ctensor._base.tensor import host
 from ctensor._base.views import same_view
 from ctensor._core.device import device as Device
@@ -339,4 +339,4 @@ def scatter_sum(
 ) -> None:
     """Add `values` at `coordinates`, which address the target's leading axes."""
     axes = tuple(range(len(coordinates)))
-    scatter(target, coordinates, axes, 0, values, "sum", mode="_strict", **options)
+    scatter(target, coordinates, axes, 0, values, "sum", mode=STRICT, **options)

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "ctensor/platform.h"
+#include "ctensor/view.h"
 
 namespace ct {
 
@@ -36,6 +36,14 @@ template <class T>
 constexpr bool is_complex = false;
 template <class T>
 constexpr bool is_complex<Complex<T>> = true;
+
+template <class T>
+constexpr int dtype_code = -1;
+#define CT_CODE(code, type) \
+  template <>               \
+  inline constexpr int dtype_code<type> = code;
+CT_DTYPES(CT_CODE)
+#undef CT_CODE
 
 CT_INLINE double infinity() { return bit_cast<double>(uint64_t{0x7ff} << 52); }
 

@@ -129,11 +129,14 @@ struct ReducerInfo {
   int64_t state_size;
   int order;
   bool keeps_position;
+  const StateField* fields;
+  int field_count;
 };
 
 inline constexpr ReducerInfo REDUCERS[] = {
-#define CT_INFO(name, op, cell, value, ...) \
-  {op, cell, value, sizeof(name::State), name::order, keeps_position<name>},
+#define CT_INFO(name, op, cell, value, ...)                                 \
+  {op, cell, value, sizeof(name::State), name::order, keeps_position<name>, \
+   name::fields, sizeof(name::fields) / sizeof(StateField)},
     CT_REDUCERS(CT_INFO)
 #undef CT_INFO
 };

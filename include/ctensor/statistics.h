@@ -1,7 +1,4 @@
 // The reducers that only `aggregate` uses; reducers.h describes the interface.
-//
-// Python reads their states as records, so every field takes 8 bytes (16 if complex), values come
-// first, and a state with a complex field is padded to a multiple of 16 bytes.
 #pragma once
 
 #include "ctensor/reducers.h"
@@ -31,11 +28,15 @@ struct Padded {
   CT_INLINE Field operator*() const { return field[0]; }
 };
 
+template <class Field, class T>
+inline constexpr int dtype_code<Padded<Field, T>> = dtype_code<Field>;
+
 template <class T>
 struct Count {
   using State = int64_t;
   using Value = T;
   static constexpr Order order = EXACT;
+  static constexpr StateField fields[] = {CT_WHOLE_STATE(count)};
   static CT_INLINE State identity() { return 0; }
   static CT_INLINE void update(State& state, Value, int64_t) { ++state; }
   static CT_INLINE void merge(State& state, const State& later) { state += later; }
@@ -48,6 +49,7 @@ struct Truth {
   using State = int64_t;
   using Value = T;
   static constexpr Order order = EXACT;
+  static constexpr StateField fields[] = {CT_WHOLE_STATE(seen)};
   static CT_INLINE State identity() { return 0; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
     state |= 2 - convert<Bool>(value).byte;
@@ -67,6 +69,7 @@ struct Pick {
   };
   using Value = T;
   static constexpr Order order = EXACT;
+  static constexpr StateField fields[] = {CT_FIELD(value), CT_FIELD(position)};
   static CT_INLINE State identity() { return {bound<T, choice == LOWEST>(), {{-1}}}; }
   static constexpr bool is_contest = choice >= LOWEST && std::is_arithmetic_v<T>;
   // Most values lose outright, and then to every later state too. None loses to the identity.
@@ -103,6 +106,7 @@ struct Mean {
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
+  static constexpr StateField fields[] = {CT_FIELD(sum), CT_FIELD(weight)};
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, {{1}}}); }
   static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
@@ -125,6 +129,7 @@ struct Moments {
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
+  static constexpr StateField fields[] = {CT_FIELD(mean), CT_FIELD(spread), CT_FIELD(weight)};
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE void absorb(State& state, T mean, double weight) {
     const double before = state.weight;
@@ -159,6 +164,7 @@ struct LogSumExp {
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
+  static constexpr StateField fields[] = {CT_FIELD(sum), CT_FIELD(peak)};
   static CT_INLINE State identity() { return {T{}, {{-infinity()}}}; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
     if constexpr (is_complex<T>) merge(state, {{cos(value.imag), sin(value.imag)}, {{value.real}}});
@@ -178,7 +184,6 @@ struct LogSumExp {
 };
 
 // Moments and both extremes in one cell, so that an update touches one cache line for all of them.
-// host/loop.h updates the fields in pairs, and so relies on their order.
 struct Summary {
   struct State {
     Moments<double>::State moments;
@@ -188,6 +193,9 @@ struct Summary {
   };
   using Value = double;
   static constexpr Order order = ROUNDED;
+  static constexpr StateField fields[] = {
+      CT_FIELD_AT(mean, moments.mean), CT_FIELD_AT(spread, moments.spread),
+      CT_FIELD_AT(weight, moments.weight), CT_FIELD(sum), CT_FIELD(lowest), CT_FIELD(highest)};
   static CT_INLINE State identity() { return {{}, 0, infinity(), -infinity()}; }
   static CT_INLINE void update(State& state, Value value, int64_t position) {
     Moments<double>::update(state.moments, value, position);
@@ -206,5 +214,11 @@ struct Summary {
   }
   CT_WEIGHT_SCALES_VALUE
 };
+
+// The CPU's vector update loads these as three pairs of doubles.
+static_assert(offsetof(Summary::State, moments.mean) == 0 &&
+              offsetof(Summary::State, moments.spread) == 8);
+static_assert(offsetof(Summary::State, moments.weight) == 16 && offsetof(Summary::State, sum) == 24);
+static_assert(offsetof(Summary::State, lowest) == 32 && offsetof(Summary::State, highest) == 40);
 
 }  // namespace ct

@@ -10,13 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ctensor as ct
 from ctensor._base.merge import merge
 from ctensor._core.threads import SingleThreaded
-from ctensor._ops.scatter.statistics import REDUCER_OF
+from ctensor._ops.scatter import ops
 from ctensor.dask import _tasks
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
-OPS = tuple(REDUCER_OF)
+OPS = tuple(ops.OPS)
 
 
 def chunked(rng, array):

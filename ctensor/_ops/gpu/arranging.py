@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._base.convert import as_tensor, assign, copy_of, new
 from ctensor._base.dispatch import on_device as is_on_device
-from ctensor._base.indexed import gather
+from ctensor._base.indexed import STRICT, gather
 from ctensor._base.views import stretched, view_of_storage, view_through
 from ctensor._ops.gpu.elementwise import apply_ufunc, isclose, select
 from ctensor._ops.gpu.operands import (
@@ -123,7 +123,7 @@ def searchsorted(a: Tensor, v: Any, side: str = "left", sorter: Any = None) -> T
     if len(shape_of(a)) != 1:
         raise ValueError("the sorted tensor must have one dimension")
     if sorter is not None:
-        a = gather(a, (sorter,), (0,), 0, mode="_strict")
+        a = gather(a, (sorter,), (0,), 0, mode=STRICT)
     v = on_device(v, device)
     kind = promoted(a, v).kind
     if kind == "c":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ctensor._base.convert import assign, copy_of, new
+from ctensor._base.reduce import state_fields, state_size
 from ctensor._base.views import permuted, stretched
 from ctensor._ops.gpu.elementwise import apply_ufunc, evaluate, real_parts, select
 from ctensor._ops.gpu.operands import (
@@ -182,9 +183,9 @@ def position_of(
     if not reduction.count:
         raise ValueError(f"attempt to get {op} of an empty sequence")
     wide = np.dtype(np.int64 if a.dtype.kind == "i" else WIDE[a.dtype.kind])
-    value_fields = wide.itemsize // 8
-    states = reduction.fold(op, wide, fields=2 * value_fields)
-    return deliver(copy_of(states[..., value_fields]), out)
+    _, offset = state_fields(op, wide)["position"]
+    states = reduction.fold(op, wide, fields=state_size(op, wide) // 8)
+    return deliver(copy_of(states[..., offset // 8]), out)
 
 
 def truth(

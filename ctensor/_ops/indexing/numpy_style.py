@@ -12,7 +12,7 @@ from ctensor._base.access import as_index
 from ctensor._base.bounds import integers_from_python
 from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new
 from ctensor._base.dispatch import call
-from ctensor._base.indexed import gather, scatter
+from ctensor._base.indexed import STRICT, gather, scatter
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
 from ctensor._ops.indexing.operands import destination, flat, overwrite
@@ -119,11 +119,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
     size = max(size, int(call(np.max, labels)) + 1)
     if weights is None:
         counts = new(size, np.int64, labels.device, zeroed=True)
-        scatter(counts, (labels,), (0,), 0, 1, "sum", mode="_strict")
+        scatter(counts, (labels,), (0,), 0, 1, "sum", mode=STRICT)
         return counts
     values = as_tensor(weights)
     if values.shape != labels.shape:
         raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
     sums = new(size, np.float64, values.device, zeroed=True)
-    scatter(sums, (labels,), (0,), 0, values, "sum", mode="_strict", summation="serial")
+    scatter(sums, (labels,), (0,), 0, values, "sum", mode=STRICT, summation="serial")
     return sums

@@ -4,42 +4,100 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections import namedtuple
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 
 from ctensor._base.access import as_index
-from ctensor._base.convert import assign, writable_target, write_back
-from ctensor._base.plan import PlanBase
+from ctensor._base.convert import writable_target
 from ctensor._base.reduce import operand, reduce
 from ctensor._base.scatter import RAISE
 from ctensor._base.views import stretched
-from ctensor._ops.scatter.bins import device_of, infer_sizes, read_sizes, require_room
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
+from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.recipe import one_per_op, promoted_as, read_ops, write_recipe
+from ctensor._ops.scatter.sizes import device_of, infer_sizes, read_sizes, require_room
+from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+Written = TypeVar("Written", bound=Target)
 
+
+class Aggregates(tuple["Tensor", ...]):
+    """The results of several ops, in order and by name. It has only the ops that were asked for."""
+
+    __slots__ = ()
+    _fields: tuple[AggregateOp, ...]
+    _asdict: Callable[[], dict[AggregateOp, Tensor]]
+    sum: Tensor
+    prod: Tensor
+    min: Tensor
+    max: Tensor
+    any: Tensor
+    all: Tensor
+    count: Tensor  # type: ignore[assignment]
+    mean: Tensor
+    var: Tensor
+    std: Tensor
+    first: Tensor
+    last: Tensor
+    argmin: Tensor
+    argmax: Tensor
+    logsumexp: Tensor
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return named_results, (self._fields, *self)
+
+
+class Options(TypedDict, total=False):
+    size: ShapeLike | None
+    axis: Axis
+    source: ArrayLike | None
+    weights: ArrayLike | None
+    where: ArrayLike | None
+    mode: Modes
+    summation: Summation
+    fill_value: Scalar | Sequence[Scalar | None] | None
+    dtype: DTypeLike | Sequence[DTypeLike | None] | None
+    skipna: bool
+    ddof: float
+
+
+# fmt: off
+@overload
+def aggregate(index: ArrayLike | Plan, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+              out: None = None, **options: Unpack[Options]) -> Tensor: ...
+@overload
+def aggregate(index: ArrayLike | Plan, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+              out: Written, **options: Unpack[Options]) -> Written: ...
+@overload
+def aggregate(index: ArrayLike | Plan, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
+              out: Sequence[Out] | None = None, **options: Unpack[Options]) -> Aggregates: ...
+# fmt: on
 def aggregate(
-    index: Any,
-    values: Any = 1,
-    op: str | tuple[str, ...] = "sum",
+    index: ArrayLike | Plan,
+    values: ArrayLike = 1,
+    op: AggregateOp | Sequence[AggregateOp] = "sum",
     *,
-    size: int | tuple[int, ...] | None = None,
-    axis: int = 0,
-    source: Any = None,
-    weights: Any = None,
-    where: Any = None,
-    mode: str | tuple[str, ...] = RAISE,
-    summation: str = "reproducible",
-    fill_value: Any = None,
-    dtype: Any = None,
+    size: ShapeLike | None = None,
+    axis: Axis = 0,
+    source: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    mode: Modes = RAISE,
+    summation: Summation = "reproducible",
+    fill_value: Scalar | Sequence[Scalar | None] | None = None,
+    dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
     skipna: bool = False,
     ddof: float = 0,
-    out: Any = None,
-) -> Any:
+    out: Out | Sequence[Out] = None,
+) -> Target | Aggregates:
     """Reduce `values` by the labels in `index`, into a new tensor.
 
     index: non-negative integers of any shape, a tuple of them for a grid of bins, or a Plan.
@@ -68,7 +126,7 @@ def aggregate(
         ops, data.dtype, operands, dtype, fill_value, skipna, ddof, targets, device
     )
 
-    if data.ndim == 0 and isinstance(index, PlanBase) and index._source is not None:
+    if data.ndim == 0 and isinstance(index, Plan) and index._source is not None:
         data = stretched(data, index._source_span)  # the same, whichever row the source names
     index, axis, before, after = line_up(index, data, axis, source)
     sizes = bin_sizes(index, size, mode, targets, len(before))
@@ -79,7 +137,7 @@ def aggregate(
     require_room(math.prod(shape) * recipe.cell_bytes(), sizes, size is None, device)
 
     tables = reduce(
-        (*before, math.prod(sizes), *after) if isinstance(index, PlanBase) else shape,
+        (*before, math.prod(sizes), *after) if isinstance(index, Plan) else shape,
         index,
         axis,
         data,
@@ -91,20 +149,15 @@ def aggregate(
         where=where,
         skip_nan=recipe.skip_nan,
     )
-    results = recipe.finish(tables, shape)
-    for at, target in enumerate(targets):
-        if target is not None:
-            assign(target, results[at])
-            write_back(outs[at], target)
-            results[at] = outs[at]
+    results = list(map(deliver, recipe.finish(tables, shape), outs))
     return results[0] if isinstance(op, str) else named_results(ops, *results)
 
 
 def line_up(
-    index: Any, values: Tensor, axis: int, source: Any
+    index: Any, values: Tensor, axis: Axis, source: object
 ) -> tuple[Any, int, tuple[int, ...], tuple[int, ...]]:
     """The index as tensors or a Plan, its axis, and the values' extents before and after it."""
-    if isinstance(index, PlanBase):
+    if isinstance(index, Plan):
         if index._labels is None:
             raise ValueError("the Plan was never initialised")
         shape = index._labels.shape
@@ -119,7 +172,9 @@ def line_up(
                 f"shape mismatch: indices of shapes {shapes} do not broadcast"
             ) from None
     covered = 1 if source is not None else len(shape) if values.ndim else 0
-    axis = np.lib.array_utils.normalize_axis_index(axis, values.ndim + (covered == 0))
+    axis = np.lib.array_utils.normalize_axis_index(
+        operator.index(axis), values.ndim + (covered == 0)
+    )
     if axis + covered > values.ndim:
         raise ValueError(
             f"values of shape {values.shape} needs {covered} axes from axis {axis} "
@@ -135,11 +190,15 @@ def line_up(
 
 
 def bin_sizes(
-    index: Any, size: Any, mode: Any, targets: list[Tensor | None], axis: int
+    index: Plan | tuple[Tensor, ...],
+    size: object,
+    mode: Modes,
+    targets: list[Tensor | None],
+    axis: int,
 ) -> tuple[int, ...]:
-    if isinstance(index, PlanBase):
+    if isinstance(index, Plan):
         if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
-            raise ValueError(f"size {size} conflicts with the Plan's own, {index.size}")  # type: ignore[attr-defined]
+            raise ValueError(f"size {size} conflicts with the Plan's own, {index.size}")
         return index._sizes
     if size is not None:
         return read_sizes(size, len(index))
@@ -152,8 +211,7 @@ def bin_sizes(
 @functools.cache
 def result_class(ops: tuple[str, ...]) -> type[Any]:
     fields = namedtuple("Aggregates", ops)  # type: ignore[misc]
-    fields.__reduce__ = lambda self: (named_results, (ops, *self))  # type: ignore[method-assign, misc]
-    return fields
+    return type("Aggregates", (fields, Aggregates), {"__slots__": (), "__module__": "ctensor"})
 
 
 def named_results(ops: tuple[str, ...], *results: Any) -> Any:

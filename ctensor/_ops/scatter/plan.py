@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,7 +18,9 @@ from ctensor._base.reduce import operand
 from ctensor._base.views import reinterpreted, reshaped, same_view, stretched
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
-from ctensor._ops.scatter.bins import device_of, infer_sizes, modes_of, read_sizes, require_room
+from ctensor._ops.calling.types import ArrayLike, Axis, Scalar, ShapeLike
+from ctensor._ops.scatter.sizes import device_of, infer_sizes, modes_of, read_sizes, require_room
+from ctensor._ops.scatter.types import Mode, Modes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -29,16 +32,14 @@ def narrowest(largest: int) -> type[np.signedinteger[Any]]:
     return np.int32 if largest < 2**31 else np.int64
 
 
-def shaped(tensor: Tensor, shape: Any) -> Tensor:
+def shaped(tensor: Tensor, shape: int | tuple[int, ...]) -> Tensor:
     """A view with that shape if there is one, and otherwise a copy."""
     view = reshaped(tensor, shape)
     return shaped(copy_of(tensor), shape) if view is None else view
 
 
 class Plan(PlanBase):
-    """Plan(index, size, *, source=None, mode="raise")
-
-    An index, checked and sorted once, that stands in for `index` in `scatter_into` and `aggregate`.
+    """An index, checked and sorted once, that stands in for one in `scatter_into` and `aggregate`.
 
     `index` is integers of any shape, or a tuple of them; `size` is the number of bins, or a tuple.
     Under mode "raise", negative labels are errors. A Plan owns copies of its data, never changes,
@@ -49,7 +50,14 @@ class Plan(PlanBase):
     __module__ = "ctensor"
     _keys: Tensor | None
 
-    def __new__(cls, index: Any, size: Any, *, source: Any = None, mode: Any = "raise") -> Self:
+    def __new__(
+        cls,
+        index: ArrayLike,
+        size: ShapeLike | None,
+        *,
+        source: ArrayLike | None = None,
+        mode: Modes = "raise",
+    ) -> Self:
         parts = index if isinstance(index, tuple) else (index,)
         device = device_of(*parts, source)
         indices = [as_index(part) for part in parts]
@@ -59,7 +67,7 @@ class Plan(PlanBase):
         return cls._from_labels(labels, sizes, modes_of(mode, len(sizes)), source)
 
     @classmethod
-    def from_offsets(cls, indptr: Any) -> Self:
+    def from_offsets(cls, indptr: ArrayLike) -> Self:
         """Contiguous segments: bin `b` takes the updates `indptr[b]` to `indptr[b + 1] - 1`."""
         given = as_index(indptr, "indptr")
         offsets = on_host(given).copy()
@@ -80,7 +88,7 @@ class Plan(PlanBase):
         return cls._assemble(moved[0], moved[1], None, (bins,), ("raise",), None)
 
     @classmethod
-    def from_keys(cls, keys: Any) -> Self:
+    def from_keys(cls, keys: ArrayLike) -> Self:
         """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows."""
         given = as_index(keys, "keys")
         if given.ndim not in (1, 2) or given.shape[1:] == (0,):
@@ -108,7 +116,7 @@ class Plan(PlanBase):
 
     @classmethod
     def _from_labels(
-        cls, labels: Tensor, sizes: tuple[int, ...], modes: tuple[str, ...], source: Any
+        cls, labels: Tensor, sizes: tuple[int, ...], modes: tuple[Mode, ...], source: object
     ) -> Self:
         flat = shaped(labels, -1)
         count = flat.numel()
@@ -130,8 +138,8 @@ class Plan(PlanBase):
         offsets: Tensor,
         order: Tensor | None,
         sizes: tuple[int, ...],
-        modes: tuple[str, ...],
-        source: Any,
+        modes: tuple[Mode, ...],
+        source: object,
     ) -> Self:
         grouped_source, span, layout = None, 0, None
         if source is not None:
@@ -155,7 +163,7 @@ class Plan(PlanBase):
         return self._labels.shape
 
     @property
-    def mode(self) -> str | tuple[str, ...]:
+    def mode(self) -> Mode | tuple[Mode, ...]:
         """The mode it was built with."""
         return self._modes[0] if len(set(self._modes)) == 1 else self._modes
 
@@ -182,10 +190,10 @@ class Plan(PlanBase):
         layout = 0 if self._layout is None else self._layout.nbytes
         return sum(storage.nbytes for storage in storages) + layout
 
-    def gather(self, values: Any, axis: int = 0, fill_value: Any = 0) -> Tensor:
+    def gather(self, values: ArrayLike, axis: Axis = 0, fill_value: Scalar = 0) -> Tensor:
         """Send each bin's value back to its members. Dropped members get `fill_value`."""
         table = operand(values, self.device)
-        axis = np.lib.array_utils.normalize_axis_index(axis, table.ndim)
+        axis = np.lib.array_utils.normalize_axis_index(operator.index(axis), table.ndim)
         before, after = table.shape[:axis], table.shape[axis + len(self._sizes) :]
         if table.shape != (*before, *self._sizes, *after):
             raise ValueError(
@@ -252,7 +260,7 @@ def is_identity(order: Tensor) -> bool:
     return not call(np.any, call(np.less, order[1:], order[:-1]))
 
 
-def private_source(source: Any, labels: Tensor) -> tuple[Tensor, int]:
+def private_source(source: object, labels: Tensor) -> tuple[Tensor, int]:
     """A narrow copy of `source` in the labels' shape, and the shortest axis that it is valid on."""
     private = copy_of(stretched(as_index(source, "source", labels.device), labels.shape))
     if private.numel() == 0:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,13 +9,13 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
-from ctensor._base.reduce import state_size
 from ctensor._core.device import CPU
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
 from ctensor._core.storage import Storage
-from ctensor._ops.scatter import statistics
-from ctensor._ops.scatter.statistics import DType, Fields, Reducer
+from ctensor._ops.calling.types import DType
+from ctensor._ops.scatter.ops import FLOAT64, OPS, SUMMARY, WIDE, Kind
+from ctensor._ops.scatter.states import Fields, Reducer, empty_bins
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -43,12 +42,12 @@ class Recipe(NamedTuple):
     ddof: float
 
     def cell_bytes(self) -> int:
-        return sum(state_size(reducer.name, reducer.dtype) for reducer in self.reducers)
+        return sum(reducer.size for reducer in self.reducers)
 
     def finish(self, tables: list[Storage], shape: tuple[int, ...]) -> list[Tensor]:
         """One result for each op. They may reuse, and overwrite, the reducers' tables."""
         states = {
-            reducer: statistics.read_fields(reducer, table, shape)
+            reducer: reducer.read(table, shape)
             for reducer, table in zip(self.reducers, tables, strict=True)
         }
         with np.errstate(all="ignore"):
@@ -58,9 +57,8 @@ class Recipe(NamedTuple):
 def read_ops(op: Any) -> tuple[str, ...]:
     ops = tuple(op) if isinstance(op, tuple | list) else (op,)
     for name in ops:
-        if not isinstance(name, str) or name not in statistics.REDUCER_OF:
-            known = ", ".join(statistics.REDUCER_OF)
-            raise ValueError(f"unknown op {name!r}; expected one of {known}")
+        if not isinstance(name, str) or name not in OPS:
+            raise ValueError(f"unknown op {name!r}; expected one of {', '.join(OPS)}")
     if not ops or len(set(ops)) < len(ops):
         raise ValueError(f"op must name at least one op, and each only once, but is {op!r}")
     return ops
@@ -96,11 +94,12 @@ def write_recipe(
     """`operands` is what `promoted_as` gives for the values and the weights."""
     operands = [operand for operand in operands if operand is not None]
     targets = targets or [None] * len(ops)
-    wanted = describe(ops, values, operands, dtype, fill_value, targets, device, fuse)
+    wanted = describe(ops, values, operands, dtype, fill_value, targets, device)
+    wanted = fused(wanted) if fuse else wanted
     if not isinstance(ddof, numbers.Real):
         raise TypeError(f"ddof must be a real number, not {ddof!r}")
     reducers = list(dict.fromkeys(statistic.reducer for statistic in wanted))
-    counter = Reducer("count", statistics.WIDE[values.kind], False)
+    counter = Reducer("count", WIDE[values.kind], False)
     if counter not in reducers and any(needs_counter(statistic) for statistic in wanted):
         reducers.append(counter)
     return Recipe(wanted, reducers, counter, bool(skipna) and values.kind in "fc", float(ddof))
@@ -114,40 +113,50 @@ def describe(
     fill_value: Any,
     targets: list[Tensor | None],
     device: Device,
-    fuse: bool,
 ) -> list[Statistic]:
     has_weights = len(operands) > 1
     for kind in map(np.result_type, operands):
-        if kind.kind not in statistics.WIDE:
+        if kind.kind not in WIDE:
             raise TypeError(f"aggregate is not defined for {kind}; convert it with astype()")
-    if has_weights and not set(ops) & set(statistics.WEIGHTED):
-        raise ValueError(f"weights apply to sum, mean, var and std, not to {', '.join(ops)}")
+    if has_weights and not any(OPS[name].weighted for name in ops):
+        *most, last = (name for name, op in OPS.items() if op.weighted)
+        raise ValueError(f"weights apply to {', '.join(most)} and {last}, not to {', '.join(ops)}")
     dtypes = one_per_op(dtype, ops, "dtype")
     if len(ops) > 1 and not isinstance(dtype, tuple | list):
-        dtypes = [None if op in statistics.FIXED_DTYPE else dtype for op in ops]
+        dtypes = [dtype if callable(OPS[name].dtype) else None for name in ops]
     fills = one_per_op(fill_value, ops, "fill_value")
     wanted = []
-    for op, asked, target, fill in zip(ops, dtypes, targets, fills, strict=True):
-        weighted = has_weights and op in statistics.WEIGHTED
-        if weighted and op != "sum" and np.result_type(operands[1]).kind == "c":
-            raise TypeError(f"the weights of {op} must be real")
+    for name, asked, target, fill in zip(ops, dtypes, targets, fills, strict=True):
+        op = OPS[name]
+        weighted = has_weights and op.weighted
+        if weighted and op.kind is Kind.ESTIMATE and np.result_type(operands[1]).kind == "c":
+            raise TypeError(f"the weights of {name} must be real")
         source = np.result_type(*operands) if weighted else values
-        natural = statistics.natural_dtype(op, source)
-        result = result_dtype(op, natural, asked, target, device)
+        natural = op.dtype(source) if callable(op.dtype) else op.dtype
+        result = result_dtype(name, natural, asked, target, device)
         stored = result if target is None else target.dtype
         if stored != result:
-            read_fill(op, fill, stored)  # it must fit both
+            read_fill(name, fill, stored)  # it must fit both
         narrowed = [
             kind
             for kind in (result, stored)
-            if kind.kind in "iu" and op not in ("sum", "prod") and not np.can_cast(natural, kind)
+            if kind.kind in "iu" and op.kind is not Kind.TOTAL and not np.can_cast(natural, kind)
         ]
-        reducer = statistics.choose_reducer(op, source, result, weighted)
-        wanted.append(Statistic(op, reducer, result, read_fill(op, fill, result), stored, narrowed))
-    if not fuse:
+        reducer, fill = op.reducer_for(source, result, weighted), read_fill(name, fill, result)
+        wanted.append(Statistic(name, reducer, result, fill, stored, narrowed))
+    return wanted
+
+
+def fused(wanted: list[Statistic]) -> list[Statistic]:
+    """Let SUMMARY serve the ops that it can, if it replaces the moments and two more reducers."""
+    served = {
+        item.op: item.reducer.name
+        for item in wanted
+        if OPS[item.op].read_summary and item.reducer.dtype == FLOAT64 and not item.reducer.weighted
+    }
+    if len(set(served.values())) < 3 or "moments" not in served.values():
         return wanted
-    fused = statistics.fuse({statistic.op: statistic.reducer for statistic in wanted})
-    return [statistic._replace(reducer=fused[statistic.op]) for statistic in wanted]
+    return [item._replace(reducer=SUMMARY) if item.op in served else item for item in wanted]
 
 
 def result_dtype(
@@ -168,8 +177,7 @@ def result_dtype(
 
 def read_fill(op: str, fill: Any, dtype: DType) -> Any:
     if fill is None:
-        default = math.nan if dtype.kind in "fc" else 0
-        return np.array(default, dtype) if op in statistics.PICKED else None
+        return np.array(OPS[op].empty_value(dtype), dtype) if OPS[op].kind is Kind.MEMBER else None
     number = fill.item() if hasattr(fill, "item") else fill
     if not isinstance(number, numbers.Number):
         raise TypeError(f"fill_value must be a number, not {fill!r}")
@@ -194,17 +202,19 @@ def read_fill(op: str, fill: Any, dtype: DType) -> Any:
 
 
 def needs_counter(statistic: Statistic) -> bool:
-    return statistic.fill is not None and not statistics.knows_emptiness(statistic.reducer)
+    return statistic.fill is not None and not statistic.reducer.knows_emptiness()
 
 
 def finish(
     statistic: Statistic, states: dict[Reducer, Fields], counter: Reducer, ddof: float
 ) -> Tensor:
     fields = states[statistic.reducer]
-    result = statistics.RESULT[statistic.op](fields, ddof)
+    op = OPS[statistic.op]
+    read = op.read_summary if op.read_summary and statistic.reducer == SUMMARY else op.read
+    result = read(fields, ddof)
     empty = None
     if statistic.fill is not None:
-        empty = statistics.empty_bins(states[counter] if needs_counter(statistic) else fields)
+        empty = empty_bins(states[counter] if needs_counter(statistic) else fields)
     if statistic.narrowed and result.numel():
         require_fit(statistic, result if empty is None else call(np.where, empty, 0, result))
     if result.dtype != statistic.dtype or result.storage().nbytes != result.nbytes:

@@ -10,14 +10,6 @@
 namespace ct::gpu {
 
 template <class T>
-constexpr int dtype_code = -1;
-#define CT_CODE(code, type) \
-  template <>               \
-  inline constexpr int dtype_code<type> = code;
-CT_DTYPES(CT_CODE)
-#undef CT_CODE
-
-template <class T>
 constexpr bool is_pack = false;
 template <class T>
 constexpr bool is_pack<Pack<T>> = true;

@@ -28,7 +28,7 @@ def device_of(*operands: object) -> device:
     return CPU
 
 
-def modes_of(mode: Any, count: int) -> tuple[str, ...]:
+def modes_of(mode: Any, count: int) -> tuple[Any, ...]:
     return tuple(mode) if isinstance(mode, tuple | list) else (str(mode),) * count
 
 
@@ -44,7 +44,7 @@ def read_sizes(size: Any, count: int) -> tuple[int, ...]:
     return sizes
 
 
-def infer_sizes(indices: Sequence[Tensor], mode: Any) -> tuple[int, ...]:
+def infer_sizes(indices: Sequence[Tensor], mode: object) -> tuple[int, ...]:
     """One more than each index's largest label."""
     for name in modes_of(mode, 1):
         if name in ("wrap", "clip"):

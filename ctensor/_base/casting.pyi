@@ -1,3 +1,0 @@
-OP_NAMES: tuple[str, ...]
-
-def reducer_for(op: str, cell_dtype: int, value_dtype: int) -> int: ...

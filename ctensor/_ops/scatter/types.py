@@ -1,0 +1,14 @@
+"""The options of the scatter family, as a type checker sees them."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+ScatterOp: TypeAlias = Literal["set", "sum", "prod", "min", "max", "and", "or"]
+AggregateOp: TypeAlias = Literal[
+    "sum", "prod", "min", "max", "any", "all", "count", "mean", "var", "std", "first", "last",
+    "argmin", "argmax", "logsumexp",
+]  # fmt: skip
+TakeMode: TypeAlias = Literal["raise", "wrap", "clip"]
+Mode: TypeAlias = Literal[TakeMode, "drop"]
+Modes: TypeAlias = Mode | Sequence[Mode]
+Summation: TypeAlias = Literal["reproducible", "serial", "fastest"]
