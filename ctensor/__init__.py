@@ -71,9 +71,8 @@ from ctensor._ops.interop.introspection import (
     issubdtype, newaxis, result_type,
 )
 from ctensor._ops.math.elementwise import (
-    addcdiv, addcmul, allclose, angle, around, array_equal, array_equiv, choose, clamp, clamp_max,
-    clamp_min, clip, erf, frac, i0, imag, isclose, iscomplex, isneginf, isposinf, isreal, lerp,
-    logit, nan_to_num, piecewise, real, real_if_close, relu, round, rsqrt, sigmoid, sinc, where,
+    addcdiv, addcmul, array_equal, clamp, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit,
+    real, relu, rsqrt, sigmoid, where,
 )
 from ctensor._ops.math.everyday import (
     apply_over_axes, array2string, extract, fromfile, genfromtxt, isfortran, isscalar, ix_, loadtxt,
@@ -81,13 +80,15 @@ from ctensor._ops.math.everyday import (
     unravel_index, vectorize,
 )
 from ctensor._ops.math.numerics import (
-    apply_along_axis, bartlett, blackman, convolve, corrcoef, correlate, cov, diff, ediff1d,
-    gradient, hamming, hanning, histogram, histogram2d, histogram_bin_edges, histogramdd, interp,
-    kaiser, packbits, polyder, polyfit, polyint, polyval, roots, trapezoid, unpackbits, unwrap,
+    allclose, angle, apply_along_axis, around, array_equiv, bartlett, blackman, choose, convolve,
+    corrcoef, correlate, cov, cross, det, diff, dot, ediff1d, ger, gradient, hamming, hanning,
+    histogram, histogram2d, histogram_bin_edges, histogramdd, i0, inner, interp, isclose, iscomplex,
+    isneginf, isposinf, isreal, kaiser, kron, matrix_power, nan_to_num, outer, packbits, piecewise,
+    polyder, polyfit, polyint, polyval, real_if_close, roots, round, sinc, slogdet, tensordot,
+    trace, trapezoid, unpackbits, unwrap, vdot,
 )
 from ctensor._ops.math.products import (
-    addmm, addmv, baddbmm, bmm, cross, det, dist, dot, einsum, ger, inner, inverse, kron,
-    matrix_power, mm, mv, norm, outer, pinverse, slogdet, tensordot, trace, vdot,
+    addmm, addmv, baddbmm, bmm, dist, einsum, inverse, mm, mv, norm, pinverse,
 )
 from ctensor._ops.math.reductions import (
     all, amax, amin, aminmax, any, argmax, argmin, average, count_nonzero, cummax, cummin, cumprod,

@@ -9,12 +9,11 @@ from numpy.linalg import LinAlgError
 
 from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.views import view_through as _view_through
+from ctensor._ops.calling.dialect import dialects as _dialects
 from ctensor._ops.calling.lifting import lifted as _lifted
-from ctensor._ops.calling.lifting import lifted_any as _lifted_any
 
 if _typing.TYPE_CHECKING:
-    from typing import Any
-
+    from ctensor._ops.calling.types import ArrayLike
     from ctensor._tensor import Tensor
 
 __all__ = [
@@ -26,12 +25,12 @@ __all__ = [
 
 cholesky = _lifted(_np.linalg.cholesky)
 cond = _lifted(_np.linalg.cond)
-cross = _lifted(_np.linalg.cross)
+cross = _lifted(_np.linalg.cross, other="x2")
 det = _lifted(_np.linalg.det)
 eigvals = _lifted(_np.linalg.eigvals)
 eigvalsh = _lifted(_np.linalg.eigvalsh)
 inv = _lifted(_np.linalg.inv)
-matmul = _lifted(_np.linalg.matmul)
+matmul = _lifted(_np.linalg.matmul, other="x2")
 matrix_norm = _lifted(_np.linalg.matrix_norm)
 matrix_power = _lifted(_np.linalg.matrix_power)
 matrix_rank = _lifted(_np.linalg.matrix_rank)
@@ -46,22 +45,24 @@ tensorsolve = _lifted(_np.linalg.tensorsolve)
 trace = _lifted(_np.linalg.trace)
 vecdot = _lifted(_np.linalg.vecdot)
 vector_norm = _lifted(_np.linalg.vector_norm)
-tensordot = _lifted(_np.linalg.tensordot, plural=True)
+tensordot = _lifted(_np.linalg.tensordot, axis="axes")
 
-eig = _lifted_any(_np.linalg.eig)
-eigh = _lifted_any(_np.linalg.eigh)
-lstsq = _lifted_any(_np.linalg.lstsq)
-qr = _lifted_any(_np.linalg.qr)
-slogdet = _lifted_any(_np.linalg.slogdet)
-svd = _lifted_any(_np.linalg.svd)
+eig = _lifted(_np.linalg.eig)
+eigh = _lifted(_np.linalg.eigh)
+lstsq = _lifted(_np.linalg.lstsq)
+qr = _lifted(_np.linalg.qr)
+slogdet = _lifted(_np.linalg.slogdet)
+svd = _lifted(_np.linalg.svd)
 
 
-def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
+@_dialects
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """A read-only view of one diagonal of each matrix in a stack."""
     return _view_through(_np.linalg.diagonal, _as_tensor(x), offset=offset)
 
 
-def matrix_transpose(x: Any, /) -> Tensor:
+@_dialects
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
     """A view with the last two axes exchanged."""
     return _view_through(_np.linalg.matrix_transpose, _as_tensor(x))
 

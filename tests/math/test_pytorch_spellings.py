@@ -203,7 +203,7 @@ def test_the_form_of_the_call_picks_the_dialect():
         (lambda t: t.kthvalue(0), ValueError, "k must be"),
         (lambda t: t.mm(t[0]), ValueError, "2-D by a 2-D"),
         (lambda t: t.div(2, rounding_mode="up"), ValueError, "rounding_mode"),
-        (lambda t: t.long().sigmoid_(), TypeError, "cannot store"),
+        (lambda t: t.long().sigmoid_(), TypeError, "cannot cast"),
         (lambda t: t.long().add_(1, alpha=0.5), TypeError, "cast"),
         (lambda t: t[0, 0].add_(1), ValueError, r"t\[1, 2, \.\.\.\]"),
         (lambda t: t[:0].median(0), ValueError, "empty"),

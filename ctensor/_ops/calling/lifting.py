@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, copy_of
-from ctensor._base.dispatch import as_scalar, call, run
-from ctensor._base.tensor import TensorBase, is_scalar
+from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.dispatch import as_scalar, run
+from ctensor._base.tensor import is_scalar
 from ctensor._core.dtype import get_default_dtype
-from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver as deliver
+from ctensor._ops.calling.types import ArrayLike, DTypeLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -39,21 +41,20 @@ def named_after(model: Callable[..., Any], function: Function) -> Function:
     return function
 
 
-def lifted_any(function: Callable[..., Any], *, plural: bool = False) -> Callable[..., Any]:
-    """NumPy's `function` on tensors, in any dialect. With `plural`, `dim=` stands for `axes=`."""
+def on_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's `function`, taking and returning tensors."""
 
-    def on_tensors(*args: Any, **keywords: Any) -> Any:
-        if "axis" in keywords:
-            axis = keywords.pop("axis")
-            keywords["axes" if plural else "axis"] = tuple(axis) if type(axis) is list else axis
+    def converting(*args: object, **keywords: Any) -> object:
+        if type(keywords.get("axis")) is list:
+            keywords["axis"] = tuple(keywords["axis"])
         return run(function, args, keywords)
 
-    return any_dialect(named_after(function, on_tensors))
+    return named_after(function, converting)
 
 
-def lifted(function: Callable[..., Any], *, plural: bool = False) -> Callable[..., Tensor]:
-    """`lifted_any` for a function that always returns one array."""
-    return lifted_any(function, plural=plural)
+def lifted(function: Callable[..., Any], **renames: str) -> Callable[..., Any]:
+    """`on_tensors`, in any dialect. The stub of the module that lifts it states its types."""
+    return dialects(with_dim=None, **renames)(on_tensors(function))
 
 
 def at_top_level(function: Function) -> Function:
@@ -62,34 +63,7 @@ def at_top_level(function: Function) -> Function:
     return function
 
 
-def deliver(result: Any, out: Any) -> Any:
-    """`result`, or `out` once it holds the result. Pairs go to pairs."""
-    if out is None:
-        return result
-    if isinstance(result, tuple):
-        if not isinstance(out, tuple | list) or len(out) != len(result):
-            raise TypeError(f"out must be a tuple of {len(result)} tensors")
-        for part, target in zip(result, out, strict=True):
-            _require_fit(part, target)
-        return type(result)(*map(deliver, result, out))
-    _require_fit(result, out)
-    if isinstance(out, TensorBase):
-        assign(out, result)
-    else:
-        call(np.copyto, out, result)
-    return out
-
-
-def _require_fit(result: Tensor, out: Any) -> None:
-    if not isinstance(out, TensorBase | np.ndarray):
-        raise TypeError(f"out must be a tensor or an ndarray, not {type(out).__name__}")
-    if out.shape != result.shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise TypeError(f"cannot store a result of dtype {result.dtype} as {out.dtype}")
-
-
-def with_dtype(x: Any, dtype: Any) -> Tensor:
+def with_dtype(x: ArrayLike, dtype: DTypeLike | None) -> Tensor:
     """`x` as a tensor of `dtype`, copied only if it has another. None keeps its own."""
     tensor = as_tensor(x)
     if dtype is None or tensor.dtype == dtype:
@@ -98,7 +72,7 @@ def with_dtype(x: Any, dtype: Any) -> Tensor:
     return as_scalar(converted) if is_scalar(tensor) else converted
 
 
-def floating(x: Any) -> Tensor:
+def floating(x: ArrayLike) -> Tensor:
     """`x` as a tensor, with booleans and integers turned into the default float."""
     tensor = as_tensor(x)
     return with_dtype(tensor, get_default_dtype()) if tensor.dtype.kind in "biu" else tensor

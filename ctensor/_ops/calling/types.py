@@ -7,7 +7,7 @@ under `TYPE_CHECKING`.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, Union
 
 import numpy as np
 import numpy.typing as npt
@@ -42,3 +42,14 @@ Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 Target: TypeAlias = Union["Tensor", Array]
 Out: TypeAlias = Target | None
 OutPair: TypeAlias = Sequence[Target] | None
+
+
+class UfuncOptions(TypedDict, total=False):
+    """The keywords of every NumPy ufunc, other than `out`."""
+
+    where: ArrayLike
+    casting: Casting
+    order: Order
+    dtype: DTypeLike | None
+    subok: bool
+    signature: str | tuple[DTypeLike | None, ...]

@@ -16,8 +16,8 @@ from ctensor._ops.gpu.elementwise import apply_ufunc, isclose, select
 from ctensor._ops.gpu.operands import (
     along,
     common_device,
-    deliver,
     dense_vector,
+    finish,
     kernels,
     on_device,
     promoted,
@@ -85,7 +85,7 @@ def concatenate(
     for part in parts:
         assign(along(result, axis, slice(start, start + part.shape[axis])), part)
         start += part.shape[axis]
-    return deliver(result, target)
+    return finish(result, target)
 
 
 def stack(arrays: Sequence[Any], axis: int = 0, out: Any = None, **options: Any) -> Tensor:
@@ -131,7 +131,7 @@ def searchsorted(a: Tensor, v: Any, side: str = "left", sorter: Any = None) -> T
     wide = {"f": np.float64, "u": np.uint64}.get(kind, np.int64)
     places = new(v.shape, np.int64, device)
     kernels(a).search(dense_vector(a, wide), dense_vector(v, wide), side == "right", places)
-    return deliver(places, None)
+    return finish(places, None)
 
 
 def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Tensor:

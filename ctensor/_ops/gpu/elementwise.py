@@ -14,7 +14,7 @@ from ctensor._cuda.loader import binding
 from ctensor._ops.gpu.operands import (
     NUMBERS,
     common_device,
-    deliver,
+    finish,
     kernels,
     promoted,
     shape_of,
@@ -93,7 +93,7 @@ def apply_ufunc(
     result = compute(name, loop[0], new(shape, result_dtype, device, fortran=order == "F"), *inputs)
     if target is not None and where is not True:
         result = select(where, typed(result, target.dtype), target)
-    return deliver(result, target)
+    return finish(result, target)
 
 
 def kind_for_promotion(operand: Any) -> Any:
@@ -177,25 +177,25 @@ def clip(
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
     if low is None and high is None:
-        return deliver(copy_of(a), out)
+        return finish(copy_of(a), out)
     if low is None or high is None:
         bound = (np.minimum, high) if low is None else (np.maximum, low)
         return apply_ufunc(bound[0], a, bound[1], out=out)
     dtype, target = promoted(a, low, high), single_out(out)
     if target is not None and not np.can_cast(dtype, target.dtype, "same_kind"):
         raise TypeError(f"cannot cast the result of clip from {dtype} to {target.dtype}")
-    return deliver(evaluate("clip", dtype, dtype, a, low, high), target)
+    return finish(evaluate("clip", dtype, dtype, a, low, high), target)
 
 
 def round_to(a: Tensor, decimals: int = 0, out: Any = None) -> Tensor:
     if a.dtype.kind in "iu" and decimals >= 0:
-        return deliver(copy_of(a), out)
+        return finish(copy_of(a), out)
     if decimals == 0:
         return apply_ufunc(np.rint, a, out=out)
     there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
     factor = 10.0 ** abs(decimals)
     whole = apply_ufunc(np.rint, apply_ufunc(there, a, factor))
-    return deliver(typed(apply_ufunc(back, whole, factor), a.dtype), out)
+    return finish(typed(apply_ufunc(back, whole, factor), a.dtype), out)
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:

@@ -13,6 +13,7 @@ from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._base.views import reshaped
 from ctensor._core.device import device as Device
 from ctensor._core.storage import backend_for
+from ctensor._ops.calling.out import deliver
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -92,13 +93,10 @@ def single_out(out: Any) -> Tensor | None:
     return None if target is Ellipsis else target
 
 
-def deliver(result: Tensor, out: Any) -> Tensor:
+def finish(result: Tensor, out: Any) -> Tensor:
     """`result` as NumPy would return it, or written into `out`."""
     target = single_out(out)
     if target is None:
         return result if result.ndim else as_scalar(result)
     common_device([result, target])
-    if target.shape != result.shape:
-        raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
-    assign(target, result)
-    return target
+    return deliver(result, target, casting="unsafe")  # the caller has applied NumPy's own rule

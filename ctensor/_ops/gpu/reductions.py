@@ -15,7 +15,7 @@ from ctensor._ops.gpu.elementwise import apply_ufunc, evaluate, real_parts, sele
 from ctensor._ops.gpu.operands import (
     along,
     common_device,
-    deliver,
+    finish,
     kernels,
     shaped,
     single_out,
@@ -92,7 +92,7 @@ def total(
     wide = WIDE[dtype.kind]
     sums = Reduction(readable_as(a, dtype), axis, keepdims, where).fold("sum", wide)
     start: Any = np.asarray(initial).astype(dtype).astype(wide)[()]
-    return deliver(evaluate("add", wide, dtype, sums, start), out)
+    return finish(evaluate("add", wide, dtype, sums, start), out)
 
 
 def product(
@@ -109,7 +109,7 @@ def product(
     result = typed(reduction.fold("prod", WIDE[dtype.kind], 1), dtype)
     if initial != 1:
         result = evaluate("multiply", dtype, dtype, result, np.asarray(initial).astype(dtype)[()])
-    return deliver(result, out)
+    return finish(result, out)
 
 
 def mean(
@@ -127,7 +127,7 @@ def mean(
         readable_as(a, dtype) if dtype.kind in "biu" else a, axis, keepdims, where
     )
     sums = reduction.fold("sum", wide)
-    return deliver(evaluate("divide", wide, dtype, sums, reduction.population()), out)
+    return finish(evaluate("divide", wide, dtype, sums, reduction.population()), out)
 
 
 def spread(
@@ -149,7 +149,7 @@ def spread(
     freedom = reduction.population() - (ddof if correction is None else correction)
     result = apply_ufunc(np.divide, reduction.fold("sum", np.float64), freedom * (freedom > 0) + 0)
     result = apply_ufunc(np.sqrt, result) if root else result
-    return deliver(typed(result, dtype_of(np.var, a, dtype, out)), out)
+    return finish(typed(result, dtype_of(np.var, a, dtype, out)), out)
 
 
 def extreme(
@@ -170,7 +170,7 @@ def extreme(
     if initial is not None:
         start = np.asarray(initial).astype(a.dtype)[()]
         result = evaluate(f"{op}imum", a.dtype, a.dtype, start, result)
-    return deliver(result, out)
+    return finish(result, out)
 
 
 def position_of(
@@ -185,7 +185,7 @@ def position_of(
     wide = np.dtype(np.int64 if a.dtype.kind == "i" else WIDE[a.dtype.kind])
     _, offset = state_fields(op, wide)["position"]
     states = reduction.fold(op, wide, fields=state_size(op, wide) // 8)
-    return deliver(copy_of(states[..., offset // 8]), out)
+    return finish(copy_of(states[..., offset // 8]), out)
 
 
 def truth(
@@ -199,7 +199,7 @@ def truth(
 ) -> Tensor:
     """`np.any`, or with `every` `np.all`."""
     reduction = Reduction(typed(a, bool), axis, keepdims, where)
-    return deliver(typed(reduction.fold("min" if every else "max", np.uint8, every), bool), out)
+    return finish(typed(reduction.fold("min" if every else "max", np.uint8, every), bool), out)
 
 
 def count_nonzero(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Tensor:
@@ -217,7 +217,7 @@ def cumsum(a: Tensor, axis: int | None = None, dtype: Any = None, out: Any = Non
     if sums.numel():
         parts = real_parts(sums) if dtype.kind == "c" else sums
         kernels(a).accumulate(shaped(parts, (math.prod(a.shape[:axis]), a.shape[axis], -1)))
-    return deliver(typed(sums, dtype), out)
+    return finish(typed(sums, dtype), out)
 
 
 def cumulative_sum(
@@ -237,4 +237,4 @@ def cumulative_sum(
     shape = [extent + (d == axis) for d, extent in enumerate(sums.shape)]
     result = new(shape, sums.dtype, sums.device, zeroed=True)
     assign(along(result, axis, slice(1, None)), sums)
-    return deliver(result, out)
+    return finish(result, out)

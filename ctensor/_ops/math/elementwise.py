@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack, overload
 
 import numpy as np
 
@@ -13,45 +12,62 @@ from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call, on_device
 from ctensor._base.tensor import is_scalar, seal_scalar
 from ctensor._base.views import same_view
-from ctensor._ops.calling.arguments import named_operand
+from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import (
     at_least_single,
-    deliver,
     floating,
-    lifted,
-    lifted_any,
     with_dtype,
 )
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import (
+    ArrayLike,
+    Out,
+    Scalar,
+    UfuncOptions,
+)
+from ctensor._ops.math.numerics import allclose as allclose
+from ctensor._ops.math.numerics import angle as angle
+from ctensor._ops.math.numerics import around as around
+from ctensor._ops.math.numerics import array_equiv as array_equiv
+from ctensor._ops.math.numerics import choose as choose
+from ctensor._ops.math.numerics import i0 as i0
+from ctensor._ops.math.numerics import isclose as isclose
+from ctensor._ops.math.numerics import iscomplex as iscomplex
+from ctensor._ops.math.numerics import isneginf as isneginf
+from ctensor._ops.math.numerics import isposinf as isposinf
+from ctensor._ops.math.numerics import isreal as isreal
+from ctensor._ops.math.numerics import nan_to_num as nan_to_num
+from ctensor._ops.math.numerics import piecewise as piecewise
+from ctensor._ops.math.numerics import real_if_close as real_if_close
+from ctensor._ops.math.numerics import round as round
+from ctensor._ops.math.numerics import sinc as sinc
 from ctensor._ops.shape.memory import complex_part
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-round = around = lifted(np.round)
-angle = lifted(np.angle)
-sinc = lifted(np.sinc)
-i0 = lifted(np.i0)
-nan_to_num = lifted(np.nan_to_num)
-isposinf = lifted(np.isposinf)
-isneginf = lifted(np.isneginf)
-isreal = lifted(np.isreal)
-iscomplex = lifted(np.iscomplex)
-isclose = lifted(np.isclose)
-real_if_close = lifted(np.real_if_close)
-piecewise = lifted(np.piecewise)
-choose = lifted(np.choose)
-allclose: Callable[..., bool] = lifted_any(np.allclose)
-array_equiv: Callable[..., bool] = lifted_any(np.array_equiv)
 
-
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+@dialects
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether two array-likes have the same shape and the same elements."""
     if equal_nan or not on_device(a1, a2):
         return call(np.array_equal, a1, a2, equal_nan)
     return as_tensor(a1).shape == as_tensor(a2).shape and bool(call(np.all, call(np.equal, a1, a2)))
 
 
-def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = None) -> Any:
+@overload
+def where(condition: ArrayLike) -> tuple[Tensor, ...]: ...
+@overload
+def where(
+    condition: ArrayLike, input: ArrayLike, other: ArrayLike, *, out: Out = None
+) -> Tensor: ...
+def where(
+    condition: ArrayLike,
+    input: ArrayLike | None = None,
+    other: ArrayLike | None = None,
+    *,
+    out: Out = None,
+) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` holds, else `other`. Given only the condition, its `nonzero`."""
     if input is None and other is None:
         return as_tensor(condition).nonzero()
@@ -60,11 +76,23 @@ def where(condition: Any, input: Any = None, other: Any = None, *, out: Any = No
     return deliver(call(np.where, condition, input, other), out)
 
 
-@named_operand
-def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Tensor:
+class ClipOptions(UfuncOptions, total=False):
+    """A ufunc's keywords, and NumPy's older names for the limits."""
+
+    a_min: ArrayLike | None
+    a_max: ArrayLike | None
+
+
+@dialects(a_min="min", a_max="max")
+def clip(
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: Out = None,
+    **keywords: Unpack[ClipOptions],
+) -> Tensor:
     """Limit the values to the range from `min` to `max`. Either may be None, for no limit."""
-    min = keywords.pop("a_min", None) if min is None else min
-    max = keywords.pop("a_max", None) if max is None else max
     if min is None and max is None and not keywords:
         return deliver(copy_of(as_tensor(x), order="K"), out)
     return call(np.clip, x, min, max, out=out, **keywords)
@@ -73,25 +101,27 @@ def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None, **keyword
 clamp = clip
 
 
-def clamp_min(x: Any, /, min: Any, *, out: Any = None) -> Tensor:
+@dialects
+def clamp_min(x: ArrayLike, /, min: ArrayLike, *, out: Out = None) -> Tensor:
     """Raise the values below `min` to it."""
     return clip(x, min, None, out)
 
 
-def clamp_max(x: Any, /, max: Any, *, out: Any = None) -> Tensor:
+@dialects
+def clamp_max(x: ArrayLike, /, max: ArrayLike, *, out: Out = None) -> Tensor:
     """Lower the values above `max` to it."""
     return clip(x, None, max, out)
 
 
-@named_operand
-def real(x: Any, /) -> Tensor:
+@dialects(val="x")
+def real(x: ArrayLike, /) -> Tensor:
     """A view of the real parts."""
     tensor = as_tensor(x)
     return complex_part(tensor, 0) if tensor.dtype.kind == "c" else tensor
 
 
-@named_operand
-def imag(x: Any, /) -> Tensor:
+@dialects(val="x")
+def imag(x: ArrayLike, /) -> Tensor:
     """A view of the imaginary parts; for a real tensor, read-only zeros."""
     tensor = as_tensor(x)
     if tensor.dtype.kind == "c":
@@ -100,26 +130,26 @@ def imag(x: Any, /) -> Tensor:
     return seal_scalar(zeros) if is_scalar(tensor) else same_view(zeros, True)
 
 
-@named_operand
-def rsqrt(x: Any, /, *, out: Any = None) -> Tensor:
+@dialects
+def rsqrt(x: ArrayLike, /, *, out: Out = None) -> Tensor:
     """`1 / sqrt(x)`."""
     return call(np.divide, 1, call(np.sqrt, floating(x)), out=out)
 
 
-@named_operand
-def frac(x: Any, /, *, out: Any = None) -> Tensor:
+@dialects
+def frac(x: ArrayLike, /, *, out: Out = None) -> Tensor:
     """The fractional part, with the sign of `x`."""
     return call(np.subtract, x, call(np.trunc, x), out=out)
 
 
-@named_operand
-def relu(x: Any, /, *, out: Any = None) -> Tensor:
+@dialects
+def relu(x: ArrayLike, /, *, out: Out = None) -> Tensor:
     """`maximum(x, 0)`."""
     return call(np.maximum, x, 0, out=out)
 
 
-@named_operand
-def sigmoid(x: Any, /, *, out: Any = None) -> Tensor:
+@dialects
+def sigmoid(x: ArrayLike, /, *, out: Out = None) -> Tensor:
     """The logistic function, `1 / (1 + exp(-x))`."""
     tensor = floating(x)
     with np.errstate(over="ignore"):  # an infinite denominator gives the right 0
@@ -127,16 +157,16 @@ def sigmoid(x: Any, /, *, out: Any = None) -> Tensor:
     return deliver(with_dtype(result, tensor.dtype), out)
 
 
-@named_operand
-def logit(x: Any, /, eps: float | None = None, *, out: Any = None) -> Tensor:
+@dialects
+def logit(x: ArrayLike, /, eps: float | None = None, *, out: Out = None) -> Tensor:
     """The inverse of `sigmoid`. `eps` first keeps `x` that far from 0 and 1."""
     p = floating(x) if eps is None else clip(floating(x), eps, 1 - eps)
     with np.errstate(divide="ignore"):
         return call(np.log, p / (1 - p), out=out)
 
 
-@named_operand
-def erf(x: Any, /, *, out: Any = None) -> Tensor:
+@dialects
+def erf(x: ArrayLike, /, *, out: Out = None) -> Tensor:
     """The error function. It uses SciPy if that is installed, and is slow otherwise."""
     try:
         function = importlib.import_module("scipy.special").erf
@@ -146,7 +176,8 @@ def erf(x: Any, /, *, out: Any = None) -> Tensor:
     return deliver(with_dtype(call(function, tensor), tensor.dtype), out)
 
 
-def lerp(start: Any, /, end: Any, weight: Any, *, out: Any = None) -> Tensor:
+@dialects
+def lerp(start: ArrayLike, /, end: ArrayLike, weight: ArrayLike, *, out: Out = None) -> Tensor:
     """`start + weight * (end - start)`, which is exactly `end` at weight 1."""
     span = call(np.subtract, end, start)
     if not isinstance(weight, int | float):
@@ -158,11 +189,17 @@ def lerp(start: Any, /, end: Any, weight: Any, *, out: Any = None) -> Tensor:
     return call(np.subtract, end, span * (1 - weight), out=out)
 
 
-def addcmul(x: Any, /, tensor1: Any, tensor2: Any, value: Any = 1, *, out: Any = None) -> Tensor:
+@dialects
+def addcmul(
+    x: ArrayLike, /, tensor1: ArrayLike, tensor2: ArrayLike, value: Scalar = 1, *, out: Out = None
+) -> Tensor:
     """`x + value * tensor1 * tensor2`."""
     return call(np.add, x, call(np.multiply, tensor1, tensor2) * value, out=out)
 
 
-def addcdiv(x: Any, /, tensor1: Any, tensor2: Any, value: Any = 1, *, out: Any = None) -> Tensor:
+@dialects
+def addcdiv(
+    x: ArrayLike, /, tensor1: ArrayLike, tensor2: ArrayLike, value: Scalar = 1, *, out: Out = None
+) -> Tensor:
     """`x + value * tensor1 / tensor2`."""
     return call(np.add, x, call(np.divide, tensor1, tensor2) * value, out=out)

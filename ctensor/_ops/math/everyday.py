@@ -12,44 +12,54 @@ from ctensor._base.convert import as_tensor, cast_for_assignment
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._ops.calling.arguments import write_into
-from ctensor._ops.calling.lifting import lifted, lifted_any
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.lifting import (
+    lifted,
+)
+from ctensor._ops.calling.types import (
+    ArrayLike,
+    Target,
+)
 
-unravel_index = lifted_any(np.unravel_index)
+unravel_index = lifted(np.unravel_index)
 ravel_multi_index = lifted(np.ravel_multi_index)
-ix_ = lifted_any(np.ix_)
+ix_ = lifted(np.ix_)
 extract = lifted(np.extract)
 apply_over_axes = lifted(np.apply_over_axes)
-array2string = lifted_any(np.array2string)
-ndenumerate = lifted_any(np.ndenumerate)
-nditer = lifted_any(np.nditer)
+array2string = lifted(np.array2string)
+ndenumerate = lifted(np.ndenumerate)
+nditer = lifted(np.nditer)
 fromfile = lifted(np.fromfile)
-loadtxt = lifted_any(np.loadtxt)
-genfromtxt = lifted_any(np.genfromtxt)
-savetxt = lifted_any(np.savetxt)
+loadtxt = lifted(np.loadtxt)
+genfromtxt = lifted(np.genfromtxt)
+savetxt = lifted(np.savetxt)
 
 
-def savez(file: Any, *args: Any, **named: Any) -> None:
+def savez(file: object, *args: ArrayLike, **named: ArrayLike) -> None:
     """`numpy.savez` for tensors. Unlike `save`, it writes straight into the file."""
     call(np.savez, file, *args, **named)
 
 
-def savez_compressed(file: Any, *args: Any, **named: Any) -> None:
+def savez_compressed(file: object, *args: ArrayLike, **named: ArrayLike) -> None:
     """`savez`, with compression."""
     call(np.savez_compressed, file, *args, **named)
 
 
-def _write_where(write: Callable[..., None], array: Any, mask: Any, values: Any) -> None:
+def _write_where(
+    write: Callable[..., None], array: Target, mask: ArrayLike, values: ArrayLike
+) -> None:
     # Inputs that overlap the target act as if copied first, which NumPy does not promise.
     with write_into(array) as target:
         call(write, target, as_tensor(mask).copy(), cast_for_assignment(values, target).copy())
 
 
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
+@dialects
+def putmask(a: Target, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where `mask` holds, write the element of `values`, repeated, at the same flat position."""
     _write_where(np.putmask, a, mask, values)
 
 
-def place(arr: Any, mask: Any, vals: Any) -> None:
+def place(arr: Target, mask: ArrayLike, vals: ArrayLike) -> None:
     """Where `mask` holds, write the elements of `vals`, repeated, one after another."""
     _write_where(np.place, arr, mask, vals)
 
@@ -62,12 +72,13 @@ def vectorize(pyfunc: Any = None, *args: Any, **options: Any) -> Any:
     return functools.update_wrapper(functools.partial(call, looped), pyfunc)
 
 
-def isscalar(element: Any) -> bool:
+def isscalar(element: object) -> bool:
     """Whether this is a number, or a tensor that stands for one, such as `t[1, 2]` or `t.sum()`."""
     return is_scalar(element) if isinstance(element, TensorBase) else np.isscalar(element)
 
 
-def isfortran(a: Any) -> bool:
+@dialects
+def isfortran(a: ArrayLike) -> bool:
     """Whether the elements lie in column-major order, and not also in row-major order."""
     tensor = as_tensor(a)
     return tensor.is_contiguous("F") and not tensor.is_contiguous()

@@ -1,29 +1,39 @@
-"""Differences, histograms, interpolation and NumPy's other everyday numerics."""
+"""The numerics that are NumPy's own, on tensors. Their types are in the stub."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ctensor._base.dispatch import call
-from ctensor._ops.calling.dialect import any_dialect
-from ctensor._ops.calling.lifting import lifted, lifted_any, named_after
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.lifting import (
+    at_top_level,
+    lifted,
+    named_after,
+)
+from ctensor._ops.calling.types import (
+    ArrayLike,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-def _diff(a: Any, n: int = 1, axis: int = -1, *ends: Any, **named_ends: Any) -> Tensor:
+def _diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, *ends: ArrayLike, **named_ends: ArrayLike
+) -> Tensor:
     # NumPy makes n passes, even when nothing is left to subtract.
     joined = (a, *ends, *named_ends.values())
     longest = sum(max(np.shape(part), default=1) for part in joined) if n > 1 else 0
     return call(np.diff, a, min(n, longest + 1), axis, *ends, **named_ends)
 
 
-diff = any_dialect(named_after(np.diff, _diff))
+# Differences, histograms, polynomials and windows
+diff = dialects(named_after(np.diff, _diff))
 ediff1d = lifted(np.ediff1d)
-gradient = lifted_any(np.gradient)
+gradient = lifted(np.gradient)
 trapezoid = lifted(np.trapezoid)
 unwrap = lifted(np.unwrap)
 interp = lifted(np.interp)
@@ -31,11 +41,11 @@ convolve = lifted(np.convolve)
 correlate = lifted(np.correlate)
 cov = lifted(np.cov)
 corrcoef = lifted(np.corrcoef)
-histogram = lifted_any(np.histogram)
-histogram2d = lifted_any(np.histogram2d)
-histogramdd = lifted_any(np.histogramdd)
+histogram = lifted(np.histogram)
+histogram2d = lifted(np.histogram2d)
+histogramdd = lifted(np.histogramdd)
 histogram_bin_edges = lifted(np.histogram_bin_edges)
-polyfit = lifted_any(np.polyfit)
+polyfit = lifted(np.polyfit)
 polyval = lifted(np.polyval)
 polyder = lifted(np.polyder)
 polyint = lifted(np.polyint)
@@ -48,3 +58,33 @@ kaiser = lifted(np.kaiser)
 apply_along_axis = lifted(np.apply_along_axis)
 packbits = lifted(np.packbits)
 unpackbits = lifted(np.unpackbits)
+
+# Element by element
+round = around = lifted(np.round)
+angle = lifted(np.angle)
+sinc = lifted(np.sinc)
+i0 = lifted(np.i0)
+nan_to_num = lifted(np.nan_to_num)
+isposinf = lifted(np.isposinf)
+isneginf = lifted(np.isneginf)
+isreal = lifted(np.isreal)
+iscomplex = lifted(np.iscomplex)
+isclose = lifted(np.isclose, other="b")
+real_if_close = lifted(np.real_if_close)
+piecewise = lifted(np.piecewise)
+choose = lifted(np.choose)
+allclose = lifted(np.allclose, other="b")
+array_equiv = lifted(np.array_equiv)
+
+# Products
+dot = lifted(np.dot, other="b")
+vdot = lifted(np.vdot, other="b")
+inner = lifted(np.inner, other="b")
+outer = ger = lifted(np.outer, vec2="b")
+kron = lifted(np.kron, other="b")
+cross = lifted(np.cross, other="b")
+trace = lifted(np.trace)
+tensordot = lifted(np.tensordot, axis="axes")
+det = at_top_level(lifted(np.linalg.det))
+slogdet = at_top_level(lifted(np.linalg.slogdet))
+matrix_power = at_top_level(lifted(np.linalg.matrix_power))

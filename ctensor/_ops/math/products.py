@@ -2,48 +2,68 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from ctensor._base.convert import as_tensor
 from ctensor._base.dispatch import call, is_sparse
-from ctensor._ops.calling.arguments import named_operand
-from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import (
     at_least_single,
-    at_top_level,
-    deliver,
     floating,
-    lifted,
-    lifted_any,
     with_dtype,
 )
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import (
+    ArrayLike,
+    Axes,
+    Casting,
+    DTypeLike,
+    Order,
+    Out,
+    Scalar,
+)
+from ctensor._ops.math.numerics import cross as cross
+from ctensor._ops.math.numerics import det as det
+from ctensor._ops.math.numerics import dot as dot
+from ctensor._ops.math.numerics import ger as ger
+from ctensor._ops.math.numerics import inner as inner
+from ctensor._ops.math.numerics import kron as kron
+from ctensor._ops.math.numerics import matrix_power as matrix_power
+from ctensor._ops.math.numerics import outer as outer
+from ctensor._ops.math.numerics import slogdet as slogdet
+from ctensor._ops.math.numerics import tensordot as tensordot
+from ctensor._ops.math.numerics import trace as trace
+from ctensor._ops.math.numerics import vdot as vdot
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-dot = lifted(np.dot)
-vdot = lifted(np.vdot)
-inner = lifted(np.inner)
-outer = ger = lifted(np.outer)
-kron = lifted(np.kron)
-cross = lifted(np.cross)
-trace = lifted(np.trace)
-tensordot = lifted(np.tensordot, plural=True)
-det = at_top_level(lifted(np.linalg.det))
-slogdet = at_top_level(lifted_any(np.linalg.slogdet))
-matrix_power = at_top_level(lifted(np.linalg.matrix_power))
+
+class EinsumOptions(TypedDict, total=False):
+    """The keywords of `numpy.einsum`."""
+
+    out: Out
+    dtype: DTypeLike | None
+    order: Order
+    casting: Casting
+    optimize: bool | str | Sequence[object]
 
 
-def einsum(*operands: Any, **options: Any) -> Tensor:
+def einsum(
+    *operands: ArrayLike | Sequence[int | EllipsisType], **options: Unpack[EinsumOptions]
+) -> Tensor:
     """`numpy.einsum` for tensors. After the subscripts, PyTorch's list of operands works too."""
     if len(operands) == 2 and isinstance(operands[0], str) and "," in operands[0]:
-        operands = (operands[0], *operands[1]) if type(operands[1]) in (list, tuple) else operands
+        subscripts, rest = operands
+        operands = (subscripts, *rest) if isinstance(rest, list | tuple) else operands
     return call(np.einsum, *operands, **options)
 
 
-def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Tensor:
+def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Out) -> Tensor:
     # A sparse operand has a shape too, and multiplies through its own operators.
     a, b = (x if is_sparse(x) else as_tensor(x) for x in (a, b))
     if (len(a.shape), len(b.shape)) != ndims or a.shape[:-2] != b.shape[:-2]:
@@ -54,71 +74,96 @@ def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Any) -> Ten
     return deliver(a @ b, out)
 
 
-@named_operand
-def mm(a: Any, /, mat2: Any, *, out: Any = None) -> Tensor:
+@dialects
+def mm(a: ArrayLike, /, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of two matrices."""
     return _product("mm", a, mat2, (2, 2), out)
 
 
-@named_operand
-def bmm(a: Any, /, mat2: Any, *, out: Any = None) -> Tensor:
+@dialects
+def bmm(a: ArrayLike, /, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The products of two equally long stacks of matrices."""
     return _product("bmm", a, mat2, (3, 3), out)
 
 
-@named_operand
-def mv(a: Any, /, vec: Any, *, out: Any = None) -> Tensor:
+@dialects
+def mv(a: ArrayLike, /, vec: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of a matrix and a vector."""
     return _product("mv", a, vec, (2, 1), out)
 
 
-def _blended(x: Any, product: Tensor, beta: Any, alpha: Any, out: Any) -> Tensor:
+def _blended(x: ArrayLike, product: Tensor, beta: Scalar, alpha: Scalar, out: Out) -> Tensor:
     if beta == 0:  # as in BLAS, x is then not read, so its NaNs do not spread
         return call(np.multiply, product, alpha, out=out)
     return call(np.add, as_tensor(x) * beta, product * alpha, out=out)
 
 
+@dialects
 def addmm(
-    x: Any, /, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1, out: Any = None
+    x: ArrayLike,
+    /,
+    mat1: ArrayLike,
+    mat2: ArrayLike,
+    *,
+    beta: Scalar = 1,
+    alpha: Scalar = 1,
+    out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * mm(mat1, mat2)`."""
     return _blended(x, mm(mat1, mat2), beta, alpha, out)
 
 
+@dialects
 def addmv(
-    x: Any, /, mat: Any, vec: Any, *, beta: Any = 1, alpha: Any = 1, out: Any = None
+    x: ArrayLike,
+    /,
+    mat: ArrayLike,
+    vec: ArrayLike,
+    *,
+    beta: Scalar = 1,
+    alpha: Scalar = 1,
+    out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * mv(mat, vec)`."""
     return _blended(x, mv(mat, vec), beta, alpha, out)
 
 
+@dialects
 def baddbmm(
-    x: Any, /, batch1: Any, batch2: Any, *, beta: Any = 1, alpha: Any = 1, out: Any = None
+    x: ArrayLike,
+    /,
+    batch1: ArrayLike,
+    batch2: ArrayLike,
+    *,
+    beta: Scalar = 1,
+    alpha: Scalar = 1,
+    out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * bmm(batch1, batch2)`."""
     return _blended(x, bmm(batch1, batch2), beta, alpha, out)
 
 
-@named_operand
-def inverse(x: Any, /, *, out: Any = None) -> Tensor:
+@dialects
+def inverse(x: ArrayLike, /, *, out: Out = None) -> Tensor:
     """The inverse of a matrix, or of each in a stack."""
     return deliver(call(np.linalg.inv, x), out)
 
 
-def pinverse(x: Any, /, rcond: float = 1e-15) -> Tensor:
+@dialects
+def pinverse(x: ArrayLike, /, rcond: float = 1e-15) -> Tensor:
     """The pseudo-inverse, which ignores singular values below `rcond` times the largest."""
     return call(np.linalg.pinv, x, rcond)
 
 
-@any_dialect
+@dialects
 def norm(
-    x: Any,
+    x: ArrayLike,
     /,
-    p: Any = "fro",
-    axis: Any = None,
+    p: float | Literal["fro", "nuc"] | None = "fro",
+    axis: Axes | None = None,
     keepdims: bool = False,
-    out: Any = None,
-    dtype: Any = None,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """PyTorch's `norm`: the `p`-norm of the elements as one vector, or with "nuc" a matrix's.
 
@@ -139,6 +184,7 @@ def norm(
     )
 
 
-def dist(x: Any, /, other: Any, p: Any = 2) -> Tensor:
+@dialects
+def dist(x: ArrayLike, /, other: ArrayLike, p: float = 2) -> Tensor:
     """The `p`-norm of `x - other`."""
     return norm(call(np.subtract, x, other), p)

@@ -12,16 +12,22 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, assign, new
 from ctensor._base.dispatch import as_scalar, call, run
 from ctensor._base.tensor import TensorBase
-from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import (
     ValuesAndIndices,
     at_least_single,
-    deliver,
     floating,
     lifted,
-    lifted_any,
     named_after,
+    on_tensors,
     with_dtype,
+)
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import (
+    ArrayLike,
+    Axes,
+    DTypeLike,
+    Out,
 )
 from ctensor._ops.math.sorting import lower_median, positions_along
 
@@ -38,7 +44,7 @@ def _reduction(
 
     `flags` are the booleans that PyTorch takes after the axis, where NumPy has `dtype` or `out`.
     """
-    translated = any_dialect(plain, with_dim)
+    translated = dialects(with_dim=with_dim)(plain)
 
     @functools.wraps(plain)
     def reduce(*args: Any, **keywords: Any) -> Any:
@@ -62,15 +68,17 @@ def _reduction(
 
 
 def _plain(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    return _reduction(lifted(function))
+    return _reduction(on_tensors(function))
 
 
 def _extreme(
     function: Callable[..., Any], locate: Callable[..., Any], pairwise: np.ufunc
 ) -> Callable[..., Any]:
-    reduce = lifted(function)
+    reduce = on_tensors(function)
 
-    def paired(x: Any, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> Any:
+    def paired(
+        x: ArrayLike, axis: Axes | None = None, *, keepdims: bool = False, out: Any = None
+    ) -> Any:
         if axis is None:
             return reduce(x, keepdims=keepdims, out=out)
         indices = call(locate, x, axis=axis, keepdims=keepdims)
@@ -94,7 +102,7 @@ def _extreme(
 
 
 def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    reduce = lifted(function)
+    reduce = on_tensors(function)
 
     def plain(*args: Any, **keywords: Any) -> Tensor:
         if "unbiased" in keywords:
@@ -128,13 +136,13 @@ argmin = _plain(np.argmin)
 amax = named_after(np.amax, _plain(np.max))
 amin = named_after(np.amin, _plain(np.min))
 ptp = _plain(np.ptp)
-count_nonzero: Callable[..., Tensor] = _reduction(named_after(np.count_nonzero, _count_nonzero))
+count_nonzero = _reduction(named_after(np.count_nonzero, _count_nonzero))
 max = _extreme(np.max, np.argmax, np.maximum)
 min = _extreme(np.min, np.argmin, np.minimum)
 std = _spread(np.std)
 var = _spread(np.var)
-median = _reduction(lifted(np.median), functools.partial(lower_median, skip_nan=False))
-average = lifted_any(np.average)
+median = _reduction(on_tensors(np.median), functools.partial(lower_median, skip_nan=False))
+average = lifted(np.average)
 quantile = lifted(np.quantile)
 percentile = lifted(np.percentile)
 cumsum = lifted(np.cumsum)
@@ -149,23 +157,25 @@ nanargmax = _plain(np.nanargmax)
 nanargmin = _plain(np.nanargmin)
 nanstd = _spread(np.nanstd)
 nanvar = _spread(np.nanvar)
-nanmedian = _reduction(lifted(np.nanmedian), functools.partial(lower_median, skip_nan=True))
+nanmedian = _reduction(on_tensors(np.nanmedian), functools.partial(lower_median, skip_nan=True))
 nanquantile = lifted(np.nanquantile)
 nanpercentile = lifted(np.nanpercentile)
 nancumsum = lifted(np.nancumsum)
 nancumprod = lifted(np.nancumprod)
 
 
-@any_dialect
-def aminmax(x: Any, /, *, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+@dialects
+def aminmax(
+    x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
     """The pair (minimum, maximum)."""
     return amin(x, axis=axis, keepdims=keepdims), amax(x, axis=axis, keepdims=keepdims)
 
 
 def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
     def both(
-        input: Any,
-        dim: Any = None,
+        input: ArrayLike,
+        dim: Axes | None = None,
         unbiased: bool = True,
         keepdim: bool = False,
         *,
@@ -189,12 +199,12 @@ var_mean = _with_mean(var)
 
 def _cumulative(scan: Callable[..., Any], identity: int, name: str) -> Callable[..., Tensor]:
     def cumulative(
-        x: Any,
+        x: ArrayLike,
         /,
         *,
         axis: int | None = None,
-        dtype: Any = None,
-        out: Any = None,
+        dtype: DTypeLike | None = None,
+        out: Out = None,
         include_initial: bool = False,
     ) -> Tensor:
         if axis is None and as_tensor(x).ndim > 1:
@@ -214,14 +224,14 @@ def _cumulative(scan: Callable[..., Any], identity: int, name: str) -> Callable[
     cumulative.__name__ = cumulative.__qualname__ = name
     cumulative.__module__ = "ctensor"
     cumulative.__doc__ = f"As `{scan.__name__}`; `include_initial` puts {identity} in front."
-    return any_dialect(cumulative)
+    return dialects(cumulative)
 
 
 cumulative_sum = _cumulative(np.cumsum, 0, "cumulative_sum")
 cumulative_prod = _cumulative(np.cumprod, 1, "cumulative_prod")
 
 
-def _running(extreme: np.ufunc, x: Any, axis: int) -> ValuesAndIndices:
+def _running(extreme: np.ufunc, x: ArrayLike, axis: int) -> ValuesAndIndices:
     tensor = as_tensor(x)
     values = call(extreme.accumulate, tensor, axis)
     reached = (tensor == values) | (tensor != tensor)
@@ -229,19 +239,19 @@ def _running(extreme: np.ufunc, x: Any, axis: int) -> ValuesAndIndices:
     return ValuesAndIndices(values, call(np.maximum.accumulate, records, axis))
 
 
-@any_dialect
-def cummax(x: Any, /, axis: int) -> ValuesAndIndices:
+@dialects
+def cummax(x: ArrayLike, /, axis: int) -> ValuesAndIndices:
     """The running maximum, and the latest position at which it was reached."""
     return _running(np.maximum, x, axis)
 
 
-@any_dialect
-def cummin(x: Any, /, axis: int) -> ValuesAndIndices:
+@dialects
+def cummin(x: ArrayLike, /, axis: int) -> ValuesAndIndices:
     """The running minimum, and the latest position at which it was reached."""
     return _running(np.minimum, x, axis)
 
 
-def _shifted(tensor: Tensor, axis: Any) -> tuple[Tensor, Any]:
+def _shifted(tensor: Tensor, axis: Axes | None) -> tuple[Tensor, Any]:
     """`tensor` less its finite maximum along `axis`, so that `exp` cannot overflow; and that."""
     tensor = at_least_single(tensor)
     if tensor.size == 0:
@@ -251,13 +261,15 @@ def _shifted(tensor: Tensor, axis: Any) -> tuple[Tensor, Any]:
     return tensor - peak, peak
 
 
-def _log_total(shifted: Tensor, axis: Any) -> Tensor:
+def _log_total(shifted: Tensor, axis: Axes | None) -> Tensor:
     with np.errstate(divide="ignore", over="ignore"):  # both come from infinite inputs alone
         return call(np.log, sum(call(np.exp, shifted), axis=axis, keepdims=True))
 
 
-@any_dialect
-def logsumexp(x: Any, /, axis: Any = None, keepdims: bool = False, *, out: Any = None) -> Tensor:
+@dialects
+def logsumexp(
+    x: ArrayLike, /, axis: Axes | None = None, keepdims: bool = False, *, out: Out = None
+) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
     tensor = floating(x)
     shifted, peak = _shifted(tensor, axis)
@@ -265,14 +277,14 @@ def logsumexp(x: Any, /, axis: Any = None, keepdims: bool = False, *, out: Any =
     return deliver(kept if keepdims else amax(kept, axis=axis), out)
 
 
-@any_dialect
-def logcumsumexp(x: Any, /, axis: int, *, out: Any = None) -> Tensor:
+@dialects
+def logcumsumexp(x: ArrayLike, /, axis: int, *, out: Out = None) -> Tensor:
     """`log(cumsum(exp(x)))`, without overflow."""
     return call(np.logaddexp.accumulate, floating(x), axis, out=out)
 
 
-@any_dialect
-def softmax(x: Any, /, axis: Any = -1, dtype: Any = None) -> Tensor:
+@dialects
+def softmax(x: ArrayLike, /, axis: Axes | None = -1, dtype: DTypeLike | None = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
     tensor = floating(with_dtype(x, dtype))
     powers = call(np.exp, _shifted(tensor, axis)[0])
@@ -280,8 +292,8 @@ def softmax(x: Any, /, axis: Any = -1, dtype: Any = None) -> Tensor:
     return with_dtype(powers, tensor.dtype)
 
 
-@any_dialect
-def log_softmax(x: Any, /, axis: Any = -1, dtype: Any = None) -> Tensor:
+@dialects
+def log_softmax(x: ArrayLike, /, axis: Axes | None = -1, dtype: DTypeLike | None = None) -> Tensor:
     """`log(softmax(x))`, exact also where the softmax underflows."""
     tensor = floating(with_dtype(x, dtype))
     shifted = _shifted(tensor, axis)[0]

@@ -12,9 +12,17 @@ from ctensor._base.convert import as_tensor, assign, copy_of
 from ctensor._base.dispatch import as_scalar, call
 from ctensor._base.tensor import require_writable
 from ctensor._base.views import view_through
-from ctensor._ops.calling.arguments import named_operand
-from ctensor._ops.calling.dialect import any_dialect
-from ctensor._ops.calling.lifting import ValuesAndIndices, deliver, lifted, lifted_any, with_dtype
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.lifting import (
+    ValuesAndIndices,
+    lifted,
+    with_dtype,
+)
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import (
+    ArrayLike,
+    OutPair,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -23,11 +31,11 @@ partition = lifted(np.partition)
 argpartition = lifted(np.argpartition)
 lexsort = lifted(np.lexsort)
 digitize = lifted(np.digitize)
-isin = lifted(np.isin)
-unique_all = lifted_any(np.unique_all)
-unique_counts = lifted_any(np.unique_counts)
-unique_inverse = lifted_any(np.unique_inverse)
-intersect1d = lifted_any(np.intersect1d)
+isin = lifted(np.isin, elements="element")
+unique_all = lifted(np.unique_all)
+unique_counts = lifted(np.unique_counts)
+unique_inverse = lifted(np.unique_inverse)
+intersect1d = lifted(np.intersect1d)
 union1d = lifted(np.union1d)
 setdiff1d = lifted(np.setdiff1d)
 setxor1d = lifted(np.setxor1d)
@@ -65,7 +73,12 @@ def _picked_one(tensor: Tensor, indices: Tensor, axis: int, keepdims: bool) -> V
 
 
 def _sorted_pair(
-    x: Any, axis: int, descending: bool = False, *, stable: Any = True, out: Any = None
+    x: ArrayLike,
+    axis: int,
+    descending: bool = False,
+    *,
+    stable: bool | None = True,
+    out: OutPair = None,
 ) -> ValuesAndIndices:
     tensor = as_tensor(x)
     if tensor.ndim == 0:
@@ -75,11 +88,12 @@ def _sorted_pair(
     return deliver(pair, out)
 
 
-def _sort(
-    x: Any,
+@dialects(with_dim=_sorted_pair)
+def sort(
+    x: ArrayLike,
     /,
     axis: int | None = -1,
-    kind: Any = None,
+    kind: str | bool | None = None,
     order: None = None,
     *,
     descending: bool = False,
@@ -90,7 +104,7 @@ def _sort(
         return _sorted_pair(x, axis, kind)
     tensor = as_tensor(x)
     if descending:
-        return _mirrored(_sort(_mirrored(tensor), axis, kind, order, stable=stable))
+        return _mirrored(sort(_mirrored(tensor), axis, kind, order, stable=stable))
     if kind is None and stable and tensor.dtype.kind == "c":
         kind = "stable"
     result = call(np.sort, tensor, axis, kind, order)
@@ -108,11 +122,19 @@ def _restore_zeros(result: np.ndarray, source: np.ndarray, axis: int | None) -> 
         result[result == 0] = zeros
 
 
-def _argsort(
-    x: Any,
+def _argsort_with_dim(
+    x: ArrayLike, axis: int, descending: bool = False, stable: bool | None = True
+) -> Tensor:
+    tensor = as_tensor(x)
+    return _order(tensor, axis, descending) if tensor.ndim else _sorted_pair(x, axis).indices
+
+
+@dialects(with_dim=_argsort_with_dim)
+def argsort(
+    x: ArrayLike,
     /,
     axis: int | None = -1,
-    kind: Any = None,
+    kind: str | bool | None = None,
     order: None = None,
     *,
     descending: bool = False,
@@ -125,37 +147,36 @@ def _argsort(
     return call(np.argsort, keys, axis, "stable" if kind is None and stable else kind, order)
 
 
-def _argsort_with_dim(x: Any, axis: int, descending: bool = False, stable: Any = True) -> Tensor:
-    tensor = as_tensor(x)
-    return _order(tensor, axis, descending) if tensor.ndim else _sorted_pair(x, axis).indices
-
-
-sort = named_operand(any_dialect(_sort, _sorted_pair))
-argsort = named_operand(any_dialect(_argsort, _argsort_with_dim))
-sort.__name__ = sort.__qualname__ = "sort"
-argsort.__name__ = argsort.__qualname__ = "argsort"
-
-
-def sort_in_place(tensor: Tensor, /, *args: Any, **keywords: Any) -> Any:
+@dialects(with_dim=_sorted_pair)
+def sort_in_place(
+    tensor: Tensor,
+    /,
+    axis: int = -1,
+    kind: str | bool | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> ValuesAndIndices | None:
     """Sort in place, as `ndarray.sort`. With `dim=`, return the pair (values, indices) instead."""
-    if "dim" in keywords or (len(args) > 1 and type(args[1]) is bool):
-        return sort(tensor, *args, **keywords)
+    if type(kind) is bool:
+        return sort(tensor, axis, kind)
     require_writable(tensor)
-    operator.index(args[0] if args else keywords.get("axis", -1))  # None would flatten
-    assign(tensor, sort(tensor, *args, **keywords))
+    axis = operator.index(axis)  # None would flatten
+    assign(tensor, sort(tensor, axis, kind, order, descending=descending, stable=stable))
     return None
 
 
-@any_dialect
+@dialects
 def topk(
-    x: Any,
+    x: ArrayLike,
     /,
     k: int,
     axis: int | None = -1,
     largest: bool = True,
     sorted: bool = True,
     *,
-    out: Any = None,
+    out: OutPair = None,
 ) -> ValuesAndIndices:
     """The `k` largest (or smallest) values along an axis, best first, and their indices."""
     tensor = as_tensor(x)
@@ -175,8 +196,8 @@ def topk(
     return deliver(_picked(tensor, indices, axis), out)
 
 
-@any_dialect
-def kthvalue(x: Any, /, k: int, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
+@dialects
+def kthvalue(x: ArrayLike, /, k: int, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
     """The `k`-th smallest value along an axis, counting from 1, and its index."""
     tensor = as_tensor(x)
     length = tensor.shape[normalize_axis_index(axis, tensor.ndim)]
@@ -187,7 +208,7 @@ def kthvalue(x: Any, /, k: int, axis: int = -1, keepdims: bool = False) -> Value
 
 
 def lower_median(
-    x: Any, /, axis: int | None = None, keepdims: bool = False, *, skip_nan: bool
+    x: ArrayLike, /, axis: int | None = None, keepdims: bool = False, *, skip_nan: bool
 ) -> Any:
     """PyTorch's median: the lower middle value, and with an axis also its index."""
     tensor = as_tensor(x)
@@ -204,8 +225,8 @@ def lower_median(
     return _picked_one(tensor, indices, axis, keepdims)
 
 
-@any_dialect
-def mode(x: Any, /, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
+@dialects
+def mode(x: ArrayLike, /, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
     """The commonest value along an axis (the smallest, if several are), and its last index."""
     tensor = as_tensor(x)
     values, order = _sorted_pair(tensor, axis)
@@ -216,11 +237,12 @@ def mode(x: Any, /, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
     return _picked_one(tensor, _picked(order, longest, axis).values, axis, keepdims)
 
 
+@dialects(sorted_sequence="a", input="v")
 def searchsorted(
-    a: Any,
-    v: Any,
+    a: ArrayLike,
+    v: ArrayLike,
     side: str = "left",
-    sorter: Any = None,
+    sorter: ArrayLike | None = None,
     *,
     right: bool = False,
     out_int32: bool = False,
@@ -230,27 +252,44 @@ def searchsorted(
     return with_dtype(found, np.int32 if out_int32 else None)
 
 
+@dialects
 def bucketize(
-    x: Any, /, boundaries: Any, *, right: bool = False, out_int32: bool = False
+    x: ArrayLike, /, boundaries: ArrayLike, *, right: bool = False, out_int32: bool = False
 ) -> Tensor:
     """The bucket of each value: `searchsorted` with its operands exchanged."""
     return searchsorted(boundaries, x, right=right, out_int32=out_int32)
 
 
-@any_dialect
-def unique(x: Any, /, *args: Any, sorted: bool = True, **keywords: Any) -> Any:
+@dialects
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Tensor | tuple[Tensor, ...]:
     """The distinct values, always sorted, with the options of `numpy.unique`."""
-    return call(np.unique, x, *args, **keywords)
+    return call(
+        np.unique, x, return_index, return_inverse, return_counts, axis, equal_nan=equal_nan
+    )
 
 
-def unique_values(x: Any, /) -> Tensor:
+@dialects
+def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values, each NaN being one. They are sorted, which scikit-learn relies on."""
     return call(np.unique, x, equal_nan=False)
 
 
 def unique_consecutive(
-    input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
-) -> Any:
+    input: ArrayLike,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Tensor | tuple[Tensor, ...]:
     """The first of each run of equal elements, or of equal slices along `dim`.
 
     `return_inverse` adds each position's run, and `return_counts` each run's length.

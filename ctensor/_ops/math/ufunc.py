@@ -3,66 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctensor._base.dispatch import run, run_politely
 from ctensor._base.tensor import TensorBase, require_writable
-from ctensor._ops.calling.dialect import numpy_keywords
+from ctensor._ops.calling.dialect import dialects, translate
 from ctensor._ops.indexing.at import SCATTER_UFUNCS, ufunc_at
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-Result = TypeVar("Result")
+# PyTorch lets a caller name the operands. The axes are those of `vecdot`.
+SPELLINGS: dict[str, str | int] = {
+    "input": 0, "other": 1, "exponent": 1, "values": 1,
+    "dim": "axis", "dims": "axis", "keepdim": "keepdims", "keep_dims": "keepdims",
+}  # fmt: skip
 
-# PyTorch lets a caller name the operands.
-OPERAND_KEYWORDS = ("input", "other", "exponent")
 
-
-class Ufunc(Generic[Result]):
+class Ufunc:
     """A NumPy ufunc that accepts any array-like and returns tensors.
 
     `extended` takes the calls that have the keyword `trigger`, which NumPy does not know.
     """
 
     def __init__(
-        self, ufunc: np.ufunc, trigger: str = "", extended: Callable[..., Result] | None = None
+        self, ufunc: np.ufunc, trigger: str = "", extended: Callable[..., Tensor] | None = None
     ) -> None:
         self.__wrapped__ = ufunc
         self.__name__ = self.__qualname__ = ufunc.__name__
         self.__module__ = "ctensor"
-        self.__doc__ = f"`numpy.{ufunc.__name__}` for tensors, with the same arguments."
+        operands = "x" if ufunc.nin == 1 else "x1, x2"
+        self.__doc__ = (
+            f"{ufunc.__name__}({operands}, /, out=None, **options)\n\n"
+            f"`numpy.{ufunc.__name__}` for tensors, with the same arguments."
+        )
         if extended is not None:
             self.__doc__ += f" {extended.__doc__}"
         self._trigger, self._extended = trigger, extended
 
-    def __call__(self, *args: Any, **keywords: Any) -> Result:
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
         ufunc = self.__wrapped__
         if keywords:
-            args += tuple(keywords.pop(name) for name in OPERAND_KEYWORDS if name in keywords)
+            args = translate(SPELLINGS, args, keywords)
             if self._extended is not None and self._trigger in keywords:
                 return self._extended(*args, **keywords)
-            keywords = numpy_keywords(keywords)
         if len(args) > ufunc.nin and "out" not in keywords:
             outs = args[ufunc.nin :]
             args, keywords["out"] = args[: ufunc.nin], outs + (None,) * (ufunc.nout - len(outs))
         return run(ufunc, args, keywords)
 
+    @dialects
     def reduce(self, *args: Any, **keywords: Any) -> Tensor:
         """Combine the elements along an axis, as `numpy.ufunc.reduce`."""
-        return run(self.__wrapped__.reduce, args, numpy_keywords(keywords))
+        return run(self.__wrapped__.reduce, args, keywords)
 
+    @dialects
     def accumulate(self, *args: Any, **keywords: Any) -> Tensor:
         """Every partial result of `reduce`, as `numpy.ufunc.accumulate`."""
-        return run(self.__wrapped__.accumulate, args, numpy_keywords(keywords))
+        return run(self.__wrapped__.accumulate, args, keywords)
 
+    @dialects
     def reduceat(self, *args: Any, **keywords: Any) -> Tensor:
         """Reduce the slices between consecutive indices, as `numpy.ufunc.reduceat`."""
-        return run(self.__wrapped__.reduceat, args, numpy_keywords(keywords))
+        return run(self.__wrapped__.reduceat, args, keywords)
 
-    def outer(self, a: Any, b: Any, /, **keywords: Any) -> Result:
+    def outer(self, a: Any, b: Any, /, **keywords: Any) -> Any:
         """Combine every element of `a` with every element of `b`."""
         return run(self.__wrapped__.outer, (a, b), keywords)
 

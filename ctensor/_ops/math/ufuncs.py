@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,14 @@ from ctensor._ops.math.ufunc import Ufunc
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-_one: type[Ufunc[Tensor]] = Ufunc
-_two: type[Ufunc[tuple[Tensor, Tensor]]] = Ufunc
+    # The stub of Ufunc gives each form its parameters.
+    Unary: TypeAlias = Ufunc[Literal["unary"], Tensor]
+    Binary: TypeAlias = Ufunc[Literal["binary"], Tensor]
+    Scaled: TypeAlias = Ufunc[Literal["scaled"], Tensor]
+    Quotient: TypeAlias = Ufunc[Literal["quotient"], Tensor]
+    Product: TypeAlias = Ufunc[Literal["product"], Tensor]
+    UnaryPair: TypeAlias = Ufunc[Literal["unary"], tuple[Tensor, Tensor]]
+    BinaryPair: TypeAlias = Ufunc[Literal["binary"], tuple[Tensor, Tensor]]
 
 
 def _scaled(ufunc: np.ufunc) -> Callable[..., Tensor]:
@@ -47,104 +53,131 @@ def _rounded_quotient(a: Any, b: Any, *, rounding_mode: str | None, **keywords: 
 
 
 # Arithmetic
-add = _one(np.add, "alpha", _scaled(np.add))
-subtract = sub = _one(np.subtract, "alpha", _scaled(np.subtract))
-multiply = mul = _one(np.multiply)
-divide = div = true_divide = _one(np.divide, "rounding_mode", _rounded_quotient)
-floor_divide = _one(np.floor_divide)
-remainder = mod = _one(np.remainder)
-fmod = _one(np.fmod)
-power = pow = _one(np.power)
-float_power = _one(np.float_power)
-negative = neg = _one(np.negative)
-positive = _one(np.positive)
-absolute = abs = _one(np.absolute)
-fabs = _one(np.fabs)
-sign = _one(np.sign)
-reciprocal = _one(np.reciprocal)
-square = _one(np.square)
-sqrt = _one(np.sqrt)
-cbrt = _one(np.cbrt)
-conjugate = conj = _one(np.conjugate)
-gcd = _one(np.gcd)
-lcm = _one(np.lcm)
-maximum = _one(np.maximum)
-minimum = _one(np.minimum)
-fmax = _one(np.fmax)
-fmin = _one(np.fmin)
-heaviside = _one(np.heaviside)
+add: Scaled = Ufunc(np.add, "alpha", _scaled(np.add))
+subtract: Scaled = Ufunc(np.subtract, "alpha", _scaled(np.subtract))
+sub: Scaled = subtract
+multiply: Binary = Ufunc(np.multiply)
+mul: Binary = multiply
+divide: Quotient = Ufunc(np.divide, "rounding_mode", _rounded_quotient)
+div: Quotient = divide
+true_divide: Quotient = divide
+floor_divide: Binary = Ufunc(np.floor_divide)
+remainder: Binary = Ufunc(np.remainder)
+mod: Binary = remainder
+fmod: Binary = Ufunc(np.fmod)
+power: Binary = Ufunc(np.power)
+pow: Binary = power
+float_power: Binary = Ufunc(np.float_power)
+negative: Unary = Ufunc(np.negative)
+neg: Unary = negative
+positive: Unary = Ufunc(np.positive)
+absolute: Unary = Ufunc(np.absolute)
+abs: Unary = absolute
+fabs: Unary = Ufunc(np.fabs)
+sign: Unary = Ufunc(np.sign)
+reciprocal: Unary = Ufunc(np.reciprocal)
+square: Unary = Ufunc(np.square)
+sqrt: Unary = Ufunc(np.sqrt)
+cbrt: Unary = Ufunc(np.cbrt)
+conjugate: Unary = Ufunc(np.conjugate)
+conj: Unary = conjugate
+gcd: Binary = Ufunc(np.gcd)
+lcm: Binary = Ufunc(np.lcm)
+maximum: Binary = Ufunc(np.maximum)
+minimum: Binary = Ufunc(np.minimum)
+fmax: Binary = Ufunc(np.fmax)
+fmin: Binary = Ufunc(np.fmin)
+heaviside: Binary = Ufunc(np.heaviside)
 
 # Exponentials
-exp = _one(np.exp)
-exp2 = _one(np.exp2)
-expm1 = _one(np.expm1)
-log = _one(np.log)
-log2 = _one(np.log2)
-log10 = _one(np.log10)
-log1p = _one(np.log1p)
-logaddexp = _one(np.logaddexp)
-logaddexp2 = _one(np.logaddexp2)
+exp: Unary = Ufunc(np.exp)
+exp2: Unary = Ufunc(np.exp2)
+expm1: Unary = Ufunc(np.expm1)
+log: Unary = Ufunc(np.log)
+log2: Unary = Ufunc(np.log2)
+log10: Unary = Ufunc(np.log10)
+log1p: Unary = Ufunc(np.log1p)
+logaddexp: Binary = Ufunc(np.logaddexp)
+logaddexp2: Binary = Ufunc(np.logaddexp2)
 
 # Trigonometry
-sin = _one(np.sin)
-cos = _one(np.cos)
-tan = _one(np.tan)
-arcsin = asin = _one(np.arcsin)
-arccos = acos = _one(np.arccos)
-arctan = atan = _one(np.arctan)
-arctan2 = atan2 = _one(np.arctan2)
-hypot = _one(np.hypot)
-sinh = _one(np.sinh)
-cosh = _one(np.cosh)
-tanh = _one(np.tanh)
-arcsinh = asinh = _one(np.arcsinh)
-arccosh = acosh = _one(np.arccosh)
-arctanh = atanh = _one(np.arctanh)
-deg2rad = _one(np.deg2rad)
-rad2deg = _one(np.rad2deg)
-degrees = _one(np.degrees)
-radians = _one(np.radians)
+sin: Unary = Ufunc(np.sin)
+cos: Unary = Ufunc(np.cos)
+tan: Unary = Ufunc(np.tan)
+arcsin: Unary = Ufunc(np.arcsin)
+asin: Unary = arcsin
+arccos: Unary = Ufunc(np.arccos)
+acos: Unary = arccos
+arctan: Unary = Ufunc(np.arctan)
+atan: Unary = arctan
+arctan2: Binary = Ufunc(np.arctan2)
+atan2: Binary = arctan2
+hypot: Binary = Ufunc(np.hypot)
+sinh: Unary = Ufunc(np.sinh)
+cosh: Unary = Ufunc(np.cosh)
+tanh: Unary = Ufunc(np.tanh)
+arcsinh: Unary = Ufunc(np.arcsinh)
+asinh: Unary = arcsinh
+arccosh: Unary = Ufunc(np.arccosh)
+acosh: Unary = arccosh
+arctanh: Unary = Ufunc(np.arctanh)
+atanh: Unary = arctanh
+deg2rad: Unary = Ufunc(np.deg2rad)
+rad2deg: Unary = Ufunc(np.rad2deg)
+degrees: Unary = Ufunc(np.degrees)
+radians: Unary = Ufunc(np.radians)
 
 # Floating point
-floor = _one(np.floor)
-ceil = _one(np.ceil)
-trunc = fix = _one(np.trunc)
-rint = _one(np.rint)
-isfinite = _one(np.isfinite)
-isinf = _one(np.isinf)
-isnan = _one(np.isnan)
-signbit = _one(np.signbit)
-copysign = _one(np.copysign)
-nextafter = _one(np.nextafter)
-spacing = _one(np.spacing)
-ldexp = _one(np.ldexp)
+floor: Unary = Ufunc(np.floor)
+ceil: Unary = Ufunc(np.ceil)
+trunc: Unary = Ufunc(np.trunc)
+fix: Unary = trunc
+rint: Unary = Ufunc(np.rint)
+isfinite: Unary = Ufunc(np.isfinite)
+isinf: Unary = Ufunc(np.isinf)
+isnan: Unary = Ufunc(np.isnan)
+signbit: Unary = Ufunc(np.signbit)
+copysign: Binary = Ufunc(np.copysign)
+nextafter: Binary = Ufunc(np.nextafter)
+spacing: Unary = Ufunc(np.spacing)
+ldexp: Binary = Ufunc(np.ldexp)
 
 # Comparisons and logic
-equal = eq = _one(np.equal)
-not_equal = ne = _one(np.not_equal)
-less = lt = _one(np.less)
-less_equal = le = _one(np.less_equal)
-greater = gt = _one(np.greater)
-greater_equal = ge = _one(np.greater_equal)
-logical_and = _one(np.logical_and)
-logical_or = _one(np.logical_or)
-logical_xor = _one(np.logical_xor)
-logical_not = _one(np.logical_not)
+equal: Binary = Ufunc(np.equal)
+eq: Binary = equal
+not_equal: Binary = Ufunc(np.not_equal)
+ne: Binary = not_equal
+less: Binary = Ufunc(np.less)
+lt: Binary = less
+less_equal: Binary = Ufunc(np.less_equal)
+le: Binary = less_equal
+greater: Binary = Ufunc(np.greater)
+gt: Binary = greater
+greater_equal: Binary = Ufunc(np.greater_equal)
+ge: Binary = greater_equal
+logical_and: Binary = Ufunc(np.logical_and)
+logical_or: Binary = Ufunc(np.logical_or)
+logical_xor: Binary = Ufunc(np.logical_xor)
+logical_not: Unary = Ufunc(np.logical_not)
 
 # Bits
-bitwise_and = _one(np.bitwise_and)
-bitwise_or = _one(np.bitwise_or)
-bitwise_xor = _one(np.bitwise_xor)
-invert = bitwise_invert = bitwise_not = _one(np.invert)
-left_shift = bitwise_left_shift = _one(np.left_shift)
-right_shift = bitwise_right_shift = _one(np.right_shift)
-bitwise_count = _one(np.bitwise_count)
+bitwise_and: Binary = Ufunc(np.bitwise_and)
+bitwise_or: Binary = Ufunc(np.bitwise_or)
+bitwise_xor: Binary = Ufunc(np.bitwise_xor)
+invert: Unary = Ufunc(np.invert)
+bitwise_invert: Unary = invert
+bitwise_not: Unary = invert
+left_shift: Binary = Ufunc(np.left_shift)
+bitwise_left_shift: Binary = left_shift
+right_shift: Binary = Ufunc(np.right_shift)
+bitwise_right_shift: Binary = right_shift
+bitwise_count: Unary = Ufunc(np.bitwise_count)
 
 # Products over the last axes
-matmul = _one(np.matmul)
-vecdot = _one(np.vecdot)
+matmul: Product = Ufunc(np.matmul)
+vecdot: Product = Ufunc(np.vecdot)
 
 # Two results
-divmod = _two(np.divmod)
-modf = _two(np.modf)
-frexp = _two(np.frexp)
+divmod: BinaryPair = Ufunc(np.divmod)
+modf: UnaryPair = Ufunc(np.modf)
+frexp: UnaryPair = Ufunc(np.frexp)
