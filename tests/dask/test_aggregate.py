@@ -5,13 +5,13 @@ import threading
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 
 import ctensor as ct
 from ctensor._base.merge import merge
 from ctensor._core.threads import SingleThreaded
 from ctensor._ops.scatter import ops
 from ctensor.dask import _tasks
+from tests.support import assert_same, values_of
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -39,13 +39,9 @@ def check(rng, index, values, ops, **options):
     lazy = ct.dask.aggregate(parts, chunked(rng, values), ops, **options)
     assert lazy._fields == ops
     for op, array, found, wanted in zip(ops, lazy, compute(lazy), expected, strict=True):
-        assert (array.shape, array.dtype) == (found.shape, found.dtype)
-        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
-        if found.dtype.kind in "fc":
-            error = 200 * np.finfo(found.dtype).eps
-            assert_allclose(found, wanted.numpy(), rtol=error, atol=error, err_msg=op)
-        else:
-            assert_array_equal(found, wanted.numpy(), err_msg=op)
+        assert (array.shape, array.dtype) == (found.shape, found.dtype), op
+        error = 200 * np.finfo(found.dtype).eps if found.dtype.kind in "fc" else 0
+        assert_same(found, wanted.numpy(), as_is=True, rtol=error, atol=error)
 
 
 def sample(rng, shape, dtype):
@@ -73,14 +69,20 @@ def test_one_op_gives_one_array(rng, op):
     index, values = rng.integers(0, 9, 70), rng.random(70)
     lazy = ct.dask.aggregate(da.from_array(index, 3), values, op, size=10)
     assert isinstance(lazy, da.Array)
-    assert_allclose(compute([lazy])[0], ct.aggregate(index, values, op, size=10).numpy())
+    assert_same(
+        compute([lazy])[0], ct.aggregate(index, values, op, size=10).numpy(), as_is=True, rtol=1e-7
+    )
+
+
+@pytest.mark.parametrize("mode", ["drop", "wrap", "clip"])
+def test_modes_with_weights_and_a_mask(rng, mode):
+    index, values = rng.integers(-2, 9, (8, 9)), sample(rng, (8, 9, 2), "f8")
+    weights, where = rng.random(9) + 0.5, rng.random((8, 1)) < 0.7
+    check(rng, index, values, OPS, size=7, mode=mode, weights=weights, where=where, ddof=1)
 
 
 def test_options(rng):
     index, values = rng.integers(-2, 9, (8, 9)), sample(rng, (8, 9, 2), "f8")
-    weights, where = rng.random(9) + 0.5, rng.random((8, 1)) < 0.7
-    for mode in ("drop", "wrap", "clip"):
-        check(rng, index, values, OPS, size=7, mode=mode, weights=weights, where=where, ddof=1)
     check(rng, index + 2, values, OPS, size=14, fill_value=1, dtype="f4", skipna=True)
     check(rng, (index, np.arange(9)), values, OPS, size=(3, 10), mode=("wrap", "raise"))
     check(rng, index + 2, 1, ("sum", "count"), size=11, weights=0.5, where=True)
@@ -119,9 +121,9 @@ def test_chunks_may_be_tensors(rng, device):
     ]
     lazy = ct.dask.aggregate(*tensors, OPS, size=5)
     for found, expected in zip(compute(lazy), ct.aggregate(index, values, OPS), strict=True):
-        assert_allclose(found, expected.numpy())
+        assert_same(found, expected.numpy(), as_is=True, rtol=1e-7)
     whole = ct.dask.aggregate(ct.tensor(index), da.from_array(ct.tensor(values), 7), size=5)
-    assert_allclose(compute([whole])[0], ct.aggregate(index, values).numpy())
+    assert_same(compute([whole])[0], ct.aggregate(index, values).numpy(), as_is=True, rtol=1e-7)
 
 
 def test_chunks_of_unknown_size(rng):
@@ -130,7 +132,12 @@ def test_chunks_of_unknown_size(rng):
     lazy = [da.from_array(array, 8)[kept] for array in (index, values)]
     ops = ("mean", "first", "last")
     expected = ct.aggregate(index, values, ops, where=values > 0.5)
-    assert_allclose(compute(ct.dask.aggregate(*lazy, ops, size=5)), np.array(expected))
+    assert_same(
+        compute(ct.dask.aggregate(*lazy, ops, size=5)),
+        tuple(map(values_of, expected)),
+        as_is=True,
+        rtol=1e-7,
+    )
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         ct.dask.aggregate(*lazy, "argmax", size=5)
 
@@ -222,10 +229,10 @@ def test_bad_data_raises_when_computed():
         compute([ct.dask.aggregate([0, 0], halves, size=1)])
 
 
-def test_tables_of_different_sizes_are_not_merged():
-    for length, later in ((4, 2), (3, 3)):
-        with pytest.raises(ValueError, match="cannot merge"):
-            merge("mean", "f8", np.zeros(length, np.int64), np.zeros(later, np.int64))
+@pytest.mark.parametrize(("length", "later"), [(4, 2), (3, 3)])
+def test_tables_of_different_sizes_are_not_merged(length, later):
+    with pytest.raises(ValueError, match="cannot merge"):
+        merge("mean", "f8", np.zeros(length, np.int64), np.zeros(later, np.int64))
 
 
 def test_a_missing_dask_is_named(monkeypatch):

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import ctensor as ct
 from tests.dask.test_aggregate import OPS, compute, da
 from tests.safety.processes import run_python
+from tests.support import assert_same
 
 distributed = pytest.importorskip("distributed")
 
@@ -30,8 +30,8 @@ def test_a_cluster_gives_the_bits_of_one_process(rng):
             client.compute(ct.dask.aggregate(da.arange(51, chunks=9), size=50), sync=True)
     expected = ct.aggregate(index, values, OPS, size=51)
     for remote, local, whole in zip(found, compute(lazy), expected, strict=True):
-        assert remote.tobytes() == local.tobytes()
-        assert_allclose(remote, np.asarray(whole), rtol=1e-10)
+        assert_same(remote, local, as_is=True, bits=True)
+        assert_same(remote, np.asarray(whole), as_is=True, rtol=1e-10)
 
 
 @pytest.mark.unsanitized

@@ -33,7 +33,7 @@ def test_coordinates_of_large_masks(rng, threads, device, shape):
 def test_non_zero_elements_of_any_layout(rng, device, dtype, shape):
     case = Layout(rng, shape, dtype, device)
     case.tensor[...] = on(device, case.array * (rng.random(shape) < 0.5))
-    array = values_of(case.tensor)
+    array = values_of(case.tensor).copy()
     assert_same(case.tensor.argwhere(), np.argwhere(array))
     assert_same(case.tensor.nonzero(as_tuple=False), np.argwhere(array))
     assert_same(ct.flatnonzero(case.tensor), np.flatnonzero(array))

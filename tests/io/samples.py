@@ -11,7 +11,8 @@ from collections import OrderedDict
 import numpy as np
 
 import ctensor as ct
-from tests.io.support import DTYPES, FIXTURES, assert_same, sparse_samples
+from tests.io.support import FIXTURES, sparse_samples
+from tests.support import DTYPES, assert_same
 
 COMPLEX = np.array([1 + 2j, 3 - 4j], np.complex64)
 MATRIX = np.array([[0, 1, 0, 2], [0, 0, 0, 0], [3, 0, 0, 4], [0, 5, 6, 0]], np.float32)
@@ -46,7 +47,7 @@ def check_torch_sample(obj):
         "empty": [base[:0], ct.zeros((0, 3), dtype=np.int16), base[:0]],
         "plain": [ct.Size([2, 3]), ct.device("cuda:1"), np.dtype(np.float16), b"\xff", {1}, 2j],
     }
-    assert_same(obj, expected)
+    assert_same(obj, expected, as_is=True)
     tail, (transposed, inner), expanded = obj["views"]
     views = [tail, transposed, inner["deep"], expanded]
     layouts = [(view.storage_offset(), view.stride()) for view in views]
@@ -79,7 +80,7 @@ def check_torch_sparse_sample(obj):
     for name, sparse in obj.items():
         assert type(sparse) is {"rows": ct.RowTensor, "csr": ct.CSRTensor}.get(name, ct.COOTensor)
         expected = dense.get(name.split()[0], MATRIX)
-        np.testing.assert_array_equal(sparse.to_dense().numpy(), expected, strict=True)
+        assert_same(sparse.to_dense(), expected)
 
 
 def arrays_by_dtype():

@@ -9,8 +9,6 @@ import numpy as np
 import ctensor as ct
 
 FIXTURES = Path(__file__).parent / "fixtures"
-DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
-SPARSE = (ct.CSRTensor, ct.COOTensor, ct.RowTensor)
 
 
 def saved(obj, extension=".pth", **options):
@@ -44,33 +42,6 @@ def zipped(members, compression=zipfile.ZIP_STORED):
 def random_array(rng, shape, dtype):
     values = rng.uniform(0, 100, shape) * rng.integers(0, 2, shape)
     return np.asarray(values * (1 - 2j) if np.dtype(dtype).kind == "c" else values).astype(dtype)
-
-
-def assert_holds(tensor, expected):
-    assert type(tensor) is ct.Tensor
-    np.testing.assert_array_equal(tensor.cpu().numpy(), expected, strict=True)
-
-
-def assert_same(actual, expected):
-    """The same types, structure and values throughout."""
-    assert type(actual) is type(expected)
-    if isinstance(expected, ct.Tensor):
-        assert_holds(actual, expected.cpu().numpy())
-    elif isinstance(expected, np.ndarray):
-        np.testing.assert_array_equal(actual, expected, strict=True)
-    elif isinstance(expected, ct.Storage):
-        assert (actual.dtype, actual.tolist()) == (expected.dtype, expected.tolist())
-    elif isinstance(expected, SPARSE):
-        assert actual.shape == expected.shape
-        for part in ("indptr", "indices", "values")[not isinstance(expected, ct.CSRTensor) :]:
-            assert_same(getattr(actual, part), getattr(expected, part))
-    elif isinstance(expected, dict):
-        assert_same(list(actual.items()), list(expected.items()))
-    elif isinstance(expected, list | tuple):
-        for pair in zip(actual, expected, strict=True):
-            assert_same(*pair)
-    else:
-        assert actual == expected
 
 
 def sparse_samples(device="cpu"):

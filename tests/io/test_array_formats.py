@@ -8,17 +8,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.io.support import (
-    DTYPES,
-    FIXTURES,
-    assert_holds,
-    assert_same,
-    loaded,
-    random_array,
-    saved,
-    sparse_samples,
-    zipped,
-)
+from tests.io.support import FIXTURES, loaded, random_array, saved, sparse_samples, zipped
+from tests.support import DTYPES, assert_same
 
 
 def from_numpy(function, *arguments, **options):
@@ -28,20 +19,22 @@ def from_numpy(function, *arguments, **options):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_npy_both_ways(dtype, device, rng):
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x.T, lambda x: x[::-2, 1], lambda x: x[0, 0, ...]]
+)
+def test_npy_both_ways(dtype, device, rng, view):
     whole = random_array(rng, (3, 4), dtype)
-    for view in lambda x: x, lambda x: x.T, lambda x: x[::-2, 1], lambda x: x[0, 0, ...]:
-        array = view(whole)
-        assert saved(view(ct.tensor(whole, device=device)), ".npy") == from_numpy(np.save, array)
-        for stored in array, array.astype(dtype.newbyteorder()):
-            tensor = loaded(from_numpy(np.save, stored))
-            assert_holds(tensor, array)
-            tensor[...] = 0
+    array = view(whole)
+    assert saved(view(ct.tensor(whole, device=device)), ".npy") == from_numpy(np.save, array)
+    for stored in array, array.astype(dtype.newbyteorder()):
+        tensor = loaded(from_numpy(np.save, stored))
+        assert_same(tensor, array)
+        tensor[...] = 0
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_npy_versions(version):
-    assert_holds(loaded(from_numpy(np.lib.format.write_array, np.ones(2), version)), np.ones(2))
+    assert_same(loaded(from_numpy(np.lib.format.write_array, np.ones(2), version)), np.ones(2))
 
 
 @pytest.mark.parametrize("savez", [np.savez, np.savez_compressed])
@@ -51,8 +44,8 @@ def test_npz_both_ways(savez):
     arrays["days"] = np.array(["2020-01-01"], "M8[D]")
     result = loaded(from_numpy(savez, **arrays))
     as_tensors = {name: ct.tensor(arrays[name]) for name in ("é/x", "none")}
-    assert_same(result, arrays | as_tensors)
-    assert_same(dict(np.load(io.BytesIO(saved(result, ".npz")))), arrays)
+    assert_same(result, arrays | as_tensors, as_is=True)
+    assert_same(dict(np.load(io.BytesIO(saved(result, ".npz")))), arrays, as_is=True)
     assert loaded(from_numpy(savez)) == loaded(saved({}, ".npz")) == {}
 
 
@@ -61,34 +54,34 @@ def test_npz_numbers_unnamed_arrays():
     assert list(loaded(saved(ct.ones(3), ".npz"))) == ["arr_0"]
 
 
-def test_object_arrays_need_weights_only_false():
+@pytest.mark.parametrize("save", [np.save, np.savez])
+def test_object_arrays_need_weights_only_false(save):
     array = np.array([{"a": "x" * 20_000}, None])
-    for data in from_numpy(np.save, array), from_numpy(np.savez, array):
-        with pytest.raises(ValueError, match="weights_only=False"):
-            loaded(data)
-        result = loaded(data, weights_only=False)
-        assert_same(result["arr_0"] if isinstance(result, dict) else result, array)
+    data = from_numpy(save, array)
+    with pytest.raises(ValueError, match="weights_only=False"):
+        loaded(data)
+    result = loaded(data, weights_only=False)
+    assert_same(result["arr_0"] if isinstance(result, dict) else result, array, as_is=True)
 
 
-def test_bfloat16_never_becomes_void():
+@pytest.mark.parametrize("extension", [".npy", ".npz"])
+def test_bfloat16_never_becomes_void(extension):
     array = np.ones(2, pytest.importorskip("ml_dtypes").bfloat16)
-    for extension in ".npy", ".npz":
-        with pytest.raises(TypeError, match=r"cannot hold bfloat16.*\.pth"):
-            saved(ct.tensor(array), extension)
+    with pytest.raises(TypeError, match=r"cannot hold bfloat16.*\.pth"):
+        saved(ct.tensor(array), extension)
     with pytest.raises(ValueError, match=r"void dtype.*bfloat16"):
         loaded(from_numpy(np.save, array))
 
 
 @pytest.mark.parametrize("extension", [".npz", ".safetensors"])
-def test_what_flat_formats_cannot_hold(extension):
-    for value in (
-        {"inner": ct.ones(1)},
-        None,
-        sparse_samples()["csr"][0],
-        np.ma.array([1], mask=[1]),
-    ):
-        with pytest.raises(TypeError, match=r"'x'.*save it as \.pth"):
-            saved({"x": value}, extension)
+@pytest.mark.parametrize(
+    "value",
+    [{"inner": ct.ones(1)}, None, sparse_samples()["csr"][0], np.ma.array([1], mask=[1])],
+    ids=["dict", "None", "sparse", "masked"],
+)
+def test_what_flat_formats_cannot_hold(extension, value):
+    with pytest.raises(TypeError, match=r"'x'.*save it as \.pth"):
+        saved({"x": value}, extension)
     with pytest.raises(TypeError, match="must be strings"):
         saved({1: ct.ones(1)}, extension)
 
@@ -109,13 +102,13 @@ def test_safetensors_both_ways(tmp_path, device, rng):
     path = tmp_path / "a.safetensors"
     package.save_file(arrays, path, metadata={"format": "pt"})
     for result in ct.load(path), ct.load(path, mmap=True), loaded(path.read_bytes()):
-        assert_same(result, {name: ct.tensor(arrays[name]) for name in sorted(arrays)})
+        assert_same(result, {name: ct.tensor(arrays[name]) for name in sorted(arrays)}, as_is=True)
         result["scalar"][...] = 0
     tensor = ct.tensor(arrays["float32"], device=device)
     ct.save({"transposed": tensor.T, "stepped": tensor[:, ::2]}, path)
     result = package.load_file(path)
-    assert_same(result["transposed"], arrays["float32"].T)
-    assert_same(result["stepped"], arrays["float32"][:, ::2])
+    assert_same(result["transposed"], arrays["float32"].T, as_is=True)
+    assert_same(result["stepped"], arrays["float32"][:, ::2], as_is=True)
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):

@@ -9,8 +9,9 @@ import pytest
 
 import ctensor as ct
 from tests.io import samples
-from tests.io.support import FIXTURES, assert_holds, assert_same, loaded, members_of, zipped
+from tests.io.support import FIXTURES, loaded, members_of, zipped
 from tests.io.test_hostile import call, plain
+from tests.support import assert_same
 
 VERSIONS = ["0.1"]
 
@@ -33,12 +34,14 @@ def test_pytorch_dtypes(byteorder):
         members["torch-dtypes/byteorder"] = b"big"
         for key, array in enumerate(arrays.values()):
             members[f"torch-dtypes/data/{key}"] = array.byteswap().tobytes()
-    assert_same(loaded(zipped(members)), {name: ct.tensor(x) for name, x in arrays.items()})
+    assert_same(
+        loaded(zipped(members)), {name: ct.tensor(x) for name, x in arrays.items()}, as_is=True
+    )
 
 
 def test_pytorch_bfloat16():
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
-    assert_holds(ct.load(FIXTURES / "torch-bfloat16.pth"), np.array([1.5, -2], bfloat16))
+    assert_same(ct.load(FIXTURES / "torch-bfloat16.pth"), np.array([1.5, -2], bfloat16))
 
 
 def test_legacy_files_one_after_another():
@@ -77,18 +80,18 @@ def test_the_oldest_legacy_files():
 def test_files_of_released_versions(version):
     stem = f"{FIXTURES}/ctensor-{version}"
     nested = ct.load(f"{stem}.pth")
-    assert_same(nested, samples.nested_sample())
+    assert_same(nested, samples.nested_sample(), as_is=True)
     assert nested["views"][0].storage() is nested["views"][1].storage()
-    assert_same(ct.load(f"{stem}.npy"), samples.flat_sample()["int16"])
-    assert_same(ct.load(f"{stem}.npz"), samples.flat_sample())
-    assert_same(ct.load(f"{stem}.safetensors"), samples.flat_sample())
+    assert_same(ct.load(f"{stem}.npy"), samples.flat_sample()["int16"], as_is=True)
+    assert_same(ct.load(f"{stem}.npz"), samples.flat_sample(), as_is=True)
+    assert_same(ct.load(f"{stem}.safetensors"), samples.flat_sample(), as_is=True)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_pickles_of_released_versions(version):
+@pytest.mark.parametrize("part", ["tensors", "plain", "sparse"])
+def test_pickles_of_released_versions(version, part):
     result = pickle.loads((FIXTURES / f"ctensor-{version}.pickle").read_bytes())
-    for part in "tensors", "plain", "sparse":
-        assert_same(result[part], samples.pickled_sample()[part])
+    assert_same(result[part], samples.pickled_sample()[part], as_is=True)
     sums = [ct.aggregate(plan, [1, 10, 100, 1000]).tolist() for plan in result["plans"]]
     assert sums == [[10, 0, 101], [1000, 10, 1001], [1, 0, 1110], [1000, 10, 101]]
     assert result["plans"][3].keys.tolist() == [[0, 2], [0, 9], [5, 1]]

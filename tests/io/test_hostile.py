@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.io.support import FIXTURES, assert_same, loaded, members_of, saved, zipped
+from tests.io.support import FIXTURES, loaded, members_of, saved, zipped
+from tests.support import assert_same
 
 
 def archive_of(body):
@@ -138,7 +139,7 @@ def test_plain_data_in_every_protocol(protocol):
     obj = [{1: 2.5, "é": None}, (True, b"\xff", 2**70), {1, 2}, frozenset("a"), OrderedDict(a=1)]
     obj += [np.float32(2), np.str_("x"), np.eye(2, 3).T, np.arange(2, dtype=">i2"), bytearray(2)]
     result = loaded(zipped({"a/data.pkl": pickle.dumps(obj, protocol)}))
-    assert_same(result, obj)
+    assert_same(result, obj, as_is=True)
 
 
 def with_directory_field(data, name, offset, value):
@@ -146,21 +147,23 @@ def with_directory_field(data, name, offset, value):
     return data[: start + offset] + struct.pack("<I", value) + data[start + offset + 4 :]
 
 
-def test_archives_that_declare_more_than_they_hold():
+@pytest.mark.parametrize(
+    "compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED], ids=["stored", "deflated"]
+)
+def test_archives_that_declare_more_than_they_hold(compression):
     members = {"a/data.pkl": b"\x80\2" + storage(2**29) + b".", "a/data/0": bytes(16)}
-    for compression in zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED:
-        data = with_directory_field(zipped(members, compression), b"a/data/0", 24, 2**31)
-        with pytest.raises(ValueError, match="declares 2147483648 bytes but holds 16"):
-            loaded(data)
-        with pytest.raises(ValueError, match="more data than the archive holds"):
-            loaded(with_directory_field(data, b"a/data/0", 20, 2**31))
+    data = with_directory_field(zipped(members, compression), b"a/data/0", 24, 2**31)
+    with pytest.raises(ValueError, match="declares 2147483648 bytes but holds 16"):
+        loaded(data)
+    with pytest.raises(ValueError, match="more data than the archive holds"):
+        loaded(with_directory_field(data, b"a/data/0", 20, 2**31))
     with pytest.raises(ValueError, match="declares 4000000 bytes"):
         loaded(zipped({"a/data.pkl": b"N" * 4_000_000}, zipfile.ZIP_DEFLATED))
 
 
 def test_a_recompressed_archive_loads():
     obj = {"x": ct.zeros(100_000), "none": ct.zeros(0)}
-    assert_same(loaded(zipped(members_of(saved(obj)), zipfile.ZIP_DEFLATED)), obj)
+    assert_same(loaded(zipped(members_of(saved(obj)), zipfile.ZIP_DEFLATED)), obj, as_is=True)
 
 
 @pytest.mark.parametrize("name", ["torch-legacy.pth", "torch-zip.pth", "ctensor-0.1.npz"])

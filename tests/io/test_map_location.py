@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.io.support import assert_holds, loaded, members_of, round_trip, saved, zipped
+from tests.io.support import loaded, members_of, round_trip, saved, zipped
+from tests.support import assert_same
 
 VALUES = np.arange(4.0)
 
@@ -24,18 +25,23 @@ def test_a_missing_device_names_the_remedy(location, map_location, weights_only)
 
 
 @pytest.mark.parametrize("location", ["cpu", "cuda:63", "mps:0"])
-def test_each_form(location, device):
-    forms = [device, ct.device(device), {location: device}, lambda storage, _: storage.to(device)]
-    for form in forms:
-        whole, part = loaded(saved_on(location), map_location=form)
-        assert whole.device == part.device == device
-        assert whole.storage() is part.storage()
-        assert_holds(part, VALUES[1:])
+@pytest.mark.parametrize("form", ["name", "device", "dict", "function"])
+def test_each_form(location, form, device):
+    forms = {
+        "name": device,
+        "device": ct.device(device),
+        "dict": {location: device},
+        "function": lambda storage, _: storage.to(device),
+    }
+    whole, part = loaded(saved_on(location), map_location=forms[form])
+    assert whole.device == part.device == device
+    assert whole.storage() is part.storage()
+    assert_same(part, VALUES[1:])
 
 
-def test_names_of_one_device_are_equivalent():
-    for key in "cuda", "cuda:0", ct.device(0):
-        assert loaded(saved_on("cuda:0"), map_location={key: "cpu"})[0].device == "cpu"
+@pytest.mark.parametrize("key", ["cuda", "cuda:0", ct.device(0)], ids=repr)
+def test_names_of_one_device_are_equivalent(key):
+    assert loaded(saved_on("cuda:0"), map_location={key: "cpu"})[0].device == "cpu"
 
 
 def test_a_function_sees_each_storage_once_on_the_cpu(device):
@@ -52,7 +58,7 @@ def test_formats_without_devices_count_as_cpu(extension, device):
     matrix = ct.tensor(VALUES).view(2, 2).T
     result = round_trip({"x": matrix}, extension, map_location={"cpu": device})["x"]
     assert result.device == device
-    assert_holds(result, matrix.numpy())
+    assert_same(result, matrix.numpy())
 
 
 @pytest.mark.parametrize("extension", [".pth", ".npz", ".safetensors"])

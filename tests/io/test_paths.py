@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.io.support import FIXTURES, assert_holds, assert_same, loaded, saved
+from tests.io.support import FIXTURES, loaded, saved
+from tests.support import assert_same
 
 EXTENSIONS = [".pth", ".npy", ".npz", ".safetensors"]
 VALUES = np.arange(6.0).reshape(2, 3)
@@ -45,7 +46,7 @@ def test_the_extension_picks_the_format_and_the_content_is_enough(extension, tmp
         assert os.listdir(tmp_path) == [path.name]
         assert format_of(path) == {".pt": ".pth"}.get(extension.lower(), extension.lower())
         misnamed = path.rename(tmp_path / "b.npz")
-        assert_same(ct.load(misnamed), obj)
+        assert_same(ct.load(misnamed), obj, as_is=True)
         misnamed.unlink()
 
 
@@ -57,7 +58,7 @@ def test_without_a_known_extension_the_order_decides(tmp_path):
     assert formats == {"a.bin": ".pth", "b.bin.npy": ".npy", "c": ".pth"}
     stream = io.BytesIO()
     ct.save(stream, ct.tensor(VALUES))
-    np.testing.assert_array_equal(np.load(io.BytesIO(stream.getvalue())), VALUES)
+    assert_same(np.load(io.BytesIO(stream.getvalue())), VALUES, as_is=True)
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
@@ -70,14 +71,14 @@ def test_open_files_are_used_from_where_they_stand(extension, opener, prefix, tm
         ct.save(obj, file)
     with opener(str(path), "rb") as file:
         file.read(len(prefix))
-        assert_same(ct.load(file), obj)
+        assert_same(ct.load(file), obj, as_is=True)
         assert file.read() == b""
 
 
 def test_arrays_one_after_another():
     stream = io.BytesIO(saved(VALUES, ".npy") + saved(-VALUES, ".npy"))
-    assert_holds(ct.load(stream), VALUES)
-    assert_holds(ct.load(stream), -VALUES)
+    assert_same(ct.load(stream), VALUES)
+    assert_same(ct.load(stream), -VALUES)
 
 
 def test_a_second_archive_is_not_taken_for_the_first():
@@ -105,7 +106,7 @@ class Trickle(io.RawIOBase):
 def test_streams_that_cannot_seek(extension):
     stream = Trickle(f"a{extension}")
     ct.save(payload(extension), stream)
-    assert_same(ct.load(stream), payload(extension))
+    assert_same(ct.load(stream), payload(extension), as_is=True)
 
 
 def test_bad_file_arguments(tmp_path):
@@ -137,16 +138,16 @@ def test_mmap_reads_nothing_and_never_changes_the_file(extension, tmp_path):
     assert peak < values.nbytes / 10
     tensor = result if extension == ".npy" else result["x"]
     tensor[0] = -1
-    assert_same(ct.load(path), payload(extension, values))
+    assert_same(ct.load(path), payload(extension, values), as_is=True)
     if os.name == "posix":
         ct.save(payload(extension), path)
-    assert_holds(tensor[1:], values[1:])
+    assert_same(tensor[1:], values[1:])
 
 
 def test_mmap_of_unaligned_data(tmp_path):
     np.savez(tmp_path / "a.npz", x=VALUES, yy=VALUES)
     for path in tmp_path / "a.npz", FIXTURES / "torch-legacy.pth":
-        assert_same(ct.load(path, mmap=True), ct.load(path))
+        assert_same(ct.load(path, mmap=True), ct.load(path), as_is=True)
 
 
 @posix
@@ -167,7 +168,7 @@ for path in sys.argv[1:]:
     assert run_python(code, *paths).stdout.split() == ["refused"] * 8
     assert sorted(tmp_path.iterdir()) == sorted(paths)
     for path in paths:
-        assert_same(ct.load(path), payload(path.suffix))
+        assert_same(ct.load(path), payload(path.suffix), as_is=True)
 
 
 @posix
@@ -181,7 +182,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 ct.save(ct.ones(300_000), sys.argv[1])
 """
     assert run_python(code, tmp_path / "a.pth").returncode == -signal.SIGXFSZ
-    assert_same(ct.load(tmp_path / "a.pth"), payload(".pth"))
+    assert_same(ct.load(tmp_path / "a.pth"), payload(".pth"), as_is=True)
 
 
 def test_an_object_that_cannot_be_saved_writes_nothing(tmp_path):
@@ -201,7 +202,7 @@ ct.load(sys.argv[2])
 atexit.register(ct.save, ct.arange(500_000), sys.argv[1])
 """
     assert run_python(code, tmp_path / "a.pth", FIXTURES / "torch-zip.pth").stderr == ""
-    assert_holds(ct.load(tmp_path / "a.pth"), np.arange(500_000))
+    assert_same(ct.load(tmp_path / "a.pth"), np.arange(500_000))
 
 
 @posix
@@ -216,7 +217,7 @@ def test_modes_and_links_are_kept(extension, tmp_path):
     ct.save(payload(extension), link)
     assert link.is_symlink()
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
-    assert_same(ct.load(path), payload(extension))
+    assert_same(ct.load(path), payload(extension), as_is=True)
 
 
 @posix
@@ -226,6 +227,6 @@ def test_a_named_pipe_is_written_through(extension, tmp_path):
     os.mkfifo(pipe)
     writer = threading.Thread(target=ct.save, args=(payload(extension), pipe), daemon=True)
     writer.start()
-    assert_same(ct.load(pipe), payload(extension))
+    assert_same(ct.load(pipe), payload(extension), as_is=True)
     writer.join()
     assert pipe.is_fifo()

@@ -10,14 +10,10 @@ import pytest
 
 import ctensor as ct
 from tests.io import samples
-from tests.io.support import assert_holds, assert_same, loaded, saved, sparse_samples
+from tests.io.support import loaded, saved, sparse_samples
+from tests.support import assert_same
 
 pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore:Sparse:UserWarning")]
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
 
 
 def in_torch(torch, obj):
@@ -39,7 +35,7 @@ def test_we_open_what_pytorch_writes(torch, zipped, protocol):
     sparse = from_torch(torch, samples.torch_sparse_sample(torch), **options)
     samples.check_torch_sparse_sample(sparse)
     for array in samples.arrays_by_dtype().values():
-        assert_holds(from_torch(torch, torch.from_numpy(array)[1:], **options), array[1:])
+        assert_same(from_torch(torch, torch.from_numpy(array)[1:], **options), array[1:])
 
 
 def test_a_training_checkpoint_passes_through(torch):
@@ -82,7 +78,7 @@ def test_pytorch_opens_every_dtype_and_view(torch, mmap, threshold, device, tmp_
             array[:0],
             array[1, 2, ...],
         ]
-        assert_same([tensor.numpy() for tensor in result], expected)
+        assert_same([tensor.numpy() for tensor in result], expected, as_is=True)
         assert (result[1].storage_offset(), result[1].stride()) == (1, (1, 3))
         assert result[1].untyped_storage().data_ptr() == result[0].data_ptr()
 
@@ -91,7 +87,7 @@ def test_pytorch_opens_plain_values(torch):
     plain = [None, True, 2**70, 1.5, 2j, "é", b"", b"\xff", bytearray(b"a"), {1}, Counter("aab")]
     ours = [ct.Size([2]), ct.device("cuda:1"), ct.float16, np.float64(2), ct.ones(3).size]
     theirs = [torch.Size([2]), torch.device("cuda:1"), torch.float16, 2.0, 3]
-    assert_same(in_torch(torch, plain + ours), plain + theirs)
+    assert_same(in_torch(torch, plain + ours), plain + theirs, as_is=True)
     assert in_torch(torch, [np.arange(2), torch.arange(2)])[1].tolist() == [0, 1]
 
 
@@ -99,7 +95,7 @@ def test_bfloat16_both_ways(torch):
     pytest.importorskip("ml_dtypes")
     original = torch.rand(3, 2).bfloat16()
     tensor = from_torch(torch, original)
-    assert_holds(tensor.astype(np.float32), original.float().numpy())
+    assert_same(tensor.astype(np.float32), original.float().numpy())
     torch.testing.assert_close(in_torch(torch, tensor.T), original.T, rtol=0, atol=0)
 
 
@@ -109,11 +105,11 @@ def test_sparse_tensors_pass_through_pytorch(torch, name):
     theirs = in_torch(torch, sparse)
     if layout is None:
         assert theirs["shape"] == sparse.shape
-        assert_same(theirs["indices"].numpy(), sparse.indices.numpy())
+        assert_same(theirs["indices"].numpy(), sparse.indices.numpy(), as_is=True)
     else:
         assert theirs.layout == getattr(torch, f"sparse_{layout}")
-        assert_same(theirs.to_dense().numpy(), sparse.to_dense().numpy())
-    assert_same(from_torch(torch, theirs), sparse)
+        assert_same(theirs.to_dense().numpy(), sparse.to_dense().numpy(), as_is=True)
+    assert_same(from_torch(torch, theirs), sparse, as_is=True)
 
 
 def test_files_without_checksums(torch):
@@ -131,7 +127,7 @@ def test_whole_modules_need_weights_only_false(torch, zipped):
     with pytest.raises(ValueError, match=r"global torch\.nn\.modules\.linear\.Linear"):
         loaded(stream.getvalue())
     restored = loaded(stream.getvalue(), weights_only=False)
-    assert_holds(restored.weight, model.weight.detach().numpy())
+    assert_same(restored.weight, model.weight.detach().numpy())
 
 
 def test_torchscript_is_named(torch):

@@ -14,17 +14,8 @@ import pytest
 
 import ctensor as ct
 from ctensor.io import _source, _target
-from tests.io.support import (
-    DTYPES,
-    assert_holds,
-    assert_same,
-    loaded,
-    members_of,
-    random_array,
-    round_trip,
-    saved,
-    sparse_samples,
-)
+from tests.io.support import loaded, members_of, random_array, round_trip, saved, sparse_samples
+from tests.support import DTYPES, assert_same
 
 EXTENSIONS = [".pth", ".npz", ".safetensors"]
 
@@ -50,7 +41,7 @@ def test_every_dtype_and_layout(extension, dtype, device, rng):
     result = round_trip({name: view(tensor) for name, view in views.items()}, extension)
     assert set(result) == set(views)
     for name, view in views.items():
-        assert_holds(result[name], view(array))
+        assert_same(result[name], view(array))
         assert result[name].device == (device if extension == ".pth" else "cpu")
 
 
@@ -71,9 +62,9 @@ def test_what_pytorch_cannot_express_is_copied(device):
     bits, same_bits, floats, backwards, storage = round_trip(
         [base.view(np.int32), base.view(np.int32)[2:], base, base[::-1], base.storage()]
     )
-    assert_holds(bits, array.view(np.int32))
-    assert_holds(floats, array)
-    assert_holds(backwards, array[::-1])
+    assert_same(bits, array.view(np.int32))
+    assert_same(floats, array)
+    assert_same(backwards, array[::-1])
     assert storage.tolist() == array.tolist()
     assert bits.storage() is same_bits.storage()
     assert len({bits.storage(), floats.storage(), backwards.storage()}) == 3
@@ -83,7 +74,7 @@ def test_what_pytorch_cannot_express_is_copied(device):
 @pytest.mark.parametrize("size", [0, 3])
 def test_storages_keep_their_dtype(dtype, size, device):
     storage = ct.Storage(np.arange(size).astype(dtype), device=device)
-    assert_same(round_trip(storage), storage)
+    assert_same(round_trip(storage), storage, as_is=True)
 
 
 def test_containers_and_plain_values():
@@ -100,7 +91,7 @@ def test_containers_and_plain_values():
     ]
     obj = {"state": state, (1, 2): (values, values), 3: [ct.Size([2, 3]), ct.device("cuda:1")]}
     result = round_trip(obj)
-    assert_same(result, obj)
+    assert_same(result, obj, as_is=True)
     assert result["state"]._metadata == state._metadata
     assert result[1, 2][0] is result[1, 2][1]
 
@@ -112,11 +103,11 @@ def test_numpy_values_become_tensors_and_python_values():
     obj["plain"] = [np.float32(1.5), np.True_, np.str_("a"), tensor.size, {np.int8(1): np.float16}]
     obj._metadata = "kept"
     result = round_trip(obj)
-    assert_holds(result["column"], matrix[:, 1])
+    assert_same(result["column"], matrix[:, 1])
     assert len(result["column"].storage()) == 3
-    assert_holds(result["swapped"], matrix.astype(np.float32))
-    assert_same(result["text"], obj["text"])
-    assert_same(result["plain"], [1.5, True, "a", 12, {1: np.dtype(np.float16)}])
+    assert_same(result["swapped"], matrix.astype(np.float32))
+    assert_same(result["text"], obj["text"], as_is=True)
+    assert_same(result["plain"], [1.5, True, "a", 12, {1: np.dtype(np.float16)}], as_is=True)
     assert result._metadata == "kept"
     assert type(obj["column"]) is np.ndarray
 
@@ -133,13 +124,13 @@ def test_sparse_tensors_come_back_exactly(name, weights_only):
     data = saved({"a": (sparse, sparse)})
     assert (b"__ctensor_sparse__" in data) == (layout is None)
     first, second = loaded(data, weights_only=weights_only)["a"]
-    assert_same(first, sparse)
+    assert_same(first, sparse, as_is=True)
     assert first is second
 
 
 def test_a_huge_sparse_shape_stays_sparse():
     sparse = ct.COOTensor(np.array([[5, 10**11]]), np.array([2.0]), (10**12, 10**12))
-    assert_same(round_trip(sparse), sparse)
+    assert_same(round_trip(sparse), sparse, as_is=True)
 
 
 def test_an_invalid_sparse_tensor_is_not_saved():
@@ -159,7 +150,7 @@ def test_bfloat16_can_be_indexed_cast_and_saved_again(extension):
     tensor = round_trip({"x": array}, extension)["x"]
     assert tensor.dtype == bfloat16
     assert tensor[[1, 0], [1, 1]].astype(np.float32).tolist() == [4096.0, -2.0]
-    assert_holds(round_trip({"x": tensor.T}, extension)["x"], array.T)
+    assert_same(round_trip({"x": tensor.T}, extension)["x"], array.T)
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -177,7 +168,7 @@ def test_data_of_many_pieces(extension, count, threads, device, rng, tmp_path, m
     members_of(path.read_bytes())  # zipfile verifies each checksum.
     result = ct.load(path)
     for name, expected in {"a": array, "b": array[::-1], "c": array.T[::-1]}.items():
-        assert_holds(result[name], expected)
+        assert_same(result[name], expected)
     damaged = bytearray(path.read_bytes())
     damaged[1_000_000] ^= 1
     path.write_bytes(damaged)
@@ -191,7 +182,7 @@ def test_zip64_records(monkeypatch):
     data = saved(obj)
     assert b"PK\6\6" in data
     assert members_of(data)["archive/data/1"] == np.arange(3).tobytes()
-    assert_same(loaded(data), obj)
+    assert_same(loaded(data), obj, as_is=True)
 
 
 @pytest.mark.parametrize("name", ["a", "é" * 9, "n" * 63])
@@ -244,9 +235,16 @@ def nested(depth, leaf):
     return leaf
 
 
-def test_the_limit_on_nesting():
-    for leaf in ct.arange(2), sparse_samples()["csr int16"][0], sparse_samples()["csr"][0]:
-        assert_same(round_trip(nested(100, leaf)), nested(100, leaf))
+@pytest.mark.parametrize(
+    "leaf",
+    [ct.arange(2), sparse_samples()["csr int16"][0], sparse_samples()["csr"][0]],
+    ids=["dense", "tagged sparse", "sparse"],
+)
+def test_the_limit_on_nesting(leaf):
+    assert_same(round_trip(nested(100, leaf)), nested(100, leaf), as_is=True)
+
+
+def test_nesting_past_the_limit():
     cycle = []
     cycle.append(cycle)
     shared = nested(60, 1)
@@ -255,18 +253,20 @@ def test_the_limit_on_nesting():
             saved(obj)
 
 
-def test_other_objects_need_weights_only_false():
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weights_only": None}, {"pickle_module": pickle}],
+    ids=["default", "None", "pickle_module"],
+)
+def test_other_objects_need_weights_only_false(options):
     tensor, sparse = ct.arange(4), sparse_samples()["csr int16"][0]
     holder = types.SimpleNamespace(part=tensor[1:], array=np.ones(2), sparse=sparse)
     data = saved([Fraction(1, 3), holder, tensor])
-    for options in {}, {"weights_only": None}, {"pickle_module": pickle}:
-        with pytest.raises(
-            pickle.UnpicklingError, match=r"fractions\.Fraction.*weights_only=False"
-        ):
-            loaded(data, **options)
+    with pytest.raises(pickle.UnpicklingError, match=r"fractions\.Fraction.*weights_only=False"):
+        loaded(data, **options)
     third, restored, whole = loaded(data, weights_only=False)
     assert third == Fraction(1, 3)
-    assert_same(vars(restored), vars(holder))
+    assert_same(vars(restored), vars(holder), as_is=True)
     assert restored.part.storage() is whole.storage()
 
 
@@ -293,7 +293,9 @@ def test_pickle_module_is_used(weights_only):
     module = recording_module(calls)
     rest = [ct.arange(3), np.array(["a"]), sparse_samples()["csr int16"][0]]
     data = saved([io.BytesIO(), *rest], pickle_module=module)
-    assert_same(loaded(data, pickle_module=module, weights_only=weights_only), [1 + 2j, *rest])
+    assert_same(
+        loaded(data, pickle_module=module, weights_only=weights_only), [1 + 2j, *rest], as_is=True
+    )
     assert calls == ["dump", "load"]
 
 

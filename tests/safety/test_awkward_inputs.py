@@ -4,11 +4,11 @@ import contextlib
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import ctensor as ct
 from tests.indexing.spellings import READERS, each
 from tests.indexing.test_faults import rewritten_index
+from tests.support import assert_same
 
 
 def unaligned(array):
@@ -32,24 +32,25 @@ each_layout, each_counter = each("layout", LAYOUTS), each("count", COUNTERS)
 
 @each_layout
 @pytest.mark.parametrize("length", [0, 9])
-def test_every_operand_of_a_scatter(rng, layout, length):
+@pytest.mark.parametrize("planned", [False, True])
+def test_every_operand_of_a_scatter(rng, layout, length, planned):
     index, source = rng.integers(0, 4, (2, length))
     values, weights = rng.integers(0, 9, (4, 2)) * (1 + 2j), rng.integers(1, 5, length) / 2
     expected = np.zeros((4, 2), complex)
     np.add.at(expected, index, values[source] * weights[:, None])
     index, source, values, weights = map(layout, (index, source, values, weights))
-    for given in (index, ct.Plan(index, 4)):
-        options = {"source": source, "weights": weights}
-        target = layout(np.zeros((4, 2), complex))
-        assert_array_equal(ct.scatter_into(target, given, values, **options), expected)
-        assert_array_equal(ct.aggregate(given, values, size=4, **options).numpy(), expected)
+    given = ct.Plan(index, 4) if planned else index
+    options = {"source": source, "weights": weights}
+    target = layout(np.zeros((4, 2), complex))
+    assert_same(ct.scatter_into(target, given, values, **options), layout(expected), as_is=True)
+    assert_same(ct.aggregate(given, values, size=4, **options), expected)
 
 
 @each_layout
 @each("read", READERS)
 def test_the_table_and_the_index_of_a_gather(rng, layout, read):
     table, index = rng.random((5, 2)) + 1j, rng.integers(0, 5, 9)
-    assert_array_equal(read(ct.asarray(layout(table)), layout(index)).numpy(), table[index])
+    assert_same(read(ct.asarray(layout(table)), layout(index)), table[index])
 
 
 @each_layout

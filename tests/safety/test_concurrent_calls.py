@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import ctensor as ct
+from tests.support import assert_same
 
 # Enough updates for the kernels to release the GIL and start threads of their own.
 UPDATES = 70_000
@@ -45,10 +45,10 @@ def test_separate_targets_and_shared_inputs_give_right_results(rng, device, at_o
     def work():
         for given in (index, plan) * 2:
             target = ct.scatter_into(ct.zeros(bins, device=device), given, values)
-            assert_array_equal(target.cpu().numpy(), sums)
+            assert_same(target, sums)
             found = ct.aggregate(given, values, ("sum", "argmax"), size=bins).sum
-            assert_array_equal(ct.take(found, index).cpu().numpy(), sums[labels])
-            assert_array_equal(values[values > 4].cpu().numpy(), numbers[numbers > 4])
+            assert_same(ct.take(found, index), sums[labels])
+            assert_same(values[values > 4], numbers[numbers > 4])
 
     at_once(*[work] * 6)
 

@@ -7,11 +7,6 @@ import numpy as np
 import ctensor as ct
 
 INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
-DTYPES = ["?", *INTEGERS, "f2", "f4", "f8", "c8", "c16"]
-
-
-def numpy(tensor):
-    return tensor.cpu().numpy()
 
 
 def disguise(rng, array, device="cpu"):

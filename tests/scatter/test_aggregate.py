@@ -4,10 +4,10 @@ import warnings
 import numpy as np
 import pytest
 import scipy.special
-from numpy.testing import assert_allclose, assert_array_equal
 
 import ctensor as ct
-from tests.scatter.oracle import DTYPES, numpy, random_problem
+from tests.scatter.oracle import random_problem
+from tests.support import DTYPES, assert_same, values_of
 
 REDUCTIONS = {
     "sum": np.sum,
@@ -66,7 +66,7 @@ def expected_result(problem, op, skipna, fill):
     return result
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("op", REDUCTIONS)
 def test_random_problems_match_numpy(rng, device, op, dtype):
     for _ in range(3):
@@ -85,14 +85,10 @@ def test_random_problems_match_numpy(rng, device, op, dtype):
         results = ct.aggregate(
             index, values, ops, size=problem.sizes, skipna=skipna, fill_value=fill, **options
         )
-        result, expected = numpy(results[0]), expected_result(problem, op, skipna, fill)
+        expected = expected_result(problem, op, skipna, fill)
         assert results._fields == ops
-        assert result.dtype == expected.dtype
-        if expected.dtype.kind in "fc":
-            tolerance = 8 * np.finfo(expected.dtype).eps
-            assert_allclose(result, expected, rtol=tolerance, atol=1e-7)
-        else:
-            assert_array_equal(result, expected)
+        tolerance = 8 * np.finfo(expected.dtype).eps if expected.dtype.kind in "fc" else 0
+        assert_same(results[0], expected, rtol=tolerance, atol=1e-7)
 
 
 @pytest.mark.parametrize("bins", [7, 5000, 900_000])
@@ -108,7 +104,7 @@ def test_large_results_do_not_depend_on_threads(rng, device, threads, bins, plan
         threads(count)
         data = ct.tensor(values, device=device)
         found = ct.aggregate(given, data, tuple(REDUCTIONS), size=bins)
-        outcomes.add(b"".join(numpy(result).tobytes() for result in found))
+        outcomes.add(b"".join(values_of(result).tobytes() for result in found))
     assert len(outcomes) == 1
     for label in index[:: index.size // 5]:
         members = np.flatnonzero(index == label)
@@ -116,7 +112,7 @@ def test_large_results_do_not_depend_on_threads(rng, device, threads, bins, plan
             with np.errstate(all="ignore"):
                 expected = reduce_group(op, members, values[members], None)
             if op != "prod":
-                assert_allclose(result[int(label)].item(), expected, atol=1e-9, err_msg=op)
+                assert_same(result[int(label)], expected, rtol=1e-7, atol=1e-9)
 
 
 def test_accumulation_is_wide(device):
@@ -139,7 +135,7 @@ def test_variance_survives_an_offset(rng, device, ops):
     assert ct.aggregate([0, 0], ct.full(2, 1e300, device=device), ops).var.item() == 0
     many = 1e9 + rng.standard_normal(300_000)
     found = ct.aggregate(np.zeros(many.size, int), ct.tensor(many, device=device), ops)
-    assert_allclose(found.var.item(), many.var(), rtol=1e-6)
+    assert_same(found.var[0], many.var(), rtol=1e-6)
 
 
 def test_logsumexp_at_the_extremes(device):
@@ -159,13 +155,13 @@ def test_logsumexp_at_the_extremes(device):
     ]
     found = ct.aggregate(np.arange(12) // 2, ct.tensor(values, device=device), "logsumexp", size=7)
     expected = [1000 + np.log(2), np.log(2) - 1000, -np.inf, np.inf, 3, np.nan, -np.inf]
-    assert_allclose(numpy(found), expected)
+    assert_same(found, np.array(expected), rtol=1e-7)
 
 
 def test_only_infinities_are_still_found(device):
     values = ct.tensor([-np.inf, -np.inf], device=device)
     found = ct.aggregate([1, 1], values, ("max", "argmax", "var", "min", "mean"))
-    assert_array_equal(numpy(found.max), [np.nan, -np.inf])
+    assert_same(found.max, np.array([np.nan, -np.inf]))
     assert found.argmax.tolist() == [-1, 0]
 
 
@@ -176,7 +172,7 @@ def test_defaults_count_and_infer_the_size(device):
     assert ct.aggregate((index[0], index[1])).shape == (4, 4)
     weights = ct.full(2, 0.5, dtype=ct.float32, device=device)
     assert ct.aggregate(index, weights=weights).dtype == np.float32
-    assert not np.signbit(numpy(ct.aggregate(index, 1.0))).any()
+    assert not np.signbit(values_of(ct.aggregate(index, 1.0))).any()
 
 
 def test_zero_weights_leave_a_bin_occupied(device):
@@ -184,8 +180,8 @@ def test_zero_weights_leave_a_bin_occupied(device):
     found = ct.aggregate(
         [0, 1, 1], values, ("mean", "var"), weights=[0, 0, 2], size=3, fill_value=9
     )
-    assert_array_equal(numpy(found.mean), [np.nan, 7, 9])
-    assert_array_equal(numpy(found.var), [np.nan, 0, 9])
+    assert_same(found.mean, np.array([np.nan, 7, 9]))
+    assert_same(found.var, np.array([np.nan, 0, 9]))
 
 
 def test_out_is_overwritten_and_sets_the_size():
@@ -215,11 +211,11 @@ def test_a_negative_python_integer_keeps_its_sign_beside_unsigned_operands():
 @pytest.mark.parametrize(
     ("op", "value"), [("max", 300), ("first", -3), ("count", 1), ("argmin", 1)]
 )
-def test_only_sums_and_products_wrap_in_a_narrow_result(op, value):
+@pytest.mark.parametrize(("dtype", "to_out"), [("u1", False), (None, True), ("i8", True)])
+def test_only_sums_and_products_wrap_in_a_narrow_result(op, value, dtype, to_out):
     labels, out = np.ones(300, int), np.full(2, 9, np.uint8)
-    for options in ({"dtype": "u1"}, {"out": out}, {"dtype": "i8", "out": out}):
-        with pytest.raises(OverflowError, match="does not fit in uint8"):
-            ct.aggregate(labels, value, op, **options)
+    with pytest.raises(OverflowError, match="does not fit in uint8"):
+        ct.aggregate(labels, value, op, dtype=dtype, out=out if to_out else None)
     assert out.tolist() == [9, 9]
     assert ct.aggregate([1], 1, op, dtype="u1", fill_value=7).tolist() == [7, int(op != "argmin")]
     assert ct.aggregate(labels, 1, dtype="u1").tolist() == [0, 300 % 256]

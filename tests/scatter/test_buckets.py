@@ -5,10 +5,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 
 import ctensor as ct
 from ctensor._cpu.scratch import release_scratch
+from tests.support import assert_same
 
 UPDATES = 1_900_003
 ROWS, ROW_UPDATES = 66_000, 200_001
@@ -44,7 +44,7 @@ def test_sums_have_a_plain_loops_bits(rng, threads, count, cells, given):
     np.add.at(expected, index, values)
     with scratch_between(2 * UPDATES, values.nbytes):
         ct.add.at(target, index, values)
-    assert target.tobytes() == expected.tobytes()
+    assert_same(target, expected, as_is=True, bits=True)
 
 
 def test_the_last_write_wins_under_a_mask(rng, threads):
@@ -58,7 +58,7 @@ def test_the_last_write_wins_under_a_mask(rng, threads):
         target, numbers = np.zeros(bins), np.arange(UPDATES, dtype=float)
         with scratch_between(2 * UPDATES, numbers.nbytes):
             ct.scatter_into(target, given, numbers, "set", where=where, mode="drop")
-        assert_array_equal(target, expected)
+        assert_same(target, expected, as_is=True)
 
 
 @pytest.mark.parametrize("scalar", [False, True])
@@ -70,7 +70,7 @@ def test_a_reversed_grid_with_ghost_cells(rng, threads, scalar):
     np.subtract.at(expected[-2:0:-1, 1:-1], (rows, columns), mass)
     with scratch_between(2 * UPDATES, 8 * UPDATES):
         ct.subtract.at(grid[-2:0:-1, 1:-1], (rows, columns), mass)
-    assert_array_equal(grid, expected)
+    assert_same(grid, expected, as_is=True)
 
 
 @pytest.mark.parametrize("planned", [False, True])
@@ -86,13 +86,13 @@ def test_statistics(rng, threads, planned):
     np.maximum.at(last, index, np.arange(UPDATES))
     given = ct.Plan(index, bins) if planned else index
     found = ct.aggregate(given, values, ("sum", "count", "mean"), size=bins, skipna=True)
-    assert_array_equal(found.sum, sums)
-    assert_array_equal(found.count, counts)
-    assert_allclose(found.mean, np.where(counts, sums / counts.clip(1), np.nan))
-    assert_array_equal(ct.aggregate(given, size=bins), np.bincount(index, minlength=bins))
+    assert_same(found.sum, sums)
+    assert_same(found.count, counts)
+    assert_same(found.mean, np.where(counts, sums / counts.clip(1), np.nan), rtol=1e-7)
+    assert_same(ct.aggregate(given, size=bins), np.bincount(index, minlength=bins))
     # A reducer that records positions cannot use values that have been moved.
     found = ct.aggregate(given, np.arange(UPDATES), ("argmax", "mean"), size=bins)
-    assert_array_equal(found.argmax, last)
+    assert_same(found.argmax, last)
 
 
 def test_a_bad_index_is_found_without_a_check_pass(rng):
@@ -109,7 +109,7 @@ def test_an_index_with_locality_needs_no_scratch(rng):
     index, target = np.sort(rng.integers(0, bins, UPDATES)), np.zeros(bins)
     with scratch_between(0, 100_000):
         ct.scatter_into(target, index, 1.0)
-    assert_array_equal(target, np.bincount(index, minlength=bins))
+    assert_same(target, np.bincount(index, minlength=bins).astype(float), as_is=True)
 
 
 @pytest.mark.parametrize("op", ["sum", "max"])
@@ -128,7 +128,7 @@ def test_wide_rows(rng, threads, op, sourced):
     target = np.zeros_like(expected)
     with scratch_between(4 * ROW_UPDATES, 8 * ROW_UPDATES):
         ct.scatter_into(target, index, table if sourced else values, op, **options)
-    assert_array_equal(target, expected)
+    assert_same(target, expected, as_is=True)
     target[...] = 0
     ct.scatter_into(target, ct.Plan(index, ROWS), table if sourced else values, op, **options)
-    assert_array_equal(target, expected)
+    assert_same(target, expected, as_is=True)

@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
-from numpy.testing import assert_allclose, assert_array_equal
 
 import ctensor as ct
-from tests.scatter.oracle import disguise, numpy
+from tests.scatter.oracle import disguise
+from tests.support import assert_same, values_of
 
 # (extents before, bins, extents after, updates)
 SHAPES = {
@@ -35,7 +35,8 @@ def labels(rng, pattern, bins, count):
 
 @pytest.mark.parametrize("pattern", ["uniform", "sorted", "hot"])
 @pytest.mark.parametrize("name", SHAPES)
-def test_sums(rng, device, threads, name, pattern):
+@pytest.mark.parametrize("planned", [False, True])
+def test_sums(rng, device, threads, name, pattern, planned):
     before, bins, after, count = SHAPES[name]
     index = labels(rng, pattern, bins, count)
     values = rng.standard_normal((*before, count, *after))
@@ -43,19 +44,19 @@ def test_sums(rng, device, threads, name, pattern):
     expected = start.copy()
     np.add.at(expected, (*(slice(None),) * len(before), index), values)
     data, axis = ct.tensor(values, device=device), len(before)
-    for given in (index, ct.Plan(ct.tensor(index, device=device), bins)):
-        results = set()
-        for count in (1, 2, 3, 8):
-            threads(count)
-            for summation in ("reproducible", "serial"):
-                target = ct.tensor(start, device=device)
-                ct.scatter_into(target, given, data, axis=axis, summation=summation)
-                if summation == "serial":
-                    assert numpy(target).tobytes() == expected.tobytes()
-                else:
-                    results.add(numpy(target).tobytes())
-        assert len(results) == 1
-        assert_allclose(np.frombuffer(results.pop()), expected.ravel(), atol=1e-8)
+    given = ct.Plan(ct.tensor(index, device=device), bins) if planned else index
+    results = set()
+    for count in (1, 2, 3, 8):
+        threads(count)
+        for summation in ("reproducible", "serial"):
+            target = ct.tensor(start, device=device)
+            ct.scatter_into(target, given, data, axis=axis, summation=summation)
+            if summation == "serial":
+                assert_same(target, expected, bits=True)
+            else:
+                results.add(values_of(target).tobytes())
+    assert len(results) == 1
+    assert_same(np.frombuffer(results.pop()), expected.ravel(), as_is=True, rtol=1e-7, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -80,7 +81,7 @@ def test_every_option_at_once(rng, device, threads, name):
         ct.scatter_into(
             target, given, values, axis=len(before), weights=weights, where=where, **options
         )
-        assert_array_equal(numpy(target), expected)
+        assert_same(target, expected)
 
 
 @pytest.mark.parametrize("op", ["set", "max"])
@@ -100,7 +101,7 @@ def test_picking_ops_with_negative_indices(rng, device, threads, name, op):
         written, from_end = np.unique(index[::-1] % bins, return_index=True)
         expected[(*lead, written)] = values[(*lead, count - 1 - from_end)]
     ct.scatter_into(target, index, ct.tensor(values, device=device), op, axis=len(before))
-    assert_array_equal(numpy(target), expected)
+    assert_same(target, expected)
 
 
 @pytest.mark.parametrize("summation", ["reproducible", "serial", "fastest"])
@@ -113,7 +114,7 @@ def test_one_late_bad_index_changes_nothing(rng, device, threads, name, summatio
     target = ct.zeros((*before, bins, *after), device=device)
     with pytest.raises(IndexError, match=f"index {bins} at position {count - 2} "):
         ct.scatter_into(target, index, 1.0, axis=len(before), summation=summation)
-    assert not numpy(target).any()
+    assert not values_of(target).any()
 
 
 @pytest.mark.parametrize("side", [30, 1500])
@@ -128,8 +129,8 @@ def test_grid_with_ghost_cells(rng, device, threads, side):
         ct.scatter_into(
             target, (rows, columns), ct.tensor(mass, device=device), mode=("wrap", "clip")
         )
-    assert_allclose(numpy(grid), expected, atol=1e-10)
-    assert_array_equal(numpy(grid[1:-1, -2:0:-1]), numpy(dense))
+    assert_same(grid, expected, rtol=1e-7, atol=1e-10)
+    assert_same(grid[1:-1, -2:0:-1], values_of(dense))
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -140,12 +141,10 @@ def test_take(rng, device, threads, name):
     index = rng.integers(0, bins, count)
     index[rng.random(count) < 0.001] -= bins
     expected = np.take(table, index, len(before))
-    assert_array_equal(
-        numpy(ct.take(ct.tensor(table, device=device), index, len(before))), expected
-    )
+    assert_same(ct.take(ct.tensor(table, device=device), index, len(before)), expected)
     out = disguise(rng, np.zeros_like(expected), device)
     ct.take(disguise(rng, table, device), disguise(rng, index, device), len(before), out)
-    assert_array_equal(numpy(out), expected)
+    assert_same(out, expected)
 
 
 def test_element_wise_gather_from_a_table_beyond_the_caches(rng, device, threads):
@@ -153,9 +152,7 @@ def test_element_wise_gather_from_a_table_beyond_the_caches(rng, device, threads
     table = rng.random((2000, 1100))
     index = rng.integers(-2000, 2000, (1001, 1100))
     data = ct.tensor(table, device=device)[:, ::-1]
-    assert_array_equal(
-        numpy(ct.gather(data, 0, index)), np.take_along_axis(table[:, ::-1], index, 0)
-    )
+    assert_same(ct.gather(data, 0, index), np.take_along_axis(table[:, ::-1], index, 0))
     index[-1, -1] = 2000
     with pytest.raises(IndexError, match="index 2000"):
         ct.gather(data, 0, index)
@@ -173,8 +170,8 @@ def test_planned_scatter_beyond_the_caches(rng, device, threads, dtype):
     plan = ct.Plan(ct.tensor(index, device=device), expected.size, mode="drop")
     data = ct.tensor(values, device=device)
     target = ct.zeros(expected.size, dtype=dtype, device=device)
-    assert_array_equal(numpy(ct.scatter_into(target, plan, data, summation="serial")), expected)
-    assert_allclose(numpy(ct.aggregate(plan, data)), expected, rtol=1e-4, atol=1e-5)
+    assert_same(ct.scatter_into(target, plan, data, summation="serial"), expected)
+    assert_same(ct.aggregate(plan, data), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_planned_sum_over_a_source_beyond_the_caches(rng, device, threads):
@@ -187,9 +184,9 @@ def test_planned_sum_over_a_source_beyond_the_caches(rng, device, threads):
     results = set()
     for count in (1, 3):
         threads(count)
-        results.add(numpy(ct.aggregate(plan, x, weights=weights, where=where)).tobytes())
+        results.add(values_of(ct.aggregate(plan, x, weights=weights, where=where)).tobytes())
     assert len(results) == 1
-    assert_allclose(np.frombuffer(results.pop()), expected.ravel())
+    assert_same(np.frombuffer(results.pop()), expected.ravel(), as_is=True, rtol=1e-7)
 
 
 @pytest.mark.parametrize("planned", [False, True])
@@ -203,4 +200,4 @@ def test_source_needs_no_temporary(rng, planned):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 * 64 * 4 / 4
-    assert_allclose(out[7], (weights[dst == 7, None] * x[src[dst == 7]]).sum(0), rtol=1e-5)
+    assert_same(out[7], (weights[dst == 7, None] * x[src[dst == 7]]).sum(0), as_is=True, rtol=1e-5)

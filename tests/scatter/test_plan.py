@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import ctensor as ct
-from tests.scatter.oracle import numpy
+from tests.support import assert_same
 
 
 def test_a_plan_owns_its_data(device):
@@ -29,8 +28,8 @@ def test_memory_is_bounded_and_members_stay_in_order(rng, device, threads, bins)
     for options in ({}, {"source": source}):
         plan = ct.Plan(ct.tensor(index, device=device), bins, mode="drop", **options)
         assert plan.nbytes <= 16 * index.size + 16 * bins
-    assert_array_equal(numpy(plan.counts), np.bincount(index[index >= 0], minlength=bins))
-    assert_array_equal(numpy(plan._order), np.argsort(index, kind="stable")[np.sum(index < 0) :])
+    assert_same(plan.counts, np.bincount(index[index >= 0], minlength=bins))
+    assert_same(plan._order.long(), np.argsort(index, kind="stable")[np.sum(index < 0) :])
 
 
 def test_from_offsets_keeps_empty_segments(device):
@@ -63,9 +62,9 @@ def test_from_keys_matches_unique(rng, device, name):
     keys = key_cases(rng)[name]
     plan = ct.Plan.from_keys(ct.asarray(keys, device=device))
     distinct, counts = np.unique(keys, axis=0, return_counts=True)
-    assert_array_equal(numpy(plan.keys), distinct, strict=True)
-    assert_array_equal(numpy(plan.counts), counts)
-    assert_array_equal(numpy(plan.gather(plan.keys)), keys)
+    assert_same(plan.keys, distinct)
+    assert_same(plan.counts, counts)
+    assert_same(plan.gather(plan.keys), keys)
 
 
 def test_gather_over_a_grid_fills_dropped_members(device):
@@ -95,7 +94,7 @@ def test_threads_share_a_plan(rng):
     with ThreadPoolExecutor(4) as pool:
         sums = list(pool.map(lambda row: ct.aggregate(plan, row, summation="serial"), values))
     for row, found in zip(values, sums, strict=True):
-        assert_array_equal(found.numpy(), np.bincount(index, row, 400_000))
+        assert_same(found, np.bincount(index, row, 400_000))
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import ctensor as ct
-from tests.scatter.oracle import DTYPES, INTEGERS, disguise, numpy, random_problem, small_numbers
+from tests.scatter.oracle import INTEGERS, disguise, random_problem, small_numbers
+from tests.support import DTYPES, assert_same, values_of
 
 STEPS = {
     "set": lambda held, value: value,
@@ -17,7 +17,7 @@ STEPS = {
 DEFINED = [
     (op, dtype)
     for op in STEPS
-    for dtype in DTYPES
+    for dtype in map(str, DTYPES)
     if op not in ("and", "or") or np.dtype(dtype).kind in "biu"
 ]
 
@@ -43,9 +43,9 @@ def test_random_problems_match_a_loop(rng, device, op, dtype):
         )
         assert ct.scatter_into(target, index, values, op, summation=summation, **options) is target
         if op == "prod" and expected.dtype.kind == "c":  # NumPy may fuse a complex product's steps
-            np.testing.assert_allclose(numpy(target), expected, rtol=1e-5)
+            assert_same(target, expected, rtol=1e-5)
         else:
-            assert_array_equal(numpy(target), expected, strict=True)
+            assert_same(target, expected)
 
 
 @pytest.mark.parametrize("op", ["sum", "prod"])
@@ -58,7 +58,7 @@ def test_serial_has_the_bits_of_ufunc_at(rng, device, op, target_dtype, value_dt
     target = ct.tensor(expected, device=device)
     STEPS[op].at(expected, index, values)
     ct.scatter_into(target, index, ct.tensor(values, device=device), op, summation="serial")
-    assert numpy(target).tobytes() == expected.tobytes()
+    assert_same(target, expected, bits=True)
 
 
 @pytest.mark.parametrize("op", ["sum", "prod"])
@@ -69,7 +69,7 @@ def test_serial_weighs_in_the_promoted_dtype(rng, device, op, dtypes):
     target, data, factors = (ct.tensor(x, device=device) for x in (expected, values, weights))
     STEPS[op].at(expected, index, values.astype(promoted) * weights.astype(promoted))
     ct.scatter_into(target, index, data, op, weights=factors, summation="serial")
-    assert numpy(target).tobytes() == expected.tobytes()
+    assert_same(target, expected, bits=True)
 
 
 def test_float16_rounds_as_numpy(device):
@@ -82,26 +82,27 @@ def test_float16_rounds_as_numpy(device):
     target = ct.zeros(values.size, dtype=ct.float16, device=device)
     ct.scatter_into(target, np.arange(values.size), ct.tensor(values, device=device), "set")
     with np.errstate(over="ignore"):
-        assert numpy(target).tobytes() == values.astype(np.float16).tobytes()
+        assert_same(target, values.astype(np.float16), bits=True)
 
 
 @pytest.mark.parametrize("target_dtype", INTEGERS)
 @pytest.mark.parametrize("value_dtype", INTEGERS)
-def test_integers_wrap_in_sums_but_must_fit_when_picked(device, target_dtype, value_dtype):
+@pytest.mark.parametrize("limit", ["min", "max"])
+def test_integers_wrap_in_sums_but_must_fit_when_picked(device, target_dtype, value_dtype, limit):
     fits = np.iinfo(target_dtype)
-    for value in (np.iinfo(value_dtype).min, np.iinfo(value_dtype).max):
-        values = ct.tensor(np.array([1, value], value_dtype), device=device)
-        target = ct.zeros(2, dtype=target_dtype, device=device)
-        if fits.min <= value <= fits.max:
-            assert ct.scatter_into(target, [0, 1], values, "set").tolist() == [1, value]
-            continue
-        for op in ("set", "min", "max"):
-            with pytest.raises(OverflowError, match=str(value)):
-                ct.scatter_into(target, [0, 1], values, op)
-        assert target.tolist() == [0, 0]
-        assert ct.scatter_into(target, [0, 2], values, "set", mode="drop").tolist() == [1, 0]
-        wrapped = (value - fits.min) % 2**fits.bits + fits.min
-        assert ct.scatter_into(target, [0, 1], values).tolist() == [2, wrapped]
+    value = getattr(np.iinfo(value_dtype), limit)
+    values = ct.tensor(np.array([1, value], value_dtype), device=device)
+    target = ct.zeros(2, dtype=target_dtype, device=device)
+    if fits.min <= value <= fits.max:
+        assert ct.scatter_into(target, [0, 1], values, "set").tolist() == [1, value]
+        return
+    for op in ("set", "min", "max"):
+        with pytest.raises(OverflowError, match=str(value)):
+            ct.scatter_into(target, [0, 1], values, op)
+    assert target.tolist() == [0, 0]
+    assert ct.scatter_into(target, [0, 2], values, "set", mode="drop").tolist() == [1, 0]
+    wrapped = (value - fits.min) % 2**fits.bits + fits.min
+    assert ct.scatter_into(target, [0, 1], values).tolist() == [2, wrapped]
 
 
 def test_values_that_only_just_overflow(device):
@@ -151,13 +152,13 @@ def test_the_earlier_zero_stays(device, op, dtype, count):
     values[0] = -0.0
     target = ct.tensor(np.array([np.inf if op == "min" else -np.inf], dtype), device=device)
     ct.scatter_into(target, np.zeros(count, int), ct.tensor(values, device=device), op)
-    assert numpy(target).tobytes() == values[:1].tobytes()
+    assert_same(target, values[:1], bits=True)
 
 
 def test_untouched_cells_keep_their_bits(device):
     target = ct.tensor([1.0, -0.0], device=device)
     ct.scatter_into(target, np.zeros(200_000, int), 1.0)
-    assert numpy(target).tobytes() == np.array([200_001.0, -0.0]).tobytes()
+    assert_same(target, np.array([200_001.0, -0.0]), bits=True)
 
 
 def test_where_hides_a_bad_index(device):
@@ -206,7 +207,7 @@ def test_bad_input_is_named_and_changes_nothing(device, arguments, options, erro
     target = ct.zeros((4, 3), device=device)
     with pytest.raises(error, match=message):
         ct.scatter_into(target, *arguments, **options)
-    assert not numpy(target).any()
+    assert not values_of(target).any()
 
 
 def test_a_list_is_no_target():
@@ -231,4 +232,4 @@ def test_windows_that_overlap_are_refused_but_interleaved_strides_are_not(device
     with pytest.raises(ValueError, match="share one place"):
         ct.scatter_into(base.as_strided((3, 3), (4, 2)), [0], 1.0)
     ct.scatter_into(base.as_strided((3, 2), (2, 3)), [0, 2], 1.0)
-    assert np.flatnonzero(numpy(base)).tolist() == [0, 3, 4, 7]
+    assert np.flatnonzero(values_of(base)).tolist() == [0, 3, 4, 7]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.support import DTYPES, assert_same, values_of
 
-DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
 INDEX_DTYPES = [np.int16, np.int32, np.int64]
 FORMATS = ["csr", "coo", "rows"]
 
@@ -47,21 +47,20 @@ def shapes(rng, count=6):
     return [(0, 3), (3, 0), (1, 1), *map(tuple, rng.integers(1, 8, (count - 3, 2)).tolist())]
 
 
+def densified(tensor):
+    return tensor if isinstance(tensor, ct.Tensor) else tensor.to_dense()
+
+
 def array(tensor):
-    dense = tensor if isinstance(tensor, ct.Tensor) else tensor.to_dense()
-    return dense.cpu().numpy()
-
-
-def assert_same(actual, expected):
-    np.testing.assert_array_equal(array(actual), expected, strict=True)
+    return values_of(densified(tensor))
 
 
 def assert_same_csr(actual, expected):
-    """`actual` has the very arrays of a canonical SciPy matrix."""
+    """`actual` has the very arrays of a canonical SciPy matrix, with indices of any width."""
     assert actual.shape == expected.shape
-    np.testing.assert_array_equal(array(actual.indptr), expected.indptr)
-    np.testing.assert_array_equal(array(actual.indices), expected.indices)
-    np.testing.assert_array_equal(array(actual.values), expected.data)
+    assert_same(actual.indptr.long(), expected.indptr.astype(np.int64))
+    assert_same(actual.indices.long(), expected.indices.astype(np.int64))
+    assert_same(actual.values, expected.data)
 
 
 def large_triplets(rng, kind, count=200_000):

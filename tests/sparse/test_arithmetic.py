@@ -8,13 +8,14 @@ import ctensor as ct
 from tests.sparse.samples import (
     FORMATS,
     array,
-    assert_same,
+    densified,
     every_dtype,
     every_format,
     sample,
     shapes,
     small_numbers,
 )
+from tests.support import assert_same
 
 DTYPE_PAIRS = ["dd", "bB", "?d", "BB", "fD", "el"]
 
@@ -25,21 +26,21 @@ def test_two_sparse_operands(rng, forms, combine):
     for shape, dtypes in zip(shapes(rng, 9), ["dd"] * 3 + DTYPE_PAIRS, strict=True):
         (a, dense_a), (b, dense_b) = map(sample, [rng] * 2, forms, [shape] * 2, dtypes)
         result = combine(a, b)
-        assert_same(result, combine(dense_a, dense_b))
+        assert_same(densified(result), combine(dense_a, dense_b))
         mixed = ct.CSRTensor if "csr" in forms else ct.COOTensor
         assert type(result) is (type(a) if type(a) is type(b) else mixed)
         assert result.nnz == result.coalesce().nnz
 
 
 @every_format
-def test_sparse_and_dense(rng, form):
-    for left, right in DTYPE_PAIRS:
-        tensor, dense = sample(rng, form, (4, 5), left)
-        other = small_numbers(rng, (4, 5), right)
-        for combine in operator.add, operator.sub, operator.mul:
-            for operand in other, ct.from_numpy(other):
-                assert_same(combine(tensor, operand), combine(dense, other))
-                assert_same(combine(operand, tensor), combine(other, dense))
+@pytest.mark.parametrize(("left", "right"), DTYPE_PAIRS)
+@pytest.mark.parametrize("combine", [operator.add, operator.sub, operator.mul])
+def test_sparse_and_dense(rng, form, left, right, combine):
+    tensor, dense = sample(rng, form, (4, 5), left)
+    other = small_numbers(rng, (4, 5), right)
+    for operand in other, ct.from_numpy(other):
+        assert_same(densified(combine(tensor, operand)), combine(dense, other))
+        assert_same(densified(combine(operand, tensor)), combine(other, dense))
 
 
 @every_format
@@ -48,8 +49,8 @@ def test_a_dense_factor_broadcasts(rng, form, shape):
     tensor, dense = sample(rng, form, (4, 5), np.float32)
     factor = 2.0 ** rng.integers(-2, 3, shape)
     assert type(factor * tensor) is type(tensor)
-    assert_same(factor * tensor, factor * dense)
-    assert_same(tensor / ct.tensor(factor), dense / factor)
+    assert_same(densified(factor * tensor), factor * dense)
+    assert_same(densified(tensor / ct.tensor(factor)), dense / factor)
 
 
 @every_format
@@ -57,20 +58,20 @@ def test_a_dense_factor_broadcasts(rng, form, shape):
 def test_scalars_and_signs(rng, form, dtype):
     tensor, dense = sample(rng, form, (4, 5), dtype)
     for scalar in 2, 0.5, 1j, np.float32(4), True:
-        assert_same(tensor * scalar, dense * scalar)
-        assert_same(scalar * tensor, scalar * dense)
-    assert_same(tensor / 2, dense / 2)
-    assert_same(abs(tensor), abs(dense))
-    assert_same(tensor.conj(), dense.conj() if dtype.kind == "c" else dense)
-    assert_same(sum([tensor, tensor]), dense + dense)
+        assert_same(densified(tensor * scalar), dense * scalar)
+        assert_same(densified(scalar * tensor), scalar * dense)
+    assert_same(densified(tensor / 2), dense / 2)
+    assert_same(densified(abs(tensor)), abs(dense))
+    assert_same(densified(tensor.conj()), dense.conj() if dtype.kind == "c" else dense)
+    assert_same(densified(sum([tensor, tensor])), dense + dense)
     if dtype.kind != "b":
-        assert_same(-tensor, -dense)
-        assert_same(np.negative(tensor), -dense)
+        assert_same(densified(-tensor), -dense)
+        assert_same(densified(np.negative(tensor)), -dense)
 
 
 def test_what_is_not_stored_stays_zero():
     entries = ct.COOTensor([[0]], [2.0], (2,))
-    assert_same(entries * np.array([3, np.nan]), np.array([6.0, 0]))
+    assert_same(densified(entries * np.array([3, np.nan])), np.array([6.0, 0]))
 
 
 def test_mismatches_are_refused(rng):
@@ -79,11 +80,15 @@ def test_mismatches_are_refused(rng):
         tensor + tensor.T
     with pytest.raises(ValueError, match="does not broadcast"):
         tensor * np.ones((2, 4, 5))
-    for combine in operator.add, operator.mul, operator.truediv, operator.matmul:
-        with pytest.raises(TypeError):
-            combine(tensor, object())
     with pytest.raises(TypeError):
         np.ones((4, 5)) / tensor
+
+
+@pytest.mark.parametrize("combine", [operator.add, operator.mul, operator.truediv, operator.matmul])
+def test_an_unknown_operand_is_refused(rng, combine):
+    tensor, _ = sample(rng, "csr", (4, 5))
+    with pytest.raises(TypeError):
+        combine(tensor, object())
 
 
 @every_format
@@ -104,7 +109,7 @@ def test_adding_into_an_ndarray(rng, dtype):
     target += rows
     target -= rows * 2
     assert target is same
-    np.testing.assert_array_equal(target, 1 - dense)
+    assert_same(target, (1 - dense).astype(dtype), as_is=True)
 
 
 def test_rows_that_are_a_view_of_the_target():
@@ -143,11 +148,11 @@ def test_sum(rng, form, dtype):
 
 
 @every_format
-def test_diagonal(rng, form):
+@pytest.mark.parametrize("offset", [0, 1, -2, 9, -9])
+def test_diagonal(rng, form, offset):
     for shape in shapes(rng):
         tensor, dense = sample(rng, form, shape)
-        for offset in 0, 1, -2, 9, -9:
-            assert_same(tensor.diagonal(offset), dense.diagonal(offset))
+        assert_same(tensor.diagonal(offset), dense.diagonal(offset))
 
 
 @pytest.mark.parametrize(
@@ -169,9 +174,9 @@ def test_diagonal(rng, form):
 )
 def test_row_selection(rng, key):
     matrix, dense = sample(rng, "csr", (5, 4))
-    assert_same(matrix[key], dense[key])
+    assert_same(densified(matrix[key]), dense[key])
     if isinstance(key, list | np.ndarray):
-        assert_same(matrix[ct.tensor(key)], dense[key])
+        assert_same(densified(matrix[ct.tensor(key)]), dense[key])
 
 
 @pytest.mark.parametrize(
@@ -183,11 +188,15 @@ def test_bad_row_selection(rng, key):
 
 
 @pytest.mark.parametrize("compare", [operator.eq, operator.ne])
-def test_comparing_raises_rather_than_compare_identities(compare):
+@pytest.mark.parametrize(
+    "other",
+    [ct.eye(2).to_csr(), ct.eye(2).to_coo(), ct.eye(2), np.eye(2), 0],
+    ids=lambda other: type(other).__name__,
+)
+def test_comparing_raises_rather_than_compare_identities(compare, other):
     matrix = ct.eye(2).to_csr()
-    for other in matrix.copy(), matrix.to_coo(), ct.eye(2), np.eye(2), 0:
-        for operands in (matrix, other), (other, matrix):
-            with pytest.raises(TypeError, match="to_dense"):
-                compare(*operands)
+    for operands in (matrix, other), (other, matrix):
+        with pytest.raises(TypeError, match="to_dense"):
+            compare(*operands)
     assert matrix in {matrix} and matrix not in (None, "text")
     assert (matrix.is_sparse, ct.eye(2).is_sparse) == (True, False)

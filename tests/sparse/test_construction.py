@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.sparse.samples import INDEX_DTYPES, array, assert_same, every_dtype, every_format, sample
+from tests.sparse.samples import INDEX_DTYPES, array, densified, every_dtype, every_format, sample
+from tests.support import assert_same
 
 
 @pytest.mark.parametrize("index_dtype", INDEX_DTYPES)
@@ -83,34 +84,38 @@ def test_wrong_types(arguments):
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "u4", "u8", ">i4"])
 def test_other_integers_serve_as_indices(dtype):
-    assert_same(ct.RowTensor(np.array([2, 0], dtype), [1.0, 2.0], 3), np.array([2.0, 0, 1]))
+    assert_same(
+        densified(ct.RowTensor(np.array([2, 0], dtype), [1.0, 2.0], 3)), np.array([2.0, 0, 1])
+    )
 
 
-def test_empty_lists(device):
-    for empty in (
-        ct.CSRTensor([0, 0, 0], [], [], (2, 3), device=device),
-        ct.COOTensor([], [], (2, 3), device=device),
-        ct.RowTensor([], [], (2, 3), device=device),
-    ):
-        assert_same(empty, np.zeros((2, 3)))
+@pytest.mark.parametrize(
+    ("kind", "indptr"), [(ct.CSRTensor, [[0, 0, 0]]), (ct.COOTensor, []), (ct.RowTensor, [])]
+)
+def test_empty_lists(device, kind, indptr):
+    assert_same(kind(*indptr, [], [], (2, 3), device=device).to_dense(), np.zeros((2, 3)))
 
 
 @every_format
 @every_dtype
 def test_to_dense(rng, device, form, dtype):
-    assert_same(*sample(rng, form, (5, 4), dtype, device))
+    tensor, dense = sample(rng, form, (5, 4), dtype, device)
+    assert_same(tensor.to_dense(), dense, device=device)
 
 
 @every_format
-def test_pickle_and_copies(rng, device, form):
+@pytest.mark.parametrize(
+    "duplicate", [lambda x: pickle.loads(pickle.dumps(x)), copy.deepcopy, lambda x: x.copy()]
+)
+def test_pickle_and_copies(rng, device, form, duplicate):
     tensor, dense = sample(rng, form, (5, 4), np.float32, device)
     assert b"ctensor.sparse" not in pickle.dumps(tensor)
-    for other in pickle.loads(pickle.dumps(tensor)), copy.deepcopy(tensor), tensor.copy():
-        assert type(other) is type(tensor)
-        assert (other.indices.dtype, other.device) == (tensor.indices.dtype, tensor.device)
-        assert_same(other, dense)
-        other.values *= 0
-        assert_same(tensor, dense)
+    other = duplicate(tensor)
+    assert type(other) is type(tensor)
+    assert (other.indices.dtype, other.device) == (tensor.indices.dtype, tensor.device)
+    assert_same(densified(other), dense)
+    other.values *= 0
+    assert_same(densified(tensor), dense)
 
 
 @every_format
@@ -119,8 +124,8 @@ def test_moving_between_devices(rng, device, form):
     moved = tensor.to(device)
     assert moved.device == moved.indices.device == ct.device(device)
     assert moved.to(device) is moved
-    assert_same(moved.cpu(), dense)
-    assert_same(tensor.to(np.float32), dense.astype(np.float32))
+    assert_same(densified(moved.cpu()), dense)
+    assert_same(densified(tensor.to(np.float32)), dense.astype(np.float32))
     if moved.is_cuda:
         for operation in moved.diagonal, moved.to_scipy, lambda: moved + moved:
             with pytest.raises(NotImplementedError, match=r"\.cpu\(\)"):
@@ -136,7 +141,7 @@ def test_rebinding_a_part_leaves_the_tensor_whole():
     entries.indices.resize_(1, 1)
     with pytest.raises(ValueError, match="keep the shape"):
         entries.values = [1.0]
-    assert_same(entries, np.array([1.0, 0, 2]))
+    assert_same(densified(entries), np.array([1.0, 0, 2]))
 
 
 def test_repr_is_short():
@@ -150,8 +155,8 @@ def test_repr_is_short():
 
 
 @every_format
-def test_nothing_turns_dense_silently(rng, form):
+@pytest.mark.parametrize("densify", [np.asarray, np.exp, ct.tensor, lambda x: x + 1])
+def test_nothing_turns_dense_silently(rng, form, densify):
     tensor, _ = sample(rng, form, (3, 3))
-    for densify in np.asarray, np.exp, ct.tensor, lambda x: x + 1:
-        with pytest.raises((TypeError, ValueError), match="to_dense"):
-            densify(tensor)
+    with pytest.raises((TypeError, ValueError), match="to_dense"):
+        densify(tensor)

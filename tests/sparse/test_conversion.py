@@ -9,8 +9,8 @@ import ctensor as ct
 from tests.sparse.samples import (
     INDEX_DTYPES,
     array,
-    assert_same,
     assert_same_csr,
+    densified,
     every_dtype,
     every_format,
     every_large_kind,
@@ -19,6 +19,7 @@ from tests.sparse.samples import (
     shapes,
     small_numbers,
 )
+from tests.support import assert_same
 
 
 @every_format
@@ -34,8 +35,8 @@ def test_every_conversion_keeps_the_meaning_and_the_source(rng, form, dtype):
             (type(tensor), tensor.coalesce()),
         ]:
             assert type(converted) is kind
-            assert_same(kind(*converted.to_tuple()), dense)
-        assert_same(tensor.T, dense.T)
+            assert_same(densified(kind(*converted.to_tuple())), dense)
+        assert_same(densified(tensor.T), dense.T)
         for part, original in zip(tensor.to_tuple()[:-1], before, strict=True):
             assert_same(part, original)
 
@@ -47,10 +48,10 @@ def test_from_dense(rng, dtype):
         tensor = ct.from_numpy(dense)
         for sparse in tensor.to_csr(), tensor.to_coo():
             assert sparse.nnz == np.count_nonzero(dense)
-            assert_same(sparse, dense)
+            assert_same(densified(sparse), dense)
         rows = ct.RowTensor.from_dense(dense)
         assert rows.nnz == dense.any(axis=1).sum()
-        assert_same(rows, dense)
+        assert_same(densified(rows), dense)
 
 
 @pytest.mark.parametrize("form", ["coo", "rows"])
@@ -58,9 +59,9 @@ def test_from_dense(rng, dtype):
 def test_other_dimensions(rng, form, shape):
     tensor, dense = sample(rng, form, shape)
     merged = tensor.coalesce()
-    np.testing.assert_array_equal(array(merged.indices), np.unique(array(tensor.indices), axis=0))
+    assert_same(merged.indices, np.unique(array(tensor.indices), axis=0))
     for same in merged, tensor.to_coo(), tensor.to_rows(), tensor.T.T:
-        assert_same(same, dense)
+        assert_same(densified(same), dense)
     with pytest.raises(ValueError, match="2 dimensions"):
         tensor.to_csr()
 
@@ -98,10 +99,10 @@ def test_int16_indices_with_more_entries_than_int16_counts(rng):
     indices = np.argwhere(dense).astype(np.int16)
     matrix = ct.COOTensor(indices, dense.ravel(), dense.shape).to_csr()
     assert (matrix.indptr.dtype, matrix.indices.dtype) == (np.int32, np.int16)
-    assert_same(matrix, dense)
+    assert_same(densified(matrix), dense)
     row = ct.CSRTensor(np.int16([0, 200]), indices[:200, 1], dense[0], (1, 200))
-    assert_same(row[[0] * 200], dense[[0] * 200])
-    assert_same(row.T @ row, np.outer(dense[0], dense[0]))
+    assert_same(densified(row[[0] * 200]), dense[[0] * 200])
+    assert_same(densified(row.T @ row), np.outer(dense[0], dense[0]))
 
 
 def test_row_numbers_widen_past_int16():
@@ -142,13 +143,13 @@ def test_astype_casts_the_sum_of_duplicates(rng, form, source, target):
     tensor, _ = sample(rng, form, (4, 3), source)
     if source in "bd":
         tensor.values *= 40 if source == "b" else 0.5
-    assert_same(tensor.astype(target), array(tensor).astype(target))
+    assert_same(densified(tensor.astype(target)), array(tensor).astype(target))
 
 
 def test_half_precision_duplicates_are_summed_in_float32():
     ones = ct.COOTensor(np.zeros((4096, 2), int), np.ones(4096, np.float16), (1, 1))
     for same in ones, ones.coalesce(), ones.to_csr():
-        assert_same(same, np.float16([[4096]]))
+        assert_same(densified(same), np.float16([[4096]]))
 
 
 def test_bfloat16(rng):
@@ -157,7 +158,7 @@ def test_bfloat16(rng):
     narrow = tensor.astype(bfloat16)
     for same in narrow, narrow.to_csr(), narrow.coalesce(), narrow @ np.eye(4, dtype=bfloat16):
         assert same.dtype == bfloat16
-        np.testing.assert_array_equal(array(same).astype(np.float32), dense)
+        assert_same(array(same).astype(np.float32), dense, as_is=True)
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])
@@ -166,7 +167,7 @@ def test_from_scipy(rng, form, kind):
     dense = small_numbers(rng, (4, 6))
     theirs = getattr(sp, f"{form}_{kind}")(dense)
     ours = ct.from_scipy(theirs)
-    assert_same(ours, dense)
+    assert_same(densified(ours), dense)
     if form in ("csr", "coo"):
         assert np.shares_memory(ours.values.numpy(), theirs.data)
         assert np.shares_memory(ours.to_scipy().data, theirs.data)
@@ -180,9 +181,9 @@ def test_scipy_cannot_disturb_a_tensor_by_reading_it(rng, form):
     for shape in shapes(rng):
         tensor, dense = sample(rng, form, shape)
         theirs = tensor.to_scipy()
-        np.testing.assert_array_equal(abs(theirs).toarray(), abs(dense))
+        assert_same(abs(theirs).toarray(), abs(dense), as_is=True)
         theirs.sum_duplicates()
-        assert_same(tensor, dense)
+        assert_same(densified(tensor), dense)
 
 
 def test_refusals_of_the_scipy_exchange():

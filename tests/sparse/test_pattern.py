@@ -8,14 +8,15 @@ import scipy.sparse as sp
 import ctensor as ct
 from tests.sparse.samples import (
     array,
-    assert_same,
     assert_same_csr,
+    densified,
     every_dtype,
     every_large_kind,
     large_triplets,
     sample,
     shapes,
 )
+from tests.support import assert_same
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_assembly(rng, dtype):
         pattern = ct.SparsePattern(*array(entries.indices).T, shape)
         matrix = pattern.assemble(np.ones(entries.nnz, dtype))
         assert pattern.assemble(entries.values, out=matrix) is matrix
-        assert_same(matrix, dense)
+        assert_same(densified(matrix), dense)
         assert (pattern.shape, pattern.nnz) == (shape, entries.coalesce().nnz)
 
 
@@ -88,23 +89,30 @@ def test_out_may_be_a_copy_strided_or_overlap_the_values(pattern):
         assert place.tolist() == [2, 3, 5]
 
 
-def test_a_refused_assembly_changes_nothing(pattern):
+@pytest.mark.parametrize(
+    ("values", "target", "error", "message"),
+    [
+        ([1, 2, 3], "out", ValueError, "do not fit"),
+        ([0.5] * 4, "out", TypeError, "float64 values"),
+        (1, "other", ValueError, "structure"),
+        (1, "frozen", ValueError, "read-only"),
+        (1, "expanded", ValueError, "share one place"),
+        (1, "dense", TypeError, "must be a CSRTensor"),
+    ],
+)
+def test_a_refused_assembly_changes_nothing(pattern, values, target, error, message):
     out = pattern.assemble([1, 2, 3, 4])
-    other = ct.CSRTensor([0, 1, 3], [1, 0, 1], [7, 7, 7], (2, 3))
-    frozen = ct.CSRTensor(out.indptr, out.indices, np.broadcast_to(out.values, 3), (2, 3))
-    expanded = ct.CSRTensor(out.indptr, out.indices, out.values[:1].expand(3), (2, 3))
-    for values, target, error, message in [
-        ([1, 2, 3], out, ValueError, "do not fit"),
-        ([0.5] * 4, out, TypeError, "float64 values"),
-        (1, other, ValueError, "structure"),
-        (1, frozen, ValueError, "read-only"),
-        (1, expanded, ValueError, "share one place"),
-        (1, out.values, TypeError, "must be a CSRTensor"),
-    ]:
-        with pytest.raises(error, match=message):
-            pattern.assemble(values, out=target)
+    targets = {
+        "out": out,
+        "other": ct.CSRTensor([0, 1, 3], [1, 0, 1], [7, 7, 7], (2, 3)),
+        "frozen": ct.CSRTensor(out.indptr, out.indices, np.broadcast_to(out.values, 3), (2, 3)),
+        "expanded": ct.CSRTensor(out.indptr, out.indices, out.values[:1].expand(3), (2, 3)),
+        "dense": out.values,
+    }
+    with pytest.raises(error, match=message):
+        pattern.assemble(values, out=targets[target])
     assert array(out.values).tolist() == [2, 3, 5]
-    assert array(other.values).tolist() == [7, 7, 7]
+    assert array(targets["other"].values).tolist() == [7, 7, 7]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import ctensor as ct
 from tests.sparse.samples import (
     FORMATS,
     array,
-    assert_same,
     assert_same_csr,
+    densified,
     every_dtype,
     every_format,
     every_large_kind,
@@ -18,6 +18,7 @@ from tests.sparse.samples import (
     shapes,
     small_numbers,
 )
+from tests.support import assert_same
 
 
 @every_dtype
@@ -75,7 +76,7 @@ def test_sparse_times_sparse(rng, dtype):
         right, dense_right = sample(rng, forms[1], (shape[1], int(rng.integers(6))), dtype)
         product = left @ right
         assert type(product) is ct.CSRTensor
-        assert_same(product, dense_left @ dense_right)
+        assert_same(densified(product), dense_left @ dense_right)
 
 
 @every_large_kind
