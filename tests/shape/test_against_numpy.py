@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.structure.support import (
-    DTYPES,
+from tests.shape.layouts import (
     assert_agrees,
-    assert_same,
     outcome,
     random_basic_key,
     random_layout,
     random_shape_of,
 )
+from tests.support import DTYPES, assert_same
 
 ROUNDS = 120
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.structure.support import DTYPES, assert_same, moving_strides, random_layout
+from tests.shape.layouts import moving_strides, random_layout
+from tests.support import DTYPES, assert_same
 
 VERSIONED_DLPACK = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -41,7 +42,7 @@ def test_exports_share_memory(export, rng):
     for dtype in DTYPES * 6:
         tensor, array = random_layout(rng, "cpu", dtype, broadcast=False)
         exported = export(tensor)
-        np.testing.assert_array_equal(exported, array, strict=True)
+        assert_same(exported, array, as_is=True)
         assert moving_strides(exported) == moving_strides(array)
         assert exported.ctypes.data == tensor.data_ptr() or array.size == 0
 
@@ -96,12 +97,12 @@ def test_changing_an_exported_array_object_leaves_the_tensor_alone():
     assert tensor.tolist() == [1, 2, 3, 4, 5, 6]
 
 
-def test_read_only_memory_is_exported_read_only():
+@pytest.mark.parametrize(("name", "export"), EXPORTS.items(), ids=EXPORTS)
+def test_read_only_memory_is_exported_read_only(name, export):
     tensor = ct.frombuffer(bytes(16))
-    for name, export in EXPORTS.items():
-        if name != "dlpack" or VERSIONED_DLPACK:
-            exported = export(tensor)
-            assert not exported.flags.writeable
+    if name != "dlpack" or VERSIONED_DLPACK:
+        exported = export(tensor)
+        assert not exported.flags.writeable
     with pytest.raises(ValueError, match="WRITEABLE"):
         tensor.numpy().flags.writeable = True
     with pytest.raises(BufferError):
@@ -128,10 +129,10 @@ def awkward_arrays():
 
 
 @pytest.mark.parametrize("reason", ["aligned", "strides", "order"])
-def test_awkward_arrays_are_copied_or_refused(reason):
+@pytest.mark.parametrize("make", [ct.asarray, ct.tensor, ct.Tensor, ct.ravel])
+def test_awkward_arrays_are_copied_or_refused(reason, make):
     array = awkward_arrays()[reason][::-1]
-    for make in (ct.asarray, ct.tensor, ct.Tensor, ct.ravel):
-        assert_same(make(array), array.astype(np.complex128))
+    assert_same(make(array), array.astype(np.complex128))
     with pytest.raises(ValueError, match=reason):
         ct.from_numpy(array)
 
@@ -147,13 +148,13 @@ def test_from_dlpack_options(device):
 
 
 @pytest.mark.peers
-def test_exchange_with_pytorch(torch):
+@pytest.mark.parametrize("borrow", [ct.from_dlpack, ct.asarray, ct.Tensor])
+def test_exchange_with_pytorch(torch, borrow):
     tensor = ct.arange(6).view(2, 3)
     theirs = torch.from_dlpack(tensor.T)
     theirs[0, 1] = 9
-    for borrow in (ct.from_dlpack, ct.asarray, ct.Tensor):
-        assert borrow(theirs).data_ptr() == tensor.data_ptr()
-        assert borrow(theirs).tolist() == [[0, 9], [1, 4], [2, 5]]
+    assert borrow(theirs).data_ptr() == tensor.data_ptr()
+    assert borrow(theirs).tolist() == [[0, 9], [1, 4], [2, 5]]
     assert not ct.shares_memory(ct.tensor(theirs), tensor)
     assert torch.from_dlpack(tensor[1, 2]).item() == 5
     assert ct.tensor([theirs[0], theirs[1]]).tolist() == [[0, 9], [1, 4]]
@@ -180,10 +181,10 @@ def test_pytorch_tensors_that_numpy_refuses(torch):
 
 
 @pytest.mark.peers
-def test_exchange_with_jax():
+@pytest.mark.parametrize("borrow", [ct.from_dlpack, ct.asarray])
+def test_exchange_with_jax(borrow):
     jnp = pytest.importorskip("jax.numpy")
     tensor = ct.arange(6, dtype=ct.float32).view(2, 3)
     assert jnp.from_dlpack(tensor).tolist() == tensor.tolist()
     assert jnp.from_dlpack(tensor[1, 1]).item() == 4
-    for borrow in (ct.from_dlpack, ct.asarray):
-        assert_same(borrow(jnp.arange(3, dtype="int32")), np.arange(3, dtype=np.int32))
+    assert_same(borrow(jnp.arange(3, dtype="int32")), np.arange(3, dtype=np.int32))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.structure.support import assert_same
+from tests.support import assert_same
 
 
 def place_of(tensor):
@@ -105,19 +105,23 @@ def test_an_empty_tail_grows_past_the_tensor_not_over_it(device):
     assert whole[2:].resize_(2).tolist() == [0, 0]
 
 
-def test_failed_resize_changes_nothing(device):
+@pytest.mark.parametrize(
+    ("transposed", "shape", "error"),
+    [
+        (True, (6,), ValueError),
+        (False, (-1,), ValueError),
+        (False, (2**40, 2**40), ValueError),
+        (False, (2, 1.5), TypeError),
+        (False, (2**56,), MemoryError),
+    ],
+)
+def test_failed_resize_changes_nothing(device, transposed, shape, error):
     tensor = ct.arange(6, device=device).view(2, 3)
-    for view, shape, error in [
-        (tensor.T, (6,), ValueError),
-        (tensor, (-1,), ValueError),
-        (tensor, (2**40, 2**40), ValueError),
-        (tensor, (2, 1.5), TypeError),
-        (tensor, (2**56,), MemoryError),
-    ]:
-        before = place_of(view)
-        with pytest.raises(error):
-            view.resize_(*shape)
-        assert place_of(view) == before
+    view = tensor.T if transposed else tensor
+    before = place_of(view)
+    with pytest.raises(error):
+        view.resize_(*shape)
+    assert place_of(view) == before
     assert tensor.tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
@@ -131,7 +135,10 @@ def test_numpys_resize_method(order, shape, device):
     assert_same(tensor, array)
 
 
-def test_a_size_that_resizes_the_tensor_cannot_make_a_view_overrun():
+@pytest.mark.parametrize(
+    "action", [ct.Tensor.view, ct.Tensor.expand, lambda t, n: t[:n], ct.Tensor.resize_]
+)
+def test_a_size_that_resizes_the_tensor_cannot_make_a_view_overrun(action):
     tensor = ct.arange(1000)
 
     class Shrinking:
@@ -139,13 +146,11 @@ def test_a_size_that_resizes_the_tensor_cannot_make_a_view_overrun():
             tensor.set_(ct.arange(2))
             return 1000
 
-    for action in (tensor.view, tensor.expand, lambda n: tensor[:n], tensor.resize_):
-        tensor.set_(ct.arange(1000))
-        try:
-            view = action(Shrinking())
-        except ValueError:
-            continue
-        assert view.size <= len(view.storage())
+    try:
+        view = action(tensor, Shrinking())
+    except ValueError:
+        return
+    assert view.size <= len(view.storage())
 
 
 MUTATORS = [
@@ -172,22 +177,26 @@ MUTATORS = [
 
 
 @pytest.mark.parametrize("mutate", MUTATORS)
-def test_read_only_memory_stays_so_through_views(mutate):
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda tensor: tensor,
+        lambda tensor: tensor.T,
+        lambda tensor: tensor[::-1].detach(),
+        lambda tensor: tensor.view(ct.int64).view(ct.float64),
+        lambda tensor: tensor.as_strided((2, 2), (2, 1)),
+        lambda tensor: ct.Tensor().set_(tensor.storage(), 0, (2, 2)),
+        lambda tensor: ct.Tensor(tensor.storage()).view(2, 2),
+        lambda tensor: ct.asarray(tensor.numpy()),
+        lambda tensor: ct.moveaxis(tensor, 0, 1),
+    ],
+)
+def test_read_only_memory_stays_so_through_views(mutate, view):
     data = np.arange(4.0).tobytes()
     tensor = ct.frombuffer(data).view(2, 2)
-    for view in (
-        tensor,
-        tensor.T,
-        tensor[::-1].detach(),
-        tensor.view(ct.int64).view(ct.float64),
-        tensor.as_strided((2, 2), (2, 1)),
-        ct.Tensor().set_(tensor.storage(), 0, (2, 2)),
-        ct.Tensor(tensor.storage()).view(2, 2),
-        ct.asarray(tensor.numpy()),
-        ct.moveaxis(tensor, 0, 1),
-    ):
-        with pytest.raises(ValueError, match="read-only"):
-            mutate(view)
+    viewed = view(tensor)
+    with pytest.raises(ValueError, match="read-only"):
+        mutate(viewed)
     assert np.frombuffer(data).tolist() == [0, 1, 2, 3]
 
 

@@ -1,25 +1,9 @@
-"""Random layouts, and comparisons with NumPy."""
+"""Random layouts and keys, and what NumPy does with them."""
 
 import numpy as np
 
 import ctensor as ct
-
-DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
-
-
-def values_of(tensor):
-    return tensor.cpu().numpy()
-
-
-def assert_same(actual, expected):
-    """Equal shapes, dtypes and values; item by item for a sequence of tensors."""
-    if isinstance(expected, list | tuple):
-        assert len(actual) == len(expected)
-        for pair in zip(actual, expected, strict=True):
-            assert_same(*pair)
-        return
-    assert type(actual) is ct.Tensor
-    np.testing.assert_array_equal(values_of(actual), np.asarray(expected), strict=True)
+from tests.support import assert_same
 
 
 def moving_strides(x):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._core.threads import HAS_OPENMP
-from tests.structure.support import DTYPES, assert_same, moving_strides, values_of
+from tests.shape.layouts import moving_strides
+from tests.support import assert_same
 
 
 @pytest.mark.parametrize(
@@ -77,42 +77,23 @@ def test_host_constructors_match_numpy(make):
         assert moving_strides(actual) == moving_strides(expected)
 
 
-@pytest.mark.parametrize("source", DTYPES, ids=str)
-def test_casts_match_numpy(source, device):
-    array = np.array([[0, 1, 2], [3, 100, 127]]).astype(source).T
-    tensor = ct.tensor(array, device=device)
-    for target in DTYPES:
-        if source.kind != "c" or target.kind in "cb":
-            assert_same(tensor.astype(target), array.astype(target))
-            assert_same(tensor.to(target), array.astype(target))
-    assert tensor.tolist() == array.tolist()
-    assert tensor.astype(source, copy=False) is tensor.to(source) is tensor.to(device) is tensor
-    assert not ct.shares_memory(tensor.astype(source), tensor)
-    assert not ct.shares_memory(tensor.to(source, False, True), tensor)
-
-
-def test_to_reads_devices_dtypes_and_tensors(device):
-    model = ct.zeros(1, ct.int8, device=device)
-    for moved in (
-        ct.ones(2).to(device, ct.int8),
-        ct.ones(2).to(model),
-        ct.ones(2).type_as(model),
-        ct.ones(2).to("int8").to_device(ct.device(device)),
-        ct.astype(ct.ones(2), ct.int8, device=device),
-    ):
-        assert moved.device == device
-        assert_same(moved, np.ones(2, np.int8))
-    with pytest.raises(TypeError, match="safe"):
-        model.astype(ct.uint8, casting="safe")
-
-
-def test_who_copies():
+@pytest.mark.parametrize("copying", [ct.tensor, ct.array, lambda x: ct.asarray(x, copy=True)])
+def test_who_copies(copying):
     array = np.arange(4.0)
-    for copying in (ct.tensor, ct.array, lambda x: ct.asarray(x, copy=True)):
-        assert not ct.shares_memory(copying(array), array)
-        assert not ct.shares_memory(copying(ct.from_numpy(array)), array)
-    for sharing in (ct.asarray, ct.as_tensor, ct.Tensor, ct.from_numpy, ct.Tensor.from_numpy):
-        assert sharing(array).data_ptr() == array.ctypes.data
+    assert not ct.shares_memory(copying(array), array)
+    assert not ct.shares_memory(copying(ct.from_numpy(array)), array)
+
+
+@pytest.mark.parametrize(
+    "sharing", [ct.asarray, ct.as_tensor, ct.Tensor, ct.from_numpy, ct.Tensor.from_numpy]
+)
+def test_who_shares(sharing):
+    array = np.arange(4.0)
+    assert sharing(array).data_ptr() == array.ctypes.data
+
+
+def test_the_tensor_class_copies_only_for_another_dtype():
+    array = np.arange(4.0)
     assert ct.Tensor(array, ct.float64).data_ptr() == array.ctypes.data
     assert_same(ct.Tensor(array, ct.int32), array.astype(np.int32))
 
@@ -166,8 +147,9 @@ def test_forms_of_the_tensor_class(device):
     assert_same(ct.Tensor((2, 3)), np.array([2, 3]))
     assert_same(ct.Tensor(data=[1], dtype=ct.int8), np.array([1], np.int8))
     assert_same(ct.Tensor(), np.zeros(0))
-    for zeros in (ct.Tensor(2, 3), ct.Tensor(ct.ones(2, 3).size()), ct.Tensor(shape=(2, 3))):
-        assert_same(zeros, np.zeros((2, 3)))
+    assert_same(ct.Tensor(2, 3), np.zeros((2, 3)))
+    assert_same(ct.Tensor(ct.ones(2, 3).size()), np.zeros((2, 3)))
+    assert_same(ct.Tensor(shape=(2, 3)), np.zeros((2, 3)))
     storage = ct.Storage([1, 2, 3], device=device)
     assert ct.Tensor(storage).storage() is storage
     assert_same(ct.Tensor(storage), np.array([1, 2, 3]))
@@ -207,6 +189,13 @@ def test_typed_constructors(name, dtype, method):
         assert cast.type(cast.type()) is cast
 
 
+@pytest.fixture
+def default_dtype():
+    """Puts the default float back after the test."""
+    yield
+    ct.set_default_dtype(ct.float64)
+
+
 @pytest.mark.parametrize("kind", [ct.FloatTensor, "torch.FloatTensor"])
 def test_default_float(kind, default_dtype):
     ct.set_default_tensor_type(kind)
@@ -242,10 +231,11 @@ def test_out_is_filled_and_an_empty_one_resized(device):
 
 def test_new_methods_inherit_dtype_and_device(device):
     model = ct.zeros(1, ct.int16, device=device)
-    made = [model.new_ones(2), model.new_full((2,), 1), model.new_tensor([1, 1]), model.new([1, 1])]
-    for tensor in made:
-        assert tensor.device == device
-        assert_same(tensor, np.ones(2, np.int16))
+    ones = np.ones(2, np.int16)
+    assert_same(model.new_ones(2), ones, device=device)
+    assert_same(model.new_full((2,), 1), ones, device=device)
+    assert_same(model.new_tensor([1, 1]), ones, device=device)
+    assert_same(model.new([1, 1]), ones, device=device)
     assert_same(model.new_zeros(2, 3, dtype=ct.float32), np.zeros((2, 3), np.float32))
     assert model.new_empty((4, 1)).shape == (4, 1)
 
@@ -264,16 +254,17 @@ def test_filling(device):
         ct.copyto(tensor.long(), tensor)
 
 
-def test_in_place_functions_write_back_into_awkward_arrays():
+@pytest.mark.parametrize("kind", ["swapped", "field"])
+def test_in_place_functions_write_back_into_awkward_arrays(kind):
     swapped = np.zeros((2, 2), np.dtype("f8").newbyteorder())
     field = np.zeros((2, 2), [("tag", "u1"), ("value", "f8")])["value"]
-    for target in (swapped, field):
-        ct.copyto(target, [1, 2])
-        ct.fill_diagonal(target, 5)
-        assert target.tolist() == [[5, 2], [1, 5]]
-        target.flags.writeable = False
-        with pytest.raises(ValueError, match="read-only"):
-            ct.fill_diagonal(target, 6)
+    target = swapped if kind == "swapped" else field
+    ct.copyto(target, [1, 2])
+    ct.fill_diagonal(target, 5)
+    assert target.tolist() == [[5, 2], [1, 5]]
+    target.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        ct.fill_diagonal(target, 6)
 
 
 @pytest.mark.parametrize(
@@ -304,19 +295,6 @@ def test_bad_arguments_name_their_cause(make, error, cause):
         make()
 
 
-def test_bfloat16_is_indexed_cast_and_printed(device):
-    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
-    tensor = ct.tensor([[1.5, 2], [3, 4]], bfloat16, device)
-    tensor[1, 0] = -1
-    assert values_of(tensor.T).dtype == bfloat16
-    assert tensor.float().bfloat16().tolist() == [[1.5, 2], [-1, 4]]
-    assert repr(tensor[0].cpu()) == "tensor([1.5, 2. ], dtype=bfloat16)"
-    assert (float(tensor[0, 0]), str(tensor[1, 1])) == (1.5, "4.0")
-    assert tensor.is_floating_point()
-    assert ct.tensor([tensor[1, 1], tensor[0, 0]]).tolist() == [4, 1.5]
-    assert ct.cat([tensor, tensor]).dtype == ct.tensor([tensor[0], tensor[1]]).dtype == bfloat16
-
-
 @pytest.mark.peers
 def test_pandas_columns():
     frame = pytest.importorskip("pandas").DataFrame({"a": [1, 2], "b": [0.5, 1.5]})
@@ -326,12 +304,3 @@ def test_pandas_columns():
     assert_same(ct.tensor(nullable, ct.float32), np.array([np.nan, 1], np.float32))
     ct.tensor(frame["b"]).zero_()
     assert frame["b"].tolist() == [0.5, 1.5]
-
-
-def test_show_config(capsys):
-    ct.show_config()
-    facts = dict(line.split(": ", 1) for line in capsys.readouterr().out.splitlines())
-    assert facts["NumPy"] == np.__version__
-    assert facts["Threads"] == str(ct.get_num_threads())
-    assert facts["CUDA"].startswith("built in") == ct.cuda.is_built()
-    assert facts["OpenMP"].startswith("built in") == HAS_OPENMP

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import ctensor as ct
-from tests.structure.support import assert_same, values_of
+from tests.support import assert_same, values_of
 
 
 @pytest.fixture(autouse=True)
@@ -30,17 +30,21 @@ def test_a_seed_fixes_the_values_on_every_device(device):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_distributions(dtype, device):
+@pytest.mark.parametrize(
+    ("draw", "distribution"),
+    [
+        (lambda blank: ct.rand_like(blank), stats.uniform()),
+        (lambda blank: ct.randn_like(blank), stats.norm()),
+        (lambda blank: blank.clone().uniform_(-1, 3), stats.uniform(-1, 4)),
+        (lambda blank: blank.clone()[::-2].normal_(5, 2), stats.norm(5, 2)),
+        (lambda blank: ct.normal(ct.ones_like(blank), 3), stats.norm(1, 3)),
+    ],
+)
+def test_distributions(dtype, device, draw, distribution):
     blank = ct.empty(4000, dtype, device=device)
-    for tensor, distribution in [
-        (ct.rand_like(blank), stats.uniform()),
-        (ct.randn_like(blank), stats.norm()),
-        (blank.clone().uniform_(-1, 3), stats.uniform(-1, 4)),
-        (blank.clone()[::-2].normal_(5, 2), stats.norm(5, 2)),
-        (ct.normal(ct.ones_like(blank), 3), stats.norm(1, 3)),
-    ]:
-        assert (tensor.dtype, tensor.device) == (dtype, device)
-        assert stats.kstest(values_of(tensor).astype(float), distribution.cdf).pvalue > 1e-4
+    tensor = draw(blank)
+    assert (tensor.dtype, tensor.device) == (dtype, device)
+    assert stats.kstest(values_of(tensor).astype(float), distribution.cdf).pvalue > 1e-4
 
 
 def test_narrow_floats_never_reach_the_open_end():
@@ -52,15 +56,21 @@ def test_complex_normals_have_unit_variance():
     assert ct.randn(20_000, dtype=ct.complex64).numpy().var() == pytest.approx(1, abs=0.05)
 
 
-def test_integers():
-    for tensor in (
-        ct.randint(2, 5, (100,)),
-        ct.randint(2, 5, size=100),
-        ct.randint(low=2, high=5, size=(100,), dtype=ct.float32),
-        ct.randint_like(ct.zeros(100, ct.int8), 2, 5),
-        ct.zeros(100).random_(2, 5),
-    ):
-        assert set(tensor.tolist()) == {2, 3, 4}
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: ct.randint(2, 5, (100,)),
+        lambda: ct.randint(2, 5, size=100),
+        lambda: ct.randint(low=2, high=5, size=(100,), dtype=ct.float32),
+        lambda: ct.randint_like(ct.zeros(100, ct.int8), 2, 5),
+        lambda: ct.zeros(100).random_(2, 5),
+    ],
+)
+def test_integers(draw):
+    assert set(draw().tolist()) == {2, 3, 4}
+
+
+def test_whole_ranges_and_0d_draws():
     assert set(ct.zeros(5000, ct.int8).random_().tolist()) == set(range(128))
     assert sorted(ct.randperm(50).tolist()) == list(range(50))
     assert ct.rand().shape == ct.randint(3, ()).shape == ct.zeros(()).normal_().shape == ()
@@ -95,7 +105,7 @@ def test_the_random_module_gives_numpys_values_and_leaves_its_state_alone():
     legacy = np.random.RandomState(7)
     assert_same(ct.random.rand(2, 3), legacy.rand(2, 3))
     assert_same(ct.random.randint(0, 9, 5), legacy.randint(0, 9, 5))
-    np.testing.assert_array_equal(np.random.get_state()[1], before)
+    assert_same(np.random.get_state()[1], before, as_is=True)
     ours, theirs = ct.random.default_rng(3), np.random.default_rng(3)
     assert_same(ours.normal(ct.arange(3), 2), theirs.normal(np.arange(3), 2))
     tensor, array = ct.arange(12).view(6, 2), np.arange(12).reshape(6, 2)

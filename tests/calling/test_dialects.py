@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.structure.support import assert_same
+from tests.support import assert_same
 
 
 @pytest.fixture
@@ -28,19 +28,7 @@ def test_transpose(cube):
     assert cube.transpose(2, 0, 1).shape == cube.transpose((2, 0, 1)).shape == (4, 2, 3)
     assert cube.transpose(0, 1).shape == ct.transpose(cube, 0, 1).shape == (3, 2, 4)
     matrix = cube[0]
-    for swapped in (
-        matrix.transpose(1, 0),
-        matrix.transpose(-1, -2),
-        matrix.transpose(dim0=0, dim1=1),
-        ct.transpose(matrix, 0, 1),
-        matrix.detach().transpose_(0, 1),
-    ):
-        assert swapped.stride() == (1, 4)
     assert matrix.transpose((0, 1)).shape == (3, 4)
-    for axes in [(0, 1), (-2, -1)]:
-        with pytest.warns(UserWarning, match="PyTorch would swap") as caught:
-            assert matrix.transpose(*axes).shape == (3, 4)
-        assert caught[0].filename == __file__
     with pytest.raises(ValueError, match="axes"):
         cube.transpose((0, 1))
     with pytest.raises(ValueError, match="repeated"):
@@ -49,19 +37,50 @@ def test_transpose(cube):
         cube.t()
 
 
-def test_flatten_copies_only_in_numpys_form(cube):
-    for copy in (cube.flatten(), cube.flatten("F"), cube.flatten(order="K")):
-        assert copy.storage() is not cube.storage()
-    for view in (cube.flatten(0), cube.flatten(start_dim=0), ct.flatten(cube)):
-        assert view.shape == (24,)
-        assert view.storage() is cube.storage()
+@pytest.mark.parametrize(
+    "swap",
+    [
+        lambda matrix: matrix.transpose(1, 0),
+        lambda matrix: matrix.transpose(-1, -2),
+        lambda matrix: matrix.transpose(dim0=0, dim1=1),
+        lambda matrix: ct.transpose(matrix, 0, 1),
+        lambda matrix: matrix.detach().transpose_(0, 1),
+    ],
+)
+def test_two_axes_of_a_matrix_are_swapped(cube, swap):
+    assert swap(cube[0]).stride() == (1, 4)
 
 
-def test_squeeze_skips_a_longer_axis_only_with_dim(cube):
+@pytest.mark.parametrize("axes", [(0, 1), (-2, -1)], ids=str)
+def test_two_axes_in_order_warn(cube, axes):
+    matrix = cube[0]
+    with pytest.warns(UserWarning, match="PyTorch would swap") as caught:
+        assert matrix.transpose(*axes).shape == (3, 4)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "flatten", [lambda x: x.flatten(), lambda x: x.flatten("F"), lambda x: x.flatten(order="K")]
+)
+def test_flatten_copies_in_numpys_form(cube, flatten):
+    assert flatten(cube).storage() is not cube.storage()
+
+
+@pytest.mark.parametrize(
+    "flatten", [lambda x: x.flatten(0), lambda x: x.flatten(start_dim=0), ct.flatten]
+)
+def test_flatten_views_in_pytorchs_form(cube, flatten):
+    assert flatten(cube).shape == (24,)
+    assert flatten(cube).storage() is cube.storage()
+
+
+@pytest.mark.parametrize(
+    "squeeze", [lambda cube: cube.squeeze(1), lambda cube: ct.squeeze(cube, axis=1)]
+)
+def test_squeeze_skips_a_longer_axis_only_with_dim(cube, squeeze):
     assert cube.squeeze(dim=1).shape == cube.detach().squeeze_(1).shape == (2, 3, 4)
-    for squeeze in (lambda: cube.squeeze(1), lambda: ct.squeeze(cube, axis=1)):
-        with pytest.raises(ValueError, match="size is 3"):
-            squeeze()
+    with pytest.raises(ValueError, match="size is 3"):
+        squeeze(cube)
     with pytest.raises(TypeError, match="both"):
         cube.squeeze(axis=0, dim=0)
 
@@ -95,10 +114,12 @@ def test_assigning_a_shape(cube):
         cube.T.shape = 24
 
 
-def test_narrow_and_select_check_their_bounds(cube):
-    for outside in (lambda: cube.narrow(1, 2, 2), lambda: cube.select(1, 3)):
-        with pytest.raises(IndexError, match="axis 1 with size 3"):
-            outside()
+@pytest.mark.parametrize(
+    "outside", [lambda cube: cube.narrow(1, 2, 2), lambda cube: cube.select(1, 3)]
+)
+def test_narrow_and_select_check_their_bounds(cube, outside):
+    with pytest.raises(IndexError, match="axis 1 with size 3"):
+        outside(cube)
 
 
 def test_joining_across_devices_is_refused(device):

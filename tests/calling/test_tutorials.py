@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.support import assert_same
 
 
 def test_a_typed_constructor_takes_a_place_in_a_storage():
@@ -42,8 +43,8 @@ def test_multinomial_follows_the_weights(device):
     generator = ct.Generator(0)
     weights = ct.tensor([[1.0, 0, 3], [0, 1e308, 1e308]], device=device)
     draws = weights.multinomial(4000, True, generator=generator).cpu()
-    shares = [ct.bincount(row, minlength=3).numpy() / 4000 for row in draws]
-    np.testing.assert_allclose(shares, [[0.25, 0, 0.75], [0, 0.5, 0.5]], atol=0.03)
+    shares = ct.stack([ct.bincount(row, minlength=3) / 4000 for row in draws])
+    assert_same(shares, np.array([[0.25, 0, 0.75], [0, 0.5, 0.5]]), atol=0.03)
     assert sorted(ct.multinomial(weights[0], 2).tolist()) == [0, 2]
     assert weights[0].tolist() == [1, 0, 3]
 
@@ -55,26 +56,26 @@ def test_exponential_has_the_mean_of_its_rate():
 
 
 @pytest.mark.parametrize(
-    ("source", "error", "message"),
+    ("call", "error", "message"),
     [
-        ("t.is_set_to(1)", TypeError, "takes a tensor"),
-        ("t.type_as(None)", TypeError, "dtype object"),
-        ("ct.trim_zeros(t, 1)", TypeError, "trim must be"),
-        ("ct.insert(None, 0, 1)", TypeError, "dtype object"),
-        ("ct.delete('x', 0)", TypeError, "does not support"),
-        ("ct.pad('x', 1)", TypeError, "does not support"),
-        ("ct.array_split(t, 2**70)", OverflowError, "index-sized"),
-        ("t.tensor_split(2**62)", MemoryError, None),
-        ("ct.reshape(a=t, input=t, shape=3)", TypeError, "more than once"),
-        ("ct.multinomial(-t, 1)", ValueError, "not negative"),
-        ("ct.multinomial(t, 4)", ValueError, "larger sample"),
-        ("t.exponential_(0)", ValueError, "must be positive"),
-        ("t.long().exponential_()", TypeError, "floating dtype"),
-        ("t.apply_(lambda x: 1 / (x - 3))", ZeroDivisionError, None),
+        (lambda t: t.is_set_to(1), TypeError, "takes a tensor"),
+        (lambda t: t.type_as(None), TypeError, "dtype object"),
+        (lambda t: ct.trim_zeros(t, 1), TypeError, "trim must be"),
+        (lambda t: ct.insert(None, 0, 1), TypeError, "dtype object"),
+        (lambda t: ct.delete("x", 0), TypeError, "does not support"),
+        (lambda t: ct.pad("x", 1), TypeError, "does not support"),
+        (lambda t: ct.array_split(t, 2**70), OverflowError, "index-sized"),
+        (lambda t: t.tensor_split(2**62), MemoryError, None),
+        (lambda t: ct.reshape(a=t, input=t, shape=3), TypeError, "more than once"),
+        (lambda t: ct.multinomial(-t, 1), ValueError, "not negative"),
+        (lambda t: ct.multinomial(t, 4), ValueError, "larger sample"),
+        (lambda t: t.exponential_(0), ValueError, "must be positive"),
+        (lambda t: t.long().exponential_(), TypeError, "floating dtype"),
+        (lambda t: t.apply_(lambda x: 1 / (x - 3)), ZeroDivisionError, None),
     ],
 )
-def test_a_wrong_argument_is_named_and_changes_nothing(source, error, message):
+def test_a_wrong_argument_is_named_and_changes_nothing(call, error, message):
     t = ct.tensor([1.0, 2.0, 3.0])
     with pytest.raises(error, match=message):
-        eval(source, {"ct": ct, "t": t})
+        call(t)
     assert t.tolist() == [1, 2, 3]

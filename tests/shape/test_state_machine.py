@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.structure.support import outcome, random_basic_key, random_shape_of, values_of
-from tests.structure.test_exports import EXPORTS
+from tests.interop.test_exports import EXPORTS
+from tests.shape.layouts import outcome, random_basic_key, random_shape_of
+from tests.support import assert_same
 
 DLPACK_WRITES = np.from_dlpack(np.zeros(1)).flags.writeable
 
@@ -158,12 +159,12 @@ class History:
 
     def check(self):
         for x in self.tensors:
-            assert np.array_equal(values_of(x.actual), x.expected)
+            assert_same(x.actual, x.expected)
             assert len(x.actual.storage()) == x.memory.size
             for y in self.tensors:
                 assert (x.actual.storage() is y.actual.storage()) == (x.memory is y.memory)
         for x in self.exports:
-            assert np.array_equal(x.actual, x.expected)
+            assert_same(x.actual, x.expected, as_is=True)
 
 
 @pytest.mark.parametrize("seed", range(8))
