@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ctensor._base.access import as_index
 from ctensor._base.plan import PlanBase
 from ctensor._base.reduce import operand
 from ctensor._core.device import CPU
+from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
 from ctensor._ops.scatter.aggregate import line_up, named_results
 from ctensor._ops.scatter.ops import OPS, Kind
 from ctensor._ops.scatter.recipe import promoted_as, read_ops, write_recipe
@@ -21,6 +23,17 @@ from ctensor._ops.scatter.sizes import read_sizes
 from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
 from ctensor.dask import _tasks
 from ctensor.dask._tasks import Job
+
+if TYPE_CHECKING:
+    from dask.array import Array
+
+    class Aggregates(tuple[Array, ...]):
+        """The lazy results of several ops, in order and by name."""
+
+        count: Array  # type: ignore[assignment]
+
+        def __getattr__(self, op: str) -> Array: ...
+
 
 # A constant, unlike Dask's own split_every, because the shape of the tree decides the rounding.
 FAN_IN = 4
@@ -34,22 +47,42 @@ class Operand(NamedTuple):
     axes: tuple[int, ...] | None  # which axes of the updates it has; None if it is no array
 
 
+class Options(TypedDict, total=False):
+    axis: Axis
+    weights: ArrayLike | None
+    where: ArrayLike | None
+    mode: Modes
+    summation: Summation
+    fill_value: Scalar | Sequence[Scalar | None] | None
+    dtype: DTypeLike | Sequence[DTypeLike | None] | None
+    skipna: bool
+    ddof: float
+
+
+# fmt: off
+@overload
+def aggregate(index: ArrayLike, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+              size: ShapeLike, **options: Unpack[Options]) -> Array: ...
+@overload
+def aggregate(index: ArrayLike, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
+              size: ShapeLike, **options: Unpack[Options]) -> Aggregates: ...
+# fmt: on
 def aggregate(
-    index: Any,
-    values: Any = 1,
-    op: AggregateOp | tuple[AggregateOp, ...] = "sum",
+    index: ArrayLike,
+    values: ArrayLike = 1,
+    op: AggregateOp | Sequence[AggregateOp] = "sum",
     *,
-    size: int | tuple[int, ...],
-    axis: int = 0,
-    weights: Any = None,
-    where: Any = None,
+    size: ShapeLike,
+    axis: Axis = 0,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     mode: Modes = "raise",
     summation: Summation = "reproducible",
-    fill_value: Any = None,
-    dtype: Any = None,
+    fill_value: Scalar | Sequence[Scalar | None] | None = None,
+    dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
     skipna: bool = False,
     ddof: float = 0,
-) -> Any:
+) -> Array | Aggregates:
     """`ctensor.aggregate` over Dask arrays: a lazy Dask array, or a named tuple of them.
 
     `index`, `values`, `weights` and `where` are Dask arrays of ndarrays or Tensors, in any chunks,
@@ -58,17 +91,14 @@ def aggregate(
     """
     da = dask_array()
     ops = read_ops(op)
-    parts = index if isinstance(index, tuple) else (index,)
+    parts: tuple[Any, ...] = index if isinstance(index, tuple) else (index,)
     if any(isinstance(part, PlanBase) for part in parts):
         raise TypeError("a Plan cannot be cut into chunks; pass the labels themselves")
     if size is None:
         raise TypeError("size is required, since inferring it would read the whole index")
     sizes = read_sizes(size, len(parts))
     parts = tuple(as_dask(part if hasattr(part, "dtype") else as_index(part)) for part in parts)
-    values, weights, where = (
-        given if given is None or type(given) in (int, float, complex) else as_dask(given)
-        for given in (values, weights, where)
-    )
+    values, weights, where = map(as_dask_operand, (values, weights, where))
 
     data = operand(sample_of(values), CPU)
     factors = None if weights is None else operand(sample_of(weights), CPU)
@@ -132,6 +162,10 @@ def as_dask(data: Any) -> Any:
     if hasattr(data, "__dask_graph__"):
         return da.asarray(data)
     return da.from_array(np.asanyarray(data), chunks=-1)
+
+
+def as_dask_operand(given: object) -> Any:
+    return given if given is None or type(given) in (int, float, complex) else as_dask(given)
 
 
 def sample_of(data: Any) -> Any:

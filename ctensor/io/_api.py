@@ -35,7 +35,11 @@ def save(obj: object, *, f: File, pickle_module: PickleModule = ...) -> None: ..
 @overload
 def save(obj: File, file: object, /, pickle_module: PickleModule = ...) -> None: ...
 def save(
-    obj: object, file: object = None, pickle_module: PickleModule = pickle, *, f: File | None = None
+    obj: object,
+    file: object = None,
+    pickle_module: PickleModule = pickle,
+    *,
+    f: File | None = None,
 ) -> None:
     """Save tensors, alone or in dicts, lists and tuples, to a path or an open binary file.
 

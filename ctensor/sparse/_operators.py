@@ -69,7 +69,7 @@ class SparseTensor(SparseBase):
     def __add__(self, other: Sparse) -> CSRTensor | COOTensor: ...
     @overload
     def __add__(self, other: ArrayLike) -> Tensor: ...
-    def __add__(self, other: object) -> SparseTensor | Tensor:
+    def __add__(self, other: Sparse | ArrayLike) -> Self | Sparse | Tensor:
         return self._add(other, np.add)
 
     __radd__ = __add__
@@ -80,14 +80,14 @@ class SparseTensor(SparseBase):
     def __sub__(self, other: Sparse) -> CSRTensor | COOTensor: ...
     @overload
     def __sub__(self, other: ArrayLike) -> Tensor: ...
-    def __sub__(self, other: object) -> SparseTensor | Tensor:
+    def __sub__(self, other: Sparse | ArrayLike) -> Self | Sparse | Tensor:
         return self._add(other, np.subtract)
 
     @overload
     def __rsub__(self, other: int) -> Self: ...
     @overload
     def __rsub__(self, other: ArrayLike) -> Tensor: ...
-    def __rsub__(self, other: object) -> SparseTensor | Tensor:
+    def __rsub__(self, other: Sparse | ArrayLike) -> Self | Sparse | Tensor:
         return self._add(other, np.subtract, reflected=True)
 
     @overload
@@ -96,7 +96,7 @@ class SparseTensor(SparseBase):
     def __mul__(self, other: Sparse) -> CSRTensor | COOTensor: ...
     @overload
     def __mul__(self, other: ArrayLike) -> Self: ...
-    def __mul__(self, other: object) -> SparseTensor:
+    def __mul__(self, other: Sparse | ArrayLike) -> Self | Sparse:
         if isinstance(other, SparseTensor):
             return combine_sparse(self, other, np.multiply)
         return self._scale(other, np.multiply)
@@ -123,7 +123,7 @@ class SparseTensor(SparseBase):
     def __matmul__(self, other: Sparse) -> CSRTensor: ...
     @overload
     def __matmul__(self, other: ArrayLike) -> Tensor: ...
-    def __matmul__(self, other: object) -> CSRTensor | Tensor:
+    def __matmul__(self, other: Sparse | ArrayLike) -> CSRTensor | Tensor:
         return matmul(self, other)
 
     def __rmatmul__(self, other: ArrayLike) -> Tensor:
@@ -159,7 +159,7 @@ class SparseTensor(SparseBase):
 
     def _add(
         self, other: object, ufunc: np.ufunc, reflected: bool = False
-    ) -> SparseTensor | Tensor:
+    ) -> Self | Sparse | Tensor:
         negate = ufunc is np.subtract
         if isinstance(other, SparseTensor):
             return combine_sparse(self, other, ufunc)
@@ -222,7 +222,7 @@ def elements_at(dense: Tensor, sparse: SparseBase) -> Tensor:
     return gather(stretched(dense, padded), indices, tuple(range(len(indices))), 0, mode=STRICT)
 
 
-def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> SparseTensor:
+def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> Any:
     """Add, subtract or multiply. The result is coalesced, and CSR if either operand is."""
     require_same_device(left, right)
     require_cpu(left, f"{ufunc.__name__} of two sparse tensors")

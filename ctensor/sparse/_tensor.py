@@ -7,7 +7,7 @@ import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, SupportsIndex, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -35,13 +35,6 @@ from ctensor.sparse._duplicates import summing_dtype
 
 if TYPE_CHECKING:
     from ctensor.sparse._formats import COOTensor, CSRTensor, RowTensor
-
-Transpose = TypeVar("Transpose", covariant=True)
-
-
-class Transposable(Protocol[Transpose]):
-    @property
-    def T(self) -> Transpose: ...
 
 
 class SparseBase(abc.ABC):
@@ -264,7 +257,16 @@ class SparseBase(abc.ABC):
         coordinates = tuple(axis.numpy() for axis in entries._coordinates())
         return module.coo_array((entries.values.numpy(), coordinates), shape=self._shape)
 
-    def transpose(self: Transposable[Transpose]) -> Transpose:
+    @property
+    def T(self) -> CSRTensor | COOTensor:
+        """The transpose: a CSRTensor of a CSRTensor, and a COOTensor of the others."""
+        return self.to_coo().T
+
+    @overload
+    def transpose(self: CSRTensor) -> CSRTensor: ...  # type: ignore[misc]
+    @overload
+    def transpose(self: COOTensor | RowTensor) -> COOTensor: ...  # type: ignore[misc]
+    def transpose(self) -> CSRTensor | COOTensor:
         """`self.T`."""
         return self.T
 
