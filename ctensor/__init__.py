@@ -37,14 +37,15 @@ from ctensor._ops.convert.printing import get_printoptions, printoptions, set_pr
 from ctensor._ops.creation.filled import (
     copyto, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
 )
+from ctensor._ops.creation.generators import Generator, initial_seed, manual_seed
 from ctensor._ops.creation.grids import c_, indices, meshgrid, mgrid, ogrid, r_
 from ctensor._ops.creation.matrices import (
     diag_indices, diag_indices_from, eye, identity, tri, tril_indices, tril_indices_from,
     triu_indices, triu_indices_from, vander,
 )
 from ctensor._ops.creation.sampling import (
-    Generator, bernoulli, initial_seed, manual_seed, multinomial, normal, rand, rand_like, randint,
-    randint_like, randn, randn_like, randperm,
+    bernoulli, multinomial, normal, rand, rand_like, randint, randint_like, randn, randn_like,
+    randperm,
 )
 from ctensor._ops.creation.sources import (
     array, as_tensor, asanyarray, asarray, ascontiguousarray, asfortranarray, from_dlpack,

@@ -11,7 +11,7 @@ from ctensor._base import dispatch as _dispatch
 from ctensor._core import storage as _storage
 from ctensor._core.device import DeviceLike as _DeviceLike
 from ctensor._cuda import loader as _loader
-from ctensor._ops.creation.sampling import manual_seed as _manual_seed
+from ctensor._ops.creation.generators import manual_seed as _manual_seed
 
 __all__ = [
     "device_count",

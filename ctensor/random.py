@@ -10,8 +10,8 @@ from typing import Any
 import numpy as _np
 
 from ctensor._ops.calling.arguments import on_host as _on_host
-from ctensor._ops.creation import sampling as _sampling
-from ctensor._ops.creation.sampling import Generator, manual_seed
+from ctensor._ops.creation import generators as _generators
+from ctensor._ops.creation.generators import Generator, manual_seed
 
 __all__ = ["Generator", "RandomState", "default_rng", "manual_seed", "seed"]
 
@@ -19,26 +19,26 @@ __all__ = ["Generator", "RandomState", "default_rng", "manual_seed", "seed"]
 class RandomState:
     """`numpy.random.RandomState`, with tensors for arrays."""
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: _generators.Seed | None = None) -> None:
         self._numpy = _np.random.RandomState(_on_host(seed))
 
-    __getattr__ = _sampling.numpy_method
+    __getattr__ = _generators.numpy_method
 
 
-def default_rng(seed: Any = None) -> Generator:
+def default_rng(seed: _generators.Seed | None = None) -> Generator:
     """A new stream of random numbers; a Generator is returned as it is."""
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
 def seed(seed: int | None = None) -> None:
     """Seed every random function that is not given a generator; None draws a fresh seed."""
-    _sampling.manual_seed(Generator().initial_seed() if seed is None else seed)
+    _generators.manual_seed(Generator().initial_seed() if seed is None else seed)
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("_") or not hasattr(_sampling.legacy_state(), name):
+    if name.startswith("_") or not hasattr(_generators.legacy_state(), name):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _sampling.returning_tensors(getattr(_sampling.legacy_state(), name))
+    return _generators.returning_tensors(getattr(_generators.legacy_state(), name))
 
 
 def __dir__() -> list[str]:

@@ -12,15 +12,15 @@ from ctensor._ops.shape.memory import as_strided as _as_strided_in_elements
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
+    from ctensor._ops.calling.types import ArrayLike
     from ctensor._tensor import Tensor
 
 __all__ = ["as_strided", "sliding_window_view"]
 
 
 def as_strided(
-    x: Any,
+    x: ArrayLike,
     shape: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
     subok: bool = False,

@@ -66,7 +66,7 @@ def test_exponential_has_the_mean_of_its_rate():
         (lambda t: ct.pad("x", 1), TypeError, "does not support"),
         (lambda t: ct.array_split(t, 2**70), OverflowError, "index-sized"),
         (lambda t: t.tensor_split(2**62), MemoryError, None),
-        (lambda t: ct.reshape(a=t, input=t, shape=3), TypeError, "more than once"),
+        (lambda t: ct.reshape(a=t, input=t, shape=3), TypeError, "multiple values"),
         (lambda t: ct.multinomial(-t, 1), ValueError, "not negative"),
         (lambda t: ct.multinomial(t, 4), ValueError, "larger sample"),
         (lambda t: t.exponential_(0), ValueError, "must be positive"),

@@ -14,6 +14,7 @@ from ctensor._base.convert import as_tensor, assign, copy_of, writable_target, w
 from ctensor._base.tensor import TensorBase, become, host, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view
 from ctensor._core.dtype import get_default_dtype
+from ctensor._ops.calling.types import DeviceLike, Out
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -134,17 +135,19 @@ def deliver(result: Tensor, out: Any) -> Tensor:
     return target
 
 
-def constructor(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Add PyTorch's `out` and `requires_grad` to a function that takes `dtype` and `device`."""
+def placement(
+    dtype: DTypeLike | None, device: DeviceLike | None, out: Out, requires_grad: bool
+) -> tuple[DTypeLike | None, DeviceLike | None]:
+    """A constructor's dtype and device, which default to those of `out`."""
+    refuse_autograd(requires_grad)
+    if out is None or not isinstance(out, TensorBase | np.ndarray):
+        return dtype, device
+    return out.dtype if dtype is None else dtype, out.device if device is None else device
 
-    @functools.wraps(function)
-    def create(*args: Any, out: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
-        refuse_autograd(requires_grad)
-        if isinstance(out, TensorBase | np.ndarray):
-            options = {"dtype": out.dtype, "device": out.device, **options}
-        return deliver(function(*args, **options), out)
 
-    return create
+def given(**keywords: object) -> dict[str, Any]:
+    """The keywords that are not None, to pass on."""
+    return {name: value for name, value in keywords.items() if value is not None}
 
 
 def size_arguments(arguments: tuple[Any, ...], *named: Any) -> tuple[ShapeLike, tuple[Any, ...]]:

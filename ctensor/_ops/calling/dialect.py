@@ -12,6 +12,9 @@ positional-only parameters:
 
     @dialects(other="b", shifts="shift")
 
+To show such a spelling to `help()` and to type checkers, also declare it keyword-only, with the
+default None. It is still renamed, so the body never reads it.
+
 Where `dim=` changes the meaning, `@dialects(with_dim=function)` sends such calls to `function`,
 with the same translated keywords.
 
@@ -26,7 +29,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 if TYPE_CHECKING:
@@ -37,6 +40,8 @@ Rest = ParamSpec("Rest")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
+# What NumPy and PyTorch call a function's first argument.
+OPERAND_NAMES = ("input", "a", "array", "arrays", "m", "tensor", "tensors", "val")
 # Each foreign keyword stands for the first of these that the function has.
 SYNONYMS = {
     "dim": ("axis", "axes"),
@@ -56,6 +61,8 @@ class Translated(Protocol[P, R_co]):
     def __call__(self, *args: P.args, **keywords: P.kwargs) -> R_co: ...
     @overload
     def __call__(self, *, input: ArrayLike, **keywords: object) -> R_co: ...
+    @overload
+    def __call__(self, *, tensors: Sequence[ArrayLike], **keywords: object) -> R_co: ...
     @overload
     def __call__(self, *args: object, other: ArrayLike, **keywords: object) -> R_co: ...
     @overload
@@ -96,6 +103,7 @@ def dialects(
     if function is None:
         return functools.partial(dialects, with_dim=with_dim, **renames)
     table: dict[str, str | int] | None = None  # reading every signature would slow the import
+    declared = renames.keys() & (getattr(function, "__kwdefaults__", None) or {})
 
     @functools.wraps(function)
     def translating(*args: object, **keywords: object) -> object:
@@ -106,6 +114,10 @@ def dialects(
             table = _spellings(function, renames)
         if table.keys().isdisjoint(keywords):
             return function(*args, **keywords)
+        for foreign in declared & keywords.keys():
+            for name in (foreign, renames[foreign]):
+                if name in keywords and keywords[name] is None:
+                    del keywords[name]
         chosen = with_dim if with_dim is not None and "dim" in keywords else function
         return chosen(*translate(table, args, keywords), **keywords)
 
@@ -137,20 +149,15 @@ def _spellings(function: Callable[..., object], renames: dict[str, str]) -> dict
         parameters = []
     named = {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     places = {p.name: at for at, p in enumerate(parameters) if p.kind is p.POSITIONAL_ONLY}
-    table: dict[str, str | int] = {"input": 0, "a": 0}
+    table: dict[str, str | int] = dict.fromkeys(OPERAND_NAMES, 0)
     for foreign, names in SYNONYMS.items():
         table[foreign] = next((name for name in names if name in named), names[0])
     table |= {foreign: places.get(own, own) for foreign, own in renames.items()}
     ordered = sorted(table.items(), key=lambda entry: entry[1] if type(entry[1]) is int else -1)
-    return {foreign: own for foreign, own in ordered if foreign not in named}
+    return {foreign: own for foreign, own in ordered if foreign not in named - renames.keys()}
 
 
-KEYWORDS = {
-    "dim": "axis",
-    "dims": "axis",
-    "keepdim": "keepdims",
-    "keep_dims": "keepdims",
-}
+KEYWORDS = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "keep_dims": "keepdims"}
 
 
 def numpy_keywords(keywords: dict[str, Any]) -> dict[str, Any]:

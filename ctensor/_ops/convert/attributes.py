@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ctensor._base.tensor import is_readonly
 from ctensor._ops.calling.arguments import is_integer, on_host
+from ctensor._ops.calling.types import Array, ArrayLike, DTypeLike
 from ctensor._ops.shape.memory import set_writable
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+FlatKey: TypeAlias = ArrayLike | slice | EllipsisType
 
 FLAG_NAMES = {
     "C": "C_CONTIGUOUS",
@@ -85,8 +89,8 @@ class Flat:
     __slots__ = ("base", "index")
 
     def __init__(self, tensor: Tensor) -> None:
-        self.base = tensor
-        self.index = 0
+        self.base: Tensor = tensor
+        self.index: int = 0
 
     def __len__(self) -> int:
         return self.base.numel()
@@ -106,9 +110,9 @@ class Flat:
             raise IndexError(f"index {position} is out of bounds for size {count}")
         return np.unravel_index(position % count, self.base.shape)
 
-    def _positions(self, key: Any) -> np.ndarray:
+    def _positions(self, key: FlatKey) -> Array:
         if isinstance(key, slice) or key is Ellipsis:
-            return np.arange(*(slice(None) if key is Ellipsis else key).indices(len(self)))
+            return np.arange(*(key if isinstance(key, slice) else slice(None)).indices(len(self)))
         positions = np.asarray(on_host(key))
         if positions.dtype.kind == "b" and positions.shape == (len(self),):
             return np.flatnonzero(positions)
@@ -116,12 +120,12 @@ class Flat:
             raise IndexError("flat takes one index: integers, a slice, or a mask of its length")
         return positions if positions.size else positions.astype(np.intp)
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: FlatKey) -> Tensor:
         if is_integer(key):
             return self.base[self._coordinates(key)]
         return self.base.take(self._positions(key))
 
-    def __setitem__(self, key: Any, values: Any) -> None:
+    def __setitem__(self, key: FlatKey, values: ArrayLike) -> None:
         if is_integer(key):
             self.base[self._coordinates(key)] = values
         else:
@@ -131,5 +135,5 @@ class Flat:
         """The elements as a new vector."""
         return self.base.flatten()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.base.reshape(-1, copy=copy).numpy(), dtype, copy=copy and None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
 from ctensor._core.device import device as device_named
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.arguments import ArrayLike, Device, DTypeLike, read_order
+from ctensor._ops.calling.arguments import read_order
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.types import ArrayLike, Casting, DeviceLike, DTypeLike, Order
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
 
 def converted(
     tensor: Tensor,
-    dtype: DTypeLike = None,
-    device: Device = None,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
     order: str = "K",
     copy: bool | None = None,
 ) -> Tensor:
@@ -42,15 +44,16 @@ def converted(
     return copy_of(tensor, dtype, device, order)
 
 
+@dialects
 def astype(
     x: ArrayLike,
     dtype: DTypeLike,
-    order: str | None = "K",
-    casting: Any = "unsafe",
+    order: Order | None = "K",
+    casting: Casting = "unsafe",
     subok: bool = True,
     copy: bool = True,
     *,
-    device: Device = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A copy in `dtype`. With `copy=False`, the tensor itself if it already fits."""
     tensor, dtype = as_tensor(x), as_dtype(dtype)
@@ -64,7 +67,7 @@ def cast(input: ArrayLike, dtype: DTypeLike) -> Tensor:
     return astype(input, dtype, copy=False)
 
 
-def _names_device(value: Any) -> bool:
+def _names_device(value: object) -> bool:
     if isinstance(value, str):
         return value.startswith(("cpu", "cuda"))
     return isinstance(value, int) or type(value).__name__ == "device"
@@ -72,14 +75,15 @@ def _names_device(value: Any) -> bool:
 
 def to(
     self: Tensor,
-    *targets: Any,
-    device: Device = None,
-    dtype: DTypeLike = None,
+    *targets: Tensor | DeviceLike | DTypeLike | None,
+    device: DeviceLike | None = None,
+    dtype: DTypeLike | None = None,
     non_blocking: bool = False,
     copy: bool = False,
 ) -> Tensor:
     """This tensor on a device, in a dtype, or like another tensor; a copy only if that differs."""
     switches = [target for target in targets if isinstance(target, bool)]
+    target: Any
     for target in targets[: len(targets) - len(switches)]:
         if isinstance(target, TensorBase):
             device, dtype = target.device, target.dtype
@@ -91,7 +95,7 @@ def to(
     return converted(self, dtype, device, copy=True if copy or any(switches[1:]) else None)
 
 
-def to_device(self: Tensor, device: Device, /, *, stream: Any = None) -> Tensor:
+def to_device(self: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tensor:
     """This tensor if it is on `device`, otherwise a copy there."""
     if stream is not None:
         raise ValueError("to_device takes no stream; transfers run on ctensor's own")
@@ -103,7 +107,7 @@ def cpu(self: Tensor) -> Tensor:
     return copy_of(self, None, "cpu", "K") if self.is_cuda else self
 
 
-def cuda(self: Tensor, device: Device = None, non_blocking: bool = False) -> Tensor:
+def cuda(self: Tensor, device: DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
     """This tensor on a GPU: the one named, or else the one it is on, or else the first."""
     if device is None:
         return self if self.is_cuda else converted(self, device="cuda:0")
@@ -112,7 +116,8 @@ def cuda(self: Tensor, device: Device = None, non_blocking: bool = False) -> Ten
     return converted(self, device=device)
 
 
-def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Tensor:
+@dialects
+def copy(a: ArrayLike, order: Order | None = "K", subok: bool = False) -> Tensor:
     """A copy in order C, F, A or K. K keeps the order of the axes in memory."""
     return copy_of(as_tensor(a), None, None, read_order(order, "K"))
 
@@ -122,7 +127,7 @@ def clone(input: ArrayLike) -> Tensor:
     return copy_of(as_tensor(input), None, None, "K")
 
 
-def contiguous(self: Tensor, order: str = "C") -> Tensor:
+def contiguous(self: Tensor, order: Literal["C", "F"] = "C") -> Tensor:
     """This tensor if it is row-major (with "F", column-major), otherwise a copy that is."""
     return self if self.is_contiguous(order) else copy_of(self, None, None, order)
 

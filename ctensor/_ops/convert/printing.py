@@ -7,14 +7,17 @@ import itertools
 import operator
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from ctensor._ops.calling.arguments import on_host
+from ctensor._ops.calling.arguments import given, on_host
+from ctensor._ops.calling.types import Array
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+Profile: TypeAlias = Literal["default", "short", "full"]
 
 DEFAULTS = {"precision": 8, "threshold": 1000, "edgeitems": 3, "linewidth": 75, "suppress": False}
 PROFILES = {
@@ -34,7 +37,7 @@ def set_printoptions(
     linewidth: int | None = None,
     suppress: bool | None = None,
     *,
-    profile: str | None = None,
+    profile: Profile | None = None,
     sci_mode: bool | None = None,
 ) -> None:
     """Change how tensors print. NumPy's own options are left alone.
@@ -48,17 +51,13 @@ def set_printoptions(
     chosen: dict[str, Any] = dict(PROFILES[profile]) if profile else {}
     if isinstance(threshold, float):
         threshold = int(min(threshold, sys.maxsize))
-    counts = {
-        "precision": precision,
-        "threshold": threshold,
-        "edgeitems": edgeitems,
-        "linewidth": linewidth,
-    }
+    counts = given(
+        precision=precision, threshold=threshold, edgeitems=edgeitems, linewidth=linewidth
+    )
     for name, count in counts.items():
-        if count is not None:
-            chosen[name] = operator.index(count)
-            if chosen[name] < 0:
-                raise ValueError(f"{name} must not be negative, but is {count}")
+        chosen[name] = operator.index(count)
+        if chosen[name] < 0:
+            raise ValueError(f"{name} must not be negative, but is {count}")
     if sci_mode is not None:
         chosen["suppress"] = not sci_mode
     if suppress is not None:
@@ -72,17 +71,28 @@ def get_printoptions() -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def printoptions(*args: Any, **keywords: Any) -> Iterator[dict[str, Any]]:
+def printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    suppress: bool | None = None,
+    *,
+    profile: Profile | None = None,
+    sci_mode: bool | None = None,
+) -> Iterator[dict[str, Any]]:
     """`set_printoptions` for the length of a `with` block."""
     before = get_printoptions()
-    set_printoptions(*args, **keywords)
+    set_printoptions(
+        precision, threshold, edgeitems, linewidth, suppress, profile=profile, sci_mode=sci_mode
+    )
     try:
         yield get_printoptions()
     finally:
         _options.update(before)
 
 
-def _edges(tensor: Tensor, count: int) -> np.ndarray:
+def _edges(tensor: Tensor, count: int) -> Array:
     """The `count` items at each end of each axis, with one between them that is never shown."""
     shape = [min(extent, 2 * count + 1) for extent in tensor.shape]
     ends = [
@@ -99,7 +109,7 @@ def _is_abridged(tensor: Tensor) -> bool:
     return tensor.ndim > 0 and tensor.size > _options["threshold"]
 
 
-def _shown(tensor: Tensor) -> np.ndarray:
+def _shown(tensor: Tensor) -> Array:
     values = _edges(tensor, _options["edgeitems"]) if _is_abridged(tensor) else on_host(tensor)
     return values.astype(np.float32) if tensor.dtype.name == "bfloat16" else values
 

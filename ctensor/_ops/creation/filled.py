@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -12,22 +11,32 @@ from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import permuted
 from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    Device,
-    DTypeLike,
-    ShapeLike,
-    constructor,
+    given,
     integers,
-    named_operand,
-    one_of,
+    placement,
     read_order,
     size_arguments,
     write_into,
+)
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import (
+    ArrayLike,
+    Casting,
+    DeviceLike,
+    DTypeLike,
+    Order,
+    Out,
+    ShapeLike,
+    Target,
 )
 from ctensor._ops.creation.sources import asarray
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+# What may follow a first size: more sizes, then a dtype and an order.
+SizeOrOption: TypeAlias = SupportsIndex | DTypeLike | None
 
 
 def filled(tensor: Tensor, value: ArrayLike) -> Tensor:
@@ -38,71 +47,100 @@ def filled(tensor: Tensor, value: ArrayLike) -> Tensor:
     return tensor
 
 
-def _allocate(
-    shape: ShapeLike,
-    dtype: DTypeLike,
-    order: str | None,
-    device: Device,
-    zeroed: bool = False,
+def _create(
+    value: int | None,
+    shape: ShapeLike | None,
+    more: tuple[SizeOrOption, ...],
+    size: ShapeLike | None,
+    dtype: DTypeLike | None,
+    order: Order | None,
+    device: DeviceLike | None,
+    out: Out,
+    requires_grad: bool,
 ) -> Tensor:
-    return new(shape, dtype, device, zeroed=zeroed, fortran=read_order(order, "C", "CF") == "F")
+    if more or size is not None or shape is None:
+        shape, rest = size_arguments(() if shape is None else (shape, *more), size)
+        options = given(**dict(zip(("dtype", "order"), rest, strict=False)))
+        if len(rest) > 2 or options.keys() & given(dtype=dtype, order=order):
+            raise TypeError("expected at most one dtype and one order after the shape")
+        dtype, order = options.get("dtype", dtype), options.get("order", order)
+    dtype, device = placement(dtype, device, out, requires_grad)
+    tensor = new(shape, dtype, device, zeroed=value == 0, fortran=_is_fortran(order))
+    return deliver(filled(tensor, value) if value else tensor, out, resize=True)
 
 
-def _shaped(name: str, value: int | None, summary: str) -> Callable[..., Tensor]:
-    def create(
-        shape: ShapeLike = None,
-        *more: Any,
-        dtype: DTypeLike = None,
-        order: str | None = None,
-        device: Device = None,
-        size: ShapeLike = None,
-    ) -> Tensor:
-        if more or size is not None or shape is None:
-            shape, rest = size_arguments(() if shape is None else (shape, *more), size)
-            if len(rest) > 2:
-                raise TypeError(f"{name}() takes only a dtype and an order after the shape")
-            rest += (None, None)
-            dtype = one_of(rest[0], dtype, "a positional and a keyword dtype")
-            order = one_of(rest[1], order, "a positional and a keyword order")
-        tensor = _allocate(shape, dtype, order, device, zeroed=value == 0)
-        return filled(tensor, value) if value else tensor
-
-    create.__name__ = create.__qualname__ = name
-    create.__doc__ = (
-        f"A new tensor {summary}.\n\n"
-        f"Call it as `{name}((2, 3), dtype=None, order='C', device=None)` or `{name}(2, 3)`."
-    )
-    return constructor(create)
+def _is_fortran(order: Order | None) -> bool:
+    return read_order(order, "C", "CF") == "F"
 
 
-empty = _shaped("empty", None, "whose values are whatever its memory held")
-zeros = _shaped("zeros", 0, "of zeros")
-ones = _shaped("ones", 1, "of ones")
+def empty(
+    shape: ShapeLike | None = None,
+    *more: SizeOrOption,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    device: DeviceLike | None = None,
+    size: ShapeLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new tensor of shape `(2, 3)` or `2, 3`, whose values are whatever its memory held."""
+    return _create(None, shape, more, size, dtype, order, device, out, requires_grad)
 
 
-@constructor
+def zeros(
+    shape: ShapeLike | None = None,
+    *more: SizeOrOption,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    device: DeviceLike | None = None,
+    size: ShapeLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new tensor of zeros: `zeros((2, 3), dtype, order)` or `zeros(2, 3)`."""
+    return _create(0, shape, more, size, dtype, order, device, out, requires_grad)
+
+
+def ones(
+    shape: ShapeLike | None = None,
+    *more: SizeOrOption,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    device: DeviceLike | None = None,
+    size: ShapeLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new tensor of ones: `ones((2, 3), dtype, order)` or `ones(2, 3)`."""
+    return _create(1, shape, more, size, dtype, order, device, out, requires_grad)
+
+
 def full(
-    shape: ShapeLike = None,
-    fill_value: ArrayLike = None,
-    dtype: DTypeLike = None,
-    order: str | None = "C",
+    shape: ShapeLike | None = None,
+    fill_value: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    order: Order | None = "C",
     *,
-    device: Device = None,
-    size: ShapeLike = None,
+    device: DeviceLike | None = None,
+    size: ShapeLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A new tensor filled with `fill_value`, which also gives the default dtype."""
     shape, _ = size_arguments((), shape, size)
     if fill_value is None:
         raise TypeError("full() needs a fill_value")
+    dtype, device = placement(dtype, device, out, requires_grad)
     if dtype is None:
         dtype = asarray(fill_value).dtype
     if device is None and isinstance(fill_value, TensorBase):
         device = fill_value.device
-    return filled(_allocate(shape, dtype, order, device=device), fill_value)
+    tensor = new(shape, dtype, device, fortran=_is_fortran(order))
+    return deliver(filled(tensor, fill_value), out, resize=True)
 
 
 def copyto(
-    dst: ArrayLike, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True
+    dst: Target, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
 ) -> None:
     """Copy `src`, broadcast, into `dst`, at the places where `where` holds."""
     with write_into(dst) as target:
@@ -118,19 +156,19 @@ def _stand_in(value: ArrayLike) -> Any:
 
 def _like(
     x: ArrayLike,
-    dtype: DTypeLike,
-    order: str | None,
-    shape: ShapeLike,
-    device: Device,
+    dtype: DTypeLike | None,
+    order: Order | None,
+    shape: ShapeLike | None,
+    device: DeviceLike | None,
     zeroed: bool = False,
 ) -> Tensor:
     model = asarray(x)
     shape = model.shape if shape is None else integers(shape)
-    order = read_order(order, "K")
+    letter = read_order(order, "K")
     axes = list(range(len(shape)))
-    if order == "F" or (order != "C" and model.is_contiguous("F") and not model.is_contiguous()):
+    if letter == "F" or (letter != "C" and model.is_contiguous("F") and not model.is_contiguous()):
         axes.reverse()
-    elif order == "K" and len(shape) == model.ndim and not model.is_contiguous():
+    elif letter == "K" and len(shape) == model.ndim and not model.is_contiguous():
         axes.sort(key=lambda axis: -abs(model.strides[axis]))
     result = new(
         [shape[axis] for axis in axes],
@@ -141,42 +179,74 @@ def _like(
     return permuted(result, [axes.index(axis) for axis in range(len(axes))])
 
 
-def _alike(name: str, value: int | None, summary: str) -> Callable[..., Tensor]:
-    def create(
-        x: ArrayLike,
-        /,
-        dtype: DTypeLike = None,
-        order: str | None = "K",
-        subok: bool = True,
-        shape: ShapeLike = None,
-        *,
-        device: Device = None,
-    ) -> Tensor:
-        tensor = _like(x, dtype, order, shape, device, zeroed=value == 0)
-        return filled(tensor, value) if value else tensor
-
-    create.__name__ = create.__qualname__ = name
-    create.__doc__ = f"{summary} with the shape, dtype, memory order and device of `x`."
-    return named_operand(constructor(create))
-
-
-empty_like = _alike("empty_like", None, "An unfilled tensor")
-zeros_like = _alike("zeros_like", 0, "Zeros")
-ones_like = _alike("ones_like", 1, "Ones")
+@dialects
+def empty_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """An unfilled tensor with the shape, dtype, memory order and device of `x`."""
+    dtype, device = placement(dtype, device, out, requires_grad)
+    return deliver(_like(x, dtype, order, shape, device), out, resize=True)
 
 
-@named_operand
-@constructor
+@dialects
+def zeros_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Zeros with the shape, dtype, memory order and device of `x`."""
+    dtype, device = placement(dtype, device, out, requires_grad)
+    return deliver(_like(x, dtype, order, shape, device, zeroed=True), out, resize=True)
+
+
+@dialects
+def ones_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Ones with the shape, dtype, memory order and device of `x`."""
+    dtype, device = placement(dtype, device, out, requires_grad)
+    return deliver(filled(_like(x, dtype, order, shape, device), 1), out, resize=True)
+
+
+@dialects
 def full_like(
     x: ArrayLike,
     /,
     fill_value: ArrayLike,
-    dtype: DTypeLike = None,
-    order: str | None = "K",
+    dtype: DTypeLike | None = None,
+    order: Order | None = "K",
     subok: bool = True,
-    shape: ShapeLike = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Device = None,
+    device: DeviceLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`fill_value` in the shape, dtype, memory order and device of `x`."""
-    return filled(_like(x, dtype, order, shape, device), fill_value)
+    dtype, device = placement(dtype, device, out, requires_grad)
+    return deliver(filled(_like(x, dtype, order, shape, device), fill_value), out, resize=True)

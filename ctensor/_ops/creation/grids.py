@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar, overload
 
 import numpy as np
 
 from ctensor._base.convert import copy_of
 from ctensor._base.dispatch import call
-from ctensor._ops.calling.arguments import ArrayLike, Device, DTypeLike, ShapeLike, viewable
+from ctensor._ops.calling.arguments import viewable
+from ctensor._ops.calling.types import ArrayLike, DeviceLike, DTypeLike
 from ctensor._ops.creation.sources import asarray
 from ctensor._ops.shape.axes import broadcast_arrays
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+Built = TypeVar("Built")
+
 
 def meshgrid(
-    *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+    *arrays: ArrayLike,
+    copy: bool = True,
+    sparse: bool = False,
+    indexing: Literal["xy", "ij"] = "xy",
 ) -> tuple[Tensor, ...]:
     """One tensor of coordinates for each vector, over the grid that the vectors span.
 
@@ -37,9 +44,29 @@ def meshgrid(
     return tuple(copy_of(grid) for grid in grids) if copy else grids
 
 
+@overload
 def indices(
-    dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: Device = None
-) -> Any:
+    dimensions: Sequence[int],
+    dtype: DTypeLike = int,
+    sparse: Literal[False] = False,
+    *,
+    device: DeviceLike | None = None,
+) -> Tensor: ...
+@overload
+def indices(
+    dimensions: Sequence[int],
+    dtype: DTypeLike = int,
+    *,
+    sparse: Literal[True],
+    device: DeviceLike | None = None,
+) -> tuple[Tensor, ...]: ...
+def indices(
+    dimensions: Sequence[int],
+    dtype: DTypeLike = int,
+    sparse: bool = False,
+    *,
+    device: DeviceLike | None = None,
+) -> Tensor | tuple[Tensor, ...]:
     """A grid's coordinates along each axis: stacked, or if `sparse` a tuple that broadcasts."""
     if sparse:
         parts: tuple[np.ndarray, ...] = np.indices(dimensions, dtype, sparse=True)
@@ -47,16 +74,18 @@ def indices(
     return asarray(np.indices(dimensions, dtype), device=device)
 
 
-class _Bracketed:
+class _Bracketed(Generic[Built]):
     def __init__(self, name: str, summary: str) -> None:
         self._build = getattr(np, name).__getitem__
         self.__doc__ = f"{summary}, as `numpy.{name}[...]` builds it. CPU only."
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Built:
         return call(self._build, key)
 
 
-mgrid = _Bracketed("mgrid", "A dense grid from slices")
-ogrid = _Bracketed("ogrid", "A grid from slices, in parts that broadcast")
-r_ = _Bracketed("r_", "Slices, numbers and tensors joined along the first axis")
-c_ = _Bracketed("c_", "Slices and tensors joined as columns")
+mgrid: _Bracketed[Tensor] = _Bracketed("mgrid", "A dense grid from slices")
+ogrid: _Bracketed[Tensor | tuple[Tensor, ...]] = _Bracketed(
+    "ogrid", "A grid from slices, in parts that broadcast"
+)
+r_: _Bracketed[Tensor] = _Bracketed("r_", "Slices, numbers and tensors joined along the first axis")
+c_: _Bracketed[Tensor] = _Bracketed("c_", "Slices and tensors joined as columns")

@@ -8,7 +8,8 @@ from ctensor._base.convert import new
 from ctensor._base.views import view_of_storage
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import Device, DTypeLike, is_integer, size_arguments
+from ctensor._ops.calling.arguments import is_integer, size_arguments
+from ctensor._ops.calling.types import DeviceLike, DTypeLike
 from ctensor._ops.convert.casting import converted
 from ctensor._ops.creation.sources import asarray
 
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-def initial_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: Device) -> Tensor:
+def initial_tensor(
+    arguments: tuple[Any, ...], dtype: DTypeLike | None, device: DeviceLike | None
+) -> Tensor:
     """The tensor for: nothing, sizes, a Size, a Storage or data, each with an optional dtype."""
     if not arguments:
         return new(0, dtype, device)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ctensor._base.convert import as_tensor, assign
 from ctensor._base.dispatch import call
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    Device,
-    DTypeLike,
-    constructor,
-)
+from ctensor._ops.calling.arguments import placement
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, Order, Out
 from ctensor._ops.creation.filled import zeros
 from ctensor._ops.creation.sources import asarray
 from ctensor._ops.shape.matrices import diagonal_view
@@ -23,31 +21,38 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-@constructor
 def eye(
     N: int,
     M: int | None = None,
-    k: Any = 0,
-    dtype: DTypeLike = None,
-    order: str = "C",
+    k: int | type | DType = 0,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
     *,
-    device: Device = None,
+    device: DeviceLike | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """An `N` by `M` matrix with ones on diagonal `k`, and zeros elsewhere."""
     if isinstance(k, type | np.dtype) and dtype is None:  # MindSpore's third argument
-        k, dtype = 0, k
+        dtype, k = k, 0
+    dtype, device = placement(dtype, device, out, requires_grad)
     result = zeros((N, N if M is None else M), dtype, order, device=device)
-    assign(diagonal_view(result, k, 0, 1), 1)
-    return result
+    assign(diagonal_view(result, cast(int, k), 0, 1), 1)
+    return deliver(result, out, resize=True)
 
 
-def identity(n: int, dtype: DTypeLike = None, *, device: Device = None) -> Tensor:
+def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
     """The `n` by `n` identity matrix."""
     return eye(n, dtype=dtype, device=device)
 
 
 def tri(
-    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: Device = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above."""
     return asarray(np.tri(N, M, k, as_dtype(dtype)), device=device)
@@ -83,6 +88,7 @@ def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     return call(np.triu_indices_from, as_tensor(arr), k)
 
 
+@dialects
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
     """The matrix whose `N` columns are powers of vector `x`. CPU only."""
     return call(np.vander, x, N, increasing)

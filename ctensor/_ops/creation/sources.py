@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,19 +14,20 @@ from ctensor._base.exports import DLPACK_CUDA, DLPACK_CUDA_MANAGED
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    Device,
-    DTypeLike,
-    ShapeLike,
     is_sealed,
     read_order,
     refuse_autograd,
     with_default_float,
 )
+from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, DTypeLike, Order
 from ctensor._ops.convert.casting import converted
 
 if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
     from ctensor._tensor import Tensor
+
+Result = TypeVar("Result")
 
 LITERALS = (list, tuple, range, int, float, complex, np.generic)
 
@@ -66,7 +67,7 @@ def _holds_tensor(data: Any, depth: int = 32) -> bool:
     return isinstance(data, TensorBase)
 
 
-def _from_tensor_list(items: Any, dtype: DTypeLike) -> Tensor:
+def _from_tensor_list(items: Any, dtype: DTypeLike | None) -> Tensor:
     """A list with tensors that NumPy cannot read: those on a GPU, and bfloat16 scalars."""
     parts = [asarray(item, dtype) for item in items]
     if len({part.shape for part in parts}) > 1:
@@ -81,7 +82,7 @@ def _from_tensor_list(items: Any, dtype: DTypeLike) -> Tensor:
     return result
 
 
-def _from_literal(data: Any, dtype: DTypeLike) -> Tensor:
+def _from_literal(data: Any, dtype: DTypeLike | None) -> Tensor:
     try:
         values = np.array(data, dtype)
     except TypeError:
@@ -91,7 +92,7 @@ def _from_literal(data: Any, dtype: DTypeLike) -> Tensor:
     return adopt(with_default_float(values, data) if dtype is None else values)
 
 
-def _borrow(data: Any, dtype: DTypeLike, copy: bool | None) -> Tensor:
+def _borrow(data: Any, dtype: DTypeLike | None, copy: bool | None) -> Tensor:
     """A tensor over another library's array, sharing its memory where that is possible."""
     if not isinstance(data, np.ndarray):
         if (from_torch := _torch_tensor(data, copy)) is not None:
@@ -110,10 +111,10 @@ def _borrow(data: Any, dtype: DTypeLike, copy: bool | None) -> Tensor:
 def asarray(
     obj: ArrayLike,
     /,
-    dtype: DTypeLike = None,
-    order: str | None = None,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
     *,
-    device: Device = None,
+    device: DeviceLike | None = None,
     copy: bool | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -139,12 +140,12 @@ asanyarray = asarray
 
 def array(
     object: ArrayLike,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
-    order: str | None = "K",
+    order: Order | None = "K",
     ndmin: int = 0,
-    device: Device = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A new tensor with a copy of `object`'s values and at least `ndmin` axes."""
     result = asarray(object, dtype, order, device=device, copy=copy)
@@ -152,33 +153,45 @@ def array(
 
 
 def tensor(
-    data: ArrayLike, dtype: DTypeLike = None, device: Device = None, *, requires_grad: bool = False
+    data: ArrayLike,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    *,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A new tensor with a copy of `data`'s values."""
     return asarray(data, dtype, device=device, copy=True, requires_grad=requires_grad)
 
 
-def as_tensor(data: ArrayLike, dtype: DTypeLike = None, device: Device = None) -> Tensor:
+def as_tensor(
+    data: ArrayLike, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """`data` as a tensor, copied only if needed: PyTorch's name for `asarray`."""
     return asarray(data, dtype, device=device)
 
 
-def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None, *, device: Device = None) -> Tensor:
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
     """`a` as a row-major tensor with at least one axis, copied only if needed."""
     return array(a, dtype, copy=None, order="C", ndmin=1, device=device)
 
 
-def asfortranarray(a: ArrayLike, dtype: DTypeLike = None, *, device: Device = None) -> Tensor:
+def asfortranarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
     """`a` as a column-major tensor with at least one axis, copied only if needed."""
     return array(a, dtype, copy=None, order="F", ndmin=1, device=device)
 
 
-def from_numpy(array: np.ndarray) -> Tensor:
+def from_numpy(array: Array) -> Tensor:
     """A tensor that shares an ndarray's memory. ValueError says why if that is impossible."""
     return share(array)
 
 
-def from_dlpack(x: Any, /, *, device: Device = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(
+    x: object, /, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
     """A tensor over the memory of any object that has `__dlpack__`."""
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"{type(x).__name__} has no __dlpack__; try asarray instead")
@@ -189,30 +202,34 @@ def from_dlpack(x: Any, /, *, device: Device = None, copy: bool | None = None) -
     elif _lives_on_gpu(x):
         result = _from_gpu(x, copy)
     else:
-        result = (share if copy is False else adopt)(np.from_dlpack(x))
+        result = (share if copy is False else adopt)(np.from_dlpack(cast(Any, x)))
     return converted(result, device=device, copy=copy)
 
 
-def frombuffer(buffer: Any, dtype: DTypeLike = None, count: int = -1, offset: int = 0) -> Tensor:
+def frombuffer(
+    buffer: Buffer, dtype: DTypeLike | None = None, count: int = -1, offset: int = 0
+) -> Tensor:
     """A vector that shares the memory of `buffer`, starting `offset` bytes in."""
-    return share(np.frombuffer(buffer, as_dtype(None) if dtype is None else dtype, count, offset))
+    return share(
+        np.frombuffer(cast(Any, buffer), as_dtype(None) if dtype is None else dtype, count, offset)
+    )
 
 
 def fromiter(
-    iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: Device = None
+    iter: Iterable[object], dtype: DTypeLike, count: int = -1, *, device: DeviceLike | None = None
 ) -> Tensor:
     """A vector of the first `count` values of an iterable, or of all of them."""
     return asarray(np.fromiter(iter, dtype, count), device=device)
 
 
 def fromfunction(
-    function: Callable[..., Any],
-    shape: ShapeLike,
+    function: Callable[..., Result],
+    shape: Sequence[int],
     *,
-    dtype: DTypeLike = None,
-    device: Device = None,
-    **keywords: Any,
-) -> Any:
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    **keywords: object,
+) -> Result:
     """`function` called with one tensor of coordinates for each axis of `shape`."""
     return function(*asarray(np.indices(shape, as_dtype(dtype)), device=device), **keywords)
 

@@ -2,104 +2,124 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    Device,
-    DTypeLike,
-    constructor,
-    on_host,
-    one_of,
-    with_default_float,
-)
+from ctensor._ops.calling.arguments import on_host, placement, with_default_float
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, DTypeLike, Out, Real
 from ctensor._ops.creation.sources import asarray
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-def _placed(values: np.ndarray, bounds: tuple[Any, ...], dtype: Any, device: Device) -> Tensor:
+def _placed(
+    values: Array, bounds: tuple[object, ...], dtype: DTypeLike | None, device: DeviceLike | None
+) -> Tensor:
     """Values computed from `bounds`, on `device` or else where the bounds are."""
     if device is None:
         device = next((x.device for x in bounds if isinstance(x, TensorBase) and x.is_cuda), None)
     return asarray(with_default_float(values, bounds) if dtype is None else values, device=device)
 
 
-@constructor
+@dialects(end="stop")
 def arange(
-    start: Any = None,
-    stop: Any = None,
-    step: Any = 1,
-    dtype: DTypeLike = None,
+    start: Real | None = None,
+    stop: Real | None = None,
+    step: Real | None = 1,
+    dtype: DTypeLike | None = None,
     *,
-    device: Device = None,
-    end: Any = None,
+    device: DeviceLike | None = None,
+    end: Real | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Values from `start` (or 0) up to but not including `stop`, `step` apart."""
-    stop = one_of(stop, end, "stop and end")
+    dtype, device = placement(dtype, device, out, requires_grad)
     if stop is None:
         start, stop = None, start
     if stop is None:
         raise TypeError("arange() needs a stop")
     bounds = (0 if start is None else start, stop, 1 if step is None else step)
-    first, last, gap = (on_host(x)[()] if isinstance(x, TensorBase) else x for x in bounds)
-    values = np.arange(first, last, gap, dtype=None if dtype is None else as_dtype(dtype))
-    return _placed(values, bounds, dtype, device)
+    numbers: list[Any] = [on_host(x)[()] if isinstance(x, TensorBase) else x for x in bounds]
+    values = np.arange(*numbers, dtype=None if dtype is None else as_dtype(dtype))
+    return deliver(_placed(values, bounds, dtype, device), out, resize=True)
 
 
-def _spacing(stop: Any, end: Any, num: int | None, steps: int | None) -> tuple[Any, int]:
-    stop, num = one_of(stop, end, "stop and end"), one_of(num, steps, "num and steps")
+def _spacing(start: ArrayLike, stop: ArrayLike | None, num: int | None) -> tuple[Any, Any, int]:
     if stop is None:
         raise TypeError("expected a stop")
-    return stop, 50 if num is None else num
+    return on_host(start), on_host(stop), 50 if num is None else num
 
 
-@constructor
+@overload
 def linspace(
     start: ArrayLike,
-    stop: ArrayLike = None,
+    stop: ArrayLike | None = None,
+    num: int | None = None,
+    endpoint: bool = True,
+    retstep: Literal[False] = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike | None = None,
+    end: ArrayLike | None = None,
+    steps: int | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor: ...
+@overload
+def linspace(*args: object, retstep: Literal[True], **others: object) -> tuple[Tensor, Tensor]: ...
+@dialects(end="stop", steps="num")
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike | None = None,
     num: int | None = None,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
-    device: Device = None,
-    end: ArrayLike = None,
+    device: DeviceLike | None = None,
+    end: ArrayLike | None = None,
     steps: int | None = None,
-) -> Any:
+    out: Out = None,
+    requires_grad: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
     """`num` (50) evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
-    stop, num = _spacing(stop, end, num, steps)
-    low, high = on_host(start), on_host(stop)
+    dtype, device = placement(dtype, device, out, requires_grad)
+    low, high, num = _spacing(start, stop, num)
     values, step = np.linspace(low, high, num, endpoint, retstep=True, dtype=dtype, axis=axis)
-    result = _placed(values, (start, stop), dtype, device)
+    result = deliver(_placed(values, (start, stop), dtype, device), out, resize=True)
     return (result, asarray(step, device=result.device)[()]) if retstep else result
 
 
-@constructor
+@dialects(end="stop", steps="num")
 def logspace(
     start: ArrayLike,
-    stop: ArrayLike = None,
+    stop: ArrayLike | None = None,
     num: int | None = None,
     endpoint: bool = True,
     base: ArrayLike = 10.0,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
-    device: Device = None,
-    end: ArrayLike = None,
+    device: DeviceLike | None = None,
+    end: ArrayLike | None = None,
     steps: int | None = None,
+    out: Out = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of `linspace(start, stop, num)`. PyTorch's `base` needs its keyword."""
-    stop, num = _spacing(stop, end, num, steps)
-    low, high = on_host(start), on_host(stop)
+    dtype, device = placement(dtype, device, out, requires_grad)
+    low, high, num = _spacing(start, stop, num)
     values = np.logspace(low, high, num, endpoint, on_host(base), dtype, axis)
-    return _placed(values, (start, stop, base), dtype, device)
+    return deliver(_placed(values, (start, stop, base), dtype, device), out, resize=True)
 
 
 def geomspace(
@@ -107,10 +127,10 @@ def geomspace(
     stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
-    device: Device = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
     values = np.geomspace(on_host(start), on_host(stop), num, endpoint, dtype, axis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import set_default_dtype
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import ArrayLike, Device, DTypeLike
+from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, Order, ShapeLike
 from ctensor._ops.convert.casting import converted
 from ctensor._ops.creation.filled import empty
 from ctensor._ops.creation.initial import initial_tensor
@@ -40,7 +40,7 @@ WORDS = {
 }
 
 
-def typed_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: Device) -> Tensor:
+def typed_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: DeviceLike | None) -> Tensor:
     """As `Tensor(...)`, but a lone integer is a size, and a Storage takes `set_`'s arguments."""
     if len(arguments) == 1 and isinstance(arguments[0], int | np.integer):
         arguments = (Size(arguments),)
@@ -52,14 +52,17 @@ def typed_tensor(arguments: tuple[Any, ...], dtype: DTypeLike, device: Device) -
 class TensorType(type):
     """A class that makes plain Tensors, and counts every CPU tensor of its dtype as an instance."""
 
-    dtype: np.dtype[Any]
+    dtype: DType
 
-    def __call__(cls, *args: Any, device: Device = None) -> Tensor:
+    def __call__(cls, *args: ArrayLike | Storage, device: DeviceLike | None = None) -> Tensor:
         return typed_tensor(args, cls.dtype, device)
 
-    def __instancecheck__(cls, instance: Any) -> bool:
-        is_on_cpu = isinstance(instance, TensorBase) and not instance.is_cuda
-        return is_on_cpu and instance.dtype == cls.dtype
+    def __instancecheck__(cls, instance: object) -> bool:
+        return (
+            isinstance(instance, TensorBase)
+            and not instance.is_cuda
+            and instance.dtype == cls.dtype
+        )
 
 
 def _tensor_type(dtype: str) -> TensorType:
@@ -71,22 +74,24 @@ def _tensor_type(dtype: str) -> TensorType:
     return TensorType(f"{WORDS[dtype]}Tensor", (), namespace)
 
 
-BoolTensor = _tensor_type("bool")
-CharTensor = _tensor_type("int8")
-ShortTensor = _tensor_type("int16")
-IntTensor = _tensor_type("int32")
-LongTensor = _tensor_type("int64")
-ByteTensor = _tensor_type("uint8")
-HalfTensor = _tensor_type("float16")
-FloatTensor = _tensor_type("float32")
-DoubleTensor = _tensor_type("float64")
+BoolTensor: TensorType = _tensor_type("bool")
+CharTensor: TensorType = _tensor_type("int8")
+ShortTensor: TensorType = _tensor_type("int16")
+IntTensor: TensorType = _tensor_type("int32")
+LongTensor: TensorType = _tensor_type("int64")
+ByteTensor: TensorType = _tensor_type("uint8")
+HalfTensor: TensorType = _tensor_type("float16")
+FloatTensor: TensorType = _tensor_type("float32")
+DoubleTensor: TensorType = _tensor_type("float64")
 
 
 class _AnyTensorType(type):
-    def __call__(cls, shape: Any, dtype: DTypeLike = None, *, order: str | None = None) -> Tensor:
+    def __call__(
+        cls, shape: ShapeLike, dtype: DTypeLike | None = None, *, order: Order | None = None
+    ) -> Tensor:
         return empty(shape, dtype, order)
 
-    def __instancecheck__(cls, instance: Any) -> bool:
+    def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, TensorBase)
 
 
@@ -102,7 +107,7 @@ def _bfloat16() -> DTypeLike:
     return ml_dtypes.bfloat16
 
 
-def _read_type(kind: Any) -> tuple[DTypeLike, str | None]:
+def _read_type(kind: TensorType | DTypeLike) -> tuple[DTypeLike, str | None]:
     """The dtype, and any kind of device, that a class, a class name or a dtype stands for."""
     if isinstance(kind, TensorType):
         return kind.dtype, "cpu"
@@ -116,7 +121,7 @@ def _read_type(kind: Any) -> tuple[DTypeLike, str | None]:
     raise ValueError(f"unknown tensor type {kind!r}; expected a name like 'torch.FloatTensor'")
 
 
-def set_default_tensor_type(t: Any) -> None:
+def set_default_tensor_type(t: TensorType | str) -> None:
     """Set the default float from a class such as `FloatTensor`, or a name: "torch.FloatTensor"."""
     dtype, place = _read_type(t)
     if place == "cuda":
@@ -126,7 +131,13 @@ def set_default_tensor_type(t: Any) -> None:
     set_default_dtype(dtype)
 
 
-def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+@overload
+def type_method(self: Tensor, dtype: None = None, non_blocking: bool = False) -> str: ...
+@overload
+def type_method(self: Tensor, dtype: DTypeLike, non_blocking: bool = False) -> Tensor: ...
+def type_method(
+    self: Tensor, dtype: DTypeLike | None = None, non_blocking: bool = False
+) -> str | Tensor:
     """The name of this tensor's type; or, given a dtype, a class or a name, the tensor as that."""
     if dtype is None:
         return f"ctensor.{'cuda.' if self.is_cuda else ''}{WORDS[self.dtype.name]}Tensor"
@@ -134,7 +145,7 @@ def type_method(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> 
     return converted(self, dtype, None if place == self.device.type else place)
 
 
-def cast_method(name: str, dtype: str) -> Callable[[Any], Tensor]:
+def cast_method(name: str, dtype: str) -> Callable[[Tensor], Tensor]:
     """A method such as `float()`."""
 
     def cast(self: Tensor) -> Tensor:
@@ -150,7 +161,7 @@ def is_floating_point(input: ArrayLike) -> bool:
     return "float" in as_tensor(input).dtype.name
 
 
-def is_storage(obj: Any) -> bool:
+def is_storage(obj: object) -> bool:
     """Whether `obj` is a Storage."""
     return isinstance(obj, Storage)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, cast, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -12,6 +12,8 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
 from ctensor._base.views import permuted, reshaped
 from ctensor._cpu.move.mask import PackedMask
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.types import ArrayLike, Out
 from ctensor._ops.indexing.operands import flat
 
 if TYPE_CHECKING:
@@ -45,12 +47,23 @@ def select_where(tensor: Tensor, mask: Tensor) -> Tensor:
     return selected
 
 
-def truth_of(data: Any) -> Tensor:
+def truth_of(data: ArrayLike) -> Tensor:
     tensor = as_tensor(data)
     return tensor if tensor.dtype.kind == "b" else call(np.not_equal, tensor, 0)
 
 
-def nonzero(a: Any, *, as_tuple: bool | None = None) -> Any:
+@overload
+def nonzero(a: ArrayLike, *, as_tuple: Literal[True] | None = None) -> tuple[Tensor, ...]: ...
+@overload
+def nonzero(a: ArrayLike, *, as_tuple: Literal[False]) -> Tensor: ...
+@overload
+def nonzero(
+    *args: object, input: ArrayLike, as_tuple: Literal[True] | None = None
+) -> tuple[Tensor, ...]: ...
+@overload
+def nonzero(*args: object, input: ArrayLike, as_tuple: Literal[False]) -> Tensor: ...
+@dialects
+def nonzero(a: ArrayLike, *, as_tuple: bool | None = None) -> Tensor | tuple[Tensor, ...]:
     """The coordinates of the non-zero elements, as one int64 vector for each axis.
 
     `as_tuple` picks PyTorch's forms: False gives the matrix of `argwhere`, and True also takes a
@@ -64,7 +77,8 @@ def nonzero(a: Any, *, as_tuple: bool | None = None) -> Any:
     return true_places(mask if mask.ndim else mask[None])
 
 
-def argwhere(a: Any) -> Tensor:
+@dialects
+def argwhere(a: ArrayLike) -> Tensor:
     """The coordinates of the non-zero elements, as an int64 matrix with one row for each."""
     mask = truth_of(a)
     if mask.ndim == 0:
@@ -77,12 +91,16 @@ def argwhere(a: Any) -> Tensor:
     return places
 
 
-def flatnonzero(a: Any) -> Tensor:
+@dialects
+def flatnonzero(a: ArrayLike) -> Tensor:
     """The positions, in C order, of the non-zero elements."""
     return true_places(flat(truth_of(a)))[0]
 
 
-def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Tensor:
+@dialects(input="a")
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Out = None
+) -> Tensor:
     """The slices along `axis` whose entry in the vector `condition` is true.
 
     With `axis=None`, the elements in C order. A short `condition` counts as padded with False.
@@ -95,4 +113,4 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     axis = normalize_axis_index(axis or 0, tensor.ndim)
     if out is None and mask.shape == tensor.shape:
         return select_where(tensor, mask)
-    return take(tensor, true_places(mask)[0], axis, out)
+    return cast("Tensor", take(tensor, true_places(mask)[0], axis, out))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -15,13 +15,16 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import STRICT, gather, scatter
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
-from ctensor._ops.indexing.operands import destination, flat, overwrite
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Target
+from ctensor._ops.indexing.operands import destination, flat
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, Any, bool]:
+def along_axis(shape: tuple[int, ...], indices: ArrayLike, axis: int) -> tuple[Any, Any, bool]:
     """The `indices`, `axes` and `along` that pair each index with its own lane of a table."""
     try:
         index = as_index(indices)
@@ -41,7 +44,8 @@ def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, An
     return tuple(grid), tuple(range(len(shape))), False
 
 
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
+@dialects
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     """Pick from each lane along `axis` by the matching lane of `indices`, as `argsort` gives it.
 
     The other axes broadcast. With `axis=None`, `indices` is a vector of positions in C order.
@@ -53,7 +57,8 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     return gather(table, index, axes, 0, along=along)
 
 
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+@dialects
+def put_along_axis(arr: Target, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Assign `values` to the places that `take_along_axis` reads. The last duplicate wins."""
     target = destination(arr)
     if axis is None:
@@ -64,13 +69,16 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
         scatter(target, index, axes, 0, values, "set", along=along, assigning=True)
 
 
-def as_numbers(index: Any) -> Tensor:
+def as_numbers(index: ArrayLike) -> Tensor:
     """An integer tensor, in which booleans count as 0 and 1."""
     data = index if isinstance(index, TensorBase) else integers_from_python(index, "index")
     return copy_of(as_tensor(data), np.uint8) if data.dtype.kind == "b" else as_index(data)
 
 
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+@dialects
+def put(
+    a: Target, ind: ArrayLike, v: ArrayLike, mode: Literal["raise", "wrap", "clip"] = "raise"
+) -> None:
     """Assign `v`, repeated or cut to length, to the C-order positions `ind`.
 
     `mode` is "raise", "wrap" or "clip". The last duplicate wins.
@@ -88,7 +96,9 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     put_flat(target, index, values[: len(index)], mode)
 
 
-def put_flat(target: Any, index: Tensor, values: Any, mode: str, add: bool = False) -> None:
+def put_flat(
+    target: Target, index: Tensor, values: ArrayLike, mode: str, add: bool = False
+) -> None:
     if isinstance(target, TensorBase):
         vector: Any = reshaped(target, -1)
     else:
@@ -100,10 +110,11 @@ def put_flat(target: Any, index: Tensor, values: Any, mode: str, add: bool = Fal
         return
     result = copy_of(as_tensor(target))
     put_flat(result, index, values, mode, add)
-    overwrite(target, result)
+    deliver(result, target)
 
 
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
+@dialects
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in the vector `x`, or the sum of its `weights`.
 
     Counts are int64. Sums are float64, added in order, so they have the bits of NumPy's.

@@ -1,4 +1,4 @@
-"""How the indexing adapters read their arguments and write their results."""
+"""How the indexing adapters read their arguments."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, copy_of, writable_target, write_back
+from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._base.views import reshaped
+from ctensor._ops.calling.types import ArrayLike, Target
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-Target = TypeVar("Target")  # a Tensor or an ndarray, written in place
+Written = TypeVar("Written", bound=Target)  # changed in place, and returned
 
 ARRAYS = (TensorBase, np.ndarray)
 
 
-def destination(target: Any) -> Any:
+def destination(target: Target) -> Any:
     """The writable Tensor or plain ndarray behind `target`. Basic keys give views of either."""
     if isinstance(target, TensorBase):
         require_writable(target)
@@ -30,23 +31,12 @@ def destination(target: Any) -> Any:
     return np.asarray(target)
 
 
-def overwrite(target: Any, result: Tensor) -> None:
-    """Copy a finished result into a destination, which is how several steps become one write."""
-    tensor = writable_target(target)
-    if tensor.shape != result.shape:
-        raise ValueError(f"out has shape {tensor.shape}, but the result has {result.shape}")
-    if not np.can_cast(result.dtype, tensor.dtype, "same_kind"):
-        raise TypeError(f"cannot write {result.dtype} into an out of {tensor.dtype}")
-    assign(tensor, result)
-    write_back(target, tensor)
-
-
-def as_operand(values: Any) -> Any:
+def as_operand(values: ArrayLike) -> Any:
     """`values` with a shape. Python scalars stay as they are, so that they suit any device."""
     return values if np.isscalar(values) else as_tensor(values)
 
 
-def shape_of(operand: Any) -> tuple[int, ...]:
+def shape_of(operand: object) -> tuple[int, ...]:
     return getattr(operand, "shape", ())
 
 

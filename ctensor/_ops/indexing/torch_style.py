@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -13,20 +14,17 @@ from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.keys import is_integer_key
 from ctensor._base.views import stretched
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Out, Scalar, Target
 from ctensor._ops.indexing.advanced import parse, scatter_at, write, write_where
 from ctensor._ops.indexing.masks import select_where, true_places
 from ctensor._ops.indexing.numpy_style import take_along_axis
-from ctensor._ops.indexing.operands import (
-    Target,
-    as_operand,
-    destination,
-    flat,
-    overwrite,
-    shape_of,
-)
+from ctensor._ops.indexing.operands import Written, as_operand, destination, flat, shape_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+Reduction: TypeAlias = Literal["sum", "prod", "mean", "amax", "amin"]
 
 SCATTER_OPS = {None: "set", "add": "sum", "multiply": "prod"}
 REDUCE_OPS = {"sum": "sum", "prod": "prod", "mean": "sum", "amax": "max", "amin": "min"}
@@ -39,24 +37,17 @@ def with_axis(array: Any) -> Any:
     return array if array.ndim else array[None]
 
 
-def fresh(data: Any) -> Tensor:
+def fresh(data: ArrayLike) -> Tensor:
     return copy_of(as_tensor(data), order="K")
 
 
-def delivered(result: Tensor, out: Any) -> Any:
-    if out is None:
-        return result
-    overwrite(out, result)
-    return out
-
-
-def op_named(reduce: Any, ops: dict[Any, str]) -> str:
+def op_named(reduce: str | None, ops: dict[Any, str]) -> str:
     if reduce not in ops:
         raise ValueError(f"reduce must be one of {', '.join(map(repr, ops))}, not {reduce!r}")
     return ops[reduce]
 
 
-def gather(input: Any, dim: Any, index: Any, *, out: Any = None) -> Tensor:
+def gather(input: ArrayLike, dim: ArrayLike, index: ArrayLike, *, out: Out = None) -> Tensor:
     """Read `input` at each element's own coordinates, with the one on `dim` taken from `index`.
 
     The result has the shape of `index`, which may be smaller than `input`. MindSpore's order,
@@ -65,19 +56,21 @@ def gather(input: Any, dim: Any, index: Any, *, out: Any = None) -> Tensor:
     if type(index) is int and not is_integer_key(dim):
         return indexed.take(input, dim, index, out)
     table, places = with_axis(as_tensor(input)), as_index(index)
-    axes = (normalize_axis_index(dim, table.ndim),)
+    axes = (normalize_axis_index(cast(int, dim), table.ndim),)
     if places.ndim == 0:
-        return delivered(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
+        return deliver(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
     return indexed.gather(table, (places,), axes, 0, along=True, out=out)
 
 
-def take_along_dim(input: Any, indices: Any, dim: int | None = None, *, out: Any = None) -> Tensor:
+def take_along_dim(
+    input: ArrayLike, indices: ArrayLike, dim: int | None = None, *, out: Out = None
+) -> Tensor:
     """`take_along_axis`, except that by default both operands are flattened."""
     places = flat(as_index(indices)) if dim is None else indices
-    return delivered(take_along_axis(input, places, dim), out)
+    return deliver(take_along_axis(input, places, dim), out)
 
 
-def scatter_along(target: Any, dim: int, index: Any, src: Any, op: str) -> None:
+def scatter_along(target: Any, dim: int, index: ArrayLike, src: ArrayLike, op: str) -> None:
     """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
     target, places, values = with_axis(target), with_axis(as_index(index)), as_operand(src)
     shape = shape_of(values)
@@ -91,48 +84,51 @@ def scatter_along(target: Any, dim: int, index: Any, src: Any, op: str) -> None:
 
 
 def scatter_(
-    input: Target,
+    input: Written,
     dim: int,
-    index: Any,
-    src: Any = None,
+    index: ArrayLike,
+    src: ArrayLike | None = None,
     *,
-    value: Any = None,
-    reduce: str | None = None,
-) -> Target:
+    value: ArrayLike | None = None,
+    reduce: Literal["add", "multiply"] | None = None,
+) -> Written:
     """Write `src`, or the scalar `value`, to the places that `gather` reads.
 
     The last duplicate wins, unless `reduce` is "add" or "multiply".
     """
-    if (src is None) == (value is None):
+    values = value if src is None else src
+    if values is None or (src is not None and value is not None):
         raise TypeError("scatter takes exactly one of src and value")
     op = op_named(reduce, SCATTER_OPS)
-    scatter_along(destination(input), dim, index, value if src is None else src, op)
+    scatter_along(destination(input), dim, index, values, op)
     return input
 
 
 def scatter(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    src: Any = None,
+    index: ArrayLike,
+    src: ArrayLike | None = None,
     *,
-    value: Any = None,
-    reduce: str | None = None,
-    out: Any = None,
+    value: ArrayLike | None = None,
+    reduce: Literal["add", "multiply"] | None = None,
+    out: Out = None,
 ) -> Tensor:
     """`scatter_` on a copy."""
-    return delivered(scatter_(fresh(input), dim, index, src, value=value, reduce=reduce), out)
+    return deliver(scatter_(fresh(input), dim, index, src, value=value, reduce=reduce), out)
 
 
-def scatter_add_(input: Target, dim: int, index: Any, src: Any) -> Target:
+def scatter_add_(input: Written, dim: int, index: ArrayLike, src: ArrayLike) -> Written:
     """Add `src` to the places that `gather` reads."""
     scatter_along(destination(input), dim, index, src, "sum")
     return input
 
 
-def scatter_add(input: Any, dim: int, index: Any, src: Any, *, out: Any = None) -> Tensor:
+def scatter_add(
+    input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, out: Out = None
+) -> Tensor:
     """`scatter_add_` on a copy."""
-    return delivered(scatter_add_(fresh(input), dim, index, src), out)
+    return deliver(scatter_add_(fresh(input), dim, index, src), out)
 
 
 def identity(op: str, dtype: np.dtype[Any]) -> Any:
@@ -159,14 +155,14 @@ def means_of(sums: Tensor, dim: int, index: Tensor, include_self: bool) -> Tenso
 
 
 def scatter_reduce(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    src: Any,
-    reduce: str,
+    index: ArrayLike,
+    src: ArrayLike,
+    reduce: Reduction,
     *,
     include_self: bool = True,
-    out: Any = None,
+    out: Out = None,
 ) -> Tensor:
     """`scatter_reduce_` on a copy."""
     op, start, places = op_named(reduce, REDUCE_OPS), as_tensor(input), as_index(index)
@@ -178,12 +174,18 @@ def scatter_reduce(
     scatter_along(result, dim, places, src, op)
     if reduce == "mean":
         result = copy_of(means_of(result, dim, places, include_self), start.dtype, order="K")
-    return delivered(result, out)
+    return deliver(result, out)
 
 
 def scatter_reduce_(
-    input: Target, dim: int, index: Any, src: Any, reduce: str, *, include_self: bool = True
-) -> Target:
+    input: Written,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike,
+    reduce: Reduction,
+    *,
+    include_self: bool = True,
+) -> Written:
     """Combine `src` into the places that `gather` reads.
 
     `reduce` is "sum", "prod", "mean", "amax" or "amin". With `include_self=False`, a place that
@@ -197,7 +199,7 @@ def scatter_reduce_(
     return input
 
 
-def slices_of(array: Any, dim: int, index: Any) -> tuple[Any, tuple[Tensor], tuple[int], int]:
+def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor], tuple[int], int]:
     """The first four arguments of `gather` or `scatter` for whole slices along `dim`."""
     array, places = with_axis(array), with_axis(as_index(index))
     if places.ndim != 1:
@@ -206,7 +208,7 @@ def slices_of(array: Any, dim: int, index: Any) -> tuple[Any, tuple[Tensor], tup
     return array, (places,), (axis,), axis
 
 
-def index_select(input: Any, dim: int, index: Any, *, out: Any = None) -> Tensor:
+def index_select(input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None) -> Tensor:
     """The slices along `dim` that the vector `index` names."""
     table = as_tensor(input)
     if table.ndim:
@@ -214,7 +216,7 @@ def index_select(input: Any, dim: int, index: Any, *, out: Any = None) -> Tensor
     picked = indexed.gather(*slices_of(table, dim, index))
     if len(picked) != 1:
         raise IndexError(f"a 0-d tensor takes exactly one index, not {len(picked)}")
-    return delivered(picked[0, ...], out)
+    return deliver(picked[0, ...], out)
 
 
 def slices_shape(target: Any, axis: int, places: Tensor, values: Any) -> tuple[int, ...]:
@@ -225,14 +227,18 @@ def slices_shape(target: Any, axis: int, places: Tensor, values: Any) -> tuple[i
     return expected
 
 
-def scatter_slices(input: Any, dim: int, index: Any, source: Any, op: str, **options: Any) -> None:
+def scatter_slices(
+    input: Target, dim: int, index: ArrayLike, source: ArrayLike, op: str, **options: Any
+) -> None:
     target, (places,), axes, axis = slices_of(destination(input), dim, index)
     values = as_operand(source)
     slices_shape(target, axis, places, values)
     indexed.scatter(target, (places,), axes, axis, values, op, **options)
 
 
-def index_add_(input: Target, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Target:
+def index_add_(
+    input: Written, dim: int, index: ArrayLike, source: ArrayLike, *, alpha: Scalar = 1
+) -> Written:
     """Add `alpha` times slice k of `source` to slice `index[k]`, along `dim`."""
     if np.ndim(alpha):
         raise TypeError("alpha must be a scalar")
@@ -241,15 +247,27 @@ def index_add_(input: Target, dim: int, index: Any, source: Any, *, alpha: Any =
 
 
 def index_add(
-    input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1, out: Any = None
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike,
+    *,
+    alpha: Scalar = 1,
+    out: Out = None,
 ) -> Tensor:
     """`index_add_` on a copy."""
-    return delivered(index_add_(fresh(input), dim, index, source, alpha=alpha), out)
+    return deliver(index_add_(fresh(input), dim, index, source, alpha=alpha), out)
 
 
 def index_reduce_(
-    input: Target, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
-) -> Target:
+    input: Written,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike,
+    reduce: Reduction,
+    *,
+    include_self: bool = True,
+) -> Written:
     """Combine slice k of `source` into slice `index[k]`, along `dim`, as `scatter_reduce_` does."""
     target, (places,), _, axis = slices_of(destination(input), dim, index)
     values = as_operand(source)
@@ -262,50 +280,54 @@ def index_reduce_(
 
 
 def index_reduce(
-    input: Any,
+    input: ArrayLike,
     dim: int,
-    index: Any,
-    source: Any,
-    reduce: str,
+    index: ArrayLike,
+    source: ArrayLike,
+    reduce: Reduction,
     *,
     include_self: bool = True,
-    out: Any = None,
+    out: Out = None,
 ) -> Tensor:
     """`index_reduce_` on a copy."""
     result = index_reduce_(fresh(input), dim, index, source, reduce, include_self=include_self)
-    return delivered(result, out)
+    return deliver(result, out)
 
 
-def index_copy_(input: Target, dim: int, index: Any, source: Any) -> Target:
+def index_copy_(input: Written, dim: int, index: ArrayLike, source: ArrayLike) -> Written:
     """Copy slice k of `source` to slice `index[k]`, along `dim`. The last duplicate wins."""
     scatter_slices(input, dim, index, source, "set")
     return input
 
 
-def index_copy(input: Any, dim: int, index: Any, source: Any, *, out: Any = None) -> Tensor:
+def index_copy(
+    input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, out: Out = None
+) -> Tensor:
     """`index_copy_` on a copy."""
-    return delivered(index_copy_(fresh(input), dim, index, source), out)
+    return deliver(index_copy_(fresh(input), dim, index, source), out)
 
 
-def fill_value(value: Any) -> Any:
+def fill_value(value: ArrayLike) -> Any:
     if shape_of(as_operand(value)):
         raise ValueError(f"value must be a scalar or 0-d, not of shape {as_tensor(value).shape}")
     return value
 
 
-def index_fill_(input: Target, dim: int, index: Any, value: Any) -> Target:
+def index_fill_(input: Written, dim: int, index: ArrayLike, value: ArrayLike) -> Written:
     """Fill the slices along `dim` that the vector `index` names with the scalar `value`."""
     places = slices_of(destination(input), dim, index)
     indexed.scatter(*places, fill_value(value), "set", assigning=True)
     return input
 
 
-def index_fill(input: Any, dim: int, index: Any, value: Any) -> Tensor:
+def index_fill(input: ArrayLike, dim: int, index: ArrayLike, value: ArrayLike) -> Tensor:
     """`index_fill_` on a copy."""
     return index_fill_(fresh(input), dim, index, value)
 
 
-def index_put_(input: Target, indices: Any, values: Any, accumulate: bool = False) -> Target:
+def index_put_(
+    input: Written, indices: Sequence[ArrayLike | None], values: ArrayLike, accumulate: bool = False
+) -> Written:
     """`input[tuple(indices)] = values`; with `accumulate`, every duplicate is added instead."""
     if not isinstance(indices, (tuple, list)):
         raise TypeError(f"indices must be a tuple of tensors, not {type(indices).__name__}")
@@ -318,42 +340,47 @@ def index_put_(input: Target, indices: Any, values: Any, accumulate: bool = Fals
     return input
 
 
-def index_put(input: Any, indices: Any, values: Any, accumulate: bool = False) -> Tensor:
+def index_put(
+    input: ArrayLike,
+    indices: Sequence[ArrayLike | None],
+    values: ArrayLike,
+    accumulate: bool = False,
+) -> Tensor:
     """`index_put_` on a copy."""
     return index_put_(fresh(input), indices, values, accumulate)
 
 
-def mask_for(shape: tuple[int, ...], mask: Any) -> Tensor:
+def mask_for(shape: tuple[int, ...], mask: ArrayLike) -> Tensor:
     tensor = as_tensor(mask)
     if tensor.dtype.kind != "b":
         raise TypeError(f"a mask must be bool, not {tensor.dtype}")
     return stretched(tensor, shape)
 
 
-def stretched_to_mask(data: Any, mask: Any) -> Tensor:
+def stretched_to_mask(data: ArrayLike, mask: ArrayLike) -> Tensor:
     tensor = as_tensor(data)
     return stretched(tensor, np.broadcast_shapes(tensor.shape, as_tensor(mask).shape))
 
 
-def masked_select(input: Any, mask: Any, *, out: Any = None) -> Tensor:
+def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tensor:
     """The elements where `mask` is true, in C order. The two broadcast against each other."""
     tensor = stretched_to_mask(input, mask)
-    return delivered(select_where(tensor, mask_for(tensor.shape, mask)), out)
+    return deliver(select_where(tensor, mask_for(tensor.shape, mask)), out)
 
 
-def masked_fill_(input: Target, mask: Any, value: Any) -> Target:
+def masked_fill_(input: Written, mask: ArrayLike, value: ArrayLike) -> Written:
     """Write the scalar `value` wherever `mask`, broadcast to the tensor's shape, is true."""
     target = destination(input)
     write_where(target, mask_for(target.shape, mask), fill_value(value))
     return input
 
 
-def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
+def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike) -> Tensor:
     """`masked_fill_` on a copy, which is broadcast against the mask."""
     return masked_fill_(copy_of(stretched_to_mask(input, mask)), mask, value)
 
 
-def masked_scatter_(input: Target, mask: Any, source: Any) -> Target:
+def masked_scatter_(input: Written, mask: ArrayLike, source: ArrayLike) -> Written:
     """Write the elements of `source`, in C order, wherever `mask` is true."""
     target = with_axis(destination(input))
     places, values = true_places(mask_for(target.shape, mask)), flat(as_tensor(source))
@@ -364,6 +391,6 @@ def masked_scatter_(input: Target, mask: Any, source: Any) -> Target:
     return input
 
 
-def masked_scatter(input: Any, mask: Any, source: Any) -> Tensor:
+def masked_scatter(input: ArrayLike, mask: ArrayLike, source: ArrayLike) -> Tensor:
     """`masked_scatter_` on a copy, which is broadcast against the mask."""
     return masked_scatter_(copy_of(stretched_to_mask(input, mask)), mask, source)

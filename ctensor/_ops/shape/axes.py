@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -12,8 +12,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
 from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
-from ctensor._ops.calling.arguments import ArrayLike, ShapeLike, integers, named_operand, viewable
-from ctensor._ops.calling.dialect import any_dialect, numpy_keywords, sizes
+from ctensor._ops.calling.arguments import given, integers, only_sizes, viewable
+from ctensor._ops.calling.dialect import dialects, sizes
+from ctensor._ops.calling.types import ArrayLike, Axes, ShapeLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -24,19 +25,20 @@ def along(tensor: Tensor, axis: int, key: Any) -> Tensor:
     return tensor[(slice(None),) * axis + (key, ...)]
 
 
-def permute_dims(x: ArrayLike, /, axes: Any = None) -> Tensor:
+@dialects
+def permute_dims(x: ArrayLike, /, axes: Axes | None = None) -> Tensor:
     """The view whose axis `d` is axis `axes[d]` of `x`. By default the axes are reversed."""
     return reversed_axes(viewable(x)) if axes is None else permuted(viewable(x), axes)
 
 
-def permute(input: ArrayLike, *order: Any, dims: Any = None) -> Tensor:
+def permute(input: ArrayLike, *order: Axes, dims: Axes | None = None) -> Tensor:
     """The view with its axes in the given order, written `(2, 0, 1)` or `2, 0, 1`."""
     if order and dims is not None:
         raise TypeError("permute() got two orders")
     return permuted(viewable(input), sizes(order) if dims is None else dims)
 
 
-@named_operand
+@dialects
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """The view with two axes exchanged."""
     tensor = viewable(a)
@@ -51,25 +53,38 @@ def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
     return swapaxes(input, dim0, dim1)
 
 
-@named_operand
-def transpose(a: ArrayLike, /, *args: Any, **keywords: Any) -> Tensor:
+@dialects
+def transpose(
+    a: ArrayLike, axes: Axes | None = None, dim1: int | None = None, *, dim0: int | None = None
+) -> Tensor:
     """The view with its axes permuted by `axes` (by default reversed), or with two swapped."""
-    if len(args) == 2 or "dim0" in keywords or "dim1" in keywords:
-        return swapdims(a, *args, **keywords)
-    return permute_dims(a, *args, **keywords)
+    if dim0 is None and dim1 is None:
+        return permute_dims(a, axes)
+    if dim1 is None or (axes is None) == (dim0 is None):
+        raise TypeError("transpose() takes either axes, or the two axes dim0 and dim1")
+    return swapaxes(a, cast(int, axes) if dim0 is None else dim0, dim1)
 
 
-def transpose_method(self: Tensor, *axes: Any, **keywords: Any) -> Tensor:
+def transpose_method(
+    self: Tensor,
+    *order: Axes | None,
+    axes: Axes | None = None,
+    dim0: int | None = None,
+    dim1: int | None = None,
+) -> Tensor:
     """The view with its axes permuted, as in NumPy; reversed by default.
 
     Two axes of a tensor that has more, or `dim0=` and `dim1=`, are swapped, as in PyTorch.
     """
-    if keywords or len(axes) < 2 or (len(axes) == 2 and self.ndim != 2):
-        return transpose(self, *axes, **keywords)
-    result = permuted(viewable(self), axes)
-    if len(axes) == 2 and operator.index(axes[0]) % 2 == 0:
+    items: tuple[Any, ...] = order
+    if axes is not None or dim0 is not None or dim1 is not None:
+        return transpose(self, *items, **given(axes=axes, dim0=dim0, dim1=dim1))
+    if len(items) < 2 or (len(items) == 2 and self.ndim != 2):
+        return transpose(self, *items)
+    result = permuted(viewable(self), items)
+    if len(items) == 2 and operator.index(items[0]) % 2 == 0:
         warnings.warn(
-            f"transpose{axes} of a 2-D tensor changes nothing, as in NumPy, where PyTorch would "
+            f"transpose{order} of a 2-D tensor changes nothing, as in NumPy, where PyTorch would "
             "swap the axes; use t(), T or swapaxes to swap, or pass the axes as a tuple",
             stacklevel=2,
         )
@@ -84,6 +99,7 @@ def t(input: ArrayLike) -> Tensor:
     return reversed_axes(tensor)
 
 
+@dialects
 def matrix_transpose(x: ArrayLike, /) -> Tensor:
     """The view with the last two axes exchanged."""
     tensor = as_tensor(x)
@@ -92,8 +108,8 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
     return swapaxes(tensor, -2, -1)
 
 
-@named_operand
-def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Tensor:
+@dialects
+def moveaxis(a: ArrayLike, source: Axes, destination: Axes) -> Tensor:
     """The view with the axes in `source` moved to `destination`; the others keep their order."""
     return view_through(np.moveaxis, viewable(a), source, destination)
 
@@ -101,57 +117,58 @@ def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Tensor:
 movedim = moveaxis
 
 
+@dialects
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     """The view with `axis` moved to just before axis `start`."""
     return view_through(np.rollaxis, viewable(a), axis, start)
 
 
-@named_operand
-def flip(m: ArrayLike, /, axis: Any = None, **keywords: Any) -> Tensor:
+@dialects(dim="dims")
+def flip(m: ArrayLike, axis: Axes | None = None, *, dims: Axes | None = None) -> Tensor:
     """The view with the axes in `axis` (all by default) reversed. With `dims=`, a copy."""
-    if keywords:
-        if axis is not None or list(numpy_keywords(keywords)) != ["axis"]:
-            raise TypeError(f"flip() takes either axis or dims, but got {', '.join(keywords)}")
-        return copy_of(flip(m, *keywords.values()))
+    if dims is not None:
+        if axis is not None:
+            raise TypeError("flip() takes either axis or dims, but got both")
+        return copy_of(flip(m, dims))
     tensor = viewable(m)
-    axes = range(tensor.ndim) if axis is None else normalize_axis_tuple(axis, tensor.ndim)
+    axes = range(tensor.ndim) if axis is None else normalize_axis_tuple(integers(axis), tensor.ndim)
     return tensor[(*[slice(None, None, -1 if d in axes else 1) for d in range(tensor.ndim)], ...)]
 
 
-def flip_method(self: Tensor, *axes: Any, dims: Any = None) -> Tensor:
+def flip_method(self: Tensor, *axes: Axes, dims: Axes | None = None) -> Tensor:
     """A copy with these axes reversed, as in PyTorch. The function `flip` gives a view."""
     return copy_of(flip(self, sizes(axes) if axes else dims))
 
 
+@dialects
 def flipud(m: ArrayLike) -> Tensor:
     """The view with the first axis reversed."""
     return flip(m, 0)
 
 
+@dialects
 def fliplr(m: ArrayLike) -> Tensor:
     """The view with the second axis reversed."""
     return flip(m, 1)
 
 
-@any_dialect
-def rot90(m: ArrayLike, k: int = 1, axes: Any = (0, 1), *, axis: Any = None) -> Tensor:
+@dialects(axis="axes")
+def rot90(m: ArrayLike, k: int = 1, axes: Axes = (0, 1), *, axis: Axes | None = None) -> Tensor:
     """The view turned `k` quarter turns, from the first of `axes` (or `dims`) to the second."""
-    return view_through(np.rot90, viewable(m), k, axes if axis is None else axis)
+    return view_through(np.rot90, viewable(m), k, axes)
 
 
-def expand(self: Tensor, *extents: Any, size: ShapeLike = None) -> Tensor:
+def expand(self: Tensor, *extents: ShapeLike, size: ShapeLike | None = None) -> Tensor:
     """The view that stretches axes of extent 1, and adds leading ones. -1 keeps an extent."""
-    if bool(extents) == (size is not None):
-        raise TypeError("expand() takes exactly one shape")
-    shape = list(integers(sizes(extents) if extents else size))
+    shape = list(integers(only_sizes(extents, size)))
     for d in range(-min(self.ndim, len(shape)), 0):
         if shape[d] == -1:
             shape[d] = self.shape[d]
     return stretched(viewable(self), shape)
 
 
-@named_operand
-def broadcast_to(array: ArrayLike, /, shape: ShapeLike, subok: bool = False) -> Tensor:
+@dialects
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Tensor:
     """The read-only view that broadcasts `array` to `shape`. -1 keeps an extent."""
     return same_view(expand(as_tensor(array), size=shape), True)
 
@@ -171,7 +188,7 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
 broadcast_tensors = broadcast_arrays
 
 
-@any_dialect
+@dialects
 def narrow(input: ArrayLike, axis: int, start: int, length: int) -> Tensor:
     """The view of `length` positions from `start` along one axis."""
     tensor = as_tensor(input)
@@ -185,22 +202,31 @@ def narrow(input: ArrayLike, axis: int, start: int, length: int) -> Tensor:
     return along(tensor, axis, slice(first, first + length))
 
 
-@any_dialect
+@dialects
 def select_method(self: ArrayLike, axis: int, index: int) -> Tensor:
     """The view at `index` along one axis, which is removed."""
     tensor = as_tensor(self)
     return along(tensor, normalize_axis_index(axis, tensor.ndim), operator.index(index))
 
 
-def select(*args: Any, **keywords: Any) -> Tensor:
+@dialects(with_dim=select_method)
+def select(
+    condlist: ArrayLike,
+    choicelist: ArrayLike,
+    default: ArrayLike | None = None,
+    *,
+    index: int | None = None,
+) -> Tensor:
     """NumPy's `select(condlist, choicelist, default=0)`, or PyTorch's `select(x, dim, index)`."""
-    if "dim" in keywords or (len(args) > 1 and isinstance(args[1], int | np.integer)):
-        return select_method(*args, **keywords)
-    return call(np.select, *args, **keywords)
+    rest: list[Any] = [] if default is None else [default]
+    if isinstance(choicelist, int | np.integer):
+        return select_method(condlist, int(choicelist), *rest, **given(index=index))
+    return call(np.select, condlist, choicelist, *rest, **given(index=index))
 
 
+@dialects
 def sliding_window_view(
-    x: ArrayLike, window_shape: ShapeLike, axis: Any = None, *, writeable: bool = False
+    x: ArrayLike, window_shape: ShapeLike, axis: Axes | None = None, *, writeable: bool = False
 ) -> Tensor:
     """The view of every window of `window_shape` along `axis`; the windows' axes come last."""
     windows = np.lib.stride_tricks.sliding_window_view

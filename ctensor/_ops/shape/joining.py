@@ -6,7 +6,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,18 +14,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, assign, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
-from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    DTypeLike,
-    ShapeLike,
-    deliver,
-    integers,
-    is_integer,
-    named_operand,
-    on_host,
-    one_of,
-)
-from ctensor._ops.calling.dialect import any_dialect, sizes
+from ctensor._ops.calling.arguments import given, integers, is_integer, on_host, only_sizes
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Out, ShapeLike, Target
 from ctensor._ops.creation.sources import asarray
 from ctensor._ops.shape.axes import along
 from ctensor._ops.shape.reshaping import atleast_1d, atleast_2d, atleast_3d, ravel
@@ -33,8 +25,23 @@ from ctensor._ops.shape.reshaping import atleast_1d, atleast_2d, atleast_3d, rav
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+Parts: TypeAlias = Sequence[ArrayLike] | Target
+PadMode: TypeAlias = Literal[
+    "constant",
+    "edge",
+    "linear_ramp",
+    "maximum",
+    "mean",
+    "median",
+    "minimum",
+    "reflect",
+    "symmetric",
+    "wrap",
+    "empty",
+]
 
-def _parts(arrays: Sequence[ArrayLike]) -> list[Tensor]:
+
+def _parts(arrays: Parts) -> list[Tensor]:
     """The operands as tensors on one device, to which only Python scalars are moved."""
     if not hasattr(arrays, "__getitem__"):
         raise TypeError(f"expected a sequence of tensors, not {type(arrays).__name__}")
@@ -52,7 +59,9 @@ def _parts(arrays: Sequence[ArrayLike]) -> list[Tensor]:
     return parts
 
 
-def _join_on_device(parts: list[Tensor], axis: int | None, dtype: Any, casting: Any) -> Tensor:
+def _join_on_device(
+    parts: list[Tensor], axis: int | None, dtype: DTypeLike | None, casting: Casting
+) -> Tensor:
     if axis is None:
         parts, axis = [ravel(part) for part in parts], 0
     # On stand-ins without elements, NumPy checks the shapes and casts and picks the dtype.
@@ -72,30 +81,32 @@ def _join_on_device(parts: list[Tensor], axis: int | None, dtype: Any, casting: 
     return result
 
 
-@named_operand
-@any_dialect
+@dialects
 def concatenate(
-    arrays: Sequence[ArrayLike],
-    /,
+    arrays: Parts,
     axis: int | None = 0,
-    out: Any = None,
+    out: Out = None,
     *,
-    dtype: DTypeLike = None,
-    casting: Any = "same_kind",
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Tensor:
     """The tensors joined along an existing axis, or flattened and joined if `axis` is None."""
     parts = _parts(arrays)
-    dtype = one_of(dtype, getattr(out, "dtype", None), "dtype and out")
+    if dtype is not None and out is not None:
+        raise TypeError("got both dtype and out; give only one")
+    dtype = getattr(out, "dtype", dtype)
     if parts and parts[0].is_cuda:
-        return deliver(_join_on_device(parts, axis, dtype, casting), out)
-    return deliver(call(np.concatenate, parts, axis, dtype=dtype, casting=casting), out)
+        return deliver(_join_on_device(parts, axis, dtype, casting), out, resize=True)
+    return deliver(
+        call(np.concatenate, parts, axis, dtype=dtype, casting=casting), out, resize=True
+    )
 
 
 concat = concatenate
 
 
-@any_dialect
-def cat(tensors: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Tensor:
+@dialects
+def cat(tensors: Parts, axis: int = 0, *, out: Out = None) -> Tensor:
     """PyTorch's `concatenate`, in which an empty vector goes with tensors of any shape."""
     parts = _parts(tensors)
     shaped = [part for part in parts if part.shape != (0,)]
@@ -105,15 +116,14 @@ def cat(tensors: Sequence[ArrayLike], axis: int = 0, *, out: Any = None) -> Tens
     return concatenate(shaped, axis, out, dtype=dtype)
 
 
-@named_operand
-@any_dialect
+@dialects
 def stack(
-    arrays: Sequence[ArrayLike],
+    arrays: Parts,
     axis: int = 0,
-    out: Any = None,
+    out: Out = None,
     *,
-    dtype: DTypeLike = None,
-    casting: Any = "same_kind",
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Tensor:
     """Tensors of one shape joined along a new axis."""
     parts = _parts(arrays)
@@ -125,61 +135,95 @@ def stack(
     return concatenate(layers, axis, out, dtype=dtype, casting=casting)
 
 
-def _stacker(
-    name: str, lift: Callable[[Tensor], Tensor], axis: int, summary: str
-) -> Callable[..., Tensor]:
-    def join(tup: Sequence[ArrayLike], **out_dtype_casting: Any) -> Tensor:
-        parts = [lift(part) for part in _parts(tup)]
-        vectors = bool(parts) and parts[0].ndim == 1
-        return concatenate(parts, 0 if vectors else axis, **out_dtype_casting)
-
-    join.__name__ = join.__qualname__ = name
-    join.__doc__ = summary
-    return join
+def _lifted(tup: Parts, lift: Callable[[Tensor], Tensor], axis: int) -> tuple[list[Tensor], int]:
+    """The parts with enough axes, and the axis that joins them: vectors have only the first."""
+    parts = [lift(part) for part in _parts(tup)]
+    return parts, 0 if parts and parts[0].ndim == 1 else axis
 
 
 def _as_columns(tensor: Tensor) -> Tensor:
     return tensor.reshape(tensor.size, 1) if tensor.ndim < 2 else tensor
 
 
-vstack = _stacker("vstack", atleast_2d, 0, "The tensors joined along axis 0; vectors are rows.")
-hstack = _stacker("hstack", atleast_1d, 1, "The tensors joined along axis 1; vectors, end to end.")
-dstack = _stacker("dstack", atleast_3d, 2, "The tensors joined along axis 2, after `atleast_3d`.")
-column_stack = _stacker("column_stack", _as_columns, 1, "Columns and matrices side by side.")
+@dialects
+def vstack(
+    tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Tensor:
+    """The tensors joined along axis 0; vectors are rows."""
+    return concatenate(*_lifted(tup, atleast_2d, 0), out, dtype=dtype, casting=casting)
 
 
+@dialects
+def hstack(
+    tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Tensor:
+    """The tensors joined along axis 1; vectors, end to end."""
+    return concatenate(*_lifted(tup, atleast_1d, 1), out, dtype=dtype, casting=casting)
+
+
+@dialects
+def dstack(
+    tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Tensor:
+    """The tensors joined along axis 2, after `atleast_3d`."""
+    return concatenate(*_lifted(tup, atleast_3d, 2), out, dtype=dtype, casting=casting)
+
+
+@dialects
+def column_stack(
+    tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Tensor:
+    """Columns and matrices side by side."""
+    return concatenate(*_lifted(tup, _as_columns, 1), out, dtype=dtype, casting=casting)
+
+
+@dialects
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
     """`values` joined to the end of `arr`; both are flattened unless `axis` is given."""
     return concatenate((arr, values), axis)
 
 
-def block(arrays: Any) -> Tensor:
+def block(arrays: ArrayLike) -> Tensor:
     """A tensor assembled from nested lists of blocks. CPU only."""
     return call(np.block, arrays)
 
 
-def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
+@dialects
+def insert(
+    arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int | None = None
+) -> Tensor:
     """A copy with `values` inserted before the positions in `obj`. CPU only."""
     return call(np.insert, as_tensor(arr), obj, values, axis)
 
 
-def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
+@dialects
+def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> Tensor:
     """A copy without the positions in `obj`. CPU only."""
     return call(np.delete, as_tensor(arr), obj, axis)
 
 
-def trim_zeros(filt: ArrayLike, trim: str = "fb", **axis: Any) -> Tensor:
+@dialects
+def trim_zeros(
+    filt: ArrayLike, trim: Literal["f", "b", "fb", "bf"] = "fb", axis: Axes | None = None
+) -> Tensor:
     """The view without the zeros at the front ("f"), the back ("b") or both. CPU only."""
     if not isinstance(trim, str):
         raise TypeError(f"trim must be 'f', 'b' or 'fb', not {type(trim).__name__}")
-    return call(np.trim_zeros, as_tensor(filt), trim, **axis)
+    return call(np.trim_zeros, as_tensor(filt), trim, **given(axis=axis))
 
 
-def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any) -> Tensor:
+@dialects
+def pad(
+    array: ArrayLike,
+    pad_width: ArrayLike | dict[int, Any],
+    mode: PadMode | Callable[..., object] = "constant",
+    **options: object,
+) -> Tensor:
     """A copy with a border, in any of `numpy.pad`'s modes. CPU only."""
     return call(np.pad, as_tensor(array), pad_width, mode, **options)
 
 
+@dialects
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
     """A new tensor of `new_shape`, filled with as many repeats of `a` as it takes."""
     flat, shape = ravel(a), integers(new_shape)
@@ -189,11 +233,11 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
     return tile(flat, -(-count // flat.size))[:count].reshape(shape)
 
 
-@any_dialect
-def tile(A: ArrayLike, reps: Any = None, *, axis: Any = None) -> Tensor:
+@dialects(axis="reps")
+def tile(A: ArrayLike, reps: ShapeLike | None = None, *, axis: ShapeLike | None = None) -> Tensor:
     """The whole tensor repeated `reps[d]` times along each axis, counted from the last."""
     result = as_tensor(A)
-    counts = integers(one_of(reps, axis, "reps and dims"))
+    counts = integers(reps)
     if min(counts, default=0) < 0:
         raise ValueError(f"cannot repeat a tensor a negative number of times: {counts}")
     counts = (1,) * (result.ndim - len(counts)) + counts
@@ -217,12 +261,12 @@ def _repeat_evenly(tensor: Tensor, count: int, axis: int, whole: bool) -> Tensor
     return result
 
 
-def tile_method(self: Tensor, *reps: Any, dims: Any = None) -> Tensor:
+def tile_method(self: Tensor, *reps: ShapeLike, dims: ShapeLike | None = None) -> Tensor:
     """The whole tensor repeated along each axis, as `tile((2, 3))` or `tile(2, 3)`."""
-    return tile(self, sizes(reps) if reps else None, dims=dims)
+    return tile(self, only_sizes(reps, dims))
 
 
-@any_dialect
+@dialects
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each position along `axis` (or of the flattened tensor) repeated `repeats` times."""
     tensor = as_tensor(a)
@@ -238,32 +282,38 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
 repeat_interleave = repeat
 
 
-def repeat_method(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+@dialects
+def repeat_method(
+    self: Tensor, *args: ArrayLike | None, repeats: ArrayLike | None = None, axis: int | None = None
+) -> Tensor:
     """NumPy's `repeat(repeats, axis=None)`, which repeats each element.
 
     PyTorch's `repeat` is `tile`. It applies here only with three or more counts.
     """
+    counts: tuple[Any, ...] = args
+    keywords = given(repeats=repeats, axis=axis)
     if len(args) > 2 and not keywords:
         if len(args) < self.ndim:
             raise ValueError(f"got {len(args)} counts for a tensor of {self.ndim} dimensions")
-        return tile(self, args)
+        return tile(self, counts)
     if len(args) == 2 and is_integer(args[0]) and is_integer(args[1]):
         warnings.warn(
             f"repeat{args} repeats each element along axis {args[1]}, as in NumPy, where PyTorch "
             f"would tile; write tile{args} or repeat({args[0]}, axis={args[1]})",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return repeat(self, *args, **keywords)
+    return repeat(self, *counts, **keywords)
 
 
-@any_dialect
-def roll(a: ArrayLike, shift: Any = None, axis: Any = None, *, shifts: Any = None) -> Tensor:
+@dialects(shifts="shift")
+def roll(
+    a: ArrayLike, shift: Axes | None = None, axis: Axes | None = None, *, shifts: Axes | None = None
+) -> Tensor:
     """A copy shifted along `axis` (or as if flattened); what leaves one end enters the other."""
     result = as_tensor(a)
-    shift = on_host(one_of(shift, shifts, "shift and shifts"))
     if axis is None:
         return roll(ravel(result), shift, 0).reshape(result.shape)
-    moves = np.broadcast(shift, axis)
+    moves = np.broadcast(on_host(shift), on_host(axis))
     if moves.ndim > 1:
         raise ValueError("shift and axis must be integers or flat sequences of them")
     distances = [0] * result.ndim

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -11,12 +11,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, assign, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.views import same_view
-from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    deliver,
-    one_of,
-    write_into,
-)
+from ctensor._ops.calling.arguments import write_into
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Out, Target
 from ctensor._ops.creation.sources import asarray
 from ctensor._ops.shape import axes, joining
 from ctensor._ops.shape.memory import as_strided
@@ -41,6 +39,7 @@ def diagonal_view(tensor: Tensor, offset: int, row_axis: int, column_axis: int) 
     return as_strided(corner, (*others, length), (*steps, down + across if length > 1 else 1))
 
 
+@dialects
 def diagonal(
     a: ArrayLike,
     offset: int = 0,
@@ -71,29 +70,29 @@ def diag_embed(input: ArrayLike, offset: int = 0, dim1: int = -2, dim2: int = -1
     return result if (dim1, dim2) == (-2, -1) else axes.moveaxis(result, (-2, -1), (dim1, dim2))
 
 
-def _offset(k: int | None, diagonal: int | None) -> int:
-    return operator.index(one_of(k, diagonal, "k and diagonal") or 0)
-
-
+@dialects
 def diag(
-    v: ArrayLike, k: int | None = None, *, diagonal: int | None = None, out: Any = None
+    v: ArrayLike, k: int | None = None, *, diagonal: int | None = None, out: Out = None
 ) -> Tensor:
     """A matrix with vector `v` on diagonal `k`, or that diagonal of matrix `v`, read-only."""
-    tensor, offset = as_tensor(v), _offset(k, diagonal)
+    if k is not None and diagonal is not None:
+        raise TypeError("got both k and diagonal; give only one")
+    tensor, offset = as_tensor(v), operator.index(k or diagonal or 0)
     if tensor.ndim not in (1, 2):
         raise ValueError(f"diag() takes a vector or a matrix, not {tensor.ndim} dimensions")
     if tensor.ndim == 1:
-        return deliver(diag_embed(tensor, offset), out)
+        return deliver(diag_embed(tensor, offset), out, resize=True)
     view = diagonal_view(tensor, offset, 0, 1)
-    return deliver(same_view(view, True) if diagonal is None else copy_of(view), out)
+    return deliver(same_view(view, True) if diagonal is None else copy_of(view), out, resize=True)
 
 
+@dialects(offset="k")
 def diagflat(v: ArrayLike, k: int | None = None, *, offset: int | None = None) -> Tensor:
     """A matrix with all the elements of `v` on diagonal `k`."""
-    return diag_embed(ravel(v), one_of(k, offset, "k and offset") or 0)
+    return diag_embed(ravel(v), k or 0)
 
 
-def fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
+def fill_diagonal(a: Target, val: ArrayLike, wrap: bool = False) -> None:
     """Write `val`, repeated as needed, along the main diagonal of `a`.
 
     With `wrap`, the diagonal of a tall matrix starts again after a gap of one row.
@@ -122,15 +121,17 @@ def _triangle(m: ArrayLike, k: int, lower: bool) -> Tensor:
     return call(np.where, below, *((tensor, zero) if lower else (zero, tensor)))
 
 
+@dialects(diagonal="k")
 def tril(
-    m: ArrayLike, k: int | None = None, *, diagonal: int | None = None, out: Any = None
+    m: ArrayLike, k: int | None = None, *, diagonal: int | None = None, out: Out = None
 ) -> Tensor:
     """A copy with zeros above diagonal `k` of the last two axes."""
-    return deliver(_triangle(m, _offset(k, diagonal), lower=True), out)
+    return deliver(_triangle(m, operator.index(k or 0), lower=True), out, resize=True)
 
 
+@dialects(diagonal="k")
 def triu(
-    m: ArrayLike, k: int | None = None, *, diagonal: int | None = None, out: Any = None
+    m: ArrayLike, k: int | None = None, *, diagonal: int | None = None, out: Out = None
 ) -> Tensor:
     """A copy with zeros below diagonal `k` of the last two axes."""
-    return deliver(_triangle(m, _offset(k, diagonal) - 1, lower=False), out)
+    return deliver(_triangle(m, operator.index(k or 0) - 1, lower=False), out, resize=True)

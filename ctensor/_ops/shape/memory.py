@@ -11,14 +11,15 @@ from ctensor._base.convert import as_tensor, assign, new
 from ctensor._base.tensor import TensorBase, become, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view, view_of_storage
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import ArrayLike, ShapeLike, is_sealed, only_sizes, viewable
+from ctensor._ops.calling.arguments import is_sealed, only_sizes, viewable
+from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, Order, ShapeLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
 def as_strided(
-    input: ArrayLike, size: ShapeLike, stride: Any, storage_offset: int | None = None
+    input: ArrayLike, size: ShapeLike, stride: ShapeLike | None, storage_offset: int | None = None
 ) -> Tensor:
     """Any view of the storage, with strides and offset in elements. Its whole extent is checked."""
     tensor = same_view(viewable(input))
@@ -32,8 +33,8 @@ def set_(
     self: Tensor,
     source: Storage | Tensor | None = None,
     storage_offset: int | None = None,
-    size: ShapeLike = None,
-    stride: Any = None,
+    size: ShapeLike | None = None,
+    stride: ShapeLike | None = None,
 ) -> Tensor:
     """Make this tensor a view of `source`, a Storage or a tensor; with no source, empty it.
 
@@ -65,7 +66,7 @@ def set_(
     return self
 
 
-def resize_(self: Tensor, *sizes: Any, size: ShapeLike = None) -> Tensor:
+def resize_(self: Tensor, *sizes: ShapeLike, size: ShapeLike | None = None) -> Tensor:
     """Change the shape and the element count in place, reading the storage in row-major order.
 
     Growing past the storage moves this tensor alone to a new one, padded with zeros.
@@ -73,13 +74,13 @@ def resize_(self: Tensor, *sizes: Any, size: ShapeLike = None) -> Tensor:
     return resize(self, only_sizes(sizes, size))
 
 
-def resize_method(self: Tensor, *sizes: Any, refcheck: bool = True) -> None:
+def resize_method(self: Tensor, *sizes: ShapeLike, refcheck: bool = True) -> None:
     """NumPy's in-place resize: keep the leading elements in memory, and pad with zeros.
 
     If the count changes, this tensor moves to a new storage and its views keep the old one.
     """
     require_writable(self)
-    order = "C" if self.is_contiguous() else "F"
+    order: Order = "C" if self.is_contiguous() else "F"
     if not self.is_contiguous(order):
         raise ValueError("cannot resize a tensor that is not contiguous; call contiguous() first")
     shape = only_sizes(sizes)
@@ -133,7 +134,7 @@ def complex_part(tensor: Tensor, part: int) -> Tensor:
     return view[()] if is_scalar(tensor) else view
 
 
-def _addresses(data: ArrayLike) -> tuple[Any, np.ndarray]:
+def _addresses(data: ArrayLike) -> tuple[DeviceLike, Array]:
     """The device, and an ndarray with the same addresses, which must never be read."""
     if not isinstance(data, TensorBase) or not data.is_cuda:
         return "cpu", np.asarray(data)

@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.views import permuted, reinterpreted, reshaped, reversed_axes, same_view
-from ctensor._ops.calling.arguments import (
-    ArrayLike,
-    DTypeLike,
-    ShapeLike,
-    integers,
-    is_integer,
-    named_operand,
-    read_order,
-    viewable,
-)
-from ctensor._ops.calling.dialect import any_dialect, sizes
+from ctensor._ops.calling.arguments import given, integers, is_integer, read_order, viewable
+from ctensor._ops.calling.dialect import dialects, sizes
+from ctensor._ops.calling.types import ArrayLike, Axes, DTypeLike, Order, ShapeLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -43,9 +36,9 @@ def _reshape_by_rows(tensor: Tensor, shape: ShapeLike, copy: bool | None = None)
     return _reshape_by_rows(copy_of(tensor), shape)
 
 
-@named_operand
+@dialects
 def reshape(
-    a: ArrayLike, /, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
+    a: ArrayLike, shape: ShapeLike, order: Order | None = "C", *, copy: bool | None = None
 ) -> Tensor:
     """The elements, read and placed in `order`, in a new shape. One extent may be -1.
 
@@ -59,30 +52,37 @@ def reshape(
 
 def reshape_method(
     self: Tensor,
-    *extents: Any,
-    shape: ShapeLike = None,
-    order: str | None = "C",
+    *extents: ShapeLike,
+    shape: ShapeLike | None = None,
+    order: Order | None = "C",
     copy: bool | None = None,
 ) -> Tensor:
     """The elements in a new shape, given as `(2, 3)` or `2, 3`: a view if the strides allow it."""
     if bool(extents) == (shape is not None):
         raise TypeError("reshape() takes exactly one shape")
-    shape = sizes(extents) if extents else shape
+    wanted = sizes(extents) if shape is None else shape
     if order == "C":
-        return _reshape_by_rows(viewable(self), shape, copy)
-    return reshape(self, shape, order, copy=copy)
+        return _reshape_by_rows(viewable(self), wanted, copy)
+    return reshape(self, wanted, order, copy=copy)
 
 
-def view(self: Tensor, *extents: Any, dtype: DTypeLike = None, size: ShapeLike = None) -> Tensor:
+def view(
+    self: Tensor,
+    *extents: ShapeLike | DTypeLike,
+    dtype: DTypeLike | None = None,
+    size: ShapeLike | None = None,
+) -> Tensor:
     """The same memory in a new shape, `view(2, 3)`, or as another dtype. It never copies."""
     if len(extents) + (size is not None) + (dtype is not None) > max(len(extents), 1):
         raise TypeError("view() takes either a shape or a dtype")
     if len(extents) == 1 and not isinstance(extents[0], tuple | list | int):
-        named = extents[0]
+        named: Any = extents[0]
         if isinstance(named, str | type) or not (is_integer(named) or hasattr(named, "__iter__")):
             extents, dtype = (), named
     if extents or size is not None:
-        return _reshape_by_rows(viewable(self), sizes(extents) if extents else size, copy=False)
+        return _reshape_by_rows(
+            viewable(self), sizes(extents) if size is None else size, copy=False
+        )
     return same_view(self) if dtype is None else reinterpreted(self, dtype)
 
 
@@ -101,15 +101,16 @@ def _axes_in_memory_order(tensor: Tensor) -> list[int]:
     return axes
 
 
-def _in_reading_order(tensor: Tensor, order: str | None) -> Tensor:
+def _in_reading_order(tensor: Tensor, order: Order | None) -> Tensor:
     """The view whose row-major order is the tensor's `order`."""
-    order = read_order(order, "C")
-    if order == "K":
+    letter = read_order(order, "C")
+    if letter == "K":
         return permuted(tensor, _axes_in_memory_order(tensor))
-    return reversed_axes(tensor) if _reads_by_columns(tensor, order) else tensor
+    return reversed_axes(tensor) if _reads_by_columns(tensor, letter) else tensor
 
 
-def ravel(a: ArrayLike, order: str | None = "C") -> Tensor:
+@dialects
+def ravel(a: ArrayLike, order: Order | None = "C") -> Tensor:
     """The elements in order C, F, A or K as a contiguous vector: a view if they already are one."""
     tensor = _in_reading_order(viewable(a), order)
     return _reshape_by_rows(tensor if tensor.is_contiguous() else copy_of(tensor), -1)
@@ -127,17 +128,23 @@ def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return _reshape_by_rows(tensor, merged)
 
 
-def flatten_method(self: Tensor, *args: Any, **keywords: Any) -> Tensor:
+def flatten_method(
+    self: Tensor,
+    *args: Order | int | None,
+    order: Order | None = None,
+    start_dim: int | None = None,
+    end_dim: int | None = None,
+) -> Tensor:
     """A copy as a vector, in `order` C, F, A or K.
 
     With `start_dim` or `end_dim`, as in `flatten(1)`, those axes merge, as a view if possible.
     """
-    if (args and is_integer(args[0])) or "start_dim" in keywords or "end_dim" in keywords:
-        return flatten(self, *args, **keywords)
-    return _flat_copy(self, *args, **keywords)
+    merges = start_dim is not None or end_dim is not None or (args and is_integer(args[0]))
+    chosen: Callable[..., Tensor] = flatten if merges else _flat_copy
+    return chosen(self, *args, **given(order=order, start_dim=start_dim, end_dim=end_dim))
 
 
-def _flat_copy(tensor: Tensor, order: str | None = "C") -> Tensor:
+def _flat_copy(tensor: Tensor, order: Order | None = "C") -> Tensor:
     return _reshape_by_rows(copy_of(_in_reading_order(tensor, order)), -1)
 
 
@@ -154,34 +161,34 @@ def unflatten(input: ArrayLike, dim: int, sizes: ShapeLike) -> Tensor:
     return _reshape_by_rows(tensor, (*tensor.shape[:dim], *parts, *tensor.shape[dim + 1 :]))
 
 
-def _squeeze(a: ArrayLike, /, axis: Any = None) -> Tensor:
+def squeeze_where_possible(a: ArrayLike, axis: Axes | None = None) -> Tensor:
+    """A view without those axes in `axis` (all by default) whose extent is 1."""
+    tensor = viewable(a)
+    named = (
+        range(tensor.ndim)
+        if axis is None
+        else normalize_axis_tuple(integers(axis), max(tensor.ndim, 1))
+    )
+    key = [0 if n == 1 and d in named else slice(None) for d, n in enumerate(tensor.shape)]
+    return tensor[(*key, ...)]
+
+
+@dialects(with_dim=squeeze_where_possible)
+def squeeze(a: ArrayLike, axis: Axes | None = None) -> Tensor:
     """A view without the axes of extent 1, or without those in `axis`.
 
     Naming a longer axis is an error with `axis`, and does nothing with `dim`.
     """
     tensor = viewable(a)
     if axis is not None:
-        for d in normalize_axis_tuple(axis, max(tensor.ndim, 1)):
+        for d in normalize_axis_tuple(integers(axis), max(tensor.ndim, 1)):
             if tensor.ndim and tensor.shape[d] != 1:
                 raise ValueError(f"cannot squeeze out axis {d}, whose size is {tensor.shape[d]}")
     return squeeze_where_possible(tensor, axis)
 
 
-def squeeze_where_possible(a: ArrayLike, /, axis: Any = None) -> Tensor:
-    """A view without those axes in `axis` (all by default) whose extent is 1."""
-    tensor = viewable(a)
-    named = range(tensor.ndim) if axis is None else normalize_axis_tuple(axis, max(tensor.ndim, 1))
-    key = [0 if n == 1 and d in named else slice(None) for d, n in enumerate(tensor.shape)]
-    return tensor[(*key, ...)]
-
-
-_squeeze.__name__ = _squeeze.__qualname__ = "squeeze"
-squeeze = named_operand(any_dialect(_squeeze, with_dim=squeeze_where_possible))
-
-
-@named_operand
-@any_dialect
-def expand_dims(a: ArrayLike, /, axis: Any = 0) -> Tensor:
+@dialects
+def expand_dims(a: ArrayLike, axis: Axes = 0) -> Tensor:
     """A view with an axis of extent 1 at each position, counted in the result, of `axis`."""
     tensor = viewable(a)
     added = integers(axis)
@@ -195,43 +202,61 @@ def expand_dims(a: ArrayLike, /, axis: Any = 0) -> Tensor:
 unsqueeze = expand_dims
 
 
-def _each_at_least(arrays: tuple[ArrayLike, ...], *keys: Any) -> Any:
+def _each_at_least(arrays: tuple[ArrayLike, ...], *keys: object) -> Tensor | tuple[Tensor, ...]:
     tensors = [viewable(array) for array in arrays]
     results = tuple(x[keys[x.ndim]] if x.ndim < len(keys) else x for x in tensors)
     return results[0] if len(results) == 1 else results
 
 
-def atleast_1d(*arrays: ArrayLike) -> Any:
+@overload
+def atleast_1d(array: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_1d(first: ArrayLike, second: ArrayLike, /, *more: ArrayLike) -> tuple[Tensor, ...]: ...
+@dialects
+def atleast_1d(*arrays: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     """Each argument as a tensor with at least one axis."""
     return _each_at_least(arrays, None)
 
 
-def atleast_2d(*arrays: ArrayLike) -> Any:
+@overload
+def atleast_2d(array: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_2d(first: ArrayLike, second: ArrayLike, /, *more: ArrayLike) -> tuple[Tensor, ...]: ...
+@dialects
+def atleast_2d(*arrays: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     """Each argument as a tensor with at least two axes; a vector becomes a row."""
     return _each_at_least(arrays, (None, None), None)
 
 
-def atleast_3d(*arrays: ArrayLike) -> Any:
+@overload
+def atleast_3d(array: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_3d(first: ArrayLike, second: ArrayLike, /, *more: ArrayLike) -> tuple[Tensor, ...]: ...
+@dialects
+def atleast_3d(*arrays: ArrayLike) -> Tensor | tuple[Tensor, ...]:
     """Each argument with at least three axes: (n,) becomes (1, n, 1), and (m, n) (m, n, 1)."""
     return _each_at_least(arrays, (None, None, None), (None, ..., None), (..., None))
 
 
+@dialects
 def shape(a: ArrayLike) -> tuple[int, ...]:
     """The extent of each axis."""
     return as_tensor(a).shape
 
 
+@dialects
 def ndim(a: ArrayLike) -> int:
     """The number of axes."""
     return as_tensor(a).ndim
 
 
-def size(a: ArrayLike, axis: Any = None) -> int:
+@dialects
+def size(a: ArrayLike, axis: Axes | None = None) -> int:
     """The number of elements, in all or along `axis`."""
     extents = shape(a)
     if axis is None:
         return math.prod(extents)
-    return math.prod(extents[d] for d in normalize_axis_tuple(axis, len(extents)))
+    return math.prod([extents[d] for d in normalize_axis_tuple(integers(axis), len(extents))])
 
 
 def numel(input: ArrayLike) -> int:

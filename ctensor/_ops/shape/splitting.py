@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._base.convert import as_tensor
-from ctensor._ops.calling.arguments import ArrayLike, integers, is_integer, one_of
-from ctensor._ops.calling.dialect import any_dialect
+from ctensor._ops.calling.arguments import integers, is_integer
+from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.types import ArrayLike, ShapeLike
 from ctensor._ops.shape.axes import along
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ def _positive(count: Any, what: str) -> int:
     return operator.index(count)
 
 
-def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+@dialects
+def array_split(ary: ArrayLike, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
     """Views cut at the given positions, or a number of them whose sizes differ by at most 1."""
     tensor, axis, extent = _with_axis(ary, axis)
     if not is_integer(indices_or_sections):
@@ -47,13 +49,15 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
     return _cut(tensor, axis, itertools.accumulate(sizes))
 
 
-@any_dialect
-def tensor_split(input: ArrayLike, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
+@dialects
+def tensor_split(
+    input: ArrayLike, indices_or_sections: ShapeLike, axis: int = 0
+) -> tuple[Tensor, ...]:
     """`array_split` under PyTorch's name, as a tuple."""
     return tuple(array_split(input, indices_or_sections, axis))
 
 
-def _split_equally(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def _split_equally(ary: ArrayLike, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
     parts = array_split(ary, indices_or_sections, axis)
     if is_integer(indices_or_sections) and parts[0].shape != parts[-1].shape:
         raise ValueError(
@@ -63,54 +67,71 @@ def _split_equally(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> l
     return parts
 
 
-@any_dialect
+@dialects(split_size_or_sections="split_size")
 def split_by_size(
-    tensor: ArrayLike, split_size: Any = None, axis: int = 0, *, split_size_or_sections: Any = None
+    tensor: ArrayLike,
+    split_size: ShapeLike | None = None,
+    axis: int = 0,
+    *,
+    split_size_or_sections: ShapeLike | None = None,
 ) -> tuple[Tensor, ...]:
     """Views of `split_size` positions each (the last may be shorter), or of the listed sizes."""
     tensor, axis, extent = _with_axis(tensor, axis)
-    wanted = one_of(split_size, split_size_or_sections, "split_size and split_size_or_sections")
-    if is_integer(wanted):
-        size = _positive(wanted, "the split size") if extent else 1
+    if is_integer(split_size):
+        size = _positive(split_size, "the split size") if extent else 1
         return tuple(_cut(tensor, axis, range(size, extent, size)))
-    sizes = integers(wanted)
+    sizes = integers(split_size)
     if sum(sizes) != extent or min(sizes, default=0) < 0:
         raise ValueError(f"sizes {list(sizes)} do not add up to the axis's size, {extent}")
     return tuple(_cut(tensor, axis, itertools.accumulate(sizes[:-1]))) if sizes else ()
 
 
-def split(*args: Any, **keywords: Any) -> Any:
+@dialects(with_dim=split_by_size)
+def split(
+    ary: ArrayLike,
+    indices_or_sections: ShapeLike | None = None,
+    axis: int = 0,
+    *,
+    split_size_or_sections: ShapeLike | None = None,
+) -> Sequence[Tensor]:
     """NumPy's `split(x, indices_or_sections, axis=0)`: equal parts, or cuts at given positions.
 
     With `dim=` it is PyTorch's, whose second argument gives the sizes of the parts.
     """
-    if "dim" in keywords or "split_size_or_sections" in keywords:
-        return split_by_size(*args, **keywords)
-    return _split_equally(*args, **keywords)
+    if split_size_or_sections is None and indices_or_sections is not None:
+        return _split_equally(ary, indices_or_sections, axis)
+    if split_size_or_sections is None or indices_or_sections is not None:
+        raise TypeError("split() takes either indices_or_sections or split_size_or_sections")
+    return split_by_size(ary, split_size_or_sections, axis)
 
 
-def _split_axis(ary: ArrayLike, indices_or_sections: Any, axis: int, ndim: int) -> list[Tensor]:
+def _split_axis(
+    ary: ArrayLike, indices_or_sections: ShapeLike, axis: int, ndim: int
+) -> list[Tensor]:
     if as_tensor(ary).ndim < ndim:
         raise ValueError(f"this split needs a tensor of {ndim} or more dimensions")
     return _split_equally(ary, indices_or_sections, axis)
 
 
-def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
+@dialects
+def vsplit(ary: ArrayLike, indices_or_sections: ShapeLike) -> list[Tensor]:
     """`split` along axis 0."""
     return _split_axis(ary, indices_or_sections, 0, 2)
 
 
-def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
+@dialects
+def hsplit(ary: ArrayLike, indices_or_sections: ShapeLike) -> list[Tensor]:
     """`split` along axis 1, or along a vector."""
     return _split_axis(ary, indices_or_sections, int(as_tensor(ary).ndim > 1), 1)
 
 
-def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Tensor]:
+@dialects
+def dsplit(ary: ArrayLike, indices_or_sections: ShapeLike) -> list[Tensor]:
     """`split` along axis 2."""
     return _split_axis(ary, indices_or_sections, 2, 3)
 
 
-@any_dialect
+@dialects
 def chunk(input: ArrayLike, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views of one size, except that the last may be shorter."""
     tensor, axis, extent = _with_axis(input, axis)
@@ -118,7 +139,7 @@ def chunk(input: ArrayLike, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     return split_by_size(tensor, -(-extent // chunks) if extent else [0] * chunks, axis)
 
 
-@any_dialect
+@dialects
 def unstack(x: ArrayLike, /, axis: int = 0) -> tuple[Tensor, ...]:
     """The view at each position along `axis`."""
     tensor, axis, extent = _with_axis(x, axis)

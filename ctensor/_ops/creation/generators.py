@@ -1,0 +1,94 @@
+"""Streams of random numbers, and their seeds."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ctensor._base.dispatch import call
+from ctensor._ops.calling.arguments import on_host
+from ctensor._ops.calling.types import ArrayLike
+
+# Quoted, so that numpy.random is not imported.
+Seed: TypeAlias = "ArrayLike | Stream | np.random.SeedSequence | np.random.BitGenerator"
+Stream: TypeAlias = "Generator | np.random.Generator"
+
+
+def returning_tensors(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """One of NumPy's random methods, taking and returning tensors."""
+
+    @functools.wraps(draw)
+    def on_tensors(*args: Any, **keywords: Any) -> Any:
+        return call(draw, *args, **keywords)
+
+    return on_tensors
+
+
+def numpy_method(self: Any, name: str) -> Any:
+    """The `__getattr__` of a class that stands for the source of random numbers in `_numpy`."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    found = getattr(self._numpy, name)
+    return returning_tensors(found) if callable(found) else found
+
+
+class Generator:
+    """A stream of random numbers, for `generator=`.
+
+    It also has every method of `numpy.random.Generator`, with tensors for arrays.
+    """
+
+    __module__ = "ctensor"
+
+    def __init__(self, seed: Seed | None = None) -> None:
+        self._seed: Any = np.random.SeedSequence().entropy if seed is None else on_host(seed)
+        self._numpy = np.random.default_rng(self._seed)
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart the stream from `seed`."""
+        seed = operator.index(seed)
+        self._seed = seed % 2**64 if seed < 0 else seed
+        self._numpy = np.random.default_rng(self._seed)
+        return self
+
+    def initial_seed(self) -> Any:
+        """The seed that the stream started from."""
+        return self._seed
+
+    __getattr__ = numpy_method
+
+
+# Both are made on first use, because importing numpy.random is slow.
+@functools.cache
+def _default_generator() -> Generator:
+    return Generator()
+
+
+@functools.cache
+def legacy_state() -> np.random.RandomState:
+    """The state behind the functions of `ctensor.random`."""
+    return np.random.RandomState()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed every random function that is not given a generator. NumPy's state is left alone."""
+    generator = _default_generator().manual_seed(seed)
+    legacy_state().seed(generator.initial_seed() % 2**32)
+    return generator
+
+
+def initial_seed() -> int:
+    """The seed that the default stream started from."""
+    return _default_generator().initial_seed()
+
+
+def stream_of(generator: Stream | None) -> np.random.Generator:
+    if generator is None or isinstance(generator, Generator):
+        return (generator or _default_generator())._numpy
+    if not isinstance(generator, np.random.Generator):
+        raise TypeError(f"expected a Generator of ctensor or NumPy, not {type(generator).__name__}")
+    return generator
