@@ -1,26 +1,25 @@
 from typing import Any
 
-import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from ctensor._base.keys import Indexable
+from ctensor._base.tensor import TensorBase
 
 DLPACK_CPU: int
 DLPACK_CUDA: int
 DLPACK_CUDA_MANAGED: int
 
-class Exportable(Indexable):
-    def numpy(self, *, force: bool = False) -> np.ndarray: ...
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray: ...
-    def _lend_storage(self) -> None: ...
-    @property
-    def __array_interface__(self) -> dict[str, Any]: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
-    def __dlpack__(
-        self,
-        *,
-        stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any: ...
-    def __dlpack_device__(self) -> tuple[int, int]: ...
+def numpy(self: TensorBase, *, force: bool = False) -> NDArray[Any]: ...
+def as_array(
+    self: TensorBase, dtype: DTypeLike | None = None, copy: bool | None = None
+) -> NDArray[Any]: ...
+def lend_storage(self: TensorBase) -> None: ...
+def array_interface(self: TensorBase) -> dict[str, Any]: ...
+def dlpack(
+    self: TensorBase,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any: ...
+def dlpack_device(self: TensorBase) -> tuple[int, int]: ...

@@ -1,9 +1,5 @@
 """The protocols through which other libraries borrow a tensor's memory."""
 
-cimport cython
-from cpython.buffer cimport PyObject_GetBuffer
-
-from ctensor._base.keys cimport Indexable
 from ctensor._base.tensor cimport TensorBase, alias, new_array
 from ctensor._core.abi cimport BFLOAT16
 from ctensor._core.layout cimport count_of
@@ -19,13 +15,6 @@ DLPACK_CUDA = 2
 DLPACK_CUDA_MANAGED = 13
 
 
-cdef extern from *:
-    """
-    static void clear_exporter(Py_buffer* buffer) { Py_CLEAR(buffer->obj); }
-    """
-    void clear_exporter(Py_buffer* buffer)
-
-
 cdef bint steps_backwards(TensorBase tensor) noexcept:
     for d in range(tensor.layout.ndim):
         if tensor.layout.strides[d] < 0 and tensor.layout.shape[d] > 1:
@@ -38,59 +27,53 @@ cdef bint called_by_pytorch() except -1:
     return sys._getframe().f_globals.get("__name__") == "torch.utils.dlpack"
 
 
-@cython.no_gc
-cdef class Exportable(Indexable):
-    def numpy(self, *, force=False):
-        """An ndarray that shares this tensor's memory. With `force`, a GPU tensor is copied."""
-        if force and not self.memory.backend.is_host:
-            return new_array(copy_of(self, None, "cpu", "K"))
-        return new_array(self)
+def numpy(TensorBase self not None, *, force=False):
+    """An ndarray that shares this tensor's memory. With `force`, a GPU tensor is copied."""
+    if force and not self.memory.backend.is_host:
+        return new_array(copy_of(self, None, "cpu", "K"))
+    return new_array(self)
 
-    def __array__(self, dtype=None, copy=None):
-        return np.array(new_array(self), dtype=dtype, copy=copy)
 
-    def _lend_storage(self):
-        """Keep the storage as long as this object, which is all that some consumers hold on to."""
-        if self.lent is None:
-            self.lent = []
-        if self.memory not in self.lent:
-            self.lent.append(self.memory)
+def as_array(TensorBase self not None, dtype=None, copy=None):
+    return np.array(new_array(self), dtype=dtype, copy=copy)
 
-    @property
-    def __array_interface__(self):
-        if not self.memory.backend.is_host or self.layout.dtype == BFLOAT16:
-            raise AttributeError(f"{self.dtype} on {self.device} has no __array_interface__")
-        array = new_array(self)
-        self._lend_storage()
-        return {**array.__array_interface__, "__ref": array}
 
-    def __getbuffer__(self, Py_buffer* buffer, int flags):
-        if not self.memory.backend.is_host:
-            raise BufferError(f"a tensor on {self.device} has no buffer; call .cpu() first")
-        # The ndarray becomes the exporter, so the buffer does not depend on this tensor.
-        array = new_array(self)
-        clear_exporter(buffer)
-        PyObject_GetBuffer(array, buffer, flags)
+def lend_storage(TensorBase self not None):
+    """Keep the storage as long as this object, which is all that some consumers hold on to."""
+    if self.lent is None:
+        self.lent = []
+    if self.memory not in self.lent:
+        self.lent.append(self.memory)
 
-    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        if not copy and steps_backwards(self) and called_by_pytorch():
-            raise BufferError(
-                "PyTorch cannot take negative strides, and would abort; call contiguous() first"
-            )
-        options = dict(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
-        if not self.memory.backend.is_host:
-            return self.memory.backend.export_dlpack(alias(self), **options)
-        if self.is_scalar and self.readonly and max_version is None and copy is None:
-            # The old protocol cannot mark memory read-only, and a scalar is a copy already.
-            return new_array(copy_of(self)).__dlpack__(stream=stream)
-        # NumPy 2.0 knows only `stream`, so there the copy is made here.
-        stays = dl_device is None or dl_device == self.__dlpack_device__()
-        if copy and stays and np.__version__.startswith("2.0."):
-            return new_array(copy_of(self)).__dlpack__(stream=stream)
-        given = {name: value for name, value in options.items() if value is not None}
-        return new_array(self).__dlpack__(**given)
 
-    def __dlpack_device__(self):
-        if self.memory.backend.is_host:
-            return DLPACK_CPU, 0
-        return DLPACK_CUDA, self.device.index
+def array_interface(TensorBase self not None):
+    if not self.memory.backend.is_host or self.layout.dtype == BFLOAT16:
+        raise AttributeError(f"{self.dtype} on {self.device} has no __array_interface__")
+    array = new_array(self)
+    lend_storage(self)
+    return {**array.__array_interface__, "__ref": array}
+
+
+def dlpack(TensorBase self not None, *, stream=None, max_version=None, dl_device=None, copy=None):
+    if not copy and steps_backwards(self) and called_by_pytorch():
+        raise BufferError(
+            "PyTorch cannot take negative strides, and would abort; call contiguous() first"
+        )
+    options = dict(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+    if not self.memory.backend.is_host:
+        return self.memory.backend.export_dlpack(alias(self), **options)
+    if self.is_scalar and self.readonly and max_version is None and copy is None:
+        # The old protocol cannot mark memory read-only, and a scalar is a copy already.
+        return new_array(copy_of(self)).__dlpack__(stream=stream)
+    # NumPy 2.0 knows only `stream`, so there the copy is made here.
+    stays = dl_device is None or dl_device == dlpack_device(self)
+    if copy and stays and np.__version__.startswith("2.0."):
+        return new_array(copy_of(self)).__dlpack__(stream=stream)
+    given = {name: value for name, value in options.items() if value is not None}
+    return new_array(self).__dlpack__(**given)
+
+
+def dlpack_device(TensorBase self not None):
+    if self.memory.backend.is_host:
+        return DLPACK_CPU, 0
+    return DLPACK_CUDA, self.device.index

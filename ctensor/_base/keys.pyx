@@ -1,6 +1,5 @@
-"""Subscripts that are basic or all integer arrays. Other keys go to the subclass."""
+"""Subscripts that are basic or all integer arrays. Other keys go to a layer above."""
 
-cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_AsSsize_t
@@ -10,7 +9,7 @@ from libc.stdint cimport int64_t
 
 from ctensor._base.convert cimport assign, duplicate, require_distinct_elements
 from ctensor._base.tensor cimport (
-    TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar,
+    TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar, slots,
 )
 from ctensor._core.abi cimport MAX_DIMS, View, item_size, product
 from ctensor._core.dtype cimport is_integer
@@ -25,6 +24,7 @@ from ctensor._base.views import reshaped, stretched
 cnp.import_array()
 
 cdef object numpy_integer = np.integer
+cdef object read_advanced = None, write_advanced = None
 
 cdef enum Kind:
     INTEGER, SLICE, NEW_AXIS, ELLIPSIS
@@ -212,40 +212,43 @@ cdef TensorBase copy_element(TensorBase tensor, const View* element):
     return seal_scalar(scalar)
 
 
-@cython.no_gc
-cdef class Indexable(TensorBase):
-    def __getitem__(self, items):
-        cdef Key key
-        cdef View view
-        if not read_key(&key, items):
-            indices = leading_indices(self, items)
-            return self._get_advanced(items) if indices is None else gather(self, indices, 0, 0)
-        apply_key(&view, &self.layout, &key)
-        if view.ndim or key.has_ellipsis:
-            return new_tensor(self.memory, &view, self.readonly)
-        return copy_element(self, &view)
+cdef object read(TensorBase tensor, object items):
+    cdef Key key
+    cdef View view
+    if not read_key(&key, items):
+        indices = leading_indices(tensor, items)
+        return read_advanced(tensor, items) if indices is None else gather(tensor, indices, 0, 0)
+    apply_key(&view, &tensor.layout, &key)
+    if view.ndim or key.has_ellipsis:
+        return new_tensor(tensor.memory, &view, tensor.readonly)
+    return copy_element(tensor, &view)
 
-    def __setitem__(self, items, value):
-        cdef Key key
-        cdef View view
-        require_writable(self)
-        if not read_key(&key, items):
-            indices = leading_indices(self, items)
-            if indices is None:
-                self._set_advanced(items, value)
-            else:
-                scatter(self, indices, 0, 0, value, "set", assigning=True)
+
+cdef object write(TensorBase tensor, object items, object value):
+    cdef Key key
+    cdef View view
+    require_writable(tensor)
+    if not read_key(&key, items):
+        indices = leading_indices(tensor, items)
+        if indices is None:
+            write_advanced(tensor, items, value)
+        else:
+            scatter(tensor, indices, 0, 0, value, "set", assigning=True)
+        return
+    apply_key(&view, &tensor.layout, &key)
+    cdef TensorBase target = new_tensor(tensor.memory, &view, tensor.readonly)
+    if view.ndim == 0 and not key.has_ellipsis:
+        if type(value) in (float, int) and target.memory.backend.is_host:
+            require_writable(target)
+            cnp.PyArray_SETITEM(host(target), view.data, value)
             return
-        apply_key(&view, &self.layout, &key)
-        cdef TensorBase target = new_tensor(self.memory, &view, self.readonly)
-        if view.ndim == 0 and not key.has_ellipsis:
-            if type(value) in (float, int) and target.memory.backend.is_host:
-                require_writable(target)
-                cnp.PyArray_SETITEM(host(target), view.data, value)
-                return
-            if not isinstance(value, (float, int)) and np.ndim(value):
-                raise ValueError("setting a tensor element with a sequence")
-        assign(target, value)
+        if not isinstance(value, (float, int)) and np.ndim(value):
+            raise ValueError("setting a tensor element with a sequence")
+    assign(target, value)
 
-    def __delitem__(self, items):
-        raise ValueError("cannot delete tensor elements")
+
+def register_subscripts(reader, writer):
+    """Give tensors their subscripts. `reader` and `writer` take the keys that are left over."""
+    global read_advanced, write_advanced
+    read_advanced, write_advanced = reader, writer
+    slots.read, slots.write = read, write

@@ -14,6 +14,21 @@ cdef class TensorBase(Strided):
     cdef object __weakref__
 
 
+cdef enum Operator:
+    LT, LE, EQ, NE, GT, GE  # Python's own comparison codes
+    ADD, SUB, MUL, TRUEDIV, FLOORDIV, MOD, POW, MATMUL, AND, OR, XOR, LSHIFT, RSHIFT, DIVMOD
+
+# What the class forwards to. `keys` and `operators` depend on it, so they fill this in.
+cdef struct Slots:
+    object (*read)(TensorBase tensor, object key)
+    object (*write)(TensorBase tensor, object key, object value)
+    object (*combine)(Operator code, object left, object right)
+    object (*update)(Operator code, TensorBase target, object other)
+    object (*transform)(object ufunc, TensorBase tensor)
+
+cdef Slots slots
+
+
 cdef TensorBase new_tensor(Storage memory, const View* layout, bint readonly)
 cdef TensorBase alias(TensorBase tensor)
 cdef int rebind(TensorBase tensor, TensorBase source) except -1

@@ -1,4 +1,4 @@
-"""The root of the Tensor class: its attributes, and how tensors and ndarrays share memory.
+"""The compiled base of Tensor: its attributes and slots, and how tensors and ndarrays share memory.
 
 `set_` and `resize_` can change a tensor under another thread, or from a caller's `__index__`. So
 code that releases the GIL or calls back into Python works on an `alias`, which nobody else holds.
@@ -6,6 +6,7 @@ code that releases the GIL or calls back into Python works on an `alias`, which 
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyObject_GetBuffer
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
@@ -17,6 +18,8 @@ from ctensor._core.layout cimport (
     set_dense_strides,
 )
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
+
+import numpy as np
 
 from ctensor._core.sizes import Count, ElementCount
 from ctensor._cpu.backend import HOST
@@ -38,8 +41,15 @@ cdef extern from *:
     static PyObject* instantiate(PyObject* type, PyObject* arguments) {
         return ((PyTypeObject*) type)->tp_new((PyTypeObject*) type, arguments, NULL);
     }
+    static void clear_exporter(Py_buffer* buffer) { Py_CLEAR(buffer->obj); }
+    // Pickles and help() then name no private module.
+    static void rename_base(PyObject* type) {
+        ((PyTypeObject*) type)->tp_name = "ctensor.TensorBase";
+    }
     """
     object instantiate(object type, tuple arguments)
+    void clear_exporter(Py_buffer* buffer)
+    void rename_base(object type)
 
 
 cdef Backend host_backend = HOST
@@ -131,6 +141,169 @@ cdef class TensorBase(Strided):
         if self.layout.ndim == 0:
             raise TypeError("len() of a 0-d tensor")
         return self.layout.shape[0]
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        if not self.memory.backend.is_host:
+            raise BufferError(f"a tensor on {self.device} has no buffer; call .cpu() first")
+        # The ndarray becomes the exporter, so the buffer does not depend on this tensor.
+        array = new_array(self)
+        clear_exporter(buffer)
+        PyObject_GetBuffer(array, buffer, flags)
+
+    def __getitem__(self, key):
+        return slots.read(self, key)
+
+    def __setitem__(self, key, value):
+        slots.write(self, key, value)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete tensor elements")
+
+    def __richcmp__(self, other, int code):
+        return slots.combine(<Operator> code, self, other)
+
+    def __hash__(self):
+        if not self.is_scalar:
+            raise TypeError("a tensor is unhashable, unless it is a scalar such as t[1, 2]")
+        return hash(self.item())
+
+    def __neg__(self):
+        return slots.transform(np.negative, self)
+
+    def __pos__(self):
+        return slots.transform(np.positive, self)
+
+    def __abs__(self):
+        return slots.transform(np.absolute, self)
+
+    def __invert__(self):
+        return slots.transform(np.invert, self)
+
+    def __add__(self, other):
+        return slots.combine(ADD, self, other)
+
+    def __radd__(self, other):
+        return slots.combine(ADD, other, self)
+
+    def __iadd__(self, other):
+        return slots.update(ADD, self, other)
+
+    def __sub__(self, other):
+        return slots.combine(SUB, self, other)
+
+    def __rsub__(self, other):
+        return slots.combine(SUB, other, self)
+
+    def __isub__(self, other):
+        return slots.update(SUB, self, other)
+
+    def __mul__(self, other):
+        return slots.combine(MUL, self, other)
+
+    def __rmul__(self, other):
+        return slots.combine(MUL, other, self)
+
+    def __imul__(self, other):
+        return slots.update(MUL, self, other)
+
+    def __truediv__(self, other):
+        return slots.combine(TRUEDIV, self, other)
+
+    def __rtruediv__(self, other):
+        return slots.combine(TRUEDIV, other, self)
+
+    def __itruediv__(self, other):
+        return slots.update(TRUEDIV, self, other)
+
+    def __floordiv__(self, other):
+        return slots.combine(FLOORDIV, self, other)
+
+    def __rfloordiv__(self, other):
+        return slots.combine(FLOORDIV, other, self)
+
+    def __ifloordiv__(self, other):
+        return slots.update(FLOORDIV, self, other)
+
+    def __mod__(self, other):
+        return slots.combine(MOD, self, other)
+
+    def __rmod__(self, other):
+        return slots.combine(MOD, other, self)
+
+    def __imod__(self, other):
+        return slots.update(MOD, self, other)
+
+    def __pow__(self, other, modulus):
+        return slots.combine(POW, self, other) if modulus is None else NotImplemented
+
+    def __rpow__(self, other, modulus):
+        return slots.combine(POW, other, self) if modulus is None else NotImplemented
+
+    def __ipow__(self, other):
+        return slots.update(POW, self, other)
+
+    def __matmul__(self, other):
+        return slots.combine(MATMUL, self, other)
+
+    def __rmatmul__(self, other):
+        return slots.combine(MATMUL, other, self)
+
+    def __imatmul__(self, other):
+        return slots.update(MATMUL, self, other)
+
+    def __and__(self, other):
+        return slots.combine(AND, self, other)
+
+    def __rand__(self, other):
+        return slots.combine(AND, other, self)
+
+    def __iand__(self, other):
+        return slots.update(AND, self, other)
+
+    def __or__(self, other):
+        return slots.combine(OR, self, other)
+
+    def __ror__(self, other):
+        return slots.combine(OR, other, self)
+
+    def __ior__(self, other):
+        return slots.update(OR, self, other)
+
+    def __xor__(self, other):
+        return slots.combine(XOR, self, other)
+
+    def __rxor__(self, other):
+        return slots.combine(XOR, other, self)
+
+    def __ixor__(self, other):
+        return slots.update(XOR, self, other)
+
+    def __lshift__(self, other):
+        return slots.combine(LSHIFT, self, other)
+
+    def __rlshift__(self, other):
+        return slots.combine(LSHIFT, other, self)
+
+    def __ilshift__(self, other):
+        return slots.update(LSHIFT, self, other)
+
+    def __rshift__(self, other):
+        return slots.combine(RSHIFT, self, other)
+
+    def __rrshift__(self, other):
+        return slots.combine(RSHIFT, other, self)
+
+    def __irshift__(self, other):
+        return slots.update(RSHIFT, self, other)
+
+    def __divmod__(self, other):
+        return slots.combine(DIVMOD, self, other)
+
+    def __rdivmod__(self, other):
+        return slots.combine(DIVMOD, other, self)
+
+
+rename_base(TensorBase)
 
 
 def register_tensor_class(type cls):

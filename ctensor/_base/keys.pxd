@@ -1,7 +1,0 @@
-cimport cython
-from ctensor._base.tensor cimport TensorBase
-
-
-@cython.no_gc
-cdef class Indexable(TensorBase):
-    pass
