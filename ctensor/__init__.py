@@ -4,6 +4,7 @@
 # ruff: noqa: I001, RUF022
 # fmt: off
 
+import sys as _sys
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -71,6 +72,7 @@ from ctensor._ops.interop.introspection import (
     __array_namespace_info__ as __array_namespace_info__, can_cast, finfo, iinfo, isdtype,
     issubdtype, newaxis, result_type,
 )
+from ctensor._ops.interop.protocols import register_namespace as _register_namespace
 from ctensor._ops.math.elementwise import (
     addcdiv, addcmul, array_equal, clamp, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit,
     real, relu, rsqrt, sigmoid, where,
@@ -230,8 +232,9 @@ __all__ = [
     "view_as_real", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 
+_register_namespace(_sys.modules[__name__])
 _names.publish(
-    globals(), Flags=Flags, Flat=Flat,
+    globals(), Flags=Flags, Flat=Flat, TensorBase=Tensor.__base__,
     NegativeLabelError=NegativeLabelError, _Bracketed=type(mgrid),
     _Default=type(_RAISE), _call=_call, _named_results=_named_results,
 )

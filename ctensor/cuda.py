@@ -38,10 +38,7 @@ def is_built() -> bool:
 
 def device_count() -> int:
     """The number of GPUs that can be used: 0 without the CUDA build, a driver or a device."""
-    try:
-        return int(_loader.binding().count_devices()) if is_built() else 0
-    except RuntimeError:
-        return 0
+    return _loader.usable_device_count()
 
 
 def is_available() -> bool:

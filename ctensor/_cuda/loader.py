@@ -22,6 +22,13 @@ def binding() -> Any:
     return importlib.import_module(MODULE)
 
 
+def usable_device_count() -> int:
+    try:
+        return int(binding().count_devices())
+    except RuntimeError:  # no CUDA build, or no driver
+        return 0
+
+
 def open_device(device: Device) -> Any:
     """The Backend of one GPU."""
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import operator
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from ctensor._base.views import same_view
 from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._cpu.sparse.csr import in_bounds
 from ctensor._ops.calling.types import ArrayLike, DTypeLike
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 MAX_DIMS = 32
 INDEX_DTYPES = (np.dtype(np.int16), np.dtype(np.int32), np.dtype(np.int64))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from ctensor._base.views import permuted
 from ctensor._cpu.sparse.csr import expand_rows
 from ctensor._cpu.sparse.pattern import MAX_EXTENT, SlotMap, analyse
 from ctensor._ops.scatter import Plan, scatter_into
-from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, index_dtype
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 # Sorting by row costs memory for every row, so it is for tensors with no more rows than this.
 ROWS_PER_ENTRY = 4

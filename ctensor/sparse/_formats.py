@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from types import EllipsisType, ModuleType
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from ctensor._base.tensor import host
 from ctensor._base.views import same_view
 from ctensor._cpu.sparse.csr import expand_rows, is_canonical
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, ShapeLike
-from ctensor._tensor import Tensor
 from ctensor.sparse import _checks as checks
 from ctensor.sparse._duplicates import compress, stack_coordinates, sum_duplicates
 from ctensor.sparse._operators import SparseTensor
 from ctensor.sparse._products import csr_times_dense, rows_times_dense, scattered_product
 from ctensor.sparse._tensor import densify, scatter_sum
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 
 class COOTensor(SparseTensor):

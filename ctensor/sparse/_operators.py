@@ -17,13 +17,13 @@ from ctensor._base.indexed import STRICT, gather
 from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import stretched
 from ctensor._ops.calling.types import ArrayLike
-from ctensor._tensor import Tensor
 from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import sum_duplicates
 from ctensor.sparse._products import combine_csr, matmul
 from ctensor.sparse._tensor import SparseBase
 
 if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
     from ctensor.sparse._formats import COOTensor, CSRTensor, RowTensor
 
 Sparse: TypeAlias = "CSRTensor | COOTensor | RowTensor"

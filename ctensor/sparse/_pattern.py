@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ctensor._base.convert import as_tensor, new
@@ -10,10 +12,12 @@ from ctensor._base.views import same_view
 from ctensor._core.device import CPU, device
 from ctensor._cpu.sparse.csr import expand_rows
 from ctensor._ops.calling.types import ArrayLike, ShapeLike
-from ctensor._tensor import Tensor
 from ctensor.sparse import _checks as checks
 from ctensor.sparse._duplicates import sort_pairs, sum_into_slots
 from ctensor.sparse._formats import CSRTensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 
 class SparsePattern:

@@ -13,12 +13,12 @@ from ctensor._base.tensor import host
 from ctensor._base.views import permuted
 from ctensor._cpu.sparse.with_dense import times_dense
 from ctensor._cpu.sparse.with_sparse import combine
-from ctensor._tensor import Tensor
 from ctensor.sparse._checks import cast, index_dtype, read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import summing_dtype
 from ctensor.sparse._tensor import SparseBase, scatter_sum
 
 if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
     from ctensor.sparse._formats import CSRTensor
 
 # A product of CSR matrices keeps a dense row of scratch. Past this, unused columns are cut out.

@@ -22,7 +22,6 @@ from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, DeviceLike, DType, DTypeLike, Out, Target
-from ctensor._tensor import Tensor
 from ctensor.sparse._checks import (
     cast,
     on_host,
@@ -34,6 +33,7 @@ from ctensor.sparse._checks import (
 from ctensor.sparse._duplicates import summing_dtype
 
 if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
     from ctensor.sparse._formats import COOTensor, CSRTensor, RowTensor
 
 

@@ -93,7 +93,7 @@ FRESH = samples.plans() | samples.errors() | samples.results() | {
 PICKLES = samples.public_objects() | {name: pickle.dumps(item) for name, item in FRESH.items()}
 
 
-@pytest.mark.parametrize("name", [name for name in PICKLES if "Tensor.__" not in name])
+@pytest.mark.parametrize("name", PICKLES)
 def test_new_pickles_name_only_public_modules(name):
     assert [module for module in paths_in(PICKLES[name]) if "._" in module] == []
 

@@ -12,6 +12,7 @@ from ctensor._base.tensor import TensorBase
 from ctensor._core.device import CPU, DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import get_default_dtype
+from ctensor._cuda.loader import usable_device_count
 
 __array_api_version__ = "2025.12"
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", __array_api_version__)
@@ -88,8 +89,7 @@ class __array_namespace_info__:
 
     def devices(self) -> tuple[Device, ...]:
         """The CPU and each usable GPU."""
-        count = sys.modules["ctensor"].cuda.device_count()
-        return (CPU, *(Device("cuda", index) for index in range(count)))
+        return (CPU, *(Device("cuda", index) for index in range(usable_device_count())))
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, np.dtype[Any]]:
         """The dtype of each kind that constructors choose. Every device has the same."""

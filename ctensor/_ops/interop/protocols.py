@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Collection
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from ctensor._base.dispatch import is_sparse, on_device, run_politely
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.interop.introspection import API_VERSIONS
 from ctensor._ops.math.ufunc import apply_at
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 # The functions that have kernels of our own, and which argument holds their data. On the CPU the
 # rest run in NumPy, which is by definition right for every option.
@@ -29,6 +32,14 @@ OWN_KERNELS: dict[Any, int] = {
 }
 # The functions that read only the shape or the dtype, and so work on any device.
 METADATA = {np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.common_type}
+
+_namespace: ModuleType
+
+
+def register_namespace(package: ModuleType) -> None:
+    """Name the module that holds the public functions, which lies above this one."""
+    global _namespace
+    _namespace = package
 
 
 def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -50,43 +61,44 @@ def _outline(value: Any) -> Any:
     return np.broadcast_to(np.zeros((), value.dtype), value.shape)
 
 
-class Protocols:
-    __slots__ = ()
+def array_namespace(self: Tensor, /, *, api_version: str | None = None) -> Any:
+    """The `ctensor` module, which implements the Array API standard."""
+    if api_version is not None and api_version not in API_VERSIONS:
+        known = ", ".join(API_VERSIONS)
+        raise ValueError(f"Array API version {api_version!r} is not one of {known}")
+    return _namespace
 
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        """The `ctensor` module, which implements the Array API standard."""
-        if api_version is not None and api_version not in API_VERSIONS:
-            known = ", ".join(API_VERSIONS)
-            raise ValueError(f"Array API version {api_version!r} is not one of {known}")
-        return sys.modules["ctensor"]
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        if any(map(is_sparse, inputs)):
-            return NotImplemented
-        if method == "at" and isinstance(inputs[0], TensorBase):
-            return apply_at(ufunc, *inputs)
-        return run_politely(
-            ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs
-        )
+def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    if any(map(is_sparse, inputs)):
+        return NotImplemented
+    if method == "at" and isinstance(inputs[0], TensorBase):
+        return apply_at(ufunc, *inputs)
+    return run_politely(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(
-        self, function: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        if function in METADATA:
-            return function(*map(_outline, args), **{k: _outline(v) for k, v in kwargs.items()})
-        if not all(kind is np.ndarray or issubclass(kind, TensorBase) for kind in types):
-            # The other library gets its turn, with ndarrays where there were tensors.
-            return NotImplemented if on_device(args) else run_politely(function, args, kwargs)
-        elsewhere = on_device(self, args, *kwargs.values())
-        position = OWN_KERNELS.get(function, len(args))
-        if elsewhere or (position < len(args) and isinstance(args[position], TensorBase)):
-            top_level = getattr(np, function.__name__, None) is function
-            own = getattr(sys.modules["ctensor"], function.__name__, None) if top_level else None
-            if own is not None and not on_device(args, *kwargs.values()) and elsewhere:
-                kwargs = {"device": self.device, **kwargs}  # type: ignore[attr-defined]
-            if own is not None and _accepts(own, args, kwargs):
-                return own(*args, **kwargs)
-        if elsewhere:
-            return run_politely(function, args, kwargs)
-        # Skipping the dispatch keeps a tensor inside some other container from coming back here.
-        return run_politely(getattr(function, "_implementation", function), args, kwargs)
+
+def array_function(
+    self: Tensor,
+    function: Any,
+    types: Collection[type],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    if function in METADATA:
+        return function(*map(_outline, args), **{k: _outline(v) for k, v in kwargs.items()})
+    if not all(kind is np.ndarray or issubclass(kind, TensorBase) for kind in types):
+        # The other library gets its turn, with ndarrays where there were tensors.
+        return NotImplemented if on_device(args) else run_politely(function, args, kwargs)
+    elsewhere = on_device(self, args, *kwargs.values())
+    position = OWN_KERNELS.get(function, len(args))
+    if elsewhere or (position < len(args) and isinstance(args[position], TensorBase)):
+        top_level = getattr(np, function.__name__, None) is function
+        own = getattr(_namespace, function.__name__, None) if top_level else None
+        if own is not None and not on_device(args, *kwargs.values()) and elsewhere:
+            kwargs = {"device": self.device, **kwargs}
+        if own is not None and _accepts(own, args, kwargs):
+            return own(*args, **kwargs)
+    if elsewhere:
+        return run_politely(function, args, kwargs)
+    # Skipping the dispatch keeps a tensor inside some other container from coming back here.
+    return run_politely(getattr(function, "_implementation", function), args, kwargs)
