@@ -43,7 +43,7 @@ svdvals = _lifted(_np.linalg.svdvals)
 tensorinv = _lifted(_np.linalg.tensorinv)
 tensorsolve = _lifted(_np.linalg.tensorsolve)
 trace = _lifted(_np.linalg.trace)
-vecdot = _lifted(_np.linalg.vecdot)
+vecdot = _lifted(_np.linalg.vecdot, x="x1", y="x2")
 vector_norm = _lifted(_np.linalg.vector_norm)
 tensordot = _lifted(_np.linalg.tensordot, axis="axes")
 

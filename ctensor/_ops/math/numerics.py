@@ -25,7 +25,7 @@ def _diff(
     a: ArrayLike, n: int = 1, axis: int = -1, *ends: ArrayLike, **named_ends: ArrayLike
 ) -> Tensor:
     # NumPy makes n passes, even when nothing is left to subtract.
-    joined = (a, *ends, *named_ends.values())
+    joined: tuple[Any, ...] = (a, *ends, *named_ends.values())
     longest = sum(max(np.shape(part), default=1) for part in joined) if n > 1 else 0
     return call(np.diff, a, min(n, longest + 1), axis, *ends, **named_ends)
 

@@ -182,7 +182,7 @@ def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Ten
         correction: float | None = None,
     ) -> tuple[Tensor, Tensor]:
         if type(dim) is bool:
-            dim, unbiased = None, dim
+            return both(input, None, dim, keepdim, correction=correction)
         correction = int(unbiased) if correction is None else correction
         return spread(input, dim=dim, keepdim=keepdim, correction=correction), mean(
             input, dim=dim, keepdim=keepdim
