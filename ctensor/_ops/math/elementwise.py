@@ -13,18 +13,9 @@ from ctensor._base.dispatch import call, on_device
 from ctensor._base.tensor import is_scalar, seal_scalar
 from ctensor._base.views import same_view
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import (
-    at_least_single,
-    floating,
-    with_dtype,
-)
+from ctensor._ops.calling.lifting import at_least_single, floating, with_dtype
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    Out,
-    Scalar,
-    UfuncOptions,
-)
+from ctensor._ops.calling.types import ArrayLike, Out, Scalar, UfuncOptions
 from ctensor._ops.math.numerics import allclose as allclose
 from ctensor._ops.math.numerics import angle as angle
 from ctensor._ops.math.numerics import around as around

@@ -13,13 +13,8 @@ from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._ops.calling.arguments import write_into
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import (
-    lifted,
-)
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    Target,
-)
+from ctensor._ops.calling.lifting import lifted
+from ctensor._ops.calling.types import ArrayLike, Target
 
 unravel_index = lifted(np.unravel_index)
 ravel_multi_index = lifted(np.ravel_multi_index)

@@ -5,15 +5,7 @@ from typing import IO, Any, Literal, TypeAlias, overload
 import numpy as np
 
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    Axes,
-    Casting,
-    DTypeLike,
-    Order,
-    ShapeLike,
-    Target,
-)
+from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Order, ShapeLike, Target
 from ctensor._tensor import Tensor
 
 _File: TypeAlias = str | PathLike[str] | IO[Any] | Iterable[str]

@@ -8,14 +8,8 @@ import numpy as np
 
 from ctensor._base.dispatch import call
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import (
-    at_top_level,
-    lifted,
-    named_after,
-)
-from ctensor._ops.calling.types import (
-    ArrayLike,
-)
+from ctensor._ops.calling.lifting import at_top_level, lifted, named_after
+from ctensor._ops.calling.types import ArrayLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -2,14 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, overload, type_check_only
 
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    Axes,
-    Axis,
-    DTypeLike,
-    Out,
-    Scalar,
-)
+from ctensor._ops.calling.types import ArrayLike, Axes, Axis, DTypeLike, Out, Scalar
 from ctensor._tensor import Tensor
 
 @type_check_only

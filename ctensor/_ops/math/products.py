@@ -11,21 +11,9 @@ import numpy as np
 from ctensor._base.convert import as_tensor
 from ctensor._base.dispatch import call, is_sparse
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import (
-    at_least_single,
-    floating,
-    with_dtype,
-)
+from ctensor._ops.calling.lifting import at_least_single, floating, with_dtype
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    Axes,
-    Casting,
-    DTypeLike,
-    Order,
-    Out,
-    Scalar,
-)
+from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Order, Out, Scalar
 from ctensor._ops.math.numerics import cross as cross
 from ctensor._ops.math.numerics import det as det
 from ctensor._ops.math.numerics import dot as dot

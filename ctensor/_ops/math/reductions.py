@@ -23,12 +23,7 @@ from ctensor._ops.calling.lifting import (
     with_dtype,
 )
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    Axes,
-    DTypeLike,
-    Out,
-)
+from ctensor._ops.calling.types import ArrayLike, Axes, DTypeLike, Out
 from ctensor._ops.math.sorting import lower_median, positions_along
 
 if TYPE_CHECKING:

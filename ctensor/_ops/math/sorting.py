@@ -13,16 +13,9 @@ from ctensor._base.dispatch import as_scalar, call
 from ctensor._base.tensor import require_writable
 from ctensor._base.views import view_through
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import (
-    ValuesAndIndices,
-    lifted,
-    with_dtype,
-)
+from ctensor._ops.calling.lifting import ValuesAndIndices, lifted, with_dtype
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import (
-    ArrayLike,
-    OutPair,
-)
+from ctensor._ops.calling.types import ArrayLike, OutPair
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
