@@ -3,46 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import operator
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, copy_of, writable_target, write_back
-from ctensor._base.tensor import TensorBase, become, host, is_readonly, is_scalar, require_writable
-from ctensor._base.views import resize, same_view
+from ctensor._base.convert import as_tensor, copy_of, writable_target, write_back
+from ctensor._base.tensor import TensorBase, host, is_readonly, is_scalar
 from ctensor._core.dtype import get_default_dtype
-from ctensor._ops.calling.types import DeviceLike, Out
+from ctensor._ops.calling.types import ArrayLike, DeviceLike, DTypeLike, Out, ShapeLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
-
-ArrayLike: TypeAlias = Any
-DTypeLike: TypeAlias = Any
-ShapeLike: TypeAlias = Any
-Device: TypeAlias = Any
-
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# What NumPy and PyTorch call a function's first argument.
-OPERAND_NAMES = frozenset(["a", "array", "arrays", "input", "m", "tensors", "val"])
-
-
-def named_operand(function: Function) -> Function:
-    """Let the first argument also be passed by keyword, under NumPy's or PyTorch's name."""
-
-    @functools.wraps(function)
-    def accept(*args: Any, **keywords: Any) -> Any:
-        if not args:
-            args = tuple(keywords.pop(name) for name in keywords.keys() & OPERAND_NAMES)
-            if len(args) > 1:
-                raise TypeError(f"{function.__name__}() got its first argument more than once")
-        return function(*args, **keywords)
-
-    return cast(Function, accept)
 
 
 def is_sealed(tensor: Tensor) -> bool:
@@ -110,29 +83,6 @@ def refuse_autograd(requires_grad: bool) -> None:
     """Accept PyTorch's `requires_grad=False`, and explain why True cannot work."""
     if requires_grad:
         raise NotImplementedError("ctensor has no autograd, so requires_grad must be False")
-
-
-def deliver(result: Tensor, out: Any) -> Tensor:
-    """`result`, or `out` after copying it there. An empty tensor is resized to fit."""
-    if out is None:
-        return result
-    if not isinstance(out, TensorBase | np.ndarray):
-        raise TypeError(f"out must be a tensor or an ndarray, not {type(out).__name__}")
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise TypeError(f"cannot cast the result from {result.dtype} to out's dtype, {out.dtype}")
-    if out.shape != result.shape and (out.size or isinstance(out, np.ndarray)):
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
-    target: Any = out
-    if isinstance(out, np.ndarray):
-        np.copyto(out, result.numpy())
-    elif out.shape == result.shape:
-        assign(out, result)
-    else:
-        require_writable(out)
-        grown = resize(same_view(out), result.shape)
-        assign(grown, result)
-        become(out, grown)
-    return target
 
 
 def placement(

@@ -38,7 +38,7 @@ def permute(input: ArrayLike, *order: Axes, dims: Axes | None = None) -> Tensor:
     return permuted(viewable(input), sizes(order) if dims is None else dims)
 
 
-@dialects
+@dialects(axis0="axis2")  # PyTorch counts from 0, and the order does not matter
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """The view with two axes exchanged."""
     tensor = viewable(a)

@@ -83,7 +83,7 @@ GROUPS = [
     ({"input": M, "vec": V}, "mv"),
     ({"input": M, "q": 0.3}, "nanquantile quantile"),
     ({"input": M, "dim": 1, "start": 1, "length": 2}, "narrow"),
-    ({"input": M, "index": I, "source": V}, "put"),
+    ({"input": M, "ind": I, "v": V}, "put"),
     ({"input": M, "repeats": 2}, "repeat_interleave"),
     ({"input": M, "shape": (9,)}, "reshape"),
     ({"input": M, "shifts": 1}, "roll"),
@@ -93,7 +93,6 @@ GROUPS = [
     ({"input": M, "dim": 0, "index": 1}, "select"),
     ({"input": M, "axis0": 0, "axis1": 1}, "swapaxes"),
     ({"input": M, "dim0": 0, "dim1": 1}, "swapdims"),
-    ({"input": M, "index": I}, "take"),
     ({"input": M, "indices": K}, "take_along_dim"),
     ({"input": M, "dim0": 1, "dim1": 0}, "transpose"),
     ({"input": M, "dim": 1, "sizes": (1, 3)}, "unflatten"),
@@ -131,7 +130,8 @@ def test_no_function_with_an_input_is_left_out(torch, prefix):
     shared = {name: outlines.get(getattr(theirs, name, None)) for name in ours.__all__}
     with_input = {prefix + k for k, f in shared.items() if f and "input" in f.__code__.co_varnames}
     assert with_input
-    assert with_input <= KEYWORDS.keys()
+    # Translating keywords would add half again to the time of a small, compiled `take`.
+    assert with_input - {"take"} <= KEYWORDS.keys()
 
 
 @pytest.mark.parametrize(
