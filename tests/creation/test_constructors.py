@@ -197,7 +197,10 @@ def default_dtype():
 
 
 @pytest.mark.parametrize("kind", [ct.FloatTensor, "torch.FloatTensor"])
-def test_default_float(kind, default_dtype):
+@pytest.mark.parametrize(
+    ("bad", "error"), [(ct.IntTensor, TypeError), ("torch.NoTensor", ValueError)]
+)
+def test_default_float(kind, default_dtype, bad, error):
     ct.set_default_tensor_type(kind)
     followers = [
         *(make(2) for make in (ct.zeros, ct.ones, ct.empty, ct.eye, ct.rand, ct.randn)),
@@ -208,9 +211,8 @@ def test_default_float(kind, default_dtype):
     assert ct.tensor(1j).dtype == ct.complex64
     assert ct.tensor([1, 2]).dtype == ct.arange(2).dtype == ct.int64
     assert ct.tensor(np.zeros(2)).dtype == ct.tensor([np.float64(1)]).dtype == ct.float64
-    for bad, error in [(ct.IntTensor, TypeError), ("torch.NoTensor", ValueError)]:
-        with pytest.raises(error):
-            ct.set_default_tensor_type(bad)
+    with pytest.raises(error):
+        ct.set_default_tensor_type(bad)
     assert ct.get_default_dtype() == ct.float32
 
 

@@ -61,13 +61,13 @@ def test_scalars_and_empty_tensors(protocol, shape):
     assert_same_bits(IMPORTS[protocol](gpu(np.ones(shape))), np.ones(shape))
 
 
-def test_exports_free_their_memory_whether_used_or_not():
+@pytest.mark.parametrize("borrow", IMPORTS.values(), ids=IMPORTS)
+def test_exports_free_their_memory_whether_used_or_not(borrow):
     gc.collect()
     before = ct.cuda.memory_allocated()
     ct.ones(10**5, device=GPU).__dlpack__()
     ct.ones(10**5, device=GPU).__dlpack__(max_version=(1, 0))
-    for borrow in IMPORTS.values():
-        borrow(ct.ones(10**5, device=GPU))
+    borrow(ct.ones(10**5, device=GPU))
     ct.cuda.synchronize()
     assert ct.cuda.memory_allocated() == before
 

@@ -150,8 +150,9 @@ def safetensors_declaring(dtype, shape, end):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_damaged_files(data, message, tmp_path):
+@pytest.mark.parametrize("is_open", [False, True])
+def test_damaged_files(data, message, tmp_path, is_open):
     (tmp_path / "a").write_bytes(data)
-    for file in tmp_path / "a", io.BytesIO(data):
-        with pytest.raises(ValueError, match=message):
-            ct.load(file)
+    file = io.BytesIO(data) if is_open else tmp_path / "a"
+    with pytest.raises(ValueError, match=message):
+        ct.load(file)

@@ -109,13 +109,21 @@ def test_streams_that_cannot_seek(extension):
     assert_same(ct.load(stream), payload(extension), as_is=True)
 
 
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: ct.save(1, 2), "path or a binary file"),
+        (lambda: ct.load(None), "path or a binary file"),
+        (lambda: ct.save(1, io.StringIO()), "text mode"),
+        (lambda: ct.load(io.StringIO("x")), "text mode"),
+    ],
+)
+def test_what_is_no_binary_file(call, cause):
+    with pytest.raises(TypeError, match=cause):
+        call()
+
+
 def test_bad_file_arguments(tmp_path):
-    for call in lambda: ct.save(1, 2), lambda: ct.load(None):
-        with pytest.raises(TypeError, match="path or a binary file"):
-            call()
-    for call in lambda: ct.save(1, io.StringIO()), lambda: ct.load(io.StringIO("x")):
-        with pytest.raises(TypeError, match="text mode"):
-            call()
     with pytest.raises(FileNotFoundError, match=r"a\.pth'"):
         ct.save(1, tmp_path / "missing" / "a.pth")
     for path in tmp_path, f"{tmp_path}/missing/", "":

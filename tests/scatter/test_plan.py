@@ -22,12 +22,13 @@ def test_a_plan_owns_its_data(device):
 
 
 @pytest.mark.parametrize("bins", [3, 2049, 70_000, 3_000_000])
-def test_memory_is_bounded_and_members_stay_in_order(rng, device, threads, bins):
+@pytest.mark.parametrize("sourced", [False, True])
+def test_memory_is_bounded_and_members_stay_in_order(rng, device, threads, bins, sourced):
     threads(3)
     index, source = rng.integers(-1, bins, 200_000), rng.integers(0, 9, 200_000)
-    for options in ({}, {"source": source}):
-        plan = ct.Plan(ct.tensor(index, device=device), bins, mode="drop", **options)
-        assert plan.nbytes <= 16 * index.size + 16 * bins
+    options = {"source": source} if sourced else {}
+    plan = ct.Plan(ct.tensor(index, device=device), bins, mode="drop", **options)
+    assert plan.nbytes <= 16 * index.size + 16 * bins
     assert_same(plan.counts, np.bincount(index[index >= 0], minlength=bins))
     assert_same(plan._order.long(), np.argsort(index, kind="stable")[np.sum(index < 0) :])
 

@@ -55,11 +55,17 @@ def test_a_dense_factor_broadcasts(rng, form, shape):
 
 @every_format
 @every_dtype
-def test_scalars_and_signs(rng, form, dtype):
+@pytest.mark.parametrize("scalar", [2, 0.5, 1j, np.float32(4), True], ids=repr)
+def test_scalar_factors(rng, form, dtype, scalar):
     tensor, dense = sample(rng, form, (4, 5), dtype)
-    for scalar in 2, 0.5, 1j, np.float32(4), True:
-        assert_same(densified(tensor * scalar), dense * scalar)
-        assert_same(densified(scalar * tensor), scalar * dense)
+    assert_same(densified(tensor * scalar), dense * scalar)
+    assert_same(densified(scalar * tensor), scalar * dense)
+
+
+@every_format
+@every_dtype
+def test_halves_and_signs(rng, form, dtype):
+    tensor, dense = sample(rng, form, (4, 5), dtype)
     assert_same(densified(tensor / 2), dense / 2)
     assert_same(densified(abs(tensor)), abs(dense))
     assert_same(densified(tensor.conj()), dense.conj() if dtype.kind == "c" else dense)
