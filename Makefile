@@ -20,11 +20,12 @@ test: build $(VENV)/.group-test ## run the tests that need no large library; ARG
 test-peers: build $(VENV)/.group-peers ## run the tests that need PyTorch, JAX and the like
 	$(RUN) -m pytest -m peers $(ARGS)
 
-lint: $(VENV)/.group-lint ## run the linters and the type checker
+lint: build $(VENV)/.group-lint ## run the linters, the type checker and stubtest
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	. $(VENV)/bin/activate && find ctensor \( -name '*.pyx' -o -name '*.pxd' \) -exec cython-lint {} +
 	$(RUN) -m mypy
+	$(RUN) -m mypy.stubtest ctensor --mypy-config-file pyproject.toml --allowlist tests/typecheck/allowlist.txt
 
 bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
 	$(RUN) -m bench $(ARGS)

@@ -108,4 +108,4 @@ class _GoneModules:
     exec_module = staticmethod(_forward)
 
 
-sys.meta_path.append(_GoneModules())  # type: ignore[arg-type]
+sys.meta_path.append(_GoneModules())

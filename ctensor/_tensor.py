@@ -52,7 +52,7 @@ from ctensor._ops.indexing.torch_style import (
 from ctensor._ops.interop.protocols import array_function, array_namespace, array_ufunc
 from ctensor._ops.math import ufuncs
 from ctensor._ops.math.elementwise import (
-    addcdiv, addcmul, clamp, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit, real, relu,
+    addcdiv, addcmul, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit, real, relu,
     rsqrt, sigmoid,
 )
 from ctensor._ops.math.methods import (
@@ -84,7 +84,7 @@ from ctensor._ops.shape.axes import (
     broadcast_to, expand, flip_method, matrix_transpose, moveaxis, narrow, permute, select_method,
     swapaxes, swapdims, t, transpose_method, unfold,
 )
-from ctensor._ops.shape.joining import repeat_interleave, repeat_method, roll, tile_method
+from ctensor._ops.shape.joining import repeat, repeat_method, roll, tile_method
 from ctensor._ops.shape.matrices import diag_embed, diagflat, diagonal, tril, triu
 from ctensor._ops.shape.memory import as_strided, resize_, resize_method, set_
 from ctensor._ops.shape.methods import (
@@ -234,6 +234,12 @@ class Tensor(TensorBase):
 
     from_numpy: Final = staticmethod(from_numpy)
 
+    def __format__(self, spec: str) -> str:
+        return to_format(self, spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce(self)
+
     def to_csr(self) -> CSRTensor:
         """The nonzero elements of this matrix as a CSRTensor."""
         from ctensor.sparse import CSRTensor
@@ -281,7 +287,7 @@ class Tensor(TensorBase):
     tensor_split = tensor_split
     unbind = unstack
     vsplit = vsplit
-    repeat_interleave = repeat_interleave
+    repeat_interleave = repeat
     repeat = repeat_method
     roll = roll
     tile = tile_method
@@ -547,7 +553,7 @@ class Tensor(TensorBase):
     # Other element-wise math
     clip = clip
     clip_ = clip_
-    clamp = clamp
+    clamp = clip
     clamp_ = clamp_
     clamp_min = clamp_min
     clamp_min_ = clamp_min_
@@ -679,7 +685,6 @@ class Tensor(TensorBase):
     is_floating_point = is_floating_point
     __repr__ = to_repr
     __str__ = to_str
-    __format__ = to_format
     copy = copy
     type_as = type_as
     asnumpy = asnumpy
@@ -700,7 +705,6 @@ class Tensor(TensorBase):
     __iter__ = iterate
     __copy__ = shallow_copy
     __deepcopy__ = deep_copy
-    __reduce__ = reduce
     __setstate__ = set_state
 
     # Other libraries' protocols

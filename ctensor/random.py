@@ -5,7 +5,7 @@ The state is ctensor's own, so `numpy.random.seed` does not affect it.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as _np
 
@@ -22,7 +22,7 @@ class RandomState:
     def __init__(self, seed: _generators.Seed | None = None) -> None:
         self._numpy = _np.random.RandomState(_on_host(seed))
 
-    __getattr__ = _generators.numpy_method
+    __getattr__: Final = _generators.numpy_method
 
 
 def default_rng(seed: _generators.Seed | None = None) -> Generator:

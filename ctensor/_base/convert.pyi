@@ -1,7 +1,11 @@
+from typing import TYPE_CHECKING
+
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import DeviceLike
 from ctensor._ops.calling.types import DTypeLike, ShapeLike
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 def as_tensor(data: object) -> Tensor: ...
 def wrap(result: object) -> Tensor: ...

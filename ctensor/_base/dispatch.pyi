@@ -1,7 +1,8 @@
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ctensor._tensor import Tensor
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 def register_device_runner(
     runner: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any],

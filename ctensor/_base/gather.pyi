@@ -1,9 +1,11 @@
 from collections.abc import Sequence
-from typing import TypeVar, overload
+from typing import TYPE_CHECKING, TypeVar, overload
 
 from ctensor._ops.calling.types import ArrayLike, Axis, Target
 from ctensor._ops.scatter.types import TakeMode
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 _Out = TypeVar("_Out", bound=Target)
 

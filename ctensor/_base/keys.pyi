@@ -1,9 +1,11 @@
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctensor._base.tensor import TensorBase
 from ctensor._cpu.move.mask import PackedMask
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 def is_integer_key(item: object) -> bool: ...
 def leading_indices(array: object, key: object) -> tuple[Any, ...] | None: ...

@@ -1,11 +1,13 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import DeviceLike
 from ctensor._core.storage import Backend
 from ctensor._ops.scatter.types import Mode
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 class PlanBase:
     _labels: Tensor

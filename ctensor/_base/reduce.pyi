@@ -1,11 +1,13 @@
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctensor._core.device import DeviceLike
 from ctensor._core.storage import Storage
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 def operand(data: object, device: DeviceLike) -> Tensor: ...
 def state_size(op: str, dtype: np.dtype[Any]) -> int: ...

@@ -1,4 +1,4 @@
-from typing import Any, NoReturn, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,9 @@ from ctensor._core.device import device as Device
 from ctensor._core.sizes import Count, ElementCount
 from ctensor._core.storage import Storage, Strided
 from ctensor._ops.calling.types import ArrayLike
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:  # even in a stub, so that mypy reads Tensor after the functions it binds
+    from ctensor._tensor import Tensor
 
 _T = TypeVar("_T", bound=TensorBase)
 

@@ -1,10 +1,12 @@
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctensor._base.tensor import TensorBase
 from ctensor._core.storage import Storage
 from ctensor._ops.calling.types import Axes, DTypeLike, ShapeLike
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 def view_of_storage(
     storage: Storage,

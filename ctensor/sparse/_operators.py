@@ -117,7 +117,8 @@ class SparseTensor(SparseBase):
             )
         return NotImplemented
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return object.__hash__(self)
 
     @overload
     def __matmul__(self, other: Sparse) -> CSRTensor: ...
@@ -140,7 +141,9 @@ class SparseTensor(SparseBase):
             raise TypeError(f"cannot multiply a sparse tensor by a {type(other).__name__}")
         return product
 
-    dot = mm = mv = matmul
+    dot = matmul
+    mm = matmul
+    mv = matmul
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         position = 0 if inputs[0] is self else 1

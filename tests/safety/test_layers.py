@@ -1,4 +1,4 @@
-"""Each layer of the package imports only from its own and from lower ones."""
+"""Each layer of the package reaches only its own and lower ones, by import or by name."""
 
 import ast
 import importlib.util
@@ -10,14 +10,30 @@ import pytest
 import ctensor as ct
 
 PACKAGE = Path(ct.__file__).parent
-MAY_IMPORT = {
-    "_version": set(),
-    "_core": {"_core"},
-    "_cpu": {"_core", "_cpu"},
-    "_cuda": {"_core", "_cuda"},
-    "_base": {"_core", "_cpu", "_cuda", "_base"},
-    "_ops": {"_version", "_core", "_cpu", "_cuda", "_base", "_ops"},
-}
+# From the bottom up. Layers on one line do not import each other.
+LEVELS = [
+    {"_version", "_include", "_names"},
+    {"_core"},
+    {"_cpu", "_cuda"},
+    {"_base"},
+    {"_ops"},
+    {"_config", "cuda", "fft", "lib", "linalg", "random", "sparse"},
+    {"_tensor"},
+    {"dask", "io"},
+    {"_lazy"},
+    {"__init__"},
+]
+LEVEL = {layer: at for at, layers in enumerate(LEVELS) for layer in layers}
+SOURCES = [
+    path.relative_to(PACKAGE).as_posix()
+    for path in sorted(PACKAGE.rglob("*"))
+    if path.suffix in (".py", ".pyx", ".pxd", ".pxi")
+]
+NAME_IN_STRING = re.compile(r"""["']ctensor\.(\w+)[\w.]*["']""")
+# A look-up of the package itself, or of a name that is relative or computed, may reach anything.
+OPEN_LOOKUP = re.compile(
+    r"""(import_module|__import__|modules|modules\.get)[(\[]\s*f?["'](ctensor["']|ctensor\.\{|\.)"""
+)
 CYTHON_IMPORT = re.compile(
     r"^[ ]*((?:from [\w.]+ )?)c?import (\([^)]*\)|[\w., ]+)(?:#.*)?$", flags=re.MULTILINE
 )
@@ -37,22 +53,23 @@ def imports_under(node, package):
 
 def forbidden_imports(name, text):
     path = Path(name)
+    layers = set(NAME_IN_STRING.findall(text)) & LEVEL.keys()
+    if OPEN_LOOKUP.search(text) and name != "_lazy.py":
+        layers.add("__init__")
     if path.suffix != ".py":
         text = "\n".join(f"{source}import {names}" for source, names in CYTHON_IMPORT.findall(text))
-    names = imports_under(ast.parse(text), ".".join(("ctensor", *path.parent.parts)))
-    layers = {[*name.split("."), "__init__"][1] for name in names if re.match(r"ctensor\b", name)}
-    return layers - MAY_IMPORT[path.parts[0]]
+    for found in imports_under(ast.parse(text), ".".join(("ctensor", *path.parent.parts))):
+        package, layer, *_ = *found.split("."), "__init__"
+        if package == "ctensor":
+            layers.add(layer if layer in LEVEL else "__init__")
+    own = path.parts[0].removesuffix(".py")
+    level = LEVEL[own]  # a new top-level module needs its place in LEVELS
+    return {layer for layer in layers - {own} if LEVEL[layer] >= level}
 
 
-@pytest.mark.parametrize("layer", [name for name in MAY_IMPORT if (PACKAGE / name).is_dir()])
-def test_imports_point_downward(layer):
-    found = {
-        path.name: forbidden_imports(path.relative_to(PACKAGE), path.read_text("utf-8"))
-        for path in (PACKAGE / layer).rglob("*")
-        if path.suffix in (".py", ".pyx", ".pxd", ".pxi")
-    }
-    assert found
-    assert {name: layers for name, layers in found.items() if layers} == {}
+@pytest.mark.parametrize("name", SOURCES)
+def test_imports_point_downward(name):
+    assert forbidden_imports(name, (PACKAGE / name).read_text("utf-8")) == set()
 
 
 @pytest.mark.parametrize(
@@ -64,6 +81,13 @@ def test_imports_point_downward(layer):
         ("_ops/a/b.py", "def f():\n    from ...io import load", {"io"}),
         ("_ops/a.py", "import ctensor", {"__init__"}),
         ("_ops/a.py", "if TYPE_CHECKING:\n    from ctensor._tensor import Tensor", set()),
+        ("_ops/a.py", "importlib.import_module('ctensor.sparse')", {"sparse"}),
+        ("_ops/a.py", "importlib.import_module(f'ctensor.{name}')", {"__init__"}),
+        ("_ops/a.py", "sys.modules['ctensor'].cuda", {"__init__"}),
+        ("_base/a.pyx", "MODULE = 'ctensor._ops.gpu'", {"_ops"}),
+        ("_ops/a.py", "__module__ = 'ctensor'; name = 'ctensor.Storage'", set()),
+        ("sparse/a.py", "from ctensor import io, zeros", {"io", "__init__"}),
+        ("fft.py", "from ctensor._tensor import Tensor", {"_tensor"}),
     ],
 )
 def test_an_upward_import_is_found(name, text, expected):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, cast
 
 from ctensor._base import indexed
 from ctensor._base.convert import as_tensor
@@ -10,22 +10,25 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Out
 from ctensor._ops.indexing import masks, numpy_style
 from ctensor._ops.indexing.operands import destination, flat
+from ctensor._ops.scatter.types import TakeMode
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-Mode: TypeAlias = Literal["raise", "wrap", "clip"]
-
 
 @dialects
 def take(
-    self: Tensor, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: Mode = "raise"
+    self: Tensor,
+    indices: ArrayLike,
+    axis: int | None = None,
+    out: Out = None,
+    mode: TakeMode = "raise",
 ) -> Tensor:
     """The slices along `axis` that `indices` names; with `axis=None`, elements in C order."""
-    return indexed.take(self, indices, axis, out, mode)
+    return indexed.take(self, indices, axis, cast("Tensor | None", out), mode)
 
 
-def put(self: Tensor, indices: ArrayLike, values: ArrayLike, mode: Mode = "raise") -> None:
+def put(self: Tensor, indices: ArrayLike, values: ArrayLike, mode: TakeMode = "raise") -> None:
     """Assign `values`, repeated or cut to length, to the C-order positions `indices`."""
     numpy_style.put(self, indices, values, mode)
 

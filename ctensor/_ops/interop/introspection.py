@@ -56,8 +56,6 @@ class finfo:
     It has the attributes of `numpy.finfo`, as Python numbers.
     """
 
-    __module__ = "ctensor"
-
     def __init__(self, type: Any = None, /) -> None:
         dtype = np.dtype(get_default_dtype() if type is None else _dtype_if_array(type))
         # A bfloat16 dtype exists only once ml_dtypes is imported.

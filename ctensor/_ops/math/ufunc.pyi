@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from types import EllipsisType
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from ctensor._ops.calling.types import (
     Target,
     UfuncOptions,
 )
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 _Form = TypeVar("_Form", covariant=True)
 _Result = TypeVar("_Result", covariant=True)
