@@ -1,12 +1,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
-from typing import IO, Any, Literal, TypeAlias, overload
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Order, ShapeLike, Target
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 _File: TypeAlias = str | PathLike[str] | IO[Any] | Iterable[str]
 

@@ -1,9 +1,11 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, overload, type_check_only
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload, type_check_only
 
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Axes, Axis, DTypeLike, Out, Scalar
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 @type_check_only
 class SlogdetResult(NamedTuple):

@@ -1,9 +1,11 @@
-from typing import Literal, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import ValuesAndIndices
 from ctensor._ops.calling.types import ArrayLike, Axes, Axis, DTypeLike, Out, OutPair, Scalar
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 # Where NumPy has `dtype` or `out`, PyTorch has a flag: `t.sum(1, True)`.
 

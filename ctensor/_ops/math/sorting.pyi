@@ -1,9 +1,11 @@
-from typing import Literal, NamedTuple, TypeAlias, overload, type_check_only
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, overload, type_check_only
 
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import ValuesAndIndices
 from ctensor._ops.calling.types import ArrayLike, Axis, OutPair
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 _SortKind: TypeAlias = Literal["quicksort", "mergesort", "heapsort", "stable"]
 
