@@ -120,7 +120,7 @@ class Tensor(TensorBase):
 
     def __init__(
         self,
-        *args: ArrayLike | Storage,
+        *args: ArrayLike | Storage | DTypeLike | None,
         dtype: DTypeLike | None = None,
         device: DeviceLike | None = None,
         data: ArrayLike | Storage | None = None,

@@ -25,7 +25,7 @@ def take(
     mode: TakeMode = "raise",
 ) -> Tensor:
     """The slices along `axis` that `indices` names; with `axis=None`, elements in C order."""
-    return indexed.take(self, indices, axis, cast("Tensor | None", out), mode)
+    return indexed.take(self, indices, axis, cast("Tensor", out), mode)
 
 
 def put(self: Tensor, indices: ArrayLike, values: ArrayLike, mode: TakeMode = "raise") -> None:
