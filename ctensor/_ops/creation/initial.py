@@ -8,7 +8,7 @@ from ctensor._base.convert import new
 from ctensor._base.views import view_of_storage
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import is_integer, size_arguments
+from ctensor._ops.calling.arguments import integers, is_integer, size_arguments
 from ctensor._ops.calling.types import DeviceLike, DTypeLike
 from ctensor._ops.convert.casting import converted
 from ctensor._ops.creation.sources import asarray
@@ -26,7 +26,7 @@ def initial_tensor(
     source, rest = arguments[0], arguments[1:]
     if rest and is_integer(source) and is_integer(rest[0]):
         shape, rest = size_arguments(arguments)
-        source = Size(shape)
+        source = Size(integers(shape))
     if len(rest) + (dtype is not None) > 1 or (rest and is_integer(rest[0])):
         raise TypeError("expected either data or sizes, and at most one dtype")
     dtype = rest[0] if rest else dtype
