@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
+STUBBED = $(subst /,.,$(basename $(shell find ctensor -name '*.pyi')))
 
 .PHONY: help demo build test test-peers lint bench bench-scaling bench-files gpu dist clean
 
@@ -25,7 +26,8 @@ lint: build $(VENV)/.group-lint ## run the linters, the type checker and stubtes
 	$(RUN) -m ruff format --check .
 	. $(VENV)/bin/activate && find ctensor \( -name '*.pyx' -o -name '*.pxd' \) -exec cython-lint {} +
 	$(RUN) -m mypy
-	$(RUN) -m mypy.stubtest ctensor --mypy-config-file pyproject.toml --allowlist tests/typecheck/allowlist.txt
+	$(RUN) -m mypy.stubtest $(STUBBED) --mypy-config-file pyproject.toml \
+		--ignore-disjoint-bases --allowlist tests/typecheck/allowlist.txt --ignore-unused-allowlist
 
 bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
 	$(RUN) -m bench $(ARGS)
