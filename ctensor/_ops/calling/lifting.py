@@ -12,7 +12,6 @@ from ctensor._base.dispatch import as_scalar, run
 from ctensor._base.tensor import is_scalar
 from ctensor._core.dtype import get_default_dtype
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.out import deliver as deliver
 from ctensor._ops.calling.types import ArrayLike, DTypeLike
 
 if TYPE_CHECKING:

@@ -16,22 +16,6 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import at_least_single, floating, with_dtype
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Out, Scalar, UfuncOptions
-from ctensor._ops.math.numerics import allclose as allclose
-from ctensor._ops.math.numerics import angle as angle
-from ctensor._ops.math.numerics import around as around
-from ctensor._ops.math.numerics import array_equiv as array_equiv
-from ctensor._ops.math.numerics import choose as choose
-from ctensor._ops.math.numerics import i0 as i0
-from ctensor._ops.math.numerics import isclose as isclose
-from ctensor._ops.math.numerics import iscomplex as iscomplex
-from ctensor._ops.math.numerics import isneginf as isneginf
-from ctensor._ops.math.numerics import isposinf as isposinf
-from ctensor._ops.math.numerics import isreal as isreal
-from ctensor._ops.math.numerics import nan_to_num as nan_to_num
-from ctensor._ops.math.numerics import piecewise as piecewise
-from ctensor._ops.math.numerics import real_if_close as real_if_close
-from ctensor._ops.math.numerics import round as round
-from ctensor._ops.math.numerics import sinc as sinc
 from ctensor._ops.shape.memory import complex_part
 
 if TYPE_CHECKING:

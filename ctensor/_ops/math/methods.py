@@ -70,7 +70,7 @@ def nan_to_num(
     self: Tensor, nan: Real = 0.0, posinf: Real | None = None, neginf: Real | None = None
 ) -> Tensor:
     """A copy with NaN and the infinities replaced, by default with 0 and the finite limits."""
-    return elementwise.nan_to_num(self, nan=nan, posinf=posinf, neginf=neginf)
+    return numerics.nan_to_num(self, nan=nan, posinf=posinf, neginf=neginf)
 
 
 def nan_to_num_(
@@ -110,7 +110,7 @@ def rounded(self: Tensor, ndigits: int) -> Tensor: ...
 def rounded(self: Tensor, ndigits: int | None = None) -> Any:
     if ndigits is None and self.ndim == 0:
         return round(self.item())
-    return elementwise.round(self, ndigits or 0)
+    return numerics.round(self, ndigits or 0)
 
 
 def partition(

@@ -14,18 +14,6 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import at_least_single, floating, with_dtype
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Order, Out, Scalar
-from ctensor._ops.math.numerics import cross as cross
-from ctensor._ops.math.numerics import det as det
-from ctensor._ops.math.numerics import dot as dot
-from ctensor._ops.math.numerics import ger as ger
-from ctensor._ops.math.numerics import inner as inner
-from ctensor._ops.math.numerics import kron as kron
-from ctensor._ops.math.numerics import matrix_power as matrix_power
-from ctensor._ops.math.numerics import outer as outer
-from ctensor._ops.math.numerics import slogdet as slogdet
-from ctensor._ops.math.numerics import tensordot as tensordot
-from ctensor._ops.math.numerics import trace as trace
-from ctensor._ops.math.numerics import vdot as vdot
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
