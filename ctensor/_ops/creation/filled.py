@@ -11,7 +11,6 @@ from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import permuted
 from ctensor._ops.calling.arguments import (
-    given,
     integers,
     placement,
     read_order,
@@ -60,10 +59,10 @@ def _create(
 ) -> Tensor:
     if more or size is not None or shape is None:
         shape, rest = size_arguments(() if shape is None else (shape, *more), size)
-        options = given(**dict(zip(("dtype", "order"), rest, strict=False)))
-        if len(rest) > 2 or options.keys() & given(dtype=dtype, order=order):
+        kind, layout, *extra = (*rest, None, None)
+        if len(extra) > 2 or (kind is not None and dtype is not None) or (layout and order):
             raise TypeError("expected at most one dtype and one order after the shape")
-        dtype, order = options.get("dtype", dtype), options.get("order", order)
+        dtype, order = dtype if kind is None else kind, order if layout is None else layout
     dtype, device = placement(dtype, device, out, requires_grad)
     tensor = new(shape, dtype, device, zeroed=value == 0, fortran=_is_fortran(order))
     return deliver(filled(tensor, value) if value else tensor, out, resize=True)

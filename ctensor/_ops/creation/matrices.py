@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, SupportsIndex, cast
 
 import numpy as np
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 
 def eye(
-    N: int,
-    M: int | None = None,
+    N: SupportsIndex,
+    M: SupportsIndex | None = None,
     k: int | type | DType = 0,
     dtype: DTypeLike | None = None,
     order: Order = "C",
@@ -41,7 +41,9 @@ def eye(
     return deliver(result, out, resize=True)
 
 
-def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+def identity(
+    n: SupportsIndex, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
     """The `n` by `n` identity matrix."""
     return eye(n, dtype=dtype, device=device)
 

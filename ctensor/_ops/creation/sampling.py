@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
@@ -104,7 +104,7 @@ def randint(
 
 
 def randperm(
-    n: int,
+    n: SupportsIndex,
     *,
     generator: Stream | None = None,
     dtype: DTypeLike | None = None,

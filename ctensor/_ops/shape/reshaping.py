@@ -139,8 +139,12 @@ def flatten_method(
 
     With `start_dim` or `end_dim`, as in `flatten(1)`, those axes merge, as a view if possible.
     """
-    merges = start_dim is not None or end_dim is not None or (args and is_integer(args[0]))
-    chosen: Callable[..., Tensor] = flatten if merges else _flat_copy
+    merges = start_dim is not None or end_dim is not None
+    chosen: Callable[..., Tensor] = (
+        flatten if merges or (args and is_integer(args[0])) else _flat_copy
+    )
+    if order is None and not merges:
+        return chosen(self, *args)
     return chosen(self, *args, **given(order=order, start_dim=start_dim, end_dim=end_dim))
 
 
