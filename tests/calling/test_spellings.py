@@ -42,6 +42,7 @@ def test_the_parts_may_be_called_tensors(name):
         (lambda: ct.tril(MATRIX, diagonal=1), np.tril(MATRIX, 1)),
         (lambda: ct.tril(MATRIX, 1, diagonal=None), np.tril(MATRIX, 1)),
         (lambda: ct.triu(MATRIX, k=None, diagonal=1), np.triu(MATRIX, 1)),
+        (lambda: ct.triu(MATRIX, None, diagonal=1), np.triu(MATRIX, 1)),
         (lambda: ct.diagflat([1, 2], offset=1), np.diagflat([1, 2], 1)),
         (lambda: ct.roll(MATRIX, shifts=1, dims=0), np.roll(MATRIX, 1, 0)),
         (lambda: ct.rot90(MATRIX, dims=(1, 0)), np.rot90(MATRIX, 1, (1, 0))),

@@ -114,10 +114,15 @@ def dialects(
             table = _spellings(function, renames)
         if table.keys().isdisjoint(keywords):
             return function(*args, **keywords)
-        for foreign in declared & keywords.keys():
-            for name in (foreign, renames[foreign]):
-                if name in keywords and keywords[name] is None:
-                    del keywords[name]
+        for foreign in declared & keywords.keys():  # None counts as absent under either name
+            own, value = renames[foreign], keywords.pop(foreign)
+            if value is None:
+                continue
+            at = function.__code__.co_varnames.index(own)
+            if at < len(args) and args[at] is None:
+                args = (*args[:at], value, *args[at + 1 :])
+            else:
+                keywords[own if keywords.get(own) is None else foreign] = value
         chosen = with_dim if with_dim is not None and "dim" in keywords else function
         return chosen(*translate(table, args, keywords), **keywords)
 

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
 from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
-from ctensor._ops.calling.arguments import given, integers, only_sizes, viewable
+from ctensor._ops.calling.arguments import given, integers, viewable
 from ctensor._ops.calling.dialect import dialects, sizes
 from ctensor._ops.calling.types import ArrayLike, Axes, ShapeLike
 
@@ -160,7 +160,9 @@ def rot90(m: ArrayLike, k: int = 1, axes: Axes = (0, 1), *, axis: Axes | None = 
 
 def expand(self: Tensor, *extents: ShapeLike, size: ShapeLike | None = None) -> Tensor:
     """The view that stretches axes of extent 1, and adds leading ones. -1 keeps an extent."""
-    shape = list(integers(only_sizes(extents, size)))
+    if bool(extents) == (size is not None):
+        raise TypeError("expand() takes exactly one shape")
+    shape = list(integers(sizes(extents) if size is None else size))
     for d in range(-min(self.ndim, len(shape)), 0):
         if shape[d] == -1:
             shape[d] = self.shape[d]
