@@ -13,6 +13,8 @@ from buildtools.reducer_table import write_reducer_table
 INCLUDE = Path("include")
 GENERATED = Path("build/cython")
 CPU_LAYERS = ("_core", "_cpu", "_base")
+# Holds the memoryview support that Cython would otherwise compile into every module.
+SHARED_MODULE = Path("ctensor/_core/cython_support.cpp")
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -36,9 +38,13 @@ def with_included_headers(files: list[str]) -> list[str]:
     return sorted(path.as_posix() for path in found)
 
 
+def module_name(source: Path) -> str:
+    return ".".join(source.with_suffix("").parts)
+
+
 def extension(source: Path) -> Extension:
     return Extension(
-        ".".join(source.with_suffix("").parts),
+        module_name(source),
         [source.as_posix()],
         include_dirs=[str(INCLUDE), np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
@@ -52,6 +58,7 @@ def translate(extensions: list[Extension]) -> list[Extension]:
         build_dir=str(GENERATED),
         include_path=[".", str(GENERATED)],
         compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=module_name(SHARED_MODULE),
         nthreads=os.cpu_count() or 1,
     )
     for module in translated:
@@ -63,4 +70,5 @@ def translate(extensions: list[Extension]) -> list[Extension]:
 def cpu_extensions() -> list[Extension]:
     write_reducer_table(INCLUDE / "ctensor/reducer_list.h", GENERATED / "reducer_table.pxi")
     sources = [path for layer in CPU_LAYERS for path in Path("ctensor", layer).rglob("*.pyx")]
-    return translate([extension(source) for source in sorted(sources)])
+    shared = Extension(module_name(SHARED_MODULE), [SHARED_MODULE.as_posix()])
+    return translate([shared, *map(extension, sorted(sources))])

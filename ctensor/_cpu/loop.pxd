@@ -4,8 +4,10 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
+    enum:
+        MAX_STATE_BYTES
     cdef struct Slot:
-        char bytes[64]
+        char bytes[MAX_STATE_BYTES]
     cdef struct Bool:
         pass
     cdef struct Half:
@@ -22,7 +24,7 @@ cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
     void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size)
     void load_lines(const char* data, int64_t size)
     int64_t read_once(const int64_t* address)
-    int32_t read_once32 "ct::read_once"(const int32_t* address)
+    int32_t read_once(const int32_t* address)
     char* choose(bint chosen, const char* base, int64_t index, int64_t step, char* other)
 
     # C++ deduces the types from the arguments, which Cython passes on unchanged.

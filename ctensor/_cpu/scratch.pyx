@@ -24,7 +24,14 @@ cdef extern from *:
         return 0;
     #endif
     }
+
+    template <class T>
+    static T* per_thread(T*) {
+        alignas(64) static thread_local T instance;
+        return &instance;
+    }
     """
+    Workspace* per_thread(Workspace* tag) nogil
     bint offer_pages(char* data, size_t size)
 
 
@@ -38,6 +45,10 @@ cdef Scratch spare = None
 @cython.final
 cdef class Scratch:
     pass
+
+
+cdef Workspace* workspace() noexcept nogil:
+    return per_thread(<Workspace*> NULL)
 
 
 cdef Scratch borrow_scratch(int64_t byte_count):

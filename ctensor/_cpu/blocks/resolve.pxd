@@ -19,11 +19,11 @@ cdef Places places_of(const Access* access) noexcept nogil
 cdef const char* raw_places(const Access* access, const Places* places) noexcept nogil
 cdef Span next_span(const Access* access, int64_t first, int64_t last) noexcept nogil
 cdef Outcome resolve_index(
-    const Access* access, const Index* index, Span span, int64_t* positions
+    const Access* access, const Index* index, Span span, int64_t[::1] positions
 ) noexcept nogil
 cdef Outcome resolve_places(
-    const Access* access, const Places* places, Span span, int64_t* out
+    const Access* access, const Places* places, Span span, int64_t[::1] out
 ) noexcept nogil
-cdef Outcome masked(const Access* access, Span span, int64_t* out, Outcome outcome) noexcept nogil
-cdef bint check_access(const Access* access, bint indices_too) except -1
-cdef bint locate_updates(const Access* access) except -1
+cdef Outcome masked(
+    const Access* access, Span span, int64_t[::1] out, Outcome outcome
+) noexcept nogil

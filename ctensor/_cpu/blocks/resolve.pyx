@@ -3,15 +3,16 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ctensor._core.abi cimport (
-    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
-    resolve, resolve_unsigned,
+    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, resolve,
+    resolve_unsigned,
 )
 from ctensor._core.layout cimport magnitude
-from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
 from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
 )
+from ctensor._cpu.scratch cimport Workspace, workspace
+from ctensor._cpu.views cimport vector
 
 ctypedef fused index_t:
     int32_t
@@ -70,12 +71,12 @@ cdef Span next_span(const Access* access, int64_t first, int64_t last) noexcept 
 
 
 cdef inline bint read_plain(
-    const index_t* index, int64_t count, int64_t size, int64_t* out
+    const index_t[::1] index, int64_t size, int64_t[::1] out
 ) noexcept nogil:
     """Copy the index, and say whether the copy lies in 0..size-1. It vectorises: no branches."""
     cdef uint64_t signs = 0, value
     cdef int64_t k
-    for k in range(count):
+    for k in range(index.shape[0]):
         value = <int64_t> index[k]
         out[k] = value
         signs |= value | (<uint64_t> size - 1 - value)
@@ -83,23 +84,24 @@ cdef inline bint read_plain(
 
 
 cdef bint read_int32(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
-    return read_plain(<const int32_t*> index, count, size, out)
+    return read_plain[int32_t](vector(<const int32_t*> index, count), size, vector(out, count))
 
 
 cdef bint read_int64(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
-    return read_plain(<const int64_t*> index, count, size, out)
+    return read_plain[int64_t](vector(<const int64_t*> index, count), size, vector(out, count))
 
 
 cdef inline bint add_plain(
-    const index_t* index, int64_t count, int64_t size, uint32_t stride, bint streaming,
-    int64_t* out,
+    const index_t* data, int64_t count, int64_t size, uint32_t stride, bint streaming,
+    int64_t[::1] out,
 ) noexcept nogil:
     """As `read_plain`, but adds the scaled index. A 32-bit product is one that vectorises."""
+    cdef const index_t[::1] index = vector(data, count)
     cdef uint64_t signs = 0, value
     cdef int64_t lines = STRETCH * sizeof(index_t) // CACHE_LINE if streaming else 0, start = 0, k
     while start < count:
         for k in range(lines):
-            prefetch_once(<const char*> (index + start), STREAM_AHEAD + k * CACHE_LINE)
+            prefetch_once(<const char*> &index[start], STREAM_AHEAD + k * CACHE_LINE)
         for k in range(start, min(start + STRETCH, count)):
             value = <int64_t> index[k]
             out[k] += <uint64_t> <uint32_t> value * stride
@@ -109,8 +111,9 @@ cdef inline bint add_plain(
 
 
 cdef bint add_index(
-    const Index* index, const char* data, int64_t count, bint streaming, int64_t* out
+    const Index* index, const char* data, int64_t count, bint streaming, int64_t* places
 ) noexcept nogil:
+    cdef int64_t[::1] out = vector(places, count)
     if index.operand.dtype == INT32:
         return add_plain(<const int32_t*> data, count, index.size, index.stride, streaming, out)
     return add_plain(<const int64_t*> data, count, index.size, index.stride, streaming, out)
@@ -130,9 +133,8 @@ cdef inline void prefetch_next_row(
     prefetch_row(row, operand.strides[last - 1], size, min(access.shape[last] * size, 2048))
 
 
-cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexcept nogil:
+cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) noexcept nogil:
     """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
-    cdef int64_t unused[BLOCK]
     cdef bint streaming = access.shape[access.update_ndim - 1] >= STREAMING_ELEMENTS
     cdef const Index* index
     cdef Items items
@@ -146,22 +148,23 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t* out) noexc
         ):
             return False
         items = items_of(
-            access, index.operand.data, index.operand.dtype, index.operand.strides, span, unused
+            access, index.operand.data, index.operand.dtype, index.operand.strides, span,
+            workspace().index_offsets,
         )
         if items.offsets != NULL:
             return False
         if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
             prefetch_next_row(access, &index.operand, items.data)
-        if not add_scaled(index, items.data, span.count, streaming, out):
+        if not add_scaled(index, items.data, span.count, streaming, &out[0]):
             return False
     return True
 
 
 cdef Outcome resolve_index(
-    const Access* access, const Index* index, Span span, int64_t* positions
+    const Access* access, const Index* index, Span span, int64_t[::1] positions
 ) noexcept nogil:
     """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
-    cdef int64_t buffer[BLOCK]
+    cdef int64_t* buffer = workspace().index_offsets
     cdef int64_t size = index.size, lowest = 0, k
     cdef int dtype = index.operand.dtype
     cdef Items items = items_of(
@@ -170,11 +173,11 @@ cdef Outcome resolve_index(
     cdef bint plain
     if items.offsets == NULL and items.stride == 1 and (dtype == INT32 or dtype == INT64):
         plain = (read_narrow if dtype == INT32 else read_wide)(
-            items.data, span.count, size, positions
+            items.data, span.count, size, &positions[0]
         )
     else:
-        convert_items(items, span.count, INT64, <char*> positions, 1)
-        plain = read_wide(<const char*> positions, span.count, size, buffer)
+        convert_items(items, span.count, INT64, <char*> &positions[0], 1)
+        plain = read_wide(<const char*> &positions[0], span.count, size, buffer)
     if plain:
         return ALL_KEPT
     for k in range(span.count):
@@ -187,10 +190,10 @@ cdef Outcome resolve_index(
 
 
 cdef Outcome resolve_places(
-    const Access* access, const Places* places, Span span, int64_t* out
+    const Access* access, const Places* places, Span span, int64_t[::1] out
 ) noexcept nogil:
     """Write each update's place, or SKIPPED or INVALID."""
-    cdef int64_t positions[BLOCK]
+    cdef int64_t[::1] positions = vector(workspace().positions, span.count)
     cdef int64_t stride, k
     cdef Outcome outcome = ALL_KEPT
     cdef int part
@@ -216,10 +219,10 @@ cdef Outcome resolve_places(
 
 
 cdef inline void start_places(
-    const Access* access, const Places* places, Span span, int64_t* out
+    const Access* access, const Places* places, Span span, int64_t[::1] out
 ) noexcept nogil:
     """The part of each place that no index decides. It keeps every partial sum non-negative."""
-    cdef Items items = items_of(access, NULL, UINT8, access.table.strides, span, out)
+    cdef Items items = items_of(access, NULL, UINT8, access.table.strides, span, &out[0])
     cdef int64_t place = <int64_t> <size_t> items.data - places.origin, k
     if items.offsets != NULL:
         for k in range(span.count):
@@ -233,103 +236,22 @@ cdef inline void start_places(
             place += items.stride
 
 
-cdef Outcome masked(const Access* access, Span span, int64_t* out, Outcome outcome) noexcept nogil:
+cdef Outcome masked(
+    const Access* access, Span span, int64_t[::1] out, Outcome outcome
+) noexcept nogil:
     """Skip the updates for which `where` is false, invalid ones included."""
-    cdef int64_t buffer[BLOCK]
-    cdef uint8_t wanted[BLOCK]
     cdef int64_t k
     cdef bint invalid = False
     if access.where.data == NULL:
         return outcome
+    cdef const Operand* where = &access.where
+    cdef Workspace* room = workspace()
+    cdef const uint8_t[::1] wanted = vector(room.wanted, span.count)
     convert_items(
-        items_of(access, access.where.data, access.where.dtype, access.where.strides, span, buffer),
-        span.count, UINT8, <char*> wanted, 1,
+        items_of(access, where.data, where.dtype, where.strides, span, room.index_offsets),
+        span.count, UINT8, <char*> room.wanted, 1,
     )
     for k in range(span.count):
         out[k] |= <int64_t> wanted[k] - 1
         invalid |= out[k] == INVALID
     return SOME_INVALID if invalid else SOME_SKIPPED
-
-
-cdef struct Sweep:
-    const Access* access
-    int64_t updates
-    int64_t tasks
-    bint indices_too
-    bint failed
-
-
-cdef bint is_valid(const Access* access, const Index* index, Span span) noexcept nogil:
-    cdef int64_t positions[BLOCK]
-    return (
-        resolve_index(access, index, span, positions) != SOME_INVALID
-        or masked(access, span, positions, SOME_INVALID) != SOME_INVALID
-    )
-
-
-cdef void check_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Sweep* sweep = <Sweep*> context
-    cdef const Access* access = sweep.access
-    cdef int64_t first = part_start(sweep.updates, sweep.tasks, task)
-    cdef int64_t last = part_start(sweep.updates, sweep.tasks, task + 1)
-    cdef const Index* index
-    cdef Span span
-    cdef int part
-    while first < last:
-        span = next_span(access, first, last)
-        first += span.count
-        if access.source.operand.data != NULL and not is_valid(access, &access.source, span):
-            sweep.failed = True
-        for part in range(access.index_count if sweep.indices_too else 0):
-            index = &access.indices[part]
-            if can_fail(index) and not is_valid(access, index, span):
-                sweep.failed = True
-
-
-cdef inline bint can_fail(const Index* index) noexcept nogil:
-    return resolve(index.size, index.size, index.mode) == INVALID
-
-
-cdef void locate_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Sweep* sweep = <Sweep*> context
-    cdef const Access* access = sweep.access
-    cdef Places places = places_of(access)
-    cdef int64_t found[BLOCK]
-    cdef int64_t first = part_start(sweep.updates, sweep.tasks, task)
-    cdef int64_t last = part_start(sweep.updates, sweep.tasks, task + 1)
-    cdef int dtype = access.stream.dtype
-    cdef Span span
-    while first < last:
-        span = next_span(access, first, last)
-        if resolve_places(access, &places, span, found) == SOME_INVALID:
-            sweep.failed = True
-        convert_items(
-            Items(<char*> found, INT64, 1, NULL), span.count, dtype,
-            access.stream.data + first * (4 if dtype == INT32 else 8), 1,
-        )
-        first += span.count
-
-
-cdef bint run_sweep(Task task, const Access* access, bint indices_too) except -1:
-    cdef int64_t updates = product(access.shape, access.update_ndim)
-    cdef int threads = threads_for(updates // 2)
-    cdef int64_t tasks = 1 if threads == 1 else 4 * threads
-    cdef Sweep sweep = Sweep(access, updates, tasks, indices_too, False)
-    if updates <= BLOCK:
-        task(&sweep, 0, 0)
-    else:
-        with nogil:
-            parallel_for(task, &sweep, sweep.tasks, threads)
-    return not sweep.failed
-
-
-cdef bint check_access(const Access* access, bint indices_too) except -1:
-    """Whether the source is valid and, if asked, the indices."""
-    if not indices_too and access.source.operand.data == NULL:
-        return True
-    return run_sweep(check_task, access, indices_too)
-
-
-cdef bint locate_updates(const Access* access) except -1:
-    """`Backend.locate`. The table is dense, so a place is a cell."""
-    return run_sweep(locate_task, access, True)

@@ -11,6 +11,9 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport MAX_DIMS, View, collapse, item_size, product
 from ctensor._core.layout cimport count_of, magnitude
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
+from ctensor._cpu.loop cimport CACHE_LINE, prefetch
+from ctensor._cpu.scratch cimport STAGE_BYTES, workspace
+from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
 
 
 cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:
@@ -18,12 +21,10 @@ cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:
 
 
 cdef enum:
-    CACHE_LINE = 64
     VECTOR_BYTES = 16  # a row of transpose_square
     # A transposing tile stays in the cache, and reads the source in runs of this length.
-    TILE_BYTES = 1 << 16
     RUN_BYTES = 512
-    STAGE_BYTES = TILE_BYTES + RUN_BYTES * VECTOR_BYTES
+    TILE_BYTES = STAGE_BYTES - RUN_BYTES * VECTOR_BYTES  # the stage pads each row with a vector
     # The runs are too short for the processor to predict, so they are fetched this many ahead.
     RUNS_AHEAD = 8
     # Threads that fill one fresh huge page wait for each other.
@@ -205,48 +206,55 @@ cdef inline void copy_tile(
 
 
 cdef void copy_plainly(
-    Item* target, Steps to, Item* source, Steps of, int64_t rows, int64_t columns
+    Item* target_data, Steps to, Item* source_data, Steps of, int64_t rows, int64_t columns
 ) noexcept nogil:
+    cdef Item[:, :] target = matrix(target_data, rows, columns, to.row, to.column)
+    cdef const Item[:, :] source = matrix(source_data, rows, columns, of.row, of.column)
     cdef int64_t row, k
+    if rows == 0 or columns == 0:
+        return
     if columns >= SHORT_ROW:
         for row in range(rows):
-            copy_run(target + row * to.row, to.column, source + row * of.row, of.column, columns)
+            copy_run(&target[row, 0], to.column, &source[row, 0], of.column, columns)
     elif rows >= SHORT_ROW and magnitude(of.row) * sizeof(Item) < CACHE_LINE:
         for k in range(columns):
-            copy_run(target + k * to.column, to.row, source + k * of.column, of.row, rows)
+            copy_run(&target[0, k], to.row, &source[0, k], of.row, rows)
     else:
         for row in range(rows):
             for k in range(columns):
-                target[row * to.row + k * to.column] = source[row * of.row + k * of.column]
+                target[row, k] = source[row, k]
 
 
 cdef inline void copy_run(
-    Item* target, int64_t target_step, Item* source, int64_t source_step, int64_t count
+    Item* target_data, int64_t target_step, const Item* source_data, int64_t source_step,
+    int64_t count,
 ) noexcept nogil:
+    cdef Item[:] target = vector(target_data, count, target_step)
+    cdef const Item[:] source = vector(source_data, count, source_step)
+    cdef Item[::1] dense = vector(target_data, count)
     cdef Item value
-    cdef int64_t k
+    cdef int64_t start = 0, k
     if target_step == 1 and source_step == 1:
-        memcpy(target, source, count * sizeof(Item))
+        memcpy(target_data, source_data, count * sizeof(Item))
     elif target_step == 1 and source_step == 0:
         value = source[0]
         for k in range(count):
-            target[k] = value
+            dense[k] = value
     else:
-        while count >= 4:
+        while start + 4 <= count:
             for k in range(4):
-                target[k * target_step] = source[k * source_step]
-            target, source, count = target + 4 * target_step, source + 4 * source_step, count - 4
-        for k in range(count):
-            target[k * target_step] = source[k * source_step]
+                target[start + k] = source[start + k]
+            start += 4
+        for k in range(start, count):
+            target[k] = source[k]
 
 
 cdef void transpose_tile(
     Item* target, int64_t target_step, Item* source, int64_t source_step,
     int64_t rows, int64_t columns,
 ) noexcept nogil:
-    """Rows that lie a power of two apart evict each other, so they are gathered on the stack."""
-    cdef char scratch[STAGE_BYTES]  # a tile, with one vector of padding after each row
-    cdef Item* stage = <Item*> scratch
+    """Rows that lie a power of two apart evict each other, so they are gathered in a stage."""
+    cdef Item* stage = <Item*> workspace().stage
     cdef int64_t stage_step = columns + VECTOR_BYTES // sizeof(Item), row
     if rows * magnitude(target_step) * sizeof(Item) <= TILE_BYTES or rows > RUN_BYTES:
         transpose(target, target_step, source, source_step, rows, columns)
@@ -269,7 +277,7 @@ cdef void transpose(
         while row < whole_rows:
             if row % line == 0:
                 for k in range(side):
-                    prefetch_line(source + (column + RUNS_AHEAD + k) * source_step + row)
+                    prefetch(source + (column + RUNS_AHEAD + k) * source_step + row)
             transpose_square(
                 target + row * target_step + column, target_step,
                 source + column * source_step + row, source_step,

@@ -1,51 +1,32 @@
 """The gather kernel. Items only move, so its loops are specialised by size, not by dtype."""
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport INT32, Access, View, item_size, product
+from ctensor._core.abi cimport Access, View, item_size, product
 from ctensor._core.layout cimport magnitude, set_dense_strides
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.move.copy cimport strided_copy
-from ctensor._cpu.blocks.load cimport Items, Span, items_of
-from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, Complex128, prefetch,
-    prefetch_at, prefetch_once, prefetch_row, read_once, unlikely,
-)
-from ctensor._cpu.blocks.resolve cimport (
-    Places, next_span, places_of, raw_places, resolve_places,
-)
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
+from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
+from ctensor._cpu.blocks.resolve cimport Places, places_of
 from ctensor._cpu.blocks.slices cimport Slice, Slices, narrow_access, slice_at, slices_of
+from ctensor._cpu.loop cimport (
+    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_at,
+    prefetch_once, prefetch_row, read_once, unlikely,
+)
+from ctensor._cpu.move.copy cimport strided_copy
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
 
-ctypedef fused item_t:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-    Complex128
+ctypedef fused index_t:
+    int32_t
+    int64_t
 
 cdef enum:
     WIDEST_TILE = 1 << 16
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
     STRIP_BYTES = 4 << 20
     NARROWEST_STRIP = 128
-
-# One block of reads. Steps count bytes.
-cdef struct Reads:
-    int64_t count
-    const int64_t* places
-    int64_t readable  # how many places may be looked at, for prefetching; 0 turns it off
-    bint streaming    # the places are far larger than the caches
-    uint64_t limit
-    const char* table
-    int64_t place_step
-    char* out
-    int64_t out_step
-    const int64_t* out_offsets
-    int64_t width
-    int64_t table_column_step
-    int64_t out_column_step
 
 cdef struct Gather:
     const Access* access
@@ -57,32 +38,37 @@ cdef struct Gather:
     bint failed
 
 
-cdef int64_t read_points(item_t* tag, const Reads* block) noexcept nogil:
-    """Stops at or shortly before the first place past the limit, and returns how many it read."""
-    cdef Reads r = block[0]
-    cdef item_t group[GROUP]
-    cdef int64_t start = 0, k
-    cdef uint64_t place
-    while start + GROUP <= r.count:
-        if r.streaming:
-            prefetch_once(<const char*> (r.places + start), STREAM_AHEAD)
-        if start + LOOKAHEAD + GROUP <= r.readable:
+cdef int64_t read_points(
+    const Item[:] table, const index_t[::1] places, Item[:] out, int64_t readable, bint streaming
+) noexcept nogil:
+    """Stops at or shortly before the first place past the table, and returns how many it read."""
+    cdef Item group[GROUP]
+    cdef int64_t count = out.shape[0], step = table.strides[0], start = 0, k
+    cdef uint64_t limit = table.shape[0], place
+    cdef const char* cells = <const char*> &table[0]
+    if readable == count:  # no earlier block could look ahead into this one
+        for k in range(min(count, LOOKAHEAD)):
+            prefetch_at(cells, places[k], step)
+    while start + GROUP <= count:
+        if streaming:
+            prefetch_once(<const char*> &places[start], STREAM_AHEAD)
+        if start + LOOKAHEAD + GROUP <= readable:
             for k in range(GROUP):
-                prefetch_at(r.table, r.places[start + LOOKAHEAD + k], r.place_step)
+                prefetch_at(cells, places[start + LOOKAHEAD + k], step)
         for k in range(GROUP):
-            place = read_once(r.places + start + k)
-            if unlikely(place >= r.limit):
+            place = <int64_t> read_once(&places[start + k])
+            if unlikely(place >= limit):
                 return start
-            memcpy(group + k, r.table + <int64_t> place * r.place_step, sizeof(item_t))
+            group[k] = table[<int64_t> place]
         for k in range(GROUP):
-            memcpy(r.out + (start + k) * r.out_step, group + k, sizeof(item_t))
+            out[start + k] = group[k]
         start += GROUP
-    for k in range(start, r.count):
-        place = read_once(r.places + k)
-        if unlikely(place >= r.limit):
+    for k in range(start, count):
+        place = <int64_t> read_once(&places[k])
+        if unlikely(place >= limit):
             return k
-        memcpy(r.out + k * r.out_step, r.table + <int64_t> place * r.place_step, sizeof(item_t))
-    return r.count
+        out[k] = table[<int64_t> place]
+    return count
 
 
 cdef inline void move_row(char* out, const char* row, int64_t size) noexcept nogil:
@@ -103,110 +89,100 @@ cdef inline void move_row(char* out, const char* row, int64_t size) noexcept nog
         memcpy(out + size - 4, row + size - 4, 4)
 
 
-cdef int64_t read_rows(item_t* tag, const Reads* block) noexcept nogil:
-    cdef Reads r = block[0]
-    cdef int64_t size = sizeof(item_t), k, column
-    cdef bint dense = r.table_column_step == size and r.out_column_step == size
-    cdef int64_t wanted = min(r.width * size, 8 * CACHE_LINE) if dense else 1
-    cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1)
-    cdef uint64_t place
-    cdef const char* row
-    cdef char* out
-    for k in range(r.count):
-        if k + distance < r.readable:
-            prefetch_row(r.table, r.places[k + distance], r.place_step, wanted)
-        place = read_once(r.places + k)
-        if unlikely(place >= r.limit):
+cdef int64_t read_rows(
+    const Item[:, :] table, const index_t[::1] places, const Block* block, int64_t column_stride
+) noexcept nogil:
+    """Returns as `read_points` does."""
+    cdef int64_t width = table.shape[1], size = sizeof(Item), count = block.span.count, k, column
+    cdef bint dense = table.strides[1] == size and column_stride == 1
+    cdef int64_t wanted = min(width * size, 8 * CACHE_LINE) if dense else 1
+    cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1), readable = block.readable
+    cdef const int64_t* offsets = block.stream.offsets
+    cdef Item* first_row = <Item*> block.stream.data
+    cdef int64_t stride = block.stream.stride, place
+    cdef Item[:] out
+    for k in range(count):
+        if k + distance < readable:
+            prefetch_row(<const char*> &table[0, 0], places[k + distance], table.strides[0], wanted)
+        place = read_once(&places[k])
+        if unlikely(<uint64_t> place >= <uint64_t> table.shape[0]):
             return k
-        row = r.table + <int64_t> place * r.place_step
-        out = r.out + (k if r.out_offsets == NULL else r.out_offsets[k]) * r.out_step
+        out = vector(
+            first_row + (k if offsets == NULL else offsets[k]) * stride, width, column_stride
+        )
         if dense:
-            move_row(out, row, r.width * size)
+            move_row(<char*> &out[0], <const char*> &table[place, 0], width * size)
         else:
-            for column in range(r.width):
-                memcpy(
-                    out + column * r.out_column_step, row + column * r.table_column_step,
-                    sizeof(item_t),
-                )
-    return r.count
+            for column in range(width):
+                out[column] = table[place, column]
+    return count
 
 
-cdef inline int64_t read_as(item_t* tag, const Reads* block) noexcept nogil:
-    if block.width == 1 and block.out_offsets == NULL:
-        return read_points(tag, block)
-    return read_rows(tag, block)
+cdef inline int64_t read_block(
+    const Item* cells, const index_t* index, const Gather* job, Block block, const Slice* piece
+) noexcept nogil:
+    cdef int64_t count = block.span.count, limit = job.places.limit, stride = job.places.stride
+    cdef const index_t[::1] places = vector(index, max(count, block.readable))
+    cells += job.places.origin + piece.table_offset
+    block.stream.data += piece.stream_offset * <int64_t> sizeof(Item)
+    if piece.width == 1 and block.stream.offsets == NULL:
+        return read_points[Item, index_t](
+            vector(cells, limit, stride), places,
+            vector(<Item*> block.stream.data, count, block.stream.stride), block.readable,
+            job.updates >= STREAMING_ELEMENTS,
+        )
+    return read_rows[Item, index_t](
+        matrix(cells, limit, piece.width, stride, job.slices.table_step), places, &block,
+        job.slices.stream_step,
+    )
 
 
-cdef int64_t read(int64_t size, const Reads* block) noexcept nogil:
-    if size == 8:
-        return read_as(<uint64_t*> NULL, block)
-    if size == 4:
-        return read_as(<uint32_t*> NULL, block)
-    if size == 2:
-        return read_as(<uint16_t*> NULL, block)
-    if size == 1:
-        return read_as(<uint8_t*> NULL, block)
-    return read_as(<Complex128*> NULL, block)
+cdef void read_slice(
+    const Item* cells, const Gather* job, Producer* producer, const Slice* piece
+) noexcept nogil:
+    cdef const Block* block = next_block(producer)
+    cdef int64_t count
+    while block != NULL and not producer.failed:
+        if block.place_size == 4:
+            count = read_block(cells, <const int32_t*> block.places, job, block[0], piece)
+        else:
+            count = read_block(cells, <const int64_t*> block.places, job, block[0], piece)
+        report_handled(producer, count)
+        block = next_block(producer)
 
 
 cdef void gather_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef Gather* job = <Gather*> context
     cdef const Access* access = job.access
-    cdef int64_t places[BLOCK]
-    cdef int64_t offsets[BLOCK]
-    cdef int64_t size = item_size(access.table.dtype), number, first, k
-    cdef int64_t start = part_start(job.updates, job.update_parts, task % job.update_parts)
-    cdef int64_t stop = part_start(job.updates, job.update_parts, task % job.update_parts + 1)
-    cdef int64_t part = task // job.update_parts
-    cdef const int64_t* raw = NULL
-    if access.indices[0].operand.dtype != INT32:
-        raw = <const int64_t*> raw_places(access, &job.places)
-    cdef bint large = job.places.limit * job.slices.tile * size > CACHED_BYTES
-    cdef int64_t resolved = -1  # the block that `places` holds: one block serves every slice
-    cdef bint direct
+    cdef const char* cells = access.table.data
+    cdef int64_t size = item_size(access.table.dtype), limit = job.places.limit, number
+    cdef int64_t stretch = task % job.update_parts, part = task // job.update_parts
+    cdef IndexProducer index
     cdef Slice piece
-    cdef Span span
-    cdef Items out
-    cdef Reads block
-    block.limit = job.places.limit
-    block.place_step = job.places.stride * size
-    block.table_column_step = job.slices.table_step * size
-    block.out_column_step = job.slices.stream_step * size
+    set_up(
+        &index.producer, access, part_start(job.updates, job.update_parts, stretch),
+        part_start(job.updates, job.update_parts, stretch + 1), 0, limit,
+        limit * job.slices.tile * size > CACHED_BYTES,
+    )
+    produce_from_index(&index, &job.places, True, False)
     for number in range(
         part_start(job.slices.count, job.slice_parts, part),
         part_start(job.slices.count, job.slice_parts, part + 1),
     ):
         piece = slice_at(access, &job.slices, number)
-        block.table = access.table.data + (job.places.origin + piece.table_offset) * size
-        block.width = piece.width
-        first = start
-        direct = raw != NULL
-        while first < stop:
-            span = next_span(access, first, stop)
-            out = items_of(
-                access, access.stream.data + piece.stream_offset * size, access.stream.dtype,
-                access.stream.strides, span, offsets,
-            )
-            block.count = span.count
-            block.out, block.out_offsets = <char*> out.data, out.offsets
-            block.out_step = out.stride * size
-            block.streaming = direct and job.updates >= STREAMING_ELEMENTS
-            if direct:
-                block.places = raw + first
-                block.readable = (stop - first) * large
-            else:
-                if resolved != first and resolve_places(access, &job.places, span, places):
-                    job.failed = True
-                    return
-                resolved = first
-                block.places = places
-                block.readable = span.count * large
-                for k in range(min(block.readable, LOOKAHEAD)):
-                    prefetch(block.table + places[k] * block.place_step)
-            k = read(size, &block)
-            first += k
-            # After a value that needs its mode applied, one block takes the slower way.
-            direct = raw != NULL and k == span.count
+        if size == 8:
+            read_slice(<const Bytes8*> cells, job, &index.producer, &piece)
+        elif size == 4:
+            read_slice(<const Bytes4*> cells, job, &index.producer, &piece)
+        elif size == 2:
+            read_slice(<const Bytes2*> cells, job, &index.producer, &piece)
+        elif size == 1:
+            read_slice(<const Bytes1*> cells, job, &index.producer, &piece)
+        else:
+            read_slice(<const Bytes16*> cells, job, &index.producer, &piece)
+        if index.producer.failed:
+            job.failed = True
+            return
 
 
 cdef int64_t strip_width(const Access* access) noexcept:

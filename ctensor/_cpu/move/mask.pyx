@@ -6,14 +6,14 @@ where its share of the result goes, and nothing that happens to the mask later c
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stdint cimport UINT64_MAX, int64_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from ctensor._core.abi cimport BOOL, INT64, MAX_DIMS, View, item_size
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Storage, Strided
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.move.copy cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
+from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
 
 
 cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
@@ -152,28 +152,32 @@ cdef inline int64_t chunk_end(const Pass* work, int64_t chunk) noexcept nogil:
 
 
 cdef void pack_chunk(const Pass* work, int64_t chunk) noexcept nogil:
-    cdef const char* mask = work.spread.data
-    cdef uint64_t* words = work.bitmap.words
     cdef int64_t length = work.bitmap.length, count = 0, k
+    cdef const uint8_t[::1] mask = vector(<const uint8_t*> work.spread.data, length)
+    cdef uint64_t[::1] words = vector(work.bitmap.words, work.bitmap.word_count)
     for k in range(chunk * CHUNK_WORDS, chunk_end(work, chunk)):
         if 64 * k + 64 <= length:
-            words[k] = pack_bits(mask + 64 * k, 64)
+            words[k] = pack_bits(<const char*> &mask[64 * k], 64)
         else:
-            words[k] = pack_bits(mask + 64 * k, length - 64 * k)
+            words[k] = pack_bits(<const char*> &mask[64 * k], length - 64 * k)
         count += count_bits(words[k])
     work.bitmap.starts[chunk + 1] = count
 
 
 cdef void locate_chunk(const Pass* work, int64_t chunk) noexcept nogil:
-    cdef int64_t axis_step = work.packed.strides[0], step = work.packed.strides[1]
-    cdef int64_t* out = <int64_t*> work.packed.data + work.bitmap.starts[chunk] * step
+    cdef const View* packed = &work.packed
+    cdef int64_t[:, :] out = matrix(
+        <int64_t*> packed.data, packed.shape[0], packed.shape[1], packed.strides[0],
+        packed.strides[1],
+    )
+    cdef const uint64_t[::1] words = vector(work.bitmap.words, work.bitmap.word_count)
     cdef int last = work.spread.ndim - 1, d
     cdef int64_t width = work.spread.shape[last]
     cdef int64_t outer[MAX_DIMS]  # the coordinates of the row that starts at `row_start`
-    cdef int64_t row_start = -width, position, row, k
+    cdef int64_t row_start = -width, at = work.bitmap.starts[chunk], position, row, k
     cdef uint64_t word
     for k in range(chunk * CHUNK_WORDS, chunk_end(work, chunk)):
-        word = work.bitmap.words[k]
+        word = words[k]
         while word:
             position = 64 * k + lowest_bit(word)
             word &= word - 1
@@ -185,9 +189,9 @@ cdef void locate_chunk(const Pass* work, int64_t chunk) noexcept nogil:
                     row //= work.spread.shape[d]
                 outer[0] = row
             for d in range(last):
-                out[d * axis_step] = outer[d]
-            out[last * axis_step] = position - row_start
-            out += step
+                out[d, at] = outer[d]
+            out[last, at] = position - row_start
+            at += 1
 
 
 cdef void move_chunk(const Pass* work, int64_t chunk) noexcept nogil:
@@ -204,24 +208,27 @@ cdef void move_chunk(const Pass* work, int64_t chunk) noexcept nogil:
         move_items(<Bytes16*> work.spread.data, work, chunk)
 
 
-cdef void move_items(Item* spread, const Pass* work, int64_t chunk) noexcept nogil:
-    cdef int64_t spread_step = work.spread.strides[0], step = work.packed.strides[0], k
-    cdef Item* packed = <Item*> work.packed.data + work.bitmap.starts[chunk] * step
-    cdef Item* group
+cdef void move_items(Item* data, const Pass* work, int64_t chunk) noexcept nogil:
+    cdef Item[:] spread = vector(data, work.spread.shape[0], work.spread.strides[0])
+    cdef Item[:] packed = vector(
+        <Item*> work.packed.data, work.packed.shape[0], work.packed.strides[0]
+    )
+    cdef const uint64_t[::1] words = vector(work.bitmap.words, work.bitmap.word_count)
+    cdef bint dense = work.spread.strides[0] == work.packed.strides[0] == 1
+    cdef int64_t at = work.bitmap.starts[chunk], k
     cdef uint64_t word
     for k in range(chunk * CHUNK_WORDS, chunk_end(work, chunk)):
-        word = work.bitmap.words[k]
-        group = spread + 64 * k * spread_step
+        word = words[k]
         if work.writes_spread:
             while word:
-                group[lowest_bit(word) * spread_step] = packed[0]
+                spread[64 * k + lowest_bit(word)] = packed[at]
                 word &= word - 1
-                packed += step
-        elif word == UINT64_MAX and spread_step == 1 and step == 1:
-            memcpy(packed, group, 64 * sizeof(Item))
-            packed += 64
+                at += 1
+        elif word == UINT64_MAX and dense:
+            memcpy(&packed[at], &spread[64 * k], 64 * sizeof(Item))
+            at += 64
         else:
             while word:
-                packed[0] = group[lowest_bit(word) * spread_step]
+                packed[at] = spread[64 * k + lowest_bit(word)]
                 word &= word - 1
-                packed += step
+                at += 1

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport MAX_REDUCTIONS, Access, Scatter
-from ctensor._cpu.blocks.load cimport Items, Span
+from ctensor._cpu.blocks.producer cimport Block, Producer
 from ctensor._cpu.blocks.resolve cimport Places
 from ctensor._cpu.blocks.slices cimport Slice, Slices
 
@@ -24,29 +24,11 @@ cdef struct Share:
     bint large_part  # it owns so many of the updates that filtering them out would not pay
     char* cells[<int> MAX_REDUCTIONS]
 
-# A block of updates whose places are known.
-cdef struct Block:
-    Span span
-    const char* places
-    int place_size
-    bint owning          # the leaves must pass over places outside the share
-    int64_t readable
-    Items values         # of the first slice
-    # Instead of places, for a Plan's long runs: see Leaves.runs.
-    const int64_t* run_ends
-    int64_t run_place
-    int64_t run_start
-
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil
 cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) noexcept nogil
 cdef Share whole_share(const Job* job) noexcept nogil
 cdef bint apply_share(const Job* job, const Share* share) noexcept nogil
-cdef Items values_of(const Access* access, Span span, int64_t* buffer) noexcept nogil
-cdef Span keep_owned(Span span, int64_t* places, const Share* share, int64_t* picks) noexcept nogil
+cdef bint apply_blocks(const Job* job, const Share* share, Producer* producer) noexcept nogil
 cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil
-
-
-cdef inline Items source_items(const Access* access, const int64_t* rows) noexcept nogil:
-    return Items(access.stream.data, access.stream.dtype, access.source.stride, rows)

@@ -1,19 +1,19 @@
-"""One thread's scatter: for each block, find the places, fetch the values and run the leaves."""
+"""One thread's scatter: for each block of a producer, convert the values and run the leaves."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport FLOAT32, Access, Scatter, item_size, product
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
-from ctensor._cpu.scatter.leaves cimport Leaves, Updates, leaves_of
-from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of, negate_items
-from ctensor._cpu.loop cimport BLOCK, GROUP, STREAMING_ELEMENTS, Complex128
-from ctensor._cpu.blocks.resolve cimport (
-    ALL_KEPT, SOME_INVALID, Outcome, next_span, places_of, raw_places, resolve_index,
-    resolve_places,
-)
-from ctensor._cpu.scatter.row_sums cimport RowSums, sum_rows
+from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
+from ctensor._cpu.blocks.load cimport Items, convert_items, negate_items
+from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
+from ctensor._cpu.blocks.resolve cimport places_of
 from ctensor._cpu.blocks.slices cimport Slice, slice_at, slices_of
+from ctensor._cpu.loop cimport BLOCK, STREAMING_ELEMENTS
+from ctensor._cpu.scatter.leaves cimport Leaves, Updates, leaves_of
+from ctensor._cpu.scatter.row_sums cimport RowSums, sum_rows
+from ctensor._cpu.scratch cimport Workspace, workspace
 
 cdef enum:
     CACHED_BYTES = 1 << 18
@@ -80,12 +80,10 @@ cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
     """Run every reduction on one slice of a block, and return how many updates were applied."""
-    cdef const Access* access = job.access
     cdef const Scatter* work = job.work
-    cdef Complex128 weights[BLOCK]
-    cdef Complex128 converted[BLOCK]
-    cdef int64_t buffer[BLOCK]
-    cdef Items values = block.values
+    cdef Workspace* room = workspace()
+    cdef char* converted = <char*> room.values
+    cdef Items values = block.stream
     cdef int64_t count = block.span.count, done = count, state_size, size
     cdef int dtype, converted_dtype = -1, r
     cdef bint as_points = piece.width == 1 and not work.skip_nan
@@ -111,35 +109,27 @@ cdef int64_t apply_block(
             value_column_step=job.slices.stream_step * size,
         )
         if work.reductions[r].weighted:
-            b.weights = <char*> weights
-            convert_items(
-                items_of(
-                    access, access.weights.data, access.weights.dtype, access.weights.strides,
-                    block.span, buffer,
-                ),
-                count, dtype, <char*> weights, 1,
-            )
+            b.weights = <char*> room.weights
+            convert_items(block.weights, count, dtype, <char*> room.weights, 1)
         if job.sums_rows and not as_points and (
-            block.run_ends != NULL or piece.width * size >= NARROWEST_SUMMED_BYTES
+            block.runs.ends != NULL or piece.width * size >= NARROWEST_SUMMED_BYTES
             or values.dtype != dtype and piece.width >= NARROWEST_CONVERTED
         ):
             b.value_step = values.stride * item_size(values.dtype)
-            sums = RowSums(
-                &b, dtype, values.dtype, block.run_ends, block.run_place, block.run_start
-            )
+            sums = RowSums(&b, dtype, values.dtype, block.runs)
             return sum_rows(&sums)
         if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
             if not as_points:
-                done = apply_converted_rows(job, leaves, b, values, dtype, <char*> converted)
+                done = apply_converted_rows(job, leaves, b, values, dtype, converted)
                 continue
             if converted_dtype != dtype:
-                convert_items(values, count, dtype, <char*> converted, 1)
+                convert_items(values, count, dtype, converted, 1)
                 if work.negate:
-                    negate_items(<char*> converted, count, dtype)
+                    negate_items(converted, count, dtype)
             converted_dtype = dtype
-            b.values, b.value_step = <char*> converted, size
-        if block.run_ends != NULL:
-            leaves.runs(&b, block.run_ends, block.run_place, block.run_start)
+            b.values, b.value_step = converted, size
+        if block.runs.ends != NULL:
+            leaves.runs(&b, block.runs)
         else:
             done = leaves.points(&b) if as_points else leaves.rows(&b)
     return done
@@ -187,86 +177,31 @@ cdef int64_t apply_converted_rows(
     return start
 
 
-cdef Items values_of(const Access* access, Span span, int64_t* buffer) noexcept nogil:
-    cdef int64_t k
-    if access.source.operand.data == NULL:
-        return items_of(
-            access, access.stream.data, access.stream.dtype, access.stream.strides, span, buffer
-        )
-    # The source was checked, but another thread may have changed it since.
-    if resolve_index(access, &access.source, span, buffer) != ALL_KEPT:
-        for k in range(span.count):
-            buffer[k] = max(buffer[k], 0)
-    return source_items(access, buffer)
-
-
-cdef Span keep_owned(Span span, int64_t* places, const Share* share, int64_t* picks) noexcept nogil:
-    """Drop the updates outside the share's places, skipped ones among them, without a branch."""
-    cdef uint64_t first = share.first_place, extent = share.last_place - share.first_place
-    cdef int64_t group[GROUP]
-    cdef int64_t numbers[GROUP]
-    cdef int64_t kept = 0, k = 0, j
-    while k + GROUP <= span.count:
-        for j in range(GROUP):
-            group[j] = places[k + j]
-            numbers[j] = span.first + k + j if span.picks == NULL else span.picks[k + j]
-        for j in range(GROUP):
-            places[kept], picks[kept] = group[j], numbers[j]
-            kept += <uint64_t> group[j] - first < extent
-        k += GROUP
-    for j in range(k, span.count):
-        places[kept] = places[j]
-        picks[kept] = span.first + j if span.picks == NULL else span.picks[j]
-        kept += <uint64_t> places[kept] - first < extent
-    return Span(0, kept, picks)
+cdef bint apply_blocks(const Job* job, const Share* share, Producer* producer) noexcept nogil:
+    """False if some index was invalid; its update is left out."""
+    cdef const Block* block
+    cdef int64_t number
+    cdef Slice piece
+    for number in range(share.first_slice, share.last_slice):
+        piece = slice_at(job.access, &job.slices, number)
+        block = next_block(producer)
+        while block != NULL:
+            report_handled(producer, apply_block(job, share, &piece, block))
+            block = next_block(producer)
+    return not producer.failed
 
 
 cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
-    """False if some index was invalid; its update is left out."""
+    """`apply_blocks` in the order of the index."""
     cdef const Access* access = job.access
-    cdef int64_t places[BLOCK]
-    cdef int64_t picks[BLOCK]
-    cdef int64_t offsets[BLOCK]
-    cdef bint owns_all = share.first_place == 0 and share.last_place == job.places.limit
-    cdef bint filtering = not owns_all and not (
+    cdef IndexProducer index
+    cdef bint filtering = not (
         share.large_part and job.slices.tile == 1 and not job.work.skip_nan
         and access.weights.data == NULL and access.source.operand.data == NULL
     )
-    cdef int raw_size = item_size(access.indices[0].operand.dtype)
-    cdef const char* raw = NULL
-    cdef int64_t resolved = -1  # the block that `block` holds: one block serves every slice
-    cdef int64_t number, first, done
-    cdef bint valid = True, direct
-    cdef Outcome outcome
-    cdef Slice piece
-    cdef Span span
-    cdef Block block
-    if not filtering and job.work.reduction_count == 1:
-        raw = raw_places(access, &job.places)
-    block.run_ends = NULL
-    block.owning = not owns_all and not filtering
-    for number in range(share.first_slice, share.last_slice):
-        piece = slice_at(access, &job.slices, number)
-        first = share.first_update
-        direct = raw != NULL
-        while first < share.last_update:
-            span = next_span(access, first, share.last_update)
-            if direct:
-                resolved = -1
-                block.span, block.places, block.place_size = span, raw + first * raw_size, raw_size
-                block.readable = (share.last_update - first) * job.large
-                block.values = values_of(access, span, offsets)
-            elif resolved != first:
-                resolved = first
-                outcome = resolve_places(access, &job.places, span, places)
-                valid &= outcome != SOME_INVALID
-                block.span, block.places, block.place_size = span, <char*> places, 8
-                if outcome != ALL_KEPT or filtering:
-                    block.span = keep_owned(span, places, share, picks)
-                block.readable = block.span.count * job.large
-                block.values = values_of(access, block.span, offsets)
-            done = apply_block(job, share, &piece, &block)
-            first += done if direct else span.count
-            # After a value that needs its mode applied, one block takes the slower way.
-            direct = raw != NULL and (done == span.count or not direct)
-    return valid
+    set_up(
+        &index.producer, access, share.first_update, share.last_update, share.first_place,
+        share.last_place, job.large,
+    )
+    produce_from_index(&index, &job.places, job.work.reduction_count == 1, filtering)
+    return apply_blocks(job, share, &index.producer)

@@ -12,17 +12,18 @@ from libc.string cimport memcpy, memset
 from ctensor._core.abi cimport INT32, INT64, Access, Scatter, item_size, product
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport Task, parallel_for, part_start
-from ctensor._cpu.scatter.apply cimport (
-    Block, Job, Share, apply_block, job_of, state_bytes, values_of, whole_share,
-)
-from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BINS, Buckets, buckets_for, sort_chunk
+from ctensor._cpu.blocks.from_index cimport stream_items
 from ctensor._cpu.blocks.load cimport Items, Span, convert_items
+from ctensor._cpu.blocks.producer cimport Block, Producer, find_weights, set_up
+from ctensor._cpu.blocks.resolve cimport SOME_INVALID, next_span, resolve_places
+from ctensor._cpu.blocks.slices cimport Slice, has_wide_rows, slice_at
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, GROUP, load_lines, prefetch_at, prefetch_far, prefetch_row,
 )
-from ctensor._cpu.blocks.resolve cimport SOME_INVALID, next_span, resolve_places
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.blocks.slices cimport Slice, has_wide_rows, slice_at
+from ctensor._cpu.scatter.apply cimport Job, Share, apply_block, job_of, state_bytes, whole_share
+from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BINS, Buckets, buckets_for, sort_chunk
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.views cimport vector
 
 ctypedef fused item_t:
     uint32_t
@@ -102,7 +103,7 @@ cdef Round first_round(const Access* access, const Scatter* work) noexcept:
 cdef bint looks_scattered(const Round* round) noexcept:
     """Whether most of the updates in sampled blocks reach a page of their own."""
     cdef const Job* job = &round.job
-    cdef int64_t places[BLOCK]
+    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
     cdef uint64_t seen[PAGE_SET_WORDS]
     cdef int64_t place_bytes = job.slices.tile * state_bytes(job.work), pages = 0, total = 0
     cdef uint64_t page
@@ -142,7 +143,7 @@ cdef bint suits_buckets(const Access* access, const Scatter* work) noexcept:
 
 cdef void sort_updates(Round* round, int64_t chunk, Sorter* sorter) noexcept nogil:
     cdef const Job* job = &round.job
-    cdef int64_t places[BLOCK]
+    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
     cdef int64_t start = (round.first_chunk + chunk) * CHUNK, first = start
     cdef int64_t last = min(start + CHUNK, round.updates)
     cdef Span span
@@ -151,7 +152,7 @@ cdef void sort_updates(Round* round, int64_t chunk, Sorter* sorter) noexcept nog
         if resolve_places(job.access, &job.places, span, places) == SOME_INVALID:
             round.failed = True
         convert_items(
-            Items(<char*> places, INT64, 1, NULL), span.count, INT32,
+            Items(<char*> &places[0], INT64, 1, NULL), span.count, INT32,
             <char*> (sorter.labels + first - start), 1,
         )
         first += span.count
@@ -211,7 +212,7 @@ cdef void points_task(void* context, int64_t bucket, int worker) noexcept nogil:
     cdef Slice piece = Slice(first_bin, 0, 1)
     cdef Block block
     cdef int dtype = round.job.access.stream.dtype, r
-    block.run_ends = NULL
+    block.runs.ends = NULL
     block.place_size, block.readable, block.owning = 2, 0, False
     for r in range(work.reduction_count):
         cell_size = REDUCERS[work.reductions[r].reducer].state_size
@@ -229,7 +230,7 @@ cdef void points_task(void* context, int64_t bucket, int worker) noexcept nogil:
         while slot < last:
             block.span = Span(0, min(last - slot, BLOCK), NULL)
             block.places = <const char*> (b.places + slot)
-            block.values = Items(values + slot * size, dtype, size > 0, NULL)
+            block.stream = Items(values + slot * size, dtype, size > 0, NULL)
             slot += apply_block(&round.job, &share, &piece, &block)
         starts += b.count + 1
 
@@ -237,8 +238,8 @@ cdef void points_task(void* context, int64_t bucket, int worker) noexcept nogil:
 cdef void rows_task(void* context, int64_t bucket, int worker) noexcept nogil:
     cdef const Round* round = <Round*> context
     cdef const Buckets* b = &round.buckets
-    cdef int64_t places[BLOCK]
-    cdef int64_t picks[BLOCK]
+    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
+    cdef int64_t[::1] picks = vector(workspace().picks, BLOCK)
     cdef int64_t count = 0, chunk, slot
     cdef const uint16_t* starts = b.starts + bucket
     for chunk in range(b.chunks):
@@ -247,23 +248,24 @@ cdef void rows_task(void* context, int64_t bucket, int worker) noexcept nogil:
             picks[count] = (round.first_chunk + chunk) * CHUNK + b.origins[slot]
             count += 1
             if count == BLOCK:
-                apply_rows(&round.job, places, Span(0, count, &picks[0]))
+                apply_rows(&round.job, &places[0], Span(0, count, &picks[0]))
                 count = 0
         starts += b.count + 1
     if count:
-        apply_rows(&round.job, places, Span(0, count, &picks[0]))
+        apply_rows(&round.job, &places[0], Span(0, count, &picks[0]))
 
 
 cdef void apply_rows(const Job* job, const int64_t* places, Span span) noexcept nogil:
-    cdef int64_t offsets[BLOCK]
     cdef Share share = whole_share(job)
     cdef Slice piece = slice_at(job.access, &job.slices, 0)
-    cdef Block block
+    cdef Producer producer
+    cdef Block* block = &producer.block
+    set_up(&producer, job.access, 0, span.count, 0, job.places.limit, True)
     block.span, block.places, block.place_size = span, <const char*> places, 8
-    block.readable, block.owning = span.count, False
-    block.run_ends = NULL
-    block.values = values_of(job.access, span, offsets)
-    apply_block(job, &share, &piece, &block)
+    block.readable = span.count
+    block.stream = stream_items(job.access, span, workspace().stream_offsets)
+    find_weights(&producer, workspace().weight_offsets)
+    apply_block(job, &share, &piece, block)
 
 
 cdef Scratch lend_scratch(Round* round, int sorters):

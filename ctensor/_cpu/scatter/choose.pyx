@@ -8,7 +8,7 @@ from ctensor._cpu.scatter.binned cimport scatter_by_buckets, suits_buckets
 from ctensor._cpu.scatter.groups cimport scatter_by_groups, suits_groups
 from ctensor._cpu.scatter.lanes cimport lane_count, reset_fresh_cells, scatter_by_lanes
 from ctensor._cpu.scatter.ordered cimport scatter_in_order
-from ctensor._cpu.blocks.resolve cimport check_access
+from ctensor._cpu.blocks.check cimport check_access
 
 
 cdef bint run_scatter(const Access* access, const Scatter* work) except -1:

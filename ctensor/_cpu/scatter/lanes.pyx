@@ -6,7 +6,7 @@ so no separate check is needed. Where merging rounds, the number of lanes depend
 the bits do not depend on the threads.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from ctensor._core.abi cimport (
     FASTEST, MAX_DIMS, MAX_REDUCTIONS, SERIAL, Access, Scatter, collapse, offset_of, product,
@@ -19,6 +19,7 @@ from ctensor._cpu.scatter.leaves cimport leaves_of
 from ctensor._cpu.scatter.ordered cimport Division, divide, narrow_share
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.blocks.slices cimport elements_per_update
+from ctensor._cpu.views cimport matrix
 
 cdef enum:
     MAX_LANES = 64
@@ -44,7 +45,8 @@ cdef struct Lanes:
     int64_t cells
     int64_t first_private  # fresh cells serve as lane 0 themselves
     int64_t lane_bytes
-    char* scratch[<int> MAX_REDUCTIONS]
+    uint8_t* scratch
+    int64_t starts[<int> MAX_REDUCTIONS]  # of each reduction's table within a lane
     bint failed
 
 
@@ -114,7 +116,10 @@ cdef void make_dense(Access* access, Outline* outline) noexcept:
 cdef inline char* lane_cells(const Lanes* lanes, int r, int64_t lane) noexcept nogil:
     if lane < lanes.first_private:
         return lanes.job.work.reductions[r].cells
-    return lanes.scratch[r] + (lane - lanes.first_private) * lanes.lane_bytes
+    cdef uint8_t[:, ::1] tables = matrix(
+        lanes.scratch, lanes.count - lanes.first_private, lanes.lane_bytes, lanes.lane_bytes
+    )
+    return <char*> &tables[lane - lanes.first_private, lanes.starts[r]]
 
 
 cdef void reset_task(void* context, int64_t lane, int worker) noexcept nogil:
@@ -175,14 +180,12 @@ cdef bint scatter_by_lanes(
     lanes.first_private = work.fresh_cells != 0
     lanes.failed = False
     lanes.lane_bytes = 0
-    cdef int64_t starts[<int> MAX_REDUCTIONS]
     for r in range(work.reduction_count):
-        starts[r] = lanes.lane_bytes
+        lanes.starts[r] = lanes.lane_bytes
         lanes.lane_bytes += lanes.cells * REDUCERS[work.reductions[r].reducer].state_size
         lanes.lane_bytes += PADDING + -<size_t> lanes.lane_bytes % PADDING
     cdef Scratch scratch = borrow_scratch(lanes.lane_bytes * (count - lanes.first_private))
-    for r in range(work.reduction_count):
-        lanes.scratch[r] = scratch.data + starts[r]
+    lanes.scratch = <uint8_t*> scratch.data
     cdef int merging_threads = threads_for(lanes.cells * count)
     with nogil:
         if lanes.division.parts > 1:

@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
-from ctensor._cpu.loop cimport read_once, read_once32
+from ctensor._cpu.blocks.producer cimport Runs
+from ctensor._cpu.loop cimport read_once
 
 
 # One block of updates for one reducer, with values already of its dtype. Steps count bytes.
@@ -32,11 +33,7 @@ ctypedef int64_t (*Apply)(const Updates* block) noexcept nogil
 cdef struct Leaves:
     Apply points
     Apply rows
-    # For points sorted by place: the run of place p ends at update ends[p] of the whole sequence,
-    # in which the block starts at `start`, within the run of `place`.
-    void (*runs)(
-        const Updates* block, const int64_t* ends, int64_t place, int64_t start
-    ) noexcept nogil
+    void (*runs)(const Updates* block, Runs runs) noexcept nogil
     void (*reset)(char* cells, int64_t count) noexcept nogil
     void (*merge)(char* cells, int64_t step, char* later, int64_t count) noexcept nogil
 
@@ -47,5 +44,5 @@ cdef inline uint64_t place_at(const Updates* b, int64_t k) noexcept nogil:
     if b.place_size == 8:
         return read_once(<const int64_t*> b.places + k)
     if b.place_size == 4:
-        return <int64_t> read_once32(<const int32_t*> b.places + k)
+        return <int64_t> read_once(<const int32_t*> b.places + k)
     return (<const uint16_t*> b.places)[k]

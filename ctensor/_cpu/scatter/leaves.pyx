@@ -4,9 +4,10 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
+from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, choose, holds_nan, loses, move_state,
-    move_value, prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, read_once32, sifts,
+    move_value, prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, sifts,
     state_size, unlikely, update, update_weighted, value_size,
 )
 
@@ -74,7 +75,7 @@ cdef inline void read_group(const Updates* b, int64_t k, uint64_t* group) noexce
             group[j] = read_once(<const int64_t*> b.places + k + j)
     elif b.place_size == 4:
         for j in range(GROUP):
-            group[j] = <int64_t> read_once32(<const int32_t*> b.places + k + j)
+            group[j] = <int64_t> read_once(<const int32_t*> b.places + k + j)
     else:
         for j in range(GROUP):
             group[j] = (<const uint16_t*> b.places)[k + j]
@@ -227,15 +228,13 @@ cdef int64_t points(reducer_t* tag, const Updates* block) noexcept nogil:
     return repeated_points(tag, &b, done)
 
 
-cdef void runs(
-    reducer_t* tag, const Updates* block, const int64_t* ends, int64_t place, int64_t start
-) noexcept nogil:
+cdef void runs(reducer_t* tag, const Updates* block, Runs run) noexcept nogil:
     cdef Updates b = block[0]
     cdef Slot held
-    cdef int64_t k = 0, stop, j
+    cdef int64_t place = run.place, k = 0, stop, j
     cdef char* cell
     while True:
-        stop = min(ends[place] - start, b.count)
+        stop = min(run.ends[place] - run.start, b.count)
         cell = b.cells + place * b.place_step
         move_state(tag, held.bytes, cell)
         while k + GROUP <= stop:

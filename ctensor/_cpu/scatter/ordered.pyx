@@ -15,6 +15,8 @@ from ctensor._cpu.blocks.load cimport Span
 from ctensor._cpu.loop cimport BLOCK
 from ctensor._cpu.blocks.resolve cimport resolve_places
 from ctensor._cpu.blocks.slices cimport narrow_access
+from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.views cimport vector
 
 cdef enum:
     NARROWEST_TILE_BYTES = 1024
@@ -54,8 +56,8 @@ cdef Job divide(
 
 cdef void divide_places(const Job* job, int owners, Division* division) noexcept nogil:
     """Cut at the quantiles of a sample, so that skewed indices still spread evenly."""
-    cdef int64_t picks[BLOCK]
-    cdef int64_t sample[BLOCK]
+    cdef int64_t[::1] picks = vector(workspace().picks, BLOCK)
+    cdef int64_t[::1] sample = vector(workspace().places, BLOCK)
     cdef int64_t updates = product(job.access.shape, job.access.update_ndim)
     cdef int64_t count = min(updates, 16 * owners + 224, BLOCK), skipped = 0, k
     for k in range(count):

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.scatter.leaves cimport Updates
 
 
@@ -8,9 +9,7 @@ cdef struct RowSums:
     const Updates* block
     int cell_dtype
     int value_dtype
-    const int64_t* run_ends  # as for Leaves.runs; NULL to use the block's places
-    int64_t run_place
-    int64_t run_start
+    Runs runs
 
 # Returns as `Apply` does.
 cdef int64_t sum_rows(const RowSums* job) noexcept nogil

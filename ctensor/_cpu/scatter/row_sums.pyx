@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from ctensor._core.abi cimport FLOAT32
 from ctensor._cpu.scatter.leaves cimport Updates, place_at
-from ctensor._cpu.loop cimport BLOCK, prefetch_row, unlikely
+from ctensor._cpu.loop cimport prefetch_row, unlikely
+from ctensor._cpu.scratch cimport workspace
 
 ctypedef fused cell_t:
     float
@@ -36,11 +37,11 @@ cdef enum:
 cdef inline void sum_runs(
     const RowSums* job, const Updates* b, const cell_t* weights, const value_t** rows
 ) noexcept nogil:
-    cdef int64_t place = job.run_place, first = 0, last, ahead
+    cdef int64_t place = job.runs.place, first = 0, last, ahead
     while first < b.count:
-        while job.run_ends[place] - job.run_start <= first:
+        while job.runs.ends[place] - job.runs.start <= first:
             place += 1
-        last = min(job.run_ends[place] - job.run_start, first + STRETCH, b.count)
+        last = min(job.runs.ends[place] - job.runs.start, first + STRETCH, b.count)
         ahead = min(place + RUNS_AHEAD, <int64_t> b.limit - 1)
         add_rows(
             <cell_t*> (b.cells + place * b.place_step), b.width, rows + first,
@@ -53,7 +54,7 @@ cdef inline void sum_runs(
 cdef inline int64_t sum_singly(
     const Updates* b, const cell_t* weights, const value_t** rows
 ) noexcept nogil:
-    cdef cell_t* targets[BLOCK + NEAR_ROWS]
+    cdef cell_t** targets = <cell_t**> workspace().cell_rows
     cdef int64_t count = 0, k
     cdef uint64_t place
     while count < b.count:
@@ -76,7 +77,7 @@ cdef inline int64_t sum_as(
     const RowSums* job, const cell_t* weights, const value_t* values
 ) noexcept nogil:
     cdef Updates b = job.block[0]
-    cdef const value_t* rows[BLOCK + FAR_ROWS]
+    cdef const value_t** rows = <const value_t**> workspace().value_rows
     cdef int64_t step = b.value_step // <int64_t> sizeof(value_t), k
     for k in range(b.count):
         rows[k] = values + (k if b.value_offsets == NULL else b.value_offsets[k]) * step
@@ -84,7 +85,7 @@ cdef inline int64_t sum_as(
         rows[b.count + k] = rows[b.count - 1]
     for k in range(min(b.count, NEAR_ROWS)):
         prefetch_row(<const char*> rows[k], 0, 0, b.width * sizeof(value_t))
-    if job.run_ends == NULL:
+    if job.runs.ends == NULL:
         return sum_singly(&b, weights, rows)
     sum_runs(job, &b, weights, rows)
     return b.count

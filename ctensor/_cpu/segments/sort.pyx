@@ -11,6 +11,7 @@ from ctensor._core.abi cimport INT32, SKIPPED, View
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.loop cimport CACHE_LINE, GROUP, prefetch_at, prefetch_far
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.views cimport vector
 
 import numpy as np
 
@@ -38,15 +39,15 @@ cdef struct Sort:
     bint wide
 
 
-cdef inline int64_t read(const View* vector, int64_t k) noexcept nogil:
-    return (<int32_t*> vector.data)[k] if vector.dtype == INT32 else (<int64_t*> vector.data)[k]
+cdef inline int64_t read(const View* numbers, int64_t k) noexcept nogil:
+    return (<int32_t*> numbers.data)[k] if numbers.dtype == INT32 else (<int64_t*> numbers.data)[k]
 
 
-cdef inline void write(const View* vector, int64_t k, int64_t value) noexcept nogil:
-    if vector.dtype == INT32:
-        (<int32_t*> vector.data)[k] = <int32_t> value
+cdef inline void write(const View* numbers, int64_t k, int64_t value) noexcept nogil:
+    if numbers.dtype == INT32:
+        (<int32_t*> numbers.data)[k] = <int32_t> value
     else:
-        (<int64_t*> vector.data)[k] = value
+        (<int64_t*> numbers.data)[k] = value
 
 
 cdef inline int64_t chunk_start(const Sort* s, int64_t chunk) noexcept nogil:
@@ -69,7 +70,7 @@ cdef inline void read_group(
 cdef void count_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef Sort s = (<Sort*> context)[0]
     cdef View labels = s.labels[0]
-    cdef int64_t* counts = s.cursors + chunk * s.cursor_step
+    cdef int64_t[::1] counts = vector(s.cursors + chunk * s.cursor_step, s.buckets)
     cdef int64_t group[GROUP]
     cdef int64_t k = chunk_start(&s, chunk), last = chunk_start(&s, chunk + 1), j
     while k < last:
@@ -82,7 +83,7 @@ cdef void count_task(void* context, int64_t chunk, int worker) noexcept nogil:
 
 cdef void spread(Sort s, int64_t chunk, number_t* pairs) noexcept nogil:
     cdef View labels = s.labels[0], order = s.order[0]
-    cdef int64_t* cursors = s.cursors + chunk * s.cursor_step
+    cdef int64_t[::1] cursors = vector(s.cursors + chunk * s.cursor_step, s.buckets)
     cdef int64_t group[GROUP]
     cdef int64_t slots[GROUP]
     cdef int64_t k = chunk_start(&s, chunk), last = chunk_start(&s, chunk + 1), j
@@ -117,9 +118,9 @@ cdef void sort_bucket(Sort s, int64_t bucket, const number_t* pairs) noexcept no
     cdef View order = s.order[0]
     cdef int64_t first = s.bucket_starts[bucket], last = s.bucket_starts[bucket + 1]
     cdef int64_t first_bin = bucket << s.shift, last_bin = min((bucket + 1) << s.shift, s.bins)
-    cdef int64_t* ends = s.offsets + 1  # a bin's cursor finishes at its end
+    cdef int64_t[::1] ends = vector(s.offsets + 1, s.bins)  # a bin's cursor finishes at its end
     cdef int64_t total = first, label, k
-    memset(ends + first_bin, 0, (last_bin - first_bin) * sizeof(int64_t))
+    memset(&ends[first_bin], 0, (last_bin - first_bin) * sizeof(int64_t))
     for k in range(first, last):
         ends[pairs[2 * k + 1]] += 1
     for label in range(first_bin, last_bin):

@@ -137,12 +137,11 @@ CT_INLINE bool holds_nan(R*, const char* value) { return is_nan(value_at<R>(valu
 // Room for one state or value. As a local that only `move_*` and the calls above touch, it stays in
 // registers.
 struct alignas(16) Slot {
-  char bytes[64];
+  char bytes[MAX_STATE_BYTES];
 };
 
 template <class R>
 CT_INLINE void move_state(R*, char* to, char* from) {
-  static_assert(sizeof(typename R::State) <= sizeof(Slot));
   state_at<R>(to) = state_at<R>(from);
 }
 

@@ -20,14 +20,6 @@ using Bytes4 = Bytes<4>;
 using Bytes8 = Bytes<8>;
 using Bytes16 = Bytes<16>;
 
-CT_INLINE void prefetch_line(const void* address) {
-#if defined(__GNUC__)
-  __builtin_prefetch(address);
-#elif defined(_M_X64)
-  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
-#endif
-}
-
 // Transposes a square whose rows are 16 bytes long. The steps between rows count elements.
 template <class Item>
 CT_INLINE void transpose_square(Item* target, int64_t target_step, const Item* source,
