@@ -1,3 +1,6 @@
+from typing import final
+
+@final
 class Scratch: ...
 
 def release_scratch() -> None: ...

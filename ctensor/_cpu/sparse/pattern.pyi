@@ -1,7 +1,10 @@
+from typing import final
+
 import numpy as np
 
 MAX_EXTENT: int
 
+@final
 class SlotMap:
     @property
     def entry_count(self) -> int: ...
