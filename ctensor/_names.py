@@ -70,20 +70,20 @@ def publish(namespace: dict[str, Any], /, **unlisted: Any) -> None:
 
 
 def _publish_methods(owner: type) -> None:
+    home, prefix = owner.__module__, f"{owner.__name__}."
     methods: dict[str, Any] = {}
-    for base in owner.__mro__[-2::-1]:
-        methods.update(vars(base))
+    for base in reversed(owner.__mro__):
+        if base.__module__ != "builtins":
+            methods |= vars(base)
     for name, member in methods.items():
-        method = member.__func__ if isinstance(member, classmethod | staticmethod) else member
+        method = member.__func__ if type(member) in (classmethod, staticmethod) else member
         if _is_private(method) and not isinstance(method, type):
-            method.__module__, method.__name__ = owner.__module__, name
-            method.__qualname__ = f"{owner.__name__}.{name}"
+            method.__module__, method.__name__, method.__qualname__ = home, name, prefix + name
 
 
 def _is_private(member: object) -> bool:
     module = getattr(member, "__module__", None) or ""
-    is_named = "._" in module and hasattr(member, "__qualname__")
-    return is_named and module.startswith("ctensor.")
+    return "._" in module and module[:8] == "ctensor." and hasattr(member, "__qualname__")
 
 
 def _forward(module: ModuleType) -> None:

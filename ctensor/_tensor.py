@@ -143,17 +143,15 @@ class Tensor(TensorBase):
         def shape(self) -> tuple[builtins.int, ...]: ...
         @shape.setter
         def shape(self, shape: ShapeLike) -> None: ...
-    else:  # reading stays in compiled code
+        @property
+        def T(self) -> Tensor: ...
+    else:  # reading these stays in compiled code
+        T = property(reversed_axes, doc="A view with the axes in reverse order.")
         shape = property(
             TensorBase.shape.__get__,
             set_shape,
             doc="The extent of each axis. Assigning to it works where `view` does.",
         )
-
-    @property
-    def T(self) -> Tensor:
-        """A view with the axes in reverse order."""
-        return reversed_axes(self)
 
     @property
     def mT(self) -> Tensor:
@@ -732,6 +730,7 @@ class Tensor(TensorBase):
     cdouble: ClassVar[Cast] = cast_method("cdouble", "complex128")
 
 
+del Tensor.__annotations__  # `help` would list them
 register_tensor_class(Tensor)
 register_subscripts(advanced.read, advanced.write)
 register_operators()

@@ -103,7 +103,10 @@ cdef object run_on_host(object ufunc, object spelling, tuple operands, dict opti
     `spelling` is `ufunc` itself, or the Python operator that stands for it, since ndarray's
     operators have shortcuts and defer to other types. An in-place one writes into `operands[0]`.
     """
-    return spelling(*operands, **options) if options else spelling(*operands)
+    if options:
+        return spelling(*operands, **options)
+    # Spelled out, a call with two operands skips the unpacking.
+    return spelling(operands[0], operands[1]) if len(operands) == 2 else spelling(*operands)
 
 
 cdef inline object run_numpy(object function, tuple args, dict kwargs):

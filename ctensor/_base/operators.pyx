@@ -65,7 +65,7 @@ cdef bint has_own_operators(object value) except -1:
 
 
 cdef object combine(Operator code, object left, object right):
-    cdef Operation operation = <Operation> OPERATIONS[code]
+    cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
     first, second = plain_operand(left), plain_operand(right)
     if first is not None and second is not None:
         return wrapped(run_on_host(operation.ufunc, operation.plain, (first, second), None))
@@ -75,7 +75,7 @@ cdef object combine(Operator code, object left, object right):
 
 
 cdef object update(Operator code, TensorBase target, object other):
-    cdef Operation operation = <Operation> OPERATIONS[code]
+    cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
     if code in (Operator.ADD, Operator.SUB) and is_sparse(other):
         other._add_into(target, negate=code == Operator.SUB)
         return target

@@ -90,8 +90,8 @@ def contains(self: Tensor, value: object) -> bool:
     return bool(reductions.any(self == value))
 
 
-# Through a float, as `math` would otherwise go, large integers lose digits.
 def floor_of_item(self: Tensor) -> int:
+    # Through a float, as `math` would otherwise go, large integers lose digits.
     return floor(self.item())
 
 
