@@ -1,7 +1,6 @@
 """The peers, each imported only when a selected row needs it."""
 
 import importlib.metadata
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +9,19 @@ import numpy as np
 from bench.case import Contender
 from bench.machine import core_count
 
-PEERS = ("numpy", "numba", "torch", "jax", "numpy_groupies", "scipy")
+PEERS = (
+    *("numpy", "numba", "torch", "jax", "numpy_groupies", "scipy", "abacusutils", "fast_histogram"),
+    *("boost_histogram", "pandas", "polars", "duckdb", "numbagg", "numexpr"),
+)
 UNCHECKED = "promise_in_bounds"  # JAX's fastest indexing mode
 
 
 def version(peer: str) -> str | None:
     """The installed version of `peer`, or None."""
-    return importlib.metadata.version(peer) if importlib.util.find_spec(peer) else None
+    try:
+        return importlib.metadata.version(peer)
+    except importlib.metadata.PackageNotFoundError:
+        return None
 
 
 def load_torch(*arrays: np.ndarray) -> tuple[Any, ...]:

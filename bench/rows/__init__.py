@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from bench.case import Row
 
-LETTERS = "SGIPACOM"  # in the order of the report
+LETTERS = "SGIPACDHKQNLOM"  # in the order of the report
 
 
 def every_row() -> list[Row]:
