@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._base.convert import copy_of
+from ctensor._base.convert import as_array, copy_of
 from ctensor._base.tensor import TensorBase, host
 
 CHUNK = 1 << 16
@@ -21,7 +21,7 @@ class NegativeLabelError(IndexError, ValueError):
 
 def integers_from_python(index: object, what: str) -> NDArray[Any]:
     """An array from a list or a number, in which only the dtype remains to be checked."""
-    array = np.asarray(index)
+    array = as_array(index)
     if array.size == 0 and not hasattr(index, "dtype"):
         return array.astype(np.int64)
     if array.dtype.kind in "Of" and not hasattr(index, "dtype"):

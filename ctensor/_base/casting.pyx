@@ -14,6 +14,8 @@ from ctensor._core.storage cimport Backend
 
 import numpy as np
 
+from ctensor._base.convert import as_array
+
 cnp.import_array()
 
 cdef dict SUMMATIONS = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
@@ -102,7 +104,7 @@ cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
     cdef Backend backend = target.memory.backend
     cdef TensorBase values
     if isinstance(data, (int, list, tuple)):
-        staged = np.asarray(data)
+        staged = as_array(data)
         if staged.size == 0:
             staged = staged.astype(dtype_of(dtype))
         elif staged.dtype.kind == "O" or (staged.dtype.kind == "f" and kind_of(dtype) == 0):

@@ -16,20 +16,74 @@ from ctensor._core.storage cimport Backend, backend_for
 
 import numpy as np
 
+from ctensor._base import foreign
 from ctensor._core.dtype import as_dtype
 from ctensor._cpu.backend import HOST
 
 cnp.import_array()
 
+cdef int NESTING = foreign.NESTING
 cdef Backend host_backend = HOST
 cdef object numpy_asarray = np.asarray
 
 
+cdef bint plain(object data, int depth) noexcept:
+    """Whether NumPy can read `data` with nothing to lose: no mask, null, unit or gradient."""
+    if cnp.PyArray_CheckExact(data) or isinstance(data, (int, TensorBase, float)) or data is None:
+        return True
+    if type(data) is list:
+        for item in <list> data:
+            if depth == 0 or not (type(item) is float or plain(item, depth - 1)):
+                return False
+        return True
+    if type(data) is tuple:
+        for item in <tuple> data:
+            if depth == 0 or not plain(item, depth - 1):
+                return False
+        return True
+    return cnp.PyArray_IsAnyScalar(data) or type(data) is range
+
+
+def is_plain(*operands):
+    """Whether all are tensors, plain ndarrays, numbers or None, or lists and tuples of those."""
+    return plain(operands, NESTING)
+
+
+def as_array(data):
+    """Host data of any dtype as a plain ndarray, refusing what `as_tensor` refuses."""
+    return numpy_asarray(data) if plain(data, NESTING) else foreign.read(data)
+
+
+def unmask(data, *, bint nulls=False):
+    """`data` without its mask, and a boolean ndarray that is True where it is not masked.
+
+    The second is None if nothing is masked. What is plain comes back as it is, and anything else as
+    an ndarray of any dtype. With `nulls`, those of an integer column count as masked, not as NaN.
+    """
+    if plain(data, NESTING):
+        return data, None
+    array, hidden = foreign.split(data, nulls)
+    return array, None if hidden is None else numpy_asarray(~hidden)
+
+
+def same_units(*operands):
+    """Raise TypeError if two operands carry different units. Call it before converting them."""
+    if not plain(operands, NESTING):
+        foreign.same_units(*operands)
+
+
 cpdef TensorBase as_tensor(object data):
-    """`data` itself if it is a tensor; otherwise a CPU tensor that shares its memory if it can."""
+    """`data` itself if it is a tensor; otherwise a CPU tensor that shares its memory if it can.
+
+    Raises if a mask hides part of `data`, or if its nulls would round its integers.
+    """
     if isinstance(data, TensorBase):
         return <TensorBase> data
-    cdef cnp.ndarray array = data if cnp.PyArray_CheckExact(data) else numpy_asarray(data)
+    cdef cnp.ndarray array
+    if cnp.PyArray_CheckExact(data):
+        array = <cnp.ndarray> data
+    else:
+        array = numpy_asarray(data) if plain(data, NESTING) else foreign.read(data)
     cdef TensorBase tensor = share_array(array)
     if tensor is None:
         tensor = share_array(array.astype(dtype_of(code_of(array.descr))))
@@ -174,6 +228,8 @@ cpdef TensorBase cast_for_assignment(object value, TensorBase target):
         source = snapshot(value)
         require_device(source, target.memory.backend)
     else:
+        if not plain(value, NESTING):
+            value = foreign.read(value)
         # Assigning a list or a scalar checks ranges that casting an array does not.
         staged = numpy_asarray(value, dtype_of(target.layout.dtype))
         if cnp.PyArray_IsAnyScalar(value):
@@ -226,12 +282,12 @@ cpdef TensorBase writable_target(object target):
     cdef TensorBase tensor
     if isinstance(target, TensorBase):
         tensor = alias(<TensorBase> target)
-    elif not cnp.PyArray_Check(target):
-        raise TypeError(f"the target must be a Tensor or an ndarray, not {type(target).__name__}")
     else:
+        if not cnp.PyArray_CheckExact(target):
+            target = foreign.target_array(target)
         tensor = share_array(target)
         if tensor is None:
-            return stand_in_for(numpy_asarray(target))
+            return stand_in_for(target)
     require_writable(tensor)
     require_distinct_elements(tensor)
     return tensor
