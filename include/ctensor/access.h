@@ -23,6 +23,7 @@ enum Mode : int {
   DROP,
   WRAP,
   CLIP,
+  BINNED,  // the index holds coordinates, which Index::binning resolves; outsiders are dropped
 };
 
 constexpr int64_t SKIPPED = -1;
@@ -52,11 +53,14 @@ struct Operand {
   int64_t strides[MAX_DIMS];  // elements, one per axis of the iteration space
 };
 
+struct Binning;  // binning.h
+
 struct Index {
-  Operand operand;  // any integer dtype
+  Operand operand;  // any integer dtype; under BINNED, any real one
   int64_t size;     // extent of the indexed axis
   int64_t stride;   // elements between neighbours on the indexed axis
   int mode;
+  const Binning* binning;  // in the device's memory; set only under BINNED
 };
 
 // What a Plan knows about indices[0], the only index. A kernel may ignore it and still be right.
