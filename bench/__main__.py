@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import chart, machine, peers, report, rows
+from bench import chart, cores, machine, peers, report, rows
 from bench.case import Row
 from bench.measure import Disagreement, measure
 from bench.options import output_path, timing_parser
@@ -13,11 +13,12 @@ from bench.options import output_path, timing_parser
 
 def make_parser() -> argparse.ArgumentParser:
     parser = timing_parser("python -m bench", __doc__, repeat=7)
-    parser.epilog = "Also: python -m bench.scaling, bench.files and bench.gpu."
+    parser.epilog = "Also: python -m bench.cores, .sharing, .scaling, .files and .gpu."
     add = parser.add_argument
     add("rows", nargs="*", help="names or letters, such as S3 G (default: every row)")
     add("--peers", nargs="+", choices=peers.PEERS, default=peers.PEERS, help="default: all")
     add("--list", action="store_true", help="name the rows and stop")
+    add("--project", action="store_true", help="project the speed-up on 16 cores instead")
     add("--verbose", "-v", action="store_true", help="print every peer's time")
     add("--strict", action="store_true", help="exit with 1 if a row is below its floor")
     add("--json", type=output_path, metavar="FILE", help="write every figure as JSON")
@@ -89,6 +90,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for row in chosen:
             print(f"{row.name:<4} floor {row.floor:<5g} {row.work}")
         return 0
+    if options.project:
+        return cores.main([row.name for row in chosen] + [f"--scale={options.scale}"])
     if options.load:
         try:
             run = reload_rows(chosen, options)

@@ -38,12 +38,12 @@ class BuildExtensions(build_ext):
         msvc = self.compiler.compiler_type == "msvc"
         openmp = self.openmp_flags(msvc)
         if not openmp:
-            print("ctensor: building without OpenMP; kernels will use one thread", file=sys.stderr)
+            print("ctensor: building without OpenMP; kernels will use C++ threads", file=sys.stderr)
         for module in self.extensions:
             module.extra_compile_args = self.compile_flags(msvc, module.name)
             if module.name == OPENMP_MODULE:
                 module.extra_compile_args += openmp
-                module.extra_link_args = [] if msvc else openmp
+                module.extra_link_args = [] if msvc else [*openmp, "-pthread"]
                 self.forget_if_flags_changed(module.name, openmp)
         super().build_extensions()
 

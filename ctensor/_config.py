@@ -26,7 +26,7 @@ def show_config() -> None:
         "ctensor": __version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "NumPy": np.__version__,
-        "OpenMP": "built in" if HAS_OPENMP else "not built in, so kernels run on one thread",
+        "OpenMP": "built in" if HAS_OPENMP else "not built in; kernels run on C++ threads",
         "Threads": get_num_threads(),
         "CUDA": _cuda(),
     }

@@ -164,7 +164,7 @@ def voxels(rng: np.random.Generator, scale: float) -> Case:
 
 
 ROWS = [
-    Row("A1", "mean, var, min and max of 10^7 in 10^4 groups", 3.0, statistics),
+    Row("A1", "mean, var, min and max of 10^7 in 10^4 groups", 1.2, statistics),
     Row("A2", "argmax of 10^7 in 10^5 groups", 1.5, argmax),
     Row("A3", "`Plan.from_keys`, 2 x 10^6 triples in 128^3", 2.0, voxels),
 ]

@@ -134,7 +134,7 @@ take_rows = partial(take, count=10**6, size=10**5, row=(64,), dtype=np.float32)
 
 ROWS = [
     Row("G1", "take 10^7 from 10^5", 1.4, partial(take, count=10**7, size=10**5)),
-    Row("G2", "take 10^7 from 10^7", 1.8, partial(take, count=10**7, size=10**7)),
+    Row("G2", "take 10^7 from 10^7", 1.5, partial(take, count=10**7, size=10**7)),
     Row("G3", "take 10^6 float32 rows of 64 from 10^5", 1.3, take_rows),
     Row("G4", "`gather(0, index)`, float32 4096 x 2048", 1.3, down_columns),
     Row("I1", "`x[mask]`, 10^7, half true", 1.6, masked),

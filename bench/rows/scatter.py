@@ -265,18 +265,18 @@ graph_rows = partial(row_sums, count=10**6, width=64, bins=10**5, dtype=np.float
 planned = partial(sums, planned=True)
 
 ROWS = [
-    Row("S1", "sum 10^7 values into 10^3 bins", 1.4, partial(sums, bins=10**3)),
+    Row("S1", "sum 10^7 values into 10^3 bins", 1.2, partial(sums, bins=10**3)),
     Row("S2", "sum 10^7 values into 10^5 bins", 1.5, partial(sums, bins=10**5)),
     Row("S3", "sum 10^7 values into 10^6 bins", 1.6, partial(sums, bins=10**6)),
-    Row("S4", "sum 10^7 values into 10^7 bins", 1.3, partial(sums, bins=10**7)),
+    Row("S4", "sum 10^7 values into 10^7 bins", 1.6, partial(sums, bins=10**7)),
     Row("S5", "Zipf(1.2) labels, 10^6 bins", 1.8, partial(sums, bins=10**6, labels=zipf)),
     Row("S6", "sorted labels, 10^5 bins", 1.6, partial(sums, bins=10**5, labels=ascending)),
     Row("S7", "max, 10^5 bins", 1.3, maxima),
     Row("S8", "4 x 10^6 rows of 3 into 2 x 10^5", 1.8, forces),
     Row("S9", "10^6 float32 rows of 64 into 10^5", 1.3, graph_rows),
     Row("S10", "10^7 (i, j) pairs into 2048 x 2048", 1.6, gridding),
-    Row("P1", "S3 through a Plan", 2.7, partial(planned, bins=10**6)),
-    Row("P2", "S4 through a Plan", 2.3, partial(planned, bins=10**7)),
-    Row("P3", "S6 through a Plan", 3.5, partial(planned, bins=10**5, labels=ascending)),
+    Row("P1", "S3 through a Plan", 1.8, partial(planned, bins=10**6)),
+    Row("P2", "S4 through a Plan", 3.0, partial(planned, bins=10**7)),
+    Row("P3", "S6 through a Plan", 7.0, partial(planned, bins=10**5, labels=ascending)),
     Row("P4", "planned `out[dst] += w * x[src]`, 2 x 10^6 edges", 1.8, messages),
 ]

@@ -1,23 +1,29 @@
-"""What Linux says about this process's processors. Elsewhere the files are simply missing."""
+"""What the system and the environment say about this process's processors."""
 
 import math
 import os
-
-FORKED_WITHOUT_EXEC = 0x40
 
 
 def _read(path: str) -> str:
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             return file.read()
-    except OSError:
+    except OSError:  # cgroups are Linux's alone
         return ""
 
 
-def was_forked() -> bool:
-    """Whether this process is a fork of another, even one made before ctensor was imported."""
-    fields = _read("/proc/self/stat").rpartition(")")[2].split()
-    return len(fields) > 6 and bool(int(fields[6]) & FORKED_WITHOUT_EXEC)
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def environment_count(name: str) -> int | None:
+    """An OpenMP variable's count for the outermost level. As in OpenMP, a bad one is ignored."""
+    text = os.environ.get(name, "").partition(",")[0].strip()
+    return int(text) or None if text.isdecimal() else None
+
+
+def wait_policy() -> str:
+    return os.environ.get("OMP_WAIT_POLICY", "").strip().lower()
 
 
 def _folder_quota(folder: str) -> int | None:

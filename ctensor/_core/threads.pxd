@@ -5,6 +5,7 @@ ctypedef void (*Task)(void* context, int64_t task, int worker) noexcept nogil
 
 cdef int threads_for(int64_t work) except -1
 cdef void parallel_for(Task run, void* context, int64_t tasks, int threads) noexcept nogil
+cdef char* thread_memory() noexcept nogil  # 256 KiB of the calling thread's own
 
 
 cdef inline int64_t part_start(int64_t total, int64_t parts, int64_t part) noexcept nogil:

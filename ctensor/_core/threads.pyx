@@ -1,12 +1,10 @@
 """How many threads a kernel gets, and the one parallel loop that all kernels share."""
 
 from cpython.number cimport PyNumber_Index
-from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
-import os
-
-from ctensor._core.processors import cpu_quota, was_forked
+from ctensor._core.processors import cpu_quota, environment_count, usable_cores, wait_policy
+from ctensor._core.threadpools import offer_control
 
 
 cdef extern from *:
@@ -16,65 +14,99 @@ cdef extern from *:
     #define CT_HAS_OPENMP 1
     #else
     #define CT_HAS_OPENMP 0
-    static int omp_get_max_threads() { return 1; }
+    static int omp_get_max_threads() { return 1 << 30; }
+    static int omp_get_num_procs() { return 1; }
     #endif
+    // These belong to the calling thread.
     static thread_local bool ct_caller_alone = false;
+    static thread_local int ct_pool_limit = 0;
+    static thread_local void* ct_ledger = nullptr;
     """
     bint caller_alone "ct_caller_alone"
+    int pool_limit "ct_pool_limit"
+    void* open_ledger "ct_ledger"
     const bint CT_HAS_OPENMP
     int omp_get_max_threads()
+    int omp_get_num_procs()
 
 
 cdef extern from "ctensor/host/team.h" namespace "ct" nogil:
-    int startable_threads(int wanted)
+    cdef struct Ledger:
+        int64_t caller, ideal
+    cdef struct Loop:
+        Task run
+        void* context
+        int64_t first, last
+        int threads
+        void* effort
+    cdef cppclass Team:
+        void run(Loop loop)
+        void run_timed(Loop loop, Ledger* ledger)
+        bint resting()
+
+    Team* team
+    void set_up_team(int64_t patience)
+    char* memory_of_thread "ct::thread_memory"()
+    int64_t thread_nanoseconds()
 
 
 cdef enum:
     MAX_THREADS = 1024
     # Waking a thread costs about as much as moving this many elements.
     WORK_PER_THREAD = 32768
+    LONG_WORK = 1 << 22  # outlasts a time slice, so it gains even from threads that share cores
 
 HAS_OPENMP = bool(CT_HAS_OPENMP)
 
 cdef int chosen = 0
 cdef int openmp_limit_when_chosen = 0
 cdef int quota = min(cpu_quota() or MAX_THREADS, MAX_THREADS)
-cdef bint environment_decides = bool(os.environ.get("OMP_NUM_THREADS"))
-# libgomp waits forever for its parent's workers in a forked child, whoever started them.
-cdef bint forked = was_forked()
+cdef int ceiling = min(environment_count("OMP_THREAD_LIMIT") or MAX_THREADS, MAX_THREADS)
+cdef int from_environment = min(environment_count("OMP_NUM_THREADS") or 0, MAX_THREADS)
 
 
-def _enter_child():
-    global forked
-    forked = True
+cdef int wanted_threads() except -1:
+    """The count before the limits that other libraries set."""
+    if chosen or from_environment:
+        return min(chosen or from_environment, ceiling)
+    # Under OMP_PROC_BIND this thread is pinned, and only OpenMP remembers the other cores.
+    return min(omp_get_num_procs() if CT_HAS_OPENMP else <int> usable_cores(), quota, ceiling)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_enter_child)
+cdef int current_threads() except -1:
+    if caller_alone:
+        return 1
+    cdef int count = min(wanted_threads(), pool_limit or MAX_THREADS)
+    cdef int openmp_limit = omp_get_max_threads()
+    # OpenMP's own limit, which PyTorch sets too, gives way to a later choice of ours.
+    if chosen and openmp_limit >= openmp_limit_when_chosen:
+        return count
+    return min(count, openmp_limit)
 
 
 def get_num_threads():
     """The number of threads that a large call would use now."""
-    cdef int openmp_limit = omp_get_max_threads()
-    if forked or caller_alone or not CT_HAS_OPENMP:
-        return 1
-    if chosen:
-        # A limit lowered since, as threadpoolctl does, still counts.
-        return min(chosen, openmp_limit) if openmp_limit < openmp_limit_when_chosen else chosen
-    if environment_decides:
-        return min(openmp_limit, MAX_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        openmp_limit = min(openmp_limit, len(os.sched_getaffinity(0)))
-    return min(openmp_limit, quota)
+    return current_threads()
 
 
 def set_num_threads(n):
     """Use up to `n` threads; None restores the default. Other libraries' pools are left alone."""
-    global chosen, openmp_limit_when_chosen
+    global chosen, openmp_limit_when_chosen, pool_limit
     if n is not None and not 1 <= PyNumber_Index(n) <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
     chosen = 0 if n is None else PyNumber_Index(n)
+    if chosen:
+        pool_limit = 0
     openmp_limit_when_chosen = omp_get_max_threads()
+
+
+def _pool_size():
+    return pool_limit or wanted_threads()
+
+
+def _limit_pool(n):
+    global pool_limit
+    pool_limit = max(n, 1) if n < wanted_threads() else 0
 
 
 cdef class SingleThreaded:
@@ -91,19 +123,42 @@ cdef class SingleThreaded:
         caller_alone = self.before
 
 
+def projected_seconds(call):
+    """The processor time of `call()` if each of its threads had a core, and memory kept up."""
+    global open_ledger
+    cdef Ledger ledger = Ledger(0, 0)
+    cdef void* outer = open_ledger
+    cdef int64_t start = thread_nanoseconds()
+    open_ledger = &ledger
+    try:
+        call()
+    finally:
+        open_ledger = outer
+    return (thread_nanoseconds() - start - ledger.caller + ledger.ideal) / 1e9
+
+
 cdef int threads_for(int64_t work) except -1:
     """The threads worth using on `work` elements."""
     if work < 2 * WORK_PER_THREAD:
         return 1
-    return min(<int64_t> get_num_threads(), work // WORK_PER_THREAD)
+    if work < LONG_WORK and not (chosen or from_environment) and team.resting():
+        return 1
+    return min(<int64_t> current_threads(), work // WORK_PER_THREAD)
 
 
 cdef void parallel_for(Task run, void* context, int64_t tasks, int threads) noexcept nogil:
-    cdef int64_t task
-    threads = startable_threads(min(threads, tasks))
-    if threads <= 1:
-        for task in range(tasks):
-            run(context, task, 0)
+    """Tasks must not wait for each other: any of them may run on the caller, in any order."""
+    cdef Loop loop = Loop(run, context, 0, max(tasks, 0), min(threads, tasks), NULL)
+    if loop.threads > 1 and open_ledger != NULL:
+        team.run_timed(loop, <Ledger*> open_ledger)
     else:
-        for task in prange(tasks, num_threads=threads, schedule="dynamic"):
-            run(context, task, threadid())
+        team.run(loop)
+
+
+cdef char* thread_memory() noexcept nogil:
+    return memory_of_thread()
+
+
+# Nanoseconds for which an idle thread polls. The default spans the Python between two calls.
+set_up_team({"passive": 0, "active": 1_000_000_000}.get(wait_policy(), 200_000))
+offer_control(_pool_size, _limit_pool)

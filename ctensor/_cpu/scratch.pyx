@@ -7,6 +7,8 @@ itself. So one buffer is kept between calls. The GIL guards it: a second caller 
 cimport cython
 from libc.stdint cimport int64_t
 
+from ctensor._core.threads cimport thread_memory
+
 import numpy as np
 
 
@@ -24,14 +26,9 @@ cdef extern from *:
         return 0;
     #endif
     }
-
-    template <class T>
-    static T* per_thread(T*) {
-        alignas(64) static thread_local T instance;
-        return &instance;
-    }
+    #define CT_FITS_THREAD_MEMORY(size) static_assert(size <= 256 << 10)
     """
-    Workspace* per_thread(Workspace* tag) nogil
+    void require_fit "CT_FITS_THREAD_MEMORY"(size_t size) nogil
     bint offer_pages(char* data, size_t size)
 
 
@@ -48,7 +45,8 @@ cdef class Scratch:
 
 
 cdef Workspace* workspace() noexcept nogil:
-    return per_thread(<Workspace*> NULL)
+    require_fit(sizeof(Workspace))
+    return <Workspace*> thread_memory()
 
 
 cdef Scratch borrow_scratch(int64_t byte_count):

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import peers, report, rows, scaling
+from bench import cores, peers, report, rows, scaling, sharing
 from bench.__main__ import main
 from bench.measure import Result, measure
 
@@ -22,15 +22,13 @@ def test_row_agrees_with_numpy_or_scipy(row):
 
 @pytest.mark.peers
 def test_rows_agree_with_every_peer(tmp_path):
-    for peer in peers.PEERS:
-        if not peers.version(peer):
-            pytest.skip(f"needs {peer}")
+    installed = set(filter(peers.version, peers.PEERS))
     # In a process of its own, because the benchmark changes JAX's and PyTorch's settings.
     command = [sys.executable, "-m", "bench", *QUICK, "--json", tmp_path / "run.json"]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "run.json").read_text())["results"]
     assert [each["name"] for each in results] == [row.name for row in rows.every_row()]
-    assert {name.split()[0] for each in results for name in each["peers"]} == set(peers.PEERS)
+    assert {name.split()[0] for each in results for name in each["peers"]} == installed
 
 
 def test_saved_run_gives_markdown_and_chart(tmp_path):
@@ -78,3 +76,17 @@ def test_bad_arguments(arguments, message, capsys):
 def test_scaling_study(study, tmp_path):
     assert scaling.main([study, *QUICK, "--markdown", str(tmp_path / "a.md")]) == 0
     assert (tmp_path / "a.md").read_text().count("|\n") >= 6
+
+
+def test_thread_sweep(tmp_path):
+    arguments = ["S1", "variants", "--threads", "1", "3", "--markdown", str(tmp_path / "a.md")]
+    assert cores.main([*arguments, *QUICK]) == 0
+    lines = (tmp_path / "a.md").read_text().splitlines()
+    assert "| Work | 1 thread | 3 threads | Projected on 16 |" in lines
+    assert sum(line.startswith("|") for line in lines) == 3 + len(cores.VARIANTS)
+
+
+def test_shared_cores(tmp_path):
+    arguments = ["T2", "T3", "--seconds=0.01", "--repeat=1", "--scale=0.01", "--no-torch"]
+    assert sharing.main([*arguments, "--markdown", str(tmp_path / "a.md")]) == 0
+    assert "| conjugate gradients" in (tmp_path / "a.md").read_text()

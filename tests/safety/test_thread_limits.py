@@ -8,11 +8,9 @@ import pytest
 
 import ctensor as ct
 from ctensor._core.processors import cpu_quota
-from ctensor._core.threads import HAS_OPENMP
 from tests.safety.processes import run_code
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
-openmp = pytest.mark.skipif(not HAS_OPENMP, reason="needs a build with OpenMP")
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 SCATTER = """
@@ -31,7 +29,7 @@ SCATTER = """
         import ctensor
         before = len(os.listdir("/proc/self/task"))
         scatter()
-        return len(os.listdir("/proc/self/task")) - before
+        return len(os.listdir("/proc/self/task")) - before  # the helpers, and their host
 """
 FORK_POOL = """
     import multiprocessing
@@ -47,7 +45,7 @@ TORCH_IN_PARALLEL = """
 
 @linux
 def test_a_fork_pool_scatters_after_the_parent_did():
-    assert run_code(SCATTER, "scatter(4)", FORK_POOL).strip() == "[1, 1]"
+    assert run_code(SCATTER, "scatter(4)", FORK_POOL).strip() == "[4, 4]"
 
 
 @linux
@@ -55,10 +53,9 @@ def test_a_fork_pool_scatters_after_the_parent_did():
 @pytest.mark.peers
 @pytest.mark.parametrize("parent", ["import ctensor", "pass"], ids=["parent", "child"])
 def test_a_fork_pool_scatters_after_pytorch_wherever_ctensor_is_imported(parent):
-    assert run_code(SCATTER, TORCH_IN_PARALLEL, parent, FORK_POOL).strip() == "[1, 1]"
+    assert run_code(SCATTER, TORCH_IN_PARALLEL, parent, FORK_POOL).strip() == "[4, 4]"
 
 
-@openmp
 @needs_torch
 @pytest.mark.peers
 @pytest.mark.parametrize("order", [("ct", "torch"), ("torch", "ct")], ids="-".join)
@@ -85,12 +82,11 @@ def test_pytorch_and_ctensor_keep_their_own_thread_counts(order):
 
 
 @linux
-@openmp
 @pytest.mark.parametrize("count", [1, 3])
 def test_omp_num_threads(count):
     report = "print(threads_started_by_a_scatter(), scatter())"
     output = run_code(SCATTER, report, OMP_NUM_THREADS=str(count))
-    assert output.split() == [str(count - 1), str(count)]
+    assert output.split() == [str(count * (count > 1)), str(count)]
 
 
 @linux
@@ -101,7 +97,6 @@ def test_an_affinity_mask(before):
     assert output.split() == ["0", "1"]
 
 
-@openmp
 @pytest.mark.parametrize("chosen", [None, 7])
 def test_threadpoolctl(threads, chosen):
     threadpoolctl = pytest.importorskip("threadpoolctl")
@@ -111,6 +106,57 @@ def test_threadpoolctl(threads, chosen):
         with threadpoolctl.threadpool_limits(1):
             assert ct.get_num_threads() == 1
         assert ct.get_num_threads() == before == (chosen or before)
+
+
+@pytest.mark.parametrize("first", ["ctensor", "threadpoolctl"])
+def test_threadpoolctl_limits_a_chosen_count_whatever_is_imported_first(first):
+    pytest.importorskip("threadpoolctl")
+    output = run_code(
+        f"""
+        import {first}, ctensor as ct
+        ct.set_num_threads(8)
+        import threadpoolctl
+        for limit in (2, 5):
+            with threadpoolctl.threadpool_limits(limit):
+                print(ct.get_num_threads())
+        print(ct.get_num_threads())
+        """,
+        OMP_NUM_THREADS="2",
+    )
+    assert output.split() == ["2", "5", "8"]
+
+
+def test_omp_thread_limit_caps_a_chosen_count():
+    assert run_code(SCATTER, "print(scatter(), scatter(4))", OMP_THREAD_LIMIT="1") == "1 1\n"
+
+
+@linux
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "cores"}], ids=str)
+def test_bound_threads_use_every_core(binding):
+    report = """
+        count = scatter()
+        masks = [os.sched_getaffinity(int(task)) for task in os.listdir("/proc/self/task")]
+        print(count, min(count, len(set().union(*masks))))
+    """
+    unbound = run_code(SCATTER, report)
+    assert run_code(SCATTER, report, OPENBLAS_NUM_THREADS="1", **binding) == unbound
+
+
+@linux
+def test_a_forkserver_worker_uses_every_core():
+    output = run_code(
+        """
+        import multiprocessing
+        import ctensor as ct
+        with multiprocessing.get_context("forkserver").Pool(1) as pool:
+            print(pool.apply(ct.get_num_threads) == ct.get_num_threads())
+        """
+    )
+    assert output == "True\n"
+
+
+def test_the_environment_is_left_as_it_was():
+    run_code(SCATTER, "before = dict(os.environ)", "scatter(3)", "assert os.environ == before")
 
 
 VERSION_1 = {"cpu,cpuacct/a/cpu.cfs_period_us": "100000\n"}
@@ -147,11 +193,9 @@ def test_a_cgroup_quota_limits_the_threads(tmp_path):
     point_at_the_folder = f"""
         import functools, runpy, sys, types
         found = runpy.run_path({sys.modules[cpu_quota.__module__].__file__!r})
-        sys.modules["ctensor._core.processors"] = types.SimpleNamespace(
-            was_forked=found["was_forked"],
-            cpu_quota=functools.partial(
-                found["cpu_quota"], {str(tmp_path)!r}, {str(tmp_path / "membership")!r}
-            ),
+        sys.modules["ctensor._core.processors"] = types.SimpleNamespace(**found)
+        sys.modules["ctensor._core.processors"].cpu_quota = functools.partial(
+            found["cpu_quota"], {str(tmp_path)!r}, {str(tmp_path / "membership")!r}
         )
     """
     report = "print(threads_started_by_a_scatter(), scatter())"

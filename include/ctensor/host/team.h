@@ -1,18 +1,37 @@
-// libgomp ends the process when it cannot start a thread, so a team is tried out before it grows.
+// The process's one Crew, and the threads behind it.
+//
+// A host thread opens one long OpenMP region, or starts plain threads, and these serve the Crew. A new
+// host has a pool of its own, so this works in a forked child, where the caller's would hang.
 #pragma once
 
+#include <cstdlib>
 #include <exception>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <memory>
+
+#include "ctensor/host/crew.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#ifndef _WIN32
+#include <pthread.h>
+#endif
 
 namespace ct {
 
-// How many of `wanted` threads, the caller included, the system allows. Each calling thread has an
-// OpenMP pool of its own, and so its own record of what has worked.
+constexpr size_t THREAD_MEMORY_BYTES = 256 << 10;
+
+// Working memory of the calling thread's own. The first use allocates it, and ends the process if it
+// cannot, so a helper does that as it starts.
+inline char* thread_memory() {
+  alignas(128) static thread_local char memory[THREAD_MEMORY_BYTES];
+  return memory;
+}
+
+// How many of `wanted` threads, this one included, the system allows with room to spare. libgomp ends
+// the process when it cannot start one.
 inline int startable_threads(int wanted) {
-  thread_local int proven = 1;
-  if (wanted <= proven) return wanted;
+  constexpr size_t STACK_AND_MEMORY = 9 << 20;
   std::mutex gate;
   std::vector<std::thread> trials;
   try {
@@ -22,12 +41,157 @@ inline int startable_threads(int wanted) {
       trials.emplace_back([&gate] { const std::lock_guard<std::mutex> passed(gate); });
     }
   } catch (const std::exception&) {
+    wanted = int(trials.size() + 1) / 2;
   }
-  const int started = int(trials.size()) + 1;
   for (std::thread& trial : trials) trial.join();
-  // At the limit, leave the rest of the process some room.
-  const int usable = started == wanted ? wanted : started / 2;
-  return proven = usable > proven ? usable : proven;
+  for (; wanted > 1; wanted /= 2) {
+    if (void* volatile room = std::malloc(wanted * STACK_AND_MEMORY)) {
+      std::free(room);
+      return wanted;
+    }
+  }
+  return 1;
+}
+
+struct Shift;
+
+// Has `count` threads call `attend` at once, with this one as number 0.
+inline void start_threads(Shift* shift, int count);
+
+// A Crew with its host.
+struct Shift {
+  Crew crew;
+  std::atomic<int> arrived{0}, size{-1};  // the size is known once its threads have started
+  Bell starting, ending;
+
+  Shift(int seats, int64_t patience) : crew(seats, patience) {}
+  bool ready() const { return size >= 0 && arrived >= size; }
+};
+
+// What timed loops took, in nanoseconds: on the calling thread, and if every thread had a core.
+struct Ledger {
+  int64_t caller, ideal;
+};
+
+class Team {
+ public:
+  int64_t patience = 0;  // how long an idle helper polls
+
+  void run(Loop loop) {
+    // While another caller has the Crew, this one makes a start alone.
+    while (loop.first < loop.last && (loop.threads < 2 || taken_.exchange(true))) {
+      loop.perform(loop.first++, 0);
+    }
+    if (loop.first == loop.last) return;
+    if (!shift_ || shift_->crew.seats() < loop.threads) begin_shift(loop.threads);
+    loop.threads = shift_ ? std::min<int>(loop.threads, shift_->size) : 1;
+    if (loop.threads > 1) account(shift_->crew.lead(loop));
+    taken_ = false;
+    while (loop.threads < 2 && loop.first < loop.last) loop.perform(loop.first++, 0);
+  }
+
+  void run_timed(Loop loop, Ledger* ledger) {
+    Effort effort;
+    loop.effort = &effort;
+    const int64_t start = thread_nanoseconds();
+    run(loop);
+    ledger->caller += thread_nanoseconds() - start;
+    ledger->ideal += std::max<int64_t>(effort.total / loop.threads, effort.longest);
+  }
+
+  // Whether help has lately cost more than it saved, as it does when others need the cores.
+  bool resting() const { return rest_ends_ && nanoseconds() < rest_ends_; }
+
+  void attend(Shift* shift, int number, int count) {
+    if (number) *static_cast<volatile char*>(thread_memory()) = 0;
+    if (number == 0) shift->size = count;
+    ++shift->arrived;
+    shift->starting.ring();
+    // The host only watches: under OMP_PROC_BIND it shares the caller's core.
+    number ? shift->crew.serve(number) : watch(shift);
+  }
+
+  // The parent's threads do not exist in a child, so its Shift must not even be destroyed.
+  void forget_threads() {
+    new (&shift_) std::shared_ptr<Shift>();
+    taken_ = false;
+  }
+
+ private:
+  // An idle Crew goes, since libgomp lets PyTorch's threads spin less while it counts ours too.
+  static constexpr std::chrono::milliseconds IDLE{4000};
+  static constexpr int64_t MOST_CREDIT = 4000000, LEAST_DEBT = 200000, LONGEST_REST = 200000000;
+  static constexpr int64_t REST_PER_DEBT = 30;  // so trying again wastes a thirtieth of the time
+
+  void account(int64_t saved) {
+    credit_ = std::min(credit_ + saved, MOST_CREDIT);
+    if (credit_ > -LEAST_DEBT) return;
+    rest_ends_ = nanoseconds() + std::min(-credit_ * REST_PER_DEBT, LONGEST_REST);
+    credit_ = 0;
+  }
+
+  void begin_shift(int seats) {
+    end_shift();
+    try {
+      const auto shift = std::make_shared<Shift>(seats, patience);
+      std::thread([=] { start_threads(shift.get(), startable_threads(seats)); }).detach();
+      shift->starting.wait(0, [&] { return shift->ready(); });
+      shift_ = shift;
+      credit_ = MOST_CREDIT;
+    } catch (const std::exception&) {  // no memory, or no more threads: the caller works alone
+    }
+  }
+
+  void end_shift() {
+    if (!shift_) return;
+    shift_->crew.dismiss();
+    shift_->ending.ring();
+    shift_.reset();
+  }
+
+  void watch(Shift* shift) {
+    for (uint64_t seen = 0; !shift->ending.doze(IDLE, [&] { return shift->crew.dismissed(); });) {
+      if (shift->crew.loops() == seen && !taken_.exchange(true)) {
+        if (shift_.get() == shift) end_shift();
+        taken_ = false;
+      }
+      seen = shift->crew.loops();
+    }
+  }
+
+  std::atomic<bool> taken_{false};  // guards the next two
+  std::shared_ptr<Shift> shift_;
+  int64_t credit_ = 0;
+  std::atomic<int64_t> rest_ends_{0};
+};
+
+// Never destroyed, since its threads may outlive the end of the program.
+inline Team* const team = new Team;
+
+inline void start_threads(Shift* shift, int count) {
+#ifdef _OPENMP
+  // Not Cython's `parallel`, which asks Python about the GIL from a thread that Python does not know.
+#pragma omp parallel num_threads(count)
+  team->attend(shift, omp_get_thread_num(), omp_get_num_threads());
+#else
+  std::vector<std::thread> helpers;
+  try {
+    helpers.reserve(count);
+    for (int number = 1; number < count; ++number) {
+      helpers.emplace_back([=] { team->attend(shift, number, 0); });
+    }
+  } catch (const std::exception&) {
+  }
+  team->attend(shift, 0, int(helpers.size()) + 1);
+  for (std::thread& helper : helpers) helper.join();
+#endif
+}
+
+inline void set_up_team(int64_t patience) {
+  team->patience = patience;
+#ifndef _WIN32
+  pthread_atfork(nullptr, nullptr, [] { team->forget_threads(); });
+#endif
 }
 
 }  // namespace ct
