@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._base.convert import as_array, copy_of
+from ctensor._base.convert import as_array, as_tensor, copy_of
 from ctensor._base.tensor import TensorBase, host
 
 CHUNK = 1 << 16
@@ -42,6 +42,12 @@ def common_shape(tensors: list[TensorBase]) -> tuple[int, ...]:
 
 def on_host(tensor: TensorBase) -> NDArray[Any]:
     return host(copy_of(tensor, device="cpu") if tensor.is_cuda else tensor)
+
+
+def any_per_update(where: TensorBase, ndim: int, position: int, index_ndim: int) -> TensorBase:
+    """From a mask over the `ndim` axes of the updates, one over those of the index."""
+    mask = on_host(where)[(None,) * (ndim - where.ndim)]
+    return as_tensor(mask.any((*range(position), *range(position + index_ndim, ndim))))
 
 
 def require_in_bounds(

@@ -37,15 +37,16 @@ cdef class Op:
             self.reducers[<int> BFLOAT16][<int> BFLOAT16] = reducer_for(name, UINT16, UINT16)
 
 
+# Any byte but 0 is true, so a bitwise "and" of two true ones could give false.
 cdef dict OPS = {
     (<Op> op).name: op
     for op in [
         Op("set", SELECTS, on_booleans="set", only_moves=True),
         Op("sum", ARITHMETIC, on_booleans="or"),
-        Op("prod", ARITHMETIC, on_booleans="and"),
-        Op("min", SELECTS, on_booleans="and"),
+        Op("prod", ARITHMETIC, on_booleans="min"),
+        Op("min", SELECTS, on_booleans="min"),
         Op("max", SELECTS, on_booleans="or"),
-        Op("and", BITWISE, on_booleans="and"),
+        Op("and", BITWISE, on_booleans="min"),
         Op("or", BITWISE, on_booleans="or"),
     ]
 }

@@ -53,7 +53,7 @@ def reduce(
 ):
     """Fold `values` into a new dense table of `shape` for each `(op, dtype, weighted)`.
 
-    Returns the tables' storages, whose elements are 8-byte words.
+    Returns the tables' storages, whose elements are 8-byte words, or states if those are smaller.
     """
     cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Scatter work
@@ -74,8 +74,10 @@ def reduce(
     tables = []
     for k, (op, dtype, weighted) in enumerate(reducers):
         reducer = find(op, dtype)
-        words = <object> work.fresh_cells * (REDUCERS[reducer].state_size // sizeof(int64_t))
-        states = (<TensorBase> new(words, np.int64, inputs.backend.device)).memory
+        words = REDUCERS[reducer].state_size // <int64_t> sizeof(int64_t)
+        unit = np.int64 if words else dtype
+        count = <object> work.fresh_cells * max(words, 1)
+        states = (<TensorBase> new(count, unit, inputs.backend.device)).memory
         work.reductions[k] = Reduction(reducer, weighted and weights is not None, states.data)
         tables.append(states)
     if not inputs.apply(&table, &work, False) and work.fresh_cells:

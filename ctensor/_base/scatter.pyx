@@ -15,13 +15,16 @@ from ctensor._base.convert cimport (
 from ctensor._base.plan cimport PlanBase
 from ctensor._base.tensor cimport TensorBase, allocate
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, MAX_DIMS, REPRODUCIBLE, SERIAL, UINT16, Reduction,
-    Scatter, View,
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, FROM_END, MAX_DIMS, REPRODUCIBLE, SERIAL, STRICT,
+    UINT16, WRAP, Access, Grouping, Operand, Reduction, Scatter, View,
 )
-from ctensor._core.layout cimport copy_view, count_of, normalize_axis, ranges_meet
+from ctensor._core.layout cimport (
+    as_tuple, broadcast_strides, copy_view, count_of, normalize_axis, ranges_meet,
+)
 
 import numpy as np
 
+from ctensor._base import bounds
 from ctensor._base.dispatch import call
 from ctensor._base.gather import take
 from ctensor._base.views import reshaped, stretched
@@ -69,11 +72,12 @@ cdef class Inputs:
         else:
             attach_source(&draft, self.values, self.source)
         if self.weights is not None:
-            attach_per_update(&draft, &draft.access.weights, self.weights, "weights")
+            attach_modifier(&draft, &draft.access.weights, self.weights, "weights")
         if self.where is not None:
-            attach_per_update(&draft, &draft.access.where, self.where, "where")
+            attach_modifier(&draft, &draft.access.where, self.where, "where")
+        cdef int ndim = draft.access.ndim
         if reaches_nothing(&draft):
-            raise_if_out_of_bounds(&draft, self.indices, self.where, self.source, False)
+            require_valid(self, &draft, ndim, False)
             return False
         if draft.access.stream.dtype == BFLOAT16:
             draft.access.stream.dtype = UINT16
@@ -90,9 +94,49 @@ cdef class Inputs:
                 and self.plan._source_span <= draft.access.source.size
             )
         finish(&draft, False)
-        if not self.backend.scatter(&draft.access, work):
-            raise_if_out_of_bounds(&draft, self.indices, self.where, self.source, True)
-        return True
+        if self.backend.scatter(&draft.access, work):
+            return True
+        if self.where is not None and self.where.layout.ndim > draft.index_ndim:
+            # Kernels check every index under such a mask, even one whose elements it all skips.
+            require_valid(self, &draft, ndim, False)
+            accept_any_index(&draft.access)
+            if self.backend.scatter(&draft.access, work):
+                return True
+        return require_valid(self, &draft, ndim, True)
+
+
+cdef int attach_modifier(Draft* draft, Operand* operand, TensorBase tensor, str what) except -1:
+    """Weights or a mask: one for each update or, with more axes than the index, each element."""
+    cdef const Access* access = &draft.access
+    if tensor.layout.ndim <= draft.index_ndim:
+        return attach_per_update(draft, operand, tensor, what)
+    operand.data, operand.dtype = tensor.layout.data, tensor.layout.dtype
+    if tensor.layout.ndim > access.ndim or not broadcast_strides(
+        &tensor.layout, access.ndim, access.shape, operand.strides
+    ):
+        raise ValueError(
+            f"{what} of shape {tensor.shape} has more axes than the index, but does not broadcast "
+            f"to the updates' shape {as_tuple(access.shape, access.ndim)}"
+        )
+    return 0
+
+
+cdef int require_valid(Inputs inputs, const Draft* draft, int ndim, bint expected) except -1:
+    """Name the first bad index that some wanted element uses. The updates have `ndim` axes."""
+    cdef TensorBase where = inputs.where
+    if where is not None and where.layout.ndim > draft.index_ndim:
+        where = bounds.any_per_update(where, ndim, draft.position, draft.index_ndim)
+    return raise_if_out_of_bounds(draft, inputs.indices, where, inputs.source, expected)
+
+
+cdef void accept_any_index(Access* access) noexcept:
+    """Wrapping leaves every valid index as it is."""
+    for k in range(access.index_count):
+        if access.indices[k].mode in (FROM_END, STRICT):
+            access.indices[k].mode = WRAP
+    if access.source.operand.data != NULL:
+        access.source.mode = WRAP
+        access.grouping = Grouping(NULL, NULL, 0, NULL, NULL)  # its source is not wrapped
 
 
 cdef inline TensorBase apart(TensorBase tensor, TensorBase target):
@@ -149,7 +193,8 @@ def scatter_into(
     values: broadcasts to the shape that reading those places would give.
     op: "set" (the last write wins), "sum", "prod", "min", "max", "and" or "or".
     source: if given, update k reads `values[source[k]]` along `axis`.
-    weights, where: broadcast against `index`; they multiply and skip updates.
+    weights, where: they multiply and skip updates. They broadcast against `index` or, if they have
+        more axes than it, against the updates.
     mode: "raise" (negatives count from the end), "drop", "wrap" or "clip"; or one for each index.
     summation: "reproducible" gives the same bits at any thread count, "serial" the bits of a plain
         loop, and "fastest" any order.

@@ -33,6 +33,7 @@ cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
     void reset(...)
     void update(...)
     void update_weighted(...)
+    void blend(...)
     bint sifts(...)
     bint loses(...)
     void merge(...)

@@ -80,7 +80,7 @@ struct Apply {
       task.cells.rows.advance(bins, to);
       if (task.width.value > 1) task.cells.columns.advance(columns, to);
     }
-    task.updates.template visit<R>(updates, from, batch.live, [&](int u, auto apply) {
+    task.updates.template visit<R>(updates, columns, from, batch.live, [&](int u, auto apply) {
       State state = R::identity();
       apply(state);
       if constexpr (is_extreme<R> && std::is_floating_point_v<State>) {

@@ -68,7 +68,7 @@ Locator make_locator(const Access& access, const int64_t* base_strides, const in
   for (int k = 0; k < access.index_count; ++k) {
     add_term(access.indices[k], steps[k], access.indices[k].mode);
   }
-  if (access.source.operand.data) add_term(access.source, 0, FROM_END);  // only to check it
+  if (access.source.operand.data) add_term(access.source, 0, access.source.mode);  // to check it
   return locator;
 }
 

@@ -138,7 +138,9 @@ class Scatterer {
         workspace(workspace),
         frugal(frugal),
         count(update_count(given)) {
-    packed = try_to_pack();
+    mask = take_per_element(access.where);
+    element_weights = take_per_element(access.weights);
+    packed = !mask && !element_weights && try_to_pack();
     width = slice_width(access);
   }
 
@@ -159,6 +161,23 @@ class Scatterer {
   bool frugal;  // whether to sort only where the result needs it
   int64_t count, width;
   bool packed;
+  const PerElement *mask, *element_weights;
+
+  // Moves an operand out of the access, if it differs within an update.
+  const PerElement* take_per_element(Operand& operand) {
+    const auto moves = [](int64_t stride) { return stride != 0; };
+    if (!operand.data ||
+        std::none_of(operand.strides + access.update_ndim, operand.strides + access.ndim, moves)) {
+      return nullptr;
+    }
+    const PerElement described{{operand.data, operand.dtype},
+                               update_walk(access, operand.strides, workspace),
+                               slice_walk(access, operand.strides, workspace)};
+    PerElement* on_device = workspace.take<PerElement>(1);
+    upload(on_device, &described, sizeof described);
+    operand.data = nullptr;
+    return on_device;
+  }
 
   bool try_to_pack() {
     const Reduction& only = work.reductions[0];
@@ -198,7 +217,7 @@ class Scatterer {
     const Walk rows = update_walk(access, access.stream.strides, workspace);
     Updates updates{{access.stream.data, access.stream.dtype}, order, rows.outer_stride,
                     slice_walk(access, access.stream.strides, workspace), order, nullptr,
-                    work.skip_nan, work.negate};
+                    work.skip_nan, work.negate, mask};
     const Operand& source = access.source.operand;
     if (!source.data && !rows.inner_count) {
       if (!rows.outer_stride) updates.rows = {};
@@ -241,6 +260,7 @@ class Scatterer {
     if (reduction.weighted && access.weights.data) {
       updates.weights = weights_in(updates.order, REDUCERS[reduction.reducer].value_dtype, end);
     }
+    if (reduction.weighted) updates.element_weights = element_weights;
     return {reduction.reducer, packed, work.summation, Divisor::of(width), updates,
             {reduction.cells, rows, slice_walk(access, access.table.strides, workspace)}};
   }

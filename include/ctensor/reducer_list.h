@@ -101,6 +101,10 @@
   X(ArgMaxC128, "argmax", COMPLEX128, COMPLEX128, Pick<Complex<double>, HIGHEST>) \
   X(MeanF64, "mean", FLOAT64, FLOAT64, Mean<double>) \
   X(MeanC128, "mean", COMPLEX128, COMPLEX128, Mean<Complex<double>>) \
+  X(ExactMeanI64, "exact mean", INT64, INT64, ExactMean<int64_t>) \
+  X(ExactMeanU64, "exact mean", UINT64, UINT64, ExactMean<uint64_t>) \
+  X(MomentsI64, "moments", INT64, INT64, ShiftedMoments<int64_t>) \
+  X(MomentsU64, "moments", UINT64, UINT64, ShiftedMoments<uint64_t>) \
   X(MomentsF64, "moments", FLOAT64, FLOAT64, Moments<double>) \
   X(MomentsC128, "moments", COMPLEX128, COMPLEX128, Moments<Complex<double>>) \
   X(LogSumExpF64, "logsumexp", FLOAT64, FLOAT64, LogSumExp<double>) \

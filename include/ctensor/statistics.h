@@ -110,7 +110,8 @@ struct Mean {
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, {{1}}}); }
   static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
-    merge(state, {scale(value, real_part(weight)), {{real_part(weight)}}});
+    const double factor = real_part(weight);
+    if (factor != 0) merge(state, {scale(value, factor), {{factor}}});
   }
   static CT_INLINE void merge(State& state, const State& later) {
     state.sum = add(state.sum, later.sum);
@@ -118,8 +119,31 @@ struct Mean {
   }
 };
 
+// The mean of 64-bit integers, which a double would round. Their total is wraps * 2^64 + sum.
+template <class T>
+struct ExactMean {
+  struct State {
+    T sum;
+    int64_t wraps;
+    int64_t count;
+  };
+  using Value = T;
+  static constexpr Order order = EXACT;
+  static constexpr StateField fields[] = {CT_FIELD(sum), CT_FIELD(wraps), CT_FIELD(count)};
+  static CT_INLINE State identity() { return {}; }
+  static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, 0, 1}); }
+  static CT_INLINE void merge(State& state, const State& later) {
+    const T sum = add(state.sum, later.sum);
+    state.wraps += later.wraps + (sum < state.sum);
+    if constexpr (std::is_signed_v<T>) state.wraps -= later.sum < 0;
+    state.sum = sum;
+    state.count += later.count;
+  }
+  CT_WEIGHT_SCALES_VALUE
+};
+
 // Welford's update and Chan's merge: `spread` sums squared distances from the running mean, so a
-// large common offset does not cancel.
+// large common offset does not cancel. A negative weight sets `weight` to -inf, which stays.
 template <class T>
 struct Moments {
   struct State {
@@ -131,12 +155,18 @@ struct Moments {
   static constexpr Order order = ROUNDED;
   static constexpr StateField fields[] = {CT_FIELD(mean), CT_FIELD(spread), CT_FIELD(weight)};
   static CT_INLINE State identity() { return {}; }
+  template <bool Weighted>
   static CT_INLINE void absorb(State& state, T mean, double weight) {
     const double before = state.weight;
     state.weight = before + weight;
     const T distance = add(mean, negate(state.mean));
     const T step = scale(distance, weight / state.weight);
-    state.mean = add(state.mean, step);
+    // Stepping from the lighter side would lose the heavier one's digits.
+    if (Weighted && weight > before) {
+      state.mean = add(mean, scale(distance, -before / state.weight));
+    } else {
+      state.mean = add(state.mean, step);
+    }
     // Scaling before squaring keeps a huge first value (before == 0) from overflowing.
     if constexpr (is_complex<T>) {
       state.spread += before * step.real * distance.real + before * step.imag * distance.imag;
@@ -144,15 +174,56 @@ struct Moments {
       state.spread += before * step * distance;
     }
   }
-  static CT_INLINE void update(State& state, Value value, int64_t) { absorb(state, value, 1); }
+  // An infinite value has no distance from the mean.
+  static CT_INLINE void spoil_unless_finite(State& state, Value value) {
+    if (CT_UNLIKELY(is_nan(scale(value, 0)))) state.spread = infinity() - infinity();
+  }
+  static CT_INLINE void update(State& state, Value value, int64_t) {
+    absorb<false>(state, value, 1);
+    spoil_unless_finite(state, value);
+  }
   static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
-    if (real_part(weight) != 0) absorb(state, value, real_part(weight));
+    const double factor = real_part(weight);
+    if (factor == 0) return;
+    absorb<true>(state, value, CT_UNLIKELY(factor < 0) ? -infinity() : factor);
+    spoil_unless_finite(state, value);
   }
   static CT_INLINE void merge(State& state, const State& later) {
     if (later.weight == 0) return;
-    absorb(state, later.mean, later.weight);
+    absorb<true>(state, later.mean, later.weight);
     state.spread += later.spread;
   }
+};
+
+// The moments of 64-bit integers, taken of their exact distances from the first of them.
+template <class T>
+struct ShiftedMoments {
+  using Shifted = Moments<double>;
+  struct State {
+    Shifted::State moments;
+    T origin;
+  };
+  using Value = T;
+  static constexpr Order order = ROUNDED;
+  static constexpr StateField fields[] = {CT_FIELD_AT(spread, moments.spread),
+                                          CT_FIELD_AT(weight, moments.weight)};
+  static CT_INLINE State identity() { return {}; }
+  static CT_INLINE double distance(T from, T to) {
+    // The halves subtract without overflow, and their sum rounds once.
+    return double(int64_t(to >> 32) - int64_t(from >> 32)) * 0x1p32 +
+           double(int64_t(to & 0xffffffff) - int64_t(from & 0xffffffff));
+  }
+  static CT_INLINE void update(State& state, Value value, int64_t) {
+    if (state.moments.weight == 0) state.origin = value;
+    Shifted::absorb<false>(state.moments, distance(state.origin, value), 1);
+  }
+  static CT_INLINE void merge(State& state, const State& later) {
+    if (state.moments.weight == 0) state.origin = later.origin;
+    Shifted::State moved = later.moments;
+    moved.mean += distance(state.origin, later.origin);
+    Shifted::merge(state.moments, moved);
+  }
+  CT_WEIGHT_SCALES_VALUE
 };
 
 // The result is peak + log(sum).

@@ -49,9 +49,9 @@ cdef Items items_of(
     cdef int ndim = access.update_ndim
     cdef int64_t run = access.shape[ndim - 1], k
     cdef Items items = Items(data, dtype, strides[ndim - 1], span.picks)
-    if ndim == 1:
+    if is_one_line(ndim, access.shape, strides):
         if span.picks == NULL:
-            items.data += span.first * strides[0] * item_size(dtype)
+            items.data += span.first * items.stride * item_size(dtype)
     elif span.picks == NULL and span.first % run + span.count <= run:
         items.data += offset_of(span.first, ndim, access.shape, strides) * item_size(dtype)
     else:
@@ -62,6 +62,14 @@ cdef Items items_of(
             for k in range(span.count):
                 buffer[k] = offset_of(span.picks[k], ndim, access.shape, strides)
     return items
+
+
+cdef inline bint is_one_line(int ndim, const int64_t* shape, const int64_t* strides) noexcept nogil:
+    cdef int d
+    for d in range(1, ndim):
+        if strides[d - 1] != strides[d] * shape[d]:
+            return False
+    return True
 
 
 cdef void walk(
@@ -75,6 +83,12 @@ cdef void walk(
         rest //= shape[d]
         offset += coordinates[d] * strides[d]
     cdef int64_t run = shape[ndim - 1], stride = strides[ndim - 1], column = coordinates[ndim - 1]
+    if ndim == 2 and run < span.count:
+        # Each offset is a fixed step from the one a row before, so short rows need no branch.
+        for k in range(run):
+            offsets[k] = offset + k * stride + (column + k >= run) * (strides[0] - run * stride)
+        repeat_rows(offsets, run, strides[0], span.count)
+        return
     for k in range(span.count):
         offsets[k] = offset
         offset += stride
@@ -90,6 +104,17 @@ cdef void walk(
                 break
             coordinates[d] = 0
             offset -= shape[d] * strides[d]
+
+
+cdef inline void repeat_rows(
+    int64_t* offsets, int64_t known, int64_t step, int64_t count
+) noexcept nogil:
+    cdef int64_t k
+    while known < count:
+        for k in range(min(known, count - known)):
+            offsets[known + k] = offsets[k] + step
+        known *= 2
+        step *= 2
 
 
 cdef inline void convert_as(

@@ -8,6 +8,7 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.layout cimport magnitude
 from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
+from ctensor._cpu.blocks.slices cimport moves_within_updates
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
 )
@@ -242,7 +243,7 @@ cdef Outcome masked(
     """Skip the updates for which `where` is false, invalid ones included."""
     cdef int64_t k
     cdef bint invalid = False
-    if access.where.data == NULL:
+    if access.where.data == NULL or moves_within_updates(access, &access.where):
         return outcome
     cdef const Operand* where = &access.where
     cdef Workspace* room = workspace()

@@ -14,7 +14,7 @@ cdef enum:
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
     cdef int last = access.ndim - 1
-    cdef Slices slices = Slices(1, access.ndim - access.update_ndim, 1, 1, 0, 0)
+    cdef Slices slices = Slices(1, access.ndim - access.update_ndim, 1, 1, 0, 0, 0, 1, 0)
     cdef bint tight = slices.batch_ndim and runs_tighter_than_updates(access, last)
     if tight or (slices.batch_ndim and product(access.shape, access.update_ndim) < FEW_UPDATES):
         slices.batch_ndim -= 1
@@ -22,8 +22,28 @@ cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
         slices.tile = min(slices.columns, widest_tile if tight else min(widest_tile, STRIDED_TILE))
         slices.table_step = access.table.strides[last]
         slices.stream_step = access.stream.strides[last]
+        if access.weights.data != NULL:
+            slices.weight_step = access.weights.strides[last]
+        if access.where.data != NULL:
+            slices.mask_step = access.where.strides[last]
     slices.count = product(access.shape + access.update_ndim, slices.batch_ndim) * tiles(&slices)
     return slices
+
+
+cdef void join_heads(const Access* access, Slices* slices, int64_t widest_tile) noexcept nogil:
+    """Make one row of dense rows that lie end to end and only differ in their weight."""
+    cdef int heads = access.update_ndim + slices.batch_ndim - 1
+    if slices.weight_step or slices.tile != slices.columns:
+        return
+    slices.weight_span = slices.columns
+    if (
+        slices.batch_ndim and access.shape[heads] * slices.columns <= widest_tile
+        and access.table.strides[heads] == access.stream.strides[heads] == slices.columns
+    ):
+        slices.batch_ndim -= 1
+        slices.count //= access.shape[heads]
+        slices.tile = slices.columns = slices.columns * access.shape[heads]
+        slices.weight_step = access.weights.strides[heads]
 
 
 cdef bint runs_tighter_than_updates(const Access* access, int axis) noexcept nogil:
@@ -66,7 +86,18 @@ cdef Slice slice_at(const Access* access, const Slices* slices, int64_t number) 
         offset_of(number, slices.batch_ndim, access.shape + first, access.stream.strides + first)
         + column * slices.stream_step,
         min(slices.tile, slices.columns - column),
+        batch_offset(access, &access.weights, slices, number) + column * slices.weight_step,
+        batch_offset(access, &access.where, slices, number) + column * slices.mask_step,
     )
+
+
+cdef inline int64_t batch_offset(
+    const Access* access, const Operand* operand, const Slices* slices, int64_t number
+) noexcept nogil:
+    cdef int first = access.update_ndim
+    if operand.data == NULL:
+        return 0
+    return offset_of(number, slices.batch_ndim, access.shape + first, operand.strides + first)
 
 
 cdef inline void advance(Operand* operand, int axis, int64_t steps) noexcept nogil:

@@ -15,6 +15,8 @@ cdef struct Job:
     bint large  # the cells do not stay in the nearest caches
     bint streaming  # nor do the inputs stay in any
     bint sums_rows  # `sum_rows` can stand in for the reducer's own loop
+    bint sums_heads  # or `sum_heads` can
+    bint by_element  # each element is weighted or left out on its own
 
 # The part of a job that one thread applies, in order. Ranges are half-open.
 cdef struct Share:

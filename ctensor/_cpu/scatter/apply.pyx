@@ -1,18 +1,21 @@
 """One thread's scatter: for each block of a producer, convert the values and run the leaves."""
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from ctensor._core.abi cimport FLOAT32, Access, Scatter, item_size, product
+from ctensor._core.abi cimport FLOAT32, FLOAT64, UINT8, Access, Scatter, item_size, product
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
 from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
-from ctensor._cpu.blocks.load cimport Items, convert_items, negate_items
+from ctensor._cpu.blocks.load cimport Items, convert_items, items_of, negate_items
 from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
 from ctensor._cpu.blocks.resolve cimport places_of
-from ctensor._cpu.blocks.slices cimport Slice, slice_at, slices_of
-from ctensor._cpu.loop cimport BLOCK, STREAMING_ELEMENTS
-from ctensor._cpu.scatter.leaves cimport Leaves, Updates, leaves_of
-from ctensor._cpu.scatter.row_sums cimport RowSums, sum_rows
+from ctensor._cpu.blocks.slices cimport (
+    Slice, is_per_element, join_heads, moves_within_updates, slice_at, slices_of,
+)
+from ctensor._cpu.loop cimport BLOCK, STREAMING_ELEMENTS, prefetch_row
+from ctensor._cpu.scatter.leaves cimport Leaves, Sieve, Updates, leaves_of
+from ctensor._cpu.scatter.row_sums cimport HeadSums, RowSums, sum_heads, sum_rows
 from ctensor._cpu.scratch cimport Workspace, workspace
 
 cdef enum:
@@ -21,6 +24,8 @@ cdef enum:
     # Narrower rows are faster in the reducer's own loop, unless they come in runs.
     NARROWEST_SUMMED_BYTES = 128
     NARROWEST_CONVERTED = 5
+    ROWS_AHEAD = 8
+    PREFETCHED_ROW_BYTES = 512
 
 
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil:
@@ -41,25 +46,35 @@ cdef inline bint usable_as(int dtype, int wanted) noexcept nogil:
 cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) noexcept nogil:
     cdef Job job
     cdef int r
+    job.by_element = work.skip_nan or is_per_element(access)
     for r in range(work.reduction_count):
-        if work.negate or not usable_as(
+        if job.by_element or work.negate or not usable_as(
             access.stream.dtype, REDUCERS[work.reductions[r].reducer].value_dtype
         ):
             widest_tile = min(widest_tile, BLOCK)  # a row must fit in the conversion buffer
     job.access, job.work = access, work
     job.places = places_of(access)
     job.slices = slices_of(access, widest_tile)
+    cdef int reducer = work.reductions[0].reducer
+    cdef bint dense_sum = (
+        job.slices.table_step == job.slices.stream_step == 1 and reducer in (SumF32Id, SumF64Id)
+        and work.reduction_count == 1 and not (work.negate or work.skip_nan)
+        and access.stream.dtype in (FLOAT32, REDUCERS[reducer].value_dtype)
+    )
+    job.sums_rows = (
+        dense_sum and not job.by_element
+        and job.slices.tile * REDUCERS[reducer].state_size <= WIDEST_SUMMED_BYTES
+    )
+    job.sums_heads = (
+        dense_sum and job.by_element and not moves_within_updates(access, &access.where)
+        and work.reductions[0].weighted and access.weights.dtype in (FLOAT32, FLOAT64)
+    )
+    if job.sums_heads:
+        join_heads(access, &job.slices, widest_tile)
     job.large = job.places.limit * (
         job.slices.tile if job.places.is_index else 1
     ) > CACHED_BYTES // state_bytes(work)
     job.streaming = product(access.shape, access.ndim) >= STREAMING_ELEMENTS
-    cdef int reducer = work.reductions[0].reducer
-    job.sums_rows = (
-        job.slices.table_step == job.slices.stream_step == 1 and reducer in (SumF32Id, SumF64Id)
-        and work.reduction_count == 1 and not (work.negate or work.skip_nan)
-        and access.stream.dtype in (FLOAT32, REDUCERS[reducer].value_dtype)
-        and job.slices.tile * REDUCERS[reducer].state_size <= WIDEST_SUMMED_BYTES
-    )
     return job
 
 
@@ -76,38 +91,55 @@ cdef Share whole_share(const Job* job) noexcept nogil:
     return share
 
 
+cdef inline Updates updates_for(
+    const Job* job, const Share* share, const Slice* piece, const Block* block, int r
+) noexcept nogil:
+    """One slice of a block for reduction `r`, as if its values had the reducer's dtype."""
+    cdef int reducer = job.work.reductions[r].reducer
+    cdef int64_t state_size = REDUCERS[reducer].state_size
+    cdef int64_t size = item_size(REDUCERS[reducer].value_dtype)
+    return Updates(
+        count=block.span.count, places=block.places, place_size=block.place_size,
+        readable=block.readable, limit=job.places.limit,
+        first_owned=share.first_place * block.owning,
+        owned=share.last_place - share.first_place if block.owning else job.places.limit,
+        streaming=job.streaming,
+        cells=share.cells[r] + (job.places.origin + piece.table_offset) * state_size,
+        place_step=job.places.stride * state_size,
+        values=block.stream.data + piece.stream_offset * item_size(block.stream.dtype),
+        value_step=block.stream.stride * size, value_offsets=block.stream.offsets, weights=NULL,
+        first=block.span.first, picks=block.span.picks, width=piece.width,
+        cell_column_step=job.slices.table_step * state_size,
+        value_column_step=job.slices.stream_step * size,
+    )
+
+
+cdef inline Items moved(Items items, int64_t elements) noexcept nogil:
+    items.data += elements * item_size(items.dtype)
+    return items
+
+
 cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
     """Run every reduction on one slice of a block, and return how many updates were applied."""
+    if job.by_element:
+        return apply_elements(job, share, piece, block)
     cdef const Scatter* work = job.work
     cdef Workspace* room = workspace()
     cdef char* converted = <char*> room.values
-    cdef Items values = block.stream
-    cdef int64_t count = block.span.count, done = count, state_size, size
+    cdef Items values = moved(block.stream, piece.stream_offset)
+    cdef int64_t count = block.span.count, done = count, size
     cdef int dtype, converted_dtype = -1, r
-    cdef bint as_points = piece.width == 1 and not work.skip_nan
+    cdef bint as_points = piece.width == 1
     cdef const Leaves* leaves
     cdef Updates b
     cdef RowSums sums
-    values.data += piece.stream_offset * item_size(values.dtype)
     for r in range(work.reduction_count):
         leaves = leaves_of(work.reductions[r].reducer)
-        state_size = REDUCERS[work.reductions[r].reducer].state_size
         dtype = REDUCERS[work.reductions[r].reducer].value_dtype
         size = item_size(dtype)
-        b = Updates(
-            count=count, places=block.places, place_size=block.place_size, readable=block.readable,
-            limit=job.places.limit, first_owned=share.first_place * block.owning,
-            owned=share.last_place - share.first_place if block.owning else job.places.limit,
-            streaming=job.streaming,
-            cells=share.cells[r] + (job.places.origin + piece.table_offset) * state_size,
-            place_step=job.places.stride * state_size,
-            values=values.data, value_step=values.stride * size, value_offsets=values.offsets,
-            weights=NULL, first=block.span.first, picks=block.span.picks, skip_nan=work.skip_nan,
-            width=piece.width, cell_column_step=job.slices.table_step * state_size,
-            value_column_step=job.slices.stream_step * size,
-        )
+        b = updates_for(job, share, piece, block, r)
         if work.reductions[r].weighted:
             b.weights = <char*> room.weights
             convert_items(block.weights, count, dtype, <char*> room.weights, 1)
@@ -135,45 +167,127 @@ cdef int64_t apply_block(
     return done
 
 
-cdef int64_t apply_converted_rows(
-    const Job* job, const Leaves* leaves, Updates b, Items values, int dtype, char* converted
+cdef void convert_rows(
+    Items rows, int64_t first, int64_t count, int64_t total, int64_t width, int64_t step,
+    int dtype, char* out,
 ) noexcept nogil:
-    cdef int64_t total = b.count, size = item_size(dtype), source_size = item_size(values.dtype)
-    cdef int64_t step = job.slices.stream_step, start = 0, done, row, k
-    cdef Items line
-    b.values = converted
-    b.value_offsets = NULL
-    b.value_step, b.value_column_step = b.width * size, size
-    while start < total:
-        b.count = min(total - start, BLOCK // b.width)
-        # Convert along whichever direction is longer.
-        if b.width < b.count:
-            for k in range(b.width):
-                line = values
-                line.data += k * step * source_size
-                convert_items(line, b.count, dtype, converted + k * size, b.width)
-        else:
-            for k in range(b.count):
-                row = (values.offsets[k] if values.offsets else k) * values.stride
-                line = Items(values.data + row * source_size, values.dtype, step, NULL)
-                convert_items(line, b.width, dtype, converted + k * b.value_step, 1)
+    """Write `count` of `total` rows densely as `dtype`. Their columns are `step` apart."""
+    cdef int64_t size = item_size(dtype), given_size = item_size(rows.dtype), row, k
+    cdef int64_t wanted = min(width * given_size, PREFETCHED_ROW_BYTES) if step == 1 else 1
+    if rows.offsets == NULL:
+        rows = moved(rows, first * rows.stride)
+    else:
+        rows.offsets += first
+    if rows.offsets == NULL and rows.stride == width * step:
+        convert_items(Items(rows.data, rows.dtype, step, NULL), count * width, dtype, out, 1)
+    elif width < min(count, 16):
+        for k in range(width):
+            convert_items(moved(rows, k * step), count, dtype, out + k * size, width)
+    else:
+        for k in range(count):
+            if rows.offsets != NULL and first + k + ROWS_AHEAD < total:
+                row = rows.offsets[k + ROWS_AHEAD]
+                prefetch_row(rows.data, row, rows.stride * given_size, wanted)
+            row = (rows.offsets[k] if rows.offsets else k) * rows.stride
+            convert_items(
+                Items(rows.data + row * given_size, rows.dtype, step, NULL), width, dtype,
+                out + k * width * size, 1,
+            )
+
+
+cdef inline void keep_part(Updates* b, int64_t first, int64_t count) noexcept nogil:
+    """Narrow the places and the numbers to `count` updates from `first`."""
+    b.count = count
+    b.places += first * b.place_size
+    b.readable -= first
+    b.first += first
+    if b.picks != NULL:
+        b.picks += first
+
+
+cdef int64_t apply_converted_rows(
+    const Job* job, const Leaves* leaves, Updates whole, Items values, int dtype, char* converted
+) noexcept nogil:
+    cdef int64_t size = item_size(dtype), start = 0, done
+    cdef Updates b
+    whole.values = converted
+    whole.value_offsets = NULL
+    whole.value_step, whole.value_column_step = whole.width * size, size
+    while start < whole.count:
+        b = whole
+        keep_part(&b, start, min(whole.count - start, BLOCK // b.width))
+        if b.weights != NULL:
+            b.weights += start * size
+        convert_rows(
+            values, start, b.count, whole.count, b.width, job.slices.stream_step, dtype, converted
+        )
         if job.work.negate:
             negate_items(converted, b.count * b.width, dtype)
         done = leaves.rows(&b)
         start += done
         if done < b.count:
             break
-        b.places += done * b.place_size
-        b.readable -= done
-        b.first += done
-        if b.picks != NULL:
-            b.picks += done
-        if b.weights != NULL:
-            b.weights += done * size
-        if values.offsets != NULL:
-            values.offsets += done
-        else:
-            values.data += done * values.stride * source_size
+    return start
+
+
+cdef int64_t apply_elements(
+    const Job* job, const Share* share, const Slice* piece, const Block* block
+) noexcept nogil:
+    """`apply_block` where each element is weighted or left out on its own."""
+    cdef const Access* access = job.access
+    cdef const Scatter* work = job.work
+    cdef Workspace* room = workspace()
+    cdef Items values = moved(block.stream, piece.stream_offset), weights, mask
+    cdef bint has_mask = moves_within_updates(access, &access.where)
+    cdef Sieve sieve = Sieve(&room.wanted[0], work.skip_nan, work.fresh_cells != 0)
+    cdef int64_t total = block.span.count, width = piece.width, start = 0, count, done
+    cdef int dtype, converted_dtype, r
+    cdef Updates b
+    cdef HeadSums sums
+    if access.weights.data != NULL:
+        weights = moved(block.weights, piece.weight_offset * is_per_element(access))
+    if job.sums_heads:
+        b = updates_for(job, share, piece, block, 0)
+        dtype = REDUCERS[work.reductions[0].reducer].value_dtype
+        sums = HeadSums(&b, dtype, values, weights, job.slices.weight_step, job.slices.weight_span)
+        return sum_heads(&sums)
+    if has_mask:
+        mask = items_of(
+            access, access.where.data + piece.mask_offset, access.where.dtype,
+            access.where.strides, block.span, room.index_offsets,
+        )
+    else:
+        memset(room.wanted, 1, min(total * width, BLOCK))
+    while start < total:
+        count = done = min(total - start, BLOCK // width)
+        if has_mask:
+            convert_rows(
+                mask, start, count, total, width, job.slices.mask_step, UINT8, <char*> room.wanted
+            )
+        converted_dtype = -1
+        for r in range(work.reduction_count):
+            dtype = REDUCERS[work.reductions[r].reducer].value_dtype
+            b = updates_for(job, share, piece, block, r)
+            keep_part(&b, start, count)
+            b.values = <char*> room.values
+            if dtype != converted_dtype:
+                convert_rows(
+                    values, start, count, total, width, job.slices.stream_step, dtype,
+                    <char*> room.values,
+                )
+                if work.negate:
+                    negate_items(<char*> room.values, count * width, dtype)
+                converted_dtype = dtype
+            if work.reductions[r].weighted:
+                b.weights = <char*> room.weights
+                convert_rows(
+                    weights, start, count, total, width, job.slices.weight_step, dtype,
+                    <char*> room.weights,
+                )
+            done = leaves_of(work.reductions[r].reducer).elements(&b, sieve)
+        start += done
+        if done < count:
+            break
     return start
 
 
@@ -196,7 +310,7 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
     cdef const Access* access = job.access
     cdef IndexProducer index
     cdef bint filtering = not (
-        share.large_part and job.slices.tile == 1 and not job.work.skip_nan
+        share.large_part and job.slices.tile == 1 and not job.by_element
         and access.weights.data == NULL and access.source.operand.data == NULL
     )
     set_up(

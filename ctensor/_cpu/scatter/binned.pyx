@@ -209,7 +209,7 @@ cdef void points_task(void* context, int64_t bucket, int worker) noexcept nogil:
     cdef const uint16_t* starts = b.starts + bucket
     cdef const char* values = round.moved if size else round.job.access.stream.data
     cdef Share share = whole_share(&round.job)
-    cdef Slice piece = Slice(first_bin, 0, 1)
+    cdef Slice piece = Slice(first_bin, 0, 1, 0, 0)
     cdef Block block
     cdef int dtype = round.job.access.stream.dtype, r
     block.runs.ends = NULL

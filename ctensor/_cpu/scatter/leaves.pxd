@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.loop cimport read_once
@@ -21,10 +21,15 @@ cdef struct Updates:
     const char* weights           # dense, or NULL
     int64_t first                 # update k is number picks[k], or first + k without picks
     const int64_t* picks
-    bint skip_nan                 # rows only
     int64_t width                 # rows only, as are the column steps
     int64_t cell_column_step
     int64_t value_column_step
+
+# Which elements of a block's rows are applied.
+cdef struct Sieve:
+    const uint8_t* wanted  # 0 or 1 for each
+    bint skip_nan
+    bint own_cells         # nobody else writes to them, so an unwanted one may be stored unchanged
 
 # Stops at or shortly before the first place that is not below the limit, and returns how many
 # updates it handled.
@@ -33,6 +38,8 @@ ctypedef int64_t (*Apply)(const Updates* block) noexcept nogil
 cdef struct Leaves:
     Apply points
     Apply rows
+    # As `rows`, for dense values that have a weight each, if any.
+    int64_t (*elements)(const Updates* block, Sieve sieve) noexcept nogil
     void (*runs)(const Updates* block, Runs runs) noexcept nogil
     void (*reset)(char* cells, int64_t count) noexcept nogil
     void (*merge)(char* cells, int64_t step, char* later, int64_t count) noexcept nogil

@@ -6,8 +6,8 @@ from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
 from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, choose, holds_nan, loses, move_state,
-    move_value, prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, sifts,
+    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, blend, choose, holds_nan, loses,
+    move_state, move_value, prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, sifts,
     state_size, unlikely, update, update_weighted, value_size,
 )
 
@@ -36,12 +36,19 @@ ctypedef fused tuned_t:
     SumU64
     MinF64
     MaxF64
+    MinF32
     MaxF32
     ArgMinF64
     ArgMaxF64
     MeanF64
     SummaryF64
     MomentsF64
+
+# These can leave an element out without a branch.
+ctypedef fused blended_t:
+    SumF64
+    MeanF64
+    CountF64
 
 
 cdef extern from *:
@@ -317,9 +324,7 @@ cdef inline int64_t some_rows(
         number = number_of(b, k)
         move_value(tag, weight.bytes, b.weights + k * value_size(tag) if weighted else value)
         for _column in range(width):
-            if not dense and b.skip_nan and holds_nan(tag, value):
-                pass
-            elif weighted:
+            if weighted:
                 update_weighted(tag, cell, value, weight.bytes, number)
             else:
                 update(tag, cell, value, number)
@@ -334,7 +339,7 @@ cdef int64_t rows(reducer_t* tag, const Updates* block) noexcept nogil:
     cdef bint dense = (
         b.cell_column_step == state_size(tag) and b.value_column_step == value_size(tag)
     )
-    if b.skip_nan or not dense:
+    if not dense:
         return some_rows(tag, &b, 0, b.width, False, weighted)
     if reducer_t is SumF32 or reducer_t is SumF64:
         if b.width == 2:
@@ -348,6 +353,97 @@ cdef int64_t rows(reducer_t* tag, const Updates* block) noexcept nogil:
     elif weighted:
         return some_rows(tag, &b, 0, b.width, False, True)
     return some_rows(tag, &b, 0, b.width, True, False)
+
+
+cdef inline bint passes(Sieve sieve, const double* values, int64_t k) noexcept nogil:
+    return sieve.wanted[k] & ((values[k] == values[k]) | (not sieve.skip_nan))
+
+
+cdef inline int64_t blend_repeats(reducer_t* tag, const Updates* b, Sieve sieve) noexcept nogil:
+    """As `repeated_points`."""
+    cdef const double* values = <const double*> b.values
+    cdef Slot held
+    cdef int64_t k = 0
+    cdef uint64_t place
+    cdef char* cell
+    if reducer_t in blended_t:
+        while k < b.count:
+            place = place_at(b, k)
+            if unlikely(place >= b.limit):
+                break
+            cell = b.cells + <int64_t> place * b.place_step
+            move_state(tag, held.bytes, cell)
+            while True:
+                blend(tag, held.bytes, values[k], passes(sieve, values, k))
+                k += 1
+                if k == b.count or place_at(b, k) != place:
+                    break
+            move_state(tag, cell, held.bytes)
+    return k
+
+
+cdef inline int64_t blend_points(reducer_t* tag, const Updates* b, Sieve sieve) noexcept nogil:
+    """Applies whole groups of valid places."""
+    cdef const double* values = <const double*> b.values
+    cdef uint64_t group[GROUP]
+    cdef int64_t k = 0, j
+    if reducer_t in blended_t:
+        while k + GROUP <= b.count:
+            if k + LOOKAHEAD + GROUP <= b.readable:
+                read_group(b, k + LOOKAHEAD, group)
+                for j in range(GROUP):
+                    prefetch_at(b.cells, group[j], b.place_step)
+            read_group(b, k, group)
+            for j in range(GROUP):
+                if unlikely(group[j] >= b.limit):
+                    return k
+            for j in range(GROUP):
+                blend(
+                    tag, b.cells + <int64_t> group[j] * b.place_step, values[k + j],
+                    passes(sieve, values, k + j),
+                )
+            k += GROUP
+    return k
+
+
+cdef int64_t elements(reducer_t* tag, const Updates* block, Sieve sieve) noexcept nogil:
+    cdef Updates b = block[0]
+    cdef const double* reals = <const double*> b.values
+    cdef bint blending = sieve.own_cells and b.weights == NULL and b.owned == b.limit
+    cdef int64_t done = 0, k, at, number
+    cdef uint64_t place
+    cdef const char* value
+    cdef char* cell
+    if reducer_t in blended_t and blending and b.width == 1:
+        if mostly_repeats(&b):
+            return blend_repeats(tag, &b, sieve)
+        done = blend_points(tag, &b, sieve)
+    for k in range(done, b.count):
+        if k + 2 * GROUP < b.readable:
+            prefetch_at(b.cells, place_at(&b, k + 2 * GROUP), b.place_step)
+        place = place_at(&b, k)
+        if unlikely(place >= b.limit):
+            return k
+        if not owns(&b, place):
+            continue
+        cell = b.cells + <int64_t> place * b.place_step
+        if reducer_t in blended_t and blending and b.cell_column_step == state_size(tag):
+            for at in range(b.width):
+                blend(
+                    tag, cell + at * state_size(tag), reals[k * b.width + at],
+                    passes(sieve, reals, k * b.width + at),
+                )
+            continue
+        number = number_of(&b, k)
+        for at in range(k * b.width, (k + 1) * b.width):
+            value = b.values + at * value_size(tag)
+            if sieve.wanted[at] and not (sieve.skip_nan and holds_nan(tag, value)):
+                if b.weights != NULL:
+                    update_weighted(tag, cell, value, b.weights + at * value_size(tag), number)
+                else:
+                    update(tag, cell, value, number)
+            cell += b.cell_column_step
+    return b.count
 
 
 cdef void reset(reducer_t* tag, char* cells, int64_t count) noexcept nogil:
@@ -377,6 +473,10 @@ cdef void describe(reducer_t* tag, Leaves* leaves) noexcept:
         bind_widest(leaves.points, points[reducer_t])
     else:
         bind(leaves.points, points[reducer_t])
+    if reducer_t in blended_t:
+        bind_widest(leaves.elements, elements[reducer_t])
+    else:
+        bind(leaves.elements, elements[reducer_t])
     bind(leaves.runs, runs[reducer_t])
     bind(leaves.reset, reset[reducer_t])
     bind(leaves.merge, merge[reducer_t])

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from ctensor._cpu.blocks.load cimport Items
 from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.scatter.leaves cimport Updates
 
@@ -11,5 +12,15 @@ cdef struct RowSums:
     int value_dtype
     Runs runs
 
-# Returns as `Apply` does.
+# The same, with FLOAT32 or FLOAT64 weights that differ along a row. Its places must be given.
+cdef struct HeadSums:
+    const Updates* block
+    int cell_dtype
+    Items values
+    Items weights
+    int64_t weight_step
+    int64_t weight_span
+
+# Both return as `Apply` does.
+cdef int64_t sum_heads(const HeadSums* job) noexcept nogil
 cdef int64_t sum_rows(const RowSums* job) noexcept nogil

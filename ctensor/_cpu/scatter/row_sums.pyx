@@ -6,6 +6,7 @@ Each cell still gets its updates one by one and in order, so the bits are a plai
 from libc.stdint cimport int64_t, uint64_t
 
 from ctensor._core.abi cimport FLOAT32
+from ctensor._cpu.blocks.load cimport Items
 from ctensor._cpu.scatter.leaves cimport Updates, place_at
 from ctensor._cpu.loop cimport prefetch_row, unlikely
 from ctensor._cpu.scratch cimport workspace
@@ -18,7 +19,12 @@ ctypedef fused value_t:
     float
     double
 
+ctypedef fused weight_t:
+    float
+    double
+
 ctypedef int64_t (*Summer)(const RowSums*) noexcept nogil
+ctypedef int64_t (*HeadSummer)(const HeadSums*) noexcept nogil
 
 
 cdef extern from "ctensor/host/tiles.h" nogil:
@@ -26,7 +32,9 @@ cdef extern from "ctensor/host/tiles.h" nogil:
         FAR_ROWS "ct::FAR_ROWS"
         NEAR_ROWS "ct::NEAR_ROWS"
     void add_rows "ct::add_rows"(...)
+    void add_headed_rows "ct::add_headed_rows"(...)
     Summer widest "CT_WIDEST"(Summer function)
+    HeadSummer widest_for_heads "CT_WIDEST"(HeadSummer function)
 
 
 cdef enum:
@@ -51,10 +59,8 @@ cdef inline void sum_runs(
         first = last
 
 
-cdef inline int64_t sum_singly(
-    const Updates* b, const cell_t* weights, const value_t** rows
-) noexcept nogil:
-    cdef cell_t** targets = <cell_t**> workspace().cell_rows
+cdef inline int64_t find_targets(const Updates* b, cell_t** targets) noexcept nogil:
+    """Stops at the first invalid place, and returns how many rows it found."""
     cdef int64_t count = 0, k
     cdef uint64_t place
     while count < b.count:
@@ -65,6 +71,14 @@ cdef inline int64_t sum_singly(
         count += 1
     for k in range(NEAR_ROWS if count else 0):
         targets[count + k] = targets[count - 1]
+    return count
+
+
+cdef inline int64_t sum_singly(
+    const Updates* b, const cell_t* weights, const value_t** rows
+) noexcept nogil:
+    cdef cell_t** targets = <cell_t**> workspace().cell_rows
+    cdef int64_t count = find_targets[cell_t](b, targets), k
     for k in range(count):
         add_rows(
             targets[k], b.width, rows + k, weights + k if weights != NULL else weights, 1,
@@ -100,7 +114,66 @@ cdef int64_t sum_any(const RowSums* job) noexcept nogil:
     return sum_as(job, <const double*> b.weights, <const double*> b.values)
 
 
+cdef inline void find_rows(const Items* items, int64_t count, const value_t** rows) noexcept nogil:
+    cdef const value_t* data = <const value_t*> items.data
+    cdef int64_t k
+    for k in range(count):
+        rows[k] = data + (k if items.offsets == NULL else items.offsets[k]) * items.stride
+    for k in range(FAR_ROWS if count else 0):
+        rows[count + k] = rows[count - 1]
+
+
+cdef inline int64_t sum_heads_as(
+    const HeadSums* job, cell_t** targets, const value_t** rows, const weight_t** weights
+) noexcept nogil:
+    cdef int64_t* offsets = workspace().positions
+    cdef int64_t count = find_targets[cell_t](job.block, targets), width = job.block.width
+    cdef int64_t first = 0, last, column
+    find_rows[value_t](&job.values, count, rows)
+    find_rows[weight_t](&job.weights, count, weights)
+    for column in range(width):
+        offsets[column] = column // job.weight_span * job.weight_step
+    while first < count:
+        last = first + 1
+        while last < min(count, first + STRETCH) and targets[last] == targets[first]:
+            last += 1
+        add_headed_rows(
+            targets[first], width, job.weight_span, rows + first, weights + first, offsets,
+            last - first, <const cell_t*> targets[last - 1 + NEAR_ROWS],
+        )
+        first = last
+    return count
+
+
+cdef inline int64_t sum_heads_by(const HeadSums* job, const weight_t** weights) noexcept nogil:
+    cdef void** targets = workspace().cell_rows
+    cdef const void** rows = workspace().value_rows
+    if job.cell_dtype == FLOAT32:
+        return sum_heads_as[float, float, weight_t](
+            job, <float**> targets, <const float**> rows, weights
+        )
+    if job.values.dtype == FLOAT32:
+        return sum_heads_as[double, float, weight_t](
+            job, <double**> targets, <const float**> rows, weights
+        )
+    return sum_heads_as[double, double, weight_t](
+        job, <double**> targets, <const double**> rows, weights
+    )
+
+
+cdef int64_t sum_any_heads(const HeadSums* job) noexcept nogil:
+    cdef void* weights = workspace().weights
+    if job.weights.dtype == FLOAT32:
+        return sum_heads_by[float](job, <const float**> weights)
+    return sum_heads_by[double](job, <const double**> weights)
+
+
 cdef Summer widest_sum = widest(sum_any)
+cdef HeadSummer widest_head_sum = widest_for_heads(sum_any_heads)
+
+
+cdef int64_t sum_heads(const HeadSums* job) noexcept nogil:
+    return widest_head_sum(job)
 
 
 cdef int64_t sum_rows(const RowSums* job) noexcept nogil:

@@ -107,7 +107,8 @@ def aggregate(
         logsumexp. A tuple of them makes one pass and returns a named tuple; `fill_value`, `dtype`
         and `out` may then be tuples too.
     size: the number of bins; by default, that of `out` or one more than the largest label.
-    weights, where: broadcast against `index`. Weights apply to sum, mean, var and std.
+    weights, where: broadcast against `index` or, if they have more axes than it, against the
+        updates. Weights apply to sum, mean, var and std.
     fill_value: what empty bins get instead of their op's default.
     skipna: leave NaN values out.
     ddof: var and std divide by the count, or the total weight, less this.

@@ -40,17 +40,19 @@ struct Fold {
            offsets[next] - offsets[next - 1] > LONG_SEGMENT;
   }
 
-  CT_DEVICE void absorb(State& state, int64_t begin, int64_t end, int64_t column_offset) const {
+  CT_DEVICE void absorb(State& state, int64_t begin, int64_t end, int64_t column,
+                        int64_t column_offset) const {
     CT_NO_UNROLL
     for (; begin < end; begin += N) {
-      int64_t visits[N], column_offsets[N];
+      int64_t visits[N], columns[N], column_offsets[N];
       bool live[N];
       CT_EACH(u, N) {
         live[u] = begin + u < end;
         visits[u] = live[u] ? begin + u : begin;
+        columns[u] = column;
         column_offsets[u] = column_offset;
       }
-      task.updates.template visit<R>(visits, column_offsets, live,
+      task.updates.template visit<R>(visits, columns, column_offsets, live,
                                      [&](int, auto apply) { apply(state); });
     }
   }
@@ -74,7 +76,7 @@ struct Fold {
              task.cells.columns(column);
       state = *home;
       usable_levels = end - begin > LONG_SEGMENT ? levels : 0;
-      if (keeps_last<R> && !task.updates.skip_nan) begin = end - 1;
+      if (keeps_last<R> && !task.updates.skip_nan && !task.updates.mask) begin = end - 1;
     }
     const int64_t column_offset = task.updates.columns(column);
     CT_NO_UNROLL
@@ -95,7 +97,7 @@ struct Fold {
         const int64_t boundary = (begin | ((1 << SPAN_BITS) - 1)) + 1;
         if (usable_levels && boundary < end) stop = boundary;
       }
-      absorb(state, begin, stop, column_offset);
+      absorb(state, begin, stop, column, column_offset);
       begin = stop;
     }
     *home = state;

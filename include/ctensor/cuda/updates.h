@@ -35,6 +35,19 @@ struct WeightOf<Pack<T>> {
   using Type = T;
 };
 
+// An operand that differs within an update. It lies in device memory, and is read in a call, so
+// that kernels keep no registers for it.
+struct PerElement {
+  Elements elements;
+  Walk rows, columns;
+};
+
+template <class T>
+CT_DEVICE_CALL T load_element(const PerElement* operand, int64_t update, int64_t column) {
+  const int64_t at = operand->rows(update) + operand->columns(column);
+  return load_converted<T>(operand->elements.data, operand->elements.dtype, at);
+}
+
 // The values of a scatter, in the order in which a kernel visits them.
 struct Updates {
   Elements values;
@@ -44,11 +57,14 @@ struct Updates {
   Integers order;       // the number of the update at each visit
   const char* weights;  // null, or one for each visit, in the reducer's value dtype
   bool skip_nan, negate;
+  const PerElement* mask = nullptr;
+  const PerElement* element_weights = nullptr;  // in place of `weights`
 
   // Calls absorb(u, apply) for each live visit, where apply(state) folds that visit into a state.
   template <class R, int N, class Absorb>
-  CT_DEVICE void visit(const int64_t (&visits)[N], const int64_t (&column_offsets)[N],
-                       const bool (&live)[N], Absorb absorb) const {
+  CT_DEVICE void visit(const int64_t (&visits)[N], const int64_t (&column_numbers)[N],
+                       const int64_t (&column_offsets)[N], const bool (&live)[N],
+                       Absorb absorb) const {
     using Value = typename R::Value;
     using Weight = typename WeightOf<Value>::Type;
     int64_t at[N];
@@ -63,9 +79,13 @@ struct Updates {
       if constexpr (!is_pack<Value>) {
         if (skip_nan && is_nan(value[u])) continue;
         if (negate) value[u] = ct::negate(value[u]);
+        if (mask && !load_element<uint8_t>(mask, order[visits[u]], column_numbers[u])) continue;
+        if (element_weights) {
+          weight[u] = load_element<Weight>(element_weights, order[visits[u]], column_numbers[u]);
+        }
       }
       absorb(u, [&](typename R::State& state) {
-        if (weights) R::update(state, value[u], weight[u], order[visits[u]]);
+        if (weights || element_weights) R::update(state, value[u], weight[u], order[visits[u]]);
         else R::update(state, value[u], order[visits[u]]);
       });
     }

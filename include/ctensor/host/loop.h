@@ -4,6 +4,8 @@
 // static members.
 #pragma once
 
+#include <cfenv>
+
 #include "ctensor/statistics.h"
 
 #if defined(__SSE2__) || defined(_M_X64)
@@ -101,9 +103,43 @@ CT_INLINE void update(Summary*, char* cell, const char* given, int64_t) {
   _mm_storeu_pd(fields, _mm_add_pd(mean_spread, _mm_unpacklo_pd(step, growth)));
   _mm_storeu_pd(fields + 2, weight_sum);
   _mm_storeu_pd(fields + 4, _mm_move_sd(_mm_max_pd(twice, extremes), _mm_min_pd(twice, extremes)));
-  if (CT_UNLIKELY(is_nan(value)) && !is_nan(state.lowest)) state.lowest = state.highest = value;
+  if (CT_UNLIKELY(is_nan(value * 0))) {
+    Moments<double>::spoil_unless_finite(state.moments, value);
+    if (is_nan(value) && !is_nan(state.lowest)) state.lowest = state.highest = value;
+  }
 }
 #endif
+
+// float16 is rounded in software, which would leave the processor's overflow flag unset.
+template <template <class, class> class Arithmetic, class V>
+CT_INLINE void update(Arithmetic<Half, V>*, char* cell, const char* given, int64_t position) {
+  using R = Arithmetic<Half, V>;
+  const auto is_infinite = [](Half half) { return (half.bits & 0x7fff) == 0x7c00; };
+  const Half before = state_at<R>(cell);
+  R::update(state_at<R>(cell), value_at<R>(given), position);
+  if (CT_UNLIKELY(is_infinite(state_at<R>(cell))) && !is_infinite(before) &&
+      std::isfinite(convert<double>(value_at<R>(given)))) {
+    std::feraiseexcept(FE_OVERFLOW);
+  }
+}
+
+// An update without a branch, for values that are left out at random: those add zero instead.
+CT_INLINE double zero_unless(bool kept, double value) {
+  return bit_cast<double>(bit_cast<uint64_t>(value) & (0 - uint64_t(kept)));
+}
+
+CT_INLINE void blend(Sum<double>*, char* cell, double value, bool kept) {
+  state_at<Sum<double>>(cell) += zero_unless(kept, value);
+}
+
+CT_INLINE void blend(Mean<double>*, char* cell, double value, bool kept) {
+  Mean<double>::merge(state_at<Mean<double>>(cell),
+                      {zero_unless(kept, value), {{zero_unless(kept, 1)}}});
+}
+
+CT_INLINE void blend(Count<double>*, char* cell, double, bool kept) {
+  state_at<Count<double>>(cell) += kept;
+}
 
 // Where most updates lose to the state, a loop may sift those out first, without a branch.
 template <class R>

@@ -88,4 +88,64 @@ CT_INLINE void add_rows(Cell* target, int64_t width, const Value* const* rows, c
   }
 }
 
+// Rows whose columns have weights of their own, such as one for each head of an attention layer.
+template <class Value, class Weight>
+struct HeadedRows {
+  const Value* const* values;
+  const Weight* const* weights;
+  const int64_t* weight_offsets;  // of each column, within a row of weights
+  int64_t count;
+};
+
+template <int Lanes, int Parts, class Cell, class Value, class Weight>
+CT_INLINE void add_headed_tile(Cell* target, int64_t column, const HeadedRows<Value, Weight>& rows,
+                               const Cell* next_target) {
+  using Cells = typename Vector<Cell, Lanes>::type;
+  using Values = typename Vector<Value, Lanes>::InMemory;
+  const auto cells = reinterpret_cast<typename Vector<Cell, Lanes>::InMemory*>(target + column);
+  Cells sums[Parts];
+  int64_t at[Parts];
+  request_tile<3, Lanes * Parts * sizeof(Cell)>(next_target + column);
+  for (int j = 0; j < Parts; ++j) {
+    sums[j] = cells[j].value;
+    at[j] = rows.weight_offsets[column + j * Lanes];
+  }
+  for (int64_t k = 0; k < rows.count; ++k) {
+    request_tile<2, Lanes * Parts * sizeof(Value)>(rows.values[k + FAR_ROWS] + column);
+    request_tile<3, Lanes * Parts * sizeof(Value)>(rows.values[k + NEAR_ROWS] + column);
+    prefetch(rows.weights[k + FAR_ROWS] + at[0]);
+    prefetch(rows.weights[k + FAR_ROWS] + at[Parts - 1]);
+    const auto values = reinterpret_cast<const Values*>(rows.values[k] + column);
+    for (int j = 0; j < Parts; ++j) {
+      Cells term;
+      if constexpr (Lanes == 1) term = values[j].value;
+#if defined(__GNUC__)
+      else term = __builtin_convertvector(values[j].value, Cells);
+#endif
+      sums[j] += term * Cell(rows.weights[k][at[j]]);
+    }
+  }
+  for (int j = 0; j < Parts; ++j) cells[j].value = sums[j];
+}
+
+// Each `span` consecutive columns share a weight. It prefetches as `add_rows` does.
+template <class Cell, class Value, class Weight>
+CT_INLINE void add_headed_rows(Cell* target, int64_t width, int64_t span, const Value* const* values,
+                               const Weight* const* weights, const int64_t* weight_offsets,
+                               int64_t count, const Cell* next_target) {
+  constexpr int lanes = std::max<int>(VECTOR_BYTES / sizeof(Cell), 1);
+  const HeadedRows<Value, Weight> rows{values, weights, weight_offsets, count};
+  int64_t at = 0;
+  if (span % lanes == 0) {
+    for (; at + 8 * lanes <= width; at += 8 * lanes) {
+      add_headed_tile<lanes, 8>(target, at, rows, next_target);
+    }
+    for (; at + 2 * lanes <= width; at += 2 * lanes) {
+      add_headed_tile<lanes, 2>(target, at, rows, next_target);
+    }
+  }
+  for (; at + 4 <= width; at += 4) add_headed_tile<1, 4>(target, at, rows, next_target);
+  for (; at < width; ++at) add_headed_tile<1, 1>(target, at, rows, next_target);
+}
+
 }  // namespace ct
