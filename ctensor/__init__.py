@@ -119,6 +119,7 @@ from ctensor._ops.math.ufuncs import (
     true_divide, trunc, vecdot,
 )
 from ctensor._ops.scatter.aggregate import aggregate, named_results as _named_results
+from ctensor._ops.scatter.edges import group_softmax, take_dot
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.shape.axes import (
     broadcast_arrays, broadcast_shapes, broadcast_tensors, broadcast_to, flip, fliplr, flipud,
@@ -187,7 +188,8 @@ __all__ = [
     "from_scipy", "frombuffer", "fromfile", "fromfunction", "fromiter", "full", "full_like",
     "gather", "gcd", "ge", "generic", "genfromtxt", "geomspace", "ger", "get_default_dtype",
     "get_include", "get_num_threads", "get_printoptions", "geterr", "gradient", "greater",
-    "greater_equal", "gt", "half", "hamming", "hanning", "heaviside", "histogram", "histogram2d",
+    "greater_equal", "group_softmax",
+    "gt", "half", "hamming", "hanning", "heaviside", "histogram", "histogram2d",
     "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "i0", "identity", "iinfo",
     "imag", "index_add", "index_add_", "index_copy", "index_copy_", "index_exp", "index_fill",
     "index_fill_", "index_put", "index_put_", "index_reduce", "index_reduce_", "index_select",
@@ -222,7 +224,8 @@ __all__ = [
     "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size",
     "sliding_window_view", "slogdet", "softmax", "sort", "spacing", "split", "sqrt", "square",
     "squeeze", "stack", "std", "std_mean", "sub", "subtract", "sum", "swapaxes", "swapdims", "t",
-    "take", "take_along_axis", "take_along_dim", "tan", "tanh", "tensor", "tensor_split",
+    "take", "take_along_axis", "take_along_dim", "take_dot",
+    "tan", "tanh", "tensor", "tensor_split",
     "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
     "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide",
     "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintp", "unbind", "unflatten",

@@ -282,3 +282,4 @@ cdef class CudaBackend(Backend):
 
 
 include "dlpack.pxi"
+include "edges.pxi"

@@ -68,6 +68,12 @@ int ct_cuda_rank_keys(int device, const ct::View* keys, const ct::View* labels, 
 // Folds the first axis of `source` into new, dense states, one for each place on the rest.
 int ct_cuda_reduce(int device, const ct::View* source, int reducer, char* states);
 
+// As the functions of the same names in ctensor/_cpu/edges.
+int ct_cuda_dot_rows(int device, const ct::View* a, const ct::View* i, const ct::View* b,
+                     const ct::View* j, const ct::View* result);
+int ct_cuda_normalize(int device, const ct::View* labels, const ct::View* values,
+                      const ct::View* peaks, const ct::View* totals, const ct::View* result);
+
 // The operations that `ct_cuda_map` knows, by number; the list ends with a null name.
 const CtCudaOperation* ct_cuda_operations();
 // target = operation(inputs), with the inputs converted to `dtype` and the result from it.

@@ -1,0 +1,1 @@
+"""Kernels for values that live on the edges of a graph."""

@@ -1,0 +1,53 @@
+// The exponential of a number that is not positive, in a form that compilers turn into vector code.
+// Unlike the C library's, it gives the same bits on every system. The error is about one ulp.
+#pragma once
+
+#include "ctensor/number.h"
+
+namespace ct {
+
+template <class T>
+struct ExpConstants;
+
+template <>
+struct ExpConstants<float> {
+  using Bits = uint32_t;
+  static constexpr int fraction_bits = 23, bias = 127, degree = 7;
+  static constexpr float floor = -110, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+};
+
+template <>
+struct ExpConstants<double> {
+  using Bits = uint64_t;
+  static constexpr int fraction_bits = 52, bias = 1023, degree = 13;
+  static constexpr double floor = -750, ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
+};
+
+constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
+
+// The Taylor series from its term in r^Power on, divided by r^Power.
+template <int Power, class T>
+CT_INLINE T exp_series(T r) {
+  constexpr T coefficient = T(1 / factorial(Power));
+  if constexpr (Power == ExpConstants<T>::degree) return coefficient;
+  else return coefficient + r * exp_series<Power + 1>(r);
+}
+
+// NaN gives NaN, and -inf gives 0.
+template <class T>
+CT_INLINE T exp_nonpositive(T x) {
+  using C = ExpConstants<T>;
+  using Bits = typename C::Bits;
+  // By masks, since a conditional would become a branch.
+  const Bits vanishes = Bits{0} - Bits(x < C::floor);
+  x = bit_cast<T>((bit_cast<Bits>(x) & ~vanishes) | (bit_cast<Bits>(T{C::floor}) & vanishes));
+  // x = n ln 2 + r. Adding `rounder` rounds n, and leaves it in the low bits.
+  constexpr T rounder = T(Bits{3} << (C::fraction_bits - 1));
+  const T marked = x * T(1.4426950408889634) + rounder, n = marked - rounder;
+  const T r = x - n * C::ln2_high - n * C::ln2_low;
+  // 2^n is applied in two steps, so that it may be subnormal.
+  const T raised = bit_cast<T>(Bits((bit_cast<Bits>(marked) + C::bias + 64) << C::fraction_bits));
+  return exp_series<0>(r) * raised * T(0x1p-64);
+}
+
+}  // namespace ct
