@@ -28,7 +28,10 @@ def assert_same(actual, expected, *, as_is=False, device=None, bits=False, rtol=
     options = {"as_is": as_is, "device": device, "bits": bits, "rtol": rtol, "atol": atol}
     is_sequence = isinstance(expected, list | tuple)
     if as_is:
-        assert type(actual) is type(expected)
+        is_archive = (
+            type(expected) is dict and isinstance(actual, dict) and hasattr(actual, "files")
+        )
+        assert is_archive or type(actual) is type(expected)
     else:
         assert isinstance(actual, list | tuple) if is_sequence else type(actual) is ct.Tensor
 

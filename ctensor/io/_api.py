@@ -16,8 +16,8 @@ from ctensor.io._errors import BadFileError, corrupt
 from ctensor.io._numpy import load_npy, load_npz, prepare_npy, prepare_npz
 from ctensor.io._placement import MapLocation, Placement
 from ctensor.io._safetensors import load_safetensors, prepare_safetensors
-from ctensor.io._source import Source, open_source
-from ctensor.io._target import replacing
+from ctensor.io._source import MAP_ACCESS, MapMode, Source, open_source
+from ctensor.io._target import replace_file
 from ctensor.io._torch_reader import Options, is_legacy, load_legacy, load_zip, torch_folder
 from ctensor.io._torch_writer import prepare_torch
 from ctensor.io._zip import END_MAGIC, LOCAL_MAGIC, Archive
@@ -74,8 +74,7 @@ def save(
     else:
         write = prepare_torch(obj, _with_class(pickle_module, "Pickler"))
     if not is_open:
-        with replacing(name) as temporary:
-            write(temporary)
+        replace_file(name, write)
         return
     write(file)
     if hasattr(file, "flush"):
@@ -89,6 +88,8 @@ def load(
     weights_only: bool | None = True,
     mmap: bool = False,
     *,
+    mmap_mode: MapMode | None = None,
+    allow_pickle: bool | None = None,
     f: File | None = None,
 ) -> Any:
     """Load a PyTorch, `.npy`, `.npz` or `.safetensors` file, whatever its name.
@@ -99,31 +100,44 @@ def load(
     False. `pickle_module` supplies the `Unpickler`. With `mmap`, data is read only when used, and
     writes to the tensors do not reach the file.
 
+    NumPy's `mmap_mode` ("r", "r+" or "c") and `allow_pickle` mean what they do there. An `.npz`
+    loads as a dict, in which a member that may not be loaded raises only when it is read.
+
     A damaged or refused file raises a ValueError that is also a `pickle.UnpicklingError`.
     """
+    if isinstance(map_location, str) and map_location in MAP_ACCESS:  # NumPy's second argument
+        map_location, mmap_mode = None, one_of(map_location, mmap_mode, "mmap_mode and a mode")
+    if mmap_mode is not None and mmap_mode not in MAP_ACCESS:
+        raise ValueError(f"mmap_mode must be 'r', 'r+', 'c' or None, not {mmap_mode!r}")
     # None is PyTorch's default, and must not pass for an explicit False.
     restricted = weights_only is None or bool(weights_only)
+    unpickles_arrays = not restricted if allow_pickle is None else bool(allow_pickle)
+    restricted = restricted or not unpickles_arrays
     options = Options(Placement(map_location), _with_class(pickle_module, "Unpickler"), restricted)
-    with open_source(one_of(file, f, "file and f"), mmap) as source:
-        return _load_by_content(source, options)
+    with open_source(one_of(file, f, "file and f"), writable=mmap_mode == "r+") as source:
+        head = source.read(32)
+        if head.startswith(MAGIC_PREFIX) and mmap_mode:
+            source.map(mmap_mode)
+        elif mmap or (mmap_mode and source.descriptor is not None):
+            source.map("c")  # as in NumPy, an archive is never written through
+        return _load_by_content(source, head, options, unpickles_arrays)
 
 
-def _load_by_content(source: Source, options: Options) -> Any:
-    head = source.read(32)
+def _load_by_content(source: Source, head: bytes, options: Options, allow_pickle: bool) -> Any:
     if head.startswith((LOCAL_MAGIC, END_MAGIC)):
         archive = Archive(source)
         folder = torch_folder(archive)
         if folder is None:
-            result = load_npz(archive, options.placement, options.weights_only)
+            result = load_npz(archive, options.placement, allow_pickle)
         else:
             result = load_zip(archive, folder, options)
         source.seek(source.size)
         return result
     if head.startswith(MAGIC_PREFIX):
-        return load_npy(source, options.placement, options.weights_only)
+        return load_npy(source, options.placement, allow_pickle)
     if is_legacy(head):
         return load_legacy(source, options)
-    if head[4:9] == b"\0\0\0\0{":
+    if len(head) > 8 and head[4:8] == bytes(4) and head[8:].lstrip()[:1] in (b"{", b""):
         return load_safetensors(source, options.placement)
     if not head:
         raise corrupt("it is empty, or is open at its end")

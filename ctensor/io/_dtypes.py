@@ -9,6 +9,8 @@ import numpy as np
 
 from ctensor.io._errors import import_extra
 
+MAX_AXES = 32
+
 # NumPy's and PyTorch's name: PyTorch's storage class, and safetensors' code.
 NAMES = {
     "bool": ("BoolStorage", "BOOL"),

@@ -6,17 +6,20 @@ import functools
 import io
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from ctensor._base.convert import unmask
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
 from ctensor.io._dtypes import NAMES, swap_bytes
 from ctensor.io._errors import BadFileError, corrupt, parsing
+from ctensor.io._members import Members, Unreadable, readable
 from ctensor.io._placement import Placement
-from ctensor.io._source import Source
+from ctensor.io._source import MapMode, Source
 from ctensor.io._sparse import is_sparse
 from ctensor.io._target import bytes_of, pieces_of, write_all
 from ctensor.io._zip import Archive, write_archive
@@ -28,8 +31,14 @@ def dense_array(value: Any, what: str, extension: str) -> Any:
     """A private tensor or an ndarray, for a format that holds nothing else."""
     if isinstance(value, TensorBase):
         return same_view(value)
-    if not (is_sparse(value) or isinstance(value, Mapping | np.ma.MaskedArray)):
-        array = np.asarray(value)
+    if not (is_sparse(value) or isinstance(value, Mapping)):
+        data, visible = unmask(value)
+        if visible is not None:
+            raise TypeError(
+                f"a {extension} file holds no mask, but {what} has masked elements; "
+                "replace them with filled(), or save it as .pth"
+            )
+        array = np.asarray(data)
         if not array.dtype.hasobject:
             return array
     raise TypeError(
@@ -68,6 +77,16 @@ def prepare_npz(obj: Any) -> Callable[[Any], None]:
     return functools.partial(write_archive, members)
 
 
+@dataclass
+class _Ascii:
+    """Prints with escapes, so that fields of any name fit the Latin-1 of version 1.0."""
+
+    value: object
+
+    def __repr__(self) -> str:
+        return ascii(self.value)
+
+
 def _header_and_data(array: Any) -> tuple[bytes, Any]:
     user_defined = array.dtype.isbuiltin == 2
     if user_defined or (array.dtype.kind == "V" and array.dtype.names is None):
@@ -79,29 +98,30 @@ def _header_and_data(array: Any) -> tuple[bytes, Any]:
         isinstance(array, TensorBase) and array.is_contiguous("F") and not array.is_contiguous()
     )
     header = io.BytesIO()
-    description = npy.dtype_to_descr(array.dtype)
+    description = _Ascii(npy.dtype_to_descr(array.dtype))
     fields = {"descr": description, "fortran_order": fortran, "shape": tuple(array.shape)}
     npy.write_array_header_1_0(header, fields)
     return header.getvalue(), array.T if fortran else array
 
 
-def load_npy(source: Source, placement: Placement, weights_only: bool) -> Any:
+def load_npy(source: Source, placement: Placement, allow_pickle: bool) -> Any:
     def read(offset: int, count: int) -> np.ndarray:
         return source.array_at(offset, count, "the array")
 
-    return _load_array(source, read, placement, weights_only)
+    return readable(_load_array(source, read, placement, allow_pickle, source.mode))
 
 
-def load_npz(archive: Archive, placement: Placement, weights_only: bool) -> dict[str, Any]:
-    for name in archive.members:
-        if not name.endswith(".npy"):
-            raise BadFileError(
-                f"the zip archive is neither PyTorch's nor NumPy's: it holds {name!r:.200} "
-                "and no data.pkl"
-            )
+def load_npz(archive: Archive, placement: Placement, allow_pickle: bool) -> Members:
+    if archive.members and not any(name.endswith(".npy") for name in archive.members):
+        raise BadFileError(
+            "the zip archive is neither PyTorch's nor NumPy's: it holds "
+            f"{next(iter(archive.members))!r:.200} and no data.pkl"
+        )
 
     def load_member(name: str) -> Any:
         data = archive.read(name)
+        if data[: len(npy.MAGIC_PREFIX)].tobytes() != npy.MAGIC_PREFIX and not _is_array(name):
+            return data.tobytes()
 
         def read(offset: int, count: int) -> np.ndarray:
             if offset + count != len(data):
@@ -110,10 +130,18 @@ def load_npz(archive: Archive, placement: Placement, weights_only: bool) -> dict
                 )
             return data[offset:]
 
-        stream = io.BytesIO(data[: LONGEST_HEADER if weights_only else _pickle_extent(data)].data)
-        return _load_array(stream, read, placement, weights_only)
+        stream = io.BytesIO(data[: _pickle_extent(data) if allow_pickle else LONGEST_HEADER].data)
+        array = _load_array(stream, read, placement, allow_pickle)
+        if type(array) is Unreadable:
+            return Unreadable(f"cannot load member {name!r:.200}: {array.reason}")
+        return array
 
-    return {name.removesuffix(".npy"): load_member(name) for name in archive.members}
+    return Members((name.removesuffix(".npy"), load_member(name)) for name in archive.members)
+
+
+def _is_array(name: str) -> bool:
+    """Whether a member must be an array. macOS adds a "._x.npy" of attributes for each "x.npy"."""
+    return name.endswith(".npy") and not name.rpartition("/")[2].startswith("._")
 
 
 def _pickle_extent(data: np.ndarray) -> int:
@@ -122,30 +150,41 @@ def _pickle_extent(data: np.ndarray) -> int:
 
 
 def _load_array(
-    stream: Any, read: Callable[[int, int], np.ndarray], placement: Placement, weights_only: bool
+    stream: Any,
+    read: Callable[[int, int], np.ndarray],
+    placement: Placement,
+    allow_pickle: bool,
+    mapping: MapMode | None = None,
 ) -> Any:
     stream.seek(0)
     head = io.BytesIO(stream.read(LONGEST_HEADER))
     shape, fortran, dtype = _parse_header(head)
     if dtype.hasobject:
-        if weights_only:
-            raise BadFileError(
+        if not allow_pickle:
+            return Unreadable(
                 "the array holds pickled Python objects; if you trust the file, pass "
-                "weights_only=False, which lets it run any code"
+                "allow_pickle=True or weights_only=False, which lets it run any code"
             )
+        if mapping == "r+":
+            raise ValueError("an array of Python objects cannot be mapped")
         stream.seek(0)
         return npy.read_array(stream, allow_pickle=True)
     if dtype.kind == "V" and dtype.names is None:
-        raise BadFileError(
+        return Unreadable(
             f"the array has the void dtype {dtype}, which is what NumPy writes for bfloat16 and "
             "other dtypes that it cannot name; read it with np.load and view it as the right one"
         )
+    swapped = dtype.name in NAMES and not dtype.isnative
+    if mapping == "r+" and (swapped or (stream.start + head.tell()) % 8):
+        raise ValueError("mmap_mode 'r+' needs data that is aligned and in this machine's order")
     data = read(head.tell(), math.prod(shape) * dtype.itemsize)
     with parsing("the array"):
-        if dtype.name in NAMES and not dtype.isnative:
-            dtype = dtype.newbyteorder("=")
+        if swapped:
+            dtype, data = dtype.newbyteorder("="), np.require(data, requirements="W")
             swap_bytes(data.view(dtype))
         array = np.ndarray(shape, dtype, data, order="F" if fortran else "C")
+        if mapping == "r":
+            array.flags.writeable = False
         return placement.tensor(array) if dtype.name in NAMES else array
 
 
@@ -155,13 +194,21 @@ def _parse_header(head: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any
         if version not in ((1, 0), (2, 0), (3, 0)):
             raise ValueError(f"unknown version {version}")
         read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+        text = _escaped(head) if version == (3, 0) else head
         try:
-            shape, fortran, dtype = read(head)
+            shape, fortran, dtype = read(text, max_header_size=len(text.getvalue()))
         except MemoryError:  # How Python's parser reports deep nesting.
             raise ValueError("it is nested too deeply") from None
-        # 3.0 differs from 2.0 only in allowing UTF-8, which only the names of fields use.
-        if version == (3, 0) and dtype.names is not None:
-            raise BadFileError("a structured array in .npy version 3.0 needs np.load")
         if not all(0 <= extent < 2**63 for extent in shape) or len(shape) > 64:
             raise ValueError("its shape is impossible")
     return shape, fortran, dtype
+
+
+def _escaped(head: io.BytesIO) -> io.BytesIO:
+    """A header of version 3.0 as one of 2.0, which differs only in that it has no UTF-8."""
+    length = int.from_bytes(head.read(4), "little")
+    utf8 = head.read(length)
+    if len(utf8) != length:
+        raise ValueError(f"it declares {length} bytes")
+    text = utf8.decode().encode("ascii", "backslashreplace")
+    return io.BytesIO(len(text).to_bytes(4, "little") + text)

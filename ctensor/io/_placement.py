@@ -11,6 +11,7 @@ from ctensor._base.convert import as_tensor
 from ctensor._base.views import view_of_storage
 from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._core.storage import Storage, backend_for
+from ctensor.io._dtypes import MAX_AXES
 from ctensor.io._errors import FROM_CALLER
 
 if TYPE_CHECKING:
@@ -62,8 +63,10 @@ class Placement:
                 error.add_note(FROM_CALLER)
             raise
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """A tensor for a dense array from a format that records no device."""
+    def tensor(self, array: np.ndarray) -> Tensor | np.ndarray:
+        """A tensor for a dense array from a format that records no device, if one can hold it."""
+        if array.ndim > MAX_AXES:
+            return array
         whole = as_tensor(array)
         storage = self.storage(lambda: np.asarray(whole), "cpu")
         return view_of_storage(storage, whole.dtype, 0, whole.shape, whole.stride())

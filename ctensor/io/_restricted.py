@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from ctensor._base.tensor import TensorBase
 from ctensor._core.device import device
 from ctensor._core.sizes import Size
 from ctensor.io._errors import BadFileError
@@ -223,6 +224,11 @@ class RestrictedUnpickler(Machine):
                 raise NestingError
             self._allowance.spend(1)
             return 1 + sum(self._weigh(item, depth + 1) for item in key)
+        if isinstance(key, TensorBase):
+            raise BadFileError(
+                "the file has tensors as keys of a dict or members of a set, and ctensor's tensors "
+                "are unhashable; save it with names or numbers for keys"
+            )
         if isinstance(key, str | bytes):
             cost = 1 + len(key) // 256
         elif isinstance(key, int):

@@ -56,7 +56,7 @@ def prepare_safetensors(obj: Any) -> Callable[[Any], None]:
     return write
 
 
-def load_safetensors(source: Source, placement: Placement) -> dict[str, Tensor]:
+def load_safetensors(source: Source, placement: Placement) -> dict[str, Tensor | np.ndarray]:
     with parsing("the .safetensors file"):
         tensors = {
             name: placement.tensor(from_order(data.view(dtype), "little").reshape(shape))

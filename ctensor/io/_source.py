@@ -9,7 +9,7 @@ import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -19,11 +19,14 @@ from ctensor.io._workers import Workers
 HUGE_PAGE = 2 << 20
 TASK_BYTES = HUGE_PAGE  # Two threads should not wait for one page to be zeroed.
 
+MapMode: TypeAlias = Literal["r", "r+", "c"]
+MAP_ACCESS = {"r": mmap.ACCESS_READ, "r+": mmap.ACCESS_WRITE, "c": mmap.ACCESS_COPY}
+
 
 class Source:
     """A seekable file from its current position on, itself usable as a binary file."""
 
-    def __init__(self, file: Any, workers: Workers, mapped: bool) -> None:
+    def __init__(self, file: Any, workers: Workers) -> None:
         self.file = file
         self.start: int = file.tell()
         file.seek(0, os.SEEK_END)
@@ -32,11 +35,15 @@ class Source:
         self._workers = workers
         self._position = 0
         self._mapping: mmap.mmap | None = None
-        if mapped:
-            if self.descriptor is None:
-                raise ValueError("mmap=True needs a path, or a file opened on a regular file")
-            if self.size:
-                self._mapping = mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_COPY)
+        self.mode: MapMode | None = None
+
+    def map(self, mode: MapMode) -> None:
+        """From now on, give arrays over the file's own pages."""
+        if self.descriptor is None:
+            raise ValueError("mmap=True needs a path, or a file opened on a regular file")
+        self.mode = mode
+        if self.size:
+            self._mapping = mmap.mmap(self.descriptor, 0, access=MAP_ACCESS[mode])
 
     def seekable(self) -> bool:
         return True
@@ -80,7 +87,7 @@ class Source:
     def array_at(
         self, offset: int, count: int, what: str, alignment: int = 8, crc: int | None = None
     ) -> np.ndarray:
-        """Writable, aligned bytes: mapped if that was asked and can be, else read and checked."""
+        """Aligned bytes: mapped if that was asked and can be, else read and checked."""
         self.require(offset, count, what)
         self.seek(offset + count)
         if self._mapping is not None and count and (self.start + offset) % alignment == 0:
@@ -148,18 +155,18 @@ def _descriptor_of(file: Any) -> int | None:
 
 
 @contextmanager
-def open_source(file: Any, mapped: bool) -> Iterator[Source]:
+def open_source(file: Any, writable: bool) -> Iterator[Source]:
     """Open a path or borrow a file, which is then left just past what was loaded."""
     with ExitStack() as stack:
         if isinstance(file, str | bytes | os.PathLike):
-            file = stack.enter_context(open(file, "rb"))
+            file = stack.enter_context(open(file, "r+b" if writable else "rb"))
         elif not hasattr(file, "read"):
             raise TypeError(f"file must be a path or a binary file, not {type(file).__name__}")
         if isinstance(file.read(0), str):
             raise TypeError("the file is open in text mode; open it with 'rb'")
         if not (file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek")):
             file = io.BytesIO(file.read())
-        source = Source(file, stack.enter_context(Workers()), mapped)
+        source = Source(file, stack.enter_context(Workers()))
         try:
             yield source
         except BaseException:

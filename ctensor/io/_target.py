@@ -7,8 +7,8 @@ import functools
 import io
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -23,9 +23,8 @@ class Temporary(io.BufferedWriter):
     """A new, empty, regular file that nobody else writes to."""
 
 
-@contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` if the block succeeds, and vanishes if not."""
+def replace_file(path: str, write: Callable[[IO[bytes]], None]) -> None:
+    """Have `write` fill a new file, which takes the place of `path`, or vanishes if that fails."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -33,7 +32,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     if old is not None and not stat.S_ISREG(old.st_mode):
         # A pipe or a device has no contents to protect, and must not be renamed over.
         with open(path, "wb") as stream:
-            yield stream
+            write(stream)
         return
     if old is not None and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
@@ -42,15 +41,11 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     final = os.path.realpath(path)
     folder, name = os.path.split(final)
     temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
-    mode = 0o666 if old is None else 0o600
     try:
-        file = Temporary(io.FileIO(temporary, "xb", opener=functools.partial(os.open, mode=mode)))
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    try:
-        with file:
+        # Opened inside the `try`, because Ctrl-C can come just after the file has been created.
+        with _create(temporary, 0o666 if old is None else 0o600, path) as file:
             model = old or os.fstat(file.fileno())
-            yield file
+            write(file)
         if old is not None and hasattr(os, "chown"):
             for owner in (-1, old.st_gid), (old.st_uid, -1):
                 with suppress(OSError):
@@ -62,6 +57,13 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         with suppress(OSError):
             os.remove(temporary)
         raise
+
+
+def _create(temporary: str, mode: int, shown_as: str) -> Temporary:
+    try:
+        return Temporary(io.FileIO(temporary, "xb", opener=functools.partial(os.open, mode=mode)))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, shown_as) from None
 
 
 def write_all(file: Any, data: bytes | memoryview) -> None:

@@ -15,7 +15,7 @@ from ctensor._base.views import view_of_storage
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
 from ctensor.io import _sparse
-from ctensor.io._dtypes import NAMES, STORAGE_CLASSES, dtype_named, from_order
+from ctensor.io._dtypes import MAX_AXES, NAMES, STORAGE_CLASSES, dtype_named, from_order
 from ctensor.io._errors import BadFileError
 from ctensor.io._placement import Placement, device_or_name
 from ctensor.io._restricted import Allowance, Symbol, expect, integer, integers
@@ -135,6 +135,8 @@ class TorchObjects:
         swap = self._byteorder != sys.byteorder and storage in self._untyped
         if conjugate or negate or swap:
             storage = self._resolve(storage, dtype, conjugate, negate, swap)
+        if (axes := len(expect(shape, (tuple, list), "a tensor's shape"))) > MAX_AXES:
+            raise BadFileError(f"the file has a tensor of {axes} axes; ctensor allows {MAX_AXES}")
         shape, strides = (
             integers(shape, "a tensor's shape"),
             integers(strides, "a tensor's strides"),

@@ -14,14 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor
+from ctensor._base.convert import as_array, as_tensor
+from ctensor._base.foreign import hidden_in
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view, view_of_storage
 from ctensor._core.device import device
 from ctensor._core.sizes import Count, Size
 from ctensor._core.storage import Storage
 from ctensor.io import _sparse
-from ctensor.io._dtypes import NAMES, STORAGE_CLASSES
+from ctensor.io._dtypes import MAX_AXES, NAMES, STORAGE_CLASSES
+from ctensor.io._members import Members
 from ctensor.io._nesting import replace_leaves
 from ctensor.io._zip import write_archive
 
@@ -146,6 +148,8 @@ def _portable(node: Any) -> Any:
     """What to save in place of an item of a plain container, so that PyTorch can load it."""
     if isinstance(node, TensorBase):
         return node
+    if type(node) is Members:
+        return replace_leaves(dict(node), _portable)
     if _sparse.is_tagged(node):
         node = _sparse.from_tagged(replace_leaves(dict(node), _as_tensor_if_array), None)
     if _sparse.is_sparse(node):
@@ -175,11 +179,14 @@ def _is_ours(kind: type) -> bool:
 
 def _as_tensor_if_array(node: Any) -> Any:
     if isinstance(node, np.ndarray):
-        if type(node) not in (np.ndarray, np.memmap) or node.dtype.name not in NAMES:
+        is_unmasked = type(node) is np.ma.MaskedArray and hidden_in(node) is None
+        if not (is_unmasked or type(node) in (np.ndarray, np.memmap)):
+            return node  # pickled, with its mask or its unit
+        if node.dtype.name not in NAMES or node.ndim > MAX_AXES:
             return node
     elif isinstance(node, TensorBase) or not hasattr(type(node), "__dlpack__"):
         return node
-    array = np.asarray(node)
+    array = as_array(node)
     # What lies between the elements of another library's array is none of our business.
     return as_tensor(array if array.flags.forc else array.copy())
 

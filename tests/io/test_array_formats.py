@@ -59,7 +59,7 @@ def test_object_arrays_need_weights_only_false(save):
     array = np.array([{"a": "x" * 20_000}, None])
     data = from_numpy(save, array)
     with pytest.raises(ValueError, match="weights_only=False"):
-        loaded(data)
+        loaded(data)["arr_0"]
     result = loaded(data, weights_only=False)
     assert_same(result["arr_0"] if isinstance(result, dict) else result, array, as_is=True)
 
@@ -70,7 +70,7 @@ def test_bfloat16_never_becomes_void(extension):
     with pytest.raises(TypeError, match=r"cannot hold bfloat16.*\.pth"):
         saved(ct.tensor(array), extension)
     with pytest.raises(ValueError, match=r"void dtype.*bfloat16"):
-        loaded(from_numpy(np.save, array))
+        loaded(from_numpy(np.save if extension == ".npy" else np.savez, array))["arr_0"]
 
 
 @pytest.mark.parametrize("extension", [".npz", ".safetensors"])
