@@ -49,6 +49,7 @@ from ctensor._ops.indexing.torch_style import (
     masked_scatter, masked_scatter_, masked_select, scatter, scatter_, scatter_add, scatter_add_,
     scatter_reduce, scatter_reduce_, take_along_dim,
 )
+from ctensor._ops.interop.pytorch import torch_function
 from ctensor._ops.interop.protocols import array_function, array_namespace, array_ufunc
 from ctensor._ops.math import ufuncs
 from ctensor._ops.math.elementwise import (
@@ -709,6 +710,7 @@ class Tensor(TensorBase):
     __array_namespace__ = array_namespace
     __array_ufunc__ = array_ufunc
     __array_function__ = array_function
+    __torch_function__ = classmethod(torch_function)
     numpy = numpy
     __array__ = as_array
     __dlpack__ = dlpack

@@ -7,6 +7,8 @@ from ctensor._base.tensor cimport TensorBase, new_array, require_writable
 
 import numpy as np
 
+from ctensor._base import screening
+
 cnp.import_array()
 
 cdef enum:
@@ -41,21 +43,28 @@ cpdef bint is_sparse(object value) except -1:
     return not cnp.PyArray_Check(value) and hasattr(type(value), "_add_into")
 
 
-cdef object unwrapped(object value, int depth, bint convert):
-    """`value` with new ndarrays for tensors: callbacks and other libraries may keep them.
+cdef bint holds_foreign(object value, int depth) except -1:
+    """Whether `value`, or a sequence in it, holds another library's array."""
+    if isinstance(value, (TensorBase, int, float, str, type)) or value is None:
+        return False
+    if depth and isinstance(value, (tuple, list)):
+        for item in value:
+            if holds_foreign(item, depth - 1):
+                return True
+        return False
+    if cnp.PyArray_CheckExact(value) or isinstance(value, (cnp.dtype, cnp.generic)):
+        return False
+    return screening.is_foreign(value)
 
-    `convert` does the same for other libraries' arrays, which NumPy would hand the work to.
-    """
+
+cdef object unwrapped(object value, int depth):
+    """`value` with new ndarrays for tensors: callbacks and other libraries may keep them."""
     if isinstance(value, TensorBase):
         return new_array(<TensorBase> value)
-    if value is None or isinstance(value, (int, float, str)) or cnp.PyArray_Check(value):
-        return value
     if depth and type(value) is list:
-        return [unwrapped(item, depth - 1, convert) for item in <list> value]
+        return [unwrapped(item, depth - 1) for item in <list> value]
     if depth and isinstance(value, tuple):
-        return tuple([unwrapped(item, depth - 1, convert) for item in <tuple> value])
-    if convert and hasattr(type(value), "__array__"):
-        return value if isinstance(value, numpy_scalar) or callable(value) else np.asarray(value)
+        return tuple([unwrapped(item, depth - 1) for item in <tuple> value])
     return value
 
 
@@ -119,7 +128,7 @@ cdef object run_operator(object ufunc, object spelling, tuple operands):
     """A Python operator on any operands. Another library's array may take the call over."""
     if involves_device(operands, 2):
         return device_runner(ufunc, operands, {})
-    return wrapped(run_on_host(ufunc, spelling, unwrapped(operands, NESTING, False), None))
+    return wrapped(run_on_host(ufunc, spelling, unwrapped(operands, NESTING), None))
 
 
 cdef object execute(object function, tuple args, dict kwargs, bint convert):
@@ -132,17 +141,20 @@ cdef object execute(object function, tuple args, dict kwargs, bint convert):
     if not kwargs:
         if involves_device(args, NESTING):
             return device_runner(function, args, kwargs)
-        return wrapped(run_numpy(function, unwrapped(args, NESTING, convert), None))
+        if convert and holds_foreign(args, NESTING):
+            args, _ = screening.screened(function, args, kwargs)
+        return wrapped(run_numpy(function, unwrapped(args, NESTING), None))
     out = kwargs.get("out")
     outs = out if type(out) is tuple else (out,)
     for target in outs:
         require_target(target)
-    if involves_device(args, NESTING) or involves_device(tuple(kwargs.values()), NESTING):
+    named = tuple(kwargs.values())
+    if involves_device(args, NESTING) or involves_device(named, NESTING):
         return device_runner(function, args, kwargs)
-    keywords = {
-        name: unwrapped(item, NESTING, convert and name != "out") for name, item in kwargs.items()
-    }
-    result = run_numpy(function, unwrapped(args, NESTING, convert), keywords)
+    if convert and (holds_foreign(args, NESTING) or holds_foreign(named, NESTING)):
+        args, kwargs = screening.screened(function, args, kwargs)
+    keywords = {name: unwrapped(item, NESTING) for name, item in kwargs.items()}
+    result = run_numpy(function, unwrapped(args, NESTING), keywords)
     if out is None or out is Ellipsis:
         return wrapped(result)
     if len(outs) == 1:

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 
 from ctensor._base.convert import copy_of
+from ctensor._base.dlpack import capsule_of
 
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
@@ -64,13 +65,13 @@ def dlpack(TensorBase self not None, *, stream=None, max_version=None, dl_device
         return self.memory.backend.export_dlpack(alias(self), **options)
     if self.is_scalar and self.readonly and max_version is None and copy is None:
         # The old protocol cannot mark memory read-only, and a scalar is a copy already.
-        return new_array(copy_of(self)).__dlpack__(stream=stream)
+        return capsule_of(new_array(copy_of(self)), stream=stream)
     # NumPy 2.0 knows only `stream`, so there the copy is made here.
     stays = dl_device is None or dl_device == dlpack_device(self)
     if copy and stays and np.__version__.startswith("2.0."):
-        return new_array(copy_of(self)).__dlpack__(stream=stream)
+        return capsule_of(new_array(copy_of(self)), stream=stream)
     given = {name: value for name, value in options.items() if value is not None}
-    return new_array(self).__dlpack__(**given)
+    return capsule_of(new_array(self), **given)
 
 
 def dlpack_device(TensorBase self not None):

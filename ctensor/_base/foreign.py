@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ctensor._base import nulls, pytorch
+from ctensor._base.dlpack import array_over
 
 Array: TypeAlias = npt.NDArray[Any]
 Mask: TypeAlias = npt.NDArray[np.bool_]
@@ -48,7 +49,7 @@ def split(data: Any, mask_nulls: bool = False) -> tuple[Array, Mask | None]:
     if hasattr(type(data), "magnitude"):  # a quantity may wrap a masked array
         return np.asarray(data), hidden_in(data.magnitude)
     if hasattr(type(data), "__dlpack__") and not hasattr(data, "__array__"):
-        return np.from_dlpack(data), None
+        return array_over(data), None
     array = np.asanyarray(data)  # a netCDF variable turns into a masked array
     if type(array) is not np.ndarray:
         return np.asarray(array), hidden_in(array)

@@ -5,6 +5,7 @@ from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from ctensor._base.convert cimport assign, duplicate, require_distinct_elements
@@ -141,7 +142,9 @@ cdef int apply_key(View* new, const View* old, const Key* key) except -1:
                 # An empty tail keeps its place, so that resize_ grows it there.
                 offset = term.start * product(old.shape + 1, old.ndim - 1)
             # A step that is never taken may be large enough to overflow.
-            append_axis(new, extent, old.strides[axis] * (term.step if extent > 1 else 1))
+            if extent == 0 or (extent == 1 and fabs(<double> term.step * old.strides[axis]) > 1e15):
+                term.step = 1
+            append_axis(new, extent, old.strides[axis] * term.step)
             axis += 1
         else:
             extent = old.shape[axis]

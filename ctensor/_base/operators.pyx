@@ -16,6 +16,9 @@ import operator
 
 import numpy as np
 
+from ctensor._base import screening
+from ctensor._base.convert import is_plain
+
 cnp.import_array()
 
 
@@ -71,7 +74,11 @@ cdef object combine(Operator code, object left, object right):
         return wrapped(run_on_host(operation.ufunc, operation.plain, (first, second), None))
     if has_own_operators(left) or has_own_operators(right):
         return NotImplemented
-    return run_operator(operation.ufunc, operation.plain, (left, right))
+    if is_plain(left, right):
+        return run_operator(operation.ufunc, operation.plain, (left, right))
+    operands = tuple([screening.operand(side, operation.ufunc, False) for side in (left, right)])
+    result = run_operator(operation.ufunc, operation.plain, operands)
+    return screening.result_for(right if isinstance(left, TensorBase) else left, result)
 
 
 cdef object update(Operator code, TensorBase target, object other):
@@ -90,7 +97,8 @@ cdef object update(Operator code, TensorBase target, object other):
     if array is None or operand is None:
         if involves_device((target, other), 2):
             return run(operation.ufunc, (target, other), {"out": target})
-        array, operand = new_array(target), other
+        array = new_array(target)
+        operand = other if is_plain(other) else screening.operand(other, operation.ufunc, True)
     result = run_on_host(operation.ufunc, operation.in_place, (array, operand), None)
     return target if result is array else wrapped(result)
 

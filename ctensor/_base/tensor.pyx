@@ -7,6 +7,7 @@ code that releases the GIL or calls back into Python works on an `alias`, which 
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_GetBuffer
+from cpython.memoryview cimport PyMemoryView_Check
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
@@ -42,6 +43,12 @@ cdef extern from *:
         return ((PyTypeObject*) type)->tp_new((PyTypeObject*) type, arguments, NULL);
     }
     static void clear_exporter(Py_buffer* buffer) { Py_CLEAR(buffer->obj); }
+    static PyObject* exporter_of(PyObject* view) {
+        PyObject* exporter = PyObject_GetAttrString(view, "obj");
+        if (!exporter) PyErr_Clear();  // the view was released
+        Py_XDECREF(exporter);          // the view keeps it alive
+        return exporter;
+    }
     // Pickles and help() then name no private module.
     static void rename_base(PyObject* type) {
         ((PyTypeObject*) type)->tp_name = "ctensor.TensorBase";
@@ -49,6 +56,7 @@ cdef extern from *:
     """
     object instantiate(object type, tuple arguments)
     void clear_exporter(Py_buffer* buffer)
+    PyObject* exporter_of(PyObject* view)
     void rename_base(object type)
 
 
@@ -422,8 +430,13 @@ cdef TensorBase share_array(cnp.ndarray array):
 cdef Storage storage_under(cnp.ndarray array):
     """The Storage that `array` came from, so that NumPy's views of a tensor share its storage."""
     cdef PyObject* base = cnp.PyArray_BASE(array)
-    while base != NULL and cnp.PyArray_Check(<object> base):
-        base = cnp.PyArray_BASE(<cnp.ndarray> base)
+    while base != NULL:
+        if cnp.PyArray_Check(<object> base):
+            base = cnp.PyArray_BASE(<cnp.ndarray> base)
+        elif PyMemoryView_Check(<object> base):  # np.asarray goes through the buffer protocol
+            base = exporter_of(base)
+        else:
+            break
     return <Storage> base if base != NULL and type(<object> base) is Storage else None
 
 

@@ -22,6 +22,14 @@ cdef dict openers = {}
 cdef dict backends = {}
 cdef Storage EMPTY = None
 
+# Memory that went back and forth between libraries has a chain of owners. Releasing them one inside
+# another would overflow the stack, so those beyond this depth wait for the outermost release.
+cdef enum:
+    MAX_NESTED_RELEASES = 8
+
+cdef int nested_releases = 0
+cdef list waiting_owners = []
+
 
 cdef class Backend:
     """One device's kernels. Callers hold the GIL, and keep the memory alive while a kernel runs."""
@@ -112,6 +120,17 @@ cdef class Storage:
         # Even an instance that skipped __init__ is valid, and empty.
         if EMPTY is not None:
             self.backend, self.data, self.dtype_code = EMPTY.backend, EMPTY.data, EMPTY.dtype_code
+
+    def __dealloc__(self):
+        global nested_releases
+        if nested_releases >= MAX_NESTED_RELEASES:
+            waiting_owners.append(self.owner)
+            return
+        nested_releases += 1
+        self.owner = None
+        while nested_releases == 1 and waiting_owners:
+            waiting_owners.pop()
+        nested_releases -= 1
 
     def __init__(self, size=0, dtype=None, device=None):
         cdef View extent

@@ -175,8 +175,8 @@ def _part_of(storage: Storage, window: tuple[int, ...], allowance: Allowance) ->
     if storage.is_cuda:
         allowance.spend(part.nbytes)
         return copy_of(part).storage()
-    # Through a buffer, or the array would lead back to the whole storage.
-    shared = np.frombuffer(np.asarray(part).view(np.uint8).data, storage.dtype)
+    # Through the array interface, or the array would lead back to the whole storage.
+    shared = np.lib.stride_tricks.as_strided(np.asarray(part).view(np.uint8)).view(storage.dtype)
     return as_tensor(shared).storage()
 
 

@@ -165,9 +165,11 @@ def _like(
     shape = model.shape if shape is None else integers(shape)
     letter = read_order(order, "K")
     axes = list(range(len(shape)))
+    if letter == "K" and len(shape) != model.ndim:
+        letter = "C"
     if letter == "F" or (letter != "C" and model.is_contiguous("F") and not model.is_contiguous()):
         axes.reverse()
-    elif letter == "K" and len(shape) == model.ndim and not model.is_contiguous():
+    elif letter == "K" and not model.is_contiguous():
         axes.sort(key=lambda axis: -abs(model.strides[axis]))
     result = new(
         [shape[axis] for axis in axes],

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from ctensor._base import nulls, pytorch
 from ctensor._base.convert import as_tensor as adopt
 from ctensor._base.convert import assign, new, share
+from ctensor._base.dlpack import array_over
 from ctensor._base.exports import DLPACK_CUDA, DLPACK_CUDA_MANAGED
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
@@ -46,29 +47,23 @@ def _from_gpu(data: Any, copy: bool | None) -> Tensor:
 
 def _torch_tensor(data: Any, copy: bool | None) -> Tensor | None:
     """A PyTorch tensor's values, including those that it refuses to hand to NumPy."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(data, torch.Tensor):
+    if not pytorch.is_tensor(data):
         return None
     if copy is False and (data.is_conj() or data.is_neg()):
         raise ValueError("cannot share a lazily conjugated or negated tensor; copy it instead")
-    data = data.detach().resolve_conj().resolve_neg()
-    if data.is_cuda:
-        return _from_gpu(data, copy)
-    if data.dtype == torch.bfloat16:
-        import ml_dtypes
-
-        return share(data.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
-    return share(data.numpy())
+    return (
+        _from_gpu(pytorch.resolved(data), copy) if data.is_cuda else share(pytorch.values_of(data))
+    )
 
 
 def _holds_tensor(data: Any, depth: int = 32) -> bool:
     if isinstance(data, list | tuple):
         return depth > 0 and any(_holds_tensor(item, depth - 1) for item in data)
-    return isinstance(data, TensorBase)
+    return isinstance(data, TensorBase) or pytorch.is_tensor(data)
 
 
 def _from_tensor_list(items: Any, dtype: DTypeLike | None) -> Tensor:
-    """A list with tensors that NumPy cannot read: those on a GPU, and bfloat16 scalars."""
+    """A list with tensors that NumPy cannot read: on a GPU, bfloat16 scalars, parameters."""
     parts = [asarray(item, dtype) for item in items]
     if len({part.shape for part in parts}) > 1:
         raise ValueError(f"the items have different shapes: {[part.shape for part in parts]}")
@@ -85,7 +80,7 @@ def _from_tensor_list(items: Any, dtype: DTypeLike | None) -> Tensor:
 def _from_literal(data: Any, dtype: DTypeLike | None) -> Tensor:
     try:
         values = np.array(data, dtype)
-    except TypeError:
+    except (TypeError, RuntimeError):
         if not _holds_tensor(data):
             raise
         return _from_tensor_list(data, dtype)
@@ -102,9 +97,11 @@ def _borrow(data: Any, dtype: DTypeLike | None, copy: bool | None) -> Tensor:
         if hasattr(data, "tocsr"):  # NumPy would wrap it in a 0-d array of objects
             raise TypeError("a SciPy sparse array needs ct.from_scipy(), or toarray() to be dense")
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
-            data = np.from_dlpack(data)
+            data = array_over(data)
     if copy is False:
         return share(np.asarray(data, copy=False))
+    if dtype is None:
+        return adopt(nulls.from_objects(data, np.asarray(data)))
     return adopt(np.asarray(data, dtype))
 
 
@@ -202,7 +199,7 @@ def from_dlpack(
     elif _lives_on_gpu(x):
         result = _from_gpu(x, copy)
     else:
-        result = (share if copy is False else adopt)(np.from_dlpack(cast(Any, x)))
+        result = (share if copy is False else adopt)(array_over(x))
     return converted(result, device=device, copy=copy)
 
 

@@ -61,6 +61,17 @@ def _outline(value: Any) -> Any:
     return np.broadcast_to(np.zeros((), value.dtype), value.shape)
 
 
+def _as_list(value: Any) -> Any:
+    """Any other container of tensors as a list, in which they can be replaced."""
+    if isinstance(value, np.ndarray):
+        holds_objects = value.dtype == object and value.ndim == 1
+    else:
+        holds_objects = hasattr(value, "__len__") and not hasattr(type(value), "__array__")
+    if not holds_objects or isinstance(value, list | tuple | type | np.dtype | str | dict):
+        return value
+    return list(value) if any(isinstance(item, TensorBase) for item in value) else value
+
+
 def array_namespace(self: Tensor, /, *, api_version: str | None = None) -> Any:
     """The `ctensor` module, which implements the Array API standard."""
     if api_version is not None and api_version not in API_VERSIONS:
@@ -88,6 +99,8 @@ def array_function(
         return function(*map(_outline, args), **{k: _outline(v) for k, v in kwargs.items()})
     if not all(kind is np.ndarray or issubclass(kind, TensorBase) for kind in types):
         # The other library gets its turn, with ndarrays where there were tensors.
+        args = tuple(map(_as_list, args))
+        kwargs = {name: _as_list(value) for name, value in kwargs.items()}
         return NotImplemented if on_device(args) else run_politely(function, args, kwargs)
     elsewhere = on_device(self, args, *kwargs.values())
     position = OWN_KERNELS.get(function, len(args))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -124,9 +125,11 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
 
 
 @dialects(dim="dims")
-def flip(m: ArrayLike, axis: Axes | None = None, *, dims: Axes | None = None) -> Tensor:
+def flip(
+    m: ArrayLike, axis: Axes | None = None, *, dims: Axes | EllipsisType | None = ...
+) -> Tensor:
     """The view with the axes in `axis` (all by default) reversed. With `dims=`, a copy."""
-    if dims is not None:
+    if dims is not ...:
         if axis is not None:
             raise TypeError("flip() takes either axis or dims, but got both")
         return copy_of(flip(m, dims))

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, assign, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
-from ctensor._ops.calling.arguments import given, integers, is_integer, on_host, only_sizes
+from ctensor._ops.calling.arguments import given, integers, is_integer, on_host, one_of, only_sizes
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Out, ShapeLike, Target
@@ -233,11 +233,11 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
     return tile(flat, -(-count // flat.size))[:count].reshape(shape)
 
 
-@dialects(axis="reps")
+@dialects
 def tile(A: ArrayLike, reps: ShapeLike | None = None, *, axis: ShapeLike | None = None) -> Tensor:
     """The whole tensor repeated `reps[d]` times along each axis, counted from the last."""
     result = as_tensor(A)
-    counts = integers(reps)
+    counts = integers(one_of(reps, axis, "reps and dims"))
     if min(counts, default=0) < 0:
         raise ValueError(f"cannot repeat a tensor a negative number of times: {counts}")
     counts = (1,) * (result.ndim - len(counts)) + counts

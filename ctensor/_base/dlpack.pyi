@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def capsule_of(array: NDArray[Any], /, **options: object) -> object: ...
+def array_over(owner: object) -> NDArray[Any]: ...
