@@ -19,7 +19,7 @@ LEVELS = [
     {"_ops"},
     {"_config", "cuda", "fft", "lib", "linalg", "random", "sparse"},
     {"_tensor"},
-    {"dask", "io"},
+    {"dask", "io", "torch"},
     {"_lazy"},
     {"__init__"},
 ]

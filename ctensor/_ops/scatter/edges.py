@@ -34,8 +34,8 @@ Shape = tuple[int, ...]
 FLOAT32 = np.dtype(np.float32)
 INDEX_DTYPES = tuple(map(np.dtype, (np.int32, np.int64, np.uint64)))
 
-# Single values are fetched in a Plan's order only up to this many, which stay cached. It chooses the
-# softmax's method, and so affects the bits.
+# Single values are fetched in a Plan's order only up to this many, which stay cached. It chooses
+# the softmax's method, and so affects the bits.
 MOST_VISITED_SINGLES = 1 << 20
 
 

@@ -1,0 +1,50 @@
+"""Views between PyTorch's tensors and ours.
+
+On a GPU they pass through DLPack, which orders ctensor's stream after PyTorch's current one on the
+way in, and before it on the way out. That covers every access, since ctensor only reads PyTorch's
+memory, and writes only results of its own.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+
+from ctensor._base.tensor import host
+from ctensor._ops.creation.sources import from_dlpack
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+
+def ours(tensor: torch.Tensor) -> Tensor:
+    if not tensor.is_cuda:
+        return from_dlpack(tensor)
+    with torch.cuda.device(tensor.device):  # PyTorch exports only from its current device
+        return from_dlpack(tensor)
+
+
+def theirs(tensor: Tensor) -> torch.Tensor:
+    return torch.from_dlpack(tensor) if tensor.is_cuda else torch.from_numpy(host(tensor))
+
+
+def require_tensor(tensor: torch.Tensor, what: str, device: torch.device | None = None) -> None:
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{what} must be a PyTorch tensor, not {type(tensor).__name__}")
+    if tensor.device.type not in ("cpu", "cuda") or tensor.layout != torch.strided:
+        raise TypeError(
+            f"{what} must be dense, and on the CPU or a CUDA device, but has layout "
+            f"{tensor.layout} on {tensor.device}"
+        )
+    if device is not None and tensor.device != device:
+        raise ValueError(f"{what} is on {tensor.device}, but the values are on {device}")
+
+
+def computed_as(dtype: torch.dtype) -> torch.dtype:
+    """Sums in 16 bits would stall after a few hundred terms."""
+    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+
+
+def needs_gradient(tensor: torch.Tensor) -> bool:
+    return bool(tensor.requires_grad and torch.is_grad_enabled())

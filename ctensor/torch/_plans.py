@@ -1,0 +1,56 @@
+"""The Plans that gradients need, each made once and kept as long as the Plan that it comes from."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec
+
+import numpy as np
+
+from ctensor._base.dispatch import call
+from ctensor._ops.scatter.plan import Plan, shaped
+
+Options = ParamSpec("Options")
+Maker = Callable[Concatenate[Plan, Options], Plan]
+
+
+def remembered(make: Maker[Options]) -> Maker[Options]:
+    """Keeps each Plan's latest result, which must not refer to that Plan."""
+    made: weakref.WeakKeyDictionary[Plan, tuple[object, Plan]] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(make)
+    def find(plan: Plan, /, *args: Options.args, **kwargs: Options.kwargs) -> Plan:
+        found = made.get(plan)
+        if found is None or found[0] != (args, kwargs):
+            found = made[plan] = (args, kwargs), make(plan, *args, **kwargs)
+        return found[1]
+
+    return find
+
+
+def kept_edges(plan: Plan) -> int:
+    return (plan._labels if plan._order is None else plan._order).numel()
+
+
+@remembered
+def flattened(plan: Plan) -> Plan:
+    """The same edges in one vector, and the same bins on one axis."""
+    source = None if plan._source is None else shaped(plan._source, -1)
+    return Plan(shaped(plan._labels, -1), math.prod(plan._sizes), source=source, mode="drop")
+
+
+@remembered
+def without_source(plan: Plan) -> Plan:
+    return Plan._assemble(plan._labels, plan._offsets, plan._order, plan._sizes, plan._modes, None)
+
+
+@remembered
+def reversed_edges(plan: Plan, rows: int) -> Plan:
+    """From a flat Plan's bins back to the `rows` rows that its source reads."""
+    assert plan._source is not None
+    dropped = call(np.less, plan._labels, 0)
+    ends = call(np.where, dropped, -1, call(np.remainder, plan._source, np.int64(rows)))
+    return Plan(ends, rows, source=call(np.maximum, plan._labels, 0), mode="drop")

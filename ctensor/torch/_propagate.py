@@ -1,0 +1,205 @@
+"""Message passing, `out[dst] = reduce(w * x[src])`, in which the messages are never stored.
+
+Inside, the Plan is flat, features are (nodes, heads, width), and weights are (edges, heads).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch.autograd.function import FunctionCtx
+
+from ctensor._base.bounds import require_in_bounds
+from ctensor._base.convert import copy_of, new
+from ctensor._base.indexed import scatter_into
+from ctensor._base.reduce import reduce as fold_states
+from ctensor._base.scatter import RAISE
+from ctensor._ops.scatter.aggregate import aggregate
+from ctensor._ops.scatter.edges import take_dot
+from ctensor._ops.scatter.ops import WIDE
+from ctensor._ops.scatter.plan import Plan
+from ctensor._ops.scatter.states import Reducer
+from ctensor.torch._bridge import computed_as, needs_gradient, ours, require_tensor, theirs
+from ctensor.torch._groups import Gather, Groups, Product, mean_of
+from ctensor.torch._plans import flattened, kept_edges, reversed_edges, without_source
+from ctensor.torch._scatter import Extreme, Reduce, require_reduce
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+Gradients = tuple[torch.Tensor | None, torch.Tensor | None, None]
+
+
+def propagate(
+    plan: Plan, x: torch.Tensor, weights: torch.Tensor | None = None, reduce: Reduce = "sum"
+) -> torch.Tensor:
+    """`scatter(weights * x[src], dst, 0, reduce=reduce)`, for `plan = Plan(dst, size, source=src)`.
+
+    x: one row for each node that sends.
+    weights: one for each edge. With more axes than `dst`, they broadcast against the messages, as
+        `(edges, heads, 1)` does against `(edges, heads, width)`.
+    reduce: as in `scatter`, so "mean" divides by the number of edges. Only "mul" stores the
+        messages.
+
+    The first backward pass sorts the edges by their source, and keeps that beside the Plan.
+    """
+    require_tensor(x, "x")
+    require_graph(plan, x)
+    if weights is not None:
+        require_tensor(weights, "weights", x.device)
+    dtype = x.dtype if weights is None else torch.result_type(x, weights)
+    require_reduce(reduce, dtype)
+    row, shape = x.shape[1:], (*plan._sizes, *x.shape[1:])
+    edges = math.prod(plan.shape)
+    if weights is not None:
+        weights = per_edge(weights, plan.shape, row).to(computed_as(dtype))
+    if kept_edges(plan) == 0 or x.numel() == 0:
+        nothing = x[:0].sum() + (0 if weights is None else weights[:0].sum())  # it has a gradient
+        return x.new_full(shape, reduce == "mul", dtype=dtype) + nothing.to(dtype)
+
+    # The axes along which the weights vary become the heads, and the others the width.
+    varies = [weights is not None and weights.size(d) > 1 for d in range(1, x.ndim)]
+    axes = [0, *sorted(range(1, x.ndim), key=lambda d: not varies[d - 1])]
+    heads = math.prod(extent for extent, chosen in zip(row, varies, strict=True) if chosen)
+    features = x.to(computed_as(dtype)).permute(axes)
+    result = send(
+        plan if len(plan.shape) == len(plan._sizes) == 1 else flattened(plan),
+        features.reshape(len(x), heads, -1),
+        None if weights is None else weights.reshape(edges, heads),
+        reduce,
+    )
+    result = result.view(-1, *features.shape[1:]).permute(np.argsort(axes).tolist())
+    return result.contiguous().view(shape).to(dtype)
+
+
+def require_graph(plan: Plan, x: torch.Tensor) -> None:
+    if not isinstance(plan, Plan):
+        raise TypeError(f"plan must be a Plan(dst, size, source=src), not {type(plan).__name__}")
+    if plan._source is None:
+        raise ValueError("the Plan has no source; make it as Plan(dst, size, source=src)")
+    if x.ndim == 0:
+        raise ValueError("x needs an axis of nodes")
+    if plan._source_span > len(x):
+        require_in_bounds(plan._source, plan.shape, None, len(x), "raise", "source", "axis 0 of x")
+    if plan.device != (device := ours(x[:0]).device):
+        raise ValueError(f"the Plan is on {plan.device}, but x is on {device}; use plan.to()")
+
+
+def per_edge(weights: torch.Tensor, edges: tuple[int, ...], row: tuple[int, ...]) -> torch.Tensor:
+    """One axis of edges, and then one for each of a row's, of its extent or 1."""
+    lined = (*weights.shape, *[1] * (len(row) if weights.ndim <= len(edges) else 0))
+    messages = (*edges, *row)
+    lined = (1,) * (len(messages) - len(lined)) + lined
+    if len(lined) > len(messages) or any(n not in (1, messages[d]) for d, n in enumerate(lined)):
+        raise ValueError(
+            f"weights of shape {tuple(weights.shape)} must broadcast to the edges, {edges}, or to "
+            f"the messages, {messages}"
+        )
+    rest = lined[len(edges) :]
+    return weights.view(lined).expand((*edges, *rest)).reshape(math.prod(edges), *rest)
+
+
+def send(plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, reduce: Reduce) -> torch.Tensor:
+    if reduce == "min" or reduce == "max":
+        return extremes(plan, x, weights, reduce)
+    if reduce == "mul":
+        messages = Gather.apply(x, Groups(ours(source_rows(plan, len(x))), len(x), 0))
+        messages = messages if weights is None else messages * weights[..., None]
+        return Product.apply(messages, Groups(without_source(plan), plan._sizes[0], 0))
+    sums = SumMessages.apply(x, weights, plan)
+    return mean_of(sums, theirs(plan.counts)[:, None, None]) if reduce == "mean" else sums
+
+
+def source_of(plan: Plan) -> Tensor:
+    assert plan._source is not None
+    return plan._source
+
+
+def source_rows(plan: Plan, rows: int) -> torch.Tensor:
+    """The Plan's source without negatives."""
+    return theirs(copy_of(source_of(plan), np.int64)).remainder_(rows)
+
+
+def factors_of(weights: torch.Tensor | None) -> Tensor | None:
+    if weights is None:
+        return None
+    return ours(weights[:, 0] if weights.size(1) == 1 else weights[..., None])
+
+
+class SumMessages(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: FunctionCtx, x: torch.Tensor, weights: torch.Tensor | None, plan: Plan
+    ) -> torch.Tensor:
+        ctx.plan, ctx.rows = plan, len(x)
+        wants_x, wants_weights, _ = ctx.needs_input_grad
+        ctx.save_for_backward(x if wants_weights else None, weights if wants_x else None)
+        values = ours(x.contiguous())  # each row is read many times
+        sums = new((*plan._sizes, *values.shape[1:]), values.dtype, values.device, zeroed=True)
+        return theirs(scatter_into(sums, plan, values, weights=factors_of(weights)))
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, gradient: torch.Tensor) -> Gradients:
+        x, weights = (None if saved is None else saved.conj() for saved in ctx.saved_tensors)
+        of_x = of_weights = None
+        if ctx.needs_input_grad[0]:
+            of_x = SumMessages.apply(gradient, weights, reversed_edges(ctx.plan, ctx.rows))
+        if ctx.needs_input_grad[1]:
+            of_weights = DotEnds.apply(gradient, x, ctx.plan)
+        return of_x, of_weights, None
+
+
+class DotEnds(torch.autograd.Function):
+    """For each edge and head, the dot product of its receiver's row and its sender's."""
+
+    @staticmethod
+    def forward(
+        ctx: FunctionCtx, receivers: torch.Tensor, senders: torch.Tensor, plan: Plan
+    ) -> torch.Tensor:
+        ctx.plan = plan
+        ctx.save_for_backward(receivers, senders)
+        dots = take_dot(ours(receivers), plan._labels, ours(senders), source_of(plan))
+        if kept_edges(plan) < len(dots):
+            dots[plan._labels < 0] = 0
+        return theirs(dots)
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, gradient: torch.Tensor) -> Gradients:
+        receivers, senders = (saved.conj() for saved in ctx.saved_tensors)
+        return (
+            SumMessages.apply(senders, gradient, ctx.plan),
+            SumMessages.apply(receivers, gradient, reversed_edges(ctx.plan, len(senders))),
+            None,
+        )
+
+
+def extremes(
+    plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, which: Extreme
+) -> torch.Tensor:
+    """Finds the winning edges, and then makes only their messages."""
+    values = ours(x.contiguous())
+    if weights is None and not needs_gradient(x):
+        return theirs(aggregate(plan, values, which, fill_value=0))
+    # `aggregate` offers no weights for these ops, although its reducers take them.
+    reducer = Reducer(f"arg{which}", WIDE[values.dtype.kind], weights is not None)
+    shape = (*plan._sizes, *values.shape[1:])
+    (states,) = fold_states(
+        shape, plan, 0, values, [reducer], mode=RAISE, summation="reproducible", source=None,
+        weights=factors_of(weights), where=None, skip_nan=False,
+    )  # fmt: skip
+    winners = theirs(reducer.read(states, shape)["position"])
+    empty, winners = winners < 0, winners.clamp(min=0)
+    messages = pick(x, source_rows(plan, len(x))[winners]).masked_fill(empty, 0)
+    if weights is None:
+        return messages
+    return messages * pick(weights[..., None], winners).masked_fill(empty, 0)
+
+
+def pick(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """`table.gather(0, rows)`, whose gradient has the same bits on every run."""
+    columns = torch.arange(table[0].numel(), device=table.device).view(table.shape[1:])
+    places = columns.add(rows, alpha=columns.numel()).view(-1)
+    return Gather.apply(table.reshape(-1), Groups(ours(places), table.numel(), 0)).view(rows.shape)

@@ -1,0 +1,336 @@
+"""`ctensor.torch` against plain loops, and its gradients against finite differences."""
+
+import gc
+import itertools
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+
+torch = pytest.importorskip("torch")
+from ctensor.torch import _bridge, propagate, scatter, scatter_softmax  # noqa: E402
+
+pytestmark = pytest.mark.peers
+
+REDUCES = ("sum", "mean", "min", "max", "mul")
+each_reduce = pytest.mark.parametrize("reduce", REDUCES)
+# The shapes of src and of the index, and dim.
+LAYOUTS = [
+    ((7,), (7,), -1),
+    ((7, 3), (7,), 0),
+    ((2, 7, 3), (7,), 1),
+    ((2, 7), (7,), -1),
+    ((7, 3), (7, 1), 0),
+    ((7, 3), (7, 3), 0),
+    ((2, 7, 3), (2, 7), 1),
+    ((2, 3, 7), (2, 1, 7), 2),
+    ((2, 7), (2, 1), 1),
+]
+each_layout = pytest.mark.parametrize(("shape", "index_shape", "dim"), LAYOUTS)
+# Nodes 1 and 4 receive nothing, the last edge repeats the first, and the one before it is dropped.
+DST, SRC, NODES = [0, 2, 2, 3, 0, 2, -1, 0], [1, 0, -1, 3, 2, 2, 0, 1], 5
+WEIGHT_SHAPES = [None, (), (8,), (8, 1, 1), (8, 2, 1), (8, 1, 3), (8, 2, 3), (2, 1)]
+
+
+@pytest.fixture
+def place(device, monkeypatch):
+    """PyTorch's device. For a pretend GPU it is the CPU, and the bridge copies."""
+    if device == "cpu" or torch.cuda.is_available():
+        return device
+    monkeypatch.setattr(_bridge, "from_dlpack", lambda x: ct.from_dlpack(x).to(device))
+    monkeypatch.setattr(torch, "from_dlpack", lambda x: torch.from_numpy(x.cpu().numpy()))
+    return "cpu"
+
+
+@pytest.fixture
+def normal(rng, place):
+    def make(*shape, dtype=torch.float64):
+        parts = torch.from_numpy(rng.normal(size=(*shape, 2)))
+        values = torch.view_as_complex(parts) if dtype.is_complex else parts[..., 0]
+        return values.to(place, dtype).clone().requires_grad_()
+
+    return make
+
+
+@pytest.fixture
+def labels(rng, place):
+    """Groups 1 and 4 stay empty."""
+    return lambda shape: torch.tensor(rng.choice([0, 2, 3], shape), device=place)
+
+
+@pytest.fixture
+def graph(device):
+    return ct.Plan(DST, NODES, source=SRC, mode="drop").to(device)
+
+
+def looped(src, index, dim, size, reduce, start=None):
+    """Element by element, from differentiable scalars. Python's min and max keep the first."""
+    dim %= src.ndim
+    lined = (1,) * (dim if index.ndim == 1 else 0) + index.shape
+    index = index.view(lined + (1,) * (src.ndim - len(lined))).expand(src.shape)
+    shape = (*src.shape[:dim], size, *src.shape[dim + 1 :])
+    bins = {at: [] for at in np.ndindex(shape)}
+    for at in np.ndindex(src.shape):
+        if index[at] >= 0:
+            bins[(*at[:dim], int(index[at]), *at[dim + 1 :])].append(src[at])
+    results = []
+    for at, members in bins.items():
+        terms = members if start is None else [start[at], *members]
+        terms = terms or [src.new_full((), reduce == "mul")]
+        if reduce in ("min", "max"):
+            results.append((min if reduce == "min" else max)(terms))
+        elif reduce == "mul":
+            results.append(torch.stack(terms).prod())
+        else:
+            results.append(sum(terms) / (max(len(members), 1) if reduce == "mean" else 1))
+    return torch.stack(results).view(shape)
+
+
+def assert_same_with_gradients(found, expected, *inputs):
+    torch.testing.assert_close(found, expected)
+    pull = torch.arange(1.0, found.numel() + 1).view(found.shape).to(found)
+    ours, theirs = (torch.autograd.grad(result, inputs, pull) for result in (found, expected))
+    torch.testing.assert_close(ours, theirs)
+
+
+def check_derivatives(function, *inputs):
+    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+
+
+@each_reduce
+@each_layout
+def test_scatter_equals_a_loop_even_with_ties(shape, index_shape, dim, reduce, normal, labels):
+    src, index = normal(*shape).detach().round().requires_grad_(), labels(index_shape)
+    expected = looped(src, index, dim, 5, reduce)
+    assert_same_with_gradients(scatter(src, index, dim, None, 5, reduce), expected, src)
+    smallest = expected.detach().narrow(dim, 0, int(index.max()) + 1)
+    torch.testing.assert_close(scatter(src.detach(), index, dim, reduce=reduce), smallest)
+
+
+@each_reduce
+@pytest.mark.parametrize(("shape", "index_shape", "dim"), LAYOUTS[2::4])
+def test_scatter_passes_gradcheck(shape, index_shape, dim, reduce, normal, labels):
+    index = labels(index_shape)
+    check_derivatives(lambda src: scatter(src, index, dim, None, 5, reduce), normal(*shape))
+
+
+@pytest.mark.parametrize("reduce", ["min", "max"])
+def test_tied_copies_of_one_value_pass_gradcheck(reduce, normal, place, graph):
+    """They move together, so their gradient must be counted once."""
+    index = torch.tensor([0, 2, 2, 0, 2, 2], device=place)
+    check_derivatives(lambda x: scatter(x.repeat(2, 1), index, 0, reduce=reduce), normal(3, 2))
+    check_derivatives(lambda x: propagate(graph, x, reduce=reduce), normal(4, 3))
+
+
+def test_products_with_zeros_pass_gradcheck(place):
+    src = torch.tensor([2.0, 0, 3, 0, 0, 5, 0, 0, 0, 0, 4], dtype=torch.float64, device=place)
+    index = torch.tensor([0, 0, 0, 1, 1, 1, 2, 3, 3, 3, 5], device=place)
+    check_derivatives(lambda src: scatter(src, index, reduce="mul"), src.requires_grad_())
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "mul"])
+def test_complex_gradients(reduce, normal, graph):
+    x, weights = (normal(*shape, dtype=torch.complex128) for shape in ((4, 3), (8,)))
+    check_derivatives(lambda x, weights: propagate(graph, x, weights, reduce), x, weights)
+
+
+@each_reduce
+@pytest.mark.parametrize(("shape", "index_shape", "dim"), LAYOUTS[1::4])
+def test_out_takes_part(shape, index_shape, dim, reduce, normal, labels):
+    src, start = (normal(*each).detach().round().requires_grad_() for each in (shape, (3, 5)))
+    index, out = labels(index_shape), start.clone().T
+    assert scatter(src, index, dim, out, reduce=reduce) is out
+    assert_same_with_gradients(out, looped(src, index, dim, 5, reduce, start.T), src, start)
+
+
+@each_reduce
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64", "float16", "bfloat16", "float32"])
+def test_dtypes_are_kept(dtype, reduce, place, graph):
+    src = torch.tensor([1, 2, 4, 3], dtype=getattr(torch, dtype), device=place)
+    index = torch.tensor([2, 0, 2, 0], dtype=torch.int32, device=place)
+    expected = looped(src.double(), index, 0, 3, reduce).to(src.dtype)
+    torch.testing.assert_close(scatter(src, index, reduce=reduce), expected)
+    expected = looped(src[SRC].double() * 2, torch.tensor(DST), 0, NODES, reduce).to(src.dtype)
+    torch.testing.assert_close(propagate(graph, src, src[1], reduce), expected)
+
+
+def test_half_precision_sums_do_not_stall(place):
+    ones = torch.ones(1024, dtype=torch.bfloat16, device=place)
+    assert scatter(ones, ones.long()).tolist() == [0, 1024]
+
+
+def test_infinities_and_nan_survive_an_extreme(place):
+    src, index = torch.tensor([[-np.inf, 1, np.nan], [0, 2, 2]], device=place)
+    expected = torch.tensor([-np.inf, 0, np.nan], device=place)
+    for tracked in (False, True):
+        found = scatter(src.clone().requires_grad_(tracked), index.long(), reduce="max")
+        torch.testing.assert_close(found, expected, equal_nan=True)
+
+
+@each_reduce
+@pytest.mark.parametrize("shape", [(0, 3), (4, 0)])
+def test_nothing_to_scatter(shape, reduce, normal, labels, device):
+    src, index = normal(*shape), labels(shape[0])
+    plan = ct.Plan([9] * shape[0], 5, source=[0] * shape[0], mode="clip").to(device)
+    for found in (scatter(src, index, 0, None, 5, reduce), propagate(plan, src, reduce=reduce)):
+        torch.testing.assert_close(found, src.new_full((5, shape[1]), reduce == "mul"))
+        assert torch.autograd.grad(found.sum(), src)[0].shape == shape
+    assert scatter_softmax(src, index, 0).shape == shape
+
+
+@each_layout
+def test_softmax(shape, index_shape, dim, normal, labels):
+    src, index = normal(*shape), labels(index_shape)
+    lined = (1,) * (dim % src.ndim if index.ndim == 1 else 0) + index_shape
+    spread = index.view(lined + (1,) * (src.ndim - len(lined))).expand(shape)
+    expected = src.exp() / looped(src.exp(), index, dim, 5, "sum").gather(dim, spread)
+    assert_same_with_gradients(scatter_softmax(src + 800, index, dim), expected, src)
+    check_derivatives(lambda src: scatter_softmax(src, index, dim, 5), src)
+
+
+@each_reduce
+def test_a_plan_stands_in_for_the_index(reduce, normal, graph):
+    src = normal(8, 2)
+    expected = looped(src, torch.tensor(DST), 0, NODES, reduce)
+    assert_same_with_gradients(scatter(src, graph, 0, reduce=reduce), expected, src)
+
+
+@each_reduce
+@pytest.mark.parametrize("weight_shape", WEIGHT_SHAPES, ids=str)
+def test_propagate_equals_a_loop(weight_shape, reduce, normal, graph):
+    x = normal(4, 2, 3)
+    inputs, messages = [x], x[SRC]
+    if weight_shape is not None:
+        inputs.append(normal(*weight_shape))
+        messages = messages * (inputs[1].view(8, 1, 1) if weight_shape == (8,) else inputs[1])
+    expected = looped(messages, torch.tensor(DST), 0, NODES, reduce)
+    assert_same_with_gradients(propagate(graph, *inputs, reduce=reduce), expected, *inputs)
+    with torch.no_grad():
+        torch.testing.assert_close(propagate(graph, *inputs, reduce=reduce), expected)
+
+
+@each_reduce
+def test_attention_passes_gradcheck(reduce, normal, graph):
+    def layer(x, scores):
+        return propagate(graph, x, scatter_softmax(scores, graph, 0)[..., None], reduce)
+
+    check_derivatives(layer, normal(4, 2, 3), normal(8, 2))
+
+
+def test_a_plan_of_any_shape_on_tables_of_any_length(normal, device):
+    rows, columns, source = [[0, 1], [1, 1]], [[2, 0], [2, 2]], [[-1, 0], [1, -1]]
+    plan = ct.Plan((rows, columns), (2, 3), source=source).to(device)
+    for length in (2, 4):
+        x, weights = normal(length, 3), normal(2)
+        messages = x[[-1, 0, 1, -1]] * weights.repeat(2)[:, None]
+        expected = looped(messages, torch.tensor([2, 3, 5, 5]), 0, 6, "sum").view(2, 3, 3)
+        assert_same_with_gradients(propagate(plan, x, weights), expected, x, weights)
+
+
+def test_results_may_change_in_place_and_so_may_the_index(normal, labels, graph):
+    src, index = normal(4, 2), labels(4)
+    results = scatter(src, index, 0).mul_(2), propagate(graph, src).mul_(3)
+    index.fill_(99)
+    (gradient,) = torch.autograd.grad(sum(result.sum() for result in results), src)
+    assert gradient[:, 0].tolist() == [5, 8, 8, 8]
+
+
+def test_gradients_do_not_keep_a_plan_alive():
+    plan, x = ct.Plan([1, 0], 2, source=[0, 1]), torch.ones(2, requires_grad=True)
+    propagate(plan, x, scatter_softmax(x, plan)).sum().backward()
+    watched = weakref.ref(plan)
+    del plan
+    gc.collect()
+    assert watched() is None
+
+
+@each_reduce
+@pytest.mark.parametrize(
+    ("index", "options", "error", "message"),
+    [
+        ([0, 3], {}, IndexError, "3 at position 1 .* size 3"),
+        ([0, -1], {}, IndexError, "cannot be negative"),
+        ([[0, 1], [7, 0]], {}, IndexError, r"7 at position \(1, 0\) .* size 3"),
+        ([0, 1, 2], {}, ValueError, r"index of shape \(3,\) does not broadcast"),
+        ([0.0, 1.0], {}, TypeError, "must hold integers"),
+        ([0, 1], {"dim": 2}, IndexError, "dim: axis 2 is out of bounds"),
+        ([0, 1], {"dim": 1}, ValueError, r"out has shape \(3, 2\)"),
+    ],
+)
+def test_bad_input_leaves_out_alone(index, options, error, message, reduce, place):
+    src, out = torch.ones((2, 2), device=place), torch.full((3, 2), 5.0, device=place)
+    index = torch.tensor(index, device=place)
+    with pytest.raises(error, match=message):
+        scatter(src, index, **{"dim": 0, **options}, out=out, reduce=reduce)
+    assert (out == 5).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x, i, p: scatter(x, i, 0, reduce="prod"), ValueError, "unknown reduce 'prod'"),
+        (lambda x, i, p: scatter(x.numpy(), i), TypeError, "src must be a PyTorch tensor"),
+        (lambda x, i, p: scatter(x.to("meta"), i), TypeError, "on the CPU or a CUDA device"),
+        (lambda x, i, p: scatter(x, i, 0, x.double()), TypeError, "out holds torch.float64"),
+        (lambda x, i, p: scatter(x, i << 58, 0), MemoryError, "implies size"),
+        (lambda x, i, p: scatter(x * 1j, i, 0, reduce="max"), TypeError, "not defined"),
+        (lambda x, i, p: scatter(x, p, 0), ValueError, "does not match src"),
+        (lambda x, i, p: scatter_softmax(i, i), ValueError, "floating-point"),
+        (lambda x, i, p: propagate(i, x), TypeError, "plan must be a Plan"),
+        (lambda x, i, p: propagate(ct.Plan(i, 4), x), ValueError, "no source"),
+        (lambda x, i, p: propagate(p, x[:3]), IndexError, "source 3 at position 3 .* size 3"),
+        (lambda x, i, p: propagate(p, x, x), ValueError, r"weights of shape \(4, 2\) must"),
+    ],
+)
+def test_errors_name_their_cause(call, error, message):
+    with pytest.raises(error, match=message):
+        call(torch.ones(4, 2), torch.arange(4), ct.Plan(DST, NODES, source=SRC, mode="drop"))
+
+
+def test_importing_ctensor_leaves_pytorch_out():
+    program = "import sys; from ctensor import *; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.hardware
+def test_devices_must_match():
+    x, index = torch.ones(2, device="cuda"), torch.arange(2)
+    with pytest.raises(ValueError, match="index is on cpu"):
+        scatter(x, index)
+    with pytest.raises(ValueError, match="the Plan is on cpu"):
+        propagate(ct.Plan(index, 2, source=index), x)
+
+
+@pytest.mark.hardware
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_a_side_stream_sees_finished_work(reduce):
+    """Inputs are written late, and their memory is reused at once. Both must be ordered."""
+    generator = torch.Generator().manual_seed(0)
+    nodes, edges = 20_000, 2_000_000
+    dst, src = torch.randint(nodes, (2, edges), generator=generator).cuda()
+    plan = ct.Plan(ct.from_dlpack(dst), nodes, source=ct.from_dlpack(src))
+    shapes = (nodes, 4, 8), (edges, 4)
+    given = [torch.randn(shape, generator=generator).cuda() for shape in shapes]
+
+    def step():
+        inputs = [torch.full_like(each, torch.nan) for each in given]
+        torch.cuda._sleep(10**8)
+        x, scores = (
+            each.copy_(values).requires_grad_() for each, values in zip(inputs, given, strict=True)
+        )
+        found = propagate(plan, x * 2, scatter_softmax(scores * 2, dst, 0)[..., None], reduce)
+        for each in given:
+            torch.full_like(each, torch.nan)
+        loss = found.square().sum() + scatter(scores * 2, dst, 0, reduce=reduce).sum()
+        return [each.cpu() for each in (found.detach(), *torch.autograd.grad(loss, (x, scores)))]
+
+    expected = step()
+    assert not any(each.isnan().any() for each in expected)
+    for stream in itertools.repeat(torch.cuda.Stream(), 3):
+        with torch.cuda.stream(stream):
+            torch.testing.assert_close(step(), expected, rtol=0, atol=0)
