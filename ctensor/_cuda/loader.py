@@ -24,7 +24,7 @@ def binding() -> Any:
 
 def usable_device_count() -> int:
     try:
-        return int(binding().count_devices())
+        return 0 if binding().IS_PRETEND else int(binding().count_devices())
     except RuntimeError:  # no CUDA build, or no driver
         return 0
 
