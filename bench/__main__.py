@@ -51,6 +51,9 @@ def time_rows(chosen: Sequence[Row], options: argparse.Namespace) -> report.Run:
     run = report.Run(machine.describe(), versions, options.scale, options.repeat)
     print_heading(run)
     for number, row in enumerate(chosen, 1):
+        if row.needs and not peers.version(row.needs):
+            print(f"{row.name} is left out, since it needs {row.needs}")
+            continue
 
         def progress(text: str, label: str = f"[{number}/{len(chosen)}] {row.name}") -> None:
             report.show_progress(f"{label}: {text}")

@@ -49,6 +49,7 @@ class Row:
     work: str
     floor: float
     build: Callable[[np.random.Generator, float], Case]
+    needs: str | None = None  # a library without which even ctensor cannot do the row
 
 
 def scaled(size: int, scale: float, axes: int = 1) -> int:

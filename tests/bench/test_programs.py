@@ -17,6 +17,8 @@ QUICK = ["--repeat", "1", "--pause", "1e-6", "--scale", "0.001"]
 
 @pytest.mark.parametrize("row", rows.every_row(), ids=lambda row: row.name)
 def test_row_agrees_with_numpy_or_scipy(row):
+    if row.needs:
+        pytest.skip(f"it runs with the peers, since it needs {row.needs}")
     assert measure(row, ["numpy", "scipy"], scale=0.001, repeat=1, pause=0).ratio > 0
 
 

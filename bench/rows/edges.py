@@ -1,0 +1,214 @@
+"""Rows N2 to N4: graph networks. Contenders that need sorted edges have sorted them beforehand."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import ctensor as ct
+from bench.case import Case, Contender, Row
+from bench.graphs import power_law_edges
+from bench.peers import UNCHECKED, filling, jitted, load_jax, load_torch
+
+HEADS, WIDTH = 8, 8
+FEATURES, CLASSES = 64, 16
+LEARNING_RATE = 0.1
+
+
+def sorted_by(ends: np.ndarray, others: np.ndarray, nodes: int) -> tuple[np.ndarray, ...]:
+    """CSR's row starts and columns, and the order of the edges there."""
+    order = np.lexsort((others, ends))
+    starts = np.searchsorted(ends[order], np.arange(nodes + 1))
+    return starts.astype(np.int32), others[order].astype(np.int32), order.astype(np.int32)
+
+
+def torch_csr(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Any:
+    torch, *parts = load_torch(starts, columns, values)
+    with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+        return torch.sparse_csr_tensor(*parts, (len(starts) - 1,) * 2, check_invariants=False)
+
+
+def attention(rng: np.random.Generator, scale: float) -> Case:
+    dst, src, nodes = power_law_edges(rng, scale)
+    scores = rng.standard_normal((len(dst), HEADS), np.float32)
+    features = rng.random((nodes, HEADS, WIDTH), np.float32)
+    plan = ct.Plan(dst, nodes, source=src)
+
+    def layer() -> Any:
+        weights = ct.group_softmax(plan, scores)[..., None]
+        return ct.scatter_into(ct.zeros_like(features), plan, features, weights=weights)
+
+    case = Case(Contender(layer), (dst, src, scores, features), features.nbytes, tolerance=1e-4)
+
+    @case.peer("scipy", "reduceat and CSR")
+    def _() -> Callable[[], Any]:
+        from scipy.sparse import csr_array
+
+        starts, columns, order = sorted_by(dst, src, nodes)
+        counts = np.diff(starts)
+        firsts, counts = starts[:-1][counts > 0], counts[counts > 0]
+
+        def run() -> np.ndarray:
+            weights, out = scores[order].T.copy(), np.empty_like(features)
+            for head, row in enumerate(weights):
+                row = np.exp(row - np.maximum.reduceat(row, firsts).repeat(counts))
+                row /= np.add.reduceat(row, firsts).repeat(counts)
+                out[:, head] = csr_array((row, columns, starts), (nodes, nodes)) @ features[:, head]
+            return out
+
+        return run
+
+    @case.peer("numba", "fused parallel loop")
+    def _() -> Contender:
+        from bench.edge_loops import attend
+
+        starts, columns, order = sorted_by(dst, src, nodes)
+        return filling(features.shape, np.float32, attend, starts, order, columns, scores, features)
+
+    @case.peer("torch", "scatter_reduce_, index_add_")
+    def _() -> Callable[[], Any]:
+        torch, d, s, e, x = load_torch(dst, src, scores, features)
+        spread = d[:, None].expand_as(e)
+
+        def run() -> Any:
+            peaks = e.new_full((nodes, HEADS), -np.inf).scatter_reduce_(0, spread, e, "amax")
+            weights = peaks.index_select(0, d).neg_().add_(e).exp_()
+            totals = torch.full_like(peaks, 1e-30).scatter_add_(0, spread, weights)
+            messages = x.index_select(0, s).mul_(weights[..., None])
+            return torch.zeros_like(x).index_add_(0, d, messages).div_(totals[..., None])
+
+        return run
+
+    @case.peer("jax", "segment ops")
+    def _() -> Contender:
+        jax = load_jax()
+
+        def run(d: Any, s: Any, e: Any, x: Any) -> Any:
+            by = {"segment_ids": d, "num_segments": nodes, "mode": UNCHECKED}
+            weights = jax.numpy.exp(e - jax.ops.segment_max(e, **by).at[d].get(mode=UNCHECKED))
+            sums = jax.ops.segment_sum(weights[..., None] * x.at[s].get(mode=UNCHECKED), **by)
+            return sums / (jax.ops.segment_sum(weights, **by)[..., None] + 1e-30)
+
+        return jitted(run, dst, src, scores, features)
+
+    return case
+
+
+def edge_dots(rng: np.random.Generator, scale: float) -> Case:
+    dst, src, nodes = power_law_edges(rng, scale)
+    queries, keys = rng.random((2, nodes, FEATURES), np.float32)
+    arrays = (queries, dst, keys, src)
+    case = Case(Contender(partial(ct.take_dot, *arrays)), arrays, 4 * len(dst), tolerance=1e-5)
+
+    @case.peer("numpy", "vecdot in chunks")
+    def _() -> Contender:
+        def chunked(out: np.ndarray) -> None:
+            for start in range(0, len(out), 1024):
+                part = slice(start, start + 1024)
+                np.vecdot(queries.take(dst[part], 0), keys.take(src[part], 0), out=out[part])
+
+        return filling(len(dst), np.float32, chunked)
+
+    @case.peer("numba", "parallel loop")
+    def _() -> Contender:
+        from bench.edge_loops import dots
+
+        return filling(len(dst), np.float32, dots, *arrays)
+
+    @case.peer("torch", "sampled_addmm, prebuilt CSR")
+    def _() -> Contender:
+        torch, q, k = load_torch(queries, keys)
+        starts, columns, order = sorted_by(dst, src, nodes)
+        pattern = torch_csr(starts, columns, np.zeros(len(dst), np.float32))
+        # Its results stay in sorted order, which only the check undoes.
+        return Contender(
+            lambda: torch.sparse.sampled_addmm(pattern, q, k.T, beta=0),
+            lambda result: result.values().numpy()[np.argsort(order)],
+        )
+
+    @case.peer("jax", "gather and sum")
+    def _() -> Contender:
+        def run(q: Any, d: Any, k: Any, s: Any) -> Any:
+            return (q.at[d].get(mode=UNCHECKED) * k.at[s].get(mode=UNCHECKED)).sum(-1)
+
+        return jitted(run, *arrays)
+
+    return case
+
+
+def training(rng: np.random.Generator, scale: float) -> Case:
+    dst, src, nodes = power_law_edges(rng, scale)
+    degrees = [np.bincount(ends, minlength=nodes)[ends] for ends in (dst, src)]
+    weights = ((degrees[0] * degrees[1]) ** -0.5).astype(np.float32)
+    features, classes = rng.standard_normal((nodes, FEATURES), np.float32), dst[:nodes] % CLASSES
+    layers = [rng.standard_normal((FEATURES, n), np.float32) / 8 for n in (FEATURES, CLASSES)]
+    torch, x, y, d, s, w = load_torch(features, classes, dst, src, weights)
+
+    def trainer(spread: Callable[[Any], Any]) -> Contender:
+        first, second = (torch.tensor(layer, requires_grad=True) for layer in layers)
+
+        def step() -> tuple[Any, ...]:
+            logits = spread(spread(x @ first).relu() @ second)
+            loss = torch.nn.functional.cross_entropy(logits, y)
+            gradients = torch.autograd.grad(loss, (first, second))
+            with torch.no_grad():
+                for layer, gradient in zip((first, second), gradients, strict=True):
+                    layer -= LEARNING_RATE * gradient
+            return loss.detach(), *gradients
+
+        return Contender(step)
+
+    from ctensor.torch import propagate
+
+    plan = ct.Plan(dst, nodes, source=src)
+    case = Case(trainer(lambda h: propagate(plan, h, w)), tolerance=1e-3)
+
+    def matrix(rows: np.ndarray, columns: np.ndarray) -> Any:
+        starts, columns, order = sorted_by(rows, columns, nodes)
+        return torch_csr(starts, columns, weights[order])
+
+    @case.peer("torch", "sparse.mm, prebuilt CSR")
+    def _() -> Contender:
+        return trainer(partial(torch.sparse.mm, matrix(dst, src)))
+
+    @case.peer("torch", "CSR both ways")
+    def _() -> Contender:
+        onward, back = matrix(dst, src), matrix(src, dst)
+
+        class Spread(torch.autograd.Function):
+            forward = staticmethod(lambda _, h: onward @ h)
+            backward = staticmethod(lambda _, gradient: back @ gradient)
+
+        return trainer(Spread.apply)
+
+    @case.peer("torch", "index_add_")
+    def _() -> Contender:
+        return trainer(
+            lambda h: torch.zeros_like(h).index_add_(0, d, h.index_select(0, s) * w[:, None])
+        )
+
+    @case.peer("jax", "segment_sum")
+    def _() -> Contender:
+        jax = load_jax()
+
+        def loss(layers: Any, x: Any, y: Any, d: Any, s: Any, w: Any) -> Any:
+            def spread(h: Any) -> Any:
+                messages = h.at[s].get(mode=UNCHECKED) * w[:, None]
+                return jax.ops.segment_sum(messages, d, nodes, mode=UNCHECKED)
+
+            logits = spread(jax.nn.relu(spread(x @ layers[0])) @ layers[1])
+            return -jax.numpy.take_along_axis(jax.nn.log_softmax(logits), y[:, None], 1).mean()
+
+        step = jitted(jax.value_and_grad(loss), layers, features, classes, dst, src, weights)
+        return Contender(step.run, lambda result: (result[0], *result[1]))
+
+    return case
+
+
+ROWS = [
+    Row("N2", "attention on 2 x 10^6 power-law edges: softmax and sum, 8 x 8", 2.5, attention),
+    Row("N3", "a dot product of 64 float32 for each of those edges", 1.2, edge_dots),
+    Row("N4", "a training step of a two-layer GCN on them", 2.0, training, needs="torch"),
+]
