@@ -8,6 +8,7 @@ A kernel or a NumPy loop that writes into `out` by itself needs no copy, and so 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from ctensor._base.convert import assign, writable_target, write_back
 from ctensor._base.tensor import TensorBase, become
 
 if TYPE_CHECKING:
-    from ctensor._ops.calling.types import Casting, Out, OutPair
+    from ctensor._ops.calling.types import Casting, Out, OutPair, Target
     from ctensor._tensor import Tensor
 
 Result = TypeVar("Result", bound="Tensor | tuple[Tensor, ...]")
@@ -40,9 +41,26 @@ def deliver(
         raise TypeError(f"out must be a tuple of {len(result)} tensors")
     pairs = list(zip(result, out, strict=True))
     targets = [_checked(part, given, resize, casting) for part, given in pairs]
-    for (part, given), target in zip(pairs, targets, strict=True):
-        _write(part, given, target)
+    _write_all([(*pair, target) for pair, target in zip(pairs, targets, strict=True)])
     return cast(Result, type(result)(*out))
+
+
+def deliver_each(results: Sequence[Tensor], outs: Sequence[Out]) -> list[Target]:
+    """`deliver` for several results, of which any may have an `out`."""
+    pairs = list(zip(results, outs, strict=True))
+    wanted = [(result, out) for result, out in pairs if out is not None]
+    _write_all([(*pair, _checked(*pair, False, "same_kind")) for pair in wanted])
+    return [result if out is None else out for result, out in pairs]
+
+
+def _write_all(writes: Sequence[tuple[Tensor, object, Tensor]]) -> None:
+    """Ctrl-C is put off until every write is complete."""
+    try:
+        for write in writes:
+            _write(*write)
+    except KeyboardInterrupt:
+        _write_all(writes)
+        raise
 
 
 def _checked(result: Tensor, out: object, resize: bool, casting: Casting) -> Tensor:

@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.access import as_index
 from ctensor._base.bounds import integers_from_python
 from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new
-from ctensor._base.dispatch import call
 from ctensor._base.indexed import STRICT, gather, scatter
+from ctensor._base.small import implied_size, small_bincount
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
 from ctensor._ops.calling.dialect import dialects
@@ -119,6 +119,9 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
 
     Counts are int64. Sums are float64, added in order, so they have the bits of NumPy's.
     """
+    small = small_bincount(x, weights, minlength)
+    if small is not None:
+        return small
     labels = as_numbers(x)
     if labels.ndim != 1:
         raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")
@@ -127,7 +130,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
         raise ValueError(f"minlength must not be negative, but is {size}")
     if len(labels) == 0:
         return new(size, np.int64, labels.device, zeroed=True)
-    size = max(size, int(call(np.max, labels)) + 1)
+    size = max(size, implied_size(labels))
     if weights is None:
         counts = new(size, np.int64, labels.device, zeroed=True)
         scatter(counts, (labels,), (0,), 0, 1, "sum", mode=STRICT)

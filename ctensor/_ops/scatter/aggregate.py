@@ -15,8 +15,10 @@ from ctensor._base.access import as_index
 from ctensor._base.convert import writable_target
 from ctensor._base.reduce import operand, reduce
 from ctensor._base.scatter import RAISE
+from ctensor._base.small import small_aggregate
 from ctensor._base.views import stretched
-from ctensor._ops.calling.out import deliver
+from ctensor._core.device import device as Device
+from ctensor._ops.calling.out import deliver_each
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.recipe import one_per_op, promoted_as, read_ops, write_recipe
@@ -67,6 +69,7 @@ class Options(TypedDict, total=False):
     dtype: DTypeLike | Sequence[DTypeLike | None] | None
     skipna: bool
     ddof: float
+    min_count: int
 
 
 # fmt: off
@@ -96,6 +99,7 @@ def aggregate(
     dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
     skipna: bool = False,
     ddof: float = 0,
+    min_count: int = 0,
     out: Out | Sequence[Out] = None,
 ) -> Target | Aggregates:
     """Reduce `values` by the labels in `index`, into a new tensor.
@@ -112,9 +116,18 @@ def aggregate(
     fill_value: what empty bins get instead of their op's default.
     skipna: leave NaN values out.
     ddof: var and std divide by the count, or the total weight, less this.
+    min_count: a bin with fewer values counts as empty, and an empty float sum or prod is NaN.
 
     `mode` and `summation` are as in `scatter_into`. If the call raises, `out` is unchanged.
     """
+    if (
+        source is weights is where is fill_value is dtype is out is None
+        and mode is RAISE
+        and summation == "reproducible"
+    ):
+        small = small_aggregate(index, values, op, size, axis, skipna, ddof, min_count)
+        if small is not None:
+            return small
     ops = read_ops(op)
     outs = one_per_op(out, ops, "out", shared=False)
     targets = [None if given is None else writable_target(given) for given in outs]
@@ -124,7 +137,16 @@ def aggregate(
     factors = None if weights is None else operand(weights, device)
     operands = [promoted_as(values, data), promoted_as(weights, factors)]
     recipe = write_recipe(
-        ops, data.dtype, operands, dtype, fill_value, skipna, ddof, targets, device
+        ops,
+        data.dtype,
+        operands,
+        dtype,
+        fill_value,
+        skipna,
+        ddof,
+        targets,
+        device,
+        min_count=min_count,
     )
 
     if data.ndim == 0 and isinstance(index, Plan) and index._source is not None:
@@ -135,6 +157,9 @@ def aggregate(
     for target in targets:
         if target is not None and target.shape != shape:
             raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
+    is_counted = False
+    if math.prod((*before, *after)) > 1 and not recipe.skip_nan and is_per_update(where, index):
+        recipe, is_counted = recipe.for_rows(data.dtype)
     require_room(math.prod(shape) * recipe.cell_bytes(), sizes, size is None, device)
 
     tables = reduce(
@@ -150,7 +175,10 @@ def aggregate(
         where=where,
         skip_nan=recipe.skip_nan,
     )
-    results = list(map(deliver, recipe.finish(tables, shape), outs))
+    counts = None
+    if is_counted:
+        counts = bin_counts(index, sizes, mode, where, device)[(..., *[None] * len(after))]
+    results = deliver_each(recipe.finish(tables, shape, counts), outs)
     return results[0] if isinstance(op, str) else named_results(ops, *results)
 
 
@@ -188,6 +216,25 @@ def line_up(
         )
         index = tuple(stretched(part, shape) for part in index)
     return index, axis, values.shape[:axis], values.shape[axis + covered :]
+
+
+def is_per_update(where: ArrayLike | None, index: Plan | tuple[Tensor, ...]) -> bool:
+    if where is None:
+        return True
+    shapes = [part.shape for part in (index if isinstance(index, tuple) else (index,))]
+    return np.ndim(where) <= max(map(len, shapes), default=0)
+
+
+def bin_counts(
+    index: Plan | tuple[Tensor, ...],
+    sizes: tuple[int, ...],
+    mode: Modes,
+    where: ArrayLike | None,
+    device: Device,
+) -> Tensor:
+    if isinstance(index, Plan) and where is None:
+        return index.counts
+    return aggregate(index, operand(1, device), "count", size=sizes, mode=mode, where=where)
 
 
 def bin_sizes(

@@ -5,23 +5,21 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ctensor._base.dispatch import call
 from ctensor._ops.calling.types import DType
-from ctensor._ops.scatter.states import Fields, Reducer, empty_bins
-
-if TYPE_CHECKING:
-    from ctensor._tensor import Tensor
+from ctensor._ops.scatter.results import Formula
+from ctensor._ops.scatter.states import Fields, Reducer
 
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 WIDE = {"b": INT64, "i": INT64, "u": np.dtype(np.uint64), "f": FLOAT64, "c": np.dtype(complex)}
 SUMMARY = Reducer("summary", FLOAT64, False)
 
-# Turns a state's fields and `ddof` into a result, in wide form.
-Reader = Callable[[Fields, float], "Tensor"]
+# Turns a state's fields and `ddof` into the formula of a result.
+Reader = Callable[[Fields, float], Formula]
 
 
 class Kind(enum.Enum):
@@ -40,6 +38,8 @@ class Op(NamedTuple):
     empty: float  # what an empty bin gives; NaN stands for 0 in a dtype without it
     weighted: bool = False
     read_summary: Reader | None = None  # if SUMMARY can stand in for its reducer
+    exact: str | None = None  # the reducer for 64-bit integers, which floats would round
+    lean: str | None = None  # a smaller one, for use beside a count of each bin's values
 
     def empty_value(self, dtype: DType) -> float:
         return 0 if math.isnan(self.empty) and dtype.kind not in "fc" else self.empty
@@ -47,6 +47,8 @@ class Op(NamedTuple):
     def reducer_for(self, values: DType, result: DType, weighted: bool) -> Reducer:
         in_floats = self.kind is Kind.ESTIMATE or (self.kind is Kind.TOTAL and result.kind in "fc")
         wide = WIDE[values.kind]
+        if self.exact and values == wide and values.kind in "iu" and not weighted:
+            return Reducer(self.exact, wide, False)
         return Reducer(self.reducer, inexact(wide) if in_floats else wide, weighted)
 
 
@@ -67,53 +69,55 @@ def real(values: DType) -> DType:
 
 
 def field(name: str) -> Reader:
-    return lambda fields, _: fields[name]
+    return lambda fields, _: Formula(fields[name])
 
 
-def total(fields: Fields, _: float) -> Tensor:
-    # A sum starts from -0.0, where an empty bin must read 0.0.
+def total(fields: Fields, _: float) -> Formula:
+    return Formula(fields["sum"], unsigned_zero=fields["sum"].dtype.kind in "fc")
+
+
+def some(fields: Fields, _: float) -> Formula:
+    return Formula(call(np.equal, call(np.bitwise_and, fields["seen"], 1), 1))
+
+
+def every(fields: Fields, _: float) -> Formula:
+    return Formula(call(np.less, fields["seen"], 2))
+
+
+def mean(fields: Fields, _: float) -> Formula:
     sums = fields["sum"]
-    return call(np.add, sums, 0, out=sums) if sums.dtype.kind in "fc" else sums
+    if "wraps" in fields:
+        sums = call(np.add, call(np.multiply, fields["wraps"], 2.0**64), sums)
+    return Formula(sums, fields["weight" if "weight" in fields else "count"])
 
 
-def some(fields: Fields, _: float) -> Tensor:
-    return call(np.equal, call(np.bitwise_and, fields["seen"], 1), 1)
+def variance(fields: Fields, ddof: float) -> Formula:
+    return Formula(fields["spread"], fields["weight"], ddof)
 
 
-def every(fields: Fields, _: float) -> Tensor:
-    return call(np.less, fields["seen"], 2)
+def deviation(fields: Fields, ddof: float) -> Formula:
+    return Formula(fields["spread"], fields["weight"], ddof, root=True)
 
 
-def mean(fields: Fields, _: float) -> Tensor:
-    return call(np.divide, fields["sum"], fields["weight"])
-
-
-def variance(fields: Fields, ddof: float) -> Tensor:
-    weight = fields["weight"]
-    freedom = call(np.maximum, call(np.subtract, weight, ddof), 0.0) if ddof else weight
-    quotient = call(np.divide, fields["spread"], freedom)
-    return call(np.where, empty_bins(fields), math.nan, quotient) if ddof < 0 else quotient
-
-
-def deviation(fields: Fields, ddof: float) -> Tensor:
-    return call(np.sqrt, variance(fields, ddof))
-
-
-def log_total(fields: Fields, _: float) -> Tensor:
-    return call(np.add, call(np.log, fields["sum"]), fields["peak"])
+def log_total(fields: Fields, _: float) -> Formula:
+    return Formula(call(np.add, call(np.log, fields["sum"]), fields["peak"]))
 
 
 OPS = {
     "sum": Op(Kind.TOTAL, "sum", total, widened, 0, True, field("sum")),
     "prod": Op(Kind.TOTAL, "prod", field("prod"), widened, 1),
-    "min": Op(Kind.MEMBER, "argmin", field("value"), same, math.nan, False, field("lowest")),
-    "max": Op(Kind.MEMBER, "argmax", field("value"), same, math.nan, False, field("highest")),
+    "min": Op(
+        Kind.MEMBER, "argmin", field("value"), same, math.nan, False, field("lowest"), lean="min"
+    ),
+    "max": Op(
+        Kind.MEMBER, "argmax", field("value"), same, math.nan, False, field("highest"), lean="max"
+    ),
     "any": Op(Kind.TALLY, "truth", some, BOOL, False),
     "all": Op(Kind.TALLY, "truth", every, BOOL, True),
     "count": Op(Kind.TALLY, "count", field("count"), INT64, 0, False, field("weight")),
-    "mean": Op(Kind.ESTIMATE, "mean", mean, inexact, math.nan, True, mean),
-    "var": Op(Kind.ESTIMATE, "moments", variance, real, math.nan, True, variance),
-    "std": Op(Kind.ESTIMATE, "moments", deviation, real, math.nan, True, deviation),
+    "mean": Op(Kind.ESTIMATE, "mean", mean, inexact, math.nan, True, mean, "exact mean", "sum"),
+    "var": Op(Kind.ESTIMATE, "moments", variance, real, math.nan, True, variance, "moments"),
+    "std": Op(Kind.ESTIMATE, "moments", deviation, real, math.nan, True, deviation, "moments"),
     "first": Op(Kind.MEMBER, "first", field("value"), same, math.nan),
     "last": Op(Kind.MEMBER, "last", field("value"), same, math.nan),
     "argmin": Op(Kind.POSITION, "argmin", field("position"), INT64, -1),

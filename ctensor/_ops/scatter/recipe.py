@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import numbers
+import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.convert import copy_of
 from ctensor._base.dispatch import call
 from ctensor._core.device import CPU
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
 from ctensor._core.storage import Storage
 from ctensor._ops.calling.types import DType
-from ctensor._ops.scatter.ops import FLOAT64, OPS, SUMMARY, WIDE, Kind
-from ctensor._ops.scatter.states import Fields, Reducer, empty_bins
+from ctensor._ops.scatter.ops import BOOL, FLOAT64, OPS, SUMMARY, WIDE, Kind
+from ctensor._ops.scatter.results import Vacancy, evaluate
+from ctensor._ops.scatter.states import Fields, Reducer
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+COMPARED_AS: dict[DType, DType] = {
+    BOOL: np.dtype(np.uint8),
+    np.dtype(np.float16): np.dtype(np.float32),
+}
 
 
 class Statistic(NamedTuple):
@@ -30,6 +38,7 @@ class Statistic(NamedTuple):
     fill: Any  # None where the reducer's own result for an empty bin stands
     stored: DType  # that of `out`, if there is one
     narrowed: list[DType]  # the integer dtypes that might not hold it
+    least: int = 1  # a bin with fewer values gets `fill`
 
 
 class Recipe(NamedTuple):
@@ -44,14 +53,36 @@ class Recipe(NamedTuple):
     def cell_bytes(self) -> int:
         return sum(reducer.size for reducer in self.reducers)
 
-    def finish(self, tables: list[Storage], shape: tuple[int, ...]) -> list[Tensor]:
+    def for_rows(self, values: DType) -> tuple[Recipe, bool]:
+        """For updates that are whole rows: a recipe, and whether it needs each bin's count.
+
+        One count then serves a row, so a cell need not hold its own.
+        """
+        wanted = [leaner(statistic, values, self.wanted) for statistic in self.wanted]
+        reducers = [item for item in reducers_of(wanted, self.counter) if item != self.counter]
+        if not reducers:
+            return self, False
+        is_counted = wanted != self.wanted or self.counter in self.reducers
+        return self._replace(wanted=wanted, reducers=reducers), is_counted
+
+    def finish(
+        self, tables: list[Storage], shape: tuple[int, ...], counts: Tensor | None = None
+    ) -> list[Tensor]:
         """One result for each op. They may reuse, and overwrite, the reducers' tables."""
         states = {
             reducer: reducer.read(table, shape)
             for reducer, table in zip(self.reducers, tables, strict=True)
         }
+        if counts is not None:
+            states[self.counter] = {"count": counts}
+        counted = states.get(self.counter, {})
+        results = {}
         with np.errstate(all="ignore"):
-            return [finish(statistic, states, self.counter, self.ddof) for statistic in self.wanted]
+            # The others read the counts, so those are overwritten last.
+            for statistic in sorted(self.wanted, key=lambda item: item.reducer == self.counter):
+                fields = states[statistic.reducer]
+                results[statistic.op] = finish(statistic, fields, counted, shape, self.ddof)
+        return [results[statistic.op] for statistic in self.wanted]
 
 
 def read_ops(op: Any) -> tuple[str, ...]:
@@ -90,19 +121,61 @@ def write_recipe(
     targets: list[Tensor | None] | None = None,
     device: Device = CPU,
     fuse: bool = True,
+    min_count: int = 0,
 ) -> Recipe:
     """`operands` is what `promoted_as` gives for the values and the weights."""
     operands = [operand for operand in operands if operand is not None]
     targets = targets or [None] * len(ops)
     wanted = describe(ops, values, operands, dtype, fill_value, targets, device)
     wanted = fused(wanted) if fuse else wanted
+    if least := read_min_count(min_count):
+        wanted = [with_min_count(statistic, least) for statistic in wanted]
     if not isinstance(ddof, numbers.Real):
         raise TypeError(f"ddof must be a real number, not {ddof!r}")
-    reducers = list(dict.fromkeys(statistic.reducer for statistic in wanted))
     counter = Reducer("count", WIDE[values.kind], False)
-    if counter not in reducers and any(needs_counter(statistic) for statistic in wanted):
-        reducers.append(counter)
+    reducers = reducers_of(wanted, counter)
     return Recipe(wanted, reducers, counter, bool(skipna) and values.kind in "fc", float(ddof))
+
+
+def reducers_of(wanted: list[Statistic], counter: Reducer) -> list[Reducer]:
+    reducers = [statistic.reducer for statistic in wanted]
+    if any(map(needs_counter, wanted)):
+        reducers.append(counter)
+    return list(dict.fromkeys(reducers))
+
+
+def read_min_count(min_count: int) -> int:
+    try:
+        least = operator.index(min_count)
+    except TypeError:
+        raise TypeError(f"min_count must be an integer, not {min_count!r}") from None
+    if least < 0:
+        raise ValueError(f"min_count cannot be negative, but is {least}")
+    return min(least, 2**62)
+
+
+def with_min_count(statistic: Statistic, least: int) -> Statistic:
+    op, dtype, fill = OPS[statistic.op], statistic.dtype, statistic.fill
+    if statistic.op == "count":
+        return statistic
+    if fill is None:
+        is_float_total = op.kind is Kind.TOTAL and dtype.kind in "fc"
+        empty = math.nan if is_float_total else op.empty_value(dtype)
+        fill = read_fill(statistic.op, empty, dtype)
+    return statistic._replace(fill=fill, least=least)
+
+
+def leaner(statistic: Statistic, values: DType, wanted: list[Statistic]) -> Statistic:
+    """The statistic with its op's lean reducer, unless another op needs the full one anyway."""
+    op, reducer = OPS[statistic.op], statistic.reducer
+    is_shared = sum(other.reducer == reducer for other in wanted) > 1
+    if op.lean is None or reducer.name != op.reducer or reducer.weighted or is_shared:
+        return statistic
+    dtype = COMPARED_AS.get(values, values) if op.kind is Kind.MEMBER else reducer.dtype
+    lean = Reducer(op.lean, dtype, False)
+    # Two results cannot both be written over one table.
+    is_taken = any(other.reducer == lean for other in wanted)
+    return statistic if is_taken else statistic._replace(reducer=lean)
 
 
 def describe(
@@ -202,26 +275,30 @@ def read_fill(op: str, fill: Any, dtype: DType) -> Any:
 
 
 def needs_counter(statistic: Statistic) -> bool:
-    return statistic.fill is not None and not statistic.reducer.knows_emptiness()
+    return statistic.fill is not None and statistic.reducer.tally(statistic.least) is None
+
+
+def vacancy_of(statistic: Statistic, fields: Fields, counted: Fields) -> Vacancy | None:
+    if statistic.fill is None:
+        return None
+    name = statistic.reducer.tally(statistic.least)
+    if name is not None:
+        return Vacancy(fields[name], 0 if name == "position" else statistic.least, statistic.fill)
+    return Vacancy(counted["count"], statistic.least, statistic.fill)
 
 
 def finish(
-    statistic: Statistic, states: dict[Reducer, Fields], counter: Reducer, ddof: float
+    statistic: Statistic, fields: Fields, counted: Fields, shape: tuple[int, ...], ddof: float
 ) -> Tensor:
-    fields = states[statistic.reducer]
-    op = OPS[statistic.op]
-    read = op.read_summary if op.read_summary and statistic.reducer == SUMMARY else op.read
-    result = read(fields, ddof)
-    empty = None
-    if statistic.fill is not None:
-        empty = empty_bins(states[counter] if needs_counter(statistic) else fields)
-    if statistic.narrowed and result.numel():
-        require_fit(statistic, result if empty is None else call(np.where, empty, 0, result))
-    if result.dtype != statistic.dtype or result.storage().nbytes != result.nbytes:
-        result = copy_of(result, statistic.dtype)
-    if empty is not None:
-        fill = copy_of(as_tensor(statistic.fill), device=result.device)
-        result = call(np.where, empty, fill, result)
+    op, reducer = OPS[statistic.op], statistic.reducer
+    if reducer.weighted and "spread" in fields and call(np.any, call(np.less, fields["weight"], 0)):
+        raise ValueError(f"the weights of {statistic.op} cannot be negative")
+    read = op.read_summary if op.read_summary and reducer == SUMMARY else op.read
+    formula, vacancy = read(counted | fields, ddof), vacancy_of(statistic, fields, counted)
+    if statistic.narrowed and 0 not in shape:
+        found = formula.values
+        require_fit(statistic, call(np.where, vacancy.bins(), 0, found) if vacancy else found)
+    result = evaluate(formula, vacancy, shape, statistic.dtype)
     # Converting while writing could warn, and so raise, after an earlier `out` has changed.
     return result if result.dtype == statistic.stored else copy_of(result, statistic.stored)
 

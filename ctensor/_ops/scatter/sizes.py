@@ -7,10 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ctensor._base.dispatch import call
 from ctensor._base.plan import PlanBase
+from ctensor._base.small import implied_size
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import CPU, device
 
@@ -49,7 +47,7 @@ def infer_sizes(indices: Sequence[Tensor], mode: object) -> tuple[int, ...]:
     for name in modes_of(mode, 1):
         if name in ("wrap", "clip"):
             raise ValueError(f"mode {name!r} needs size")
-    return tuple(max(int(call(np.max, index)) + 1, 0) if index.numel() else 0 for index in indices)
+    return tuple(map(implied_size, indices))
 
 
 def physical_memory() -> int:

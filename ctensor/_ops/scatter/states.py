@@ -6,9 +6,6 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from ctensor._base.dispatch import call
 from ctensor._base.reduce import state_fields, state_size
 from ctensor._base.views import view_of_storage
 from ctensor._core.storage import Storage
@@ -18,8 +15,9 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Fields = dict[str, "Tensor"]
-# The fields that tell whether a bin got a value, and what they hold until it does.
-UNTOUCHED = {"position": -1, "count": 0, "seen": 0, "weight": 0}
+# The fields that count a bin's values, and those that only tell whether it got one.
+COUNTS = ("count", "weight")
+TALLIES = (*COUNTS, "position", "seen")
 
 
 class Reducer(NamedTuple):
@@ -35,8 +33,10 @@ class Reducer(NamedTuple):
     def fields(self) -> Mapping[str, tuple[DType, int]]:
         return state_fields(self.name, self.dtype)
 
-    def knows_emptiness(self) -> bool:
-        return not self.weighted and not UNTOUCHED.keys().isdisjoint(self.fields)
+    def tally(self, least: int) -> str | None:
+        """The field that tells whether a bin has `least` values, if there is one."""
+        names = () if self.weighted else COUNTS if least > 1 else TALLIES
+        return next((name for name in names if name in self.fields), None)
 
     def read(self, states: Storage, shape: tuple[int, ...]) -> Fields:
         steps = [self.size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
@@ -46,8 +46,3 @@ class Reducer(NamedTuple):
             strides = [step // dtype.itemsize for step in steps]
             fields[name] = view_of_storage(states, dtype, start, shape, strides)
         return fields
-
-
-def empty_bins(fields: Fields) -> Tensor:
-    name = next(name for name in UNTOUCHED if name in fields)
-    return call(np.equal, fields[name], UNTOUCHED[name])

@@ -1,0 +1,181 @@
+"""Results that plain floating-point formulas get wrong, `min_count`, and aggregate's short ways."""
+
+import itertools
+import statistics
+import tracemalloc
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+from ctensor._ops.calling import out as delivery
+from ctensor._ops.scatter.ops import OPS
+from tests.scatter.oracle import small_numbers
+from tests.support import DTYPES, assert_same
+
+
+def of_one_bin(device, values, op, dtype=None, **options):
+    values = ct.tensor(np.array(values, dtype), device=device)
+    return ct.aggregate(np.zeros(len(values), int), values, op, **options)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize("spoiler", [np.inf, np.nan])
+def test_a_zero_weight_leaves_its_value_out_except_from_a_sum(device, spoiler, dtype):
+    ops = ("sum", "mean", "var", "std")
+    found = of_one_bin(device, [spoiler, 1, 3], ops, dtype, weights=[0, 1, 1])
+    assert np.isnan(found.sum.item())
+    assert [result.item() for result in found[1:]] == [2, 1, 1]
+
+
+@pytest.mark.parametrize("op", ["var", "std"])
+@pytest.mark.parametrize("count", [3, 100_000])
+def test_a_negative_weight_is_refused_unless_it_is_skipped(device, op, count):
+    weights, out = np.ones(count), ct.zeros(1, device=device)
+    weights[1] = -0.5
+    given = {"weights": ct.tensor(weights, device=device), "out": out}
+    with pytest.raises(ValueError, match=f"weights of {op} cannot be negative"):
+        of_one_bin(device, np.arange(count), op, **given)
+    assert out.item() == 0
+    of_one_bin(device, np.arange(count), op, where=weights > 0, **given)
+    assert out.item() == pytest.approx(getattr(np, op)(np.arange(count)[weights > 0]))
+
+
+@pytest.mark.parametrize("ops", [("var",), ("var", "mean", "min", "max")])
+@pytest.mark.parametrize("values", [[1, np.inf], [-np.inf, 1], [np.inf], [0] * 70_000 + [np.inf]])
+def test_an_infinity_has_no_variance(device, values, ops):
+    assert np.isnan(of_one_bin(device, values, ops).var.item())
+    assert np.isnan(of_one_bin(device, values, ops, weights=2).var.item())
+
+
+def test_a_tiny_weight_costs_the_others_no_digits(device):
+    for pairs in itertools.permutations([(1e16, 1e-60), (1, 1), (3, 1)]):
+        values, weights = zip(*pairs, strict=True)
+        assert of_one_bin(device, values, "var", weights=weights).item() == pytest.approx(1, 1e-14)
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ([1_700_000_000_000_000_000, 1_700_000_000_000_000_100], "i8"),
+        ([2**62 + 1, -(2**62)], "i8"),
+        ([-(2**63), -(2**63), 2**63 - 1, 2**63 - 1, 1], "i8"),
+        ([-(2**63), 2 - 2**63, 7 - 2**63], "i8"),
+        ([2**64 - 1, 2**64 - 4, 2**64 - 10], "u8"),
+        ([-1, -2], "i8"),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 40_000])
+def test_statistics_of_64_bit_integers_are_not_rounded_first(device, values, dtype, repeats):
+    found = of_one_bin(device, np.repeat(np.array(values, dtype), repeats), ("mean", "std"))
+    assert found.mean.item() == pytest.approx(float(Fraction(sum(values), len(values))), 1e-15)
+    assert found.std.item() == pytest.approx(statistics.pstdev(values), 1e-9)
+
+
+@pytest.mark.parametrize("op", ["and", "prod", "min"])
+def test_any_byte_but_zero_is_true(device, op):
+    target = ct.tensor(np.array([2, 2, 0], np.uint8), device=device).view(ct.bool)
+    values = ct.tensor(np.array([4, 0, 1], np.uint8), device=device).view(ct.bool)
+    assert ct.scatter_into(target, [0, 1, 2], values, op).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
+@pytest.mark.parametrize("width", [(), (2,)])
+@pytest.mark.parametrize("op", OPS)
+def test_min_count_empties_the_bins_with_fewer_values(device, op, width, dtype):
+    index = [1, 2, 2, 3, 3, 3]
+    values = ct.tensor(np.arange(1, 1 + 6 * np.prod(width), dtype=dtype), device=device)
+    values = values.view(6, *width)
+    expected = ct.aggregate(index, values, op).cpu().numpy()
+    if op != "count":
+        is_nan = op in ("sum", "prod") and dtype == "f4"
+        expected[:2] = np.nan if is_nan else expected[0]
+    assert_same(ct.aggregate(index, values, op, min_count=2), expected)
+
+
+def test_min_count_counts_the_values_that_are_used():
+    values = [[1.0, np.nan], [2.0, 5.0], [4.0, 6.0]]
+    found = ct.aggregate(
+        [0, 0, 0], values, ("sum", "max"), skipna=True, min_count=3, fill_value=(None, -1)
+    )
+    assert_same(found, (np.array([[7, np.nan]]), np.array([[4.0, -1]])))
+
+
+@pytest.mark.parametrize(("given", "error"), [(-1, ValueError), (1.5, TypeError)])
+def test_min_count_is_a_count(given, error):
+    with pytest.raises(error, match="min_count"):
+        ct.aggregate([0], min_count=given)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("planned", [False, True])
+def test_rows_give_what_their_columns_give(rng, device, dtype, planned):
+    index, where = rng.integers(0, 9, 30), rng.random(30) < 0.8
+    values = small_numbers(rng, (2, 30, 3), dtype)
+    if dtype.kind == "f":
+        values[0, :, 0], values[1, :5, 1] = -np.inf, np.nan
+    values = ct.tensor(values, device=device)
+    index = ct.Plan(ct.tensor(index, device=device), 11) if planned else index
+    for options in ({}, {"where": where, "fill_value": 1}):
+        ops = ("count", "min", "max", "mean")
+        whole = ct.aggregate(index, values, ops, axis=1, size=11, **options)
+        for i, j in np.ndindex(2, 3):
+            column = ct.aggregate(index, values[i, :, j], ops, size=11, **options)
+            assert_same([result[i, :, j] for result in whole], column)
+
+
+@pytest.mark.parametrize(("op", "most"), [("max", 1.2), ("mean", 3.2)])
+def test_rows_need_no_count_in_each_cell(op, most):
+    index, values = np.arange(2000), np.ones((2000, 256), np.float32)
+    tracemalloc.start()
+    ct.aggregate(index, values, op)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < most * values.nbytes
+
+
+@pytest.mark.parametrize("labels", ["i4", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("op", ["sum", "count", "mean", "min", "max"])
+def test_a_small_call_has_the_bits_of_any_other(rng, op, dtype, labels):
+    for count, bins in ((1, 1), (50, 70), (8192, 3), (3000, 4096)):
+        index = rng.integers(0, bins, count).astype(labels)
+        values = (rng.standard_normal(2 * count) * 2.0**60).astype(dtype)[::-2]
+        if dtype != "i8":
+            values[rng.integers(0, count, 8)] = [np.nan, np.inf, -0.0, 0.0] * 2
+        for size in (None, bins):
+            expected = ct.aggregate(index, values, (op,), size=size)[0]
+            assert_same(ct.aggregate(index, values, op, size=size), expected, bits=True)
+        assert_same(ct.aggregate(ct.tensor(index)), np.bincount(index))
+        assert_same(ct.bincount(index, values, 5), np.bincount(index, values, 5), bits=True)
+
+
+@pytest.mark.parametrize("label", [-1, 3])
+def test_a_small_call_names_a_bad_label(label):
+    with pytest.raises(IndexError, match=f"index {label} at position 1"):
+        ct.aggregate(np.array([0, label]), np.ones(2), size=3)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u2"])
+def test_the_size_follows_the_largest_label_wherever_it_lies(dtype):
+    for place in (0, 77_777, 200_002):
+        index = np.zeros(200_003, dtype)
+        index[place] = 9
+        assert len(ct.aggregate(index)) == len(ct.bincount(index)) == 10
+
+
+@pytest.mark.parametrize("interrupted", [0, 1, 2])
+def test_an_interrupt_leaves_every_out_written(monkeypatch, interrupted):
+    calls, assign = itertools.count(), delivery.assign
+
+    def interrupting(target, result):
+        if next(calls) == interrupted:
+            raise KeyboardInterrupt
+        assign(target, result)
+
+    monkeypatch.setattr(delivery, "assign", interrupting)
+    outs = tuple(np.zeros(1) for _ in range(3))
+    with pytest.raises(KeyboardInterrupt):
+        ct.aggregate([0, 0], [1.0, 3.0], ("sum", "min", "max"), out=outs)
+    assert [out.item() for out in outs] == [4, 1, 3]
