@@ -58,6 +58,8 @@ from ctensor._ops.creation.typed import (
     LongTensor, ShortTensor, is_complex, is_floating_point, is_storage, ndarray,
     set_default_tensor_type,
 )
+from ctensor._ops.grid.bins import Bins
+from ctensor._ops.grid.histograms import digitize, histogram, histogram2d, histogramdd
 from ctensor._ops.indexing.masks import argwhere, compress, flatnonzero, nonzero
 from ctensor._ops.indexing.numpy_style import bincount, put, put_along_axis, take_along_axis
 from ctensor._ops.indexing.torch_style import (
@@ -85,7 +87,7 @@ from ctensor._ops.math.everyday import (
 from ctensor._ops.math.numerics import (
     allclose, angle, apply_along_axis, around, array_equiv, bartlett, blackman, choose, convolve,
     corrcoef, correlate, cov, cross, det, diff, dot, ediff1d, ger, gradient, hamming, hanning,
-    histogram, histogram2d, histogram_bin_edges, histogramdd, i0, inner, interp, isclose, iscomplex,
+    histogram_bin_edges, i0, inner, interp, isclose, iscomplex,
     isneginf, isposinf, isreal, kaiser, kron, matrix_power, nan_to_num, outer, packbits, piecewise,
     polyder, polyfit, polyint, polyval, real_if_close, roots, round, sinc, slogdet, tensordot,
     trace, trapezoid, unpackbits, unwrap, vdot,
@@ -101,7 +103,7 @@ from ctensor._ops.math.reductions import (
     softmax, std, std_mean, sum, var, var_mean,
 )
 from ctensor._ops.math.sorting import (
-    argpartition, argsort, bucketize, digitize, intersect1d, isin, kthvalue, lexsort, mode,
+    argpartition, argsort, bucketize, intersect1d, isin, kthvalue, lexsort, mode,
     partition, searchsorted, setdiff1d, setxor1d, sort, topk, union1d, unique, unique_all,
     unique_consecutive, unique_counts, unique_inverse, unique_values,
 )
@@ -159,7 +161,7 @@ else:
     __getattr__, __dir__ = _lazy.exports(globals())
 
 __all__ = [
-    "BoolTensor", "ByteTensor", "COOTensor", "CSRTensor", "CharTensor", "DoubleTensor",
+    "Bins", "BoolTensor", "ByteTensor", "COOTensor", "CSRTensor", "CharTensor", "DoubleTensor",
     "FloatTensor", "Generator", "HalfTensor", "IntTensor", "LongTensor", "Plan", "RowTensor",
     "ShortTensor", "Size", "SparsePattern", "Storage", "Tensor", "ValuesAndIndices", "abs",
     "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "aggregate", "all",

@@ -9,6 +9,7 @@ from ctensor._core.abi cimport (
     BOOL, CLIP, DROP, FROM_END, MAX_DIMS, STRICT, WRAP, Access, Index, Operand, View,
     collapse,
 )
+from ctensor._core.binning cimport BINNED
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.layout cimport (
     as_tuple, broadcast_strides, checked_count, copy_view, magnitude, normalize_axis,
@@ -20,7 +21,8 @@ from ctensor._base import bounds
 cnp.import_array()
 
 cdef dict MODES = {"raise": FROM_END, "drop": DROP, "wrap": WRAP, "clip": CLIP}
-cdef dict MODE_NAMES = {STRICT: bounds.STRICT} | {code: name for name, code in MODES.items()}
+cdef dict MODE_NAMES = {code: name for name, code in MODES.items()}
+MODE_NAMES |= {STRICT: bounds.STRICT, BINNED: "drop"}
 
 
 cdef int read_modes(object mode, int count, int* modes, bint allow_negatives) except -1:

@@ -1,3 +1,4 @@
+from ctensor._base.bins cimport BinsBase
 from ctensor._base.plan cimport PlanBase
 from ctensor._base.tensor cimport TensorBase
 from ctensor._core.abi cimport Scatter, View
@@ -13,6 +14,7 @@ cdef class Inputs:
     cdef object mode
     cdef bint along
     cdef PlanBase plan
+    cdef BinsBase bins
     cdef TensorBase values
     cdef TensorBase weights
     cdef TensorBase where

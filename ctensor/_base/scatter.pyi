@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from ctensor._ops.calling.types import ArrayLike, Axis, Target
+from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.types import Mode, Modes, ScatterOp, Summation
 
@@ -13,7 +14,7 @@ class Inputs: ...
 
 def scatter_into(
     target: _Target,
-    index: ArrayLike | Plan,
+    index: ArrayLike | Plan | Bins,
     values: ArrayLike,
     op: ScatterOp = "sum",
     *,

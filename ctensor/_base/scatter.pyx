@@ -6,6 +6,7 @@ from ctensor._base.access cimport (
     Draft, attach_per_update, attach_source, attach_stream, begin, finish, index_tensor,
     index_tensors, raise_if_out_of_bounds, reaches_nothing, read_modes,
 )
+from ctensor._base.bins cimport BinsBase
 from ctensor._base.casting cimport (
     ARITHMETIC, SELECTS, Op, may_overflow, read_op, read_summation, strict_values, value_dtype_for,
 )
@@ -42,13 +43,19 @@ cdef object default_mode = RAISE
 @cython.freelist(4)
 cdef class Inputs:
     cdef int read_index(self, object index, object mode, object source, object where) except -1:
-        """Take an index, a tuple of them or a Plan, and what broadcasts against it."""
+        """Take an index, a tuple of them, a Plan or Bins, and what broadcasts against it."""
         if source is not None:
             self.source = index_tensor(source, "source", self.backend)
         if where is not None:
             self.where = mask_on(where, self)
         if isinstance(index, PlanBase):
             return adopt_plan(self, index, mode)
+        if isinstance(index, BinsBase):
+            self.bins, self.mode = index, "drop"
+            self.indices = self.bins.coordinates_on(
+                self.backend, None if mode is default_mode else mode
+            )
+            return 0
         self.mode = mode
         self.indices = index_tensors(index if isinstance(index, tuple) else (index,), self.backend)
         return 0
@@ -67,6 +74,8 @@ cdef class Inputs:
         cdef int modes[MAX_DIMS]
         read_modes(self.mode, len(self.indices), modes, allow_negatives)
         begin(&draft, table, self.indices, self.axes, self.position, modes, self.along)
+        if self.bins is not None:
+            self.bins.attach(&draft)
         if self.source is None:
             attach_stream(&draft, self.values)
         else:
@@ -189,7 +198,7 @@ def scatter_into(
     If the call raises, `target` is unchanged.
 
     target: a Tensor or an ndarray.
-    index: integers of any shape, a tuple of them for consecutive axes from `axis`, or a Plan.
+    index: integers of any shape, a tuple of them for consecutive axes from `axis`, a Plan or Bins.
     values: broadcasts to the shape that reading those places would give.
     op: "set" (the last write wins), "sum", "prod", "min", "max", "and" or "or".
     source: if given, update k reads `values[source[k]]` along `axis`.

@@ -9,6 +9,7 @@ from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.scatter.buckets cimport bucket_layout
+from ctensor._cpu.grid.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
 from ctensor._cpu.segments.rank cimport rank_rows
@@ -64,6 +65,9 @@ cdef class CpuBackend(Backend):
         return run_gather(access)
 
     cdef bint scatter(self, const Access* access, const Scatter* work) except -1:
+        if suits_tally(access, work):
+            scatter_by_tally(access, work)
+            return True
         return run_scatter(access, work)
 
     def group(self, Strided labels not None, Strided offsets not None, Strided order not None):

@@ -46,7 +46,7 @@ void condense(Locator& locator, int64_t count, Workspace& workspace) {
   locate_all(locator, count, sums, SKIPPED);
   locator.origin = -BIAS;
   locator.base = Walk::line(0);
-  locator.terms[0] = {{sums.data, INT64}, Walk::line(1), INT64_MAX, 1, DROP};
+  locator.terms[0] = {{sums.data, INT64}, Walk::line(1), INT64_MAX, 1, DROP, nullptr};
   locator.term_count = 1;
 }
 
@@ -63,7 +63,8 @@ Locator make_locator(const Access& access, const int64_t* base_strides, const in
     }
     locator.terms[locator.term_count++] = {{index.operand.data, index.operand.dtype},
                                            update_walk(access, index.operand.strides, workspace),
-                                           index.size, step, mode};
+                                           index.size, step, mode == BINNED ? DROP : mode,
+                                           mode == BINNED ? index.binning : nullptr};
   };
   for (int k = 0; k < access.index_count; ++k) {
     add_term(access.indices[k], steps[k], access.indices[k].mode);

@@ -1,14 +1,16 @@
 """Turns indices of any dtype, layout and mode into checked places, a block at a time."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ctensor._core.abi cimport (
     INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, resolve,
     resolve_unsigned,
 )
+from ctensor._core.binning cimport BINNED
 from ctensor._core.layout cimport magnitude
 from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
 from ctensor._cpu.blocks.slices cimport moves_within_updates
+from ctensor._cpu.grid.bins cimport Axes, place_points
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
 )
@@ -33,11 +35,19 @@ cdef enum:
     LONG_RUN = 128  # from this length on, a block stops at the end of a row of the index
 
 
-cdef Places places_of(const Access* access) noexcept nogil:
-    cdef Places places = Places(0, access.indices[0].stride, access.indices[0].size, True)
+cdef inline bint is_still(const Access* access) noexcept nogil:
+    """Whether only the indices move the table from one update to the next."""
     cdef int d
     for d in range(access.update_ndim):
-        places.is_index &= access.table.strides[d] == 0
+        if access.table.strides[d]:
+            return False
+    return True
+
+
+cdef Places places_of(const Access* access) noexcept nogil:
+    cdef const Index* first = &access.indices[0]
+    cdef Places places = Places(0, first.stride, first.size, is_still(access))
+    cdef int d
     if places.is_index and access.index_count == 1:
         return places
     places = Places(0, 1, 1, False)
@@ -59,6 +69,7 @@ cdef const char* raw_places(const Access* access, const Places* places) noexcept
     if (
         places.is_index and access.update_ndim == 1 and access.where.data == NULL
         and index.operand.dtype in (INT32, INT64, UINT64) and index.operand.strides[0] == 1
+        and index.mode != BINNED
     ):
         return index.operand.data
     return NULL
@@ -143,7 +154,7 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) n
     for part in range(access.index_count):
         index = &access.indices[part]
         if (
-            index.operand.dtype not in (INT32, INT64)
+            index.operand.dtype not in (INT32, INT64) or index.mode == BINNED
             or <uint64_t> (index.size | index.stride) >> 32
             or index.operand.strides[access.update_ndim - 1] != 1
         ):
@@ -161,10 +172,18 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) n
     return True
 
 
+cdef inline Outcome resolve_points(
+    const Access* access, Axes axes, Span span, int64_t[::1] out
+) noexcept nogil:
+    return ALL_KEPT if place_points(access, &axes, span, out) else SOME_SKIPPED
+
+
 cdef Outcome resolve_index(
     const Access* access, const Index* index, Span span, int64_t[::1] positions
 ) noexcept nogil:
     """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
+    if index.mode == BINNED:
+        return resolve_points(access, Axes(index, 1, False, 0), span, positions)
     cdef int64_t* buffer = workspace().index_offsets
     cdef int64_t size = index.size, lowest = 0, k
     cdef int dtype = index.operand.dtype
@@ -200,6 +219,11 @@ cdef Outcome resolve_places(
     cdef int part
     if places.is_index:
         return masked(access, span, out, resolve_index(access, &access.indices[0], span, out))
+    if access.indices[0].mode == BINNED and places.limit <= INT32_MAX and is_still(access):
+        outcome = resolve_points(
+            access, Axes(&access.indices[0], access.index_count, True, -places.origin), span, out
+        )
+        return masked(access, span, out, outcome)
     start_places(access, places, span, out)
     if add_plain_indices(access, span, out):
         return masked(access, span, out, ALL_KEPT)

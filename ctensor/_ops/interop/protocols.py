@@ -30,6 +30,8 @@ OWN_KERNELS: dict[Any, int] = {
     np.reshape: 0,
     np.ravel: 0,
 }
+# These too, whichever argument is a tensor: a sample may be a sequence of them.
+BINNING = {np.histogram, np.histogram2d, np.histogramdd, np.digitize}
 # The functions that read only the shape or the dtype, and so work on any device.
 METADATA = {np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.common_type}
 
@@ -104,7 +106,11 @@ def array_function(
         return NotImplemented if on_device(args) else run_politely(function, args, kwargs)
     elsewhere = on_device(self, args, *kwargs.values())
     position = OWN_KERNELS.get(function, len(args))
-    if elsewhere or (position < len(args) and isinstance(args[position], TensorBase)):
+    if (
+        elsewhere
+        or function in BINNING
+        or (position < len(args) and isinstance(args[position], TensorBase))
+    ):
         top_level = getattr(np, function.__name__, None) is function
         own = getattr(_namespace, function.__name__, None) if top_level else None
         if own is not None and not on_device(args, *kwargs.values()) and elsewhere:

@@ -68,31 +68,6 @@ def corrcoef(
     x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
 ) -> Tensor: ...
 @dialects
-def histogram(
-    a: ArrayLike,
-    bins: ArrayLike = 10,
-    range: Sequence[float] | Sequence[Sequence[float] | None] | None = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Tensor, Tensor]: ...
-@dialects
-def histogram2d(
-    x: ArrayLike,
-    y: ArrayLike,
-    bins: ArrayLike = 10,
-    range: Sequence[float] | Sequence[Sequence[float] | None] | None = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Tensor, Tensor, Tensor]: ...
-@dialects
-def histogramdd(
-    sample: ArrayLike,
-    bins: ArrayLike = 10,
-    range: Sequence[float] | Sequence[Sequence[float] | None] | None = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Tensor, list[Tensor]]: ...
-@dialects
 def histogram_bin_edges(
     a: ArrayLike,
     bins: ArrayLike = 10,

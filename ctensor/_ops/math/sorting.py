@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 partition = lifted(np.partition)
 argpartition = lifted(np.argpartition)
 lexsort = lifted(np.lexsort)
-digitize = lifted(np.digitize)
 isin = lifted(np.isin, elements="element")
 unique_all = lifted(np.unique_all)
 unique_counts = lifted(np.unique_counts)

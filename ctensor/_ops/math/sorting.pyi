@@ -45,8 +45,6 @@ def argpartition(
 @dialects
 def lexsort(keys: ArrayLike, axis: Axis = -1) -> Tensor: ...
 @dialects
-def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor: ...
-@dialects
 def isin(
     element: ArrayLike,
     test_elements: ArrayLike,

@@ -7,7 +7,7 @@ import math
 import operator
 from collections import namedtuple
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ctensor._base.views import stretched
 from ctensor._core.device import device as Device
 from ctensor._ops.calling.out import deliver_each
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
+from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.recipe import one_per_op, promoted_as, read_ops, write_recipe
 from ctensor._ops.scatter.sizes import device_of, infer_sizes, read_sizes, require_room
@@ -28,6 +29,7 @@ from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+Index: TypeAlias = "ArrayLike | Plan | Bins"
 Written = TypeVar("Written", bound=Target)
 
 
@@ -74,17 +76,17 @@ class Options(TypedDict, total=False):
 
 # fmt: off
 @overload
-def aggregate(index: ArrayLike | Plan, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+def aggregate(index: Index, values: ArrayLike = 1, op: AggregateOp = "sum", *,
               out: None = None, **options: Unpack[Options]) -> Tensor: ...
 @overload
-def aggregate(index: ArrayLike | Plan, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+def aggregate(index: Index, values: ArrayLike = 1, op: AggregateOp = "sum", *,
               out: Written, **options: Unpack[Options]) -> Written: ...
 @overload
-def aggregate(index: ArrayLike | Plan, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
+def aggregate(index: Index, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
               out: Sequence[Out] | None = None, **options: Unpack[Options]) -> Aggregates: ...
 # fmt: on
 def aggregate(
-    index: ArrayLike | Plan,
+    index: Index,
     values: ArrayLike = 1,
     op: AggregateOp | Sequence[AggregateOp] = "sum",
     *,
@@ -104,7 +106,7 @@ def aggregate(
 ) -> Target | Aggregates:
     """Reduce `values` by the labels in `index`, into a new tensor.
 
-    index: non-negative integers of any shape, a tuple of them for a grid of bins, or a Plan.
+    index: non-negative integers of any shape, a tuple of them for a grid of bins, a Plan or Bins.
     values: a scalar, or an array whose axes from `axis` broadcast against `index`; its other axes
         are kept. With `source`, update k reads `values[source[k]]` along `axis`.
     op: sum, prod, min, max, any, all, count, mean, var, std, first, last, argmin, argmax or
@@ -191,6 +193,8 @@ def line_up(
             raise ValueError("the Plan was never initialised")
         shape = index._labels.shape
         source = source if index._source is None else index._source
+    elif isinstance(index, Bins):
+        shape = index._coordinates[0].shape
     else:
         index = tuple(map(as_index, index if isinstance(index, tuple) else (index,)))
         try:
@@ -218,15 +222,17 @@ def line_up(
     return index, axis, values.shape[:axis], values.shape[axis + covered :]
 
 
-def is_per_update(where: ArrayLike | None, index: Plan | tuple[Tensor, ...]) -> bool:
+def is_per_update(where: ArrayLike | None, index: Plan | Bins | tuple[Tensor, ...]) -> bool:
     if where is None:
         return True
+    if isinstance(index, Bins):
+        index = tuple(index._coordinates)
     shapes = [part.shape for part in (index if isinstance(index, tuple) else (index,))]
     return np.ndim(where) <= max(map(len, shapes), default=0)
 
 
 def bin_counts(
-    index: Plan | tuple[Tensor, ...],
+    index: Plan | Bins | tuple[Tensor, ...],
     sizes: tuple[int, ...],
     mode: Modes,
     where: ArrayLike | None,
@@ -238,15 +244,16 @@ def bin_counts(
 
 
 def bin_sizes(
-    index: Plan | tuple[Tensor, ...],
+    index: Plan | Bins | tuple[Tensor, ...],
     size: object,
     mode: Modes,
     targets: list[Tensor | None],
     axis: int,
 ) -> tuple[int, ...]:
-    if isinstance(index, Plan):
+    if isinstance(index, Plan | Bins):
         if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
-            raise ValueError(f"size {size} conflicts with the Plan's own, {index.size}")
+            owner = "Plan's" if isinstance(index, Plan) else "Bins'"
+            raise ValueError(f"size {size} conflicts with the {owner} own, {index.size}")
         return index._sizes
     if size is not None:
         return read_sizes(size, len(index))

@@ -15,10 +15,12 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
 from ctensor._base.plan import PlanBase, backend_of, locate
 from ctensor._base.reduce import operand
+from ctensor._base.scatter import RAISE
 from ctensor._base.views import reinterpreted, reshaped, same_view, stretched
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._ops.calling.types import ArrayLike, Axis, Scalar, ShapeLike
+from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.sizes import device_of, infer_sizes, modes_of, read_sizes, require_room
 from ctensor._ops.scatter.types import Mode, Modes
 
@@ -41,7 +43,7 @@ def shaped(tensor: Tensor, shape: int | tuple[int, ...]) -> Tensor:
 class Plan(PlanBase):
     """An index, checked and sorted once, that stands in for one in `scatter_into` and `aggregate`.
 
-    `index` is integers of any shape, or a tuple of them; `size` is the number of bins, or a tuple.
+    `index` is integers of any shape, a tuple of them or Bins; `size` counts the bins on each axis.
     Under mode "raise", negative labels are errors. A Plan owns copies of its data, never changes,
     and can be pickled and shared between threads.
     """
@@ -52,12 +54,19 @@ class Plan(PlanBase):
 
     def __new__(
         cls,
-        index: ArrayLike,
-        size: ShapeLike | None,
+        index: ArrayLike | Bins,
+        size: ShapeLike | None = None,
         *,
         source: ArrayLike | None = None,
-        mode: Modes = "raise",
+        mode: Modes = RAISE,
     ) -> Self:
+        if isinstance(index, Bins):
+            index._require_mode(None if mode is RAISE else mode)
+            sizes = index._sizes
+            if size is not None and read_sizes(size, len(sizes)) != sizes:
+                raise ValueError(f"size {size} conflicts with the Bins' own, {index.size}")
+            require_room(8 * math.prod(sizes), sizes, False, device_of(index))
+            return cls._from_labels(index._locate(), sizes, ("drop",) * len(sizes), source)
         parts = index if isinstance(index, tuple) else (index,)
         device = device_of(*parts, source)
         indices = [as_index(part) for part in parts]

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ctensor._base.bins import BinsBase
 from ctensor._base.plan import PlanBase
 from ctensor._base.small import implied_size
 from ctensor._base.tensor import TensorBase
@@ -21,6 +22,8 @@ def device_of(*operands: object) -> device:
     for operand in operands:
         if isinstance(operand, PlanBase):
             operand = operand._labels
+        elif isinstance(operand, BinsBase):
+            operand = operand._coordinates[0]
         if isinstance(operand, TensorBase) and operand.is_cuda:
             return operand.device
     return CPU

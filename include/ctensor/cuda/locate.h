@@ -1,6 +1,7 @@
 // Turns the indices of an Access into one number per update.
 #pragma once
 
+#include "ctensor/binning.h"
 #include "ctensor/cuda/elements.h"
 
 namespace ct::gpu {
@@ -29,6 +30,7 @@ struct Locator {
     Walk walk;
     int64_t size, step;
     int mode;
+    const Binning* binning;  // null unless the index holds coordinates
   };
   static constexpr int MAX_TERMS = 4;
 
@@ -56,7 +58,8 @@ struct Locator {
       const Term& term = terms[k];
       int64_t at[N] = {}, index[N];
       term.walk.advance(updates, at);
-      term.index.load(at, index);
+      if (term.binning) CT_EACH(u, N) index[u] = bin_at(term.binning, term.index, at[u]);
+      else term.index.load(at, index);
       CT_EACH(u, N) {
         if (CT_UNLIKELY(uint64_t(index[u]) >= uint64_t(term.size))) {
           index[u] = resolve_outlier(index[u], term.index.dtype, term.size, term.mode);
@@ -67,6 +70,22 @@ struct Locator {
       }
     }
     CT_EACH(u, N) live[u] = live[u] && checked[u];
+  }
+
+  // A call, so that kernels over plain indices need no more registers.
+  CT_DEVICE_CALL int64_t bin_at(const Binning* rule, Elements coordinates, int64_t at) {
+    const int64_t offsets[1] = {at};
+    int64_t bin;
+    if (rule->spacing == INTEGRAL) {
+      int64_t bits[1];
+      coordinates.load(offsets, bits);
+      bin = bin_of_integer(rule, bits[0], coordinates.dtype);
+    } else {
+      double x[1];
+      coordinates.load(offsets, x);
+      bin = bin_of(rule, x[0]);
+    }
+    return uint64_t(bin) < uint64_t(rule->count) ? bin : rule->outside;
   }
 
   CT_DEVICE_CALL int64_t resolve_outlier(int64_t index, int dtype, int64_t size, int mode) {

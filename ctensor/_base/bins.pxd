@@ -1,0 +1,11 @@
+from ctensor._base.access cimport Draft
+from ctensor._core.storage cimport Backend
+
+
+cdef class BinsBase:
+    cdef tuple columns  # private tensors of one shape: the coordinates on each axis
+    cdef tuple rules    # a Binning (include/ctensor/binning.h) for each, on their device
+    cdef readonly tuple _sizes
+
+    cdef list coordinates_on(self, Backend backend, object mode)
+    cdef int attach(self, Draft* draft) except -1

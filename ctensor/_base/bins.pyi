@@ -1,0 +1,19 @@
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ctensor._base.tensor import TensorBase
+from ctensor._ops.calling.types import Array
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+class BinsBase:
+    @property
+    def _sizes(self) -> tuple[int, ...]: ...
+    @property
+    def _coordinates(self) -> list[Tensor]: ...
+    def _install(
+        self, columns: Iterable[TensorBase], limits: Iterable[Array], keep_outsiders: bool = False
+    ) -> None: ...
+    def _require_mode(self, mode: object) -> None: ...
+    def _locate(self, wide: bool = False) -> Tensor: ...

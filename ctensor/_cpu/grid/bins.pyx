@@ -1,0 +1,185 @@
+"""Turns coordinates into places by the rule of include/ctensor/binning.h, a step at a time."""
+
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+
+from ctensor._core.abi cimport FLOAT32, FLOAT64, INT64, Access, Index, item_size
+from ctensor._core.binning cimport (
+    EVEN, INTEGRAL, LOGARITHMIC, Binning, bin_from_cell, bin_from_guess, bin_of_integer, binning_of,
+    even_guess, fixed_point, magnitude_of, starts_of, table_cell, tops_of,
+)
+from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
+from ctensor._cpu.loop cimport CACHE_LINE, prefetch_once
+from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.views cimport vector
+
+ctypedef fused real_t:
+    float
+    double
+
+ctypedef void (*Placer)(const Access*, const Axes*, Span, int32_t*) noexcept nogil
+ctypedef bint (*Widener)(const int32_t*, int64_t, int32_t, int64_t*) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Placer widest_placer "CT_WIDEST"(Placer function)
+    Widener widest_widener "CT_WIDEST"(Widener function)
+
+
+# These affect only speed.
+cdef enum:
+    BURST = 64  # points between two rounds of prefetching
+    STRETCHES_AHEAD = 2
+
+
+cdef inline void request(const char* ahead, int64_t first, int64_t size) noexcept nogil:
+    cdef int64_t line
+    for line in range(BURST * size // CACHE_LINE):
+        prefetch_once(ahead, first * size + line * CACHE_LINE)
+
+
+cdef inline void bin_evenly(
+    const Binning* rule, const real_t[:] x, const char* ahead, int32_t[::1] bins
+) noexcept nogil:
+    cdef Binning head = rule[0]  # a local copy cannot alias the bins
+    cdef uint32_t nearest = UINT32_MAX
+    cdef uint64_t fixed
+    cdef int64_t first = 0, k
+    while first + BURST <= x.shape[0]:
+        request(ahead, first, sizeof(real_t))
+        for k in range(BURST):
+            fixed = fixed_point(&head, x[first + k])
+            bins[first + k] = even_guess(&head, fixed)
+            nearest = min(nearest, <uint32_t> fixed)
+        first += BURST
+    for k in range(first, x.shape[0]):
+        bins[k] = bin_from_guess(rule, even_guess(&head, fixed_point(&head, x[k])), x[k])
+    if nearest <= head.doubt:
+        for k in range(first):
+            bins[k] = bin_from_guess(rule, bins[k], x[k])
+
+
+cdef inline void bin_by_table(
+    const Binning* rule, const real_t[:] x, const char* ahead, int32_t[::1] bins
+) noexcept nogil:
+    cdef Binning head = rule[0]
+    cdef const double* starts = starts_of(rule)
+    cdef const int32_t* tops = tops_of(rule)
+    cdef int64_t first = 0, last, k
+    while first < x.shape[0]:
+        last = min(first + BURST, x.shape[0])
+        request(ahead, first, sizeof(real_t))
+        if head.spacing == LOGARITHMIC:
+            for k in range(first, last):
+                bins[k] = table_cell(&head, fixed_point(&head, magnitude_of(x[k])))
+        else:
+            for k in range(first, last):
+                bins[k] = table_cell(&head, fixed_point(&head, x[k]))
+        for k in range(first, last):
+            bins[k] = bin_from_cell(starts, tops, bins[k], x[k])
+        first = last
+
+
+cdef inline void bin_reals(
+    const Binning* rule, const real_t* data, int64_t stride, const char* ahead, int32_t[::1] bins
+) noexcept nogil:
+    if rule.spacing != EVEN:
+        bin_by_table[real_t](rule, vector(data, bins.shape[0], stride), ahead, bins)
+    elif stride == 1:  # the same call, compiled for whole vectors
+        bin_evenly[real_t](rule, vector(data, bins.shape[0], 1), ahead, bins)
+    else:
+        bin_evenly[real_t](rule, vector(data, bins.shape[0], stride), ahead, bins)
+
+
+cdef inline void bin_axis(
+    const Access* access, const Index* index, int axis, Span span, int32_t[::1] bins
+) noexcept nogil:
+    cdef const Binning* rule = binning_of(index)
+    cdef int dtype = index.operand.dtype
+    cdef int64_t converted[<int> STRETCH]
+    cdef int64_t k
+    cdef Items items = items_of(
+        access, index.operand.data, dtype, index.operand.strides, span,
+        workspace().index_offsets,
+    )
+    # The columns of one array share its cache lines, so each asks for its own part of them.
+    cdef const char* ahead = <const char*> (
+        <size_t> items.data
+        + STRETCH * item_size(dtype) * (STRETCHES_AHEAD * items.stride + axis * (items.stride > 1))
+    )
+    if rule.spacing == INTEGRAL:
+        convert_items(items, span.count, INT64, <char*> converted, 1)
+        for k in range(span.count):
+            bins[k] = bin_of_integer(rule, converted[k], dtype)
+        return
+    if items.offsets != NULL or dtype not in (FLOAT32, FLOAT64):
+        convert_items(items, span.count, FLOAT64, <char*> converted, 1)
+        items = Items(<char*> converted, FLOAT64, 1, NULL)
+    if items.dtype == FLOAT32:
+        bin_reals(rule, <const float*> items.data, items.stride, ahead, bins)
+    else:
+        bin_reals(rule, <const double*> items.data, items.stride, ahead, bins)
+
+
+cdef void place_all_axes(
+    const Access* access, const Axes* axes, Span span, int32_t* out
+) noexcept nogil:
+    cdef int32_t buffer[<int> STRETCH]
+    cdef int32_t[::1] bins = vector(buffer, span.count), places = vector(out, span.count)
+    cdef uint32_t size, step, start = axes.start
+    cdef int64_t k
+    cdef int axis
+    for axis in range(axes.count):
+        bin_axis(access, &axes.indices[axis], axis, span, bins)
+        size = axes.indices[axis].size
+        step = axes.indices[axis].stride if axes.stepping else 1
+        if axis == 0:
+            for k in range(span.count):
+                places[k] = (start + bins[k] * step) | -<int32_t> (<uint32_t> bins[k] >= size)
+        else:
+            for k in range(span.count):
+                places[k] = (
+                    (places[k] + bins[k] * step) | -<int32_t> (<uint32_t> bins[k] >= size)
+                    | places[k] >> 31
+                )
+
+
+cdef bint widen(const int32_t* found, int64_t count, int32_t outside, int64_t* wide) noexcept nogil:
+    cdef const int32_t[::1] places = vector(found, count)
+    cdef int64_t[::1] out = vector(wide, count)
+    cdef int32_t signs = 0, place
+    cdef int64_t k
+    for k in range(count):
+        place = outside if places[k] < 0 else places[k]
+        out[k] = place
+        signs |= place
+    return signs >= 0
+
+
+cdef Placer placer = widest_placer(place_all_axes)
+cdef Widener widener = widest_widener(widen)
+
+
+cdef void place_stretch(
+    const Access* access, const Axes* axes, Span span, int32_t* places
+) noexcept nogil:
+    """Write the places of up to STRETCH points, or -1. Every place must fit in 31 bits."""
+    placer(access, axes, span, places)
+
+
+cdef bint place_points(
+    const Access* access, const Axes* axes, Span span, int64_t[::1] out
+) noexcept nogil:
+    """As `place_stretch` for a whole block, and say whether no point was skipped."""
+    cdef int32_t places[<int> STRETCH]
+    cdef int32_t outside = binning_of(axes.indices).outside
+    cdef int64_t done = 0
+    cdef bint kept = True
+    cdef Span part = span
+    while done < span.count:
+        part.first, part.count = span.first + done, min(STRETCH, span.count - done)
+        if span.picks != NULL:
+            part.picks = span.picks + done
+        placer(access, axes, part, places)
+        kept &= widener(places, part.count, outside, &out[done])
+        done += part.count
+    return kept

@@ -1,0 +1,126 @@
+// Which bin a coordinate falls in, exactly, on every device.
+//
+// Arithmetic only guesses the bin. The guess never decreases as the coordinate grows, and is set up
+// from the real edges so that it is never too low. Comparisons with those edges then lower it.
+#pragma once
+
+#include "ctensor/access.h"
+#include "ctensor/number.h"
+
+namespace ct {
+
+enum Spacing : int {
+  EVEN,         // a coordinate's cell is its bin, or the one above
+  LINEAR,       // a table gives the highest bin that reaches into each cell
+  LOGARITHMIC,  // the same, with cells that are about even in the logarithm
+  INTEGRAL,     // the edges are 64-bit integers that a double would round
+};
+
+// The head of one allocation, which holds no pointers and so can be copied to a GPU.
+struct Binning {
+  int64_t count;    // of bins
+  int64_t outside;  // what outside points and NaN resolve to: SKIPPED or a bin
+  double origin, scale, offset;
+  int32_t cells;
+  uint32_t doubt;  // EVEN: no bin starts further into its cell than this
+  int spacing;
+};
+
+// Doubles from 2^20 to 2^21 have 32 bits of fraction, so adding this leaves a fixed-point number in
+// the bits, and no conversion can overflow.
+constexpr double CELL_ZERO = 0x1p20 + 2;
+constexpr int32_t CELL_ZERO_BITS = 0x41300002;
+constexpr int32_t MAX_CELLS = (1 << 20) - 8;
+
+// Entries -1 to count + 1: -inf, the least coordinate of each bin, the least one above them all
+// (NaN if there is none), and NaN.
+CT_INLINE double* starts_of(const Binning* rule) {
+  return reinterpret_cast<double*>(const_cast<Binning*>(rule) + 1) + 1;
+}
+
+// Under INTEGRAL, the count + 1 edges instead. Unsigned ones have their top bit flipped.
+CT_INLINE int64_t* integer_edges_of(const Binning* rule) {
+  return reinterpret_cast<int64_t*>(starts_of(rule));
+}
+
+// Entries -2 to cells: the last of the starts whose cell is at most this one, or -1.
+CT_INLINE int32_t* tops_of(const Binning* rule) {
+  return reinterpret_cast<int32_t*>(starts_of(rule) + rule->count + 2) + 2;
+}
+
+inline int64_t binning_bytes(int64_t count, int64_t cells) {
+  return int64_t(sizeof(Binning)) + 8 * (count + 3) + 4 * (cells + 3);
+}
+
+CT_INLINE int32_t high_word(uint64_t bits) { return int32_t(uint32_t(bits >> 32)); }
+
+// Grows with a positive coordinate's logarithm.
+CT_INLINE double magnitude_of(double x) {
+  const int32_t high = high_word(bit_cast<uint64_t>(x));
+  return double(high < 0 ? 0 : high);
+}
+
+CT_INLINE uint64_t fixed_point(const Binning* rule, double x) {
+  return bit_cast<uint64_t>((x - rule->origin) * rule->scale + rule->offset);
+}
+
+// The guess under EVEN. It is count + 1 for NaN, and for whatever is clearly outside.
+CT_INLINE int32_t even_guess(const Binning* rule, uint64_t fixed) {
+  const uint32_t cell = uint32_t(fixed >> 32) - CELL_ZERO_BITS, beyond = uint32_t(rule->count + 1);
+  return int32_t(cell < beyond ? cell : beyond);
+}
+
+// The cell under LINEAR and LOGARITHMIC, from -1 to `cells`.
+CT_INLINE int32_t table_cell(const Binning* rule, uint64_t fixed) {
+  const int32_t lowest = CELL_ZERO_BITS - 1, highest = CELL_ZERO_BITS + rule->cells;
+  const int32_t high = high_word(fixed), raised = high < lowest ? lowest : high;
+  return (raised > highest ? highest : raised) - CELL_ZERO_BITS;
+}
+
+// The last of `starts[low .. high]` that `x` reaches, or `low`.
+template <class T>
+CT_INLINE int32_t last_reached(const T* starts, int32_t low, int32_t high, T x) {
+  for (int32_t left = high - low + 1; left > 1; left -= left / 2) {
+    low += x >= starts[low + left / 2] ? left / 2 : 0;
+  }
+  return low;
+}
+
+// The next three give a bin, or for an outside point a number that is negative or at least `count`.
+
+CT_INLINE int32_t bin_from_guess(const Binning* rule, int32_t guess, double x) {
+  return guess - (x < starts_of(rule)[guess]);
+}
+
+CT_INLINE int32_t bin_from_cell(const double* starts, const int32_t* tops, int32_t cell, double x) {
+  const int32_t bin = tops[cell] - (x < starts[tops[cell]]);
+  if (CT_UNLIKELY(!(x >= starts[bin]))) {
+    return x != x ? -1 : last_reached(starts, tops[cell - 1], bin, x);
+  }
+  return bin;
+}
+
+CT_INLINE int32_t bin_of_integer(const Binning* rule, int64_t bits, int dtype) {
+  const int64_t* edges = integer_edges_of(rule);
+  const int64_t x = dtype == UINT64 ? bits ^ INT64_MIN : bits;
+  return x > edges[rule->count] ? -1 : last_reached(edges, -1, int32_t(rule->count - 1), x);
+}
+
+CT_INLINE int32_t cell_of(const Binning* rule, double x) {
+  return table_cell(rule, fixed_point(rule, rule->spacing == LOGARITHMIC ? magnitude_of(x) : x));
+}
+
+// All the steps for one point. The CPU takes each step for many points at once.
+CT_INLINE int32_t bin_of(const Binning* rule, double x) {
+  if (rule->spacing == EVEN) return bin_from_guess(rule, even_guess(rule, fixed_point(rule, x)), x);
+  return bin_from_cell(starts_of(rule), tops_of(rule), cell_of(rule, x), x);
+}
+
+CT_INLINE void set_binning(Index* index, const Binning* rule) {
+  index->mode = BINNED;
+  index->binning = rule;
+}
+
+CT_INLINE const Binning* binning_of(const Index* index) { return index->binning; }
+
+}  // namespace ct
