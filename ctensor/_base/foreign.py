@@ -134,7 +134,11 @@ def target_array(target: object) -> Array:
         name = kind.__name__ if library == "builtins" else f"{library}'s {kind.__name__}"
         raise TypeError(f"the target must be a Tensor or an ndarray, or PyTorch's, not {name}")
     if hidden_in(target) is not None:
-        raise TypeError(
-            "the target's mask would hide what is written; write into its data, and set its mask"
-        )
+        raise hidden_target_error()
     return np.asarray(target)
+
+
+def hidden_target_error() -> TypeError:
+    return TypeError(
+        "the target's mask would hide what is written; write into its data, and set its mask"
+    )

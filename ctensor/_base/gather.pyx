@@ -17,6 +17,9 @@ from ctensor._core.storage cimport Backend
 
 import numpy as np
 
+from ctensor._base.convert import as_array, same_units, unmask
+from ctensor._base.foreign import masked_error
+
 cnp.import_array()
 
 
@@ -28,12 +31,22 @@ def gather(table, indices, axes, int position, *, mode="raise", out=None, bint a
     return gather_from(snapshot(table), indices, axes, position, mode, out, along)
 
 
-def take(x, indices, axis=None, out=None, mode="raise"):
+def take(x=None, indices=None, axis=None, out=None, mode="raise", *, input=None, index=None):
     """The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
 
     `mode` is "raise" (negatives count from the end), "wrap" or "clip". If the call raises, `out` is
-    unchanged.
+    unchanged. `input` and `index` are PyTorch's names for the first two arguments.
     """
+    if x is None or indices is None or input is not None or index is not None:
+        if (x is None) == (input is None) or (indices is None) == (index is None):
+            raise TypeError("take() needs exactly one tensor and one index")
+        x, indices = input if x is None else x, index if indices is None else indices
+    if not (isinstance(x, TensorBase) or cnp.PyArray_CheckExact(x)):
+        same_units(x, out)
+        data, visible = unmask(x)
+        if visible is not None and not take(visible, indices, axis, None, mode).all():
+            raise masked_error(x)
+        x = data
     cdef TensorBase table = snapshot(x)
     if axis is None or table.layout.ndim == 0:
         table = flattened(table)
@@ -48,7 +61,7 @@ def take(x, indices, axis=None, out=None, mode="raise"):
 
 cdef with_booleans_as_integers(indices):
     if not isinstance(indices, TensorBase):
-        staged = np.asarray(indices)
+        staged = as_array(indices)
         if staged.dtype.kind not in "biu":
             return indices
         indices = staged

@@ -23,9 +23,12 @@ from ctensor._core.layout cimport (
     as_tuple, broadcast_strides, copy_view, count_of, normalize_axis, ranges_meet,
 )
 
+from functools import partial
+
 import numpy as np
 
-from ctensor._base import bounds
+from ctensor._base import bounds, skipping
+from ctensor._base.convert import is_plain
 from ctensor._base.dispatch import call
 from ctensor._base.gather import take
 from ctensor._base.views import reshaped, stretched
@@ -37,6 +40,7 @@ class _Default(str):
 
 RAISE = _Default("raise")
 cdef object default_mode = RAISE
+cdef type ndarray = np.ndarray
 
 
 @cython.no_gc
@@ -189,6 +193,22 @@ cdef int adopt_plan(Inputs inputs, PlanBase plan, object mode) except -1:
     return 0
 
 
+cdef inline bint plain(object operand) except -1:
+    """Whether `operand` can have neither a mask nor a unit. The usual kinds need no call."""
+    if operand is None or type(operand) is ndarray or isinstance(operand, (TensorBase, float, int)):
+        return True
+    if type(operand) is tuple and len(<tuple> operand) == 1:
+        return plain((<tuple> operand)[0])
+    return isinstance(operand, PlanBase) or is_plain(operand) or skipping.is_prepared(operand)
+
+
+cdef inline bint all_plain(target, index, values, source, weights, where) except -1:
+    return (
+        plain(target) and plain(index) and plain(values)
+        and plain(source) and plain(weights) and plain(where)
+    )
+
+
 def scatter_into(
     target, index, values, op="sum", *, axis=0, source=None, weights=None, where=None, mode=RAISE,
     summation="reproducible",
@@ -207,8 +227,16 @@ def scatter_into(
     mode: "raise" (negatives count from the end), "drop", "wrap" or "clip"; or one for each index.
     summation: "reproducible" gives the same bits at any thread count, "serial" the bits of a plain
         loop, and "fastest" any order.
+
+    An update is skipped if its label, value, source, weight or condition is masked.
     """
-    cdef TensorBase table = writable_target(target)
+    cells = target
+    if not all_plain(target, index, values, source, weights, where):
+        cells, index, values, source, weights, where = skipping.for_scatter(
+            partial(scatter_into, axis=axis, mode=mode), target,
+            skipping.Updates(index, values, source, weights, where), op, axis, skips=True,
+        )
+    cdef TensorBase table = writable_target(cells)
     cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Op combiner = read_op(op)
     cdef int order = read_summation(summation)
@@ -230,6 +258,13 @@ def scatter(
     bint negate=False,
 ):
     """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts."""
+    if not all_plain(target, indices, values, source, weights, where):
+        target, indices, values, source, weights, where = skipping.for_scatter(
+            partial(scatter, axes=axes, position=position, mode=mode, along=along), target,
+            skipping.Updates(tuple(indices), values, source, weights, where), op,
+            None if along else position if isinstance(axes, (tuple, list)) else axes,
+            skips=op != "set",
+        )
     cdef TensorBase table = writable_target(target)
     cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Op combiner = read_op(op)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new
+from ctensor._base.convert import as_array, as_tensor, cast_for_assignment, copy_of, new
 from ctensor._base.indexed import gather, scatter
 from ctensor._base.keys import is_integer_key, place_where
 from ctensor._base.tensor import TensorBase, seal_scalar
@@ -47,7 +47,7 @@ def read_term(item: Any) -> Any:
             return item
         if is_integer_key(item):
             return operator.index(item)
-        item = np.asarray(item)
+        item = as_array(item)
         if item.size == 0:
             item = item.astype(np.int64)
         elif item.dtype.kind not in "biu":
@@ -56,7 +56,7 @@ def read_term(item: Any) -> Any:
         raise IndexError(f"arrays used as indices must be of integer or boolean type: {item.dtype}")
     if item.ndim:
         return item
-    return np.asarray(copy_of(item, device="cpu") if isinstance(item, TensorBase) else item).item()
+    return as_array(copy_of(item, device="cpu") if isinstance(item, TensorBase) else item).item()
 
 
 def axes_used(term: Any) -> int:

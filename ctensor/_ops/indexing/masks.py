@@ -14,7 +14,7 @@ from ctensor._base.views import permuted, reshaped
 from ctensor._cpu.move.mask import PackedMask
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Out
-from ctensor._ops.indexing.operands import flat
+from ctensor._ops.indexing.operands import as_table, flat
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -105,7 +105,7 @@ def compress(
 
     With `axis=None`, the elements in C order. A short `condition` counts as padded with False.
     """
-    mask, tensor = truth_of(condition), as_tensor(a)
+    mask, tensor = truth_of(condition), as_table(a, lambda x: compress(condition, x, axis))
     if mask.ndim != 1:
         raise ValueError(f"condition must be 1-D, not of shape {mask.shape}")
     if axis is None or tensor.ndim == 0:

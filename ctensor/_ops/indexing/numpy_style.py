@@ -10,15 +10,16 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._base.access import as_index
 from ctensor._base.bounds import integers_from_python
-from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new
+from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new, same_units, unmask
 from ctensor._base.indexed import STRICT, gather, scatter
+from ctensor._base.skipping import both, largest_label
 from ctensor._base.small import implied_size, small_bincount
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Target
-from ctensor._ops.indexing.operands import destination, flat
+from ctensor._ops.indexing.operands import as_table, destination, flat
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -50,7 +51,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
 
     The other axes broadcast. With `axis=None`, `indices` is a vector of positions in C order.
     """
-    table = as_tensor(arr)
+    table = as_table(arr, take_along_axis, indices, axis)
     if axis is None:
         table, axis = flat(table), 0
     index, axes, along = along_axis(table.shape, indices, axis)
@@ -83,6 +84,7 @@ def put(
 
     `mode` is "raise", "wrap" or "clip". The last duplicate wins.
     """
+    same_units(a, v)
     target = destination(a)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
@@ -122,6 +124,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     small = small_bincount(x, weights, minlength)
     if small is not None:
         return small
+    (x, labelled), (factors, weighed) = unmask(x), unmask(weights)
     labels = as_numbers(x)
     if labels.ndim != 1:
         raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")
@@ -130,14 +133,16 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
         raise ValueError(f"minlength must not be negative, but is {size}")
     if len(labels) == 0:
         return new(size, np.int64, labels.device, zeroed=True)
-    size = max(size, implied_size(labels))
+    largest = labels if labelled is None else largest_label(np.asarray(labels), labelled)
+    size = max(size, implied_size(largest))
     if weights is None:
         counts = new(size, np.int64, labels.device, zeroed=True)
-        scatter(counts, (labels,), (0,), 0, 1, "sum", mode=STRICT)
+        scatter(counts, (labels,), (0,), 0, 1, "sum", mode=STRICT, where=labelled)
         return counts
-    values = as_tensor(weights)
+    values = as_tensor(factors)
     if values.shape != labels.shape:
         raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
     sums = new(size, np.float64, values.device, zeroed=True)
-    scatter(sums, (labels,), (0,), 0, values, "sum", mode=STRICT, summation="serial")
+    where = weighed if labelled is None else both([labelled, weighed])
+    scatter(sums, (labels,), (0,), 0, values, "sum", mode=STRICT, summation="serial", where=where)
     return sums

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base import foreign
+from ctensor._base.access import as_index
+from ctensor._base.convert import as_tensor, copy_of, is_plain, unmask
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._base.views import reshaped
 from ctensor._ops.calling.types import ArrayLike, Target
@@ -20,20 +23,51 @@ ARRAYS = (TensorBase, np.ndarray)
 
 
 def destination(target: Target) -> Any:
-    """The writable Tensor or plain ndarray behind `target`. Basic keys give views of either."""
+    """The writable Tensor or ndarray behind `target`. Basic keys give views of either.
+
+    A mask or a unit stays with it, for `scatter` to check.
+    """
     if isinstance(target, TensorBase):
         require_writable(target)
         return target
     if not isinstance(target, np.ndarray):
-        raise TypeError(f"can only write into a Tensor or an ndarray, not {type(target).__name__}")
+        return foreign.target_array(target)
     if not target.flags.writeable:
         raise ValueError("the destination is read-only")
-    return np.asarray(target)
+    return target if type(target) is np.ndarray or is_annotated(target) else np.asarray(target)
+
+
+def is_annotated(data: object) -> bool:
+    """Whether `data` has a unit, or a mask that hides something."""
+    return foreign.hidden_in(data) is not None or foreign.unit_of(data) is not None
 
 
 def as_operand(values: ArrayLike) -> Any:
-    """`values` with a shape. Python scalars stay as they are, so that they suit any device."""
-    return values if np.isscalar(values) else as_tensor(values)
+    """`values` with a shape. Python scalars stay as they are, so that they suit any device.
+
+    So do a mask and a unit, for `scatter` to honour.
+    """
+    if isinstance(values, TensorBase) or np.isscalar(values):
+        return values
+    if not is_plain(values) and is_annotated(values) and hasattr(values, "shape"):
+        return values
+    data, visible = unmask(values)
+    return as_tensor(data) if visible is None else np.ma.array(data, mask=~visible)
+
+
+def as_labels(index: ArrayLike) -> Any:
+    """An integer tensor, or a masked array of integers for `scatter` to skip or refuse."""
+    data, visible = unmask(index)
+    labels = as_index(data)
+    return labels if visible is None else np.ma.array(data, mask=~visible)
+
+
+def as_table(data: ArrayLike, pick: Callable[..., Any], *args: Any) -> Tensor:
+    """`data` as a tensor for `pick(data, *args)`, which must read nothing that a mask hides."""
+    values, visible = unmask(data)
+    if visible is not None and not pick(visible, *args).all():
+        raise foreign.masked_error(data)
+    return as_tensor(values)
 
 
 def shape_of(operand: object) -> tuple[int, ...]:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, ov
 
 import numpy as np
 
+from ctensor._base import skipping
 from ctensor._base.access import as_index
-from ctensor._base.convert import writable_target
+from ctensor._base.convert import is_plain, writable_target
 from ctensor._base.reduce import operand, reduce
 from ctensor._base.scatter import RAISE
 from ctensor._base.small import small_aggregate
@@ -120,6 +121,7 @@ def aggregate(
     ddof: var and std divide by the count, or the total weight, less this.
     min_count: a bin with fewer values counts as empty, and an empty float sum or prod is NaN.
 
+    An update is skipped if its label, value, source, weight or condition is masked.
     `mode` and `summation` are as in `scatter_into`. If the call raises, `out` is unchanged.
     """
     if (
@@ -133,6 +135,12 @@ def aggregate(
     ops = read_ops(op)
     outs = one_per_op(out, ops, "out", shared=False)
     targets = [None if given is None else writable_target(given) for given in outs]
+    largest = None
+    if not is_plain(None if type(index) is Plan else index, values, source, weights, where, out):
+        skipping.require_matching_outs(ops, outs, values, weights, fill_value)
+        index, values, source, weights, where, largest = skipping.skip_masked(
+            index, values, source, weights, where, trailing=None, axis=operator.index(axis)
+        )
     parts = index if isinstance(index, tuple) else (index,)
     device = device_of(values, weights, source, where, *parts, *targets)
     data = operand(values, device)
@@ -154,7 +162,7 @@ def aggregate(
     if data.ndim == 0 and isinstance(index, Plan) and index._source is not None:
         data = stretched(data, index._source_span)  # the same, whichever row the source names
     index, axis, before, after = line_up(index, data, axis, source)
-    sizes = bin_sizes(index, size, mode, targets, len(before))
+    sizes = bin_sizes(largest or index, size, mode, targets, len(before))
     shape = (*before, *sizes, *after)
     for target in targets:
         if target is not None and target.shape != shape:
