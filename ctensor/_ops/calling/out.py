@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from ctensor._base import views
+from ctensor._base import pytorch, views
 from ctensor._base.convert import assign, writable_target, write_back
 from ctensor._base.tensor import TensorBase, become
 
@@ -65,14 +65,14 @@ def _write_all(writes: Sequence[tuple[Tensor, object, Tensor]]) -> None:
 
 def _checked(result: Tensor, out: object, resize: bool, casting: Casting) -> Tensor:
     """A private tensor through which `result` can be written into `out`."""
-    if not isinstance(out, TensorBase | np.ndarray):
+    if not (isinstance(out, TensorBase | np.ndarray) or pytorch.is_tensor(out)):
         raise TypeError(f"out must be a tensor or an ndarray, not {type(out).__name__}")
     target = writable_target(out)
     may_grow = resize and isinstance(out, TensorBase) and 0 in target.shape
     if target.shape != result.shape and not may_grow:
         raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
     if not np.can_cast(result.dtype, target.dtype, casting):
-        raise TypeError(f"cannot cast the result from {result.dtype} to out's dtype, {out.dtype}")
+        raise TypeError(f"cannot cast the result from {result.dtype} to out's dtype, {target.dtype}")
     return target
 
 

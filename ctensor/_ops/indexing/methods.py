@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast, overload
 
 from ctensor._base import indexed
 from ctensor._base.convert import as_tensor
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-@dialects
+@dialects(index="indices")
 def take(
     self: Tensor,
     indices: ArrayLike,
@@ -28,9 +29,28 @@ def take(
     return indexed.take(self, indices, axis, cast("Tensor", out), mode)
 
 
-def put(self: Tensor, indices: ArrayLike, values: ArrayLike, mode: TakeMode = "raise") -> None:
-    """Assign `values`, repeated or cut to length, to the C-order positions `indices`."""
-    numpy_style.put(self, indices, values, mode)
+@overload
+def put(self: Tensor, indices: ArrayLike, values: ArrayLike, mode: TakeMode = "raise") -> None: ...
+@overload
+def put(self: Tensor, indices: ArrayLike, values: ArrayLike, *, accumulate: bool) -> Tensor: ...
+@overload
+def put(self: Tensor, *args: ArrayLike, source: ArrayLike, **others: ArrayLike) -> Tensor: ...
+def put(
+    self: Tensor,
+    indices: ArrayLike | None = None,
+    values: ArrayLike | None = None,
+    mode: TakeMode = "raise",
+    *,
+    index: ArrayLike | None = None,
+    source: ArrayLike | None = None,
+    accumulate: bool | None = None,
+) -> Tensor | None:
+    """Assign `values`, repeated or cut to length, to the C-order positions `indices`.
+
+    With `index=`, `source=` or `accumulate=` it is PyTorch's, which returns a copy.
+    """
+    either: Callable[..., Tensor | None] = numpy_style.put
+    return either(self, indices, values, mode, index=index, source=source, accumulate=accumulate)
 
 
 def put_(self: Tensor, index: ArrayLike, source: ArrayLike, accumulate: bool = False) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -16,10 +16,12 @@ from ctensor._base.skipping import both, largest_label
 from ctensor._base.small import implied_size, small_bincount
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
+from ctensor._ops.calling.arguments import one_of
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Target
 from ctensor._ops.indexing.operands import as_table, destination, flat
+from ctensor._ops.scatter.types import TakeMode
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -76,26 +78,48 @@ def as_numbers(index: ArrayLike) -> Tensor:
     return copy_of(as_tensor(data), np.uint8) if data.dtype.kind == "b" else as_index(data)
 
 
+@overload
+def put(a: Target, ind: ArrayLike, v: ArrayLike, mode: TakeMode = "raise") -> None: ...
+@overload
+def put(a: ArrayLike, ind: ArrayLike, v: ArrayLike, *, accumulate: bool) -> Tensor: ...
+@overload
+def put(*args: ArrayLike, source: ArrayLike, **others: ArrayLike) -> Tensor: ...
 @dialects
 def put(
-    a: Target, ind: ArrayLike, v: ArrayLike, mode: Literal["raise", "wrap", "clip"] = "raise"
-) -> None:
+    a: Any,
+    ind: ArrayLike | None = None,
+    v: ArrayLike | None = None,
+    mode: TakeMode = "raise",
+    *,
+    index: ArrayLike | None = None,
+    source: ArrayLike | None = None,
+    accumulate: bool | None = None,
+) -> Tensor | None:
     """Assign `v`, repeated or cut to length, to the C-order positions `ind`.
 
-    `mode` is "raise", "wrap" or "clip". The last duplicate wins.
+    `mode` is "raise", "wrap" or "clip". The last duplicate wins. With `index=`, `source=` or
+    `accumulate=` it is PyTorch's, which returns a copy and leaves `a` as it is.
     """
+    ind, v = one_of(ind, index, "ind and index"), one_of(v, source, "v and source")
+    if ind is None or v is None:
+        raise TypeError("put() needs positions and values")
     same_units(a, v)
+    if index is not None or source is not None or accumulate is not None:
+        if mode != "raise":
+            raise TypeError("PyTorch's form of put() takes no mode")
+        return copy_of(as_tensor(a), order="K").put_(ind, v, bool(accumulate))
     target = destination(a)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    index = flat(as_numbers(ind))
+    places = flat(as_numbers(ind))
     model = target if isinstance(target, TensorBase) else new((), target.dtype)
     values = flat(cast_for_assignment(v, model))
     if len(values) == 0:
-        return
-    if 1 < len(values) < len(index):
-        values = flat(stretched(values, (-(-len(index) // len(values)), len(values))))
-    put_flat(target, index, values[: len(index)], mode)
+        return None
+    if 1 < len(values) < len(places):
+        values = flat(stretched(values, (-(-len(places) // len(values)), len(values))))
+    put_flat(target, places, values[: len(places)], mode)
+    return None
 
 
 def put_flat(

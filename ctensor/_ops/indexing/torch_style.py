@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._base import indexed
 from ctensor._base.access import as_index
-from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.convert import as_tensor, copy_of, new, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.keys import is_integer_key
 from ctensor._base.views import stretched
@@ -19,7 +19,15 @@ from ctensor._ops.calling.types import ArrayLike, Out, Scalar, Target
 from ctensor._ops.indexing.advanced import parse, scatter_at, write, write_where
 from ctensor._ops.indexing.masks import select_where, true_places
 from ctensor._ops.indexing.numpy_style import take_along_axis
-from ctensor._ops.indexing.operands import Written, as_operand, destination, flat, shape_of
+from ctensor._ops.indexing.operands import (
+    Written,
+    as_labels,
+    as_operand,
+    as_table,
+    destination,
+    flat,
+    shape_of,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -37,7 +45,8 @@ def with_axis(array: Any) -> Any:
     return array if array.ndim else array[None]
 
 
-def fresh(data: ArrayLike) -> Tensor:
+def fresh(data: ArrayLike, updates: object) -> Tensor:
+    same_units(data, updates)
     return copy_of(as_tensor(data), order="K")
 
 
@@ -55,7 +64,7 @@ def gather(input: ArrayLike, dim: ArrayLike, index: ArrayLike, *, out: Out = Non
     """
     if type(index) is int and not is_integer_key(dim):
         return indexed.take(input, dim, index, out)
-    table, places = with_axis(as_tensor(input)), as_index(index)
+    table, places = with_axis(as_table(input, gather, dim, index)), as_index(index)
     axes = (normalize_axis_index(cast(int, dim), table.ndim),)
     if places.ndim == 0:
         return deliver(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
@@ -72,7 +81,7 @@ def take_along_dim(
 
 def scatter_along(target: Any, dim: int, index: ArrayLike, src: ArrayLike, op: str) -> None:
     """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
-    target, places, values = with_axis(target), with_axis(as_index(index)), as_operand(src)
+    target, places, values = with_axis(target), with_axis(as_labels(index)), as_operand(src)
     shape = shape_of(values)
     if shape and shape != places.shape:
         if len(shape) != places.ndim or any(np.less(shape, places.shape)):
@@ -115,7 +124,9 @@ def scatter(
     out: Out = None,
 ) -> Tensor:
     """`scatter_` on a copy."""
-    return deliver(scatter_(fresh(input), dim, index, src, value=value, reduce=reduce), out)
+    return deliver(
+        scatter_(fresh(input, (src, value)), dim, index, src, value=value, reduce=reduce), out
+    )
 
 
 def scatter_add_(input: Written, dim: int, index: ArrayLike, src: ArrayLike) -> Written:
@@ -128,7 +139,7 @@ def scatter_add(
     input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, out: Out = None
 ) -> Tensor:
     """`scatter_add_` on a copy."""
-    return deliver(scatter_add_(fresh(input), dim, index, src), out)
+    return deliver(scatter_add_(fresh(input, src), dim, index, src), out)
 
 
 def identity(op: str, dtype: np.dtype[Any]) -> Any:
@@ -201,7 +212,7 @@ def scatter_reduce_(
 
 def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor], tuple[int], int]:
     """The first four arguments of `gather` or `scatter` for whole slices along `dim`."""
-    array, places = with_axis(array), with_axis(as_index(index))
+    array, places = with_axis(array), with_axis(as_labels(index))
     if places.ndim != 1:
         raise IndexError(f"index must be a vector, not of shape {places.shape}")
     axis = normalize_axis_index(dim, array.ndim)
@@ -210,7 +221,7 @@ def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor
 
 def index_select(input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None) -> Tensor:
     """The slices along `dim` that the vector `index` names."""
-    table = as_tensor(input)
+    table = as_table(input, index_select, dim, index)
     if table.ndim:
         return indexed.gather(*slices_of(table, dim, index), out=out)
     picked = indexed.gather(*slices_of(table, dim, index))
@@ -256,7 +267,7 @@ def index_add(
     out: Out = None,
 ) -> Tensor:
     """`index_add_` on a copy."""
-    return deliver(index_add_(fresh(input), dim, index, source, alpha=alpha), out)
+    return deliver(index_add_(fresh(input, source), dim, index, source, alpha=alpha), out)
 
 
 def index_reduce_(
@@ -290,7 +301,9 @@ def index_reduce(
     out: Out = None,
 ) -> Tensor:
     """`index_reduce_` on a copy."""
-    result = index_reduce_(fresh(input), dim, index, source, reduce, include_self=include_self)
+    result = index_reduce_(
+        fresh(input, source), dim, index, source, reduce, include_self=include_self
+    )
     return deliver(result, out)
 
 
@@ -304,7 +317,7 @@ def index_copy(
     input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, out: Out = None
 ) -> Tensor:
     """`index_copy_` on a copy."""
-    return deliver(index_copy_(fresh(input), dim, index, source), out)
+    return deliver(index_copy_(fresh(input, source), dim, index, source), out)
 
 
 def fill_value(value: ArrayLike) -> Any:
@@ -322,7 +335,7 @@ def index_fill_(input: Written, dim: int, index: ArrayLike, value: ArrayLike) ->
 
 def index_fill(input: ArrayLike, dim: int, index: ArrayLike, value: ArrayLike) -> Tensor:
     """`index_fill_` on a copy."""
-    return index_fill_(fresh(input), dim, index, value)
+    return index_fill_(fresh(input, value), dim, index, value)
 
 
 def index_put_(
@@ -347,7 +360,7 @@ def index_put(
     accumulate: bool = False,
 ) -> Tensor:
     """`index_put_` on a copy."""
-    return index_put_(fresh(input), indices, values, accumulate)
+    return index_put_(fresh(input, values), indices, values, accumulate)
 
 
 def mask_for(shape: tuple[int, ...], mask: ArrayLike) -> Tensor:
@@ -364,7 +377,7 @@ def stretched_to_mask(data: ArrayLike, mask: ArrayLike) -> Tensor:
 
 def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tensor:
     """The elements where `mask` is true, in C order. The two broadcast against each other."""
-    tensor = stretched_to_mask(input, mask)
+    tensor = stretched_to_mask(as_table(input, masked_select, mask), mask)
     return deliver(select_where(tensor, mask_for(tensor.shape, mask)), out)
 
 
@@ -377,11 +390,14 @@ def masked_fill_(input: Written, mask: ArrayLike, value: ArrayLike) -> Written:
 
 def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike) -> Tensor:
     """`masked_fill_` on a copy, which is broadcast against the mask."""
-    return masked_fill_(copy_of(stretched_to_mask(input, mask)), mask, value)
+    same_units(input, value)
+    kept = as_table(input, masked_fill, mask, True)
+    return masked_fill_(copy_of(stretched_to_mask(kept, mask)), mask, value)
 
 
 def masked_scatter_(input: Written, mask: ArrayLike, source: ArrayLike) -> Written:
     """Write the elements of `source`, in C order, wherever `mask` is true."""
+    same_units(input, source)
     target = with_axis(destination(input))
     places, values = true_places(mask_for(target.shape, mask)), flat(as_tensor(source))
     count = len(places[0])
@@ -393,4 +409,5 @@ def masked_scatter_(input: Written, mask: ArrayLike, source: ArrayLike) -> Writt
 
 def masked_scatter(input: ArrayLike, mask: ArrayLike, source: ArrayLike) -> Tensor:
     """`masked_scatter_` on a copy, which is broadcast against the mask."""
+    same_units(input, source)
     return masked_scatter_(copy_of(stretched_to_mask(input, mask)), mask, source)

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.dispatch import run, run_politely
+from ctensor._base.dispatch import run
+from ctensor._base.foreign import hidden_in
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._ops.calling.dialect import dialects, translate
 from ctensor._ops.indexing.at import SCATTER_UFUNCS, ufunc_at
+from ctensor._ops.indexing.operands import destination
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -97,6 +99,7 @@ def apply_at(ufunc: np.ufunc, target: Any, key: Any, values: Any = None) -> None
     # NumPy's own `at` writes even into read-only memory.
     if isinstance(target, TensorBase):
         require_writable(target)
-    elif isinstance(target, np.ndarray) and not target.flags.writeable:
-        raise ValueError("the destination is read-only")
-    run_politely(ufunc.at, (target, key) if values is None else (target, key, values), {})
+    else:
+        target = destination(target)
+        target = target if hidden_in(target) is None else np.asarray(target)  # masked cells stay so
+    run(ufunc.at, (target, key) if values is None else (target, key, values), {})
