@@ -63,6 +63,9 @@ def screened(
     if not converts_units:
         _require_same_units(name, args, keywords)
 
+    if name == "where" and len(args) == 3:
+        args = _choices(*args)
+
     def screen(value: Any, may_be_masked: bool) -> Any:
         if isinstance(value, list | tuple):
             items = [screen(item, False) for item in value]
@@ -116,6 +119,19 @@ def result_for(other: Any, result: Any) -> Any:
         return result
     share = sys.modules["torch"].from_dlpack
     return tuple(map(share, result)) if type(result) is tuple else share(result)
+
+
+def _choices(condition: Any, *choices: Any) -> tuple[Any, ...]:
+    """The operands of `where`, less the masks whose elements it does not choose."""
+    if foreign.hidden_in(condition) is not None:
+        return condition, *choices
+    chosen = foreign.read(condition).astype(bool)
+    kept = []
+    for choice, wanted in zip(choices, (chosen, ~chosen), strict=True):
+        hidden = foreign.hidden_in(choice)
+        is_unused = hidden is not None and not (hidden & wanted).any()
+        kept.append(np.asarray(choice) if is_unused and not _overrides_numpy(choice) else choice)
+    return condition, *kept
 
 
 def _unmasked(value: Any, array: foreign.Array) -> Any:

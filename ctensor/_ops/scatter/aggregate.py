@@ -136,7 +136,8 @@ def aggregate(
     outs = one_per_op(out, ops, "out", shared=False)
     targets = [None if given is None else writable_target(given) for given in outs]
     largest = None
-    if not is_plain(None if type(index) is Plan else index, values, source, weights, where, out):
+    labels = None if isinstance(index, (Plan, Bins)) else index
+    if not is_plain(labels, values, source, weights, where, out):
         skipping.require_matching_outs(ops, outs, values, weights, fill_value)
         index, values, source, weights, where, largest = skipping.skip_masked(
             index, values, source, weights, where, trailing=None, axis=operator.index(axis)

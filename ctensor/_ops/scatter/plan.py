@@ -10,17 +10,19 @@ import numpy as np
 
 from ctensor._base.access import as_index
 from ctensor._base.bounds import on_host
-from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.convert import as_tensor, copy_of, is_plain, new, unmask
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
 from ctensor._base.plan import PlanBase, backend_of, locate
 from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
+from ctensor._base.skipping import skip_masked
 from ctensor._base.views import reinterpreted, reshaped, same_view, stretched
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._ops.calling.types import ArrayLike, Axis, Scalar, ShapeLike
 from ctensor._ops.grid.bins import Bins
+from ctensor._ops.scatter.masked_plans import plan_of_visible, plan_of_visible_keys
 from ctensor._ops.scatter.sizes import device_of, infer_sizes, modes_of, read_sizes, require_room
 from ctensor._ops.scatter.types import Mode, Modes
 
@@ -60,6 +62,11 @@ class Plan(PlanBase):
         source: ArrayLike | None = None,
         mode: Modes = RAISE,
     ) -> Self:
+        if not is_plain(None if isinstance(index, Bins) else index, source):
+            given = skip_masked(index, None, source, None, None, trailing=0)
+            if given.where is not None:
+                return plan_of_visible(cls, given, size, mode)
+            index, source = given.labels, given.source
         if isinstance(index, Bins):
             index._require_mode(None if mode is RAISE else mode)
             sizes = index._sizes
@@ -99,6 +106,9 @@ class Plan(PlanBase):
     @classmethod
     def from_keys(cls, keys: ArrayLike) -> Self:
         """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows."""
+        keys, visible = unmask(keys)
+        if visible is not None:
+            return plan_of_visible_keys(cls, np.asarray(keys), visible)
         given = as_index(keys, "keys")
         if given.ndim not in (1, 2) or given.shape[1:] == (0,):
             raise ValueError(f"keys must have shape (n,) or (n, d), not {given.shape}")
