@@ -106,10 +106,10 @@ cdef TensorBase real_rule(const double[::1] starts):
         if crowded > count // CROWDED_SHARE:
             if fit_table(rule_in(memory), starts, LOGARITHMIC) >= crowded:
                 fit_table(rule_in(memory), starts, LINEAR)
-    cdef double* kept = starts_of(rule_in(memory))
-    kept[-1], kept[count + 1] = -INFINITY, NAN
+    cdef double* kept = starts_of(rule_in(memory)) - 1
+    kept[0], kept[count + 2] = -INFINITY, NAN
     for k in range(count + 1):
-        kept[k] = starts[k]
+        kept[k + 1] = starts[k]
     return memory
 
 

@@ -64,10 +64,9 @@ CT_INLINE uint64_t fixed_point(const Binning* rule, double x) {
   return bit_cast<uint64_t>((x - rule->origin) * rule->scale + rule->offset);
 }
 
-// The guess under EVEN. It is count + 1 for NaN, and for whatever is clearly outside.
-CT_INLINE int32_t even_guess(const Binning* rule, uint64_t fixed) {
-  const uint32_t cell = uint32_t(fixed >> 32) - CELL_ZERO_BITS, beyond = uint32_t(rule->count + 1);
-  return int32_t(cell < beyond ? cell : beyond);
+// The guess under EVEN. For NaN, and whatever is clearly outside, it is not in 0..count.
+CT_INLINE int32_t even_cell(uint64_t fixed) {
+  return int32_t(uint32_t(fixed >> 32) - CELL_ZERO_BITS);
 }
 
 // The cell under LINEAR and LOGARITHMIC, from -1 to `cells`.
@@ -89,7 +88,9 @@ CT_INLINE int32_t last_reached(const T* starts, int32_t low, int32_t high, T x) 
 // The next three give a bin, or for an outside point a number that is negative or at least `count`.
 
 CT_INLINE int32_t bin_from_guess(const Binning* rule, int32_t guess, double x) {
-  return guess - (x < starts_of(rule)[guess]);
+  const uint32_t beyond = uint32_t(rule->count + 1);
+  const uint32_t bin = uint32_t(guess) < beyond ? uint32_t(guess) : beyond;
+  return int32_t(bin) - (x < starts_of(rule)[bin]);
 }
 
 CT_INLINE int32_t bin_from_cell(const double* starts, const int32_t* tops, int32_t cell, double x) {
@@ -112,7 +113,7 @@ CT_INLINE int32_t cell_of(const Binning* rule, double x) {
 
 // All the steps for one point. The CPU takes each step for many points at once.
 CT_INLINE int32_t bin_of(const Binning* rule, double x) {
-  if (rule->spacing == EVEN) return bin_from_guess(rule, even_guess(rule, fixed_point(rule, x)), x);
+  if (rule->spacing == EVEN) return bin_from_guess(rule, even_cell(fixed_point(rule, x)), x);
   return bin_from_cell(starts_of(rule), tops_of(rule), cell_of(rule, x), x);
 }
 

@@ -15,6 +15,12 @@ REAL_DTYPES = "f8 f4 f2 i1 i4 i8 u1 u8 >f8".split()  # noqa: SIM905
 def no_numpy(monkeypatch):
     """Leaving the work to NumPy would pass any comparison with it."""
     monkeypatch.delattr(histograms, "in_numpy")
+    monkeypatch.setattr(histograms, "FEWEST_POINTS", 0)
+
+
+@pytest.fixture(params=[0, 100], ids=["kernels", "numpy"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(histograms, "FEWEST_POINTS", request.param)
 
 
 def decimals(rng, shape, dtype="f8"):
@@ -167,15 +173,15 @@ X = np.array([0.5, 1.5, 1.5, 4])
         lambda xp: xp.histogramdd(np.zeros((0, 2)), 2),
         lambda xp: xp.histogramdd(np.eye(2, dtype=bool), 2, weights=[True, False]),
         lambda xp: xp.digitize(1.5, [1, 2]),
-        lambda xp: xp.digitize(X.repeat(600), []),
-        lambda xp: xp.digitize(X.repeat(600), [1]),
+        lambda xp: xp.digitize(X, []),
+        lambda xp: xp.digitize(X, [1]),
     ],
 )
-def test_unusual_arguments(call):
+def test_unusual_arguments(call, either_way):
     assert_same(call(ct), call(np))
 
 
-def test_booleans_warn_as_in_numpy():
+def test_booleans_warn_as_in_numpy(either_way):
     with pytest.warns(RuntimeWarning, match="Converting input from bool"):
         assert_same(ct.histogram([True, False, True], 2), np.histogram([True, False, True], 2))
 
@@ -203,12 +209,12 @@ def test_booleans_warn_as_in_numpy():
         lambda xp: xp.histogramdd((X, X), weights=X * 1j),
         lambda xp: xp.histogram2d(X, X[:2]),
         lambda xp: xp.histogram2d(X, X, [3]),
-        lambda xp: xp.digitize(X.repeat(600), [1, 3, 2]),
-        lambda xp: xp.digitize(X.repeat(600), [[1, 2]]),
-        lambda xp: xp.digitize(X.repeat(600) * 1j, [1, 2]),
+        lambda xp: xp.digitize(X, [1, 3, 2]),
+        lambda xp: xp.digitize(X, [[1, 2]]),
+        lambda xp: xp.digitize(X * 1j, [1, 2]),
     ],
 )
-def test_errors_are_numpys(call):
+def test_errors_are_numpys(call, either_way):
     with pytest.raises((TypeError, ValueError)) as expected:
         call(np)
     with pytest.raises(expected.type) as found:
@@ -216,7 +222,7 @@ def test_errors_are_numpys(call):
     assert str(found.value) == str(expected.value)
 
 
-def test_masked_points_and_weights_are_skipped():
+def test_masked_points_and_weights_are_skipped(either_way):
     x = np.ma.array([0, 1e20, 4, 1, 3], mask=[0, 1, 0, 0, 0])
     w = np.ma.array([1, 2, 4, 8, 1e20], mask=[0, 0, 0, 0, 1])
     assert_same(ct.histogram(x, 2), np.histogram([0.0, 4, 1, 3], 2))

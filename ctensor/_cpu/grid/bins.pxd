@@ -4,7 +4,7 @@ from ctensor._core.abi cimport Access, Index
 from ctensor._cpu.blocks.load cimport Span
 
 cdef enum:
-    STRETCH = 256  # points binned at a time, so that every axis finds them in the nearest cache
+    STRETCH = 512  # points binned at a time, so that every axis finds them in the nearest cache
 
 # A point's place is `start`, plus its bin on each of these axes times that axis's step.
 cdef struct Axes:

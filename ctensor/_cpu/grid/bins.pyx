@@ -5,7 +5,7 @@ from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from ctensor._core.abi cimport FLOAT32, FLOAT64, INT64, Access, Index, item_size
 from ctensor._core.binning cimport (
     EVEN, INTEGRAL, LOGARITHMIC, Binning, bin_from_cell, bin_from_guess, bin_of_integer, binning_of,
-    even_guess, fixed_point, magnitude_of, starts_of, table_cell, tops_of,
+    even_cell, fixed_point, magnitude_of, starts_of, table_cell, tops_of,
 )
 from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
 from ctensor._cpu.loop cimport CACHE_LINE, prefetch_once
@@ -20,15 +20,14 @@ ctypedef void (*Placer)(const Access*, const Axes*, Span, int32_t*) noexcept nog
 ctypedef bint (*Widener)(const int32_t*, int64_t, int32_t, int64_t*) noexcept nogil
 
 
-cdef extern from "ctensor/host/loop.h" nogil:
-    Placer widest_placer "CT_WIDEST"(Placer function)
-    Widener widest_widener "CT_WIDEST"(Widener function)
+cdef extern from "ctensor/host/wide.h" nogil:
+    Placer widest_placer "CT_WIDEST_512"(Placer function)
+    Widener widest_widener "CT_WIDEST_512"(Widener function)
 
 
-# These affect only speed.
+# This affects only speed.
 cdef enum:
-    BURST = 64  # points between two rounds of prefetching
-    STRETCHES_AHEAD = 2
+    BURST = 128  # points between two rounds of prefetching
 
 
 cdef inline void request(const char* ahead, int64_t first, int64_t size) noexcept nogil:
@@ -48,11 +47,11 @@ cdef inline void bin_evenly(
         request(ahead, first, sizeof(real_t))
         for k in range(BURST):
             fixed = fixed_point(&head, x[first + k])
-            bins[first + k] = even_guess(&head, fixed)
+            bins[first + k] = even_cell(fixed)
             nearest = min(nearest, <uint32_t> fixed)
         first += BURST
     for k in range(first, x.shape[0]):
-        bins[k] = bin_from_guess(rule, even_guess(&head, fixed_point(&head, x[k])), x[k])
+        bins[k] = bin_from_guess(rule, even_cell(fixed_point(&head, x[k])), x[k])
     if nearest <= head.doubt:
         for k in range(first):
             bins[k] = bin_from_guess(rule, bins[k], x[k])
@@ -103,8 +102,7 @@ cdef inline void bin_axis(
     )
     # The columns of one array share its cache lines, so each asks for its own part of them.
     cdef const char* ahead = <const char*> (
-        <size_t> items.data
-        + STRETCH * item_size(dtype) * (STRETCHES_AHEAD * items.stride + axis * (items.stride > 1))
+        <size_t> items.data + STRETCH * item_size(dtype) * (items.stride + axis * (items.stride > 1))
     )
     if rule.spacing == INTEGRAL:
         convert_items(items, span.count, INT64, <char*> converted, 1)

@@ -97,7 +97,7 @@ cdef void search_task(void* context, int64_t task, int worker) noexcept nogil:
 
 
 def extremes(list columns not None):
-    """A row of (lowest, highest) for each of some float vectors of one length; NaN if it has one."""
+    """(lowest, highest) for each of some float vectors of one length; NaN if it has any."""
     cdef Search search
     cdef const View* view
     cdef Strided column

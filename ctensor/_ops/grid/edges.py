@@ -130,10 +130,14 @@ def limits_for(axis: AxisBins, column: DType, common: DType) -> Array:
     edges, ends = axis
     if compares_as_integers(edges, column, common):
         return np.array(edges, column)
-    if ends and column.kind in "iu" and max(-ends[0], ends[1]) >= EXACT_IN_DOUBLE:
-        if np.iinfo(column).min <= ends[0] and ends[1] <= np.iinfo(column).max:
-            inner = (min(max(least_reaching(edge), ends[0]), ends[1]) for edge in edges[1:-1])
-            return np.array([ends[0], *inner, ends[1]], column)
+    if (
+        ends
+        and column.kind in "iu"
+        and max(-ends[0], ends[1]) >= EXACT_IN_DOUBLE
+        and np.iinfo(column).min <= ends[0] <= ends[1] <= np.iinfo(column).max
+    ):
+        inner = (min(max(least_reaching(edge), ends[0]), ends[1]) for edge in edges[1:-1])
+        return np.array([ends[0], *inner, ends[1]], column)
     starts = np.array(edges, np.float64)
     starts[-1:] = just_above(starts[-1:])  # the last bin is closed
     return starts

@@ -42,7 +42,8 @@ from ctensor._ops.scatter.aggregate import aggregate
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-FEWEST_DIGITIZED = 1 << 11  # NumPy searches for fewer points before a rule could be set up
+# This affects only speed: NumPy gets through fewer points before Bins could be set up.
+FEWEST_POINTS = 1 << 11
 MOST_AXES = 32
 
 
@@ -61,8 +62,9 @@ def histogram(
     (points,), factors = without_masked([points], shown, weights)
     bins, range = for_numpy(bins), for_numpy(range)
     if is_real(points.dtype) and (
-        factors is None
-        or (factors.shape == points.shape and is_summable(factors) and not isinstance(bins, str))
+        is_worth_it(points)
+        if factors is None
+        else factors.shape == points.shape and is_summable(factors) and not isinstance(bins, str)
     ):
         column = same_view(as_tensor(points))
         if column.ndim > 1 and abs(column.strides[0]) < abs(column.strides[-1]):
@@ -101,7 +103,11 @@ def histogramdd(
     if (
         len(parts) <= MOST_AXES
         and all(is_real(part.dtype) for part in parts)
-        and (factors is None or (factors.shape == parts[0].shape and is_real(factors.dtype)))
+        and (
+            is_worth_it(*parts)
+            if factors is None
+            else factors.shape == parts[0].shape and is_real(factors.dtype)
+        )
     ):
         columns = [same_view(as_tensor(part)) for part in parts]
         axes = grid_axes(common_dtype(columns), len(columns), bins, range, reach_of(columns))
@@ -141,7 +147,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     if has_units(x, bins):
         return in_numpy(np.digitize, x, bins, right)
     points, edges = for_numpy(x) if not on_device(x) else x, np.asarray(for_numpy(bins))
-    if on_device(points) or np.size(points) >= max(FEWEST_DIGITIZED, edges.size):
+    if on_device(points) or np.size(points) >= max(FEWEST_POINTS, edges.size):
         points, _ = read_array(points)
         if is_real(points.dtype) and edges.ndim == 1 and can_bin_by(edges):
             return ranks(as_tensor(points), edges, right)
@@ -181,6 +187,10 @@ def has_units(*operands: object) -> bool:
         has_units(*operand) if isinstance(operand, list | tuple) else unit_of(operand) is not None
         for operand in operands
     )
+
+
+def is_worth_it(*columns: Tensor | Array) -> bool:
+    return columns[0].size >= FEWEST_POINTS or on_device(*columns)
 
 
 def is_summable(weights: Tensor | Array) -> bool:
