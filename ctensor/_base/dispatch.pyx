@@ -3,11 +3,16 @@
 cimport numpy as cnp
 
 from ctensor._base.convert cimport as_tensor, require_distinct_elements
+from ctensor._base.elementwise cimport run_loop
 from ctensor._base.tensor cimport TensorBase, new_array, require_writable
+from ctensor._base.totals cimport run_total
+from ctensor._cpu.math.loops cimport Family, family_of
 
 import numpy as np
 
 from ctensor._base import screening
+from ctensor._base.guards import GUARDS
+from ctensor._cpu.math.probe import CLIP
 
 cnp.import_array()
 
@@ -16,6 +21,8 @@ cdef enum:
 
 cdef object numpy_scalar = np.generic
 cdef object ufunc_type = np.ufunc
+cdef dict guards = GUARDS
+cdef frozenset clips = frozenset([np.clip, getattr(np.clip, "_implementation", np.clip)])
 cdef object memory_map = np.memmap
 cdef object device_runner = None
 
@@ -106,21 +113,31 @@ cdef int require_target(object target) except -1:
     return 0
 
 
-cdef object run_on_host(object ufunc, object spelling, tuple operands, dict options):
-    """The one way by which element-wise math reaches the CPU. It takes and returns NumPy's values.
-
-    `spelling` is `ufunc` itself, or the Python operator that stands for it, since ndarray's
-    operators have shortcuts and defer to other types. An in-place one writes into `operands[0]`.
-    """
-    if options:
-        return spelling(*operands, **options)
-    # Spelled out, a call with two operands skips the unpacking.
-    return spelling(operands[0], operands[1]) if len(operands) == 2 else spelling(*operands)
+cdef object run_ourselves(object function, tuple args, dict kwargs):
+    """The result from our own threads, or None if the call is left to NumPy."""
+    cdef Family family = family_of(function)
+    if family is None and function not in clips:
+        return run_total(function, args, kwargs)
+    if len(kwargs) > ("out" in kwargs):
+        return None
+    if family is None:
+        if len(args) != 3:
+            return None
+        if args[1] is None:
+            family, args = family_of(np.minimum), (args[0], args[2])
+        elif args[2] is None:
+            family, args = family_of(np.maximum), args[:2]
+        else:
+            family = family_of(CLIP)
+        if not isinstance(args[0], TensorBase):  # to `clip`, a Python number here is not weak
+            return None
+    return run_loop(family, args, kwargs.get("out"))
 
 
 cdef inline object run_numpy(object function, tuple args, dict kwargs):
-    if type(function) is ufunc_type:
-        return run_on_host(function, function, args, kwargs)
+    guard = guards.get(function)
+    if guard is not None:
+        args = guard(args, kwargs or {})
     return function(*args, **kwargs) if kwargs else function(*args)
 
 
@@ -128,12 +145,19 @@ cdef object run_operator(object ufunc, object spelling, tuple operands):
     """A Python operator on any operands. Another library's array may take the call over."""
     if involves_device(operands, 2):
         return device_runner(ufunc, operands, {})
-    return wrapped(run_on_host(ufunc, spelling, unwrapped(operands, NESTING), None))
+    return wrapped(spelling(*unwrapped(operands, NESTING)))
 
 
 cdef object execute(object function, tuple args, dict kwargs, bint convert):
     if args is None or kwargs is None:
         raise TypeError("expected a tuple of arguments and a dict of keywords")
+    out = kwargs.get("out")
+    outs = out if type(out) is tuple else (out,)
+    for target in outs:
+        require_target(target)
+    result = run_ourselves(function, args, kwargs)
+    if result is not None:
+        return result
     if type(function) is ufunc_type:
         for operand in args:
             if is_sparse(operand):
@@ -144,10 +168,6 @@ cdef object execute(object function, tuple args, dict kwargs, bint convert):
         if convert and holds_foreign(args, NESTING):
             args, _ = screening.screened(function, args, kwargs)
         return wrapped(run_numpy(function, unwrapped(args, NESTING), None))
-    out = kwargs.get("out")
-    outs = out if type(out) is tuple else (out,)
-    for target in outs:
-        require_target(target)
     named = tuple(kwargs.values())
     if involves_device(args, NESTING) or involves_device(named, NESTING):
         return device_runner(function, args, kwargs)

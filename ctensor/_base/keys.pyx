@@ -1,18 +1,20 @@
 """Subscripts that are basic or all integer arrays. Other keys go to a layer above."""
 
 cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memmove
 
 from ctensor._base.convert cimport assign, duplicate, require_distinct_elements
 from ctensor._base.tensor cimport (
     TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar, slots,
 )
-from ctensor._core.abi cimport MAX_DIMS, View, item_size, product
+from ctensor._core.abi cimport FLOAT64, MAX_DIMS, View, item_size, product
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.layout cimport count_of, is_dense, ranges_meet
 from ctensor._core.storage cimport Storage
@@ -208,7 +210,10 @@ cdef TensorBase copy_element(TensorBase tensor, const View* element):
     cdef View layout
     layout.ndim, layout.dtype = 0, element.dtype
     cdef TensorBase scalar = allocate(memory.backend, &layout, False, False)
-    memory.backend.copy(&layout, element)
+    if memory.backend.is_host:
+        memcpy(layout.data, element.data, item_size(layout.dtype))
+    else:
+        memory.backend.copy(&layout, element)
     if tensor.is_scalar and not tensor.readonly:  # a computed scalar stays writable
         scalar.is_scalar = True
         return scalar
@@ -227,6 +232,22 @@ cdef object read(TensorBase tensor, object items):
     return copy_element(tensor, &view)
 
 
+cdef inline bint store_element(TensorBase tensor, const View* element, object value) noexcept:
+    """Write a value that needs no converting. False for any other."""
+    if tensor.readonly or not tensor.memory.backend.is_host:
+        return False
+    if type(value) is float and element.dtype == FLOAT64:
+        (<double*> element.data)[0] = PyFloat_AS_DOUBLE(value)
+        return True
+    if not isinstance(value, TensorBase) or not (<TensorBase> value).memory.backend.is_host:
+        return False
+    cdef const View* source = &(<TensorBase> value).layout
+    if source.ndim or source.dtype != element.dtype:
+        return False
+    memmove(element.data, source.data, item_size(element.dtype))
+    return True
+
+
 cdef object write(TensorBase tensor, object items, object value):
     cdef Key key
     cdef View view
@@ -239,6 +260,8 @@ cdef object write(TensorBase tensor, object items, object value):
             scatter(tensor, indices, 0, 0, value, "set", assigning=True)
         return
     apply_key(&view, &tensor.layout, &key)
+    if view.ndim == 0 and store_element(tensor, &view, value):
+        return
     cdef TensorBase target = new_tensor(tensor.memory, &view, tensor.readonly)
     if view.ndim == 0 and not key.has_ellipsis:
         if type(value) in (float, int) and target.memory.backend.is_host:

@@ -1,16 +1,21 @@
 """Python's operators.
 
-On the CPU each is ndarray's own operator, so promotion, `** 2` shortcuts and deference to other
-array types are exactly NumPy's. On a GPU each is the matching ufunc.
+On the CPU each runs the loop that ndarray's operator would, or else that operator itself. So
+promotion, `** 2` shortcuts and deference to other array types are exactly NumPy's. On a GPU each is
+the matching ufunc.
 """
 
 cimport cython
 cimport numpy as cnp
 
 from ctensor._base.dispatch cimport (
-    involves_device, is_sparse, require_target, run, run_on_host, run_operator, wrapped,
+    involves_device, is_sparse, require_target, run, run_operator, wrapped,
 )
+from ctensor._base.elementwise cimport run_direct, run_large, run_loop
 from ctensor._base.tensor cimport Operator, TensorBase, host, new_array, slots
+from ctensor._base.totals cimport dot_of_vectors
+from ctensor._core.layout cimport strides_nest
+from ctensor._cpu.math.loops cimport Family, family_of
 
 import operator
 
@@ -18,6 +23,7 @@ import numpy as np
 
 from ctensor._base import screening
 from ctensor._base.convert import is_plain
+from ctensor._cpu.math.probe import power_ufunc
 
 cnp.import_array()
 
@@ -25,9 +31,11 @@ cnp.import_array()
 @cython.final
 cdef class Operation:
     cdef object ufunc, plain, in_place
+    cdef Family family
 
     def __cinit__(self, ufunc, plain, in_place=None):
         self.ufunc, self.plain, self.in_place = ufunc, plain, in_place
+        self.family = family_of(ufunc)
 
 
 cdef tuple OPERATIONS = tuple([operation for _, operation in sorted([
@@ -67,11 +75,43 @@ cdef bint has_own_operators(object value) except -1:
     return is_sparse(value) or getattr(type(value), "__array_ufunc__", True) is None
 
 
+cdef Family power_family(object base, object exponent):
+    """The loops behind `base ** exponent`. ndarray has shortcuts for a few scalar exponents."""
+    cdef Operation power = <Operation> OPERATIONS[<Py_ssize_t> Operator.POW]
+    if isinstance(exponent, TensorBase) or cnp.PyArray_CheckExact(exponent):
+        return power.family if exponent.ndim else None
+    if not isinstance(exponent, (int, float, np.number)):
+        return None
+    if exponent not in (2, 0.5, -1, 1, 0):
+        return power.family
+    return family_of(power_ufunc(base.dtype, exponent))
+
+
+cdef object run_ourselves(Operator code, object left, object right, TensorBase target):
+    """The result from our own threads, or None if the call is left to NumPy."""
+    cdef Family family = (<Operation> OPERATIONS[<Py_ssize_t> code]).family
+    if code == Operator.MATMUL:
+        return dot_of_vectors(left, right, "matmul") if target is None else None
+    if code == Operator.POW:
+        family = power_family(left, right)
+        if family is None:
+            return None
+        if family.inputs == 1:
+            return run_loop(family, (left,), target)
+    result = run_direct(family, left, right, target)
+    if result is not None:
+        return result
+    return run_large(family, (left, right), (target,) * family.outputs)
+
+
 cdef object combine(Operator code, object left, object right):
     cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
+    result = run_ourselves(code, left, right, None)
+    if result is not None:
+        return result
     first, second = plain_operand(left), plain_operand(right)
     if first is not None and second is not None:
-        return wrapped(run_on_host(operation.ufunc, operation.plain, (first, second), None))
+        return wrapped(operation.plain(first, second))
     if has_own_operators(left) or has_own_operators(right):
         return NotImplemented
     if is_plain(left, right):
@@ -88,6 +128,9 @@ cdef object update(Operator code, TensorBase target, object other):
         return target
     if target.is_scalar:
         return NotImplemented  # Python goes on to the plain operator, and rebinds the name
+    if not target.readonly and strides_nest(&target.layout):
+        if run_ourselves(code, target, other, target) is not None:
+            return target
     array, operand = plain_operand(target), plain_operand(other)
     if operand is None and has_own_operators(other):
         if is_sparse(other):
@@ -99,14 +142,13 @@ cdef object update(Operator code, TensorBase target, object other):
             return run(operation.ufunc, (target, other), {"out": target})
         array = new_array(target)
         operand = other if is_plain(other) else screening.operand(other, operation.ufunc, True)
-    result = run_on_host(operation.ufunc, operation.in_place, (array, operand), None)
+    result = operation.in_place(array, operand)
     return target if result is array else wrapped(result)
 
 
 cdef object transform(object ufunc, TensorBase tensor):
-    if tensor.memory.backend.is_host:
-        return wrapped(run_on_host(ufunc, ufunc, (host(tensor),), None))
-    return run(ufunc, (tensor,), {})
+    result = run_direct(family_of(ufunc), tensor, None, None)
+    return run(ufunc, (tensor,), {}) if result is None else result
 
 
 def register_operators():

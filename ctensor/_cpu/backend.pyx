@@ -1,6 +1,7 @@
 """The CPU as a Backend."""
 
 cimport numpy as cnp
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
@@ -8,6 +9,7 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
+from ctensor._cpu.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.scatter.buckets cimport bucket_layout
 from ctensor._cpu.grid.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.move.copy cimport strided_copy
@@ -29,20 +31,34 @@ cdef extern from "numpy/arrayobject.h":
     cnp.ndarray PyArray_Zeros(int ndim, cnp.npy_intp* shape, cnp.dtype dtype, int fortran)
 
 
+cdef enum:
+    TINY_BYTES = 256  # up to here, making an ndarray costs more than the work on it
+
+
 cdef class CpuBackend(Backend):
     def __cinit__(self):
         self.device = CPU
         self.is_host = True
 
     cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
+        cdef int64_t size = count * item_size(dtype)
+        if 0 < size <= TINY_BYTES and not zeroed:
+            tiny = PyByteArray_FromStringAndSize(NULL, size)
+            return new_storage(self, PyByteArray_AS_STRING(tiny), size, dtype, tiny)
         # NumPy's allocator caches small blocks, asks for huge pages and reports to tracemalloc.
         cdef cnp.npy_intp extent = count
         cdef cnp.dtype descr = dtype_of(dtype)
-        Py_INCREF(descr)
-        cdef cnp.ndarray owner = (
-            PyArray_Zeros(1, &extent, descr, 0) if zeroed else PyArray_Empty(1, &extent, descr, 0)
-        )
-        return new_storage(self, cnp.PyArray_BYTES(owner), count * item_size(dtype), dtype, owner)
+        cdef cnp.ndarray owner
+        previous = start_recycling() if size >= RECYCLED_FROM and not zeroed else None
+        try:
+            Py_INCREF(descr)
+            if zeroed:
+                owner = PyArray_Zeros(1, &extent, descr, 0)
+            else:
+                owner = PyArray_Empty(1, &extent, descr, 0)
+        finally:
+            stop_recycling(previous)
+        return new_storage(self, cnp.PyArray_BYTES(owner), size, dtype, owner)
 
     cdef int upload(self, char* target, const char* host, int64_t byte_count) except -1:
         memcpy(target, host, byte_count)

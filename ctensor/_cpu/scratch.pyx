@@ -11,6 +11,8 @@ from ctensor._core.threads cimport thread_memory
 
 import numpy as np
 
+from ctensor._cpu.recycling import release_kept
+
 
 cdef extern from *:
     """
@@ -68,6 +70,7 @@ cdef void return_scratch(Scratch scratch) noexcept:
 
 
 def release_scratch():
-    """Free the kept buffer, so that a measurement of memory sees the next call allocate it."""
+    """Free all kept memory, so that a measurement sees the next call allocate it."""
     global spare
     spare = None
+    release_kept()

@@ -1,0 +1,1 @@
+"""Element-wise math and reductions: NumPy's inner loops, on our threads."""

@@ -1,0 +1,199 @@
+# distutils: define_macros=NPY_TARGET_VERSION=NPY_2_0_API_VERSION
+"""Finds the inner loop that NumPy would run for a ufunc and its operands' types."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from ctensor._core.abi cimport BOOL, FLOAT16, INT8, INT64, item_size
+from ctensor._core.dtype cimport code_of, dtype_of, is_complex
+from ctensor._cpu.math.tuning cimport COSTLY
+
+import numpy as np
+
+from ctensor._cpu.math.probe import CLIP
+
+cnp.import_array()
+cnp.import_ufunc()
+
+
+cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct PyUFuncObject:
+        Function* functions
+        void** data
+        int ntypes
+        const char* types
+
+    int PyUFunc_getfperr() nogil
+    int PyUFunc_GiveFloatingpointErrors(const char* name, int errors) except -1
+
+
+ctypedef fused Word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+# These run at the speed of memory.
+cdef frozenset CHEAP = frozenset("""
+    absolute add bitwise_and bitwise_or bitwise_xor ceil clip conjugate equal floor fmax fmin
+    greater greater_equal invert isfinite isinf isnan left_shift less less_equal logical_and
+    logical_not logical_or logical_xor maximum minimum multiply negative not_equal positive
+    right_shift rint signbit square subtract trunc
+""".split())
+cdef frozenset DIVISIONS = frozenset(["divide", "reciprocal", "sqrt"])
+cdef tuple PYTHON_TYPES = (int, float, complex)
+
+
+@cython.final
+cdef class Loop:
+    pass
+
+
+cdef class Family:
+    """The loops of one function."""
+
+    def __init__(self, ufunc, inputs, outputs):
+        self.ufunc, self.inputs, self.outputs, self.known = ufunc, inputs, outputs, {}
+
+    cdef Loop loop_for(self, const int* kinds):
+        """The loop for inputs of these kinds, or None if only NumPy itself can do the call."""
+        cdef int code = 0
+        for k in range(self.inputs):
+            code = code * (PYTHON_COMPLEX + 1) + kinds[k]
+        key = <object> code
+        found = self.known.get(key, self)
+        if found is self:
+            found = self.known[key] = self.search(tuple([
+                dtype_of(kinds[k]) if kinds[k] < PYTHON_INT else PYTHON_TYPES[kinds[k] - PYTHON_INT]
+                for k in range(self.inputs)
+            ]))
+        return <Loop> found
+
+    cdef Loop search(self, tuple types):
+        cdef PyUFuncObject* table = <PyUFuncObject*> <void*> self.ufunc
+        cdef int operands = self.inputs + self.outputs
+        cdef Inner inner
+        cdef int row
+        try:
+            resolved = self.ufunc.resolve_dtypes(types + (None,) * self.outputs)
+        except TypeError:
+            return None
+        wanted = [builtin_code(dtype) for dtype in resolved]
+        if None in wanted:
+            return None
+        for row in range(table.ntypes):
+            if table.functions[row] != NULL and wanted == [
+                builtin_code(cnp.PyArray_DescrFromType(table.types[row * operands + k]))
+                for k in range(operands)
+            ]:
+                inner.function, inner.extra = table.functions[row], NULL
+                if table.data != NULL:
+                    inner.extra = table.data[row]
+                return new_loop(self.ufunc.__name__, self.inputs, wanted, inner)
+        return None
+
+
+cdef class Selections(Family):
+    """`numpy.where`, which is no ufunc, and so has no loops to borrow."""
+
+    cdef Loop search(self, tuple types):
+        cdef Inner inner = Inner(NULL, NULL)
+        dtype = np.result_type(*[kind() if type(kind) is type else kind for kind in types[1:]])
+        if dtype.itemsize == 1:
+            inner.function = select_1
+        elif dtype.itemsize == 2:
+            inner.function = select_2
+        elif dtype.itemsize == 4:
+            inner.function = select_4
+        elif dtype.itemsize == 8:
+            inner.function = select_8
+        else:
+            return None
+        return new_loop("where", 3, [BOOL] + [builtin_code(dtype)] * 3, inner)
+
+
+cdef inline void select(
+    char** data, cnp.npy_intp count, const cnp.npy_intp* steps, Word everything
+) noexcept nogil:
+    cdef char* conditions = data[0]
+    cdef char* firsts = data[1]
+    cdef char* seconds = data[2]
+    cdef char* results = data[3]
+    cdef cnp.npy_intp a = steps[0], b = steps[1], c = steps[2], d = steps[3], k
+    cdef Word mask, first = 0, second = 0, result
+    for k in range(count):
+        # A complex64 is aligned only for its parts, hence the copies.
+        memcpy(&first, firsts + k * b, sizeof(Word))
+        memcpy(&second, seconds + k * c, sizeof(Word))
+        mask = everything * (conditions[k * a] != 0)
+        result = (first & mask) | (second & ~mask)
+        memcpy(results + k * d, &result, sizeof(Word))
+
+
+cdef void select_1(
+    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
+) noexcept nogil:
+    select(data, count[0], steps, <uint8_t> -1)
+
+
+cdef void select_2(
+    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
+) noexcept nogil:
+    select(data, count[0], steps, <uint16_t> -1)
+
+
+cdef void select_4(
+    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
+) noexcept nogil:
+    select(data, count[0], steps, <uint32_t> -1)
+
+
+cdef void select_8(
+    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
+) noexcept nogil:
+    select(data, count[0], steps, <uint64_t> -1)
+
+
+cdef object builtin_code(cnp.dtype dtype):
+    return code_of(dtype) if is_builtin(dtype) else None
+
+
+cdef Loop new_loop(str name, int inputs, list dtypes, Inner inner):
+    cdef Loop loop = Loop.__new__(Loop)
+    loop.inner, loop.name, loop.inputs, loop.operands = inner, name.encode(), inputs, len(dtypes)
+    for k in range(loop.operands):
+        loop.dtypes[k] = dtypes[k]
+        loop.cost += item_size(loop.dtypes[k])
+    if loop.dtypes[0] == FLOAT16:  # converted one element at a time
+        loop.cost *= 4 * COSTLY
+    elif name in DIVISIONS and not is_complex(loop.dtypes[0]):
+        loop.cost *= 2
+    elif name not in CHEAP:
+        loop.cost *= COSTLY
+    loop.refuses_negatives = name == "power" and INT8 <= loop.dtypes[1] <= INT64
+    return loop
+
+
+# Only NumPy's own: another library's loops may need the GIL, or keep state.
+cdef dict FAMILIES = {
+    ufunc: Family(ufunc, ufunc.nin, ufunc.nout)
+    for ufunc in [CLIP, *vars(np).values()]
+    if type(ufunc) is np.ufunc and ufunc.signature is None and ufunc.nargs <= MAX_OPERANDS
+}
+FAMILIES[np.where] = Selections(None, 3, 1)
+
+
+cdef Family family_of(object function):
+    return <Family> FAMILIES.get(function)
+
+
+cdef int take_float_errors() noexcept nogil:
+    """This thread's floating-point flags, as NumPy numbers them. They are cleared."""
+    return PyUFunc_getfperr()
+
+
+cdef int report_float_errors(const char* name, int errors) except -1:
+    """Warn, raise, call or log, as `numpy.errstate` asks."""
+    return PyUFunc_GiveFloatingpointErrors(name, errors) if errors else 0
