@@ -59,6 +59,8 @@ class BuildExtensions(build_ext):
         # Without FMA contraction, a sum's bits do not depend on the processor.
         level = "-O3" if "._cpu." in module else "-O2"
         flags = ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+        if module == "ctensor._cpu.grid.points":
+            flags.append("-fno-trapping-math")  # changes no value, and lets GCC vectorise `floor`
         # GCC warns about branches of Cython's comparisons that None can never take.
         return [*flags, "-Wno-array-bounds"] if module == "ctensor._base.exports" else flags
 

@@ -60,6 +60,7 @@ from ctensor._ops.creation.typed import (
 )
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.grid.histograms import digitize, histogram, histogram2d, histogramdd
+from ctensor._ops.grid.transfer import deposit, interpolate
 from ctensor._ops.indexing.masks import argwhere, compress, flatnonzero, nonzero
 from ctensor._ops.indexing.numpy_style import bincount, put, put_along_axis, take_along_axis
 from ctensor._ops.indexing.torch_style import (
@@ -180,7 +181,8 @@ __all__ = [
     "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto",
     "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cuda",
     "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad",
-    "degrees", "delete", "det", "detach", "device", "diag", "diag_embed", "diag_indices",
+    "degrees", "delete", "deposit",
+    "det", "detach", "device", "diag", "diag_embed", "diag_indices",
     "diag_indices_from", "diagflat", "diagonal", "diff", "digitize", "dist", "div", "divide",
     "divmod", "dot", "double", "dsplit", "dstack", "dtype", "e", "ediff1d", "einsum", "empty",
     "empty_like", "eq", "equal", "erf", "errstate", "euler_gamma", "exp", "exp2", "expand_dims",
@@ -196,7 +198,8 @@ __all__ = [
     "imag", "index_add", "index_add_", "index_copy", "index_copy_", "index_exp", "index_fill",
     "index_fill_", "index_put", "index_put_", "index_reduce", "index_reduce_", "index_select",
     "indices", "inexact", "inf", "initial_seed", "inner", "insert", "int", "int16", "int32",
-    "int64", "int8", "int_", "intc", "integer", "interp", "intersect1d", "intp", "inverse",
+    "int64", "int8", "int_", "intc", "integer", "interp", "interpolate",
+    "intersect1d", "intp", "inverse",
     "invert", "is_complex", "is_floating_point", "is_storage", "is_tensor", "isclose", "iscomplex",
     "iscomplexobj", "isdtype", "isfinite", "isfortran", "isin", "isinf", "isnan", "isneginf",
     "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "kaiser",

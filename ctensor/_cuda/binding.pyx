@@ -283,3 +283,4 @@ cdef class CudaBackend(Backend):
 
 include "dlpack.pxi"
 include "edges.pxi"
+include "points.pxi"

@@ -1,0 +1,55 @@
+# Cython's view of include/ctensor/grid.h, where these names are documented.
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+
+cdef extern from "ctensor/grid.h" namespace "ct" nogil:
+    enum:
+        GRID_AXES
+    enum:
+        OUTSIDE, UNDEFINED, REFUSED
+
+    cdef struct GridAxis:
+        int64_t size, stride
+        int mode
+        double origin, spacing
+        const char* positions
+        int position_dtype
+        int64_t position_stride
+        int order
+        int64_t shift, extent
+        double least_accepted, most_accepted, least, most
+
+    cdef struct Cloud:
+        int dims, order
+        GridAxis axes[GRID_AXES]
+        int64_t count
+        char* grid
+        int dtype
+        int64_t channels, channel_stride
+        char* values
+        int value_dtype
+        int64_t value_stride, value_channel_stride
+        const uint8_t* masked
+
+    cdef struct Spot:
+        double anchor, fraction
+
+    cdef struct Point:
+        int64_t anchors[GRID_AXES]
+        double fractions[GRID_AXES]
+
+    void prepare_axis(GridAxis& axis, int order)
+    Cloud part_of(Cloud, int64_t first, int64_t count, int64_t first_channel, int64_t channels)
+    double coordinate_of(const GridAxis& axis, double position)
+    Spot locate_bounded(const GridAxis& axis, double position)
+    Spot wrap_nearby(const GridAxis& axis, double coordinate)
+    Spot locate(const GridAxis& axis, double position)
+    int64_t node_at(const GridAxis& axis, int64_t place)
+
+
+@cython.final
+cdef class GridCall:
+    cdef Cloud cloud
+    cdef tuple operands  # keep the cloud's pointers alive

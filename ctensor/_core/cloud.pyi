@@ -1,0 +1,19 @@
+from typing import Self, final
+
+from ctensor._core.storage import Strided
+
+MODES: dict[str, int]
+
+@final
+class GridCall:
+    def __new__(
+        cls,
+        grid: Strided,
+        axes: list[tuple[Strided, float, float, str]],
+        values: Strided,
+        masked: Strided | None,
+        order: int,
+    ) -> Self: ...
+    def accepted(self, axis: int) -> tuple[float, float]: ...
+
+def may_overlap(a: Strided, b: Strided) -> bool: ...

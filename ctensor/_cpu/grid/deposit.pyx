@@ -1,0 +1,365 @@
+"""Adds points to a grid. The order of the additions follows the sizes and the data alone.
+
+Points are sorted by tile. Each tile adds its own in a padded buffer, which joins the grid when
+the tile's colour has its turn. A crowded tile is split into pieces, whose buffers are filled
+beforehand and summed in order. A small grid is one such tile, and its points need no sort.
+"""
+
+from libc.stdint cimport int64_t, uint32_t, uint8_t
+from libc.string cimport memset
+
+from ctensor._core.abi cimport FLOAT32, item_size
+from ctensor._core.cloud cimport Cloud, GridCall, Point, part_of
+from ctensor._core.threads cimport parallel_for, part_start
+from ctensor._cpu.grid.points cimport (
+    BATCH, Batch, Run, Sorted, decode_records, first_refused, has_refused, lay_out_sort,
+    list_points, list_runs, load_values, locate_batch, request_run, sort_chunk, sort_points,
+    threads_for_cloud,
+)
+from ctensor._cpu.grid.tiles cimport (
+    FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD,
+    BufferLayout, Constant, Cubic, Linear, Quadratic, Tiling, add_buffer, carve, colour_of,
+    divide_up, is_sparse, offset_in, real, request_nodes, round_points, spread_in_buffer,
+    spread_in_grid, tiling_for, window_t,
+)
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.views cimport vector
+
+cdef enum:
+    COLOURS = 27
+    USUAL_COLOURS = 8
+    FOLDED_BYTES = 4096  # of a buffer, by one task
+
+
+cdef struct Job:
+    Cloud cloud  # one round of points, and one pass's channels
+    Tiling tiling
+    Sorted sort
+    int threads
+    int64_t piece_points
+    double shared_values[<int> PASS_CHANNELS]  # in the grid's dtype, where records carry none
+    # Whether every buffer is filled beforehand, since a colour has too few tiles for the threads.
+    bint fills_all
+    char* own_buffers       # one for each worker
+    char* piece_buffers
+    int64_t* first_pieces   # of each tile, and then their number
+    int64_t* piece_tiles
+    int64_t* crowded        # the tiles with several pieces
+    uint8_t* refusals       # for each piece of an unsorted grid
+    uint8_t* colours
+    int64_t* coloured       # the occupied tiles, by colour
+    const int64_t* turn     # those of the present colour
+
+
+cdef inline void spread_records(
+    window_t* window, const Job* job, Run run, real* buffer
+) noexcept nogil:
+    cdef BufferLayout layout = job.tiling.layout
+    cdef int64_t width = job.tiling.record_width, k
+    cdef const real[::1] records = vector(<const real*> run.records, run.count * width)
+    cdef const real* values = <const real*> job.shared_values
+    cdef int64_t value_step = 0, last = (run.count - 1) * width
+    cdef uint32_t offset = offset_in(&records[0])
+    cdef real* nodes
+    if job.tiling.carried:
+        values, value_step = &records[1 + layout.dims], width
+    for k in range(run.count):
+        nodes = buffer + offset
+        # Read before the stores, so that the next ones have their addresses early.
+        offset = offset_in(&records[min((k + 1) * width, last)])
+        spread_in_buffer(window, layout, nodes, &records[k * width], values + k * value_step)
+
+
+cdef void spread_run(const Job* job, Run run, char* buffer, window_t* window) noexcept nogil:
+    if job.cloud.dtype == FLOAT32:
+        spread_records(window, job, run, <float*> buffer)
+    else:
+        spread_records(window, job, run, <double*> buffer)
+
+
+cdef void spread_point(
+    const Cloud* cloud, const Point* point, const char* values, window_t* window
+) noexcept nogil:
+    if cloud.dtype == FLOAT32:
+        spread_in_grid(window, cloud[0], point[0], <const float*> values)
+    else:
+        spread_in_grid(window, cloud[0], point[0], <const double*> values)
+
+
+cdef void add_run(const Job* job, Run run, char* buffer) noexcept nogil:
+    if job.cloud.order == 0:
+        spread_run(job, run, buffer, <Constant*> NULL)
+    elif job.cloud.order == 1:
+        spread_run(job, run, buffer, <Linear*> NULL)
+    elif job.cloud.order == 2:
+        spread_run(job, run, buffer, <Quadratic*> NULL)
+    else:
+        spread_run(job, run, buffer, <Cubic*> NULL)
+
+
+cdef void add_point(const Cloud* cloud, const Point* point, const char* values) noexcept nogil:
+    if cloud.order == 0:
+        spread_point(cloud, point, values, <Constant*> NULL)
+    elif cloud.order == 1:
+        spread_point(cloud, point, values, <Linear*> NULL)
+    elif cloud.order == 2:
+        spread_point(cloud, point, values, <Quadratic*> NULL)
+    else:
+        spread_point(cloud, point, values, <Cubic*> NULL)
+
+
+cdef void add_directly(const Cloud* cloud) noexcept nogil:
+    cdef double values[<int> PASS_CHANNELS]
+    cdef int64_t batch_index, first, count, k
+    cdef Batch* batch
+    for batch_index in range(divide_up(cloud.count, BATCH)):
+        first = batch_index * BATCH
+        count = min(<int64_t> BATCH, cloud.count - first)
+        batch = locate_batch(cloud, first, count)
+        list_points(cloud, batch, count)
+        for k in range(count):
+            if k + POINTS_AHEAD < count:
+                request_nodes(cloud[0], batch.points[k + POINTS_AHEAD])
+            if batch.fates[k] >= 0:
+                load_values(cloud, first + k, <char*> values)
+                add_point(cloud, &batch.points[k], <const char*> values)
+
+
+cdef void add_sparse_tile(const Job* job, int64_t tile, int worker) noexcept nogil:
+    cdef Run* runs = job.sort.runs + worker * job.sort.chunks
+    cdef Point* points = (<Batch*> workspace().stage).points
+    cdef int64_t batch_index, record_bytes = job.tiling.record_bytes, r, first, count, k
+    cdef int64_t values_at = (1 + job.cloud.dims) * item_size(job.cloud.dtype)
+    cdef const char* records
+    cdef const char* values = <const char*> job.shared_values
+    for r in range(list_runs(&job.sort, tile, 0, 1, runs)):
+        for batch_index in range(divide_up(runs[r].count, BATCH)):
+            first = batch_index * BATCH
+            count = min(<int64_t> BATCH, runs[r].count - first)
+            records = runs[r].records + first * record_bytes
+            decode_records(&job.cloud, &job.tiling, tile, records, count, points)
+            for k in range(count):
+                request_nodes(job.cloud, points[k])
+            for k in range(count):
+                if job.tiling.carried:
+                    values = records + k * record_bytes + values_at
+                add_point(&job.cloud, &points[k], values)
+
+
+cdef void fill_piece(
+    const Job* job, int64_t tile, int64_t piece, int64_t pieces, char* buffer, int worker
+) noexcept nogil:
+    cdef Run* runs = job.sort.runs + worker * job.sort.chunks
+    cdef int64_t count = list_runs(&job.sort, tile, piece, pieces, runs), r
+    memset(buffer, 0, job.tiling.buffer_bytes)
+    for r in range(count):
+        request_run(&job.tiling, runs, r, count)
+        add_run(job, runs[r], buffer)
+
+
+cdef inline char* buffer_of(const Job* job, int64_t piece) noexcept nogil:
+    return job.piece_buffers + piece * job.tiling.buffer_bytes
+
+
+cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef int64_t tile = job.piece_tiles[piece], first = job.first_pieces[tile]
+    cdef int64_t pieces = job.first_pieces[tile + 1] - first
+    fill_piece(job, tile, piece - first, pieces, buffer_of(job, piece), worker)
+
+
+cdef void unsorted_task(void* context, int64_t piece, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef const Sorted* sort = &job.sort
+    cdef int64_t first = part_start(job.cloud.count, job.first_pieces[1], piece)
+    cdef int64_t last = part_start(job.cloud.count, job.first_pieces[1], piece + 1)
+    cdef const uint32_t* starts = sort.starts + worker * sort.row_length
+    cdef char* records = sort.records + worker * sort.chunk_points * job.tiling.record_bytes
+    memset(buffer_of(job, piece), 0, job.tiling.buffer_bytes)
+    job.refusals[piece] = False
+    while first < last and not job.refusals[piece]:
+        sort_chunk(sort, first, min(sort.chunk_points, last - first), worker, worker)
+        if has_refused(sort, worker):
+            job.refusals[piece] = True
+        elif starts[1]:
+            add_run(job, Run(records, starts[1]), buffer_of(job, piece))
+        first += sort.chunk_points
+
+
+cdef inline void fold(real* cells, int64_t count, int64_t pieces, int64_t step) noexcept nogil:
+    """Sum the pieces into the first, in double precision."""
+    cdef double[::1] sums = vector(<double*> workspace().stage, count)
+    cdef real[::1] piece_cells
+    cdef int64_t piece, k
+    memset(&sums[0], 0, count * sizeof(double))
+    for piece in range(pieces):
+        piece_cells = vector(cells + piece * step, count)
+        for k in range(count):
+            sums[k] += piece_cells[k]
+    for k in range(count):
+        cells[k] = <real> sums[k]
+
+
+cdef void fold_task(void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef int64_t whole = job.tiling.buffer_bytes, slices = divide_up(whole, FOLDED_BYTES)
+    cdef int64_t tile = job.crowded[task // slices], start = task % slices * FOLDED_BYTES
+    cdef int64_t pieces = job.first_pieces[tile + 1] - job.first_pieces[tile]
+    cdef int64_t size = min(<int64_t> FOLDED_BYTES, whole - start)
+    cdef char* cells = buffer_of(job, job.first_pieces[tile]) + start
+    if job.cloud.dtype == FLOAT32:
+        fold(<float*> cells, size // 4, pieces, whole // 4)
+    else:
+        fold(<double*> cells, size // 8, pieces, whole // 8)
+
+
+cdef void fold_crowded(Job* job, int64_t count) noexcept nogil:
+    cdef int64_t slices = divide_up(job.tiling.buffer_bytes, FOLDED_BYTES)
+    parallel_for(fold_task, job, count * slices, job.threads)
+
+
+cdef void tile_task(void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef int64_t tile = job.turn[task]
+    cdef char* buffer = job.own_buffers + worker * job.tiling.buffer_bytes
+    if job.first_pieces[tile + 1] > job.first_pieces[tile]:
+        add_buffer(&job.cloud, &job.tiling, tile, buffer_of(job, job.first_pieces[tile]))
+    elif is_sparse(&job.tiling, job.sort.totals[tile]):
+        add_sparse_tile(job, tile, worker)
+    else:
+        fill_piece(job, tile, 0, 1, buffer, worker)
+        add_buffer(&job.cloud, &job.tiling, tile, buffer)
+
+
+cdef void fill_beforehand(Job* job) noexcept nogil:
+    cdef const int64_t[::1] totals = vector(job.sort.totals, job.tiling.tiles)
+    cdef int64_t tile, pieces, piece, listed = 0, crowded = 0
+    for tile in range(totals.shape[0]):
+        job.first_pieces[tile], pieces = listed, 0
+        if totals[tile] > job.piece_points:
+            pieces = divide_up(totals[tile], job.piece_points)
+            job.crowded[crowded] = tile
+            crowded += 1
+        elif job.fills_all and totals[tile] and not is_sparse(&job.tiling, totals[tile]):
+            pieces = 1
+        for piece in range(listed, listed + pieces):
+            job.piece_tiles[piece] = tile
+        listed += pieces
+    job.first_pieces[totals.shape[0]] = listed
+    parallel_for(piece_task, job, listed, job.threads)
+    fold_crowded(job, crowded)
+
+
+cdef void join_by_colour(Job* job) noexcept nogil:
+    cdef const int64_t[::1] totals = vector(job.sort.totals, job.tiling.tiles)
+    cdef int64_t ends[COLOURS + 1]
+    cdef int64_t tile, first = 0
+    cdef int colour
+    memset(ends, 0, sizeof(ends))
+    for tile in range(totals.shape[0]):
+        if totals[tile]:
+            job.colours[tile] = colour_of(&job.cloud, &job.tiling, tile)
+            ends[job.colours[tile] + 1] += 1
+    for colour in range(COLOURS):
+        ends[colour + 1] += ends[colour]
+    for tile in range(totals.shape[0]):
+        if totals[tile]:
+            job.coloured[ends[job.colours[tile]]] = tile
+            ends[job.colours[tile]] += 1
+    for colour in range(COLOURS):
+        job.turn = job.coloured + first
+        parallel_for(tile_task, job, ends[colour] - first, job.threads)
+        first = ends[colour]
+
+
+cdef bint add_round(Job* job) noexcept nogil:
+    """False, with the grid unchanged, if a point is refused."""
+    cdef int64_t pieces = divide_up(job.cloud.count, job.piece_points), piece
+    if job.tiling.tiles > 1:
+        if not sort_points(&job.sort, job.threads):
+            return False
+        fill_beforehand(job)
+        join_by_colour(job)
+        return True
+    job.first_pieces[0], job.first_pieces[1], job.crowded[0] = 0, pieces, 0
+    parallel_for(unsorted_task, job, pieces, job.threads)
+    for piece in range(pieces):
+        if job.refusals[piece]:
+            return False
+    fold_crowded(job, pieces > 1)
+    add_buffer(&job.cloud, &job.tiling, 0, job.piece_buffers)
+    return True
+
+
+cdef int64_t lay_out(Job* job, int64_t points, char* base) noexcept nogil:
+    """Place the job's scratch, for rounds of `points`, and return its size."""
+    cdef int64_t used = 0, tiles = job.tiling.tiles, size = job.tiling.buffer_bytes
+    cdef int64_t whole_pieces = points // job.piece_points
+    cdef int64_t pieces = whole_pieces + (tiles if job.fills_all else min(tiles, whole_pieces + 1))
+    job.sort.cloud, job.sort.tiling = &job.cloud, &job.tiling
+    lay_out_sort(&job.sort, points, False, job.threads, base, &used)
+    job.own_buffers = carve(base, &used, job.threads * size if tiles > 1 else 0)
+    job.piece_buffers = carve(base, &used, pieces * size)
+    job.first_pieces = <int64_t*> carve(base, &used, (tiles + 1) * sizeof(int64_t))
+    job.piece_tiles = <int64_t*> carve(base, &used, pieces * sizeof(int64_t))
+    job.crowded = <int64_t*> carve(base, &used, pieces * sizeof(int64_t))
+    job.refusals = <uint8_t*> carve(base, &used, pieces)
+    job.colours = <uint8_t*> carve(base, &used, tiles)
+    job.coloured = <int64_t*> carve(base, &used, tiles * sizeof(int64_t))
+    return used
+
+
+cdef int64_t plan_pass(Job* job, const Cloud* cloud, int64_t channel) noexcept nogil:
+    """Prepare for the channels from `channel` on. Returns a round's points, or 0 to go directly."""
+    job.cloud = part_of(cloud[0], 0, cloud.count, channel, PASS_CHANNELS)
+    job.tiling = tiling_for(&job.cloud, True)
+    cdef const Tiling* tiling = &job.tiling
+    if cloud.count <= max(<int64_t> FEW_POINTS, tiling.tiles) or (
+        tiling.tiles == 1 and is_sparse(tiling, cloud.count)
+    ):
+        return 0
+    job.piece_points = max(<int64_t> PIECE_POINTS, tiling.buffer_nodes)
+    job.fills_all = job.threads > 1 and (
+        tiling.tiles < USUAL_COLOURS * TASKS_PER_THREAD * job.threads
+    )
+    memset(job.shared_values, 0, sizeof(job.shared_values))
+    load_values(&job.cloud, 0, <char*> job.shared_values)
+    if tiling.tiles > 1:
+        return round_points(&job.cloud, tiling.record_bytes)
+    return round_points(&job.cloud, divide_up(tiling.buffer_bytes, job.piece_points))
+
+
+def deposit(GridCall call not None):
+    """Add the values to the grid and return -1, or change nothing and return a refused point."""
+    cdef const Cloud* cloud = &call.cloud
+    cdef Job job
+    cdef int64_t pass_index, channel, points = 0, first, refused, byte_count = 0
+    cdef bint added = True
+    if cloud.count == 0 or cloud.channels == 0:
+        return first_refused(cloud)
+    job.threads = threads_for_cloud(cloud)
+    for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+        channel = pass_index * PASS_CHANNELS
+        points = plan_pass(&job, cloud, channel)
+        byte_count = max(byte_count, lay_out(&job, points, NULL) if points else 0)
+    # A single round meets every point before it writes.
+    if points < cloud.count or cloud.channels > PASS_CHANNELS:
+        refused = first_refused(cloud)
+        if refused >= 0:
+            return refused
+    cdef Scratch scratch = borrow_scratch(byte_count)
+    with nogil:
+        for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+            channel = pass_index * PASS_CHANNELS
+            points = plan_pass(&job, cloud, channel)
+            if points == 0:
+                add_directly(&job.cloud)
+                continue
+            lay_out(&job, points, scratch.data)
+            first = 0
+            while added and first < cloud.count:
+                job.cloud = part_of(cloud[0], first, points, channel, PASS_CHANNELS)
+                added = add_round(&job)
+                first += points
+    return_scratch(scratch)
+    return -1 if added else max(first_refused(cloud), 0)

@@ -1,0 +1,3 @@
+from ctensor._core.cloud import GridCall
+
+def interpolate(call: GridCall, fresh: bool) -> int: ...

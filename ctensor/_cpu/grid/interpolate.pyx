@@ -1,0 +1,316 @@
+"""Reads a grid at points. A point's result has the same bits whichever method finds it.
+
+On a large grid the points are sorted by tile. Each tile is copied into a padded buffer, its points'
+results replace their records, and each chunk then returns those to the points' order. A small grid
+is one buffer that all threads read, and sparse points read the grid itself.
+"""
+
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.string cimport memset
+
+from ctensor._core.abi cimport FLOAT32, item_size
+from ctensor._core.cloud cimport OUTSIDE, REFUSED, Cloud, GridCall, Point, part_of
+from ctensor._core.threads cimport parallel_for, part_start
+from ctensor._cpu.grid.points cimport (
+    BATCH, Batch, Run, Sorted, decode_records, first_refused, has_refused, lay_out_sort,
+    list_points, list_runs, locate_batch, request_run, sort_chunk, sort_points, threads_for_cloud,
+)
+from ctensor._cpu.grid.tiles cimport (
+    FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
+    Constant, Cubic, Linear, Quadratic, Tiling, carve, divide_up, fill_buffer, is_sparse,
+    offset_in, read_in_buffer, read_in_grid, real, request_nodes, round_points, tiling_for,
+    window_t,
+)
+from ctensor._cpu.loop cimport load_lines
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.views cimport vector
+
+
+cdef struct Job:
+    Cloud cloud  # one round of points, and one pass's channels
+    Tiling tiling
+    Sorted sort
+    bint direct
+    int threads
+    int64_t parts           # of the points or of the one buffer, where there is no sort
+    uint8_t* refusals       # for each part
+    char* buffers           # one for each worker, or one in all
+    int64_t* first_pieces   # of each tile, and then their number
+    int64_t* piece_tiles
+
+
+cdef inline void read_records(
+    window_t* window, const Tiling* tiling, Run run, const real* buffer
+) noexcept nogil:
+    cdef BufferLayout layout = tiling.layout
+    cdef int64_t width = tiling.record_width, k
+    cdef real[::1] records = vector(<real*> run.records, run.count * width)
+    cdef real* record
+    for k in range(run.count):
+        record = &records[k * width]
+        read_in_buffer(window, layout, buffer + offset_in(record), record)
+
+
+cdef void read_run_as(const Job* job, Run run, const char* buffer, window_t* window) noexcept nogil:
+    if job.cloud.dtype == FLOAT32:
+        read_records(window, &job.tiling, run, <const float*> buffer)
+    else:
+        read_records(window, &job.tiling, run, <const double*> buffer)
+
+
+cdef void read_point_as(
+    const Cloud* cloud, const Point* point, char* row, int64_t stride, window_t* window
+) noexcept nogil:
+    if cloud.dtype == FLOAT32:
+        read_in_grid(window, cloud[0], point[0], <float*> row, stride)
+    else:
+        read_in_grid(window, cloud[0], point[0], <double*> row, stride)
+
+
+cdef void read_run(const Job* job, Run run, const char* buffer) noexcept nogil:
+    if job.cloud.order == 0:
+        read_run_as(job, run, buffer, <Constant*> NULL)
+    elif job.cloud.order == 1:
+        read_run_as(job, run, buffer, <Linear*> NULL)
+    elif job.cloud.order == 2:
+        read_run_as(job, run, buffer, <Quadratic*> NULL)
+    else:
+        read_run_as(job, run, buffer, <Cubic*> NULL)
+
+
+cdef void read_point(
+    const Cloud* cloud, const Point* point, char* row, int64_t stride
+) noexcept nogil:
+    if cloud.order == 0:
+        read_point_as(cloud, point, row, stride, <Constant*> NULL)
+    elif cloud.order == 1:
+        read_point_as(cloud, point, row, stride, <Linear*> NULL)
+    elif cloud.order == 2:
+        read_point_as(cloud, point, row, stride, <Quadratic*> NULL)
+    else:
+        read_point_as(cloud, point, row, stride, <Cubic*> NULL)
+
+
+cdef inline void write_skipped(const Cloud* cloud, char* row, bint outside) noexcept nogil:
+    cdef int64_t channel
+    for channel in range(cloud.channels):
+        if cloud.dtype == FLOAT32:
+            (<float*> row)[channel * cloud.value_channel_stride] = 0 if outside else NAN
+        else:
+            (<double*> row)[channel * cloud.value_channel_stride] = 0 if outside else NAN
+
+
+cdef void direct_task(void* context, int64_t part, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef const Cloud* cloud = &job.cloud
+    cdef int64_t batch_index, last = part_start(cloud.count, job.parts, part + 1), first, count, k
+    cdef int64_t row_bytes = cloud.value_stride * item_size(cloud.dtype)
+    cdef Batch* batch
+    cdef char* row
+    cdef int64_t start = part_start(cloud.count, job.parts, part)
+    for batch_index in range(divide_up(last - start, BATCH)):
+        first = start + batch_index * BATCH
+        count = min(<int64_t> BATCH, last - first)
+        batch = locate_batch(cloud, first, count)
+        list_points(cloud, batch, count)
+        for k in range(count):
+            if k + POINTS_AHEAD < count:
+                request_nodes(cloud[0], batch.points[k + POINTS_AHEAD])
+            row = cloud.values + (first + k) * row_bytes
+            if batch.fates[k] >= 0:
+                read_point(cloud, &batch.points[k], row, cloud.value_channel_stride)
+            elif batch.fates[k] == REFUSED:
+                job.refusals[part] = True
+                return
+            else:
+                write_skipped(cloud, row, batch.fates[k] == OUTSIDE)
+
+
+cdef inline void restore_order(
+    const Job* job, int64_t first, int64_t count, int64_t slot, real* values
+) noexcept nogil:
+    cdef const Sorted* sort = &job.sort
+    cdef int64_t width = job.tiling.record_width, channels = job.cloud.channels, k, channel
+    cdef int64_t stride = job.cloud.value_stride, channel_stride = job.cloud.value_channel_stride
+    cdef const uint32_t[::1] ranks = vector(sort.ranks + slot * sort.chunk_points, count)
+    cdef const uint32_t* skipped = sort.starts + slot * sort.row_length + job.tiling.tiles
+    cdef real[::1] records = vector(
+        <real*> sort.records + slot * sort.chunk_points * width, count * width
+    )
+    cdef const real* record
+    cdef real* row
+    for k in range(skipped[0] * width, count * width):
+        records[k] = 0 if k < skipped[1] * width else NAN
+    for k in range(count):
+        record, row = &records[ranks[k] * width], values + (first + k) * stride
+        row[0] = record[0]
+        if channels > 1:
+            row[channel_stride] = record[1]
+        if channels > 2:
+            row[2 * channel_stride] = record[2]
+        for channel in range(3, channels):
+            row[channel * channel_stride] = record[channel]
+
+
+cdef void write_results(const Job* job, int64_t first, int64_t count, int64_t slot) noexcept nogil:
+    if job.cloud.dtype == FLOAT32:
+        restore_order(job, first, count, slot, <float*> job.cloud.values)
+    else:
+        restore_order(job, first, count, slot, <double*> job.cloud.values)
+
+
+cdef void copy_task(void* context, int64_t part, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    fill_buffer(&job.cloud, &job.tiling, 0, job.buffers, part, job.parts)
+
+
+cdef void unsorted_task(void* context, int64_t part, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef const Sorted* sort = &job.sort
+    cdef int64_t first = part_start(job.cloud.count, job.parts, part), count
+    cdef int64_t last = part_start(job.cloud.count, job.parts, part + 1)
+    cdef char* records = sort.records + worker * sort.chunk_points * job.tiling.record_bytes
+    while first < last:
+        count = min(sort.chunk_points, last - first)
+        sort_chunk(sort, first, count, worker, worker)
+        if has_refused(sort, worker):
+            job.refusals[part] = True
+            return
+        read_run(job, Run(records, sort.starts[worker * sort.row_length + 1]), job.buffers)
+        write_results(job, first, count, worker)
+        first += count
+
+
+cdef void read_sparse_run(const Job* job, int64_t tile, Run run) noexcept nogil:
+    cdef Point* points = (<Batch*> workspace().stage).points
+    cdef int64_t batch_index, record_bytes = job.tiling.record_bytes, first, count, k
+    cdef char* records
+    for batch_index in range(divide_up(run.count, BATCH)):
+        first = batch_index * BATCH
+        count, records = min(<int64_t> BATCH, run.count - first), run.records + first * record_bytes
+        decode_records(&job.cloud, &job.tiling, tile, records, count, points)
+        for k in range(count):
+            request_nodes(job.cloud, points[k])
+        for k in range(count):
+            read_point(&job.cloud, &points[k], records + k * record_bytes, 1)
+
+
+cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef int64_t tile = job.piece_tiles[piece], first = job.first_pieces[tile], r
+    cdef Run* runs = job.sort.runs + worker * job.sort.chunks
+    cdef int64_t pieces = job.first_pieces[tile + 1] - first
+    cdef int64_t count = list_runs(&job.sort, tile, piece - first, pieces, runs)
+    cdef char* buffer = job.buffers + worker * job.tiling.buffer_bytes
+    if is_sparse(&job.tiling, job.sort.totals[tile]):
+        for r in range(count):
+            read_sparse_run(job, tile, runs[r])
+        return
+    fill_buffer(&job.cloud, &job.tiling, tile, buffer, 0, 1)
+    for r in range(count):
+        request_run(&job.tiling, runs, r, count)
+        read_run(job, runs[r], buffer)
+
+
+cdef void result_task(void* context, int64_t chunk, int worker) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    cdef int64_t first = chunk * job.sort.chunk_points, record_bytes = job.tiling.record_bytes
+    cdef int64_t count = min(job.sort.chunk_points, job.cloud.count - first)
+    load_lines(job.sort.records + first * record_bytes, count * record_bytes)
+    write_results(job, first, count, chunk)
+
+
+cdef bint read_sorted(Job* job) noexcept nogil:
+    cdef int64_t tile, piece, pieces, listed = 0
+    if not sort_points(&job.sort, job.threads):
+        return False
+    for tile in range(job.tiling.tiles):
+        job.first_pieces[tile], pieces = listed, divide_up(job.sort.totals[tile], PIECE_POINTS)
+        for piece in range(listed, listed + pieces):
+            job.piece_tiles[piece] = tile
+        listed += pieces
+    job.first_pieces[job.tiling.tiles] = listed
+    parallel_for(piece_task, job, listed, job.threads)
+    parallel_for(result_task, job, job.sort.chunks, job.threads)
+    return True
+
+
+cdef bint read_round(Job* job) noexcept nogil:
+    """False if a point is refused."""
+    cdef int64_t part
+    if not job.direct and job.tiling.tiles > 1:
+        return read_sorted(job)
+    memset(job.refusals, 0, job.parts)
+    if job.direct:
+        parallel_for(direct_task, job, job.parts, job.threads)
+    else:
+        parallel_for(copy_task, job, job.parts, job.threads)
+        parallel_for(unsorted_task, job, job.parts, job.threads)
+    for part in range(job.parts):
+        if job.refusals[part]:
+            return False
+    return True
+
+
+cdef int64_t lay_out(Job* job, int64_t points, char* base) noexcept nogil:
+    """Place the job's scratch, for rounds of `points`, and return its size."""
+    cdef int64_t used = 0, tiles = job.tiling.tiles, pieces = tiles + points // PIECE_POINTS
+    job.refusals = <uint8_t*> carve(base, &used, job.parts)
+    if job.direct:
+        return used
+    job.sort.cloud, job.sort.tiling = &job.cloud, &job.tiling
+    lay_out_sort(&job.sort, points, True, job.threads, base, &used)
+    job.buffers = carve(base, &used, job.tiling.buffer_bytes * (job.threads if tiles > 1 else 1))
+    job.first_pieces = <int64_t*> carve(base, &used, (tiles + 1) * sizeof(int64_t))
+    job.piece_tiles = <int64_t*> carve(base, &used, pieces * sizeof(int64_t))
+    return used
+
+
+cdef int64_t plan_pass(Job* job, const Cloud* cloud, int64_t channel) noexcept nogil:
+    """Prepare for the channels from `channel` on, and return the points of a round."""
+    job.cloud = part_of(cloud[0], 0, cloud.count, channel, PASS_CHANNELS)
+    job.tiling = tiling_for(&job.cloud, False)
+    job.direct = cloud.count <= max(<int64_t> FEW_POINTS, job.tiling.tiles) or is_sparse(
+        &job.tiling, cloud.count // job.tiling.tiles
+    )
+    if job.direct or job.tiling.tiles == 1:
+        return cloud.count
+    return round_points(&job.cloud, job.tiling.record_bytes + sizeof(uint32_t))
+
+
+def interpolate(GridCall call not None, bint fresh):
+    """Write the values and return -1, or return a refused point.
+
+    The values are then unchanged, unless they are `fresh`.
+    """
+    cdef const Cloud* cloud = &call.cloud
+    cdef Job job
+    cdef int64_t pass_index, channel, points, first, refused, byte_count = 0
+    cdef bint written = True
+    if cloud.value_dtype != cloud.dtype:
+        raise TypeError("the values must have the grid's dtype")
+    if cloud.count == 0 or cloud.channels == 0:
+        return first_refused(cloud)
+    if not fresh:
+        refused = first_refused(cloud)
+        if refused >= 0:
+            return refused
+    job.threads = threads_for_cloud(cloud)
+    job.parts = 1 if job.threads == 1 else job.threads * TASKS_PER_THREAD
+    for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+        channel = pass_index * PASS_CHANNELS
+        points = plan_pass(&job, cloud, channel)
+        byte_count = max(byte_count, lay_out(&job, points, NULL))
+    cdef Scratch scratch = borrow_scratch(byte_count)
+    with nogil:
+        for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+            channel = pass_index * PASS_CHANNELS
+            points, first = plan_pass(&job, cloud, channel), 0
+            lay_out(&job, points, scratch.data)
+            while written and first < cloud.count:
+                job.cloud = part_of(cloud[0], first, points, channel, PASS_CHANNELS)
+                written = read_round(&job)
+                first += points
+    return_scratch(scratch)
+    return -1 if written else max(first_refused(cloud), 0)

@@ -1,0 +1,325 @@
+// Deposits and interpolation.
+//
+// A reproducible deposit sorts the points by the first node of their stencils. It then makes one
+// launch for each place in the stencil, in which no two runs of equal keys meet at a node.
+#include "ctensor/cuda/points.h"
+
+#include "ctensor/cuda/sorting.h"
+
+namespace ct::gpu {
+namespace {
+
+// These decide the order of a reproducible deposit's additions, and so its bits.
+constexpr int64_t ROUND_VALUES = 1 << 27;  // sorted at a time, counting each point as four more
+constexpr int SPAN_BITS = 5;               // a long run is summed as a tree of this many branches
+
+constexpr int MAX_LEVELS = 27 / SPAN_BITS;
+constexpr int64_t CHANNELS_PER_ITEM = 4;
+
+CT_DEVICE double real_at(const char* data, int dtype, int64_t at) {
+  return dtype == FLOAT32 ? reinterpret_cast<const float*>(data)[at]
+                          : reinterpret_cast<const double*>(data)[at];
+}
+
+// Returns a Fate, or 0 if the point counts.
+CT_DEVICE int find_point(const Cloud& cloud, int64_t at, Point& point) {
+  if (cloud.masked && cloud.masked[at]) return UNDEFINED;
+  double fate = 0;
+  CT_EACH_NODE(a, GRID_AXES) {
+    const GridAxis& axis = cloud.axes[a];
+    Spot spot{0, 0};
+    if (a >= GRID_AXES - cloud.dims) {
+      spot = locate(axis, real_at(axis.positions, axis.position_dtype, at * axis.position_stride));
+    }
+    point.anchors[a] = int64_t(spot.anchor), point.fractions[a] = spot.fraction;
+    if (spot.anchor < fate) fate = spot.anchor;
+  }
+  return int(fate);
+}
+
+template <class Real>
+CT_DEVICE Real value_of(const Cloud& cloud, int64_t at, int64_t channel) {
+  const int64_t offset = at * cloud.value_stride + channel * cloud.value_channel_stride;
+  return Real(real_at(cloud.values, cloud.value_dtype, offset));
+}
+
+CT_DEVICE void lower_to(uint64_t* cell, uint64_t value) {
+  for (uint64_t seen = *cell; value < seen;) {
+    const uint64_t held = compare_and_swap(cell, seen, value);
+    if (held == seen) return;
+    seen = held;
+  }
+}
+
+int64_t first_refused(const Cloud& cloud, Workspace& workspace) {
+  bool can_refuse = false;
+  for (int a = GRID_AXES - cloud.dims; a < GRID_AXES; ++a) can_refuse |= cloud.axes[a].mode != DROP;
+  if (!can_refuse || !cloud.count) return -1;
+  uint64_t* first = workspace.take<uint64_t>(1);
+  set_bytes(first, 0xff, sizeof *first);
+  launch(cloud.count, CT_LAMBDA(int64_t at) {
+    Point point;
+    if (find_point(cloud, at, point) == REFUSED) lower_to(first, at);
+  });
+  int64_t found;
+  download(&found, first, sizeof found);
+  return found;
+}
+
+// A work item takes a few channels of one point.
+template <class Real, int Order, bool Depositing>
+void visit_points(const Cloud& cloud) {
+  const int64_t groups = divide_up(cloud.channels, CHANNELS_PER_ITEM);
+  launch(cloud.count * groups, CT_LAMBDA(int64_t item) {
+    const int64_t at = groups == 1 ? item : item / groups;
+    Real* results = reinterpret_cast<Real*>(cloud.values);
+    Point point;
+    const int fate = find_point(cloud, at, point);
+    if (fate) point = {};
+    if (fate && Depositing) return;
+    const Stencil<Real, Order> stencil(cloud, point);
+    CT_NO_UNROLL
+    for (int64_t channel = item - at * groups; channel < cloud.channels; channel += groups) {
+      Real* grid = reinterpret_cast<Real*>(cloud.grid) + channel * cloud.channel_stride;
+      if (Depositing) {
+        stencil.spread(value_of<Real>(cloud, at, channel),
+                       [&](int64_t offset, Real share) { atomic_add(grid + offset, share); });
+      } else {
+        results[at * cloud.value_stride + channel * cloud.value_channel_stride] =
+            fate == 0 ? stencil.read(grid) : fate == OUTSIDE ? Real(0) : Real(NAN);
+      }
+    }
+  });
+}
+
+// Under CLIP, several anchors would meet at an edge node. Their points share a key instead.
+CT_DEVICE int64_t keyed_anchor(const GridAxis& axis, int64_t anchor) {
+  if (axis.mode != CLIP) return anchor;
+  const int64_t lowered = anchor < axis.size - 1 ? anchor : axis.size - 1;
+  return lowered > axis.shift ? lowered : axis.shift;
+}
+
+// One place in the stencil.
+struct Corner {
+  int steps[GRID_AXES];
+};
+
+// The points of one round, in the order of their keys. Skipped points come last.
+template <class Real, int Order>
+struct SortedPoints {
+  Cloud cloud;
+  int64_t skipped_key;
+  Integers keys;
+  Real* fractions;  // a column for each real axis
+  int8_t* moves;    // the same, of each anchor less its keyed anchor
+  Real* values;
+  // Level l has the sums of those aligned spans of 2^(SPAN_BITS * l) points that have one key.
+  double* span_sums[MAX_LEVELS + 1];
+
+  CT_DEVICE bool is_one_run(int64_t first, int level) const {
+    const int64_t last = first + (int64_t{1} << SPAN_BITS * level) - 1;
+    return last < cloud.count && keys[first] == keys[last] && keys[first] != skipped_key;
+  }
+
+  CT_DEVICE double share(int64_t at, int64_t channel, const Corner& corner) const {
+    Real product = 1;
+    CT_EACH_NODE(a, GRID_AXES) {
+      if (a < GRID_AXES - cloud.dims) continue;
+      const GridAxis& axis = cloud.axes[a];
+      const int64_t cell = (a - (GRID_AXES - cloud.dims)) * cloud.count + at;
+      const int move = axis.mode == CLIP ? moves[cell] : 0;
+      const int last = axis.mode == CLIP && axis.size <= Order ? int(axis.size) - 1 : Order;
+      Real weights[Order + 1], weight = 0;
+      bool touches = false;
+      Window<Order>::weigh(fractions[cell], weights);
+      CT_EACH_NODE(k, Order + 1) {
+        const int step = k + move < 0 ? 0 : k + move > last ? last : k + move;
+        if (step == corner.steps[a]) weight += weights[k], touches = true;
+      }
+      if (!touches) return 0;
+      product *= weight;
+    }
+    return values[at * cloud.channels + channel] * product;
+  }
+
+  CT_DEVICE double span_sum(int64_t first, int level, int64_t channel, const Corner& corner) const {
+    if (level == 0) return share(first, channel, corner);
+    return span_sums[level][(first >> SPAN_BITS * level) * cloud.channels + channel];
+  }
+
+  CT_DEVICE double run_sum(int64_t first, int levels, int64_t channel, const Corner& corner) const {
+    double sum = 0;
+    for (int64_t at = first; at < cloud.count && keys[at] == keys[first];) {
+      int level = 0;
+      while (level < levels && !(at & ((int64_t{1} << SPAN_BITS * (level + 1)) - 1)) &&
+             is_one_run(at, level + 1)) {
+        ++level;
+      }
+      sum += span_sum(at, level, channel, corner);
+      at += int64_t{1} << SPAN_BITS * level;
+    }
+    return sum;
+  }
+};
+
+// A key holds each axis's keyed anchor in a field of its own, so that no division decodes it.
+struct KeyFields {
+  int bits[GRID_AXES];
+};
+
+template <class Real, int Order>
+SortedPoints<Real, Order> sort_points(const Cloud& cloud, KeyFields fields, Workspace& workspace) {
+  const int64_t count = cloud.count;
+  const int bits = fields.bits[0] + fields.bits[1] + fields.bits[2];
+  SortedPoints<Real, Order> sorted{cloud, int64_t{1} << bits};
+  const int64_t skipped_key = sorted.skipped_key;
+  const Integers keys = Integers::take(count, skipped_key, workspace);
+  const Integers given = Integers::take(count, count, workspace);
+  const Integers order = Integers::take(count, count, workspace);
+  sorted.keys = Integers::take(count, skipped_key, workspace);
+  sorted.fractions = workspace.take<Real>(count * cloud.dims);
+  sorted.moves = workspace.take<int8_t>(count * cloud.dims);
+  sorted.values = workspace.take<Real>(count * cloud.channels);
+  for (int level = 1; level <= MAX_LEVELS; ++level) {
+    sorted.span_sums[level] =
+        workspace.take<double>(((count >> SPAN_BITS * level) + 1) * cloud.channels);
+  }
+  launch(count, CT_LAMBDA(int64_t at) {
+    Point point;
+    int64_t key = skipped_key;
+    if (!find_point(cloud, at, point)) {
+      key = 0;
+      CT_EACH_NODE(a, GRID_AXES) {
+        key = key << fields.bits[a] | keyed_anchor(cloud.axes[a], point.anchors[a]);
+      }
+    }
+    keys.store(at, key);
+    given.store(at, at);
+  });
+  sort_pairs(keys, sorted.keys, given.data, order.data, order.item_bytes(), count, bits + 1);
+  launch(count, CT_LAMBDA(int64_t at) {
+    const Cloud& points = sorted.cloud;
+    Point point;
+    if (find_point(points, order[at], point)) return;
+    CT_EACH_NODE(a, GRID_AXES) {
+      if (a < GRID_AXES - points.dims) continue;
+      const int64_t cell = (a - (GRID_AXES - points.dims)) * count + at, anchor = point.anchors[a];
+      sorted.fractions[cell] = Real(point.fractions[a]);
+      sorted.moves[cell] = int8_t(anchor - keyed_anchor(points.axes[a], anchor));
+    }
+    for (int64_t channel = 0; channel < points.channels; ++channel) {
+      sorted.values[at * points.channels + channel] = value_of<Real>(points, order[at], channel);
+    }
+  });
+  return sorted;
+}
+
+// The highest level at which some span is one run.
+template <class Real, int Order>
+int count_levels(const SortedPoints<Real, Order>& sorted, Workspace& workspace) {
+  uint64_t* unused = workspace.take<uint64_t>(1);
+  set_bytes(unused, 0xff, sizeof *unused);
+  launch(sorted.cloud.count >> SPAN_BITS, CT_LAMBDA(int64_t span) {
+    const int64_t first = span << SPAN_BITS;
+    for (int level = 1; level <= MAX_LEVELS && sorted.is_one_run(first, level); ++level) {
+      if (first & ((int64_t{1} << SPAN_BITS * level) - 1)) break;
+      lower_to(unused, MAX_LEVELS - level);
+    }
+  });
+  int64_t found;
+  download(&found, unused, sizeof found);
+  return found < 0 ? 0 : MAX_LEVELS - int(found);
+}
+
+template <class Real, int Order>
+void add_corner(const SortedPoints<Real, Order>& sorted, KeyFields fields, int levels,
+                Corner corner) {
+  const int64_t count = sorted.cloud.count, channels = sorted.cloud.channels;
+  for (int level = 1; level <= levels; ++level) {
+    launch((count >> SPAN_BITS * level) * channels, CT_LAMBDA(int64_t item) {
+      const int64_t first = item / channels << SPAN_BITS * level, channel = item % channels;
+      if (!sorted.is_one_run(first, level)) return;
+      double sum = 0;
+      CT_NO_UNROLL
+      for (int64_t k = 0; k < 1 << SPAN_BITS; ++k) {
+        sum += sorted.span_sum(first + (k << SPAN_BITS * (level - 1)), level - 1, channel, corner);
+      }
+      sorted.span_sums[level][item] = sum;
+    });
+  }
+  launch(count * channels, CT_LAMBDA(int64_t item) {
+    const Cloud& cloud = sorted.cloud;
+    const int64_t at = channels == 1 ? item : item / channels, channel = item - at * channels;
+    int64_t key = sorted.keys[at], offset = channel * cloud.channel_stride;
+    if (key == sorted.skipped_key || (at && sorted.keys[at - 1] == key)) return;
+    CT_EACH_NODE(back, GRID_AXES) {
+      const int a = GRID_AXES - 1 - back;
+      const int64_t anchor = key & ((int64_t{1} << fields.bits[a]) - 1);
+      const int64_t node = node_at(cloud.axes[a], anchor + corner.steps[a]);
+      if (node < 0) return;
+      offset += node * cloud.axes[a].stride;
+      key >>= fields.bits[a];
+    }
+    Real* cell = reinterpret_cast<Real*>(cloud.grid) + offset;
+    *cell = Real(*cell + sorted.run_sum(at, levels, channel, corner));
+  });
+}
+
+template <class Real, int Order>
+void deposit_in_order(const Cloud& cloud) {
+  const GridAxis* axes = cloud.axes;
+  KeyFields fields;
+  for (int a = 0; a < GRID_AXES; ++a) {
+    fields.bits[a] = axes[a].extent > 1 ? bits_for(axes[a].extent - 1) : 0;
+  }
+  const int64_t longest = std::max<int64_t>(ROUND_VALUES / (4 + cloud.channels), 1);
+  for (int64_t first = 0; first < cloud.count; first += longest) {
+    // Each round reuses the first one's memory, so only the first can run out.
+    Workspace workspace;
+    const Cloud round = part_of(cloud, first, longest, 0, cloud.channels);
+    const auto sorted = sort_points<Real, Order>(round, fields, workspace);
+    const int levels = count_levels(sorted, workspace);
+    for (int i = 0; i <= axes[0].order; ++i) {
+      for (int j = 0; j <= axes[1].order; ++j) {
+        for (int k = 0; k <= Order; ++k) add_corner(sorted, fields, levels, Corner{{i, j, k}});
+      }
+    }
+  }
+}
+
+enum class Work { INTERPOLATE, ADD_ATOMICALLY, ADD_IN_ORDER };
+
+template <class Real, int Order = 3>
+void run_as(const Cloud& cloud, Work work) {
+  if constexpr (Order > 0) {
+    if (cloud.order < Order) return run_as<Real, Order - 1>(cloud, work);
+  }
+  if (work == Work::INTERPOLATE) visit_points<Real, Order, false>(cloud);
+  else if (work == Work::ADD_ATOMICALLY) visit_points<Real, Order, true>(cloud);
+  else deposit_in_order<Real, Order>(cloud);
+}
+
+int run(int device, const Cloud& cloud, Work work, int64_t* refused) {
+  return guarded(device, [&](Workspace& workspace) {
+    *refused = first_refused(cloud, workspace);
+    if (*refused >= 0 || !cloud.channels) return;
+    if (cloud.dtype == FLOAT32) run_as<float>(cloud, work);
+    else run_as<double>(cloud, work);
+  });
+}
+
+}  // namespace
+}  // namespace ct::gpu
+
+using namespace ct;
+using namespace ct::gpu;
+
+int ct_cuda_deposit(int device, const Cloud* cloud, bool reproducible, int64_t* refused) {
+  // An axis with no nodes drops every point, and would leave the keys no room.
+  for (const GridAxis& axis : cloud->axes) reproducible &= axis.size > 0;
+  return run(device, *cloud, reproducible ? Work::ADD_IN_ORDER : Work::ADD_ATOMICALLY, refused);
+}
+
+int ct_cuda_interpolate(int device, const Cloud* cloud, int64_t* refused) {
+  return run(device, *cloud, Work::INTERPOLATE, refused);
+}

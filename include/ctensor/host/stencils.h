@@ -1,0 +1,202 @@
+// One point's nodes, for the Cython loops: in a tile's padded buffer, or in the grid itself.
+//
+// A null `Window*` carries the order. A *record* is a row of reals: the first holds the bits of the
+// anchor's offset in the buffer, and the fractions follow.
+#pragma once
+
+#include "ctensor/grid.h"
+#include "ctensor/host/tiles.h"
+
+namespace ct {
+
+constexpr int CHANNEL_GROUP = 4;  // channels that one vector holds
+
+// A buffer has no edges to check, and CHANNEL_GROUP spare reals at its end.
+struct BufferLayout {
+  int dims;
+  int64_t channels;
+  int64_t steps[GRID_AXES];
+};
+
+// A few reals in vector registers, where the compiler has them.
+template <class Real, int Count>
+struct Lanes {
+  static constexpr int each = VECTOR_BYTES ? std::min<int>(16 / sizeof(Real), Count) : 1;
+  static constexpr int parts = Count / each;
+  using Stored = typename Vector<Real, each>::InMemory;
+  using Part = typename Vector<Real, each>::type;
+  Part part[parts] = {};
+
+  static CT_INLINE Lanes at(const Real* data) {
+    Lanes lanes;
+    for (int p = 0; p < parts; ++p) lanes.part[p] = reinterpret_cast<const Stored*>(data)[p].value;
+    return lanes;
+  }
+
+  // As `at`, for scalars that are in registers.
+  static CT_INLINE Lanes of(const Real* items) {
+    Lanes lanes;
+    for (int p = 0; p < parts; ++p) {
+      if constexpr (each == 1) lanes.part[p] = items[p];
+      else if constexpr (each == 2) lanes.part[p] = Part{items[2 * p], items[2 * p + 1]};
+      else lanes.part[p] = Part{items[0], items[1], items[2], items[3]};
+    }
+    return lanes;
+  }
+
+  CT_INLINE void store(Real* data) const {
+    for (int p = 0; p < parts; ++p) reinterpret_cast<Stored*>(data)[p].value = part[p];
+  }
+
+  CT_INLINE Real get(int lane) const {
+    if constexpr (each == 1) return part[lane];
+    else return part[lane / each][lane % each];
+  }
+
+  CT_INLINE Lanes operator*(Real factor) const {
+    Lanes product;
+    for (int p = 0; p < parts; ++p) product.part[p] = part[p] * factor;
+    return product;
+  }
+
+  CT_INLINE Lanes operator+(const Lanes& other) const {
+    Lanes sum;
+    for (int p = 0; p < parts; ++p) sum.part[p] = part[p] + other.part[p];
+    return sum;
+  }
+};
+
+template <class Real>
+CT_INLINE uint32_t offset_in(const Real* record) {
+  uint32_t offset;
+  memcpy(&offset, record, sizeof offset);
+  return offset;
+}
+
+template <class Real>
+CT_INLINE void set_offset(Real* record, uint32_t offset) {
+  memcpy(record, &offset, sizeof offset);
+}
+
+// As Stencil, with the same order of operations.
+template <class Real, int Order, int Dims>
+struct PaddedStencil {
+  static constexpr int width = Order + 1;
+  static constexpr int planes = Dims > 2 ? width : 1, lines = planes * (Dims > 1 ? width : 1);
+  using Line = Lanes<Real, width == 3 ? 4 : width>;
+  using Group = Lanes<Real, CHANNEL_GROUP>;
+  Real weights[Dims][width];
+  const BufferLayout& layout;
+
+  CT_INLINE PaddedStencil(const BufferLayout& layout, const Real* record) : layout(layout) {
+    for (int a = 0; a < Dims; ++a) Window<Order>::weigh(record[1 + a], weights[a]);
+  }
+
+  CT_INLINE int64_t offset(int line) const {
+    return line / width * layout.steps[0] + line % width * layout.steps[1];
+  }
+
+  CT_INLINE Real weight(int line) const {
+    if constexpr (Dims == 3) return weights[0][line / width] * weights[1][line % width];
+    else return Dims == 2 ? weights[0][line] : 1;
+  }
+
+  CT_INLINE void spread(Real* nodes, const Real* values) const {
+    if (layout.channels == 1) {
+      Real terms[4] = {};  // a spare lane stays 0 even if the value is infinite
+      for (int k = 0; k < width; ++k) terms[k] = values[0] * weights[Dims - 1][k];
+      const Line shares = Line::of(terms);
+      for (int line = 0; line < lines; ++line) {
+        (Line::at(nodes + offset(line)) + shares * weight(line)).store(nodes + offset(line));
+      }
+      return;
+    }
+    for (int64_t channel = 0; channel < layout.channels; channel += CHANNEL_GROUP) {
+      const Group group = Group::at(values + channel);
+      for (int line = 0; line < lines; ++line) {
+        for (int k = 0; k < width; ++k) {
+          Real* node = nodes + channel + offset(line) + k * layout.steps[2];
+          (Group::at(node) + group * weights[Dims - 1][k] * weight(line)).store(node);
+        }
+      }
+    }
+  }
+
+  CT_INLINE void read(const Real* nodes, Real* values) const {
+    if (layout.channels == 1) {
+      Line sums;
+      Real total = 0;
+      for (int line = 0; line < lines; ++line) {
+        sums = sums + Line::at(nodes + offset(line)) * weight(line);
+      }
+      for (int k = 0; k < width; ++k) total += sums.get(k) * weights[Dims - 1][k];
+      values[0] = total;
+      return;
+    }
+    for (int64_t channel = 0; channel < layout.channels; channel += CHANNEL_GROUP) {
+      Group sums[width], total;
+      for (int line = 0; line < lines; ++line) {
+        for (int k = 0; k < width; ++k) {
+          const Real* node = nodes + channel + offset(line) + k * layout.steps[2];
+          sums[k] = sums[k] + Group::at(node) * weight(line);
+        }
+      }
+      for (int k = 0; k < width; ++k) total = total + sums[k] * weights[Dims - 1][k];
+      total.store(values + channel);
+    }
+  }
+};
+
+// With several channels, `values` and each node are padded to whole groups.
+template <int Order, class Real>
+CT_INLINE void spread_in_buffer(Window<Order>*, const BufferLayout& layout, Real* nodes,
+                                const Real* record, const Real* values) {
+  if (layout.dims == 3) PaddedStencil<Real, Order, 3>(layout, record).spread(nodes, values);
+  else if (layout.dims == 2) PaddedStencil<Real, Order, 2>(layout, record).spread(nodes, values);
+  else PaddedStencil<Real, Order, 1>(layout, record).spread(nodes, values);
+}
+
+// The result replaces the record, in whole groups if there are several channels.
+template <int Order, class Real>
+CT_INLINE void read_in_buffer(Window<Order>*, const BufferLayout& layout, const Real* nodes,
+                              Real* record) {
+  if (layout.dims == 3) PaddedStencil<Real, Order, 3>(layout, record).read(nodes, record);
+  else if (layout.dims == 2) PaddedStencil<Real, Order, 2>(layout, record).read(nodes, record);
+  else PaddedStencil<Real, Order, 1>(layout, record).read(nodes, record);
+}
+
+template <int Order, class Real>
+CT_INLINE void spread_in_grid(Window<Order>*, const Cloud& cloud, const Point& point,
+                              const Real* values) {
+  const Stencil<Real, Order> stencil(cloud, point);
+  for (int64_t channel = 0; channel < cloud.channels; ++channel) {
+    Real* grid = reinterpret_cast<Real*>(cloud.grid) + channel * cloud.channel_stride;
+    stencil.spread(values[channel], [&](int64_t offset, Real share) { grid[offset] += share; });
+  }
+}
+
+template <int Order, class Real>
+CT_INLINE void read_in_grid(Window<Order>*, const Cloud& cloud, const Point& point, Real* values,
+                            int64_t stride) {
+  const Stencil<Real, Order> stencil(cloud, point);
+  const Real* grid = reinterpret_cast<const Real*>(cloud.grid);
+  for (int64_t channel = 0; channel < cloud.channels; ++channel) {
+    values[channel * stride] = stencil.read(grid + channel * cloud.channel_stride);
+  }
+}
+
+// Requests the start of each line around a point. Edges are ignored, since a request cannot fault.
+CT_INLINE void request_nodes(const Cloud& cloud, const Point& point) {
+  const int64_t size = item_size(cloud.dtype);
+  int64_t corner = 0;
+  for (int a = GRID_AXES - cloud.dims; a < GRID_AXES; ++a) {
+    corner += (point.anchors[a] - cloud.axes[a].shift) * cloud.axes[a].stride;
+  }
+  for (int i = 0; i <= cloud.axes[0].order; ++i) {
+    for (int j = 0; j <= cloud.axes[1].order; ++j) {
+      prefetch_at(cloud.grid, corner + i * cloud.axes[0].stride + j * cloud.axes[1].stride, size);
+    }
+  }
+}
+
+}  // namespace ct
