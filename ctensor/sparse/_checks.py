@@ -25,6 +25,12 @@ INDEX_DTYPES = (np.dtype(np.int16), np.dtype(np.int32), np.dtype(np.int64))
 LARGEST_INDEX = np.iinfo(np.int64).max
 
 
+class FrozenStructure(tuple["Tensor", ...]):
+    """Index arrays that are valid, and that nobody can write to."""
+
+    __slots__ = ()
+
+
 def read_shape(shape: Any, owner: str, ndim: int | None = None) -> tuple[int, ...]:
     try:
         extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))

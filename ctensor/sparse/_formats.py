@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from types import EllipsisType, ModuleType
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
@@ -12,16 +13,28 @@ from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import host
 from ctensor._base.views import same_view
-from ctensor._cpu.sparse.csr import expand_rows, is_canonical
+from ctensor._cpu.sparse.csr import expand_rows, is_canonical, is_valid
+from ctensor._cpu.sparse.transposed import transpose
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, ShapeLike
 from ctensor.sparse import _checks as checks
+from ctensor.sparse import _selection as selection
 from ctensor.sparse._duplicates import compress, stack_coordinates, sum_duplicates
+from ctensor.sparse._lookahead import feeds_product
 from ctensor.sparse._operators import SparseTensor
-from ctensor.sparse._products import csr_times_dense, rows_times_dense, scattered_product
+from ctensor.sparse._products import (
+    TransposedOperand,
+    csr_times_dense,
+    direct_product,
+    rows_times_dense,
+    scattered_product,
+)
+from ctensor.sparse._sharing import guarded
 from ctensor.sparse._tensor import densify, scatter_sum
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+Integer: TypeAlias = int | np.integer[Any]
 
 
 class COOTensor(SparseTensor):
@@ -164,6 +177,8 @@ class CSRTensor(SparseTensor):
 
     def _validate(self) -> None:
         indptr, indices = self._structure
+        if not self.is_cuda and is_valid(host(indptr), host(indices), self._shape[1]):
+            return
         checks.require_offsets(indptr, self.nnz)
         checks.require_in_bounds((indices,), self._shape[1:], ("column",))
 
@@ -202,12 +217,46 @@ class CSRTensor(SparseTensor):
         if not shared:
             self._validate()
         parts = (self.values.numpy(), self.indices.numpy(), self.indptr.numpy())
-        return module.csr_array(parts, shape=self._shape, copy=not shared)
+        matrix = module.csr_array(parts, shape=self._shape, copy=not shared)
+        return guarded(matrix) if shared else matrix
 
     def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
-        if self.is_cuda or (transposed and dense.ndim == 2):
+        if self.is_cuda:
             return scattered_product(self, dense, transposed)
         return csr_times_dense(self, dense, transposed)
+
+    def _diagonal(self, offset: int, length: int) -> Tensor:
+        return selection.diagonal(self, offset, length)
+
+    def matvec(self, x: ArrayLike) -> Tensor:
+        """`self @ x`, by the name that SciPy's solvers call."""
+        product = direct_product(self, x)
+        return self.matmul(as_tensor(x)) if product is None else product
+
+    def rmatvec(self, x: ArrayLike) -> Tensor:
+        """The conjugate transpose times `x`, as SciPy's solvers expect."""
+        dense = as_tensor(x)
+        if dense.shape[:1] != self._shape[:1]:
+            raise ValueError(
+                f"cannot multiply the transpose of shape {self._shape} by shape {dense.shape}"
+            )
+        if self.dtype.kind == "c":
+            return (dense.conj().T @ self).T.conj().contiguous()
+        product = direct_product(self, dense, transposed=True)
+        return (dense.T @ self).T.contiguous() if product is None else product
+
+    matmat = matvec
+    rmatmat = rmatvec
+
+    def zero_rows_columns(self, dofs: ArrayLike, diagonal: ArrayLike = 1) -> Self:
+        """Zero these rows and columns in place, and put `diagonal` where each pair crosses.
+
+        `dofs` is integers or a mask, and `diagonal` one number or one for each of them. The pattern
+        stays, so it must hold those diagonal entries. A call that raises has changed nothing.
+        """
+        checks.require_cpu(self, "zero_rows_columns")
+        selection.zero_rows_columns(self, dofs, diagonal)
+        return self
 
     def coalesce(self) -> Self:
         """A copy with each row sorted and its duplicates summed. Explicit zeros are kept."""
@@ -232,38 +281,46 @@ class CSRTensor(SparseTensor):
     def T(self) -> Self:
         """The transpose, as a new CSRTensor with sorted indices and duplicates summed."""
         checks.require_cpu(self, "T")
-        rows, cols = self._coordinates()
-        indptr, indices, values = compress(cols, rows, self._values, self._shape[::-1])
-        return self._of((indptr, indices), values, self._shape[::-1])
+        caller = sys._getframe().f_back
+        if caller is not None and feeds_product(caller.f_code, caller.f_lasti):
+            return TransposedOperand(self)  # type: ignore[return-value]
+        return self._transpose()
 
-    @overload
-    def __getitem__(self, key: int | np.integer[Any]) -> COOTensor: ...
-    @overload
-    def __getitem__(self, key: slice | EllipsisType | list[int] | list[bool]) -> Self: ...
-    @overload
-    def __getitem__(self, key: ArrayLike | tuple[object, ...]) -> Self | COOTensor: ...
-    def __getitem__(self, key: object) -> Self | COOTensor:
-        """A copy of the rows that a slice, integers or a mask select.
-
-        One integer gives its row as a 1-D COOTensor.
-        """
-        checks.require_cpu(self, "row selection")
-        rows = row_key(key)
+    def _transpose(self, summed: bool = True) -> Self:
         indptr, indices = map(host, self._structure)
-        starts, stops = (np.asarray(ends[rows], np.int64) for ends in (indptr[:-1], indptr[1:]))
-        if starts.ndim > 1:
-            raise IndexError(f"the rows to select must have 1 dimension, not {starts.ndim}")
-        if np.any((starts < 0) | (stops < starts) | (stops > self.nnz)):
-            self._validate()
-            raise IndexError("indptr changed during the call")
-        lengths = np.reshape(stops - starts, -1)
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
-        chosen = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-        cols, values = indices[chosen], host(self._values)[chosen]
-        if starts.ndim == 0:
-            return COOTensor(cols[:, None], values, self._shape[1:])
-        offsets = offsets.astype(checks.index_dtype(indptr.dtype, len(chosen)))
-        return type(self)(offsets, cols, values, (len(lengths), self._shape[1]))
+        values = np.ascontiguousarray(host(self._values))
+        dtypes = (checks.index_dtype(indices.dtype, n) for n in (self.nnz, self._shape[0] - 1))
+        with self._explaining_bad_indices():
+            *structure, moved = map(
+                as_tensor, transpose(indptr, indices, values, self._shape[1], *dtypes)
+            )
+        result = self._of(tuple(structure), moved, self._shape[::-1])
+        return result.coalesce() if summed and not result._is_canonical() else result
+
+    @overload
+    def __getitem__(self, key: tuple[Integer, Integer]) -> Tensor: ...
+    @overload
+    def __getitem__(
+        self, key: Integer | tuple[Integer, slice] | tuple[slice, Integer]
+    ) -> COOTensor: ...
+    @overload
+    def __getitem__(
+        self, key: slice | EllipsisType | list[int] | list[bool] | tuple[slice, slice]
+    ) -> Self: ...
+    @overload
+    def __getitem__(
+        self, key: ArrayLike | tuple[slice, ArrayLike] | tuple[ArrayLike, slice]
+    ) -> Self | COOTensor: ...
+    @overload
+    def __getitem__(self, key: tuple[object, ...]) -> Self | COOTensor | Tensor: ...
+    def __getitem__(self, key: object) -> CSRTensor | COOTensor | Tensor:
+        """A copy of what `key` selects, as in SciPy.
+
+        A block is a CSRTensor, and part of one row or column a 1-D COOTensor. One element, or
+        the elements at pairs of indices, come as a dense tensor.
+        """
+        checks.require_cpu(self, "indexing")
+        return selection.read(self, key, COOTensor)
 
 
 class RowTensor(SparseTensor):
@@ -353,22 +410,3 @@ class RowTensor(SparseTensor):
     def T(self) -> COOTensor:
         """The tensor with its axes reversed, as a COOTensor."""
         return self.to_coo().T
-
-
-def row_key(key: object) -> Any:
-    """The part of `key` that selects rows, ready for NumPy."""
-    rows, *rest = key or (...,) if isinstance(key, tuple) else (key,)
-    whole = len(rest) < 2 and all(
-        part is ... or (isinstance(part, slice) and part == slice(None)) for part in rest
-    )
-    if not whole or rows is None:
-        raise IndexError(
-            "a CSRTensor selects whole rows only; for columns use a.T[columns].T, "
-            "and for one element a[i].to_dense()[j]"
-        )
-    if isinstance(rows, slice) or rows is ...:
-        return rows
-    array = np.asarray(rows)
-    if array.dtype.kind == "u" and array.size and array.max() > checks.LARGEST_INDEX:
-        raise IndexError(f"row {array.max()} is out of bounds")
-    return array if array.size or array.dtype.kind == "b" else array.astype(np.int64)

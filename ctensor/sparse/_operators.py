@@ -16,10 +16,11 @@ from ctensor._base.dispatch import call
 from ctensor._base.indexed import STRICT, gather
 from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import stretched
-from ctensor._ops.calling.types import ArrayLike
+from ctensor._ops.calling.out import deliver
+from ctensor._ops.calling.types import ArrayLike, Out
 from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import sum_duplicates
-from ctensor.sparse._products import combine_csr, matmul
+from ctensor.sparse._products import direct_product, matmul, merge_csr
 from ctensor.sparse._tensor import SparseBase
 
 if TYPE_CHECKING:
@@ -103,6 +104,19 @@ class SparseTensor(SparseBase):
 
     __rmul__ = __mul__
 
+    @overload
+    def multiply(self, other: Self) -> Self: ...
+    @overload
+    def multiply(self, other: Sparse) -> CSRTensor | COOTensor: ...
+    @overload
+    def multiply(self, other: ArrayLike) -> Self: ...
+    def multiply(self, other: Sparse | ArrayLike) -> Self | Sparse:
+        """SciPy's name for `self * other`. As there, a sparse row or column broadcasts too."""
+        if isinstance(other, SparseTensor) and other.shape != self._shape:
+            is_line = sum(extent != 1 for extent in other.shape) <= 1
+            return self * (other.to_dense() if is_line else other)
+        return self * other
+
     def __truediv__(self, other: ArrayLike) -> Self:
         return self._scale(other, np.divide)
 
@@ -131,15 +145,25 @@ class SparseTensor(SparseBase):
         return matmul(other, self)
 
     @overload
-    def matmul(self, other: Sparse) -> CSRTensor: ...
+    def matmul(self, other: Sparse, out: None = None) -> CSRTensor: ...
     @overload
-    def matmul(self, other: ArrayLike) -> Tensor: ...
-    def matmul(self, other: Sparse | ArrayLike) -> CSRTensor | Tensor:
-        """`self @ other`: dense if `other` is dense, and a CSRTensor if it is sparse."""
+    def matmul(self, other: ArrayLike, out: Out = None) -> Tensor: ...
+    def matmul(self, other: Sparse | ArrayLike, out: Out = None) -> CSRTensor | Tensor:
+        """`self @ other`: dense if `other` is dense, and a CSRTensor if it is sparse.
+
+        A dense product can overwrite `out`, which is returned. A CSRTensor allocates nothing for
+        that if its indices have 32 or 64 bits, and its values, `other` and `out` are contiguous,
+        do not overlap, and share a dtype: float32, float64, complex, or a 64-bit integer.
+        """
+        if out is not None:
+            if direct_product(self, other, out) is not None:
+                return out  # type: ignore[return-value]
+            if isinstance(other, SparseBase):
+                raise TypeError("a product of two sparse tensors is sparse, and takes no out")
         product = matmul(self, other)
         if product is NotImplemented:
             raise TypeError(f"cannot multiply a sparse tensor by a {type(other).__name__}")
-        return product
+        return deliver(product, out)
 
     dot = matmul
     mm = matmul
@@ -238,9 +262,7 @@ def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> 
     if ufunc is np.subtract:
         right = right._of(right._structure, call(np.negative, right._values), right.shape)
     if left._IS_CSR or right._IS_CSR:
-        first, second = (operand.to_csr() for operand in (left, right))
-        first, second = (m if m._is_canonical() else m.coalesce() for m in (first, second))
-        return combine_csr("multiply" if ufunc is np.multiply else "add", first, second)
+        return merge_csr(left.to_csr(), right.to_csr(), adding=ufunc is not np.multiply)
     if type(left) is not type(right):
         left, right = left.to_coo(), right.to_coo()
     if ufunc is np.multiply:

@@ -49,7 +49,7 @@ class SparsePattern:
         # Every assembled matrix shares these two arrays.
         for array in structure:
             array.flags.writeable = False
-        self._structure = tuple(map(as_tensor, structure))
+        self._structure = checks.FrozenStructure(map(as_tensor, structure))
 
     @property
     def shape(self) -> tuple[int, ...]:

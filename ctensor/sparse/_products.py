@@ -9,11 +9,20 @@ import numpy as np
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import take
-from ctensor._base.tensor import host
+from ctensor._base.tensor import TensorBase, host
 from ctensor._base.views import permuted
+from ctensor._cpu.sparse.merge import merge
+from ctensor._cpu.sparse.transposed import transposed_times_vector
 from ctensor._cpu.sparse.with_dense import times_dense
-from ctensor._cpu.sparse.with_sparse import combine
-from ctensor.sparse._checks import cast, index_dtype, read_dense, require_cpu, require_same_device
+from ctensor._cpu.sparse.with_sparse import times_sparse
+from ctensor.sparse._checks import (
+    FrozenStructure,
+    cast,
+    index_dtype,
+    read_dense,
+    require_cpu,
+    require_same_device,
+)
 from ctensor.sparse._duplicates import summing_dtype
 from ctensor.sparse._tensor import SparseBase, scatter_sum
 
@@ -21,12 +30,75 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
     from ctensor.sparse._formats import CSRTensor
 
-# A product of CSR matrices keeps a dense row of scratch. Past this, unused columns are cut out.
-COLUMNS_PER_ENTRY = 8
+# From this many columns on, `matrix.T @ dense` is faster if the transpose is made first.
+COLUMNS_WORTH_TRANSPOSING = 4
+
+
+class TransposedOperand:
+    """What `a.T` is in `a.T @ x`, where nothing but the product sees it."""
+
+    __slots__ = ("matrix",)
+
+    def __init__(self, matrix: CSRTensor) -> None:
+        self.matrix = matrix
+
+    def __matmul__(self, other: object) -> object:
+        product = self._times_vector(other)
+        return self.matrix._transpose() @ other if product is None else product  # type: ignore[operator]
+
+    def dot(self, other: Any) -> object:
+        product = self._times_vector(other)
+        return self.matrix._transpose().dot(other) if product is None else product
+
+    def _times_vector(self, other: object) -> Tensor | None:
+        is_dense = isinstance(other, TensorBase) or type(other) is np.ndarray
+        fits = is_dense and other.shape == self.matrix.shape[:1]  # type: ignore[attr-defined]
+        return matmul(other, self.matrix) if fits else None
+
+
+def ready_array(operand: object) -> np.ndarray | None:
+    """The memory of a CPU tensor or of a plain ndarray, and None for anything else."""
+    if type(operand) is np.ndarray:
+        return operand
+    return host(operand) if isinstance(operand, TensorBase) and not operand.is_cuda else None
+
+
+def direct_product(
+    matrix: SparseBase, dense: object, out: Any = None, transposed: bool = False
+) -> Tensor | None:
+    """`matrix @ dense` or `matrix.T @ dense`, or None if anything would need converting first.
+
+    Solvers come here at every step, so it does as little as it can around the kernel.
+    """
+    operand, target = ready_array(dense), None if out is None else ready_array(out)
+    if not matrix._IS_CSR or operand is None or matrix._values.is_cuda:
+        return None
+    if target is None and out is not None:
+        return None
+    indptr, indices = structure = matrix._structure
+    arrays = host(indptr), host(indices), host(matrix._values), matrix._shape[1], operand
+    try:
+        if transposed:
+            product = transposed_times_vector(*arrays)
+        else:
+            check_first = out is not None and type(structure) is not FrozenStructure
+            product = times_dense(*arrays, target, check_first)
+    except IndexError:
+        matrix._validate()
+        raise
+    if product is None:
+        return None
+    return as_tensor(product) if out is None else out
 
 
 def matmul(left: Any, right: Any) -> Any:
     """`left @ right`, where at least one is sparse; NotImplemented for a foreign operand."""
+    if isinstance(left, SparseBase):
+        product = direct_product(left, right)
+    else:
+        product = direct_product(right, left, transposed=True)
+    if product is not None:
+        return product
     left, right = (x if isinstance(x, SparseBase) else read_dense(x) for x in (left, right))
     if left is None or right is None:
         return NotImplemented
@@ -47,9 +119,8 @@ def matmul(left: Any, right: Any) -> Any:
         require_cpu(left, "a product of two sparse tensors")
         for operand in left, right:
             operand._require_matrix("a product of two sparse tensors")
-            operand._validate()
         first, second = (operand._values_as(dtype).to_csr() for operand in (left, right))
-        return combine_csr("matmul", first, second)
+        return csr_times_csr(first, second)
     # x @ A is (A.T @ x.T).T, and A.T needs no sorting when its entries are scattered.
     columns = copy_of(reverse_axes(left), product_dtype(dtype))
     product = reverse_axes(right._values_as(dtype)._times(columns, transposed=True))
@@ -88,9 +159,17 @@ def kernel_arrays(matrix: CSRTensor, dtype: np.dtype) -> tuple[np.ndarray, np.nd
 
 
 def csr_times_dense(matrix: CSRTensor, dense: Tensor, transposed: bool) -> Tensor:
-    arrays, operand = kernel_arrays(matrix, dense.dtype), np.ascontiguousarray(host(dense))
+    if transposed and dense.ndim == 2 and not 0 < dense.shape[1] < COLUMNS_WORTH_TRANSPOSING:
+        matrix, transposed = matrix._transpose(summed=False), False
+    indptr, indices, values = kernel_arrays(matrix, dense.dtype)
+    indices = np.ascontiguousarray(indices, np.promote_types(indices.dtype, np.int32))
+    arrays, operand = (indptr, indices, values, matrix.shape[1]), host(dense)
     with matrix._explaining_bad_indices():
-        return as_tensor(times_dense(*arrays, matrix.shape[1], operand, transposed))
+        if not transposed:
+            return as_tensor(times_dense(*arrays, np.ascontiguousarray(operand), None, False))
+        vectors = np.ascontiguousarray(np.atleast_2d(operand.T))
+        products = [as_tensor(transposed_times_vector(*arrays, vector)) for vector in vectors]
+    return products[0] if dense.ndim == 1 else call(np.stack, products, axis=1)
 
 
 def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tensor:
@@ -104,21 +183,39 @@ def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tenso
     return product
 
 
-def combine_csr(operation: str, left: CSRTensor, right: CSRTensor) -> CSRTensor:
-    """The "add", "multiply" or "matmul" of valid matrices of one dtype."""
+def csr_times_csr(left: CSRTensor, right: CSRTensor) -> CSRTensor:
+    """The product of matrices of one dtype. It reads, and checks, only the rows that it needs."""
     dtype = product_dtype(left.dtype)
-    right_indptr, cols, right_values = kernel_arrays(right, dtype)
-    width, used = right.shape[1], None
-    if operation == "matmul" and width > COLUMNS_PER_ENTRY * right.nnz:
-        used, cols = np.unique(cols, return_inverse=True)
-        width = len(used)
-    indptr, indices, values = combine(
-        operation, kernel_arrays(left, dtype), (right_indptr, cols, right_values), width
+    operands = kernel_arrays(left, dtype), kernel_arrays(right, dtype)
+    with left._explaining_bad_indices(), right._explaining_bad_indices():
+        return result_of(left, right, times_sparse(*operands, right.shape[1]))
+
+
+def merge_csr(left: CSRTensor, right: CSRTensor, adding: bool) -> CSRTensor:
+    """The sum or the element-wise product of matrices of one dtype."""
+    dtype = product_dtype(left.dtype)
+    offsets = max(left._structure[0].dtype, right._structure[0].dtype)
+
+    def attempt(first: CSRTensor, second: CSRTensor) -> tuple[np.ndarray, ...] | None:
+        operands = kernel_arrays(first, dtype), kernel_arrays(second, dtype)
+        with first._explaining_bad_indices(), second._explaining_bad_indices():
+            return merge(
+                *operands, first.shape[1], adding, index_dtype(offsets, first.nnz + second.nnz)
+            )
+
+    parts = attempt(left, right) or attempt(
+        *(matrix if matrix._is_canonical() else matrix.coalesce() for matrix in (left, right))
     )
-    offsets_dtype = index_dtype(max(left.indptr.dtype, right.indptr.dtype), len(indices))
-    cols_dtype = max(left.indices.dtype, right.indices.dtype)
-    structure = (
-        cast(as_tensor(indptr), offsets_dtype),
-        cast(as_tensor(indices if used is None else used[indices]), cols_dtype),
+    if parts is None:
+        raise IndexError("an index array changed during the call")
+    return result_of(left, right, parts)
+
+
+def result_of(left: CSRTensor, right: CSRTensor, parts: tuple[np.ndarray, ...]) -> CSRTensor:
+    """A kernel's arrays as a matrix, in the dtypes of its operands."""
+    indptr, indices, values = map(as_tensor, parts)
+    offsets, cols = (
+        max(a.dtype, b.dtype) for a, b in zip(left._structure, right._structure, strict=True)
     )
-    return left._of(structure, cast(as_tensor(values), left.dtype), (left.shape[0], right.shape[1]))
+    structure = cast(indptr, index_dtype(offsets, len(indices))), cast(indices, cols)
+    return left._of(structure, cast(values, left.dtype), (left.shape[0], right.shape[1]))

@@ -7,7 +7,7 @@ import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, SupportsIndex, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -24,13 +24,15 @@ from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, DeviceLike, DType, DTypeLike, Out, Target
 from ctensor.sparse._checks import (
     cast,
+    item,
     on_host,
     read_values,
     require_cpu,
     require_same_device,
     scipy_sparse,
 )
-from ctensor.sparse._duplicates import summing_dtype
+from ctensor.sparse._duplicates import ROWS_PER_ENTRY, summing_dtype
+from ctensor.sparse._sharing import guarded
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -92,6 +94,15 @@ class SparseBase(abc.ABC):
                 f"values must keep the shape {self._values.shape}, not take {replacement.shape}"
             )
         self._values = replacement
+
+    @property
+    def data(self) -> Tensor:
+        """SciPy's name for `values`."""
+        return self.values
+
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        self.values = values
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -185,9 +196,30 @@ class SparseBase(abc.ABC):
         """
         if dtype == self.dtype:
             return self
-        only_rounds = self.dtype.kind in "fc" and np.can_cast(self.dtype, dtype)
-        source = self if only_rounds else self._without_duplicates()
+        harmless = np.can_cast(self.dtype, dtype) and (
+            self.dtype.kind in "fc" or (self.dtype.kind in "iu" and self._sums_fit(dtype))
+        )
+        source = self if harmless else self._without_duplicates()
         return self._of(source._structure, cast(source._values, dtype), self._shape)
+
+    def _sums_fit(self, dtype: np.dtype) -> bool:
+        """True if no sum of these integers' duplicates can wrap, or round in `dtype`.
+
+        It only bounds the sums, which is much cheaper than sorting the entries.
+        """
+        if dtype.kind not in "iufc" or not self._values.numel():
+            return False
+        limit = int(np.iinfo(self.dtype).max)
+        if dtype.kind in "fc":
+            limit = min(limit, 2 ** (np.finfo(dtype).nmant + 1))
+        largest = max(-item(call(np.min, self._values)), item(call(np.max, self._values)))
+        if largest * self.nnz <= limit:
+            return True
+        if self._IS_CSR or self._shape[0] > ROWS_PER_ENTRY * self.nnz:
+            return False
+        counts = new(self._shape[:1], np.int64, self.device, zeroed=True)
+        scatter_sum(counts, self._coordinates()[:1], 1)
+        return bool(largest * item(call(np.max, counts)) <= limit)
 
     def _map(self, function: Callable[..., Any], *operands: Any) -> Self:
         return self._with_values(call(function, self._values, *operands))
@@ -239,6 +271,28 @@ class SparseBase(abc.ABC):
         """This matrix as a CSRTensor, with sorted indices and duplicates summed."""
         return self.to_coo().to_csr()
 
+    def toarray(
+        self, order: Literal["C", "F"] | None = None, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """SciPy's name for `to_dense()`. As there, the result is an ndarray."""
+        require_cpu(self, "toarray")
+        if out is None:
+            return np.asarray(self.to_dense().numpy(), order=order)
+        if order is not None:
+            raise ValueError("give order or out, not both")
+        deliver(self.to_dense(), out)
+        return out
+
+    def tocsr(self, copy: bool = False) -> CSRTensor:
+        """SciPy's name for `to_csr()`. With `copy`, the result shares no memory."""
+        matrix = self.to_csr()
+        return matrix.copy() if copy and self._IS_CSR else matrix
+
+    def tocoo(self, copy: bool | None = None) -> COOTensor:
+        """SciPy's name for `to_coo()`. As there, a CSRTensor is copied unless `copy` is False."""
+        entries = self.to_coo()
+        return entries.copy() if (self._IS_CSR if copy is None else copy) else entries
+
     def to_rows(self) -> RowTensor:
         """A RowTensor that holds, in full and in order, each row that has an entry."""
         require_cpu(self, "to_rows")
@@ -255,7 +309,7 @@ class SparseBase(abc.ABC):
     def _as_scipy(self, module: ModuleType) -> Any:
         entries = self.to_coo()
         coordinates = tuple(axis.numpy() for axis in entries._coordinates())
-        return module.coo_array((entries.values.numpy(), coordinates), shape=self._shape)
+        return guarded(module.coo_array((entries.values.numpy(), coordinates), shape=self._shape))
 
     @property
     def T(self) -> CSRTensor | COOTensor:
@@ -307,6 +361,9 @@ class SparseBase(abc.ABC):
         self._require_matrix("diagonal")
         offset = operator.index(offset)
         length = max(min(self._shape[0] + min(offset, 0), self._shape[1] - max(offset, 0)), 0)
+        return self._diagonal(offset, length)
+
+    def _diagonal(self, offset: int, length: int) -> Tensor:
         entries = self if self._values.ndim == 1 else self.to_coo()
         rows, cols = map(host, entries._coordinates())
         chosen = np.flatnonzero(np.subtract(cols, rows) == offset)

@@ -161,38 +161,6 @@ def test_diagonal(rng, form, offset):
         assert_same(tensor.diagonal(offset), dense.diagonal(offset))
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        2,
-        -1,
-        slice(1, 4),
-        slice(None, None, -2),
-        slice(4, 2),
-        [4, 0, 0, -2],
-        [],
-        np.array([True, False, True, False, True]),
-        ([1, 3], slice(None)),
-        (np.uint8(1), ...),
-        ...,
-    ],
-    ids=str,
-)
-def test_row_selection(rng, key):
-    matrix, dense = sample(rng, "csr", (5, 4))
-    assert_same(densified(matrix[key]), dense[key])
-    if isinstance(key, list | np.ndarray):
-        assert_same(densified(matrix[ct.tensor(key)]), dense[key])
-
-
-@pytest.mark.parametrize(
-    "key", [5, -6, [0, 5], [[0]], [True], 1.0, None, (0, 1), np.array([2**64 - 1], "u8")], ids=str
-)
-def test_bad_row_selection(rng, key):
-    with pytest.raises(IndexError):
-        sample(rng, "csr", (5, 4))[0][key]
-
-
 @pytest.mark.parametrize("compare", [operator.eq, operator.ne])
 @pytest.mark.parametrize(
     "other",

@@ -5,6 +5,9 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from ctensor._core.threads cimport Task
 
 
 cdef extern from "ctensor/number.h" namespace "ct" nogil:
@@ -14,6 +17,10 @@ cdef extern from "ctensor/number.h" namespace "ct" nogil:
         pass
     T add[T](T a, T b)
     T multiply[T](T a, T b)
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Task widest "CT_WIDEST"(Task function)
 
 
 cdef extern from * nogil:
@@ -90,6 +97,16 @@ cdef inline void store(Integers array, int64_t position, int64_t value) noexcept
         (<int32_t*> at)[0] = <int32_t> value
     else:
         (<int16_t*> at)[0] = <int16_t> value
+
+
+cdef inline void move_item(char* target, const char* source, int64_t size) noexcept nogil:
+    # A constant size makes each of these one move.
+    if size == 8:
+        memcpy(target, source, 8)
+    elif size == 4:
+        memcpy(target, source, 4)
+    else:
+        memcpy(target, source, size)
 
 
 cdef inline bint outside(int64_t index, int64_t extent) noexcept nogil:

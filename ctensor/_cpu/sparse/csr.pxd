@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ctensor._core.threads cimport Task
 from ctensor._cpu.sparse.arrays cimport Complex64, Complex128, Integers, load, outside
@@ -10,6 +10,13 @@ ctypedef fused value_t:
     double
     Complex64
     Complex128
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+cdef enum:
+    MAX_TASKS = 128
 
 
 cdef struct Matrix:
@@ -22,13 +29,28 @@ cdef struct Matrix:
 # The first member of every job over the rows of a matrix, so that a Task's context is also this.
 cdef struct Rows:
     Matrix matrix
-    const int64_t* first  # each task's first row, and then the number of rows
+    int64_t tasks
+    int64_t first[<int> MAX_TASKS + 1]  # each task's first row, and then the number of rows
     bint failed
+
+
+# The columns of each task's rows lie from `low` up to, but not including, `high`.
+cdef struct Survey:
+    Rows rows
+    int64_t low[<int> MAX_TASKS]
+    int64_t high[<int> MAX_TASKS]
 
 
 cdef Matrix read_matrix(indptr, indices, values, int64_t col_count) except *
 cdef int common_dtype(cnp.ndarray left, cnp.ndarray right) except -1
-cdef int require_rows(Task run, Rows* job, int threads) except -1
+cdef bint fit_together(cnp.ndarray indices, cnp.ndarray values, cnp.ndarray dense) except -1
+cdef int64_t tasks_for(int threads) noexcept
+cdef void split_rows(Rows* job, int64_t tasks) noexcept
+cdef bint run_tasks(Task run, Rows* job, int threads) noexcept
+cdef int require_tasks(Task run, Rows* job, int threads) except -1
+cdef int require_survey(Survey* job, int threads) except -1
+cdef int require_valid(const Matrix* matrix) except -1
+cdef int64_t accumulate_sizes(int64_t* starts, int64_t count) noexcept
 
 
 cdef inline bint find_row(

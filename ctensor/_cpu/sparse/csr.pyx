@@ -5,13 +5,13 @@ count. A kernel that meets a bad index stops and raises IndexError.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, MAX_DIMS, UINT64
 from ctensor._core.dtype cimport code_of
 from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
 from ctensor._cpu.sparse.arrays cimport (
-    BYTES_AHEAD, Integers, elements, integers, load, outside, prefetch, store,
+    BYTES_AHEAD, Integers, elements, integers, load, outside, prefetch, store, widest,
 )
 
 import numpy as np
@@ -55,48 +55,171 @@ cdef Matrix read_matrix(indptr, indices, values, int64_t col_count) except *:
     return result
 
 
+cdef inline bint has_loops(int dtype) noexcept:
+    return dtype in (INT64, UINT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
+
+
 cdef int common_dtype(cnp.ndarray left, cnp.ndarray right) except -1:
     cdef int dtype = code_of(left.descr)
-    if dtype != code_of(right.descr) or dtype not in (
-        INT64, UINT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128
-    ):
+    if dtype != code_of(right.descr) or not has_loops(dtype):
         raise TypeError(f"no kernel combines {left.dtype} with {right.dtype}")
     return dtype
 
 
-cdef bint run_rows(Task run, Rows* job, int threads) except -1:
-    """Run over tasks of about equal entries plus rows; False if any task failed."""
+cdef bint fit_together(cnp.ndarray indices, cnp.ndarray values, cnp.ndarray dense) except -1:
+    """Whether the loops of a product can take these arrays as they are."""
+    return (
+        cnp.PyArray_TYPE(values) == cnp.PyArray_TYPE(dense)
+        and has_loops(code_of(values.descr))
+        and cnp.PyArray_ITEMSIZE(indices) >= 4
+        and cnp.PyArray_ISCARRAY_RO(indices)
+        and cnp.PyArray_ISCARRAY_RO(values)
+        and cnp.PyArray_ISCARRAY_RO(dense)
+    )
+
+
+cdef int64_t tasks_for(int threads) noexcept:
+    return 1 if threads == 1 else min(threads * TASKS_PER_THREAD, <int> MAX_TASKS)
+
+
+cdef void split_rows(Rows* job, int64_t tasks) noexcept:
+    """Cut the rows into tasks of about equal entries plus rows."""
     cdef Integers indptr = job.matrix.indptr
-    cdef int64_t rows = indptr.length - 1, task, low = 0, high, middle, goal
-    cdef int64_t tasks = 1 if threads == 1 else threads * TASKS_PER_THREAD
-    cdef int64_t whole[2]
-    cdef int64_t[::1] first_row
+    cdef int64_t rows = indptr.length - 1, work = job.matrix.indices.length + rows
+    cdef int64_t task, low = 0, high, middle, goal, reached, slack = work // (8 * tasks)
+    job.tasks, job.first[0], job.first[tasks] = tasks, 0, rows
+    for task in range(1, tasks):
+        goal, high = part_start(work, tasks, task), rows
+        middle = max(low, part_start(rows, tasks, task))  # right at once if the rows are alike
+        while low < high:
+            reached = load(indptr, middle)
+            if reached < goal - middle - slack:
+                low = min(middle + 1, high)
+            elif reached > goal - middle + slack:
+                high = middle
+            else:
+                low = high = middle
+            middle = low + (high - low) // 2
+        job.first[task] = low
+
+
+cdef bint run_tasks(Task run, Rows* job, int threads) noexcept:
+    """False if any task failed."""
     job.failed = False
-    if threads == 1:
-        whole[0], whole[1] = 0, rows
-        job.first = whole
-    else:
-        first_row = np.empty(tasks + 1, np.int64)
-        for task in range(tasks):
-            goal, high = part_start(job.matrix.indices.length + rows, tasks, task), rows
-            while task and low < high:
-                middle = low + (high - low) // 2
-                if load(indptr, middle) < goal - middle:
-                    low = middle + 1
-                else:
-                    high = middle
-            first_row[task] = low
-        first_row[tasks] = rows
-        job.first = &first_row[0]
     with nogil:
-        parallel_for(run, job, tasks, threads)
+        parallel_for(run, job, job.tasks, threads)
     return not job.failed
 
 
-cdef int require_rows(Task run, Rows* job, int threads) except -1:
-    if not run_rows(run, job, threads):
+cdef int require_tasks(Task run, Rows* job, int threads) except -1:
+    if not run_tasks(run, job, threads):
         raise IndexError("an index is out of bounds")
     return 0
+
+
+cdef int64_t accumulate_sizes(int64_t* starts, int64_t count) noexcept:
+    """Turn the sizes in starts[1:count + 1] into where each part starts. Returns their total."""
+    cdef int64_t part
+    starts[0] = 0
+    for part in range(count):
+        starts[part + 1] += starts[part]
+    return starts[count]
+
+
+cdef inline int64_t falls_in(const index_t* data, int64_t count, bint or_stays) noexcept nogil:
+    cdef int64_t at, falls = 0
+    for at in range(1, count):
+        falls += data[at] <= data[at - 1] if or_stays else data[at] < data[at - 1]
+    return falls
+
+
+cdef inline int64_t count_falls(
+    Integers array, int64_t start, int64_t stop, bint or_stays
+) noexcept nogil:
+    """How many of these numbers are below the one before, or with `or_stays`, not above it."""
+    cdef int64_t at, before, after, falls = 0
+    if array.stride == array.size == 8:
+        return falls_in(<int64_t*> array.data + start, stop - start, or_stays)
+    if array.stride == array.size == 4:
+        return falls_in(<int32_t*> array.data + start, stop - start, or_stays)
+    for at in range(start + 1, stop):
+        before, after = load(array, at - 1), load(array, at)
+        falls += after < before or (or_stays and after == before)
+    return falls
+
+
+cdef inline (int64_t, int64_t) extremes_in(const index_t* data, int64_t count) noexcept nogil:
+    # Four quarters at once, since each minimum has to wait for the one before.
+    cdef index_t low = data[0], high = data[0], a, b, c, d
+    cdef int64_t at, quarter = count // 4
+    for at in range(quarter):
+        a, b, c, d = data[at], data[at + quarter], data[at + 2 * quarter], data[at + 3 * quarter]
+        low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
+    for at in range(4 * quarter, count):
+        low, high = min(low, data[at]), max(high, data[at])
+    return low, high
+
+
+cdef inline (int64_t, int64_t) extremes(Integers array, int64_t start, int64_t stop) noexcept nogil:
+    """The least and the greatest of one or more numbers."""
+    cdef int64_t at, low = load(array, start), high = low
+    if array.stride == array.size == 8:
+        return extremes_in(<int64_t*> array.data + start, stop - start)
+    if array.stride == array.size == 4:
+        return extremes_in(<int32_t*> array.data + start, stop - start)
+    for at in range(start, stop):
+        low, high = min(low, load(array, at)), max(high, load(array, at))
+    return low, high
+
+
+cdef inline bint find_entries(
+    const Rows* job, int64_t task, int64_t* start, int64_t* stop
+) noexcept nogil:
+    """Where the entries of a task's rows start and stop. False if indptr is bad there."""
+    cdef Integers indptr = job.matrix.indptr
+    start[0], stop[0] = load(indptr, job.first[task]), load(indptr, job.first[task + 1])
+    return (
+        0 <= start[0] <= stop[0] <= job.matrix.indices.length
+        and count_falls(indptr, job.first[task], job.first[task + 1] + 1, False) == 0
+    )
+
+
+cdef void survey_rows(void* context, int64_t task, int _worker) noexcept nogil:
+    cdef Survey* job = <Survey*> context
+    cdef int64_t start, stop, low, high
+    job.low[task], job.high[task] = job.rows.matrix.col_count, 0
+    if not find_entries(&job.rows, task, &start, &stop):
+        job.rows.failed = True
+    elif start < stop:
+        low, high = extremes(job.rows.matrix.indices, start, stop)
+        if low < 0 or high >= job.rows.matrix.col_count:
+            job.rows.failed = True
+        else:
+            job.low[task], job.high[task] = low, high + 1
+
+
+cdef int require_survey(Survey* job, int threads) except -1:
+    """Check the whole structure, and find the columns that each task's rows reach."""
+    return require_tasks(widest(survey_rows), &job.rows, threads)
+
+
+cdef int require_valid(const Matrix* matrix) except -1:
+    cdef Survey job
+    cdef int threads = threads_for((matrix.indices.length + matrix.indptr.length) // 4)
+    job.rows.matrix = matrix[0]
+    split_rows(&job.rows, tasks_for(threads))
+    return require_survey(&job, threads)
+
+
+def is_valid(indptr, indices, col_count):
+    """Whether indptr rises from 0 to the number of entries, and every column is within bounds."""
+    cdef Matrix matrix
+    try:
+        matrix = read_matrix(indptr, indices, None, col_count)
+        require_valid(&matrix)
+    except IndexError:
+        return False
+    return True
 
 
 cdef inline uint64_t largest_of(Integers indices, int64_t start, int64_t count) noexcept nogil:
@@ -147,27 +270,36 @@ def in_bounds(tuple coordinates not None, tuple extents not None):
 
 
 cdef void check_ascending(void* context, int64_t task, int _worker) noexcept nogil:
+    """The columns may fall only from one row to the next, so count the falls there and in all."""
     cdef Rows* job = <Rows*> context
     cdef Matrix matrix = job.matrix
-    cdef int64_t row, at, start, stop, col, previous
+    cdef int64_t row, start, stop, first, last = -1
+    if not find_entries(job, task, &start, &stop):
+        job.failed = True
+        return
+    cdef int64_t falls = count_falls(matrix.indices, start, stop, True)
     for row in range(job.first[task], job.first[task + 1]):
         if not find_row(&matrix, row, &start, &stop):
             job.failed = True
             return
-        previous = -1
-        for at in range(start, stop):
-            col = load(matrix.indices, at)
-            if col <= previous or col >= matrix.col_count:
+        if start < stop:
+            first = load(matrix.indices, start)
+            falls -= first <= last
+            last = load(matrix.indices, stop - 1)
+            if outside(first, matrix.col_count) or outside(last, matrix.col_count):
                 job.failed = True
                 return
-            previous = col
+    if falls:
+        job.failed = True
 
 
 def is_canonical(indptr, indices, col_count):
     """Whether the structure is valid, and the columns of every row strictly ascend."""
     cdef Rows job
     job.matrix = read_matrix(indptr, indices, None, col_count)
-    return run_rows(check_ascending, &job, threads_for(job.matrix.indices.length))
+    cdef int threads = threads_for(job.matrix.indices.length)
+    split_rows(&job, tasks_for(threads))
+    return run_tasks(widest(check_ascending), &job, threads)
 
 
 cdef void write_rows(void* context, int64_t task, int _worker) noexcept nogil:
@@ -189,5 +321,7 @@ def expand_rows(indptr, indices, dtype):
     job.rows.matrix = read_matrix(indptr, indices, None, 0)
     rows = np.empty(job.rows.matrix.indices.length, dtype)
     job.result = integers(rows)
-    require_rows(write_rows, &job.rows, threads_for(job.result.length))
+    cdef int threads = threads_for(job.result.length)
+    split_rows(&job.rows, tasks_for(threads))
+    require_tasks(write_rows, &job.rows, threads)
     return rows

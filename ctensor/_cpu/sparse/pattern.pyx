@@ -13,7 +13,6 @@ from libc.stdint cimport (
 )
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
-from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic
 
 from ctensor._core.abi cimport (
@@ -23,8 +22,9 @@ from ctensor._core.dtype cimport code_of, is_integer
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, elements, integers, load, load_ahead,
-    outside, prefetch, store,
+    outside, prefetch, store, widest,
 )
+from ctensor._cpu.sparse.row_sort cimport LONGEST_RANKED, RANKED_TOGETHER, sort_row
 
 import numpy as np
 
@@ -42,7 +42,6 @@ cdef enum:
     # through an index first load this many indices, and pay that delay once for all of them.
     BATCH = 4
     TASKS_PER_THREAD = 16
-    LONGEST_INSERTION_SORT = 40
 
 cdef enum:
     SUCCESS, BAD_INDEX, NO_MEMORY
@@ -187,30 +186,6 @@ cdef inline void place_keys(
         keys[places[k]] = batch[k] << 32 | (first + k)
 
 
-cdef inline void sort_row(uint64_t* keys, int64_t count) noexcept nogil:
-    """Sort in place. It overwrites keys[-1], which stops the insertions without a further test."""
-    cdef int64_t at
-    cdef uint64_t key, largest = 0
-    cdef uint64_t* below
-    if count > LONGEST_INSERTION_SORT:
-        for at in range(1, count):
-            if keys[at] < keys[at - 1]:
-                sort(keys, keys + count)
-                break
-        return
-    (keys - 1)[0] = 0
-    for at in range(count):
-        key = keys[at]
-        if key >= largest:
-            largest = key
-            continue
-        keys[at], below = largest, keys + at - 2
-        while below[0] > key:
-            below[1] = below[0]
-            below -= 1
-        below[1] = key
-
-
 cdef inline void number_keys(
     const uint64_t* keys, int count, uint64_t* previous, int64_t* slots, offset_t* offsets,
     uint32_t* distinct,
@@ -234,6 +209,8 @@ cdef int64_t number_slots(
     """Sort a block and return its number of slots. `ends` turns from row counts into row ends."""
     cdef int64_t row, at, start = 0, slots = 0
     cdef uint64_t previous
+    cdef uint64_t spare[<int> LONGEST_RANKED + 1]
+    cdef const uint64_t* ordered
     for row in range(span):
         ends[row], start = start, start + ends[row]
     for at in range(count // BATCH):
@@ -242,12 +219,12 @@ cdef int64_t number_slots(
     start = 0
     for row in range(span):
         count = ends[row] - start
-        sort_row(keys + start, count)
+        ordered = sort_row(keys + start, count, spare)
         previous = <uint64_t> -1
         for at in range(count // BATCH):
-            number_keys(keys + start + at * BATCH, BATCH, &previous, &slots, offsets, distinct)
+            number_keys(ordered + at * BATCH, BATCH, &previous, &slots, offsets, distinct)
         at = count - count % BATCH
-        number_keys(keys + start + at, count - at, &previous, &slots, offsets, distinct)
+        number_keys(ordered + at, count - at, &previous, &slots, offsets, distinct)
         start, ends[row] = ends[row], slots
     return slots
 
@@ -259,7 +236,7 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
     cdef int64_t* ends
     for block in range(job.first_block[task], job.first_block[task + 1]):
         largest = max(largest, blocks.first_entry[block + 1] - blocks.first_entry[block])
-    cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + 1) * sizeof(uint64_t))
+    cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + RANKED_TOGETHER) * sizeof(uint64_t))
     if pairs == NULL:
         job.status = NO_MEMORY
         return
@@ -274,12 +251,12 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
         span = blocks.first_row[block + 1] - blocks.first_row[block]
         if blocks.wide:
             slots = number_slots(
-                pairs, count, ends, span, pairs + count + 1, <uint32_t*> blocks.offsets + first,
+                pairs, count, ends, span, pairs + count, <uint32_t*> blocks.offsets + first,
                 distinct,
             )
         else:
             slots = number_slots(
-                pairs, count, ends, span, pairs + count + 1, <uint16_t*> blocks.offsets + first,
+                pairs, count, ends, span, pairs + count, <uint16_t*> blocks.offsets + first,
                 distinct,
             )
         blocks.first_slot[block + 1] = slots
@@ -517,7 +494,7 @@ def analyse(cnp.ndarray rows, cnp.ndarray cols, int64_t row_count, int64_t col_c
     job.indptr = <int64_t*> elements(indptr, row_count + 1, True)
     job.distinct, job.first_block = &distinct[0], &result.first_block[0]
     with nogil:
-        parallel_for(sort_blocks, &job, tasks, threads)
+        parallel_for(widest(sort_blocks), &job, tasks, threads)
     raise_for(job.status)
 
     for block in range(job.block_count):

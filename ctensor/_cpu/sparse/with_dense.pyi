@@ -6,5 +6,6 @@ def times_dense(
     values: np.ndarray,
     col_count: int,
     dense: np.ndarray,
-    transposed: bool,
-) -> np.ndarray: ...
+    out: np.ndarray | None,
+    check_first: bool,
+) -> np.ndarray | None: ...

@@ -7,23 +7,18 @@ from libc.string cimport memset
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
 from ctensor._cpu.sparse.csr cimport (
-    Matrix, Rows, common_dtype, find_row, read_matrix, require_rows, value_t,
+    Matrix, Rows, common_dtype, find_row, fit_together, index_t, read_matrix, require_tasks,
+    require_valid, split_rows, tasks_for, value_t,
 )
 from ctensor._cpu.sparse.arrays cimport (
-    Complex64, Complex128, add, elements, multiply, outside, prefetch, read_once,
+    Complex64, Complex128, Integers, add, multiply, outside, prefetch, read_once,
 )
-
-import numpy as np
 
 cnp.import_array()
 
 cdef enum:
     ENTRIES_AHEAD = 256
     UNROLL = 4
-
-ctypedef fused index_t:
-    int32_t
-    int64_t
 
 # How many columns of a dense product are summed in registers at once: a pointer's type says it.
 cdef struct Tile1:
@@ -42,7 +37,6 @@ ctypedef fused tile_t:
 cdef struct Product:
     Rows rows
     int dtype
-    bint transposed
     const char* dense
     int64_t width
     char* result
@@ -142,31 +136,9 @@ cdef bint multiply_matrix(
     return valid
 
 
-cdef bint multiply_transposed(
-    const Product* job, const index_t* indices, value_t* result
-) noexcept nogil:
-    """Add each row, times its element of the vector, into a zeroed result."""
-    cdef Matrix right = job.rows.matrix
-    cdef value_t* values = <value_t*> right.values
-    cdef value_t factor
-    cdef int64_t row, at, start, stop, col
-    for row in range(right.indptr.length - 1):
-        if not find_row(&right, row, &start, &stop):
-            return False
-        factor = (<value_t*> job.dense)[row]
-        for at in range(start, stop):
-            col = read_once(indices + at)
-            if outside(col, right.col_count):
-                return False
-            result[col] = add(result[col], multiply(factor, values[at]))
-    return True
-
-
 cdef inline bint multiply_with(
     const Product* job, int64_t task, const index_t* indices, value_t* result
 ) noexcept nogil:
-    if job.transposed:
-        return multiply_transposed(job, indices, result)
     if job.width == 1:
         return multiply_vector(job, task, indices, result)
     return multiply_matrix(job, task, indices, result)
@@ -195,28 +167,54 @@ cdef void multiply_rows(void* context, int64_t task, int _worker) noexcept nogil
         job.rows.failed = True
 
 
+cdef bint meets(cnp.ndarray out, const char* data, int64_t byte_count) noexcept:
+    cdef const char* first = cnp.PyArray_BYTES(out)
+    return data < first + cnp.PyArray_NBYTES(out) and first < data + byte_count
+
+
+cdef bint can_receive(
+    cnp.ndarray out, cnp.ndarray dense, const Matrix* matrix, const cnp.npy_intp* shape
+) noexcept:
+    """Whether `out` has the product's dtype, shape and layout, and overlaps no operand."""
+    cdef Integers indptr = matrix.indptr, indices = matrix.indices
+    return (
+        cnp.PyArray_TYPE(out) == cnp.PyArray_TYPE(dense)
+        and cnp.PyArray_ISCARRAY(out)
+        and out.ndim == dense.ndim
+        and cnp.PyArray_CompareLists(<cnp.npy_intp*> shape, out.shape, out.ndim)
+        and indptr.stride == indptr.size
+        and not meets(out, indptr.data, indptr.length * indptr.size)
+        and not meets(out, indices.data, indices.length * indices.size)
+        and not meets(out, matrix.values, indices.length * out.itemsize)
+        and not meets(out, cnp.PyArray_BYTES(dense), cnp.PyArray_NBYTES(dense))
+    )
+
+
 def times_dense(
-    indptr, indices, cnp.ndarray values not None, int64_t col_count, cnp.ndarray dense not None,
-    bint transposed,
+    indptr, cnp.ndarray indices not None, cnp.ndarray values not None, int64_t col_count,
+    cnp.ndarray dense not None, cnp.ndarray out, bint check_first,
 ):
-    """`matrix @ dense`, or `matrix.T @ vector`. Values and `dense` are contiguous, of one dtype."""
+    """`matrix @ dense`, or None if the loops cannot take these arrays as they are.
+
+    With `check_first`, a bad index is found before anything is written.
+    """
     cdef Product job
-    if dense.ndim != 1 and (transposed or dense.ndim != 2):
-        raise ValueError(f"cannot multiply by an array of {dense.ndim} dimensions")
-    indices = np.ascontiguousarray(indices, np.promote_types(indices.dtype, np.int32))
+    cdef cnp.npy_intp shape[2]
+    if not (
+        0 < dense.ndim < 3 and dense.shape[0] == col_count and fit_together(indices, values, dense)
+    ):
+        return None
     job.rows.matrix = read_matrix(indptr, indices, values, col_count)
-    job.dtype, job.transposed = common_dtype(values, dense), transposed
-    job.width = 1 if dense.ndim == 1 else dense.shape[1]
-    cdef int64_t row_count = job.rows.matrix.indptr.length - 1
-    if len(dense) != (row_count if transposed else col_count):
-        raise ValueError("the shapes do not match")
-    job.dense = elements(dense, cnp.PyArray_SIZE(dense), False)
-    if transposed:
-        result = np.zeros(col_count, values.dtype)
-    else:
-        result = np.empty((row_count, *(<object> dense).shape[1:]), values.dtype)
-    job.result = cnp.PyArray_BYTES(result)
-    cdef int64_t work = (job.rows.matrix.indices.length + row_count) * min(job.width, 1024)
-    # The rows of a transposed product all write to the same vector.
-    require_rows(multiply_rows, &job.rows, 1 if transposed else threads_for(work))
-    return result
+    job.dtype, job.width = common_dtype(values, dense), 1 if dense.ndim == 1 else dense.shape[1]
+    shape[0], shape[1] = job.rows.matrix.indptr.length - 1, job.width
+    if out is None:
+        out = cnp.PyArray_EMPTY(dense.ndim, shape, cnp.PyArray_TYPE(values), False)
+    elif not can_receive(out, dense, &job.rows.matrix, shape):
+        return None
+    if check_first:
+        require_valid(&job.rows.matrix)
+    job.dense, job.result = cnp.PyArray_BYTES(dense), cnp.PyArray_BYTES(out)
+    cdef int threads = threads_for((indices.shape[0] + shape[0]) * min(job.width, 1024))
+    split_rows(&job.rows, tasks_for(threads))
+    require_tasks(multiply_rows, &job.rows, threads)
+    return out

@@ -1,5 +1,5 @@
 import numpy as np
 
-def combine(
-    operation: str, left: tuple[np.ndarray, ...], right: tuple[np.ndarray, ...], col_count: int
+def times_sparse(
+    left: tuple[np.ndarray, ...], right: tuple[np.ndarray, ...], col_count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -1,198 +1,207 @@
-"""Sums, element-wise products and matrix products of two CSR matrices.
+"""The matrix product of two CSR matrices, by Gustavson's method.
 
-Each runs twice: once to count the entries of every row, and once to write them. The second run
-checks those counts, since the operands may have changed in between.
+Each row is summed in a table that is sized for the longest row, so time and memory follow the terms
+of the product and not the size of the right operand. One pass counts the entries and one writes
+them. The second checks those counts, since the operands may have changed in between.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 from libcpp.algorithm cimport sort
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
-from ctensor._cpu.sparse.csr cimport (
-    Matrix, Rows, common_dtype, find_row, read_matrix, require_rows, value_t,
-)
 from ctensor._cpu.sparse.arrays cimport (
-    Complex64, Complex128, Integers, add, integers, load, multiply, outside, store, unlikely,
+    Complex64, Complex128, add, load, multiply, outside, read_once, unlikely,
+)
+from ctensor._cpu.sparse.csr cimport (
+    MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, read_matrix,
+    require_tasks, split_rows, tasks_for, value_t,
 )
 
 import numpy as np
 
 cnp.import_array()
 
-cdef enum Operation:
-    ADD, MULTIPLY, MATMUL
+cdef enum:
+    # Up to this many columns for each term of the product, the table has a cell for every column.
+    COLUMNS_PER_TERM = 1
+    # Otherwise it is a hash table, with at least this many cells for each entry of a row.
+    CELLS_PER_ENTRY = 4
 
-OPERATIONS = {"add": ADD, "multiply": MULTIPLY, "matmul": MATMUL}
+cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
-cdef struct Combination:
+cdef struct Cell:
+    int64_t stamp  # says which row of which pass the cell serves, so that it needs no clearing
+    int64_t col
+
+cdef struct Table:
+    Cell* cells
+    int64_t size
+    uint64_t factor  # a column's first cell is col * factor >> shift
+    int shift
+
+cdef struct Product:
     Rows rows  # of the left operand
     Matrix right
-    Operation operation
     int dtype
+    int64_t longest[<int> MAX_TASKS]  # the most terms in a row of each task
+    int64_t starts[<int> MAX_TASKS + 1]  # each task's terms, and later its first entry
+    int64_t row_limit  # the most entries that a row can have
+    Table table  # the first worker's
+    char* sums  # one for each cell
     int64_t* indptr
-    Integers indices
-    char* result  # null while counting
-    # Scratch for MATMUL, (workers, right.col_count) of each:
-    int64_t* seen_in_row
-    char* sums
+    char* indices
+    char* values
 
 
-cdef bint merge_rows(const Combination* job, int64_t task, value_t* result) noexcept nogil:
-    """Walk the ascending columns of both operands together."""
+cdef void count_terms(void* context, int64_t task, int _worker) noexcept nogil:
+    cdef Product* job = <Product*> context
     cdef Matrix left = job.rows.matrix, right = job.right
-    cdef Integers indices = job.indices
-    cdef value_t* left_values = <value_t*> left.values
-    cdef value_t* right_values = <value_t*> right.values
-    cdef bint adding = job.operation == ADD, in_left, in_right
-    cdef int64_t row, i, left_stop, j, right_stop, left_col, right_col, slot, limit
+    cdef int64_t row, at, start, stop, middle, first, last, terms, total = 0, longest = 0
     for row in range(job.rows.first[task], job.rows.first[task + 1]):
-        if not (find_row(&left, row, &i, &left_stop) and find_row(&right, row, &j, &right_stop)):
-            return False
-        slot = job.indptr[row] if result else 0
-        limit = job.indptr[row + 1] if result else right.col_count
-        while i < left_stop or j < right_stop:
-            left_col = load(left.indices, i) if i < left_stop else INT64_MAX
-            right_col = load(right.indices, j) if j < right_stop else INT64_MAX
-            if outside(min(left_col, right_col), right.col_count):
-                return False
-            in_left, in_right = left_col <= right_col, right_col <= left_col
-            if adding or left_col == right_col:
-                if unlikely(slot == limit):
-                    return False
-                if result:
-                    store(indices, slot, min(left_col, right_col))
-                    if left_col != right_col:
-                        result[slot] = left_values[i] if in_left else right_values[j]
-                    elif adding:
-                        result[slot] = add(left_values[i], right_values[j])
-                    else:
-                        result[slot] = multiply(left_values[i], right_values[j])
-                slot += 1
-            i, j = i + in_left, j + in_right
-        if not result:
-            job.indptr[row + 1] = slot
-        elif slot != limit:
-            return False
-    return True
+        if not find_row(&left, row, &start, &stop):
+            job.rows.failed = True
+            return
+        terms = 0
+        for at in range(start, stop):
+            middle = load(left.indices, at)
+            if outside(middle, left.col_count) or not find_row(&right, middle, &first, &last):
+                job.rows.failed = True
+                return
+            terms += last - first
+        total, longest = total + terms, max(longest, terms)
+    job.starts[task + 1], job.longest[task] = total, longest
 
 
-cdef bint multiply_rows(
-    const Combination* job, int64_t task, int worker, value_t* result
+cdef inline int64_t cell_of(Table table, int64_t col, int64_t stamp) noexcept nogil:
+    """The cell that holds this column, or else the free one that is to."""
+    cdef int64_t at = <uint64_t> col * table.factor >> table.shift
+    while unlikely(table.cells[at].stamp == stamp and table.cells[at].col != col):
+        at = (at + 1) & (table.size - 1)
+    return at
+
+
+cdef inline bint multiply_rows(
+    Product* job, int64_t task, int worker, bint writing, index_t* cols, value_t* result
 ) noexcept nogil:
-    """Gustavson's method: sum each row of the product in a dense row of scratch."""
     cdef Matrix left = job.rows.matrix, right = job.right
-    cdef Integers indices = job.indices
-    cdef int64_t* seen_in_row = job.seen_in_row + worker * right.col_count
-    cdef value_t* sums = <value_t*> job.sums + worker * right.col_count
-    cdef int64_t row, at, start, stop, middle, k, first, last, col, slot, limit
+    cdef const index_t* right_cols = <const index_t*> right.indices.data
     cdef value_t* left_values = <value_t*> left.values
     cdef value_t* right_values = <value_t*> right.values
+    cdef Table table = job.table
+    cdef value_t* sums = <value_t*> job.sums + worker * table.size
+    cdef int64_t row, at, start, stop, middle, k, first, last, col, cell, stamp, begin, limit
+    cdef int64_t slot = job.starts[task] if writing else 0
+    table.cells += worker * table.size
     for row in range(job.rows.first[task], job.rows.first[task + 1]):
         if not find_row(&left, row, &start, &stop):
             return False
-        slot = job.indptr[row] if result else 0
-        limit = job.indptr[row + 1] if result else right.col_count
+        stamp, begin, limit = 2 * row + 1 + writing, slot, slot + job.row_limit
+        if writing:
+            limit = min(limit, job.starts[task + 1])
         for at in range(start, stop):
             middle = load(left.indices, at)
             if outside(middle, left.col_count) or not find_row(&right, middle, &first, &last):
                 return False
             for k in range(first, last):
-                col = load(right.indices, k)
+                col = read_once(right_cols + k)
                 if outside(col, right.col_count):
                     return False
-                if seen_in_row[col] != row + 1:
+                cell = cell_of(table, col, stamp)
+                if table.cells[cell].stamp != stamp:
                     if unlikely(slot == limit):
                         return False
-                    seen_in_row[col] = row + 1
-                    if result:
-                        store(indices, slot, col)
-                        memset(sums + col, 0, sizeof(value_t))
+                    table.cells[cell].stamp, table.cells[cell].col = stamp, col
+                    if writing:
+                        cols[slot] = <index_t> col
+                        memset(sums + cell, 0, sizeof(value_t))
                     slot += 1
-                if result:
-                    sums[col] = add(sums[col], multiply(left_values[at], right_values[k]))
-        if not result:
+                if writing:
+                    sums[cell] = add(sums[cell], multiply(left_values[at], right_values[k]))
+        if writing:
+            sort(cols + begin, cols + slot)
+            for at in range(begin, slot):
+                result[at] = sums[cell_of(table, cols[at], stamp)]
             job.indptr[row + 1] = slot
-            continue
-        if slot != limit:
-            return False
-        sort_columns(indices, job.indptr[row], limit)
-        for slot in range(job.indptr[row], limit):
-            result[slot] = sums[load(indices, slot)]
-    return True
+    if not writing:
+        job.starts[task + 1] = slot
+    return slot == job.starts[task + 1]
 
 
-cdef void sort_columns(Integers indices, int64_t start, int64_t stop) noexcept nogil:
-    if indices.size == 8:
-        sort(<int64_t*> indices.data + start, <int64_t*> indices.data + stop)
-    else:
-        sort(<int32_t*> indices.data + start, <int32_t*> indices.data + stop)
+cdef void count_entries(void* context, int64_t task, int worker) noexcept nogil:
+    cdef Product* job = <Product*> context
+    if not (
+        multiply_rows(job, task, worker, False, <int64_t*> NULL, <double*> NULL)
+        if job.right.indices.size == 8
+        else multiply_rows(job, task, worker, False, <int32_t*> NULL, <double*> NULL)
+    ):
+        job.rows.failed = True
 
 
-cdef bint combine_as(
-    const Combination* job, int64_t task, int worker, value_t* result
-) noexcept nogil:
-    if job.operation == MATMUL:
-        return multiply_rows(job, task, worker, result)
-    return merge_rows(job, task, result)
+cdef bint write_as(Product* job, int64_t task, int worker, value_t* result) noexcept nogil:
+    if job.right.indices.size == 8:
+        return multiply_rows(job, task, worker, True, <int64_t*> job.indices, result)
+    return multiply_rows(job, task, worker, True, <int32_t*> job.indices, result)
 
 
-cdef void combine_rows(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Combination* job = <Combination*> context
+cdef void write_entries(void* context, int64_t task, int worker) noexcept nogil:
+    cdef Product* job = <Product*> context
     cdef bint valid
     if job.dtype == FLOAT32:
-        valid = combine_as(job, task, worker, <float*> job.result)
+        valid = write_as(job, task, worker, <float*> job.values)
     elif job.dtype == FLOAT64:
-        valid = combine_as(job, task, worker, <double*> job.result)
+        valid = write_as(job, task, worker, <double*> job.values)
     elif job.dtype == COMPLEX64:
-        valid = combine_as(job, task, worker, <Complex64*> job.result)
+        valid = write_as(job, task, worker, <Complex64*> job.values)
     elif job.dtype == COMPLEX128:
-        valid = combine_as(job, task, worker, <Complex128*> job.result)
+        valid = write_as(job, task, worker, <Complex128*> job.values)
     else:
-        valid = combine_as(job, task, worker, <uint64_t*> job.result)
+        valid = write_as(job, task, worker, <uint64_t*> job.values)
     if not valid:
         job.rows.failed = True
 
 
-def combine(str operation, tuple left not None, tuple right not None, int64_t col_count):
-    """Apply "add", "multiply" or "matmul" to two matrices, each (indptr, indices, values).
+cdef Table plan_table(int64_t col_count, int64_t row_limit, int64_t terms_per_thread) noexcept:
+    cdef int bits = 1
+    while (<int64_t> 1 << bits) < CELLS_PER_ENTRY * row_limit:
+        bits += 1
+    if col_count <= max(<int64_t> 1 << bits, COLUMNS_PER_TERM * terms_per_thread):
+        return Table(NULL, col_count, 1, 0)
+    return Table(NULL, <int64_t> 1 << bits, GOLDEN_RATIO, 64 - bits)
 
-    The first two need ascending columns. The result has `col_count` columns, which ascend, and an
-    int64 indptr.
-    """
-    cdef Combination job
-    job.operation, job.dtype = OPERATIONS[operation], common_dtype(left[2], right[2])
-    job.right = read_matrix(right[0], right[1], right[2], col_count)
-    cdef bint is_matmul = job.operation == MATMUL
-    cdef int64_t left_cols = job.right.indptr.length - 1 if is_matmul else col_count
-    job.rows.matrix = read_matrix(left[0], left[1], left[2], left_cols)
-    cdef Matrix first = job.rows.matrix
-    if not is_matmul and first.indptr.length != job.right.indptr.length:
-        raise ValueError("the shapes do not match")
 
-    cdef int64_t entries = first.indices.length + job.right.indices.length
-    cdef int64_t scratch = col_count if is_matmul else 0
-    # Each thread has its own scratch; together it stays in proportion to the entries.
-    cdef int threads = min(threads_for(4 * entries), 1 + 8 * entries // max(scratch, 1))
-    seen_in_row = np.zeros((threads, scratch), np.int64)
-    sums = np.empty((threads, scratch), left[2].dtype)
-    indptr = np.zeros(first.indptr.length, np.int64)
-    job.seen_in_row = <int64_t*> cnp.PyArray_DATA(seen_in_row)
-    job.sums = cnp.PyArray_BYTES(sums)
+def times_sparse(tuple left not None, tuple right not None, int64_t col_count):
+    """The product of two matrices, each (indptr, indices, values), with ascending columns."""
+    cdef Product job
+    job.dtype = common_dtype(left[2], right[2])
+    right_cols = np.ascontiguousarray(right[1], np.promote_types(right[1].dtype, np.int32))
+    job.right = read_matrix(right[0], right_cols, right[2], col_count)
+    job.rows.matrix = read_matrix(left[0], left[1], left[2], job.right.indptr.length - 1)
+    cdef int threads = threads_for(job.rows.matrix.indices.length)
+    split_rows(&job.rows, tasks_for(threads))
+    require_tasks(count_terms, &job.rows, threads)
+
+    cdef int64_t task, terms = accumulate_sizes(job.starts, job.rows.tasks)
+    job.row_limit = 0
+    for task in range(job.rows.tasks):
+        job.row_limit = max(job.row_limit, min(job.longest[task], col_count))
+    # Each thread has its own table; together they stay in proportion to the terms.
+    threads = min(threads_for(terms), max(terms // max(job.row_limit, 1), 1))
+    job.table = plan_table(col_count, job.row_limit, terms // threads)
+    cells = np.zeros((threads, job.table.size, 2), np.int64)
+    sums = np.empty((threads, job.table.size), left[2].dtype)
+    job.table.cells, job.sums = <Cell*> cnp.PyArray_DATA(cells), cnp.PyArray_BYTES(sums)
+    split_rows(&job.rows, tasks_for(threads))
+    require_tasks(count_entries, &job.rows, threads)
+
+    cdef int64_t count = accumulate_sizes(job.starts, job.rows.tasks)
+    indptr = np.empty(job.rows.matrix.indptr.length, np.int64)
+    indices, values = np.empty(count, right_cols.dtype), np.empty(count, sums.dtype)
     job.indptr = <int64_t*> cnp.PyArray_DATA(indptr)
-    job.indices = job.right.indices  # a placeholder: counting writes no indices
-    job.result = NULL
-    require_rows(combine_rows, &job.rows, threads)
-
-    np.cumsum(indptr, out=indptr)
-    cdef int64_t count = job.indptr[first.indptr.length - 1]
-    wide = job.right.indices.size == 8 or col_count > INT32_MAX
-    indices = np.empty(count, np.int64 if wide else np.int32)
-    values = np.empty(count, sums.dtype)
-    job.indices, job.result = integers(indices), cnp.PyArray_BYTES(values)
-    seen_in_row.fill(0)
-    require_rows(combine_rows, &job.rows, threads)
+    job.indptr[0] = 0
+    job.indices, job.values = cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(values)
+    require_tasks(write_entries, &job.rows, threads)
     return indptr, indices, values

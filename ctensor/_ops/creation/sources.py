@@ -94,7 +94,8 @@ def _borrow(data: Any, dtype: DTypeLike | None, copy: bool | None) -> Tensor:
             return from_torch
         if _lives_on_gpu(data):
             return _from_gpu(data, copy)
-        if hasattr(data, "tocsr"):  # NumPy would wrap it in a 0-d array of objects
+        # NumPy would wrap SciPy's in a 0-d array of objects. Ours refuse through __array__.
+        if hasattr(data, "tocsr") and not hasattr(data, "__array__"):
             raise TypeError("a SciPy sparse array needs ct.from_scipy(), or toarray() to be dense")
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             data = array_over(data)
