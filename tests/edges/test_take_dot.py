@@ -20,7 +20,7 @@ def check(a, i, b, j, device):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("width", [1, 3, 8, 29, 64])
+@pytest.mark.parametrize("width", [1, 3, 8, 16, 29, 64])
 def test_every_dtype(dtype, width, device, rng):
     a, b = whole_numbers(rng, (7, width), dtype), whole_numbers(rng, (5, width), dtype)
     check(a, rng.integers(-7, 7, 40), b, rng.integers(-5, 5, 40), device)

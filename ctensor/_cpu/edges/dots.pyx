@@ -35,7 +35,7 @@ ctypedef void (*Runner)(Dots*, int64_t, int64_t) noexcept nogil
 
 
 cdef extern from "ctensor/host/edges.h" nogil:
-    void store_dot "ct::store_dot"(...)
+    void store_dots "ct::store_dots"(...)
     Runner widest "CT_WIDEST"(Runner function)
 
 
@@ -63,7 +63,7 @@ cdef inline void multiply_rows(
     """The starts of the rows may go on past `count`, to be requested ahead."""
     cdef const value_t* a = <const value_t*> job.a.data
     cdef const value_t* b = <const value_t*> job.b.data
-    cdef int64_t heads = job.a.shape[1], width = job.a.shape[2], k, head
+    cdef int64_t heads = job.a.shape[1], width = job.a.shape[2], k
     cdef int64_t a_step = job.a.strides[1], b_step = job.b.strides[1]
     cdef int64_t size = min(heads * width * <int64_t> sizeof(value_t), REQUESTED_BYTES)
     result += first * heads
@@ -71,9 +71,7 @@ cdef inline void multiply_rows(
         if k + ROWS_AHEAD < left.shape[0]:
             prefetch_row(<const char*> a, left[k + ROWS_AHEAD], sizeof(value_t), size)
             prefetch_row(<const char*> b, right[k + ROWS_AHEAD], sizeof(value_t), size)
-        for head in range(heads):
-            store_dot(result, a + left[k] + head * a_step, b + right[k] + head * b_step, width)
-            result += 1
+        store_dots(result + k * heads, a + left[k], a_step, b + right[k], b_step, heads, width)
 
 
 cdef inline bint multiply_block(

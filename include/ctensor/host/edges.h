@@ -96,17 +96,34 @@ CT_INLINE T short_dot(const T* a, const T* b, int64_t width) {
 }
 
 template <class T>
-CT_INLINE void store_dot(T* result, const T* a, const T* b, int64_t width) {
-  if (!CT_UNLIKELY(width > DOT_STRETCH) || std::is_integral_v<T>) {
-    *result = short_dot(a, b, width);
-    return;
-  }
+CT_INLINE T long_dot(const T* a, const T* b, int64_t width) {
   std::conditional_t<is_complex<T>, Complex<double>, double> total{};
   for (int64_t at = 0; at < width; at += DOT_STRETCH) {
     const int64_t count = width - at < DOT_STRETCH ? width - at : DOT_STRETCH;
     total = add(total, convert<decltype(total)>(short_dot(a + at, b + at, count)));
   }
-  *result = convert<T>(total);
+  return convert<T>(total);
+}
+
+// One product for each head of two rows.
+template <class T>
+CT_INLINE void store_dots(T* result, const T* a, int64_t a_step, const T* b, int64_t b_step,
+                          int64_t heads, int64_t width) {
+  const auto each_head = [&](auto dot) {
+    for (int64_t head = 0; head < heads; ++head) {
+      result[head] = dot(a + head * a_step, b + head * b_step);
+    }
+  };
+  // For the usual narrow heads, a loop over the width would cost more than the arithmetic.
+  if (std::is_floating_point_v<T> && width == LANES) {
+    each_head([](const T* x, const T* y) { return short_dot(x, y, LANES); });
+  } else if (std::is_floating_point_v<T> && width == 2 * LANES) {
+    each_head([](const T* x, const T* y) { return short_dot(x, y, 2 * LANES); });
+  } else if (std::is_integral_v<T> || width <= DOT_STRETCH) {
+    each_head([=](const T* x, const T* y) { return short_dot(x, y, width); });
+  } else {
+    each_head([=](const T* x, const T* y) { return long_dot(x, y, width); });
+  }
 }
 
 }  // namespace ct

@@ -25,12 +25,13 @@ struct ExpConstants<double> {
 
 constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
 
-// The Taylor series from its term in r^Power on, divided by r^Power.
+// The Taylor series from its term in r^Power on, divided by r^Power. Taking the terms in pairs halves
+// the chain of operations that wait for each other.
 template <int Power, class T>
-CT_INLINE T exp_series(T r) {
-  constexpr T coefficient = T(1 / factorial(Power));
-  if constexpr (Power == ExpConstants<T>::degree) return coefficient;
-  else return coefficient + r * exp_series<Power + 1>(r);
+CT_INLINE T exp_series(T r, T squared) {
+  constexpr T even = T(1 / factorial(Power)), odd = T(1 / factorial(Power + 1));
+  if constexpr (Power + 1 == ExpConstants<T>::degree) return even + odd * r;
+  else return even + odd * r + squared * exp_series<Power + 2>(r, squared);
 }
 
 // NaN gives NaN, and -inf gives 0.
@@ -47,7 +48,8 @@ CT_INLINE T exp_nonpositive(T x) {
   const T r = x - n * C::ln2_high - n * C::ln2_low;
   // 2^n is applied in two steps, so that it may be subnormal.
   const T raised = bit_cast<T>(Bits((bit_cast<Bits>(marked) + C::bias + 64) << C::fraction_bits));
-  return exp_series<0>(r) * raised * T(0x1p-64);
+  const T squared = r * r;
+  return (1 + (r + squared * exp_series<2>(r, squared))) * raised * T(0x1p-64);
 }
 
 }  // namespace ct
