@@ -7,15 +7,21 @@ memory, and writes only results of its own.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import torch
+from torch.autograd import forward_ad
 
 from ctensor._base.tensor import host
 from ctensor._ops.creation.sources import from_dlpack
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
 
 
 def ours(tensor: torch.Tensor) -> Tensor:
@@ -47,4 +53,16 @@ def computed_as(dtype: torch.dtype) -> torch.dtype:
 
 
 def needs_gradient(tensor: torch.Tensor) -> bool:
-    return bool(tensor.requires_grad and torch.is_grad_enabled())
+    has_tangent = forward_ad.unpack_dual(tensor).tangent is not None
+    return bool(tensor.requires_grad and torch.is_grad_enabled()) or has_tangent
+
+
+def untraced(function: Callable[Options, Result]) -> Callable[Options, Result]:
+    """Keeps `torch.compile` out. Decorating with its own `disable` would import the compiler."""
+
+    @functools.wraps(function)
+    def run(*args: Options.args, **kwargs: Options.kwargs) -> Result:
+        eager = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return eager(*args, **kwargs)
+
+    return run

@@ -43,10 +43,10 @@ class Groups(NamedTuple):
 
     def counts(self, ndim: int) -> torch.Tensor:
         """Shaped to broadcast against a result with `ndim` axes."""
-        planned = isinstance(self.labels, Plan)
-        found = (
-            self.labels.counts if planned else aggregate(self.labels, 1, "count", size=self.size)
-        )
+        if isinstance(self.labels, Plan):
+            found = self.labels.counts
+        else:
+            found = aggregate(self.labels, 1, "count", size=self.size)
         return theirs(found).view(self.size, *[1] * (ndim - self.axis - 1))
 
 

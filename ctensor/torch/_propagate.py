@@ -22,7 +22,14 @@ from ctensor._ops.scatter.edges import take_dot
 from ctensor._ops.scatter.ops import WIDE
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.states import Reducer
-from ctensor.torch._bridge import computed_as, needs_gradient, ours, require_tensor, theirs
+from ctensor.torch._bridge import (
+    computed_as,
+    needs_gradient,
+    ours,
+    require_tensor,
+    theirs,
+    untraced,
+)
 from ctensor.torch._groups import Gather, Groups, Product, mean_of
 from ctensor.torch._plans import flattened, kept_edges, reversed_edges, without_source
 from ctensor.torch._scatter import Extreme, Reduce, require_reduce
@@ -33,6 +40,7 @@ if TYPE_CHECKING:
 Gradients = tuple[torch.Tensor | None, torch.Tensor | None, None]
 
 
+@untraced
 def propagate(
     plan: Plan, x: torch.Tensor, weights: torch.Tensor | None = None, reduce: Reduce = "sum"
 ) -> torch.Tensor:

@@ -14,7 +14,14 @@ from ctensor._base.plan import locate
 from ctensor._ops.scatter.aggregate import aggregate, bin_sizes
 from ctensor._ops.scatter.plan import Plan, shaped
 from ctensor._ops.scatter.sizes import require_room
-from ctensor.torch._bridge import computed_as, needs_gradient, ours, require_tensor, theirs
+from ctensor.torch._bridge import (
+    computed_as,
+    needs_gradient,
+    ours,
+    require_tensor,
+    theirs,
+    untraced,
+)
 from ctensor.torch._groups import Groups, Product, Softmax, Sum, mean_of
 from ctensor.torch._plans import without_source
 
@@ -22,6 +29,7 @@ Reduce: TypeAlias = Literal["sum", "add", "mean", "min", "max", "mul"]
 Extreme: TypeAlias = Literal["min", "max"]
 
 
+@untraced
 def scatter(
     src: torch.Tensor,
     index: torch.Tensor | Plan,
@@ -58,6 +66,7 @@ def scatter(
     return result.view(shape).to(src.dtype) if out is None else out.copy_(result.reshape(shape))
 
 
+@untraced
 def scatter_softmax(
     src: torch.Tensor, index: torch.Tensor | Plan, dim: int = -1, dim_size: int | None = None
 ) -> torch.Tensor:

@@ -240,6 +240,16 @@ def test_results_may_change_in_place_and_so_may_the_index(normal, labels, graph)
     assert gradient[:, 0].tolist() == [5, 8, 8, 8]
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_tangent_is_never_dropped():
+    forward_ad, plan = torch.autograd.forward_ad, ct.Plan([0, 0], 1, source=[0, 1])
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(torch.tensor([1.0, 2]), torch.tensor([5.0, 7]))
+        assert forward_ad.unpack_dual(scatter(x, plan, reduce="max")).tangent.tolist() == [7]
+        with pytest.raises(NotImplementedError, match="forward mode"):
+            propagate(plan, x, reduce="max")
+
+
 def test_gradients_do_not_keep_a_plan_alive():
     plan, x = ct.Plan([1, 0], 2, source=[0, 1]), torch.ones(2, requires_grad=True)
     propagate(plan, x, scatter_softmax(x, plan)).sum().backward()
