@@ -1,4 +1,4 @@
-"""Times the S, G and P rows on a GPU, beside PyTorch and CuPy.
+"""Times the S, G, P and N rows on a GPU, beside PyTorch and CuPy.
 
 Each time is the median wall-clock time of one call, from an idle device until it is idle again.
 """
@@ -25,6 +25,7 @@ COLUMNS = ("Row", "Method", "ctensor", "Peer", "Its time", "Ratio", "Target")
 TARGETS = {
     "fastest": (False, 1),
     "gather": (False, 1),
+    "edges": (False, 1),
     "reproducible": (True, 2),
     "plan": (True, 5),
 }
@@ -61,7 +62,8 @@ def checked_calls(row: str, case: GpuCase) -> dict[str, Callable[[], Any]]:
                 result = case.target.clone()
                 call = partial(call, library.from_dlpack(result))
                 call()
-            tolerance = 0 if case.target is None else 1e-4 if result.itemsize == 4 else 1e-9
+            of_sums = 1e-4 if result.itemsize == 4 else 1e-9
+            tolerance = case.tolerance if case.target is None else of_sums
             expected = result.clone() if expected is None else expected
             if torch.allclose(result, expected, rtol=tolerance, atol=0):
                 calls[name] = call

@@ -1,4 +1,4 @@
-"""The S, G and P rows on a GPU. PyTorch makes the arrays, and the others share them by DLPack."""
+"""The S, G, P and N rows on a GPU. PyTorch makes the arrays, and the rest share them by DLPack."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ class GpuCase:
     ours: dict[str, Call]
     torch: dict[str, Call]
     cupy: dict[str, Call] = field(default_factory=dict)
+    tolerance: float = 0  # relative, for a row without a target
 
 
 def views(*arrays: Any) -> tuple[list[Any], list[Any]]:
@@ -164,6 +165,54 @@ def down_columns(scale: float) -> GpuCase:
     )
 
 
+def power_law_edges(scale: float) -> tuple[Any, Any, int]:
+    """As bench/graphs.py makes them."""
+    nodes, edges = scaled(10**5, scale), scaled(2 * 10**6, scale)
+    ranks = (nodes * random(edges) ** 3).long()
+    return torch.randperm(nodes, device="cuda")[ranks], uniform(nodes, edges), nodes
+
+
+def attention(scale: float) -> GpuCase:
+    dst, src, nodes = power_law_edges(scale)
+    scores = random(len(dst), 8, dtype=torch.float32)
+    features = random(nodes, 8, 8, dtype=torch.float32)
+    d, s, e, x = map(ct.from_dlpack, (dst, src, scores, features))
+    plan, spread = ct.Plan(d, nodes, source=s), dst[:, None].expand_as(scores)
+
+    def ours() -> Any:
+        weights = ct.group_softmax(plan, e)[..., None]
+        return ct.scatter_into(ct.zeros_like(x), plan, x, weights=weights)
+
+    def theirs() -> Any:
+        peaks = scores.new_full((nodes, 8), -np.inf).scatter_reduce_(0, spread, scores, "amax")
+        weights = peaks.index_select(0, dst).neg_().add_(scores).exp_()
+        totals = torch.full_like(peaks, 1e-30).index_add_(0, dst, weights)
+        sent = features.index_select(0, src).mul_(weights[..., None])
+        return torch.zeros_like(features).index_add_(0, dst, sent).div_(totals[..., None])
+
+    # PyTorch adds a hub's messages one by one, in float32.
+    return GpuCase(None, {"edges": ours}, {"scatter_reduce_, index_add_": theirs}, tolerance=5e-3)
+
+
+def edge_dots(scale: float) -> GpuCase:
+    """The edges are sorted and distinct, so that a CSR pattern gives its results in their order."""
+    dst, src, nodes = power_law_edges(scale)
+    pairs = torch.unique(dst * nodes + src)
+    dst, src = pairs // nodes, pairs % nodes
+    queries, keys = (random(nodes, 64, dtype=torch.float32) for _ in range(2))
+    starts = torch.searchsorted(dst, torch.arange(nodes + 1, device="cuda"))
+    pattern = torch.sparse_csr_tensor(starts, src, keys.new_zeros(len(src)), (nodes, nodes))
+    return GpuCase(
+        None,
+        {"edges": partial(ct.take_dot, *map(ct.from_dlpack, (queries, dst, keys, src)))},
+        {
+            "gather and sum": lambda: queries[dst].mul_(keys[src]).sum(-1),
+            "sampled_addmm": lambda: torch.sparse.sampled_addmm(pattern, queries, keys.T).values(),
+        },
+        tolerance=1e-4,
+    )
+
+
 ROWS: dict[str, Callable[[float], GpuCase]] = {
     "S1": partial(sums, bins=10**3),
     "S2": partial(sums, bins=10**5),
@@ -183,4 +232,6 @@ ROWS: dict[str, Callable[[float], GpuCase]] = {
     "P2": partial(sums, bins=10**7, planned=True),
     "P3": partial(sums, bins=10**5, labels=ascending, planned=True),
     "P4": messages,
+    "N2": attention,
+    "N3": edge_dots,
 }
