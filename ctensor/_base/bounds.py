@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,27 @@ def common_shape(tensors: list[TensorBase]) -> tuple[int, ...]:
 
 def on_host(tensor: TensorBase) -> NDArray[Any]:
     return host(copy_of(tensor, device="cpu") if tensor.is_cuda else tensor)
+
+
+def lane_indices(index: TensorBase, axis: int) -> list[TensorBase]:
+    """An element-wise index along `axis` as one index for each axis."""
+    grid = np.indices(index.shape, sparse=True)
+    return [index if at == axis else as_tensor(lane) for at, lane in enumerate(grid)]
+
+
+def flat_positions(
+    indices: Sequence[TensorBase], sizes: Sequence[int], modes: Sequence[object]
+) -> NDArray[np.intp]:
+    """Checked indices as C-order positions among `sizes`, and -1 for those that are dropped."""
+    positions, kept = np.zeros((), np.intp), np.ones((), bool)
+    for index, size, mode in zip(indices, sizes, modes, strict=True):
+        given = on_host(index)
+        wide = given.astype(np.uint64 if given.dtype.kind == "u" else np.int64)
+        if mode == "drop":
+            kept = kept & (wide >= 0) & (wide < size)
+        inside = wide.clip(0, size - 1) if mode == "clip" else wide % size
+        positions = positions * size + inside.astype(np.intp)
+    return np.where(kept, positions, -1)
 
 
 def any_per_update(where: TensorBase, ndim: int, position: int, index_ndim: int) -> TensorBase:

@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeVar, overload
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ctensor._ops.calling.types import ArrayLike, Axis, Target
 from ctensor._ops.scatter.types import TakeMode
 
@@ -39,3 +42,6 @@ def take(
 def take(x: ArrayLike, *, index: ArrayLike, out: Tensor | None = None) -> Tensor: ...
 @overload
 def take(*, input: ArrayLike, index: ArrayLike, out: Tensor | None = None) -> Tensor: ...
+def coordinates(
+    index: Tensor, shape: tuple[int, ...], mode: object
+) -> tuple[NDArray[np.intp], ...]: ...

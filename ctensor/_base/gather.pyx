@@ -4,23 +4,29 @@ cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
 
 from ctensor._base.access cimport (
-    Draft, attach_stream, begin, finish, index_tensors, raise_if_out_of_bounds, reaches_nothing,
-    read_modes,
+    Draft, attach_stream, begin, finish, index_tensor, index_tensors, raise_if_out_of_bounds,
+    reaches_nothing, read_modes,
 )
 from ctensor._base.convert cimport (
     assign, duplicate, require_device, snapshot, writable_target, write_back,
 )
 from ctensor._base.tensor cimport TensorBase, allocate, seal_scalar
+from ctensor._base.unshared cimport is_unshareable
 from ctensor._core.abi cimport BOOL, DROP, MAX_DIMS, UINT8, View
 from ctensor._core.layout cimport as_tuple, count_of, ranges_meet, reshape_strides
 from ctensor._core.storage cimport Backend
 
 import numpy as np
 
-from ctensor._base.convert import as_array, same_units, unmask
+from ctensor._base import bounds
+from ctensor._base.convert import as_array, new, same_units, unmask
 from ctensor._base.foreign import masked_error
+from ctensor._base.views import stretched
 
 cnp.import_array()
+
+cdef enum:
+    COORDINATES_COST = 16  # of turning a flat position into coordinates, in copied cells
 
 
 def gather(table, indices, axes, int position, *, mode="raise", out=None, bint along=False):
@@ -28,6 +34,8 @@ def gather(table, indices, axes, int position, *, mode="raise", out=None, bint a
 
     With `along`, the one index has the table's dimensions and gives the result its shape.
     """
+    if is_unshareable(table):
+        return gather_bytes(as_array(table), indices, axes, position, mode, out, along)
     return gather_from(snapshot(table), indices, axes, position, mode, out, along)
 
 
@@ -47,13 +55,13 @@ def take(x=None, indices=None, axis=None, out=None, mode="raise", *, input=None,
         if visible is not None and not take(visible, indices, axis, None, mode).all():
             raise masked_error(x)
         x = data
-    cdef TensorBase table = snapshot(x)
-    if axis is None or table.layout.ndim == 0:
-        table = flattened(table)
     if not cnp.PyArray_Check(indices) or cnp.PyArray_TYPE(indices) == cnp.NPY_BOOL:
         indices = with_booleans_as_integers(indices)
-    axis = 0 if axis is None else PyNumber_Index(axis)
-    result = gather_from(table, (indices,), axis, 0, mode, out, False)
+    table = as_array(x) if is_unshareable(x) else snapshot(x)
+    if axis is None:
+        result = take_flat(table, indices, mode, out)
+    else:
+        result = take_along(table, indices, PyNumber_Index(axis), mode, out)
     if out is None and (<TensorBase> result).layout.ndim == 0:
         return seal_scalar(result)
     return result
@@ -71,16 +79,69 @@ cdef with_booleans_as_integers(indices):
     return duplicate(tensor, UINT8, tensor.memory.backend)
 
 
-cdef TensorBase flattened(TensorBase table):
-    """The private `table`, or a copy, as a vector."""
+cdef take_along(table, indices, axis, mode, out):
+    if not isinstance(table, TensorBase):
+        return gather_bytes(np.atleast_1d(table), (indices,), axis, 0, mode, out, False)
+    if (<TensorBase> table).layout.ndim == 0:
+        flatten(table)
+    return gather_from(table, (indices,), axis, 0, mode, out, False)
+
+
+cdef take_flat(table, indices, mode, out):
+    cdef TensorBase index, dense
+    if flatten(table) if isinstance(table, TensorBase) else table.ndim <= 1:
+        return take_along(table, indices, 0, mode, out)
+    index = index_tensor(indices, "index", None)
+    if count_of(&index.layout) < table.size // COORDINATES_COST:
+        return gather(table, coordinates(index, table.shape, mode), 0, 0, out=out)
+    dense = snapshot(table)
+    dense = duplicate(dense, dense.layout.dtype, dense.memory.backend)
+    flatten(dense)
+    return gather_from(dense, (index,), 0, 0, mode, out, False)
+
+
+def coordinates(TensorBase index not None, tuple shape, mode):
+    """C-order positions in a tensor of `shape` as an index for each axis. Raises as `take` does."""
+    size = int(np.prod(shape, dtype=np.int64))
+    gather(stretched(new((), bool, index.device), size), (index,), 0, 0, mode=mode)
+    modes = mode if isinstance(mode, (tuple, list)) else (mode,)
+    return np.unravel_index(bounds.flat_positions((index,), (size,), modes), shape)
+
+
+cdef bint flatten(TensorBase table) except -1:
+    """Make the private `table` a vector, if its strides allow it."""
     cdef View flat
     flat.ndim, flat.shape[0] = 1, count_of(&table.layout)
     if not reshape_strides(&table.layout, &flat):
-        table = duplicate(table, table.layout.dtype, table.memory.backend)
-        flat.strides[0] = 1
+        return False
     table.layout.ndim = 1
     table.layout.shape[0], table.layout.strides[0] = flat.shape[0], flat.strides[0]
-    return table
+    return True
+
+
+cdef gather_bytes(array, indices, axes, int position, mode, out, bint along):
+    """Gather from an ndarray that no tensor can share: its bytes can be shared all the same."""
+    cdef TensorBase model = stretched(new((), array.dtype.newbyteorder("=")), array.shape)
+    cdef list tensors = index_tensors(indices, model.memory.backend)
+    cdef int modes[MAX_DIMS]
+    cdef Draft draft
+    read_modes(mode, len(tensors), modes, True)
+    begin(&draft, &model.layout, tensors, axes, position, modes, along)
+    if max(array.ndim, draft.access.ndim) == MAX_DIMS or reaches_nothing(&draft):
+        return gather_from(snapshot(array), tensors, axes, position, mode, out, along)
+    axes = [draft.axes[k] for k in range(len(tensors))]
+    if along:
+        tensors, axes = bounds.lane_indices(tensors[0], axes[0]), 0
+    items = snapshot(array[..., None].view(np.uint8))
+    items = gather_from(items, tensors, axes, draft.position, mode, None, False)
+    cdef TensorBase result = snapshot(np.asarray(items).view(array.dtype)[..., 0])
+    if out is None:
+        return result
+    cdef TensorBase target = writable_target(out)
+    require_fit(target, result, &result.layout)
+    assign(target, result)
+    write_back(out, target)
+    return out
 
 
 cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint along):

@@ -22,7 +22,7 @@ from ctensor._core.storage cimport Storage
 import numpy as np
 
 from ctensor._base.indexed import gather, scatter
-from ctensor._base.views import reshaped, stretched
+from ctensor._base.views import stretched
 
 cnp.import_array()
 
@@ -189,20 +189,17 @@ cdef inline int axes_of(object item) noexcept:
 
 
 def place_where(TensorBase target not None, bits, TensorBase values not None):
-    """`target[mask] = values` for a PackedMask. False if the target has no flat view."""
-    cdef TensorBase vector = reshaped(target, -1)
-    if vector is None:
-        return False
-    require_distinct_elements(vector)
+    """`target[mask] = values` for a PackedMask."""
+    target = alias(target)
+    require_distinct_elements(target)
     values = alias(values)
     if values.numel() not in (1, bits.count):
         raise ValueError(
             f"cannot assign {values.numel()} values to the {bits.count} places of a mask"
         )
-    if ranges_meet(&vector.layout, &values.layout):
+    if ranges_meet(&target.layout, &values.layout):
         values = duplicate(values, values.layout.dtype, values.memory.backend)
-    bits.place(vector, stretched(values, bits.count))
-    return True
+    bits.place(target, stretched(values, bits.count))
 
 
 cdef TensorBase copy_element(TensorBase tensor, const View* element):

@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from ctensor._base.excerpts import Excerpt
+from ctensor._base.tensor import TensorBase
 from ctensor._ops.calling.types import ArrayLike, Axis, Target
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.plan import Plan
@@ -41,4 +43,5 @@ def scatter(
     along: bool = False,
     assigning: bool = False,
     negate: bool = False,
-) -> None: ...
+) -> Sequence[str]: ...
+def write_changes(excerpt: Excerpt, result: TensorBase) -> None: ...

@@ -1,6 +1,7 @@
 """Indexed writes. The order is always: parse, validate, resolve overlap, write."""
 
 cimport cython
+cimport numpy as cnp
 
 from ctensor._base.access cimport (
     Draft, attach_per_update, attach_source, attach_stream, begin, finish, index_tensor,
@@ -11,14 +12,16 @@ from ctensor._base.casting cimport (
     ARITHMETIC, SELECTS, Op, may_overflow, read_op, read_summation, strict_values, value_dtype_for,
 )
 from ctensor._base.convert cimport (
-    cast_for_assignment, duplicate, require_device, snapshot, transfer, writable_target, write_back,
+    cast_for_assignment, duplicate, require_device, snapshot, writable_target,
 )
 from ctensor._base.plan cimport PlanBase
 from ctensor._base.tensor cimport TensorBase, allocate
+from ctensor._base.unshared cimport is_unshareable
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, FROM_END, MAX_DIMS, REPRODUCIBLE, SERIAL, STRICT,
-    UINT16, WRAP, Access, Grouping, Operand, Reduction, Scatter, View,
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, FROM_END, MAX_DIMS, REPRODUCIBLE, SERIAL,
+    STRICT, UINT16, WRAP, Access, Grouping, Operand, Reduction, Scatter, View, product,
 )
+from ctensor._core.dtype cimport dtype_of
 from ctensor._core.layout cimport (
     as_tuple, broadcast_strides, copy_view, count_of, normalize_axis, ranges_meet,
 )
@@ -27,11 +30,24 @@ from functools import partial
 
 import numpy as np
 
-from ctensor._base import bounds, skipping
-from ctensor._base.convert import is_plain
+from ctensor._base import bounds, excerpts, skipping
+from ctensor._base.convert import is_plain, new
 from ctensor._base.dispatch import call
+from ctensor._base.foreign import target_array
 from ctensor._base.gather import take
 from ctensor._base.views import reshaped, stretched
+
+cnp.import_array()
+
+
+cdef extern from "<fenv.h>" nogil:
+    const int FE_INVALID, FE_OVERFLOW, FE_UNDERFLOW
+    int feclearexcept(int flags)
+    int fetestexcept(int flags)
+
+
+cdef int WATCHED = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID
+cdef tuple FLOAT_ERRORS = (("over", FE_OVERFLOW), ("under", FE_UNDERFLOW), ("invalid", FE_INVALID))
 
 
 class _Default(str):
@@ -75,19 +91,7 @@ cdef class Inputs:
     cdef bint apply(self, const View* table, Scatter* work, bint allow_negatives) except -1:
         """Run the kernel; False if there was nothing for it to do."""
         cdef Draft draft
-        cdef int modes[MAX_DIMS]
-        read_modes(self.mode, len(self.indices), modes, allow_negatives)
-        begin(&draft, table, self.indices, self.axes, self.position, modes, self.along)
-        if self.bins is not None:
-            self.bins.attach(&draft)
-        if self.source is None:
-            attach_stream(&draft, self.values)
-        else:
-            attach_source(&draft, self.values, self.source)
-        if self.weights is not None:
-            attach_modifier(&draft, &draft.access.weights, self.weights, "weights")
-        if self.where is not None:
-            attach_modifier(&draft, &draft.access.where, self.where, "where")
+        lower(self, &draft, table, allow_negatives)
         cdef int ndim = draft.access.ndim
         if reaches_nothing(&draft):
             require_valid(self, &draft, ndim, False)
@@ -116,6 +120,23 @@ cdef class Inputs:
             if self.backend.scatter(&draft.access, work):
                 return True
         return require_valid(self, &draft, ndim, True)
+
+
+cdef int lower(Inputs inputs, Draft* draft, const View* table, bint allow_negatives) except -1:
+    cdef int modes[MAX_DIMS]
+    read_modes(inputs.mode, len(inputs.indices), modes, allow_negatives)
+    begin(draft, table, inputs.indices, inputs.axes, inputs.position, modes, inputs.along)
+    if inputs.bins is not None:
+        inputs.bins.attach(draft)
+    if inputs.source is None:
+        attach_stream(draft, inputs.values)
+    else:
+        attach_source(draft, inputs.values, inputs.source)
+    if inputs.weights is not None:
+        attach_modifier(draft, &draft.access.weights, inputs.weights, "weights")
+    if inputs.where is not None:
+        attach_modifier(draft, &draft.access.where, inputs.where, "where")
+    return 0
 
 
 cdef int attach_modifier(Draft* draft, Operand* operand, TensorBase tensor, str what) except -1:
@@ -236,7 +257,7 @@ def scatter_into(
             partial(scatter_into, axis=axis, mode=mode), target,
             skipping.Updates(index, values, source, weights, where), op, axis, skips=True,
         )
-    cdef TensorBase table = writable_target(cells)
+    cdef TensorBase table = table_of(cells)
     cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Op combiner = read_op(op)
     cdef int order = read_summation(summation)
@@ -244,11 +265,7 @@ def scatter_into(
     inputs.axes = normalize_axis(axis, table.layout.ndim)
     inputs.read_index(index, mode, source, where)
     read_values(inputs, table, values, weights, combiner)
-    if inputs.plan is None:
-        combine(table, inputs, combiner, order, False)
-    else:
-        combine_planned(table, inputs, combiner, order)
-    write_back(target, table)
+    write(cells, table, inputs, combiner, order, False)
     return target
 
 
@@ -257,7 +274,11 @@ def scatter(
     weights=None, where=None, source=None, bint along=False, bint assigning=False,
     bint negate=False,
 ):
-    """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts."""
+    """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts.
+
+    Returns the floating-point errors that `serial` arithmetic on the CPU has met, by the names
+    of `np.errstate`.
+    """
     if not all_plain(target, indices, values, source, weights, where):
         target, indices, values, source, weights, where = skipping.for_scatter(
             partial(scatter, axes=axes, position=position, mode=mode, along=along), target,
@@ -265,7 +286,7 @@ def scatter(
             None if along else position if isinstance(axes, (tuple, list)) else axes,
             skips=op != "set",
         )
-    cdef TensorBase table = writable_target(target)
+    cdef TensorBase table = table_of(target)
     cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Op combiner = read_op(op)
     cdef int order = read_summation(summation)
@@ -277,8 +298,17 @@ def scatter(
     if assigning:
         values = cast_for_assignment(values, table)
     read_values(inputs, table, values, weights, combiner)
-    combine(table, inputs, combiner, order, negate)
-    write_back(target, table)
+    cdef int flags = write(target, table, inputs, combiner, order, negate)
+    return [name for name, flag in FLOAT_ERRORS if flags & flag] if flags else ()
+
+
+cdef TensorBase table_of(object target):
+    """The target as a private tensor; for an ndarray that none can share, its shape and dtype."""
+    if not is_unshareable(target):
+        return writable_target(target)
+    array = target_array(target)
+    writable_target(array.squeeze()[..., None].view(np.uint8))
+    return stretched(new((), array.dtype.newbyteorder("=")), array.shape)
 
 
 cdef int read_values(Inputs inputs, TensorBase table, values, weights, Op op) except -1:
@@ -290,10 +320,23 @@ cdef int read_values(Inputs inputs, TensorBase table, values, weights, Op op) ex
     return 0
 
 
-cdef int combine_planned(TensorBase table, Inputs inputs, Op op, int summation) except -1:
-    """A Plan numbers its bins in one sequence, so the axes that it indexes must act as one."""
+cdef int write(
+    object target, TensorBase table, Inputs inputs, Op op, int summation, bint negate
+) except -1:
+    """Returns the floating-point flags that `serial` arithmetic raised, as `combine` does."""
+    cdef int dtype = table.layout.dtype
+    cdef TensorBase merged = table if inputs.plan is None else as_planned(table, inputs)
+    if is_unshareable(target):
+        return combine_apart(target_array(target), merged, dtype, inputs, op, summation, negate)
+    if merged is not None:
+        return combine(merged, inputs, op, summation, negate)
+    merged = as_planned(stretched(new((), table.dtype), table.shape), inputs)
+    return combine_apart(table, merged, dtype, inputs, op, summation, negate)
+
+
+cdef TensorBase as_planned(TensorBase table, Inputs inputs):
+    """A Plan numbers its bins in one sequence: a view in which its axes are one, or None."""
     cdef int axis = inputs.axes
-    cdef TensorBase dense
     sizes, shape = inputs.plan._sizes, table.shape
     if shape[axis : axis + len(sizes)] != sizes:
         raise ValueError(
@@ -301,25 +344,101 @@ cdef int combine_planned(TensorBase table, Inputs inputs, Op op, int summation) 
             f"at axis {axis}"
         )
     if len(sizes) == 1:
-        return combine(table, inputs, op, summation, False)
-    shape = (*shape[:axis], len(inputs.plan._offsets) - 1, *shape[axis + len(sizes) :])
-    merged = reshaped(table, shape)
-    if merged is not None:
-        return combine(merged, inputs, op, summation, False)
-    dense = duplicate(table, table.layout.dtype, inputs.backend)
-    combine(reshaped(dense, shape), inputs, op, summation, False)
-    return transfer(table, dense)
+        return table
+    bins = len(inputs.plan._offsets) - 1
+    return reshaped(table, (*shape[:axis], bins, *shape[axis + len(sizes) :]))
+
+
+cdef bint names_few(Inputs inputs, Draft* draft, TensorBase table, TensorBase among) except -1:
+    """Whether it pays to pick out the cells of `among` that the updates name. If so, they exist."""
+    if inputs.bins is not None:
+        return False
+    lower(inputs, draft, &table.layout, True)
+    if not excerpts.are_few(
+        product(draft.access.shape + draft.position, draft.index_ndim),
+        product(draft.access.shape, draft.access.ndim), count_of(&among.layout),
+    ):
+        return False
+    require_valid(inputs, draft, draft.access.ndim, False)
+    return True
+
+
+cdef int combine_apart(
+    object target, TensorBase table, int dtype, Inputs inputs, Op op, int summation, bint negate
+) except -1:
+    """Work on a copy in `dtype`. `table` has the target's shape, with a Plan's axes as one."""
+    cdef Draft draft
+    cdef int count = len(inputs.indices)
+    shape = table.shape
+    if names_few(inputs, &draft, table, table):
+        axes = tuple([draft.axes[k] for k in range(count)])
+        modes = inputs.mode if isinstance(inputs.mode, (tuple, list)) else [inputs.mode] * count
+        if inputs.along:
+            excerpt, codes = excerpts.named_along(
+                target, dtype_of(dtype), inputs.indices[0], axes[0], modes[0]
+            )
+        else:
+            positions = bounds.flat_positions(inputs.indices, [shape[at] for at in axes], modes)
+            axes += tuple(range(axes[0] + 1, axes[0] + 1 + target.ndim - table.layout.ndim))
+            excerpt, codes = excerpts.named(
+                target, dtype_of(dtype), positions, axes, draft.position
+            )
+        inputs.indices, inputs.mode = index_tensors((codes,), inputs.backend), "drop"
+        inputs.axes, inputs.along, inputs.plan = draft.position, False, None
+        shape = excerpt.cells.shape
+    else:
+        excerpt = excerpts.whole(target, dtype_of(dtype))
+    cdef TensorBase result = duplicate(excerpt.cells, dtype, inputs.backend)
+    cdef int flags = combine(reshaped(result, shape), inputs, op, summation, negate)
+    write_changes(excerpt, result)
+    return flags
+
+
+def write_changes(excerpt, TensorBase result not None):
+    """Give an Excerpt's target the cells in which the dense `result` differs from it."""
+    if count_of(&result.layout) == 0:
+        return
+    target, changed = excerpt.target, excerpt.changes(result)
+    with np.errstate(all="ignore"):  # a warning turned into an error would come too late
+        if not isinstance(target, TensorBase):
+            excerpt.write_to_array(result, changed)
+            return
+        result = cast_for_assignment(result, target)
+    if excerpt.axes:
+        scatter(target, excerpt.places, excerpt.axes, excerpt.position, result, "set", where=changed)
+    else:
+        shape = [extent for extent in target.shape if extent != 1]
+        scatter(
+            reshaped(target, [1, *shape]), (0,), 0, 0, reshaped(result, shape), "set",
+            where=reshaped(changed, shape),
+        )
+
+
+cdef int pick_source_rows(TensorBase table, Inputs inputs) except -1:
+    """Read the rows now if they are few, so that the values need no copy apart from the target."""
+    cdef Draft draft
+    if not names_few(inputs, &draft, table, inputs.values):
+        return 0
+    cdef int trailing = draft.access.ndim - draft.position - draft.index_ndim
+    rows = duplicate(inputs.source, inputs.source.layout.dtype, inputs.backend)
+    axis = inputs.values.layout.ndim - trailing - 1
+    inputs.values = take(inputs.values, reshaped(rows, -1), axis, mode="wrap")
+    numbers = np.arange(count_of(&inputs.source.layout)).reshape(inputs.source.shape)
+    inputs.source, inputs.plan = index_tensor(numbers, "source", inputs.backend), None
+    return 0
 
 
 cdef int combine(TensorBase table, Inputs inputs, Op op, int summation, bint negate) except -1:
+    """Returns the floating-point flags that `serial` arithmetic raised."""
     cdef int dtype = table.layout.dtype
-    cdef TensorBase wide
+    cdef Draft draft
     if dtype == FLOAT16 and op.kind == ARITHMETIC and summation != SERIAL:
-        wide = duplicate(table, FLOAT32, inputs.backend)
-        combine(wide, inputs, op, summation, negate)
-        with np.errstate(all="ignore"):  # a warning turned into an error would come too late
-            return transfer(table, wide)
-    if op.kind == SELECTS and dtype < FLOAT16:
+        return combine_apart(table, table, FLOAT32, inputs, op, summation, negate)
+    if inputs.source is not None and ranges_meet(&inputs.values.layout, &table.layout):
+        pick_source_rows(table, inputs)
+    if op.kind == SELECTS and dtype < FLOAT16 and may_not_fit(table, inputs):
+        if names_few(inputs, &draft, table, table):
+            return combine_apart(table, table, dtype, inputs, op, summation, negate)
         require_values_fit(table, inputs)
     if dtype == BOOL:
         inputs.values, inputs.weights = as_booleans(inputs.values), as_booleans(inputs.weights)
@@ -329,7 +448,12 @@ cdef int combine(TensorBase table, Inputs inputs, Op op, int summation, bint neg
     if reducer < 0:
         raise TypeError(f"op {op.name!r} is not defined for a target of {table.dtype}")
     inputs.detach_from(table)
-    return reduce_into(table, inputs, reducer, summation, negate)
+    if summation != SERIAL or op.kind != ARITHMETIC or dtype < FLOAT16:
+        return reduce_into(table, inputs, reducer, summation, negate)
+    if fetestexcept(WATCHED):
+        feclearexcept(WATCHED)
+    reduce_into(table, inputs, reducer, summation, negate)
+    return fetestexcept(WATCHED)
 
 
 cdef int reduce_into(
@@ -349,18 +473,25 @@ cdef TensorBase as_booleans(TensorBase tensor):
     return duplicate(tensor, BOOL, tensor.memory.backend)
 
 
-cdef int require_values_fit(TensorBase table, Inputs inputs) except -1:
-    """Raise OverflowError if an update that is applied brings an integer that does not fit."""
-    cdef int dtype = table.layout.dtype
-    if inputs.weights is None and not may_overflow(inputs.values.layout.dtype, dtype):
-        return 0
-    lowest = 0 if dtype == BOOL else np.iinfo(table.dtype).min
-    highest = 1 if dtype == BOOL else np.iinfo(table.dtype).max
+cdef tuple limits_of(TensorBase table):
+    if table.layout.dtype == BOOL:
+        return 0, 1
+    return np.iinfo(table.dtype).min, np.iinfo(table.dtype).max
+
+
+cdef bint may_not_fit(TensorBase table, Inputs inputs) except -1:
+    if inputs.weights is None and not may_overflow(inputs.values.layout.dtype, table.layout.dtype):
+        return False
+    lowest, highest = limits_of(table)
     reach = extremes(inputs.values)
     if inputs.weights is not None:
         reach = [value * weight for value in reach for weight in extremes(inputs.weights)]
-    if lowest <= min(reach) and max(reach) <= highest:
-        return 0
+    return min(reach) < lowest or highest < max(reach)
+
+
+cdef int require_values_fit(TensorBase table, Inputs inputs) except -1:
+    """Raise OverflowError if an update that is applied brings an integer that does not fit."""
+    lowest, highest = limits_of(table)
     for upper in (False, True):
         applied = applied_extreme(table, inputs, upper)
         # Products were rounded to float64, so those at the 64-bit limits get no benefit of doubt.

@@ -1,10 +1,10 @@
-"""Short ways for labels that are one dense vector on the CPU. They give the long way's bits."""
+"""Short ways for small inputs and dense labels on the CPU. They give the long way's bits."""
 
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t
 
-from ctensor._base.tensor cimport TensorBase, allocate
-from ctensor._core.abi cimport FLOAT32, FLOAT64, INT32, INT64, View
+from ctensor._base.tensor cimport TensorBase, allocate, new_array
+from ctensor._core.abi cimport BFLOAT16, FLOAT32, FLOAT64, INT32, INT64, View
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Backend, Storage
 from ctensor._cpu.scatter.vectors cimport (
@@ -127,3 +127,18 @@ def implied_size(TensorBase index not None):
         if bins < INT64_MAX:
             return bins
     return max(int(call(np.max, index)) + 1, 0)
+
+
+cpdef with_plain_scalars(object data, int depth):
+    """Nested lists with ndarrays for their 0-d CPU tensors, which NumPy reads much faster."""
+    cdef TensorBase tensor
+    if isinstance(data, TensorBase):
+        tensor = <TensorBase> data
+        is_plain = tensor.memory.backend.is_host and tensor.layout.dtype != BFLOAT16
+        return new_array(tensor) if is_plain and tensor.layout.ndim == 0 else data
+    if depth == 0 or type(data) not in (list, tuple):
+        return data
+    for item in data:
+        if isinstance(item, (TensorBase, list, tuple)):
+            return [with_plain_scalars(part, depth - 1) for part in data]
+    return data

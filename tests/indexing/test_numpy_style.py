@@ -146,5 +146,6 @@ def test_at_has_numpys_bits(rng, device, name, dtype):
             with pytest.raises(TypeError):
                 getattr(ct, name).at(tensor, index, operand)
         else:
-            getattr(ct, name).at(tensor, index, operand)
+            with np.errstate(all="ignore"):
+                getattr(ct, name).at(tensor, index, operand)
         assert_same(tensor, array)

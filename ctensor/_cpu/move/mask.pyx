@@ -9,7 +9,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport BOOL, INT64, MAX_DIMS, View, item_size
+from ctensor._core.abi cimport BOOL, INT64, MAX_DIMS, View, collapse, item_size, offset_of
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Storage, Strided
 from ctensor._core.threads cimport parallel_for, threads_for
@@ -92,11 +92,11 @@ cdef class PackedMask:
             self.run(&work, locate_chunk, self.count)
 
     def select(self, Strided source not None, Strided out not None):
-        """`out[:] = source[mask]`, for disjoint vectors of one dtype."""
+        """`out[:] = source[mask]`, for disjoint tensors of one dtype."""
         self.move(source, out, False)
 
     def place(self, Strided target not None, Strided values not None):
-        """`target[mask] = values`, for disjoint vectors of one dtype."""
+        """`target[mask] = values`, for disjoint tensors of one dtype."""
         self.move(target, values, True)
 
     cdef int move(self, Strided spread, Strided packed, bint writes_spread) except -1:
@@ -106,14 +106,17 @@ cdef class PackedMask:
         )
         if (
             work.spread.dtype != work.packed.dtype
-            or work.spread.ndim != 1
             or work.packed.ndim != 1
-            or work.spread.shape[0] != self.bitmap.length
+            or count_of(&work.spread) != self.bitmap.length
             or work.packed.shape[0] != self.count
         ):
             raise ValueError(
-                f"expected vectors of one dtype, {self.bitmap.length} and {self.count} long"
+                f"expected {self.bitmap.length} elements and a vector of {self.count}, of one dtype"
             )
+        cdef int64_t* strides = work.spread.strides
+        work.spread.ndim = collapse(work.spread.shape, &strides, 1, 0, work.spread.ndim, 0)
+        if work.spread.ndim == 0:
+            work.spread.ndim = work.spread.shape[0] = work.spread.strides[0] = 1
         work.writes_spread = writes_spread
         return self.run(&work, move_chunk, self.count + self.bitmap.word_count)
 
@@ -208,7 +211,38 @@ cdef void move_chunk(const Pass* work, int64_t chunk) noexcept nogil:
         move_items(<Bytes16*> work.spread.data, work, chunk)
 
 
+cdef void move_in_rows(Item* data, const Pass* work, int64_t chunk) noexcept nogil:
+    """`move_items` for a view that is no vector."""
+    cdef const View* view = &work.spread
+    cdef Item[:] packed = vector(
+        <Item*> work.packed.data, work.packed.shape[0], work.packed.strides[0]
+    )
+    cdef const uint64_t[::1] words = vector(work.bitmap.words, work.bitmap.word_count)
+    cdef int last = view.ndim - 1
+    cdef int64_t width = view.shape[last], step = view.strides[last], row_start = -width
+    cdef int64_t at = work.bitmap.starts[chunk], position, number, k
+    cdef Item* row = data
+    cdef uint64_t word
+    for k in range(chunk * CHUNK_WORDS, chunk_end(work, chunk)):
+        word = words[k]
+        while word:
+            position = 64 * k + lowest_bit(word)
+            word &= word - 1
+            if position - row_start >= width:
+                number = position // width
+                row_start = number * width
+                row = data + offset_of(number, last, view.shape, view.strides)
+            if work.writes_spread:
+                row[(position - row_start) * step] = packed[at]
+            else:
+                packed[at] = row[(position - row_start) * step]
+            at += 1
+
+
 cdef void move_items(Item* data, const Pass* work, int64_t chunk) noexcept nogil:
+    if work.spread.ndim > 1:
+        move_in_rows(data, work, chunk)
+        return
     cdef Item[:] spread = vector(data, work.spread.shape[0], work.spread.strides[0])
     cdef Item[:] packed = vector(
         <Item*> work.packed.data, work.packed.shape[0], work.packed.strides[0]

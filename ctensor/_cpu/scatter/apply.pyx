@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport FLOAT32, FLOAT64, UINT8, Access, Scatter, item_size, product
+from ctensor._core.abi cimport FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter, item_size, product
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
 from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
@@ -309,8 +309,10 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
     """`apply_blocks` in the order of the index."""
     cdef const Access* access = job.access
     cdef IndexProducer index
+    # Others' updates would overflow in a spare cell, and `serial` reports floating-point errors.
     cdef bint filtering = not (
         share.large_part and job.slices.tile == 1 and not job.by_element
+        and job.work.summation != SERIAL
         and access.weights.data == NULL and access.source.operand.data == NULL
     )
     set_up(

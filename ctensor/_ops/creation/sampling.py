@@ -251,6 +251,33 @@ def exponential_(self: Tensor, lambd: Real = 1.0, *, generator: Stream | None = 
     return self.copy_(stream_of(generator).exponential(1 / float(lambd), self.shape))
 
 
+def _draw_freely(rows: Array, count: int, stream: np.random.Generator) -> Array:
+    """A binary search of every row's running total at once."""
+    totals = rows.cumsum(axis=1)
+    totals /= totals[:, -1:]
+    points, width = stream.random((len(rows), count)), rows.shape[1]
+    starts = np.arange(0, rows.size, width)[:, None]
+    found = np.repeat(starts, count, axis=1)
+    while width > 1:
+        half = width // 2
+        found += half * (totals.take(found + (half - 1)) <= points)
+        width -= half
+    found -= starts
+    return found
+
+
+def _draw_distinct(rows: Array, count: int, stream: np.random.Generator) -> Array:
+    """Each position waits an exponential time at its own rate, and the first to arrive win."""
+    if np.count_nonzero(rows, axis=1).min() < count:
+        raise ValueError("cannot take a larger sample than a row's non-zero weights")
+    with np.errstate(all="ignore"):  # logarithms keep a tiny weight ahead of a zero one
+        times = np.log(stream.standard_exponential(rows.shape)) - np.log(rows)
+    if rows.shape[1] <= 4 * count:
+        return np.ascontiguousarray(times.argsort(axis=1)[:, :count])
+    first = times.argpartition(count - 1, axis=1)[:, :count]
+    return np.take_along_axis(first, np.take_along_axis(times, first, 1).argsort(axis=1), 1)
+
+
 def multinomial(
     input: ArrayLike,
     num_samples: int,
@@ -265,11 +292,18 @@ def multinomial(
     rows = np.atleast_2d(on_host(tensor)).astype(np.float64, casting="same_kind")
     if not (np.all(np.isfinite(rows) & (rows >= 0)) and rows.any(axis=1).all()):
         raise ValueError("the weights must be finite, not negative, and not all zero")
-    stream = stream_of(generator)
-    draws = np.empty((len(rows), operator.index(num_samples)), np.int64)
-    for drawn, row in zip(draws, rows, strict=True):
-        row /= row.max()  # so that the sum cannot overflow
-        drawn[:] = stream.choice(len(row), len(drawn), replacement, row / row.sum())
+    stream, count = stream_of(generator), operator.index(num_samples)
+    if count < 0:
+        raise ValueError(f"num_samples cannot be negative, but is {count}")
+    rows /= rows.max(axis=1, keepdims=True, initial=0)  # so that no sum can overflow
+    if len(rows) == 1:
+        draws = stream.choice(rows.size, (1, count), replacement, rows[0] / rows.sum())
+    elif rows.size == 0 or count == 0:
+        draws = np.empty((len(rows), count), np.int64)
+    elif replacement or count == 1:
+        draws = _draw_freely(rows, count, stream)
+    else:
+        draws = _draw_distinct(rows, count, stream)
     return asarray(draws if tensor.ndim == 2 else draws[0], device=tensor.device)
 
 

@@ -12,6 +12,7 @@ from ctensor._base.convert import as_tensor as adopt
 from ctensor._base.convert import assign, new, share
 from ctensor._base.dlpack import array_over
 from ctensor._base.exports import DLPACK_CUDA, DLPACK_CUDA_MANAGED
+from ctensor._base.small import with_plain_scalars
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import (
@@ -79,7 +80,7 @@ def _from_tensor_list(items: Any, dtype: DTypeLike | None) -> Tensor:
 
 def _from_literal(data: Any, dtype: DTypeLike | None) -> Tensor:
     try:
-        values = np.array(data, dtype)
+        values = np.array(with_plain_scalars(data, depth=2), dtype)
     except (TypeError, RuntimeError):
         if not _holds_tensor(data):
             raise

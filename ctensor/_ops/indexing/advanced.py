@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ from ctensor._base.keys import is_integer_key, place_where
 from ctensor._base.tensor import TensorBase, seal_scalar
 from ctensor._base.views import stretched
 from ctensor._ops.indexing.masks import packed, select_where, true_places
-from ctensor._ops.indexing.operands import ARRAYS
+from ctensor._ops.indexing.operands import ARRAYS, is_shareable, native
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+MAX_DIMS = 32
 EVERYTHING = slice(None)
 FIRST = np.zeros((), np.int64)
 # A boolean scalar indexes a new axis of length 1.
@@ -161,13 +163,15 @@ def name_own_axis(array: Any, selection: Selection) -> None:
         raise error from None
 
 
-def scatter_at(target: Any, selection: Selection, values: Any, op: str, **options: Any) -> None:
+def scatter_at(
+    target: Any, selection: Selection, values: Any, op: str, **options: Any
+) -> Sequence[str]:
     """`scatter` into the places that a parsed key selects."""
     view, indices, axes, position = selection[:4]
     if not indices:
         view, indices, axes, position = view[None], (FIRST,), (0,), 0
     try:
-        scatter(view, indices, axes, position, values, op, **options)
+        return scatter(view, indices, axes, position, values, op, **options)
     except IndexError:
         name_own_axis(target, selection)
         raise
@@ -205,12 +209,20 @@ def write(target: Any, key: Any, values: Any) -> None:
 
 def write_where(target: Any, mask: Tensor, values: Any) -> None:
     """`target[mask] = values`, for a mask of the target's shape."""
-    if isinstance(target, TensorBase):
-        values = cast_for_assignment(values, target)
-        if values.ndim > 1:
-            raise TypeError(
-                f"assignment through a whole mask needs 0-d or 1-D values, not {values.shape}"
-            )
-        if not (target.is_cuda or mask.is_cuda) and place_where(target, packed(mask), values):
-            return
-    scatter_at(target, parse(target, mask), values, "set", assigning=True)
+    is_tensor = isinstance(target, TensorBase)
+    if not is_tensor and type(target) is not np.ndarray:  # `scatter` minds its mask and its unit
+        scatter_at(target, parse(target, mask), values, "set", assigning=True)
+        return
+    values = cast_for_assignment(values, target if is_tensor else new((), native(target.dtype)))
+    if values.ndim > 1:
+        raise TypeError(
+            f"assignment through a whole mask needs 0-d or 1-D values, not {values.shape}"
+        )
+    if values.is_cuda and values.ndim == 0 and 0 < target.ndim < MAX_DIMS:
+        scatter(target[None], (FIRST,), (0,), 0, values, "set", where=mask)
+    elif values.is_cuda or mask.is_cuda:
+        scatter_at(target, parse(target, mask), values, "set")
+    elif is_tensor or is_shareable(target):
+        place_where(as_tensor(target), packed(mask), values)
+    else:
+        target[mask.numpy()] = values.numpy().copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,21 @@ def ufunc_at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
     op, negate = SCATTER_UFUNCS[ufunc], ufunc is np.subtract
     indices = leading_indices(target, key)
     if indices is not None:
-        scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate)
+        errors = scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate)
     else:
         target = destination(target)
-        scatter_at(target, parse(target, key), values, op, summation="serial", negate=negate)
+        selection = parse(target, key)
+        errors = scatter_at(target, selection, values, op, summation="serial", negate=negate)
+    if errors:
+        report(ufunc, errors)
+
+
+def report(ufunc: np.ufunc, errors: Sequence[str]) -> None:
+    """Have NumPy meet the same errors, so that `np.errstate` decides what they do."""
+    limits, sign = np.finfo(np.float64), -1 if ufunc is np.subtract else 1
+    causes = {
+        "over": (limits.max, sign * limits.max),
+        "under": (limits.tiny, limits.tiny),
+        "invalid": (np.inf, 0 if ufunc is np.multiply else -sign * np.inf),
+    }
+    ufunc(*np.transpose([causes[error] for error in errors]))

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
-from ctensor._base.views import permuted, reshaped
+from ctensor._base.views import permuted
 from ctensor._cpu.move.mask import PackedMask
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Out
@@ -38,12 +38,11 @@ def select_where(tensor: Tensor, mask: Tensor) -> Tensor:
     """`tensor[mask]`, for a mask of the tensor's shape."""
     if mask.ndim == 0:
         tensor, mask = tensor[None], mask[None]
-    vector = None if tensor.is_cuda or mask.is_cuda else reshaped(tensor, -1)
-    if vector is None:
+    if tensor.is_cuda or mask.is_cuda:
         return gather(tensor, true_places(mask), tuple(range(mask.ndim)), 0)
     bits = packed(mask)
-    selected = new(bits.count, vector.dtype)
-    bits.select(vector, selected)
+    selected = new(bits.count, tensor.dtype)
+    bits.select(tensor, selected)
     return selected
 
 
@@ -105,7 +104,10 @@ def compress(
 
     With `axis=None`, the elements in C order. A short `condition` counts as padded with False.
     """
-    mask, tensor = truth_of(condition), as_table(a, lambda x: compress(condition, x, axis))
+    mask, tensor = (
+        truth_of(condition),
+        as_tensor(as_table(a, lambda x: compress(condition, x, axis))),
+    )
     if mask.ndim != 1:
         raise ValueError(f"condition must be 1-D, not of shape {mask.shape}")
     if axis is None or tensor.ndim == 0:

@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ctensor._base import excerpts
 from ctensor._base.access import as_index
 from ctensor._base.bounds import integers_from_python
 from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new, same_units, unmask
-from ctensor._base.indexed import STRICT, gather, scatter
+from ctensor._base.gather import coordinates
+from ctensor._base.indexed import STRICT, gather, scatter, take
+from ctensor._base.scatter import write_changes
 from ctensor._base.skipping import both, largest_label
 from ctensor._base.small import implied_size, small_bincount
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
 from ctensor._ops.calling.arguments import one_of
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Target
-from ctensor._ops.indexing.operands import as_table, destination, flat
+from ctensor._ops.indexing.operands import as_table, destination, flat, native
 from ctensor._ops.scatter.types import TakeMode
 
 if TYPE_CHECKING:
@@ -55,7 +57,8 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
     """
     table = as_table(arr, take_along_axis, indices, axis)
     if axis is None:
-        table, axis = flat(table), 0
+        (index,), _, _ = along_axis((int(table.size),), indices, 0)
+        return take(table, index)
     index, axes, along = along_axis(table.shape, indices, axis)
     return gather(table, index, axes, 0, along=along)
 
@@ -129,14 +132,17 @@ def put_flat(
         vector: Any = reshaped(target, -1)
     else:
         vector = target.reshape(-1) if target.flags.c_contiguous or target.ndim == 1 else None
+    op = "sum" if add else "set"
     if vector is not None:
-        scatter(
-            vector, (index,), (0,), 0, values, "sum" if add else "set", mode=mode, assigning=not add
-        )
-        return
-    result = copy_of(as_tensor(target))
-    put_flat(result, index, values, mode, add)
-    deliver(result, target)
+        scatter(vector, (index,), (0,), 0, values, op, mode=mode, assigning=not add)
+    elif excerpts.are_few(index.numel(), index.numel(), int(target.size)):
+        places = coordinates(index, target.shape, mode)
+        scatter(target, places, 0, 0, values, op, assigning=not add)
+    else:
+        excerpt = excerpts.whole(target, native(target.dtype))
+        result = copy_of(excerpt.cells)
+        put_flat(result, index, values, mode, add)
+        write_changes(excerpt, result)
 
 
 @dialects

@@ -12,7 +12,7 @@ from ctensor._base.access import as_index
 from ctensor._base.convert import as_tensor, copy_of, is_plain, unmask
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._base.views import reshaped
-from ctensor._ops.calling.types import ArrayLike, Target
+from ctensor._ops.calling.types import Array, ArrayLike, DType, Target
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -42,6 +42,16 @@ def is_annotated(data: object) -> bool:
     return foreign.hidden_in(data) is not None or foreign.unit_of(data) is not None
 
 
+def native(dtype: DType) -> DType:
+    return dtype.newbyteorder("=")
+
+
+def is_shareable(array: Array) -> bool:
+    """Whether a tensor can lie over the array's memory."""
+    evenly_spaced = not any(stride % array.itemsize for stride in array.strides)
+    return array.dtype.isnative and array.flags.aligned and evenly_spaced
+
+
 def as_operand(values: ArrayLike) -> Any:
     """`values` with a shape. Python scalars stay as they are, so that they suit any device.
 
@@ -62,12 +72,15 @@ def as_labels(index: ArrayLike) -> Any:
     return labels if visible is None else np.ma.array(data, mask=~visible)
 
 
-def as_table(data: ArrayLike, pick: Callable[..., Any], *args: Any) -> Tensor:
-    """`data` as a tensor for `pick(data, *args)`, which must read nothing that a mask hides."""
+def as_table(data: ArrayLike, pick: Callable[..., Any], *args: Any) -> Any:
+    """`data` for `pick(data, *args)`, which must read nothing that a mask hides.
+
+    An ndarray stays one, since `gather` reads any layout without a copy.
+    """
     values, visible = unmask(data)
     if visible is not None and not pick(visible, *args).all():
         raise foreign.masked_error(data)
-    return as_tensor(values)
+    return values if type(values) is np.ndarray else as_tensor(values)
 
 
 def shape_of(operand: object) -> tuple[int, ...]:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base import indexed
+from ctensor._base import excerpts, indexed
 from ctensor._base.access import as_index
-from ctensor._base.convert import as_tensor, copy_of, new, same_units
+from ctensor._base.bounds import flat_positions
+from ctensor._base.convert import as_tensor, copy_of, is_plain, new, same_units, unmask
 from ctensor._base.dispatch import call
 from ctensor._base.keys import is_integer_key
+from ctensor._base.scatter import write_changes
+from ctensor._base.skipping import both
 from ctensor._base.views import stretched
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import ArrayLike, Out, Scalar, Target
+from ctensor._ops.calling.types import Array, ArrayLike, Out, Scalar, Target
 from ctensor._ops.indexing.advanced import parse, scatter_at, write, write_where
-from ctensor._ops.indexing.masks import select_where, true_places
+from ctensor._ops.indexing.masks import packed, select_where, true_places
 from ctensor._ops.indexing.numpy_style import take_along_axis
 from ctensor._ops.indexing.operands import (
     Written,
@@ -26,6 +30,7 @@ from ctensor._ops.indexing.operands import (
     as_table,
     destination,
     flat,
+    native,
     shape_of,
 )
 
@@ -79,17 +84,28 @@ def take_along_dim(
     return deliver(take_along_axis(input, places, dim), out)
 
 
-def scatter_along(target: Any, dim: int, index: ArrayLike, src: ArrayLike, op: str) -> None:
-    """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
-    target, places, values = with_axis(target), with_axis(as_labels(index)), as_operand(src)
+def corner(src: ArrayLike, places: Tensor) -> Any:
+    """The scalar `src`, or as much of a tensor as the index covers."""
+    values = as_operand(src)
     shape = shape_of(values)
-    if shape and shape != places.shape:
-        if len(shape) != places.ndim or any(np.less(shape, places.shape)):
-            raise ValueError(f"src of shape {shape} does not cover index of shape {places.shape}")
-        values = values[tuple(map(slice, places.shape))]
+    if not shape or shape == places.shape:
+        return values
+    if len(shape) != places.ndim or any(np.less(shape, places.shape)):
+        raise ValueError(f"src of shape {shape} does not cover index of shape {places.shape}")
+    return values[tuple(map(slice, places.shape))]
+
+
+def scatter_along(
+    target: Any, dim: int, index: ArrayLike, src: ArrayLike, op: str, where: Array | None = None
+) -> None:
+    """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
+    target, places = with_axis(target), with_axis(as_labels(index))
+    values = corner(src, places)
     axes = (normalize_axis_index(dim, target.ndim),)
-    is_fill = op == "set" and not shape
-    indexed.scatter(target, (places,), axes, 0, values, op, along=True, assigning=is_fill)
+    is_fill = op == "set" and not shape_of(values)
+    indexed.scatter(
+        target, (places,), axes, 0, values, op, along=True, assigning=is_fill, where=where
+    )
 
 
 def scatter_(
@@ -154,10 +170,12 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
     return complex(bound, bound) if dtype.kind == "c" else bound
 
 
-def means_of(sums: Tensor, dim: int, index: Tensor, include_self: bool) -> Tensor:
+def means_of(
+    sums: Tensor, dim: int, index: Tensor, where: Array | None, include_self: bool
+) -> Tensor:
     kind = sums.dtype.kind
     counts = new(sums.shape, np.uint64 if kind == "u" else np.int64, sums.device, zeroed=True)
-    scatter_along(counts, dim, index, 1, "sum")
+    scatter_along(counts, dim, index, 1, "sum", where)
     counts = call(np.add, counts, 1) if include_self else call(np.maximum, counts, 1)
     with np.errstate(invalid="ignore"):
         means = call(np.floor_divide if kind in "iu" else np.divide, sums, counts)
@@ -176,15 +194,20 @@ def scatter_reduce(
     out: Out = None,
 ) -> Tensor:
     """`scatter_reduce_` on a copy."""
-    op, start, places = op_named(reduce, REDUCE_OPS), as_tensor(input), as_index(index)
+    same_units(input, src)
+    op, start = op_named(reduce, REDUCE_OPS), as_tensor(input)
+    labels, labelled = unmask(index)
+    places = with_axis(as_index(labels))
+    src, visible = unmask(corner(src, places))
+    where = both([labelled, visible])
     if reduce == "mean" and start.dtype.kind not in WIDEST:
         raise TypeError(f"a mean cannot be stored in a tensor of {start.dtype}")
     result = copy_of(start, WIDEST[start.dtype.kind] if reduce == "mean" else None, order="K")
     if not include_self:
-        scatter_along(result, dim, places, identity(op, result.dtype), "set")
-    scatter_along(result, dim, places, src, op)
+        scatter_along(result, dim, places, identity(op, result.dtype), "set", where)
+    scatter_along(result, dim, places, src, op, where)
     if reduce == "mean":
-        result = copy_of(means_of(result, dim, places, include_self), start.dtype, order="K")
+        result = copy_of(means_of(result, dim, places, where, include_self), start.dtype, order="K")
     return deliver(result, out)
 
 
@@ -205,9 +228,32 @@ def scatter_reduce_(
     target = destination(input)
     if include_self and reduce != "mean":
         scatter_along(target, dim, index, src, op_named(reduce, REDUCE_OPS))
+        return input
+    same_units(target, src)
+    target, places = with_axis(target), with_axis(as_labels(index))
+    count = int(places.size)
+    if is_plain(places, src) and excerpts.are_few(count, count, int(target.size)):
+        src = corner(src, places)
+        gather(target, dim, places)  # checks the index
+        axis, dtype = normalize_axis_index(dim, target.ndim), native(target.dtype)
+        excerpt, codes = excerpts.named_along(target, dtype, places, axis, "raise")
+        dim, places, src = 0, flat(as_tensor(codes)), flat(src) if shape_of(src) else src
     else:
-        scatter_reduce(target, dim, index, src, reduce, include_self=include_self, out=target)
+        excerpt = excerpts.whole(target, native(target.dtype))
+    reduce_excerpt(excerpt, dim, places, src, reduce, include_self)
     return input
+
+
+def reduce_excerpt(
+    excerpt: excerpts.Excerpt,
+    dim: int,
+    index: Tensor,
+    src: ArrayLike,
+    reduce: Reduction,
+    include_self: bool,
+) -> None:
+    result = scatter_reduce(excerpt.cells, dim, index, src, reduce, include_self=include_self)
+    write_changes(excerpt, result)
 
 
 def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor], tuple[int], int]:
@@ -283,10 +329,24 @@ def index_reduce_(
     target, (places,), _, axis = slices_of(destination(input), dim, index)
     values = as_operand(source)
     shape = slices_shape(target, axis, places, values)
-    if target.ndim > 1:  # reading nothing names a bad index by its place in the vector
-        index_select(target[:0] if axis else target[:, :0], axis, places)
-    everywhere = stretched(places[(..., *[None] * (len(shape) - axis - 1))], shape)
-    scatter_reduce_(input, axis, everywhere, values, reduce, include_self=include_self)
+    same_units(target, values)
+    column, excerpt = (..., *[None] * (len(shape) - axis - 1)), None
+    if isinstance(places, np.ma.MaskedArray):
+        hidden = np.broadcast_to(places.mask[column], shape)
+        everywhere = np.ma.array(np.broadcast_to(places.data[column], shape), mask=hidden)
+    else:
+        if target.ndim > 1:  # reading nothing names a bad index by its place in the vector
+            index_select(target[:0] if axis else target[:, :0], axis, places)
+            is_direct = include_self and reduce != "mean"
+            if not is_direct and excerpts.are_few(len(places), prod(shape), int(target.size)):
+                rows = flat_positions((places,), (target.shape[axis],), ("raise",))
+                excerpt, codes = excerpts.named(target, native(target.dtype), rows, (axis,), axis)
+                places = as_tensor(codes)
+        everywhere = stretched(places[column], shape)
+    if excerpt is None:
+        scatter_reduce_(input, axis, everywhere, values, reduce, include_self=include_self)
+    else:
+        reduce_excerpt(excerpt, axis, everywhere, values, reduce, include_self)
     return input
 
 
@@ -399,11 +459,16 @@ def masked_scatter_(input: Written, mask: ArrayLike, source: ArrayLike) -> Writt
     """Write the elements of `source`, in C order, wherever `mask` is true."""
     same_units(input, source)
     target = with_axis(destination(input))
-    places, values = true_places(mask_for(target.shape, mask)), flat(as_tensor(source))
-    count = len(places[0])
+    wanted, values = mask_for(target.shape, mask), flat(as_tensor(source))
+    is_plain_copy = values.dtype == target.dtype and not (values.is_cuda or wanted.is_cuda)
+    places = () if is_plain_copy else true_places(wanted)
+    count = len(places[0]) if places else packed(wanted).count
     if len(values) < count:
         raise ValueError(f"the mask selects {count} elements, but source has only {len(values)}")
-    indexed.scatter(target, places, tuple(range(target.ndim)), 0, values[:count], "set")
+    if places:
+        indexed.scatter(target, places, tuple(range(target.ndim)), 0, values[:count], "set")
+    else:
+        write_where(target, wanted, values[:count])
     return input
 
 
