@@ -44,8 +44,8 @@ def split(data: Any, mask_nulls: bool = False) -> tuple[Array, Mask | None]:
         return _split_items(data)
     if pytorch.is_tensor(data):
         return pytorch.values_of(data), None
-    if hasattr(type(data), "__dask_graph__"):  # its own conversion drops its chunks' masks
-        return split(data.compute(), mask_nulls)
+    if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
+        return split(data.compute(), mask_nulls)  # its own conversion drops its chunks' masks
     if hasattr(type(data), "magnitude"):  # a quantity may wrap a masked array
         return np.asarray(data), hidden_in(data.magnitude)
     if hasattr(type(data), "__dlpack__") and not hasattr(data, "__array__"):
