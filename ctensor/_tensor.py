@@ -57,13 +57,13 @@ from ctensor._ops.math.elementwise import (
     rsqrt, sigmoid,
 )
 from ctensor._ops.math.methods import (
-    addcdiv_, addcmul_, addmm_, addmv_, baddbmm_, ceil_of_item, clamp_, clamp_max_, clamp_min_,
-    clip_, conj, contains, cumprod_, cumsum_, equal, erf_, floor_of_item, frac_, lerp_, logit_,
-    median, nan_to_num, nan_to_num_, nanmedian, partition, relu_, round_, rounded, rsqrt_, sigmoid_,
-    sinc_, trunc_of_item, where,
+    addcdiv_, addcmul_, addmm_, addmv_, baddbmm_, ceil_of_item, choose, clamp_, clamp_max_,
+    clamp_min_, clip_, conj, contains, cumprod_, cumsum_, equal, erf_, floor_of_item, frac_,
+    ldexp_of_any, lerp_, logit_, median, nan_to_num, nan_to_num_, nanmedian, partition,
+    reciprocal_of_any, relu_, round_, rounded, rsqrt_, sigmoid_, sinc_, trunc_of_item, where,
 )
 from ctensor._ops.math.numerics import (
-    allclose, angle, choose, cross, det, diff, dot, ger, inner, isclose, isneginf, isposinf, isreal,
+    allclose, angle, cross, det, diff, dot, ger, inner, isclose, isneginf, isposinf, isreal,
     kron, matrix_power, outer, round, sinc, slogdet, trace, vdot,
 )
 from ctensor._ops.math.products import (
@@ -410,8 +410,8 @@ class Tensor(TensorBase):
     absolute_: Method[Unary] = method_of(ufuncs.absolute, in_place=True)
     sign: Method[Unary] = method_of(ufuncs.sign)
     sign_: Method[Unary] = method_of(ufuncs.sign, in_place=True)
-    reciprocal: Method[Unary] = method_of(ufuncs.reciprocal)
-    reciprocal_: Method[Unary] = method_of(ufuncs.reciprocal, in_place=True)
+    reciprocal: Method[Unary] = method_of(reciprocal_of_any)
+    reciprocal_: Method[Unary] = method_of(reciprocal_of_any, in_place=True)
     square: Method[Unary] = method_of(ufuncs.square)
     square_: Method[Unary] = method_of(ufuncs.square, in_place=True)
     sqrt: Method[Unary] = method_of(ufuncs.sqrt)
@@ -546,8 +546,8 @@ class Tensor(TensorBase):
     fix_: Method[Unary] = method_of(ufuncs.fix, in_place=True)
     heaviside: Method[Binary] = method_of(ufuncs.heaviside)
     heaviside_: Method[Binary] = method_of(ufuncs.heaviside, in_place=True)
-    ldexp: Method[Binary] = method_of(ufuncs.ldexp)
-    ldexp_: Method[Binary] = method_of(ufuncs.ldexp, in_place=True)
+    ldexp: Method[Binary] = method_of(ldexp_of_any)
+    ldexp_: Method[Binary] = method_of(ldexp_of_any, in_place=True)
 
     # Other element-wise math
     clip = clip

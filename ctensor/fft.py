@@ -8,8 +8,11 @@ import numpy as _np
 
 from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.convert import copy_of as _copy_of
+from ctensor._base.dispatch import run as _run
 from ctensor._core.dtype import as_dtype as _as_dtype
+from ctensor._ops.calling.dialect import dialects as _dialects
 from ctensor._ops.calling.lifting import lifted as _lifted
+from ctensor._ops.calling.lifting import named_after as _named_after
 
 if _typing.TYPE_CHECKING:
     from ctensor._ops.calling.types import DeviceLike, DTypeLike
@@ -20,6 +23,21 @@ __all__ = [
     "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
+
+def _over_axes(transform: _typing.Callable[..., object]) -> _typing.Callable[..., object]:
+    """A transform of several axes, which may also be given one axis or one length alone."""
+
+    def listing(*args: object, **keywords: object) -> object:
+        def listed(value: object) -> object:
+            return (value,) if isinstance(value, int | _np.integer) else value
+
+        for name in keywords.keys() & {"s", "axes"}:
+            keywords[name] = listed(keywords[name])
+        return _run(transform, (*args[:1], *map(listed, args[1:3]), *args[3:]), keywords)
+
+    return _dialects(axis="axes")(_named_after(transform, listing))
+
+
 fft = _lifted(_np.fft.fft)
 ifft = _lifted(_np.fft.ifft)
 rfft = _lifted(_np.fft.rfft)
@@ -27,14 +45,14 @@ irfft = _lifted(_np.fft.irfft)
 hfft = _lifted(_np.fft.hfft)
 ihfft = _lifted(_np.fft.ihfft)
 
-fft2 = _lifted(_np.fft.fft2, axis="axes")
-ifft2 = _lifted(_np.fft.ifft2, axis="axes")
-rfft2 = _lifted(_np.fft.rfft2, axis="axes")
-irfft2 = _lifted(_np.fft.irfft2, axis="axes")
-fftn = _lifted(_np.fft.fftn, axis="axes")
-ifftn = _lifted(_np.fft.ifftn, axis="axes")
-rfftn = _lifted(_np.fft.rfftn, axis="axes")
-irfftn = _lifted(_np.fft.irfftn, axis="axes")
+fft2 = _over_axes(_np.fft.fft2)
+ifft2 = _over_axes(_np.fft.ifft2)
+rfft2 = _over_axes(_np.fft.rfft2)
+irfft2 = _over_axes(_np.fft.irfft2)
+fftn = _over_axes(_np.fft.fftn)
+ifftn = _over_axes(_np.fft.ifftn)
+rfftn = _over_axes(_np.fft.rfftn)
+irfftn = _over_axes(_np.fft.irfftn)
 fftshift = _lifted(_np.fft.fftshift, axis="axes")
 ifftshift = _lifted(_np.fft.ifftshift, axis="axes")
 

@@ -11,6 +11,7 @@ from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.views import view_through as _view_through
 from ctensor._ops.calling.dialect import dialects as _dialects
 from ctensor._ops.calling.lifting import lifted as _lifted
+from ctensor._ops.math import zero_d as _zero_d
 
 if _typing.TYPE_CHECKING:
     from ctensor._ops.calling.types import ArrayLike
@@ -44,7 +45,7 @@ tensorinv = _lifted(_np.linalg.tensorinv)
 tensorsolve = _lifted(_np.linalg.tensorsolve)
 trace = _lifted(_np.linalg.trace)
 vecdot = _lifted(_np.linalg.vecdot, x="x1", y="x2")
-vector_norm = _lifted(_np.linalg.vector_norm)
+vector_norm = _zero_d.lifted_along(_np.linalg.vector_norm, _zero_d.over_everything)
 tensordot = _lifted(_np.linalg.tensordot, axis="axes")
 
 eig = _lifted(_np.linalg.eig)

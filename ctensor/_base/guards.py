@@ -54,15 +54,28 @@ def _repeat(args: Arguments, kwargs: dict[str, Any]) -> Arguments:
     length = math.prod(shape) if axis is None else shape[normalize_axis_index(axis, len(shape))]
     if counts.dtype.kind in "iuf":
         total = float(counts.sum(dtype=np.float64)) * (length if counts.size == 1 else 1)
-        if total >= 2.0**62:
-            raise ValueError(f"the repeats add up to {total:.3g} elements, which is too many")
+        _require_room(total)
     return args
+
+
+def _tile(args: Arguments, kwargs: dict[str, Any]) -> Arguments:
+    """NumPy tiles by repeating."""
+    counts = np.asarray(_argument(args, kwargs, 1, "reps"))
+    if counts.dtype.kind in "iu":
+        size = int(np.size(_argument(args, kwargs, 0, "A")))
+        _require_room(size * math.prod(count or 1 for count in counts.ravel().tolist()))
+    return args
+
+
+def _require_room(total: float) -> None:
+    if total >= 2**62:
+        raise ValueError("the repeats add up to more elements than an array can have")
 
 
 def _guards() -> dict[object, Guard]:
     comparisons = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
     guards: dict[object, Guard] = dict.fromkeys(comparisons, _comparison)
-    guards[np.repeat] = _repeat
+    guards[np.repeat], guards[np.tile] = _repeat, _tile
     for name in (
         "cumsum",
         "cumprod",

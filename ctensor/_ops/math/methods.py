@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from math import ceil, floor, trunc
 from typing import TYPE_CHECKING, Any, Final, Literal, cast, overload
 
 import numpy as np
 
-from ctensor._base.convert import assign
+from ctensor._base.convert import as_tensor, assign
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import require_writable
 from ctensor._ops.calling.deriving import Function, without_out
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import ValuesAndIndices
+from ctensor._ops.calling.lifting import ValuesAndIndices, floating
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import ArrayLike, Real
+from ctensor._ops.calling.types import ArrayLike, Out, Real
 from ctensor._ops.math import elementwise, numerics, products, reductions, sorting, ufuncs
 
 if TYPE_CHECKING:
@@ -54,6 +55,40 @@ baddbmm_: Final = _in_place(products.baddbmm)
 def conj(self: Tensor) -> Tensor:
     """The complex conjugate. A real tensor returns itself."""
     return ufuncs.conj(self) if self.dtype.kind == "c" else self
+
+
+def _reciprocal(x: Tensor, *args: Any, **keywords: Any) -> Tensor:
+    return ufuncs.reciprocal(floating(x), *args, **keywords)
+
+
+@dialects
+def _ldexp(x: Tensor, /, other: ArrayLike, *args: Any, **keywords: Any) -> Tensor:
+    if x.dtype.kind != "c" and as_tensor(other).dtype.kind in "biu":
+        return ufuncs.ldexp(x, other, *args, **keywords)
+    scale = 2.0**other if isinstance(other, int | float) else ufuncs.exp2(floating(other))
+    return ufuncs.multiply(x, scale, *args, **keywords)
+
+
+# ndarray lacks these methods, so they are PyTorch's, and take the dtypes that those take.
+reciprocal_of_any: Final = functools.update_wrapper(_reciprocal, np.reciprocal, ("__name__",), ())
+ldexp_of_any: Final = functools.update_wrapper(_ldexp, np.ldexp, ("__name__",), ())
+
+
+def choose(
+    self: Tensor,
+    /,
+    *args: ArrayLike | str | None,
+    choices: ArrayLike | None = None,
+    out: Out = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Tensor:
+    """`ctensor.choose`. As for an ndarray, the choices may also be separate arguments."""
+    if choices is not None:
+        args = (*args, choices)
+    if len(args) > 1 and (args[1] is None or isinstance(args[-1], str)):  # `out`, then `mode`
+        named = dict(zip(("out", "mode"), args[1:], strict=False))
+        return call(np.choose, self, args[0], **{"out": out, "mode": mode, **named})
+    return call(np.choose, self, args[0] if len(args) == 1 else args, out=out, mode=mode)
 
 
 def equal(self: Tensor, other: ArrayLike) -> bool:

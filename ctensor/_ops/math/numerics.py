@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.dispatch import call
+from ctensor._ops.calling.arguments import given
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import at_top_level, lifted, named_after
 from ctensor._ops.calling.types import ArrayLike
@@ -16,12 +17,17 @@ if TYPE_CHECKING:
 
 
 def _diff(
-    a: ArrayLike, n: int = 1, axis: int = -1, *ends: ArrayLike, **named_ends: ArrayLike
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
 ) -> Tensor:
+    ends = given(prepend=prepend, append=append)
     # NumPy makes n passes, even when nothing is left to subtract.
-    joined: tuple[Any, ...] = (a, *ends, *named_ends.values())
+    joined: tuple[Any, ...] = (a, *ends.values())
     longest = sum(max(np.shape(part), default=1) for part in joined) if n > 1 else 0
-    return call(np.diff, a, min(n, longest + 1), axis, *ends, **named_ends)
+    return call(np.diff, a, min(n, longest + 1), axis, **ends)
 
 
 # Differences, histograms, polynomials and windows

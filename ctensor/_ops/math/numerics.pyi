@@ -16,7 +16,11 @@ class SlogdetResult(NamedTuple):
 
 @dialects
 def diff(
-    a: ArrayLike, n: int = 1, axis: Axis = -1, prepend: ArrayLike = ..., append: ArrayLike = ...
+    a: ArrayLike,
+    n: int = 1,
+    axis: Axis = -1,
+    prepend: ArrayLike | None = ...,
+    append: ArrayLike | None = ...,
 ) -> Tensor: ...
 @dialects
 def ediff1d(

@@ -11,12 +11,16 @@ import numpy as np
 from ctensor._base.convert import as_tensor
 from ctensor._base.dispatch import call, is_sparse
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import at_least_single, floating, with_dtype
+from ctensor._ops.calling.lifting import at_least_single, floating, on_tensors, with_dtype
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Order, Out, Scalar
+from ctensor._ops.math.zero_d import over_everything
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+_sum = over_everything(on_tensors(np.sum))
+_vector_norm = over_everything(on_tensors(np.linalg.vector_norm))
 
 
 class EinsumOptions(TypedDict, total=False):
@@ -152,12 +156,10 @@ def norm(
     order = 2 if p is None or p == "fro" else p
     if order == 2:  # from functions that every device has
         magnitudes = abs(tensor) if tensor.dtype.kind == "c" else at_least_single(tensor)
-        total = call(np.sum, magnitudes * magnitudes, axis=axis, keepdims=keepdims)
+        total = _sum(magnitudes * magnitudes, axis=axis, keepdims=keepdims)
         result = call(np.sqrt, total)
         return deliver(result if tensor.itemsize > 2 else with_dtype(result, tensor.dtype), out)
-    return deliver(
-        call(np.linalg.vector_norm, tensor, axis=axis, keepdims=keepdims, ord=order), out
-    )
+    return deliver(_vector_norm(tensor, axis=axis, keepdims=keepdims, ord=order), out)
 
 
 @dialects

@@ -25,6 +25,7 @@ from ctensor._ops.calling.lifting import (
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, DTypeLike, Out
 from ctensor._ops.math.sorting import lower_median, positions_along
+from ctensor._ops.math.zero_d import as_vector, lifted_along, over_everything
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -63,7 +64,8 @@ def _reduction(
 
 
 def _plain(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    return _reduction(on_tensors(function))
+    reduce = on_tensors(function)
+    return _reduction(reduce, over_everything(reduce))
 
 
 def _extreme(
@@ -113,7 +115,7 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
 
     named_after(function, plain)
     plain.__doc__ = f"{plain.__doc__} With `dim=`, the correction defaults to 1, not 0."
-    return _reduction(plain, corrected, ("unbiased", "keepdim"))
+    return _reduction(plain, over_everything(corrected), ("unbiased", "keepdim"))
 
 
 def _count_nonzero(*args: Any, **keywords: Any) -> Tensor:
@@ -138,10 +140,10 @@ std = _spread(np.std)
 var = _spread(np.var)
 median = _reduction(on_tensors(np.median), functools.partial(lower_median, skip_nan=False))
 average = lifted(np.average)
-quantile = lifted(np.quantile)
-percentile = lifted(np.percentile)
-cumsum = lifted(np.cumsum)
-cumprod = lifted(np.cumprod)
+quantile = lifted_along(np.quantile, over_everything)
+percentile = lifted_along(np.percentile, over_everything)
+cumsum = lifted_along(np.cumsum, as_vector)
+cumprod = lifted_along(np.cumprod, as_vector)
 
 nansum = _plain(np.nansum)
 nanprod = _plain(np.nanprod)
@@ -153,10 +155,10 @@ nanargmin = _plain(np.nanargmin)
 nanstd = _spread(np.nanstd)
 nanvar = _spread(np.nanvar)
 nanmedian = _reduction(on_tensors(np.nanmedian), functools.partial(lower_median, skip_nan=True))
-nanquantile = lifted(np.nanquantile)
-nanpercentile = lifted(np.nanpercentile)
-nancumsum = lifted(np.nancumsum)
-nancumprod = lifted(np.nancumprod)
+nanquantile = lifted_along(np.nanquantile, over_everything)
+nanpercentile = lifted_along(np.nanpercentile, over_everything)
+nancumsum = lifted_along(np.nancumsum, as_vector)
+nancumprod = lifted_along(np.nancumprod, as_vector)
 
 
 @dialects
@@ -226,7 +228,8 @@ cumulative_sum = _cumulative(np.cumsum, 0, "cumulative_sum")
 cumulative_prod = _cumulative(np.cumprod, 1, "cumulative_prod")
 
 
-def _running(extreme: np.ufunc, x: ArrayLike, axis: int) -> ValuesAndIndices:
+@as_vector
+def _running(x: ArrayLike, extreme: np.ufunc, axis: int) -> ValuesAndIndices:
     tensor = as_tensor(x)
     values = call(extreme.accumulate, tensor, axis)
     reached = (tensor == values) | (tensor != tensor)
@@ -237,13 +240,13 @@ def _running(extreme: np.ufunc, x: ArrayLike, axis: int) -> ValuesAndIndices:
 @dialects
 def cummax(x: ArrayLike, /, axis: int) -> ValuesAndIndices:
     """The running maximum, and the latest position at which it was reached."""
-    return _running(np.maximum, x, axis)
+    return _running(x, np.maximum, axis)
 
 
 @dialects
 def cummin(x: ArrayLike, /, axis: int) -> ValuesAndIndices:
     """The running minimum, and the latest position at which it was reached."""
-    return _running(np.minimum, x, axis)
+    return _running(x, np.minimum, axis)
 
 
 def _shifted(tensor: Tensor, axis: Axes | None) -> tuple[Tensor, Any]:
@@ -273,6 +276,7 @@ def logsumexp(
 
 
 @dialects
+@as_vector
 def logcumsumexp(x: ArrayLike, /, axis: int, *, out: Out = None) -> Tensor:
     """`log(cumsum(exp(x)))`, without overflow."""
     return call(np.logaddexp.accumulate, floating(x), axis, out=out)

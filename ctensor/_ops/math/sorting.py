@@ -16,6 +16,7 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import ValuesAndIndices, lifted, with_dtype
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, OutPair
+from ctensor._ops.math.zero_d import as_vector
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -64,6 +65,7 @@ def _picked_one(tensor: Tensor, indices: Tensor, axis: int, keepdims: bool) -> V
     return ValuesAndIndices(*(view_through(np.squeeze, part, axis) for part in pair))
 
 
+@as_vector
 def _sorted_pair(
     x: ArrayLike,
     axis: int,
@@ -73,11 +75,7 @@ def _sorted_pair(
     out: OutPair = None,
 ) -> ValuesAndIndices:
     tensor = as_tensor(x)
-    if tensor.ndim == 0:
-        pair = _picked_one(tensor[None], _order(tensor[None], axis, descending), axis, False)
-    else:
-        pair = _picked(tensor, _order(tensor, axis, descending), axis)
-    return deliver(pair, out)
+    return deliver(_picked(tensor, _order(tensor, axis, descending), axis), out)
 
 
 @dialects(with_dim=_sorted_pair)
@@ -114,11 +112,11 @@ def _restore_zeros(result: np.ndarray, source: np.ndarray, axis: int | None) -> 
         result[result == 0] = zeros
 
 
+@as_vector
 def _argsort_with_dim(
     x: ArrayLike, axis: int, descending: bool = False, stable: bool | None = True
 ) -> Tensor:
-    tensor = as_tensor(x)
-    return _order(tensor, axis, descending) if tensor.ndim else _sorted_pair(x, axis).indices
+    return _order(as_tensor(x), axis, descending)
 
 
 @dialects(with_dim=_argsort_with_dim)
@@ -160,6 +158,7 @@ def sort_in_place(
 
 
 @dialects
+@as_vector
 def topk(
     x: ArrayLike,
     /,
@@ -189,6 +188,7 @@ def topk(
 
 
 @dialects
+@as_vector
 def kthvalue(x: ArrayLike, /, k: int, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
     """The `k`-th smallest value along an axis, counting from 1, and its index."""
     tensor = as_tensor(x)
@@ -199,6 +199,7 @@ def kthvalue(x: ArrayLike, /, k: int, axis: int = -1, keepdims: bool = False) ->
     return _picked_one(tensor, indices, axis, keepdims)
 
 
+@as_vector
 def lower_median(
     x: ArrayLike, /, axis: int | None = None, keepdims: bool = False, *, skip_nan: bool
 ) -> Any:
@@ -218,6 +219,7 @@ def lower_median(
 
 
 @dialects
+@as_vector
 def mode(x: ArrayLike, /, axis: int = -1, keepdims: bool = False) -> ValuesAndIndices:
     """The commonest value along an axis (the smallest, if several are), and its last index."""
     tensor = as_tensor(x)
