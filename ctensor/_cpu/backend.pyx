@@ -16,7 +16,7 @@ from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
 from ctensor._cpu.segments.rank cimport rank_rows
 from ctensor._cpu.blocks.check cimport check_access, locate_updates
-from ctensor._cpu.scatter.choose cimport run_scatter
+from ctensor._cpu.scatter.run cimport run_scatter
 from ctensor._cpu.segments.sort cimport group_labels
 
 from ctensor._core.device import CPU

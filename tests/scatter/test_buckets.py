@@ -11,6 +11,7 @@ from ctensor._cpu.scratch import release_scratch
 from tests.support import assert_same
 
 UPDATES = 1_900_003
+SORTER_BYTES = 270_000  # for each thread
 ROWS, ROW_UPDATES = 66_000, 200_001
 
 
@@ -126,7 +127,7 @@ def test_wide_rows(rng, threads, op, sourced):
         (np.add if op == "sum" else np.maximum).at(result, index[where], updates)
     options = {"weights": weights, "where": where, "source": source if sourced else None}
     target = np.zeros_like(expected)
-    with scratch_between(4 * ROW_UPDATES, 8 * ROW_UPDATES):
+    with scratch_between(4 * ROW_UPDATES, 8 * ROW_UPDATES + 3 * SORTER_BYTES):
         ct.scatter_into(target, index, table if sourced else values, op, **options)
     assert_same(target, expected, as_is=True)
     target[...] = 0

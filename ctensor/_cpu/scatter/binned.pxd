@@ -1,5 +1,8 @@
-from ctensor._core.abi cimport Access, Scatter
+from libc.stdint cimport int64_t
+
+from ctensor._cpu.scatter.apply cimport Share
+from ctensor._cpu.scatter.survey cimport Course
 
 
-cdef bint suits_buckets(const Access* access, const Scatter* work) noexcept
-cdef bint scatter_by_buckets(const Access* access, const Scatter* work, int threads) except -1
+cdef int64_t bucket_bytes(const Course* course, int64_t updates) noexcept nogil
+cdef bint scatter_by_buckets(const Course* course, const Share* share, char* scratch) noexcept nogil

@@ -1,304 +1,306 @@
-"""A scatter into a table that no cache holds, one cache-sized bucket of it at a time.
+"""A scatter that sorts its updates into buckets of cells, which threads then take one at a time.
 
-Missing the caches on every update costs more than sorting. A round takes as many chunks of updates
-as its scratch allows, and sorts each by bucket unless a Plan has done so. Then each bucket gets its
-segment of every chunk in turn, so each cell still gets its updates in their order. Single values
-are copied into the sorted order; wide rows are fetched from where they are.
+Its total work does not grow with the threads, and in a table that no cache holds it costs less than
+missing on every update. A round sorts as many chunks of updates as its scratch allows. Then each
+bucket gets its segment of every chunk in turn, so each cell still gets its updates in their order.
 """
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
-from ctensor._core.abi cimport INT32, INT64, Access, Scatter, item_size, product
+from ctensor._core.abi cimport Access, item_size
 from ctensor._core.reducers cimport REDUCERS
-from ctensor._core.threads cimport Task, parallel_for, part_start
+from ctensor._core.threads cimport parallel_for
+from ctensor._cpu cimport tuning
 from ctensor._cpu.blocks.from_index cimport stream_items
-from ctensor._cpu.blocks.load cimport Items, Span, convert_items
+from ctensor._cpu.blocks.load cimport Items, Span
 from ctensor._cpu.blocks.producer cimport Block, Producer, find_weights, set_up
-from ctensor._cpu.blocks.resolve cimport SOME_INVALID, next_span, resolve_places
-from ctensor._cpu.blocks.slices cimport Slice, has_wide_rows, slice_at
-from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, GROUP, load_lines, prefetch_at, prefetch_far, prefetch_row,
+from ctensor._cpu.blocks.slices cimport Slice, is_per_element, slice_at
+from ctensor._cpu.loop cimport BLOCK, CACHE_LINE, load_lines, prefetch_at, prefetch_row
+from ctensor._cpu.scatter.apply cimport Job, Share, apply_block, state_bytes
+from ctensor._cpu.scatter.buckets cimport (
+    CHUNK, MOST_BUCKETS, Buckets, Layout, bucket_of, dealt_lines, ranges_for,
 )
-from ctensor._cpu.scatter.apply cimport Job, Share, apply_block, job_of, state_bytes, whole_share
-from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BINS, Buckets, buckets_for, sort_chunk
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.scatter.crowd cimport Annex, annex_bytes, merge_annex, open_annex
+from ctensor._cpu.scatter.rounds cimport (
+    Round, Sorter, area_of, origins_of, places_in, reorder_task, sort_task,
+)
+from ctensor._cpu.scatter.survey cimport Course, sample_places, sizes_of
+from ctensor._cpu.scratch cimport Workspace, workspace
 from ctensor._cpu.views cimport vector
 
-ctypedef fused item_t:
-    uint32_t
-    uint64_t
-
 cdef enum:
-    UNCACHED_BYTES = 16 << 20
-    SCRATCH_BYTES = 64 << 20
-    PLANNED_SCRATCH_BYTES = 128 << 20
-    UPDATES_PER_LINE = 3  # in each round, for its sweep of the table to pay
-    MOST_SORTERS = 32     # threads, each with a chunk of scratch
-    SAMPLES = 4
-    PAGE = 4096
-    PAGE_SET_WORDS = 1024
-
-cdef struct Round:
-    Job job
-    const Buckets* layout  # the Plan's, or NULL
-    Buckets buckets        # of this round's chunks
-    int64_t updates
-    int64_t first_chunk
-    int64_t task_chunks    # consecutive ones, so that each can prefetch the next
-    int64_t moved_size     # bytes of each value that are copied: 0 for rows and for a scalar
-    char* moved
-    char* sorters
-    bint failed
-
-cdef struct Sorter:
-    int32_t labels[<int> CHUNK]
-    uint16_t origins[<int> CHUNK]
+    MOST_SORTERS = 128
+    BUCKETS_PER_THREAD = 4
+    CHUNKS_PER_THREAD = 4
+    SEGMENT_AHEAD = 2048  # bytes
 
 
-cdef inline bint by_rows(const Job* job) noexcept nogil:
-    return job.access.ndim > job.access.update_ndim
+cdef inline int64_t place_bytes(const Job* job) noexcept nogil:
+    return state_bytes(job.work) * (job.slices.tile if job.places.is_index else 1)
 
 
-cdef bint can_move_values(const Access* access, const Scatter* work) noexcept:
-    """The copies lose their numbers, which weights, a source and some reducers would need."""
-    for r in range(work.reduction_count):
-        if REDUCERS[work.reductions[r].reducer].keeps_position:
+cdef inline bint is_one_value(const Access* access) noexcept nogil:
+    cdef int d
+    for d in range(access.update_ndim):
+        if access.stream.strides[d]:
             return False
-    return (
-        access.ndim == 1 and access.weights.data == NULL and access.source.operand.data == NULL
-        and (
-            access.stream.strides[0] == 0
-            or access.stream.strides[0] == 1 and item_size(access.stream.dtype) in (4, 8)
-        )
-    )
+    return access.source.operand.data == NULL
 
 
-cdef Round first_round(const Access* access, const Scatter* work) noexcept:
-    """Without its scratch. The table has at most MOST_BINS places."""
-    cdef Round round
-    round.job = job_of(access, work, INT64_MAX)
-    round.job.streaming = False
-    round.updates = product(access.shape, access.update_ndim)
-    round.first_chunk, round.failed, round.moved_size = 0, False, 0
+cdef void decide_payload(Round* round) noexcept nogil:
+    cdef const Access* access = round.job.access
+    cdef int64_t row_bytes = round.job.slices.tile * item_size(access.stream.dtype)
+    cdef int r
+    round.numbered = row_bytes >= tuning.MOVED_ROW_BYTES or is_per_element(access)
+    round.value_bytes = 0 if round.numbered or is_one_value(access) else row_bytes
+    round.weight_bytes = 0
+    if access.weights.data != NULL and not round.numbered:
+        round.weight_bytes = item_size(access.weights.dtype)
+    for r in range(round.job.work.reduction_count):
+        round.numbered |= REDUCERS[round.job.work.reductions[r].reducer].keeps_position
+
+
+cdef void size_round(Round* round, const Course* course, int64_t updates) noexcept nogil:
+    """All but the arrays, for the largest round."""
+    cdef const Job* job = &course.job
+    cdef int threads = course.method.threads
+    round.job, round.failed = job, False
     round.layout = NULL
-    if not by_rows(&round.job):
-        round.moved_size = access.stream.strides[0] * item_size(access.stream.dtype)
-        if access.where.data == NULL:
-            round.layout = <const Buckets*> access.grouping.layout
-    cdef int64_t room = PLANNED_SCRATCH_BYTES // max(round.moved_size, 1), fewest_rounds = 1
+    round.annex = NULL
+    decide_payload(round)
+    if sizes_of(job).laid_out and not (course.crowd.count or course.method.lanes):
+        round.layout = <const Layout*> job.access.grouping.layout
+    cdef int64_t slot_bytes = round.value_bytes + round.weight_bytes
+    cdef int64_t room = tuning.PLANNED_ROUND_BYTES
+    round.chunk = CHUNK
     if round.layout != NULL:
-        round.buckets = round.layout[0]
+        round.buckets = round.layout.buckets
     else:
-        round.buckets = buckets_for(
-            round.updates, round.job.places.limit, round.job.slices.tile * state_bytes(work)
-        )
-        room = SCRATCH_BYTES // (round.moved_size + 2 + 2 * by_rows(&round.job))
-        fewest_rounds += round.moved_size > 0  # the scratch stays smaller than the values
-    cdef int64_t rounds = max(fewest_rounds, (round.buckets.chunks - 1) // (room // CHUNK) + 1)
-    round.buckets.chunks = (round.buckets.chunks - 1) // rounds + 1
-    return round
-
-
-cdef bint looks_scattered(const Round* round) noexcept:
-    """Whether most of the updates in sampled blocks reach a page of their own."""
-    cdef const Job* job = &round.job
-    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
-    cdef uint64_t seen[PAGE_SET_WORDS]
-    cdef int64_t place_bytes = job.slices.tile * state_bytes(job.work), pages = 0, total = 0
-    cdef uint64_t page
-    cdef Span span
-    for sample in range(SAMPLES):
-        span = next_span(job.access, part_start(round.updates, SAMPLES, sample), round.updates)
-        resolve_places(job.access, &job.places, span, places)
-        memset(seen, 0, sizeof(seen))
-        total += span.count
-        for k in range(span.count):
-            if places[k] >= 0:
-                page = places[k] * place_bytes // PAGE % (64 * PAGE_SET_WORDS)
-                pages += not (seen[page // 64] >> page % 64) & 1
-                seen[page // 64] |= <uint64_t> 1 << page % 64
-    return 4 * pages >= 3 * total
-
-
-cdef bint suits_buckets(const Access* access, const Scatter* work) noexcept:
-    """It gives the bits of `ordered`, so any guess is safe."""
-    if product(access.shape, access.update_ndim) < CHUNK:
-        return False
-    cdef Job job = job_of(access, work, INT64_MAX)
-    cdef int64_t place_bytes = job.slices.tile * state_bytes(work)
-    if job.slices.count > 1 or not UNCACHED_BYTES // place_bytes <= job.places.limit <= MOST_BINS:
-        return False
-    if by_rows(&job):
-        if not (job.places.is_index and has_wide_rows(access)):
-            return False
-    elif job.places.stride != 1 or not can_move_values(access, work):
-        return False
-    cdef Round round = first_round(access, work)
-    cdef int64_t lines = job.places.limit * min(place_bytes, CACHE_LINE) // CACHE_LINE
-    return round.layout != NULL or (
-        round.buckets.chunks * CHUNK >= UPDATES_PER_LINE * lines and looks_scattered(&round)
+        round.buckets = ranges_for(job.places.limit, place_bytes(job), BUCKETS_PER_THREAD * threads)
+        slot_bytes += sizeof(int32_t) + sizeof(uint16_t) * round.numbered
+        room = tuning.ROUND_BYTES
+        while round.chunk > tuning.SMALLEST_CHUNK and (
+            round.chunk * slot_bytes > tuning.CHUNK_BYTES or 2 * threads * round.chunk > updates
+        ):
+            round.chunk //= 2
+    round.task_chunks = CHUNK // round.chunk if course.crowd.count else 1
+    cdef int64_t task = round.task_chunks * round.chunk, tasks = (updates - 1) // task + 1
+    cdef int64_t lines = job.places.limit * min(place_bytes(job), CACHE_LINE) // CACHE_LINE
+    cdef int64_t most = max(tuning.ENOUGH_PER_LINE * lines // task, CHUNKS_PER_THREAD * threads)
+    most = max(1, min(most, room // (task * max(slot_bytes, 1))))
+    if round.layout == NULL and round.value_bytes and tasks > CHUNKS_PER_THREAD * threads:
+        # The scratch stays smaller than the values.
+        most = min(most, (tasks - 1) // (2 if round.value_bytes > 4 else 3) + 1)
+    tasks = (tasks - 1) // ((tasks - 1) // most + 1) + 1
+    round.chunks = tasks * round.task_chunks
+    round.sweeping = (
+        tasks * task >= lines and place_bytes(job) << round.buckets.low <= tuning.NEAR_BYTES
+        and (round.value_bytes or job.slices.tile == 1) and job.places.stride > 0
+        and (not job.places.is_index or job.places.stride == job.slices.tile)
+        and (job.slices.tile == 1 or job.slices.table_step == 1)
     )
 
 
-cdef void sort_updates(Round* round, int64_t chunk, Sorter* sorter) noexcept nogil:
-    cdef const Job* job = &round.job
-    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
-    cdef int64_t start = (round.first_chunk + chunk) * CHUNK, first = start
-    cdef int64_t last = min(start + CHUNK, round.updates)
-    cdef Span span
-    while first < last:
-        span = next_span(job.access, first, last)
-        if resolve_places(job.access, &job.places, span, places) == SOME_INVALID:
-            round.failed = True
-        convert_items(
-            Items(<char*> &places[0], INT64, 1, NULL), span.count, INT32,
-            <char*> (sorter.labels + first - start), 1,
+cdef inline char* take(char* scratch, int64_t* used, int64_t size) noexcept nogil:
+    cdef char* start = <char*> (<size_t> scratch + used[0])
+    used[0] += (size + 2 * CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+    return start
+
+
+cdef int64_t lay_out(Round* round, const Course* course, char* scratch) noexcept nogil:
+    """Give the round its arrays, and return their size."""
+    cdef int64_t used = 0, own_slots = round.chunk * (round.layout == NULL), stretches
+    cdef int64_t sorters = min(course.method.threads, MOST_SORTERS) * (round.layout == NULL)
+    cdef int64_t buckets = max(round.buckets.count, 2 * BUCKETS_PER_THREAD * course.method.threads)
+    round.area_bytes = 0
+    take(NULL, &round.area_bytes, round.chunk * round.value_bytes)
+    round.weights_at = round.area_bytes
+    take(NULL, &round.area_bytes, round.chunk * round.weight_bytes)
+    round.places_at = round.area_bytes
+    take(NULL, &round.area_bytes, own_slots * sizeof(int32_t))
+    round.origins_at = round.area_bytes
+    take(NULL, &round.area_bytes, own_slots * sizeof(uint16_t) * round.numbered)
+    round.areas = take(scratch, &used, round.chunks * round.area_bytes)
+    round.sorters = <Sorter*> take(scratch, &used, sorters * sizeof(Sorter))
+    if round.layout == NULL:
+        round.starts = <uint16_t*> take(
+            scratch, &used, 2 * round.chunks * (min(buckets, MOST_BUCKETS) + 1)
         )
-        first += span.count
-    sort_chunk(
-        &round.buckets, chunk, sorter.labels, last - start,
-        round.buckets.origins + chunk * CHUNK if by_rows(job) else sorter.origins,
-    )
+    if course.crowd.count:
+        round.annex = <Annex*> take(scratch, &used, sizeof(Annex))
+        stretches = round.chunks // round.task_chunks
+        scratch = take(scratch, &used, stretches * annex_bytes(round.job, &course.crowd))
+        if round.share != NULL:
+            open_annex(round.annex, round.job, &course.crowd, scratch)
+    return used
 
 
-cdef void reorder(
-    item_t* out, const item_t* values, const uint16_t* origins, int64_t count
-) noexcept nogil:
-    cdef int64_t k = 0, j
-    # Complex items may be aligned for their parts only, hence memcpy.
-    while k + GROUP <= count:
-        prefetch_far(<const char*> values, CHUNK + k, sizeof(item_t))
-        for j in range(GROUP):
-            memcpy(out + k + j, values + origins[k + j], sizeof(item_t))
-        k += GROUP
-    for j in range(k, count):
-        memcpy(out + j, values + origins[j], sizeof(item_t))
+cdef int64_t bucket_bytes(const Course* course, int64_t updates) noexcept nogil:
+    """The scratch for shares that differ from this many updates by one at most."""
+    cdef Round round
+    cdef int64_t most = 0, count
+    for count in range(updates, updates + 2):
+        size_round(&round, course, count)
+        round.share = NULL
+        most = max(most, lay_out(&round, course, NULL))
+    return most
 
 
-cdef void chunk_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Round* round = <Round*> context
-    cdef const Buckets* b = &round.buckets
-    cdef const char* values
-    cdef const uint16_t* origins
-    cdef char* out
-    cdef int64_t chunk, count
-    for chunk in range(task * round.task_chunks, min((task + 1) * round.task_chunks, b.chunks)):
-        if round.layout != NULL:
-            origins = b.origins + chunk * CHUNK
-        else:
-            sort_updates(round, chunk, <Sorter*> round.sorters + worker)
-            origins = (<Sorter*> round.sorters)[worker].origins
-        count = b.starts[chunk * (b.count + 1) + b.count]
-        out = round.moved + chunk * CHUNK * round.moved_size
-        values = round.job.access.stream.data
-        values += (round.first_chunk + chunk) * CHUNK * round.moved_size
-        if round.moved_size == 8:
-            reorder(<uint64_t*> out, <const uint64_t*> values, origins, count)
-        elif round.moved_size == 4:
-            reorder(<uint32_t*> out, <const uint32_t*> values, origins, count)
-
-
-cdef void points_task(void* context, int64_t bucket, int worker) noexcept nogil:
-    cdef const Round* round = <Round*> context
-    cdef const Buckets* b = &round.buckets
-    cdef const Scatter* work = round.job.work
-    cdef int64_t size = round.moved_size, first_bin = bucket << b.shift
-    cdef int64_t bins = min(1 << b.shift, round.job.places.limit - first_bin)
-    cdef int64_t cell_size, chunk, slot, last
-    cdef const uint16_t* starts = b.starts + bucket
-    cdef const char* values = round.moved if size else round.job.access.stream.data
-    cdef Share share = whole_share(&round.job)
-    cdef Slice piece = Slice(first_bin, 0, 1, 0, 0)
-    cdef Block block
-    cdef int dtype = round.job.access.stream.dtype, r
-    block.runs.ends = NULL
-    block.place_size, block.readable, block.owning = 2, 0, False
-    for r in range(work.reduction_count):
-        cell_size = REDUCERS[work.reductions[r].reducer].state_size
-        load_lines(
-            share.cells[r] + (round.job.places.origin + first_bin) * cell_size, bins * cell_size
+cdef void even_out(Round* round, const Course* course) noexcept nogil:
+    """Deal out cache lines instead if one range of places would keep its thread busy alone."""
+    cdef const Job* job = round.job
+    cdef int64_t count = sample_places(job, round.share.first_update, round.share.last_update)
+    cdef const int64_t[::1] sample = vector(workspace().places, count)
+    cdef int64_t threads = course.method.threads, crowded = 0, run = 0, longest = 0, k
+    cdef uint32_t bucket = 0
+    for k in range(count):
+        while crowded < course.crowd.count and course.crowd.places[crowded] < sample[k]:
+            crowded += 1
+        if crowded == course.crowd.count or course.crowd.places[crowded] != sample[k]:
+            run = run + 1 if bucket_of(round.buckets, sample[k]) == bucket else 1
+            bucket, longest = bucket_of(round.buckets, sample[k]), max(longest, run)
+    cdef int64_t size = REDUCERS[job.work.reductions[0].reducer].state_size
+    if longest > count // threads + 8:
+        round.buckets = dealt_lines(
+            BUCKETS_PER_THREAD * threads, <size_t> round.share.cells[0] // size + job.places.origin
         )
-    for chunk in range(b.chunks):
-        if chunk + 2 < b.chunks:  # segments are too short for the hardware to follow
-            slot = (chunk + 2) * CHUNK + starts[2 * (b.count + 1)]
-            last = min(slot + 256, (chunk + 2) * CHUNK + starts[2 * (b.count + 1) + 1])
-            prefetch_row(values, slot, size, (last - slot) * size + 1)
-            prefetch_row(<const char*> b.places, slot, 2, (last - slot) * 2 + 1)
-            prefetch_at(<const char*> starts, 8 * (b.count + 1), 2)
-        slot, last = chunk * CHUNK + starts[0], chunk * CHUNK + starts[1]
-        while slot < last:
-            block.span = Span(0, min(last - slot, BLOCK), NULL)
-            block.places = <const char*> (b.places + slot)
-            block.stream = Items(values + slot * size, dtype, size > 0, NULL)
-            slot += apply_block(&round.job, &share, &piece, &block)
-        starts += b.count + 1
+        round.sweeping = False
 
 
-cdef void rows_task(void* context, int64_t bucket, int worker) noexcept nogil:
-    cdef const Round* round = <Round*> context
-    cdef const Buckets* b = &round.buckets
-    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
+cdef void sweep(const Round* round, int64_t first) noexcept nogil:
+    cdef const Job* job = round.job
+    cdef int64_t count = min(<int64_t> 1 << round.buckets.low, job.places.limit - first), size
+    cdef int64_t offset = job.places.origin + round.piece.table_offset + first * job.places.stride
+    cdef int r
+    for r in range(job.work.reduction_count):
+        size = REDUCERS[job.work.reductions[r].reducer].state_size
+        load_lines(round.share.cells[r] + offset * size, count * job.places.stride * size)
+
+
+cdef inline void request(const char* array, int64_t slot, int64_t count, int64_t size) noexcept nogil:
+    if size:
+        prefetch_row(array, slot, size, min(count * size, SEGMENT_AHEAD) + 1)
+
+
+cdef void apply_carried(const Round* round, int64_t bucket) noexcept nogil:
+    """A block for each segment, whose values lie in the round's arrays."""
+    cdef const Access* access = round.job.access
+    cdef int64_t segments = round.buckets.count + 1, first_place = bucket << round.buckets.low
     cdef int64_t[::1] picks = vector(workspace().picks, BLOCK)
-    cdef int64_t count = 0, chunk, slot
-    cdef const uint16_t* starts = b.starts + bucket
-    for chunk in range(b.chunks):
-        for slot in range(chunk * CHUNK + starts[0], chunk * CHUNK + starts[1]):
-            places[count] = (bucket << b.shift) + b.places[slot]
-            picks[count] = (round.first_chunk + chunk) * CHUNK + b.origins[slot]
-            count += 1
-            if count == BLOCK:
-                apply_rows(&round.job, &places[0], Span(0, count, &picks[0]))
-                count = 0
-        starts += b.count + 1
-    if count:
-        apply_rows(&round.job, &places[0], Span(0, count, &picks[0]))
+    cdef const uint16_t* starts = round.starts + bucket
+    cdef const uint16_t[::1] origins
+    cdef const char* area
+    cdef int64_t chunk, first, slot, last, count, k
+    cdef Job job = round.job[0]
+    cdef Slice piece = round.piece
+    cdef Block block
+    block.runs.ends = NULL
+    block.owning = job.streaming = False
+    block.place_size = sizeof(int32_t) if round.layout == NULL else sizeof(uint16_t)
+    block.stream = Items(access.stream.data, access.stream.dtype, 0, NULL)
+    block.weights = Items(NULL, access.weights.dtype, 1, NULL)
+    block.span = Span(0, 0, NULL)
+    if round.numbered:
+        block.span.picks = &picks[0]
+    if round.value_bytes:
+        block.stream.stride, job.slices.stream_step, piece.stream_offset = piece.width, 1, 0
+    if round.layout != NULL:
+        piece.table_offset += first_place * job.places.stride
+    if round.sweeping:
+        sweep(round, first_place)
+    for chunk in range(round.chunks):
+        if chunk + 2 < round.chunks:  # segments are too short for the hardware to follow
+            slot, area = starts[2 * segments], area_of(round, chunk + 2)
+            count = starts[2 * segments + 1] - slot
+            request(area, slot, count, round.value_bytes)
+            request(area + round.weights_at, slot, count, round.weight_bytes)
+            request(places_in(round, chunk + 2), slot, count, block.place_size)
+            request(<char*> origins_of(round, chunk + 2), slot, count, 2 * round.numbered)
+            prefetch_at(<const char*> starts, 8 * segments, 2)
+        slot, last, area = starts[0], starts[1], area_of(round, chunk)
+        origins, first = vector(origins_of(round, chunk), last), round.first + chunk * round.chunk
+        while slot < last:
+            block.span.count = min(last - slot, BLOCK)
+            for k in range(block.span.count if round.numbered else 0):
+                picks[k] = first + origins[slot + k]
+            block.places = places_in(round, chunk) + slot * block.place_size
+            block.readable = 0 if round.sweeping else block.span.count
+            if round.value_bytes:
+                block.stream.data = area + slot * round.value_bytes
+            block.weights.data = area + round.weights_at + slot * round.weight_bytes
+            slot += apply_block(&job, round.share, &piece, &block)
+        starts += segments
 
 
-cdef void apply_rows(const Job* job, const int64_t* places, Span span) noexcept nogil:
-    cdef Share share = whole_share(job)
-    cdef Slice piece = slice_at(job.access, &job.slices, 0)
+cdef void apply_picked(const Round* round, int64_t count) noexcept nogil:
+    cdef Workspace* room = workspace()
+    cdef Job job = round.job[0]
     cdef Producer producer
     cdef Block* block = &producer.block
-    set_up(&producer, job.access, 0, span.count, 0, job.places.limit, True)
-    block.span, block.places, block.place_size = span, <const char*> places, 8
-    block.readable = span.count
-    block.stream = stream_items(job.access, span, workspace().stream_offsets)
-    find_weights(&producer, workspace().weight_offsets)
-    apply_block(job, &share, &piece, block)
+    set_up(&producer, job.access, 0, count, 0, job.places.limit, True)
+    block.span, block.readable, job.streaming = Span(0, count, &room.picks[0]), count, False
+    block.places, block.place_size = <char*> room.places, sizeof(int64_t)
+    block.stream = stream_items(job.access, block.span, room.stream_offsets)
+    find_weights(&producer, room.weight_offsets)
+    apply_block(&job, round.share, &round.piece, block)
 
 
-cdef Scratch lend_scratch(Round* round, int sorters):
-    cdef Buckets* b = &round.buckets
-    cdef int64_t slots = b.chunks * CHUNK, moved_bytes = slots * round.moved_size
-    cdef int64_t origins = slots * by_rows(&round.job), sorter_bytes = sorters * sizeof(Sorter)
-    cdef int64_t sorted_bytes = sorter_bytes + 2 * (slots + origins + b.chunks * (b.count + 1))
-    cdef Scratch scratch = borrow_scratch(moved_bytes + sorted_bytes * (round.layout == NULL))
-    round.moved, round.sorters = scratch.data, scratch.data + moved_bytes
-    if round.layout == NULL:
-        b.places = <uint16_t*> (round.sorters + sorter_bytes)
-        b.origins, b.starts = b.places + slots, b.places + slots + origins
-    return scratch
+cdef void apply_fetched(const Round* round, int64_t bucket) noexcept nogil:
+    """Whole blocks, whose values are found by their numbers."""
+    cdef int64_t[::1] places = vector(workspace().places, BLOCK)
+    cdef int64_t[::1] picks = vector(workspace().picks, BLOCK)
+    cdef const char* given
+    cdef int64_t count = 0, chunk, slot
+    cdef const uint16_t* starts = round.starts + bucket
+    for chunk in range(round.chunks):
+        given = places_in(round, chunk)
+        for slot in range(starts[0], starts[1]):
+            if round.layout == NULL:
+                places[count] = (<const int32_t*> given)[slot]
+            else:
+                places[count] = (bucket << round.buckets.low) + (<const uint16_t*> given)[slot]
+            picks[count] = round.first + chunk * round.chunk + origins_of(round, chunk)[slot]
+            count += 1
+            if count == BLOCK:
+                apply_picked(round, count)
+                count = 0
+        starts += round.buckets.count + 1
+    if count:
+        apply_picked(round, count)
 
 
-cdef bint scatter_by_buckets(const Access* access, const Scatter* work, int threads) except -1:
+cdef void bucket_task(void* context, int64_t bucket, int worker) noexcept nogil:
+    cdef const Round* round = <Round*> context
+    cdef int64_t stretches = (round.chunks - 1) // round.task_chunks + 1
+    if bucket == round.buckets.count:
+        merge_annex(round.annex, stretches, round.job, round.share, &round.piece)
+    elif round.numbered and not round.value_bytes:
+        apply_fetched(round, bucket)
+    else:
+        apply_carried(round, bucket)
+
+
+cdef bint scatter_by_buckets(const Course* course, const Share* share, char* scratch) noexcept nogil:
     """False if some index was invalid; the other updates are applied."""
-    cdef Round round = first_round(access, work)
-    cdef Buckets* b = &round.buckets
-    cdef int sorters = threads if round.layout != NULL else min(threads, MOST_SORTERS)
-    cdef int64_t total = (round.updates - 1) // CHUNK + 1
-    cdef Task bucket_task = rows_task if by_rows(&round.job) else points_task
-    cdef Scratch scratch = lend_scratch(&round, sorters)
-    round.task_chunks = b.chunks // (8 * sorters) + 1
-    with nogil:
-        while round.first_chunk < total:
-            b.chunks = min(b.chunks, total - round.first_chunk)
-            if round.layout != NULL:
-                b.origins = round.layout.origins + round.first_chunk * CHUNK
-                b.places = round.layout.places + round.first_chunk * CHUNK
-                b.starts = round.layout.starts + round.first_chunk * (b.count + 1)
-            parallel_for(chunk_task, &round, (b.chunks - 1) // round.task_chunks + 1, sorters)
-            parallel_for(bucket_task, &round, b.count, threads)
-            round.first_chunk += b.chunks
-    return_scratch(scratch)
+    cdef Round round
+    cdef int threads = course.method.threads
+    size_round(&round, course, share.last_update - share.first_update)
+    round.share = share
+    lay_out(&round, course, scratch)
+    if round.layout == NULL and threads > 1:
+        even_out(&round, course)
+    cdef int64_t slots = round.chunks * round.chunk, number, tasks
+    for number in range(share.first_slice, share.last_slice):
+        round.piece = slice_at(round.job.access, &round.job.slices, number)
+        round.last = share.first_update
+        while round.last < share.last_update:
+            round.first, round.last = round.last, min(round.last + slots, share.last_update)
+            round.chunks = (round.last - round.first - 1) // round.chunk + 1
+            if round.layout == NULL:
+                tasks = (round.chunks - 1) // round.task_chunks + 1
+                parallel_for(sort_task, &round, tasks, min(threads, MOST_SORTERS))
+            else:
+                round.starts = round.layout.starts + round.first // CHUNK * (round.buckets.count + 1)
+                parallel_for(reorder_task, &round, round.chunks, threads)
+            parallel_for(bucket_task, &round, round.buckets.count + (round.annex != NULL), threads)
     return not round.failed

@@ -1,84 +1,77 @@
-"""Cuts updates into chunks and bins into buckets, both cache-sized, and sorts chunks by bucket."""
+"""Cuts places into buckets, and sorts a Plan's updates by them."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 from ctensor._core.abi cimport INT32, View
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.loop cimport GROUP, prefetch_far
+from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.tuning cimport BUCKET_BYTES, FEWEST_PLANNED_BINS
+from ctensor._cpu.views cimport vector
 
 import numpy as np
 
 cdef enum:
-    BUCKET_BYTES = 1 << 18
-    FEWEST_PLANNED_BINS = 1 << 21
+    LINE_BITS = 3  # the places of a cache line, if they are 8 bytes each
+
+ctypedef void (*Namer)(Buckets, const int64_t*, int64_t, int32_t*, uint16_t*) noexcept nogil
 
 
-cdef Buckets buckets_for(int64_t updates, int64_t bins, int64_t cell_bytes) noexcept nogil:
-    """The sizes, without the arrays. There are at most MOST_BINS bins."""
+cdef extern from "ctensor/host/loop.h" nogil:
+    Namer widest "CT_WIDEST"(Namer function)
+
+
+cdef Buckets ranges_for(int64_t places, int64_t place_bytes, int64_t fewest) noexcept nogil:
+    """Cache-sized ranges, or smaller ones if that makes `fewest`."""
     cdef int shift = 0
-    while shift < 16 and (
-        cell_bytes << shift < BUCKET_BYTES or (bins - 1) >> shift >= MOST_BUCKETS // 2
+    while (places - 1) >> shift >= MOST_BUCKETS or (
+        (place_bytes << shift < BUCKET_BYTES or (places - 1) >> shift >= MOST_BUCKETS // 2)
+        and places >> (shift + 1) >= fewest and shift < 16
     ):
         shift += 1
-    return Buckets((updates - 1) // CHUNK + 1, ((bins - 1) >> shift) + 1, shift, NULL, NULL, NULL)
+    return Buckets(((places - 1) >> shift) + 1, 0, 1, shift, 0)
 
 
-cdef void sort_chunk(
-    const Buckets* buckets, int64_t chunk, const int32_t* labels, int64_t count, uint16_t* origins
+cdef Buckets dealt_lines(int64_t fewest, uint32_t skew) noexcept nogil:
+    cdef int bits = 1
+    while 1 << bits < min(fewest, MOST_BUCKETS):
+        bits += 1
+    return Buckets(1 << bits, skew, 0x9E3779B1U, LINE_BITS, 32 - bits)
+
+
+cdef void name_each(
+    Buckets buckets, const int64_t* data, int64_t count, int32_t* narrow, uint16_t* found
 ) noexcept nogil:
-    """A stable counting sort of one chunk's private labels. Negative ones go after the rest."""
-    cdef Buckets b = buckets[0]
-    cdef uint16_t* starts = b.starts + chunk * (b.count + 1)
-    cdef uint16_t* places = b.places + chunk * CHUNK
-    cdef uint32_t cursors[MOST_BUCKETS + 1]
-    cdef uint32_t group[GROUP]
-    cdef uint32_t slots[GROUP]
-    cdef uint32_t skipped = b.count, mask = (1 << b.shift) - 1, total = 0, slot
-    cdef int64_t whole = count // GROUP * GROUP, at, k, j
-    for k in range(b.count + 1):
-        cursors[k] = 0
-    for at in range(count // GROUP):
-        k = at * GROUP
-        prefetch_far(<char*> places, k, sizeof(uint16_t))
-        for j in range(GROUP):
-            group[j] = min(<uint32_t> labels[k + j] >> b.shift, skipped)
-        for j in range(GROUP):
-            cursors[group[j]] += 1
-    for k in range(whole, count):
-        cursors[min(<uint32_t> labels[k] >> b.shift, skipped)] += 1
-    for k in range(b.count + 1):
-        starts[k] = total
-        total += cursors[k]
-        cursors[k] = starts[k]
-    for at in range(count // GROUP):
-        k = at * GROUP
-        for j in range(GROUP):
-            group[j] = labels[k + j]
-        for j in range(GROUP):
-            slots[j] = advance(cursors + min(group[j] >> b.shift, skipped))
-        for j in range(GROUP):
-            origins[slots[j]], places[slots[j]] = k + j, group[j] & mask
-    for k in range(whole, count):
-        slot = advance(cursors + min(<uint32_t> labels[k] >> b.shift, skipped))
-        origins[slot], places[slot] = k, labels[k] & mask
+    cdef const int64_t[::1] places = vector(data, count)
+    cdef int32_t[::1] labels = vector(narrow, count)
+    cdef uint16_t[::1] names = vector(found, count)
+    cdef int64_t k
+    for k in range(count):
+        labels[k] = places[k]
+    for k in range(count):
+        names[k] = bucket_of(buckets, labels[k])
 
 
-cdef inline uint32_t advance(uint32_t* cursor) noexcept nogil:
-    cursor[0] += 1
-    return cursor[0] - 1
+cdef Namer name_widely = widest(name_each)
+
+
+cdef void name_buckets(
+    const Buckets* buckets, const int64_t* places, int64_t count, int32_t* labels, uint16_t* names
+) noexcept nogil:
+    """Narrow valid places to 32 bits, and write each one's bucket."""
+    name_widely(buckets[0], places, count, labels, names)
 
 
 @cython.final
 cdef class BucketLayout:
     """The buckets that a Plan keeps."""
 
-    cdef Buckets buckets
+    cdef Layout layout
     cdef uint16_t[::1] memory
 
     @property
     def address(self):
-        return <size_t> &self.buckets
+        return <size_t> &self.layout
 
     @property
     def nbytes(self):
@@ -86,34 +79,51 @@ cdef class BucketLayout:
 
 
 cdef struct Arrangement:
-    const Buckets* buckets
+    const Layout* layout
     const int32_t* labels
     int64_t updates
 
 
 cdef void arrange_task(void* context, int64_t chunk, int worker) noexcept nogil:
+    """Dropped updates, whose labels are negative, go after the last bucket."""
     cdef const Arrangement* job = <Arrangement*> context
-    cdef int64_t first = chunk * CHUNK
-    sort_chunk(
-        job.buckets, chunk, job.labels + first, min(CHUNK, job.updates - first),
-        job.buckets.origins + first,
-    )
+    cdef Buckets buckets = job.layout.buckets
+    cdef int64_t first = chunk * CHUNK, count = min(CHUNK, job.updates - first), slot, k
+    cdef const int32_t[::1] labels = vector(job.labels + first, count)
+    cdef uint16_t[::1] origins = vector(job.layout.origins + first, count)
+    cdef uint16_t[::1] places = vector(job.layout.places + first, count)
+    cdef uint16_t[::1] names = vector(<uint16_t*> workspace().stage, count)
+    cdef uint32_t[::1] cursors = vector(<uint32_t*> workspace().places, buckets.count + 1)
+    cdef uint16_t* starts = job.layout.starts + chunk * (buckets.count + 1)
+    for k in range(cursors.shape[0]):
+        cursors[k] = 0
+    for k in range(count):
+        names[k] = min(<uint32_t> labels[k] >> buckets.low, <uint32_t> buckets.count)
+    for k in range(count):
+        cursors[names[k]] += 1
+    open_segments(cursors, vector(starts, buckets.count + 1))
+    for k in range(count):
+        slot = cursors[names[k]]
+        cursors[names[k]], origins[slot] = slot + 1, k
+        places[slot] = labels[k] & (1 << buckets.low) - 1
 
 
 cdef object bucket_layout(const View* labels, int64_t bins):
     """`Backend.arrange`."""
-    cdef int64_t updates = labels.shape[0]
+    cdef int64_t updates = labels.shape[0], chunks = (updates - 1) // CHUNK + 1
     # With fewer updates, most of the table's cache lines would be swept in for nothing.
-    if labels.dtype != INT32 or not FEWEST_PLANNED_BINS <= bins <= min(MOST_BINS, 4 * updates):
+    if labels.dtype != INT32 or not (
+        FEWEST_PLANNED_BINS <= bins <= min(MOST_BUCKETS << 16, 4 * updates)
+    ):
         return None
-    cdef BucketLayout layout = BucketLayout.__new__(BucketLayout)
-    cdef Buckets* b = &layout.buckets
-    b[0] = buckets_for(updates, bins, sizeof(double))
-    layout.memory = np.empty(2 * updates + b.chunks * (b.count + 1), np.uint16)
-    b.origins = &layout.memory[0]
-    b.places, b.starts = b.origins + updates, b.origins + 2 * updates
-    cdef Arrangement job = Arrangement(b, <const int32_t*> labels.data, updates)
+    cdef BucketLayout kept = BucketLayout.__new__(BucketLayout)
+    cdef Layout* layout = &kept.layout
+    layout.buckets = ranges_for(bins, sizeof(double), 1)
+    kept.memory = np.empty(2 * updates + chunks * (layout.buckets.count + 1), np.uint16)
+    layout.origins = &kept.memory[0]
+    layout.places, layout.starts = layout.origins + updates, layout.origins + 2 * updates
+    cdef Arrangement job = Arrangement(layout, <const int32_t*> labels.data, updates)
     cdef int threads = threads_for(updates)
     with nogil:
-        parallel_for(arrange_task, &job, b.chunks, threads)
-    return layout
+        parallel_for(arrange_task, &job, chunks, threads)
+    return kept

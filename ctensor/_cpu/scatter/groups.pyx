@@ -18,13 +18,12 @@ from ctensor._cpu.blocks.slices cimport elements_per_update, has_wide_rows, slic
 from ctensor._cpu.loop cimport BLOCK
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_blocks, job_of, whole_share
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.tuning cimport (
+    FEWEST_SORTED_BYTES, HOT_BIN, LONG_ROW_RUN, LONG_RUN, MOST_SORTED_BYTES, WEIGHTED_ROW_BYTES,
+    WIDE_ROW_RUN,
+)
 
 cdef enum:
-    LONG_RUN = 8  # from this mean length on, looping over runs beats reading every label
-    LONG_ROW_RUN = 3
-    # Between these sizes, weights are put in order first, while no rows push them out of the cache.
-    FEWEST_SORTED_BYTES = 1 << 20
-    MOST_SORTED_BYTES = 16 << 20
     BLOCKS_PER_TASK = 32
 
 cdef struct Groups:
@@ -38,28 +37,27 @@ cdef int64_t source_row_bytes(const Access* access) noexcept nogil:
 
 
 cdef bint has_hot_bin(const int64_t* offsets, int64_t bins) noexcept:
-    """Whether one bin has over a quarter of the updates, and so would keep one thread busy."""
-    cdef int64_t total = offsets[bins], quarter, end
-    for quarter in range(1, 4):
-        end = upper_bound(offsets, offsets + bins + 1, total // 4 * quarter) - offsets
-        if offsets[end] - offsets[end - 1] > total // 4:
+    """Whether one bin has so many of the updates that it would keep one thread busy."""
+    cdef int64_t total = offsets[bins], part, end
+    for part in range(1, HOT_BIN):
+        end = upper_bound(offsets, offsets + bins + 1, total // HOT_BIN * part) - offsets
+        if offsets[end] - offsets[end - 1] > total // HOT_BIN:
             return True
     return False
 
 
-cdef bint suits_groups(const Access* access, const Scatter* work, bint has_lanes) noexcept:
+cdef bint suits_groups(const Access* access, bint has_lanes, bint may_crowd) noexcept:
     cdef const Grouping* plan = &access.grouping
     cdef int64_t bins = access.indices[0].size
     # Many short slices would each pay for finding their bins.
-    if plan.offsets[bins] < BLOCK or (has_lanes and has_hot_bin(plan.offsets, bins)):
+    if plan.offsets[bins] < BLOCK or ((has_lanes or may_crowd) and has_hot_bin(plan.offsets, bins)):
         return False
     if plan.order == NULL:
         return True
     if plan.source == NULL:
-        return not has_lanes and plan.offsets[bins] >= 2 * bins and has_wide_rows(access)
-    # Weights come in the caller's order: fetching them at random only pays beside a whole row.
+        return not has_lanes and plan.offsets[bins] >= WIDE_ROW_RUN * bins and has_wide_rows(access)
     return plan.offsets[bins] >= bins and (
-        access.weights.data == NULL or source_row_bytes(access) >= 32
+        access.weights.data == NULL or source_row_bytes(access) >= WEIGHTED_ROW_BYTES
     )
 
 

@@ -8,28 +8,22 @@ the bits do not depend on the threads.
 
 from libc.stdint cimport int64_t, uint8_t
 
-from ctensor._core.abi cimport (
-    FASTEST, MAX_DIMS, MAX_REDUCTIONS, SERIAL, Access, Scatter, collapse, offset_of, product,
-)
+from ctensor._core.abi cimport MAX_DIMS, MAX_REDUCTIONS, Access, Scatter, collapse, offset_of
 from ctensor._core.layout cimport magnitude
-from ctensor._core.reducers cimport EXACT, REDUCERS, ROUNDED
+from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.scatter.apply cimport Job, Share, apply_share, state_bytes, whole_share
-from ctensor._cpu.scatter.leaves cimport leaves_of
-from ctensor._cpu.scatter.ordered cimport Division, divide, narrow_share
+from ctensor._cpu.scatter.apply cimport Share, whole_share
+from ctensor._cpu.scatter.choose cimport takes_turns
+from ctensor._cpu.scatter.leaves cimport Leaves, leaves_of
+from ctensor._cpu.scatter.ordered cimport Parts, apply_part, cut_into_parts, take_turn, turn_bytes
+from ctensor._cpu.scatter.survey cimport Course, set_course, sizes_of
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.blocks.slices cimport elements_per_update
 from ctensor._cpu.views cimport matrix
 
 cdef enum:
-    MAX_LANES = 64
-    LANE_WORK = 1 << 15          # elements that make a lane worth starting
-    UPDATES_PER_CELL = 4         # in each lane, so that clearing and merging it stay cheap
-    WIDE_SLICES = 1024           # slices this large divide well without lanes
-    PAIR_BYTES = 24 << 20        # the most scratch, which only two lanes may take
-    MANY_BYTES = 8 << 20
-    PADDING = 128                # keeps lanes off each other's cache lines
+    PADDING = 128  # keeps lanes off each other's cache lines
     MERGE_CHUNK = 2048
+    RESET_CHUNK = 1 << 15
 
 # All the axes of the table, in the order of the lanes' dense layout.
 cdef struct Outline:
@@ -38,8 +32,8 @@ cdef struct Outline:
     int64_t strides[2 * MAX_DIMS]
 
 cdef struct Lanes:
-    Job job
-    Division division
+    Course course
+    Parts parts
     Outline outline
     int64_t count
     int64_t cells
@@ -48,38 +42,6 @@ cdef struct Lanes:
     uint8_t* scratch
     int64_t starts[<int> MAX_REDUCTIONS]  # of each reduction's table within a lane
     bint failed
-
-
-cdef int64_t cell_count(const Access* access) noexcept nogil:
-    cdef int64_t cells = elements_per_update(access)
-    cdef int part
-    for part in range(access.index_count):
-        cells *= access.indices[part].size
-    return cells
-
-
-cdef int64_t lane_count(const Access* access, const Scatter* work, int threads) noexcept:
-    """How many lanes to use, or 0 for none."""
-    cdef int64_t elements = product(access.shape, access.ndim)
-    cdef int order = EXACT
-    if elements < 2 * LANE_WORK or elements_per_update(access) >= WIDE_SLICES:
-        return 0
-    for r in range(work.reduction_count):
-        order = max(order, REDUCERS[work.reductions[r].reducer].order)
-    if order > (EXACT if work.summation == SERIAL else ROUNDED):
-        return 0
-    for d in range(access.update_ndim):
-        if access.table.strides[d]:
-            return 0
-    cdef int64_t cells = cell_count(access)
-    cdef int64_t most = min(MAX_LANES, elements // LANE_WORK, elements // cells // UPDATES_PER_CELL)
-    if most < 2 or cells > PAIR_BYTES // 2 // state_bytes(work):
-        return 0
-    most = min(most, MANY_BYTES // (cells * state_bytes(work)))
-    cdef int64_t lanes = 2
-    while 2 * lanes <= most:
-        lanes *= 2
-    return min(lanes, threads) if order == EXACT or work.summation == FASTEST else lanes
 
 
 cdef void make_dense(Access* access, Outline* outline) noexcept:
@@ -115,68 +77,100 @@ cdef void make_dense(Access* access, Outline* outline) noexcept:
 
 cdef inline char* lane_cells(const Lanes* lanes, int r, int64_t lane) noexcept nogil:
     if lane < lanes.first_private:
-        return lanes.job.work.reductions[r].cells
+        return lanes.course.job.work.reductions[r].cells
     cdef uint8_t[:, ::1] tables = matrix(
         lanes.scratch, lanes.count - lanes.first_private, lanes.lane_bytes, lanes.lane_bytes
     )
     return <char*> &tables[lane - lanes.first_private, lanes.starts[r]]
 
 
-cdef void reset_task(void* context, int64_t lane, int worker) noexcept nogil:
-    cdef Lanes* lanes = <Lanes*> context
-    cdef const Scatter* work = lanes.job.work
-    cdef int r
+cdef void reset_cells(const Lanes* lanes, int64_t lane, int64_t first, int64_t count) noexcept nogil:
+    cdef const Scatter* work = lanes.course.job.work
+    cdef int reducer, r
     for r in range(work.reduction_count):
-        leaves_of(work.reductions[r].reducer).reset(lane_cells(lanes, r, lane), lanes.cells)
+        reducer = work.reductions[r].reducer
+        leaves_of(reducer).reset(
+            lane_cells(lanes, r, lane) + first * REDUCERS[reducer].state_size, count
+        )
+
+
+cdef void reset_task(void* context, int64_t chunk, int worker) noexcept nogil:
+    cdef const Lanes* lanes = <Lanes*> context
+    cdef int64_t first = chunk * MERGE_CHUNK, lane
+    for lane in range(lanes.count):
+        reset_cells(lanes, lane, first, min(MERGE_CHUNK, lanes.cells - first))
+
+
+cdef Share lane_share(const Lanes* lanes, int64_t lane) noexcept nogil:
+    cdef Share share = whole_share(&lanes.course.job)
+    cdef int64_t updates = share.last_update
+    cdef int r
+    share.first_update = part_start(updates, lanes.count, lane)
+    share.last_update = part_start(updates, lanes.count, lane + 1)
+    for r in range(lanes.course.job.work.reduction_count):
+        share.cells[r] = lane_cells(lanes, r, lane)
+    return share
 
 
 cdef void lane_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef Lanes* lanes = <Lanes*> context
-    cdef int64_t lane = task // lanes.division.parts
-    cdef Share share = whole_share(&lanes.job)
-    cdef int64_t updates = share.last_update
-    cdef int r
-    if lanes.division.parts == 1:
-        reset_task(context, lane, worker)  # here, the lane starts out in this core's cache
-    share.first_update = part_start(updates, lanes.count, lane)
-    share.last_update = part_start(updates, lanes.count, lane + 1)
-    for r in range(lanes.job.work.reduction_count):
-        share.cells[r] = lane_cells(lanes, r, lane)
-    narrow_share(&lanes.division, task % lanes.division.parts, &share)
-    if not apply_share(&lanes.job, &share):
+    cdef int64_t lane = task // lanes.parts.count, part = task % lanes.parts.count
+    if lanes.parts.count == 1:
+        reset_cells(lanes, lane, 0, lanes.cells)  # here, the lane starts out in this core's cache
+    if not apply_part(&lanes.course, &lanes.parts, part, lane_share(lanes, lane)):
         lanes.failed = True
 
 
 cdef void merge_task(void* context, int64_t chunk, int worker) noexcept nogil:
+    """Fold the lanes into the first, and that into the target's cells that an update has named."""
     cdef Lanes* lanes = <Lanes*> context
-    cdef const Scatter* work = lanes.job.work
+    cdef const Scatter* work = lanes.course.job.work
     cdef const Outline* outline = &lanes.outline
     cdef int64_t row = outline.shape[outline.ndim - 1], step = outline.strides[outline.ndim - 1]
-    cdef int64_t first = chunk * MERGE_CHUNK, last = min(first + MERGE_CHUNK, lanes.cells)
-    cdef int64_t count, offset, size, lane
+    cdef int64_t start = chunk * MERGE_CHUNK, last = min(start + MERGE_CHUNK, lanes.cells)
+    cdef int64_t first, count, offset, size, lane
+    cdef const Leaves* leaves
     cdef int r
-    while first < last:
-        count = min(last - first, row - first % row)
-        offset = offset_of(first, outline.ndim, outline.shape, outline.strides)
-        for r in range(work.reduction_count):
-            size = REDUCERS[work.reductions[r].reducer].state_size
-            for lane in range(lanes.first_private, lanes.count):
-                leaves_of(work.reductions[r].reducer).merge(
-                    work.reductions[r].cells + offset * size, step * size,
-                    lane_cells(lanes, r, lane) + first * size, count,
-                )
-        first += count
+    for r in range(work.reduction_count):
+        leaves = leaves_of(work.reductions[r].reducer)
+        size = REDUCERS[work.reductions[r].reducer].state_size
+        for lane in range(1, lanes.count):
+            leaves.merge(
+                lane_cells(lanes, r, 0) + start * size, size,
+                lane_cells(lanes, r, lane) + start * size, last - start,
+            )
+        first = start
+        while first < last and not work.fresh_cells:
+            count = min(last - first, row - first % row)
+            offset = offset_of(first, outline.ndim, outline.shape, outline.strides)
+            leaves.merge_named(
+                work.reductions[r].cells + offset * size, step * size,
+                lane_cells(lanes, r, 0) + first * size, count,
+            )
+            first += count
 
 
-cdef bint scatter_by_lanes(
-    const Access* access, const Scatter* work, int64_t count, int threads
-) except -1:
+cdef void fill_lanes(Lanes* lanes, int threads, int merging_threads, char* scratch) noexcept nogil:
+    cdef bint in_turns = takes_turns(lanes.course.method)
+    cdef int64_t lane
+    cdef Share share
+    cut_into_parts(&lanes.course, &lanes.parts)
+    if in_turns or lanes.parts.count > 1:
+        parallel_for(reset_task, lanes, (lanes.cells - 1) // MERGE_CHUNK + 1, merging_threads)
+    if not in_turns:
+        parallel_for(lane_task, lanes, lanes.count * lanes.parts.count, threads)
+        return
+    for lane in range(lanes.count):
+        share = lane_share(lanes, lane)
+        lanes.failed |= not take_turn(&lanes.course, &share, scratch)
+
+
+cdef bint scatter_by_lanes(const Access* access, const Scatter* work, int threads) except -1:
     cdef Access private = access[0]
     cdef Lanes lanes
     make_dense(&private, &lanes.outline)
-    lanes.job = divide(&private, work, (threads - 1) // count + 1, &lanes.division)
-    lanes.count = count
-    lanes.cells = cell_count(access)
+    set_course(&lanes.course, &private, work, threads)
+    lanes.count, lanes.cells = lanes.course.method.lanes, sizes_of(&lanes.course.job).cells
     lanes.first_private = work.fresh_cells != 0
     lanes.failed = False
     lanes.lane_bytes = 0
@@ -184,13 +178,13 @@ cdef bint scatter_by_lanes(
         lanes.starts[r] = lanes.lane_bytes
         lanes.lane_bytes += lanes.cells * REDUCERS[work.reductions[r].reducer].state_size
         lanes.lane_bytes += PADDING + -<size_t> lanes.lane_bytes % PADDING
-    cdef Scratch scratch = borrow_scratch(lanes.lane_bytes * (count - lanes.first_private))
+    cdef int64_t table_bytes = lanes.lane_bytes * (lanes.count - lanes.first_private)
+    cdef int64_t updates = whole_share(&lanes.course.job).last_update // lanes.count
+    cdef Scratch scratch = borrow_scratch(table_bytes + turn_bytes(&lanes.course, updates))
     lanes.scratch = <uint8_t*> scratch.data
-    cdef int merging_threads = threads_for(lanes.cells * count)
+    cdef int merging_threads = min(threads_for(lanes.cells * lanes.count), threads)
     with nogil:
-        if lanes.division.parts > 1:
-            parallel_for(reset_task, &lanes, count, threads)
-        parallel_for(lane_task, &lanes, count * lanes.division.parts, threads)
+        fill_lanes(&lanes, threads, merging_threads, scratch.data + table_bytes)
         if not lanes.failed:
             parallel_for(merge_task, &lanes, (lanes.cells - 1) // MERGE_CHUNK + 1, merging_threads)
     return_scratch(scratch)
@@ -199,18 +193,18 @@ cdef bint scatter_by_lanes(
 
 cdef void reset_chunk(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef const Scatter* work = <const Scatter*> context
-    cdef int64_t first = chunk * LANE_WORK
+    cdef int64_t first = chunk * RESET_CHUNK
     cdef int reducer, r
     for r in range(work.reduction_count):
         reducer = work.reductions[r].reducer
         leaves_of(reducer).reset(
             work.reductions[r].cells + first * REDUCERS[reducer].state_size,
-            min(LANE_WORK, work.fresh_cells - first),
+            min(RESET_CHUNK, work.fresh_cells - first),
         )
 
 
 cdef int reset_fresh_cells(const Scatter* work) except -1:
     cdef int threads = threads_for(work.fresh_cells)
     with nogil:
-        parallel_for(reset_chunk, <void*> work, (work.fresh_cells - 1) // LANE_WORK + 1, threads)
+        parallel_for(reset_chunk, <void*> work, (work.fresh_cells - 1) // RESET_CHUNK + 1, threads)
     return 0

@@ -43,6 +43,8 @@ cdef struct Leaves:
     void (*runs)(const Updates* block, Runs runs) noexcept nogil
     void (*reset)(char* cells, int64_t count) noexcept nogil
     void (*merge)(char* cells, int64_t step, char* later, int64_t count) noexcept nogil
+    # Neither reads nor writes a cell whose later state is the identity: another thread may own it.
+    void (*merge_named)(char* cells, int64_t step, char* later, int64_t count) noexcept nogil
 
 cdef const Leaves* leaves_of(int reducer) noexcept nogil
 

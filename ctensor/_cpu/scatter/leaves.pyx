@@ -1,6 +1,7 @@
 """The innermost scatter loops, compiled once for each reducer."""
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libc.string cimport memcmp
 
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
@@ -464,6 +465,23 @@ cdef void merge(
             loop.merge(tag, cells + k * step, later + k * state_size(tag))
 
 
+cdef void merge_named(
+    reducer_t* tag, char* cells, int64_t step, char* later, int64_t count
+) noexcept nogil:
+    cdef Slot identity
+    cdef Slot spare[GROUP]
+    cdef char* state
+    cdef int64_t k
+    cdef bint named
+    loop.reset(tag, identity.bytes)
+    for k in range(GROUP):
+        loop.reset(tag, spare[k].bytes)
+    for k in range(count):
+        state = later + k * state_size(tag)
+        named = memcmp(state, identity.bytes, state_size(tag)) != 0
+        loop.merge(tag, choose(named, cells, k, step, spare[k & GROUP - 1].bytes), state)
+
+
 cdef void describe(reducer_t* tag, Leaves* leaves) noexcept:
     if reducer_t in tuned_t:
         bind_widest(leaves.rows, rows[reducer_t])
@@ -480,6 +498,7 @@ cdef void describe(reducer_t* tag, Leaves* leaves) noexcept:
     bind(leaves.runs, runs[reducer_t])
     bind(leaves.reset, reset[reducer_t])
     bind(leaves.merge, merge[reducer_t])
+    bind(leaves.merge_named, merge_named[reducer_t])
 
 
 describe_reducers(LEAVES)

@@ -1,19 +1,20 @@
 from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport Access, Scatter
-from ctensor._cpu.scatter.apply cimport Job, Share
+from ctensor._cpu.scatter.apply cimport Share
+from ctensor._cpu.scatter.survey cimport Course
 
 cdef enum:
     MAX_OWNERS = 64
 
 # Parts of a job that reach disjoint cells, so that each cell's updates stay in order.
-cdef struct Division:
-    int64_t parts
-    bint by_place  # otherwise by slice
-    int64_t edges[<int> MAX_OWNERS + 1]
+cdef struct Parts:
+    int64_t count
+    int64_t edges[<int> MAX_OWNERS + 1]  # of the owners' places
 
-cdef Job divide(
-    const Access* access, const Scatter* work, int threads, Division* division
+cdef void cut_into_parts(Course* course, Parts* parts) noexcept nogil
+cdef bint apply_part(
+    const Course* course, const Parts* parts, int64_t part, Share share
 ) noexcept nogil
-cdef void narrow_share(const Division* division, int64_t part, Share* share) noexcept nogil
-cdef bint scatter_in_order(const Access* access, const Scatter* work, int threads) except -1
+cdef int64_t turn_bytes(const Course* course, int64_t updates) noexcept nogil
+cdef bint take_turn(const Course* course, const Share* share, char* scratch) noexcept nogil
+cdef bint scatter_in_order(Course* course) except -1

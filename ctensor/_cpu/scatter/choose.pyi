@@ -1,0 +1,3 @@
+from collections.abc import Mapping
+
+def method_for(sizes: Mapping[str, int], pattern: Mapping[str, float], threads: int) -> str: ...

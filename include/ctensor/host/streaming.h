@@ -1,0 +1,30 @@
+// Stores that bypass the caches, for output that would be evicted before anything reads it.
+#pragma once
+
+#include <cstring>
+
+#include "ctensor/platform.h"
+
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
+#endif
+
+namespace ct {
+
+// Writes 16 bytes, at an address that is a multiple of 16.
+CT_INLINE void stream_out(void* target, const void* bytes) {
+#if defined(__SSE2__) || defined(_M_X64)
+  _mm_stream_si128(static_cast<__m128i*>(target), _mm_loadu_si128(static_cast<const __m128i*>(bytes)));
+#else
+  std::memcpy(target, bytes, 16);
+#endif
+}
+
+// Call it before another thread reads what was streamed.
+CT_INLINE void finish_streaming() {
+#if defined(__SSE2__) || defined(_M_X64)
+  _mm_sfence();
+#endif
+}
+
+}  // namespace ct
