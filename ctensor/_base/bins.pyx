@@ -172,7 +172,8 @@ cdef class BinsBase:
         self._require_mode(mode)
         return columns
 
-    def _require_mode(self, mode):
+    @staticmethod
+    def _require_mode(mode):
         names = mode if isinstance(mode, (tuple, list)) else (mode,)
         if mode is not None and any([name != "drop" for name in names]):
             raise ValueError(f"mode {mode!r} conflicts with Bins, which drop the points outside")

@@ -5,23 +5,28 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
 from ctensor._base.access import as_index
+from ctensor._base.bins import BinsBase
 from ctensor._base.plan import PlanBase
 from ctensor._base.reduce import operand
+from ctensor._base.scatter import RAISE
 from ctensor._core.device import CPU
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
+from ctensor._ops.grid.edges import AxisBins
 from ctensor._ops.scatter.aggregate import line_up, named_results
 from ctensor._ops.scatter.ops import OPS, Kind
 from ctensor._ops.scatter.recipe import promoted_as, read_ops, write_recipe
 from ctensor._ops.scatter.sizes import read_sizes
 from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
 from ctensor.dask import _tasks
+from ctensor.dask._bins import Bins
+from ctensor.dask._lazy import as_dask, dask_array
 from ctensor.dask._tasks import Job
 
 if TYPE_CHECKING:
@@ -57,59 +62,58 @@ class Options(TypedDict, total=False):
     dtype: DTypeLike | Sequence[DTypeLike | None] | None
     skipna: bool
     ddof: float
+    min_count: int
 
 
 # fmt: off
 @overload
-def aggregate(index: ArrayLike, values: ArrayLike = 1, op: AggregateOp = "sum", *,
-              size: ShapeLike, **options: Unpack[Options]) -> Array: ...
+def aggregate(index: ArrayLike | Bins, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+              size: ShapeLike | None = None, **options: Unpack[Options]) -> Array: ...
 @overload
-def aggregate(index: ArrayLike, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
-              size: ShapeLike, **options: Unpack[Options]) -> Aggregates: ...
+def aggregate(index: ArrayLike | Bins, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
+              size: ShapeLike | None = None, **options: Unpack[Options]) -> Aggregates: ...
 # fmt: on
 def aggregate(
-    index: ArrayLike,
+    index: ArrayLike | Bins,
     values: ArrayLike = 1,
     op: AggregateOp | Sequence[AggregateOp] = "sum",
     *,
-    size: ShapeLike,
+    size: ShapeLike | None = None,
     axis: Axis = 0,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-    mode: Modes = "raise",
+    mode: Modes = RAISE,
     summation: Summation = "reproducible",
     fill_value: Scalar | Sequence[Scalar | None] | None = None,
     dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
     skipna: bool = False,
     ddof: float = 0,
+    min_count: int = 0,
 ) -> Array | Aggregates:
     """`ctensor.aggregate` over Dask arrays: a lazy Dask array, or a named tuple of them.
 
     `index`, `values`, `weights` and `where` are Dask arrays of ndarrays or Tensors, in any chunks,
-    or arrays in memory. `size` is required, since inferring it would read the data. The arg ops
-    give flat positions in the whole index. The same chunks give the same bits on any scheduler.
+    or arrays in memory. Unless `index` is `ctensor.dask.Bins`, `size` is required, since inferring
+    it would read the data. The arg ops give flat positions in the whole index. The same chunks give
+    the same bits on any scheduler.
     """
     da = dask_array()
     ops = read_ops(op)
-    parts: tuple[Any, ...] = index if isinstance(index, tuple) else (index,)
-    if any(isinstance(part, PlanBase) for part in parts):
-        raise TypeError("a Plan cannot be cut into chunks; pass the labels themselves")
-    if size is None:
-        raise TypeError("size is required, since inferring it would read the whole index")
-    sizes = read_sizes(size, len(parts))
-    parts = tuple(as_dask(part if hasattr(part, "dtype") else as_index(part)) for part in parts)
+    parts, sizes, bins = read_index(index, size, mode)
+    mode = mode if bins is None else "drop"
     values, weights, where = map(as_dask_operand, (values, weights, where))
 
     data = operand(sample_of(values), CPU)
     factors = None if weights is None else operand(sample_of(weights), CPU)
     sample_index = tuple(map(sample_of, parts))
-    _, axis, _, after = line_up(sample_index, data, axis, None)
+    outline = tuple(np.zeros(part.shape, int) for part in sample_index)
+    _, axis, _, after = line_up(outline, data, axis, None)
     indexed = tuple(range(axis, axis + max(part.ndim for part in parts)))
     every_axis = tuple(range(axis + len(indexed) + len(after)))
     operands = [
         trailing("values", values, every_axis),
-        trailing("weights", weights, indexed),
-        trailing("where", where, indexed),
+        trailing("weights", weights, every_axis if ndim_of(weights) > len(indexed) else indexed),
+        trailing("where", where, every_axis if ndim_of(where) > len(indexed) else indexed),
         *(trailing("index", part, indexed) for part in parts),
     ]
     require_broadcastable(operands)
@@ -119,11 +123,21 @@ def aggregate(
     consecutive = all(len(chunks[d]) == 1 for d in indexed[1:])
     promoted = [promoted_as(values, data), promoted_as(weights, factors)]
     recipe = write_recipe(
-        ops, data.dtype, promoted, dtype, fill_value, skipna, ddof, fuse=consecutive
+        ops,
+        data.dtype,
+        promoted,
+        dtype,
+        fill_value,
+        skipna,
+        ddof,
+        fuse=consecutive,
+        min_count=min_count,
     )
-    job = Job(recipe, data.dtype, sizes, axis, mode, summation, consecutive=consecutive)
+    job = Job(recipe, data.dtype, sizes, axis, mode, summation, bins, consecutive=consecutive)
     # A trial on one element raises now what would otherwise be raised by every task.
-    trial = job._replace(sizes=(1,) * len(sizes))
+    trial = job._replace(
+        sizes=(1,) * len(sizes), bins=bins and (AxisBins(np.arange(2)),) * len(bins)
+    )
     _tasks.reduce_chunk(trial, data, factors, sample_of(where), *sample_index)
 
     shape = tuple(sum(chunks[d]) for d in indexed)
@@ -145,23 +159,32 @@ def aggregate(
         token="aggregate-chunk",
         meta=np.empty((0,) * len(every_axis), object),
     )
-    results = merge_tree(job, partials, chunks[:axis], chunks[axis + len(indexed) :])
+    results = results_of(job, partials, indexed)
     return results[0] if isinstance(op, str) else named_results(ops, *results)
 
 
-def dask_array() -> Any:
-    try:
-        import dask.array
-    except ImportError as error:
-        raise ImportError('ctensor.dask needs Dask: pip install "dask[array]"') from error
-    return dask.array
+def read_index(
+    index: Any, size: object, mode: Modes
+) -> tuple[tuple[Array, ...], tuple[int, ...], tuple[AxisBins, ...] | None]:
+    """The labels or coordinates of each axis, the number of bins on each, and any edges."""
+    if isinstance(index, Bins):
+        BinsBase._require_mode(None if mode is RAISE else mode)
+        if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
+            raise ValueError(f"size {size} conflicts with the Bins' own, {index.size}")
+        return index._columns, index._sizes, index._axes
+    parts = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(part, PlanBase) for part in parts):
+        raise TypeError("a Plan cannot be cut into chunks; pass the labels themselves")
+    if any(isinstance(part, BinsBase) for part in parts):
+        raise TypeError("ctensor.Bins cannot be cut into chunks; use ctensor.dask.Bins")
+    if size is None:
+        raise TypeError("size is required, since inferring it would read the whole index")
+    lazy = tuple(as_dask(part if hasattr(part, "dtype") else as_index(part)) for part in parts)
+    return lazy, read_sizes(size, len(parts)), None
 
 
-def as_dask(data: Any) -> Any:
-    da = dask_array()
-    if hasattr(data, "__dask_graph__"):
-        return da.asarray(data)
-    return da.from_array(np.asanyarray(data), chunks=-1)
+def ndim_of(data: object) -> int:
+    return getattr(data, "ndim", 0)
 
 
 def as_dask_operand(given: object) -> Any:
@@ -178,7 +201,7 @@ def trailing(name: str, data: Any, axes: tuple[int, ...]) -> Operand:
     if not hasattr(data, "ndim"):
         return Operand(name, data, None)
     if data.ndim > len(axes):
-        raise ValueError(f"{name} of shape {data.shape} has more dimensions than the index")
+        raise ValueError(f"{name} of shape {data.shape} has more dimensions than the updates")
     return Operand(name, data, axes[len(axes) - data.ndim :])
 
 
@@ -201,50 +224,85 @@ def require_broadcastable(operands: list[Operand]) -> None:
 
 def unified(operands: list[Operand], ndim: int) -> tuple[list[Operand], Chunks]:
     """The operands cut at the same places, and their chunks along each axis."""
-    _, arrays = dask_array().unify_chunks(*pairs(operands))
-    operands = [item._replace(data=array) for item, array in zip(operands, arrays, strict=True)]
-    chunks = [(1,)] * ndim
+    along: list[list[tuple[Any, ...]]] = [[] for _ in range(ndim)]
     for _, data, axes in operands:
         for own, axis in enumerate(axes or ()):
-            if data.chunks[own] != (1,):
-                chunks[axis] = data.chunks[own]
-    return operands, tuple(chunks)
+            if data.shape[own] != 1:
+                along[axis].append(data.chunks[own])
+    chunks = tuple(map(common_chunks, along))
+
+    def recut(operand: Operand) -> Operand:
+        _, data, axes = operand
+        wanted = {
+            own: (1,) if data.shape[own] == 1 else chunks[axis]
+            for own, axis in enumerate(axes or ())
+            if not math.isnan(data.shape[own])
+        }
+        changes = {own: sizes for own, sizes in wanted.items() if sizes != data.chunks[own]}
+        return operand._replace(data=data.rechunk(changes)) if changes else operand
+
+    return list(map(recut, operands)), chunks
 
 
-def blocks(counts: Any) -> list[tuple[int, ...]]:
-    return list(itertools.product(*map(range, counts)))
+def common_chunks(each: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Chunks that end wherever any of `each` does."""
+    unknown = [math.isnan(sum(sizes)) for sizes in each]
+    if any(unknown):
+        if not all(unknown) or len(set(map(len, each))) > 1:
+            raise ValueError("cannot line up chunks of unknown size; call compute_chunk_sizes()")
+        return each[0]
+    if len(set(each)) <= 1:
+        return each[0] if each else (1,)
+    ends = sorted({end for sizes in each for end in itertools.accumulate(sizes, initial=0)})
+    return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
 
 
-def merge_tree(job: Job, partials: Any, before: Chunks, after: Chunks) -> list[Any]:
+def merged(partials: Array, axes: tuple[int, ...], merge: Callable[..., object]) -> Array:
+    """One block along `axes`, from `merge(*blocks)` over a tree that only the chunks decide."""
+    cut = [axis for axis in axes if partials.numblocks[axis] > 1]
+    if not cut:
+        return partials
+    step = partial(_tasks.merge_blocks, merge)
+    result: Array = dask_array().reduction(
+        partials,
+        step,
+        step,
+        axis=tuple(cut),
+        keepdims=True,
+        dtype=object,
+        split_every=dict.fromkeys(cut, FAN_IN if len(cut) == 1 else 2),
+        name="merge",
+        concatenate=False,
+        meta=np.empty((0,) * partials.ndim, object),
+    )
+    return result
+
+
+def results_of(job: Job, partials: Array, indexed: tuple[int, ...]) -> list[Array]:
     """One array for each op. The kept axes keep their chunks, and the bins are one chunk."""
-    from dask.base import tokenize
-    from dask.highlevelgraph import HighLevelGraph
-
-    token = tokenize(partials)
-    merge, finish = partial(_tasks.merge_partials, job), partial(_tasks.finish, job)
-    indexed = blocks(partials.numblocks[len(before) : partials.ndim - len(after)])
-    tree: dict[Any, Any] = {}
-    finished = {}
-    for head, tail in itertools.product(blocks(map(len, before)), blocks(map(len, after))):
-        level = [(partials.name, *head, *middle, *tail) for middle in indexed]
-        while len(level) > 1:
-            groups = [level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN)]
-            level = [(f"aggregate-merge-{token}", len(tree) + k) for k in range(len(groups))]
-            tree.update((key, (merge, *group)) for key, group in zip(level, groups, strict=True))
-        block = (*head, *(0,) * len(job.sizes), *tail)
-        finished[block] = (f"aggregate-finish-{token}", *block)
-        tree[finished[block]] = (finish, level[0])
-    shared = HighLevelGraph.from_collections(f"aggregate-{token}", tree, [partials])
-
-    chunks = (*before, *((size,) for size in job.sizes), *after)
-    results = []
-    for at, statistic in enumerate(job.recipe.wanted):
-        name = f"{statistic.op}-{token}"
-        pick = operator.itemgetter(at)
-        layer: Any = {(name, *block): (pick, key) for block, key in finished.items()}
-        graph = HighLevelGraph(
-            {**shared.layers, name: layer}, {**shared.dependencies, name: {f"aggregate-{token}"}}
+    blockwise, every_axis = dask_array().blockwise, tuple(range(partials.ndim))
+    states = merged(partials, indexed, partial(_tasks.merge_partials, job))
+    new_axes = dict(enumerate(job.sizes, partials.ndim))
+    axes = (*every_axis[: job.axis], *new_axes, *every_axis[job.axis + len(indexed) :])
+    finished = blockwise(
+        partial(_tasks.finish, job),
+        axes,
+        states,
+        every_axis,
+        new_axes=new_axes,
+        align_arrays=False,
+        token="aggregate-finish",
+        meta=np.empty((0,) * len(axes), object),
+    )
+    return [
+        blockwise(
+            operator.itemgetter(at),
+            axes,
+            finished,
+            axes,
+            align_arrays=False,
+            token=statistic.op,
+            meta=np.empty((0,) * len(axes), statistic.dtype),
         )
-        meta = np.empty((0,) * len(chunks), statistic.dtype)
-        results.append(dask_array().Array(graph, name, chunks, meta=meta))
-    return results
+        for at, statistic in enumerate(job.recipe.wanted)
+    ]

@@ -7,6 +7,7 @@ none starts threads.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,12 @@ from ctensor._base.bounds import common_shape, on_host
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.merge import merge
 from ctensor._base.reduce import operand, reduce
+from ctensor._base.skipping import skip_masked
 from ctensor._base.views import view_of_storage
 from ctensor._core.threads import SingleThreaded
 from ctensor._ops.calling.types import DType
+from ctensor._ops.grid.bins import Bins, read_sample
+from ctensor._ops.grid.edges import AxisBins
 from ctensor._ops.scatter.aggregate import line_up
 from ctensor._ops.scatter.ops import INT64
 from ctensor._ops.scatter.recipe import Recipe
@@ -28,6 +32,8 @@ from ctensor._ops.scatter.types import Modes
 
 # One reducer's states: the result's shape, then the 8-byte words of a state.
 Table = NDArray[np.int64]
+# One for each reducer. It is no list, since Dask nests the blocks that it hands over in those.
+Tables = tuple[Table, ...]
 
 
 class Job(NamedTuple):
@@ -39,18 +45,17 @@ class Job(NamedTuple):
     axis: int
     mode: Modes
     summation: str
+    bins: tuple[AxisBins, ...] | None = None  # if the index holds coordinates
     # The whole index's shape, if positions in it are needed.
     index_shape: tuple[int, ...] | None = None
     # Whether the chunks, in order, are consecutive runs of the flattened index.
     consecutive: bool = True
 
 
-def reduce_chunk(job: Job, values: Any, weights: Any, where: Any, *rest: Any) -> list[Table]:
+def reduce_chunk(job: Job, values: Any, weights: Any, where: Any, *rest: Any) -> Tables:
     """`rest` is the chunk of each index, and then where it starts along each axis, if known."""
     index, starts = rest[: len(job.sizes)], rest[len(job.sizes) :]
     origin = tuple(start.item() for start in starts)
-    if any(isinstance(chunk, np.ma.MaskedArray) for chunk in (values, weights, where, *index)):
-        raise TypeError("masked arrays are not supported; pass their data, and a mask as where=")
     try:
         with SingleThreaded():
             return fold(job, index, values, weights, where, origin)
@@ -62,8 +67,14 @@ def reduce_chunk(job: Job, values: Any, weights: Any, where: Any, *rest: Any) ->
 
 def fold(
     job: Job, index: Any, values: Any, weights: Any, where: Any, origin: tuple[int, ...]
-) -> list[Table]:
+) -> Tables:
     device = device_of(values, weights, where, *index)
+    if job.bins:
+        columns, shown, _ = read_sample(index)
+        index = Bins._over(list(map(as_tensor, columns)), job.bins, shown)
+    index, values, _, weights, where, _ = skip_masked(
+        index, values, None, weights, where, trailing=None, axis=job.axis
+    )
     data = operand(values, device)
     if not np.can_cast(data.dtype, job.values_dtype):
         raise TypeError(f"values declares {job.values_dtype}, but has a chunk of {data.dtype}")
@@ -88,9 +99,10 @@ def fold(
         words = on_host(view_of_storage(storage, INT64, 0, (len(storage),), (1,)))
         table = words.reshape(*shape, reducer.size // INT64.itemsize)
         if job.index_shape and "position" in reducer.fields:
-            renumber(positions(reducer, table), common_shape(index), origin, job.index_shape)
+            chunk = common_shape(index._coordinates if job.bins else index)
+            renumber(positions(reducer, table), chunk, origin, job.index_shape)
         tables.append(table)
-    return tables
+    return tuple(tables)
 
 
 def positions(reducer: Reducer, table: Table) -> NDArray[np.int64]:
@@ -112,8 +124,22 @@ def renumber(
         found[occupied] = np.ravel_multi_index(moved, whole)
 
 
-def merge_partials(job: Job, first: list[Table], *others: list[Table]) -> list[Table]:
-    merged = [np.array(table, order="C") for table in first]
+def flattened(blocks: Any) -> list[Any]:
+    return (
+        [leaf for item in blocks for leaf in flattened(item)] if type(blocks) is list else [blocks]
+    )
+
+
+def merge_blocks(
+    merge: Callable[..., object], blocks: Any, computing_meta: bool = False, **_: object
+) -> object:
+    """A step of Dask's `reduction`."""
+    first, *others = flattened(blocks)
+    return merge(first, *others) if others and not computing_meta else first
+
+
+def merge_partials(job: Job, first: Tables, *others: Tables) -> Tables:
+    merged = tuple(np.array(table, order="C") for table in first)
     for other in others:
         for reducer, table, later in zip(job.recipe.reducers, merged, other, strict=True):
             if not job.consecutive and "position" in reducer.fields:
@@ -125,7 +151,8 @@ def merge_partials(job: Job, first: list[Table], *others: list[Table]) -> list[T
     return merged
 
 
-def finish(job: Job, tables: list[Table]) -> list[NDArray[Any]]:
+def finish(job: Job, blocks: Any) -> list[NDArray[Any]]:
+    (tables,) = flattened(blocks)
     with SingleThreaded():
         storages = [copy_of(as_tensor(table.ravel())).storage() for table in tables]
         return [result.numpy() for result in job.recipe.finish(storages, tables[0].shape[:-1])]

@@ -232,6 +232,7 @@ X = np.array([0.5, 1.5, 1.5])
         (lambda: ct.aggregate(ct.Bins(X), [1, 2]), ValueError, "shape"),
         (lambda: ct.aggregate(ct.Bins(X), size=3), ValueError, "conflicts"),
         (lambda: ct.aggregate(ct.Bins(X), mode="clip"), ValueError, "conflicts"),
+        (lambda: ct.take(X, ct.Bins(X)), TypeError, "no labels"),
         (lambda: ct.Plan(ct.Bins(X), 3), ValueError, "conflicts"),
         (lambda: ct.Plan(ct.Bins(X), mode="raise"), ValueError, "conflicts"),
         (lambda: ct.scatter_into(np.zeros(9), ct.Bins(X), 1), ValueError, "conflicts"),

@@ -1,5 +1,6 @@
 """Against `ct.aggregate` on the whole arrays, which has its own tests against NumPy."""
 
+import operator
 import sys
 import threading
 
@@ -26,6 +27,14 @@ def chunked(rng, array):
     cuts = [np.sort(rng.integers(0, n + 1, rng.integers(0, 4) * (n > 1))) for n in array.shape]
     chunks = [np.diff([0, *at, n]).tolist() for at, n in zip(cuts, array.shape, strict=True)]
     return da.from_array(array, chunks=tuple(map(tuple, chunks)))
+
+
+def filtered(array, kept, rows):
+    """`array[kept]` in chunks of unknown size, which query planning cannot spell that way."""
+    axes = tuple(range(array.ndim))
+    lazy = da.from_array(array, (rows, *array.shape[1:])), axes, da.from_array(kept, rows), (0,)
+    unknown = {0: lambda _: np.nan}
+    return da.blockwise(operator.getitem, axes, *lazy, adjust_chunks=unknown, meta=array[:0])
 
 
 def compute(lazy):
@@ -93,6 +102,19 @@ def test_options(rng):
     check(rng, index, values, OPS, size=0, mode="drop")
 
 
+def test_min_count_and_a_mask_and_weights_for_each_element(rng):
+    index, values = rng.integers(0, 9, 30), sample(rng, (2, 30, 3), "f8")
+    where, weights = rng.random(values.shape) < 0.7, rng.random((30, 3))
+    check(rng, index, values, OPS, size=9, axis=1, where=where, weights=weights, min_count=2)
+
+
+def test_masked_labels_and_values_are_skipped():
+    index = da.from_array(np.ma.masked_equal([0, 0, 1, 1, 99], 99), 2)
+    values = da.from_array(np.ma.masked_equal([1, 1e20, 3, 4, 5], 1e20), 3)
+    found = compute(ct.dask.aggregate(index, values, ("mean", "count"), size=2))
+    assert [result.tolist() for result in found] == [[1, 3.5], [1, 2]]
+
+
 def test_ties_between_interleaved_chunks_go_to_the_earlier_position():
     values = da.from_array(np.array([[1.0, -0.0], [0.0, 1.0]]), chunks=(2, 1))
     index = np.zeros((2, 2), int)
@@ -128,8 +150,7 @@ def test_chunks_may_be_tensors(rng, device):
 
 def test_chunks_of_unknown_size(rng):
     index, values = rng.integers(0, 5, 50), rng.random(50)
-    kept = da.from_array(values > 0.5, 8)
-    lazy = [da.from_array(array, 8)[kept] for array in (index, values)]
+    lazy = [filtered(array, values > 0.5, 8) for array in (index, values)]
     ops = ("mean", "first", "last")
     expected = ct.aggregate(index, values, ops, where=values > 0.5)
     assert_same(
@@ -140,6 +161,8 @@ def test_chunks_of_unknown_size(rng):
     )
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         ct.dask.aggregate(*lazy, "argmax", size=5)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        ct.dask.aggregate(lazy[0], values, size=5)
 
 
 def test_nothing_runs_until_asked_and_then_each_chunk_once():
@@ -222,8 +245,6 @@ def test_bad_arguments_raise_at_once(changes, error, cause):
 def test_bad_data_raises_when_computed():
     with pytest.raises(IndexError, match=r"(?s)index 9 at position 1 .*chunk that starts at 2"):
         compute([ct.dask.aggregate(da.from_array(np.array([0, 1, 0, 9]), 2), size=2)])
-    with pytest.raises(TypeError, match="masked"):
-        compute([ct.dask.aggregate([0, 0], np.ma.masked_equal([1, 2], 2), size=1)])
     halves = da.ones(2, dtype=int).map_blocks(lambda chunk: chunk / 2, dtype=int)
     with pytest.raises(TypeError, match="declares int64"):
         compute([ct.dask.aggregate([0, 0], halves, size=1)])

@@ -17,6 +17,8 @@ def test_a_cluster_gives_the_bits_of_one_process(rng):
     index, values = rng.integers(0, 50, 30_000), 1 + rng.standard_normal((30_000, 2)) / 100
     tensors = da.from_array(values, (1000, 1)).map_blocks(ct.tensor, meta=ct.zeros(0, 0))
     lazy = ct.dask.aggregate(da.from_array(index, 1000), tensors, OPS, size=51)
+    points = rng.standard_normal((30_000, 2)).round(2)
+    bins = ct.dask.Bins(da.from_array(points, (7000, 2)), 20, [(-2, 2)] * 2)
     cluster = distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=2,
@@ -26,8 +28,10 @@ def test_a_cluster_gives_the_bits_of_one_process(rng):
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
         found = client.compute(list(lazy), sync=True)
+        counts = client.compute(ct.dask.aggregate(bins, 1.0), sync=True)
         with pytest.raises(IndexError, match="index 50 "):
             client.compute(ct.dask.aggregate(da.arange(51, chunks=9), size=50), sync=True)
+    assert_same(counts, np.histogramdd(points, 20, [(-2, 2)] * 2)[0], as_is=True)
     expected = ct.aggregate(index, values, OPS, size=51)
     for remote, local, whole in zip(found, compute(lazy), expected, strict=True):
         assert_same(remote, local, as_is=True, bits=True)

@@ -102,7 +102,8 @@ cdef inline void bin_axis(
     )
     # The columns of one array share its cache lines, so each asks for its own part of them.
     cdef const char* ahead = <const char*> (
-        <size_t> items.data + STRETCH * item_size(dtype) * (items.stride + axis * (items.stride > 1))
+        <size_t> items.data
+        + STRETCH * item_size(dtype) * (items.stride + axis * (items.stride > 1))
     )
     if rule.spacing == INTEGRAL:
         convert_items(items, span.count, INT64, <char*> converted, 1)

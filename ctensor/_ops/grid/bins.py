@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -84,6 +84,9 @@ class Bins(BinsBase):
     def size(self) -> int | tuple[int, ...]:
         """The number of bins; a tuple if there are several axes."""
         return self._sizes[0] if len(self._sizes) == 1 else self._sizes
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("Bins hold no labels, and this call needs some; try Plan(bins)")
 
     def __repr__(self) -> str:
         first = self._coordinates[0]

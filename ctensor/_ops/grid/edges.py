@@ -157,8 +157,8 @@ def least_reaching(edge: float) -> int:
 
 def is_sequence_of_columns(sample: ArrayLike) -> bool:
     """As in NumPy, a list holds the axes' coordinates, where an array's rows are points."""
-    return (
-        isinstance(sample, list | tuple)
-        and len(sample) > 0
-        and (isinstance(sample[0], list | tuple | range) or len(np.shape(sample[0])) > 0)
-    )
+    if not isinstance(sample, list | tuple) or not sample:
+        return False
+    if isinstance(sample[0], list | tuple):
+        return True
+    return len(sample[0].shape if hasattr(sample[0], "shape") else np.shape(sample[0])) > 0

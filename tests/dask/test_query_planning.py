@@ -1,0 +1,38 @@
+"""Dask picks one of its two kinds of array at import, so each needs a process of its own."""
+
+import pytest
+
+from tests.safety.processes import run_code, run_python
+
+pytest.importorskip("dask.array._array_expr")
+
+PROGRAM = """
+    import os
+    import dask, dask.array as da, numpy as np
+    import ctensor as ct
+
+    assert hasattr(da.ones(1), "expr") == (os.environ["DASK_ARRAY__QUERY_PLANNING"] == "True")
+    rng = np.random.default_rng(0)
+    index, values = rng.integers(0, 5, (20, 6)), rng.integers(0, 9, (20, 6, 3))
+    ops = ("sum", "argmax", "last")
+    lazy = ct.dask.aggregate(da.from_array(index, (3, 4)), da.from_array(values, 7), ops, size=5)
+    for found, expected in zip(dask.compute(*lazy), ct.aggregate(index, values, ops)):
+        assert found.tolist() == expected.tolist()
+    assert (lazy.sum + 1)[2].compute().tolist() == (values[index == 2].sum(0) + 1).tolist()
+
+    points = rng.random((99, 2))
+    bins = ct.dask.Bins(da.from_array(points, 10), 3, [(0, 1)] * 2)
+    expected, _ = np.histogramdd(points, 3, [(0, 1)] * 2)
+    assert ct.dask.aggregate(bins).compute().tolist() == expected.tolist()
+"""
+
+
+@pytest.mark.parametrize("planning", ["True", "False"])
+def test_query_planning_on_and_off(planning):
+    run_code(PROGRAM, DASK_ARRAY__QUERY_PLANNING=planning)
+
+
+@pytest.mark.slow
+def test_the_other_tests_under_query_planning(request):
+    paths = [request.path.with_name(f"test_{name}.py") for name in ("aggregate", "bins")]
+    run_python("-m", "pytest", "-q", *paths, DASK_ARRAY__QUERY_PLANNING="True")
