@@ -25,11 +25,12 @@ def exact_and_source(x: ct.Tensor, y: ct.Tensor) -> tuple[ct.Tensor, ct.Tensor]:
 def conjugate_gradients(matrix: ct.CSRTensor, load: ct.Tensor) -> tuple[ct.Tensor, int]:
     """The solution of `matrix @ u = load`, and the number of steps taken."""
     solution, residual, direction = ct.zeros_like(load), load.clone(), load.clone()
+    image = ct.empty_like(load)
     square = initial = float(residual @ residual)
     for step in range(10 * len(load)):
         if square <= 1e-24 * initial:
             return solution, step
-        image = matrix @ direction
+        matrix.matmul(direction, out=image)
         length = square / float(direction @ image)
         solution += length * direction
         residual -= length * image
@@ -43,17 +44,19 @@ def solve(side: int) -> tuple[float, int]:
     node = ct.arange((side + 1) ** 2)
     i, j = node % (side + 1), node // (side + 1)
     exact, source = exact_and_source(i / side, j / side)
-    inside = (i > 0) & (i < side) & (j > 0) & (j < side)
+    edge = (i == 0) | (i == side) | (j == 0) | (j == side)
     corners = node[(i < side) & (j < side)][:, None] + ct.tensor([0, 1, side + 2, side + 1])
     rows, cols = corners[:, :, None], corners[:, None, :]
 
     # One analysis serves both matrices.
     pattern = ct.SparsePattern(rows, cols, (len(node), len(node)))
     mass = pattern.assemble(MASS / side**2)
-    # Nodes on the edge lose their rows and columns, and so stay at zero.
-    stiffness = pattern.assemble(STIFFNESS * (inside[rows] & inside[cols]))
+    # The equation of each node on the edge becomes u = 0.
+    stiffness = pattern.assemble(STIFFNESS).zero_rows_columns(edge)
+    load = mass @ source
+    load[edge] = 0
 
-    solution, steps = conjugate_gradients(stiffness, (mass @ source) * inside)
+    solution, steps = conjugate_gradients(stiffness, load)
     error = solution - exact
     return math.sqrt(float(error @ (mass @ error))), steps
 

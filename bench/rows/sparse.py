@@ -65,8 +65,12 @@ def add_converters(case: Case, keep: Callable[..., Any], *triplets: Any) -> None
         return run
 
 
-def convert(rng: np.random.Generator, scale: float) -> Case:
-    rows, cols, values, shape = triplets = mesh_triplets(rng, scale)
+def convert(rng: np.random.Generator, scale: float, shuffled: bool = False) -> Case:
+    rows, cols, values, shape = mesh_triplets(rng, scale)
+    if shuffled:
+        order = rng.permutation(len(rows))
+        rows, cols = rows[order], cols[order]
+    triplets = rows, cols, values, shape
     indices = np.stack([rows, cols], axis=1)
     ours = Contender(
         lambda: ct.COOTensor(indices, values, shape).to_csr(), lambda matrix: matrix.to_tuple()[:3]
@@ -141,9 +145,44 @@ def product(rng: np.random.Generator, scale: float, columns: tuple[int, ...] = (
     return case
 
 
+def beside_scipy(rng: np.random.Generator, scale: float, operation: Callable[..., Any]) -> Case:
+    """One expression on the mesh's matrix `a`, a diagonal one `d`, a sparse `row` and a vector."""
+    rows, cols, values, shape = mesh_triplets(rng, scale)
+    a = ct.COOTensor(np.stack([rows, cols], axis=1).astype(np.int32), values, shape).to_csr()
+    x, places = rng.random(shape[0]), np.arange(shape[0] + 1, dtype=np.int32)
+    matrices = a, ct.CSRTensor(places, places[:-1], x, shape), a[[shape[0] // 2]]
+
+    def read(result: Any) -> Any:
+        if not hasattr(result, "indptr"):
+            return result
+        matrix = result.coalesce() if isinstance(result, ct.CSRTensor) else result.sorted_indices()
+        return matrix.indptr, matrix.indices, matrix.data
+
+    ours = Contender(partial(operation, *matrices, x), read)
+    result = read(ours.run())
+    writes = sum(part.nbytes for part in (result if isinstance(result, tuple) else [result]))
+    case = Case(ours, writes=writes, tolerance=TOLERANCE)
+
+    @case.peer("scipy", "the same expression")
+    def _() -> Contender:
+        copies = (matrix.to_scipy().copy() for matrix in matrices)
+        return Contender(partial(operation, *copies, x), read)
+
+    return case
+
+
 ROWS = [
     Row("C1", "COO to CSR, 10^7 triplets of a bilinear mesh", 1.5, convert),
-    Row("C2", "the same through a `SparsePattern`", 6.0, reassemble),
+    Row("C2", "the same through a `SparsePattern`", 1.7, reassemble),
     Row("C3", "that matrix times a vector", 1.0, product),
     Row("C4", "that matrix times 16 columns", 1.0, partial(product, columns=(16,))),
+    Row("C5", "COO to CSR, those triplets shuffled", 1.0, partial(convert, shuffled=True)),
+    *(
+        Row(name, f"{work}, against SciPy", 1.0, partial(beside_scipy, operation=operation))
+        for name, work, operation in [
+            ("C6", "that matrix's transpose times a vector", lambda a, d, row, x: a.T @ x),
+            ("C7", "that matrix plus a diagonal one", lambda a, d, row, x: a + d),
+            ("C8", "one sparse row times that matrix", lambda a, d, row, x: row @ a),
+        ]
+    ),
 ]

@@ -11,7 +11,7 @@ from ctensor._base.dispatch import call
 from ctensor._base.tensor import host
 from ctensor._base.views import permuted
 from ctensor._cpu.sparse.csr import expand_rows
-from ctensor._cpu.sparse.pattern import MAX_EXTENT, SlotMap, analyse
+from ctensor._cpu.sparse.pattern import MAX_EXTENT, SlotMap, analyse, sum_triplets
 from ctensor._ops.scatter import Plan, scatter_into
 from ctensor.sparse._checks import cast, index_dtype
 
@@ -61,6 +61,13 @@ def compress(
     rows: Tensor, cols: Tensor, values: Tensor, shape: tuple[int, ...]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The indptr, the sorted indices and the summed values of these triplets."""
+    if shape[1] <= MAX_EXTENT:
+        terms = np.ascontiguousarray(host(values), summing_dtype(values.dtype))
+        offsets, columns, totals = map(
+            as_tensor, sum_triplets(host(rows), host(cols), terms, *shape)
+        )
+        offsets = cast(offsets, index_dtype(rows.dtype, len(columns)))
+        return offsets, columns, cast(totals, values.dtype)
     slots, indptr, indices = sort_pairs(host(rows), host(cols), shape)
     sums = new((len(indices),), values.dtype)
     sum_into_slots(slots, host(values), host(sums))

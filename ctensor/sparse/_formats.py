@@ -23,6 +23,7 @@ from ctensor.sparse._lookahead import feeds_product
 from ctensor.sparse._operators import SparseTensor
 from ctensor.sparse._products import (
     TransposedOperand,
+    adjoint_product,
     csr_times_dense,
     direct_product,
     rows_times_dense,
@@ -228,22 +229,25 @@ class CSRTensor(SparseTensor):
     def _diagonal(self, offset: int, length: int) -> Tensor:
         return selection.diagonal(self, offset, length)
 
-    def matvec(self, x: ArrayLike) -> Tensor:
-        """`self @ x`, by the name that SciPy's solvers call."""
+    @overload
+    def matvec(self, x: np.ndarray) -> np.ndarray: ...
+    @overload
+    def matvec(self, x: ArrayLike) -> Tensor: ...
+    def matvec(self, x: ArrayLike) -> Tensor | np.ndarray:
+        """`self @ x`, by the name that SciPy's solvers call. An ndarray gives an ndarray."""
         product = direct_product(self, x)
-        return self.matmul(as_tensor(x)) if product is None else product
+        if product is None:
+            product = self.matmul(as_tensor(x))
+        return product.numpy() if isinstance(x, np.ndarray) else product
 
-    def rmatvec(self, x: ArrayLike) -> Tensor:
-        """The conjugate transpose times `x`, as SciPy's solvers expect."""
-        dense = as_tensor(x)
-        if dense.shape[:1] != self._shape[:1]:
-            raise ValueError(
-                f"cannot multiply the transpose of shape {self._shape} by shape {dense.shape}"
-            )
-        if self.dtype.kind == "c":
-            return (dense.conj().T @ self).T.conj().contiguous()
-        product = direct_product(self, dense, transposed=True)
-        return (dense.T @ self).T.contiguous() if product is None else product
+    @overload
+    def rmatvec(self, x: np.ndarray) -> np.ndarray: ...
+    @overload
+    def rmatvec(self, x: ArrayLike) -> Tensor: ...
+    def rmatvec(self, x: ArrayLike) -> Tensor | np.ndarray:
+        """The conjugate transpose times `x`, for SciPy's solvers. An ndarray gives an ndarray."""
+        product = adjoint_product(self, as_tensor(x))
+        return product.numpy() if isinstance(x, np.ndarray) else product
 
     matmat = matvec
     rmatmat = rmatvec

@@ -13,7 +13,7 @@ import functools
 from types import CodeType
 
 # Instructions that only read names, constants, attributes and items, or do arithmetic on them.
-READING = ("LOAD_", "BINARY_", "UNARY_NEGATIVE", "EXTENDED_ARG")
+READING = ("LOAD_", "BINARY_", "UNARY_NEGATIVE", "BUILD_SLICE", "BUILD_TUPLE", "EXTENDED_ARG")
 
 
 @functools.lru_cache(maxsize=256)

@@ -259,10 +259,10 @@ def combine_sparse(left: SparseTensor, right: SparseTensor, ufunc: np.ufunc) -> 
         )
     dtype = result_dtype(ufunc, left, right)
     left, right = left._values_as(dtype), right._values_as(dtype)
+    if left._IS_CSR or right._IS_CSR:
+        return merge_csr(left.to_csr(), right.to_csr(), ufunc)
     if ufunc is np.subtract:
         right = right._of(right._structure, call(np.negative, right._values), right.shape)
-    if left._IS_CSR or right._IS_CSR:
-        return merge_csr(left.to_csr(), right.to_csr(), adding=ufunc is not np.multiply)
     if type(left) is not type(right):
         left, right = left.to_coo(), right.to_coo()
     if ufunc is np.multiply:

@@ -121,10 +121,30 @@ def matmul(left: Any, right: Any) -> Any:
             operand._require_matrix("a product of two sparse tensors")
         first, second = (operand._values_as(dtype).to_csr() for operand in (left, right))
         return csr_times_csr(first, second)
-    # x @ A is (A.T @ x.T).T, and A.T needs no sorting when its entries are scattered.
-    columns = copy_of(reverse_axes(left), product_dtype(dtype))
-    product = reverse_axes(right._values_as(dtype)._times(columns, transposed=True))
-    return cast(product, dtype) if product.is_contiguous() else copy_of(product, dtype)
+    # x @ A is (A.T @ x.T).T
+    product = reverse_axes(transposed_product(right, copy_of(reverse_axes(left))))
+    return product if product.is_contiguous() else copy_of(product)
+
+
+def adjoint_product(matrix: CSRTensor, dense: Tensor) -> Tensor:
+    """The conjugate transpose of `matrix` times `dense`."""
+    if dense.ndim > 2 or dense.shape[:1] != matrix.shape[:1]:
+        raise ValueError(
+            f"cannot multiply the transpose of shape {matrix.shape} by shape {dense.shape}"
+        )
+    if matrix.dtype.kind == "c":
+        conjugate = call(np.conjugate, dense) if dense.dtype.kind == "c" else dense
+        return call(np.conjugate, transposed_product(matrix, conjugate))
+    product = direct_product(matrix, dense, transposed=True)
+    return transposed_product(matrix, dense) if product is None else product
+
+
+def transposed_product(sparse: SparseBase, dense: Tensor) -> Tensor:
+    """`sparse.T @ dense`, for shapes that fit."""
+    require_same_device(sparse, dense)
+    dtype = np.promote_types(sparse.dtype, dense.dtype)
+    columns = cast(dense, product_dtype(dtype))
+    return cast(sparse._values_as(dtype)._times(columns, transposed=True), dtype)
 
 
 def product_dtype(dtype: np.dtype) -> np.dtype:
@@ -191,8 +211,8 @@ def csr_times_csr(left: CSRTensor, right: CSRTensor) -> CSRTensor:
         return result_of(left, right, times_sparse(*operands, right.shape[1]))
 
 
-def merge_csr(left: CSRTensor, right: CSRTensor, adding: bool) -> CSRTensor:
-    """The sum or the element-wise product of matrices of one dtype."""
+def merge_csr(left: CSRTensor, right: CSRTensor, ufunc: np.ufunc) -> CSRTensor:
+    """Add, subtract or multiply matrices of one dtype."""
     dtype = product_dtype(left.dtype)
     offsets = max(left._structure[0].dtype, right._structure[0].dtype)
 
@@ -200,7 +220,7 @@ def merge_csr(left: CSRTensor, right: CSRTensor, adding: bool) -> CSRTensor:
         operands = kernel_arrays(first, dtype), kernel_arrays(second, dtype)
         with first._explaining_bad_indices(), second._explaining_bad_indices():
             return merge(
-                *operands, first.shape[1], adding, index_dtype(offsets, first.nnz + second.nnz)
+                *operands, first.shape[1], ufunc, index_dtype(offsets, first.nnz + second.nnz)
             )
 
     parts = attempt(left, right) or attempt(

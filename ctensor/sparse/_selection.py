@@ -63,15 +63,19 @@ def read_key(key: object, shape: tuple[int, ...]) -> tuple[Choice, Choice, list[
         raise IndexError("a matrix takes at most two indices and one ellipsis")
     parts[gaps[0] : gaps[0] + 1] = [slice(None)] * (2 - named)
     choices: list[Choice] = []
-    new_axes = []
+    nones = []  # how many indices come before each
     for part in parts:
         if part is None:
-            new_axes.append(min(sum(map(axes_of, choices)), 1))
+            nones.append(len(choices))
         elif isinstance(part, slice):
             choices.append(range(shape[len(choices)])[part])
         else:
             choices.append(read_indices(part, shape[len(choices)], ("row", "column")[len(choices)]))
-    return choices[0], choices[1], new_axes
+    rows, cols = choices
+    # As in NumPy, an index array's axis goes before a None that parts it from the other index.
+    after_rows = axes_of(rows) or (isinstance(cols, np.ndarray) and cols.ndim)
+    axes_before = 0, after_rows, axes_of(rows) or axes_of(cols)
+    return rows, cols, [min(axes_before[count], 1) for count in nones]
 
 
 def mask_places(key: object, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray] | None:

@@ -77,6 +77,23 @@ def test_large_conversions_match_scipy(rng, kind):
     assert_same_csr(entries.coalesce().to_csr(), expected)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "i1"])
+@pytest.mark.parametrize("kind", ["uniform", "banded"])
+def test_triplets_in_any_order_have_the_bits_of_a_loop(rng, threads, kind, dtype):
+    threads(3)
+    rows, cols, shape = large_triplets(rng, kind, 200_001)
+    cols, values = cols % 50, (9 * rng.standard_normal(len(rows))).astype(dtype)
+    places, slots = np.unique(rows * shape[1] + cols, return_inverse=True)
+    sums = np.zeros(len(places), dtype)
+    np.add.at(sums, slots, values)
+    indices = np.stack([rows, cols], axis=1)
+    entries = ct.COOTensor(indices, values, shape)
+    assert_same_csr(entries.to_csr(), sp.csr_array((sums, np.divmod(places, shape[1])), shape))
+    indices[-1, 1] = 2**32
+    with pytest.raises(ValueError, match="column index 4294967296"):
+        entries.to_csr()
+
+
 def test_explicit_zeros_are_kept():
     entries = ct.COOTensor([[1, 1], [0, 1], [1, 1], [0, 0]], [2, 0, -2, 3], (2, 2))
     assert array(entries.coalesce().indices).tolist() == [[0, 0], [0, 1], [1, 1]]

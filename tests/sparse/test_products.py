@@ -103,3 +103,42 @@ def test_large_products_match_scipy(rng, kind):
 def test_shapes_that_do_not_multiply(rng, shape, message):
     with pytest.raises(ValueError, match=message):
         sample(rng, "csr", (3, 4))[0] @ np.ones(shape)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8", "c16", "i1"])
+@every_large_kind
+def test_large_transposes_keep_every_duplicate(rng, threads, kind, dtype):
+    threads(3)
+    rows, cols, shape = large_triplets(rng, kind, 140_000)
+    order, values = np.argsort(rows, kind="stable"), small_numbers(rng, len(rows), dtype)
+    indptr = np.searchsorted(rows[order], np.arange(shape[0] + 1))
+    ours = ct.CSRTensor(indptr, cols[order].astype(np.int32), values[order], shape)
+    theirs = sp.coo_array((values, (cols, rows)), shape).tocsr()
+    x = small_numbers(rng, shape[0], dtype)
+    assert_same_csr(ours.T, theirs)
+    assert_same(x @ ours, theirs @ x)
+
+
+def test_a_few_rows_times_a_wide_matrix(rng):
+    shape = (300, 10**6)
+    places = rng.integers(0, 300, 9000), rng.integers(0, 500, 9000) * 2000
+    right = sp.coo_array((rng.integers(1, 9, 9000), places), shape).tocsr()
+    left = sp.csr_array(rng.integers(0, 2, (3, 300)))
+    product = ct.from_scipy(left) @ ct.from_scipy(right)
+    assert_same_csr(product, (left @ right).sorted_indices())
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "total"),
+    [([100, 100], "i1", -56), ([-100, -100], "i1", 56), ([2**53, 1, 1], "i8", 2**53 + 2)],
+)
+def test_integer_duplicates_are_summed_as_integers(values, dtype, total):
+    entries = ct.COOTensor(np.zeros((len(values), 2), int), np.array(values, dtype), (1, 1))
+    assert array(entries @ np.ones(1)).tolist() == [total]
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8"])
+def test_integers_that_cannot_wrap_are_not_sorted(rng, dtype):
+    places = rng.integers(0, 100, (900, 2))
+    entries = ct.COOTensor(places, np.ones(900, dtype), (100, 100))
+    assert_same((entries * 0.5).indices, places)

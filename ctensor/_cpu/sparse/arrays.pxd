@@ -17,6 +17,7 @@ cdef extern from "ctensor/number.h" namespace "ct" nogil:
         pass
     T add[T](T a, T b)
     T multiply[T](T a, T b)
+    T negate[T](T a)
 
 
 cdef extern from "ctensor/host/loop.h" nogil:

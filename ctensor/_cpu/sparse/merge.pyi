@@ -4,6 +4,6 @@ def merge(
     left: tuple[np.ndarray, ...],
     right: tuple[np.ndarray, ...],
     col_count: int,
-    adding: bool,
+    ufunc: np.ufunc,
     indptr_dtype: np.dtype,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None: ...

@@ -1,4 +1,4 @@
-"""The sum and the element-wise product of two CSR matrices whose columns ascend.
+"""The sum, the difference and the element-wise product of two sorted CSR matrices.
 
 Counting a row's entries would take as long as merging it. So each task merges once, into scratch
 that has room for the worst case, and the pieces are then packed together.
@@ -12,8 +12,8 @@ from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, item_siz
 from ctensor._core.threads cimport threads_for
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
-    Complex64, Complex128, Integers, add, integers, load, multiply, outside, read_once, store,
-    unlikely,
+    Complex64, Complex128, Integers, add, integers, load, multiply, negate, outside, read_once,
+    store, unlikely,
 )
 from ctensor._cpu.sparse.csr cimport (
     MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, read_matrix,
@@ -26,9 +26,10 @@ cnp.import_array()
 
 
 cdef struct Merge:
-    Rows rows  # of the operand with more entries
+    Rows rows  # of the left operand
     Matrix right
     bint adding
+    bint negating  # the right operand
     int dtype
     int64_t staged[<int> MAX_TASKS + 1]  # where each task's entries begin in the scratch
     int64_t packed[<int> MAX_TASKS + 1]  # and in the result
@@ -49,9 +50,8 @@ cdef inline bint merge_rows(
     cdef const index_t* right_cols = <const index_t*> right.indices.data
     cdef value_t* left_values = <value_t*> left.values
     cdef value_t* right_values = <value_t*> right.values
-    cdef const index_t* rest_cols
-    cdef value_t* rest_values
-    cdef int64_t row, i, i_stop, j, j_stop, a, b, col, previous, is_left
+    cdef int64_t row, i, i_stop, j, j_stop, a, b, col, previous
+    cdef bint negating = job.negating
     cdef int64_t slot = 0, room = job.staged[task + 1] - job.staged[task]
     cols += job.staged[task]
     result += job.staged[task]
@@ -63,36 +63,42 @@ cdef inline bint merge_rows(
         previous = -1
         while i < i_stop and j < j_stop:
             a, b = read_once(left_cols + i), read_once(right_cols + j)
-            col = min(a, b)
-            if unlikely(col <= previous):
-                return False
-            previous = col
             if a == b:
-                cols[slot] = <index_t> col
+                col = a
                 if adding:
-                    result[slot] = add(left_values[i], right_values[j])
+                    result[slot] = add(left_values[i], signed_as(right_values[j], negating))
                 else:
                     result[slot] = multiply(left_values[i], right_values[j])
-                i, j, slot = i + 1, j + 1, slot + 1
-                continue
-            is_left = a < b
-            if adding:
+                i, j = i + 1, j + 1
+            elif a < b:
+                col = a
+                if adding:
+                    result[slot] = left_values[i]
+                i += 1
+            else:
+                col = b
+                if adding:
+                    result[slot] = signed_as(right_values[j], negating)
+                j += 1
+            if unlikely(col <= previous):
+                return False
+            previous = col
+            if adding or a == b:
                 cols[slot] = <index_t> col
-                result[slot] = either(is_left, left_values + i, right_values + j)[0]
                 slot += 1
-            i, j = i + is_left, j + 1 - is_left
-        rest_cols, rest_values = left_cols, left_values
-        if j < j_stop:
-            rest_cols, rest_values, i, i_stop = right_cols, right_values, j, j_stop
-        while i < i_stop:
-            col = read_once(rest_cols + i)
+        while i < i_stop or j < j_stop:
+            col = read_once(left_cols + i if i < i_stop else right_cols + j)
             if unlikely(col <= previous):
                 return False
             previous = col
             if adding:
-                cols[slot], result[slot] = <index_t> col, rest_values[i]
+                cols[slot] = <index_t> col
+                if i < i_stop:
+                    result[slot] = left_values[i]
+                else:
+                    result[slot] = signed_as(right_values[j], negating)
                 slot += 1
-            i += 1
+            i, j = i + 1, j + (i >= i_stop)
         if unlikely(previous >= left.col_count):
             return False
         store(indptr, row + 1, slot)
@@ -100,9 +106,8 @@ cdef inline bint merge_rows(
     return True
 
 
-cdef inline value_t* either(int64_t is_first, value_t* first, value_t* second) noexcept nogil:
-    """By arithmetic, since a branch on the order of two columns is often mispredicted."""
-    return <value_t*> (<size_t> second + ((<size_t> first - <size_t> second) & -is_first))
+cdef inline value_t signed_as(value_t value, bint negating) noexcept nogil:
+    return negate(value) if negating else value
 
 
 cdef bint merge_with(Merge* job, int64_t task, index_t* cols, value_t* result) noexcept nogil:
@@ -153,26 +158,30 @@ cdef int64_t entries_of(const Matrix* matrix, int64_t first, int64_t last) noexc
     return 0 if outside(count, matrix.indices.length + 1) else count
 
 
-def merge(tuple left not None, tuple right not None, int64_t col_count, bint adding, indptr_dtype):
-    """Add or multiply two matrices, each (indptr, indices, values).
+def merge(tuple left not None, tuple right not None, int64_t col_count, ufunc, indptr_dtype):
+    """Apply NumPy's add, subtract or multiply to two matrices, each (indptr, indices, values).
 
     The result is None unless both are valid, and the columns of their rows strictly ascend.
     """
     cdef Merge job
-    if len(left[1]) < len(right[1]):
-        left, right = right, left
+    cdef bint adding = ufunc is not np.multiply
     dtype = np.promote_types(np.promote_types(left[1].dtype, right[1].dtype), np.int32)
     left_cols = np.ascontiguousarray(left[1], dtype)
     right_cols = np.ascontiguousarray(right[1], dtype)
     job.rows.matrix = read_matrix(left[0], left_cols, left[2], col_count)
     job.right = read_matrix(right[0], right_cols, right[2], col_count)
-    job.adding, job.dtype = adding, common_dtype(left[2], right[2])
+    job.adding, job.negating = adding, ufunc is np.subtract
+    job.dtype = common_dtype(left[2], right[2])
     if job.rows.matrix.indptr.length != job.right.indptr.length:
         raise ValueError("the shapes do not match")
 
-    cdef int threads = threads_for(2 * len(left_cols) + job.right.indptr.length)
+    cdef int threads = threads_for(len(left_cols) + len(right_cols) + job.right.indptr.length)
     cdef int64_t task, first, last
+    cdef Matrix left_matrix = job.rows.matrix
+    if len(left_cols) < len(right_cols):  # the larger operand decides where to cut
+        job.rows.matrix = job.right
     split_rows(&job.rows, tasks_for(threads))
+    job.rows.matrix = left_matrix
     for task in range(job.rows.tasks):
         first, last = job.rows.first[task], job.rows.first[task + 1]
         job.staged[task + 1] = (

@@ -16,3 +16,6 @@ class SlotMap:
 def analyse(
     rows: np.ndarray, cols: np.ndarray, row_count: int, col_count: int
 ) -> tuple[SlotMap, np.ndarray, np.ndarray]: ...
+def sum_triplets(
+    rows: np.ndarray, cols: np.ndarray, values: np.ndarray, row_count: int, col_count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

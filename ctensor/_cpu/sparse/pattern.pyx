@@ -1,6 +1,6 @@
 """Sorts (row, column) pairs into a CSR structure, and sums values into that structure.
 
-The rows are cut into blocks of about BLOCK_ENTRIES entries, so that a block's work stays in cache.
+The rows are cut into blocks, each with so few entries that its work stays in cache.
 A block knows its entries as runs of consecutive input positions, which are long when the input
 comes from a mesh, and knows each entry's slot in the result as a 16-bit offset from its first slot.
 One thread sums a block, in input order. So neither cuts nor threads can change a sum's bits.
@@ -20,20 +20,20 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.dtype cimport code_of, is_integer
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, elements, integers, load, load_ahead,
     outside, prefetch, store, widest,
 )
-from ctensor._cpu.sparse.row_sort cimport LONGEST_RANKED, RANKED_TOGETHER, sort_row
+from ctensor._cpu.sparse.row_sort cimport LONGEST_RANKED, RANKED_TOGETHER, rows_repeat, sort_row
 
 import numpy as np
+
+from ctensor._cpu.sparse.row_blocks import cut_rows, gather, worth_gathering
 
 cnp.import_array()
 
 cdef enum:
-    BLOCK_ENTRIES = 32768
-    # A prime, so that the sample does not fall in step with the entries of an element.
-    SAMPLE_STEP = 251
     # A run is one word: a position or a block above, and the length in these low bits.
     LENGTH_BITS = 16
     LONGEST_RUN = 65535
@@ -216,10 +216,11 @@ cdef int64_t number_slots(
     for at in range(count // BATCH):
         place_keys(pairs, at * BATCH, BATCH, ends, keys)
     place_keys(pairs, count - count % BATCH, count % BATCH, ends, keys)
+    cdef bint predictable = rows_repeat(keys, ends, span)
     start = 0
     for row in range(span):
         count = ends[row] - start
-        ordered = sort_row(keys + start, count, spare)
+        ordered = sort_row(keys + start, count, predictable, spare)
         previous = <uint64_t> -1
         for at in range(count // BATCH):
             number_keys(ordered + at * BATCH, BATCH, &previous, &slots, offsets, distinct)
@@ -236,7 +237,7 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
     cdef int64_t* ends
     for block in range(job.first_block[task], job.first_block[task + 1]):
         largest = max(largest, blocks.first_entry[block + 1] - blocks.first_entry[block])
-    cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + RANKED_TOGETHER) * sizeof(uint64_t))
+    cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + 1 + RANKED_TOGETHER) * sizeof(uint64_t))
     if pairs == NULL:
         job.status = NO_MEMORY
         return
@@ -251,12 +252,12 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
         span = blocks.first_row[block + 1] - blocks.first_row[block]
         if blocks.wide:
             slots = number_slots(
-                pairs, count, ends, span, pairs + count, <uint32_t*> blocks.offsets + first,
+                pairs, count, ends, span, pairs + count + 1, <uint32_t*> blocks.offsets + first,
                 distinct,
             )
         else:
             slots = number_slots(
-                pairs, count, ends, span, pairs + count, <uint16_t*> blocks.offsets + first,
+                pairs, count, ends, span, pairs + count + 1, <uint16_t*> blocks.offsets + first,
                 distinct,
             )
         blocks.first_slot[block + 1] = slots
@@ -348,19 +349,6 @@ cdef void sum_blocks(void* context, int64_t task, int _worker) noexcept nogil:
         sum_blocks_as(job, task, <uint64_t*> job.sums)
 
 
-cdef tuple cut_rows(rows, int64_t row_count):
-    """Blocks from a sample: (shift, the block of each row >> shift, each one's first row)."""
-    count = len(rows)
-    shift = (row_count // (count // 1024 + 1)).bit_length()
-    bins = (row_count >> shift) + 1
-    sample = np.clip(rows[::SAMPLE_STEP].astype(np.int64), 0, row_count) >> shift
-    sampled = np.bincount(sample, minlength=bins)
-    share = (np.cumsum(sampled) - sampled) // (BLOCK_ENTRIES // SAMPLE_STEP)
-    begins = np.concatenate([[True], share[1:] != share[:bins - 1]])
-    first_row = np.append(np.flatnonzero(begins).astype(np.int64) << shift, row_count)
-    return shift, np.cumsum(begins, dtype=np.int32) - np.int32(1), first_row
-
-
 cdef int raise_for(int status) except -1:
     if status == NO_MEMORY:
         raise MemoryError("not enough memory to sort the entries")
@@ -416,10 +404,10 @@ cdef class SlotMap:
                     entry += 1
         return result
 
-    cdef int bin_entries(self, Analysis* job, rows, int threads) except -1:
-        """Choose the blocks, and give each one its runs."""
+    cdef int bin_entries(self, Analysis* job, tuple cut, int threads) except -1:
+        """Give each block its runs."""
         cdef int32_t[::1] block_of
-        job.shift, block_of, first_row = cut_rows(rows, job.row_count)
+        job.shift, block_of, first_row = cut
         job.block_of, job.block_count = &block_of[0], len(first_row) - 1
         tables = np.zeros((4, job.block_count + 1), np.int64)
         tables[0] = first_row
@@ -468,19 +456,47 @@ cdef class SlotMap:
         return 0
 
 
+cdef tuple checked_cut(rows, int64_t row_count, int64_t col_count):
+    if not (0 <= row_count <= UINT32_MAX and 0 <= col_count <= UINT32_MAX):
+        raise ValueError(f"cannot sort entries into more than {UINT32_MAX} rows or columns")
+    return cut_rows(rows, row_count)
+
+
 def analyse(cnp.ndarray rows, cnp.ndarray cols, int64_t row_count, int64_t col_count):
     """The SlotMap, the int64 indptr and the indices (in the dtype of `cols`) for these pairs."""
+    cut = checked_cut(rows, row_count, col_count)
+    return analyse_blocks(rows, cols, row_count, col_count, cut, cols.dtype)
+
+
+def sum_triplets(rows, cols, cnp.ndarray values not None, int64_t row_count, int64_t col_count):
+    """As `analyse`, for one use: the indptr, the indices and the sums of the contiguous values."""
+    cdef Scratch scratch = None
+    cdef cnp.npy_intp size = len(values) * (8 + values.itemsize)
+    cut, dtype = checked_cut(rows, row_count, col_count), cols.dtype
+    if worth_gathering(rows, row_count, col_count, cut):
+        # Moving each triplet once costs less than fetching it at random twice.
+        scratch = borrow_scratch(size)
+        memory = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, scratch.data)
+        cnp.set_array_base(memory, scratch)
+        rows, cols, values = gather(rows, cols, values, row_count, col_count, cut, memory)
+    slots, indptr, indices = analyse_blocks(rows, cols, row_count, col_count, cut, dtype)
+    sums = np.empty(len(indices), values.dtype)
+    slots.sum(values, sums)
+    if scratch is not None:
+        return_scratch(scratch)
+    return indptr, indices, sums
+
+
+cdef tuple analyse_blocks(rows, cols, int64_t row_count, int64_t col_count, tuple cut, dtype):
     cdef Analysis job
     job.rows, job.cols = integers(rows), integers(cols)
     if job.rows.length != job.cols.length or job.rows.length >> (63 - LENGTH_BITS):
         raise ValueError(f"cannot pair {job.rows.length} rows with {job.cols.length} columns")
-    if not (0 <= row_count <= UINT32_MAX and 0 <= col_count <= UINT32_MAX):
-        raise ValueError(f"cannot sort entries into more than {UINT32_MAX} rows or columns")
     job.row_count, job.col_count, job.status = row_count, col_count, SUCCESS
     cdef SlotMap result = SlotMap.__new__(SlotMap)
     result.entry_count = job.rows.length
     cdef int threads = threads_for(result.entry_count)
-    result.bin_entries(&job, rows, threads)
+    result.bin_entries(&job, cut, threads)
     result.deal_blocks(threads)
 
     indptr = np.empty(row_count + 1, np.int64)
@@ -500,7 +516,7 @@ def analyse(cnp.ndarray rows, cnp.ndarray cols, int64_t row_count, int64_t col_c
     for block in range(job.block_count):
         job.blocks.first_slot[block + 1] += job.blocks.first_slot[block]
     result.slot_count = job.blocks.first_slot[job.block_count]
-    indices = np.empty(result.slot_count, cols.dtype)
+    indices = np.empty(result.slot_count, dtype)
     job.indices = integers(indices)
     with nogil:
         parallel_for(write_structure, &job, tasks, threads)
