@@ -121,8 +121,10 @@ from ctensor._ops.math.ufuncs import (
     right_shift, rint, sign, signbit, sin, sinh, spacing, sqrt, square, sub, subtract, tan, tanh,
     true_divide, trunc, vecdot,
 )
+from ctensor._ops.scatter.accumulate import accumulate
 from ctensor._ops.scatter.aggregate import aggregate, named_results as _named_results
 from ctensor._ops.scatter.edges import group_softmax, take_dot
+from ctensor._ops.scatter.factorize import factorize
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.shape.axes import (
     broadcast_arrays, broadcast_shapes, broadcast_tensors, broadcast_to, flip, fliplr, flipud,
@@ -165,7 +167,8 @@ __all__ = [
     "Bins", "BoolTensor", "ByteTensor", "COOTensor", "CSRTensor", "CharTensor", "DoubleTensor",
     "FloatTensor", "Generator", "HalfTensor", "IntTensor", "LongTensor", "Plan", "RowTensor",
     "ShortTensor", "Size", "SparsePattern", "Storage", "Tensor", "ValuesAndIndices", "abs",
-    "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "aggregate", "all",
+    "absolute", "accumulate",
+    "acos", "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "aggregate", "all",
     "allclose", "amax", "amin", "aminmax", "angle", "any", "append", "apply_along_axis",
     "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
     "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array",
@@ -186,7 +189,8 @@ __all__ = [
     "diag_indices_from", "diagflat", "diagonal", "diff", "digitize", "dist", "div", "divide",
     "divmod", "dot", "double", "dsplit", "dstack", "dtype", "e", "ediff1d", "einsum", "empty",
     "empty_like", "eq", "equal", "erf", "errstate", "euler_gamma", "exp", "exp2", "expand_dims",
-    "expm1", "extract", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero", "flatten",
+    "expm1", "extract", "eye", "factorize",
+    "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero", "flatten",
     "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float_power", "floating",
     "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "frexp", "from_dlpack", "from_numpy",
     "from_scipy", "frombuffer", "fromfile", "fromfunction", "fromiter", "full", "full_like",

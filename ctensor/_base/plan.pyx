@@ -7,7 +7,7 @@ from ctensor._base.access cimport (
     read_modes,
 )
 from ctensor._base.convert cimport assign
-from ctensor._base.tensor cimport TensorBase, allocate
+from ctensor._base.tensor cimport TensorBase, alias, allocate
 from ctensor._core.abi cimport INT32, INT64, MAX_DIMS, Grouping, View
 from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
 from ctensor._core.storage cimport Backend, backend_for
@@ -66,3 +66,11 @@ def locate(indices, sizes, mode, device):
 
 def backend_of(TensorBase tensor not None):
     return tensor.memory.backend
+
+
+def frozen(TensorBase tensor not None):
+    """A read-only view of a private tensor, whose whole storage becomes read-only for good."""
+    cdef TensorBase view = alias(tensor)
+    tensor.readonly = view.readonly = tensor.memory.readonly = True
+    tensor.host_array = view.host_array = None
+    return view

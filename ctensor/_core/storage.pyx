@@ -70,7 +70,8 @@ cdef class Backend:
         """Sort updates by label, stably, into `offsets` and `order` as a Grouping describes them.
 
         All are dense vectors. `labels` (INT32 or INT64) holds bins or SKIPPED, and `order` is as
-        long as it; entries of `order` from `offsets[-1]` on may be left unset.
+        long as it; entries of `order` from `offsets[-1]` on may be left unset. It may return
+        whether the labels ascend with none skipped, or None if it does not know.
         """
         raise NotImplementedError
 
@@ -82,11 +83,10 @@ cdef class Backend:
         return None
 
     def rank_keys(self, Strided keys, Strided labels):
-        """Number the distinct rows of `keys` in lexicographic order.
+        """Number the distinct rows of `keys` in lexicographic order. Only a GPU is asked.
 
         `keys` is a dense, non-empty (n, d) INT64 matrix. Row k's number goes to `labels[k]`, a
-        dense vector of INT32 or INT64. Returns how many there are, and with that the rows
-        themselves as an ndarray if they came cheaply, or None.
+        dense vector of INT32 or INT64. Returns how many there are.
         """
         raise NotImplementedError
 

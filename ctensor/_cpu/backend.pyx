@@ -14,7 +14,6 @@ from ctensor._cpu.scatter.buckets cimport bucket_layout
 from ctensor._cpu.grid.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
-from ctensor._cpu.segments.rank cimport rank_rows
 from ctensor._cpu.blocks.check cimport check_access, locate_updates
 from ctensor._cpu.scatter.run cimport run_scatter
 from ctensor._cpu.segments.sort cimport group_labels
@@ -87,13 +86,10 @@ cdef class CpuBackend(Backend):
         return run_scatter(access, work)
 
     def group(self, Strided labels not None, Strided offsets not None, Strided order not None):
-        group_labels(&labels.layout, &offsets.layout, &order.layout)
+        return group_labels(&labels.layout, &offsets.layout, &order.layout)
 
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)
-
-    def rank_keys(self, Strided keys not None, Strided labels not None):
-        return rank_rows(&keys.layout, &labels.layout)
 
 
 HOST = CpuBackend()

@@ -176,7 +176,7 @@ cdef class CudaBackend(Backend):
         with nogil:
             status = abi.ct_cuda_rank_keys(self.index, &keys.layout, &labels.layout, &count)
         require(status)
-        return count, None
+        return count
 
     def map(self, int operation, cnp.dtype dtype not None, Strided target not None, inputs):
         """Each input is a tensor that broadcasts to the target, or a 0-d ndarray."""

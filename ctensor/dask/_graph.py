@@ -19,8 +19,9 @@ from ctensor._base.scatter import RAISE
 from ctensor._core.device import CPU
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
 from ctensor._ops.grid.edges import AxisBins
-from ctensor._ops.scatter.aggregate import line_up, named_results
-from ctensor._ops.scatter.ops import OPS, Kind
+from ctensor._ops.scatter.aggregate import named_results
+from ctensor._ops.scatter.lineup import line_up
+from ctensor._ops.scatter.ops import OPS, ORDERED_OPS, Kind
 from ctensor._ops.scatter.recipe import promoted_as, read_ops, write_recipe
 from ctensor._ops.scatter.sizes import read_sizes
 from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
@@ -99,6 +100,11 @@ def aggregate(
     """
     da = dask_array()
     ops = read_ops(op)
+    for name in filter(ORDERED_OPS.__contains__, ops):
+        raise NotImplementedError(
+            f"{name} does not run under Dask, since it needs all of a group's values at once; "
+            "rechunk so that the indexed axis is whole, and call ctensor.aggregate in map_blocks"
+        )
     parts, sizes, bins = read_index(index, size, mode)
     mode = mode if bins is None else "drop"
     values, weights, where = map(as_dask_operand, (values, weights, where))

@@ -23,7 +23,7 @@ from ctensor._core.threads import SingleThreaded
 from ctensor._ops.calling.types import DType
 from ctensor._ops.grid.bins import Bins, read_sample
 from ctensor._ops.grid.edges import AxisBins
-from ctensor._ops.scatter.aggregate import line_up
+from ctensor._ops.scatter.lineup import line_up
 from ctensor._ops.scatter.ops import INT64
 from ctensor._ops.scatter.recipe import Recipe
 from ctensor._ops.scatter.sizes import device_of, require_room

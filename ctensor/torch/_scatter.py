@@ -11,7 +11,8 @@ import torch
 
 from ctensor._base.access import as_index
 from ctensor._base.plan import locate
-from ctensor._ops.scatter.aggregate import aggregate, bin_sizes
+from ctensor._ops.scatter.aggregate import aggregate
+from ctensor._ops.scatter.lineup import bin_sizes
 from ctensor._ops.scatter.plan import Plan, shaped
 from ctensor._ops.scatter.sizes import require_room
 from ctensor.torch._bridge import (

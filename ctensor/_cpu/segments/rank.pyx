@@ -1,16 +1,21 @@
-"""Numbers the distinct rows of an integer matrix in lexicographic order.
+"""Ranks integers from a narrow range by a bitmap, with neither hashing nor sorting.
 
-Columns are packed into one 64-bit key for as long as their ranges allow. When the next column would
-not fit, the keys so far are replaced by their ranks, which are fewer than the rows.
+A row's columns are the digits of one number. Its rank is the count of set bits before its own.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libcpp.algorithm cimport lower_bound
+cimport cython
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 
-from ctensor._core.abi cimport INT32, View
-from ctensor._core.threads cimport Task, parallel_for, threads_for
-from ctensor._cpu.loop cimport LOOKAHEAD, STREAM_AHEAD, prefetch, prefetch_at
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._core.abi cimport BOOL, INT32, INT64, UINT8, UINT64, View, item_size
+from ctensor._cpu.blocks.load cimport Items, convert_items
+from ctensor._cpu.loop cimport BLOCK, GROUP
+from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.segments.parts cimport Cut, Part, Visit, cut_up, sweep
+from ctensor._cpu.segments.words cimport (
+    SIGN_BIT, TOP_WORD, Field, Rows, load_words, note_missing, peek, set_bits, store_numbers,
+    widen_range,
+)
+from ctensor._cpu.views cimport vector
 
 import numpy as np
 
@@ -21,240 +26,275 @@ cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
-    Task widest "CT_WIDEST"(Task function)
+    Visit widest "CT_WIDEST"(Visit function)
 
 
+# These affect only speed.
 cdef enum:
-    CHUNK = 1 << 11
-    STRETCH = 64
     BITS_PER_ROW = 32  # a range this much larger than the row count still gets a bitmap
+    STRETCH = 256      # rows whose columns are read together, while they are in the nearest cache
 
-KEY_RANGE = int(np.iinfo(np.uint64).max) + 1
+ctypedef fused code_t:
+    int32_t
+    int64_t
 
-cdef struct Search:
-    uint64_t* keys
-    int64_t count
-    const uint64_t* distinct
-    const int64_t* directory  # where each value of key >> shift starts in `distinct`
-    int shift
+cdef struct Room:
+    uint64_t words[<int> BLOCK]
+    int64_t numbers[<int> BLOCK]
+    uint8_t missing[<int> BLOCK]
 
-
-cdef void search_task(void* context, int64_t chunk, int worker) noexcept nogil:
-    cdef Search s = (<Search*> context)[0]
-    cdef int64_t last = min((chunk + 1) * CHUNK, s.count), k
-    cdef const int64_t* entry
-    cdef const uint64_t* found
-    for k in range(chunk * CHUNK, last):
-        if k + LOOKAHEAD < last:
-            prefetch(s.directory + (s.keys[k + LOOKAHEAD] >> s.shift))
-            prefetch(s.distinct + s.directory[s.keys[k + LOOKAHEAD // 2] >> s.shift])
-        entry = s.directory + (s.keys[k] >> s.shift)
-        found = lower_bound(s.distinct + entry[0], s.distinct + entry[1], s.keys[k])
-        s.keys[k] = found - s.distinct
+cdef struct Listing:
+    const Marks* marks
+    int64_t* members
 
 
-cdef int64_t rank_by_sorting(uint64_t[::1] keys) except -1:
-    cdef uint64_t[::1] distinct = np.sort(keys)
-    cdef int64_t count = 1, slots, k
-    cdef int shift = 0
-    with nogil:
-        for k in range(1, keys.shape[0]):
-            distinct[count] = distinct[k]
-            count += distinct[k] != distinct[count - 1]
-        while distinct[count - 1] >> shift > <uint64_t> count:
-            shift += 1
-    slots = (distinct[count - 1] >> shift) + 1
-    cdef int64_t[::1] directory = np.zeros(slots + 1, np.int64)
-    cdef Search search = Search(&keys[0], keys.shape[0], &distinct[0], &directory[0], shift)
-    cdef int threads = threads_for(4 * search.count)
-    with nogil:
-        for k in range(count):
-            directory[(distinct[k] >> shift) + 1] += 1
-        for k in range(slots):
-            directory[k + 1] += directory[k]
-        parallel_for(search_task, &search, (search.count - 1) // CHUNK + 1, threads)
+cdef Bitmap new_bitmap(int64_t span, int64_t expected, int threads):
+    """An empty set of numbers below `span`, which `threads` will mark about `expected` times."""
+    cdef Bitmap bitmap = Bitmap.__new__(Bitmap)
+    cdef int64_t words = span // 64 + 1
+    cdef bint shared = threads > 1 and threads * words > expected
+    cdef int64_t lanes = 1 if shared else threads
+    words += -words & 15  # so that lanes share few cache lines
+    bitmap.lanes = np.zeros((lanes, words), np.uint64)
+    bitmap.pairs = np.empty((words, 2), np.uint64)
+    bitmap.marks = Marks(&bitmap.lanes[0, 0], lanes, words, shared, &bitmap.pairs[0, 0], NULL)
+    return bitmap
+
+
+cdef void mark(const Marks* marks, int worker, int64_t[::1] places) noexcept nogil:
+    """Add numbers to the set. Negative ones are left out."""
+    cdef int64_t lane = 0 if marks.shared else worker, count = places.shape[0], k = 0, j
+    cdef uint64_t[::1] words = vector(marks.lanes + lane * marks.word_count, marks.word_count)
+    cdef int64_t group[GROUP]
+    cdef uint64_t bit
+    while k + GROUP <= count and not marks.shared:
+        for j in range(GROUP):
+            group[j] = places[k + j]
+        for j in range(GROUP):
+            if group[j] >= 0:
+                words[group[j] >> 6] |= <uint64_t> 1 << (group[j] & 63)
+        k += GROUP
+    for j in range(k, count):
+        bit = <uint64_t> 1 << (places[j] & 63)
+        if places[j] >= 0 and not peek(&words[places[j] >> 6]) & bit:
+            set_bits(&words[places[j] >> 6], bit)
+
+
+cdef void merge_lanes(void* context, Part part) noexcept nogil:
+    cdef Marks m = (<Marks*> context)[0]
+    cdef int64_t total = 0, lane, k
+    for lane in range(1, m.lane_count):
+        for k in range(part.first, part.last):
+            m.lanes[k] |= m.lanes[lane * m.word_count + k]
+    for k in range(part.first, part.last):
+        total += count_bits(m.lanes[k])
+    m.totals[part.number] = total
+
+
+cdef void count_before(void* context, Part part) noexcept nogil:
+    cdef Marks m = (<Marks*> context)[0]
+    cdef int64_t total = m.totals[part.number], k
+    for k in range(part.first, part.last):
+        m.pairs[2 * k], m.pairs[2 * k + 1] = m.lanes[k], total
+        total += count_bits(m.lanes[k])
+
+
+cdef inline int64_t list_words(
+    const uint64_t* pairs, int64_t first, int64_t last, int64_t* members
+) noexcept nogil:
+    cdef int64_t count = 0, word
+    cdef uint64_t bits
+    for word in range(first, last):
+        bits = pairs[2 * word]
+        while bits:
+            members[count] = 64 * word + lowest_bit(bits)
+            bits &= bits - 1
+            count += 1
     return count
 
 
-cdef struct Bitmap:
-    const uint64_t* keys
-    int64_t count
-    const uint64_t* words  # pairs: 64 presence bits, and how many are set before them
-    char* ranks            # may be the keys themselves
-    bint narrow
+cdef void list_part(void* context, Part part) noexcept nogil:
+    cdef const Listing* job = <Listing*> context
+    cdef const uint64_t* pairs = job.marks.pairs
+    if part.first < part.last:
+        list_words(pairs, part.first, part.last, job.members + pairs[2 * part.first + 1])
 
 
-cdef void lookup_task(void* context, int64_t chunk, int worker) noexcept nogil:
-    cdef Bitmap b = (<Bitmap*> context)[0]
+@cython.final
+cdef class Bitmap:
+    cdef int64_t tally(self) except -1:
+        """End the marking, and return the size of the set."""
+        cdef Marks* marks = &self.marks
+        cdef Cut cut = cut_up(marks.word_count, marks.word_count * (marks.lane_count + 3))
+        cdef int64_t[::1] totals = np.empty(cut.parts, np.int64)
+        cdef int64_t part
+        marks.totals = &totals[0]
+        sweep(widest(merge_lanes), marks, cut)
+        for part in range(cut.parts):
+            totals[part], self.count = self.count, self.count + totals[part]
+        sweep(widest(count_before), marks, cut)
+        return self.count
+
+    cdef int64_t[::1] members(self):
+        """The numbers in the set, ascending."""
+        cdef int64_t[::1] members = np.empty(self.count, np.int64)
+        cdef Listing job = Listing(&self.marks, &members[0])
+        sweep(list_part, &job, cut_up(self.marks.word_count, self.marks.word_count + self.count))
+        return members
+
+
+cdef void measure(void* context, Part part) noexcept nogil:
+    cdef Packing p = (<Packing*> context)[0]
+    cdef Room* room = <Room*> workspace().stage
+    cdef int64_t width = p.rows.width, first = part.first, count, kept, column, k
+    cdef uint64_t* lows = p.lows + part.number * width
+    cdef uint64_t* highs = p.highs + part.number * width
+    cdef const Field* field
+    cdef uint64_t low, high
+    while first < part.last:
+        count = min(STRETCH, part.last - first)
+        for column in range(width):
+            field, kept = p.rows.fields + column, count
+            load_words(field, first, NULL, count, room.words)
+            if field.may_miss:
+                kept = 0
+                for k in range(count):
+                    room.words[kept] = room.words[k]
+                    kept += room.words[k] != field.missing
+            low, high = lows[column], highs[column]
+            widen_range(vector(room.words, kept), &low, &high)
+            if low != lows[column] or high != highs[column]:  # parts share cache lines
+                lows[column], highs[column] = low, high
+        first += count
+
+
+cdef void pack(void* context, Part part) noexcept nogil:
+    cdef Packing p = (<Packing*> context)[0]
+    cdef Room* room = <Room*> workspace().stage
+    cdef int64_t first = part.first, count, column, k
+    cdef uint64_t[::1] words
+    cdef int64_t[::1] numbers
+    cdef uint64_t low, top
+    while first < part.last:
+        count = min(STRETCH, part.last - first)
+        words, numbers = vector(room.words, count), vector(room.numbers, count)
+        for k in range(count):
+            numbers[k] = 0
+        for column in range(p.rows.width):
+            load_words(p.rows.fields + column, first, NULL, count, room.words)
+            if p.rows.may_miss:
+                note_missing(p.rows, column, first, words, vector(room.missing, count))
+            low, top = p.lows[column], p.highs[column] - p.lows[column]
+            for k in range(count):
+                # The clamp is for missing keys, and for any that changed since they were measured.
+                numbers[k] = numbers[k] * (top + 1) + min(words[k] - low, top)
+        for k in range(count if p.rows.may_miss else 0):
+            numbers[k] |= -<int64_t> room.missing[k]
+        mark(p.marks, part.worker, numbers)
+        store_numbers(p.codes.data, p.codes.dtype == INT32, first, numbers)
+        first += count
+
+
+cdef inline void look_up_as(code_t* codes, const uint64_t* pairs, Part part) noexcept nogil:
     cdef const uint64_t* pair
-    cdef int64_t rank, k
-    for k in range(chunk * CHUNK, min((chunk + 1) * CHUNK, b.count)):
-        pair = b.words + 2 * (b.keys[k] >> 6)
-        rank = pair[1] + count_bits(pair[0] & ((<uint64_t> 1 << (b.keys[k] & 63)) - 1))
-        if b.narrow:
-            (<int32_t*> b.ranks)[k] = <int32_t> rank
-        else:
-            (<int64_t*> b.ranks)[k] = rank
+    cdef int64_t number, k
+    for k in range(part.first, part.last):
+        number = codes[k]
+        if number >= 0:
+            pair = pairs + 2 * (number >> 6)
+            codes[k] = pair[1] + count_bits(pair[0] & ((<uint64_t> 1 << (number & 63)) - 1))
 
 
-cdef rank_by_bitmap(uint64_t[::1] keys, int64_t span, char* ranks, bint narrow):
-    """Returns the pairs of words, and an empty last pair that counts every distinct key."""
-    pairs = np.zeros((span // 64 + 2, 2), np.uint64)
-    cdef uint64_t[:, ::1] words = pairs
-    cdef Bitmap bitmap = Bitmap(&keys[0], keys.shape[0], &words[0, 0], ranks, narrow)
-    cdef int threads = threads_for(bitmap.count)
-    cdef int64_t count = 0, k
-    with nogil:
-        for k in range(bitmap.count):
-            words[keys[k] >> 6, 0] |= <uint64_t> 1 << (keys[k] & 63)
-        for k in range(words.shape[0]):
-            words[k, 1] = count
-            count += count_bits(words[k, 0])
-        parallel_for(widest(lookup_task), &bitmap, (bitmap.count - 1) // CHUNK + 1, threads)
-    return pairs
+cdef void look_up(void* context, Part part) noexcept nogil:
+    cdef const Packing* p = <Packing*> context
+    if p.codes.dtype == INT32:
+        look_up_as(<int32_t*> p.codes.data, p.marks.pairs, part)
+    else:
+        look_up_as(<int64_t*> p.codes.data, p.marks.pairs, part)
 
 
-cdef int64_t replace_by_ranks(uint64_t[::1] keys, span) except -1:
-    """`keys` are below `span`. Returns how many distinct ones there are."""
-    if span <= BITS_PER_ROW * keys.shape[0]:
-        return rank_by_bitmap(keys, span, <char*> &keys[0], False).item(-1)
-    return rank_by_sorting(keys)
-
-
-cdef struct Columns:
-    const int64_t* keys
-    int64_t rows
-    int64_t width
-    int64_t* lowest   # (chunks, width) while measuring, then the first row
-    int64_t* highest
-    # Packing folds columns first..last-1 into `packed`, or appends them to what it holds.
-    uint64_t* packed
-    int64_t first
-    int64_t last
-    bint appending
-
-
-cdef void measure_task(void* context, int64_t chunk, int worker) noexcept nogil:
-    cdef Columns c = (<Columns*> context)[0]
-    cdef int64_t* lowest = c.lowest + chunk * c.width
-    cdef int64_t* highest = c.highest + chunk * c.width
-    cdef int64_t start = chunk * CHUNK, last = min(start + CHUNK, c.rows), column, low, high, k
-    for column in range(c.width):
-        lowest[column] = highest[column] = c.keys[column]
-    while start < last:
-        for column in range(c.width):
-            low, high = lowest[column], highest[column]
-            for k in range(start, min(start + STRETCH, last)):
-                low = min(low, c.keys[k * c.width + column])
-                high = max(high, c.keys[k * c.width + column])
-            lowest[column], highest[column] = low, high
-        start += STRETCH
-
-
-cdef void pack_task(void* context, int64_t chunk, int worker) noexcept nogil:
-    cdef Columns c = (<Columns*> context)[0]
-    cdef int64_t column, k
-    cdef uint64_t packed, top
-    for k in range(chunk * CHUNK, min((chunk + 1) * CHUNK, c.rows)):
-        prefetch_at(<const char*> (c.keys + k * c.width), 1, STREAM_AHEAD)
-        packed = c.packed[k] if c.appending else 0
-        for column in range(c.first, c.last):
-            top = <uint64_t> c.highest[column] - c.lowest[column]
-            # The clamp matters only if another thread changed the keys after they were measured.
-            packed = packed * (top + 1) + min(
-                <uint64_t> c.keys[k * c.width + column] - c.lowest[column], top
+cdef void unpack(void* context, Part part) noexcept nogil:
+    cdef Packing p = (<Packing*> context)[0]
+    cdef Room* room = <Room*> workspace().stage
+    cdef int64_t first = part.first, last, rank, count, column, k
+    cdef uint64_t span, low, number
+    cdef const View* keys
+    while first < part.last:
+        last, rank = min(first + BLOCK // 64, part.last), p.marks.pairs[2 * first + 1]
+        count = list_words(p.marks.pairs, first, last, room.numbers)
+        for column in range(p.rows.width - 1, -1, -1):
+            keys, low = p.keys + column, p.lows[column]
+            span = p.highs[column] - low + 1
+            if BOOL < keys.dtype <= INT64:
+                low ^= SIGN_BIT
+            for k in range(count if column else 0):
+                number = room.numbers[k]
+                room.words[k], room.numbers[k] = low + number % span, number // span
+            for k in range(0 if column else count):
+                room.words[k] = low + room.numbers[k]
+            convert_items(
+                Items(<char*> room.words, UINT64, 1, NULL), count,
+                UINT8 if keys.dtype == BOOL else keys.dtype,
+                keys.data + rank * keys.strides[0] * item_size(keys.dtype), keys.strides[0],
             )
-        c.packed[k] = packed
+        first = last
 
 
-cdef struct Unpacking:
-    const Columns* columns
-    const uint64_t* words
-    int64_t word_count
-    int64_t* rows
+@cython.final
+cdef class NarrowKeys:
+    """The distinct rows that `rank_narrow` found."""
+
+    cdef int write(self, const View* keys) except -1:
+        """Reading them off their bitmap is much faster than fetching them from all over."""
+        cdef int64_t words = self.bitmap.marks.word_count
+        self.packing.keys = keys
+        sweep(
+            unpack, &self.packing,
+            cut_up(words, words + 2 * self.bitmap.count * self.packing.rows.width),
+        )
+        return 0
 
 
-cdef void unpack_task(void* context, int64_t chunk, int worker) noexcept nogil:
-    cdef Unpacking u = (<Unpacking*> context)[0]
-    cdef Columns c = u.columns[0]
-    cdef int64_t* row = u.rows + u.words[2 * chunk * CHUNK + 1] * c.width
-    cdef int64_t word, column
-    cdef uint64_t bits, key, span
-    for word in range(chunk * CHUNK, min((chunk + 1) * CHUNK, u.word_count)):
-        bits = u.words[2 * word]
-        while bits:
-            key = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            for column in range(c.width - 1, 0, -1):
-                span = c.highest[column] - c.lowest[column] + 1
-                row[column], key = c.lowest[column] + <int64_t> (key % span), key // span
-            row[0] = c.lowest[0] + <int64_t> key
-            row += c.width
-
-
-cdef distinct_rows(const Columns* columns, uint64_t[:, ::1] words):
-    """Reading the rows off their bitmap is much faster than fetching them from all over."""
-    rows = np.empty((words[words.shape[0] - 1, 1], columns.width), np.int64)
-    cdef int64_t[:, ::1] out = rows
-    cdef Unpacking job = Unpacking(columns, &words[0, 0], words.shape[0], &out[0, 0])
-    cdef int threads = threads_for(rows.size)
-    with nogil:
-        parallel_for(unpack_task, &job, (job.word_count - 1) // CHUNK + 1, threads)
-    return rows
-
-
-cdef int sweep(Task task, Columns* columns) except -1:
-    cdef int threads = threads_for(columns.rows * columns.width)
-    with nogil:
-        parallel_for(task, columns, (columns.rows - 1) // CHUNK + 1, threads)
-    return 0
-
-
-cdef pack(Columns* columns, uint64_t[::1] packed, int64_t first, int64_t last, bint appending):
-    columns.packed, columns.first, columns.last = &packed[0], first, last
-    columns.appending = appending
-    sweep(widest(pack_task), columns)
-
-
-cdef tuple rank_rows(const View* keys, const View* labels):
-    """`Backend.rank_keys`."""
-    cdef int64_t rows = keys.shape[0], width = keys.shape[1], first = 0, column, k
-    extremes = np.empty((2, (rows - 1) // CHUNK + 1, width), np.int64)
-    cdef int64_t[:, :, ::1] found = extremes
-    cdef Columns columns = Columns(
-        <const int64_t*> keys.data, rows, width, &found[0, 0, 0], &found[1, 0, 0], NULL, 0, 0, 0
-    )
-    sweep(widest(measure_task), &columns)
-    extremes[0, 0], extremes[1, 0] = extremes[0].min(0), extremes[1].max(0)
-    cdef Scratch scratch = borrow_scratch(rows * sizeof(uint64_t))
-    packed = np.asarray(<uint64_t[:rows]> <uint64_t*> scratch.data)
-    cdef bint ranked = False  # whether `packed` holds the ranks of the columns before `first`
-    cdef object span = 1, column_span  # Python integers, which cannot overflow
+cdef int64_t measure_span(NarrowKeys found, int64_t count, int64_t limit) except -1:
+    """How many numbers the first `count` rows could make, or 0 if that passes `limit`."""
+    cdef Packing* p = &found.packing
+    cdef int64_t width = p.rows.width, span = 1, part, column
+    cdef Cut cut = cut_up(count, count * width)
+    found.extremes = np.zeros((2, cut.parts, width), np.uint64)
+    found.extremes[0, :, :] = TOP_WORD
+    p.lows, p.highs = &found.extremes[0, 0, 0], &found.extremes[1, 0, 0]
+    sweep(measure, p, cut)
     for column in range(width):
-        column_span = int(extremes[1, 0, column]) - int(extremes[0, 0, column]) + 1
-        if span * column_span > KEY_RANGE:
-            pack(&columns, packed, first, column, ranked)
-            span, first, ranked = replace_by_ranks(packed, span), column, True
-        if span * column_span > KEY_RANGE:
-            alone = np.empty(rows, np.uint64)
-            pack(&columns, alone, column, column + 1, False)
-            column_span = replace_by_ranks(alone, column_span)
-            if span * column_span > KEY_RANGE:
-                raise ValueError("keys this wide are limited to 2**32 distinct rows")
-            packed, first = packed * np.uint64(column_span) + alone, column + 1
-        span *= column_span
-    pack(&columns, packed, first, width, ranked)
-    if not ranked and span <= BITS_PER_ROW * rows:
-        words = rank_by_bitmap(packed, span, labels.data, labels.dtype == INT32)
-        return_scratch(scratch)
-        return words.item(-1), distinct_rows(&columns, words)
-    cdef int64_t count = replace_by_ranks(packed, span)
-    cdef uint64_t[::1] ranks = packed
-    with nogil:
-        for k in range(rows):
-            if labels.dtype == INT32:
-                (<int32_t*> labels.data)[k] = <int32_t> ranks[k]
-            else:
-                (<int64_t*> labels.data)[k] = ranks[k]
-    return_scratch(scratch)
-    return count, None
+        for part in range(1, cut.parts):
+            p.lows[column] = min(p.lows[column], p.lows[part * width + column])
+            p.highs[column] = max(p.highs[column], p.highs[part * width + column])
+        p.lows[column] = min(p.lows[column], p.highs[column])  # all may be missing
+        if p.highs[column] - p.lows[column] >= <uint64_t> (limit // span):
+            return 0
+        span *= p.highs[column] - p.lows[column] + 1
+    return span
+
+
+cdef NarrowKeys rank_narrow(const Rows* rows, const View* codes):
+    """Write each row's rank among the distinct ones, or -1. None if a bitmap does not suit them."""
+    cdef NarrowKeys found = NarrowKeys.__new__(NarrowKeys)
+    cdef Packing* p = &found.packing
+    cdef int64_t limit = BITS_PER_ROW * max(rows.count, <int64_t> BLOCK), column
+    for column in range(rows.width):
+        if rows.fields[column].kind > UINT64:
+            return None
+    if codes.dtype == INT32:
+        limit = min(limit, INT32_MAX)
+    p.rows, p.codes = rows, codes
+    if rows.count > BLOCK and not measure_span(found, BLOCK, limit):
+        return None
+    cdef int64_t span = measure_span(found, rows.count, limit)
+    if span == 0:
+        return None
+    cdef Cut cut = cut_up(rows.count, rows.count * (rows.width + 1))
+    found.bitmap = new_bitmap(span, rows.count, cut.threads)
+    p.marks = &found.bitmap.marks
+    sweep(pack, p, cut)
+    found.bitmap.tally()
+    sweep(widest(look_up), p, cut)
+    return found

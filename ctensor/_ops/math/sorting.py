@@ -17,6 +17,7 @@ from ctensor._ops.calling.lifting import ValuesAndIndices, lifted, with_dtype
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, OutPair
 from ctensor._ops.math.zero_d import as_vector
+from ctensor._ops.scatter.unique import unique_by_codes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -267,9 +268,9 @@ def unique(
     sorted: bool = True,
 ) -> Tensor | tuple[Tensor, ...]:
     """The distinct values, always sorted, with the options of `numpy.unique`."""
-    return call(
-        np.unique, x, return_index, return_inverse, return_counts, axis, equal_nan=equal_nan
-    )
+    extras = return_index, return_inverse, return_counts
+    found = unique_by_codes(x, *extras, axis, equal_nan)
+    return call(np.unique, x, *extras, axis, equal_nan=equal_nan) if found is None else found
 
 
 @dialects

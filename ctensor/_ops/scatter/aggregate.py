@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, ov
 import numpy as np
 
 from ctensor._base import skipping
-from ctensor._base.access import as_index
 from ctensor._base.convert import is_plain, writable_target
 from ctensor._base.reduce import operand, reduce
 from ctensor._base.scatter import RAISE
@@ -22,9 +21,12 @@ from ctensor._core.device import device as Device
 from ctensor._ops.calling.out import deliver_each
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
 from ctensor._ops.grid.bins import Bins
+from ctensor._ops.scatter.lineup import bin_sizes, line_up
+from ctensor._ops.scatter.ops import ORDERED_OPS
+from ctensor._ops.scatter.ordered import Request, with_order_statistics
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.recipe import one_per_op, promoted_as, read_ops, write_recipe
-from ctensor._ops.scatter.sizes import device_of, infer_sizes, read_sizes, require_room
+from ctensor._ops.scatter.sizes import device_of, require_room
 from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
 
 if TYPE_CHECKING:
@@ -55,6 +57,9 @@ class Aggregates(tuple["Tensor", ...]):
     argmin: Tensor
     argmax: Tensor
     logsumexp: Tensor
+    median: Tensor
+    quantile: Tensor
+    nunique: Tensor
 
     def __reduce__(self) -> tuple[object, ...]:
         return named_results, (self._fields, *self)
@@ -73,6 +78,7 @@ class Options(TypedDict, total=False):
     skipna: bool
     ddof: float
     min_count: int
+    q: ArrayLike | None
 
 
 # fmt: off
@@ -103,6 +109,7 @@ def aggregate(
     skipna: bool = False,
     ddof: float = 0,
     min_count: int = 0,
+    q: ArrayLike | None = None,
     out: Out | Sequence[Out] = None,
 ) -> Target | Aggregates:
     """Reduce `values` by the labels in `index`, into a new tensor.
@@ -110,9 +117,9 @@ def aggregate(
     index: non-negative integers of any shape, a tuple of them for a grid of bins, a Plan or Bins.
     values: a scalar, or an array whose axes from `axis` broadcast against `index`; its other axes
         are kept. With `source`, update k reads `values[source[k]]` along `axis`.
-    op: sum, prod, min, max, any, all, count, mean, var, std, first, last, argmin, argmax or
-        logsumexp. A tuple of them makes one pass and returns a named tuple; `fill_value`, `dtype`
-        and `out` may then be tuples too.
+    op: sum, prod, min, max, any, all, count, mean, var, std, first, last, argmin, argmax,
+        logsumexp, median, quantile or nunique. A tuple of them shares the work and returns a named
+        tuple; `fill_value`, `dtype` and `out` may then be tuples too.
     size: the number of bins; by default, that of `out` or one more than the largest label.
     weights, where: broadcast against `index` or, if they have more axes than it, against the
         updates. Weights apply to sum, mean, var and std.
@@ -120,12 +127,13 @@ def aggregate(
     skipna: leave NaN values out.
     ddof: var and std divide by the count, or the total weight, less this.
     min_count: a bin with fewer values counts as empty, and an empty float sum or prod is NaN.
+    q: for quantile, a number from 0 to 1; a sequence of them adds a leading axis.
 
     An update is skipped if its label, value, source, weight or condition is masked.
     `mode` and `summation` are as in `scatter_into`. If the call raises, `out` is unchanged.
     """
     if (
-        source is weights is where is fill_value is dtype is out is None
+        source is weights is where is fill_value is dtype is q is out is None
         and mode is RAISE
         and summation == "reproducible"
     ):
@@ -142,6 +150,14 @@ def aggregate(
         index, values, source, weights, where, largest = skipping.skip_masked(
             index, values, source, weights, where, trailing=None, axis=operator.index(axis)
         )
+    if q is not None or not ORDERED_OPS.keys().isdisjoint(ops):
+        given = skipping.Updates(index, values, source, weights, where, largest)
+        request = Request(
+            ops, targets, size, axis, mode, summation, fill_value, dtype, skipna, min_count, q
+        )
+        fold = functools.partial(aggregate, ddof=ddof)
+        results = deliver_each(with_order_statistics(given, request, fold), outs)
+        return results[0] if isinstance(op, str) else named_results(ops, *results)
     parts = index if isinstance(index, tuple) else (index,)
     device = device_of(values, weights, source, where, *parts, *targets)
     data = operand(values, device)
@@ -193,44 +209,6 @@ def aggregate(
     return results[0] if isinstance(op, str) else named_results(ops, *results)
 
 
-def line_up(
-    index: Any, values: Tensor, axis: Axis, source: object
-) -> tuple[Any, int, tuple[int, ...], tuple[int, ...]]:
-    """The index as tensors or a Plan, its axis, and the values' extents before and after it."""
-    if isinstance(index, Plan):
-        if index._labels is None:
-            raise ValueError("the Plan was never initialised")
-        shape = index._labels.shape
-        source = source if index._source is None else index._source
-    elif isinstance(index, Bins):
-        shape = index._coordinates[0].shape
-    else:
-        index = tuple(map(as_index, index if isinstance(index, tuple) else (index,)))
-        try:
-            shape = np.broadcast_shapes(*(part.shape for part in index))
-        except ValueError:
-            shapes = " ".join(str(part.shape) for part in index)
-            raise IndexError(
-                f"shape mismatch: indices of shapes {shapes} do not broadcast"
-            ) from None
-    covered = 1 if source is not None else len(shape) if values.ndim else 0
-    axis = np.lib.array_utils.normalize_axis_index(
-        operator.index(axis), values.ndim + (covered == 0)
-    )
-    if axis + covered > values.ndim:
-        raise ValueError(
-            f"values of shape {values.shape} needs {covered} axes from axis {axis} "
-            f"to match an index of shape {shape}"
-        )
-    matched = values.shape[axis : axis + covered]
-    if source is None and covered and 1 in shape and isinstance(index, tuple):
-        shape = tuple(
-            theirs if ours == 1 else ours for ours, theirs in zip(shape, matched, strict=True)
-        )
-        index = tuple(stretched(part, shape) for part in index)
-    return index, axis, values.shape[:axis], values.shape[axis + covered :]
-
-
 def is_per_update(where: ArrayLike | None, index: Plan | Bins | tuple[Tensor, ...]) -> bool:
     if where is None:
         return True
@@ -250,26 +228,6 @@ def bin_counts(
     if isinstance(index, Plan) and where is None:
         return index.counts
     return aggregate(index, operand(1, device), "count", size=sizes, mode=mode, where=where)
-
-
-def bin_sizes(
-    index: Plan | Bins | tuple[Tensor, ...],
-    size: object,
-    mode: Modes,
-    targets: list[Tensor | None],
-    axis: int,
-) -> tuple[int, ...]:
-    if isinstance(index, Plan | Bins):
-        if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
-            owner = "Plan's" if isinstance(index, Plan) else "Bins'"
-            raise ValueError(f"size {size} conflicts with the {owner} own, {index.size}")
-        return index._sizes
-    if size is not None:
-        return read_sizes(size, len(index))
-    for target in targets:
-        if target is not None and target.ndim >= axis + len(index):
-            return target.shape[axis : axis + len(index)]
-    return infer_sizes(index, mode)
 
 
 @functools.cache

@@ -21,7 +21,7 @@ from ctensor._core.device import device as Device
 from ctensor._cpu.edges import dots, normalize, softmax
 from ctensor._cuda.loader import binding
 from ctensor._ops.calling.types import ArrayLike, Axis, DType, ShapeLike
-from ctensor._ops.scatter.aggregate import bin_sizes, line_up
+from ctensor._ops.scatter.lineup import bin_sizes, line_up
 from ctensor._ops.scatter.ops import FLOAT64, INT64, inexact, widened
 from ctensor._ops.scatter.plan import Plan, narrowest, shaped
 from ctensor._ops.scatter.sizes import device_of, require_room

@@ -124,3 +124,6 @@ OPS = {
     "argmax": Op(Kind.POSITION, "argmax", field("position"), INT64, -1),
     "logsumexp": Op(Kind.ESTIMATE, "logsumexp", log_total, inexact, -math.inf),
 }
+
+# These fold nothing, so they have no reducer: see ordered.py. Each gives this for an empty bin.
+ORDERED_OPS = {"median": math.nan, "quantile": math.nan, "nunique": 0}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any, Self
+import warnings
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -13,15 +14,17 @@ from ctensor._base.bounds import on_host
 from ctensor._base.convert import as_tensor, copy_of, is_plain, new, unmask
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
-from ctensor._base.plan import PlanBase, backend_of, locate
+from ctensor._base.plan import PlanBase, backend_of, frozen, locate
 from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
 from ctensor._base.skipping import skip_masked
-from ctensor._base.views import reinterpreted, reshaped, same_view, stretched
+from ctensor._base.tensor import host
+from ctensor._base.views import reinterpreted, reshaped, stretched
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._ops.calling.types import ArrayLike, Axis, Scalar, ShapeLike
 from ctensor._ops.grid.bins import Bins
+from ctensor._ops.scatter.factorize import number_matrix
 from ctensor._ops.scatter.masked_plans import plan_of_visible, plan_of_visible_keys
 from ctensor._ops.scatter.sizes import device_of, infer_sizes, modes_of, read_sizes, require_room
 from ctensor._ops.scatter.types import Mode, Modes
@@ -50,9 +53,10 @@ class Plan(PlanBase):
     and can be pickled and shared between threads.
     """
 
-    __slots__ = ("_keys",)
+    __slots__ = ("_identity", "_keys")
     __module__ = "ctensor"
     _keys: Tensor | None
+    _identity: Tensor | None  # the order of labels that ascend, once it has been asked for
 
     def __new__(
         cls,
@@ -106,30 +110,28 @@ class Plan(PlanBase):
     @classmethod
     def from_keys(cls, keys: ArrayLike) -> Self:
         """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows."""
+        if isinstance(keys, tuple) and keys and all(getattr(key, "ndim", 0) for key in keys):
+            warnings.warn(
+                "Plan.from_keys reads a tuple of arrays as rows; to group by columns, use "
+                "factorize(*columns)",
+                stacklevel=2,
+            )
         keys, visible = unmask(keys)
         if visible is not None:
             return plan_of_visible_keys(cls, np.asarray(keys), visible)
         given = as_index(keys, "keys")
         if given.ndim not in (1, 2) or given.shape[1:] == (0,):
             raise ValueError(f"keys must have shape (n,) or (n, d), not {given.shape}")
-        count = given.shape[0]
-        rows = given
-        if rows.dtype == np.uint64:  # flipping the top bit makes signed order agree
-            rows = reinterpreted(call(np.subtract, rows, 2**63), np.int64)
-        if rows.dtype != np.int64 or not rows.is_contiguous():
-            rows = copy_of(rows, np.int64)
-        labels = new(count, narrowest(count), given.device)
-        bins, found = 0, None
-        if count:
-            bins, found = backend_of(labels).rank_keys(shaped(rows, (count, -1)), labels)
-        plan = cls._from_labels(labels, (bins,), ("raise",), None)
-        if found is not None and given.dtype != np.uint64:
-            found = found.astype(given.dtype, copy=False)
-            distinct = as_tensor(found.reshape(-1, *given.shape[1:]))
-        else:
+        rows = shaped(given, (len(given), math.prod(given.shape[1:])))
+        if given.is_cuda:
+            labels, bins = rank_on_gpu(rows)
+            plan = cls._from_labels(labels, (bins,), ("raise",), None)
             starts = plan._offsets[:-1]
-            members = starts if plan._order is None else take(plan._order, starts)
-            distinct = take(given, members, axis=0)
+            distinct = take(given, starts if plan._order is None else take(plan._order, starts), 0)
+        else:
+            codes, found = number_matrix(host(rows))
+            plan = cls._from_labels(as_tensor(codes), (len(found),), ("raise",), None)
+            distinct = as_tensor(found.reshape(len(found), *given.shape[1:]))
         object.__setattr__(plan, "_keys", distinct)
         return plan
 
@@ -137,18 +139,8 @@ class Plan(PlanBase):
     def _from_labels(
         cls, labels: Tensor, sizes: tuple[int, ...], modes: tuple[Mode, ...], source: object
     ) -> Self:
-        flat = shaped(labels, -1)
-        count = flat.numel()
-        offsets = new(math.prod(sizes) + 1, np.int64, labels.device, zeroed=count == 0)
-        order = new(count, narrowest(count), labels.device)
-        kept = 0
-        if count:
-            backend_of(labels).group(flat, offsets, order)
-            kept = int(offsets[-1])
-        ascends = kept == count and (count < 2 or is_identity(order))
-        return cls._assemble(
-            labels, offsets, None if ascends else order[:kept], sizes, modes, source
-        )
+        offsets, order = sort_labels(shaped(labels, -1), math.prod(sizes))
+        return cls._assemble(labels, offsets, order, sizes, modes, source)
 
     @classmethod
     def _assemble(
@@ -169,6 +161,7 @@ class Plan(PlanBase):
         plan = PlanBase.__new__(cls)
         plan._install(labels, offsets, order, source, grouped_source, span, layout, sizes, modes)
         object.__setattr__(plan, "_keys", None)
+        object.__setattr__(plan, "_identity", None)
         return plan
 
     @property
@@ -199,13 +192,30 @@ class Plan(PlanBase):
     @property
     def keys(self) -> Tensor | None:
         """Each bin's key, sorted and read-only, if the Plan came from `from_keys`; else None."""
-        return None if self._keys is None else same_view(self._keys, True)
+        return None if self._keys is None else frozen(self._keys)
+
+    @property
+    def order(self) -> Tensor:
+        """The updates' flat positions, bin by bin and rising within each. Read-only."""
+        if self._order is not None:
+            return frozen(self._order)
+        if self._identity is None:
+            count = self._labels.numel()
+            identity = as_index(np.arange(count, dtype=narrowest(count)), device=self.device)
+            object.__setattr__(self, "_identity", identity)
+        return frozen(cast("Tensor", self._identity))
+
+    @property
+    def offsets(self) -> Tensor:
+        """Bin `b`, counted in C order, holds `order[offsets[b]:offsets[b + 1]]`. Read-only."""
+        return frozen(self._offsets)
 
     @property
     def nbytes(self) -> int:
         """The memory that the Plan holds."""
         held = (self._labels, self._offsets, self._order, self._source, self._grouped_source)
-        storages = {tensor.storage() for tensor in (*held, self._keys) if tensor is not None}
+        shown = self._keys, self._identity
+        storages = {tensor.storage() for tensor in (*held, *shown) if tensor is not None}
         layout = 0 if self._layout is None else self._layout.nbytes
         return sum(storage.nbytes for storage in storages) + layout
 
@@ -250,7 +260,7 @@ class Plan(PlanBase):
         sizes = read_sizes(sizes, len(modes))
         labels = locate([labels], math.prod(sizes), "drop", device_of(labels))
         plan = cls._from_labels(labels, sizes, tuple(modes), source)
-        object.__setattr__(plan, "_keys", keys)
+        object.__setattr__(plan, "_keys", None if keys is None else copy_of(keys))
         return plan
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -270,6 +280,30 @@ class Plan(PlanBase):
     def __repr__(self) -> str:
         described = f"shape={self.shape}, size={self.size}, mode={self.mode!r}"
         return f"Plan({described}, device='{self.device}')"
+
+
+def sort_labels(labels: Tensor, bins: int) -> tuple[Tensor, Tensor | None]:
+    """The offsets and the order of a private vector of bins or -1. No order if they ascend."""
+    count = labels.numel()
+    offsets = new(bins + 1, np.int64, labels.device, zeroed=count == 0)
+    if count == 0:
+        return offsets, None
+    order = new(count, narrowest(count), labels.device)
+    ascends = backend_of(labels).group(labels, offsets, order)
+    kept = int(offsets[-1])
+    if ascends is None:
+        ascends = kept == count and (count < 2 or is_identity(order))
+    return offsets, None if ascends else order[:kept]
+
+
+def rank_on_gpu(rows: Tensor) -> tuple[Tensor, int]:
+    """Each row's rank among the distinct rows of an integer matrix, and how many those are."""
+    if rows.dtype == np.uint64:  # flipping the top bit makes signed order agree
+        rows = reinterpreted(call(np.subtract, rows, 2**63), np.int64)
+    if rows.dtype != np.int64 or not rows.is_contiguous():
+        rows = copy_of(rows, np.int64)
+    labels = new(len(rows), narrowest(len(rows)), rows.device)
+    return labels, backend_of(labels).rank_keys(rows, labels) if len(rows) else 0
 
 
 def is_identity(order: Tensor) -> bool:

@@ -16,7 +16,8 @@ from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
 from ctensor._core.storage import Storage
 from ctensor._ops.calling.types import DType
-from ctensor._ops.scatter.ops import BOOL, FLOAT64, OPS, SUMMARY, WIDE, Kind
+from ctensor._ops.scatter.hints import unknown_op
+from ctensor._ops.scatter.ops import BOOL, FLOAT64, OPS, ORDERED_OPS, SUMMARY, WIDE, Kind
 from ctensor._ops.scatter.results import Vacancy, evaluate
 from ctensor._ops.scatter.states import Fields, Reducer
 
@@ -88,8 +89,8 @@ class Recipe(NamedTuple):
 def read_ops(op: Any) -> tuple[str, ...]:
     ops = tuple(op) if isinstance(op, tuple | list) else (op,)
     for name in ops:
-        if not isinstance(name, str) or name not in OPS:
-            raise ValueError(f"unknown op {name!r}; expected one of {', '.join(OPS)}")
+        if not isinstance(name, str) or (name not in OPS and name not in ORDERED_OPS):
+            raise unknown_op(name, [*OPS, *ORDERED_OPS])
     if not ops or len(set(ops)) < len(ops):
         raise ValueError(f"op must name at least one op, and each only once, but is {op!r}")
     return ops

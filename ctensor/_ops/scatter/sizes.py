@@ -66,5 +66,6 @@ def require_room(byte_count: int, sizes: tuple[int, ...], inferred: bool, where:
         size: object = sizes[0] if len(sizes) == 1 else sizes
         cause = f"label {max(sizes) - 1} implies size {size}, which" if inferred else f"size {size}"
         raise MemoryError(
-            f"{cause} needs {byte_count / 2**30:.3g} GiB; for sparse labels use Plan.from_keys"
+            f"{cause} needs {byte_count / 2**30:.3g} GiB; "
+            "for sparse labels use factorize or Plan.from_keys"
         )

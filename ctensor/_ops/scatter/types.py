@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 ScatterOp: TypeAlias = Literal["set", "sum", "prod", "min", "max", "and", "or"]
 AggregateOp: TypeAlias = Literal[
     "sum", "prod", "min", "max", "any", "all", "count", "mean", "var", "std", "first", "last",
-    "argmin", "argmax", "logsumexp",
+    "argmin", "argmax", "logsumexp", "median", "quantile", "nunique",
 ]  # fmt: skip
+AccumulateOp: TypeAlias = Literal["sum", "prod", "min", "max", "count", "last"]
 TakeMode: TypeAlias = Literal["raise", "wrap", "clip"]
 Mode: TypeAlias = Literal[TakeMode, "drop"]
 Modes: TypeAlias = Mode | Sequence[Mode]

@@ -1,0 +1,112 @@
+"""Numbers the distinct rows of some columns: the compiled half of `factorize`."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+from libcpp.vector cimport vector as growing
+
+from ctensor._core.abi cimport INT64, UINT32, View
+from ctensor._core.dtype cimport code_of
+from ctensor._cpu.loop cimport LOOKAHEAD, prefetch_at
+from ctensor._cpu.segments.hash cimport number_by_hashing
+from ctensor._cpu.segments.parts cimport Part, cut_up, sweep
+from ctensor._cpu.segments.rank cimport NarrowKeys, rank_narrow
+from ctensor._cpu.segments.words cimport GLYPH_PAIR, OCTET, SHORT_OCTET, TOP_WORD, Field, Rows
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    MOST_NARROW_CODES = (1 << 30) - 1  # a code's place holds its slot for a while
+
+cdef struct Fetch:
+    const char* column
+    int64_t stride
+    char* keys
+    int64_t key_stride
+    int64_t size
+    const int64_t* firsts
+
+
+cdef void fetch_part(void* context, Part part) noexcept nogil:
+    cdef Fetch f = (<Fetch*> context)[0]
+    cdef int64_t k
+    for k in range(part.first, part.last):
+        prefetch_at(f.column, f.firsts[min(k + LOOKAHEAD, part.last - 1)], f.stride)
+        if f.size == sizeof(uint64_t):
+            memcpy(f.keys + k * f.key_stride, f.column + f.firsts[k] * f.stride, sizeof(uint64_t))
+        else:
+            memcpy(f.keys + k * f.key_stride, f.column + f.firsts[k] * f.stride, f.size)
+
+
+cdef int add_fields(growing[Field]& fields, cnp.ndarray column) except -1:
+    cdef Field field = Field(cnp.PyArray_BYTES(column), column.strides[0], INT64, False, 0)
+    cdef int64_t left = column.itemsize
+    kind = column.dtype.kind
+    if kind not in "SU":
+        field.may_miss = kind in "fmM"
+        if kind not in "mM":
+            field.kind, field.missing = code_of(column.descr), TOP_WORD
+        fields.push_back(field)
+        return 0
+    while True:
+        if left >= 8:
+            field.kind = OCTET if kind == "S" else GLYPH_PAIR
+        else:
+            field.kind = UINT32 if kind == "U" and left else SHORT_OCTET + left
+        fields.push_back(field)
+        field.data, left = field.data + 8, left - 8
+        if left <= 0:
+            return 0
+
+
+cdef View view_of(cnp.ndarray array) except *:
+    cdef View view
+    view.data, view.ndim = cnp.PyArray_BYTES(array), 1
+    view.dtype = INT64 if array.dtype.kind in "mM" else code_of(array.descr)
+    view.shape[0], view.strides[0] = array.shape[0], array.strides[0] // array.itemsize
+    return view
+
+
+def number_rows(list columns, const uint8_t[::1] masked, bint sort, allocate, bint wide):
+    """Each row's code, as a new ndarray; -1 where it is masked, or holds NaN or NaT.
+
+    `columns` are private vectors of one length, in native byte order: real numbers, dates or
+    strings. The keys go into `allocate(count)`, a vector like each column. The codes are int32
+    where that serves, unless `wide`.
+    """
+    cdef growing[Field] fields
+    cdef growing[View] targets
+    cdef cnp.ndarray column, keys
+    cdef int64_t count = len(columns[0])
+    codes = np.empty(count, np.int64 if wide or count > MOST_NARROW_CODES else np.int32)
+    if count == 0:
+        allocate(0)
+        return codes
+    for column in columns:
+        add_fields(fields, column)
+    cdef Rows rows = Rows(fields.data(), fields.size(), count, NULL, masked is not None)
+    if masked is not None:
+        rows.masked = &masked[0]
+    for k in range(rows.width):
+        rows.may_miss |= fields[k].may_miss
+    cdef View numbers = view_of(codes)
+    cdef NarrowKeys narrow = None
+    if sort and not any([column.dtype.kind in "SU" for column in columns]):
+        narrow = rank_narrow(&rows, &numbers)
+    if narrow is not None:
+        outputs = allocate(narrow.bitmap.count)
+        for keys in outputs:
+            targets.push_back(view_of(keys))
+        narrow.write(targets.data())
+        return codes
+    cdef int64_t[::1] firsts = number_by_hashing(&rows, &numbers, sort)
+    cdef Fetch job
+    for column, keys in zip(columns, allocate(firsts.shape[0]), strict=True):
+        job = Fetch(
+            cnp.PyArray_BYTES(column), column.strides[0], cnp.PyArray_BYTES(keys), keys.strides[0],
+            column.itemsize, &firsts[0],
+        )
+        sweep(fetch_part, &job, cut_up(firsts.shape[0], firsts.shape[0] * (4 + job.size // 8)))
+    return codes

@@ -1,0 +1,30 @@
+import enum
+
+from ctensor._core.storage import Strided
+
+class Running(enum.IntEnum):
+    SUM = 0
+    PRODUCT = 1
+    LEAST = 2
+    GREATEST = 3
+    LATEST = 4
+
+def suits_table(values: Strided, op: Running, bins: int) -> bool: ...
+def scan_by_table(
+    values: Strided,
+    mask: Strided | None,
+    out: Strided,
+    op: Running,
+    skipna: bool,
+    labels: Strided,
+    bins: int,
+) -> bool: ...
+def scan_in_order(
+    values: Strided,
+    mask: Strided | None,
+    out: Strided,
+    op: Running,
+    skipna: bool,
+    offsets: Strided,
+    order: Strided | None,
+) -> None: ...

@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+
+import ctensor as ct
+from tests.support import DTYPES, assert_same
+
+OPS = ("sum", "prod", "min", "max", "count", "last")
+UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+def running(labels, values, op, *, where=True, skipna=False, reverse=False):
+    """NumPy's accumulation of each group's wanted values, for a vector."""
+    step = -1 if reverse else 1
+    wanted = np.broadcast_to(where & ~(skipna & (values != values)), values.shape)
+    wide = {"f": float, "c": complex, "u": np.uint64}.get(values.dtype.kind, np.int64)
+    dtype = np.sum(values[:0]).dtype if op in ("sum", "prod") else values.dtype
+    if op == "count":
+        op, values, wide, dtype = "sum", np.ones(len(values), np.int64), np.int64, np.int64
+    empty = {"sum": 0, "prod": 1}.get(op, np.nan if values.dtype.kind in "fc" else 0)
+    expected = np.full(len(values), empty, dtype)
+    order = np.argsort(labels, kind="stable")
+    with np.errstate(all="ignore"):
+        for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            if labels[members[0]] >= 0:
+                members = members[::step]
+                items = values[members[wanted[members]]].astype(wide)
+                totals = items if op == "last" else UFUNCS[op].accumulate(items)
+                expected[members] = np.append(wide(empty), totals)[wanted[members].cumsum()]
+    return expected
+
+
+def sample(rng, shape, dtype=float):
+    values = rng.integers(-4, 5, shape).astype(dtype)
+    if values.dtype.kind == "c":
+        values += 1j * rng.integers(0, 2, shape)
+    if values.dtype.kind in "fc":
+        values[rng.random(shape) < 0.04] = np.nan
+    return values
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("op", OPS)
+def test_every_dtype(rng, dtype, op):
+    labels, values, where = rng.integers(-1, 9, 150), sample(rng, 150, dtype), rng.random(150) < 0.8
+    for options in ({}, {"where": where, "reverse": True}, {"skipna": True}):
+        expected = running(labels, values, op, **options)
+        for size in (9, 100_000):  # a table, and a sort
+            assert_same(
+                ct.accumulate(labels, values, op, size=size, mode="drop", **options), expected
+            )
+
+
+LABELS = {
+    "few": lambda r, n: (r.integers(-1, 7, n), 7),
+    "ascending": lambda r, n: (np.sort(r.integers(0, 300, n)).astype(np.int32), 300),
+    "scattered": lambda r, n: (r.integers(-1, 200, n) * 500, 10**5),
+    "a long bin among many": lambda r, n: (
+        np.where(r.random(n) < 0.9, 40, r.integers(0, 99, n)),
+        n,
+    ),
+    "segments": lambda r, n: (np.sort(r.zipf(2, n) % 50), n),
+}
+
+
+@pytest.mark.parametrize("name", LABELS)
+@pytest.mark.parametrize("op", OPS)
+def test_lanes_join_up(rng, threads, name, op):
+    threads(3)
+    (labels, size), values = LABELS[name](rng, 280_000), sample(rng, 280_000)
+    values[20:90_000] = np.nan  # some lanes see nothing
+    options = {"skipna": True, "reverse": op in ("max", "count")}
+    if op == "prod":
+        values = np.where(values < 0, -1, values / 1e9 + 1)
+    found = ct.accumulate(labels, values, op, size=size, mode="drop", **options)
+    assert_same(found, running(labels, values, op, **options))
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_bits_depend_on_neither_threads_nor_a_plan(rng, threads, name):
+    (labels, size), values = LABELS[name](rng, 280_000), rng.normal(size=280_000)
+    threads(1)
+    alone = ct.accumulate(labels, values, size=size, mode="drop")
+    assert_same(alone, running(labels, values, "sum"), atol=1e-9)
+    threads(5)
+    assert_same(ct.accumulate(ct.Plan(labels, size, mode="drop"), values), alone, bits=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((3, 40, 2), 5),
+        ((2, 70, 130), 5),
+        ((2, 70, 130), 900),
+        ((1, 9000, 17), 2),
+        ((2, 9000, 17), 900),
+    ],
+)
+@pytest.mark.parametrize(("op", "reverse"), [("sum", False), ("last", True)])
+def test_other_axes_and_a_mask_for_each_element(rng, threads, shape, size, op, reverse):
+    threads(3)
+    cube = sample(rng, shape[::-1], np.float32).T if reverse else sample(rng, shape, np.float32)
+    labels, where = rng.integers(-1, 2, shape[1]), rng.random(shape) < 0.7
+    options = {"skipna": True, "reverse": reverse}
+    found = ct.accumulate(labels, cube, op, size=size, axis=1, where=where, mode="drop", **options)
+    expected = np.empty(shape, np.float32)
+    for outer, inner in np.ndindex(shape[0], shape[2]):
+        line = outer, slice(None), inner
+        expected[line] = running(labels, cube[line], op, where=where[line], **options)
+    assert_same(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("index", "values", "options", "expected"),
+    [
+        ([1, 0, 1, 1], 1, {}, [1, 1, 2, 3]),
+        (([0, 1, 0], [2, 2, 2]), [1, 2, 4], {}, [1, 2, 5]),
+        ([[0, 1], [1, 0]], [[1, 10]], {}, [[1, 10], [11, 11]]),
+        ([3, -1, 5], [1, 2, 4], {"size": 2, "mode": "wrap"}, [1, 3, 7]),
+        ([0, 9, 0], [1, 2, 4], {"size": 1, "where": [True, False, False]}, [1, 0, 1]),
+        ([0, 0, 0], np.ma.array([1, 99, 4], mask=[0, 1, 0]), {}, [1, 1, 5]),
+        (np.ma.array([0, 0, 0], mask=[0, 1, 0]), [1, 2, 4], {}, [1, 0, 5]),
+        (ct.Plan([0, 0], 1, source=[2, 0]), [1, 2, 4], {}, [4, 5]),
+        (ct.Plan.from_offsets([0, 2, 2, 3]), [1, 2, 4], {"reverse": True}, [3, 2, 4]),
+        (ct.Bins(np.array([0.1, 5, 0.2]), 2, (0, 1)), [1, 2, 4], {}, [1, 0, 5]),
+        ([0, 0], np.array([2**24, 1], np.float32), {"out": np.zeros(2)}, [2**24, 2**24]),
+        ([0, 0], [100, 100], {"out": np.zeros(2, np.int8)}, [100, -56]),
+        ([-1, -1], [1, 2], {"mode": "drop", "op": "prod"}, [1, 1]),
+        ([], [], {}, []),
+    ],
+)
+def test_examples(index, values, options, expected):
+    assert ct.accumulate(index, values, **options).tolist() == expected
+
+
+def test_out_may_be_the_values():
+    values = np.array([1.0, 2.0, 4.0])
+    assert ct.accumulate([0, 0, 0], values[::-1], out=values) is values
+    assert values.tolist() == [4, 6, 7]
+
+
+@pytest.mark.peers
+def test_against_pandas(rng):
+    pd = pytest.importorskip("pandas")
+    labels, values = rng.integers(0, 40, 900), sample(rng, 900)
+    groups = pd.Series(values).groupby(labels)
+    for op, expected in (
+        ("last", groups.ffill()),
+        ("min", groups.cummin().groupby(labels).ffill()),
+    ):
+        assert_same(ct.accumulate(labels, values, op, skipna=True), expected.to_numpy())
+    filled = ct.accumulate(labels, values, "last", skipna=True, reverse=True)
+    assert_same(filled, groups.bfill().to_numpy())
+    assert_same(ct.accumulate(labels, values), groups.cumsum(skipna=False).to_numpy())
+    assert_same(ct.accumulate(labels, op="count") - 1, groups.cumcount().to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"index": [0, 2], "size": 2}, IndexError, "index 2 at position 1"),
+        ({"index": [0, -1], "size": 10**6}, ValueError, "negative"),
+        ({"op": "mean"}, ValueError, "expected one of sum"),
+        ({"op": "max", "values": [1, 300]}, OverflowError, "300"),
+        ({"values": [1.5, 2]}, TypeError, "cannot give"),
+        ({"index": [0, 1, 1], "values": 1}, ValueError, "out has shape"),
+    ],
+)
+def test_bad_input_is_named_and_writes_nothing(options, error, message):
+    out = np.full(2, 9, np.int8)
+    with pytest.raises(error, match=message):
+        ct.accumulate(**{"index": [0, 1], "values": [1, 2], "out": out} | options)
+    assert out.tolist() == [9, 9]
