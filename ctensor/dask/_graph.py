@@ -47,6 +47,10 @@ FAN_IN = 4
 Chunks = tuple[tuple[Any, ...], ...]
 
 
+class UnchunkableOpError(NotImplementedError, ValueError):
+    """Not implemented, and a ValueError like any other op that this function does not take."""
+
+
 class Operand(NamedTuple):
     name: str
     data: Any
@@ -101,7 +105,7 @@ def aggregate(
     da = dask_array()
     ops = read_ops(op)
     for name in filter(ORDERED_OPS.__contains__, ops):
-        raise NotImplementedError(
+        raise UnchunkableOpError(
             f"{name} does not run under Dask, since it needs all of a group's values at once; "
             "rechunk so that the indexed axis is whole, and call ctensor.aggregate in map_blocks"
         )

@@ -247,7 +247,7 @@ def test_named_results_pickle():
         (([0],), {"size": 2.0}, TypeError, "size must be an integer"),
         (([0],), {"size": (2, 2)}, ValueError, "each of the 1 indices"),
         (([0],), {"mode": "wrap"}, ValueError, "needs size"),
-        (([0], 1, "median"), {}, ValueError, "unknown op 'median'"),
+        (([0], 1, "middle"), {}, ValueError, "unknown op 'middle'"),
         (([0], 1, ("sum", "sum")), {}, ValueError, "only once"),
         (([0], 1, "max"), {"weights": [1]}, ValueError, "weights apply to"),
         (([0], 1, "var"), {"weights": [1j]}, TypeError, "must be real"),

@@ -10,7 +10,7 @@ import pytest
 import ctensor as ct
 from ctensor._ops.scatter import types
 from ctensor._ops.scatter.aggregate import Aggregates
-from ctensor._ops.scatter.ops import OPS
+from ctensor._ops.scatter.ops import OPS, ORDERED_OPS
 
 CALLS = {
     "scatter_into": lambda mode: ct.scatter_into(ct.zeros(2), [0], 1, mode=mode),
@@ -30,7 +30,7 @@ def test_an_empty_bin_gives_the_recorded_value(name, dtype):
 
 def test_the_types_name_every_op_of_aggregate():
     attributes = [name for name in inspect.get_annotations(Aggregates) if name[0] != "_"]
-    assert list(get_args(types.AggregateOp)) == attributes == list(OPS)
+    assert list(get_args(types.AggregateOp)) == attributes == [*OPS, *ORDERED_OPS]
 
 
 @pytest.mark.parametrize(

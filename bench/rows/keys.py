@@ -1,0 +1,193 @@
+"""Rows K and Q: grouping by real keys, order statistics and running totals."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import ctensor as ct
+from bench.case import Case, Contender, Row, scaled
+from bench.machine import core_count
+from bench.peers import filling
+
+ROWS_OF_DATA = 10**7
+
+
+def ascending(keys: Any, *columns: Any) -> tuple[np.ndarray, ...]:
+    """Contenders may list their groups in any order. The check puts them in one."""
+    order = np.argsort(np.asarray(keys))
+    return tuple(np.asarray(column)[order] for column in (keys, *columns))
+
+
+def add_frame_peers(case: Case, keys: Any, values: Any, op: str, read: Callable[..., Any]) -> None:
+    """pandas, Polars and DuckDB, each with the table loaded, and none asked to sort."""
+
+    @case.peer("pandas", "groupby")
+    def _() -> Contender:
+        import pandas as pd
+
+        frame = pd.DataFrame({"key": keys, "value": values})
+        return Contender(
+            lambda: frame.groupby("key", sort=False)["value"].agg(op),
+            lambda found: read(found.index, found),
+        )
+
+    @case.peer("polars", "group_by")
+    def _() -> Contender:
+        import polars as pl
+
+        frame = pl.DataFrame({"key": keys, "value": values})
+        query = frame.lazy().group_by("key").agg(getattr(pl.col("value"), op)())
+        return Contender(query.collect, lambda found: read(*found.get_columns()))
+
+    @case.peer("duckdb", "GROUP BY")
+    def _() -> Contender:
+        import duckdb
+
+        connection = duckdb.connect(config={"threads": core_count()})
+        connection.register("given", {"key": keys, "value": values})
+        connection.execute("CREATE TABLE loaded AS SELECT * FROM given")
+        query = f"SELECT key, {op}(value) FROM loaded GROUP BY key"
+        return Contender(
+            lambda: connection.execute(query).fetchnumpy(), lambda found: read(*found.values())
+        )
+
+
+def sum_by_id(distinct: int, sort: bool, rng: np.random.Generator, scale: float) -> Case:
+    count = scaled(ROWS_OF_DATA, scale)
+    pool = rng.integers(-(2**63), 2**63, scaled(distinct, scale))
+    ids, values = pool[rng.integers(0, len(pool), count)], rng.random(count)
+
+    def run() -> tuple[Any, Any]:
+        codes, keys = ct.factorize(ids, sort=sort)
+        return keys, ct.aggregate(codes, values, size=len(keys))
+
+    def in_order(found: Any) -> Any:
+        return ascending(*found)
+
+    case = Case(Contender(run, in_order), (ids, values), tolerance=1e-9)
+    add_frame_peers(case, ids, values, "sum", ascending)
+
+    @case.peer("pandas", "factorize, bincount")
+    def _() -> Contender:
+        import pandas as pd
+
+        def run() -> tuple[Any, Any]:
+            codes, keys = pd.factorize(ids)
+            return keys, np.bincount(codes, values)
+
+        return Contender(run, in_order)
+
+    @case.peer("numba", "dict loop")
+    def _() -> Contender:
+        from bench import group_loops
+
+        return Contender(partial(group_loops.sum_by_id, ids, values), in_order)
+
+    return case
+
+
+def median(rng: np.random.Generator, scale: float) -> Case:
+    size, count = scaled(10**4, scale), scaled(ROWS_OF_DATA, scale)
+    index, values = rng.integers(0, size, count), rng.random(count)
+    ours = Contender(lambda: ct.aggregate(index, values, "median", size=size))
+    case = Case(ours, (index, values), 8 * size, tolerance=1e-12)
+    add_frame_peers(case, index, values, "median", lambda *found: ascending(*found)[1])
+
+    @case.peer("numba", "parallel sort, select")
+    def _() -> Callable[[], Any]:
+        from bench import group_loops
+
+        return partial(group_loops.parallel_medians, index, values, size)
+
+    @case.peer("numpy_groupies", "aggregate")
+    def _() -> Callable[[], Any]:
+        from numpy_groupies import aggregate
+
+        return partial(aggregate, index, values, "median", size=size)
+
+    return case
+
+
+def percentile(rng: np.random.Generator, scale: float) -> Case:
+    cube = rng.standard_normal((1200, scaled(72, scale, 2), scaled(144, scale, 2)), np.float32)
+    cube[rng.random(cube.shape) < 0.1] = np.nan
+    month, q = np.arange(len(cube)) % 12, 0.9
+    ours = Contender(lambda: ct.aggregate(month, cube, "quantile", q=q, size=12, skipna=True))
+    case = Case(ours, (cube,), cube[:12].nbytes, tolerance=1e-5)
+
+    @case.peer("numpy", "sort each month")
+    def _() -> Callable[[], Any]:
+        def of_month(number: int) -> np.ndarray:
+            # Many times faster than np.nanquantile, which loops over the columns in Python.
+            steps = np.sort(cube[month == number], axis=0)
+            last = len(steps) - 1 - np.isnan(steps).sum(0, keepdims=True)
+            lower = (last * q).astype(np.intp)
+            a, b = (np.take_along_axis(steps, at, 0) for at in (lower, np.minimum(lower + 1, last)))
+            return a + (b - a) * (last * q - lower).astype(np.float32)
+
+        return lambda: np.concatenate([of_month(number) for number in range(12)])
+
+    @case.peer("numbagg", "nanquantile")
+    def _() -> Callable[[], Any]:
+        import numbagg
+
+        return lambda: np.stack(
+            [numbagg.nanquantile(cube[month == number], q, axis=0) for number in range(12)],
+            dtype=np.float32,
+        )
+
+    @case.peer("numba", "parallel loop")
+    def _() -> Contender:
+        from bench import group_loops
+
+        shape = 12, *cube.shape[1:]
+        return filling(shape, np.float32, group_loops.monthly_quantiles, month, cube, q)
+
+    return case
+
+
+def running_sum(rng: np.random.Generator, scale: float) -> Case:
+    size, count = scaled(10**5, scale), scaled(ROWS_OF_DATA, scale)
+    index, values = rng.integers(0, size, count), rng.random(count)
+    ours = Contender(lambda: ct.accumulate(index, values, size=size))
+    case = Case(ours, (index, values), values.nbytes, tolerance=1e-9)
+
+    @case.peer("numba", "loop")
+    def _() -> Contender:
+        from bench import group_loops
+
+        return filling(count, values.dtype, group_loops.running_sum, index, values, size)
+
+    @case.peer("numpy_groupies", "cumsum")
+    def _() -> Callable[[], Any]:
+        from numpy_groupies import aggregate
+
+        return partial(aggregate, index, values, "cumsum", size=size)
+
+    @case.peer("pandas", "groupby")
+    def _() -> Callable[[], Any]:
+        import pandas as pd
+
+        return lambda: pd.Series(values, copy=False).groupby(index, sort=False).cumsum()
+
+    @case.peer("polars", "cum_sum over")
+    def _() -> Contender:
+        import polars as pl
+
+        frame = pl.DataFrame({"key": index, "value": values})
+        query = frame.lazy().select(pl.col("value").cum_sum().over("key"))
+        return Contender(query.collect, lambda found: found["value"].to_numpy())
+
+    return case
+
+
+ROWS = [
+    Row("K1", "sum 10^7 by 100 random 64-bit ids", 1.0, partial(sum_by_id, 100, True)),
+    Row("K2", "sum 10^7 by 10^5 ids", 1.5, partial(sum_by_id, 10**5, True)),
+    Row("K3", "sum 10^7 by ids from 5 x 10^6, unsorted", 1.2, partial(sum_by_id, 5 * 10**6, False)),
+    Row("Q1", "median of 10^7 in 10^4 groups", 2.0, median),
+    Row("Q2", "monthly 90th percentile, 1,200 x 72 x 144 with NaN", 2.0, percentile),
+    Row("Q3", "running sum of 10^7 in 10^5 groups", 1.3, running_sum),
+]
