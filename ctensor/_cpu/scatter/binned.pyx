@@ -22,7 +22,7 @@ from ctensor._cpu.scatter.buckets cimport (
 )
 from ctensor._cpu.scatter.crowd cimport Annex, annex_bytes, merge_annex, open_annex
 from ctensor._cpu.scatter.rounds cimport (
-    Round, Sorter, area_of, origins_of, places_in, reorder_task, sort_task,
+    Round, area_of, origins_of, places_in, reorder_task, sort_task, sorter_bytes,
 )
 from ctensor._cpu.scatter.survey cimport Course, sample_places, sizes_of
 from ctensor._cpu.scratch cimport Workspace, workspace
@@ -121,7 +121,7 @@ cdef int64_t lay_out(Round* round, const Course* course, char* scratch) noexcept
     round.origins_at = round.area_bytes
     take(NULL, &round.area_bytes, own_slots * sizeof(uint16_t) * round.numbered)
     round.areas = take(scratch, &used, round.chunks * round.area_bytes)
-    round.sorters = <Sorter*> take(scratch, &used, sorters * sizeof(Sorter))
+    round.sorters = take(scratch, &used, sorters * sorter_bytes(round))
     if round.layout == NULL:
         round.starts = <uint16_t*> take(
             scratch, &used, 2 * round.chunks * (min(buckets, MOST_BUCKETS) + 1)

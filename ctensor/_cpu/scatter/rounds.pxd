@@ -7,7 +7,7 @@ from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BUCKETS, Buckets, Layout
 from ctensor._cpu.scatter.crowd cimport Annex
 
 
-# One thread's room for sorting a chunk.
+# One thread's room for sorting a chunk. An area of its own follows it.
 cdef struct Sorter:
     int32_t labels[<int> CHUNK]
     uint16_t names[<int> CHUNK + 32]  # padded, so that the arrays do not share cache sets
@@ -35,11 +35,15 @@ cdef struct Round:
     int64_t area_bytes
     int64_t weights_at, places_at, origins_at  # the values come first
     uint16_t* starts       # (chunks, buckets + 1)
-    Sorter* sorters
+    char* sorters
     bint failed
 
 cdef void sort_task(void* context, int64_t task, int worker) noexcept nogil
 cdef void reorder_task(void* context, int64_t chunk, int worker) noexcept nogil
+
+
+cdef inline int64_t sorter_bytes(const Round* round) noexcept nogil:
+    return sizeof(Sorter) + round.area_bytes
 
 
 cdef inline char* area_of(const Round* round, int64_t chunk) noexcept nogil:

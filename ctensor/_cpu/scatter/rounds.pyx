@@ -94,17 +94,13 @@ cdef int64_t drop_skipped(int64_t[::1] places, int64_t first, uint16_t[::1] orig
 
 
 cdef void tally(
-    const uint16_t[::1] names, uint32_t[::1] counts, const char* index, int64_t index_bytes,
-    const char* area, int64_t slot_bytes,
+    const uint16_t[::1] names, uint32_t[::1] counts, const char* index, int64_t index_bytes
 ) noexcept nogil:
-    """Count the buckets. Meanwhile, request the index's next block, and as much of the area."""
+    """Count the buckets. Meanwhile, request the index's next block."""
     cdef uint32_t group[GROUP]
-    cdef int64_t k = 0, asked = 0, j
+    cdef int64_t k = 0, j
     while k + GROUP <= names.shape[0]:
         prefetch_at(index, k, index_bytes)
-        while asked < k * slot_bytes:
-            prefetch_far(area, asked, 1)
-            asked += CACHE_LINE
         for j in range(GROUP):
             group[j] = names[k + j]
         for j in range(GROUP):
@@ -115,7 +111,7 @@ cdef void tally(
 
 
 cdef int64_t label_chunk(
-    Round* round, int64_t task, int64_t chunk, int64_t start, int64_t last, Sorter* sorter
+    Round* round, int64_t task, int64_t start, int64_t last, Sorter* sorter
 ) noexcept nogil:
     """Note and count the buckets of the updates that are to be sorted, and return how many are.
 
@@ -126,7 +122,7 @@ cdef int64_t label_chunk(
     cdef uint32_t[::1] counts = vector(sorter.cursors, round.buckets.count + 1)
     cdef const char* index = raw_places(job.access, &job.places)
     cdef int64_t index_bytes = item_size(job.access.indices[0].operand.dtype) * (index != NULL)
-    cdef int64_t slot_bytes = round.area_bytes // round.chunk, first = start, kept = 0, count, k
+    cdef int64_t first = start, kept = 0, count, k
     cdef bint whole = True
     cdef Producer producer
     cdef Outcome outcome
@@ -153,10 +149,7 @@ cdef int64_t label_chunk(
             )
         first += span.count
         name_buckets(&round.buckets, &places[0], count, sorter.labels + kept, sorter.names + kept)
-        tally(
-            vector(sorter.names + kept, count), counts, index + first * index_bytes, index_bytes,
-            area_of(round, chunk) + kept * slot_bytes, slot_bytes,
-        )
+        tally(vector(sorter.names + kept, count), counts, index + first * index_bytes, index_bytes)
         kept += count
     return kept
 
@@ -192,13 +185,11 @@ cdef inline void assign_slots(
             target[slot] = values[j]
 
 
-cdef void sort_block(
-    const Round* round, int64_t chunk, int64_t done, Span span, Sorter* sorter
-) noexcept nogil:
+cdef void sort_block(const Round* round, int64_t done, Span span, Sorter* sorter) noexcept nogil:
     """Move `span`, which follows `done` updates of its chunk, with all that it carries."""
-    cdef char* area = area_of(round, chunk)
+    cdef char* area = <char*> (sorter + 1)
     cdef int32_t[::1] places = vector(<int32_t*> (area + round.places_at), round.chunk)
-    cdef uint16_t[::1] origins = vector(origins_of(round, chunk), round.chunk)
+    cdef uint16_t[::1] origins = vector(<uint16_t*> (area + round.origins_at), round.chunk)
     cdef uint16_t[::1] slots = vector(sorter.slots, span.count)
     cdef Producer producer
     cdef Items* values = &producer.block.stream
@@ -221,10 +212,21 @@ cdef void sort_block(
         origins[slots[k]] = done + k if span.picks == NULL else sorter.origins[done + k]
 
 
+cdef void publish(
+    const Round* round, int64_t chunk, const Sorter* sorter, int64_t start, int64_t size
+) noexcept nogil:
+    """Copy part of the sorter's own area. Fetching lines that other cores have read costs more."""
+    cdef char* target = area_of(round, chunk) + start
+    cdef const char* source = <const char*> (sorter + 1) + start
+    cdef int64_t k
+    for k in range((size + CACHE_LINE - 1) // CACHE_LINE * (CACHE_LINE // 16)):
+        stream_out(target + 16 * k, source + 16 * k)
+
+
 cdef void sort_chunk(Round* round, int64_t task, int64_t chunk, Sorter* sorter) noexcept nogil:
     cdef int64_t start = round.first + chunk * round.chunk, segments = round.buckets.count + 1
     cdef int64_t last = min(start + round.chunk, round.last), done = 0, k
-    cdef int64_t kept = label_chunk(round, task, chunk, start, last, sorter)
+    cdef int64_t kept = label_chunk(round, task, start, last, sorter)
     cdef int64_t[::1] picks = vector(workspace().picks, BLOCK)
     cdef Span span
     open_segments(
@@ -237,8 +239,13 @@ cdef void sort_chunk(Round* round, int64_t task, int64_t chunk, Sorter* sorter) 
             span = Span(0, min(kept - done, BLOCK), &picks[0])
             for k in range(span.count):
                 picks[k] = start + sorter.origins[done + k]
-        sort_block(round, chunk, done, span, sorter)
+        sort_block(round, done, span, sorter)
         done += span.count
+    publish(round, chunk, sorter, 0, kept * round.value_bytes)
+    publish(round, chunk, sorter, round.weights_at, kept * round.weight_bytes)
+    publish(round, chunk, sorter, round.places_at, kept * sizeof(int32_t))
+    publish(round, chunk, sorter, round.origins_at, kept * sizeof(uint16_t) * round.numbered)
+    finish_streaming()
 
 
 cdef void sort_task(void* context, int64_t task, int worker) noexcept nogil:
@@ -248,7 +255,7 @@ cdef void sort_task(void* context, int64_t task, int worker) noexcept nogil:
     if round.annex != NULL:
         clear_stretch(round.annex, task)
     for chunk in range(task * round.task_chunks, min((task + 1) * round.task_chunks, round.chunks)):
-        sort_chunk(round, task, chunk, round.sorters + worker)
+        sort_chunk(round, task, chunk, <Sorter*> (round.sorters + worker * sorter_bytes(round)))
 
 
 cdef inline void collect_items(
@@ -261,7 +268,7 @@ cdef inline void collect_items(
         prefetch_far(<const char*> data, CHUNK + k, sizeof(Item))
         for j in range(GROUP):
             group[j] = data[origins[k + j]]
-        for j in range(GROUP * sizeof(Item) // 16):
+        for j in range(GROUP * <int> sizeof(Item) // 16):
             stream_out(<char*> (target + k) + 16 * j, <char*> &group[0] + 16 * j)
         k += GROUP
     finish_streaming()
