@@ -14,6 +14,7 @@ cdef struct Job:
     Slices slices
     bint large  # the cells do not stay in the nearest caches
     bint streaming  # nor do the inputs stay in any
+    int64_t places_ahead, values_ahead  # if so, the bytes from an input to what comes later
     bint sums_rows  # `sum_rows` can stand in for the reducer's own loop
     bint sums_heads  # or `sum_heads` can
     bint by_element  # each element is weighted or left out on its own

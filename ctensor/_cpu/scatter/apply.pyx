@@ -13,7 +13,7 @@ from ctensor._cpu.blocks.resolve cimport places_of
 from ctensor._cpu.blocks.slices cimport (
     Slice, is_per_element, join_heads, moves_within_updates, slice_at, slices_of,
 )
-from ctensor._cpu.loop cimport BLOCK, STREAMING_ELEMENTS, prefetch_row
+from ctensor._cpu.loop cimport BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_row
 from ctensor._cpu.scatter.leaves cimport Leaves, Sieve, Updates, leaves_of
 from ctensor._cpu.scatter.row_sums cimport HeadSums, RowSums, sum_heads, sum_rows
 from ctensor._cpu.scratch cimport Workspace, workspace
@@ -75,6 +75,7 @@ cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) 
         job.slices.tile if job.places.is_index else 1
     ) > CACHED_BYTES // state_bytes(work)
     job.streaming = product(access.shape, access.ndim) >= STREAMING_ELEMENTS
+    job.places_ahead = job.values_ahead = STREAM_AHEAD
     return job
 
 
@@ -103,7 +104,7 @@ cdef inline Updates updates_for(
         readable=block.readable, limit=job.places.limit,
         first_owned=share.first_place * block.owning,
         owned=share.last_place - share.first_place if block.owning else job.places.limit,
-        streaming=job.streaming,
+        streaming=job.streaming, places_ahead=job.places_ahead, values_ahead=job.values_ahead,
         cells=share.cells[r] + (job.places.origin + piece.table_offset) * state_size,
         place_step=job.places.stride * state_size,
         values=block.stream.data + piece.stream_offset * item_size(block.stream.dtype),

@@ -15,10 +15,10 @@ from ctensor._cpu.blocks.from_index cimport stream_items
 from ctensor._cpu.blocks.load cimport Items, Span
 from ctensor._cpu.blocks.producer cimport Block, Producer, find_weights, set_up
 from ctensor._cpu.blocks.slices cimport Slice, is_per_element, slice_at
-from ctensor._cpu.loop cimport BLOCK, CACHE_LINE, load_lines, prefetch_at, prefetch_row
+from ctensor._cpu.loop cimport BLOCK, CACHE_LINE, GROUP, load_lines, prefetch_at, prefetch_row
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_block, state_bytes
 from ctensor._cpu.scatter.buckets cimport (
-    CHUNK, MOST_BUCKETS, Buckets, Layout, bucket_of, dealt_lines, ranges_for,
+    CHUNK, MOST_BUCKETS, Layout, bucket_of, dealt_lines, ranges_for,
 )
 from ctensor._cpu.scatter.crowd cimport Annex, annex_bytes, merge_annex, open_annex
 from ctensor._cpu.scatter.rounds cimport (
@@ -190,12 +190,15 @@ cdef void apply_carried(const Round* round, int64_t bucket) noexcept nogil:
     cdef const uint16_t* starts = round.starts + bucket
     cdef const uint16_t[::1] origins
     cdef const char* area
-    cdef int64_t chunk, first, slot, last, count, k
+    cdef int64_t chunk, first, slot, last, count, done, k
     cdef Job job = round.job[0]
+    cdef bint direct = not job.by_element and job.slices.tile <= 4 and (
+        access.stream.dtype == REDUCERS[job.work.reductions[0].reducer].value_dtype
+    )
     cdef Slice piece = round.piece
     cdef Block block
     block.runs.ends = NULL
-    block.owning = job.streaming = False
+    block.owning, job.streaming = False, direct
     block.place_size = sizeof(int32_t) if round.layout == NULL else sizeof(uint16_t)
     block.stream = Items(access.stream.data, access.stream.dtype, 0, NULL)
     block.weights = Items(NULL, access.weights.dtype, 1, NULL)
@@ -212,9 +215,14 @@ cdef void apply_carried(const Round* round, int64_t bucket) noexcept nogil:
         if chunk + 2 < round.chunks:  # segments are too short for the hardware to follow
             slot, area = starts[2 * segments], area_of(round, chunk + 2)
             count = starts[2 * segments + 1] - slot
-            request(area, slot, count, round.value_bytes)
+            job.values_ahead = 2 * round.area_bytes + (slot - starts[0]) * round.value_bytes
+            job.places_ahead = places_in(round, chunk + 2) - places_in(round, chunk)
+            job.places_ahead += (slot - starts[0]) * block.place_size
+            # The loops request as much as they apply, if they read it as it is.
+            done = min(count, (starts[1] - starts[0]) // GROUP * GROUP) * direct
+            request(area, slot + done, count - done, round.value_bytes)
+            request(places_in(round, chunk + 2), slot + done, count - done, block.place_size)
             request(area + round.weights_at, slot, count, round.weight_bytes)
-            request(places_in(round, chunk + 2), slot, count, block.place_size)
             request(<char*> origins_of(round, chunk + 2), slot, count, 2 * round.numbered)
             prefetch_at(<const char*> starts, 8 * segments, 2)
         slot, last, area = starts[0], starts[1], area_of(round, chunk)

@@ -13,6 +13,7 @@ cdef struct Updates:
     uint64_t limit
     uint64_t first_owned, owned  # points only: places outside this range are passed over
     bint streaming    # the inputs are far larger than the caches
+    int64_t places_ahead, values_ahead
     char* cells
     int64_t place_step
     const char* values

@@ -119,8 +119,8 @@ cdef inline int64_t grouped_points(
     while k + GROUP <= b.count:
         values = b.values + k * value_step
         if b.streaming:
-            prefetch_once(b.places, k * b.place_size + STREAM_AHEAD)
-            prefetch_once(values, STREAM_AHEAD)
+            prefetch_once(b.places, k * b.place_size + b.places_ahead)
+            prefetch_once(values, b.values_ahead)
         if k + LOOKAHEAD * (1 + owning) + GROUP <= b.readable:
             read_group(b, k + LOOKAHEAD * (1 + owning), group)
             for j in range(GROUP):
@@ -267,9 +267,9 @@ cdef inline int64_t short_rows(reducer_t* tag, const Updates* b, int64_t width) 
     while b.weights == NULL and b.value_offsets == NULL and k + GROUP <= b.count:
         values = b.values + k * b.value_step
         if b.streaming:
-            prefetch_once(b.places, k * b.place_size + STREAM_AHEAD)
+            prefetch_once(b.places, k * b.place_size + b.places_ahead)
             for j in range(GROUP * width * value_size(tag) // CACHE_LINE + 1):
-                prefetch_once(values, STREAM_AHEAD + j * CACHE_LINE)
+                prefetch_once(values, b.values_ahead + j * CACHE_LINE)
         if k + LOOKAHEAD + GROUP <= b.readable:
             read_group(b, k + LOOKAHEAD, group)
             for j in range(GROUP):
@@ -317,7 +317,7 @@ cdef inline int64_t some_rows(
                 prefetch_row(b.values, b.value_offsets[k + distance], b.value_step, wanted)
             value = b.values + b.value_offsets[k] * b.value_step
         elif b.streaming and wanted <= CACHE_LINE:
-            prefetch_once(value, STREAM_AHEAD)
+            prefetch_once(value, b.values_ahead)
         place = place_at(b, k)
         if unlikely(place >= b.limit):
             return k
