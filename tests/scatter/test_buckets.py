@@ -11,7 +11,7 @@ from ctensor._cpu.scratch import release_scratch
 from tests.support import assert_same
 
 UPDATES = 1_900_003
-SORTER_BYTES = 270_000  # for each thread
+SORTER_BYTES = 470_000  # for each thread
 ROWS, ROW_UPDATES = 66_000, 200_001
 
 

@@ -16,7 +16,7 @@ from ctensor._cpu.blocks.load cimport Items, Span
 from ctensor._cpu.blocks.producer cimport Block, Producer, find_weights, set_up
 from ctensor._cpu.blocks.slices cimport Slice, is_per_element, slice_at
 from ctensor._cpu.loop cimport BLOCK, CACHE_LINE, GROUP, load_lines, prefetch_at, prefetch_row
-from ctensor._cpu.scatter.apply cimport Job, Share, apply_block, state_bytes
+from ctensor._cpu.scatter.apply cimport Job, Share, apply_block
 from ctensor._cpu.scatter.buckets cimport (
     CHUNK, MOST_BUCKETS, Layout, bucket_of, dealt_lines, ranges_for,
 )
@@ -24,7 +24,7 @@ from ctensor._cpu.scatter.crowd cimport Annex, annex_bytes, merge_annex, open_an
 from ctensor._cpu.scatter.rounds cimport (
     Round, area_of, origins_of, places_in, reorder_task, sort_task, sorter_bytes,
 )
-from ctensor._cpu.scatter.survey cimport Course, sample_places, sizes_of
+from ctensor._cpu.scatter.survey cimport Course, place_bytes, sample_places, sizes_of
 from ctensor._cpu.scratch cimport Workspace, workspace
 from ctensor._cpu.views cimport vector
 
@@ -33,10 +33,6 @@ cdef enum:
     BUCKETS_PER_THREAD = 4
     CHUNKS_PER_THREAD = 4
     SEGMENT_AHEAD = 2048  # bytes
-
-
-cdef inline int64_t place_bytes(const Job* job) noexcept nogil:
-    return state_bytes(job.work) * (job.slices.tile if job.places.is_index else 1)
 
 
 cdef inline bint is_one_value(const Access* access) noexcept nogil:
@@ -177,8 +173,10 @@ cdef void sweep(const Round* round, int64_t first) noexcept nogil:
         load_lines(round.share.cells[r] + offset * size, count * job.places.stride * size)
 
 
-cdef inline void request(const char* array, int64_t slot, int64_t count, int64_t size) noexcept nogil:
-    if size:
+cdef inline void request(
+    const char* array, int64_t slot, int64_t count, int64_t size
+) noexcept nogil:
+    if count and size:
         prefetch_row(array, slot, size, min(count * size, SEGMENT_AHEAD) + 1)
 
 
@@ -288,7 +286,9 @@ cdef void bucket_task(void* context, int64_t bucket, int worker) noexcept nogil:
         apply_carried(round, bucket)
 
 
-cdef bint scatter_by_buckets(const Course* course, const Share* share, char* scratch) noexcept nogil:
+cdef bint scatter_by_buckets(
+    const Course* course, const Share* share, char* scratch
+) noexcept nogil:
     """False if some index was invalid; the other updates are applied."""
     cdef Round round
     cdef int threads = course.method.threads
@@ -297,7 +297,8 @@ cdef bint scatter_by_buckets(const Course* course, const Share* share, char* scr
     lay_out(&round, course, scratch)
     if round.layout == NULL and threads > 1:
         even_out(&round, course)
-    cdef int64_t slots = round.chunks * round.chunk, number, tasks
+    cdef int64_t slots = round.chunks * round.chunk, segments = round.buckets.count + 1
+    cdef int64_t number, tasks
     for number in range(share.first_slice, share.last_slice):
         round.piece = slice_at(round.job.access, &round.job.slices, number)
         round.last = share.first_update
@@ -308,7 +309,7 @@ cdef bint scatter_by_buckets(const Course* course, const Share* share, char* scr
                 tasks = (round.chunks - 1) // round.task_chunks + 1
                 parallel_for(sort_task, &round, tasks, min(threads, MOST_SORTERS))
             else:
-                round.starts = round.layout.starts + round.first // CHUNK * (round.buckets.count + 1)
+                round.starts = round.layout.starts + round.first // CHUNK * segments
                 parallel_for(reorder_task, &round, round.chunks, threads)
             parallel_for(bucket_task, &round, round.buckets.count + (round.annex != NULL), threads)
     return not round.failed

@@ -7,8 +7,8 @@ cdef enum:
     CHUNK = STRETCH  # the most updates that are sorted together
     MOST_BUCKETS = 1024
 
-# Place p is in bucket ((p + skew) >> low) * multiplier >> high, in 32 bits. Buckets are either ranges
-# of places, or cache lines dealt out by a hash.
+# Place p is in bucket ((p + skew) >> low) * multiplier >> high, in 32 bits. Buckets are either
+# ranges of places, or cache lines dealt out by a hash.
 cdef struct Buckets:
     int64_t count
     uint32_t skew, multiplier

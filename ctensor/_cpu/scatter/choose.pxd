@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
-# How the threads divide the updates of one lane, or of a scatter without lanes. Each way keeps every
-# cell's updates in order, so the choice may follow the thread count.
+# How the threads divide the updates of one lane, or of a scatter without lanes. Each way keeps
+# every cell's updates in order, so the choice may follow the thread count.
 cdef enum Division:
     UNDIVIDED, BY_AXIS, BY_SLICES, BY_OWNERS, BY_NEIGHBOURS, BY_BUCKETS
 

@@ -82,7 +82,7 @@ cdef Method choose_method(const Sizes* sizes, Pattern pattern, int threads) noex
     if sizes.slices >= each or sizes.row_bytes >= each * tuning.NARROWEST_TILE_BYTES:
         return Method(lanes, BY_SLICES, each)
     if (
-        divisible and not pattern.crowded and threads >= 2 * busy * sizes.slices
+        divisible and not pattern.crowded and threads > (2 * lanes or 1) * sizes.slices
         and 2 * threads * busy * pattern.reach <= 1
     ):
         return Method(lanes, BY_NEIGHBOURS, threads)

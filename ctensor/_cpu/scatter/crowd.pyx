@@ -79,7 +79,7 @@ cdef bint apply_in_stretches(const Job* job, const Share* share, const Crowd* cr
 
 
 cdef inline int64_t table_cells(const Job* job, const Crowd* crowd) noexcept nogil:
-    """The other updates go to GROUP spare rows. Rounding keeps each table on its own cache lines."""
+    """The other updates go to GROUP spare rows. Rounding up gives each table its own lines."""
     return ((crowd.count + GROUP) * job.slices.tile - 1) // CACHE_LINE * CACHE_LINE + CACHE_LINE
 
 

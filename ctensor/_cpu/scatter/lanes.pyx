@@ -84,7 +84,9 @@ cdef inline char* lane_cells(const Lanes* lanes, int r, int64_t lane) noexcept n
     return <char*> &tables[lane - lanes.first_private, lanes.starts[r]]
 
 
-cdef void reset_cells(const Lanes* lanes, int64_t lane, int64_t first, int64_t count) noexcept nogil:
+cdef void reset_cells(
+    const Lanes* lanes, int64_t lane, int64_t first, int64_t count
+) noexcept nogil:
     cdef const Scatter* work = lanes.course.job.work
     cdef int reducer, r
     for r in range(work.reduction_count):

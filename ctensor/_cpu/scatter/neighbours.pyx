@@ -1,7 +1,7 @@
 """A scatter whose consecutive updates lie close together, as sorted labels and meshes do.
 
-A first pass records the range of places in each neighbourhood of updates. Each task then owns a range
-of places, and reads only the neighbourhoods that reach into it.
+A first pass records the range of places in each neighbourhood of updates. Each task then owns a
+range of places, and reads only the neighbourhoods that reach into it.
 """
 
 from libc.stdint cimport INT64_MAX, int64_t

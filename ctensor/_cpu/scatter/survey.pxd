@@ -13,6 +13,7 @@ cdef struct Course:
     Crowd crowd
 
 cdef int64_t free_parts(const Access* access, int axis) noexcept nogil
+cdef int64_t place_bytes(const Job* job) noexcept nogil
 cdef Sizes sizes_of(const Job* job) noexcept nogil
 cdef int set_course(
     Course* course, const Access* access, const Scatter* work, int threads

@@ -43,6 +43,10 @@ cdef int64_t free_parts(const Access* access, int axis) noexcept nogil:
     return max(1, access.shape[axis] // (SHARED_RANGE if axis == access.update_ndim - 1 else 1))
 
 
+cdef int64_t place_bytes(const Job* job) noexcept nogil:
+    return state_bytes(job.work) * (job.slices.tile if job.places.is_index else 1)
+
+
 cdef Sizes sizes_of(const Job* job) noexcept nogil:
     cdef const Access* access = job.access
     cdef const Scatter* work = job.work
@@ -62,7 +66,7 @@ cdef Sizes sizes_of(const Job* job) noexcept nogil:
         sizes.free_parts = max(sizes.free_parts, free_parts(access, k))
     sizes.slices, sizes.places = job.slices.count, job.places.limit
     sizes.row_bytes = job.slices.tile * sizes.cell_bytes
-    sizes.table_bytes = sizes.places * (sizes.row_bytes if job.places.is_index else sizes.cell_bytes)
+    sizes.table_bytes = sizes.places * place_bytes(job)
     sizes.laid_out = (
         access.grouping.layout != NULL and access.update_ndim == 1 and access.where.data == NULL
         and access.source.operand.data == NULL
@@ -121,7 +125,7 @@ cdef void study_blocks(
     cdef const int64_t* start = &sample[0]
     cdef const int64_t* end = start + sample.shape[0]
     cdef int64_t reaches[SAMPLED_BLOCKS]
-    cdef int64_t place_bytes = sizes.table_bytes // sizes.places, pages = 0, total = 0
+    cdef int64_t size = place_bytes(job), pages = 0, total = 0
     cdef int64_t block, first, lowest, highest, page, k
     cdef Span span
     for block in range(SAMPLED_BLOCKS):
@@ -133,7 +137,7 @@ cdef void study_blocks(
         for k in range(span.count):
             if places[k] >= 0:
                 lowest, highest = min(lowest, places[k]), max(highest, places[k])
-                page = places[k] * place_bytes // PAGE % PAGE_SET
+                page = places[k] * size // PAGE % PAGE_SET
                 pages += not seen[page]
                 seen[page] = 1
         reaches[block] = upper_bound(start, end, highest) - lower_bound(start, end, lowest)
