@@ -42,6 +42,7 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
 
     void prepare_axis(GridAxis& axis, int order)
     Cloud part_of(Cloud, int64_t first, int64_t count, int64_t first_channel, int64_t channels)
+    Spot split_coordinate(double coordinate, int order)
     double coordinate_of(const GridAxis& axis, double position)
     Spot locate_bounded(const GridAxis& axis, double position)
     Spot wrap_nearby(const GridAxis& axis, double coordinate)

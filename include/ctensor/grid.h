@@ -109,8 +109,9 @@ struct Spot {
 // Even orders centre on the nearest node. Adding a half first would round 0.49999999999999994 up.
 CT_INLINE Spot split_coordinate(double coordinate, int order) {
   const double whole = floor(coordinate), rest = coordinate - whole;
-  const double up = rest >= (order % 2 ? 2.0 : 0.5) ? 1.0 : 0.0;
-  return {whole + up - double(order / 2), rest - up + (order % 2 ? 0.0 : 0.5)};
+  if (order % 2) return {whole - double(order / 2), rest};
+  const double up = rest >= 0.5 ? 1.0 : 0.0;
+  return {whole + up - double(order / 2), rest + (0.5 - up)};
 }
 
 CT_INLINE double coordinate_of(const GridAxis& axis, double position) {

@@ -12,16 +12,19 @@ from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.cloud cimport Cloud, GridCall, Point, part_of
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
-    BATCH, Batch, Run, Sorted, decode_records, first_refused, has_refused, lay_out_sort,
-    list_points, list_runs, load_values, locate_batch, request_run, sort_chunk, sort_points,
-    threads_for_cloud,
+    BATCH, Batch, first_refused, list_points, load_values, locate_batch, threads_for_cloud,
+)
+from ctensor._cpu.grid.records cimport (
+    Run, Sorted, decode_records, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points,
+    take_run,
 )
 from ctensor._cpu.grid.tiles cimport (
-    FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD,
-    BufferLayout, Constant, Cubic, Linear, Quadratic, Tiling, add_buffer, carve, colour_of,
-    divide_up, is_sparse, offset_in, real, request_nodes, round_points, spread_in_buffer,
-    spread_in_grid, tiling_for, window_t,
+    FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
+    Constant, Cubic, Line, Linear, Plane, Quadratic, Space, Tiling, add_buffer, axes_t, carve,
+    colour_of, divide_up, is_sparse, offset_in, real, request_nodes, round_points,
+    spread_in_buffer, spread_in_grid, tiling_for, window_t,
 )
+from ctensor._cpu.loop cimport prefetch_at
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.views cimport vector
 
@@ -51,30 +54,48 @@ cdef struct Job:
     const int64_t* turn     # those of the present colour
 
 
-cdef inline void spread_records(
-    window_t* window, const Job* job, Run run, real* buffer
+ctypedef void (*Spreader)(const Job*, Run, char*) noexcept nogil
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Spreader widest "CT_WIDEST"(Spreader function)
+
+
+cdef void spread_records(
+    window_t* window, axes_t* axes, const Job* job, Run run, real* buffer
 ) noexcept nogil:
     cdef BufferLayout layout = job.tiling.layout
-    cdef int64_t width = job.tiling.record_width, k
+    cdef int64_t width = job.tiling.record_width, at = 0
     cdef const real[::1] records = vector(<const real*> run.records, run.count * width)
     cdef const real* values = <const real*> job.shared_values
     cdef int64_t value_step = 0, last = (run.count - 1) * width
     cdef uint32_t offset = offset_in(&records[0])
     cdef real* nodes
     if job.tiling.carried:
-        values, value_step = &records[1 + layout.dims], width
-    for k in range(run.count):
+        values, value_step = &records[1 + job.cloud.dims], width
+    while at <= last:
+        prefetch_at(run.ahead, at, sizeof(real))
         nodes = buffer + offset
         # Read before the stores, so that the next ones have their addresses early.
-        offset = offset_in(&records[min((k + 1) * width, last)])
-        spread_in_buffer(window, layout, nodes, &records[k * width], values + k * value_step)
+        offset = offset_in(&records[min(at + width, last)])
+        spread_in_buffer(window, axes, layout, nodes, &records[at], values)
+        at += width
+        values += value_step
 
 
-cdef void spread_run(const Job* job, Run run, char* buffer, window_t* window) noexcept nogil:
-    if job.cloud.dtype == FLOAT32:
-        spread_records(window, job, run, <float*> buffer)
+cdef inline void spread_reals(const Job* job, Run run, real* buffer, window_t* window) noexcept nogil:
+    if job.cloud.dims == 1:
+        spread_records(window, <Line*> NULL, job, run, buffer)
+    elif job.cloud.dims == 2:
+        spread_records(window, <Plane*> NULL, job, run, buffer)
     else:
-        spread_records(window, job, run, <double*> buffer)
+        spread_records(window, <Space*> NULL, job, run, buffer)
+
+
+cdef inline void spread_run(const Job* job, Run run, char* buffer, window_t* window) noexcept nogil:
+    if job.cloud.dtype == FLOAT32:
+        spread_reals(job, run, <float*> buffer, window)
+    else:
+        spread_reals(job, run, <double*> buffer, window)
 
 
 cdef void spread_point(
@@ -86,7 +107,7 @@ cdef void spread_point(
         spread_in_grid(window, cloud[0], point[0], <const double*> values)
 
 
-cdef void add_run(const Job* job, Run run, char* buffer) noexcept nogil:
+cdef void spread_any(const Job* job, Run run, char* buffer) noexcept nogil:
     if job.cloud.order == 0:
         spread_run(job, run, buffer, <Constant*> NULL)
     elif job.cloud.order == 1:
@@ -95,6 +116,9 @@ cdef void add_run(const Job* job, Run run, char* buffer) noexcept nogil:
         spread_run(job, run, buffer, <Quadratic*> NULL)
     else:
         spread_run(job, run, buffer, <Cubic*> NULL)
+
+
+cdef Spreader add_run = widest(spread_any)
 
 
 cdef void add_point(const Cloud* cloud, const Point* point, const char* values) noexcept nogil:
@@ -106,6 +130,11 @@ cdef void add_point(const Cloud* cloud, const Point* point, const char* values) 
         spread_point(cloud, point, values, <Quadratic*> NULL)
     else:
         spread_point(cloud, point, values, <Cubic*> NULL)
+
+
+cdef inline void load_point(const Cloud* cloud, int64_t point, void* row) noexcept nogil:
+    cdef uint32_t place = 0
+    load_values(cloud, point, 1, &place, 0, <char*> row)
 
 
 cdef void add_directly(const Cloud* cloud) noexcept nogil:
@@ -121,7 +150,7 @@ cdef void add_directly(const Cloud* cloud) noexcept nogil:
             if k + POINTS_AHEAD < count:
                 request_nodes(cloud[0], batch.points[k + POINTS_AHEAD])
             if batch.fates[k] >= 0:
-                load_values(cloud, first + k, <char*> values)
+                load_point(cloud, first + k, values)
                 add_point(cloud, &batch.points[k], <const char*> values)
 
 
@@ -153,8 +182,7 @@ cdef void fill_piece(
     cdef int64_t count = list_runs(&job.sort, tile, piece, pieces, runs), r
     memset(buffer, 0, job.tiling.buffer_bytes)
     for r in range(count):
-        request_run(&job.tiling, runs, r, count)
-        add_run(job, runs[r], buffer)
+        add_run(job, take_run(&job.tiling, runs, r, count), buffer)
 
 
 cdef inline char* buffer_of(const Job* job, int64_t piece) noexcept nogil:
@@ -182,20 +210,18 @@ cdef void unsorted_task(void* context, int64_t piece, int worker) noexcept nogil
         if has_refused(sort, worker):
             job.refusals[piece] = True
         elif starts[1]:
-            add_run(job, Run(records, starts[1]), buffer_of(job, piece))
+            add_run(job, Run(records, starts[1], records), buffer_of(job, piece))
         first += sort.chunk_points
 
 
 cdef inline void fold(real* cells, int64_t count, int64_t pieces, int64_t step) noexcept nogil:
     """Sum the pieces into the first, in double precision."""
     cdef double[::1] sums = vector(<double*> workspace().stage, count)
-    cdef real[::1] piece_cells
     cdef int64_t piece, k
     memset(&sums[0], 0, count * sizeof(double))
     for piece in range(pieces):
-        piece_cells = vector(cells + piece * step, count)
         for k in range(count):
-            sums[k] += piece_cells[k]
+            sums[k] += cells[piece * step + k]
     for k in range(count):
         cells[k] = <real> sums[k]
 
@@ -322,8 +348,7 @@ cdef int64_t plan_pass(Job* job, const Cloud* cloud, int64_t channel) noexcept n
     job.fills_all = job.threads > 1 and (
         tiling.tiles < USUAL_COLOURS * TASKS_PER_THREAD * job.threads
     )
-    memset(job.shared_values, 0, sizeof(job.shared_values))
-    load_values(&job.cloud, 0, <char*> job.shared_values)
+    load_point(&job.cloud, 0, job.shared_values)
     if tiling.tiles > 1:
         return round_points(&job.cloud, tiling.record_bytes)
     return round_points(&job.cloud, divide_up(tiling.buffer_bytes, job.piece_points))

@@ -13,16 +13,19 @@ from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.cloud cimport OUTSIDE, REFUSED, Cloud, GridCall, Point, part_of
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
-    BATCH, Batch, Run, Sorted, decode_records, first_refused, has_refused, lay_out_sort,
-    list_points, list_runs, locate_batch, request_run, sort_chunk, sort_points, threads_for_cloud,
+    BATCH, Batch, first_refused, list_points, locate_batch, threads_for_cloud,
+)
+from ctensor._cpu.grid.records cimport (
+    Run, Sorted, decode_records, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points,
+    take_run,
 )
 from ctensor._cpu.grid.tiles cimport (
     FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
-    Constant, Cubic, Linear, Quadratic, Tiling, carve, divide_up, fill_buffer, is_sparse,
-    offset_in, read_in_buffer, read_in_grid, real, request_nodes, round_points, tiling_for,
-    window_t,
+    Constant, Cubic, Line, Linear, Plane, Quadratic, Space, Tiling, axes_t, carve, divide_up,
+    fill_buffer, is_sparse, offset_in, read_in_buffer, read_in_grid, real, request_nodes,
+    round_points, tiling_for, window_t,
 )
-from ctensor._cpu.loop cimport load_lines
+from ctensor._cpu.loop cimport load_lines, prefetch_at
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.views cimport vector
 
@@ -40,23 +43,42 @@ cdef struct Job:
     int64_t* piece_tiles
 
 
-cdef inline void read_records(
-    window_t* window, const Tiling* tiling, Run run, const real* buffer
+ctypedef void (*Reader)(const Job*, Run, const char*) noexcept nogil
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Reader widest "CT_WIDEST"(Reader function)
+
+
+cdef void read_records(
+    window_t* window, axes_t* axes, const Tiling* tiling, Run run, const real* buffer
 ) noexcept nogil:
     cdef BufferLayout layout = tiling.layout
-    cdef int64_t width = tiling.record_width, k
+    cdef int64_t width = tiling.record_width, at = 0
     cdef real[::1] records = vector(<real*> run.records, run.count * width)
-    cdef real* record
-    for k in range(run.count):
-        record = &records[k * width]
-        read_in_buffer(window, layout, buffer + offset_in(record), record)
+    while at < records.shape[0]:
+        prefetch_at(run.ahead, at, sizeof(real))
+        read_in_buffer(window, axes, layout, buffer + offset_in(&records[at]), &records[at])
+        at += width
 
 
-cdef void read_run_as(const Job* job, Run run, const char* buffer, window_t* window) noexcept nogil:
-    if job.cloud.dtype == FLOAT32:
-        read_records(window, &job.tiling, run, <const float*> buffer)
+cdef inline void read_reals(
+    const Job* job, Run run, const real* buffer, window_t* window
+) noexcept nogil:
+    if job.cloud.dims == 1:
+        read_records(window, <Line*> NULL, &job.tiling, run, buffer)
+    elif job.cloud.dims == 2:
+        read_records(window, <Plane*> NULL, &job.tiling, run, buffer)
     else:
-        read_records(window, &job.tiling, run, <const double*> buffer)
+        read_records(window, <Space*> NULL, &job.tiling, run, buffer)
+
+
+cdef inline void read_run_as(
+    const Job* job, Run run, const char* buffer, window_t* window
+) noexcept nogil:
+    if job.cloud.dtype == FLOAT32:
+        read_reals(job, run, <const float*> buffer, window)
+    else:
+        read_reals(job, run, <const double*> buffer, window)
 
 
 cdef void read_point_as(
@@ -68,7 +90,7 @@ cdef void read_point_as(
         read_in_grid(window, cloud[0], point[0], <double*> row, stride)
 
 
-cdef void read_run(const Job* job, Run run, const char* buffer) noexcept nogil:
+cdef void read_any(const Job* job, Run run, const char* buffer) noexcept nogil:
     if job.cloud.order == 0:
         read_run_as(job, run, buffer, <Constant*> NULL)
     elif job.cloud.order == 1:
@@ -77,6 +99,9 @@ cdef void read_run(const Job* job, Run run, const char* buffer) noexcept nogil:
         read_run_as(job, run, buffer, <Quadratic*> NULL)
     else:
         read_run_as(job, run, buffer, <Cubic*> NULL)
+
+
+cdef Reader read_run = widest(read_any)
 
 
 cdef void read_point(
@@ -177,7 +202,7 @@ cdef void unsorted_task(void* context, int64_t part, int worker) noexcept nogil:
         if has_refused(sort, worker):
             job.refusals[part] = True
             return
-        read_run(job, Run(records, sort.starts[worker * sort.row_length + 1]), job.buffers)
+        read_run(job, Run(records, sort.starts[worker * sort.row_length + 1], records), job.buffers)
         write_results(job, first, count, worker)
         first += count
 
@@ -209,8 +234,7 @@ cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
         return
     fill_buffer(&job.cloud, &job.tiling, tile, buffer, 0, 1)
     for r in range(count):
-        request_run(&job.tiling, runs, r, count)
-        read_run(job, runs[r], buffer)
+        read_run(job, take_run(&job.tiling, runs, r, count), buffer)
 
 
 cdef void result_task(void* context, int64_t chunk, int worker) noexcept nogil:

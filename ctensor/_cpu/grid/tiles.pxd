@@ -20,8 +20,9 @@ cdef enum:
     # These affect only speed.
     WHOLE_READ_BYTES = 4 << 20
     TASKS_PER_THREAD = 4
-    RUNS_AHEAD = 4
-    RUN_BYTES_AHEAD = 1024
+    RUNS_AHEAD = 2
+    RECORDS_AHEAD = 96
+    BATCHES_AHEAD = 2
     POINTS_AHEAD = 8
     LINES_AHEAD = 6
 
@@ -34,7 +35,6 @@ cdef extern from "ctensor/host/stencils.h" nogil:
     enum:
         CHANNEL_GROUP "ct::CHANNEL_GROUP"
     cdef struct BufferLayout "ct::BufferLayout":
-        int dims
         int64_t channels
         int64_t steps[GRID_AXES]
     ctypedef struct Constant "ct::Window<0>":
@@ -45,9 +45,14 @@ cdef extern from "ctensor/host/stencils.h" nogil:
         pass
     ctypedef struct Cubic "ct::Window<3>":
         pass
+    ctypedef struct Line "ct::Axes<1>":
+        pass
+    ctypedef struct Plane "ct::Axes<2>":
+        pass
+    ctypedef struct Space "ct::Axes<3>":
+        pass
 
     uint32_t offset_in "ct::offset_in"(...)
-    void set_offset "ct::set_offset"(...)
     void spread_in_buffer "ct::spread_in_buffer"(...)
     void read_in_buffer "ct::read_in_buffer"(...)
     void spread_in_grid "ct::spread_in_grid"(...)
@@ -60,6 +65,11 @@ ctypedef fused window_t:
     Linear
     Quadratic
     Cubic
+
+ctypedef fused axes_t:
+    Line
+    Plane
+    Space
 
 
 cdef struct Tiling:
@@ -90,6 +100,10 @@ cdef void fill_buffer(
 
 cdef inline int64_t divide_up(int64_t count, int64_t size) noexcept nogil:
     return (count + size - 1) // size
+
+
+cdef inline int64_t padded_channels(int64_t channels) noexcept nogil:
+    return 1 if channels == 1 else divide_up(channels, CHANNEL_GROUP) * CHANNEL_GROUP
 
 
 cdef inline bint is_sparse(const Tiling* tiling, int64_t points) noexcept nogil:

@@ -20,7 +20,7 @@ cdef enum:
 cdef Tiling tiling_for(const Cloud* cloud, bint depositing) noexcept nogil:
     cdef Tiling tiling
     cdef int64_t size = item_size(cloud.dtype), channels = cloud.channels, step
-    cdef int64_t grouped = 1 if channels == 1 else divide_up(channels, CHANNEL_GROUP) * CHANNEL_GROUP
+    cdef int64_t grouped = padded_channels(channels)
     cdef int64_t lanes = grouped if depositing else channels
     cdef double whole_bytes = lanes * size
     cdef int a
@@ -30,7 +30,7 @@ cdef Tiling tiling_for(const Cloud* cloud, bint depositing) noexcept nogil:
     if whole_bytes > (WHOLE_DEPOSIT_BYTES if depositing else WHOLE_READ_BYTES):
         choose_edges(cloud, tiling.edges, TILE_BYTES // (lanes * size))
     tiling.tiles = tiling.stencil_nodes = 1
-    tiling.layout.dims, tiling.layout.channels = cloud.dims, channels
+    tiling.layout.channels = channels
     step = lanes
     for a in reversed(range(GRID_AXES)):
         tiling.counts[a] = divide_up(max(cloud.axes[a].extent, 1), tiling.edges[a])

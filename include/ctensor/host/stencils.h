@@ -1,7 +1,7 @@
 // One point's nodes, for the Cython loops: in a tile's padded buffer, or in the grid itself.
 //
-// A null `Window*` carries the order. A *record* is a row of reals: the first holds the bits of the
-// anchor's offset in the buffer, and the fractions follow.
+// A null `Window*` carries the order, and a null `Axes*` the dimensions. A *record* is a row of
+// reals: the first holds the bits of the anchor's offset in the buffer, and the fractions follow.
 #pragma once
 
 #include "ctensor/grid.h"
@@ -13,10 +13,12 @@ constexpr int CHANNEL_GROUP = 4;  // channels that one vector holds
 
 // A buffer has no edges to check, and CHANNEL_GROUP spare reals at its end.
 struct BufferLayout {
-  int dims;
   int64_t channels;
   int64_t steps[GRID_AXES];
 };
+
+template <int Count>
+struct Axes {};
 
 // A few reals in vector registers, where the compiler has them.
 template <class Real, int Count>
@@ -68,14 +70,9 @@ struct Lanes {
 
 template <class Real>
 CT_INLINE uint32_t offset_in(const Real* record) {
-  uint32_t offset;
+  std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t> offset;
   memcpy(&offset, record, sizeof offset);
-  return offset;
-}
-
-template <class Real>
-CT_INLINE void set_offset(Real* record, uint32_t offset) {
-  memcpy(record, &offset, sizeof offset);
+  return uint32_t(offset);
 }
 
 // As Stencil, with the same order of operations.
@@ -148,21 +145,17 @@ struct PaddedStencil {
 };
 
 // With several channels, `values` and each node are padded to whole groups.
-template <int Order, class Real>
-CT_INLINE void spread_in_buffer(Window<Order>*, const BufferLayout& layout, Real* nodes,
-                                const Real* record, const Real* values) {
-  if (layout.dims == 3) PaddedStencil<Real, Order, 3>(layout, record).spread(nodes, values);
-  else if (layout.dims == 2) PaddedStencil<Real, Order, 2>(layout, record).spread(nodes, values);
-  else PaddedStencil<Real, Order, 1>(layout, record).spread(nodes, values);
+template <int Order, int Dims, class Real>
+CT_INLINE void spread_in_buffer(Window<Order>*, Axes<Dims>*, const BufferLayout& layout,
+                                Real* nodes, const Real* record, const Real* values) {
+  PaddedStencil<Real, Order, Dims>(layout, record).spread(nodes, values);
 }
 
 // The result replaces the record, in whole groups if there are several channels.
-template <int Order, class Real>
-CT_INLINE void read_in_buffer(Window<Order>*, const BufferLayout& layout, const Real* nodes,
-                              Real* record) {
-  if (layout.dims == 3) PaddedStencil<Real, Order, 3>(layout, record).read(nodes, record);
-  else if (layout.dims == 2) PaddedStencil<Real, Order, 2>(layout, record).read(nodes, record);
-  else PaddedStencil<Real, Order, 1>(layout, record).read(nodes, record);
+template <int Order, int Dims, class Real>
+CT_INLINE void read_in_buffer(Window<Order>*, Axes<Dims>*, const BufferLayout& layout,
+                              const Real* nodes, Real* record) {
+  PaddedStencil<Real, Order, Dims>(layout, record).read(nodes, record);
 }
 
 template <int Order, class Real>

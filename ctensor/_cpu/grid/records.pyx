@@ -1,0 +1,326 @@
+"""Sorts points by tile, into records that hold all that a tile's loop needs."""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from ctensor._core.abi cimport FLOAT32, item_size
+from ctensor._core.cloud cimport GRID_AXES, GridAxis
+from ctensor._core.threads cimport parallel_for, part_start
+from ctensor._cpu.grid.points cimport BATCH, Batch, load_values, place_batch
+from ctensor._cpu.grid.tiles cimport (
+    BATCHES_AHEAD, CHUNK_POINTS, FEWEST_CHUNKS, RECORDS_AHEAD, RUN_POINTS, RUNS_AHEAD, STRANDS,
+    UNSORTED_POINTS, carve, corner_of, divide_up, offset_in,
+)
+from ctensor._cpu.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
+from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.views cimport vector
+
+# The bits of a real.
+ctypedef fused word_t:
+    uint32_t
+    uint64_t
+
+
+cdef enum:
+    TALLIED_BUCKETS = 64  # by one task
+
+
+# One worker's chunk, in the points' own order.
+cdef struct Staging:
+    uint32_t* keys   # the bucket, then the strand
+    uint32_t* ranks  # among the points with that key
+    char* heads      # the records, without their values
+    uint32_t* counters
+    int64_t strands
+
+
+cdef int64_t lay_out_staging(const Sorted* sort, char* base, Staging* staging) noexcept nogil:
+    cdef int64_t used = 0, length = sort.chunk_points + CACHE_LINE
+    cdef int64_t buckets = sort.tiling.tiles + FATES
+    staging.strands = STRANDS if sort.chunk_points >= STRANDS * buckets else 1
+    staging.keys = <uint32_t*> carve(base, &used, length * sizeof(uint32_t))
+    staging.ranks = <uint32_t*> carve(base, &used, length * sizeof(uint32_t))
+    staging.heads = carve(base, &used, length * (1 + sort.cloud.dims) * item_size(sort.cloud.dtype))
+    staging.counters = <uint32_t*> carve(base, &used, buckets * staging.strands * sizeof(uint32_t))
+    return used
+
+
+cdef void lay_out_sort(
+    Sorted* sort, int64_t points, bint ranked, int threads, char* base, int64_t* used
+) noexcept nogil:
+    """Room for rounds of `points`. With one tile there is instead one chunk for each worker."""
+    cdef int64_t tiles = sort.tiling.tiles, slots
+    cdef Staging staging
+    if tiles == 1:
+        sort.chunk_points, slots = UNSORTED_POINTS, threads
+    else:
+        sort.chunk_points = min(RUN_POINTS * tiles, points // FEWEST_CHUNKS)
+        sort.chunk_points = min(max(sort.chunk_points, tiles, <int64_t> CHUNK_POINTS), points)
+        slots = divide_up(points, sort.chunk_points)
+    sort.row_length = divide_up(tiles + FATES + 1, 32) * 32 + 16
+    sort.staging_bytes = lay_out_staging(sort, NULL, &staging)
+    sort.records = carve(base, used, slots * sort.chunk_points * sort.tiling.record_bytes)
+    sort.starts = <uint32_t*> carve(base, used, slots * sort.row_length * sizeof(uint32_t))
+    sort.totals = <int64_t*> carve(base, used, (tiles + FATES) * sizeof(int64_t))
+    sort.staging = carve(base, used, min(slots, threads) * sort.staging_bytes)
+    sort.runs = <Run*> carve(base, used, threads * slots * sizeof(Run))
+    sort.ranks = NULL
+    if ranked:
+        sort.ranks = <uint32_t*> carve(base, used, slots * sort.chunk_points * sizeof(uint32_t))
+
+
+cdef inline void stage_heads(
+    const Batch* batch, int dims, int64_t count, word_t* heads
+) noexcept nogil:
+    cdef const uint32_t[::1] offsets = vector(<const uint32_t*> batch.offsets, count)
+    cdef const word_t[::1] x = vector(<const word_t*> batch.rounded[0], count)
+    cdef const word_t[::1] y = vector(<const word_t*> batch.rounded[1], count)
+    cdef const word_t[::1] z = vector(<const word_t*> batch.rounded[2], count)
+    cdef int64_t k
+    if dims == 1:
+        for k in range(count):
+            heads[2 * k], heads[2 * k + 1] = offsets[k], z[k]
+    elif dims == 2:
+        for k in range(count):
+            heads[3 * k], heads[3 * k + 1], heads[3 * k + 2] = offsets[k], y[k], z[k]
+    else:
+        for k in range(count):
+            heads[4 * k], heads[4 * k + 1] = offsets[k], x[k]
+            heads[4 * k + 2], heads[4 * k + 3] = y[k], z[k]
+
+
+# Memory that is requested as the points go by.
+cdef struct Stream:
+    const char* data
+    int64_t step
+
+
+cdef int list_streams(
+    const Sorted* sort, int64_t first, const char* records, Stream* streams
+) noexcept nogil:
+    """The records that a chunk will fill, its values, and the positions of later batches."""
+    cdef const Cloud* cloud = sort.cloud
+    cdef const GridAxis* axis
+    cdef int64_t step
+    cdef int count = 1, a
+    cdef size_t start
+    streams[0] = Stream(records, sort.tiling.record_bytes)
+    if sort.tiling.carried:
+        step = cloud.value_stride * item_size(cloud.value_dtype)
+        streams[count] = Stream(cloud.values + first * step, step)
+        count += 1
+    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+        axis = &cloud.axes[a]
+        step = axis.position_stride * item_size(axis.position_dtype)
+        start = <size_t> axis.positions + (first + BATCHES_AHEAD * BATCH) * step
+        if start - <size_t> streams[count - 1].data >= CACHE_LINE:
+            streams[count] = Stream(<const char*> start, step)
+            count += 1
+    return count
+
+
+cdef inline void rank_batch(
+    Staging staging, const Batch* batch, int64_t at, int64_t count, const Stream* streams,
+    int stream_count,
+) noexcept nogil:
+    cdef uint32_t[::1] keys = vector(staging.keys + at, count)
+    cdef uint32_t[::1] ranks = vector(staging.ranks + at, count)
+    cdef uint32_t group[GROUP]
+    cdef uint32_t rank, bits = 2 if staging.strands == STRANDS else 0, lane
+    cdef int64_t groups = count // GROUP, g, k, j
+    cdef int s
+    for lane in range(<uint32_t> count):
+        keys[lane] = batch.buckets[lane] << bits | lane & (<uint32_t> 1 << bits) - 1
+    for g in range(groups):
+        k = g * GROUP
+        for s in range(stream_count):
+            prefetch_far(streams[s].data, at + k, streams[s].step)
+            if streams[s].step > 8:
+                prefetch_far(streams[s].data, at + k + 3, streams[s].step)
+                prefetch_far(streams[s].data, at + k + 6, streams[s].step)
+        for j in range(GROUP):
+            group[j] = keys[k + j]
+        for j in range(GROUP):
+            rank = staging.counters[group[j]]
+            ranks[k + j], staging.counters[group[j]] = rank, rank + 1
+    for k in range(groups * GROUP, count):
+        ranks[k] = staging.counters[keys[k]]
+        staging.counters[keys[k]] += 1
+
+
+cdef inline void move_heads(
+    const uint32_t[::1] ranks, const word_t* heads, int words, const word_t* values, int64_t stride,
+    word_t* records, int64_t width,
+) noexcept nogil:
+    """With one value each, unless `values` is NULL. `words` is a constant wherever this is used."""
+    cdef word_t* group[GROUP]
+    cdef int64_t groups = ranks.shape[0] // GROUP, g, j, k
+    for g in range(groups):
+        for j in range(GROUP):
+            group[j] = records + ranks[g * GROUP + j] * width
+        for j in range(GROUP):
+            memcpy(group[j], heads + (g * GROUP + j) * words, words * sizeof(word_t))
+            if values != NULL:
+                group[j][words] = values[(g * GROUP + j) * stride]
+    for k in range(groups * GROUP, ranks.shape[0]):
+        memcpy(records + ranks[k] * width, heads + k * words, words * sizeof(word_t))
+        if values != NULL:
+            records[ranks[k] * width + words] = values[k * stride]
+
+
+cdef void write_records(
+    const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const word_t* heads,
+    word_t* records,
+) noexcept nogil:
+    cdef const Cloud* cloud = sort.cloud
+    cdef int64_t width = sort.tiling.record_width, stride = cloud.value_stride
+    cdef const word_t* values = NULL
+    if sort.tiling.carried == 1 and cloud.value_dtype == cloud.dtype:
+        values = <const word_t*> cloud.values + first * stride
+    if cloud.dims == 1:
+        move_heads(ranks, heads, 2, values, stride, records, width)
+    elif cloud.dims == 2:
+        move_heads(ranks, heads, 3, values, stride, records, width)
+    else:
+        move_heads(ranks, heads, 4, values, stride, records, width)
+    if sort.tiling.carried and values == NULL:
+        load_values(cloud, first, ranks.shape[0], &ranks[0], width, <char*> (records + 1 + cloud.dims))
+
+
+cdef void sort_chunk(
+    const Sorted* sort, int64_t first, int64_t count, int64_t slot, int worker
+) noexcept nogil:
+    """A counting sort of `count` points, at least one, into chunk `slot`.
+
+    Points that arrive in order would each wait for the last one's counter, and later for its nodes.
+    Dealing them into strands keeps neighbours apart.
+    """
+    cdef Staging staging
+    cdef Stream streams[2 + GRID_AXES]
+    lay_out_staging(sort, sort.staging + worker * sort.staging_bytes, &staging)
+    cdef const Cloud* cloud = sort.cloud
+    cdef Batch* batch = <Batch*> workspace().stage
+    cdef int64_t buckets = sort.tiling.tiles + FATES, words = 1 + cloud.dims
+    cdef char* records = sort.records + slot * sort.chunk_points * sort.tiling.record_bytes
+    cdef int stream_count = list_streams(sort, first, records, streams)
+    cdef uint32_t[::1] starts = vector(sort.starts + slot * sort.row_length, buckets + 1)
+    cdef uint32_t[::1] counters = vector(staging.counters, buckets * staging.strands)
+    cdef uint32_t[::1] ranks = vector(
+        staging.ranks if sort.ranks == NULL else sort.ranks + slot * sort.chunk_points, count
+    )
+    cdef int64_t at = 0, size, k
+    cdef uint32_t total = 0
+    memset(staging.counters, 0, counters.shape[0] * sizeof(uint32_t))
+    batch.misses = 0
+    while at < count:
+        size = min(<int64_t> BATCH, count - at)
+        place_batch(cloud, sort.tiling, first + at, size, batch)
+        if cloud.dtype == FLOAT32:
+            stage_heads(batch, cloud.dims, size, <uint32_t*> staging.heads + at * words)
+        else:
+            stage_heads(batch, cloud.dims, size, <uint64_t*> staging.heads + at * words)
+        rank_batch(staging, batch, at, size, streams, stream_count)
+        at += size
+    for k in range(counters.shape[0]):
+        counters[k], total = total, total + counters[k]
+    for k in range(buckets):
+        starts[k] = counters[k * staging.strands]
+    starts[buckets] = total
+    for k in range(count):
+        ranks[k] = staging.ranks[k] + counters[staging.keys[k]]
+    if cloud.dtype == FLOAT32:
+        write_records(sort, ranks, first, <const uint32_t*> staging.heads, <uint32_t*> records)
+    else:
+        write_records(sort, ranks, first, <const uint64_t*> staging.heads, <uint64_t*> records)
+
+
+cdef void sort_task(void* context, int64_t chunk, int worker) noexcept nogil:
+    cdef const Sorted* sort = <const Sorted*> context
+    cdef int64_t first = chunk * sort.chunk_points
+    sort_chunk(sort, first, min(sort.chunk_points, sort.cloud.count - first), chunk, worker)
+
+
+cdef void tally_task(void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Sorted* sort = <const Sorted*> context
+    cdef int64_t first = task * TALLIED_BUCKETS, chunk, k
+    cdef int64_t count = min(<int64_t> TALLIED_BUCKETS, sort.tiling.tiles + FATES - first)
+    cdef int64_t[::1] totals = vector(sort.totals + first, count)
+    cdef const uint32_t* starts
+    memset(&totals[0], 0, count * sizeof(int64_t))
+    for chunk in range(sort.chunks):
+        starts = sort.starts + chunk * sort.row_length + first
+        prefetch_row(<const char*> starts, 4 * sort.row_length, 4, 4 * count)
+        for k in range(count):
+            totals[k] += starts[k + 1] - starts[k]
+
+
+cdef bint sort_points(Sorted* sort, int threads) noexcept nogil:
+    """Sort all of the cloud's points. False if one is refused."""
+    cdef int64_t buckets = sort.tiling.tiles + FATES
+    sort.chunks = divide_up(sort.cloud.count, sort.chunk_points)
+    parallel_for(sort_task, sort, sort.chunks, <int> min(threads, sort.chunks))
+    parallel_for(tally_task, sort, divide_up(buckets, TALLIED_BUCKETS), threads)
+    return sort.totals[buckets - 1] == 0
+
+
+cdef int64_t list_runs(
+    const Sorted* sort, int64_t tile, int64_t piece, int64_t pieces, Run* runs
+) noexcept nogil:
+    """List the records of one of a tile's equal pieces. Returns the number of runs."""
+    cdef int64_t first = part_start(sort.totals[tile], pieces, piece), seen = 0, found = 0
+    cdef int64_t last = part_start(sort.totals[tile], pieces, piece + 1), chunk, low, high, size
+    cdef const uint32_t* start
+    for chunk in range(sort.chunks):
+        start = sort.starts + chunk * sort.row_length + tile
+        prefetch_far(<const char*> start, 16 * sort.row_length, 4)
+        size = start[1] - start[0]
+        low, high = max(first - seen, 0), min(last - seen, size)
+        seen += size
+        if low < high:
+            runs[found].count = high - low
+            runs[found].records = sort.records + sort.tiling.record_bytes * (
+                chunk * sort.chunk_points + start[0] + low
+            )
+            found += 1
+        if seen >= last:
+            break
+    return found
+
+
+cdef Run take_run(const Tiling* tiling, const Run* runs, int64_t at, int64_t count) noexcept nogil:
+    """Run `at`, with what to request meanwhile. A burst of requests would mostly be dropped."""
+    cdef Run run = runs[at], later = runs[min(at + RUNS_AHEAD, count - 1)]
+    cdef int64_t size = tiling.record_bytes, covered = run.count
+    run.ahead = later.records
+    if run.count > 2 * RECORDS_AHEAD:
+        run.ahead, covered = run.records + RECORDS_AHEAD * size, 0
+    later.count = min(later.count, <int64_t> RECORDS_AHEAD)
+    if later.count >= covered:
+        prefetch_row(later.records, covered, size, max((later.count - covered) * size, 1))
+    return run
+
+
+cdef void decode_records(
+    const Cloud* cloud, const Tiling* tiling, int64_t tile, const char* records, int64_t count,
+    Point* points,
+) noexcept nogil:
+    """Turn a tile's records back into points."""
+    cdef int64_t corner[GRID_AXES]
+    cdef int a, first_real = GRID_AXES - cloud.dims
+    cdef uint32_t offset
+    cdef int64_t k
+    cdef const char* record
+    corner_of(tiling, tile, corner)
+    for k in range(count):
+        record = records + k * tiling.record_bytes
+        if cloud.dtype == FLOAT32:
+            offset = offset_in(<const float*> record)
+        else:
+            offset = offset_in(<const double*> record)
+        for a in range(first_real, GRID_AXES):
+            points[k].anchors[a] = corner[a] + offset // <uint32_t> tiling.layout.steps[a]
+            offset %= <uint32_t> tiling.layout.steps[a]
+            if cloud.dtype == FLOAT32:
+                points[k].fractions[a] = (<const float*> record)[1 + a - first_real]
+            else:
+                points[k].fractions[a] = (<const double*> record)[1 + a - first_real]
