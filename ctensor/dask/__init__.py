@@ -2,8 +2,9 @@
 
 from ctensor import _names
 from ctensor.dask._bins import Bins
+from ctensor.dask._deposit import deposit
 from ctensor.dask._graph import aggregate
 
-__all__ = ["Bins", "aggregate"]
+__all__ = ["Bins", "aggregate", "deposit"]
 
 _names.publish(globals())

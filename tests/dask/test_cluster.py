@@ -19,6 +19,8 @@ def test_a_cluster_gives_the_bits_of_one_process(rng):
     lazy = ct.dask.aggregate(da.from_array(index, 1000), tensors, OPS, size=51)
     points = rng.standard_normal((30_000, 2)).round(2)
     bins = ct.dask.Bins(da.from_array(points, (7000, 2)), 20, [(-2, 2)] * 2)
+    mesh = {"order": 2, "origin": -2, "spacing": 0.25, "mode": "wrap"}
+    grid = ct.dask.deposit((16, 16), da.from_array(points, 1500), values[:, 0], **mesh)
     cluster = distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=2,
@@ -29,9 +31,13 @@ def test_a_cluster_gives_the_bits_of_one_process(rng):
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
         found = client.compute(list(lazy), sync=True)
         counts = client.compute(ct.dask.aggregate(bins, 1.0), sync=True)
+        deposited = client.compute(grid, sync=True)
         with pytest.raises(IndexError, match="index 50 "):
             client.compute(ct.dask.aggregate(da.arange(51, chunks=9), size=50), sync=True)
     assert_same(counts, np.histogramdd(points, 20, [(-2, 2)] * 2)[0], as_is=True)
+    assert_same(deposited, *compute([grid]), as_is=True, bits=True)
+    at_once = ct.deposit(np.zeros((16, 16)), points, values[:, 0], **mesh)
+    assert_same(deposited, at_once, as_is=True, rtol=1e-12)
     expected = ct.aggregate(index, values, OPS, size=51)
     for remote, local, whole in zip(found, compute(lazy), expected, strict=True):
         assert_same(remote, local, as_is=True, bits=True)

@@ -24,6 +24,10 @@ PROGRAM = """
     bins = ct.dask.Bins(da.from_array(points, 10), 3, [(0, 1)] * 2)
     expected, _ = np.histogramdd(points, 3, [(0, 1)] * 2)
     assert ct.dask.aggregate(bins).compute().tolist() == expected.tolist()
+
+    values = rng.random((99, 3))
+    grid = ct.dask.deposit((2, 2, 3), da.from_array(points, 10), da.from_array(values, (7, 2)))
+    assert np.allclose((grid + 1).compute(), ct.deposit(np.ones((2, 2, 3)), points, values))
 """
 
 
@@ -34,5 +38,5 @@ def test_query_planning_on_and_off(planning):
 
 @pytest.mark.slow
 def test_the_other_tests_under_query_planning(request):
-    paths = [request.path.with_name(f"test_{name}.py") for name in ("aggregate", "bins")]
+    paths = [request.path.with_name(f"test_{name}.py") for name in ("aggregate", "bins", "deposit")]
     run_python("-m", "pytest", "-q", *paths, DASK_ARRAY__QUERY_PLANNING="True")
