@@ -1,4 +1,4 @@
-"""Times the S, G, P and N rows on a GPU, beside PyTorch and CuPy.
+"""Times the S, G, P, N and D rows on a GPU, beside PyTorch and CuPy.
 
 Each time is the median wall-clock time of one call, from an idle device until it is idle again.
 """
@@ -15,11 +15,13 @@ import cupy
 import torch
 
 import ctensor as ct
-from bench.gpu_rows import ROWS, GpuCase
+from bench import gpu_grid_rows, gpu_rows
+from bench.gpu_rows import GpuCase
 from bench.measure import Disagreement
 from bench.options import timing_parser
 from bench.report import duration, markdown_table
 
+ROWS = gpu_rows.ROWS | gpu_grid_rows.ROWS
 COLUMNS = ("Row", "Method", "ctensor", "Peer", "Its time", "Ratio", "Target")
 # By method: whether the peer is PyTorch's deterministic mode, and the ratio to reach.
 TARGETS = {
