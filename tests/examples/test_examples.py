@@ -59,6 +59,14 @@ def test_deposition_keeps_the_mass(run):
     assert deposited == pytest.approx(total)
 
 
+def test_the_particle_mesh_run_collapses_and_keeps_its_momentum(run, tmp_path):
+    output = run("particle_mesh", "--side", 12, "--steps", 8, "--picture", tmp_path / "a.png")
+    mean, highest = figures(r"mean density (\S+), highest (\S+)", output)
+    assert (mean, highest > 1.5) == (1, True)
+    assert figures(r"momentum changed by (\S+)", output) < [1e-12]
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_pair_forces_keep_the_momentum(run):
     output = run("pair_forces", "--particles", 50, "--steps", 30)
     assert figures(r"total momentum (\S+)", output)[0] < 1e-10
