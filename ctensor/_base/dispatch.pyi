@@ -1,8 +1,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+class UfuncBase:
+    def __init__(self, ufunc: np.ufunc) -> None: ...
+    def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 def register_device_runner(
     runner: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any],

@@ -21,6 +21,11 @@ cdef enum:
 
 cdef object numpy_scalar = np.generic
 cdef object ufunc_type = np.ufunc
+# On a small array, a method takes half the time of the function that calls it.
+cdef dict methods = {
+    getattr(np, name): getattr(np.ndarray, name)
+    for name in "all any argmax argmin max mean min prod std sum var".split()
+}
 cdef dict guards = GUARDS
 cdef frozenset clips = frozenset([np.clip, getattr(np.clip, "_implementation", np.clip)])
 cdef object memory_map = np.memmap
@@ -113,12 +118,12 @@ cdef int require_target(object target) except -1:
     return 0
 
 
-cdef object run_ourselves(object function, tuple args, dict kwargs):
+cdef object run_ourselves(object function, tuple args, dict kwargs, object out):
     """The result from our own threads, or None if the call is left to NumPy."""
     cdef Family family = family_of(function)
     if family is None and function not in clips:
         return run_total(function, args, kwargs)
-    if len(kwargs) > ("out" in kwargs):
+    if kwargs and len(kwargs) > ("out" in kwargs):
         return None
     if family is None:
         if len(args) != 3:
@@ -131,7 +136,7 @@ cdef object run_ourselves(object function, tuple args, dict kwargs):
             family = family_of(CLIP)
         if not isinstance(args[0], TensorBase):  # to `clip`, a Python number here is not weak
             return None
-    return run_loop(family, args, kwargs.get("out"))
+    return run_loop(family, args, out)
 
 
 cdef inline object run_numpy(object function, tuple args, dict kwargs):
@@ -148,16 +153,32 @@ cdef object run_operator(object ufunc, object spelling, tuple operands):
     return wrapped(spelling(*unwrapped(operands, NESTING)))
 
 
+cdef bint is_simple_reduction(tuple args, dict kwargs) except -1:
+    """Whether a CPU tensor is reduced over one axis or all, with no other operand or option."""
+    if not 0 < len(args) < 3 or not isinstance(args[0], TensorBase) or involves_device(args[0], 0):
+        return False
+    axis = args[1] if len(args) == 2 else kwargs.get("axis")
+    if axis is not None and type(axis) is not int:
+        return False
+    cdef int named_axis = len(args) == 1 and "axis" in kwargs
+    return len(kwargs) == named_axis + (type(kwargs.get("keepdims")) is bool)
+
+
 cdef object execute(object function, tuple args, dict kwargs, bint convert):
     if args is None or kwargs is None:
         raise TypeError("expected a tuple of arguments and a dict of keywords")
-    out = kwargs.get("out")
-    outs = out if type(out) is tuple else (out,)
-    for target in outs:
-        require_target(target)
-    result = run_ourselves(function, args, kwargs)
+    out = kwargs.get("out") if kwargs else None
+    cdef tuple outs = None
+    if out is not None:
+        outs = out if type(out) is tuple else (out,)
+        for target in outs:
+            require_target(target)
+    result = run_ourselves(function, args, kwargs, out)
     if result is not None:
         return result
+    method = methods.get(function)
+    if method is not None and is_simple_reduction(args, kwargs):
+        return wrapped(method(new_array(<TensorBase> args[0]), *args[1:], **kwargs))
     if type(function) is ufunc_type:
         for operand in args:
             if is_sparse(operand):
@@ -195,6 +216,21 @@ cpdef object run_politely(object function, tuple args, dict kwargs):
 def call(function, /, *args, **kwargs):
     """`run` with the arguments spelled out."""
     return execute(function, args, kwargs, True)
+
+
+cdef class UfuncBase:
+    """Makes the plain calls of a ufunc with no Python in between. `_call` takes the others."""
+
+    cdef object ufunc
+    cdef Py_ssize_t inputs
+
+    def __init__(self, ufunc):
+        self.ufunc, self.inputs = ufunc, ufunc.nin
+
+    def __call__(self, *args, **keywords):
+        if len(args) == self.inputs and len(keywords) == ("out" in keywords):
+            return execute(self.ufunc, args, keywords, True)
+        return self._call(args, keywords)
 
 
 def on_device(*values):

@@ -32,6 +32,9 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     TINY_BYTES = 256  # up to here, making an ndarray costs more than the work on it
+    # From here, a tensor starts on a cache line, so that streamed stores fill whole lines.
+    ALIGNED_FROM = 16 << 20
+    LINE = 64
 
 
 cdef class CpuBackend(Backend):
@@ -45,7 +48,8 @@ cdef class CpuBackend(Backend):
             tiny = PyByteArray_FromStringAndSize(NULL, size)
             return new_storage(self, PyByteArray_AS_STRING(tiny), size, dtype, tiny)
         # NumPy's allocator caches small blocks, asks for huge pages and reports to tracemalloc.
-        cdef cnp.npy_intp extent = count
+        cdef bint aligned = size >= ALIGNED_FROM and not zeroed
+        cdef cnp.npy_intp extent = count + aligned * LINE // item_size(dtype)
         cdef cnp.dtype descr = dtype_of(dtype)
         cdef cnp.ndarray owner
         previous = start_recycling() if size >= RECYCLED_FROM and not zeroed else None
@@ -57,7 +61,8 @@ cdef class CpuBackend(Backend):
                 owner = PyArray_Empty(1, &extent, descr, 0)
         finally:
             stop_recycling(previous)
-        return new_storage(self, cnp.PyArray_BYTES(owner), size, dtype, owner)
+        cdef char* data = cnp.PyArray_BYTES(owner)
+        return new_storage(self, data + aligned * (-<size_t> data % LINE), size, dtype, owner)
 
     cdef int upload(self, char* target, const char* host, int64_t byte_count) except -1:
         memcpy(target, host, byte_count)

@@ -202,6 +202,17 @@ def test_a_fault_in_any_chunk_reaches_the_caller(position, shape):
         ct.ones(shape, dtype=int) ** (divisors.long() - 1)
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_result_larger_than_the_caches(offset, rng):
+    array = np.resize(rng.random(1013), 2**22 + 777)
+    array[[5, -1]] = 1e308
+    out = ct.zeros(len(array) + 2)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        ct.add(ct.from_numpy(array), ct.from_numpy(array), out=out[offset : offset - 2])
+    with np.errstate(over="ignore"):
+        assert_same(out, np.pad(array + array, (offset, 2 - offset)), bits=True)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_updating_one_element(dtype):
     tensor, array = ct.ones(5, dtype=dtype), np.ones(5, dtype)

@@ -8,15 +8,20 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
+from ctensor._core.abi cimport item_size
 from ctensor._core.dtype cimport dtype_of
-from ctensor._core.threads cimport parallel_for, threads_for
+from ctensor._core.threads cimport Task, parallel_for, threads_for
 from ctensor._cpu.math.loops cimport (
     MAX_OPERANDS, Inner, Loop, report_float_errors, take_float_errors,
 )
-from ctensor._cpu.math.tuning cimport BYTES_PER_WORK, MOST_TASKS, TASK_WORK, UNLOCKED_FROM
+from ctensor._cpu.math.tuning cimport (
+    BYTES_PER_WORK, MOST_TASKS, STREAMED_FROM, TASK_WORK, UNLOCKED_FROM,
+)
 from ctensor._cpu.recycling cimport start_recycling, stop_recycling
+from ctensor._cpu.scratch cimport workspace
 
 cnp.import_array()
 
@@ -54,8 +59,14 @@ cdef extern from "numpy/arrayobject.h":
     cnp.npy_intp* NpyIter_GetInnerLoopSizePtr(NpyIter* iterator) nogil
 
 
+cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
+    void stream_out(void* target, const void* bytes)
+    void finish_streaming()
+
+
 cdef enum:
     CHUNK_MULTIPLE = 1024
+    STREAMED_AT_ONCE = 256  # elements; so few that reading and writing overlap
 
 cdef struct Job:
     Inner inner
@@ -103,8 +114,47 @@ cdef void run_chunk(void* context, int64_t task, int _worker) noexcept nogil:
     collect_errors(job)
 
 
+cdef inline void stream_bytes(char* target, const char* source, int64_t count) noexcept nogil:
+    cdef int64_t k, whole = count - count % 16
+    for k in range(0, whole, 16):
+        stream_out(target + k, source + k)
+    if whole < count:
+        memcpy(target + whole, source + whole, count - whole)
+
+
+cdef void stream_chunk(void* context, int64_t task, int _worker) noexcept nogil:
+    """As `run_chunk`, but the loop writes into a buffer, from which the result is streamed."""
+    cdef Job* job = <Job*> context
+    cdef char* data[MAX_OPERANDS]
+    cdef char* buffer = workspace().stage
+    cdef int out = job.operands - 1, k
+    cdef cnp.npy_intp start = task * job.chunk, stop = end_of(job, task), count
+    take_float_errors()
+    while start < stop:
+        count = stop - start if stop - start < 2 * STREAMED_AT_ONCE else STREAMED_AT_ONCE
+        for k in range(out):
+            data[k] = job.data[k] + start * job.steps[k]
+        data[out] = buffer
+        job.inner.function(data, &count, job.steps, job.inner.extra)
+        stream_bytes(job.data[out] + start * job.steps[out], buffer, count * job.steps[out])
+        start += count
+    finish_streaming()
+    collect_errors(job)
+
+
+cdef bint suits_streaming(Loop loop, const Job* job) noexcept:
+    cdef int out = loop.inputs, k
+    for k in range(loop.inputs):
+        if job.data[k] == job.data[out]:  # its lines are read anyway
+            return False
+    return (
+        loop.is_cheap and job.steps[out] == item_size(loop.dtypes[out])
+        and job.count * job.steps[out] >= STREAMED_FROM and <size_t> job.data[out] % 16 == 0
+    )
+
+
 cdef int run_strided(Loop loop, char** data, const cnp.npy_intp* steps, int64_t count) except -1:
-    """Run `loop` on operands of its own dtypes, each of which has a single step."""
+    """Run `loop` with one output, on operands of its own dtypes that have one step each."""
     cdef Job job
     cdef cnp.npy_intp whole = count
     if <double> count * loop.cost < UNLOCKED_FROM * BYTES_PER_WORK:
@@ -113,8 +163,9 @@ cdef int run_strided(Loop loop, char** data, const cnp.npy_intp* steps, int64_t 
         return report_float_errors(loop.name, take_float_errors())
     cdef int threads = prepare(&job, loop, count, loop.cost)
     job.data, job.steps = data, steps
+    cdef Task task = stream_chunk if suits_streaming(loop, &job) else run_chunk
     with nogil:
-        parallel_for(run_chunk, &job, job.tasks, threads)
+        parallel_for(task, &job, job.tasks, threads)
     return report_float_errors(loop.name, job.errors.load())
 
 

@@ -4,7 +4,7 @@
 cdef enum:
     REDUCED_FROM = 1 << 16  # elements
     DOT_FROM = 1 << 13      # elements; OpenBLAS starts its own threads above 10,000
-    DOT_BLOCK = 2048
+    DOT_BLOCK = 4096
     DOT_LANES = 32
     TASK_WORK = 1 << 14     # the least in a task
     MOST_TASKS = 256
@@ -21,4 +21,5 @@ cdef enum:
     COSTLY = 6              # how many times slower than its memory traffic a function like exp is
     ITERATED_FROM = 1 << 16  # work that repays setting up an iterator
     UNLOCKED_FROM = 1 << 11  # work that repays releasing the GIL
+    STREAMED_FROM = 32 << 20  # bytes of a result that no cache would keep
     LONG_ROW = 64           # results that are worth a call, to save gathering them

@@ -30,20 +30,31 @@ from ctensor._ops.math.zero_d import as_vector, lifted_along, over_everything
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+NUMPYS_KEYWORDS = {"axis", "keepdims"}
+
 
 def _reduction(
     plain: Callable[..., Any],
     with_dim: Callable[..., Any] | None = None,
     flags: tuple[str, ...] = ("keepdim",),
+    is_numpys: bool = True,
 ) -> Callable[..., Any]:
     """A reduction that recognises each of PyTorch's forms, and passes it on as a `dim=` call.
 
     `flags` are the booleans that PyTorch takes after the axis, where NumPy has `dtype` or `out`.
+    `is_numpys` says that NumPy's own forms need nothing but the function that `plain` is named for.
     """
     translated = dialects(with_dim=with_dim)(plain)
 
+    function = vars(plain)["__wrapped__"] if is_numpys else None
+
     @functools.wraps(plain)
     def reduce(*args: Any, **keywords: Any) -> Any:
+        if function is not None and len(args) == 1:  # the commonest forms need no translating
+            if not keywords:
+                return run(function, args, keywords)
+            if type(keywords.get("axis")) is int and keywords.keys() <= NUMPYS_KEYWORDS:
+                return run(function, args, keywords)
         if len(args) > 1 and type(args[1]) is list:
             args = (args[0], tuple(args[1]), *args[2:])
         elif len(args) == 2 and type(args[1]) is bool and "unbiased" in flags:
@@ -133,7 +144,7 @@ argmin = _plain(np.argmin)
 amax = named_after(np.amax, _plain(np.max))
 amin = named_after(np.amin, _plain(np.min))
 ptp = _plain(np.ptp)
-count_nonzero = _reduction(named_after(np.count_nonzero, _count_nonzero))
+count_nonzero = _reduction(named_after(np.count_nonzero, _count_nonzero), is_numpys=False)
 max = _extreme(np.max, np.argmax, np.maximum)
 min = _extreme(np.min, np.argmin, np.minimum)
 std = _spread(np.std)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.dispatch import run
+from ctensor._base.dispatch import UfuncBase, run
 from ctensor._base.foreign import hidden_in
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._ops.calling.dialect import dialects, translate
@@ -24,7 +24,7 @@ SPELLINGS: dict[str, str | int] = {
 }  # fmt: skip
 
 
-class Ufunc:
+class Ufunc(UfuncBase):
     """A NumPy ufunc that accepts any array-like and returns tensors.
 
     `extended` takes the calls that have the keyword `trigger`, which NumPy does not know.
@@ -33,6 +33,7 @@ class Ufunc:
     def __init__(
         self, ufunc: np.ufunc, trigger: str = "", extended: Callable[..., Tensor] | None = None
     ) -> None:
+        super().__init__(ufunc)
         self.__wrapped__ = ufunc
         self.__name__ = self.__qualname__ = ufunc.__name__
         self.__module__ = "ctensor"
@@ -45,7 +46,7 @@ class Ufunc:
             self.__doc__ += f" {extended.__doc__}"
         self._trigger, self._extended = trigger, extended
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         ufunc = self.__wrapped__
         if keywords:
             args = translate(SPELLINGS, args, keywords)
