@@ -130,6 +130,8 @@ cdef TensorBase run_direct(Family family, object first, object second, TensorBas
     kinds[0], kinds[1] = kind_of(first), kind_of(second) if inputs == 2 else 0
     if kinds[0] == UNSUITED or kinds[1] == UNSUITED or inputs > 2 or family.outputs > 1:
         return None
+    if not isinstance(first, TensorBase) and not isinstance(second, TensorBase):
+        return None
     cdef Loop loop = family.loop_for(kinds)
     if loop is None or (loop.refuses_negatives and kinds[1] != PYTHON_INT):
         return None
@@ -154,8 +156,6 @@ cdef TensorBase run_direct(Family family, object first, object second, TensorBas
         views[inputs], held_target = &target.layout, target.memory
         if target.readonly or not held_target.backend.is_host:
             return None
-    if held_first is None and held_second is None:
-        return None
     cdef Storage held = held_second if held_first is None else held_first
     if not held.backend.is_host or (held_second is not None and not held_second.backend.is_host):
         return None
@@ -305,7 +305,7 @@ cdef object run_large(Family family, tuple inputs, tuple outs):
 
 
 cdef object run_loop(Family family, tuple inputs, object out):
-    """Either of the above, for `out` as a ufunc takes it. Tensors in it are known to be writable."""
+    """Either of the above, for `out` as a ufunc takes it. Its tensors are known to be writable."""
     if len(inputs) != family.inputs:
         return None
     if type(out) is tuple and len(<tuple> out) == 1 == family.outputs:

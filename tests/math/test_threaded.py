@@ -119,6 +119,34 @@ def test_layouts_and_casts(function, layout, rng):
     assert_as_numpy(function, *layout(rng.random((303, 311)) + 0.5))
 
 
+def random_view(rng, array):
+    """The same values, with the axes in another order in memory, some reversed or with gaps."""
+    order, steps = rng.permutation(array.ndim), rng.choice([1, 1, 1, -1, 2], array.ndim)
+    room = np.empty((np.array(array.shape) * abs(steps))[order], array.dtype)
+    view = room.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
+    view[...] = array
+    return view
+
+
+def random_shape(rng):
+    shape = rng.choice([1, 2, 3, 7, 20, 70, 300], rng.integers(0, 3)).tolist()
+    shape.insert(rng.integers(len(shape) + 1), LARGE // int(np.prod(shape)) + rng.integers(1, 3))
+    return shape
+
+
+@pytest.mark.parametrize("trial", range(40))
+def test_random_broadcasts(trial, rng):
+    shape = random_shape(rng)
+    first, second, out = (
+        random_view(rng, (rng.random(extents) + 0.5).astype(rng.choice(["f4", "f8"])))
+        for extents in (shape, np.where(rng.random(len(shape)) < 0.4, 1, shape), shape)
+    )
+    ufunc = rng.choice([np.subtract, np.less, np.hypot, np.divide])
+    assert_as_numpy(ufunc, *(first, second)[:: rng.choice([1, -1])])
+    expected = ufunc(first, second).astype(out.dtype)
+    assert_same(ufunc(first, second, out=ct.from_numpy(out)), expected, bits=True)
+
+
 @pytest.mark.parametrize(
     "expression",
     [

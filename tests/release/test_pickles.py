@@ -66,7 +66,8 @@ def test_other_results():
 
 @pytest.mark.parametrize("path", STORED["public"])
 def test_public_objects(path):
-    old, new = loaded("public", path), surface.find(path)
+    # That method was the function itself, which is what its pickle names.
+    old, new = loaded("public", path), surface.find(path.replace("Tensor.choose", "choose"))
     if callable(new) or not hasattr(new, "__getitem__"):
         assert old == new
     else:  # an object such as `mgrid` comes back as a copy
