@@ -4,6 +4,8 @@ import numpy as np
 
 from bench.case import scaled
 
+HEADS, WIDTH = 8, 8  # of the attention layer; as constants, they let Numba unroll its loops
+
 
 def power_law_edges(rng: np.random.Generator, scale: float) -> tuple[np.ndarray, np.ndarray, int]:
     """Destinations, sources and the number of nodes, for 2 x 10^6 edges in no order.

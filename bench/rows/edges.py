@@ -9,10 +9,9 @@ import numpy as np
 
 import ctensor as ct
 from bench.case import Case, Contender, Row
-from bench.graphs import power_law_edges
+from bench.graphs import HEADS, WIDTH, power_law_edges
 from bench.peers import UNCHECKED, filling, jitted, load_jax, load_torch
 
-HEADS, WIDTH = 8, 8
 FEATURES, CLASSES = 64, 16
 LEARNING_RATE = 0.1
 
