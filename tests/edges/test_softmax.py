@@ -121,6 +121,11 @@ def test_dropped_and_masked_members_get_nothing(width, log, device, rng):
     check(ct.group_softmax(nowhere, given, log=log), looped(labels - 9, values, log=log), log)
 
 
+def test_bins_stand_in_for_labels():
+    bins = ct.Bins([0.2, 1.5, 0.7, 9], 2, (0, 2))
+    assert_same(ct.group_softmax(bins, [4, 1, 4, 2]), np.array([0.5, 1, 0.5, 0]))
+
+
 def test_masked_values_are_left_out():
     values = np.ma.array([1, 99, 1, 5], mask=[0, 1, 0, 1])
     assert_same(ct.group_softmax([0, 0, 0, 1], values), np.array([0.5, 0, 0.5, 0]))

@@ -21,6 +21,7 @@ from ctensor._core.device import device as Device
 from ctensor._cpu.edges import dots, normalize, softmax
 from ctensor._cuda.loader import binding
 from ctensor._ops.calling.types import ArrayLike, Axis, DType, ShapeLike
+from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.lineup import bin_sizes, line_up
 from ctensor._ops.scatter.ops import FLOAT64, INT64, inexact, widened
 from ctensor._ops.scatter.plan import Plan, narrowest, shaped
@@ -40,7 +41,7 @@ MOST_VISITED_SINGLES = 1 << 20
 
 
 def group_softmax(
-    index: ArrayLike | Plan,
+    index: ArrayLike | Plan | Bins,
     values: ArrayLike,
     *,
     size: ShapeLike | None = None,
@@ -49,7 +50,8 @@ def group_softmax(
 ) -> Tensor:
     """The softmax of `values` within each group of equal labels, in the shape of `values`.
 
-    index: non-negative integers of any shape, a tuple of them, or a Plan, whose source is not used.
+    index: non-negative integers of any shape, a tuple of them, Bins or a Plan, whose source is
+        not used.
     values: real numbers, whose axes from `axis` broadcast against `index`. Each place on the other
         axes, such as an attention head, has its own softmax. Integers give float64.
     size: the number of groups; by default, one more than the largest label.
@@ -58,6 +60,7 @@ def group_softmax(
     A group of only -inf gives zeros, or -inf with `log`. So does a member that is masked, or that
     the Plan drops.
     """
+    index = Plan(index, size) if isinstance(index, Bins) else index
     plan = index if isinstance(index, Plan) else None
     device = device_of(values, *(index if isinstance(index, tuple) else (index,)))
     values, visible = unmask(values)
