@@ -5,46 +5,52 @@ from numba import njit, prange
 
 from bench.graphs import HEADS, WIDTH
 
-loop = njit(cache=True, parallel=True, fastmath=True, error_model="numpy")
+OPTIONS = {"cache": True, "fastmath": True, "error_model": "numpy"}
+loop = njit(parallel=True, **OPTIONS)
 
 CHUNK = 256  # nodes that share one set of buffers
 
 
-@loop
-def attend(out, starts, order, source, scores, features):
+@njit(**OPTIONS)
+def attend_nodes(out, starts, order, source, scores, features):
     """The loops that fetch at random do little else, so that their cache misses overlap."""
+    base = starts[0]
+    weights = np.empty((starts[-1] - base, HEADS), np.float32)
+    peaks, totals = np.empty(HEADS, np.float32), np.empty(HEADS, np.float32)
+    factors = np.empty(HEADS * WIDTH, np.float32)
+    for k in range(len(weights)):
+        edge = np.uint32(order[base + k])
+        for head in range(HEADS):
+            weights[k, head] = scores[edge, head]
+    for node in range(len(out)):
+        first, last = np.uint32(starts[node] - base), np.uint32(starts[node + 1] - base)
+        peaks[:], totals[:] = -1e30, 1e-30
+        for k in range(first, last):
+            for head in range(HEADS):
+                peaks[head] = max(peaks[head], weights[k, head])
+        for k in range(first, last):
+            for head in range(HEADS):
+                weights[k, head] = np.exp(weights[k, head] - peaks[head])
+                totals[head] += weights[k, head]
+        sums = out[node]
+        sums[:] = 0
+        for k in range(first, last):
+            row = features[np.uint32(source[base + k])]
+            for head in range(HEADS):
+                for column in range(WIDTH):
+                    factors[head * WIDTH + column] = weights[k, head]
+            for column in range(len(row)):
+                sums[column] += factors[column] * row[column]
+        for column in range(HEADS * WIDTH):
+            sums[column] /= totals[column // WIDTH]
+
+
+@loop
+def attend(result, starts, order, source, scores, heads):
+    out, features = result.reshape(len(result), -1), heads.reshape(len(heads), -1)
     for chunk in prange((len(out) + CHUNK - 1) // CHUNK):
-        low, high = chunk * CHUNK, min((chunk + 1) * CHUNK, len(out))
-        base = starts[low]
-        weights = np.empty((starts[high] - base, HEADS), np.float32)
-        peaks, totals = np.empty(HEADS, np.float32), np.empty(HEADS, np.float32)
-        sums = np.empty((HEADS, WIDTH), np.float32)
-        for k in range(len(weights)):
-            edge = np.uint32(order[base + k])
-            for head in range(HEADS):
-                weights[k, head] = scores[edge, head]
-        for node in range(low, high):
-            first, last = np.uint32(starts[node] - base), np.uint32(starts[node + 1] - base)
-            for head in range(HEADS):
-                peaks[head], totals[head] = -1e30, 1e-30
-                for column in range(WIDTH):
-                    sums[head, column] = 0
-            for k in range(first, last):
-                for head in range(HEADS):
-                    peaks[head] = max(peaks[head], weights[k, head])
-            for k in range(first, last):
-                for head in range(HEADS):
-                    weights[k, head] = np.exp(weights[k, head] - peaks[head])
-                    totals[head] += weights[k, head]
-            for k in range(first, last):
-                sender = np.uint32(source[base + k])
-                for head in range(HEADS):
-                    weight = weights[k, head]
-                    for column in range(WIDTH):
-                        sums[head, column] += weight * features[sender, head, column]
-            for head in range(HEADS):
-                for column in range(WIDTH):
-                    out[node, head, column] = sums[head, column] / totals[head]
+        low, high = chunk * CHUNK, (chunk + 1) * CHUNK
+        attend_nodes(out[low:high], starts[low : high + 1], order, source, scores, features)
 
 
 @loop
