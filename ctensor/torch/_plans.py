@@ -6,12 +6,15 @@ import functools
 import math
 import weakref
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 import numpy as np
 
 from ctensor._base.dispatch import call
 from ctensor._ops.scatter.plan import Plan, shaped
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 Options = ParamSpec("Options")
 Maker = Callable[Concatenate[Plan, Options], Plan]
@@ -35,6 +38,15 @@ def kept_edges(plan: Plan) -> int:
     return (plan._labels if plan._order is None else plan._order).numel()
 
 
+def source_of(plan: Plan, rows: int) -> Tensor:
+    """The Plan's source in a table of that many rows, without negatives."""
+    source = plan._source
+    assert source is not None
+    if int(call(np.min, source)) >= 0:
+        return source
+    return call(np.remainder, source, np.int64(rows))
+
+
 @remembered
 def flattened(plan: Plan) -> Plan:
     """The same edges in one vector, and the same bins on one axis."""
@@ -50,7 +62,6 @@ def without_source(plan: Plan) -> Plan:
 @remembered
 def reversed_edges(plan: Plan, rows: int) -> Plan:
     """From a flat Plan's bins back to the `rows` rows that its source reads."""
-    assert plan._source is not None
     dropped = call(np.less, plan._labels, 0)
-    ends = call(np.where, dropped, -1, call(np.remainder, plan._source, np.int64(rows)))
+    ends = call(np.where, dropped, -1, source_of(plan, rows))
     return Plan(ends, rows, source=call(np.maximum, plan._labels, 0), mode="drop")

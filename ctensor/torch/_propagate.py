@@ -13,26 +13,21 @@ import torch
 from torch.autograd.function import FunctionCtx
 
 from ctensor._base.bounds import require_in_bounds
-from ctensor._base.convert import copy_of, new
+from ctensor._base.convert import new
 from ctensor._base.indexed import scatter_into
-from ctensor._base.reduce import reduce as fold_states
-from ctensor._base.scatter import RAISE
-from ctensor._ops.scatter.aggregate import aggregate
 from ctensor._ops.scatter.edges import take_dot
-from ctensor._ops.scatter.ops import WIDE
 from ctensor._ops.scatter.plan import Plan
-from ctensor._ops.scatter.states import Reducer
 from ctensor.torch._bridge import (
     computed_as,
-    needs_gradient,
     ours,
     require_tensor,
     theirs,
     untraced,
 )
+from ctensor.torch._extremes import extremes, weighted_extremes
 from ctensor.torch._groups import Gather, Groups, Product, mean_of
-from ctensor.torch._plans import flattened, kept_edges, reversed_edges, without_source
-from ctensor.torch._scatter import Extreme, Reduce, require_reduce
+from ctensor.torch._plans import flattened, kept_edges, reversed_edges, source_of, without_source
+from ctensor.torch._scatter import Reduce, require_reduce, require_same_device
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -92,8 +87,7 @@ def require_graph(plan: Plan, x: torch.Tensor) -> None:
         raise ValueError("x needs an axis of nodes")
     if plan._source_span > len(x):
         require_in_bounds(plan._source, plan.shape, None, len(x), "raise", "source", "axis 0 of x")
-    if plan.device != (device := ours(x[:0]).device):
-        raise ValueError(f"the Plan is on {plan.device}, but x is on {device}; use plan.to()")
+    require_same_device(plan, x)
 
 
 def per_edge(weights: torch.Tensor, edges: tuple[int, ...], row: tuple[int, ...]) -> torch.Tensor:
@@ -112,23 +106,15 @@ def per_edge(weights: torch.Tensor, edges: tuple[int, ...], row: tuple[int, ...]
 
 def send(plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, reduce: Reduce) -> torch.Tensor:
     if reduce == "min" or reduce == "max":
-        return extremes(plan, x, weights, reduce)
+        if weights is None:
+            return extremes(x, Groups(plan, plan._sizes[0], 0), reduce)
+        return weighted_extremes(plan, x, weights[..., None], reduce)
     if reduce == "mul":
-        messages = Gather.apply(x, Groups(ours(source_rows(plan, len(x))), len(x), 0))
+        messages = Gather.apply(x, Groups(source_of(plan, len(x)), len(x), 0))
         messages = messages if weights is None else messages * weights[..., None]
         return Product.apply(messages, Groups(without_source(plan), plan._sizes[0], 0))
     sums = SumMessages.apply(x, weights, plan)
     return mean_of(sums, theirs(plan.counts)[:, None, None]) if reduce == "mean" else sums
-
-
-def source_of(plan: Plan) -> Tensor:
-    assert plan._source is not None
-    return plan._source
-
-
-def source_rows(plan: Plan, rows: int) -> torch.Tensor:
-    """The Plan's source without negatives."""
-    return theirs(copy_of(source_of(plan), np.int64)).remainder_(rows)
 
 
 def factors_of(weights: torch.Tensor | None) -> Tensor | None:
@@ -169,7 +155,7 @@ class DotEnds(torch.autograd.Function):
     ) -> torch.Tensor:
         ctx.plan = plan
         ctx.save_for_backward(receivers, senders)
-        dots = take_dot(ours(receivers), plan._labels, ours(senders), source_of(plan))
+        dots = take_dot(ours(receivers), plan._labels, ours(senders), source_of(plan, len(senders)))
         if kept_edges(plan) < len(dots):
             dots[plan._labels < 0] = 0
         return theirs(dots)
@@ -182,32 +168,3 @@ class DotEnds(torch.autograd.Function):
             SumMessages.apply(receivers, gradient, reversed_edges(ctx.plan, len(senders))),
             None,
         )
-
-
-def extremes(
-    plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, which: Extreme
-) -> torch.Tensor:
-    """Finds the winning edges, and then makes only their messages."""
-    values = ours(x.contiguous())
-    if weights is None and not needs_gradient(x):
-        return theirs(aggregate(plan, values, which, fill_value=0))
-    # `aggregate` offers no weights for these ops, although its reducers take them.
-    reducer = Reducer(f"arg{which}", WIDE[values.dtype.kind], weights is not None)
-    shape = (*plan._sizes, *values.shape[1:])
-    (states,) = fold_states(
-        shape, plan, 0, values, [reducer], mode=RAISE, summation="reproducible", source=None,
-        weights=factors_of(weights), where=None, skip_nan=False,
-    )  # fmt: skip
-    winners = theirs(reducer.read(states, shape)["position"])
-    empty, winners = winners < 0, winners.clamp(min=0)
-    messages = pick(x, source_rows(plan, len(x))[winners]).masked_fill(empty, 0)
-    if weights is None:
-        return messages
-    return messages * pick(weights[..., None], winners).masked_fill(empty, 0)
-
-
-def pick(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    """`table.gather(0, rows)`, whose gradient has the same bits on every run."""
-    columns = torch.arange(table[0].numel(), device=table.device).view(table.shape[1:])
-    places = columns.add(rows, alpha=columns.numel()).view(-1)
-    return Gather.apply(table.reshape(-1), Groups(ours(places), table.numel(), 0)).view(rows.shape)

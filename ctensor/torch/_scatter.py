@@ -11,7 +11,6 @@ import torch
 
 from ctensor._base.access import as_index
 from ctensor._base.plan import locate
-from ctensor._ops.scatter.aggregate import aggregate
 from ctensor._ops.scatter.lineup import bin_sizes
 from ctensor._ops.scatter.plan import Plan, shaped
 from ctensor._ops.scatter.sizes import require_room
@@ -20,14 +19,13 @@ from ctensor.torch._bridge import (
     needs_gradient,
     ours,
     require_tensor,
-    theirs,
     untraced,
 )
+from ctensor.torch._extremes import Extreme, extremes
 from ctensor.torch._groups import Groups, Product, Softmax, Sum, mean_of
 from ctensor.torch._plans import without_source
 
 Reduce: TypeAlias = Literal["sum", "add", "mean", "min", "max", "mul"]
-Extreme: TypeAlias = Literal["min", "max"]
 
 
 @untraced
@@ -98,6 +96,11 @@ def require_reduce(reduce: str, dtype: torch.dtype) -> None:
         raise TypeError(f"{reduce} is not defined for {dtype}")
 
 
+def require_same_device(plan: Plan, values: torch.Tensor) -> None:
+    if plan.device != (device := ours(values.new_empty(0, dtype=torch.uint8)).device):
+        raise ValueError(f"the Plan is on {plan.device}, but the values are on {device}; use to()")
+
+
 def size_of_out(out: torch.Tensor, src: torch.Tensor, dim: int) -> int:
     require_tensor(out, "out", src.device)
     if out.dtype != src.dtype:
@@ -118,6 +121,7 @@ def group(
     if isinstance(index, Plan):
         if index.shape != (src.size(dim),) or not isinstance(index.size, int):
             raise ValueError(f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}")
+        require_same_device(index, src)
         (size,) = bin_sizes(index, dim_size, "raise", [], 0)
         plan = index if index._source is None else without_source(index)
         return members, Groups(plan, size, dim), (*before, size, *after)
@@ -163,17 +167,6 @@ def spread_over(index: torch.Tensor, src: torch.Tensor, dim: int) -> torch.Tenso
             f"{tuple(src.shape)} along dim {dim}"
         )
     return index.view(lined).expand(src.shape)
-
-
-def extremes(members: torch.Tensor, groups: Groups, which: Extreme) -> torch.Tensor:
-    labels, size, axis = groups
-    if not needs_gradient(members):
-        return theirs(aggregate(labels, ours(members), which, size=size, axis=axis, fill_value=0))
-    if members.size(axis) == 0:
-        return Sum.apply(members, groups)
-    op: Literal["argmin", "argmax"] = "argmin" if which == "min" else "argmax"
-    winners = theirs(aggregate(labels, ours(members), op, size=size, axis=axis))
-    return members.gather(axis, winners.clamp(min=0)).masked_fill(winners < 0, 0)
 
 
 def combined(

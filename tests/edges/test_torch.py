@@ -127,6 +127,32 @@ def test_tied_copies_of_one_value_pass_gradcheck(reduce, normal, place, graph):
     check_derivatives(lambda x: propagate(graph, x, reduce=reduce), normal(4, 3))
 
 
+@pytest.mark.parametrize("reduce", ["min", "max"])
+@pytest.mark.parametrize(("dtype", "edges", "width"), [("f4", 9000, 37), ("f8", 200, 1100)])
+def test_the_first_extreme_wins_in_a_hub_that_threads_share(
+    dtype, edges, width, reduce, rng, threads
+):
+    dst = rng.choice([1, 2, 4, 5], edges, p=[0.05, 0.7, 0.2, 0.05])
+    src, table = rng.integers(-edges, edges, edges), rng.normal(size=(edges, width)).round()
+    table[rng.integers(0, edges, 20), 0] = np.nan
+    x = torch.tensor(table.astype(dtype), requires_grad=True)
+    cases = [
+        (src, lambda: propagate(ct.Plan(dst, 7, source=src), x, reduce=reduce)),
+        (np.arange(edges), lambda: scatter(x, torch.tensor(dst), 0, None, 7, reduce)),
+    ]
+    for (rows, call), count in itertools.product(cases, (1, 5)):
+        expected, wins = np.zeros((7, width), dtype), np.zeros(table.shape, dtype)
+        for node in np.unique(dst):
+            senders = rows[dst == node]
+            at = senders[getattr(np, f"arg{reduce}")(table[senders], 0)], np.arange(width)
+            expected[node] = table[at]
+            wins[at] += 1
+        threads(count)
+        found = call()
+        np.testing.assert_array_equal(found.detach(), expected)
+        np.testing.assert_array_equal(torch.autograd.grad(found.sum(), x)[0], wins)
+
+
 def test_products_with_zeros_pass_gradcheck(place):
     src = torch.tensor([2.0, 0, 3, 0, 0, 5, 0, 0, 0, 0, 4], dtype=torch.float64, device=place)
     index = torch.tensor([0, 0, 0, 1, 1, 1, 2, 3, 3, 3, 5], device=place)
@@ -245,7 +271,8 @@ def test_a_tangent_is_never_dropped():
     forward_ad, plan = torch.autograd.forward_ad, ct.Plan([0, 0], 1, source=[0, 1])
     with forward_ad.dual_level():
         x = forward_ad.make_dual(torch.tensor([1.0, 2]), torch.tensor([5.0, 7]))
-        assert forward_ad.unpack_dual(scatter(x, plan, reduce="max")).tangent.tolist() == [7]
+        with pytest.raises(NotImplementedError, match="forward mode"):
+            scatter(x, plan, reduce="max")
         with pytest.raises(NotImplementedError, match="forward mode"):
             propagate(plan, x, reduce="max")
 
@@ -300,6 +327,14 @@ def test_bad_input_leaves_out_alone(index, options, error, message, reduce, plac
 def test_errors_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call(torch.ones(4, 2), torch.arange(4), ct.Plan(DST, NODES, source=SRC, mode="drop"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("call", [lambda p, x: scatter(x, p, 0, reduce="max"), propagate])
+def test_a_plan_on_another_device_is_refused(call):
+    plan = ct.Plan([0, 1], 2, source=[1, 0]).to("cuda")
+    with pytest.raises(ValueError, match="the Plan is on cuda:0, but the values are on cpu"):
+        call(plan, torch.ones(2, 8, requires_grad=True))
 
 
 def test_importing_ctensor_leaves_pytorch_out():

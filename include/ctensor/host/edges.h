@@ -1,6 +1,6 @@
-// The innermost arithmetic of group_softmax and take_dot, on eight lanes at a time.
+// The innermost arithmetic of the kernels in _cpu/edges.
 //
-// The lanes fix the order of every sum, whatever the width of the processor's vectors.
+// Eight lanes fix the order of every sum, whatever the width of the processor's vectors.
 #pragma once
 
 #include <limits>
@@ -123,6 +123,25 @@ CT_INLINE void store_dots(T* result, const T* a, int64_t a_step, const T* b, int
     each_head([=](const T* x, const T* y) { return short_dot(x, y, width); });
   } else {
     each_head([=](const T* x, const T* y) { return long_dot(x, y, width); });
+  }
+}
+
+// The first NaN beats every number.
+template <class T>
+CT_INLINE bool overtakes(T value, T best) {
+  return !(value <= best) & (best == best);
+}
+
+template <class T>
+CT_INLINE void challenge(T* __restrict best, int32_t* __restrict winners,
+                         const T* __restrict values, T sign, int32_t row, int64_t count) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  for (int64_t k = 0; k < count; ++k) {
+    // By masks, since conditional stores would be slow or stay scalar.
+    const T value = sign * values[k];
+    const Bits taken = Bits{0} - Bits(overtakes(value, best[k]));
+    best[k] = bit_cast<T>((bit_cast<Bits>(value) & taken) | (bit_cast<Bits>(best[k]) & ~taken));
+    winners[k] = int32_t((Bits(row) & taken) | (Bits(winners[k]) & ~taken));
   }
 }
 
