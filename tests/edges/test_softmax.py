@@ -156,7 +156,7 @@ def test_integers_scalars_and_nothing(device):
     [
         ([0, 5], [1, 2], {"size": 3}, IndexError, "5 at position 1 .* size 3"),
         ([0, -1], [1, 2], {}, IndexError, "cannot be negative"),
-        ([0, 1], [1, 2, 3], {}, ValueError, r"shape \(3,\) does not match an index of shape"),
+        ([0, 1], [1, 2, 3], {}, ValueError, r"values of shape \(3,\) .* index of shape \(2,\)"),
         ([0.0, 1.0], [1, 2], {}, TypeError, "must hold integers"),
         ([0, 1], [1j, 2], {}, TypeError, "not defined for complex128"),
         ([0, 1], [1, 2], {"axis": 1}, ValueError, "axis 1 is out of bounds"),
@@ -168,7 +168,9 @@ def test_bad_input(index, values, options, error, message, device):
         ct.group_softmax(index, ct.tensor(values, device=device), **options)
 
 
-def test_a_plan_has_its_own_size():
+def test_a_plan_has_its_own_shape_and_size():
+    with pytest.raises(ValueError, match=r"does not match an index of shape \(1,\)"):
+        ct.group_softmax(ct.Plan([0], 2), [1, 2])
     with pytest.raises(ValueError, match="conflicts with the Plan's own"):
         ct.group_softmax(ct.Plan([0, 1], 2), [1, 2], size=3)
 
