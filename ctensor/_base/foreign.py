@@ -44,7 +44,7 @@ def split(data: Any, mask_nulls: bool = False) -> tuple[Array, Mask | None]:
         return _split_items(data)
     if pytorch.is_tensor(data):
         return pytorch.values_of(data), None
-    if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
+    if is_lazy(data):
         return split(data.compute(), mask_nulls)  # its own conversion drops its chunks' masks
     if hasattr(type(data), "magnitude"):  # a quantity may wrap a masked array
         return np.asarray(data), hidden_in(data.magnitude)
@@ -56,6 +56,11 @@ def split(data: Any, mask_nulls: bool = False) -> tuple[Array, Mask | None]:
     if mask_nulls and (exact := nulls.masked_integers(data, array)) is not None:
         return exact
     return nulls.as_nan(data, array), None
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether Dask has yet to compute `data`. pint and xarray have its methods in any case."""
+    return hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None
 
 
 def _split_items(items: Any) -> tuple[Array, Mask | None]:

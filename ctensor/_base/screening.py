@@ -6,6 +6,8 @@ libraries. An operand goes on as it is where that is safe, and otherwise as a pl
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,29 +15,42 @@ from typing import Any
 import numpy as np
 
 from ctensor._base import foreign, pytorch
+from ctensor._base.convert import is_plain
 from ctensor._base.tensor import TensorBase
 
 
-def _numpy(names: str) -> frozenset[str]:
-    return frozenset(names.split())
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
-# Besides element-wise ufuncs, these give the right result for a masked first operand.
-HONOUR_MASKS = _numpy("""
-    all amax amin angle any argmax argmin argsort around array2string average clip cumprod cumsum
-    diff ediff1d fix gradient imag iscomplex isclose isneginf isposinf isreal max mean min
-    nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum
-    nanvar prod real real_if_close repeat round sinc sort std sum trace trapezoid unique var
+# Besides the element-wise ufuncs: the functions that are right for a masked first operand.
+HONOUR_MASKS = _names("""
+    all amax amin angle any argmax argmin argsort around average cumprod cumsum diff ediff1d fix i0
+    iscomplex isneginf isposinf isreal max mean min nan_to_num nanargmax nanargmin nancumprod
+    nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar prod real_if_close round sinc sort
+    std sum trace unique var
+""")
+# Those that also take further arrays, and the positions in which they honour a mask.
+HONOUR_MASKS_AT = {
+    "allclose": (0, 1), "clip": (0, 1, 2), "extract": (1,), "gradient": (0,), "isclose": (0, 1),
+    "kron": (0, 1), "repeat": (0,), "trapezoid": (0,),
+}  # fmt: skip
+# astropy's masked arrays bring their own versions of these.
+HONOURED_BY_OVERRIDE = _names("""
+    accumulate argpartition choose count_nonzero interp lexsort matmul median nanmedian
+    nanpercentile nanquantile outer partition percentile ptp quantile reduce where
 """)
 # The operands of these are multiplied or merely placed side by side, so their units may differ.
-MIX_UNITS = _numpy("""
-    convolve corrcoef correlate cov cross divide dot einsum extract gradient histogram2d
-    histogramdd inner kron lexsort lstsq matmul multi_dot multiply outer polyfit savez
-    savez_compressed solve tensordot tensorsolve trapezoid vdot vecdot copysign
+MIX_UNITS = _names("""
+    compress convolve copysign corrcoef correlate cov cross divide dot einsum extract gradient
+    inner kron lexsort lstsq matmul multi_dot multiply outer polyfit savez
+    savez_compressed solve tensordot tensorsolve trapezoid vdot vecdot
 """)
 WEIGHTS = ("weights", "aweights", "fweights", "w")
-# An angle or a percentage means a pure number to these.
-NEED_PURE_NUMBERS = _numpy("""
+# To these, a list is so many operands. Any other function makes one array of it, without units.
+TAKE_SEQUENCES = _names("block choose histogramdd lexsort multi_dot select")
+# To these, an angle or a percentage means a pure number.
+NEED_PURE_NUMBERS = _names("""
     arccos arccosh arcsin arcsinh arctan arctanh cos cosh exp exp2 expm1 log log10 log1p log2 sin
     sinh tan tanh
 """)
@@ -54,46 +69,64 @@ def screened(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments with which NumPy's `function` loses nothing. Raises if there are none."""
     name = getattr(function, "__name__", "")
-    is_ufunc = isinstance(function, np.ufunc)
-    owner = getattr(function, "__self__", None)
-    asks_operands = is_ufunc or isinstance(owner, np.ufunc) or hasattr(function, "_implementation")
-    outs = [out for out in _leaves(keywords.get("out")) if out is not None]
-    quantities = [x for x in _leaves((args, *keywords.values())) if foreign.unit_of(x) is not None]
-    converts_units = asks_operands and all(map(_overrides_numpy, quantities))
-    if not converts_units:
-        _require_same_units(name, args, keywords)
-
     if name == "where" and len(args) == 3:
         args = _choices(*args)
+    outs = [out for out in _leaves(keywords.get("out")) if out is not None]
+    inputs = {key: value for key, value in keywords.items() if key != "out"}
+    converts_units = _numpy_converts_units(function, (*args, *inputs.values(), *outs))
+    if not converts_units:
+        operation = getattr(getattr(function, "__self__", None), "__name__", name)  # add.outer: add
+        _require_same_units(operation, args, keywords)
+    passed_masks = []
 
-    def screen(value: Any, may_be_masked: bool) -> Any:
+    def screen(value: Any, position: int | None) -> Any:
         if isinstance(value, list | tuple):
-            items = [screen(item, False) for item in value]
+            items = [screen(item, None) for item in value]
             return items if isinstance(value, list) else tuple(items)
         if not is_foreign(value):
             return value
-        if name in NEED_PURE_NUMBERS and getattr(type(value), "to_base_units", None):
+        if name in NEED_PURE_NUMBERS and hasattr(type(value), "to_base_units"):
             value = value.to_base_units() if value.dimensionless else value
         array, hidden = foreign.split(value)
-        has_unit = isinstance(value, np.ndarray) and foreign.unit_of(value) is not None
         if hidden is None:
+            has_unit = foreign.unit_of(value) is not None
             return value if has_unit and converts_units else _unmasked(value, array)
-        if not all(hasattr(out, "mask") for out in outs):
+        outs_hold_masks = all(isinstance(out, np.ndarray) and hasattr(out, "mask") for out in outs)
+        if not (outs_hold_masks and _honours_mask(function, value, position, args, inputs)):
             raise foreign.masked_error(value)
-        if _overrides_numpy(value) and asks_operands:
-            return value
-        if not (may_be_masked and (name in HONOUR_MASKS or _is_element_wise(function))):
-            raise foreign.masked_error(value)
+        passed_masks.append(hidden)
         return value if isinstance(value, np.ndarray) else np.ma.array(array, mask=hidden)
 
-    if not _is_element_wise(function) and foreign.hidden_in(args[0] if args else None) is None:
-        for out in filter(is_foreign, outs):
-            foreign.target_array(out)  # refuses a mask that the call would leave as it is
-    args = tuple(screen(value, is_ufunc or at == 0) for at, value in enumerate(args))
-    return args, {
-        key: _target(value) if key == "out" else screen(value, False)
-        for key, value in keywords.items()
-    }
+    operands = tuple(screen(value, position) for position, value in enumerate(args))
+    named = {key: screen(value, None) for key, value in inputs.items()}
+    if "out" in keywords:
+        sets_mask = bool(passed_masks) or _is_element_wise(function)
+        named["out"] = _target(keywords["out"], sets_mask)
+    return operands, named
+
+
+def _honours_mask(
+    function: Any,
+    masked: Any,
+    position: int | None,
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> bool:
+    name = getattr(function, "__name__", "")
+    if position is None:
+        return name == "average" and masked is keywords.get("weights")
+    if _overrides_numpy(masked) and name in (*HONOURED_BY_OVERRIDE, "unique"):
+        return name != "unique"
+    if _is_element_wise(function) or position in HONOUR_MASKS_AT.get(name, ()):
+        return True
+    # A further array would be weights, values to join on, or a target: all of which lose the mask.
+    others = [*args[1:], *(value for key, value in keywords.items() if key != "where")]
+    ends = args[3:] if name == "diff" else args[1:] if name == "ediff1d" else ()
+    joins = bool(ends) or not keywords.keys().isdisjoint(
+        ("prepend", "append", "to_end", "to_begin")
+    )
+    has_others = any(np.ndim(x) for x in others if not isinstance(x, tuple | type | np.dtype))
+    return position == 0 and name in HONOUR_MASKS and not (joins or has_others)
 
 
 def operand(value: Any, ufunc: np.ufunc, in_place: bool) -> Any:
@@ -111,6 +144,19 @@ def operand(value: Any, ufunc: np.ufunc, in_place: bool) -> Any:
         return value
     array, hidden = foreign.split(value)
     return array if hidden is None else operand(np.ma.array(array, mask=hidden), ufunc, in_place)
+
+
+def require_product_units(total: object, left: object, right: object, *, in_numpy: bool) -> None:
+    """Raise unless `left * right` has the unit of `total`, or will be converted `in_numpy`."""
+    if is_plain(total):
+        return
+    units = [foreign.unit_of(x) for x in (total, left, right)]
+    quantities = [x for x in (total, left, right) if foreign.unit_of(x) is not None]
+    if units[0] is None or (in_numpy and all(map(_overrides_numpy, quantities))):
+        return
+    factors = [unit for unit in units[1:] if unit is not None]
+    if factors and (product := functools.reduce(operator.mul, factors)) != units[0]:
+        raise foreign.units_error(units[0], product)
 
 
 def result_for(other: Any, result: Any) -> Any:
@@ -139,10 +185,14 @@ def _unmasked(value: Any, array: foreign.Array) -> Any:
     return value if isinstance(value, np.ndarray) and not hasattr(value, "mask") else array
 
 
-def _target(out: Any) -> Any:
+def _target(out: Any, sets_mask: bool) -> Any:
     if type(out) is tuple:
-        return tuple(map(_target, out))
-    return pytorch.writable_values_of(out) if pytorch.is_tensor(out) else out
+        return tuple(_target(item, sets_mask) for item in out)
+    if pytorch.is_tensor(out):
+        return pytorch.writable_values_of(out)
+    if not sets_mask and foreign.hidden_in(out) is not None:
+        raise foreign.hidden_target_error()
+    return out
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -163,9 +213,31 @@ def _overrides_numpy(array: object) -> bool:
     return isinstance(array, np.ndarray) and type(array).__array_function__ is not inherited
 
 
+def _numpy_converts_units(function: Any, operands: tuple[Any, ...]) -> bool:
+    """Whether NumPy will leave the call to every operand that has a unit."""
+    ufunc = getattr(function, "__self__", function)
+    if not (isinstance(ufunc, np.ufunc) or hasattr(function, "_implementation")):
+        return False
+    if function.__name__ in TAKE_SEQUENCES:
+        operands = tuple(_leaves(operands))
+    elif function.__name__.startswith("histogram"):  # a range is a pair of operands
+        operands = (operands[0], *_leaves(operands[1:]))
+    return all(_overrides_numpy(x) for x in operands if foreign.unit_of(x) is not None)
+
+
 def _require_same_units(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    if name in MIX_UNITS:
+    if name in ("histogram2d", "histogramdd"):
+        limits = (
+            args[2 if name == "histogram2d" else 1 :][:2],
+            keywords.get("bins"),
+            keywords.get("range"),
+        )
+        if all(foreign.unit_of(limit) is None for limit in _leaves(limits)):
+            return
+    elif name in MIX_UNITS:
         return
+    if name in ("where", "select"):  # the condition is not compared with the choices
+        args = args[1:]
     named = {key: value for key, value in keywords.items() if key not in WEIGHTS}
     if name == "interp":
         ordinates = [named.pop(key, None) for key in ("fp", "left", "right")]

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
-from ctensor._base.access import as_index
 from ctensor._base.bins import BinsBase
 from ctensor._base.plan import PlanBase
 from ctensor._base.reduce import operand
@@ -19,6 +18,7 @@ from ctensor._base.scatter import RAISE
 from ctensor._core.device import CPU
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
 from ctensor._ops.grid.edges import AxisBins
+from ctensor._ops.indexing.operands import as_labels
 from ctensor._ops.scatter.aggregate import named_results
 from ctensor._ops.scatter.lineup import line_up
 from ctensor._ops.scatter.ops import OPS, ORDERED_OPS, Kind
@@ -189,7 +189,7 @@ def read_index(
         raise TypeError("ctensor.Bins cannot be cut into chunks; use ctensor.dask.Bins")
     if size is None:
         raise TypeError("size is required, since inferring it would read the whole index")
-    lazy = tuple(as_dask(part if hasattr(part, "dtype") else as_index(part)) for part in parts)
+    lazy = tuple(as_dask(part if hasattr(part, "dtype") else as_labels(part)) for part in parts)
     return lazy, read_sizes(size, len(parts)), None
 
 

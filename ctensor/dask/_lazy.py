@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ctensor._base.convert import unmask
+from ctensor._base.foreign import is_lazy
+
 
 def dask_array() -> Any:
     try:
@@ -17,6 +20,8 @@ def dask_array() -> Any:
 
 def as_dask(data: Any) -> Any:
     da = dask_array()
-    if hasattr(data, "__dask_graph__"):
+    if is_lazy(data):
         return da.asarray(data)
-    return da.from_array(np.asanyarray(data), chunks=-1)
+    values, visible = unmask(data)
+    array = np.asarray(values) if visible is None else np.ma.array(values, mask=~visible)
+    return da.from_array(array, chunks=-1)

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of, writable_target, write_back
+from ctensor._base import pytorch
+from ctensor._base.convert import (
+    as_array,
+    as_tensor,
+    copy_of,
+    is_plain,
+    writable_target,
+    write_back,
+)
+from ctensor._base.foreign import unit_of
 from ctensor._base.tensor import TensorBase, host, is_readonly, is_scalar
 from ctensor._core.dtype import get_default_dtype
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, DTypeLike, Out, ShapeLike
@@ -30,9 +39,13 @@ def viewable(data: ArrayLike) -> Tensor:
 
 
 def on_host(data: Any) -> Any:
-    """A tensor's values as an ndarray that is only to be read; anything else as it is."""
+    """An array's values as an ndarray that is only to be read. Numbers and quantities stay."""
     if not isinstance(data, TensorBase):
-        return data
+        if is_plain(data):
+            return data
+        array = as_array(data)
+        has_own_rules = hasattr(data, "__array_function__") and unit_of(data) is not None
+        return data if has_own_rules or array.dtype == object else array
     return host(copy_of(data, None, "cpu", "A") if data.is_cuda else data)
 
 
@@ -90,7 +103,11 @@ def placement(
 ) -> tuple[DTypeLike | None, DeviceLike | None]:
     """A constructor's dtype and device, which default to those of `out`."""
     refuse_autograd(requires_grad)
-    if out is None or not isinstance(out, TensorBase | np.ndarray):
+    if out is None:
+        return dtype, device
+    if pytorch.is_tensor(out):
+        out = pytorch.values_of(out)
+    if not isinstance(out, TensorBase | np.ndarray):
         return dtype, device
     return out.dtype if dtype is None else dtype, out.device if device is None else device
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import IO, TYPE_CHECKING, Any, SupportsIndex
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.convert import as_tensor, copy_of, unmask
 from ctensor._base.dispatch import as_scalar
 from ctensor._base.exports import lend_storage
 from ctensor._base.tensor import become, is_scalar
@@ -29,7 +29,7 @@ def copy(self: Tensor, order: Order | None = "C") -> Tensor:
 
 def type_as(self: Tensor, other: ArrayLike) -> Tensor:
     """This tensor with the dtype and device of `other`."""
-    model = as_tensor(other)
+    model = as_tensor(unmask(other)[0])
     return casting.converted(self, model.dtype, model.device)
 
 

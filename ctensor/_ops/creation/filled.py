@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, cast_for_assignment, new
+from ctensor._base.convert import as_tensor, assign, cast_for_assignment, new, same_units, unmask
 from ctensor._base.dispatch import call
+from ctensor._base.foreign import masked_error
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import permuted
 from ctensor._ops.calling.arguments import (
     integers,
+    on_host,
     placement,
     read_order,
     size_arguments,
@@ -41,7 +43,7 @@ SizeOrOption: TypeAlias = SupportsIndex | DTypeLike | None
 def filled(tensor: Tensor, value: ArrayLike) -> Tensor:
     """`tensor`, after `value`, from any device, has been broadcast over it."""
     if isinstance(value, TensorBase | np.ndarray):
-        value = asarray(value, device=tensor.device)
+        value = asarray(as_tensor(value), device=tensor.device)
     assign(tensor, value)
     return tensor
 
@@ -142,9 +144,13 @@ def copyto(
     dst: Target, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
 ) -> None:
     """Copy `src`, broadcast, into `dst`, at the places where `where` holds."""
+    same_units(dst, src)
+    data, visible = unmask(src)
+    if visible is not None and np.logical_and(on_host(where), ~visible).any():
+        raise masked_error(src)
     with write_into(dst) as target:
-        np.copyto(np.empty((), target.dtype), _stand_in(src), casting)
-        values = cast_for_assignment(src, target)
+        np.copyto(np.empty((), target.dtype), _stand_in(data), casting)
+        values = cast_for_assignment(data, target)
         assign(target, values if where is True else call(np.where, where, values, target))
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, SupportsIndex, cast
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign
+from ctensor._base.convert import assign
 from ctensor._base.dispatch import call
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.arguments import placement
+from ctensor._ops.calling.arguments import on_host, placement
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, Order, Out
@@ -57,7 +57,7 @@ def tri(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above."""
-    return asarray(np.tri(N, M, k, as_dtype(dtype)), device=device)
+    return asarray(np.tri(on_host(N), on_host(M), on_host(k), as_dtype(dtype)), device=device)
 
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
@@ -77,17 +77,17 @@ def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
 
 def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
     """`diag_indices` for the shape of `arr`."""
-    return call(np.diag_indices_from, as_tensor(arr))
+    return call(np.diag_indices_from, asarray(arr))
 
 
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     """`tril_indices` for the shape of `arr`."""
-    return call(np.tril_indices_from, as_tensor(arr), k)
+    return call(np.tril_indices_from, asarray(arr), k)
 
 
 def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     """`triu_indices` for the shape of `arr`."""
-    return call(np.triu_indices_from, as_tensor(arr), k)
+    return call(np.triu_indices_from, asarray(arr), k)
 
 
 @dialects

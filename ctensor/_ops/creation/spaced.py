@@ -46,7 +46,7 @@ def arange(
     if stop is None:
         raise TypeError("arange() needs a stop")
     bounds = (0 if start is None else start, stop, 1 if step is None else step)
-    numbers: list[Any] = [on_host(x)[()] if isinstance(x, TensorBase) else x for x in bounds]
+    numbers: list[Any] = [x[()] if type(x) is np.ndarray else x for x in map(on_host, bounds)]
     values = np.arange(*numbers, dtype=None if dtype is None else as_dtype(dtype))
     return deliver(_placed(values, bounds, dtype, device), out, resize=True)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import set_default_dtype
 from ctensor._core.sizes import Size
@@ -16,6 +15,7 @@ from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, 
 from ctensor._ops.convert.casting import converted
 from ctensor._ops.creation.filled import empty
 from ctensor._ops.creation.initial import initial_tensor
+from ctensor._ops.creation.sources import asarray
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -158,7 +158,7 @@ def cast_method(name: str, dtype: str) -> Callable[[Tensor], Tensor]:
 
 def is_floating_point(input: ArrayLike) -> bool:
     """Whether the dtype is a real floating-point one."""
-    return "float" in as_tensor(input).dtype.name
+    return "float" in asarray(input).dtype.name
 
 
 def is_storage(obj: object) -> bool:
@@ -168,4 +168,4 @@ def is_storage(obj: object) -> bool:
 
 def is_complex(input: ArrayLike) -> bool:
     """Whether the dtype is complex."""
-    return as_tensor(input).dtype.kind == "c"
+    return asarray(input).dtype.kind == "c"

@@ -34,6 +34,8 @@ def along_axis(shape: tuple[int, ...], indices: ArrayLike, axis: int) -> tuple[A
     try:
         index = as_index(indices)
     except TypeError as error:
+        if unmask(indices)[1] is not None:
+            raise
         raise IndexError(str(error)) from None
     axis = normalize_axis_index(axis, len(shape))
     if index.ndim != len(shape):

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import promote_types
 
+from ctensor._base.convert import as_array
+from ctensor._base.screening import is_foreign
 from ctensor._base.tensor import TensorBase
 from ctensor._core.device import CPU, DeviceLike
 from ctensor._core.device import device as Device
@@ -22,7 +24,9 @@ newaxis = None
 
 
 def _dtype_if_array(value: Any) -> Any:
-    return value.dtype if isinstance(value, TensorBase | np.ndarray) else value
+    if isinstance(value, TensorBase | np.ndarray):
+        return value.dtype
+    return as_array(value).dtype if is_foreign(value) else value
 
 
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call, on_device
+from ctensor._base.screening import require_product_units
 from ctensor._base.tensor import is_scalar, seal_scalar
 from ctensor._base.views import same_view
 from ctensor._ops.calling.dialect import dialects
@@ -169,6 +170,7 @@ def addcmul(
     x: ArrayLike, /, tensor1: ArrayLike, tensor2: ArrayLike, value: Scalar = 1, *, out: Out = None
 ) -> Tensor:
     """`x + value * tensor1 * tensor2`."""
+    require_product_units(x, tensor1, tensor2, in_numpy=True)
     return call(np.add, x, call(np.multiply, tensor1, tensor2) * value, out=out)
 
 
@@ -177,4 +179,5 @@ def addcdiv(
     x: ArrayLike, /, tensor1: ArrayLike, tensor2: ArrayLike, value: Scalar = 1, *, out: Out = None
 ) -> Tensor:
     """`x + value * tensor1 / tensor2`."""
+    require_product_units(tensor1, x, tensor2, in_numpy=True)
     return call(np.add, x, call(np.divide, tensor1, tensor2) * value, out=out)

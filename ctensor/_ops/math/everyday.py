@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, cast_for_assignment
+from ctensor._base.convert import as_tensor, cast_for_assignment, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._ops.calling.arguments import write_into
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import lifted
 from ctensor._ops.calling.types import ArrayLike, Target
+from ctensor._ops.creation.sources import asarray
 
 unravel_index = lifted(np.unravel_index)
 ravel_multi_index = lifted(np.ravel_multi_index)
@@ -43,6 +44,7 @@ def savez_compressed(file: object, *args: ArrayLike, **named: ArrayLike) -> None
 def _write_where(
     write: Callable[..., None], array: Target, mask: ArrayLike, values: ArrayLike
 ) -> None:
+    same_units(array, values)
     # Inputs that overlap the target act as if copied first, which NumPy does not promise.
     with write_into(array) as target:
         call(write, target, as_tensor(mask).copy(), cast_for_assignment(values, target).copy())
@@ -75,5 +77,5 @@ def isscalar(element: object) -> bool:
 @dialects
 def isfortran(a: ArrayLike) -> bool:
     """Whether the elements lie in column-major order, and not also in row-major order."""
-    tensor = as_tensor(a)
+    tensor = asarray(a)
     return tensor.is_contiguous("F") and not tensor.is_contiguous()

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor
 from ctensor._base.dispatch import call, is_sparse
+from ctensor._base.screening import require_product_units
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import at_least_single, floating, on_tensors, with_dtype
 from ctensor._ops.calling.out import deliver
@@ -90,6 +91,7 @@ def addmm(
     out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * mm(mat1, mat2)`."""
+    require_product_units(x, mat1, mat2, in_numpy=False)
     return _blended(x, mm(mat1, mat2), beta, alpha, out)
 
 
@@ -105,6 +107,7 @@ def addmv(
     out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * mv(mat, vec)`."""
+    require_product_units(x, mat, vec, in_numpy=False)
     return _blended(x, mv(mat, vec), beta, alpha, out)
 
 
@@ -120,6 +123,7 @@ def baddbmm(
     out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * bmm(batch1, batch2)`."""
+    require_product_units(x, batch1, batch2, in_numpy=False)
     return _blended(x, bmm(batch1, batch2), beta, alpha, out)
 
 

@@ -158,7 +158,7 @@ def fliplr(m: ArrayLike) -> Tensor:
 @dialects(axis="axes")
 def rot90(m: ArrayLike, k: int = 1, axes: Axes = (0, 1), *, axis: Axes | None = None) -> Tensor:
     """The view turned `k` quarter turns, from the first of `axes` (or `dims`) to the second."""
-    return view_through(np.rot90, viewable(m), k, axes)
+    return view_through(np.rot90, viewable(m), k % 4, axes)
 
 
 def expand(self: Tensor, *extents: ShapeLike, size: ShapeLike | None = None) -> Tensor:

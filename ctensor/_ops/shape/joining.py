@@ -11,10 +11,18 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base.convert import as_tensor, assign, copy_of, new
+from ctensor._base.convert import as_tensor, assign, copy_of, new, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
-from ctensor._ops.calling.arguments import given, integers, is_integer, on_host, one_of, only_sizes
+from ctensor._ops.calling.arguments import (
+    given,
+    integers,
+    is_integer,
+    on_host,
+    one_of,
+    only_sizes,
+    placement,
+)
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axes, Casting, DTypeLike, Out, ShapeLike, Target
@@ -45,7 +53,8 @@ def _parts(arrays: Parts) -> list[Tensor]:
     """The operands as tensors on one device, to which only Python scalars are moved."""
     if not hasattr(arrays, "__getitem__"):
         raise TypeError(f"expected a sequence of tensors, not {type(arrays).__name__}")
-    items = list(arrays)
+    items = list(arrays if isinstance(arrays, Sequence | TensorBase) else on_host(arrays))
+    same_units(*items)
     gpu = next((x.device for x in items if isinstance(x, TensorBase) and x.is_cuda), None)
     if gpu is None:
         return [as_tensor(item) for item in items]
@@ -94,7 +103,7 @@ def concatenate(
     parts = _parts(arrays)
     if dtype is not None and out is not None:
         raise TypeError("got both dtype and out; give only one")
-    dtype = getattr(out, "dtype", dtype)
+    dtype, _ = placement(dtype, None, out, False)
     if parts and parts[0].is_cuda:
         return deliver(_join_on_device(parts, axis, dtype, casting), out, resize=True)
     return deliver(
@@ -193,6 +202,7 @@ def insert(
     arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int | None = None
 ) -> Tensor:
     """A copy with `values` inserted before the positions in `obj`. CPU only."""
+    same_units(arr, values)
     return call(np.insert, as_tensor(arr), obj, values, axis)
 
 
@@ -220,6 +230,7 @@ def pad(
     **options: object,
 ) -> Tensor:
     """A copy with a border, in any of `numpy.pad`'s modes. CPU only."""
+    same_units(array, *options.values())
     return call(np.pad, as_tensor(array), pad_width, mode, **options)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base.convert import as_tensor, assign, copy_of, new
+from ctensor._base.convert import as_array, as_tensor, assign, copy_of, is_plain, new, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.views import same_view
 from ctensor._ops.calling.arguments import write_into
@@ -97,13 +97,16 @@ def fill_diagonal(a: Target, val: ArrayLike, wrap: bool = False) -> None:
 
     With `wrap`, the diagonal of a tall matrix starts again after a gap of one row.
     """
+    same_units(a, val)
     with write_into(a) as target:
         if target.ndim < 2 or (target.ndim > 2 and len(set(target.shape)) > 1):
             raise ValueError(f"expected a matrix or equal extents, but the shape is {target.shape}")
         length, period = min(target.shape), target.shape[1] + 1
         starts = range(0, len(target), period) if wrap else [0]
         counts = [min(length, len(target) - start) for start in starts]
-        values = ravel(asarray(val, target.dtype, device=target.device))
+        values = ravel(
+            asarray(val if is_plain(val) else as_array(val), target.dtype, device=target.device)
+        )
         if values.size == 0:
             return
         pieces = joining.resize(values, sum(counts)).split(counts)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, new
+from ctensor._base.convert import as_tensor, assign, new, unmask
 from ctensor._base.tensor import TensorBase, become, is_readonly, is_scalar, require_writable
 from ctensor._base.views import resize, same_view, view_of_storage
 from ctensor._core.storage import Storage
@@ -137,7 +137,7 @@ def complex_part(tensor: Tensor, part: int) -> Tensor:
 def _addresses(data: ArrayLike) -> tuple[DeviceLike, Array]:
     """The device, and an ndarray with the same addresses, which must never be read."""
     if not isinstance(data, TensorBase) or not data.is_cuda:
-        return "cpu", np.asarray(data)
+        return "cpu", np.asarray(unmask(data)[0])
     interface = {
         "version": 3,
         "data": (data.data_ptr() or 1, True),

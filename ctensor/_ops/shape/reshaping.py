@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.convert import copy_of
+from ctensor._base.tensor import TensorBase
 from ctensor._base.views import permuted, reinterpreted, reshaped, reversed_axes, same_view
 from ctensor._ops.calling.arguments import given, integers, is_integer, read_order, viewable
 from ctensor._ops.calling.dialect import dialects, sizes
 from ctensor._ops.calling.types import ArrayLike, Axes, DTypeLike, Order, ShapeLike
+from ctensor._ops.creation.sources import asarray
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -245,13 +247,13 @@ def atleast_3d(*arrays: ArrayLike) -> Tensor | tuple[Tensor, ...]:
 @dialects
 def shape(a: ArrayLike) -> tuple[int, ...]:
     """The extent of each axis."""
-    return as_tensor(a).shape
+    return a.shape if isinstance(a, TensorBase) else asarray(a).shape
 
 
 @dialects
 def ndim(a: ArrayLike) -> int:
     """The number of axes."""
-    return as_tensor(a).ndim
+    return len(shape(a))
 
 
 @dialects

@@ -1,0 +1,51 @@
+"""Memory that goes back and forth between libraries."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+
+
+@pytest.mark.parametrize(
+    "export",
+    [np.asarray, ct.Tensor.numpy, memoryview, lambda t: np.frombuffer(t, t.dtype)[::1]],
+)
+def test_a_round_trip_comes_back_to_the_same_storage(export):
+    whole = tensor = ct.arange(4)
+    for _ in range(3):
+        tensor = ct.asarray(export(tensor[1:]))
+    assert tensor.storage() is whole.storage()
+    assert (tensor.tolist(), tensor.storage_offset()) == ([3], 3)
+
+
+def test_a_read_only_view_comes_back_read_only():
+    back = ct.asarray(np.asarray(ct.broadcast_to(ct.zeros(2), (2,))))
+    with pytest.raises(ValueError, match="read-only"):
+        back[0] = 1
+
+
+CHAIN = """
+import threading, weakref
+import numpy as np
+import ctensor as ct
+
+def chain():
+    for export in np.from_dlpack, np.lib.stride_tricks.as_strided:
+        tensor = ct.zeros(2)
+        first = weakref.ref(tensor.storage())
+        for _ in range(5000):
+            tensor = ct.asarray(export(tensor))
+        del tensor
+        print(first())
+
+threading.stack_size(256 << 10)
+threading.Thread(target=chain).start()
+"""
+
+
+def test_a_long_chain_of_owners_is_released_without_recursion():
+    finished = subprocess.run([sys.executable, "-c", CHAIN], capture_output=True, text=True)
+    assert (finished.returncode, finished.stdout.split()) == (0, ["None", "None"])

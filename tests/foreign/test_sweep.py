@@ -1,0 +1,100 @@
+"""Every public function and method, with another library's array in each position in turn."""
+
+import collections
+import functools
+
+import numpy as np
+import pytest
+
+from tests.foreign import checks
+from tests.foreign.calls import calls_of, public_callables, quietly
+
+# These conversions are explicit, and strip as NumPy's do.
+EXPLICIT = set(
+    """
+    BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor
+    ShortTensor Tensor Tensor.new Tensor.new_tensor array as_tensor asanyarray asarray
+    ascontiguousarray asfortranarray from_dlpack from_numpy tensor
+""".split()
+)  # noqa: SIM905
+# A change of unit does more than scale their results, and rightly so.
+NOT_SCALED = set(
+    """
+    around array2string cbrt cov deposit dist interpolate ldexp lerp lerp_ logit pinv pinverse rint
+    sqrt addcdiv_ addcmul_ addmm_ addmv_ baddbmm_
+""".split()
+)  # noqa: SIM905
+
+
+@functools.cache
+def all_calls():
+    return {name: calls_of(*pair) for name, pair in public_callables().items()}
+
+
+def sweep(check, *options, skip=(), at_least):
+    """Fail on any wrong outcome, or if fewer than `at_least` were right."""
+    wrong, tally = [], collections.Counter()
+    with quietly():
+        for name, calls in all_calls().items():
+            if name in EXPLICIT or name.rpartition(".")[2] in skip:
+                continue
+            for call in calls:
+                for at, verdict in check(call, *options):
+                    tally[verdict] += 1
+                    if verdict not in (checks.RIGHT, checks.REFUSED):
+                        wrong.append(f"{name}({call}), operand {at}: {verdict:.80}")
+    assert not wrong, "\n".join(wrong)
+    assert tally[checks.RIGHT] >= at_least
+
+
+def test_every_function_is_reached():
+    methods = {name for name, (_, is_method) in public_callables().items() if is_method}
+    assert [name for name, calls in all_calls().items() if not calls and name not in methods] == []
+
+
+def test_hidden_values_never_matter():
+    sweep(checks.hidden_values_do_not_matter, np.ma.array, at_least=900)
+
+
+def test_an_array_with_nothing_masked_is_ordinary():
+    sweep(checks.acts_as_an_ndarray, lambda x: np.ma.array(x, mask=False), at_least=3000)
+
+
+@pytest.mark.peers
+def test_astropys_masks():
+    masked = pytest.importorskip("astropy.utils.masked").Masked
+    check = checks.hidden_values_do_not_matter
+    sweep(check, masked, lambda x: x.ndim and x.dtype == float, at_least=400)
+
+
+@pytest.mark.peers
+def test_pytorchs_parameters_are_read(torch):
+    def parameter(array):
+        return torch.nn.Parameter(torch.tensor(array), requires_grad=array.dtype.kind in "fc")
+
+    sweep(checks.acts_as_an_ndarray, parameter, at_least=3000)
+
+
+@pytest.mark.peers
+def test_nulls_are_nan():
+    arrow, missing = pytest.importorskip("pyarrow"), np.array([False, True, False])
+    sweep(
+        checks.acts_as_an_ndarray,
+        lambda x: arrow.array(x, mask=missing),
+        lambda x: x.shape == (3,) and x.dtype == float,
+        lambda x: np.where(missing, np.nan, x),
+        skip=("logit", "logit_", "nan_to_num", "index_add_", "scatter_add_"),  # a target, or eps
+        at_least=900,
+    )
+
+
+@pytest.mark.peers
+def test_nulls_round_no_integer():
+    sweep(checks.integers_are_not_rounded, pytest.importorskip("pyarrow").array, at_least=10)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("module", ["astropy.units", "pint"])
+def test_units_are_not_mixed(module):
+    quantity = pytest.importorskip(module).Quantity
+    sweep(checks.units_are_not_mixed, quantity, skip=NOT_SCALED, at_least=100)
