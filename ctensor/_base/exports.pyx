@@ -10,6 +10,7 @@ import numpy as np
 
 from ctensor._base.convert import copy_of
 from ctensor._base.dlpack import capsule_of
+from ctensor._base.tensor import lend_storage
 
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
@@ -37,14 +38,6 @@ def numpy(TensorBase self not None, *, force=False):
 
 def as_array(TensorBase self not None, dtype=None, copy=None):
     return np.array(new_array(self), dtype=dtype, copy=copy)
-
-
-def lend_storage(TensorBase self not None):
-    """Keep the storage as long as this object, which is all that some consumers hold on to."""
-    if self.lent is None:
-        self.lent = []
-    if self.memory not in self.lent:
-        self.lent.append(self.memory)
 
 
 def array_interface(TensorBase self not None):

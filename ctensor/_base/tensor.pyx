@@ -6,7 +6,7 @@ code that releases the GIL or calls back into Python works on an `alias`, which 
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_FORMAT, PyObject_GetBuffer
 from cpython.memoryview cimport PyMemoryView_Check
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
@@ -155,6 +155,9 @@ cdef class TensorBase(Strided):
             raise BufferError(f"a tensor on {self.device} has no buffer; call .cpu() first")
         # The ndarray becomes the exporter, so the buffer does not depend on this tensor.
         array = new_array(self)
+        if not flags & PyBUF_FORMAT:
+            # Those who ask for bare bytes, as np.frombuffer does, may keep only this object.
+            lend_storage(self)
         clear_exporter(buffer)
         PyObject_GetBuffer(array, buffer, flags)
 
@@ -435,6 +438,8 @@ cdef Storage storage_under(cnp.ndarray array):
             base = cnp.PyArray_BASE(<cnp.ndarray> base)
         elif PyMemoryView_Check(<object> base):  # np.asarray goes through the buffer protocol
             base = exporter_of(base)
+        elif isinstance(<object> base, TensorBase):
+            return (<TensorBase> base).memory
         else:
             break
     return <Storage> base if base != NULL and type(<object> base) is Storage else None
@@ -456,6 +461,14 @@ cpdef TensorBase seal_scalar(TensorBase tensor):
     tensor.is_scalar = tensor.readonly = tensor.memory.readonly = True
     tensor.host_array = None
     return tensor
+
+
+def lend_storage(TensorBase tensor not None):
+    """Keep the storage as long as this object, which is all that some consumers hold on to."""
+    if tensor.lent is None:
+        tensor.lent = []
+    if tensor.memory not in tensor.lent:
+        tensor.lent.append(tensor.memory)
 
 
 def is_readonly(TensorBase tensor not None):

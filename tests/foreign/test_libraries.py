@@ -100,6 +100,18 @@ def test_units_that_differ_are_refused_and_equal_ones_are_not(quantity, combine)
         combine(quantity([2], "m"), quantity([1], "km"))
 
 
+def test_a_product_must_have_the_unit_of_what_it_is_added_to():
+    quantity = pytest.importorskip("pint").Quantity
+    area, metre, kilometre = (quantity(np.ones(1), unit) for unit in ("m**2", "m", "km"))
+    assert ct.addcmul(area, metre, metre).tolist() == ct.addcdiv(metre, area, metre).tolist() == [2]
+    for mix in (
+        lambda: ct.addcmul(area, metre, kilometre),
+        lambda: ct.addcdiv(metre, area, kilometre),
+    ):
+        with pytest.raises(TypeError, match="units differ"):
+            mix()
+
+
 def test_units_that_need_not_agree(quantity):
     lengths, masses = quantity([1, 3], "km"), quantity([3, 1], "kg")
     assert ct.aggregate([0, 0], lengths, "mean", weights=masses).tolist() == [1.5]

@@ -121,7 +121,7 @@ def test_a_tensor_subscripts_pytorchs(torch, key):
 def test_pytorch_still_takes_scalars_as_numbers(torch):
     three = ct.arange(3).sum()
     assert torch.zeros((three, 1)).shape == (3, 1)
-    assert torch.tensor([three, three]).tolist() == [3, 3]
+    assert torch.arange(5)[:three].tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("max_version", [None, (1, 0)])

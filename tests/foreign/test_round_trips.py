@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -25,6 +26,15 @@ def test_a_read_only_view_comes_back_read_only():
     back = ct.asarray(np.asarray(ct.broadcast_to(ct.zeros(2), (2,))))
     with pytest.raises(ValueError, match="read-only"):
         back[0] = 1
+
+
+@pytest.mark.parametrize("export", [np.frombuffer, lambda t: np.ndarray(3, buffer=t)])
+def test_a_consumer_that_keeps_only_the_tensor_keeps_its_memory(export):
+    tensor = ct.ones(3)
+    storage, array = weakref.ref(tensor.storage()), export(tensor)
+    tensor.set_()
+    assert storage() is not None
+    assert ct.asarray(array).tolist() == [1, 1, 1]
 
 
 CHAIN = """

@@ -21,7 +21,7 @@ EXPLICIT = set(
 NOT_SCALED = set(
     """
     around array2string cbrt cov deposit dist interpolate ldexp lerp lerp_ logit pinv pinverse rint
-    sqrt addcdiv_ addcmul_ addmm_ addmv_ baddbmm_
+    sqrt addcdiv addcmul addcdiv_ addcmul_ addmm_ addmv_ baddbmm_
 """.split()
 )  # noqa: SIM905
 

@@ -10,8 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, SupportsIndex
 
 from ctensor._base.convert import as_tensor, copy_of, unmask
 from ctensor._base.dispatch import as_scalar
-from ctensor._base.exports import lend_storage
-from ctensor._base.tensor import become, is_scalar
+from ctensor._base.tensor import become, is_scalar, lend_storage
 from ctensor._base.views import same_view
 from ctensor._core.storage import Storage
 from ctensor._ops.calling.arguments import on_host, refuse_autograd

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctensor._base import foreign
 from ctensor._base.access import as_index
-from ctensor._base.convert import as_tensor, copy_of, is_plain, unmask
+from ctensor._base.convert import as_tensor, copy_of, is_plain, same_units, unmask
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._base.views import reshaped
 from ctensor._ops.calling.types import Array, ArrayLike, DType, Target
@@ -72,11 +72,13 @@ def as_labels(index: ArrayLike) -> Any:
     return labels if visible is None else np.ma.array(data, mask=~visible)
 
 
-def as_table(data: ArrayLike, pick: Callable[..., Any], *args: Any) -> Any:
+def as_table(data: ArrayLike, pick: Callable[..., Any], *args: Any, out: object = None) -> Any:
     """`data` for `pick(data, *args)`, which must read nothing that a mask hides.
 
     An ndarray stays one, since `gather` reads any layout without a copy.
     """
+    if out is not None:
+        same_units(data, out)
     values, visible = unmask(data)
     if visible is not None and not pick(visible, *args).all():
         raise foreign.masked_error(data)

@@ -69,7 +69,7 @@ def gather(input: ArrayLike, dim: ArrayLike, index: ArrayLike, *, out: Out = Non
     """
     if type(index) is int and not is_integer_key(dim):
         return indexed.take(input, dim, index, out)
-    table, places = with_axis(as_table(input, gather, dim, index)), as_index(index)
+    table, places = with_axis(as_table(input, gather, dim, index, out=out)), as_index(index)
     axes = (normalize_axis_index(cast(int, dim), table.ndim),)
     if places.ndim == 0:
         return deliver(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
@@ -267,7 +267,7 @@ def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor
 
 def index_select(input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None) -> Tensor:
     """The slices along `dim` that the vector `index` names."""
-    table = as_table(input, index_select, dim, index)
+    table = as_table(input, index_select, dim, index, out=out)
     if table.ndim:
         return indexed.gather(*slices_of(table, dim, index), out=out)
     picked = indexed.gather(*slices_of(table, dim, index))
@@ -437,7 +437,7 @@ def stretched_to_mask(data: ArrayLike, mask: ArrayLike) -> Tensor:
 
 def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tensor:
     """The elements where `mask` is true, in C order. The two broadcast against each other."""
-    tensor = stretched_to_mask(as_table(input, masked_select, mask), mask)
+    tensor = stretched_to_mask(as_table(input, masked_select, mask, out=out), mask)
     return deliver(select_where(tensor, mask_for(tensor.shape, mask)), out)
 
 

@@ -49,12 +49,12 @@ PadMode: TypeAlias = Literal[
 ]
 
 
-def _parts(arrays: Parts) -> list[Tensor]:
+def _parts(arrays: Parts, out: Out) -> list[Tensor]:
     """The operands as tensors on one device, to which only Python scalars are moved."""
     if not hasattr(arrays, "__getitem__"):
         raise TypeError(f"expected a sequence of tensors, not {type(arrays).__name__}")
     items = list(arrays if isinstance(arrays, Sequence | TensorBase) else on_host(arrays))
-    same_units(*items)
+    same_units(out, *items)
     gpu = next((x.device for x in items if isinstance(x, TensorBase) and x.is_cuda), None)
     if gpu is None:
         return [as_tensor(item) for item in items]
@@ -100,7 +100,7 @@ def concatenate(
     casting: Casting = "same_kind",
 ) -> Tensor:
     """The tensors joined along an existing axis, or flattened and joined if `axis` is None."""
-    parts = _parts(arrays)
+    parts = _parts(arrays, out)
     if dtype is not None and out is not None:
         raise TypeError("got both dtype and out; give only one")
     dtype, _ = placement(dtype, None, out, False)
@@ -117,7 +117,7 @@ concat = concatenate
 @dialects
 def cat(tensors: Parts, axis: int = 0, *, out: Out = None) -> Tensor:
     """PyTorch's `concatenate`, in which an empty vector goes with tensors of any shape."""
-    parts = _parts(tensors)
+    parts = _parts(tensors, out)
     shaped = [part for part in parts if part.shape != (0,)]
     if not shaped or shaped[0].ndim < 2:
         return concatenate(parts, axis, out)
@@ -135,7 +135,7 @@ def stack(
     casting: Casting = "same_kind",
 ) -> Tensor:
     """Tensors of one shape joined along a new axis."""
-    parts = _parts(arrays)
+    parts = _parts(arrays, out)
     shapes = {part.shape for part in parts}
     if len(shapes) != 1:
         raise ValueError(f"stack() needs tensors of exactly one shape, but got {sorted(shapes)}")
@@ -144,9 +144,11 @@ def stack(
     return concatenate(layers, axis, out, dtype=dtype, casting=casting)
 
 
-def _lifted(tup: Parts, lift: Callable[[Tensor], Tensor], axis: int) -> tuple[list[Tensor], int]:
+def _lifted(
+    tup: Parts, lift: Callable[[Tensor], Tensor], axis: int, out: Out
+) -> tuple[list[Tensor], int]:
     """The parts with enough axes, and the axis that joins them: vectors have only the first."""
-    parts = [lift(part) for part in _parts(tup)]
+    parts = [lift(part) for part in _parts(tup, out)]
     return parts, 0 if parts and parts[0].ndim == 1 else axis
 
 
@@ -159,7 +161,7 @@ def vstack(
     tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Tensor:
     """The tensors joined along axis 0; vectors are rows."""
-    return concatenate(*_lifted(tup, atleast_2d, 0), out, dtype=dtype, casting=casting)
+    return concatenate(*_lifted(tup, atleast_2d, 0, out), out, dtype=dtype, casting=casting)
 
 
 @dialects
@@ -167,7 +169,7 @@ def hstack(
     tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Tensor:
     """The tensors joined along axis 1; vectors, end to end."""
-    return concatenate(*_lifted(tup, atleast_1d, 1), out, dtype=dtype, casting=casting)
+    return concatenate(*_lifted(tup, atleast_1d, 1, out), out, dtype=dtype, casting=casting)
 
 
 @dialects
@@ -175,7 +177,7 @@ def dstack(
     tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Tensor:
     """The tensors joined along axis 2, after `atleast_3d`."""
-    return concatenate(*_lifted(tup, atleast_3d, 2), out, dtype=dtype, casting=casting)
+    return concatenate(*_lifted(tup, atleast_3d, 2, out), out, dtype=dtype, casting=casting)
 
 
 @dialects
@@ -183,7 +185,7 @@ def column_stack(
     tup: Parts, *, out: Out = None, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Tensor:
     """Columns and matrices side by side."""
-    return concatenate(*_lifted(tup, _as_columns, 1), out, dtype=dtype, casting=casting)
+    return concatenate(*_lifted(tup, _as_columns, 1, out), out, dtype=dtype, casting=casting)
 
 
 @dialects
