@@ -237,7 +237,7 @@ cdef void sort_blocks(void* context, int64_t task, int _worker) noexcept nogil:
     cdef int64_t* ends
     for block in range(job.first_block[task], job.first_block[task + 1]):
         largest = max(largest, blocks.first_entry[block + 1] - blocks.first_entry[block])
-    cdef uint64_t* pairs = <uint64_t*> malloc((2 * largest + 1 + RANKED_TOGETHER) * sizeof(uint64_t))
+    cdef uint64_t* pairs = <uint64_t*> malloc(8 * (2 * largest + 1 + RANKED_TOGETHER))
     if pairs == NULL:
         job.status = NO_MEMORY
         return
@@ -358,6 +358,27 @@ cdef int raise_for(int status) except -1:
 
 
 @cython.final
+cdef class Arena:
+    """Hands out arrays: from the scratch buffer, whose pages need no clearing, or else new ones."""
+
+    cdef Scratch scratch
+    cdef int64_t used
+
+    cdef take(self, int64_t count, dtype):
+        if self.scratch is None:
+            return np.empty(count, dtype)
+        cdef cnp.npy_intp size = count * np.dtype(dtype).itemsize
+        memory = cnp.PyArray_SimpleNewFromData(
+            1, &size, cnp.NPY_UINT8, self.scratch.data + self.used
+        )
+        cnp.set_array_base(memory, self.scratch)
+        self.used += size + (-size & 15)
+        if self.used > self.scratch.used:
+            raise MemoryError("the scratch buffer is too small")
+        return memory.view(dtype)
+
+
+@cython.final
 cdef class SlotMap:
     """Where each (row, column) pair falls in the sorted, duplicate-free CSR structure.
 
@@ -404,7 +425,7 @@ cdef class SlotMap:
                     entry += 1
         return result
 
-    cdef int bin_entries(self, Analysis* job, tuple cut, int threads) except -1:
+    cdef int bin_entries(self, Analysis* job, tuple cut, Arena arena, int threads) except -1:
         """Give each block its runs."""
         cdef int32_t[::1] block_of
         job.shift, block_of, first_row = cut
@@ -439,7 +460,7 @@ cdef class SlotMap:
         if largest > UINT32_MAX:
             raise ValueError(f"a row, with its neighbours, has more than {UINT32_MAX} entries")
         job.blocks.wide = largest > 1 << 16
-        self.offsets = np.empty(self.entry_count, np.uint32 if job.blocks.wide else np.uint16)
+        self.offsets = arena.take(self.entry_count, np.uint32 if job.blocks.wide else np.uint16)
         job.blocks.offsets = elements(self.offsets, self.entry_count, True)
         return 0
 
@@ -465,29 +486,31 @@ cdef tuple checked_cut(rows, int64_t row_count, int64_t col_count):
 def analyse(cnp.ndarray rows, cnp.ndarray cols, int64_t row_count, int64_t col_count):
     """The SlotMap, the int64 indptr and the indices (in the dtype of `cols`) for these pairs."""
     cut = checked_cut(rows, row_count, col_count)
-    return analyse_blocks(rows, cols, row_count, col_count, cut, cols.dtype)
+    return analyse_blocks(rows, cols, row_count, col_count, cut, cols.dtype, Arena())
 
 
 def sum_triplets(rows, cols, cnp.ndarray values not None, int64_t row_count, int64_t col_count):
     """As `analyse`, for one use: the indptr, the indices and the sums of the contiguous values."""
-    cdef Scratch scratch = None
-    cdef cnp.npy_intp size = len(values) * (8 + values.itemsize)
     cut, dtype = checked_cut(rows, row_count, col_count), cols.dtype
+    cdef int64_t gathered_bytes = 0
     if worth_gathering(rows, row_count, col_count, cut):
-        # Moving each triplet once costs less than fetching it at random twice.
-        scratch = borrow_scratch(size)
-        memory = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, scratch.data)
-        cnp.set_array_base(memory, scratch)
+        gathered_bytes = len(values) * (8 + values.itemsize)
+    cdef Arena arena = Arena()
+    # Each triplet also has an offset and a column, of up to 4 bytes, and the arrays are padded.
+    arena.scratch = borrow_scratch(gathered_bytes + 8 * len(rows) + 64)
+    if gathered_bytes:  # moving each triplet once costs less than fetching it at random twice
+        memory = arena.take(gathered_bytes, np.uint8)
         rows, cols, values = gather(rows, cols, values, row_count, col_count, cut, memory)
-    slots, indptr, indices = analyse_blocks(rows, cols, row_count, col_count, cut, dtype)
+    slots, indptr, indices = analyse_blocks(rows, cols, row_count, col_count, cut, dtype, arena)
     sums = np.empty(len(indices), values.dtype)
     slots.sum(values, sums)
-    if scratch is not None:
-        return_scratch(scratch)
+    return_scratch(arena.scratch)
     return indptr, indices, sums
 
 
-cdef tuple analyse_blocks(rows, cols, int64_t row_count, int64_t col_count, tuple cut, dtype):
+cdef tuple analyse_blocks(
+    rows, cols, int64_t row_count, int64_t col_count, tuple cut, dtype, Arena arena
+):
     cdef Analysis job
     job.rows, job.cols = integers(rows), integers(cols)
     if job.rows.length != job.cols.length or job.rows.length >> (63 - LENGTH_BITS):
@@ -496,12 +519,12 @@ cdef tuple analyse_blocks(rows, cols, int64_t row_count, int64_t col_count, tupl
     cdef SlotMap result = SlotMap.__new__(SlotMap)
     result.entry_count = job.rows.length
     cdef int threads = threads_for(result.entry_count)
-    result.bin_entries(&job, cut, threads)
+    result.bin_entries(&job, cut, arena, threads)
     result.deal_blocks(threads)
 
     indptr = np.empty(row_count + 1, np.int64)
     indptr[0] = 0
-    cdef uint32_t[::1] distinct = np.empty(result.entry_count + 1, np.uint32)
+    cdef uint32_t[::1] distinct = arena.take(result.entry_count + 1, np.uint32)
     cdef int64_t[::1] first_distinct = np.empty(job.block_count, np.int64)
     cdef atomic[int64_t] distinct_count
     distinct_count.store(0)
