@@ -20,6 +20,7 @@ PRETEND_RUNTIME = Path("tests/cuda/pretend")
 MODULE = "ctensor._cuda.binding"
 # Outside the package, so that no wheel can hold it.
 PRETEND_MODULE = "tests.cuda.pretend.binding"
+OLDEST_RELEASE = (12, 5)
 HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fno-strict-aliasing"]
 
 
@@ -29,34 +30,76 @@ def find_nvcc() -> str | None:
     return next(filter(None, map(shutil.which, places)), None)
 
 
-def local_architectures() -> list[str]:
-    """The compute capabilities of this machine's GPUs, such as "90"; empty without a driver."""
-    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+def output_of(*command: str) -> str:
+    """What a program prints; nothing if it is missing or fails."""
     try:
-        listing = subprocess.run(query, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
-        return []
-    return [major + minor for major, minor in re.findall(r"^(\d+)\.(\d)$", listing, re.MULTILINE)]
+        return ""
+
+
+def local_architectures() -> set[int]:
+    """The compute capabilities of this machine's GPUs, such as 90; empty without a driver."""
+    listing = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    return {int(name.replace(".", "")) for name in re.findall(r"^\d+\.\d$", listing, re.MULTILINE)}
+
+
+def wanted_architectures() -> list[int]:
+    wanted = os.environ.get("CTENSOR_CUDA_ARCHS")
+    if not wanted:
+        return sorted({90, *local_architectures()})
+    names = re.split(r"[,; ]+", wanted.strip())
+    if not all(re.fullmatch(r"\d+\.?\d", name) for name in names):
+        raise SetupError(f"CTENSOR_CUDA_ARCHS must be a list such as '80,90', not {wanted!r}")
+    return sorted({int(name.replace(".", "")) for name in names})
 
 
 def architecture_flags() -> list[str]:
     """Machine code for each architecture, and PTX for the newest so that later GPUs run it too."""
-    wanted = os.environ.get("CTENSOR_CUDA_ARCHS")
-    names = re.split(r"[,; ]+", wanted.strip()) if wanted else ["90", *local_architectures()]
-    if not all(re.fullmatch(r"\d+\.?\d", name) for name in names):
-        raise SetupError(f"CTENSOR_CUDA_ARCHS must be a list such as '80,90', not {wanted!r}")
-    *older, newest = sorted({int(name.replace(".", "")) for name in names})
+    *older, newest = wanted_architectures()
     flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in older]
     return [*flags, f"-gencode=arch=compute_{newest},code=[sm_{newest},compute_{newest}]"]
 
 
-def cuda_extensions() -> list[Extension]:
-    """What CTENSOR_CUDA asks for: 1, 0, host (the tests' pretend devices) or, unset, what fits."""
+def obstacle() -> str | None:
+    """Why the kernels cannot be compiled here; None if they can."""
+    nvcc = find_nvcc()
+    if nvcc is None or sys.platform != "linux":
+        return "the CUDA build needs Linux, and nvcc on PATH or in $CUDA_HOME/bin"
+    release = re.search(r"release (\d+)\.(\d+)", output_of(nvcc, "--version"))
+    if release is None:
+        return f"`{nvcc} --version` names no release"
+    if tuple(map(int, release.groups())) < OLDEST_RELEASE:
+        oldest = ".".join(map(str, OLDEST_RELEASE))
+        return f"{nvcc} is {release[0]}, and ctensor needs {oldest} or later"
+    known = set(map(int, re.findall(r"compute_(\d+)", output_of(nvcc, "--list-gpu-arch"))))
+    if unknown := [str(number) for number in wanted_architectures() if number not in known]:
+        return (
+            f"{nvcc} ({release[0]}) does not know compute capability {', '.join(unknown)}; "
+            "set CUDA_HOME to a toolkit that does, or choose others with CTENSOR_CUDA_ARCHS"
+        )
+    return None
+
+
+def chosen_build() -> str:
+    """CTENSOR_CUDA: 1, 0 or host (the tests' pretend devices). Unset, 1 where that can work."""
     choice = os.environ.get("CTENSOR_CUDA", "")
     if choice not in ("", "0", "1", "host"):
         raise SetupError(f"CTENSOR_CUDA must be 0, 1 or host, not {choice!r}")
-    fits = not choice and sys.platform == "linux" and find_nvcc() and local_architectures()
-    if choice not in ("1", "host") and not fits:
+    if choice in ("0", "host") or not (choice or local_architectures()):
+        return choice or "0"
+    reason = obstacle()
+    if reason is None:
+        return "1"
+    if choice:
+        raise SetupError(f"CTENSOR_CUDA=1, but {reason}")
+    print(f"ctensor: building for the CPU only: {reason}", file=sys.stderr)
+    return "0"
+
+
+def cuda_extensions() -> list[Extension]:
+    choice = chosen_build()
+    if choice == "0":
         return []
     (module,) = translate([extension(KERNELS / "binding.pyx")])
     if choice == "host":
@@ -78,8 +121,7 @@ def add_kernels(module: Extension, folder: Path, jobs: int, inplace: bool) -> No
         headers = [*PRETEND_RUNTIME.rglob("*.h"), *PRETEND_RUNTIME.rglob("*.cuh")]
     else:
         nvcc = find_nvcc()
-        if nvcc is None or sys.platform != "linux":
-            raise SetupError("the CUDA build needs Linux, and nvcc on PATH or in $CUDA_HOME/bin")
+        assert nvcc is not None  # `chosen_build` has found it
         # Without FMA contraction, `serial` gives the CPU's bits.
         command = [nvcc, "-O2", "--fmad=false", "--extended-lambda", *architecture_flags()]
         command += ["-Xcompiler", ",".join(HOST_FLAGS), "-Xfatbin=-compress-all"]
