@@ -55,7 +55,9 @@ class BuildExtensions(build_ext):
     @staticmethod
     def compile_flags(msvc: bool, module: str) -> list[str]:
         if msvc:
-            return ["/std:c++17", "/O2", "/fp:precise", "/Zc:preprocessor", "/bigobj"]
+            # Otherwise locking a std::mutex crashes with an msvcp140.dll older than the compiler.
+            old_mutex = "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR"
+            return ["/std:c++17", "/O2", "/fp:precise", "/Zc:preprocessor", "/bigobj", old_mutex]
         # Without FMA contraction, a sum's bits do not depend on the processor.
         level = "-O3" if "._cpu." in module else "-O2"
         flags = ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
