@@ -37,7 +37,10 @@ def is_built() -> bool:
 
 
 def device_count() -> int:
-    """The number of GPUs that can be used: 0 without the CUDA build, a driver or a device."""
+    """The number of GPUs that can be used: 0 without the CUDA build, a driver or a device.
+
+    The count stops at the first GPU that this build, or the driver, cannot serve.
+    """
     return _loader.usable_device_count()
 
 

@@ -26,6 +26,8 @@ cdef extern from "ctensor/cuda/abi.h" nogil:
     bint ct_cuda_is_pretend()
     int ct_cuda_versions(int* runtime, int* driver)
     int ct_cuda_device_count(int* count)
+    int ct_cuda_capability(int device, int* capability)
+    int ct_cuda_compiled_capability(int position)
     int ct_cuda_device_name(int device, char* name, int capacity)
     int ct_cuda_device_of(const void* address, int* device)
     int ct_cuda_synchronize(int device, bint all_streams)

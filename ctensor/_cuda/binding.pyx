@@ -52,13 +52,35 @@ def count_devices():
         if abi.ct_cuda_versions(&runtime, &driver) == 0 and driver > 0:
             raise RuntimeError(
                 f"the NVIDIA driver supports CUDA {driver // 1000}.{driver % 1000 // 10}, "
-                f"which is too old for this build of ctensor (CUDA {runtime // 1000})"
+                f"which is too old for this build of ctensor (CUDA {runtime // 1000}); update it"
             )
         raise RuntimeError("no NVIDIA driver is installed")
     if status == abi.CT_CUDA_NO_DEVICE or (status == 0 and count == 0):
         raise RuntimeError("the NVIDIA driver finds no device")
     require(status)
     return count
+
+
+def versions():
+    """The CUDA release of this build and the newest that the driver supports, as (major, minor)."""
+    cdef int runtime = 0, driver = 0
+    require(abi.ct_cuda_versions(&runtime, &driver))
+    return divmod(runtime // 10, 100), divmod(driver // 10, 100)
+
+
+def capability(int device):
+    """A GPU's compute capability, such as 90."""
+    cdef int found = 0
+    require(abi.ct_cuda_capability(device, &found))
+    return found
+
+
+def compiled_capabilities():
+    """Those that have machine code, in rising order. The last also has PTX."""
+    found = []
+    while abi.ct_cuda_compiled_capability(len(found)):
+        found.append(abi.ct_cuda_compiled_capability(len(found)))
+    return sorted(found)
 
 
 def device_of(uintptr_t address):

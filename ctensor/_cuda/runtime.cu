@@ -174,6 +174,20 @@ int ct_cuda_versions(int* runtime, int* driver) {
 
 int ct_cuda_device_count(int* count) { return forgotten(cudaGetDeviceCount(count)); }
 
+// Reading attributes creates no context, so asking whether there is a GPU takes none of its memory.
+int ct_cuda_capability(int device, int* capability) {
+  int major = 0, minor = 0;
+  cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  if (!status) status = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+  *capability = 10 * major + minor;
+  return forgotten(status);
+}
+
+int ct_cuda_compiled_capability(int position) {
+  static constexpr int compiled[] = {__CUDA_ARCH_LIST__, 0};
+  return compiled[position] / 10;
+}
+
 int ct_cuda_device_name(int device, char* name, int capacity) {
   cudaDeviceProp properties;
   const int status = forgotten(cudaGetDeviceProperties(&properties, device));

@@ -46,6 +46,36 @@ def test_pretend_devices_are_never_reported_as_gpus(request):
     assert ct.cuda.is_available() != request.config.getoption("--pretend-gpu")
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("gpus", "driver", "count", "message"),
+    [
+        ((75, 89), 13000, 2, "[1.0]"),
+        ((103, 130), 13010, 2, "[1.0]"),
+        ((90, 70), 13010, 1, "cuda:1: its compute capability is 7.0, and this build"),
+        ((110, 110), 13010, 0, "CTENSOR_CUDA_ARCHS=110"),
+        ((121, 130), 13000, 1, "PTX from CUDA 13.1, but it supports 13.0"),
+        ((90, 90), 12080, 0, "the NVIDIA driver supports CUDA 12.8, which is too old"),
+    ],
+)
+def test_only_what_the_build_can_serve_is_available(
+    request, monkeypatch, gpus, driver, count, message
+):
+    if not request.config.getoption("--pretend-gpu"):
+        pytest.skip("needs --pretend-gpu")
+    for name, value in zip(("GPU_0", "GPU_1", "DRIVER"), (*gpus, driver), strict=True):
+        monkeypatch.setenv(f"PRETEND_{name}", str(value))
+    result = run_without_devices(
+        "import tests.conftest\n"
+        "tests.conftest.load_pretend_binding()\n"
+        "sys.modules['ctensor._cuda.binding'].IS_PRETEND = False\n"
+        "print(ct.cuda.device_count(), ct.cuda.is_available())\n"
+        "print(ct.ones(1).cuda(1).tolist())"
+    )
+    assert result.stdout.splitlines()[0] == f"{count} {count > 0}"
+    assert message in (result.stdout + result.stderr).splitlines()[-1]
+
+
 def test_the_cpu_is_not_a_cuda_device():
     with pytest.raises(ValueError, match="expected a CUDA device"):
         ct.cuda.synchronize("cpu")

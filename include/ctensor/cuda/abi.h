@@ -41,6 +41,9 @@ const char* ct_cuda_describe(int status);
 bool ct_cuda_is_pretend();
 int ct_cuda_versions(int* runtime, int* driver);
 int ct_cuda_device_count(int* count);
+// Compute capabilities, such as 90: a device's, and those that were compiled for, ending with 0.
+int ct_cuda_capability(int device, int* capability);
+int ct_cuda_compiled_capability(int position);
 int ct_cuda_device_name(int device, char* name, int capacity);
 int ct_cuda_device_of(const void* address, int* device);  // -1 unless it is device memory
 

@@ -6,11 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 
-#define CUDART_VERSION 13000
+#define CUDART_VERSION 13010
+#define __CUDA_ARCH_LIST__ 750, 800, 900, 1000, 1200
 
 enum cudaError_t : int {
   cudaSuccess = 0,
   cudaErrorMemoryAllocation = 2,
+  cudaErrorInsufficientDriver = 35,
   cudaErrorInvalidDevice = 101,
 };
 enum cudaDeviceAttr {
@@ -18,6 +20,8 @@ enum cudaDeviceAttr {
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
   cudaDevAttrL2CacheSize,
   cudaDevAttrMemoryPoolsSupported,
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
 };
 enum cudaMemPoolAttr {
   cudaMemPoolAttrReleaseThreshold,
@@ -48,6 +52,7 @@ struct cudaPointerAttributes {
 };
 
 const char* cudaGetErrorString(cudaError_t status);
+cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device);
@@ -68,7 +73,6 @@ inline cudaError_t cudaMallocFromPoolAsync(void** address, size_t bytes, cudaMem
   return cudaMalloc(address, bytes);
 }
 inline cudaError_t cudaFreeAsync(void* address, cudaStream_t) { return cudaFree(address); }
-inline cudaError_t cudaDriverGetVersion(int* version) { return *version = 0, cudaSuccess; }
 
 // Every launch is over when it returns, so there is nothing to wait for.
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }

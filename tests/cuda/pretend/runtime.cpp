@@ -25,6 +25,12 @@ thread_local intptr_t current_device = 0;
   abort();
 }
 
+// Tests choose the driver and the GPUs through the environment.
+int setting(const char* name, int otherwise) {
+  const char* text = getenv(name);
+  return text ? atoi(text) : otherwise;
+}
+
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 }  // namespace
@@ -92,14 +98,26 @@ const char* cudaGetErrorString(cudaError_t status) {
   return status == cudaErrorMemoryAllocation ? "out of memory" : "invalid device ordinal";
 }
 
-cudaError_t cudaGetDeviceCount(int* count) { return *count = DEVICES, cudaSuccess; }
+cudaError_t cudaDriverGetVersion(int* version) {
+  return *version = setting("PRETEND_DRIVER", CUDART_VERSION), cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  int driver;
+  cudaDriverGetVersion(&driver);
+  if (driver / 1000 < CUDART_VERSION / 1000) return cudaErrorInsufficientDriver;
+  return *count = DEVICES, cudaSuccess;
+}
 
 cudaError_t cudaSetDevice(int device) {
   if (device >= DEVICES) return cudaErrorInvalidDevice;
   return current_device = device, cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
+  const int capability = setting(device ? "PRETEND_GPU_1" : "PRETEND_GPU_0", 90);
+  if (which == cudaDevAttrComputeCapabilityMajor) return *value = capability / 10, cudaSuccess;
+  if (which == cudaDevAttrComputeCapabilityMinor) return *value = capability % 10, cudaSuccess;
   // Small, so that small tests reach every method.
   const bool is_size =
       which == cudaDevAttrMaxSharedMemoryPerBlockOptin || which == cudaDevAttrL2CacheSize;
