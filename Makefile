@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python
 STUBBED = $(subst /,.,$(basename $(shell find ctensor -name '*.pyi')))
 
-.PHONY: help demo build test test-peers lint bench bench-scaling bench-files gpu dist clean
+.PHONY: help demo build test test-peers lint bench bench-scaling bench-files gpu docs dist clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
@@ -40,6 +40,9 @@ bench-files: build $(VENV)/.group-bench ## time saving and loading 1 GB against 
 
 gpu: $(VENV)/.group-test ## build the CUDA path, then test and time it; needs nvcc and a GPU
 	. $(VENV)/bin/activate && tools/check-gpu $(ARGS)
+
+docs: $(VENV)/.group-docs ## build the manual into build/site; a broken link fails
+	$(RUN) -m mkdocs build
 
 dist: $(VENV)/.group-dist ## write an sdist, and a wheel built from it, to dist/
 	$(RUN) -m build

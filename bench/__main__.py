@@ -8,7 +8,7 @@ from pathlib import Path
 from bench import chart, cores, machine, peers, report, rows
 from bench.case import Row
 from bench.measure import Disagreement, measure
-from bench.options import output_path, timing_parser
+from bench.options import output_path, timing_parser, write_markdown
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -22,7 +22,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--verbose", "-v", action="store_true", help="print every peer's time")
     add("--strict", action="store_true", help="exit with 1 if a row is below its floor")
     add("--json", type=output_path, metavar="FILE", help="write every figure as JSON")
-    add("--chart", type=output_path, metavar="FILE", help="draw ratios and floors (.svg or .png)")
+    add("--chart", type=output_path, metavar="FILE", help="draw the whole jobs (.svg or .png)")
     add(
         "--load",
         type=Path,
@@ -105,9 +105,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             run = time_rows(chosen, options)
         except Disagreement as error:
             parser.exit(1, f"wrong result in {error}\n")
-    print(*run.summary(), sep="\n")
-    if options.markdown:
-        options.markdown.write_text(run.markdown(), encoding="utf-8")
+    print(*run.summary(), run.misses(), sep="\n")
+    write_markdown(options, run.markdown())
     if options.chart:
         chart.draw(run, options.chart)
     return int(options.strict and not all(each.meets_floor for each in run.results))

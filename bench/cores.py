@@ -17,7 +17,7 @@ import ctensor as ct
 from bench import machine, rows
 from bench.case import resident_zeros, scaled
 from bench.measure import alternate
-from bench.options import positive, timing_parser
+from bench.options import positive, timing_parser, write_markdown
 from bench.report import duration, markdown_table
 from bench.rows.scatter import UPDATES
 from ctensor._core.threads import projected_seconds
@@ -93,9 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         speedups = [*(alone / each for each in others), projected]
         table.append([work, duration(alone), *(f"{each:.1f}x" for each in speedups)])
         print(f"{name:<4}{work:<56.55}", *(f"{cell:>8}" for cell in table[-1][1:]), flush=True)
-    if options.markdown:
-        text = f"{machine.describe()}.\n\n{markdown_table(header, table)}\n"
-        options.markdown.write_text(text, encoding="utf-8")
+    text = f"{machine.describe()}.\n\n{markdown_table(header, table)}\n"
+    write_markdown(options, text)
     return 0
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import ctensor as ct
 from bench import machine, peers
 from bench.measure import OURS, PAUSE, alternate, check
-from bench.options import timing_parser
+from bench.options import timing_parser, write_markdown
 from bench.report import duration, markdown_table, megabytes, show_progress
 
 BYTES = 10**9
@@ -121,9 +121,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for result in measure_files(Path(folder), count, *timing):
                 print(line.format(*result.cells()), flush=True)
                 results.append(result)
-    if options.markdown:
-        table = markdown_table(COLUMNS, [result.cells() for result in results])
-        options.markdown.write_text(f"{setting}\n\n{table}\n", encoding="utf-8")
+    table = markdown_table(COLUMNS, [result.cells() for result in results])
+    write_markdown(options, f"{setting}\n\n{table}\n")
     return int(options.strict and not all(result.meets_target for result in results))
 
 

@@ -18,7 +18,7 @@ import ctensor as ct
 from bench import gpu_grid_rows, gpu_rows
 from bench.gpu_rows import GpuCase
 from bench.measure import Disagreement
-from bench.options import timing_parser
+from bench.options import timing_parser, write_markdown
 from bench.report import duration, markdown_table
 
 ROWS = gpu_rows.ROWS | gpu_grid_rows.ROWS
@@ -132,8 +132,7 @@ def main() -> None:
         ct.cuda.empty_cache()
     report = f"{setting}\n\n{markdown_table(COLUMNS, lines)}\n"
     print(report)
-    if options.markdown:
-        options.markdown.write_text(report, encoding="utf-8")
+    write_markdown(options, report)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import ctensor as ct
 from bench import machine
 from bench.case import scaled
 from bench.measure import alternate, check
-from bench.options import timing_parser
+from bench.options import timing_parser, write_markdown
 from bench.report import markdown_table, show_progress
 
 SIZES = [10**3, 10**4, 10**5, 3 * 10**5, 10**6, 3 * 10**6, 10**7]
@@ -73,8 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     text = "\n\n".join([heading, sweep(options), small_calls(options)]) + "\n"
     show_progress("")
     print(text)
-    if options.markdown:
-        options.markdown.write_text(text, encoding="utf-8")
+    write_markdown(options, text)
     return 0
 
 

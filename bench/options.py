@@ -32,4 +32,17 @@ def timing_parser(program: str, description: str | None, repeat: int) -> argpars
     add("--repeat", type=positive(int), default=repeat, help="timed rounds (default %(default)s)")
     add("--pause", type=positive(float), default=PAUSE, help="seconds before each timed call")
     add("--markdown", type=output_path, metavar="FILE", help="write the results as Markdown")
+    add("--section", help="replace only what follows <!-- SECTION --> in that file")
     return parser
+
+
+def write_markdown(options: argparse.Namespace, text: str) -> None:
+    """A section runs from its comment to the next `<!-- end -->`."""
+    if options.markdown and options.section:
+        mark = f"<!-- {options.section} -->\n"
+        before, found, rest = options.markdown.read_text("utf-8").partition(mark)
+        if not found or "<!-- end -->" not in rest:
+            raise SystemExit(f"{options.markdown} has no section {options.section!r}")
+        text = f"{before}{mark}\n{text}\n{rest[rest.index('<!-- end -->') :]}"
+    if options.markdown:
+        options.markdown.write_text(text, encoding="utf-8")

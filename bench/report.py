@@ -13,11 +13,8 @@ from bench.measure import Result
 # The rows of each geometric mean, by the start of their names.
 MEANS = {
     "S, G and I1 to I4": ("S", "G", "I1", "I2", "I3", "I4"),
-    "S": ("S",),
-    "G": ("G",),
     "P": ("P",),
-    "A": ("A",),
-    "C": ("C",),
+    "D, H, K, Q and N": ("D", "H", "K", "Q", "N"),
 }
 COLUMNS = ("Row", "ctensor", "Fastest peer", "Its time", "Ratio", "Floor", "Streaming", "Extra")
 LINE = "{:<4} {:>9}  {:<28} {:>9} {:>6} {:>5} {:>9} {:>9}"
@@ -47,15 +44,20 @@ class Run:
             if len(ratios) > 1:
                 mean = statistics.geometric_mean(ratios)
                 lines.append(f"Geometric mean of {len(ratios)} {label} rows: {mean:.2f}")
+        return lines
+
+    def misses(self) -> str:
         below = [each.name for each in self.results if not each.meets_floor]
-        return [*lines, f"Below the floor: {', '.join(below) or 'none'}"]
+        return f"Below the floor: {', '.join(below) or 'none'}"
 
     def markdown(self) -> str:
-        rows = []
-        for each in self.results:
-            name, *figures = cells(each)
-            rows.append([name, each.work, *figures])
-        table = markdown_table([COLUMNS[0], "Work", *COLUMNS[1:]], rows)
+        """For the manual, which gives no floors."""
+        rows = [
+            {"Work": each.work, **dict(zip(COLUMNS, cells(each), strict=True))}
+            for each in self.results
+        ]
+        header = [COLUMNS[0], "Work", *(name for name in COLUMNS[1:] if name != "Floor")]
+        table = markdown_table(header, ([row[name] for name in header] for row in rows))
         summary = "\n".join(f"- {line}" for line in self.summary())
         return f"{self.setting()}\n\n{table}\n\n{summary}\n"
 

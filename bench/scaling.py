@@ -12,7 +12,7 @@ import ctensor as ct
 from bench import machine
 from bench.case import resident_zeros, scaled
 from bench.measure import alternate, check
-from bench.options import timing_parser
+from bench.options import timing_parser, write_markdown
 from bench.report import duration, markdown_table, megabytes, show_progress
 from bench.rows.scatter import UPDATES, ascending, uniform, zipf
 
@@ -158,8 +158,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 *(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), flush=True
             )
         sections += [f"### {study.__doc__}", markdown_table(lines[0], lines[1:])]
-    if options.markdown:
-        options.markdown.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    write_markdown(options, "\n\n".join(sections) + "\n")
     return 0
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import ctensor as ct
 from bench import machine, peers
 from bench.case import scaled
-from bench.options import positive, timing_parser
+from bench.options import positive, timing_parser, write_markdown
 from bench.report import markdown_table
 
 Step = Callable[[], object]
@@ -117,9 +117,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         ]
         table.append([LOOPS[name][0], *(f"{each:.2f}" for each in speeds)])
         print(f"{name}  {table[-1][0]:<52}", *table[-1][1:], flush=True)
-    if options.markdown:
-        text = f"{machine.describe()}.\n\n{markdown_table(header, table)}\n"
-        options.markdown.write_text(text, encoding="utf-8")
+    text = f"{machine.describe()}.\n\n{markdown_table(header, table)}\n"
+    write_markdown(options, text)
     return 0
 
 

@@ -66,9 +66,9 @@ def test_report(tmp_path):
         measure.Result("I5", "slices", 0.8, 1.0, {"a": 1.0}, None, None),
     ]
     text = run.markdown()
-    assert "| S1 | sums | 500 ms | b | 1 s | 2.00 | 3 | 2 ms | 3.0 MB |" in text
+    assert "| S1 | sums | 500 ms | b | 1 s | 2.00 | 2 ms | 3.0 MB |" in text
     assert "Geometric mean of 2 S, G and I1 to I4 rows: 4.00" in text
-    assert "Below the floor: S1\n" in text
+    assert run.misses() == "Below the floor: S1"
     assert "Not installed: jax." in text
     run.save(tmp_path / "run.json")
     assert Run.load(tmp_path / "run.json") == run

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from bench import chart as chart_labels
 from bench import cores, peers, report, rows, scaling, sharing
 from bench.__main__ import main
 from bench.measure import Result, measure
@@ -36,10 +37,25 @@ def test_rows_agree_with_every_peer(tmp_path):
 def test_saved_run_gives_markdown_and_chart(tmp_path):
     pytest.importorskip("matplotlib")
     saved, table, chart = (str(tmp_path / name) for name in ("a.json", "a.md", "a.svg"))
-    assert main(["S1", "G1", "--peers", "numpy", "--json", saved, *QUICK]) == 0
+    assert main(["S4", "G1", "--peers", "numpy", "--json", saved, *QUICK]) == 0
     assert main(["--load", saved, "--markdown", table, "--chart", chart]) == 0
     assert "| G1 | take" in (tmp_path / "a.md").read_text()
-    assert "G1  take" in "".join(ElementTree.parse(chart).getroot().itertext())
+    assert chart_labels.JOBS["S4"] in "".join(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_a_section_of_a_page_is_rewritten_alone(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("before\n<!-- a -->\nstale\n<!-- end -->\n<!-- b -->\nkept\n<!-- end -->\n")
+    arguments = ["S1", "--peers", "numpy", *QUICK, "--markdown", str(page), "--section"]
+    assert main([*arguments, "a"]) == 0
+    written = page.read_text()
+    assert written.startswith("before\n<!-- a -->\n")
+    assert written.endswith("<!-- end -->\n<!-- b -->\nkept\n<!-- end -->\n")
+    assert "| S1 |" in written
+    assert "stale" not in written
+    with pytest.raises(SystemExit, match="no section 'c'"):
+        main([*arguments, "c"])
+    assert page.read_text() == written
 
 
 def test_several_runs_give_each_rows_middle_ratio(tmp_path, capsys):
