@@ -8,4 +8,5 @@ cdef class BinsBase:
     cdef readonly tuple _sizes
 
     cdef list coordinates_on(self, Backend backend, object mode)
+    cdef list labels_by_axis(self)
     cdef int attach(self, Draft* draft) except -1

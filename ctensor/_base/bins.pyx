@@ -20,6 +20,8 @@ from ctensor._core.storage cimport Backend
 
 import numpy as np
 
+from ctensor._base.bounds import on_host
+
 # These affect only speed.
 cdef enum:
     CELLS_PER_BIN = 16
@@ -190,6 +192,12 @@ cdef class BinsBase:
         for k in range(access.index_count):
             set_binning(&access.indices[k], rule_in(self.rules[k]))
         return 0
+
+    cdef list labels_by_axis(self):
+        """Each point's bin on each axis, or -1, as ndarrays."""
+        flat = on_host(self._locate())
+        labels = np.unravel_index(np.maximum(flat, 0), [max(size, 1) for size in self._sizes])
+        return [np.where(flat < 0, -1, label) for label in labels]
 
     def _locate(self, bint wide=False):
         """Each point's bin in C order, or -1, as a new tensor: int32 if that holds them."""

@@ -351,8 +351,6 @@ cdef TensorBase as_planned(TensorBase table, Inputs inputs):
 
 cdef bint names_few(Inputs inputs, Draft* draft, TensorBase table, TensorBase among) except -1:
     """Whether it pays to pick out the cells of `among` that the updates name. If so, they exist."""
-    if inputs.bins is not None:
-        return False
     lower(inputs, draft, &table.layout, True)
     if not excerpts.are_few(
         product(draft.access.shape + draft.position, draft.index_ndim),
@@ -360,6 +358,9 @@ cdef bint names_few(Inputs inputs, Draft* draft, TensorBase table, TensorBase am
     ):
         return False
     require_valid(inputs, draft, draft.access.ndim, False)
+    if inputs.bins is not None:
+        inputs.indices = index_tensors(inputs.bins.labels_by_axis(), inputs.backend)
+        inputs.bins = None
     return True
 
 

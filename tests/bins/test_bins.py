@@ -183,6 +183,24 @@ def test_no_labels_are_built(rng, threads):
     assert peak < 2 * 10**6
 
 
+@pytest.mark.parametrize("dtype", ["f2", ">f8"])
+def test_a_few_points_do_not_copy_a_large_target(dtype):
+    target = np.zeros((1000, 1000), dtype)
+    index = ct.Bins([[0.5, 7.5, -1, 7.9], [3.5, 999.5, 2, 1000]], 1000, [(0, 1000)] * 2)
+    tracemalloc.start()
+    ct.scatter_into(target, index, [1, 2, 4, 8])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (target[0, 3], target[7, 999], np.count_nonzero(target)) == (1, 10, 2)
+    assert peak < 10**5
+
+
+def test_masked_values_are_skipped():
+    index, values = ct.Bins([0, 0, 1, 1], 2), np.ma.masked_equal([1, 99, 3, 4], 99)
+    assert ct.aggregate(index, values, "mean").tolist() == [1, 3.5]
+    assert ct.scatter_into(np.zeros(2), index, values).tolist() == [1, 7]
+
+
 def test_nothing_to_bin(device):
     empty = ct.Bins(ct.zeros((0, 2), device=device), 2)
     assert_same(ct.aggregate(empty), np.zeros((2, 2), int))

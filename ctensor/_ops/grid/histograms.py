@@ -113,7 +113,10 @@ def histogramdd(
         axes = grid_axes(common_dtype(columns), len(columns), bins, range, reach_of(columns))
         if all(can_bin_by(axis.edges) for axis in axes):
             index = Bins._over(columns, axes)
-            counts = aggregate(index, 1.0 if factors is None else factors, dtype=np.float64)
+            if factors is None and columns[0].is_cuda:  # there, floats would be sorted to be summed
+                counts = aggregate(index, op="count", dtype=np.float64)
+            else:
+                counts = aggregate(index, 1.0 if factors is None else factors, dtype=np.float64)
             if density:
                 counts = as_density(counts, [axis.edges for axis in axes])
             return counts, list(index.edges)
