@@ -1,4 +1,4 @@
-"""Times the S, G, P, N and D rows on a GPU, beside PyTorch and CuPy.
+"""Times the benchmark's rows on a GPU, beside PyTorch and CuPy.
 
 Each time is the median wall-clock time of one call, from an idle device until it is idle again.
 """
@@ -28,6 +28,7 @@ TARGETS = {
     "fastest": (False, 1),
     "gather": (False, 1),
     "edges": (False, 1),
+    "counts": (False, 1),
     "reproducible": (True, 2),
     "plan": (True, 5),
 }

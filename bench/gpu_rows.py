@@ -1,4 +1,4 @@
-"""The S, G, P and N rows on a GPU. PyTorch makes the arrays, and the rest share them by DLPack."""
+"""The benchmark's rows on a GPU. PyTorch makes the arrays, and the rest share them by DLPack."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -213,6 +213,43 @@ def edge_dots(scale: float) -> GpuCase:
     )
 
 
+def histogram(scale: float, side: int, axes: int) -> GpuCase:
+    side, low, high = scaled(side, scale, axes), -4.0, 4.0
+    points = torch.randn((scaled(UPDATES, scale), axes), dtype=torch.float64, device="cuda")
+    (ours,), (theirs,) = views(points)
+    box = [(low, high)] * axes
+
+    def by_labels() -> Any:
+        cells = ((points - low) * (side / (high - low))).floor_().clamp_(-1, side).add_(1).long()
+        flat = sum(cells[:, axis] * (side + 2) ** (axes - 1 - axis) for axis in range(axes))
+        padded = torch.bincount(flat, minlength=(side + 2) ** axes).view((side + 2,) * axes)
+        return padded[(slice(1, -1),) * axes].double()
+
+    return GpuCase(
+        None,
+        {"counts": lambda: ct.histogramdd(ours, side, box)[0]},
+        {"histc": lambda: points.histc(side, low, high)} if axes == 1 else {"bincount": by_labels},
+        {"histogramdd": lambda: cupy.histogramdd(theirs, side, box)[0].copy()},
+    )
+
+
+def uneven_histogram(scale: float) -> GpuCase:
+    """The outer edges are infinite, so that the peer has no outside points to drop."""
+    count = scaled(UPDATES, scale)
+    x, weights = torch.randn(count, dtype=torch.float64, device="cuda"), random(count)
+    inner = (8 * random(scaled(198, scale)) - 4).sort().values
+    index = ct.Bins(ct.from_dlpack(x), [-np.inf, *inner.tolist(), np.inf])
+
+    def searching(target: Any) -> Any:
+        return target.index_add_(0, torch.bucketize(x, inner, right=True), weights)
+
+    return GpuCase(
+        x.new_zeros(len(inner) + 1),
+        scatters(index, ct.from_dlpack(weights)),
+        {"bucketize, index_add_": searching},
+    )
+
+
 ROWS: dict[str, Callable[[float], GpuCase]] = {
     "S1": partial(sums, bins=10**3),
     "S2": partial(sums, bins=10**5),
@@ -232,6 +269,10 @@ ROWS: dict[str, Callable[[float], GpuCase]] = {
     "P2": partial(sums, bins=10**7, planned=True),
     "P3": partial(sums, bins=10**5, labels=ascending, planned=True),
     "P4": messages,
+    "H1": partial(histogram, side=1000, axes=1),
+    "H2": partial(histogram, side=256, axes=2),
+    "H3": partial(histogram, side=128, axes=3),
+    "H4": uneven_histogram,
     "N2": attention,
     "N3": edge_dots,
 }

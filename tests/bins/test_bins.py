@@ -91,6 +91,14 @@ def test_every_op_agrees_with_labels(sizes, trailing, rng, device):
         assert_same(ct.aggregate(given, values, OPS, **options), expected, rtol=1e-11)
 
 
+def test_running_totals_and_order_statistics(rng):
+    index, labels = cloud(rng, 900, (5, 4))
+    values, options = rng.integers(0, 50, 900), {"size": (5, 4), "mode": "drop"}
+    assert_same(ct.accumulate(index, values), ct.accumulate(labels, values, **options))
+    ops = ("median", "nunique", "max")
+    assert_same(ct.aggregate(index, values, ops), ct.aggregate(labels, values, ops, **options))
+
+
 def test_kept_axes_and_a_source(rng, device):
     index, labels = cloud(rng, 500, (5, 4), device)
     values = ct.tensor(rng.integers(0, 9, (2, 40, 3)), device=device)
