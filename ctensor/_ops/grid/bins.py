@@ -129,7 +129,7 @@ def read_sample(sample: Any) -> tuple[list[Tensor | Array], Array | None, bool]:
         return [points], shown, True
     if points.ndim != 2 or points.shape[1] == 0:
         raise ValueError(f"a sample must have shape (n,) or (n, d), not {points.shape}")
-    return list(points.T), None if shown is None else shown.all(axis=1), False
+    return list(points.T), None if shown is None else all_shown(*shown.T), False
 
 
 def all_shown(*masks: Array | None) -> Array | None:

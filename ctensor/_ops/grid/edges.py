@@ -69,9 +69,15 @@ def reach_of(columns: Sequence[Tensor]) -> Reach:
     return reach
 
 
+def length_of(argument: Any) -> int | None:
+    """How many entries `bins` or `range` has, unless it is a scalar."""
+    is_sequence: bool = np.iterable(argument)
+    return len(argument) if is_sequence else None
+
+
 def has_histogram_form(bins: Any, range: Any) -> bool:
     """Whether a vector's arguments are `np.histogram`'s, not `np.histogramdd`'s lists of one."""
-    return not any(np.iterable(given) and len(given) == 1 for given in (bins, range))
+    return not any(length_of(given) == 1 for given in (bins, range))
 
 
 def vector_axis(dtype: DType, bins: Any, range: Any, reach: Reach) -> AxisBins:
@@ -91,7 +97,7 @@ def integer_ends(range: Any) -> tuple[int, int] | None:
 def grid_axes(dtype: DType, count: int, bins: Any, range: Any, reach: Reach) -> list[AxisBins]:
     """The bins of `np.histogramdd`."""
     each = list(bins) if np.iterable(bins) else [bins] * count
-    ranges = [None] * count if range is None else list(range)
+    ranges: list[Any] = [None] * count if range is None else list(range)
     if len(each) != count or len(ranges) != count:
         np.histogramdd(np.empty((0, count)), each, ranges)  # raises
     open_ended = [k for k in builtins.range(count) if ranges[k] is None and np.ndim(each[k]) == 0]

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.bins import BinsBase
-from ctensor._base.convert import as_tensor, copy_of, is_plain
+from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain
 from ctensor._base.dispatch import as_scalar, call, on_device
 from ctensor._base.foreign import unit_of
+from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import Array, ArrayLike
@@ -138,7 +139,7 @@ def histogram2d(
     if len(x) != len(y):  # type: ignore[arg-type]
         raise ValueError("x and y must have the same length.")
     each = for_numpy(bins)
-    if np.iterable(each) and len(each) not in (1, 2):
+    if length_of(each) not in (None, 1, 2):
         each = [each, each]
     counts, (x_edges, y_edges) = histogramdd((x, y), each, range, density, weights)
     return counts, x_edges, y_edges
@@ -149,11 +150,10 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     """`numpy.digitize`: for each of `x`, the number of the bin that it falls in."""
     if has_units(x, bins):
         return in_numpy(np.digitize, x, bins, right)
-    points, edges = for_numpy(x) if not on_device(x) else x, np.asarray(for_numpy(bins))
-    if on_device(points) or np.size(points) >= max(FEWEST_POINTS, edges.size):
-        points, _ = read_array(points)
-        if is_real(points.dtype) and edges.ndim == 1 and can_bin_by(edges):
-            return ranks(as_tensor(points), edges, right)
+    points = as_tensor(x) if isinstance(x, TensorBase) else as_array(x)
+    edges = np.asarray(for_numpy(bins))
+    if is_worth_it(points) and is_real(points.dtype) and edges.ndim == 1 and can_bin_by(edges):
+        return ranks(as_tensor(points), edges, right)
     return in_numpy(np.digitize, points, edges, right)
 
 
@@ -222,4 +222,4 @@ def as_density(counts: Tensor, edges: Sequence[Array]) -> Tensor:
     for k, axis in enumerate(edges):
         widths = np.diff(axis).reshape(-1, *(1,) * (len(edges) - k - 1))
         call(np.divide, counts, beside(counts, widths), out=counts)
-    return call(np.divide, counts, total, out=counts)  # type: ignore[no-any-return]
+    return call(np.divide, counts, total, out=counts)
