@@ -7,6 +7,7 @@ inlined = njit(inline="always")
 serial = njit(cache=True)
 threaded = njit(cache=True, parallel=True)
 ONE, HALF = np.float32(1), np.float32(0.5)
+BLOCK = 4096
 
 
 @inlined
@@ -81,12 +82,19 @@ def deposit_on_every_core(grid, positions, masses, order):
     deposit_privately(grid, private, positions, masses, order)
 
 
-@threaded
-def interpolate(out, field, p, order):
+@serial
+def read_points(out, field, p, order):
     side = len(field)
     if order == 1:
-        for k in prange(len(p)):
+        for k in range(len(p)):
             read_vector(out, k, field, cic(p[k, 0], side), cic(p[k, 1], side), cic(p[k, 2], side))
     else:
-        for k in prange(len(p)):
+        for k in range(len(p)):
             read_vector(out, k, field, tsc(p[k, 0], side), tsc(p[k, 1], side), tsc(p[k, 2], side))
+
+
+@threaded
+def interpolate(out, field, positions, order):
+    for block in prange(len(positions) // BLOCK + 1):
+        first = np.int64(block) * BLOCK
+        read_points(out[first : first + BLOCK], field, positions[first : first + BLOCK], order)

@@ -59,8 +59,10 @@ cdef class GridCall:
             prepare_axis(axis[0], order)
         if masked is not None:
             column = &masked.layout
-            if column.dtype != BOOL or count_of(column) != cloud.count or not is_dense(column, False):
-                raise ValueError("expected one dense flag for each point")
+            if column.dtype != BOOL or not is_dense(column, False):
+                raise ValueError("expected dense flags")
+            if count_of(column) != cloud.count:
+                raise ValueError("the flags and the values differ in length")
             cloud.masked = <const uint8_t*> column.data
         self.operands = (grid, tuple(axes), values, masked)
 

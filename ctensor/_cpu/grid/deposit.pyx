@@ -15,8 +15,8 @@ from ctensor._cpu.grid.points cimport (
     BATCH, Batch, first_refused, list_points, load_values, locate_batch, threads_for_cloud,
 )
 from ctensor._cpu.grid.records cimport (
-    Run, Sorted, decode_records, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points,
-    take_run,
+    Run, Sorted, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points, take_run,
+    visit_points,
 )
 from ctensor._cpu.grid.tiles cimport (
     FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
@@ -82,7 +82,9 @@ cdef void spread_records(
         values += value_step
 
 
-cdef inline void spread_reals(const Job* job, Run run, real* buffer, window_t* window) noexcept nogil:
+cdef inline void spread_reals(
+    const Job* job, Run run, real* buffer, window_t* window
+) noexcept nogil:
     if job.cloud.dims == 1:
         spread_records(window, <Line*> NULL, job, run, buffer)
     elif job.cloud.dims == 2:
@@ -154,25 +156,17 @@ cdef void add_directly(const Cloud* cloud) noexcept nogil:
                 add_point(cloud, &batch.points[k], <const char*> values)
 
 
+cdef void add_record(const void* context, const Point* point, char* record) noexcept nogil:
+    cdef const Job* job = <const Job*> context
+    if job.tiling.carried:
+        add_point(&job.cloud, point, record + (1 + job.cloud.dims) * item_size(job.cloud.dtype))
+    else:
+        add_point(&job.cloud, point, <const char*> job.shared_values)
+
+
 cdef void add_sparse_tile(const Job* job, int64_t tile, int worker) noexcept nogil:
     cdef Run* runs = job.sort.runs + worker * job.sort.chunks
-    cdef Point* points = (<Batch*> workspace().stage).points
-    cdef int64_t batch_index, record_bytes = job.tiling.record_bytes, r, first, count, k
-    cdef int64_t values_at = (1 + job.cloud.dims) * item_size(job.cloud.dtype)
-    cdef const char* records
-    cdef const char* values = <const char*> job.shared_values
-    for r in range(list_runs(&job.sort, tile, 0, 1, runs)):
-        for batch_index in range(divide_up(runs[r].count, BATCH)):
-            first = batch_index * BATCH
-            count = min(<int64_t> BATCH, runs[r].count - first)
-            records = runs[r].records + first * record_bytes
-            decode_records(&job.cloud, &job.tiling, tile, records, count, points)
-            for k in range(count):
-                request_nodes(job.cloud, points[k])
-            for k in range(count):
-                if job.tiling.carried:
-                    values = records + k * record_bytes + values_at
-                add_point(&job.cloud, &points[k], values)
+    visit_points(&job.sort, tile, runs, list_runs(&job.sort, tile, 0, 1, runs), add_record, job)
 
 
 cdef void fill_piece(

@@ -16,8 +16,8 @@ from ctensor._cpu.grid.points cimport (
     BATCH, Batch, first_refused, list_points, locate_batch, threads_for_cloud,
 )
 from ctensor._cpu.grid.records cimport (
-    Run, Sorted, decode_records, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points,
-    take_run,
+    Run, Sorted, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points, take_run,
+    visit_points,
 )
 from ctensor._cpu.grid.tiles cimport (
     FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
@@ -26,7 +26,7 @@ from ctensor._cpu.grid.tiles cimport (
     round_points, tiling_for, window_t,
 )
 from ctensor._cpu.loop cimport load_lines, prefetch_at
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.views cimport vector
 
 
@@ -167,11 +167,13 @@ cdef inline void restore_order(
     cdef real* row
     for k in range(skipped[0] * width, count * width):
         records[k] = 0 if k < skipped[1] * width else NAN
+    if channels == 1:
+        for k in range(count):
+            values[(first + k) * stride] = records[ranks[k] * width]
+        return
     for k in range(count):
         record, row = &records[ranks[k] * width], values + (first + k) * stride
-        row[0] = record[0]
-        if channels > 1:
-            row[channel_stride] = record[1]
+        row[0], row[channel_stride] = record[0], record[1]
         if channels > 2:
             row[2 * channel_stride] = record[2]
         for channel in range(3, channels):
@@ -207,18 +209,8 @@ cdef void unsorted_task(void* context, int64_t part, int worker) noexcept nogil:
         first += count
 
 
-cdef void read_sparse_run(const Job* job, int64_t tile, Run run) noexcept nogil:
-    cdef Point* points = (<Batch*> workspace().stage).points
-    cdef int64_t batch_index, record_bytes = job.tiling.record_bytes, first, count, k
-    cdef char* records
-    for batch_index in range(divide_up(run.count, BATCH)):
-        first = batch_index * BATCH
-        count, records = min(<int64_t> BATCH, run.count - first), run.records + first * record_bytes
-        decode_records(&job.cloud, &job.tiling, tile, records, count, points)
-        for k in range(count):
-            request_nodes(job.cloud, points[k])
-        for k in range(count):
-            read_point(&job.cloud, &points[k], records + k * record_bytes, 1)
+cdef void read_record(const void* context, const Point* point, char* record) noexcept nogil:
+    read_point(&(<const Job*> context).cloud, point, record, 1)
 
 
 cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
@@ -229,8 +221,7 @@ cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
     cdef int64_t count = list_runs(&job.sort, tile, piece - first, pieces, runs)
     cdef char* buffer = job.buffers + worker * job.tiling.buffer_bytes
     if is_sparse(&job.tiling, job.sort.totals[tile]):
-        for r in range(count):
-            read_sparse_run(job, tile, runs[r])
+        visit_points(&job.sort, tile, runs, count, read_record, job)
         return
     fill_buffer(&job.cloud, &job.tiling, tile, buffer, 0, 1)
     for r in range(count):

@@ -25,6 +25,9 @@ cdef struct Batch:
 
 cdef int threads_for_cloud(const Cloud* cloud) except -1
 cdef Batch* locate_batch(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil
+cdef bint place_inside(
+    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+) noexcept nogil
 cdef void place_batch(
     const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil

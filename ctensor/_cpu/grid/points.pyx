@@ -6,7 +6,7 @@ out of bounds. Each loop here is short enough for the compiler to vectorise.
 
 from libc.math cimport floor, frexp
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memchr, memset
 
 import numpy as np
 
@@ -85,7 +85,9 @@ cdef inline void locate_axis(GridAxis axis, int a, int64_t count, Batch* batch) 
             anchors[k], fractions[k] = spot.anchor, spot.fraction
 
 
-cdef void locate_into(const Cloud* cloud, int64_t first, int64_t count, Batch* batch) noexcept nogil:
+cdef void locate_into(
+    const Cloud* cloud, int64_t first, int64_t count, Batch* batch
+) noexcept nogil:
     cdef double[::1] fates = vector(batch.fates, count)
     cdef int64_t k
     cdef int a
@@ -225,13 +227,22 @@ cdef Placer widest_place_any = widest_placer(place_any)
 cdef Placer widest_place_near = widest_placer(place_near)
 
 
+cdef bint place_inside(
+    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+) noexcept nogil:
+    """As `place_batch`, if the short way shows that every point counts."""
+    if cloud.masked != NULL and memchr(cloud.masked + first, True, count) != NULL:
+        return False
+    return widest_place_near(cloud, tiling, first, count, batch)
+
+
 cdef void place_batch(
     const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
     """Fill the batch's `buckets`, `offsets` and `rounded`. Both ways give the same."""
     if batch.misses > 0:
         batch.misses -= 1
-    elif cloud.masked == NULL and widest_place_near(cloud, tiling, first, count, batch):
+    elif place_inside(cloud, tiling, first, count, batch):
         return
     else:
         batch.misses = RETRY_BATCHES
@@ -270,7 +281,8 @@ cdef void load_values(
     char* rows,
 ) noexcept nogil:
     """Copy values to `places` among rows of `width` reals, padded and in the grid's dtype."""
-    cdef const char* given = cloud.values + first * cloud.value_stride * item_size(cloud.value_dtype)
+    cdef int64_t step = cloud.value_stride * item_size(cloud.value_dtype)
+    cdef const char* given = cloud.values + first * step
     if cloud.value_dtype == FLOAT32 and cloud.dtype == FLOAT32:
         copy_values(cloud, <const float*> given, count, places, width, <float*> rows)
     elif cloud.value_dtype == FLOAT32:

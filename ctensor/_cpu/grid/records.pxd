@@ -28,6 +28,8 @@ cdef struct Sorted:
     Run* runs           # for each worker, room for one from every chunk
 
 
+ctypedef void (*Visit)(const void* job, const Point* point, char* record) noexcept nogil
+
 cdef void lay_out_sort(
     Sorted* sort, int64_t points, bint ranked, int threads, char* base, int64_t* used
 ) noexcept nogil
@@ -39,9 +41,8 @@ cdef int64_t list_runs(
     const Sorted* sort, int64_t tile, int64_t piece, int64_t pieces, Run* runs
 ) noexcept nogil
 cdef Run take_run(const Tiling* tiling, const Run* runs, int64_t at, int64_t count) noexcept nogil
-cdef void decode_records(
-    const Cloud* cloud, const Tiling* tiling, int64_t tile, const char* records, int64_t count,
-    Point* points,
+cdef void visit_points(
+    const Sorted* sort, int64_t tile, const Run* runs, int64_t count, Visit visit, const void* job
 ) noexcept nogil
 
 

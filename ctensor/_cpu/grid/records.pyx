@@ -6,10 +6,10 @@ from libc.string cimport memcpy, memset
 from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.cloud cimport GRID_AXES, GridAxis
 from ctensor._core.threads cimport parallel_for, part_start
-from ctensor._cpu.grid.points cimport BATCH, Batch, load_values, place_batch
+from ctensor._cpu.grid.points cimport BATCH, Batch, load_values, place_batch, place_inside
 from ctensor._cpu.grid.tiles cimport (
-    BATCHES_AHEAD, CHUNK_POINTS, FEWEST_CHUNKS, RECORDS_AHEAD, RUN_POINTS, RUNS_AHEAD, STRANDS,
-    UNSORTED_POINTS, carve, corner_of, divide_up, offset_in,
+    BATCHES_AHEAD, CHUNK_POINTS, FEWEST_CHUNKS, POINTS_AHEAD, RECORDS_AHEAD, RUN_POINTS, RUNS_AHEAD,
+    STRANDS, UNSORTED_POINTS, carve, corner_of, divide_up, offset_in, real, request_nodes,
 )
 from ctensor._cpu.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
 from ctensor._cpu.scratch cimport workspace
@@ -20,9 +20,16 @@ ctypedef fused word_t:
     uint32_t
     uint64_t
 
+ctypedef void (*Sorter)(const Sorted*, int64_t, int64_t, int64_t, int) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Sorter widest "CT_WIDEST"(Sorter function)
+
 
 cdef enum:
     TALLIED_BUCKETS = 64  # by one task
+    REQUESTED_POINTS = 16
 
 
 # One worker's chunk, in the points' own order.
@@ -69,7 +76,7 @@ cdef void lay_out_sort(
         sort.ranks = <uint32_t*> carve(base, used, slots * sort.chunk_points * sizeof(uint32_t))
 
 
-cdef inline void stage_heads(
+cdef inline void interleave(
     const Batch* batch, int dims, int64_t count, word_t* heads
 ) noexcept nogil:
     cdef const uint32_t[::1] offsets = vector(<const uint32_t*> batch.offsets, count)
@@ -87,6 +94,15 @@ cdef inline void stage_heads(
         for k in range(count):
             heads[4 * k], heads[4 * k + 1] = offsets[k], x[k]
             heads[4 * k + 2], heads[4 * k + 3] = y[k], z[k]
+
+
+cdef inline void stage_heads(
+    const Cloud* cloud, const Batch* batch, int64_t at, int64_t count, char* heads
+) noexcept nogil:
+    if cloud.dtype == FLOAT32:
+        interleave(batch, cloud.dims, count, <uint32_t*> heads + at * (1 + cloud.dims))
+    else:
+        interleave(batch, cloud.dims, count, <uint64_t*> heads + at * (1 + cloud.dims))
 
 
 # Memory that is requested as the points go by.
@@ -113,10 +129,16 @@ cdef int list_streams(
         axis = &cloud.axes[a]
         step = axis.position_stride * item_size(axis.position_dtype)
         start = <size_t> axis.positions + (first + BATCHES_AHEAD * BATCH) * step
-        if start - <size_t> streams[count - 1].data >= CACHE_LINE:
+        if step <= CACHE_LINE and start - <size_t> streams[count - 1].data >= CACHE_LINE:
             streams[count] = Stream(<const char*> start, step)
             count += 1
     return count
+
+
+cdef inline void request_points(Stream stream, int64_t first) noexcept nogil:
+    cdef int64_t line, start = first * stream.step
+    for line in range(min(stream.step * REQUESTED_POINTS // CACHE_LINE, REQUESTED_POINTS)):
+        prefetch_far(stream.data, start + line * CACHE_LINE, 1)
 
 
 cdef inline void rank_batch(
@@ -126,18 +148,15 @@ cdef inline void rank_batch(
     cdef uint32_t[::1] keys = vector(staging.keys + at, count)
     cdef uint32_t[::1] ranks = vector(staging.ranks + at, count)
     cdef uint32_t group[GROUP]
-    cdef uint32_t rank, bits = 2 if staging.strands == STRANDS else 0, lane
+    cdef uint32_t rank, strands = staging.strands, lane
     cdef int64_t groups = count // GROUP, g, k, j
     cdef int s
     for lane in range(<uint32_t> count):
-        keys[lane] = batch.buckets[lane] << bits | lane & (<uint32_t> 1 << bits) - 1
+        keys[lane] = batch.buckets[lane] * strands + (lane & (strands - 1))
     for g in range(groups):
         k = g * GROUP
-        for s in range(stream_count):
-            prefetch_far(streams[s].data, at + k, streams[s].step)
-            if streams[s].step > 8:
-                prefetch_far(streams[s].data, at + k + 3, streams[s].step)
-                prefetch_far(streams[s].data, at + k + 6, streams[s].step)
+        for s in range(stream_count if k % REQUESTED_POINTS == 0 else 0):
+            request_points(streams[s], at + k)
         for j in range(GROUP):
             group[j] = keys[k + j]
         for j in range(GROUP):
@@ -168,7 +187,7 @@ cdef inline void move_heads(
             records[ranks[k] * width + words] = values[k * stride]
 
 
-cdef void write_records(
+cdef inline void write_words(
     const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const word_t* heads,
     word_t* records,
 ) noexcept nogil:
@@ -184,43 +203,75 @@ cdef void write_records(
     else:
         move_heads(ranks, heads, 4, values, stride, records, width)
     if sort.tiling.carried and values == NULL:
-        load_values(cloud, first, ranks.shape[0], &ranks[0], width, <char*> (records + 1 + cloud.dims))
+        records += 1 + cloud.dims
+        load_values(cloud, first, ranks.shape[0], &ranks[0], width, <char*> records)
 
 
-cdef void sort_chunk(
+cdef void write_records(
+    const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const char* heads, char* records
+) noexcept nogil:
+    if sort.cloud.dtype == FLOAT32:
+        write_words(sort, ranks, first, <const uint32_t*> heads, <uint32_t*> records)
+    else:
+        write_words(sort, ranks, first, <const uint64_t*> heads, <uint64_t*> records)
+
+
+cdef bint copy_in_order(
+    const Sorted* sort, Staging staging, int64_t first, uint32_t[::1] ranks, char* records
+) noexcept nogil:
+    """Make records without sorting. False if some point may not count."""
+    cdef Batch* batch = <Batch*> workspace().stage
+    cdef bint only_heads = sort.tiling.record_width == 1 + sort.cloud.dims
+    cdef int64_t at = 0, size, count = ranks.shape[0]
+    cdef uint32_t rank
+    while at < count:
+        size = min(<int64_t> BATCH, count - at)
+        if not place_inside(sort.cloud, sort.tiling, first + at, size, batch):
+            return False
+        stage_heads(sort.cloud, batch, at, size, records if only_heads else staging.heads)
+        at += size
+    for rank in range(<uint32_t> count):
+        ranks[rank] = rank
+    if not only_heads:
+        write_records(sort, ranks, first, staging.heads, records)
+    return True
+
+
+cdef void count_keys(
+    const Sorted* sort, Staging staging, int64_t first, int64_t count, const char* records
+) noexcept nogil:
+    cdef Stream streams[2 + GRID_AXES]
+    cdef int stream_count = list_streams(sort, first, records, streams)
+    cdef Batch* batch = <Batch*> workspace().stage
+    cdef int64_t at = 0, size
+    memset(staging.counters, 0, (sort.tiling.tiles + FATES) * staging.strands * sizeof(uint32_t))
+    batch.misses = 0
+    while at < count:
+        size = min(<int64_t> BATCH, count - at)
+        place_batch(sort.cloud, sort.tiling, first + at, size, batch)
+        stage_heads(sort.cloud, batch, at, size, staging.heads)
+        rank_batch(staging, batch, at, size, streams, stream_count)
+        at += size
+
+
+cdef void counting_sort(
     const Sorted* sort, int64_t first, int64_t count, int64_t slot, int worker
 ) noexcept nogil:
-    """A counting sort of `count` points, at least one, into chunk `slot`.
-
-    Points that arrive in order would each wait for the last one's counter, and later for its nodes.
-    Dealing them into strands keeps neighbours apart.
-    """
     cdef Staging staging
-    cdef Stream streams[2 + GRID_AXES]
     lay_out_staging(sort, sort.staging + worker * sort.staging_bytes, &staging)
-    cdef const Cloud* cloud = sort.cloud
-    cdef Batch* batch = <Batch*> workspace().stage
-    cdef int64_t buckets = sort.tiling.tiles + FATES, words = 1 + cloud.dims
+    cdef int64_t buckets = sort.tiling.tiles + FATES, k
     cdef char* records = sort.records + slot * sort.chunk_points * sort.tiling.record_bytes
-    cdef int stream_count = list_streams(sort, first, records, streams)
     cdef uint32_t[::1] starts = vector(sort.starts + slot * sort.row_length, buckets + 1)
     cdef uint32_t[::1] counters = vector(staging.counters, buckets * staging.strands)
     cdef uint32_t[::1] ranks = vector(
         staging.ranks if sort.ranks == NULL else sort.ranks + slot * sort.chunk_points, count
     )
-    cdef int64_t at = 0, size, k
     cdef uint32_t total = 0
-    memset(staging.counters, 0, counters.shape[0] * sizeof(uint32_t))
-    batch.misses = 0
-    while at < count:
-        size = min(<int64_t> BATCH, count - at)
-        place_batch(cloud, sort.tiling, first + at, size, batch)
-        if cloud.dtype == FLOAT32:
-            stage_heads(batch, cloud.dims, size, <uint32_t*> staging.heads + at * words)
-        else:
-            stage_heads(batch, cloud.dims, size, <uint64_t*> staging.heads + at * words)
-        rank_batch(staging, batch, at, size, streams, stream_count)
-        at += size
+    if sort.tiling.tiles == 1 and copy_in_order(sort, staging, first, ranks, records):
+        for k in range(buckets + 1):
+            starts[k] = count if k else 0
+        return
+    count_keys(sort, staging, first, count, records)
     for k in range(counters.shape[0]):
         counters[k], total = total, total + counters[k]
     for k in range(buckets):
@@ -228,10 +279,21 @@ cdef void sort_chunk(
     starts[buckets] = total
     for k in range(count):
         ranks[k] = staging.ranks[k] + counters[staging.keys[k]]
-    if cloud.dtype == FLOAT32:
-        write_records(sort, ranks, first, <const uint32_t*> staging.heads, <uint32_t*> records)
-    else:
-        write_records(sort, ranks, first, <const uint64_t*> staging.heads, <uint64_t*> records)
+    write_records(sort, ranks, first, staging.heads, records)
+
+
+cdef Sorter widest_sort = widest(counting_sort)
+
+
+cdef void sort_chunk(
+    const Sorted* sort, int64_t first, int64_t count, int64_t slot, int worker
+) noexcept nogil:
+    """Sort `count` points, at least one, into chunk `slot`.
+
+    Points that arrive in order would each wait for the last one's counter, and later for its nodes.
+    Dealing them into strands keeps neighbours apart.
+    """
+    widest_sort(sort, first, count, slot, worker)
 
 
 cdef void sort_task(void* context, int64_t chunk, int worker) noexcept nogil:
@@ -300,27 +362,39 @@ cdef Run take_run(const Tiling* tiling, const Run* runs, int64_t at, int64_t cou
     return run
 
 
-cdef void decode_records(
-    const Cloud* cloud, const Tiling* tiling, int64_t tile, const char* records, int64_t count,
-    Point* points,
+cdef inline void decode_record(
+    const Sorted* sort, const int64_t* corner, const real* record, Point* point
 ) noexcept nogil:
-    """Turn a tile's records back into points."""
+    cdef int a, first_real = GRID_AXES - sort.cloud.dims
+    cdef uint32_t offset = offset_in(record), step
+    for a in range(first_real, GRID_AXES):
+        step = sort.tiling.layout.steps[a]
+        point.anchors[a] = corner[a] + offset // step
+        point.fractions[a] = record[1 + a - first_real]
+        offset %= step
+
+
+cdef void visit_points(
+    const Sorted* sort, int64_t tile, const Run* runs, int64_t count, Visit visit, const void* job
+) noexcept nogil:
+    """Turn a tile's records back into points, and visit each once its nodes have been requested."""
+    cdef Point points[<int> POINTS_AHEAD]
+    cdef char* records[<int> POINTS_AHEAD]
     cdef int64_t corner[GRID_AXES]
-    cdef int a, first_real = GRID_AXES - cloud.dims
-    cdef uint32_t offset
-    cdef int64_t k
-    cdef const char* record
-    corner_of(tiling, tile, corner)
-    for k in range(count):
-        record = records + k * tiling.record_bytes
-        if cloud.dtype == FLOAT32:
-            offset = offset_in(<const float*> record)
-        else:
-            offset = offset_in(<const double*> record)
-        for a in range(first_real, GRID_AXES):
-            points[k].anchors[a] = corner[a] + offset // <uint32_t> tiling.layout.steps[a]
-            offset %= <uint32_t> tiling.layout.steps[a]
-            if cloud.dtype == FLOAT32:
-                points[k].fractions[a] = (<const float*> record)[1 + a - first_real]
+    cdef int64_t r, k, seen = 0, slot
+    corner_of(sort.tiling, tile, corner)
+    for r in range(count):
+        prefetch_row(runs[min(r + RUNS_AHEAD, count - 1)].records, 0, 0, CACHE_LINE)
+        for k in range(runs[r].count):
+            slot = seen % POINTS_AHEAD
+            if seen >= POINTS_AHEAD:
+                visit(job, &points[slot], records[slot])
+            records[slot] = runs[r].records + k * sort.tiling.record_bytes
+            if sort.cloud.dtype == FLOAT32:
+                decode_record(sort, corner, <const float*> records[slot], &points[slot])
             else:
-                points[k].fractions[a] = (<const double*> record)[1 + a - first_real]
+                decode_record(sort, corner, <const double*> records[slot], &points[slot])
+            request_nodes(sort.cloud[0], points[slot])
+            seen += 1
+    for k in range(max(seen - POINTS_AHEAD, 0), seen):
+        visit(job, &points[k % POINTS_AHEAD], records[k % POINTS_AHEAD])

@@ -154,7 +154,9 @@ cdef void move_line(
         if node >= 0:
             if node == span.corner + at - axis.shift:
                 count = min(span.last - at, axis.size - node)
-            move_nodes(cloud, line + node * axis.stride, cells + at * span.step, span, count, adding)
+            move_nodes(
+                cloud, line + node * axis.stride, cells + at * span.step, span, count, adding
+            )
         elif not adding:
             for k in range(cloud.channels):
                 cells[at * span.step + k] = 0

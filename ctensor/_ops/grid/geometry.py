@@ -178,9 +178,10 @@ def refusal(
                 f"too few for order {geometry.order} under mode {mode!r}"
             )
         if mode == "raise" and not least <= (x - origin) / spacing <= most:
+            span = f"from {origin + least * spacing:.9g} to {origin + most * spacing:.9g}"
             return IndexError(
                 f"{named} reaches outside the grid: with {shape[axis]} nodes and order "
-                f"{geometry.order}, axis {axis} takes positions from {origin + least * spacing:.9g} "
-                f"to {origin + most * spacing:.9g}; see mode='wrap', 'clip' and 'drop'"
+                f"{geometry.order}, axis {axis} takes positions {span}; "
+                "see mode='wrap', 'clip' and 'drop'"
             )
     return RuntimeError("the positions changed during the call")

@@ -144,10 +144,36 @@ struct PaddedStencil {
   }
 };
 
+#if defined(__SSE2__)
+// The commonest stencil, bit for bit, two lines to a vector. `record[0]` fills an unused lane.
+CT_INLINE void spread_cube(const BufferLayout& layout, float* nodes, const float* record,
+                           float value) {
+  __m128 weights[2];
+  Window<1>::weigh(_mm_loadu_ps(record), weights);
+  const __m128 low = _mm_unpacklo_ps(weights[0], weights[1]);
+  const __m128 high = _mm_unpackhi_ps(weights[0], weights[1]);
+  const __m128 across[] = {_mm_shuffle_ps(low, low, 0xaa), _mm_shuffle_ps(low, low, 0xff)};
+  const __m128 down = _mm_unpacklo_ps(high, high), shares = value * _mm_movehl_ps(high, high);
+  for (int i = 0; i < 2; ++i) {
+    const auto first = reinterpret_cast<__m64*>(nodes + i * layout.steps[0]);
+    const auto second = reinterpret_cast<__m64*>(nodes + i * layout.steps[0] + layout.steps[1]);
+    const __m128 line = _mm_castsi128_ps(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(first)));
+    const __m128 sums = _mm_loadh_pi(line, second) + shares * (across[i] * down);
+    _mm_storel_pi(first, sums);
+    _mm_storeh_pi(second, sums);
+  }
+}
+#endif
+
 // With several channels, `values` and each node are padded to whole groups.
 template <int Order, int Dims, class Real>
 CT_INLINE void spread_in_buffer(Window<Order>*, Axes<Dims>*, const BufferLayout& layout,
                                 Real* nodes, const Real* record, const Real* values) {
+#if defined(__SSE2__)
+  if constexpr (Order == 1 && Dims == 3 && std::is_same_v<Real, float>) {
+    if (layout.channels == 1) return spread_cube(layout, nodes, record, values[0]);
+  }
+#endif
   PaddedStencil<Real, Order, Dims>(layout, record).spread(nodes, values);
 }
 
