@@ -35,6 +35,7 @@ from ctensor._ops.grid.edges import (
     grid_axes,
     is_real,
     just_above,
+    length_of,
     reach_of,
     vector_axis,
 )  # fmt: skip
