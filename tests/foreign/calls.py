@@ -217,7 +217,10 @@ def contents(value):
         value = value.detach().resolve_neg().numpy()
     value = getattr(value, "magnitude", value)
     hidden = getattr(value, "mask", False) if isinstance(value, np.ndarray) else False
-    return [np.where(hidden, np.nan, np.asarray(value).astype(complex))]
+    array = np.asarray(value)
+    if array.dtype == np.int64:  # large ones would round to their neighbours
+        array = np.where(array > 2**52, array % 1024 + 2**20, array)
+    return [np.where(hidden, np.nan, array.astype(complex))]
 
 
 def agree(first, second):

@@ -121,6 +121,24 @@ def test_pytorchs_mean_counts_only_what_is_visible():
             assert reduce(ct.full(3, 5.0), 0, labels, values, "mean").tolist() == [3, 4, 5]
 
 
+@pytest.mark.parametrize(("labels", "values"), [(G, M), (LABELS, M.data)], ids=["values", "labels"])
+def test_order_statistics_running_totals_and_grids(labels, values):
+    assert ct.aggregate(labels, values, "median").tolist() == [1, 3.5]
+    assert ct.aggregate(labels, values, "quantile", q=1).tolist() == [1, 4]
+    assert ct.aggregate(labels, values, "nunique").tolist() == [1, 2]
+    assert np.isnan(ct.aggregate(labels, values, min_count=2)).tolist() == [True, False]
+    assert ct.accumulate(labels, values)[[0, 2, 3]].tolist() == [1, 3, 7]
+    assert ct.group_softmax(labels, values)[:2].tolist() == [1, 0]
+    assert ct.deposit(ct.zeros(2), labels * np.ones(4), values).tolist() == [1, 7]
+    assert ct.aggregate(ct.Bins(labels, 2), values).tolist() == [1, 7]
+    assert ct.histogram(labels, 2, weights=values)[0].tolist() == [1, 7]
+
+
+def test_an_array_with_nothing_masked_gives_tensors():
+    for function in ct.sqrt, ct.cumsum, ct.flip, ct.sort:
+        assert_same(function(M[2:]), function(M.data[2:]))
+
+
 def test_a_bad_index_is_still_named():
     target = ct.zeros(2)
     with pytest.raises(IndexError, match="9"):

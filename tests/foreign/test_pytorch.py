@@ -160,4 +160,5 @@ def test_take_and_put_under_pytorchs_names(torch):
     added = torch.put(*theirs, accumulate=True).numpy()
     assert_same(ct.put(input=table, index=index, source=source, accumulate=True), added)
     assert_same(ct.tensor(table).put(index, source, accumulate=True), added)
+    assert_same(ct.put(table, index, source, True), added)
     assert table.tolist() == theirs[0].tolist()

@@ -56,11 +56,13 @@ def test_hidden_values_never_matter():
     sweep(checks.hidden_values_do_not_matter, np.ma.array, at_least=900)
 
 
+@pytest.mark.slow
 def test_an_array_with_nothing_masked_is_ordinary():
     sweep(checks.acts_as_an_ndarray, lambda x: np.ma.array(x, mask=False), at_least=3000)
 
 
 @pytest.mark.peers
+@pytest.mark.slow
 def test_astropys_masks():
     masked = pytest.importorskip("astropy.utils.masked").Masked
     check = checks.hidden_values_do_not_matter
@@ -94,7 +96,7 @@ def test_nulls_round_no_integer():
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("module", ["astropy.units", "pint"])
+@pytest.mark.parametrize("module", ["astropy.units", pytest.param("pint", marks=pytest.mark.slow)])
 def test_units_are_not_mixed(module):
     quantity = pytest.importorskip(module).Quantity
     sweep(checks.units_are_not_mixed, quantity, skip=NOT_SCALED, at_least=100)

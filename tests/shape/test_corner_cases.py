@@ -39,3 +39,12 @@ def test_the_operand_may_be_called_input():
     assert_same(ct.take(input=A, index=[4]), np.take(A, [4]))
     with pytest.raises(TypeError, match="exactly one"):
         ct.take(A, [0], index=[0])
+
+
+def test_pytorch_gives_a_0d_tensor_one_axis():
+    three = ct.tensor(3.0)
+    assert_same([ct.transpose(three, 0, -1), three.swapdims(0, 0)], [np.array(3.0)] * 2)
+    assert_same([three.unfold(0, 1, 1), three.unfold(-1, 0, 1)], [np.array([3.0]), np.empty(0)])
+    assert_same(ct.logsumexp(three, (0,), True), np.array(3.0))
+    with pytest.raises(IndexError):
+        ct.transpose(three, 0, 1)

@@ -143,6 +143,7 @@ def array(
     *,
     copy: bool | None = True,
     order: Order | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
     device: DeviceLike | None = None,
 ) -> Tensor:

@@ -94,7 +94,7 @@ def put(
     a: Any,
     ind: ArrayLike | None = None,
     v: ArrayLike | None = None,
-    mode: TakeMode = "raise",
+    mode: TakeMode | bool = "raise",
     *,
     index: ArrayLike | None = None,
     source: ArrayLike | None = None,
@@ -109,6 +109,8 @@ def put(
     if ind is None or v is None:
         raise TypeError("put() needs positions and values")
     same_units(a, v)
+    if isinstance(mode, bool):  # PyTorch's fourth argument
+        mode, accumulate = "raise", one_of(mode, accumulate, "a fourth argument and accumulate")
     if index is not None or source is not None or accumulate is not None:
         if mode != "raise":
             raise TypeError("PyTorch's form of put() takes no mode")

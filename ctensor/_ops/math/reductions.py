@@ -281,6 +281,9 @@ def logsumexp(
 ) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
     tensor = floating(x)
+    if tensor.ndim == 0 and axis is not None:  # PyTorch gives it one axis
+        np.lib.array_utils.normalize_axis_tuple(axis, 1)
+        axis = None
     shifted, peak = _shifted(tensor, axis)
     kept = with_dtype(_log_total(shifted, axis) + peak, tensor.dtype)
     return deliver(kept if keepdims else amax(kept, axis=axis), out)

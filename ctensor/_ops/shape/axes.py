@@ -50,8 +50,11 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
 
 
 def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
-    """The view with two axes exchanged."""
-    return swapaxes(input, dim0, dim1)
+    """The view with two axes exchanged. A 0-d tensor counts as having one."""
+    tensor = viewable(input)
+    return (
+        swapaxes(tensor, dim0, dim1) if tensor.ndim else swapaxes(tensor[None], dim0, dim1)[0, ...]
+    )
 
 
 @dialects
@@ -63,7 +66,7 @@ def transpose(
         return permute_dims(a, axes)
     if dim1 is None or (axes is None) == (dim0 is None):
         raise TypeError("transpose() takes either axes, or the two axes dim0 and dim1")
-    return swapaxes(a, cast(int, axes) if dim0 is None else dim0, dim1)
+    return swapdims(a, cast(int, axes) if dim0 is None else dim0, dim1)
 
 
 def transpose_method(
@@ -242,6 +245,8 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """The view of windows of `size`, `step` apart along `dimension`; the window's axis is last."""
     if step < 1:
         raise ValueError(f"step must be positive, not {step}")
+    if self.ndim == 0:
+        return unfold(viewable(self)[None], dimension, size, step)[0]
     axis = normalize_axis_index(dimension, self.ndim)
     windows = sliding_window_view(self, size, axis, writeable=True)
     return along(windows, axis, slice(None, None, step))
