@@ -28,6 +28,14 @@ def operations(tensor):
         lambda: tensor + identity,
         lambda: identity * tensor,
         lambda: tensor * np.linspace(0, 1, size),
+        lambda: identity - tensor,
+        lambda: tensor.to_csr().T,
+        lambda: tensor.to_csr()[::-1],
+        lambda: tensor.to_csr()[:, [1, 0, 1]],
+        lambda: tensor.to_csr()[np.arange(size), np.arange(size)[::-1]],
+        lambda: tensor.to_csr().rmatmat(ct.ones(size, 4)),
+        lambda: tensor.matmul(np.ones(size), out=ct.zeros(size)),
+        lambda: tensor.to_csr().copy().zero_rows_columns([1], 0),
     ]
 
 
@@ -99,7 +107,7 @@ def test_indices_edited_during_a_call(rng, part):
     writer = threading.Thread(target=scribble)
     writer.start()
     try:
-        for run in operations(tensor) * 5:
+        for run in operations(tensor) * 3:
             with contextlib.suppress(ValueError, IndexError):
                 run()
     finally:

@@ -44,6 +44,7 @@ cdef struct Survey:
 cdef Matrix read_matrix(indptr, indices, values, int64_t col_count) except *
 cdef int common_dtype(cnp.ndarray left, cnp.ndarray right) except -1
 cdef bint fit_together(cnp.ndarray indices, cnp.ndarray values, cnp.ndarray dense) except -1
+cdef cnp.ndarray new_result(tuple shape, object dtype)
 cdef int64_t tasks_for(int threads) noexcept
 cdef void split_rows(Rows* job, int64_t tasks) noexcept
 cdef bint run_tasks(Task run, Rows* job, int threads) noexcept

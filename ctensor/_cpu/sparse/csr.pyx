@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, MAX_DIMS, UINT64
 from ctensor._core.dtype cimport code_of
 from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
+from ctensor._cpu.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Integers, elements, integers, load, outside, prefetch, store, widest,
 )
@@ -76,6 +77,20 @@ cdef bint fit_together(cnp.ndarray indices, cnp.ndarray values, cnp.ndarray dens
         and cnp.PyArray_ISCARRAY_RO(values)
         and cnp.PyArray_ISCARRAY_RO(dense)
     )
+
+
+cdef cnp.ndarray new_result(tuple shape, object dtype):
+    """`np.empty`, in recycled memory if it is large: fresh pages can cost as much as the kernel."""
+    size = dtype.itemsize
+    for extent in shape:
+        size *= extent
+    if size < RECYCLED_FROM:
+        return np.empty(shape, dtype)
+    previous = start_recycling()
+    try:
+        return np.empty(shape, dtype)
+    finally:
+        stop_recycling(previous)
 
 
 cdef int64_t tasks_for(int threads) noexcept:
@@ -319,7 +334,7 @@ def expand_rows(indptr, indices, dtype):
     """The row of each entry, as an array of `dtype`."""
     cdef Expansion job
     job.rows.matrix = read_matrix(indptr, indices, None, 0)
-    rows = np.empty(job.rows.matrix.indices.length, dtype)
+    rows = new_result((job.rows.matrix.indices.length,), dtype)
     job.result = integers(rows)
     cdef int threads = threads_for(job.result.length)
     split_rows(&job.rows, tasks_for(threads))

@@ -16,8 +16,8 @@ from ctensor._cpu.sparse.arrays cimport (
     store, unlikely,
 )
 from ctensor._cpu.sparse.csr cimport (
-    MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, read_matrix,
-    run_tasks, split_rows, tasks_for, value_t,
+    MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, new_result,
+    read_matrix, run_tasks, split_rows, tasks_for, value_t,
 )
 
 import numpy as np
@@ -193,14 +193,14 @@ def merge(tuple left not None, tuple right not None, int64_t col_count, ufunc, i
     cdef int64_t value_bytes = (room + room % 2) * item_size(job.dtype)  # aligns the indices
     cdef Scratch scratch = borrow_scratch(value_bytes + room * job.right.indices.size)
     job.staged_values, job.staged_indices = scratch.data, scratch.data + value_bytes
-    indptr = np.empty(job.right.indptr.length, indptr_dtype)
+    indptr = new_result((job.right.indptr.length,), indptr_dtype)
     indptr[0], job.indptr = 0, integers(indptr)
     if not run_tasks(stage_rows, &job.rows, threads):
         return_scratch(scratch)
         return None
 
     cdef int64_t count = accumulate_sizes(job.packed, job.rows.tasks)
-    indices, values = np.empty(count, dtype), np.empty(count, left[2].dtype)
+    indices, values = new_result((count,), dtype), new_result((count,), left[2].dtype)
     job.indices, job.values = cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(values)
     run_tasks(pack_rows, &job.rows, threads)
     return_scratch(scratch)

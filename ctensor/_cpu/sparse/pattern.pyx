@@ -25,6 +25,7 @@ from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, elements, integers, load, load_ahead,
     outside, prefetch, store, widest,
 )
+from ctensor._cpu.sparse.csr cimport new_result
 from ctensor._cpu.sparse.row_sort cimport LONGEST_RANKED, RANKED_TOGETHER, rows_repeat, sort_row
 
 import numpy as np
@@ -502,7 +503,7 @@ def sum_triplets(rows, cols, cnp.ndarray values not None, int64_t row_count, int
         memory = arena.take(gathered_bytes, np.uint8)
         rows, cols, values = gather(rows, cols, values, row_count, col_count, cut, memory)
     slots, indptr, indices = analyse_blocks(rows, cols, row_count, col_count, cut, dtype, arena)
-    sums = np.empty(len(indices), values.dtype)
+    sums = new_result((len(indices),), values.dtype)
     slots.sum(values, sums)
     return_scratch(arena.scratch)
     return indptr, indices, sums
@@ -522,7 +523,7 @@ cdef tuple analyse_blocks(
     result.bin_entries(&job, cut, arena, threads)
     result.deal_blocks(threads)
 
-    indptr = np.empty(row_count + 1, np.int64)
+    indptr = new_result((row_count + 1,), np.dtype(np.int64))
     indptr[0] = 0
     cdef uint32_t[::1] distinct = arena.take(result.entry_count + 1, np.uint32)
     cdef int64_t[::1] first_distinct = np.empty(job.block_count, np.int64)
@@ -539,7 +540,7 @@ cdef tuple analyse_blocks(
     for block in range(job.block_count):
         job.blocks.first_slot[block + 1] += job.blocks.first_slot[block]
     result.slot_count = job.blocks.first_slot[job.block_count]
-    indices = np.empty(result.slot_count, dtype)
+    indices = new_result((result.slot_count,), dtype)
     job.indices = integers(indices)
     with nogil:
         parallel_for(write_structure, &job, tasks, threads)

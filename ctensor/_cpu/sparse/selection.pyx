@@ -9,8 +9,8 @@ from ctensor._cpu.sparse.arrays cimport (
     Integers, elements, integers, load, move_item, outside, prefetch, store, unlikely,
 )
 from ctensor._cpu.sparse.csr cimport (
-    MAX_TASKS, Matrix, Rows, accumulate_sizes, find_row, read_matrix, require_tasks, require_valid,
-    split_rows, tasks_for,
+    MAX_TASKS, Matrix, Rows, accumulate_sizes, find_row, new_result, read_matrix, require_tasks,
+    require_valid, split_rows, tasks_for,
 )
 from ctensor._cpu.views cimport vector
 
@@ -219,7 +219,7 @@ def select(
     require_tasks(count_selected, &job.rows, threads)
 
     cdef int64_t count = accumulate_sizes(job.starts, job.rows.tasks)
-    new_indices, new_values = np.empty(count, indices_dtype), np.empty(count, values.dtype)
+    new_indices, new_values = new_result((count,), indices_dtype), new_result((count,), values.dtype)
     job.indices, job.result = integers(new_indices), cnp.PyArray_BYTES(new_values)
     require_tasks(write_selected, &job.rows, threads)
     cdef Matrix result = read_matrix(new_indptr, new_indices, None, job.columns.count)

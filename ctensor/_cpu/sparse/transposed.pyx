@@ -18,7 +18,7 @@ from ctensor._cpu.sparse.arrays cimport (
 )
 from ctensor._cpu.sparse.csr cimport (
     Matrix, Rows, Survey, accumulate_sizes, common_dtype, find_row, fit_together, index_t,
-    read_matrix, require_survey, require_tasks, split_rows, value_t,
+    new_result, read_matrix, require_survey, require_tasks, split_rows, value_t,
 )
 from ctensor._cpu.views cimport vector
 
@@ -191,7 +191,7 @@ cdef void multiply_lane(void* context, int64_t lane, int _worker) noexcept nogil
 
 
 def transposed_times_vector(
-    indptr, cnp.ndarray indices not None, cnp.ndarray values not None, cnp.npy_intp col_count,
+    indptr, cnp.ndarray indices not None, cnp.ndarray values not None, int64_t col_count,
     cnp.ndarray dense not None,
 ):
     """`matrix.T @ dense`, or None if the loops cannot take these arrays as they are."""
@@ -203,7 +203,7 @@ def transposed_times_vector(
     rows.matrix = read_matrix(indptr, indices, values, col_count)
     if dense.ndim != 1 or dense.shape[0] != rows.matrix.indptr.length - 1:
         return None
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &col_count, cnp.PyArray_TYPE(values), False)
+    cdef cnp.ndarray result = new_result((col_count,), values.descr)
     lanes.dtype, lanes.merged = common_dtype(values, dense), cnp.PyArray_BYTES(result)
     job.vector = cnp.PyArray_BYTES(dense)
     if lanes_for(rows.matrix.indices.length) == 1:
@@ -334,8 +334,9 @@ def transpose(
     cdef Rows* rows = &lanes.windows.rows
     indices = np.ascontiguousarray(indices, np.promote_types(indices.dtype, np.int32))
     rows.matrix = read_matrix(indptr, indices, values, col_count)
-    new_indptr = np.empty(<object> col_count + 1, indptr_dtype)
-    new_indices, new_values = np.empty(len(values), indices_dtype), np.empty_like(values)
+    new_indptr = new_result((<object> col_count + 1,), indptr_dtype)
+    new_indices = new_result((len(values),), indices_dtype)
+    new_values = new_result((len(values),), values.descr)
     new_indptr[0] = 0
     job.indptr, job.indices = integers(new_indptr), integers(new_indices)
     job.values, job.value_size = cnp.PyArray_BYTES(new_values), cnp.PyArray_ITEMSIZE(values)

@@ -7,8 +7,8 @@ from libc.string cimport memset
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
 from ctensor._cpu.sparse.csr cimport (
-    Matrix, Rows, common_dtype, find_row, fit_together, index_t, read_matrix, require_tasks,
-    require_valid, split_rows, tasks_for, value_t,
+    Matrix, Rows, common_dtype, find_row, fit_together, index_t, new_result, read_matrix,
+    require_tasks, require_valid, split_rows, tasks_for, value_t,
 )
 from ctensor._cpu.sparse.arrays cimport (
     Complex64, Complex128, Integers, add, multiply, outside, prefetch, read_once,
@@ -208,7 +208,7 @@ def times_dense(
     job.dtype, job.width = common_dtype(values, dense), 1 if dense.ndim == 1 else dense.shape[1]
     shape[0], shape[1] = job.rows.matrix.indptr.length - 1, job.width
     if out is None:
-        out = cnp.PyArray_EMPTY(dense.ndim, shape, cnp.PyArray_TYPE(values), False)
+        out = new_result((shape[0], shape[1])[:dense.ndim], values.descr)
     elif not can_receive(out, dense, &job.rows.matrix, shape):
         return None
     if check_first:

@@ -16,8 +16,8 @@ from ctensor._cpu.sparse.arrays cimport (
     Complex64, Complex128, add, load, multiply, outside, read_once, unlikely,
 )
 from ctensor._cpu.sparse.csr cimport (
-    MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, read_matrix,
-    require_tasks, split_rows, tasks_for, value_t,
+    MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, new_result,
+    read_matrix, require_tasks, split_rows, tasks_for, value_t,
 )
 
 import numpy as np
@@ -25,9 +25,7 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    # Up to this many columns for each term of the product, the table has a cell for every column.
-    COLUMNS_PER_TERM = 1
-    # Otherwise it is a hash table, with at least this many cells for each entry of a row.
+    # A hash table has at least this many cells for each entry of a row.
     CELLS_PER_ENTRY = 4
 
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
@@ -165,10 +163,11 @@ cdef void write_entries(void* context, int64_t task, int worker) noexcept nogil:
 
 
 cdef Table plan_table(int64_t col_count, int64_t row_limit, int64_t terms_per_thread) noexcept:
+    """A cell for each column, unless a hash table is smaller and clearing them would not pay."""
     cdef int bits = 1
     while (<int64_t> 1 << bits) < CELLS_PER_ENTRY * row_limit:
         bits += 1
-    if col_count <= max(<int64_t> 1 << bits, COLUMNS_PER_TERM * terms_per_thread):
+    if col_count <= max(<int64_t> 1 << bits, terms_per_thread):
         return Table(NULL, col_count, 1, 0)
     return Table(NULL, <int64_t> 1 << bits, GOLDEN_RATIO, 64 - bits)
 
@@ -199,7 +198,7 @@ def times_sparse(tuple left not None, tuple right not None, int64_t col_count):
 
     cdef int64_t count = accumulate_sizes(job.starts, job.rows.tasks)
     indptr = np.empty(job.rows.matrix.indptr.length, np.int64)
-    indices, values = np.empty(count, right_cols.dtype), np.empty(count, sums.dtype)
+    indices, values = new_result((count,), right_cols.dtype), new_result((count,), sums.dtype)
     job.indptr = <int64_t*> cnp.PyArray_DATA(indptr)
     job.indptr[0] = 0
     job.indices, job.values = cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(values)
