@@ -64,6 +64,6 @@ def open_device(device: Device) -> Any:
         raise RuntimeError(
             f"cannot use {device}: there is no such device; the driver finds {count}"
         )
-    if reason := obstacle(device.index):
+    if reason := obstacle(device.index or 0):
         raise RuntimeError(f"cannot use {device}: {reason}")
     return binding().CudaBackend(device)

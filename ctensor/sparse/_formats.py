@@ -230,7 +230,7 @@ class CSRTensor(SparseTensor):
         return selection.diagonal(self, offset, length)
 
     @overload
-    def matvec(self, x: np.ndarray) -> np.ndarray: ...
+    def matvec(self, x: np.ndarray) -> np.ndarray: ...  # type: ignore[overload-overlap]
     @overload
     def matvec(self, x: ArrayLike) -> Tensor: ...
     def matvec(self, x: ArrayLike) -> Tensor | np.ndarray:
@@ -241,7 +241,7 @@ class CSRTensor(SparseTensor):
         return product.numpy() if isinstance(x, np.ndarray) else product
 
     @overload
-    def rmatvec(self, x: np.ndarray) -> np.ndarray: ...
+    def rmatvec(self, x: np.ndarray) -> np.ndarray: ...  # type: ignore[overload-overlap]
     @overload
     def rmatvec(self, x: ArrayLike) -> Tensor: ...
     def rmatvec(self, x: ArrayLike) -> Tensor | np.ndarray:

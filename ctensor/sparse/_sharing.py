@@ -17,7 +17,7 @@ def guarded(matrix: Any) -> Any:
     """`matrix`, which from now on takes its own arrays before it would write where it must not."""
     frozen = not matrix.data.flags.writeable
     if frozen or matrix.format == "csr":
-        matrix.__class__ = guarded_class(type(matrix), RESTRUCTURING + WRITING * frozen)
+        matrix.__class__ = guarded_class(matrix.__class__, RESTRUCTURING + WRITING * frozen)
     return matrix
 
 

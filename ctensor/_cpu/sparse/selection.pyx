@@ -219,7 +219,8 @@ def select(
     require_tasks(count_selected, &job.rows, threads)
 
     cdef int64_t count = accumulate_sizes(job.starts, job.rows.tasks)
-    new_indices, new_values = new_result((count,), indices_dtype), new_result((count,), values.dtype)
+    new_indices = new_result((count,), indices_dtype)
+    new_values = new_result((count,), values.dtype)
     job.indices, job.result = integers(new_indices), cnp.PyArray_BYTES(new_values)
     require_tasks(write_selected, &job.rows, threads)
     cdef Matrix result = read_matrix(new_indptr, new_indices, None, job.columns.count)
