@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter, item_size, product
+from ctensor._core.abi cimport BOOL, FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter, item_size, product
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
 from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
@@ -120,6 +120,15 @@ cdef inline Items moved(Items items, int64_t elements) noexcept nogil:
     return items
 
 
+cdef inline const char* dense_items(
+    Items items, int64_t count, int dtype, char* buffer
+) noexcept nogil:
+    if items.dtype == dtype and items.stride == 1 and items.offsets == NULL and dtype != BOOL:
+        return items.data
+    convert_items(items, count, dtype, buffer, 1)
+    return buffer
+
+
 cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
@@ -142,8 +151,7 @@ cdef int64_t apply_block(
         size = item_size(dtype)
         b = updates_for(job, share, piece, block, r)
         if work.reductions[r].weighted:
-            b.weights = <char*> room.weights
-            convert_items(block.weights, count, dtype, <char*> room.weights, 1)
+            b.weights = dense_items(block.weights, count, dtype, <char*> room.weights)
         if job.sums_rows and not as_points and (
             block.runs.ends != NULL or piece.width * size >= NARROWEST_SUMMED_BYTES
             or values.dtype != dtype and piece.width >= NARROWEST_CONVERTED

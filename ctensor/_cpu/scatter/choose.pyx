@@ -25,13 +25,15 @@ cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil:
         return 0
     cdef int64_t lane_bytes = sizes.cells * sizes.cell_bytes
     most = min(most, tuning.MAX_LANES)
-    if sizes.order == EXACT or sizes.any_bits:
-        return min(most, tuning.EXACT_LANES_BYTES // lane_bytes, <int64_t> threads)
     while 2 * lanes <= most and 2 * lanes * lane_bytes <= (
         tuning.FEW_LANES_BYTES if lanes < tuning.FEW_LANES else tuning.MANY_LANES_BYTES
     ):
         lanes *= 2
-    return lanes
+    if sizes.order != EXACT and not sizes.any_bits:
+        return lanes
+    if sizes.cell_bytes <= tuning.CHEAP_STATE_BYTES:
+        lanes = min(most, tuning.EXACT_LANES_BYTES // lane_bytes)
+    return min(lanes, <int64_t> threads)
 
 
 cdef bint may_crowd(const Sizes* sizes) noexcept nogil:

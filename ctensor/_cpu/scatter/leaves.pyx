@@ -121,6 +121,8 @@ cdef inline int64_t grouped_points(
         if b.streaming:
             prefetch_once(b.places, k * b.place_size + b.places_ahead)
             prefetch_once(values, b.values_ahead)
+            if weighted:
+                prefetch_once(b.weights, k * value_size(tag) + b.values_ahead)
         if k + LOOKAHEAD * (1 + owning) + GROUP <= b.readable:
             read_group(b, k + LOOKAHEAD * (1 + owning), group)
             for j in range(GROUP):
