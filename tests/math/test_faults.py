@@ -125,6 +125,10 @@ ZERO_D_CALLS = [
     lambda xp, t, d: t.norm(3, d),
     lambda xp, t, d: t.norm(2, [d]),
     lambda xp, t, d: xp.linalg.vector_norm(t, dim=d),
+    lambda xp, t, d: t.transpose(d, 0),
+    lambda xp, t, d: t.swapdims(0, d),
+    lambda xp, t, d: t.flip(d),
+    lambda xp, t, d: xp.flip(t, dims=[d]),
     lambda xp, t, d: t.cumsum_(dim=d),
 ]  # fmt: skip
 

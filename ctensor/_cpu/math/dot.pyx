@@ -8,7 +8,7 @@ from libcpp.atomic cimport atomic
 
 from ctensor._core.abi cimport FLOAT32, View, item_size
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.math.loops cimport take_float_errors
+from ctensor._cpu.math.loops cimport collect_float_errors, take_float_errors
 from ctensor._cpu.math.tuning cimport DOT_BLOCK, DOT_LANES, MOST_TASKS, TASK_WORK
 from ctensor._cpu.views cimport vector
 
@@ -88,9 +88,7 @@ cdef void sum_part(void* context, int64_t task, int _worker) noexcept nogil:
     cdef int64_t first = part_start(job.blocks, job.tasks, task)
     take_float_errors()
     job.totals[task] = sum_blocks(job, first, part_start(job.blocks, job.tasks, task + 1) - first)
-    cdef int errors = take_float_errors()
-    if errors:
-        job.errors.fetch_or(errors)
+    collect_float_errors(&job.errors)
 
 
 cdef double sum_pairwise(const double* values, int64_t count) noexcept nogil:

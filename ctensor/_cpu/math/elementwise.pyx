@@ -15,7 +15,7 @@ from ctensor._core.abi cimport item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.threads cimport Task, parallel_for, threads_for
 from ctensor._cpu.math.loops cimport (
-    MAX_OPERANDS, Inner, Loop, report_float_errors, take_float_errors,
+    MAX_OPERANDS, Inner, Loop, collect_float_errors, report_float_errors, take_float_errors,
 )
 from ctensor._cpu.math.tuning cimport (
     BYTES_PER_WORK, MOST_TASKS, STREAMED_FROM, TASK_WORK, UNLOCKED_FROM,
@@ -97,12 +97,6 @@ cdef inline int64_t end_of(const Job* job, int64_t task) noexcept nogil:
     return job.count if task == job.tasks - 1 else (task + 1) * job.chunk
 
 
-cdef inline void collect_errors(Job* job) noexcept nogil:
-    cdef int errors = take_float_errors()
-    if errors:
-        job.errors.fetch_or(errors)
-
-
 cdef void run_chunk(void* context, int64_t task, int _worker) noexcept nogil:
     cdef Job* job = <Job*> context
     cdef char* data[MAX_OPERANDS]
@@ -111,7 +105,7 @@ cdef void run_chunk(void* context, int64_t task, int _worker) noexcept nogil:
         data[k] = job.data[k] + start * job.steps[k]
     take_float_errors()
     job.inner.function(data, &count, job.steps, job.inner.extra)
-    collect_errors(job)
+    collect_float_errors(&job.errors)
 
 
 cdef inline void stream_bytes(char* target, const char* source, int64_t count) noexcept nogil:
@@ -139,7 +133,7 @@ cdef void stream_chunk(void* context, int64_t task, int _worker) noexcept nogil:
         stream_bytes(job.data[out] + start * job.steps[out], buffer, count * job.steps[out])
         start += count
     finish_streaming()
-    collect_errors(job)
+    collect_float_errors(&job.errors)
 
 
 cdef bint suits_streaming(Loop loop, const Job* job) noexcept:
@@ -184,7 +178,7 @@ cdef void run_range(void* context, int64_t task, int worker) noexcept nogil:
         job.inner.function(data, count, steps, job.inner.extra)
         if not job.advance(iterator):
             break
-    collect_errors(job)
+    collect_float_errors(&job.errors)
 
 
 cdef NpyIter* new_iterator(Loop loop, list arrays) except NULL:

@@ -1,6 +1,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libcpp.atomic cimport atomic
 
 ctypedef void (*Function)(
     char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* extra
@@ -41,6 +42,12 @@ cdef class Family:
 cdef Family family_of(object function)
 cdef int take_float_errors() noexcept nogil
 cdef int report_float_errors(const char* name, int errors) except -1
+
+
+cdef inline void collect_float_errors(atomic[int]* collected) noexcept nogil:
+    cdef int errors = take_float_errors()
+    if errors:
+        collected.fetch_or(errors)
 
 
 cdef inline void call_binary(

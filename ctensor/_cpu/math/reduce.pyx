@@ -16,7 +16,9 @@ from ctensor._core.dtype cimport dtype_of, is_complex
 from ctensor._core.layout cimport magnitude
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.math.loops cimport Inner, Loop, call_binary, family_of, take_float_errors
+from ctensor._cpu.math.loops cimport (
+    Inner, Loop, call_binary, collect_float_errors, family_of, take_float_errors,
+)
 from ctensor._cpu.math.tuning cimport (
     CACHED_RUN, LONG_ROW, MOST_TASKS, NARROW_ROW, ROWS_IN_PART, ROWS_IN_TURN, SHORT_RUN,
     STAGED_BYTES, TASK_WORK,
@@ -274,12 +276,6 @@ cdef inline char* totals_of(const Job* job, int64_t part, int64_t result) noexce
     return job.partials + ((part - 1) * job.kept.count + result) * job.size
 
 
-cdef inline void collect_errors(Job* job) noexcept nogil:
-    cdef int errors = take_float_errors()
-    if errors:
-        job.errors.fetch_or(errors)
-
-
 cdef inline bint can_settle(const Job* job) noexcept nogil:
     """Whether a single value can decide the whole call."""
     return job.kept.count == 1 and (job.fold == ANY or job.fold == ALL)
@@ -312,7 +308,7 @@ cdef void fold_part(void* context, int64_t task, int worker) noexcept nogil:
             job, &tile, start, stop, totals_of(job, part, tile.first), buffer + 2 * STAGED_BYTES
         )
         tile.first += tile.count
-    collect_errors(job)
+    collect_float_errors(&job.errors)
     if can_settle(job) and totals_of(job, part, 0)[0] == (job.fold == ANY):
         job.settled.store(1)
 
@@ -339,7 +335,7 @@ cdef void merge_parts(void* context, int64_t group, int _worker) noexcept nogil:
             )
             part += 2 * gap
         gap *= 2
-    collect_errors(job)
+    collect_float_errors(&job.errors)
 
 
 cdef bint suits_by_result(const Space* kept, const Space* reduced) noexcept:

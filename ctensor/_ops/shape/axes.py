@@ -135,15 +135,20 @@ def flip(
     if dims is not ...:
         if axis is not None:
             raise TypeError("flip() takes either axis or dims, but got both")
-        return copy_of(flip(m, dims))
+        return _flipped_copy(m, dims)
     tensor = viewable(m)
     axes = range(tensor.ndim) if axis is None else normalize_axis_tuple(integers(axis), tensor.ndim)
     return tensor[(*[slice(None, None, -1 if d in axes else 1) for d in range(tensor.ndim)], ...)]
 
 
+def _flipped_copy(m: ArrayLike, dims: Axes | None) -> Tensor:
+    tensor = viewable(m)
+    return copy_of(flip(tensor, dims) if tensor.ndim else flip(tensor[None], dims)[0, ...])
+
+
 def flip_method(self: Tensor, *axes: Axes, dims: Axes | None = None) -> Tensor:
     """A copy with these axes reversed, as in PyTorch. The function `flip` gives a view."""
-    return copy_of(flip(self, sizes(axes) if axes else dims))
+    return _flipped_copy(self, sizes(axes) if axes else dims)
 
 
 @dialects
