@@ -81,6 +81,13 @@ inline void prepare_axis(GridAxis& axis, int order) {
       axis.least_accepted = std::fmin(axis.least_accepted, back);
       axis.most_accepted = std::fmax(axis.most_accepted, back);
     }
+    // So is `high`, when `spacing = (high - low) / (size - 1)` was rounded down.
+    int exponent;
+    if (std::frexp(axis.spacing, &exponent) != 0.5) {
+      const double epsilon = axis.position_dtype == FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+      const double slack = std::fmin(2 * epsilon * axis.most, 0x1p-10);
+      axis.most_accepted = std::fmax(axis.most_accepted, axis.most + slack);
+    }
   }
 }
 

@@ -79,6 +79,16 @@ def test_a_point_on_the_edge_node_is_inside_however_it_rounds(rng, dtype):
         assert_same(found, np.array([0.0, 6.0]), atol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_grid_that_spans_the_points_exactly_takes_them_all(rng, dtype):
+    for size in range(2, 200):
+        low, high = ends = np.sort(rng.standard_normal(2)).astype(dtype)
+        span = {"origin": low, "spacing": (high - low) / (size - 1)}
+        assert ct.deposit(np.zeros(size), ends, **span)[-1] == pytest.approx(1, abs=1e-3)
+        with pytest.raises(IndexError):
+            ct.deposit(np.zeros(size), [high + 1e-5 * (high - low)], **span)
+
+
 @pytest.mark.parametrize("order", range(4))
 @pytest.mark.parametrize("mode", ["wrap", "clip"])
 @pytest.mark.parametrize(("size", "copies"), [(49, 1), (49, 30), (600_011, 800)])

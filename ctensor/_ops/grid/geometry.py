@@ -15,6 +15,7 @@ from ctensor._base.tensor import TensorBase
 from ctensor._core.cloud import MODES, GridCall, may_overlap
 from ctensor._core.device import device as Device
 from ctensor._ops.calling.types import Array, ArrayLike, DType
+from ctensor._ops.scatter.sizes import modes_of
 from ctensor._ops.scatter.types import Modes
 
 if TYPE_CHECKING:
@@ -87,10 +88,14 @@ def read_points(positions: Positions, device: Device) -> Points:
             lengths = f"{len(columns[0])} and {len(columns[-1])}"
             raise ValueError(f"the vectors of positions differ in length: {lengths}")
         if shown is not None:
-            hidden = ~np.broadcast_to(shown, given.shape).reshape(len(given), -1).all(axis=1)
-            masked = hidden if masked is None else masked | hidden
+            whole = np.broadcast_to(shown, given.shape).reshape(len(given), -1).all(axis=1)
+            masked = either(~whole, masked)
     require_dimensions(len(columns), f"{len(parts)} vectors of positions")
     return Points(columns, masked)
+
+
+def either(flags: Array | np.bool_, others: Array | None) -> Array:
+    return np.asarray(flags if others is None else flags | others)
 
 
 def shape_error(shape: tuple[int, ...], in_tuple: bool) -> ValueError:
@@ -121,10 +126,10 @@ def read_geometry(
         raise ValueError(f"order must be {WINDOWS}, not {degree}")
     origins, spacings = per_axis(origin, dims, "origin"), per_axis(spacing, dims, "spacing")
     if not all(map(math.isfinite, origins)):
-        raise ValueError(f"origin must be finite, not {origin}")
+        raise ValueError(f"origin must be finite, not {origin!s}")
     if not all(0 < step < math.inf for step in spacings):
-        raise ValueError(f"spacing must be positive and finite, not {spacing}")
-    modes = tuple(mode) if isinstance(mode, tuple | list) else (mode,) * dims
+        raise ValueError(f"spacing must be positive and finite, not {spacing!s}")
+    modes = modes_of(mode, dims)
     if len(modes) != dims:
         raise ValueError(f"mode {mode} needs one entry for each of the {dims} axes")
     for name in modes:

@@ -29,6 +29,7 @@ from ctensor._ops.grid.geometry import (
     Placement,
     Points,
     Positions,
+    either,
     is_float,
     read_geometry,
     read_points,
@@ -202,7 +203,7 @@ def read_values(
 def without_hidden(points: Points, shown: Array, shape: tuple[int, ...]) -> Points:
     """A point whose every channel is masked is skipped, wherever it lies."""
     hidden = ~np.broadcast_to(shown, shape).any(axis=tuple(range(1, len(shape))))
-    return Points(points.columns, hidden if points.masked is None else hidden | points.masked)
+    return Points(points.columns, either(hidden, points.masked))
 
 
 def computable(dtype: DType) -> DType:
