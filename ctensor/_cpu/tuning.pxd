@@ -9,8 +9,8 @@ cdef enum:
     WIDE_SLICES = 1024            # slices this large divide well without lanes
     LARGEST_LANE_BYTES = 12 << 20
     FEW_LANES = 8
-    FEW_LANES_BYTES = 24 << 20    # the scratch for up to that many lanes
-    MANY_LANES_BYTES = 8 << 20    # and for more
+    SMALL_LANE_BYTES = 3 << 20    # a larger table gets two lanes, and a smaller one up to that many
+    MANY_LANES_BYTES = 8 << 20    # the scratch for more
 
     # A cell that gets a large share of the updates is summed a stretch at a time.
     STRETCH = 1 << 15
@@ -31,7 +31,7 @@ cdef enum:
     NEAR_BYTES = 1 << 20          # a table that stays in one core's own cache
     UNCACHED_BYTES = 16 << 20     # and one that stays in none
     EXACT_LANES_BYTES = 64 << 20  # lanes that round nothing may follow the threads
-    CHEAP_STATE_BYTES = 8         # if their states are this cheap to clear and merge
+    CHEAP_STATE_BYTES = 8         # a larger state only if that gives it many lanes
 
     # How many times as much an update costs when it is sorted first, in a near table and another.
     NEAR_SORTING_COST = 5

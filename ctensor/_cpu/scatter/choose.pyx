@@ -25,13 +25,14 @@ cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil:
         return 0
     cdef int64_t lane_bytes = sizes.cells * sizes.cell_bytes
     most = min(most, tuning.MAX_LANES)
-    while 2 * lanes <= most and 2 * lanes * lane_bytes <= (
-        tuning.FEW_LANES_BYTES if lanes < tuning.FEW_LANES else tuning.MANY_LANES_BYTES
+    while 2 * lanes <= most and (
+        lane_bytes <= tuning.SMALL_LANE_BYTES if lanes < tuning.FEW_LANES
+        else 2 * lanes * lane_bytes <= tuning.MANY_LANES_BYTES
     ):
         lanes *= 2
     if sizes.order != EXACT and not sizes.any_bits:
         return lanes
-    if sizes.cell_bytes <= tuning.CHEAP_STATE_BYTES:
+    if sizes.cell_bytes <= tuning.CHEAP_STATE_BYTES or most >= 2 * tuning.FEW_LANES:
         lanes = min(most, tuning.EXACT_LANES_BYTES // lane_bytes)
     return min(lanes, <int64_t> threads)
 
