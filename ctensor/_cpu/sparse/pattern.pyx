@@ -359,6 +359,7 @@ cdef int raise_for(int status) except -1:
 
 
 @cython.final
+@cython.internal
 cdef class Arena:
     """Hands out arrays: from the scratch buffer, whose pages need no clearing, or else new ones."""
 
