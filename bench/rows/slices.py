@@ -1,0 +1,96 @@
+"""Rows N1, Q4 and O2: `aggregate` on rows, along a cube's last axis, and on very little."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import ctensor as ct
+from bench.case import Case, Contender, Row, scaled
+from bench.graphs import power_law_edges
+from bench.peers import UNCHECKED, filling, jitted, load_jax, load_torch
+from bench.rows.edges import FEATURES, sorted_by, torch_csr
+from bench.rows.overhead import repeated
+
+MONTHS = 12
+MISSING = 0.1  # of the cube's values, at random
+
+
+def neighbour_maxima(rng: np.random.Generator, scale: float) -> Case:
+    dst, src, nodes = power_law_edges(rng, scale)
+    features = rng.random((nodes, FEATURES), np.float32)
+    plan = ct.Plan(dst, nodes, source=src)
+    ours = Contender(lambda: ct.aggregate(plan, features, "max", fill_value=0))
+    case = Case(ours, (dst, src, features), features.nbytes)
+
+    @case.peer("torch", "sparse.mm")
+    def _() -> Callable[[], Any]:
+        starts, columns, _ = sorted_by(dst, src, nodes)
+        torch, x = load_torch(features)
+        matrix = torch_csr(starts, columns, np.ones(len(dst), np.float32))
+        return partial(torch.sparse.mm, matrix, x, "amax")
+
+    @case.peer("numba", "parallel loop over CSR")
+    def _() -> Contender:
+        from bench.slice_loops import largest_rows
+
+        starts, columns, _ = sorted_by(dst, src, nodes)
+        return filling(features.shape, np.float32, largest_rows, starts, columns, features)
+
+    @case.peer("jax", "segment_max")
+    def _() -> Contender:
+        jax = load_jax()
+
+        def run(d: Any, s: Any, x: Any) -> Any:
+            largest = jax.ops.segment_max(x.at[s].get(mode=UNCHECKED), d, nodes, mode=UNCHECKED)
+            return jax.numpy.where(largest == -np.inf, 0, largest)
+
+        return jitted(run, dst, src, features)
+
+    return case
+
+
+def monthly_means(rng: np.random.Generator, scale: float) -> Case:
+    days = np.arange(3650).astype("datetime64[D]")
+    months = days.astype("datetime64[M]").astype(np.int64) % MONTHS
+    cube = rng.random((scaled(72, scale, 2), scaled(144, scale, 2), len(days)), np.float32)
+    cube[cube < MISSING] = np.nan
+    shape = (*cube.shape[:2], MONTHS)
+    ours = Contender(lambda: ct.aggregate(months, cube, "mean", axis=-1, skipna=True))
+    case = Case(ours, (cube,), cube.itemsize * int(np.prod(shape)), tolerance=1e-5)
+
+    @case.peer("numpy", "nanmean of each month")
+    def _() -> Callable[[], Any]:
+        return lambda: np.stack([np.nanmean(cube[..., months == m], -1) for m in range(MONTHS)], -1)
+
+    @case.peer("numba", "parallel loop")
+    def _() -> Contender:
+        from bench.slice_loops import means_skipping_nan
+
+        series = cube.reshape(-1, len(days))
+        flat = filling((len(series), MONTHS), np.float32, means_skipping_nan, months, series)
+        return Contender(flat.run, lambda means: means.reshape(shape))
+
+    @case.peer("numbagg", "group_nanmean")
+    def _() -> Callable[[], Any]:
+        from numbagg import group_nanmean
+
+        return partial(group_nanmean, cube, months, axis=-1, num_labels=MONTHS)
+
+    return case
+
+
+def small_sum(rng: np.random.Generator, scale: float) -> Case:
+    calls, index, values = scaled(10_000, scale), rng.integers(0, 100, 1000), rng.random(1000)
+    using = partial(repeated, "add(i, v)", calls, "add(i, v)", i=index, v=values)
+    case = Case(using(add=ct.aggregate), calls=calls)
+    case.peer("numpy", "bincount")(lambda: using(add=np.bincount))
+    return case
+
+
+ROWS = [
+    Row("N1", "planned max over 2 x 10^6 power-law edges, 64 float32", 1.4, neighbour_maxima),
+    Row("Q4", "monthly mean, skipping NaN, last axis of 72 x 144 x 3,650", 1.2, monthly_means),
+    Row("O2", "sum of 1,000 values, against `np.bincount` alone", 0.4, small_sum),
+]
