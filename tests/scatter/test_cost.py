@@ -129,6 +129,7 @@ def test_a_plan_writes_into_a_view_with_ghost_cells(rng, device, updates):
     grid, expected = ct.zeros(502, 502, device=device), np.zeros((502, 502))
     index = tuple(rng.integers(0, 500, (2, updates)))
     plan = ct.Plan(index, (500, 500)).to(device)
+    ct.scatter_into(grid[1:-1, 1:-1], plan, 0.0)  # a first call may import modules
     _, peak = peak_of(lambda: ct.scatter_into(grid[1:-1, 1:-1], plan, 1.0))
     np.add.at(expected[1:-1, 1:-1], index, 1)
     assert_same(grid, expected)

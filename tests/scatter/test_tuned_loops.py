@@ -73,3 +73,60 @@ def test_fused_statistics_equal_separate_ones(rng):
             expected = [getattr(np, op)(values[index == label]) for label in range(60)]
         assert_same(found, np.array(expected), rtol=1e-5)
     assert not np.signbit([fused.min[0].item(), fused.max[0].item()]).any()
+
+
+@pytest.mark.parametrize("skipna", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("way", ["sorted", "shuffled", "planned", "masked"])
+def test_series_side_by_side_have_a_plain_loops_bits(rng, threads, way, dtype, skipna):
+    cube, index = rng.standard_normal((3, 49, 1100)).astype(dtype), rng.integers(0, 40, 1100)
+    cube[rng.random(cube.shape) < 0.01] = np.nan
+    index = index if way == "shuffled" else np.sort(index)
+    where = rng.random(1100) < 0.8 if way == "masked" else np.ones(1100, bool)
+    wanted = where & ~(np.isnan(cube) & skipna)
+    sums, counts = np.zeros((2, 3, 49, 41))
+    np.add.at(sums, (..., index), np.where(wanted, cube, 0))
+    np.add.at(counts, (..., index), wanted)
+    options = {"axis": 2, "size": 41, "skipna": skipna, "summation": "serial"}
+    options["where"] = where if way == "masked" else None
+    places = ct.Plan(index, 41) if way == "planned" else index
+    threads(3)
+    assert_same(ct.aggregate(places, cube, **options), sums.astype(dtype))
+    with np.errstate(invalid="ignore"):
+        assert_same(ct.aggregate(places, cube, "mean", **options), (sums / counts).astype(dtype))
+
+
+@pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_extremes_of_rows_keep_the_first_of_equals(rng, op, dtype, planned):
+    index, source = rng.integers(0, 300, (2, 1500))
+    values = rng.choice([0.0, -0.0, 1, -1, np.nan], (300, 127), p=[0.4, 0.4, 0.09, 0.09, 0.02])
+    values, expected = values.astype(dtype), np.full((300, 127), -0.0, dtype)
+    places = ct.Plan(index, 300, source=source) if planned else index
+    found = ct.scatter_into(ct.tensor(expected), places, values, op, source=source)
+    for place, row in zip(index, values[source], strict=True):
+        held = expected[place]
+        loses = row <= held if op == "max" else row >= held
+        expected[place] = np.where(loses | np.isnan(held), held, row)
+    assert_same(found, expected, bits=True)
+
+    expected = np.full((300, 127), np.nan, dtype)
+    getattr(np, f"f{op}").at(expected, index, values[source])
+    assert_same(ct.aggregate(places, values, op, size=300, source=source, skipna=True), expected)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "i8", "f8", "c16"])
+@pytest.mark.parametrize(("axis", "labels"), [(0, "i4"), (1, "i8")])
+def test_an_element_wise_index_in_short_rows(rng, threads, axis, labels, dtype):
+    table = rng.integers(0, 5, (30_011, 7)).astype(dtype)[:, 1:]
+    index = rng.integers(-6, 6, (30_011, 5)).astype(labels)
+    key = (index, np.arange(5)) if axis == 0 else (np.arange(len(index))[:, None], index)
+    threads(3)
+    assert_same(ct.gather(table, axis, index), table[key])
+    values, expected = (rng.random(index.shape) < 0.01).astype(dtype), table.copy()
+    np.add.at(expected, key, values)
+    assert_same(ct.scatter_add(table, axis, index, values), expected)
+    index[-1, -1] = table.shape[axis]
+    with pytest.raises(IndexError, match=r"position \(30010, 4\)"):
+        ct.gather(table, axis, index)

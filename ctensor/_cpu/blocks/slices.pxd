@@ -24,6 +24,7 @@ cdef struct Slice:
     int64_t mask_offset
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil
+cdef void put_abreast(const Access* access, Slices* slices, int64_t tile) noexcept nogil
 cdef void join_heads(const Access* access, Slices* slices, int64_t widest_tile) noexcept nogil
 cdef int64_t narrow_access(Access* access, int axis, int64_t start, int64_t stop) noexcept nogil
 cdef bint has_wide_rows(const Access* access) noexcept nogil

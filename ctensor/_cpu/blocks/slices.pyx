@@ -17,17 +17,25 @@ cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
     cdef Slices slices = Slices(1, access.ndim - access.update_ndim, 1, 1, 0, 0, 0, 1, 0)
     cdef bint tight = slices.batch_ndim and runs_tighter_than_updates(access, last)
     if tight or (slices.batch_ndim and product(access.shape, access.update_ndim) < FEW_UPDATES):
-        slices.batch_ndim -= 1
-        slices.columns = access.shape[last]
-        slices.tile = min(slices.columns, widest_tile if tight else min(widest_tile, STRIDED_TILE))
-        slices.table_step = access.table.strides[last]
-        slices.stream_step = access.stream.strides[last]
-        if access.weights.data != NULL:
-            slices.weight_step = access.weights.strides[last]
-        if access.where.data != NULL:
-            slices.mask_step = access.where.strides[last]
-    slices.count = product(access.shape + access.update_ndim, slices.batch_ndim) * tiles(&slices)
+        put_abreast(access, &slices, widest_tile if tight else min(widest_tile, STRIDED_TILE))
+    else:
+        slices.count = elements_per_update(access)
     return slices
+
+
+cdef void put_abreast(const Access* access, Slices* slices, int64_t tile) noexcept nogil:
+    """Let the last axis supply the columns of slices that have none."""
+    cdef int last = access.ndim - 1
+    slices.batch_ndim -= 1
+    slices.columns = access.shape[last]
+    slices.tile = min(slices.columns, tile)
+    slices.table_step = access.table.strides[last]
+    slices.stream_step = access.stream.strides[last]
+    if access.weights.data != NULL:
+        slices.weight_step = access.weights.strides[last]
+    if access.where.data != NULL:
+        slices.mask_step = access.where.strides[last]
+    slices.count = product(access.shape + access.update_ndim, slices.batch_ndim) * tiles(slices)
 
 
 cdef void join_heads(const Access* access, Slices* slices, int64_t widest_tile) noexcept nogil:

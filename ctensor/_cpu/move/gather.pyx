@@ -15,6 +15,7 @@ from ctensor._cpu.loop cimport (
     prefetch_once, prefetch_row, read_once, unlikely,
 )
 from ctensor._cpu.move.copy cimport strided_copy
+from ctensor._cpu.move.short_rows cimport has_short_rows, read_short_rows
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
 
@@ -159,9 +160,14 @@ cdef void gather_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef int64_t stretch = task % job.update_parts, part = task // job.update_parts
     cdef IndexProducer index
     cdef Slice piece
+    cdef int64_t first = part_start(job.updates, job.update_parts, stretch)
+    cdef int64_t last = part_start(job.updates, job.update_parts, stretch + 1)
+    if has_short_rows(access):
+        if not read_short_rows(access, first, last):
+            job.failed = True
+        return
     set_up(
-        &index.producer, access, part_start(job.updates, job.update_parts, stretch),
-        part_start(job.updates, job.update_parts, stretch + 1), 0, limit,
+        &index.producer, access, first, last, 0, limit,
         limit * job.slices.tile * size > CACHED_BYTES,
     )
     produce_from_index(&index, &job.places, True, False)

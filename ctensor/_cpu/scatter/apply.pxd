@@ -17,6 +17,7 @@ cdef struct Job:
     int64_t places_ahead, values_ahead  # if so, the bytes from an input to what comes later
     bint sums_rows  # `sum_rows` can stand in for the reducer's own loop
     bint sums_heads  # or `sum_heads` can
+    bint sums_series  # or `sum_series`, for a whole tile
     bint by_element  # each element is weighted or left out on its own
 
 # The part of a job that one thread applies, in order. Ranges are half-open.

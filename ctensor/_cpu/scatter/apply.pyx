@@ -1,5 +1,6 @@
 """One thread's scatter: for each block of a producer, convert the values and run the leaves."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -11,12 +12,26 @@ from ctensor._cpu.blocks.load cimport Items, convert_items, items_of, negate_ite
 from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
 from ctensor._cpu.blocks.resolve cimport places_of
 from ctensor._cpu.blocks.slices cimport (
-    Slice, is_per_element, join_heads, moves_within_updates, slice_at, slices_of,
+    Slice, is_per_element, join_heads, moves_within_updates, put_abreast, slice_at, slices_of,
 )
 from ctensor._cpu.loop cimport BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_row
+from ctensor._cpu.move.short_rows cimport add_short_rows, has_short_rows
 from ctensor._cpu.scatter.leaves cimport Leaves, Sieve, Updates, leaves_of
-from ctensor._cpu.scatter.row_sums cimport HeadSums, RowSums, sum_heads, sum_rows
+from ctensor._cpu.scatter.row_sums cimport (
+    HIGHEST, LOWEST, NO_FOLD, SUM, Fold, HeadSums, RowSums, sum_heads, sum_rows,
+)
+from ctensor._cpu.scatter.series cimport ABREAST, Series, sum_series
 from ctensor._cpu.scratch cimport Workspace, workspace
+
+
+cdef extern from "ctensor/reducer_list.h" namespace "ct":
+    enum:
+        SumU64Id, MeanF64Id, MinF32Id, MinF64Id, MaxF32Id, MaxF64Id
+
+
+cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
+    double zero_unless(bint kept, double value)
+
 
 cdef enum:
     CACHED_BYTES = 1 << 18
@@ -24,6 +39,9 @@ cdef enum:
     # Narrower rows are faster in the reducer's own loop, unless they come in runs.
     NARROWEST_SUMMED_BYTES = 128
     NARROWEST_CONVERTED = 5
+    # Series go side by side if that leaves tiles for every thread, and a tile's cells stay cached.
+    FEWEST_SERIES = 128
+    SERIES_PLACES = 1024
     ROWS_AHEAD = 8
     PREFETCHED_ROW_BYTES = 512
 
@@ -43,6 +61,18 @@ cdef inline bint usable_as(int dtype, int wanted) noexcept nogil:
     )
 
 
+cdef inline bint is_plain(const Scatter* work) noexcept nogil:
+    return work.reduction_count == 1 and not work.negate
+
+
+cdef inline Fold fold_of(int reducer) noexcept nogil:
+    if reducer in (SumF32Id, SumF64Id):
+        return SUM
+    if reducer in (MinF32Id, MinF64Id):
+        return LOWEST
+    return HIGHEST if reducer in (MaxF32Id, MaxF64Id) else NO_FOLD
+
+
 cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) noexcept nogil:
     cdef Job job
     cdef int r
@@ -56,21 +86,31 @@ cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) 
     job.places = places_of(access)
     job.slices = slices_of(access, widest_tile)
     cdef int reducer = work.reductions[0].reducer
-    cdef bint dense_sum = (
-        job.slices.table_step == job.slices.stream_step == 1 and reducer in (SumF32Id, SumF64Id)
-        and work.reduction_count == 1 and not (work.negate or work.skip_nan)
-        and access.stream.dtype in (FLOAT32, REDUCERS[reducer].value_dtype)
+    cdef int dtype = REDUCERS[reducer].value_dtype
+    cdef Fold fold = fold_of(reducer)
+    cdef bint weighted = access.weights.data != NULL
+    cdef bint dense = (
+        job.slices.table_step == job.slices.stream_step == 1 and is_plain(work)
+        and not work.skip_nan and access.stream.dtype in (FLOAT32 if fold == SUM else dtype, dtype)
     )
     job.sums_rows = (
-        dense_sum and not job.by_element
+        dense and not job.by_element and (fold == SUM or fold != NO_FOLD and not weighted)
         and job.slices.tile * REDUCERS[reducer].state_size <= WIDEST_SUMMED_BYTES
     )
     job.sums_heads = (
-        dense_sum and job.by_element and not moves_within_updates(access, &access.where)
+        dense and fold == SUM and job.by_element and not moves_within_updates(access, &access.where)
         and work.reductions[0].weighted and access.weights.dtype in (FLOAT32, FLOAT64)
     )
     if job.sums_heads:
         join_heads(access, &job.slices, widest_tile)
+    job.sums_series = (
+        reducer in (SumF64Id, MeanF64Id) and is_plain(work) and not weighted
+        and job.slices.columns == 1 and job.slices.count >= FEWEST_SERIES
+        and access.shape[access.ndim - 1] >= ABREAST and access.stream.dtype in (FLOAT32, FLOAT64)
+        and job.places.is_index and job.places.limit <= SERIES_PLACES and not is_per_element(access)
+    )
+    if job.sums_series:
+        put_abreast(access, &job.slices, ABREAST)
     job.large = job.places.limit * (
         job.slices.tile if job.places.is_index else 1
     ) > CACHED_BYTES // state_bytes(work)
@@ -133,6 +173,8 @@ cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
     """Run every reduction on one slice of a block, and return how many updates were applied."""
+    if job.sums_series and piece.width == ABREAST:
+        return apply_series(job, share, piece, block)
     if job.by_element:
         return apply_elements(job, share, piece, block)
     cdef const Scatter* work = job.work
@@ -157,7 +199,7 @@ cdef int64_t apply_block(
             or values.dtype != dtype and piece.width >= NARROWEST_CONVERTED
         ):
             b.value_step = values.stride * item_size(values.dtype)
-            sums = RowSums(&b, dtype, values.dtype, block.runs)
+            sums = RowSums(&b, fold_of(work.reductions[r].reducer), dtype, values.dtype, block.runs)
             return sum_rows(&sums)
         if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
             if not as_points:
@@ -239,6 +281,38 @@ cdef int64_t apply_converted_rows(
     return start
 
 
+cdef int64_t apply_series(
+    const Job* job, const Share* share, const Slice* piece, const Block* block
+) noexcept nogil:
+    cdef Updates b = updates_for(job, share, piece, block, 0)
+    cdef Series series = Series(
+        &b, moved(block.stream, piece.stream_offset), job.slices.stream_step,
+        job.work.reductions[0].reducer == MeanF64Id, job.work.skip_nan,
+    )
+    return sum_series(&series)
+
+
+cdef inline double either(bint kept, double value, double other) noexcept nogil:
+    """`value if kept else other`, which compilers would make a branch. Subtracting 0 keeps -0.0."""
+    return zero_unless(kept, value) - zero_unless(not kept, -other)
+
+
+cdef int64_t compare_sifted(int reducer, Updates b, Sieve sieve) noexcept nogil:
+    """Extremes of dense rows without a branch: an unwanted value becomes one that cannot win."""
+    cdef const double* values = <const double*> b.values
+    cdef double* sifted = <double*> workspace().weights
+    cdef double loser = INFINITY if reducer == MinF64Id else -INFINITY
+    cdef int64_t k
+    for k in range(b.count * b.width):
+        sifted[k] = either(
+            sieve.wanted[k] & ((values[k] == values[k]) | (not sieve.skip_nan)), values[k], loser
+        )
+    b.values = <char*> sifted
+    b.value_offsets = NULL
+    b.value_step, b.value_column_step = b.width * sizeof(double), sizeof(double)
+    return leaves_of(reducer).rows(&b)
+
+
 cdef int64_t apply_elements(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
@@ -250,7 +324,7 @@ cdef int64_t apply_elements(
     cdef bint has_mask = moves_within_updates(access, &access.where)
     cdef Sieve sieve = Sieve(&room.wanted[0], work.skip_nan, work.fresh_cells != 0)
     cdef int64_t total = block.span.count, width = piece.width, start = 0, count, done
-    cdef int dtype, converted_dtype, r
+    cdef int reducer, dtype, converted_dtype, r
     cdef Updates b
     cdef HeadSums sums
     if access.weights.data != NULL:
@@ -275,7 +349,8 @@ cdef int64_t apply_elements(
             )
         converted_dtype = -1
         for r in range(work.reduction_count):
-            dtype = REDUCERS[work.reductions[r].reducer].value_dtype
+            reducer = work.reductions[r].reducer
+            dtype = REDUCERS[reducer].value_dtype
             b = updates_for(job, share, piece, block, r)
             keep_part(&b, start, count)
             b.values = <char*> room.values
@@ -293,7 +368,10 @@ cdef int64_t apply_elements(
                     weights, start, count, total, width, job.slices.weight_step, dtype,
                     <char*> room.weights,
                 )
-            done = leaves_of(work.reductions[r].reducer).elements(&b, sieve)
+            elif sieve.own_cells and width > 1 and reducer in (MinF64Id, MaxF64Id):
+                done = compare_sifted(reducer, b, sieve)
+                continue
+            done = leaves_of(reducer).elements(&b, sieve)
         start += done
         if done < count:
             break
@@ -317,6 +395,14 @@ cdef bint apply_blocks(const Job* job, const Share* share, Producer* producer) n
 cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
     """`apply_blocks` in the order of the index."""
     cdef const Access* access = job.access
+    cdef int reducer = job.work.reductions[0].reducer
+    if (
+        reducer in (SumF32Id, SumF64Id, SumU64Id) and is_plain(job.work) and has_short_rows(access)
+        and usable_as(access.stream.dtype, REDUCERS[reducer].value_dtype) and not job.by_element
+        and share.last_place - share.first_place == job.places.limit
+        and share.first_slice < share.last_slice
+    ):
+        return add_short_rows(access, share.cells[0], share.first_update, share.last_update)
     cdef IndexProducer index
     # Others' updates would overflow in a spare cell, and `serial` reports floating-point errors.
     cdef bint filtering = not (

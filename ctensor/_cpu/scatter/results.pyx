@@ -15,6 +15,7 @@ from ctensor._cpu.views cimport vector
 
 cdef enum:
     TASK_CELLS = 32 * BLOCK
+    LONG_ROW = 16
 
 # Cell k of the result reads item k // repeat % count.
 cdef struct Field:
@@ -123,9 +124,22 @@ cdef void compute(const Results* job, int64_t first, int64_t count, char* out) n
     convert_items(Items(<char*> room.values, FLOAT64, 1, NULL), count, job.dtype, out, 1)
 
 
+cdef bint has_empty_row(const Results* job, int64_t first, int64_t count) noexcept nogil:
+    cdef int64_t last = first + count
+    cdef double tally
+    while first < last:
+        convert_items(items_at(&job.tally, first), 1, FLOAT64, <char*> &tally, 1)
+        if tally < job.least:
+            return True
+        first += run_from(&job.tally, first)
+    return False
+
+
 cdef void fill_empty(const Results* job, int64_t first, int64_t count, char* out) noexcept nogil:
     cdef double[::1] tally = vector(<double*> workspace().weights, count)
     cdef int64_t size = item_size(job.dtype), k
+    if job.tally.repeat >= LONG_ROW and not has_empty_row(job, first, count):
+        return
     read_field(&job.tally, first, count, FLOAT64, <char*> &tally[0])
     for k in range(count):
         if tally[k] >= job.least:

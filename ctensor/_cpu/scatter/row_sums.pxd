@@ -5,14 +5,19 @@ from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.scatter.leaves cimport Updates
 
 
-# Dense rows for a sum. The cells and any weights are FLOAT32 or FLOAT64, and the values no wider.
+cdef enum Fold:
+    NO_FOLD, SUM, LOWEST, HIGHEST
+
+# Dense rows. The cells and any weights are FLOAT32 or FLOAT64, and the values no wider. Extremes
+# take no weights, and values of the cells' dtype.
 cdef struct RowSums:
     const Updates* block
+    Fold fold
     int cell_dtype
     int value_dtype
     Runs runs
 
-# The same, with FLOAT32 or FLOAT64 weights that differ along a row. Its places must be given.
+# A sum, with FLOAT32 or FLOAT64 weights that differ along a row. Its places must be given.
 cdef struct HeadSums:
     const Updates* block
     int cell_dtype

@@ -1,4 +1,4 @@
-"""Sums of dense float rows, in unrolled tiles. Over a run of one place, a tile stays in registers.
+"""Sums and extremes of dense float rows, in tiles that stay in registers over a run of one place.
 
 Each cell still gets its updates one by one and in order, so the bits are a plain loop's.
 """
@@ -32,6 +32,7 @@ cdef extern from "ctensor/host/tiles.h" nogil:
         FAR_ROWS "ct::FAR_ROWS"
         NEAR_ROWS "ct::NEAR_ROWS"
     void add_rows "ct::add_rows"(...)
+    void compare_rows "ct::compare_rows"(...)
     void add_headed_rows "ct::add_headed_rows"(...)
     Summer widest "CT_WIDEST"(Summer function)
     HeadSummer widest_for_heads "CT_WIDEST"(HeadSummer function)
@@ -42,8 +43,18 @@ cdef enum:
     RUNS_AHEAD = 4
 
 
+cdef inline void fold_rows(
+    Fold fold, cell_t* target, int64_t width, const value_t** rows, const cell_t* weights,
+    int64_t count, const cell_t* next_target,
+) noexcept nogil:
+    if fold == SUM:
+        add_rows(target, width, rows, weights, count, next_target)
+    elif cell_t is float and value_t is float or cell_t is double and value_t is double:
+        compare_rows(target, width, rows, fold == HIGHEST, count, next_target)
+
+
 cdef inline void sum_runs(
-    const RowSums* job, const Updates* b, const cell_t* weights, const value_t** rows
+    Fold fold, const RowSums* job, const Updates* b, const cell_t* weights, const value_t** rows
 ) noexcept nogil:
     cdef int64_t place = job.runs.place, first = 0, last, ahead
     while first < b.count:
@@ -51,8 +62,8 @@ cdef inline void sum_runs(
             place += 1
         last = min(job.runs.ends[place] - job.runs.start, first + STRETCH, b.count)
         ahead = min(place + RUNS_AHEAD, <int64_t> b.limit - 1)
-        add_rows(
-            <cell_t*> (b.cells + place * b.place_step), b.width, rows + first,
+        fold_rows[cell_t, value_t](
+            fold, <cell_t*> (b.cells + place * b.place_step), b.width, rows + first,
             weights + first if weights != NULL else weights, last - first,
             <const cell_t*> (b.cells + ahead * b.place_step),
         )
@@ -75,20 +86,20 @@ cdef inline int64_t find_targets(const Updates* b, cell_t** targets) noexcept no
 
 
 cdef inline int64_t sum_singly(
-    const Updates* b, const cell_t* weights, const value_t** rows
+    Fold fold, const Updates* b, const cell_t* weights, const value_t** rows
 ) noexcept nogil:
     cdef cell_t** targets = <cell_t**> workspace().cell_rows
     cdef int64_t count = find_targets[cell_t](b, targets), k
     for k in range(count):
-        add_rows(
-            targets[k], b.width, rows + k, weights + k if weights != NULL else weights, 1,
+        fold_rows[cell_t, value_t](
+            fold, targets[k], b.width, rows + k, weights + k if weights != NULL else weights, 1,
             <const cell_t*> targets[k + NEAR_ROWS],
         )
     return count
 
 
 cdef inline int64_t sum_as(
-    const RowSums* job, const cell_t* weights, const value_t* values
+    Fold fold, const RowSums* job, const cell_t* weights, const value_t* values
 ) noexcept nogil:
     cdef Updates b = job.block[0]
     cdef const value_t** rows = <const value_t**> workspace().value_rows
@@ -100,18 +111,25 @@ cdef inline int64_t sum_as(
     for k in range(min(b.count, NEAR_ROWS)):
         prefetch_row(<const char*> rows[k], 0, 0, b.width * sizeof(value_t))
     if job.runs.ends == NULL:
-        return sum_singly(&b, weights, rows)
-    sum_runs(job, &b, weights, rows)
+        return sum_singly(fold, &b, weights, rows)
+    sum_runs(fold, job, &b, weights, rows)
     return b.count
 
 
 cdef int64_t sum_any(const RowSums* job) noexcept nogil:
     cdef const Updates* b = job.block
     if job.cell_dtype == FLOAT32:
-        return sum_as(job, <const float*> b.weights, <const float*> b.values)
+        return sum_as(SUM, job, <const float*> b.weights, <const float*> b.values)
     if job.value_dtype == FLOAT32:
-        return sum_as(job, <const double*> b.weights, <const float*> b.values)
-    return sum_as(job, <const double*> b.weights, <const double*> b.values)
+        return sum_as(SUM, job, <const double*> b.weights, <const float*> b.values)
+    return sum_as(SUM, job, <const double*> b.weights, <const double*> b.values)
+
+
+cdef int64_t compare_any(const RowSums* job) noexcept nogil:
+    cdef Fold fold = HIGHEST if job.fold == HIGHEST else LOWEST
+    if job.cell_dtype == FLOAT32:
+        return sum_as(fold, job, <const float*> NULL, <const float*> job.block.values)
+    return sum_as(fold, job, <const double*> NULL, <const double*> job.block.values)
 
 
 cdef inline void find_rows(const Items* items, int64_t count, const value_t** rows) noexcept nogil:
@@ -169,6 +187,7 @@ cdef int64_t sum_any_heads(const HeadSums* job) noexcept nogil:
 
 
 cdef Summer widest_sum = widest(sum_any)
+cdef Summer widest_comparison = widest(compare_any)
 cdef HeadSummer widest_head_sum = widest_for_heads(sum_any_heads)
 
 
@@ -177,4 +196,4 @@ cdef int64_t sum_heads(const HeadSums* job) noexcept nogil:
 
 
 cdef int64_t sum_rows(const RowSums* job) noexcept nogil:
-    return widest_sum(job)
+    return widest_sum(job) if job.fold == SUM else widest_comparison(job)

@@ -187,6 +187,8 @@ def aggregate(
     is_counted = False
     if math.prod((*before, *after)) > 1 and not recipe.skip_nan and is_per_update(where, index):
         recipe, is_counted = recipe.for_rows(data.dtype)
+    elif math.prod(after) > 1:
+        recipe = recipe.for_sifted_rows()
     require_room(math.prod(shape) * recipe.cell_bytes(), sizes, size is None, device)
 
     tables = reduce(

@@ -66,6 +66,16 @@ class Recipe(NamedTuple):
         is_counted = wanted != self.wanted or self.counter in self.reducers
         return self._replace(wanted=wanted, reducers=reducers), is_counted
 
+    def for_sifted_rows(self) -> Recipe:
+        """For rows with gaps: bare extremes beside a count for each cell need no branch."""
+        wanted = [
+            leaner(statistic, FLOAT64, self.wanted)
+            if OPS[statistic.op].kind is Kind.MEMBER and statistic.reducer.dtype == FLOAT64
+            else statistic
+            for statistic in self.wanted
+        ]
+        return self._replace(wanted=wanted, reducers=reducers_of(wanted, self.counter))
+
     def finish(
         self, tables: list[Storage], shape: tuple[int, ...], counts: Tensor | None = None
     ) -> list[Tensor]:

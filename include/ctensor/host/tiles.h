@@ -1,4 +1,4 @@
-// Adds rows to one row, a register-sized tile at a time.
+// Folds rows into one row, a register-sized tile at a time.
 #pragma once
 
 #include <algorithm>
@@ -43,9 +43,11 @@ CT_INLINE void request_tile(const void* tile) {
   request<Locality>(tile, Bytes - 1, 1);
 }
 
-template <int Columns, bool Weighted, class Cell, class Value>
-CT_INLINE void add_tile(Cell* target, int64_t column, const Value* const* rows, const Cell* weights,
-                        int64_t count, const Cell* next_target) {
+enum class Fold { SUM, WEIGHTED_SUM, LOWEST, HIGHEST };
+
+template <int Columns, Fold fold, class Cell, class Value>
+CT_INLINE void fold_tile(Cell* target, int64_t column, const Value* const* rows, const Cell* weights,
+                         int64_t count, const Cell* next_target) {
   constexpr int lanes = std::clamp<int>(VECTOR_BYTES / sizeof(Cell), 1, Columns & -Columns);
   constexpr int parts = Columns / lanes;
   using Cells = typename Vector<Cell, lanes>::type;
@@ -64,8 +66,14 @@ CT_INLINE void add_tile(Cell* target, int64_t column, const Value* const* rows, 
 #if defined(__GNUC__)
       else term = __builtin_convertvector(values[j].value, Cells);
 #endif
-      if constexpr (Weighted) sums[j] += term * weights[k];
-      else sums[j] += term;
+      if constexpr (fold == Fold::WEIGHTED_SUM) {
+        sums[j] += term * weights[k];
+      } else if constexpr (fold == Fold::SUM) {
+        sums[j] += term;
+      } else {  // as `beats` decides
+        const auto loses = fold == Fold::HIGHEST ? term <= sums[j] : term >= sums[j];
+        sums[j] = (loses | (sums[j] != sums[j])) ? sums[j] : term;
+      }
     }
   }
   for (int j = 0; j < parts; ++j) cells[j].value = sums[j];
@@ -77,14 +85,29 @@ template <class Cell, class Value, int Columns = 256 / sizeof(Cell)>
 CT_INLINE void add_rows(Cell* target, int64_t width, const Value* const* rows, const Cell* weights,
                         int64_t count, const Cell* next_target, int64_t column = 0) {
   for (; column + Columns <= width; column += Columns) {
-    if (weights) add_tile<Columns, true>(target, column, rows, weights, count, next_target);
-    else add_tile<Columns, false>(target, column, rows, weights, count, next_target);
+    if (!weights) fold_tile<Columns, Fold::SUM>(target, column, rows, weights, count, next_target);
+    else fold_tile<Columns, Fold::WEIGHTED_SUM>(target, column, rows, weights, count, next_target);
   }
   if constexpr (Columns > 1) {
     if (column == width) return;
     // Each tile is a pass over the rows, so the last few columns go in one.
     constexpr int next = Columns > 8 ? Columns / 2 : Columns - 1;
     add_rows<Cell, Value, next>(target, width, rows, weights, count, next_target, column);
+  }
+}
+
+// Keeps each column's highest or lowest value. It prefetches as `add_rows` does.
+template <class Cell, int Columns = 256 / sizeof(Cell)>
+CT_INLINE void compare_rows(Cell* target, int64_t width, const Cell* const* rows, bool highest,
+                            int64_t count, const Cell* next_target, int64_t column = 0) {
+  const Cell* const none = nullptr;
+  for (; column + Columns <= width; column += Columns) {
+    if (highest) fold_tile<Columns, Fold::HIGHEST>(target, column, rows, none, count, next_target);
+    else fold_tile<Columns, Fold::LOWEST>(target, column, rows, none, count, next_target);
+  }
+  if constexpr (Columns > 1) {
+    if (column == width) return;
+    compare_rows<Cell, Columns / 2>(target, width, rows, highest, count, next_target, column);
   }
 }
 
