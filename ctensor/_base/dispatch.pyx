@@ -11,8 +11,8 @@ from ctensor._cpu.math.loops cimport Family, family_of
 import numpy as np
 
 from ctensor._base import screening
-from ctensor._base.guards import GUARDS
-from ctensor._cpu.math.probe import CLIP
+from ctensor._base.guards import GUARDS as _GUARDS
+from ctensor._cpu.math.probe import CLIP as _CLIP
 
 cnp.import_array()
 
@@ -26,7 +26,7 @@ cdef dict methods = {
     getattr(np, name): getattr(np.ndarray, name)
     for name in "all any argmax argmin max mean min prod std sum var".split()
 }
-cdef dict guards = GUARDS
+cdef dict guards = _GUARDS
 cdef frozenset clips = frozenset([np.clip, getattr(np.clip, "_implementation", np.clip)])
 cdef object memory_map = np.memmap
 cdef object device_runner = None
@@ -133,7 +133,7 @@ cdef object run_ourselves(object function, tuple args, dict kwargs, object out):
         elif args[2] is None:
             family, args = family_of(np.maximum), args[:2]
         else:
-            family = family_of(CLIP)
+            family = family_of(_CLIP)
         if not isinstance(args[0], TensorBase):  # to `clip`, a Python number here is not weak
             return None
     return run_loop(family, args, out)

@@ -30,7 +30,7 @@ from ctensor._ops.math.zero_d import as_vector, lifted_along, over_everything
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-NUMPYS_KEYWORDS = {"axis", "keepdims"}
+_NUMPYS_KEYWORDS = {"axis", "keepdims"}
 
 
 def _reduction(
@@ -53,7 +53,7 @@ def _reduction(
         if function is not None and len(args) == 1:  # the commonest forms need no translating
             if not keywords:
                 return run(function, args, keywords)
-            if type(keywords.get("axis")) is int and keywords.keys() <= NUMPYS_KEYWORDS:
+            if type(keywords.get("axis")) is int and keywords.keys() <= _NUMPYS_KEYWORDS:
                 return run(function, args, keywords)
         if len(args) > 1 and type(args[1]) is list:
             args = (args[0], tuple(args[1]), *args[2:])
