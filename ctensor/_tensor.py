@@ -710,7 +710,7 @@ class Tensor(TensorBase):
     __array_namespace__ = array_namespace
     __array_ufunc__ = array_ufunc
     __array_function__ = array_function
-    __torch_function__ = classmethod(torch_function)
+    __torch_function__: classmethod[Tensor, ..., Any] = classmethod(torch_function)
     numpy = numpy
     __array__ = as_array
     __dlpack__ = dlpack

@@ -47,7 +47,7 @@ def capsule_of(array, /, **options):
     return capsule
 
 
-class Lender:
+class _Lender:
     """Stands between NumPy and the owner of the memory."""
 
     def __init__(self, owner):
@@ -64,7 +64,7 @@ class Lender:
 
 def array_over(owner):
     """`np.from_dlpack(owner)`, for bfloat16 too."""
-    lender = Lender(owner)
+    lender = _Lender(owner)
     array = np.from_dlpack(lender)
     if not lender.is_bfloat16:
         return array

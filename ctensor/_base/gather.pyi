@@ -29,6 +29,8 @@ def take(
     axis: Axis | None = None,
     out: None = None,
     mode: TakeMode = "raise",
+    *,
+    index: None = None,
 ) -> Tensor: ...
 @overload
 def take(
@@ -39,9 +41,18 @@ def take(
     mode: TakeMode = "raise",
 ) -> _Out: ...
 @overload
-def take(x: ArrayLike, *, index: ArrayLike, out: Tensor | None = None) -> Tensor: ...
+def take(
+    x: ArrayLike, *, input: None = None, index: ArrayLike, out: Tensor | None = None
+) -> Tensor: ...
 @overload
-def take(*, input: ArrayLike, index: ArrayLike, out: Tensor | None = None) -> Tensor: ...
+def take(
+    x: None = None,
+    indices: None = None,
+    *,
+    input: ArrayLike,
+    index: ArrayLike,
+    out: Tensor | None = None,
+) -> Tensor: ...
 def coordinates(
     index: Tensor, shape: tuple[int, ...], mode: object
 ) -> tuple[NDArray[np.intp], ...]: ...

@@ -204,7 +204,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _is_element_wise(function: object) -> bool:
-    return isinstance(function, np.ufunc) and function.signature is None
+    return isinstance(function, np.ufunc | np.vectorize) and function.signature is None
 
 
 def _overrides_numpy(array: object) -> bool:

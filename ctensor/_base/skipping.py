@@ -122,7 +122,7 @@ def _booleans(where: Any) -> Mask:
 
 
 def _of_rows(visible: Mask, source: Any, index_ndim: int, trailing: int) -> Mask | None:
-    """The mask of the values that `source` picks. What is invalid is left for the kernel to name."""
+    """The mask of the values that `source` picks. The kernel will name a bad source."""
     rows: Array = np.array(on_host(as_index(source, "source")), copy=None, ndmin=index_ndim)
     axis = visible.ndim - trailing - 1
     if axis < 0:

@@ -12,6 +12,11 @@ import numpy as np
 
 import ctensor as ct
 
+
+def names(text):
+    return set(text.split())
+
+
 # Capitals are matrices. A form gets its own copy of each, scaled a little if it holds floats.
 ARRAYS = {
     "s": np.array(0.75),
@@ -44,8 +49,7 @@ KEYWORDS = {
     "range": "(ss)", "x": "v", "mean": "s", "sorter": "i", "to_end": "v", "atol": "s",
 }  # fmt: skip
 # They take no array's values: settings, files, dtypes, classes that describe, and plain sizes.
-UNSWEPT = set(
-    """
+UNSWEPT = names("""
     Generator Size Storage apply_along_axis apply_over_axes bartlett blackman broadcast_shapes
     can_cast device dtype empty empty_like errstate finfo frombuffer fromfile fromfunction
     from_scipy genfromtxt get_default_dtype get_include get_num_threads get_printoptions geterr
@@ -54,8 +58,7 @@ UNSWEPT = set(
     set_default_dtype set_default_tensor_type set_num_threads set_printoptions seterr show_config
     eye identity randint randperm fromiter view_as_complex iscomplexobj isrealobj
     vectorize ValuesAndIndices ndarray tofile dump new_empty setflags data_ptr
-""".split()
-)  # noqa: SIM905
+""")
 PRODUCTS = {
     "matmul",
     "matvec",

@@ -70,6 +70,9 @@ def test_dask_reads_what_every_function_reads(torch):
     parameter = torch.nn.Parameter(torch.tensor([1.0, 0, 3, 4]))
     for labels, values in (G, lazy(M, chunks=3)), (G, M), (G, parameter), ([0, M[1], 1, 1], M.data):
         assert ct.dask.aggregate(labels, values, size=2).compute().tolist() == [1, 7]
+    for values in lazy(M, chunks=3), M, parameter:
+        assert ct.dask.deposit((2,), np.array(G, float), values).compute().tolist() == [1, 7]
+        assert ct.dask.aggregate(ct.dask.Bins(G, 2, (0, 1)), values).compute().tolist() == [1, 7]
     with pytest.raises(ValueError, match="nulls"):
         ct.dask.aggregate([0, 0], column([ODD, None]), "first", size=1, skipna=True)
 

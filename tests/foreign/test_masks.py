@@ -218,6 +218,10 @@ def test_what_cannot_honour_a_mask_raises(use):
     assert not target.any()
 
 
+def test_element_wise_math_keeps_the_mask():
+    assert ct.negative(M).tolist() == ct.vectorize(lambda x: -x)(M).tolist() == [-1, None, -3, -4]
+
+
 def test_the_explicit_conversions_strip():
     for convert in ct.asarray, ct.tensor, ct.Tensor, ct.from_numpy:
         assert_same(convert(M), M.data)

@@ -7,23 +7,19 @@ import numpy as np
 import pytest
 
 from tests.foreign import checks
-from tests.foreign.calls import calls_of, public_callables, quietly
+from tests.foreign.calls import calls_of, names, public_callables, quietly
 
 # These conversions are explicit, and strip as NumPy's do.
-EXPLICIT = set(
-    """
+EXPLICIT = names("""
     BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor
     ShortTensor Tensor Tensor.new Tensor.new_tensor array as_tensor asanyarray asarray
     ascontiguousarray asfortranarray from_dlpack from_numpy tensor
-""".split()
-)  # noqa: SIM905
+""")
 # A change of unit does more than scale their results, and rightly so.
-NOT_SCALED = set(
-    """
+NOT_SCALED = names("""
     around array2string cbrt cov deposit dist interpolate ldexp lerp lerp_ logit pinv pinverse rint
     sqrt addcdiv addcmul addcdiv_ addcmul_ addmm_ addmv_ baddbmm_
-""".split()
-)  # noqa: SIM905
+""")
 
 
 @functools.cache

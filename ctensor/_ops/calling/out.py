@@ -72,7 +72,9 @@ def _checked(result: Tensor, out: object, resize: bool, casting: Casting) -> Ten
     if target.shape != result.shape and not may_grow:
         raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
     if not np.can_cast(result.dtype, target.dtype, casting):
-        raise TypeError(f"cannot cast the result from {result.dtype} to out's dtype, {target.dtype}")
+        raise TypeError(
+            f"cannot cast the result from {result.dtype} to out's dtype, {target.dtype}"
+        )
     return target
 
 

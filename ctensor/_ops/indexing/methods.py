@@ -34,7 +34,9 @@ def put(self: Tensor, indices: ArrayLike, values: ArrayLike, mode: TakeMode = "r
 @overload
 def put(self: Tensor, indices: ArrayLike, values: ArrayLike, *, accumulate: bool) -> Tensor: ...
 @overload
-def put(self: Tensor, *args: ArrayLike, source: ArrayLike, **others: ArrayLike) -> Tensor: ...
+def put(
+    self: Tensor, *, index: ArrayLike, source: ArrayLike, accumulate: bool = False
+) -> Tensor: ...
 def put(
     self: Tensor,
     indices: ArrayLike | None = None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Collection
 from typing import Any
@@ -37,7 +38,7 @@ def _for_pytorch(value: Any) -> Any:
         return type(value)(map(_for_pytorch, value))
     if type(value) is slice:
         bounds = value.start, value.stop, value.step
-        return slice(*(x.__index__() if isinstance(x, TensorBase) else x for x in bounds))
+        return slice(*(None if x is None else operator.index(x) for x in bounds))
     if not isinstance(value, TensorBase):
         return value
     shareable = min(value.stride(), default=0) >= 0 and not is_readonly(value)

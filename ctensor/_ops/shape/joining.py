@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._base.convert import as_tensor, assign, copy_of, new, same_units
 from ctensor._base.dispatch import call
+from ctensor._base.screening import is_foreign
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.calling.arguments import (
     given,
@@ -53,8 +54,10 @@ def _parts(arrays: Parts, out: Out) -> list[Tensor]:
     """The operands as tensors on one device, to which only Python scalars are moved."""
     if not hasattr(arrays, "__getitem__"):
         raise TypeError(f"expected a sequence of tensors, not {type(arrays).__name__}")
-    items = list(arrays if isinstance(arrays, Sequence | TensorBase) else on_host(arrays))
-    same_units(out, *items)
+    items = list(
+        arrays if isinstance(arrays, (list, tuple)) or not is_foreign(arrays) else on_host(arrays)
+    )
+    same_units(out, items)
     gpu = next((x.device for x in items if isinstance(x, TensorBase) and x.is_cuda), None)
     if gpu is None:
         return [as_tensor(item) for item in items]
@@ -103,7 +106,8 @@ def concatenate(
     parts = _parts(arrays, out)
     if dtype is not None and out is not None:
         raise TypeError("got both dtype and out; give only one")
-    dtype, _ = placement(dtype, None, out, False)
+    if out is not None:
+        dtype, _ = placement(dtype, None, out, False)
     if parts and parts[0].is_cuda:
         return deliver(_join_on_device(parts, axis, dtype, casting), out, resize=True)
     return deliver(
