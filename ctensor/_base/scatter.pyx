@@ -406,7 +406,9 @@ def write_changes(excerpt, TensorBase result not None):
             return
         result = cast_for_assignment(result, target)
     if excerpt.axes:
-        scatter(target, excerpt.places, excerpt.axes, excerpt.position, result, "set", where=changed)
+        scatter(
+            target, excerpt.places, excerpt.axes, excerpt.position, result, "set", where=changed
+        )
     else:
         shape = [extent for extent in target.shape if extent != 1]
         scatter(

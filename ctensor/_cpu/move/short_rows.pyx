@@ -44,13 +44,14 @@ cdef bint has_short_rows(const Access* access) noexcept nogil:
 
 
 cdef inline bint move_rows(
-    const Access* access, cell_t* cells, const index_t* indices, int64_t first, int64_t last
+    const Access* access, cell_t* cells, const index_t* indices, int64_t first, int64_t last,
+    int64_t stride, int64_t column_step,
 ) noexcept nogil:
     cdef const Index* index = &access.indices[0]
-    cdef int64_t size = index.size, stride = index.stride, width = access.shape[1]
+    cdef int64_t size = index.size, width = access.shape[1]
     cdef int64_t row = first // width, start = first % width, left = last - first, stop, at, k
     cdef int64_t index_step = index.operand.strides[0], stream_step = access.stream.strides[0]
-    cdef int64_t row_step = access.table.strides[0], column_step = access.table.strides[1]
+    cdef int64_t row_step = access.table.strides[0]
     cdef cell_t* stream = <cell_t*> access.stream.data + row * stream_step
     cdef bint valid = True
     cells += row * row_step
@@ -79,11 +80,14 @@ cdef inline bint move_rows(
 
 cdef bint move_as(const Access* access, cell_t* cells, int64_t first, int64_t last) noexcept nogil:
     cdef const char* index = access.indices[0].operand.data
+    cdef int64_t stride = access.indices[0].stride, step = access.table.strides[1]
     if first == last:
         return True
     if access.indices[0].operand.dtype == INT32:
-        return move_rows(access, cells, <const int32_t*> index, first, last)
-    return move_rows(access, cells, <const int64_t*> index, first, last)
+        return move_rows(access, cells, <const int32_t*> index, first, last, stride, step)
+    if stride == 1 and step == 0:  # the same call, compiled for the usual layout
+        return move_rows(access, cells, <const int64_t*> index, first, last, 1, 0)
+    return move_rows(access, cells, <const int64_t*> index, first, last, stride, step)
 
 
 cdef bint read_short_rows(const Access* access, int64_t first, int64_t last) noexcept nogil:

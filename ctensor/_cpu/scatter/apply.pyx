@@ -4,7 +4,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport BOOL, FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter, item_size, product
+from ctensor._core.abi cimport (
+    BOOL, FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter, item_size, product,
+)
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
 from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
@@ -23,14 +25,17 @@ from ctensor._cpu.scatter.row_sums cimport (
 from ctensor._cpu.scatter.series cimport ABREAST, Series, sum_series
 from ctensor._cpu.scratch cimport Workspace, workspace
 
+ctypedef void (*Replacer)(const double*, int64_t, Sieve, double, double*) noexcept nogil
+
 
 cdef extern from "ctensor/reducer_list.h" namespace "ct":
     enum:
         SumU64Id, MeanF64Id, MinF32Id, MinF64Id, MaxF32Id, MaxF64Id
 
 
-cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
-    double zero_unless(bint kept, double value)
+cdef extern from "ctensor/host/loop.h" nogil:
+    double zero_unless "ct::zero_unless"(bint kept, double value)
+    Replacer widest "CT_WIDEST"(Replacer function)
 
 
 cdef enum:
@@ -297,16 +302,24 @@ cdef inline double either(bint kept, double value, double other) noexcept nogil:
     return zero_unless(kept, value) - zero_unless(not kept, -other)
 
 
+cdef void replace_unwanted(
+    const double* values, int64_t count, Sieve sieve, double other, double* out
+) noexcept nogil:
+    cdef int64_t k
+    for k in range(count):
+        out[k] = either(
+            sieve.wanted[k] & ((values[k] == values[k]) | (not sieve.skip_nan)), values[k], other
+        )
+
+
+cdef Replacer widest_replacement = widest(replace_unwanted)
+
+
 cdef int64_t compare_sifted(int reducer, Updates b, Sieve sieve) noexcept nogil:
     """Extremes of dense rows without a branch: an unwanted value becomes one that cannot win."""
-    cdef const double* values = <const double*> b.values
     cdef double* sifted = <double*> workspace().weights
     cdef double loser = INFINITY if reducer == MinF64Id else -INFINITY
-    cdef int64_t k
-    for k in range(b.count * b.width):
-        sifted[k] = either(
-            sieve.wanted[k] & ((values[k] == values[k]) | (not sieve.skip_nan)), values[k], loser
-        )
+    widest_replacement(<const double*> b.values, b.count * b.width, sieve, loser, sifted)
     b.values = <char*> sifted
     b.value_offsets = NULL
     b.value_step, b.value_column_step = b.width * sizeof(double), sizeof(double)
