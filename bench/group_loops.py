@@ -1,7 +1,8 @@
 """Numba's loops for grouping by keys, for medians and for running totals."""
 
 import numpy as np
-from numba import get_num_threads, njit, prange
+from numba import get_num_threads, njit, prange, types
+from numba.typed import Dict
 
 from bench.loops import loop
 
@@ -9,10 +10,10 @@ from bench.loops import loop
 @loop
 def sum_by_id(ids, values):
     """A dictionary of each id's place, in order of first appearance."""
-    places = {}
+    places = Dict.empty(types.int64, types.int64)
     keys, sums = np.empty_like(ids), np.empty_like(values)
     for k in range(len(ids)):
-        place = places.get(ids[k], -1)
+        place = places.get(ids[k], -1) + 0  # the sum makes it a plain integer for Numba
         if place < 0:
             place = len(places)
             places[ids[k]], keys[place], sums[place] = place, ids[k], 0.0
