@@ -22,6 +22,10 @@ class NegativeLabelError(IndexError, ValueError):
 
 def integers_from_python(index: object, what: str) -> NDArray[Any]:
     """An array from a list or a number, in which only the dtype remains to be checked."""
+    if hasattr(type(index), "_labels"):
+        raise TypeError(
+            f"a Plan cannot be this {what}; plan.gather(values) gives each update its bin's value"
+        )
     array = as_array(index)
     if array.size == 0 and not hasattr(index, "dtype"):
         return array.astype(np.int64)
@@ -103,5 +107,7 @@ def require_in_bounds(
                 f"bounds for {axis} with size {size}"
             )
             if mode is STRICT and chunk[first] < 0:
-                raise NegativeLabelError(f"{message}: labels cannot be negative")
+                raise NegativeLabelError(
+                    f'{message}: labels cannot be negative; pass mode="drop" to skip them'
+                )
             raise IndexError(message)

@@ -30,7 +30,7 @@ from functools import partial
 
 import numpy as np
 
-from ctensor._base import bounds, excerpts, skipping
+from ctensor._base import bounds, excerpts, hints, skipping
 from ctensor._base.convert import is_plain, new
 from ctensor._base.dispatch import call
 from ctensor._base.foreign import target_array
@@ -263,9 +263,20 @@ def scatter_into(
     cdef int order = read_summation(summation)
     inputs.backend = table.memory.backend
     inputs.axes = normalize_axis(axis, table.layout.ndim)
-    inputs.read_index(index, mode, source, where)
+    try:
+        inputs.read_index(index, mode, source, where)
+    except TypeError:
+        hints.refuse_keys(index)
+        raise
     read_values(inputs, table, values, weights, combiner)
-    write(cells, table, inputs, combiner, order, False)
+    axis = inputs.axes
+    try:
+        write(cells, table, inputs, combiner, order, False)
+    except ValueError:
+        if inputs.source is None and inputs.plan is None:
+            shapes = [part.shape for part in inputs.indices]
+            hints.refuse_axis(table.shape, shapes, inputs.values.shape, axis)
+        raise
     return target
 
 

@@ -1,13 +1,14 @@
 """Numbers the distinct rows of some columns: the compiled half of `factorize`."""
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector as growing
 
 from ctensor._core.abi cimport INT64, UINT32, View
 from ctensor._core.dtype cimport code_of
 from ctensor._cpu.loop cimport LOOKAHEAD, prefetch_at
+from ctensor._cpu.recycling cimport start_recycling, stop_recycling
 from ctensor._cpu.segments.hash cimport number_by_hashing
 from ctensor._cpu.segments.parts cimport Part, cut_up, sweep
 from ctensor._cpu.segments.rank cimport NarrowKeys, rank_narrow
@@ -16,9 +17,6 @@ from ctensor._cpu.segments.words cimport GLYPH_PAIR, OCTET, SHORT_OCTET, TOP_WOR
 import numpy as np
 
 cnp.import_array()
-
-cdef enum:
-    MOST_NARROW_CODES = (1 << 30) - 1  # a code's place holds its slot for a while
 
 cdef struct Fetch:
     const char* column
@@ -76,11 +74,19 @@ def number_rows(list columns, const uint8_t[::1] masked, bint sort, allocate, bi
     strings. The keys go into `allocate(count)`, a vector like each column. The codes are int32
     where that serves, unless `wide`.
     """
+    previous = start_recycling()
+    try:
+        return number(columns, masked, sort, allocate, wide)
+    finally:
+        stop_recycling(previous)
+
+
+cdef number(list columns, const uint8_t[::1] masked, bint sort, allocate, bint wide):
     cdef growing[Field] fields
     cdef growing[View] targets
     cdef cnp.ndarray column, keys
     cdef int64_t count = len(columns[0])
-    codes = np.empty(count, np.int64 if wide or count > MOST_NARROW_CODES else np.int32)
+    codes = np.empty(count, np.int64 if wide or count > INT32_MAX else np.int32)
     if count == 0:
         allocate(0)
         return codes

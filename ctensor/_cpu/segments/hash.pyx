@@ -2,7 +2,8 @@
 
 Which slot a key gets depends on timing, but each slot keeps the first row that has its key, and the
 codes follow from those rows alone. A row of several words is known by a 64-bit fingerprint, and is
-compared with its code's first row afterwards.
+compared with its code's first row afterwards. Keys that are too many for the table, as a sample or
+its filling up shows, are left to partition.pyx.
 """
 
 from libc.math cimport sqrt
@@ -12,12 +13,13 @@ from libc.string cimport memcmp, memset
 from ctensor._core.abi cimport INT32, View
 from ctensor._cpu.loop cimport BLOCK, LOOKAHEAD, prefetch, prefetch_at, unlikely
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.segments.partition cimport count_by_buckets, number_by_buckets
 from ctensor._cpu.segments.parts cimport Cut, Part, cut_up, sweep
 from ctensor._cpu.segments.radix cimport sort_rows
 from ctensor._cpu.segments.rank cimport Bitmap, Marks, mark, new_bitmap
 from ctensor._cpu.segments.words cimport (
-    Field, Rows, claim, load_words, note_missing, peek, raise_to, scale_down, scramble, set_bits,
-    store_numbers,
+    Field, Rows, absorb, claim, load_words, note_missing, peek, raise_to, scale_down, scramble,
+    set_bits, store_numbers,
 )
 from ctensor._cpu.views cimport vector
 
@@ -29,11 +31,15 @@ import numpy as np
 cdef enum:
     UNSAMPLED_ROWS = 1 << 14
     FEWEST_SLOTS = 1 << 12
-    ROOMY_SLOTS = 1 << 19  # a table this small is kept emptier, so that few look-ups go on
+    MOST_SLOTS = 1 << 19
+    ROWS_PER_KEY = 8       # with fewer, claiming slots costs more than sorting into buckets
     CACHED_SLOTS = 1 << 14
     LONGEST_PROBE = 512    # a table is full when a search gets this long, at about four fifths
     ROW_WORK = 4
     ATTEMPTS = 8
+
+# Fixed, so that equal calls ask for equal memory, which can then be reused.
+cdef uint64_t SAMPLING_SEED = 0xd6e8feb86659fd93
 
 ctypedef fused code_t:
     int32_t
@@ -43,7 +49,7 @@ cdef struct Entry:
     uint64_t fingerprint  # zero while empty
     uint64_t lead         # the count of rows from the key's first to the end; zero while empty
 
-# After `capacity` slots come one for the fingerprint zero, and one for missing keys.
+# Slot -1 is for missing keys, and slot `capacity` for the fingerprint zero.
 cdef struct Table:
     const Rows* rows
     Entry* entries
@@ -55,6 +61,7 @@ cdef struct Table:
     const Marks* marks
     const int64_t* firsts  # the first row of each code
     uint64_t* sample
+    char* names            # the code for each slot, -1 too, in the dtype of `codes`
 
 cdef struct Room:
     uint64_t fingerprints[<int> BLOCK]
@@ -68,14 +75,6 @@ cdef uint64_t fresh_seed() except 0:
     return int.from_bytes(os.urandom(8), "little") | 1
 
 
-cdef inline void absorb(
-    uint64_t[::1] fingerprints, const uint64_t* words, int64_t column, uint64_t seed
-) noexcept nogil:
-    cdef int64_t k
-    for k in range(fingerprints.shape[0]):
-        fingerprints[k] = scramble(words[k] + (fingerprints[k] if column else 0), seed)
-
-
 cdef void sample_part(void* context, Part part) noexcept nogil:
     cdef Table t = (<Table*> context)[0]
     cdef Room* room = <Room*> workspace().stage
@@ -83,7 +82,7 @@ cdef void sample_part(void* context, Part part) noexcept nogil:
     while first < part.last:
         count = min(BLOCK, part.last - first)
         for k in range(count):
-            room.places[k] = scale_down(scramble(scramble(first + k, t.seed), t.seed), t.rows.count)
+            room.places[k] = scale_down(scramble(first + k, SAMPLING_SEED), t.rows.count)
         for column in range(t.rows.width):
             load_words(t.rows.fields + column, 0, room.places, count, room.words)
             absorb(vector(t.sample + first, count), room.words, column, t.seed)
@@ -109,7 +108,8 @@ cdef int64_t estimate_keys(Table* t) except -1:
 
 
 cdef void clear_part(void* context, Part part) noexcept nogil:
-    memset((<Table*> context).entries + part.first, 0, (part.last - part.first) * sizeof(Entry))
+    cdef Entry* entries = (<Table*> context).entries - 1
+    memset(entries + part.first, 0, (part.last - part.first) * sizeof(Entry))
 
 
 cdef inline int64_t probe(
@@ -127,34 +127,47 @@ cdef inline int64_t probe(
     return -1
 
 
-cdef bint insert_block(Table t, int64_t first, int64_t count, Room* room) noexcept nogil:
-    """Leaves each row's slot in `room.places`. False if the table is full."""
+cdef void find_homes(Table t, int64_t first, int64_t count, Room* room) noexcept nogil:
+    """Each row's fingerprint, and the slot at which its search begins."""
     cdef uint64_t[::1] fingerprints = vector(room.fingerprints, count)
-    cdef int64_t[::1] places = vector(room.places, count + LOOKAHEAD)
-    cdef Field ahead = t.rows.fields[0]
-    cdef uint64_t lead = t.rows.count - first
-    cdef bint prefetching = t.capacity > CACHED_SLOTS
-    cdef int64_t column, place, k
+    cdef int64_t[::1] places = vector(room.places, count)
+    cdef int64_t last = t.rows.width - 1, column, k
+    cdef uint64_t fingerprint
     for column in range(t.rows.width):
         load_words(t.rows.fields + column, first, NULL, count, room.words)
         if t.rows.may_miss:
             note_missing(
                 t.rows, column, first, vector(room.words, count), vector(room.missing, count)
             )
-        absorb(fingerprints, room.words, column, t.seed)
+        if column < last:
+            absorb(fingerprints, room.words, column, t.seed)
+    for k in range(count if last else 0):
+        room.words[k] += fingerprints[k]
     for k in range(count):
-        places[k] = scale_down(fingerprints[k], t.capacity) if fingerprints[k] else t.capacity
+        fingerprints[k] = fingerprint = scramble(room.words[k], t.seed)
+        places[k] = scale_down(fingerprint, t.capacity) if fingerprint else t.capacity
     for k in range(count if t.rows.may_miss else 0):
         if room.missing[k]:
-            fingerprints[k], places[k] = 0, t.capacity + 1
-    for k in range(LOOKAHEAD):
+            fingerprints[k], places[k] = 0, -1
+
+
+cdef inline bint insert_block(
+    Table t, int64_t first, int64_t count, Room* room, bint prefetching
+) noexcept nogil:
+    """Turns `room.places` from homes into slots. False if the table is full."""
+    cdef uint64_t[::1] fingerprints = vector(room.fingerprints, count)
+    cdef int64_t[::1] places = vector(room.places, count + LOOKAHEAD)
+    cdef Field ahead = t.rows.fields[0]
+    cdef uint64_t lead = t.rows.count - first
+    cdef int64_t place, k
+    for k in range(LOOKAHEAD if prefetching else 0):
         places[count + k] = 0
         prefetch(t.entries + places[k])
     for k in range(count):
         prefetch_at(ahead.data, first + BLOCK + k, ahead.stride)
+        place = places[k]
         if prefetching:
             prefetch(t.entries + places[k + LOOKAHEAD])
-        place = places[k]
         if unlikely(peek(&t.entries[place].fingerprint) != fingerprints[k]):
             places[k] = place = probe(t.entries, t.capacity, place, fingerprints[k])
             if place < 0:
@@ -168,37 +181,38 @@ cdef void insert_part(void* context, Part part) noexcept nogil:
     cdef Table* t = <Table*> context
     cdef Room* room = <Room*> workspace().stage
     cdef int64_t first = part.first, count
+    cdef bint fits
     while first < part.last and not peek(&t.stop):
         count = min(BLOCK, part.last - first)
-        if not insert_block(t[0], first, count, room):
+        find_homes(t[0], first, count, room)
+        if t.capacity <= CACHED_SLOTS:
+            fits = insert_block(t[0], first, count, room, False)
+        else:
+            fits = insert_block(t[0], first, count, room, True)
+        if not fits:
             set_bits(&t.stop, 1)
             break
         if t.codes != NULL:
             store_numbers(t.codes.data, t.codes.dtype == INT32, first, vector(room.places, count))
         first += count
-    t.tallies[part.number] = first - part.first
 
 
 cdef Scratch fill(Table* t):
-    """Insert every row, and return the table's memory. A table that fills up is begun again."""
-    cdef int64_t rows = t.rows.count, most = rows + rows // 2 + FEWEST_SLOTS, keys
-    cdef Cut cut = cut_up(rows, rows * (ROW_WORK + t.rows.width))
-    done = np.empty(cut.parts, np.int64)
-    cdef int64_t[::1] tallies = done
-    cdef Scratch memory
-    t.seed, t.tallies = fresh_seed(), &tallies[0]
-    keys = estimate_keys(t)
-    while True:
-        t.capacity = min(max(FEWEST_SLOTS, min(8 * keys, ROOMY_SLOTS), 9 * keys // 4), most)
-        memory = borrow_scratch((t.capacity + 2) * sizeof(Entry))
-        t.entries, t.stop = <Entry*> memory.data, 0
-        sweep(clear_part, t, cut_up(t.capacity + 2, 2 * t.capacity))
-        sweep(insert_part, t, cut)
-        if not t.stop:
-            return memory
-        # As if new keys kept coming at the same rate.
-        keys = min(<object> t.capacity * rows // (int(done.sum()) + 1), rows)
-        t.seed, memory = fresh_seed(), None
+    """Insert every row, and return the table's memory. None if the keys are too many for it."""
+    cdef int64_t rows = t.rows.count
+    t.seed, t.stop = fresh_seed(), 0
+    cdef int64_t keys = estimate_keys(t)
+    if keys > MOST_SLOTS // 3 or (rows > UNSAMPLED_ROWS and keys > rows // ROWS_PER_KEY):
+        return None
+    t.capacity = min(max(FEWEST_SLOTS, min(8 * keys, 2 * rows)), MOST_SLOTS)
+    cdef Scratch memory = borrow_scratch((t.capacity + 2) * sizeof(Entry))
+    t.entries = <Entry*> memory.data + 1
+    sweep(clear_part, t, cut_up(t.capacity + 2, 2 * t.capacity))
+    sweep(insert_part, t, cut_up(rows, rows * (ROW_WORK + t.rows.width)))
+    if not t.stop:
+        return memory
+    t.stop = 0
+    return_scratch(memory)
 
 
 cdef void mark_firsts(void* context, Part part) noexcept nogil:
@@ -224,9 +238,8 @@ cdef void count_part(void* context, Part part) noexcept nogil:
     t.tallies[part.number] = count
 
 
-# Once the first rows are known, the table's memory becomes a vector of each slot's code.
 cdef inline void name_as(const code_t* slots, const Table* t, Part part) noexcept nogil:
-    cdef code_t* names = <code_t*> t.entries
+    cdef code_t* names = <code_t*> t.names
     cdef int64_t* places = (<Room*> workspace().stage).places
     cdef int64_t first = part.first, count, k
     while first < part.last:
@@ -248,8 +261,8 @@ cdef void name_slots(void* context, Part part) noexcept nogil:
 
 
 cdef inline void rename_as(code_t* codes, const Table* t, Part part) noexcept nogil:
-    cdef const code_t* names = <code_t*> t.entries
-    cdef int64_t prefetched = part.last - LOOKAHEAD if t.capacity > ROOMY_SLOTS else 0, k
+    cdef const code_t* names = <code_t*> t.names
+    cdef int64_t prefetched = part.last - LOOKAHEAD if t.capacity > 8 * CACHED_SLOTS else 0, k
     for k in range(part.first, prefetched):
         prefetch(names + codes[k + LOOKAHEAD])
         codes[k] = names[codes[k]]
@@ -285,25 +298,34 @@ cdef void verify(void* context, Part part) noexcept nogil:
         first += count
 
 
+cdef Bitmap firsts_in_table(Table* t):
+    cdef Cut cut = cut_up(t.capacity + 1, 2 * t.capacity)
+    cdef Bitmap bitmap = new_bitmap(t.rows.count, t.capacity // 4, cut.threads)
+    t.marks = &bitmap.marks
+    sweep(mark_firsts, t, cut)
+    bitmap.tally()
+    return bitmap
+
+
 cdef int64_t[::1] number_once(Table* t, bint sort):
     cdef Scratch memory = fill(t)
     cdef int64_t rows = t.rows.count
-    cdef Cut cut = cut_up(t.capacity + 1, 2 * t.capacity)
-    cdef Bitmap bitmap = new_bitmap(rows, t.capacity // 2, cut.threads)
-    t.marks = &bitmap.marks
-    sweep(mark_firsts, t, cut)
-    cdef int64_t keys = bitmap.tally()
+    cdef bint is_shared = memory is not None
+    cdef Bitmap bitmap = (
+        firsts_in_table(t) if is_shared else number_by_buckets(t.rows, t.seed, t.codes)
+    )
     cdef int64_t[::1] firsts = bitmap.members()
+    t.firsts = &firsts[0]
     if sort:
         sort_rows(t.rows, firsts)
-    t.firsts = &firsts[0]
-    sweep(name_slots, t, cut_up(keys, 2 * ROW_WORK * keys))
-    if t.codes.dtype == INT32:
-        (<int32_t*> t.entries)[t.capacity + 1] = -1
-    else:
-        (<int64_t*> t.entries)[t.capacity + 1] = -1
-    sweep(rename_rows, t, cut_up(rows, rows))
-    return_scratch(memory)
+    if sort and not is_shared:
+        memory, t.capacity = borrow_scratch((bitmap.count + 1) * sizeof(int64_t)), bitmap.count
+    if memory is not None:
+        t.names = memory.data + sizeof(int64_t)
+        memset(memory.data, 0xff, sizeof(int64_t))
+        sweep(name_slots, t, cut_up(bitmap.count, 2 * ROW_WORK * bitmap.count))
+        sweep(rename_rows, t, cut_up(rows, rows))
+        return_scratch(memory)
     if t.rows.width > 1:
         sweep(verify, t, cut_up(rows, 2 * rows * t.rows.width))
     return firsts
@@ -312,7 +334,7 @@ cdef int64_t[::1] number_once(Table* t, bint sort):
 cdef int64_t[::1] number_by_hashing(const Rows* rows, const View* codes, bint sort):
     """Write each row's code, or -1, and return the first row of each code.
 
-    `codes` is a dense vector, of INT32 only if that holds twice the row count.
+    `codes` is a dense vector of INT32 or INT64.
     """
     cdef Table table
     cdef int64_t[::1] firsts
@@ -330,6 +352,8 @@ cdef int64_t count_by_hashing(const Rows* rows) except -1:
     table.rows = rows
     table.codes = NULL
     cdef Scratch memory = fill(&table)
+    if memory is None:
+        return count_by_buckets(rows, table.seed)
     cdef Cut cut = cut_up(table.capacity + 1, 2 * table.capacity)
     counts = np.empty(cut.parts, np.int64)
     cdef int64_t[::1] tallies = counts

@@ -14,17 +14,23 @@ from libcpp.algorithm cimport upper_bound
 from ctensor._core.abi cimport (
     BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, View, item_size,
 )
+from ctensor._core.layout cimport magnitude
 from ctensor._core.storage cimport Strided
-from ctensor._cpu.loop cimport BLOCK, LOOKAHEAD, Half, convert_into, prefetch
+from ctensor._cpu.loop cimport (
+    BLOCK, CACHE_LINE, LOOKAHEAD, Half, convert_into, prefetch, prefetch_row,
+)
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.segments.hash cimport count_by_hashing, fresh_seed
+from ctensor._cpu.segments.network cimport (
+    TILE_COLUMNS, Tile, fill_row, sort_columns, suits_network, word_in,
+)
 from ctensor._cpu.segments.parts cimport Cut, Part, cut_up, sweep
 from ctensor._cpu.segments.select cimport Wanted, count_distinct, select_together, select_words
 from ctensor._cpu.segments.sort cimport Round, count_round, next_slots
 from ctensor._cpu.segments.words cimport (
     SIGN_BIT, TOP_WORD, Field, Rows, float_of, load_words, round_to,
 )
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.views cimport matrix, vector
 
 import numpy as np
 
@@ -33,6 +39,8 @@ cdef enum:
     FEWEST_HUGE = 1 << 17
     CELL_COST = 16   # in values
     VALUE_WORK = 4
+    FEWEST_TILED = 4
+    ROWS_AHEAD = 12
 
 # How a result follows from the two values beside its position. Each mirrors NumPy's arithmetic.
 cpdef enum Blend:
@@ -60,11 +68,26 @@ cdef struct Job:
     bint skipna
     uint64_t seed
     int64_t huge
+    int64_t room_words  # in each thread's buffer
     uint64_t* grouped   # all the words, if they were spread by bin already
     uint64_t* buffers
     int64_t buffer_step
     int64_t* tallies
     int64_t outer, inner, first  # of the huge cell being loaded
+
+# Neighbouring cells of one bin.
+cdef struct Cells:
+    int64_t number  # of the first, in the results
+    int64_t outer
+    int64_t inner
+    int64_t columns
+    int64_t first   # the bin's place in the order
+    int64_t count
+
+cdef struct Buffers:
+    uint64_t* words
+    uint64_t* ranks
+    uint64_t* table
 
 cdef struct Tally:
     int64_t masked
@@ -103,14 +126,15 @@ cdef inline void load_members(
 
 
 cdef inline Tally load_cell(
-    const Job* job, int64_t outer, int64_t inner, int64_t first, uint64_t[::1] words, Room* room
+    const Job* job, int64_t outer, int64_t inner, int64_t first, uint64_t[::1] words, bint is_read,
+    Room* room,
 ) noexcept nogil:
-    """Fill `words` from place `first` of the order on."""
+    """Fill `words` from place `first` of the order on, unless they are read already; mask them."""
     cdef int64_t done = 0, masked = 0, tops = 0, count, k
     cdef uint64_t* block
     while done < words.shape[0]:
         count, block = min(BLOCK, words.shape[0] - done), &words[done]
-        if job.grouped == NULL:
+        if not is_read:
             load_members(
                 column_of(job.values, outer, inner), job.rows, first + done, count, block, room
             )
@@ -125,6 +149,38 @@ cdef inline Tally load_cell(
             tops += (block[k] & ~(block[k] + 1)) >> 63  # == TOP_WORD, in a form that vectorises
         done += count
     return Tally(masked, tops)
+
+
+cdef inline Field row_of(
+    const View* view, const View* order, Cells cells, int64_t member
+) noexcept nogil:
+    """One member's values in neighbouring cells. It requests those of a later member."""
+    cdef Field field = column_of(view, cells.outer, cells.inner)
+    cdef int64_t step = view.strides[2] * item_size(view.dtype)
+    cdef int64_t later = position_at(order, cells.first + min(member + ROWS_AHEAD, cells.count - 1))
+    prefetch_row(field.data, later, field.stride, min(cells.columns * step, 256))
+    field.data += field.stride * position_at(order, cells.first + member)
+    field.stride = step
+    return field
+
+
+cdef void load_rows(const Job* job, Cells cells, int64_t[:, ::1] words, Room* room) noexcept nogil:
+    """Read the cells member by member, as they lie in memory, into a row for each cell."""
+    cdef Field field
+    cdef int64_t member, k
+    for member in range(cells.count):
+        field = row_of(job.values, job.rows, cells, member)
+        load_words(&field, 0, NULL, cells.columns, room.words)
+        for k in range(cells.columns):
+            words[k, member] = room.words[k]
+
+
+cdef inline int64_t position_at(const View* order, int64_t place) noexcept nogil:
+    if order == NULL:
+        return place
+    if order.dtype == INT32:
+        return (<const int32_t*> order.data)[place]
+    return (<const int64_t*> order.data)[place]
 
 
 cdef inline int64_t lower_rank(const Result* result, int64_t valid) noexcept nogil:
@@ -218,40 +274,85 @@ cdef int64_t cell_at(const Job* job, int64_t cost) noexcept nogil:
     ) // (job.offsets[low + 1] - job.offsets[low] + CELL_COST)
 
 
-cdef void select_part(void* context, Part part) noexcept nogil:
-    cdef Job job = (<Job*> context)[0]
-    cdef Room* room = <Room*> workspace().stage
-    cdef uint64_t* memory = job.buffers + part.worker * job.buffer_step
-    cdef uint64_t* table = memory + 4 * job.result_count
-    cdef uint64_t* words = table + (0 if job.distinct == NULL else 2 * job.huge)
-    cdef int64_t width = job.values.shape[2], start = cell_at(&job, part.first), cell
-    cdef int64_t inner = start % width, bin = start // width % job.bins
-    cdef int64_t outer = start // width // job.bins, distinct = 0, first, count
+cdef void sort_cells(const Job* job, Cells cells, Buffers buffers) noexcept nogil:
+    cdef Tile tile
+    cdef Field mask
     cdef Wanted wanted
     cdef Tally tally
-    for cell in range(start, cell_at(&job, part.last)):
-        first, count = job.offsets[bin], job.offsets[bin + 1] - job.offsets[bin]
-        if count <= job.huge:
-            if job.grouped != NULL:
-                words = job.grouped + first
-            tally = load_cell(&job, outer, inner, first, vector(words, count), room)
-            if job.distinct != NULL:
-                distinct = count_distinct(vector(words, count), table, job.seed)
-            wanted = wanted_ranks(&job, count, tally, memory)
-            select_words(words, count, wanted)
-            write_cell(&job, cell, count, tally, wanted, distinct)
-        inner += 1
-        if inner == width:
-            inner, bin = 0, bin + 1
+    cdef int64_t member, column, k
+    memset(&tile, 0, sizeof(Tile))
+    tile.keys, tile.narrow = <char*> buffers.words, job.values.dtype == FLOAT32
+    tile.rows, tile.columns = cells.count, cells.columns
+    for member in range(cells.count):
+        if job.mask == NULL:
+            fill_row(&tile, member, row_of(job.values, job.rows, cells, member), NULL)
+        else:
+            mask = row_of(job.mask, job.order, cells, member)
+            fill_row(&tile, member, row_of(job.values, job.rows, cells, member), &mask)
+    sort_columns(&tile)
+    for column in range(cells.columns):
+        tally = Tally(tile.masked[column], tile.tops[column])
+        wanted = wanted_ranks(job, cells.count, tally, buffers.ranks)
+        for k in range(wanted.count):
+            wanted.found[k] = word_in(&tile, wanted.ranks[k], column)
+        write_cell(job, cells.number + column, cells.count, tally, wanted, 0)
+
+
+cdef void select_cells(const Job* job, Cells cells, Buffers buffers) noexcept nogil:
+    cdef Room* room = <Room*> workspace().stage
+    cdef int64_t pitch = cells.count | 1, distinct = 0, k  # odd, to keep rows apart in the cache
+    cdef bint is_read = cells.columns > 1 or job.grouped != NULL
+    cdef uint64_t* base = buffers.words if job.grouped == NULL else job.grouped + cells.first
+    cdef uint64_t[::1] words
+    cdef Wanted wanted
+    cdef Tally tally
+    if cells.columns > 1:
+        load_rows(job, cells, matrix(<int64_t*> base, cells.columns, cells.count, pitch), room)
+    for k in range(cells.columns):
+        words = vector(base + k * pitch, cells.count)
+        tally = load_cell(job, cells.outer, cells.inner + k, cells.first, words, is_read, room)
+        if job.distinct != NULL:
+            distinct = count_distinct(words, buffers.table, job.seed)
+        wanted = wanted_ranks(job, cells.count, tally, buffers.ranks)
+        select_words(&words[0], cells.count, wanted)
+        write_cell(job, cells.number + k, cells.count, tally, wanted, distinct)
+
+
+cdef void select_part(void* context, Part part) noexcept nogil:
+    cdef const Job* job = <Job*> context
+    cdef Buffers buffers
+    buffers.words = job.buffers + part.worker * job.buffer_step
+    buffers.ranks = buffers.words + job.room_words
+    buffers.table = buffers.ranks + 4 * job.result_count
+    cdef int64_t width = job.values.shape[2], last = cell_at(job, part.last)
+    cdef int64_t down = magnitude(job.values.strides[1]), along = magnitude(job.values.strides[2])
+    cdef int64_t most = TILE_COLUMNS if width >= FEWEST_TILED and along < down else 1
+    cdef Cells c
+    c.number = cell_at(job, part.first)
+    c.outer, c.inner = c.number // width // job.bins, c.number % width
+    cdef int64_t bin = c.number // width % job.bins
+    while c.number < last:
+        c.first, c.count = job.offsets[bin], job.offsets[bin + 1] - job.offsets[bin]
+        c.columns = min(most, width - c.inner, last - c.number)
+        if job.distinct == NULL and suits_network(job.values.dtype, c.count, c.columns):
+            sort_cells(job, c, buffers)
+        elif c.count <= job.huge:
+            if c.columns > 1:
+                c.columns = max(min(c.columns, job.room_words // (c.count | 1)), 1)
+            select_cells(job, c, buffers)
+        c.number, c.inner = c.number + c.columns, c.inner + c.columns
+        if c.inner == width:
+            c.inner, bin = 0, bin + 1
             if bin == job.bins:
-                bin, outer = 0, outer + 1
+                bin, c.outer = 0, c.outer + 1
 
 
 cdef void load_part(void* context, Part part) noexcept nogil:
     cdef const Job* job = <Job*> context
     cdef Tally tally = load_cell(
         job, job.outer, job.inner, job.first + part.first,
-        vector(job.buffers + part.first, part.last - part.first), <Room*> workspace().stage,
+        vector(job.buffers + part.first, part.last - part.first), job.grouped != NULL,
+        <Room*> workspace().stage,
     )
     job.tallies[2 * part.number], job.tallies[2 * part.number + 1] = tally.masked, tally.tops
 
@@ -295,11 +396,15 @@ cdef int select_all(Job* job) except -1:
     cdef Cut cut = cut_up(cost, VALUE_WORK * cost)
     # The threads' buffers together stay smaller than the values.
     job.huge = min(max(cost // (8 * cut.threads), FEWEST_HUGE), kept)
-    job.buffer_step = 4 * job.result_count + 16 + job.huge * (
-        (job.grouped == NULL) + 2 * (job.distinct != NULL)
-    )
-    cdef uint64_t[::1] buffers = np.empty(job.buffer_step * cut.threads, np.uint64)
-    job.buffers, job.seed = &buffers[0], 1 if job.distinct == NULL else fresh_seed()
+    if job.grouped == NULL:
+        job.room_words = max(job.huge, min((kept + 1) * TILE_COLUMNS, FEWEST_HUGE))
+    job.buffer_step = 4 * job.result_count + job.room_words
+    if job.distinct != NULL:
+        job.buffer_step += 2 * job.huge
+    job.buffer_step += 16 + (-job.buffer_step & 7)
+    cdef uint64_t[::1] buffers = np.empty(job.buffer_step * cut.threads + 8, np.uint64)
+    job.buffers = &buffers[-<size_t> &buffers[0] % CACHE_LINE // sizeof(uint64_t)]
+    job.seed = 1 if job.distinct == NULL else fresh_seed()
     sweep(select_part, job, cut)
     buffers = None
     while place < kept:  # every huge bin holds one of these places

@@ -25,6 +25,7 @@ cdef class Bitmap:
 
 cdef Bitmap new_bitmap(int64_t span, int64_t expected, int threads)
 cdef void mark(const Marks* marks, int worker, int64_t[::1] places) noexcept nogil
+cdef int replace_by_ranks(const Marks* marks, const View* codes) except -1
 
 
 cdef struct Packing:

@@ -8,7 +8,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 
 from ctensor._core.abi cimport BOOL, INT32, INT64, UINT8, UINT64, View, item_size
 from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.loop cimport BLOCK, GROUP
+from ctensor._cpu.loop cimport BLOCK, GROUP, LOOKAHEAD, prefetch_at
 from ctensor._cpu.scratch cimport workspace
 from ctensor._cpu.segments.parts cimport Cut, Part, Visit, cut_up, sweep
 from ctensor._cpu.segments.words cimport (
@@ -200,6 +200,7 @@ cdef inline void look_up_as(code_t* codes, const uint64_t* pairs, Part part) noe
     cdef int64_t number, k
     for k in range(part.first, part.last):
         number = codes[k]
+        prefetch_at(<const char*> pairs, codes[min(k + LOOKAHEAD, part.last - 1)] >> 6, 16)
         if number >= 0:
             pair = pairs + 2 * (number >> 6)
             codes[k] = pair[1] + count_bits(pair[0] & ((<uint64_t> 1 << (number & 63)) - 1))
@@ -211,6 +212,14 @@ cdef void look_up(void* context, Part part) noexcept nogil:
         look_up_as(<int32_t*> p.codes.data, p.marks.pairs, part)
     else:
         look_up_as(<int64_t*> p.codes.data, p.marks.pairs, part)
+
+
+cdef int replace_by_ranks(const Marks* marks, const View* codes) except -1:
+    """Each code is negative, and then stays, or is in the tallied set."""
+    cdef Packing job
+    job.marks, job.codes = marks, codes
+    sweep(widest(look_up), &job, cut_up(codes.shape[0], 2 * codes.shape[0]))
+    return 0
 
 
 cdef void unpack(void* context, Part part) noexcept nogil:
@@ -296,5 +305,5 @@ cdef NarrowKeys rank_narrow(const Rows* rows, const View* codes):
     p.marks = &found.bitmap.marks
     sweep(pack, p, cut)
     found.bitmap.tally()
-    sweep(widest(look_up), p, cut)
+    replace_by_ranks(p.marks, codes)
     return found

@@ -16,7 +16,10 @@ from ctensor._core.abi cimport (
 from ctensor._core.storage cimport Strided
 from ctensor._core.threads cimport part_start
 from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.loop cimport BLOCK, GROUP, LOOKAHEAD, Complex128, prefetch_at
+from ctensor._cpu.loop cimport (
+    BLOCK, GROUP, LOOKAHEAD, STREAM_AHEAD, Complex128, prefetch_at, prefetch_once, read_once,
+    unlikely,
+)
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.segments.parts cimport Cut, Part, cut_up, sweep
 from ctensor._cpu.segments.words cimport peek, set_bits
@@ -76,7 +79,7 @@ ctypedef fused label_t:
     int64_t
 
 cdef enum Action:
-    CLEAR, FOLLOW, SCAN
+    CLEAR, FOLLOW, SCAN, RUSH
 
 cdef struct Stream:
     const char* data
@@ -93,6 +96,7 @@ cdef struct Step:
     const uint8_t* skips  # or NULL
     char* results
     Stream coming[2]      # what the next block will read
+    uint64_t bins         # in a rush, whose places are the labels that `coming[0]` follows
 
 cdef struct Job:
     const View* values
@@ -153,9 +157,37 @@ cdef inline void scan_values(op_t* op, value_t* results, Step s) noexcept nogil:
         advance(op, s.states, s.places[j], values + j, skip, results + j)
 
 
+cdef inline int64_t rush(const label_t* labels, value_t* results, Step s) noexcept nogil:
+    """Sum by labels that are read in place, up to a group with a bad one. Returns how far it got."""
+    cdef const value_t* values = <const value_t*> s.values
+    cdef uint64_t group[GROUP]
+    cdef value_t unwanted
+    cdef int64_t k = 0, j
+    while k + GROUP <= s.count:
+        prefetch_once(<const char*> (labels + k), STREAM_AHEAD)
+        prefetch_once(<const char*> (values + k), STREAM_AHEAD)
+        for j in range(GROUP):
+            group[j] = read_once(labels + k + j)
+            if unlikely(group[j] >= s.bins):
+                return k
+        if results == NULL:
+            for j in range(GROUP):
+                advance(<Sum*> NULL, s.states, group[j], values + k + j, &unwanted)
+        else:
+            for j in range(GROUP):
+                advance(<Sum*> NULL, s.states, group[j], values + k + j, results + k + j)
+        k += GROUP
+    return k
+
+
 cdef int64_t perform_as(op_t* op, value_t* tag, const Step* step) noexcept nogil:
     cdef Step s = step[0]
     cdef int64_t k
+    if op_t is Sum:
+        if s.action == RUSH and s.coming[0].step == sizeof(int32_t):
+            return rush(<const int32_t*> s.places, <value_t*> s.results, s)
+        if s.action == RUSH:
+            return rush(s.places, <value_t*> s.results, s)
     if s.action == SCAN:
         scan_values(op, <value_t*> s.results, s)
     elif s.action == CLEAR:
@@ -178,7 +210,7 @@ cdef int64_t perform_op(op_t* op, int wide, const Step* step) noexcept nogil:
 
 
 cdef int64_t perform(const Job* job, const Step* step) noexcept nogil:
-    """Returns the size of a state."""
+    """Returns the size of a state or, from a rush, the number of values that it took."""
     if job.op == SUM:
         return perform_op(<Sum*> NULL, job.wide, step)
     if job.op == PRODUCT:
@@ -309,6 +341,31 @@ cdef void scan_rows(
         store(items, job.wide, count, room)
 
 
+cdef int64_t rush_rows(
+    const Job* job, Strip strip, int64_t first, int64_t rows, char* states
+) noexcept nogil:
+    """As `scan_rows`, for one column's sums without skips. Returns how many rows it took."""
+    cdef Room* room = <Room*> workspace().stage
+    cdef Items items = block_of(job.values, strip, first, NULL, rows, room)
+    cdef int64_t size = item_size(job.labels.dtype)
+    cdef Step step
+    memset(&step, 0, sizeof(Step))
+    step.action, step.states, step.count, step.bins = RUSH, states, rows, job.bins
+    step.places, step.coming[0].step = <const int64_t*> (job.labels.data + first * size), size
+    step.values = items.data
+    if not is_ready(items, job.wide):
+        convert_items(items, rows, job.wide, <char*> room.values, 1)
+        step.values = <char*> room.values
+    if not job.writing:
+        return perform(job, &step)
+    items = block_of(job.out, strip, first, NULL, rows, room)
+    step.results = <char*> items.data if is_ready(items, job.wide) else <char*> room.results
+    rows = perform(job, &step)
+    if not is_ready(items, job.wide):
+        store(items, job.wide, rows, room)
+    return rows
+
+
 cdef inline bint read_labels(
     const label_t* labels, int64_t stride, uint64_t bins, int64_t[::1] places
 ) noexcept nogil:
@@ -334,11 +391,13 @@ cdef void table_part(void* context, Part part) noexcept nogil:
     cdef Job* job = <Job*> context
     cdef int64_t* places = (<Room*> workspace().stage).places
     cdef int64_t updates = job.values.shape[1], stride = job.labels.strides[0]
-    cdef int64_t step = stride * item_size(job.labels.dtype), item, lane, first, last, rows
+    cdef int64_t step = stride * item_size(job.labels.dtype), item, lane, first, last, rows, taken
     cdef const char* labels
     cdef char* states
     cdef Strip strip
-    cdef bint drops
+    cdef bint is_plain = job.op == SUM and job.width == stride == 1 and job.mask == NULL
+    cdef bint drops = False
+    is_plain &= not job.skipna
     for item in range(part.first, part.last):
         strip, lane = strip_at(job, item // job.lanes), item % job.lanes
         first, last = part_start(updates, job.lanes, lane), part_start(updates, job.lanes, lane + 1)
@@ -351,7 +410,12 @@ cdef void table_part(void* context, Part part) noexcept nogil:
         if job.lanes == 1 or not job.writing:
             on_states(job, CLEAR, states, (job.bins + 1) * job.width, NULL)
         while first < last:
-            rows, labels = min(BLOCK // strip.width, last - first), job.labels.data + first * step
+            rows = min(BLOCK // strip.width, last - first)
+            taken = rush_rows(job, strip, first, rows, states) if is_plain and not drops else 0
+            first += taken
+            if taken == rows:
+                continue
+            rows, labels = rows - taken, job.labels.data + first * step
             if job.labels.dtype == INT32:
                 drops = read_labels(<const int32_t*> labels, stride, job.bins, vector(places, rows))
             else:

@@ -47,3 +47,12 @@ cdef void widen_range(uint64_t[::1] words, uint64_t* low, uint64_t* high) noexce
 cdef void store_numbers(
     char* numbers, bint narrow, int64_t first, int64_t[::1] block
 ) noexcept nogil
+
+
+cdef inline void absorb(
+    uint64_t[::1] fingerprints, const uint64_t* words, int64_t column, uint64_t seed
+) noexcept nogil:
+    """Add a field to the rows' fingerprints. Rows of one word never collide."""
+    cdef int64_t k
+    for k in range(fingerprints.shape[0]):
+        fingerprints[k] = scramble(words[k] + (fingerprints[k] if column else 0), seed)

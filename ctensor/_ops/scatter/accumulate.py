@@ -10,6 +10,7 @@ import numpy as np
 from ctensor._base import skipping
 from ctensor._base.convert import assign, copy_of, is_plain, new, unmask, writable_target
 from ctensor._base.dispatch import call
+from ctensor._base.hints import unknown_op
 from ctensor._base.indexed import take
 from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
@@ -20,7 +21,6 @@ from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axis, Out, ShapeLike, Target
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.groups import Groups, converted
-from ctensor._ops.scatter.hints import unknown_op
 from ctensor._ops.scatter.ops import OPS, Kind
 from ctensor._ops.scatter.plan import Plan, shaped, sort_labels
 from ctensor._ops.scatter.recipe import result_dtype

@@ -12,6 +12,7 @@ from ctensor._base import bounds
 from ctensor._base.access import as_index
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
+from ctensor._base.hints import broadcasts
 from ctensor._base.plan import locate
 from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
@@ -157,11 +158,6 @@ class Groups:
         if isinstance(self.index, Plan):
             return self.index._offsets, self.index._order
         return sort_labels(self.labels(), self.bins)
-
-
-def broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(ours in (1, theirs) for ours, theirs in pairs)
 
 
 def own_source(index: object, mode: Modes, source: object) -> object:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.access import as_index
+from ctensor._base.hints import as_labels
 from ctensor._base.views import stretched
 from ctensor._ops.calling.types import Axis
 from ctensor._ops.grid.bins import Bins
@@ -49,7 +49,7 @@ def line_up(
 ) -> tuple[Any, int, tuple[int, ...], tuple[int, ...]]:
     """The index as tensors or a Plan, its axis, and the values' extents before and after it."""
     if not isinstance(index, Plan | Bins):
-        index = tuple(map(as_index, index if isinstance(index, tuple) else (index,)))
+        index = tuple(map(as_labels, index if isinstance(index, tuple) else (index,)))
     shape = index_shape(index)
     if isinstance(index, Plan) and index._source is not None:
         source = index._source

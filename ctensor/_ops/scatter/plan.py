@@ -13,6 +13,7 @@ from ctensor._base.access import as_index
 from ctensor._base.bounds import on_host
 from ctensor._base.convert import as_tensor, copy_of, is_plain, new, unmask
 from ctensor._base.dispatch import call
+from ctensor._base.hints import as_labels
 from ctensor._base.indexed import gather, take
 from ctensor._base.plan import PlanBase, backend_of, frozen, locate
 from ctensor._base.reduce import operand
@@ -80,7 +81,7 @@ class Plan(PlanBase):
             return cls._from_labels(index._locate(), sizes, ("drop",) * len(sizes), source)
         parts = index if isinstance(index, tuple) else (index,)
         device = device_of(*parts, source)
-        indices = [as_index(part) for part in parts]
+        indices = [as_labels(part) for part in parts]
         sizes = infer_sizes(indices, mode) if size is None else read_sizes(size, len(indices))
         require_room(8 * math.prod(sizes), sizes, size is None, device)
         labels = locate(indices, sizes, mode, device)
@@ -119,7 +120,7 @@ class Plan(PlanBase):
         keys, visible = unmask(keys)
         if visible is not None:
             return plan_of_visible_keys(cls, np.asarray(keys), visible)
-        given = as_index(keys, "keys")
+        given = as_labels(keys, "keys")
         if given.ndim not in (1, 2) or given.shape[1:] == (0,):
             raise ValueError(f"keys must have shape (n,) or (n, d), not {given.shape}")
         rows = shaped(given, (len(given), math.prod(given.shape[1:])))

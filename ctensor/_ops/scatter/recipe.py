@@ -11,12 +11,12 @@ import numpy as np
 
 from ctensor._base.convert import copy_of
 from ctensor._base.dispatch import call
+from ctensor._base.hints import unknown_op
 from ctensor._core.device import CPU
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
 from ctensor._core.storage import Storage
 from ctensor._ops.calling.types import DType
-from ctensor._ops.scatter.hints import unknown_op
 from ctensor._ops.scatter.ops import BOOL, FLOAT64, OPS, ORDERED_OPS, SUMMARY, WIDE, Kind
 from ctensor._ops.scatter.results import Vacancy, evaluate
 from ctensor._ops.scatter.states import Fields, Reducer

@@ -50,6 +50,29 @@ CT_INLINE double float_of(uint64_t word) {
   return bit_cast<double>(word >= SIGN_BIT ? word - SIGN_BIT : (SIGN_BIT - word) | SIGN_BIT);
 }
 
+// The same order for a float32, in a signed half word. NaN is the largest.
+CT_INLINE int32_t short_word_at(const char* address) {
+  int32_t bits;
+  memcpy(&bits, address, sizeof(bits));
+  const int32_t magnitude = bits & INT32_MAX;
+  return magnitude > 0x7f800000 ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
+}
+
+CT_INLINE uint64_t widened(int32_t short_word) {
+  const float value = bit_cast<float>(short_word < 0 ? -short_word | INT32_MIN : short_word);
+  return word_at(&value, reinterpret_cast<const char*>(&value));
+}
+
+// Leaves the lesser of each pair in the first row.
+template <class T>
+CT_INLINE void order_rows(T* __restrict first, T* __restrict second, int count) {
+  for (int k = 0; k < count; ++k) {
+    const T x = first[k], y = second[k];
+    first[k] = x < y ? x : y;
+    second[k] = x < y ? y : x;
+  }
+}
+
 // The nearest number of a float dtype.
 CT_INLINE double round_to(int dtype, double value) {
   if (dtype == FLOAT16) return half_to_float(double_to_half(value));

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+import ctensor as ct
+
+DAYS = np.array(["2024-01-01", "2024-01-02"], "M8[D]")
+CUBE = np.ones((3, 4, 2))
+GROUPINGS = {
+    "sum": ct.aggregate,
+    "median": lambda index, values=1: ct.aggregate(index, values, "median"),
+    "accumulate": ct.accumulate,
+    "Plan": lambda index: ct.Plan(index, 2),
+}
+KEYED = GROUPINGS | {
+    "from_keys": ct.Plan.from_keys,
+    "scatter_into": lambda index: ct.scatter_into(np.zeros(2), index, 1),
+}
+
+
+@pytest.mark.parametrize(
+    ("op", "hint"),
+    [
+        ("nanmean", "op='mean', skipna=True"),
+        ("nanmedian", "op='median', skipna=True"),
+        (np.nanmax, "op='max', skipna=True"),
+        ("size", "op='count'"),
+        ("nancumsum", r"accumulate\(index, values, 'sum', skipna=True\)"),
+        ("bfill", "reverse=True"),
+        ("nanonsense", "expected one of sum"),
+    ],
+)
+def test_other_libraries_ops_are_translated(op, hint):
+    with pytest.raises(ValueError, match=hint):
+        ct.aggregate([0], [1.0], op)
+
+
+@pytest.mark.parametrize("name", GROUPINGS)
+def test_a_missing_label_suggests_drop(name):
+    with pytest.raises(IndexError, match='mode="drop"'):
+        GROUPINGS[name]([0, -1])
+
+
+@pytest.mark.parametrize("name", KEYED)
+@pytest.mark.parametrize(
+    ("keys", "hint"),
+    [
+        (np.array([0.5, 1.5]), "factorize.*Bins"),
+        (ct.tensor([0.5, 1.5]), "factorize.*Bins"),
+        (DAYS, "factorize"),
+        (["a", "b"], "factorize"),
+        (np.array(["a", None]), "factorize"),
+    ],
+)
+def test_keys_suggest_factorize(name, keys, hint):
+    with pytest.raises(TypeError, match=hint):
+        KEYED[name](keys)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda: ct.aggregate([0, 1], CUBE),
+        lambda: ct.aggregate(ct.Plan([0, 1], 2), CUBE, "median", axis=1),
+        lambda: ct.accumulate([0, 1], CUBE),
+        lambda: ct.scatter_into(np.zeros((3, 4, 9)), [0, 1], CUBE),
+    ],
+)
+def test_a_shape_that_fits_elsewhere_names_the_axis(run):
+    with pytest.raises(ValueError, match="axis=2"):
+        run()
+
+
+def test_a_shape_that_fits_nowhere_names_none():
+    with pytest.raises(ValueError, match=r"shape \(5,\)$"):
+        ct.aggregate([0] * 5, CUBE)
+
+
+@pytest.mark.parametrize("read", [ct.take, lambda x, plan: x.take(plan, axis=0)])
+def test_reading_through_a_plan_suggests_gather(read):
+    with pytest.raises(TypeError, match=r"plan\.gather"):
+        read(ct.ones(2), ct.Plan([0, 1], 2))
