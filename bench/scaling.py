@@ -62,6 +62,44 @@ def growth(rng: np.random.Generator, options: Options) -> Table:
                 yield f"{count:.0e}", f"{bins:.0e}", name, *figures
 
 
+def groups(rng: np.random.Generator, options: Options) -> Table:
+    """Keys, medians and running totals from 10^7 to 10^8 rows"""
+    yield "Rows", "Call", "Time", "Per row", "Memory per row, with the result"
+    most, bins = scaled(10 * UPDATES, options.scale), scaled(10**5, options.scale)
+    all_labels, all_values = uniform(rng, bins, most), rng.random(most)
+    all_ids = rng.integers(0, 2**63, bins)[all_labels]
+    for count in (scaled(most, share) for share in (0.1, 1)):
+        index, ids, values = all_labels[:count], all_ids[:count], all_values[:count]
+        members = np.flatnonzero(index == index[0])
+        # Each call, what to read from its result, and what NumPy says that that is.
+        cases: dict[str, tuple[Callable[[], Any], Callable[[Any], Any], Any]] = {
+            "factorize ids": (partial(ct.factorize, ids), first_keys, ids[:99]),
+            "factorize, all distinct": (partial(ct.factorize, values), first_keys, values[:99]),
+            "median": (
+                partial(ct.aggregate, index, values, "median", size=bins),
+                partial(ct.take, indices=index[0]),
+                np.median(values[members]),
+            ),
+            "running sum": (
+                partial(ct.accumulate, index, values, size=bins),
+                partial(ct.take, indices=members),
+                values[members].cumsum(),
+            ),
+        }
+        for name, (call, read, expected) in cases.items():
+            result, peak = machine.with_peak_memory(call)
+            check(read(result), expected, 1e-12, "numpy")
+            del result
+            seconds = timed(options, call=call)["call"]
+            memory = "?" if peak is None else f"{peak / count:.1f} B"
+            yield f"{count:.0e}", name, duration(seconds), nanoseconds(seconds, count), memory
+
+
+def first_keys(factorized: tuple[Any, Any]) -> Any:
+    codes, keys = factorized
+    return keys[codes[:99]]
+
+
 def hot(rng: np.random.Generator, options: Options) -> Table:
     """A share of 10^7 updates goes to one bin"""
     yield "Bins", "Hot share", "Sum", "Planned sum", "`np.add.at`"
@@ -136,7 +174,7 @@ def repeatedly(call: Callable[[], Any], calls: int) -> Callable[[], None]:
     return run
 
 
-STUDIES = {study.__name__: study for study in (growth, hot, axis, plan)}
+STUDIES = {study.__name__: study for study in (growth, groups, hot, axis, plan)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

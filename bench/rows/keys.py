@@ -20,6 +20,12 @@ def ascending(keys: Any, *columns: Any) -> tuple[np.ndarray, ...]:
     return tuple(np.asarray(column)[order] for column in (keys, *columns))
 
 
+def sorted_by_group(index: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order and the counts. NumPy's stable sort is a radix sort for narrow integers."""
+    narrow = index.astype(np.min_scalar_type(size))
+    return np.argsort(narrow, kind="stable"), np.bincount(index, minlength=size)
+
+
 def add_frame_peers(case: Case, keys: Any, values: Any, op: str, read: Callable[..., Any]) -> None:
     """pandas, Polars and DuckDB, each with the table loaded, and none asked to sort."""
 
@@ -67,6 +73,15 @@ def sum_by_id(distinct: int, sort: bool, rng: np.random.Generator, scale: float)
         return ascending(*found)
 
     case = Case(Contender(run, in_order), (ids, values), tolerance=1e-9)
+
+    @case.peer("numpy", "unique, bincount")
+    def _() -> Callable[[], Any]:
+        def run() -> tuple[Any, Any]:
+            keys, codes = np.unique(ids, return_inverse=True)
+            return keys, np.bincount(codes, values)
+
+        return run
+
     add_frame_peers(case, ids, values, "sum", ascending)
 
     @case.peer("pandas", "factorize, bincount")
@@ -93,6 +108,16 @@ def median(rng: np.random.Generator, scale: float) -> Case:
     index, values = rng.integers(0, size, count), rng.random(count)
     ours = Contender(lambda: ct.aggregate(index, values, "median", size=size))
     case = Case(ours, (index, values), 8 * size, tolerance=1e-12)
+
+    @case.peer("numpy", "argsort, median")
+    def _() -> Callable[[], Any]:
+        def run() -> np.ndarray:
+            order, counts = sorted_by_group(index, size)
+            groups = np.split(values[order], counts.cumsum()[:-1])
+            return np.array([np.median(group, overwrite_input=True) for group in groups])
+
+        return run
+
     add_frame_peers(case, index, values, "median", lambda *found: ascending(*found)[1])
 
     @case.peer("numba", "parallel sort, select")
@@ -152,7 +177,17 @@ def running_sum(rng: np.random.Generator, scale: float) -> Case:
     size, count = scaled(10**5, scale), scaled(ROWS_OF_DATA, scale)
     index, values = rng.integers(0, size, count), rng.random(count)
     ours = Contender(lambda: ct.accumulate(index, values, size=size))
-    case = Case(ours, (index, values), values.nbytes, tolerance=1e-9)
+    case = Case(ours, (index, values), values.nbytes, tolerance=1e-8)
+
+    @case.peer("numpy", "argsort, cumsum")
+    def _() -> Callable[[], Any]:
+        def run() -> np.ndarray:
+            (order, counts), out = sorted_by_group(index, size), np.empty(count)
+            totals = np.append(0, values[order].cumsum())
+            out[order] = totals[1:] - totals[counts.cumsum() - counts].repeat(counts)
+            return out
+
+        return run
 
     @case.peer("numba", "loop")
     def _() -> Contender:

@@ -75,6 +75,15 @@ def test_lanes_join_up(rng, threads, name, op):
     assert_same(found, running(labels, values, op, **options))
 
 
+def test_a_sum_too_large_for_the_caches(rng):
+    labels = (np.arange(2**22 + 13) % 3).astype(np.int32)
+    labels[rng.integers(0, len(labels), 99)] = -1
+    found = ct.accumulate(labels, labels + 1.0, size=3, mode="drop").numpy()
+    for label in range(-1, 3):
+        totals = found[labels == label]
+        assert np.array_equal(totals, np.arange(1, len(totals) + 1) * (label + 1))
+
+
 @pytest.mark.parametrize("name", LABELS)
 def test_bits_depend_on_neither_threads_nor_a_plan(rng, threads, name):
     (labels, size), values = LABELS[name](rng, 280_000), rng.normal(size=280_000)

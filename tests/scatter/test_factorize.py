@@ -52,6 +52,10 @@ KEYS = {
     "more than a sample shows": lambda r: [
         np.where(r.random(300_000) < 0.05, r.random(300_000), draw(r, r.random(3000), 300_000))
     ],
+    "many, with gaps": lambda r: [np.where(r.random(70_000) < 0.2, np.nan, r.random(70_000))],
+    "a table that fills": lambda r: [
+        np.where(r.random(400_000) < 0.012, r.random(400_000), draw(r, r.random(500), 400_000))
+    ],
     "extremes": lambda r: [draw(r, np.array([LIMITS.min, -1, 0, 1, LIMITS.max]))],
     "narrow": lambda r: [r.integers(-9000, 9000, 70_000) + LIMITS.max - 9000],
     "thin": lambda r: [r.integers(0, 2_000_000, 70_000)],

@@ -97,6 +97,20 @@ def test_large_cubes_are_shared_out(rng, threads, shape, bins):
     assert_same(ct.aggregate(labels, cube, "median", axis=1), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int64, bool])
+@pytest.mark.parametrize(("step", "masked", "skipna"), [(1, False, True), (-2, True, False)])
+def test_short_groups_of_wide_rows(rng, dtype, step, masked, skipna):
+    sizes = [0, 1, 2, 3, 7, 33, 100, 300]
+    labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    rows = awkward(rng, len(labels) * 102, dtype).reshape(-1, 102)[:, ::step][:, :51]
+    where = rng.random(rows.shape) < (0.7 if masked else 1)
+    options = {"q": [0.1, 0.95], "skipna": skipna, "where": where if masked else None}
+    found = ct.aggregate(labels, rows, ("median", "quantile"), **options)
+    for at in (0, 17, 31, 32, 50):
+        expected = per_group(labels, rows[:, at], 8, [0.1, 0.95], where=where[:, at], skipna=skipna)
+        assert_same([part[..., at] for part in found], expected[:2])
+
+
 def test_every_kind_of_index(rng):
     x, y, values = rng.random((3, 400))
     rows, columns = (x * 3).astype(np.int8), (y * 4).astype(np.uint64)

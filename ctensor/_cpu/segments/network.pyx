@@ -4,6 +4,7 @@ For groups of a few hundred values this beats selecting from each, whose branche
 """
 
 from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
 
 from ctensor._core.abi cimport FLOAT32
 from ctensor._cpu.segments.words cimport SIGN_BIT, Field, load_words
@@ -51,8 +52,9 @@ cdef void fill(Tile* tile, int64_t row, Field values, const Field* mask) noexcep
         finish_row(tile, wide, <int64_t> INT64_MAX, mask)
         return
     if values.stride == sizeof(float) and columns == TILE_COLUMNS:
+        memcpy(narrow, values.data, TILE_COLUMNS * sizeof(float))
         for k in range(TILE_COLUMNS):
-            narrow[k] = short_word_at(values.data + k * sizeof(float))
+            narrow[k] = short_word_at(<char*> (narrow + k))
     else:
         for k in range(columns):
             narrow[k] = short_word_at(values.data + k * values.stride)

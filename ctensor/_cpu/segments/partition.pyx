@@ -1,7 +1,7 @@
 """Numbers rows whose distinct keys are too many for one table in cache.
 
-Each chunk of rows is sorted by the top bits of their fingerprints, into buckets. A bucket's rows are
-then looked up in order, in a small private table, which tells each the first row with its key.
+Each chunk of rows is sorted by the top bits of their fingerprints, into buckets. A bucket's rows
+are then looked up in order, in a small private table, which tells each the first row with its key.
 A row that repeats a recent one joins no bucket, so a frequent key does not crowd its own.
 """
 
@@ -39,8 +39,8 @@ cdef struct Buckets:
     int bits
     int64_t count     # one more bucket holds the rows that repeat, or have no key
     int64_t chunks
-    # By chunk and bucket: first the fingerprints, then the first rows. In the last bucket, the place
-    # in the chunk of the row that is repeated; CHUNK if the key is missing.
+    # By chunk and bucket: first the fingerprints, then the first rows. In the last bucket, the
+    # place in the chunk of the row that is repeated; CHUNK if the key is missing.
     uint64_t* words
     uint16_t* origins  # each one's own place in its chunk
     uint16_t* starts   # (chunks, count + 1)
@@ -61,7 +61,9 @@ cdef struct Room:
     uint32_t cursors[(1 << <int> MOST_BITS) + 1]
 
 
-cdef void classify(Buckets b, int64_t first, int64_t count, Chunk* chunk, Room* room) noexcept nogil:
+cdef void classify(
+    Buckets b, int64_t first, int64_t count, Chunk* chunk, Room* room
+) noexcept nogil:
     """Find the words and the buckets of a chunk's rows."""
     cdef int64_t done = 0, length, column, k
     cdef uint64_t fingerprint, repeats
@@ -148,6 +150,11 @@ cdef void measure_buckets(void* context, Part part) noexcept nogil:
             b.sizes[k] += starts[k + 1] - starts[k]
 
 
+cdef inline bint holds_another(const Entry* entry, uint64_t fingerprint) noexcept nogil:
+    """One test for both conditions, since whether a key is new cannot be predicted."""
+    return min(entry.fingerprint ^ fingerprint, <uint64_t> entry.after) != 0
+
+
 cdef inline int64_t look_up_run(
     Buckets b, Entry* table, int64_t slots, int64_t chunk_row, int64_t first, int64_t last
 ) noexcept nogil:
@@ -162,7 +169,7 @@ cdef inline int64_t look_up_run(
             prefetch(table + homes[k])
         for k in range(count):
             slot, fingerprint = homes[k], b.words[first + k]
-            while unlikely(min(table[slot].fingerprint ^ fingerprint, <uint64_t> table[slot].after)):
+            while unlikely(holds_another(table + slot, fingerprint)):
                 slot = slot + 1 if slot + 1 < slots else 0
             after = table[slot].after
             fresh += after == 0

@@ -1,13 +1,5 @@
-import enum
-
 from ctensor._core.storage import Strided
-
-class Running(enum.IntEnum):
-    SUM = 0
-    PRODUCT = 1
-    LEAST = 2
-    GREATEST = 3
-    LATEST = 4
+from ctensor._cpu.segments.running import Running
 
 def suits_table(values: Strided, op: Running, bins: int) -> bool: ...
 def scan_by_table(

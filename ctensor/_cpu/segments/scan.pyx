@@ -16,34 +16,26 @@ from ctensor._core.abi cimport (
 from ctensor._core.storage cimport Strided
 from ctensor._core.threads cimport part_start
 from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.loop cimport (
-    BLOCK, GROUP, LOOKAHEAD, STREAM_AHEAD, Complex128, prefetch_at, prefetch_once, read_once,
-    unlikely,
-)
+from ctensor._cpu.loop cimport BLOCK, LOOKAHEAD, Complex128, prefetch_at
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.segments.parts cimport Cut, Part, cut_up, sweep
+from ctensor._cpu.segments.running cimport (
+    CLEAR, FOLLOW, LEAST, PRODUCT, RUSH, SCAN, SUM, Action, Step, Stream, perform,
+)
 from ctensor._cpu.segments.words cimport peek, set_bits
 from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, vector
 
 import numpy as np
 
 
-cdef extern from "ctensor/host/running.h" namespace "ct::running" nogil:
-    cdef struct Sum:
-        pass
-    cdef struct Product:
-        pass
-    cdef struct Least:
-        pass
-    cdef struct Greatest:
-        pass
-    cdef struct Latest:
-        pass
-    int64_t bytes_of(...)
-    void clear(...)
-    void advance(...)
-    void follow(...)
+cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
+    void stream_out(void* target, const void* bytes)
+    void finish_streaming()
 
+
+# This affects only speed: so many results stay in no cache, and should not evict the table.
+cdef enum:
+    STREAMED_RESULTS = 1 << 22
 
 # These decide where sums of floats are cut, and so their rounding.
 cdef enum:
@@ -54,49 +46,9 @@ cdef enum:
     UPDATES_PER_BIN = 8    # otherwise
     SMALL_TABLE = 1 << 16
 
-cpdef enum Running:
-    SUM
-    PRODUCT
-    LEAST
-    GREATEST
-    LATEST
-
-ctypedef fused op_t:
-    Sum
-    Product
-    Least
-    Greatest
-    Latest
-
-ctypedef fused value_t:
-    int64_t
-    uint64_t
-    double
-    Complex128
-
 ctypedef fused label_t:
     int32_t
     int64_t
-
-cdef enum Action:
-    CLEAR, FOLLOW, SCAN, RUSH
-
-cdef struct Stream:
-    const char* data
-    int64_t step  # bytes
-
-# What to do with `count` states or, in a scan, with `count` values.
-cdef struct Step:
-    Action action
-    char* states
-    int64_t count
-    const char* earlier   # the states to follow
-    const int64_t* places
-    const char* values
-    const uint8_t* skips  # or NULL
-    char* results
-    Stream coming[2]      # what the next block will read
-    uint64_t bins         # in a rush, whose places are the labels that `coming[0]` follows
 
 cdef struct Job:
     const View* values
@@ -135,100 +87,13 @@ cdef struct Room:
     uint8_t wanted[<int> BLOCK]
 
 
-cdef inline void scan_values(op_t* op, value_t* results, Step s) noexcept nogil:
-    cdef const value_t* values = <const value_t*> s.values
-    cdef int64_t group[GROUP]
-    cdef int64_t k = 0, j
-    cdef bint skip
-    while k + GROUP <= s.count:
-        for j in range(2):
-            prefetch_at(s.coming[j].data, k, s.coming[j].step)
-        for j in range(GROUP):
-            group[j] = s.places[k + j]
-        if s.skips == NULL:
-            for j in range(GROUP):
-                advance(op, s.states, group[j], values + k + j, results + k + j)
-        else:
-            for j in range(GROUP):
-                advance(op, s.states, group[j], values + k + j, s.skips[k + j], results + k + j)
-        k += GROUP
-    for j in range(k, s.count):
-        skip = s.skips != NULL and s.skips[j] != 0
-        advance(op, s.states, s.places[j], values + j, skip, results + j)
-
-
-cdef inline int64_t rush(const label_t* labels, value_t* results, Step s) noexcept nogil:
-    """Sum by labels that are read in place, up to a group with a bad one. Returns how far it got."""
-    cdef const value_t* values = <const value_t*> s.values
-    cdef uint64_t group[GROUP]
-    cdef value_t unwanted
-    cdef int64_t k = 0, j
-    while k + GROUP <= s.count:
-        prefetch_once(<const char*> (labels + k), STREAM_AHEAD)
-        prefetch_once(<const char*> (values + k), STREAM_AHEAD)
-        for j in range(GROUP):
-            group[j] = read_once(labels + k + j)
-            if unlikely(group[j] >= s.bins):
-                return k
-        if results == NULL:
-            for j in range(GROUP):
-                advance(<Sum*> NULL, s.states, group[j], values + k + j, &unwanted)
-        else:
-            for j in range(GROUP):
-                advance(<Sum*> NULL, s.states, group[j], values + k + j, results + k + j)
-        k += GROUP
-    return k
-
-
-cdef int64_t perform_as(op_t* op, value_t* tag, const Step* step) noexcept nogil:
-    cdef Step s = step[0]
-    cdef int64_t k
-    if op_t is Sum:
-        if s.action == RUSH and s.coming[0].step == sizeof(int32_t):
-            return rush(<const int32_t*> s.places, <value_t*> s.results, s)
-        if s.action == RUSH:
-            return rush(s.places, <value_t*> s.results, s)
-    if s.action == SCAN:
-        scan_values(op, <value_t*> s.results, s)
-    elif s.action == CLEAR:
-        for k in range(s.count):
-            clear(op, tag, s.states, k)
-    else:
-        for k in range(s.count):
-            follow(op, tag, s.earlier, s.states, k)
-    return bytes_of(op, tag)
-
-
-cdef int64_t perform_op(op_t* op, int wide, const Step* step) noexcept nogil:
-    if wide == FLOAT64:
-        return perform_as(op, <double*> NULL, step)
-    if wide == COMPLEX128:
-        return perform_as(op, <Complex128*> NULL, step)
-    if wide == INT64:
-        return perform_as(op, <int64_t*> NULL, step)
-    return perform_as(op, <uint64_t*> NULL, step)
-
-
-cdef int64_t perform(const Job* job, const Step* step) noexcept nogil:
-    """Returns the size of a state or, from a rush, the number of values that it took."""
-    if job.op == SUM:
-        return perform_op(<Sum*> NULL, job.wide, step)
-    if job.op == PRODUCT:
-        return perform_op(<Product*> NULL, job.wide, step)
-    if job.op == LEAST:
-        return perform_op(<Least*> NULL, job.wide, step)
-    if job.op == GREATEST:
-        return perform_op(<Greatest*> NULL, job.wide, step)
-    return perform_op(<Latest*> NULL, job.wide, step)
-
-
 cdef inline int64_t on_states(
     const Job* job, Action action, char* states, int64_t count, const char* earlier
 ) noexcept nogil:
     cdef Step step
     memset(&step, 0, sizeof(Step))
     step.action, step.states, step.count, step.earlier = action, states, count, earlier
-    return perform(job, &step)
+    return perform(job.op, job.wide, &step)
 
 
 cdef inline Strip strip_at(const Job* job, int64_t number) noexcept nogil:
@@ -336,9 +201,18 @@ cdef void scan_rows(
         items = block_of(job.out, strip, first, picks, rows, room)
         if is_ready(items, job.wide):
             step.results = <char*> items.data
-    perform(job, &step)
+    perform(job.op, job.wide, &step)
     if job.writing and not is_ready(items, job.wide):
         store(items, job.wide, count, room)
+
+
+cdef inline void stream_bytes(char* target, const char* source, int64_t size) noexcept nogil:
+    cdef int64_t at = min(<int64_t> (-<size_t> target % 16), size)
+    memcpy(target, source, at)
+    while at + 16 <= size:
+        stream_out(target + at, source + at)
+        at += 16
+    memcpy(target + at, source + at, size - at)
 
 
 cdef int64_t rush_rows(
@@ -357,11 +231,15 @@ cdef int64_t rush_rows(
         convert_items(items, rows, job.wide, <char*> room.values, 1)
         step.values = <char*> room.values
     if not job.writing:
-        return perform(job, &step)
+        return perform(job.op, job.wide, &step)
     items = block_of(job.out, strip, first, NULL, rows, room)
-    step.results = <char*> items.data if is_ready(items, job.wide) else <char*> room.results
-    rows = perform(job, &step)
-    if not is_ready(items, job.wide):
+    cdef bint is_direct = is_ready(items, job.wide)
+    cdef bint streams = is_direct and job.values.shape[1] >= STREAMED_RESULTS
+    step.results = <char*> items.data if is_direct and not streams else <char*> room.results
+    rows = perform(job.op, job.wide, &step)
+    if streams:
+        stream_bytes(<char*> items.data, step.results, rows * item_size(job.wide))
+    elif not is_direct:
         store(items, job.wide, rows, room)
     return rows
 
@@ -427,6 +305,7 @@ cdef void table_part(void* context, Part part) noexcept nogil:
                 Stream(labels + rows * step, step),
             )
             first += rows
+    finish_streaming()
 
 
 cdef void prefix_part(void* context, Part cells) noexcept nogil:
@@ -493,7 +372,7 @@ cdef void order_part(void* context, Part part) noexcept nogil:
 
 
 cdef int64_t describe(
-    Job* job, Strided values, Strided mask, Strided out, Running op, bint skipna
+    Job* job, Strided values, Strided mask, Strided out, int op, bint skipna
 ) except -1:
     """Returns the number of strips."""
     cdef int dtype = out.layout.dtype
@@ -519,7 +398,7 @@ cdef Cut cut_lanes(const Job* job, int64_t strips, int64_t work) except *:
     return cut
 
 
-def suits_table(Strided values not None, Running op, int64_t bins):
+def suits_table(Strided values not None, int op, int64_t bins):
     """Whether to call `scan_by_table`. It follows from sizes alone, since the rounding differs."""
     cdef int64_t updates = values.layout.shape[1]
     cdef int64_t columns = values.layout.shape[0] * values.layout.shape[2]
@@ -531,7 +410,7 @@ def suits_table(Strided values not None, Running op, int64_t bins):
 
 
 def scan_by_table(
-    Strided values not None, Strided mask, Strided out not None, Running op, bint skipna,
+    Strided values not None, Strided mask, Strided out not None, int op, bint skipna,
     Strided labels not None, int64_t bins,
 ):
     """Returns whether some label, int32 or int64, was outside the bins.
@@ -568,7 +447,7 @@ def scan_by_table(
 
 
 def scan_in_order(
-    Strided values not None, Strided mask, Strided out not None, Running op, bint skipna,
+    Strided values not None, Strided mask, Strided out not None, int op, bint skipna,
     Strided offsets not None, Strided order,
 ):
     """Through a Plan's sort, which must keep some update. It does not write those it dropped."""

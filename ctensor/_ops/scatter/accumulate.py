@@ -16,7 +16,8 @@ from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
 from ctensor._base.views import stretched
 from ctensor._core.device import CPU
-from ctensor._cpu.segments.scan import Running, scan_by_table, scan_in_order, suits_table
+from ctensor._cpu.segments.running import Running
+from ctensor._cpu.segments.scan import scan_by_table, scan_in_order, suits_table
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axis, Out, ShapeLike, Target
 from ctensor._ops.grid.bins import Bins

@@ -54,8 +54,9 @@ CT_INLINE double float_of(uint64_t word) {
 CT_INLINE int32_t short_word_at(const char* address) {
   int32_t bits;
   memcpy(&bits, address, sizeof(bits));
-  const int32_t magnitude = bits & INT32_MAX;
-  return magnitude > 0x7f800000 ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
+  const int32_t magnitude = bits & INT32_MAX, negative = -(bits < 0);
+  const int32_t unordered = -(magnitude > 0x7f800000);
+  return (((magnitude ^ negative) - negative) & ~unordered) | (INT32_MAX & unordered);
 }
 
 CT_INLINE uint64_t widened(int32_t short_word) {
