@@ -69,15 +69,13 @@ def refuse_axis(
 ) -> None:
     """Raise if a scatter of these shapes would fit along another axis, but not along `axis`."""
     covered = np.broadcast_shapes(*index)
-    fitting = [
-        at
-        for at in range(len(target) - len(index) + 1)
-        if broadcasts(values, (*target[:at], *covered, *target[at + len(index) :]))
-    ]
-    if fitting and axis not in fitting:
+    starts = range(len(target) - len(index) + 1)
+    shapes = {at: (*target[:at], *covered, *target[at + len(index) :]) for at in starts}
+    fitting = [at for at in starts if broadcasts(values, shapes[at])]
+    if fitting and axis in starts and axis not in fitting:
         raise ValueError(
-            f"shape mismatch: values of shape {values} do not broadcast to a target of shape "
-            f"{target} indexed by shape {covered} at axis {axis}; they would with axis={fitting[0]}"
+            f"shape mismatch: values of shape {values} do not broadcast to the indexed shape "
+            f"{shapes[axis]}; they would with axis={fitting[0]}"
         ) from None
 
 
