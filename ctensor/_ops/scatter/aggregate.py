@@ -9,10 +9,8 @@ from collections import namedtuple
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
-import numpy as np
-
 from ctensor._base import skipping
-from ctensor._base.convert import is_plain, writable_target
+from ctensor._base.convert import as_tensor, is_plain, writable_target
 from ctensor._base.reduce import operand, reduce
 from ctensor._base.scatter import RAISE
 from ctensor._base.small import small_aggregate
@@ -217,7 +215,7 @@ def is_per_update(where: ArrayLike | None, index: Plan | Bins | tuple[Tensor, ..
     if isinstance(index, Bins):
         index = tuple(index._coordinates)
     shapes = [part.shape for part in (index if isinstance(index, tuple) else (index,))]
-    return np.ndim(where) <= max(map(len, shapes), default=0)
+    return as_tensor(where).ndim <= max(map(len, shapes), default=0)
 
 
 def bin_counts(
