@@ -17,7 +17,7 @@ from ctensor._core.abi cimport (
 from ctensor._core.layout cimport magnitude
 from ctensor._core.storage cimport Strided
 from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, LOOKAHEAD, Half, convert_into, prefetch, prefetch_row,
+    BLOCK, CACHE_LINE, LOOKAHEAD, Half, convert_into, prefetch, prefetch_at, prefetch_row,
 )
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.segments.hash cimport count_by_hashing, fresh_seed
@@ -298,6 +298,14 @@ cdef void sort_cells(const Job* job, Cells cells, Buffers buffers) noexcept nogi
         write_cell(job, cells.number + column, cells.count, tally, wanted, 0)
 
 
+cdef inline void request_members(const Job* job, Cells cells) noexcept nogil:
+    """A short bin's own loads are too few to overlap, so ask for as many of later bins'."""
+    cdef Field field = column_of(job.values, cells.outer, cells.inner)
+    cdef int64_t first = cells.first + LOOKAHEAD, place
+    for place in range(first, min(first + cells.count, job.offsets[job.bins])):
+        prefetch_at(field.data, position_at(job.rows, place), field.stride)
+
+
 cdef void select_cells(const Job* job, Cells cells, Buffers buffers) noexcept nogil:
     cdef Room* room = <Room*> workspace().stage
     cdef int64_t pitch = cells.count | 1, distinct = 0, k  # odd, to keep rows apart in the cache
@@ -306,6 +314,8 @@ cdef void select_cells(const Job* job, Cells cells, Buffers buffers) noexcept no
     cdef uint64_t[::1] words
     cdef Wanted wanted
     cdef Tally tally
+    if job.rows != NULL and job.values.shape[2] == 1 and cells.count < LOOKAHEAD:
+        request_members(job, cells)
     if cells.columns > 1:
         load_rows(job, cells, matrix(<int64_t*> base, cells.columns, cells.count, pitch), room)
     for k in range(cells.columns):

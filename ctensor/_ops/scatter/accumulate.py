@@ -90,7 +90,7 @@ def accumulate(
         skipping.require_matching_outs([op], [out], values, None, None)
         # A masked value's update has a group to read from; one with a masked label has none.
         parts = () if skipping.is_prepared(index) else index if type(index) is tuple else (index,)
-        if any(unmask(part)[1] is not None for part in parts):
+        if not isinstance(index, Plan) and any(unmask(part)[1] is not None for part in parts):
             index = Plan(index, size, mode=mode)
         given = skipping.skip_masked(index, *given[1:5], trailing=None, axis=operator.index(axis))
     groups = Groups("accumulate", given, size, axis, mode, [target])

@@ -153,7 +153,7 @@ def aggregate(
         request = Request(
             ops, targets, size, axis, mode, summation, fill_value, dtype, skipna, min_count, q
         )
-        fold = functools.partial(aggregate, ddof=ddof)
+        fold: Any = functools.partial(aggregate, ddof=ddof)  # its overload depends on the ops
         results = deliver_each(with_order_statistics(given, request, fold), outs)
         return results[0] if isinstance(op, str) else named_results(ops, *results)
     parts = index if isinstance(index, tuple) else (index,)

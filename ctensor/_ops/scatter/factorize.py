@@ -125,8 +125,10 @@ def is_missing(key: object) -> bool:
 
 
 def number_objects(array: Array, visible: Mask | None, sort: bool) -> Column:
-    items = (array if visible is None else np.where(visible, array.astype(object), None)).tolist()
-    items = [None if item is np.ma.masked else item for item in items]
+    if visible is not None:
+        array = array.astype(object)
+        array[~visible] = None
+    items = [None if item is np.ma.masked else item for item in array.tolist()]
     try:
         numbers = dict.fromkeys(items, -1)
         present = [key for key in numbers if not is_missing(key)]

@@ -78,7 +78,7 @@ class Plan(PlanBase):
             if size is not None and read_sizes(size, len(sizes)) != sizes:
                 raise ValueError(f"size {size} conflicts with the Bins' own, {index.size}")
             require_room(8 * math.prod(sizes), sizes, False, device_of(index))
-            return cls._from_labels(index._locate(), sizes, ("drop",) * len(sizes), source)
+            return cls._from_labels(index._locate(), sizes, modes_of("drop", len(sizes)), source)
         parts = index if isinstance(index, tuple) else (index,)
         device = device_of(*parts, source)
         indices = [as_labels(part) for part in parts]

@@ -61,8 +61,9 @@ CT_INLINE State<Op, T> after(State<Op, T> state, T value) {
 template <class Op, class T>
 CT_INLINE void advance(Op*, char* states, int64_t place, const T* value, bool skip, T* result) {
   State<Op, T>& state = state_at<Op, T>(states, place);
-  const State<Op, T> choices[2] = {after(state, *value), state};  // indexed, so as not to branch
-  *result = (state = choices[skip]).value;
+  const T choices[2] = {after(state, *value).value, state.value};  // indexed, so as not to branch
+  if constexpr (picks<Op>) state.seen |= !skip;
+  *result = state.value = choices[skip];
 }
 
 template <class Op, class T>
