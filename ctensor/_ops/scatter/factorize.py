@@ -128,7 +128,7 @@ def number_objects(array: Array, visible: Mask | None, sort: bool) -> Column:
     if visible is not None:
         array = array.astype(object)
         array[~visible] = None
-    items = [None if item is np.ma.masked else item for item in array.tolist()]
+    items: list[Any] = [None if item is np.ma.masked else item for item in array.tolist()]
     try:
         numbers = dict.fromkeys(items, -1)
         present = [key for key in numbers if not is_missing(key)]
