@@ -33,7 +33,9 @@ cdef bint plain(object data, int depth) noexcept:
         return True
     if type(data) is list:
         for item in <list> data:
-            if depth == 0 or not (type(item) is float or type(item) is int or plain(item, depth - 1)):
+            if depth == 0 or not (
+                type(item) is float or type(item) is int or plain(item, depth - 1)
+            ):
                 return False
         return True
     if type(data) is tuple:

@@ -8,9 +8,9 @@
 // A gather copies table[cell] to stream[item]. A scatter folds stream[item] into table[cell].
 //
 // The first `update_ndim` axes are update axes: their C order numbers the updates, and a scatter
-// applies the updates of one cell in that order. The rest are slice axes, along which only the table
-// and the stream move. Both groups are collapsed, there is at least one update axis, and no extent
-// is zero. An axis with a non-zero table stride never reaches the same cell from two coordinates.
+// applies the updates of one cell in that order. The rest are slice axes, along which no index
+// moves. Both groups are collapsed, there is at least one update axis, and no extent is
+// zero. An axis with a non-zero table stride never reaches the same cell from two coordinates.
 #pragma once
 
 #include "ctensor/view.h"

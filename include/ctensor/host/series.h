@@ -23,7 +23,7 @@ CT_INLINE void add_abreast(char* cells, int64_t cell_step, const Value* values, 
   using Flags = Vector<int64_t, 4>::type;
   using Values = typename Vector<Value, 4>::type;
   const Flags keeps_nan = Flags{} - int64_t(!skip_nan);
-  Doubles sums[parts];
+  Doubles sums[parts] = {};
   Flags kept[parts] = {};
   for (int p = 0; p < parts; ++p) {
     sums[p] = Doubles{sum(4 * p), sum(4 * p + 1), sum(4 * p + 2), sum(4 * p + 3)};
