@@ -211,6 +211,46 @@ def test_lanes_leave_other_threads_cells_alone(rng, dtype):
     )
 
 
+def test_runs_leave_the_cells_of_empty_bins_alone(threads):
+    table, even = np.zeros(4000), np.repeat(np.arange(0, 4000, 2), 20)
+    values = np.ones(len(even))
+
+    def add(plan):
+        for _ in range(3000):
+            ct.scatter_into(table, plan, values)
+
+    threads(1)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(add, [ct.Plan(even, 4000), ct.Plan(even + 1, 4000)]))
+    assert_same(table, np.full(4000, 60_000.0), as_is=True)
+
+
+def test_a_crowded_row_keeps_what_another_thread_adds_to_its_masked_cells(rng, threads):
+    table, index = np.zeros((300_000, 2)), labels(rng, "crowded", 300_000, 1_100_000)
+
+    def add(column):
+        where = np.tile(np.arange(2) == column, (len(index), 1))
+        for _ in range(8):
+            ct.scatter_into(table, index, 1.0, where=where)
+
+    threads(1)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(add, [0, 1]))
+    counts = np.bincount(index, minlength=len(table))
+    assert_same(table.T, np.tile(8.0 * counts, (2, 1)), as_is=True)
+
+
+def test_a_variance_of_special_values_has_the_same_bits_in_runs_and_out_of_them(rng, threads):
+    bins, count = 40_000, 600_000
+    plan = ct.Plan(np.sort((rng.random(count) ** 2 * bins).astype(np.int64)), 3 * bins)
+    values = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 1.0, 2.0], count)
+    found = set()
+    for number in (1, 2, 16):
+        threads(number)
+        found.add(ct.aggregate(plan, values, ("min", "max", "mean", "var")).var.numpy().tobytes())
+    assert len(found) == 1
+
+
 def noise(count, salt):
     """Integers below 2^32 that no change to NumPy's generators can alter."""
     mixed = (np.arange(count, dtype=np.uint64) + salt) * np.uint64(0x9E3779B97F4A7C15)

@@ -244,6 +244,8 @@ cdef void runs(reducer_t* tag, const Updates* block, Runs run) noexcept nogil:
     cdef int64_t place = run.place, k = 0, stop, j
     cdef char* cell
     while True:
+        while run.ends[place] - run.start <= k:  # another thread may own an empty bin's cell
+            place += 1
         stop = min(run.ends[place] - run.start, b.count)
         cell = b.cells + place * b.place_step
         move_state(tag, held.bytes, cell)

@@ -1,6 +1,6 @@
 """Turns reducer states into a result in one pass: the division, the dtype and the empty bins."""
 
-from libc.math cimport sqrt
+from libc.math cimport NAN, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -117,6 +117,8 @@ cdef void compute(const Results* job, int64_t first, int64_t count, char* out) n
         read_field(&job.divisor, first, count, FLOAT64, <char*> room.weights)
         for k in range(count if ddof else 0):
             divisors[k] = 0 if divisors[k] == 0 or divisors[k] < ddof else divisors[k] - ddof
+        for k in range(count):  # which of two NaNs survives a sum differs from loop to loop
+            values[k] = values[k] if values[k] == values[k] else NAN
         for k in range(count):
             values[k] /= divisors[k]
     for k in range(count if job.root else 0):

@@ -10,7 +10,7 @@ from ctensor._core.threads cimport part_start
 from ctensor._cpu cimport tuning
 from ctensor._cpu.blocks.load cimport Span
 from ctensor._cpu.blocks.resolve cimport next_span, resolve_places
-from ctensor._cpu.blocks.slices cimport elements_per_update
+from ctensor._cpu.blocks.slices cimport elements_per_update, moves_within_updates
 from ctensor._cpu.scatter.apply cimport Job, job_of, state_bytes
 from ctensor._cpu.scatter.choose cimport (
     Method, Pattern, Sizes, choose_method, may_crowd, name_of, takes_turns,
@@ -154,7 +154,10 @@ cdef int set_course(
     course.job, course.crowd.count = job_of(access, work, INT64_MAX), 0
     cdef Sizes sizes = sizes_of(&course.job)
     cdef Pattern pattern = Pattern(False, False, 1)
-    cdef bint crowding = may_crowd(&sizes)
+    # Stretches rewrite a crowded row whole, but another thread may own the cells that a mask skips.
+    cdef bint crowding = may_crowd(&sizes) and (
+        work.fresh_cells != 0 or not moves_within_updates(access, &access.where)
+    )
     cdef bint matters = takes_turns(choose_method(&sizes, Pattern(False, True, 0), threads))
     cdef int64_t count = sample_places(&course.job, 0, sizes.updates) if crowding or matters else 0
     if count and crowding:

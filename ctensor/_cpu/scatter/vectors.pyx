@@ -156,7 +156,7 @@ cdef bint aggregate_vector(
         valid = fold_any(statistic, <int64_t*> labels.data, count, values, states, counts, bins)
     for k in range(bins if real and statistic != SUM else 0):
         if statistic == MEAN:
-            reals[k] /= counts[k]
+            reals[k] = NAN if isnan(reals[k]) else reals[k] / counts[k]
         elif counts[k] == 0:
             reals[k] = NAN
     convert_items(Items(states, FLOAT64 if real else INT64, 1, NULL), bins, out.dtype, out.data, 1)
