@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+import sys
 
 
 def _read(path: str) -> str:
@@ -20,6 +22,13 @@ def environment_count(name: str) -> int | None:
     """An OpenMP variable's count for the outermost level. As in OpenMP, a bad one is ignored."""
     text = os.environ.get(name, "").partition(",")[0].strip()
     return int(text) or None if text.isdecimal() else None
+
+
+def stack_bytes() -> int:
+    """The stack that OpenMP is told to give each thread, or 0. A bare number counts kibibytes."""
+    text = os.environ.get("OMP_STACKSIZE", os.environ.get("GOMP_STACKSIZE", ""))
+    found = re.fullmatch(r"\s*([0-9]{1,20})\s*([bkmg]?)\s*", text.lower())
+    return min(int(found[1]) * 1024 ** "bkmg".index(found[2] or "k"), sys.maxsize) if found else 0
 
 
 def wait_policy() -> str:

@@ -3,7 +3,9 @@
 from cpython.number cimport PyNumber_Index
 from libc.stdint cimport int64_t
 
-from ctensor._core.processors import cpu_quota, environment_count, usable_cores, wait_policy
+from ctensor._core.processors import (
+    cpu_quota, environment_count, stack_bytes, usable_cores, wait_policy,
+)
 from ctensor._core.threadpools import offer_control
 
 
@@ -45,7 +47,7 @@ cdef extern from "ctensor/host/team.h" namespace "ct" nogil:
         bint resting()
 
     Team* team
-    void set_up_team(int64_t patience)
+    void set_up_team(int64_t patience, size_t stack_bytes)
     char* memory_of_thread "ct::thread_memory"()
     int64_t thread_nanoseconds()
 
@@ -97,7 +99,8 @@ def set_num_threads(n):
     chosen = 0 if n is None else PyNumber_Index(n)
     if chosen:
         pool_limit = 0
-    openmp_limit_when_chosen = omp_get_max_threads()
+    # Each thread has its own limit, and the others' may still be the default.
+    openmp_limit_when_chosen = min(omp_get_max_threads(), from_environment or omp_get_num_procs())
 
 
 def _pool_size():
@@ -160,5 +163,6 @@ cdef char* thread_memory() noexcept nogil:
 
 
 # Nanoseconds for which an idle thread polls. The default spans the Python between two calls.
-set_up_team({"passive": 0, "active": 1_000_000_000}.get(wait_policy(), 200_000))
+cdef int64_t patience = {"passive": 0, "active": 1_000_000_000}.get(wait_policy(), 200_000)
+set_up_team(patience, stack_bytes() if CT_HAS_OPENMP else 0)
 offer_control(_pool_size, _limit_pool)

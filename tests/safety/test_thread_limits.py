@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import ctensor as ct
-from ctensor._core.processors import cpu_quota
+from ctensor._core.processors import cpu_quota, stack_bytes
 from tests.safety.processes import run_code
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
@@ -124,6 +124,31 @@ def test_threadpoolctl_limits_a_chosen_count_whatever_is_imported_first(first):
         OMP_NUM_THREADS="2",
     )
     assert output.split() == ["2", "5", "8"]
+
+
+def test_a_count_chosen_under_a_raised_openmp_limit_holds_in_other_threads():
+    pytest.importorskip("threadpoolctl")
+    output = run_code(
+        """
+        import concurrent.futures, threadpoolctl
+        import ctensor as ct
+        threadpoolctl.threadpool_limits(12, user_api="openmp")
+        ct.set_num_threads(8)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            print(ct.get_num_threads(), pool.submit(ct.get_num_threads).result())
+        """,
+        OMP_NUM_THREADS="1",
+    )
+    assert output == "8 8\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("1G", 1 << 30), (" 10 m ", 10 << 20), ("64", 64 << 10), ("99B", 99), ("", 0), ("-1", 0)],
+)
+def test_omp_stacksize_is_read(monkeypatch, text, expected):
+    monkeypatch.setenv("OMP_STACKSIZE", text)
+    assert stack_bytes() == expected
 
 
 def test_omp_thread_limit_caps_a_chosen_count():

@@ -62,6 +62,25 @@ def test_threads_that_find_no_room_are_done_without(megabytes):
     assert output == "20700.0\n"
 
 
+@linux
+@pytest.mark.unsanitized
+def test_large_stacks_that_find_no_room_are_done_without():
+    output = run_code(
+        """
+        import resource
+        import numpy as np
+        import ctensor as ct
+        ct.set_num_threads(8)
+        with open("/proc/self/statm") as file:
+            used = int(file.read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (2 << 30), -1))
+        print(ct.scatter_into(np.zeros(100), np.arange(2_000_000) % 100, 1.0)[0])
+        """,
+        OMP_STACKSIZE="1G",
+    )
+    assert output == "20000.0\n"
+
+
 @pytest.mark.peers
 def test_helpers_take_the_callers_floating_point_mode(torch, threads):
     index, tiny = np.arange(4_000_000) % 7, np.full(4_000_000, 1e-38, np.float32)

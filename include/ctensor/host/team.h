@@ -28,9 +28,17 @@ inline char* thread_memory() {
   return memory;
 }
 
+// Whether `first` bytes can be had, and beside them `more` blocks of `each`.
+inline bool has_room(size_t first, int more, size_t each) {
+  void* volatile room = std::malloc(first);
+  const bool found = room && (!more || !each || has_room(each, more - 1, each));
+  std::free(room);
+  return found;
+}
+
 // How many of `wanted` threads, this one included, the system allows with room to spare. libgomp ends
 // the process when it cannot start one.
-inline int startable_threads(int wanted) {
+inline int startable_threads(int wanted, size_t stack_bytes) {
   constexpr size_t STACK_AND_MEMORY = 9 << 20;
   std::mutex gate;
   std::vector<std::thread> trials;
@@ -44,13 +52,9 @@ inline int startable_threads(int wanted) {
     wanted = int(trials.size() + 1) / 2;
   }
   for (std::thread& trial : trials) trial.join();
-  for (; wanted > 1; wanted /= 2) {
-    if (void* volatile room = std::malloc(wanted * STACK_AND_MEMORY)) {
-      std::free(room);
-      return wanted;
-    }
-  }
-  return 1;
+  const size_t large_stack = stack_bytes + THREAD_MEMORY_BYTES > STACK_AND_MEMORY ? stack_bytes : 0;
+  while (wanted > 1 && !has_room(wanted * STACK_AND_MEMORY, wanted - 1, large_stack)) wanted /= 2;
+  return std::max(wanted, 1);
 }
 
 struct Shift;
@@ -75,7 +79,8 @@ struct Ledger {
 
 class Team {
  public:
-  int64_t patience = 0;  // how long an idle helper polls
+  int64_t patience = 0;    // how long an idle helper polls
+  size_t stack_bytes = 0;  // of each helper, if the user has set that
 
   void run(Loop loop) {
     // While another caller has the Crew, this one makes a start alone.
@@ -134,7 +139,9 @@ class Team {
     end_shift();
     try {
       const auto shift = std::make_shared<Shift>(seats, patience);
-      std::thread([=] { start_threads(shift.get(), startable_threads(seats)); }).detach();
+      std::thread([shift, seats, stack = stack_bytes] {
+        start_threads(shift.get(), startable_threads(seats, stack));
+      }).detach();
       shift->starting.wait(0, [&] { return shift->ready(); });
       shift_ = shift;
       credit_ = MOST_CREDIT;
@@ -187,8 +194,9 @@ inline void start_threads(Shift* shift, int count) {
 #endif
 }
 
-inline void set_up_team(int64_t patience) {
+inline void set_up_team(int64_t patience, size_t stack_bytes) {
   team->patience = patience;
+  team->stack_bytes = stack_bytes;
 #ifndef _WIN32
   pthread_atfork(nullptr, nullptr, [] { team->forget_threads(); });
 #endif
