@@ -156,6 +156,9 @@ cdef TensorBase run_direct(Family family, object first, object second, TensorBas
         views[inputs], held_target = &target.layout, target.memory
         if target.readonly or not held_target.backend.is_host:
             return None
+        # NumPy may turn such a call around, and some loops round differently going forwards.
+        if target.layout.ndim == 1 and target.layout.strides[0] < 0:
+            return None
     cdef Storage held = held_second if held_first is None else held_first
     if not held.backend.is_host or (held_second is not None and not held_second.backend.is_host):
         return None

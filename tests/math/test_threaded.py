@@ -250,3 +250,12 @@ def test_updating_one_element(dtype):
         each[0] = each[3]
     assert_same(tensor, array)
     assert before == 1
+
+
+@pytest.mark.parametrize("size", [500, LARGE])
+@pytest.mark.parametrize("ufunc", [np.exp, np.cbrt, np.expm1])
+def test_writing_backwards_rounds_as_in_numpy(rng, ufunc, size):
+    source, expected, found = rng.random(size), np.empty(size), ct.empty(size)
+    ufunc(source[::-1], out=expected[::-1])
+    ufunc(shared(source)[::-1], out=found[::-1])
+    assert found.numpy().tobytes() == expected.tobytes()
