@@ -47,8 +47,10 @@ def require_tensor(tensor: torch.Tensor, what: str, device: torch.device | None 
         raise ValueError(f"{what} is on {tensor.device}, but the values are on {device}")
 
 
-def computed_as(dtype: torch.dtype) -> torch.dtype:
-    """Sums in 16 bits would stall after a few hundred terms."""
+def computed_as(dtype: torch.dtype, reduce: str = "sum") -> torch.dtype:
+    """Sums in 16 bits would stall after a few hundred terms, and a mean's sum must not wrap."""
+    if reduce == "mean" and dtype in (torch.uint8, torch.int8, torch.int16, torch.int32):
+        return torch.int64
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
 
 

@@ -58,7 +58,7 @@ def propagate(
     row, shape = x.shape[1:], (*plan._sizes, *x.shape[1:])
     edges = math.prod(plan.shape)
     if weights is not None:
-        weights = per_edge(weights, plan.shape, row).to(computed_as(dtype))
+        weights = per_edge(weights, plan.shape, row).to(computed_as(dtype, reduce))
     if kept_edges(plan) == 0 or x.numel() == 0:
         nothing = x[:0].sum() + (0 if weights is None else weights[:0].sum())  # it has a gradient
         return x.new_full(shape, reduce == "mul", dtype=dtype) + nothing.to(dtype)
@@ -67,7 +67,7 @@ def propagate(
     varies = [weights is not None and weights.size(d) > 1 for d in range(1, x.ndim)]
     axes = [0, *sorted(range(1, x.ndim), key=lambda d: not varies[d - 1])]
     heads = math.prod(extent for extent, chosen in zip(row, varies, strict=True) if chosen)
-    features = x.to(computed_as(dtype)).permute(axes)
+    features = x.to(computed_as(dtype, reduce)).permute(axes)
     result = send(
         plan if len(plan.shape) == len(plan._sizes) == 1 else flattened(plan),
         features.reshape(len(x), heads, -1),

@@ -52,7 +52,7 @@ def scatter(
     require_reduce(reduce, src.dtype)
     if out is not None:
         dim_size = size_of_out(out, src, dim)
-    members, groups, shape = group(src, index, dim, dim_size)
+    members, groups, shape = group(src.to(computed_as(src.dtype, reduce)), index, dim, dim_size)
     if reduce == "min" or reduce == "max":
         result = extremes(members, groups, reduce)
     else:
@@ -76,7 +76,7 @@ def scatter_softmax(
     dim = read_dim(src, dim)
     if not src.is_floating_point():
         raise ValueError(f"scatter_softmax needs floating-point values, not {src.dtype}")
-    scores, groups, _ = group(src, index, dim, dim_size)
+    scores, groups, _ = group(src.to(computed_as(src.dtype)), index, dim, dim_size)
     return Softmax.apply(scores, groups).view(src.shape).to(src.dtype)
 
 
@@ -117,14 +117,14 @@ def group(
     src: torch.Tensor, index: torch.Tensor | Plan, dim: int, dim_size: int | None
 ) -> tuple[torch.Tensor, Groups, tuple[int, ...]]:
     """`src` with its members along one axis, their groups, and the shape of one value a group."""
-    members, before, after = src.to(computed_as(src.dtype)), src.shape[:dim], src.shape[dim + 1 :]
+    before, after = src.shape[:dim], src.shape[dim + 1 :]
     if isinstance(index, Plan):
         if index.shape != (src.size(dim),) or not isinstance(index.size, int):
             raise ValueError(f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}")
         require_same_device(index, src)
         (size,) = bin_sizes(index, dim_size, "raise", [], 0)
         plan = index if index._source is None else without_source(index)
-        return members, Groups(plan, size, dim), (*before, size, *after)
+        return src, Groups(plan, size, dim), (*before, size, *after)
 
     spread = spread_over(index, src, dim)
     varying = [d for d in range(src.ndim) if spread.stride(d) and src.size(d) > 1]
@@ -139,13 +139,11 @@ def group(
     labels = as_index(ours(given))
     (size,) = bin_sizes((labels,), dim_size, "raise", [], 0)
     shape = (*before, size, *after)
-    require_room(
-        math.prod(shape) * members.element_size(), (size,), dim_size is None, labels.device
-    )
+    require_room(math.prod(shape) * src.element_size(), (size,), dim_size is None, labels.device)
     if is_vector:
         if needs_gradient(src):  # a copy, so that the caller may change the index meanwhile
             labels = locate([labels], size, "raise", labels.device)
-        return members, Groups(labels, size, dim), shape
+        return src, Groups(labels, size, dim), shape
 
     # The axes along which the index varies become one, whose labels number the result's places.
     places = [
@@ -154,7 +152,7 @@ def group(
     ]
     indices = [labels if d == dim else ours(each) for d, each in enumerate(places)]
     labels = shaped(locate(indices, shape[:leading], "raise", labels.device), -1)
-    return members.flatten(0, leading - 1), Groups(labels, math.prod(shape[:leading]), 0), shape
+    return src.flatten(0, leading - 1), Groups(labels, math.prod(shape[:leading]), 0), shape
 
 
 def spread_over(index: torch.Tensor, src: torch.Tensor, dim: int) -> torch.Tensor:

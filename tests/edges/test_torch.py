@@ -379,3 +379,18 @@ def test_a_side_stream_sees_finished_work(reduce):
     for stream in itertools.repeat(torch.cuda.Stream(), 3):
         with torch.cuda.stream(stream):
             torch.testing.assert_close(step(), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.int32])
+def test_an_integer_mean_does_not_wrap(place, device, dtype):
+    top = torch.iinfo(dtype).max
+    values = torch.tensor([top, top - 1, top - 3], dtype=dtype, device=place)
+    index = torch.zeros(3, dtype=torch.int64, device=place)
+    plan = ct.Plan([0, 0, 0], 1, source=[0, 1, 2]).to(device)
+    for mean in (
+        scatter(values, index, reduce="mean"),
+        scatter(values, index, out=values.new_zeros(1), reduce="mean"),
+        propagate(plan, values, reduce="mean"),
+        propagate(plan, values, torch.ones_like(values), "mean"),
+    ):
+        assert (mean.dtype, mean.tolist()) == (dtype, [top - 2])
