@@ -200,6 +200,16 @@ def test_read_only_memory_stays_so_through_views(mutate, view):
     assert np.frombuffer(data).tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("key", ["B", "BEHAVED", "CA", "CARRAY", "FA", "FARRAY"])
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T, lambda a: a[0]])
+def test_derived_flags(view, key):
+    array = view(np.zeros((2, 3)))
+    tensor = ct.from_numpy(array)
+    assert tensor.flags[key] == array.flags[key]
+    tensor.flags.writeable = False
+    assert not tensor.flags[key]
+
+
 def test_the_writeable_flag(device):
     tensor = ct.zeros(3, device=device)
     earlier = tensor[:]

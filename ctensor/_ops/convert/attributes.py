@@ -27,6 +27,7 @@ FLAG_NAMES = {
     "A": "ALIGNED",
     "X": "WRITEBACKIFCOPY",
 }
+DERIVED_FLAG_NAMES = {"B": "BEHAVED", "CA": "CARRAY", "FA": "FARRAY"}
 
 
 class Flags:
@@ -60,6 +61,21 @@ class Flags:
         return self.c_contiguous or self.f_contiguous
 
     @property
+    def behaved(self) -> bool:
+        """Whether the tensor is aligned, as all are, and writeable."""
+        return self.writeable
+
+    @property
+    def carray(self) -> bool:
+        """Whether the tensor is writeable and row-major."""
+        return self.writeable and self.c_contiguous
+
+    @property
+    def farray(self) -> bool:
+        """Whether the tensor is writeable and column-major, but not also row-major."""
+        return self.writeable and self.f_contiguous and not self.c_contiguous
+
+    @property
     def writeable(self) -> bool:
         """Whether writes through this tensor are allowed."""
         return not is_readonly(self._tensor)
@@ -69,8 +85,9 @@ class Flags:
         set_writable(self._tensor, allowed)
 
     def __getitem__(self, key: str) -> bool:
-        name = FLAG_NAMES.get(key, key)
-        if name not in (*FLAG_NAMES.values(), "CONTIGUOUS", "FORTRAN", "FORC"):
+        names = FLAG_NAMES | DERIVED_FLAG_NAMES
+        name = names.get(key, key)
+        if name not in (*names.values(), "CONTIGUOUS", "FORTRAN", "FORC"):
             raise KeyError(f"unknown flag {key!r}")
         return getattr(self, name.lower())
 
