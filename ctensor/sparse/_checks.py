@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import operator
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -164,6 +165,12 @@ def read_dense(operand: object) -> Tensor | None:
     """`operand` as a private tensor, or None if it is nothing like an array of numbers."""
     if isinstance(operand, TensorBase | np.ndarray | list | tuple):
         return same_view(as_tensor(operand))
+    scipy = sys.modules.get("scipy.sparse")
+    if scipy is not None and scipy.issparse(operand):
+        raise TypeError(
+            f"cannot combine a sparse tensor with SciPy's {type(operand).__name__}; convert one of "
+            "them, with ct.from_scipy() or to_scipy()"
+        )
     try:
         return as_tensor(operand)
     except TypeError:

@@ -286,7 +286,8 @@ class CSRTensor(SparseTensor):
         """The transpose, as a new CSRTensor with sorted indices and duplicates summed."""
         checks.require_cpu(self, "T")
         caller = sys._getframe().f_back
-        if caller is not None and feeds_product(caller.f_code, caller.f_lasti):
+        is_plain = type(self) is CSRTensor  # a subclass may have a product of its own
+        if is_plain and caller is not None and feeds_product(caller.f_code, caller.f_lasti):
             return TransposedOperand(self)  # type: ignore[return-value]
         return self._transpose()
 

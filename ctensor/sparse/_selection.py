@@ -36,9 +36,8 @@ def read_indices(key: object, extent: int, name: str) -> np.ndarray:
     if not array.size:
         return array.astype(np.int64)
     if array.dtype.kind not in "iu":
-        raise IndexError(
-            f"{name}s are selected by integers within 64 bits, masks or slices, not {array.dtype}"
-        )
+        given = type(key).__name__ if array.dtype.kind == "O" else array.dtype
+        raise IndexError(f"{name} indices must be integers within 64 bits, or a mask, not {given}")
     low, high = (int(array.min()), int(array.max())) if array.ndim else (int(array),) * 2
     if low < -extent or high >= extent:
         at = int(array.argmin() if low < -extent else array.argmax())

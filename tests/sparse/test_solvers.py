@@ -38,6 +38,24 @@ def test_linear_solvers(rng, solver, wrap):
     assert np.allclose(solution, np.linalg.solve(array(matrix), load), atol=1e-3)
 
 
+def test_block_eigensolver(rng):
+    matrix = chain()
+    found = sla.lobpcg(matrix, rng.random((30, 2)), tol=1e-6, maxiter=500)[0]
+    assert np.allclose(sorted(found), np.linalg.eigvalsh(array(matrix))[-2:])
+
+
+@pytest.mark.parametrize("combine", [operator.matmul, operator.add, operator.sub, operator.mul])
+def test_an_operand_from_scipy_is_refused_with_the_remedy(combine):
+    matrix = chain()
+    with pytest.raises(TypeError, match=r"SciPy's csr_array.*from_scipy"):
+        combine(matrix, matrix.to_scipy())
+
+
+def test_dofs_of_the_wrong_type_are_named():
+    with pytest.raises(IndexError, match="or a mask, not slice"):
+        chain().zero_rows_columns(slice(2))
+
+
 def test_least_squares_of_a_complex_rectangle(rng):
     dense, load = small_numbers(rng, (12, 5), complex), small_numbers(rng, 12, complex)
     solution = sla.lsqr(ct.tensor(dense).to_csr(), load, atol=1e-12, btol=1e-12)[0]
@@ -157,6 +175,16 @@ def test_every_other_use_of_a_transpose(rng, run):
     matrix, dense = sample(rng, "csr", (4, 4))
     x = small_numbers(rng, 4)
     assert_same(densified(run(matrix, x)), np.asarray(run(dense, x)))
+
+
+def test_the_transpose_of_a_subclass_uses_its_product():
+    class Doubling(ct.CSRTensor):
+        def __matmul__(self, other):
+            return 2 * super().__matmul__(other)
+
+    matrix, x = Doubling([0, 1], [0], [3.0], (1, 1)), np.ones(1)
+    product = matrix.T @ x
+    assert product.tolist() == [6]
 
 
 def test_a_transpose_is_a_copy():
