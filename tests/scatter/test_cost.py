@@ -80,6 +80,7 @@ WRITES = {
 def test_a_few_writes_copy_no_table(name, kind):
     ours, plain = WRITES[name]
     table, expected = table_of(kind), table_of(kind)
+    ours(table_of(kind))  # the first call may import numpy.ma
     _, peak = peak_of(lambda: ours(table))
     plain(expected)
     np.testing.assert_allclose(table, expected, 1e-3)
