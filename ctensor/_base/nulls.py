@@ -24,7 +24,11 @@ def as_nan(source: Any, array: Array) -> Array:
         return array
     for column in _columns(source) if array.ndim == 2 else [source]:
         exact = _integers_beside_nulls(column)
-        if exact is not None and (rounded := _first_rounded(exact, array.dtype)) is not None:
+        if exact is None:
+            continue
+        # Polars gives short integers as float32, which would round their sums.
+        array = array.astype(np.float64, copy=False)
+        if (rounded := _first_rounded(exact, array.dtype)) is not None:
             raise ValueError(
                 f"nulls make this column {array.dtype}, which cannot hold {rounded}; "
                 "fill or drop the nulls, or convert it to floats first"
@@ -55,6 +59,19 @@ def masked_integers(column: Any, array: Array) -> tuple[Array, npt.NDArray[np.bo
     return values, missing
 
 
+def as_masked(column: Any) -> Any:
+    """An integer column with its nulls masked, which keeps it exact. Anything else as it is."""
+    exact = masked_integers(column, np.asarray(column)) if is_nullable(column) else None
+    return column if exact is None else np.ma.array(exact[0], mask=exact[1])
+
+
+def is_nullable(column: object) -> bool:
+    """Whether this is a column of a type that has nulls of its own."""
+    declared = _declared_type(column)
+    is_numpy = declared is None or isinstance(declared, np.dtype)
+    return not is_numpy and any(hasattr(type(column), name) for name in DROP_NULLS)
+
+
 def _is_null(item: object) -> bool:
     return item is None or type(item).__name__ == "NAType"
 
@@ -73,14 +90,11 @@ def _columns(frame: Any) -> Iterable[Any]:
 
 
 def _integers_beside_nulls(column: Any) -> Array | None:
-    declared = _declared_type(column)
-    if declared is None or isinstance(declared, np.dtype):
+    if not is_nullable(column):
         return None
-    if str(declared).lower().startswith(("float", "double", "halffloat")):
+    if str(_declared_type(column)).lower().startswith(("float", "double", "halffloat")):
         return None
-    drop = next((name for name in DROP_NULLS if hasattr(type(column), name)), None)
-    if drop is None:
-        return None
+    drop = next(name for name in DROP_NULLS if hasattr(type(column), name))
     present = np.asarray(getattr(column, drop)())
     return present if present.dtype.kind in "iu" and len(present) < len(column) else None
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base import foreign, pytorch
+from ctensor._base import foreign, nulls, pytorch
 from ctensor._base.convert import is_plain
 from ctensor._base.tensor import TensorBase
 
@@ -47,6 +47,8 @@ MIX_UNITS = _names("""
     savez_compressed solve tensordot tensorsolve trapezoid vdot vecdot
 """)
 WEIGHTS = ("weights", "aweights", "fweights", "w")
+# These are right even if a column's nulls round its integers.
+FIND_NULLS = _names("isfinite isinf isnan")
 # To these, a list is so many operands. Any other function makes one array of it, without units.
 TAKE_SEQUENCES = _names("block choose histogramdd lexsort multi_dot select")
 # To these, an angle or a percentage means a pure number.
@@ -87,6 +89,8 @@ def screened(
             return value
         if name in NEED_PURE_NUMBERS and hasattr(type(value), "to_base_units"):
             value = value.to_base_units() if value.dimensionless else value
+        if name in FIND_NULLS and nulls.is_nullable(value):
+            return nulls.from_objects(value, np.asarray(value))
         array, hidden = foreign.split(value)
         if hidden is None:
             has_unit = foreign.unit_of(value) is not None

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctensor._base import foreign
+from ctensor._base import foreign, nulls
 from ctensor._base.access import as_index
 from ctensor._base.bounds import on_host
 from ctensor._base.convert import as_tensor, unmask
 from ctensor._base.foreign import Array, Mask
 
 KEEP_THE_UNIT = ("min", "max", "mean", "std", "first", "last", "median", "quantile")
+KEEP_THE_DTYPE = frozenset(("sum", "prod", "min", "max", "first", "last"))
 
 
 class Updates(NamedTuple):
@@ -87,6 +88,11 @@ def skip_masked(
             elements = both([elements, where[(..., *[None] * trailing)]])
         where = np.array(elements, copy=None, ndmin=index_ndim + trailing)
     return Updates(index, values, source, weights, where, largest)
+
+
+def with_nulls_masked(values: Any, ops: Iterable[str], skipna: bool) -> Any:
+    """`values`, with integers kept exact beside their nulls where no result's dtype would tell."""
+    return nulls.as_masked(values) if skipna and KEEP_THE_DTYPE.isdisjoint(ops) else values
 
 
 def both(masks: Iterable[Mask | None]) -> Mask | None:

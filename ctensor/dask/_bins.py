@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._ops.calling.types import ArrayLike
-from ctensor._ops.grid.bins import common_dtype, require_matching_units, require_usable
+from ctensor._ops.grid.bins import (
+    common_dtype,
+    require_coordinates,
+    require_matching_units,
+    require_usable,
+)
 from ctensor._ops.grid.edges import (
     Ranges,
     for_numpy,
     grid_axes,
     has_histogram_form,
-    is_real,
     is_sequence_of_columns,
     vector_axis,
 )  # fmt: skip
@@ -37,8 +41,7 @@ class Bins:
         require_matching_units(sample, bins, range)
         self._columns, is_vector = lazy_columns(sample)
         dtype, bins, range = common_dtype(self._columns), for_numpy(bins), for_numpy(range)
-        if not is_real(dtype):
-            raise TypeError(f"coordinates must be real numbers, not {dtype}")
+        require_coordinates(dtype)
         if isinstance(bins, str):
             raise ValueError(f"the estimator {bins!r} would read the whole sample; pass a count")
         if is_vector and has_histogram_form(bins, range):

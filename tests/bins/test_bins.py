@@ -263,7 +263,8 @@ X = np.array([0.5, 1.5, 1.5])
         (lambda: ct.Plan(ct.Bins(X), mode="raise"), ValueError, "conflicts"),
         (lambda: ct.scatter_into(np.zeros(9), ct.Bins(X), 1), ValueError, "conflicts"),
         (lambda: ct.scatter_into(np.zeros(2), ct.Bins((X, X), 2), 1), IndexError, "too many"),
-        (lambda: ct.aggregate(ct.Bins((X, X, X), 10**5)), MemoryError, "GiB"),
+        (lambda: ct.aggregate(ct.Bins((X, X, X), 10**5)), MemoryError, "^size .* GiB"),
+        (lambda: ct.Bins(np.zeros(3, "M8[D]")), TypeError, "then to int64"),
     ],
 )
 def test_bad_input_is_named(call, error, message):
@@ -283,3 +284,8 @@ def test_more_axes_than_a_gpu_locates_at_once(rng, device):
     points = rng.random((400, 6))
     found = ct.aggregate(ct.Bins(ct.tensor(points, device=device), 2), 1.0)
     assert_same(found, np.histogramdd(points, 2)[0])
+
+
+def test_bfloat16_coordinates():
+    x = np.array([0.5, 1, 2.5, 7], pytest.importorskip("ml_dtypes").bfloat16)
+    assert ct.aggregate(ct.Bins(x, [0, 1, 3])).tolist() == [1, 2]

@@ -240,3 +240,29 @@ def test_units_are_converted_or_refused():
         ct.Bins(X * u.km, [0, 1000, 5000] * u.m)
     index = ct.Bins((X * u.km, X * u.s), [[0, 1, 5] * u.km, 1])
     assert ct.aggregate(index).tolist() == [[1], [3]]
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("mask", [[0, 1, 0, 0], [0, 0, 0, 0]])
+@pytest.mark.parametrize("kind", ["column", "quantity"])
+def test_masked_quantities_are_skipped(kind, mask):
+    table = pytest.importorskip("astropy.table")
+    from astropy.units import km
+    from astropy.utils.masked import Masked
+
+    def measured(data, mask=mask):
+        if kind == "column":
+            return table.MaskedColumn(data, mask=mask, unit=km)
+        return Masked(data * km, mask)
+
+    x, y, kept = np.array([0.0, 9, 4, 1]), np.array([1.0, 2, 3, 4]), np.logical_not(mask)
+    rows = measured(np.c_[x, y], np.c_[mask, [0] * 4])
+    joint = np.histogram2d(x[kept], y[kept], 2)
+    for found, expected in (
+        (ct.histogram(measured(x), 2), np.histogram(x[kept], 2)),
+        (ct.histogram(x, 2, weights=measured(y)), np.histogram(x[kept], 2, weights=y[kept])),
+        (ct.histogram2d(measured(x), y * km, 2), joint),
+        (ct.histogramdd([measured(x), y * km], 2), joint),
+        (ct.histogramdd(rows, 2), joint),
+    ):
+        assert_same(ct.asarray(found[0]), expected[0])

@@ -203,6 +203,21 @@ def test_nulls(column):
             use([-ODD, None])
 
 
+@pytest.mark.parametrize("column", COLUMNS[:6])
+def test_large_ids_beside_nulls_can_be_counted(column):
+    ids = column([ODD, None, ODD - 1])
+    found = ct.aggregate([0, 0, 0], ids, ("count", "nunique", "argmin", "std"), skipna=True)
+    assert [each.item() for each in found] == [2, 2, 2, 0.5]
+    assert ct.isnan(ids).tolist() == [False, True, False]
+
+
+def test_short_integers_beside_nulls_have_exact_sums():
+    polars = pytest.importorskip("polars")
+    column = polars.Series([30001] * 1001 + [None], dtype=polars.Int16)
+    for values in column, column.to_frame():
+        assert ct.aggregate(np.zeros(1002, int), values, skipna=True).item() == 30001 * 1001
+
+
 def test_labels_are_ignored():
     values = pandas_column([1.0, 2.0, 4.0])
     assert ct.add(values, values[::-1]).tolist() == [5, 4, 5]

@@ -205,3 +205,10 @@ def test_positions_that_change_during_the_call(rng, shape):
     finally:
         done.set()
         writer.join()
+
+
+@pytest.mark.parametrize("dtype", ["f8", ">f4", "f2"])
+def test_a_masked_grid_keeps_its_mask(dtype):
+    grid = np.ma.array(np.zeros(3, dtype), mask=[0, 1, 0])
+    assert ct.deposit(grid, [0.25, 2]) is grid
+    assert grid.tolist() == [0.75, None, 1]

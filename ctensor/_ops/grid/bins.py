@@ -51,9 +51,11 @@ class Bins(BinsBase):
     def __new__(cls, sample: ArrayLike, bins: ArrayLike = 10, range: Ranges = None) -> Self:
         require_matching_units(sample, bins, range)
         parts, shown, is_vector = read_sample(sample)
+        parts = [
+            part.astype(np.float32) if part.dtype.name == "bfloat16" else part for part in parts
+        ]
         for part in parts:
-            if not is_real(part.dtype):
-                raise TypeError(f"coordinates must be real numbers, not {part.dtype}")
+            require_coordinates(part.dtype)
         columns = [same_view(as_tensor(part)) for part in parts]
         visible = columns if shown is None else [as_tensor(on_host(x)[shown]) for x in columns]
         axes = find_axes(visible, is_vector, for_numpy(bins), for_numpy(range))
@@ -95,6 +97,12 @@ class Bins(BinsBase):
 
 def common_dtype(columns: Sequence[Any]) -> DType:
     return np.result_type(*(column.dtype for column in columns))
+
+
+def require_coordinates(dtype: DType) -> None:
+    if not is_real(dtype):
+        hint = "; cast dates and their edges to one unit, then to int64" * (dtype.kind in "mM")
+        raise TypeError(f"coordinates must be real numbers, not {dtype}{hint}")
 
 
 def require_matching_units(sample: ArrayLike, bins: object, range: object) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.bins import BinsBase
-from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain
+from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain, unmask
 from ctensor._base.dispatch import as_scalar, call, on_device
 from ctensor._base.foreign import unit_of
 from ctensor._base.tensor import TensorBase
@@ -34,6 +34,7 @@ from ctensor._ops.grid.edges import (
     for_numpy,
     grid_axes,
     is_real,
+    is_sequence_of_columns,
     just_above,
     length_of,
     reach_of,
@@ -59,6 +60,7 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """`numpy.histogram`: the counts and the edges. Masked points and weights are skipped."""
     if has_units(a, bins, range, weights):
+        a, weights = quantities_without_masked([a, weights], unmask(a)[1])
         return in_numpy(np.histogram, a, bins, range, density, weights)
     points, shown = read_array(a)
     (points,), factors = without_masked([points], shown, weights)
@@ -97,9 +99,15 @@ def histogramdd(
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, list[Tensor]]:
     """`numpy.histogramdd`: float64 counts, and edges. Masked points and weights are skipped."""
-    if has_units(sample, bins, range, weights) or np.isscalar(sample):
+    if np.isscalar(sample):
         return in_numpy(np.histogramdd, sample, bins, range, density, weights)
     parts, shown, _ = read_sample(sample)
+    if has_units(sample, bins, range, weights):
+        if is_sequence_of_columns(sample):
+            *sample, weights = quantities_without_masked([*sample, weights], shown)  # type: ignore[misc]
+        else:
+            sample, weights = quantities_without_masked([sample, weights], shown)
+        return in_numpy(np.histogramdd, sample, bins, range, density, weights)
     parts, factors = without_masked(parts, shown, weights)
     bins, range = for_numpy(bins), for_numpy(range)
     if (
@@ -136,6 +144,7 @@ def histogram2d(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`numpy.histogram2d`: the counts and both edges. Masked points and weights are skipped."""
     if has_units(x, y, bins, range, weights):
+        x, y, weights = quantities_without_masked([x, y, weights], read_sample((x, y))[1])
         return in_numpy(np.histogram2d, x, y, bins, range, density, weights)
     if len(x) != len(y):  # type: ignore[arg-type]
         raise ValueError("x and y must have the same length.")
@@ -212,6 +221,21 @@ def without_masked(
     if shown is None:
         return list(parts), factors
     return [part[shown] for part in parts], None if factors is None else factors[shown]
+
+
+def quantities_without_masked(operands: list[Any], shown: Array | None) -> list[Any]:
+    """As `without_masked`, but keeping units. The last operand is the weights, or None."""
+    if operands[-1] is not None:
+        shown = all_shown(shown, unmask(operands[-1])[1])
+
+    def visible(operand: Any) -> Any:
+        if shown is not None:
+            has_unit = hasattr(operand, "shape") and unit_of(operand) is not None
+            operand = (operand if has_unit else read_array(operand)[0])[shown]
+        # astropy has no histograms of its masked class, even if that hides nothing.
+        return operand.unmasked if hasattr(type(operand), "unmasked") else operand
+
+    return [None if operand is None else visible(operand) for operand in operands]
 
 
 def beside(tensor: Tensor, array: Array) -> Tensor:

@@ -16,6 +16,7 @@ from ctensor._base.convert import (
     writable_target,
     write_back,
 )
+from ctensor._base.foreign import hidden_in
 from ctensor._base.reduce import operand
 from ctensor._base.views import reinterpreted, reshaped, stretched
 from ctensor._core.cloud import may_overlap
@@ -76,7 +77,8 @@ def deposit(
     """
     if summation not in ("reproducible", "fastest"):
         raise ValueError(f"summation must be 'reproducible' or 'fastest', not {summation!r}")
-    target = writable_target(grid)
+    # Adding to a masked node leaves it masked.
+    target = writable_target(grid if hidden_in(grid) is None else np.asarray(grid))
     points = read_points(positions, target.device).apart_from(target)
     dims = len(points.columns)
     geometry = read_geometry(positions, dims, order, origin, spacing, mode)

@@ -145,6 +145,7 @@ def aggregate(
     labels = None if isinstance(index, (Plan, Bins)) else index
     if not is_plain(labels, values, source, weights, where, out):
         skipping.require_matching_outs(ops, outs, values, weights, fill_value)
+        values = skipping.with_nulls_masked(values, ops, skipna)
         index, values, source, weights, where, largest = skipping.skip_masked(
             index, values, source, weights, where, trailing=None, axis=operator.index(axis)
         )
@@ -187,7 +188,9 @@ def aggregate(
         recipe, is_counted = recipe.for_rows(data.dtype)
     elif math.prod(after) > 1:
         recipe = recipe.for_sifted_rows()
-    require_room(math.prod(shape) * recipe.cell_bytes(), sizes, size is None, device)
+    require_room(
+        math.prod(shape) * recipe.cell_bytes(), sizes, size is None and labels is not None, device
+    )
 
     tables = reduce(
         (*before, math.prod(sizes), *after) if isinstance(index, Plan) else shape,
