@@ -256,3 +256,10 @@ def test_numpy_finds_tensors_in_any_sequence():
     joined = np.concatenate(collections.deque([ct.ones(1), M]))
     assert_same(joined, np.concatenate([np.ones(1), M]), as_is=True)
     assert np.concatenate(collections.deque([ct.zeros(1), [2] * metres])).value.tolist() == [0, 2]
+
+
+def test_one_percent_is_not_the_largest_quantile():
+    units = pytest.importorskip("astropy.units")
+    with pytest.raises(TypeError, match="bare fraction"):
+        ct.aggregate(G, G, "quantile", q=1 * units.percent)
+    assert ct.aggregate(G, G, "quantile", q=0.5 * units.one).tolist() == [0, 1]

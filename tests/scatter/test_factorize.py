@@ -113,6 +113,10 @@ def test_codes_do_not_depend_on_threads(rng, threads, sort):
         ([2**53 + 1, None, 2**53], [1, -1, 0], [2**53, 2**53 + 1]),
         ([2**53 + 1, 2.0**53, 0.5], [2, 1, 0], [0.5, 2**53, 2**53 + 1]),
         ([2**63 + 1, -1, 2**63, 2**70], [2, 0, 1, 3], [-1, 2**63, 2**63 + 1, 2**70]),
+        ([np.int64(2**53 + 1), np.nan, np.int64(2**53)], [1, -1, 0], [2**53, 2**53 + 1]),
+        ([np.int64(2**53 + 1), np.uint64(2**53)], [1, 0], [2**53, 2**53 + 1]),
+        ([b"a\0", b"a"], [1, 0], [b"a", b"a\0"]),
+        (["a\0", "a"], [1, 0], ["a", "a\0"]),
         ([datetime.date(2020, 1, 2), None], [0, -1], [datetime.date(2020, 1, 2)]),
         (np.array(["b", None, "a"], np.dtypes.StringDType(na_object=None)), [1, -1, 0], ["a", "b"]),
         (np.ma.array([7, 10**15, 5], mask=[0, 1, 0]), [1, -1, 0], [5, 7]),
@@ -125,6 +129,11 @@ def test_codes_do_not_depend_on_threads(rng, threads, sort):
 )
 def test_objects_and_masks(column, codes, keys):
     assert [found.tolist() for found in ct.factorize(column)] == [codes, keys]
+
+
+def test_bfloat16_keys():
+    column = np.array([2.5, np.nan, 1], pytest.importorskip("ml_dtypes").bfloat16)
+    assert [found.tolist() for found in ct.factorize(column)] == [[1, -1, 0], [1, 2.5]]
 
 
 @pytest.mark.peers

@@ -93,6 +93,8 @@ def read_column(given: object, sort: bool) -> Column:
             f"a column must be a vector, but has shape {array.shape}; "
             "pass each column as its own argument, or ravel() it"
         )
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
     if array.dtype.kind in "OT":
         return number_objects(array, visible, sort)
     if array.dtype.kind not in "biufmMSU" or (array.dtype.kind == "f" and array.itemsize > 8):
@@ -109,15 +111,24 @@ def column_array(given: object) -> tuple[Array, Mask | None]:
         return host(given), None
     if isinstance(given, list | tuple):
         kinds = set(map(type, given))
-        if len(kinds) == 1 and kinds <= {str, bytes, float, bool}:
+        if kinds in ({float}, {bool}):
             return np.array(given), None
+        if kinds in ({str}, {bytes}):
+            texts = np.array(given)
+            if np.strings.str_len(texts).sum() == sum(map(len, given)):  # no trailing NUL was cut
+                return texts, None
         if kinds == {int} and (integers := np.array(given)).dtype.kind in "iu":
             return integers, None
         # NumPy would make strings or floats of a mixture, and so merge keys or hide missing ones.
-        if any(issubclass(kind, str | bytes | int | None) for kind in kinds):
+        mixes_integers = len(kinds) > 1 and any(map(is_numpy_integer, kinds))
+        if mixes_integers or any(issubclass(kind, str | bytes | int | None) for kind in kinds):
             return np.fromiter(given, object, len(given)), None
     array, visible = unmask(given, nulls=True)
     return np.asarray(array), visible
+
+
+def is_numpy_integer(kind: type) -> bool:
+    return issubclass(kind, np.integer) and kind is not np.timedelta64
 
 
 def is_missing(key: object) -> bool:
@@ -148,6 +159,8 @@ def array_of_keys(keys: list[Any], dtype: np.dtype[Any]) -> Array:
     """Numbers get a dtype of their own, if one holds them all exactly."""
     if keys and all(isinstance(key, int | float | np.number | np.bool_) for key in keys):
         numbers = np.array(keys)
-        if numbers.dtype.kind in "biuf" and numbers.itemsize <= 8 and numbers.tolist() == keys:
+        # Only Python's integers compare exactly with floats.
+        exact = [int(key) if is_numpy_integer(type(key)) else key for key in keys]
+        if numbers.dtype.kind in "biuf" and numbers.itemsize <= 8 and numbers.tolist() == exact:
             return numbers
     return np.fromiter(keys, object, len(keys)).astype(dtype, copy=False)

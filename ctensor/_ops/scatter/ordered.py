@@ -10,6 +10,7 @@ import numpy as np
 
 from ctensor._base.convert import as_array, as_tensor, new
 from ctensor._base.dispatch import call
+from ctensor._base.foreign import unit_of
 from ctensor._base.indexed import take
 from ctensor._base.skipping import Updates
 from ctensor._base.tensor import host
@@ -63,6 +64,8 @@ def read_fractions(q: object, ops: Sequence[str]) -> Fractions:
         return Fractions(np.empty(0), Blend.LINEAR, True)
     if q is None:
         raise TypeError("op 'quantile' needs q, a number from 0 to 1 or a sequence of them")
+    if (unit := unit_of(q)) is not None and str(unit) not in ("", "dimensionless"):
+        raise TypeError(f"q must be a bare fraction, but is in '{unit}'")
     given = as_array(q)
     if given.dtype.kind not in "biuf":
         raise TypeError(f"q must hold real numbers, not {given.dtype}")
