@@ -12,7 +12,6 @@ from ctensor._base.foreign import Mask
 from ctensor._base.tensor import TensorBase, host
 from ctensor._cpu.segments.distinct import number_rows
 from ctensor._ops.calling.types import Array, ArrayLike
-from ctensor._ops.gpu.operands import unsupported
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -107,6 +106,8 @@ def read_column(given: object, sort: bool) -> Column:
 def column_array(given: object) -> tuple[Array, Mask | None]:
     if isinstance(given, TensorBase):
         if given.is_cuda:
+            from ctensor._ops.gpu.operands import unsupported
+
             raise unsupported("factorize (unlike Plan.from_keys)")
         return host(given), None
     if isinstance(given, list | tuple):

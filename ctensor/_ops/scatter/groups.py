@@ -21,7 +21,6 @@ from ctensor._base.tensor import host
 from ctensor._base.views import reshaped, stretched
 from ctensor._core.device import CPU
 from ctensor._ops.calling.types import Axis, DType
-from ctensor._ops.gpu.operands import unsupported
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.lineup import bin_sizes, index_shape, line_up
 from ctensor._ops.scatter.ops import WIDE
@@ -55,6 +54,8 @@ class Groups:
         index, source = given.labels, given.source
         parts = index if isinstance(index, tuple) else (index,)
         if device_of(given.values, source, given.where, *parts, *targets) != CPU:
+            from ctensor._ops.gpu.operands import unsupported
+
             raise unsupported(name)
         data = operand(given.values, CPU)
         if data.dtype.kind not in WIDE:
