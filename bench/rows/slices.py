@@ -24,6 +24,18 @@ def neighbour_maxima(rng: np.random.Generator, scale: float) -> Case:
     ours = Contender(lambda: ct.aggregate(plan, features, "max", fill_value=0))
     case = Case(ours, (dst, src, features), features.nbytes)
 
+    @case.peer("numpy", "maximum.reduceat")
+    def _() -> Callable[[], Any]:
+        starts, columns, _ = sorted_by(dst, src, nodes)
+        reached = np.flatnonzero(np.diff(starts))
+
+        def run() -> np.ndarray:
+            out = np.zeros_like(features)
+            out[reached] = np.maximum.reduceat(features.take(columns, 0), starts[reached])
+            return out
+
+        return run
+
     @case.peer("torch", "sparse.mm")
     def _() -> Callable[[], Any]:
         starts, columns, _ = sorted_by(dst, src, nodes)
