@@ -78,7 +78,7 @@ USES = {
     "plan": lambda t: ct.Plan(t, 1).gather([0]),
     "plan from keys": lambda t: ct.Plan.from_keys(t).keys,
     "factorize": lambda t: ct.factorize(t, sort=False)[0],
-    "median": lambda t: ct.aggregate(t, t, "median", size=1),
+    "median": lambda t: ct.aggregate(t, t, "median", size=1, fill_value=0),
     "accumulate": lambda t: ct.accumulate(t, t, size=1),
     "subscript": lambda t: t[ZEROS],
     "assign": lambda t: t.__setitem__(..., ZEROS) or t,
