@@ -12,6 +12,8 @@ positional-only parameters:
 
     @dialects(other="b", shifts="shift")
 
+Older NumPy gives its compiled functions no signature, so theirs are given by position: `other=1`.
+
 To show such a spelling to `help()` and to type checkers, also declare it keyword-only, with the
 default None. It is still renamed, so the body never reads it.
 
@@ -91,13 +93,15 @@ class Decorator(Protocol):
 @overload
 def dialects(function: Callable[P, R], /) -> Translated[P, R]: ...
 @overload
-def dialects(*, with_dim: Callable[..., object] | None = None, **renames: str) -> Decorator: ...
+def dialects(
+    *, with_dim: Callable[..., object] | None = None, **renames: str | int
+) -> Decorator: ...
 def dialects(
     function: Callable[..., object] | None = None,
     /,
     *,
     with_dim: Callable[..., object] | None = None,
-    **renames: str,
+    **renames: str | int,
 ) -> object:
     """Let a function take the other dialects' keywords. See the top of this module."""
     if function is None:
@@ -115,7 +119,7 @@ def dialects(
         if table.keys().isdisjoint(keywords):
             return function(*args, **keywords)
         for foreign in declared & keywords.keys():  # None counts as absent under either name
-            own, value = renames[foreign], keywords.pop(foreign)
+            own, value = str(renames[foreign]), keywords.pop(foreign)
             if value is None:
                 continue
             at = function.__code__.co_varnames.index(own)
@@ -146,14 +150,18 @@ def translate(
     return args
 
 
-def _spellings(function: Callable[..., object], renames: dict[str, str]) -> dict[str, str | int]:
+def _spellings(
+    function: Callable[..., object], renames: dict[str, str | int]
+) -> dict[str, str | int]:
     """The name or position that each foreign keyword has in `function`, positions in order."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # compiled functions of older NumPy have no signature
         parameters = []
     named = {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    places = {p.name: at for at, p in enumerate(parameters) if p.kind is p.POSITIONAL_ONLY}
+    places: dict[str | int, int] = {
+        p.name: at for at, p in enumerate(parameters) if p.kind is p.POSITIONAL_ONLY
+    }
     table: dict[str, str | int] = dict.fromkeys(OPERAND_NAMES, 0)
     for foreign, names in SYNONYMS.items():
         table[foreign] = next((name for name in names if name in named), names[0])

@@ -51,7 +51,7 @@ def on_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
     return named_after(function, converting)
 
 
-def lifted(function: Callable[..., Any], **renames: str) -> Callable[..., Any]:
+def lifted(function: Callable[..., Any], **renames: str | int) -> Callable[..., Any]:
     """`on_tensors`, in any dialect. The stub of the module that lifts it states its types."""
     return dialects(with_dim=None, **renames)(on_tensors(function))
 

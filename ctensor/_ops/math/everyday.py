@@ -18,7 +18,7 @@ from ctensor._ops.calling.types import ArrayLike, Target
 from ctensor._ops.creation.sources import asarray
 
 unravel_index = lifted(np.unravel_index)
-ravel_multi_index = lifted(np.ravel_multi_index)
+ravel_multi_index = lifted(np.ravel_multi_index, dims=1)
 ix_ = lifted(np.ix_)
 extract = lifted(np.extract)
 apply_over_axes = lifted(np.apply_over_axes)

@@ -75,8 +75,8 @@ array_equiv = lifted(np.array_equiv)
 
 # Products
 dot = lifted(np.dot, other="b")
-vdot = lifted(np.vdot, other="b")
-inner = lifted(np.inner, other="b")
+vdot = lifted(np.vdot, other=1)
+inner = lifted(np.inner, other=1)
 outer = ger = lifted(np.outer, vec2="b")
 kron = lifted(np.kron, other="b")
 cross = lifted(np.cross, other="b")
