@@ -197,7 +197,12 @@ def test_booleans_warn_as_in_numpy(either_way):
         lambda xp: xp.histogram(X, [[1, 2]]),
         lambda xp: xp.histogram(X, 2, (1, 0)),
         lambda xp: xp.histogram(X, 2, (0, np.inf)),
-        lambda xp: xp.histogram(X, 99, (1, 1 + 1e-15)),
+        pytest.param(
+            lambda xp: xp.histogram(X, 99, (1, 1 + 1e-15)),
+            marks=pytest.mark.skipif(
+                np.lib.NumpyVersion(np.__version__) < "2.2.0", reason="NumPy allowed empty bins"
+            ),
+        ),
         lambda xp: xp.histogram([1, np.nan]),
         lambda xp: xp.histogram(X, weights=X[:1]),
         lambda xp: xp.histogramdd((X, X), (2, 0)),

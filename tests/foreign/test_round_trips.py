@@ -42,8 +42,12 @@ import threading, weakref
 import numpy as np
 import ctensor as ct
 
+def through_dlpack(tensor):
+    # NumPy 2.0 imports an array as read-only, and cannot export such a one again.
+    return np.asarray(tensor) if np.__version__.startswith("2.0.") else np.from_dlpack(tensor)
+
 def chain():
-    for export in np.from_dlpack, np.lib.stride_tricks.as_strided:
+    for export in through_dlpack, np.lib.stride_tricks.as_strided:
         tensor = ct.zeros(2)
         first = weakref.ref(tensor.storage())
         for _ in range(5000):

@@ -187,7 +187,10 @@ def test_bad_columns_are_named(columns, error, message):
 def test_unique_matches_numpy(rng, make, options):
     data = make(rng)
     for flags in ((True, True, True), (False, True, False), (False, False, True)):
-        assert_same(ct.unique(data, *flags, **options), np.unique(data, *flags, **options))
+        expected = np.unique(data, *flags, **options)
+        if np.__version__ == "2.0.0" and "axis" in options:  # it alone gave a column as the inverse
+            expected = (expected[0], *(part.ravel() for part in expected[1:]))
+        assert_same(ct.unique(data, *flags, **options), expected)
 
 
 def test_from_keys_warns_of_a_tuple_of_arrays():

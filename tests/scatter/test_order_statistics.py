@@ -8,6 +8,9 @@ from tests.support import DTYPES, assert_same
 
 REAL = [dtype for dtype in DTYPES if dtype.kind != "c"]
 OPS = ("median", "quantile", "nunique")
+# Older NumPy rounds a scalar q to the values' dtype, so it is asked for one that float16 holds.
+ROUNDS_Q = np.quantile(np.repeat(np.float16([0, 1000]), [38, 63]), 0.3701) != 10
+Q = 0.375 if ROUNDS_Q else 0.37
 
 
 def per_group(labels, values, size, q, *, where=True, skipna=False):
@@ -36,7 +39,7 @@ def awkward(rng, count, dtype=float):
 
 
 @pytest.mark.parametrize("dtype", REAL, ids=str)
-@pytest.mark.parametrize(("q", "skipna"), [(0.37, True), ([0.9, 0, 0.5, 1, 0.9, 0.123], False)])
+@pytest.mark.parametrize(("q", "skipna"), [(Q, True), ([0.9, 0, 0.5, 1, 0.9, 0.123], False)])
 @pytest.mark.parametrize("planned", [False, True])
 def test_every_dtype_has_numpys_bits(rng, dtype, q, skipna, planned):
     labels, values = np.minimum(rng.geometric(0.12, 600), 39), awkward(rng, 600, dtype)
