@@ -27,8 +27,8 @@ def _names(text: str) -> frozenset[str]:
 HONOUR_MASKS = _names("""
     all amax amin angle any argmax argmin argsort around average cumprod cumsum diff ediff1d fix i0
     iscomplex isneginf isposinf isreal max mean min nan_to_num nanargmax nanargmin nancumprod
-    nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar prod real_if_close round sinc sort
-    std sum trace unique var
+    nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar prod real_if_close round sort std
+    sum trace unique var
 """)
 # Those that also take further arrays, and the positions in which they honour a mask.
 HONOUR_MASKS_AT = {

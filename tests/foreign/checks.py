@@ -43,7 +43,9 @@ def hidden_values_do_not_matter(call, mask_with, fits=lambda array: True):
     """A masked scalar reads as NaN where a Python number is wanted, and may be refused as that."""
     for at in call.positions():
         if fits(given := call.arrays()[at]):
-            low, high = (outcome(call, {at: hiding(mask_with, x)}) for x in [(-50, 0), (50, 2)])
+            low, high = (
+                outcome(call, {at: hiding(mask_with, x)}) for x in [(-50.25, 0), (37.5, 2)]
+            )
             yield at, verdict(low, high, TypeError if given.ndim else (TypeError, ValueError))
 
 
