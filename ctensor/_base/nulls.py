@@ -22,13 +22,16 @@ def as_nan(source: Any, array: Array) -> Array:
     array = from_objects(source, array)
     if array.dtype.kind != "f":
         return array
-    for column in _columns(source) if array.ndim == 2 else [source]:
-        exact = _integers_beside_nulls(column)
-        if exact is None:
-            continue
-        # Polars gives short integers as float32, which would round their sums.
-        array = array.astype(np.float64, copy=False)
-        if (rounded := _first_rounded(exact, array.dtype)) is not None:
+    columns = _flat_columns(source)
+    with_nulls = [_integers_beside_nulls(column) for column in columns]
+    if all(exact is None for exact in with_nulls):
+        return array
+    # Polars gives short integers as float32, which would round their sums.
+    array = array.astype(np.float64, copy=False)
+    for column, present in zip(columns, with_nulls, strict=True):
+        # One column's nulls make floats of the other columns too.
+        exact = np.asarray(column) if present is None else present
+        if exact.dtype.kind in "iu" and (rounded := _first_rounded(exact, array.dtype)) is not None:
             raise ValueError(
                 f"nulls make this column {array.dtype}, which cannot hold {rounded}; "
                 "fill or drop the nulls, or convert it to floats first"
@@ -55,7 +58,7 @@ def masked_integers(column: Any, array: Array) -> tuple[Array, npt.NDArray[np.bo
         return None
     missing = np.isnan(array)
     values = np.zeros(array.shape, exact.dtype)
-    values[~missing] = exact
+    values[~missing] = exact.ravel()
     return values, missing
 
 
@@ -81,9 +84,21 @@ def _declared_type(column: Any) -> object:
     return getattr(column, name) if hasattr(type(column), name) else None
 
 
+def _flat_columns(source: Any) -> list[Any]:
+    """The columns of numbers in a frame or a column, which in Polars may hold arrays or structs."""
+    declared = _declared_type(source) if is_nullable(source) else None
+    if hasattr(declared, "inner") and hasattr(source, "arr"):
+        parts: Iterable[Any] = [source.explode()]
+    elif hasattr(declared, "fields") and hasattr(source, "struct"):
+        parts = source.struct.unnest().get_columns()
+    elif hasattr(type(source), "columns"):
+        parts = _columns(source)
+    else:
+        return [source]
+    return [column for part in parts for column in _flat_columns(part)]
+
+
 def _columns(frame: Any) -> Iterable[Any]:
-    if not hasattr(type(frame), "columns"):
-        return []
     if hasattr(type(frame), "items"):
         return [column for _, column in frame.items()]
     return [frame[column] if isinstance(column, str) else column for column in frame.columns]

@@ -211,6 +211,30 @@ def test_large_ids_beside_nulls_can_be_counted(column):
     assert ct.isnan(ids).tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize(
+    ("rows", "shape"),
+    [
+        (lambda x: [[x, None], [1, 2]], 2),
+        (lambda x: [[x, 1], None, [1, 2]], 2),
+        (lambda x: [[[x, 1], None], [[1, 2], [3, 4]]], (2, 2)),
+        (lambda x: [{"a": x, "b": 1}, {"a": None, "b": 2}], None),
+        (lambda x: [{"a": x, "b": 1}, {"a": 2, "b": None}], None),
+    ],
+)
+def test_nulls_in_nested_columns_round_no_integer(rows, shape):
+    polars = pytest.importorskip("polars")
+    dtype = shape and polars.Array(polars.Int64, shape)
+    assert ct.nanmax(polars.Series(rows(ODD - 1), dtype=dtype)).item() == ODD - 1
+    with pytest.raises(ValueError, match=f"cannot hold {ODD}"):
+        ct.nanmax(polars.Series(rows(ODD), dtype=dtype))
+
+
+def test_a_null_row_of_integers_is_skipped_in_a_count():
+    polars = pytest.importorskip("polars")
+    rows = polars.Series([[ODD, 1], None, [ODD - 1, 1]], dtype=polars.Array(polars.Int64, 2))
+    assert ct.aggregate([0, 0, 0], rows, "nunique", skipna=True).tolist() == [[2, 1]]
+
+
 def test_short_integers_beside_nulls_have_exact_sums():
     polars = pytest.importorskip("polars")
     column = polars.Series([30001] * 1001 + [None], dtype=polars.Int16)
