@@ -1,3 +1,5 @@
+import copy
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -270,6 +272,15 @@ X = np.array([0.5, 1.5, 1.5])
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_plan_is_copied_in_place_of_bins(clone):
+    with pytest.raises(TypeError, match=r"cannot be pickled or copied; keep Plan\(bins\)"):
+        clone(ct.Bins(X))
+    assert_same(clone(ct.Plan(ct.Bins(X))).counts, np.histogram(X)[0])
 
 
 @pytest.mark.gpu

@@ -42,6 +42,7 @@ class Bins(BinsBase):
     NumPy gives it. Points outside the edges, NaN and masked points are skipped.
 
     The edges are fixed here. The sample is not copied, but read again by each call that uses it.
+    Bins cannot be pickled or copied, but a `Plan` made of them can.
     """
 
     __slots__ = ("_edges",)
@@ -89,6 +90,12 @@ class Bins(BinsBase):
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("Bins hold no labels, and this call needs some; try Plan(bins)")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "Bins refer to their sample, and cannot be pickled or copied; keep Plan(bins), or make "
+            "them again from the sample and their edges"
+        )
 
     def __repr__(self) -> str:
         first = self._coordinates[0]
