@@ -164,7 +164,8 @@ class SparseBase(abc.ABC):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(
-            f"a {type(self).__name__} never turns dense silently; call to_dense() if you mean to"
+            f"a {type(self).__name__} never turns dense silently; call to_dense() if you mean to. "
+            "To combine it with one of SciPy's, convert one with ct.from_scipy() or to_scipy()"
         )
 
     def __bool__(self) -> NoReturn:

@@ -1,4 +1,5 @@
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -142,3 +143,11 @@ def test_integers_that_cannot_wrap_are_not_sorted(rng, dtype):
     places = rng.integers(0, 100, (900, 2))
     entries = ct.COOTensor(places, np.ones(900, dtype), (100, 100))
     assert_same((entries * 0.5).indices, places)
+
+
+@pytest.mark.parametrize("combine", [operator.matmul, operator.mul, operator.add])
+def test_mixing_with_scipy_names_the_conversions(combine):
+    theirs = pytest.importorskip("scipy.sparse").eye_array(3, format="csr")
+    for pair in itertools.permutations([theirs, ct.from_scipy(theirs)]):
+        with pytest.raises(TypeError, match=r"from_scipy\(\) or to_scipy"):
+            combine(*pair)
