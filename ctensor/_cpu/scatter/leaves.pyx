@@ -19,8 +19,13 @@ cdef extern from *:
     #if defined(__GNUC__)
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
+    // Keeps GCC from joining eight predictable branches into one long chain of maxima.
+    #define CT_KEEP_APART() __asm__ volatile("")
+    #else
+    #define CT_KEEP_APART()
     #endif
     """
+    void keep_apart "CT_KEEP_APART"() nogil
 
 
 cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
@@ -136,6 +141,7 @@ cdef inline int64_t grouped_points(
         for j in range(GROUP):
             if unlikely(group[j] >= b.limit):
                 return apply_contenders(tag, b, contenders, k) if sifting else k
+            keep_apart()
         for j in range(GROUP):
             if owning:
                 cell = choose(owns(b, group[j]), b.cells, group[j], place_step, spare[j].bytes)
@@ -282,6 +288,7 @@ cdef inline int64_t short_rows(reducer_t* tag, const Updates* b, int64_t width) 
         for j in range(GROUP):
             if unlikely(group[j] >= b.limit):
                 return k
+            keep_apart()
         for j in range(GROUP):
             for column in range(width):
                 update(
@@ -469,21 +476,32 @@ cdef void merge(
             loop.merge(tag, cells + k * step, later + k * state_size(tag))
 
 
+cdef inline bint is_named(reducer_t* tag, const char* state, Slot* identity) noexcept nogil:
+    return memcmp(state, identity.bytes, state_size(tag)) != 0
+
+
 cdef void merge_named(
     reducer_t* tag, char* cells, int64_t step, char* later, int64_t count
 ) noexcept nogil:
     cdef Slot identity
     cdef Slot spare[GROUP]
-    cdef char* state
-    cdef int64_t k
-    cdef bint named
+    cdef int64_t size = state_size(tag), first = 0, run, k
+    cdef char* cell
     loop.reset(tag, identity.bytes)
     for k in range(GROUP):
         loop.reset(tag, spare[k].bytes)
-    for k in range(count):
-        state = later + k * state_size(tag)
-        named = memcmp(state, identity.bytes, state_size(tag)) != 0
-        loop.merge(tag, choose(named, cells, k, step, spare[k & GROUP - 1].bytes), state)
+    while first < count:
+        run = 0
+        while first + run < count and is_named(tag, later + (first + run) * size, &identity):
+            run += 1
+        merge(tag, cells + first * step, step, later + first * size, run)
+        first += run
+        # Unnamed cells come in numbers, so what follows one is merged without a branch.
+        for k in range(first, min(first + BLOCK // 4, count)):
+            cell = spare[k & GROUP - 1].bytes
+            cell = choose(is_named(tag, later + k * size, &identity), cells, k, step, cell)
+            loop.merge(tag, cell, later + k * size)
+        first += BLOCK // 4
 
 
 cdef void describe(reducer_t* tag, Leaves* leaves) noexcept:

@@ -128,22 +128,24 @@ class Crew {
     wake_after(0);
     const int64_t begun = nanoseconds(), own = work(0), worked = nanoseconds() - begun;
     open_ = false;
-    // Sleeping frees this core for a helper that has lost its own in the middle of a task.
-    seats_[0].bell.wait(std::min<int64_t>(patience_, 50000), [this] { return inside_ == 0; });
+    // A task that is overdue has lost its core, and sleeping frees this one for it.
+    const int64_t due = std::min<int64_t>(patience_, 50000) + last_task(worked, own);
+    seats_[0].bell.wait(due, [this] { return inside_ == 0; });
     if (raised_) std::feraiseexcept(raised_ & ~std::fetestexcept(FE_ALL_EXCEPT));
     return int64_t(own ? double(worked) / own * tasks : 0) - (nanoseconds() - start);
   }
 
   void serve(int seat) {
+    int64_t lingering = 0;
     for (uint64_t seen = 0;;) {
-      seats_[seat].bell.wait(patience_, [&] {
+      seats_[seat].bell.wait(patience_ + lingering, [&] {
         const uint64_t notice = notice_;
         return dismissed_ || (notice != seen && seat < int(notice % NOTICE));
       });
       if (dismissed_) return;
       seen = notice_;
       ++inside_;
-      if (open_ && seat < loop_.threads) help(seat);
+      lingering = open_ && seat < loop_.threads ? help(seat) : 0;
       if (--inside_ == 0) seats_[0].bell.ring();
     }
   }
@@ -159,6 +161,7 @@ class Crew {
 
  private:
   static constexpr uint64_t NOTICE = 1 << 16;
+  static constexpr int64_t LONGEST_POLL = 5000000;
   static constexpr int WOKEN_BY_EACH = 4;
 
   struct alignas(128) Seat {
@@ -167,12 +170,18 @@ class Crew {
     Bell bell;
   };
 
-  void help(int seat) {
+  // How long the others' last tasks may still take. Waking from sleep after that would cost more.
+  int64_t last_task(int64_t worked, int64_t done) const {
+    return patience_ && done ? std::min(worked / done, LONGEST_POLL) : 0;
+  }
+
+  int64_t help(int seat) {
     wake_after(seat);
     std::fesetenv(&arithmetic_);  // the caller's rounding and handling of denormals
     std::feclearexcept(FE_ALL_EXCEPT);
-    work(seat);
+    const int64_t begun = nanoseconds(), done = work(seat), worked = nanoseconds() - begun;
     if (const int flags = std::fetestexcept(FE_ALL_EXCEPT & ~FE_INEXACT)) raised_ |= flags;
+    return last_task(worked, done);
   }
 
   // Waking a thread takes microseconds, so the woken share that work.
