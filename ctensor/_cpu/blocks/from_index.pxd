@@ -6,11 +6,15 @@ from ctensor._cpu.blocks.producer cimport Producer
 from ctensor._cpu.blocks.resolve cimport Places
 
 
+cdef enum:
+    LONG_BLOCK = 4096
+
 cdef struct IndexProducer:
     Producer producer
     const Places* places
     const char* raw  # the caller's index, if kernels may read it in place
     bint filtering   # drop the updates outside the wanted places
+    int64_t longest  # block of `raw`; a kernel that needs no buffer may raise it to LONG_BLOCK
     int64_t held     # where the resolved block starts: one block serves every slice
 
 cdef void produce_from_index(

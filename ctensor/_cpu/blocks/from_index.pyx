@@ -8,7 +8,7 @@ from ctensor._cpu.blocks.producer cimport Block, Producer, find_weights, source_
 from ctensor._cpu.blocks.resolve cimport (
     ALL_KEPT, SOME_INVALID, Outcome, Places, next_span, raw_places, resolve_index, resolve_places,
 )
-from ctensor._cpu.loop cimport GROUP
+from ctensor._cpu.loop cimport BLOCK, GROUP
 from ctensor._cpu.scratch cimport Workspace, workspace
 from ctensor._cpu.views cimport vector
 
@@ -19,7 +19,7 @@ cdef void produce_from_index(
     """Call it after `set_up`. Without `filtering`, unwanted places are left to the kernel."""
     cdef Producer* producer = &self.producer
     cdef bint wants_all = producer.first_place == 0 and producer.last_place == places.limit
-    producer.produce = produce
+    producer.produce, self.longest = produce, BLOCK
     self.places, self.held, self.filtering = places, -1, filtering and not wants_all
     self.raw = raw_places(producer.access, places) if in_place and not self.filtering else NULL
     producer.block.owning = not (wants_all or filtering)
@@ -30,15 +30,18 @@ cdef void produce(Producer* producer) noexcept nogil:
     cdef const Access* access = producer.access
     cdef Block* block = &producer.block
     cdef Span span = next_span(access, producer.next, producer.last)
+    # After a value that needs its mode applied, one block takes the slower way.
+    cdef bint in_place = self.raw != NULL and not producer.stalled
+    if in_place:
+        span.count = min(producer.last - span.first, self.longest)
     producer.next += span.count
-    if self.held == span.first:
+    if self.held == span.first and not in_place:
         return
     cdef Workspace* room = workspace()
     cdef int64_t[::1] places = vector(room.places, span.count)
     cdef Outcome outcome
     block.span = span
-    # After a value that needs its mode applied, one block takes the slower way.
-    if self.raw != NULL and not producer.stalled:
+    if in_place:
         self.held = -1
         block.place_size = item_size(access.indices[0].operand.dtype)
         block.places = self.raw + span.first * block.place_size

@@ -9,7 +9,7 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
-from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
+from ctensor._cpu.blocks.from_index cimport LONG_BLOCK, IndexProducer, produce_from_index
 from ctensor._cpu.blocks.load cimport Items, convert_items, items_of, negate_items
 from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
 from ctensor._cpu.blocks.resolve cimport places_of
@@ -428,4 +428,10 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
         share.last_place, job.large,
     )
     produce_from_index(&index, &job.places, job.work.reduction_count == 1, filtering)
+    if (
+        job.slices.tile == 1 and not (job.by_element or job.work.negate)
+        and access.weights.data == NULL and access.source.operand.data == NULL
+        and usable_as(access.stream.dtype, REDUCERS[reducer].value_dtype)
+    ):
+        index.longest = LONG_BLOCK
     return apply_blocks(job, share, &index.producer)

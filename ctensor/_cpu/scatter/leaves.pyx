@@ -5,6 +5,7 @@ from libc.string cimport memcmp
 
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
+from ctensor._cpu.blocks.from_index cimport LONG_BLOCK
 from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, blend, choose, holds_nan, loses,
@@ -113,7 +114,7 @@ cdef inline int64_t grouped_points(
     """
     cdef Slot spare[GROUP]
     cdef uint64_t group[GROUP]
-    cdef char contenders[BLOCK]
+    cdef char contenders[<int> LONG_BLOCK]
     cdef int64_t k = 0
     cdef bint sifting = sifts(tag) and not (weighted or owning)
     cdef const char* values
