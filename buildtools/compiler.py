@@ -45,6 +45,8 @@ class BuildExtensions(build_ext):
                 module.extra_compile_args += openmp
                 module.extra_link_args = [] if msvc else [*openmp, "-pthread"]
                 self.forget_if_flags_changed(module.name, openmp)
+        # The largest take longest, and would otherwise finish alone.
+        self.extensions.sort(key=lambda module: -os.path.getsize(module.sources[0]))
         super().build_extensions()
 
     def build_extension(self, module: Extension) -> None:
