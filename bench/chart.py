@@ -50,7 +50,7 @@ def draw(run: Run, path: Path) -> None:
             axes.text(speed, place + shift, f"  {label}", va="center", fontsize=8, color=INK)
     axes.set_yticks(range(len(jobs)), list(jobs), fontsize=9)
     axes.set_ylim(len(jobs) - 0.4, -0.6)
-    axes.set_xlim(0, 1.6 * max((job.ratio for job in jobs.values()), default=1))
+    axes.set_xlim(0, 1.6 * max([1, *(job.ratio for job in jobs.values())]))
     axes.tick_params(left=False, bottom=False, labelbottom=False)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     hardware = ", ".join(run.machine.split(", ")[:2])

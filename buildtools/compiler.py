@@ -62,6 +62,8 @@ class BuildExtensions(build_ext):
             return ["/std:c++17", "/O2", "/fp:precise", "/Zc:preprocessor", "/bigobj", old_mutex]
         # Without FMA contraction, a sum's bits do not depend on the processor.
         level = "-O3" if "._cpu." in module else "-O2"
+        if "-fsanitize" in os.environ.get("CXX", ""):
+            level = "-O1"  # instrumented, the scatter's loops take ten minutes to optimise further
         flags = ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
         if module == "ctensor._cpu.grid.points":
             flags.append("-fno-trapping-math")  # changes no value, and lets GCC vectorise `floor`

@@ -133,7 +133,7 @@ def write_archive(contents: Mapping[str, Sequence[Any]], file: Any) -> None:
 def _aligned_entry(name: str, position: int) -> zipfile.ZipInfo:
     """An entry whose header, written at `position`, ends on a multiple of ALIGNMENT."""
     entry = zipfile.ZipInfo(name)
-    entry.CRC = 0
+    entry.CRC, entry.flag_bits = 0, UTF8_NAME  # as it will be written, or a name may be shorter
     padding = -(position + len(entry.FileHeader(zip64=True)) + PADDING_FIELD.size) % ALIGNMENT
     entry.extra = PADDING_FIELD.pack(b"FB", padding) + bytes(padding)
     return entry

@@ -34,11 +34,15 @@ EVERY_METHOD = """
 @pytest.mark.unsanitized
 def test_small_stacks():
     in_a_thread = """
-        import platform, threading
+        import platform, sys, threading
+        if sys.version_info >= (3, 14):  # its parser needs more, so the imports come first
+            work()
         threading.stack_size(64 << 10 if platform.machine() == "x86_64" else 128 << 10)
         threading.Thread(target=work).start()
     """
-    assert run_code(EVERY_METHOD, in_a_thread, OMP_STACKSIZE="64K") == "done\n"
+    assert run_code(EVERY_METHOD, in_a_thread, OMP_STACKSIZE="64K") == "done\n" * (
+        1 + (sys.version_info >= (3, 14))
+    )
 
 
 @linux

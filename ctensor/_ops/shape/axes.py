@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.convert import as_array, as_tensor, copy_of
 from ctensor._base.dispatch import call
 from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
 from ctensor._ops.calling.arguments import given, integers, viewable
@@ -166,7 +166,7 @@ def fliplr(m: ArrayLike) -> Tensor:
 @dialects(axis="axes")
 def rot90(m: ArrayLike, k: int = 1, axes: Axes = (0, 1), *, axis: Axes | None = None) -> Tensor:
     """The view turned `k` quarter turns, from the first of `axes` (or `dims`) to the second."""
-    return view_through(np.rot90, viewable(m), k % 4, axes)
+    return view_through(np.rot90, viewable(m), as_array(k)[()] % 4, axes)
 
 
 def expand(self: Tensor, *extents: ShapeLike, size: ShapeLike | None = None) -> Tensor:
