@@ -35,14 +35,12 @@ EVERY_METHOD = """
 def test_small_stacks():
     in_a_thread = """
         import platform, sys, threading
-        if sys.version_info >= (3, 14):  # its parser needs more, so the imports come first
-            work()
-        threading.stack_size(64 << 10 if platform.machine() == "x86_64" else 128 << 10)
+        # Arm allows no less, and Python 3.14 keeps 32 KiB of any stack for itself.
+        smallest = platform.machine() == "x86_64" and sys.version_info < (3, 14)
+        threading.stack_size(64 << 10 if smallest else 128 << 10)
         threading.Thread(target=work).start()
     """
-    assert run_code(EVERY_METHOD, in_a_thread, OMP_STACKSIZE="64K") == "done\n" * (
-        1 + (sys.version_info >= (3, 14))
-    )
+    assert run_code(EVERY_METHOD, in_a_thread, OMP_STACKSIZE="64K") == "done\n"
 
 
 @linux
