@@ -1,6 +1,8 @@
 // Adds one run of several series to their cells, with a vector lane for each series.
 #pragma once
 
+#include <cstring>
+
 #include "ctensor/host/tiles.h"
 
 namespace ct {
@@ -23,11 +25,11 @@ CT_INLINE void add_abreast(char* cells, int64_t cell_step, const Value* values, 
   using Flags = Vector<int64_t, 4>::type;
   using Values = typename Vector<Value, 4>::type;
   const Flags keeps_nan = Flags{} - int64_t(!skip_nan);
-  Doubles sums[parts] = {};
+  double so_far[ABREAST];
+  for (int j = 0; j < ABREAST; ++j) so_far[j] = sum(j);
+  Doubles sums[parts];
+  std::memcpy(sums, so_far, sizeof sums);
   Flags kept[parts] = {};
-  for (int p = 0; p < parts; ++p) {
-    sums[p] = Doubles{sum(4 * p), sum(4 * p + 1), sum(4 * p + 2), sum(4 * p + 3)};
-  }
   for (int64_t k = first; k < last; ++k) {
     for (int p = 0; p < parts; ++p) {
       const Value* at = values + (offsets ? offsets[k] : k) * stride + 4 * p * step;
