@@ -17,6 +17,7 @@ from ctensor._base.totals cimport dot_of_vectors
 from ctensor._core.layout cimport strides_nest
 from ctensor._cpu.math.loops cimport Family, family_of
 
+import builtins
 import operator
 
 import numpy as np
@@ -58,7 +59,8 @@ cdef tuple OPERATIONS = tuple([operation for _, operation in sorted([
     (Operator.XOR, Operation(np.bitwise_xor, operator.xor, operator.ixor)),
     (Operator.LSHIFT, Operation(np.left_shift, operator.lshift, operator.ilshift)),
     (Operator.RSHIFT, Operation(np.right_shift, operator.rshift, operator.irshift)),
-    (Operator.DIVMOD, Operation(np.divmod, divmod)),
+    # Cython takes a bare `divmod` for a C version, if an earlier module in the build used one.
+    (Operator.DIVMOD, Operation(np.divmod, builtins.divmod)),
 ])])
 
 
