@@ -31,6 +31,7 @@ def sizes(bins, updates=10**7, width=1, cell_bytes=8, order=ROUNDED, slices=1, *
         "row_bytes": row_bytes,
         "places": bins,
         "table_bytes": bins * row_bytes,
+        "bare": True,
         "laid_out": False,
     } | others
 
@@ -52,6 +53,9 @@ def sizes(bins, updates=10**7, width=1, cell_bytes=8, order=ROUNDED, slices=1, *
         (sizes(10**6, order=SEQUENTIAL), CROWDED, 16, "0 lanes, buckets"),
         (sizes(10**3, order=SEQUENTIAL), RANDOM, 16, "0 lanes, undivided"),
         (sizes(1_800_000), RANDOM, 2, "0 lanes, owners"),
+        (sizes(1_800_000, bare=False), RANDOM, 1, "0 lanes, undivided"),
+        (sizes(1_800_000, bare=False), RANDOM, 2, "0 lanes, buckets"),
+        (sizes(900_000, cell_bytes=16), RANDOM, 2, "0 lanes, buckets"),
         (sizes(1_800_000), RANDOM, 16, "0 lanes, buckets"),
         (sizes(10**7), RANDOM, 1, "0 lanes, buckets"),
         (sizes(10**7), SORTED, 1, "0 lanes, undivided"),

@@ -5,14 +5,17 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT32, UINT64, View
 from ctensor._core.storage cimport Strided
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.loop cimport BLOCK, Complex64, Complex128, prefetch_row, read_once
+from ctensor._cpu.loop cimport (
+    BLOCK, Complex64, Complex128, prefetch_far_row, prefetch_row, read_once,
+)
 from ctensor._cpu.scratch cimport workspace
 from ctensor._cpu.views cimport vector
 
 # These affect only speed.
 cdef enum:
     TASK_ELEMENTS = 1 << 18
-    ROWS_AHEAD = 16
+    ROWS_AHEAD = 16  # a row is requested into the second-level cache, and later into the first
+    NEAR_ROWS_AHEAD = 4
     REQUESTED_BYTES = 512  # of a row; the processor follows a longer one by itself
 
 ctypedef fused value_t:
@@ -69,8 +72,10 @@ cdef inline void multiply_rows(
     result += first * heads
     for k in range(count):
         if k + ROWS_AHEAD < left.shape[0]:
-            prefetch_row(<const char*> a, left[k + ROWS_AHEAD], sizeof(value_t), size)
-            prefetch_row(<const char*> b, right[k + ROWS_AHEAD], sizeof(value_t), size)
+            prefetch_far_row(<const char*> a, left[k + ROWS_AHEAD], sizeof(value_t), size)
+            prefetch_far_row(<const char*> b, right[k + ROWS_AHEAD], sizeof(value_t), size)
+            prefetch_row(<const char*> a, left[k + NEAR_ROWS_AHEAD], sizeof(value_t), size)
+            prefetch_row(<const char*> b, right[k + NEAR_ROWS_AHEAD], sizeof(value_t), size)
         store_dots(result + k * heads, a + left[k], a_step, b + right[k], b_step, heads, width)
 
 

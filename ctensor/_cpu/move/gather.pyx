@@ -11,7 +11,7 @@ from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_ha
 from ctensor._cpu.blocks.resolve cimport Places, places_of
 from ctensor._cpu.blocks.slices cimport Slice, Slices, narrow_access, slice_at, slices_of
 from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_at,
+    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_far,
     prefetch_once, prefetch_row, read_once, unlikely,
 )
 from ctensor._cpu.move.copy cimport strided_copy
@@ -49,13 +49,13 @@ cdef int64_t read_points(
     cdef const char* cells = <const char*> &table[0]
     if readable == count:  # no earlier block could look ahead into this one
         for k in range(min(count, LOOKAHEAD)):
-            prefetch_at(cells, places[k], step)
+            prefetch_far(cells, places[k], step)
     while start + GROUP <= count:
         if streaming:
             prefetch_once(<const char*> &places[start], STREAM_AHEAD)
         if start + LOOKAHEAD + GROUP <= readable:
             for k in range(GROUP):
-                prefetch_at(cells, places[start + LOOKAHEAD + k], step)
+                prefetch_far(cells, places[start + LOOKAHEAD + k], step)
         for k in range(GROUP):
             place = <int64_t> read_once(&places[start + k])
             if unlikely(place >= limit):

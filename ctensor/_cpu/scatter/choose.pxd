@@ -17,6 +17,7 @@ cdef struct Sizes:
     int64_t row_bytes    # of one update's cells in one slice
     int64_t places
     int64_t table_bytes  # of one slice
+    bint bare            # an update is one value: no weight, source, mask or `serial`
     bint laid_out        # a Plan has sorted the updates into buckets
 
 # What a sample of the index shows.

@@ -47,9 +47,19 @@ cdef bint may_crowd(const Sizes* sizes) noexcept nogil:
     )
 
 
-cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern) noexcept nogil:
-    """Whether buckets pay even on one thread."""
-    if sizes.slices > 1 or sizes.table_bytes < tuning.UNCACHED_BYTES:
+cdef inline bint suits_owners(const Sizes* sizes) noexcept nogil:
+    """Whether others' updates are nearly free to pass over, or cheap beside an owner's own."""
+    return (
+        sizes.bare and sizes.row_bytes <= tuning.CHEAP_STATE_BYTES
+        or sizes.row_bytes >= tuning.SLOW_ROW_BYTES
+    )
+
+
+cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads) noexcept nogil:
+    """Whether buckets pay even on one or two threads."""
+    if sizes.slices > 1 or sizes.table_bytes <= tuning.SLOW_TABLE_BYTES:
+        return False
+    if sizes.table_bytes < tuning.UNCACHED_BYTES and (threads == 1 or suits_owners(sizes)):
         return False
     if sizes.laid_out and not pattern.crowded:
         return True
@@ -76,7 +86,7 @@ cdef Method choose_method(const Sizes* sizes, Pattern pattern, int threads) noex
         tuning.NEAR_SORTING_COST if sizes.table_bytes <= tuning.NEAR_BYTES
         else tuning.FAR_SORTING_COST
     )
-    if sortable and sorting_saves_misses(sizes, pattern):
+    if sortable and sorting_saves_misses(sizes, pattern, threads):
         return Method(lanes, BY_BUCKETS, threads)
     if each == 1:
         return Method(lanes, UNDIVIDED, 1)

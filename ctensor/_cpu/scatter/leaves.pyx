@@ -9,8 +9,8 @@ from ctensor._cpu.blocks.from_index cimport LONG_BLOCK
 from ctensor._cpu.blocks.producer cimport Runs
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, blend, choose, holds_nan, loses,
-    move_state, move_value, prefetch, prefetch_at, prefetch_once, prefetch_row, read_once, sifts,
-    state_size, unlikely, update, update_weighted, value_size,
+    move_state, move_value, prefetch, prefetch_at, prefetch_far, prefetch_once, prefetch_row,
+    read_once, sifts, state_size, unlikely, update, update_weighted, value_size,
 )
 
 
@@ -133,11 +133,10 @@ cdef inline int64_t grouped_points(
             read_group(b, k + LOOKAHEAD * (1 + owning), group)
             for j in range(GROUP):
                 if owning:
-                    prefetch(
-                        choose(owns(b, group[j]), b.cells, group[j], place_step, spare[0].bytes)
-                    )
+                    cell = choose(owns(b, group[j]), b.cells, group[j], place_step, spare[0].bytes)
+                    prefetch_far(cell, 0, 0)
                 else:
-                    prefetch_at(b.cells, group[j], place_step)
+                    prefetch_far(b.cells, group[j], place_step)
         read_group(b, k, group)
         for j in range(GROUP):
             if unlikely(group[j] >= b.limit):
@@ -405,7 +404,7 @@ cdef inline int64_t blend_points(reducer_t* tag, const Updates* b, Sieve sieve) 
             if k + LOOKAHEAD + GROUP <= b.readable:
                 read_group(b, k + LOOKAHEAD, group)
                 for j in range(GROUP):
-                    prefetch_at(b.cells, group[j], b.place_step)
+                    prefetch_far(b.cells, group[j], b.place_step)
             read_group(b, k, group)
             for j in range(GROUP):
                 if unlikely(group[j] >= b.limit):

@@ -67,6 +67,10 @@ cdef Sizes sizes_of(const Job* job) noexcept nogil:
     sizes.slices, sizes.places = job.slices.count, job.places.limit
     sizes.row_bytes = job.slices.tile * sizes.cell_bytes
     sizes.table_bytes = sizes.places * place_bytes(job)
+    sizes.bare = (
+        access.weights.data == NULL and access.source.operand.data == NULL
+        and not job.by_element and work.summation != SERIAL
+    )
     sizes.laid_out = (
         access.grouping.layout != NULL and access.update_ndim == 1 and access.where.data == NULL
         and access.source.operand.data == NULL

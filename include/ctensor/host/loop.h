@@ -32,7 +32,7 @@ CT_INLINE void prefetch_at(const char* base, int64_t index, int64_t step) {
   request<3>(base, index, step);
 }
 
-// For more data than the first-level cache holds.
+// Into the second-level cache, which holds more and keeps more requests pending than the first.
 CT_INLINE void prefetch_far(const char* base, int64_t index, int64_t step) {
   request<2>(base, index, step);
 }
@@ -41,9 +41,14 @@ CT_INLINE void prefetch_far(const char* base, int64_t index, int64_t step) {
 CT_INLINE void prefetch_once(const char* base, int64_t offset) { request<0>(base, offset, 1); }
 
 // Requests the first `size` bytes of a row, wherever it starts within a cache line.
+template <int Locality = 3>
 CT_INLINE void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size) {
-  for (int64_t byte = 0; byte < size - 1; byte += 64) prefetch_at(base + byte, index, step);
-  prefetch_at(base + size - 1, index, step);
+  for (int64_t byte = 0; byte < size - 1; byte += 64) request<Locality>(base + byte, index, step);
+  request<Locality>(base + size - 1, index, step);
+}
+
+CT_INLINE void prefetch_far_row(const char* base, int64_t index, int64_t step, int64_t size) {
+  prefetch_row<2>(base, index, step, size);
 }
 
 // Real loads, one for each cache line. A burst of prefetches this long would mostly be dropped.
