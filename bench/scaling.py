@@ -136,10 +136,10 @@ def axis(rng: np.random.Generator, options: Options) -> Table:
 
 
 def plan(rng: np.random.Generator, options: Options) -> Table:
-    """A Plan is never slower than its index, and costs at most 10 sums and 16 bytes an entry"""
+    """What a Plan gains over its index, and what it costs"""
     yield (
         *("Labels", "Updates", "Bins", "Sum", "Planned sum", "Speed-up"),
-        *("Build, in sums", "Bytes per update and bin", "Limits exceeded"),
+        *("Build, in sums", "Bytes per update and bin"),
     )
     shapes = [(10**3, 10**2), (10**5, 10**4), *((UPDATES, 10**power) for power in (3, 5, 6, 7))]
     for labels in (uniform, ascending, zipf):
@@ -157,12 +157,10 @@ def plan(rng: np.random.Generator, options: Options) -> Table:
             )
             plain, planned, build = (seconds / calls for seconds in times.values())
             size = built.nbytes / (count + bins)
-            limits = {"speed": planned > plain, "build": build > 10 * plain, "size": size > 16}
             yield (
                 *(labels.__name__, f"{count:.0e}", f"{bins:.0e}"),
                 *(duration(plain), duration(planned), f"{plain / planned:.2f}"),
                 *(f"{build / plain:.1f}", f"{size:.1f}"),
-                ", ".join(name for name, exceeded in limits.items() if exceeded) or "none",
             )
 
 
