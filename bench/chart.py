@@ -7,7 +7,7 @@ from bench.report import Run, duration
 OURS, THEIRS, INK = "#2a7ab9", "#b8bec4", "#222222"
 JOBS = {
     "D2": "Deposit 10 million particles on a grid",
-    "D5": "Interpolate a field at those particles",
+    "D4": "Interpolate a field at 10 million points",
     "H2": "Bin 10 million points in two dimensions",
     "K2": "Sum 10 million rows by 64-bit id",
     "Q1": "Take the medians of 10,000 groups",
