@@ -18,7 +18,7 @@ from bench.report import duration, markdown_table, megabytes, show_progress
 BYTES = 10**9
 TENSOR_COUNTS = (1, 250)
 EXTRA_MEMORY_LIMIT = 0.1
-COLUMNS = ("Work", "ctensor", "PyTorch", "Ratio", "Extra memory")
+COLUMNS = ("Work", "ctensor", "PyTorch", "Ratio", "Extra memory", "Target")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Figures:
     def cells(self) -> list[str]:
         times = [duration(self.seconds.get(name)) for name in (OURS, "torch")]
         ratio = "-" if self.ratio is None else f"{self.ratio:.2f}"
-        return [self.work, *times, ratio, megabytes(self.extra_bytes)]
+        verdict = "met" if self.meets_target else "missed"
+        return [self.work, *times, ratio, megabytes(self.extra_bytes), verdict]
 
 
 def measure_files(
@@ -106,12 +107,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("--folder", type=Path, help="where to write the files (default: the temporary folder)")
     add("--tensors", type=int, nargs="+", default=TENSOR_COUNTS, help="how many share the 1 GB")
-    add("--strict", action="store_true", help="exit with 1 if slower, or over 10%% extra memory")
+    add("--strict", action="store_true", help="exit with 1 if a target is missed")
     options = parser.parse_args(arguments)
     if min(options.tensors) < 1 or (options.folder and not options.folder.is_dir()):
         parser.error("--tensors must be positive, and --folder must exist")
     setting = f"{machine.describe()}. PyTorch: {peers.version('torch') or 'not installed'}."
-    line = "{:<24} {:>9} {:>9} {:>6} {:>13}"
+    line = "{:<24} {:>9} {:>9} {:>6} {:>13} {:>7}"
     print(setting, line.format(*COLUMNS), sep="\n", flush=True)
     results = []
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
@@ -120,7 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for result in measure_files(Path(folder), count, *timing):
                 print(line.format(*result.cells()), flush=True)
                 results.append(result)
-    table = markdown_table(COLUMNS, [result.cells() for result in results])
+    table = markdown_table(COLUMNS, [result.cells() for result in results], without="Target")
     write_markdown(options, f"{setting}\n\n{table}\n")
     return int(options.strict and not all(result.meets_target for result in results))
 

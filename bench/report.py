@@ -52,12 +52,8 @@ class Run:
 
     def markdown(self) -> str:
         """For the manual, which gives no floors."""
-        rows = [
-            {"Work": each.work, **dict(zip(COLUMNS, cells(each), strict=True))}
-            for each in self.results
-        ]
-        header = [COLUMNS[0], "Work", *(name for name in COLUMNS[1:] if name != "Floor")]
-        table = markdown_table(header, ([row[name] for name in header] for row in rows))
+        rows = ([each.name, each.work, *cells(each)[1:]] for each in self.results)
+        table = markdown_table([COLUMNS[0], "Work", *COLUMNS[1:]], rows, without="Floor")
         summary = "\n".join(f"- {line}" for line in self.summary())
         return f"{self.setting()}\n\n{table}\n\n{summary}\n"
 
@@ -116,9 +112,13 @@ def cells(result: Result) -> list[str]:
     ]
 
 
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], without: str | None = None
+) -> str:
+    """`without` names a column of goals or verdicts, which only the terminal shows."""
+    kept = [k for k, name in enumerate(header) if name != without]
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line[k] for k in kept)} |" for line in lines)
 
 
 def show_progress(text: str) -> None:

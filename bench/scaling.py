@@ -139,7 +139,7 @@ def plan(rng: np.random.Generator, options: Options) -> Table:
     """What a Plan gains over its index, and what it costs"""
     yield (
         *("Labels", "Updates", "Bins", "Sum", "Planned sum", "Speed-up"),
-        *("Build, in sums", "Bytes per update and bin"),
+        *("Build, in sums", "Bytes per update and bin", "Limits exceeded"),
     )
     shapes = [(10**3, 10**2), (10**5, 10**4), *((UPDATES, 10**power) for power in (3, 5, 6, 7))]
     for labels in (uniform, ascending, zipf):
@@ -157,10 +157,12 @@ def plan(rng: np.random.Generator, options: Options) -> Table:
             )
             plain, planned, build = (seconds / calls for seconds in times.values())
             size = built.nbytes / (count + bins)
+            limits = {"speed": planned > plain, "build": build > 10 * plain, "size": size > 16}
             yield (
                 *(labels.__name__, f"{count:.0e}", f"{bins:.0e}"),
                 *(duration(plain), duration(planned), f"{plain / planned:.2f}"),
                 *(f"{build / plain:.1f}", f"{size:.1f}"),
+                ", ".join(name for name, exceeded in limits.items() if exceeded) or "none",
             )
 
 
@@ -193,7 +195,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(
                 *(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), flush=True
             )
-        sections += [f"### {study.__doc__}", markdown_table(lines[0], lines[1:])]
+        table = markdown_table(lines[0], lines[1:], without="Limits exceeded")
+        sections += [f"### {study.__doc__}", table]
     write_markdown(options, "\n\n".join(sections) + "\n")
     return 0
 

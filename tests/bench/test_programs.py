@@ -96,6 +96,12 @@ def test_scaling_study(study, tmp_path):
     assert (tmp_path / "a.md").read_text().count("|\n") >= 6
 
 
+def test_verdicts_reach_the_terminal_but_not_the_manual(tmp_path, capsys):
+    assert scaling.main(["plan", *QUICK, "--markdown", str(tmp_path / "a.md")]) == 0
+    assert "Limits exceeded" in capsys.readouterr().out
+    assert "| Bytes per update and bin |\n" in (tmp_path / "a.md").read_text()
+
+
 def test_thread_sweep(tmp_path):
     arguments = ["S1", "variants", "--threads", "1", "3", "--markdown", str(tmp_path / "a.md")]
     assert cores.main([*arguments, *QUICK]) == 0
