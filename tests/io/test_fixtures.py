@@ -13,7 +13,7 @@ from tests.io.support import FIXTURES, loaded, members_of, zipped
 from tests.io.test_hostile import call, plain
 from tests.support import assert_same
 
-VERSIONS = ["0.1"]
+VERSIONS = ["0.1", "0.2"]
 
 
 @pytest.mark.parametrize("options", [{}, {"mmap": True}, {"weights_only": False}], ids=str)

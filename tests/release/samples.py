@@ -11,6 +11,7 @@ import ctensor as ct
 from tests.release import surface
 
 FIXTURES = Path(__file__).parent / "fixtures"
+VERSIONS = ["0.1", "0.2"]
 VALUES = [1, 10, 100, 1000]
 
 
@@ -59,6 +60,22 @@ def results():
     }
 
 
+def results_since_0_2():
+    """Objects that 0.1 did not have, or did not return."""
+    points = np.array([[0.5, 0.5], [1.5, 0.5], [9.0, 0.5], [0.5, 0.5]])
+    matrix = ct.tensor([[0, 2.0], [3, 0], [0, 4]]).to_csr()
+    return {
+        "binned plan": ct.Plan(ct.Bins(points, (2, 1), [(0, 2), (0, 1)])),
+        "masked plan": ct.Plan(np.ma.array([1, 7, 0, 1], mask=[0, 1, 0, 0])),
+        "ordered": ct.aggregate([0, 1, 1], [1.0, 2.0, 4.0], ("median", "nunique")),
+        "factorized": ct.factorize([7, 5, 7], ["b", "a", "b"]),
+        "histogram": ct.histogram([0.5, 1.5, 1.75], 2, (0, 2)),
+        "extremes": ct.aminmax(ct.tensor([3, 1, 2])),
+        "unique": ct.unique_counts(ct.tensor([3, 1, 3])),
+        "transposed": matrix.T,
+    }
+
+
 def public_objects():
     """A pickle of each public function, class, method and constant that has one."""
     pickles = {}
@@ -79,7 +96,7 @@ def main():
         f"{json.dumps(path)}: {json.dumps(surface.parameters(member))}"
         for path, member in surface.members().items()
     )
-    groups = {"plans": plans(), "errors": errors(), "results": results()}
+    groups = {"plans": plans(), "errors": errors(), "results": results() | results_since_0_2()}
     pickles = {
         group: {name: pickle.dumps(item, 4) for name, item in items.items()}
         for group, items in groups.items()

@@ -10,11 +10,20 @@ import pytest
 import ctensor as ct
 from tests.release import samples, surface
 
-STORED = pickle.loads((samples.FIXTURES / "pickles-0.1.pickle").read_bytes())
+STORED = {
+    version: pickle.loads((samples.FIXTURES / f"pickles-{version}.pickle").read_bytes())
+    for version in samples.VERSIONS
+}
 
 
-def loaded(group, name):
-    return pickle.loads(STORED[group][name])
+@pytest.fixture(params=STORED)
+def stored(request):
+    return STORED[request.param]
+
+
+@pytest.fixture
+def loaded(stored):
+    return lambda group, name: pickle.loads(stored[group][name])
 
 
 @pytest.mark.parametrize(
@@ -32,27 +41,27 @@ def loaded(group, name):
         "key rows": [1000, 10, 101],
     }.items(),
 )
-def test_plans(name, sums):
+def test_plans(loaded, name, sums):
     plan, fresh = loaded("plans", name), samples.plans()[name]
     assert ct.aggregate(plan, samples.VALUES).tolist() == sums
     assert (plan.size, plan.shape, plan.mode) == (fresh.size, fresh.shape, fresh.mode)
     assert repr(plan.keys) == repr(fresh.keys)
 
 
-@pytest.mark.parametrize("name", STORED["errors"])
-def test_errors(name):
+@pytest.mark.parametrize("name", STORED["0.1"]["errors"])
+def test_errors(loaded, name):
     error = loaded("errors", name)
     assert type(error) is type(samples.errors()[name])
     assert isinstance(error, ValueError) and error.args[0]
 
 
-def test_a_named_result():
+def test_a_named_result(loaded):
     result = loaded("results", "named")
     assert result._fields == ("sum", "mean", "count")
     assert [part.tolist() for part in result] == [[1, 6], [1, 3], [1, 2]]
 
 
-def test_other_results():
+def test_other_results(loaded):
     pair = loaded("results", "pair")
     assert (pair.values.tolist(), pair.indices.tolist()) == ([5, 7], [1, 0])
     matrix = loaded("results", "pattern").assemble([1, 2, 4])
@@ -64,14 +73,29 @@ def test_other_results():
     assert loaded("results", "default mode") == "raise"
 
 
-@pytest.mark.parametrize("path", STORED["public"])
-def test_public_objects(path):
-    # That method was the function itself, which is what its pickle names.
-    old, new = loaded("public", path), surface.find(path.replace("Tensor.choose", "choose"))
-    if callable(new) or not hasattr(new, "__getitem__"):
-        assert old == new
-    else:  # an object such as `mgrid` comes back as a copy
-        assert repr(old[0:2, 2:4]) == repr(new[0:2, 2:4])
+def test_results_that_are_new_in_0_2():
+    found = {name: pickle.loads(data) for name, data in STORED["0.2"]["results"].items()}
+    assert ct.aggregate(found["binned plan"], samples.VALUES).tolist() == [[1001], [10]]
+    assert ct.aggregate(found["masked plan"], samples.VALUES).tolist() == [100, 1001]
+    assert (found["ordered"].median.tolist(), found["ordered"].nunique.tolist()) == ([1, 3], [1, 2])
+    codes, (numbers, texts) = found["factorized"]
+    assert (codes.tolist(), numbers.tolist(), texts.tolist()) == ([1, 0, 1], [5, 7], ["a", "b"])
+    assert [part.tolist() for part in found["histogram"]] == [[1, 2], [0, 1, 2]]
+    assert [part.item() for part in found["extremes"]] == [1, 3]
+    assert (found["unique"].values.tolist(), found["unique"].counts.tolist()) == ([1, 3], [1, 2])
+    assert found["transposed"].to_dense().tolist() == [[0, 3, 0], [2, 0, 4]]
+
+
+@pytest.mark.parametrize("version", STORED)
+def test_public_objects(version):
+    for path, data in STORED[version]["public"].items():
+        # In 0.1 that method was the function itself, which is what its pickle names.
+        successor = path.replace("Tensor.choose", "choose") if version == "0.1" else path
+        old, new = pickle.loads(data), surface.find(successor)
+        if callable(new) or not hasattr(new, "__getitem__"):
+            assert old == new, path
+        else:  # an object such as `mgrid` comes back as a copy
+            assert repr(old[0:2, 2:4]) == repr(new[0:2, 2:4]), path
 
 
 def paths_in(data):
@@ -87,7 +111,7 @@ def paths_in(data):
     return {module for module in modules if module.startswith("ctensor")}
 
 
-FRESH = samples.plans() | samples.errors() | samples.results() | {
+FRESH = samples.plans() | samples.errors() | samples.results() | samples.results_since_0_2() | {
     "flags": ct.zeros(2).flags,
     "vectorized": ct.vectorize(abs),
 }  # fmt: skip
@@ -99,11 +123,11 @@ def test_new_pickles_name_only_public_modules(name):
     assert [module for module in paths_in(PICKLES[name]) if "._" in module] == []
 
 
-def test_what_a_release_could_pickle_still_can_be():
-    assert STORED["public"].keys() - PICKLES.keys() == set()
+def test_what_a_release_could_pickle_still_can_be(stored):
+    assert stored["public"].keys() - PICKLES.keys() == set()
 
 
 @pytest.mark.parametrize("path", ["ct.zeros", "ct.CSRTensor.sum", "ct.dask.aggregate"])
-def test_an_old_path_loads_before_ctensor_is_imported(path):
-    script = f"import pickle; old = pickle.loads({STORED['public'][path]!r}); import ctensor as ct"
+def test_an_old_path_loads_before_ctensor_is_imported(stored, path):
+    script = f"import pickle; old = pickle.loads({stored['public'][path]!r}); import ctensor as ct"
     subprocess.run([sys.executable, "-c", f"{script}; assert old is {path}"], check=True)

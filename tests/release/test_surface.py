@@ -6,7 +6,10 @@ import pytest
 
 from tests.release import samples, surface
 
-RELEASED = json.loads((samples.FIXTURES / "surface-0.1.json").read_text("utf-8"))
+RELEASED = {
+    version: json.loads((samples.FIXTURES / f"surface-{version}.json").read_text("utf-8"))
+    for version in samples.VERSIONS
+}
 BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 BY_NAME = ("POSITIONAL_OR_KEYWORD", "KEYWORD_ONLY")
 
@@ -36,11 +39,14 @@ def breaks(before, now):
                 yield f"{name} is new and required"
 
 
-@pytest.mark.parametrize("path", RELEASED)
-def test_names_and_parameters_stay(path):
-    member = surface.find(path)
-    if RELEASED[path] is not None:
-        assert list(breaks(RELEASED[path], surface.parameters(member))) == []
+@pytest.mark.parametrize("version", RELEASED)
+def test_names_and_parameters_stay(version):
+    found = []
+    for path, before in RELEASED[version].items():
+        member = surface.find(path)
+        if before is not None:
+            found += [f"{path}: {cause}" for cause in breaks(before, surface.parameters(member))]
+    assert found == []
 
 
 @pytest.mark.parametrize(
