@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._base.convert import as_array, as_tensor, copy_of
+from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain
 from ctensor._base.tensor import TensorBase, host
 
 CHUNK = 1 << 16
@@ -29,7 +29,7 @@ def integers_from_python(index: object, what: str) -> NDArray[Any]:
     array = as_array(index)
     if array.size == 0 and not hasattr(index, "dtype"):
         return array.astype(np.int64)
-    if array.dtype.kind in "Of" and not hasattr(index, "dtype"):
+    if array.dtype.kind in "Of" and is_plain(index) and not hasattr(index, "dtype"):
         items = np.asarray(index, dtype=object).ravel().tolist()
         if all(isinstance(item, int | np.integer) for item in items):
             numbers = [int(item) for item in items]

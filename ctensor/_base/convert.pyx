@@ -16,7 +16,7 @@ from ctensor._core.storage cimport Backend, backend_for
 
 import numpy as np
 
-from ctensor._base import foreign
+from ctensor._base import alignment, foreign
 from ctensor._core.dtype import as_dtype
 from ctensor._cpu.backend import HOST
 
@@ -60,7 +60,7 @@ def unmask(data, *, bint nulls=False):
     """`data` without its mask, and a boolean ndarray that is True where it is not masked.
 
     The second is None if nothing is masked. What is plain comes back as it is, and anything else as
-    an ndarray of any dtype. With `nulls`, those of an integer column count as masked, not as NaN.
+    an ndarray of any dtype. With `nulls`, those of integers and booleans are masked, not NaN.
     """
     if plain(data, NESTING):
         return data, None
@@ -74,10 +74,34 @@ def same_units(*operands):
         foreign.same_units(*operands)
 
 
+def same_labels(*operands):
+    """The labels of operands that broadcast against each other; ValueError if they disagree."""
+    return () if plain(operands, NESTING) else alignment.common_labels(*operands)
+
+
+def same_labels_from(axis, values, index):
+    """As `same_labels`, for an index, or a tuple of them, that meets `values` from `axis` on."""
+    if not (plain(index, NESTING) or plain(values, NESTING)):
+        alignment.require_from_axis(axis, values, index)
+
+
+def same_labels_except(axis, *operands):
+    """As `same_labels`, for operands that are matched along every axis but one."""
+    if not plain(operands, NESTING):
+        alignment.require_except_axis(axis, operands)
+
+
+def point_labels(sample):
+    """The labels of points, given as a vector, as the rows of a matrix or as several vectors."""
+    labels = same_labels(sample)
+    return labels[len(labels) - 1:] if isinstance(sample, (list, tuple)) else labels[:1]
+
+
 cpdef TensorBase as_tensor(object data):
     """`data` itself if it is a tensor; otherwise a CPU tensor that shares its memory if it can.
 
-    Raises if a mask hides part of `data`, or if its nulls would round its integers.
+    Raises if a mask hides part of `data`, if its nulls would round its integers, or if PyTorch is
+    recording its gradient.
     """
     if isinstance(data, TensorBase):
         return <TensorBase> data
@@ -108,10 +132,13 @@ def share(array):
     """A tensor over the memory of an ndarray; ValueError says why if there can be none."""
     if not cnp.PyArray_Check(array):
         raise TypeError(f"expected a NumPy array, not {type(array).__name__}")
-    tensor = share_array(array)
+    is_masked = not cnp.PyArray_CheckExact(array) and foreign.hidden_in(array) is not None
+    tensor = None if is_masked else share_array(array)
     if tensor is not None:
         return tensor
-    if not array.dtype.isnative:
+    if is_masked:
+        reason = "its masked elements must become NaN"
+    elif not array.dtype.isnative:
         reason = "its bytes are not in this machine's order"
     elif not array.flags.aligned:
         reason = "it is not aligned"

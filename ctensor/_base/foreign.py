@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from ctensor._base import nulls, pytorch
+from ctensor._base import alignment, columns, nulls, pytorch
 from ctensor._base.dlpack import array_over
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -29,20 +29,41 @@ def read(data: object) -> Array:
     return array
 
 
+def with_nan(data: object, dtype: np.dtype[Any] | None) -> Array:
+    """For an explicit conversion to `dtype`: the values, with NaN for what is masked or null."""
+    array, hidden = split(data, mask_nulls=True, detach=True)
+    if dtype is not None and dtype.kind in "biu" and (hidden is not None or nulls.has_any(data)):
+        raise ValueError(
+            f"{dtype} has no NaN for masked elements or nulls; fill them first, or ask for floats"
+        )
+    return array if hidden is None else nulls.with_nan(array, hidden, may_round=dtype is not None)
+
+
+def has_missing(data: object) -> bool:
+    return nulls.has_any(data) or split(data, detach=True)[1] is not None
+
+
 def masked_error(data: object) -> TypeError:
     return TypeError(
         f"this call cannot honour the masked elements of a {type(data).__name__}; "
-        "replace them with filled(), or drop the mask with ct.asarray()"
+        "replace them with filled(), or make them NaN with ct.asarray()"
     )
 
 
-def split(data: Any, mask_nulls: bool = False) -> tuple[Array, Mask | None]:
-    """The values of `data`, shared where possible, and its mask if that hides anything."""
+def split(data: Any, mask_nulls: bool = False, detach: bool = False) -> tuple[Array, Mask | None]:
+    """The values of `data`, shared where possible, and its mask if that hides anything.
+
+    mask_nulls: mask the nulls of integers and booleans, which otherwise become NaN.
+    detach: read a PyTorch tensor even though its gradient is being recorded.
+    """
+    data = columns.decoded(data)
     if isinstance(data, np.ndarray):
         return np.asarray(data), hidden_in(data)
     if isinstance(data, list | tuple):
-        return _split_items(data)
+        return _split_items(data, mask_nulls, detach)
     if pytorch.is_tensor(data):
+        if not detach:
+            pytorch.require_no_gradient(data)
         return pytorch.values_of(data), None
     if is_lazy(data):
         return split(data.compute(), mask_nulls)  # its own conversion drops its chunks' masks
@@ -53,9 +74,10 @@ def split(data: Any, mask_nulls: bool = False) -> tuple[Array, Mask | None]:
     array = np.asanyarray(data)  # a netCDF variable turns into a masked array
     if type(array) is not np.ndarray:
         return np.asarray(array), hidden_in(array)
-    if mask_nulls and (exact := nulls.masked_integers(data, array)) is not None:
-        return exact
-    return nulls.as_nan(data, array), None
+    array, hidden = nulls.split(data, array)
+    return (
+        (array, hidden) if hidden is None or mask_nulls else (nulls.with_nan(array, hidden), None)
+    )
 
 
 def is_lazy(data: Any) -> bool:
@@ -63,9 +85,10 @@ def is_lazy(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None
 
 
-def _split_items(items: Any) -> tuple[Array, Mask | None]:
+def _split_items(items: Any, mask_nulls: bool, detach: bool) -> tuple[Array, Mask | None]:
     unit_of(items)  # raises if the units differ, or if the nesting has no end
-    parts = [_split_item(item) for item in items]
+    alignment.labels_of(items)  # raises if the labels differ
+    parts = [_split_item(item, mask_nulls, detach) for item in items]
     array = np.asarray([values for values, _ in parts])
     if all(hidden is None for _, hidden in parts):
         return array, None
@@ -75,12 +98,13 @@ def _split_items(items: Any) -> tuple[Array, Mask | None]:
     return array, mask
 
 
-def _split_item(item: Any) -> tuple[object, Mask | None]:
+def _split_item(item: Any, mask_nulls: bool, detach: bool) -> tuple[object, Mask | None]:
     if isinstance(item, NUMBERS):
         return item, None
     if item is np.ma.masked:  # a float, which must not make its neighbours floats
         return False, np.ones((), bool)
-    return split(item)
+    array, hidden = split(item, mask_nulls, detach)
+    return array[()] if array.dtype == object else array, hidden  # an object stays unwrapped
 
 
 def hidden_in(array: object) -> Mask | None:
@@ -101,7 +125,7 @@ def unit_of(data: Any, depth: int = NESTING) -> Any:
         if depth == 0:
             raise ValueError("the list is nested too deeply, or contains itself")
         return same_units(*data, depth=depth - 1)
-    if hasattr(type(data), "dims") and hasattr(data, "variable"):  # labels around another array
+    if alignment.is_xarray(data):
         data = data.data
     # A frame answers to the names of its columns, so only its class is asked.
     holder = data if isinstance(data, np.ndarray) else type(data)

@@ -9,74 +9,132 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from ctensor._base.columns import decoded
+
 Array: TypeAlias = npt.NDArray[Any]
+Mask: TypeAlias = npt.NDArray[np.bool_]
 
 # What pandas, Polars and Arrow call the method that leaves a column's nulls out.
 DROP_NULLS = ("dropna", "drop_nulls", "drop_null")
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
+NUMBER = int | float | np.number | np.bool_
 
 
-def as_nan(source: Any, array: Array) -> Array:
-    """`array`, which NumPy made of `source`, with NaN for nulls. Raises if integers are rounded."""
+def split(source: Any, array: Array) -> tuple[Array, Mask | None]:
+    """The values of a column or frame that NumPy has read as `array`, and a mask or None.
+
+    Integers and booleans stay exact, with their nulls masked. Among floats, nulls are NaN.
+    """
     if array.dtype.kind not in "fO" or isinstance(_declared_type(source), np.dtype):
-        return array
-    array = from_objects(source, array)
-    if array.dtype.kind != "f":
-        return array
-    columns = _flat_columns(source)
-    with_nulls = [_integers_beside_nulls(column) for column in columns]
-    if all(exact is None for exact in with_nulls):
-        return array
-    # Polars gives short integers as float32, which would round their sums.
-    array = array.astype(np.float64, copy=False)
-    for column, present in zip(columns, with_nulls, strict=True):
-        # One column's nulls make floats of the other columns too.
-        exact = np.asarray(column) if present is None else present
-        if exact.dtype.kind in "iu" and (rounded := _first_rounded(exact, array.dtype)) is not None:
-            raise ValueError(
-                f"nulls make this column {array.dtype}, which cannot hold {rounded}; "
-                "fill or drop the nulls, or convert it to floats first"
-            )
-    return array
+        return array, None
+    if array.dtype == object and hasattr(source, "__array__") and array.ndim:
+        array = _as_floats(array)
+    parts = _flat_columns(source) if array.dtype.kind == "f" else []
+    if not any(map(_is_masked, parts)):
+        return array, None
+    present = [_without_nulls(part) for part in parts]
+    dtype = np.result_type(*present)
+    if dtype.kind not in "biu":  # one column's floats make floats of the other columns too
+        for values in present:
+            require_exact(values)
+        return array.astype(np.float64, copy=False), None
+    missing, exact = np.isnan(array), np.zeros(array.shape, dtype)
+    # Several parts are the columns of a matrix, and a single one may have any shape.
+    for k, values in enumerate(present):
+        place = (..., k) if len(parts) > 1 else ...
+        exact[place][~missing[place]] = values.ravel()
+    return exact, missing
 
 
-def from_objects(source: object, array: Array) -> Array:
-    """Nullable booleans, and frames of nullable columns, arrive as objects: make them numbers."""
-    if array.dtype != object or not hasattr(source, "__array__") or array.ndim == 0:
-        return array
-    if isinstance(_declared_type(source), np.dtype):
-        return array
-    items = [math.nan if _is_null(item) else item for item in array.flat]
-    if not all(isinstance(item, int | float | np.number | np.bool_) for item in items):
-        return array
-    return np.array(items).reshape(array.shape)
+def with_nan(values: Array, hidden: Mask, may_round: bool = False) -> Array:
+    """A copy with NaN where it is `hidden`. Raises if that would round an integer."""
+    if not may_round and values.dtype.kind in "iu":
+        require_exact(values[~hidden])
+    floats = values.astype(np.float64 if values.dtype.kind in "biu" else values.dtype)
+    floats[hidden] = math.nan
+    return floats
 
 
-def masked_integers(column: Any, array: Array) -> tuple[Array, npt.NDArray[np.bool_]] | None:
-    """An integer column's exact values and where its nulls are; None for any other column."""
-    exact = _integers_beside_nulls(column) if array.dtype.kind == "f" else None
-    if exact is None:
-        return None
-    missing = np.isnan(array)
-    values = np.zeros(array.shape, exact.dtype)
-    values[~missing] = exact.ravel()
-    return values, missing
+def require_exact(values: Array) -> None:
+    """Raise if float64 would round one of these, should they be integers."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return
+    large = values[(values > EXACT_INTEGERS) | (values < -EXACT_INTEGERS)]
+    floats = large.astype(np.float64)
+    fits = floats < np.iinfo(values.dtype).max  # which itself rounds up, out of the dtype's range
+    for value in large[np.where(fits, floats, 0).astype(values.dtype) != large][:1]:
+        raise ValueError(
+            f"nulls or masked elements make these integers float64, which cannot hold {value}; "
+            "fill or drop the nulls, or convert the values to floats first"
+        )
 
 
-def as_masked(column: Any) -> Any:
-    """An integer column with its nulls masked, which keeps it exact. Anything else as it is."""
-    exact = masked_integers(column, np.asarray(column)) if is_nullable(column) else None
-    return column if exact is None else np.ma.array(exact[0], mask=exact[1])
+def require_exact_sums(values: Array, hidden: Mask) -> None:
+    """Raise if float64 could round a sum of these integers."""
+    if np.abs(values, dtype=np.float64).sum(where=~hidden) >= EXACT_INTEGERS:
+        raise ValueError(
+            "nulls make these integers float64, which could round their sums; skip the nulls with "
+            "skipna=True or nansum(), fill them, or convert the values to floats first"
+        )
 
 
-def is_nullable(column: object) -> bool:
-    """Whether this is a column of a type that has nulls of its own."""
+def has_any(source: Any) -> bool:
+    """Whether a column or a frame has a null, by its own account."""
+    return any(map(_has_nulls, _flat_columns(decoded(source))))
+
+
+def may_have_any(source: Any) -> bool:
+    """Whether this is a column or a frame of a type that has nulls of its own."""
+    return any(map(_is_nullable, _flat_columns(decoded(source))))
+
+
+def require_truth_values(source: object) -> None:
+    """Raise for a null among booleans or integers, which as NaN would count as true."""
+    if any(map(_is_masked, _flat_columns(decoded(source)))):
+        raise ValueError(
+            "a null is neither true nor false; replace the nulls with fillna() or fill_null()"
+        )
+
+
+def is_null(item: object) -> bool:
+    return item is None or type(item).__name__ == "NAType"
+
+
+def _is_nullable(column: object) -> bool:
     declared = _declared_type(column)
     is_numpy = declared is None or isinstance(declared, np.dtype)
     return not is_numpy and any(hasattr(type(column), name) for name in DROP_NULLS)
 
 
-def _is_null(item: object) -> bool:
-    return item is None or type(item).__name__ == "NAType"
+def _has_nulls(column: Any) -> bool:
+    if not _is_nullable(column):
+        return False
+    if not hasattr(type(column), "null_count"):  # pandas keeps no count
+        return bool(column.isna().any())
+    return bool(column.null_count() if callable(column.null_count) else column.null_count)
+
+
+def _is_masked(column: Any) -> bool:
+    """Whether a column of numbers has nulls that NaN cannot stand for without a change of dtype."""
+    floats = "float", "double", "halffloat"
+    return _has_nulls(column) and not str(_declared_type(column)).lower().startswith(floats)
+
+
+def _without_nulls(column: Any) -> Array:
+    if _is_nullable(column):
+        column = next(getattr(column, name) for name in DROP_NULLS if hasattr(type(column), name))()
+    values = np.asarray(column)
+    if values.dtype == object:  # Python's numbers, or no values at all
+        return np.array([math.nan if is_null(item) else item for item in values.flat])
+    return values
+
+
+def _as_floats(objects: Array) -> Array:
+    """Nullable booleans, and frames of nullable columns, arrive as objects: make them numbers."""
+    if not all(isinstance(item, NUMBER) or is_null(item) for item in objects.flat):
+        return objects
+    items = [math.nan if is_null(item) else item for item in objects.flat]
+    return np.array(items).reshape(objects.shape)
 
 
 def _declared_type(column: Any) -> object:
@@ -86,7 +144,7 @@ def _declared_type(column: Any) -> object:
 
 def _flat_columns(source: Any) -> list[Any]:
     """The columns of numbers in a frame or a column, which in Polars may hold arrays or structs."""
-    declared = _declared_type(source) if is_nullable(source) else None
+    declared = _declared_type(source) if _is_nullable(source) else None
     if hasattr(declared, "inner") and hasattr(source, "arr"):
         parts: Iterable[Any] = [source.explode()]
     elif hasattr(declared, "fields") and hasattr(source, "struct"):
@@ -95,26 +153,10 @@ def _flat_columns(source: Any) -> list[Any]:
         parts = _columns(source)
     else:
         return [source]
-    return [column for part in parts for column in _flat_columns(part)]
+    return [column for part in parts for column in _flat_columns(decoded(part))]
 
 
 def _columns(frame: Any) -> Iterable[Any]:
     if hasattr(type(frame), "items"):
         return [column for _, column in frame.items()]
     return [frame[column] if isinstance(column, str) else column for column in frame.columns]
-
-
-def _integers_beside_nulls(column: Any) -> Array | None:
-    if not is_nullable(column):
-        return None
-    if str(_declared_type(column)).lower().startswith(("float", "double", "halffloat")):
-        return None
-    drop = next(name for name in DROP_NULLS if hasattr(type(column), name))
-    present = np.asarray(getattr(column, drop)())
-    return present if present.dtype.kind in "iu" and len(present) < len(column) else None
-
-
-def _first_rounded(integers: Array, floats: np.dtype[Any]) -> int | None:
-    limit = 2 ** (np.finfo(floats).nmant + 1)
-    large = integers[(integers > limit) | (integers < -limit)]
-    return next((value for value in map(int, large) if int(floats.type(value)) != value), None)

@@ -19,14 +19,19 @@ from ctensor._cpu.math.loops cimport Family, family_of
 
 import builtins
 import operator
+from array import array as TypedArray
+from collections import deque
 
 import numpy as np
 
-from ctensor._base import screening
+from ctensor._base import pytorch, screening
 from ctensor._base.convert import is_plain
+from ctensor._base.handover import take_over
 from ctensor._cpu.math.probe import power_ufunc
 
 cnp.import_array()
+
+cdef tuple REPEATABLE = (list, tuple, str, bytes, bytearray, TypedArray, deque)
 
 
 @cython.final
@@ -77,6 +82,14 @@ cdef bint has_own_operators(object value) except -1:
     return is_sparse(value) or getattr(type(value), "__array_ufunc__", True) is None
 
 
+cdef bint repeats(object count, object sequence) except -1:
+    """Whether `count * sequence` is left to Python, as it is for NumPy's integer scalars."""
+    return (
+        isinstance(count, TensorBase) and (<TensorBase> count).is_scalar
+        and count.dtype.kind in "iu" and isinstance(sequence, REPEATABLE)
+    )
+
+
 cdef Family power_family(object base, object exponent):
     """The loops behind `base ** exponent`. ndarray has shortcuts for a few scalar exponents."""
     cdef Operation power = <Operation> OPERATIONS[<Py_ssize_t> Operator.POW]
@@ -116,11 +129,14 @@ cdef object combine(Operator code, object left, object right):
         return wrapped(operation.plain(first, second))
     if has_own_operators(left) or has_own_operators(right):
         return NotImplemented
+    if code == Operator.MUL and (repeats(left, right) or repeats(right, left)):
+        return NotImplemented
     if is_plain(left, right):
         return run_operator(operation.ufunc, operation.plain, (left, right))
+    if pytorch.is_tensor(left) or pytorch.is_tensor(right):
+        return take_over(operation.plain, (left, right), {})
     operands = tuple([screening.operand(side, operation.ufunc, False) for side in (left, right)])
-    result = run_operator(operation.ufunc, operation.plain, operands)
-    return screening.result_for(right if isinstance(left, TensorBase) else left, result)
+    return run_operator(operation.ufunc, operation.plain, operands)
 
 
 cdef object update(Operator code, TensorBase target, object other):

@@ -12,6 +12,21 @@ def is_tensor(data: object) -> bool:
     return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_recording(tensor: Any) -> bool:
+    """Whether PyTorch would track a derivative through an operation on `tensor`."""
+    torch = sys.modules["torch"]
+    has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    return bool(tensor.requires_grad and torch.is_grad_enabled()) or has_tangent
+
+
+def require_no_gradient(tensor: Any) -> None:
+    if is_recording(tensor):
+        raise TypeError(
+            "this PyTorch tensor requires grad, and no gradient would flow through this call; "
+            "pass its detach(), or use ctensor.torch, whose functions have gradients"
+        )
+
+
 def resolved(tensor: Any) -> Any:
     """A dense tensor with no gradient, and with any lazy conjugation or negation carried out."""
     if tensor.layout != sys.modules["torch"].strided:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ctensor._base import foreign, nulls, pytorch
+from ctensor._base import alignment, foreign, nulls, pairing, pytorch
 from ctensor._base.convert import is_plain
 from ctensor._base.tensor import TensorBase
 
@@ -49,6 +48,12 @@ MIX_UNITS = _names("""
 WEIGHTS = ("weights", "aweights", "fweights", "w")
 # These are right even if a column's nulls round its integers.
 FIND_NULLS = _names("isfinite isinf isnan")
+# These leave nulls out of a total, which can therefore stay an integer.
+SKIP_NULLS = {"nansum": False, "nancumsum": False, "nanprod": True, "nancumprod": True}
+SUM = _names("cumsum cumulative_sum nancumsum nansum sum trace")
+# These take their operands as true or false; the second kind only its first.
+TEST_TRUTH = _names("all any count_nonzero logical_and logical_not logical_or logical_xor")
+TEST_CONDITION = _names("compress extract select where")
 # To these, a list is so many operands. Any other function makes one array of it, without units.
 TAKE_SEQUENCES = _names("block choose histogramdd lexsort multi_dot select")
 # To these, an angle or a percentage means a pure number.
@@ -71,6 +76,10 @@ def screened(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments with which NumPy's `function` loses nothing. Raises if there are none."""
     name = getattr(function, "__name__", "")
+    pairing.require_aligned(name, args, keywords)
+    tested = args if name in TEST_TRUTH else args[:1] if name in TEST_CONDITION else ()
+    for condition in filter(is_foreign, _leaves((tested, keywords.get("where")))):
+        nulls.require_truth_values(condition)
     if name == "where" and len(args) == 3:
         args = _choices(*args)
     outs = [out for out in _leaves(keywords.get("out")) if out is not None]
@@ -83,14 +92,16 @@ def screened(
 
     def screen(value: Any, position: int | None) -> Any:
         if isinstance(value, list | tuple):
+            if name not in pairing.SEPARATE_ITEMS:
+                alignment.labels_of(value)  # raises if the rows' labels differ
             items = [screen(item, None) for item in value]
             return items if isinstance(value, list) else tuple(items)
         if not is_foreign(value):
             return value
         if name in NEED_PURE_NUMBERS and hasattr(type(value), "to_base_units"):
             value = value.to_base_units() if value.dimensionless else value
-        if name in FIND_NULLS and nulls.is_nullable(value):
-            return nulls.from_objects(value, np.asarray(value))
+        if nulls.has_any(value):
+            return _without_nulls(value, name, is_alone=position == 0)
         array, hidden = foreign.split(value)
         if hidden is None:
             has_unit = foreign.unit_of(value) is not None
@@ -107,6 +118,18 @@ def screened(
         sets_mask = bool(passed_masks) or _is_element_wise(function)
         named["out"] = _target(keywords["out"], sets_mask)
     return operands, named
+
+
+def _without_nulls(column: object, name: str, is_alone: bool) -> foreign.Array:
+    """The values of a column or a frame for NumPy's function `name`. Most take NaN for a null."""
+    values, missing = foreign.split(column, mask_nulls=True)
+    if missing is None:
+        return values
+    if name in SKIP_NULLS and is_alone:
+        return np.where(missing, SKIP_NULLS[name], values)
+    if name in SUM:
+        nulls.require_exact_sums(values, missing)
+    return nulls.with_nan(values, missing, may_round=name in FIND_NULLS)
 
 
 def _honours_mask(
@@ -161,14 +184,6 @@ def require_product_units(total: object, left: object, right: object, *, in_nump
     factors = [unit for unit in units[1:] if unit is not None]
     if factors and (product := functools.reduce(operator.mul, factors)) != units[0]:
         raise foreign.units_error(units[0], product)
-
-
-def result_for(other: Any, result: Any) -> Any:
-    """PyTorch takes an operator over, as pandas does, unless that would suggest a gradient."""
-    if not pytorch.is_tensor(other) or other.requires_grad:
-        return result
-    share = sys.modules["torch"].from_dlpack
-    return tuple(map(share, result)) if type(result) is tuple else share(result)
 
 
 def _choices(condition: Any, *choices: Any) -> tuple[Any, ...]:

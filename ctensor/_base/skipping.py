@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctensor._base import foreign, nulls
+from ctensor._base import alignment, foreign
 from ctensor._base.access import as_index
 from ctensor._base.bounds import on_host
 from ctensor._base.convert import as_tensor, unmask
 from ctensor._base.foreign import Array, Mask
 
 KEEP_THE_UNIT = ("min", "max", "mean", "std", "first", "last", "median", "quantile")
-KEEP_THE_DTYPE = frozenset(("sum", "prod", "min", "max", "first", "last"))
 
 
 class Updates(NamedTuple):
@@ -53,21 +52,26 @@ def skip_masked(
 ) -> Updates:
     """The operands' data, with a `where` that leaves out whatever any of them masks.
 
+    A null among the labels, sources or conditions counts as masked. Raises if the operands carry
+    pandas' or xarray's labels, and those disagree.
+
     `trailing` counts the updates' axes after the index's. If None, they are those that `values`
     has after the index's, which begin at `axis`.
     """
+    labels = labels_of_updates(index, values, source, weights, where)
     per_label: list[Mask | None] = []
     largest = None
     if not is_prepared(index):
-        pairs = [unmask(part) for part in (index if isinstance(index, tuple) else (index,))]
+        parts = index if isinstance(index, tuple) else (index,)
+        pairs = [unmask(part, nulls=True) for part in parts]
         per_label = [visible for _, visible in pairs]
         index = tuple(part for part, _ in pairs) if isinstance(index, tuple) else pairs[0][0]
         if any(visible is not None for visible in per_label):
             largest = tuple(largest_label(*pair) for pair in pairs)
-    (values, visible), (source, sourced), (weights, weighed), (where, decided) = map(
-        unmask, (values, source, weights, where)
-    )
-    if all(mask is None for mask in (visible, sourced, weighed, decided, *per_label)):
+    (values, visible), (weights, weighed) = unmask(values), unmask(weights)
+    (source, sourced), (where, decided) = unmask(source, nulls=True), unmask(where, nulls=True)
+    is_masked = any(mask is not None for mask in (visible, sourced, weighed, decided, *per_label))
+    if not is_masked and sum(map(bool, labels)) < 2:
         return Updates(index, values, source, weights, where)
 
     index_ndim = _index_ndim(index)
@@ -76,6 +80,9 @@ def skip_masked(
         ndim = np.ndim(values)
         covered = index_ndim if rows is None else 1
         trailing = max(ndim - axis % ndim - covered, 0) if ndim else 0
+    require_aligned(labels, index_ndim, trailing, has_source=rows is not None)
+    if not is_masked:
+        return Updates(index, values, source, weights, where)
     if visible is not None and rows is not None:
         visible = _of_rows(visible, rows, index_ndim, trailing)
     per_label.append(sourced)
@@ -90,9 +97,20 @@ def skip_masked(
     return Updates(index, values, source, weights, where, largest)
 
 
-def with_nulls_masked(values: Any, ops: Iterable[str], skipna: bool) -> Any:
-    """`values`, with integers kept exact beside their nulls where no result's dtype would tell."""
-    return nulls.as_masked(values) if skipna and KEEP_THE_DTYPE.isdisjoint(ops) else values
+def labels_of_updates(index: object, *others: object) -> list[alignment.Labels]:
+    return [alignment.index_labels(index), *map(alignment.labels_of, others)]
+
+
+def require_aligned(
+    labels: list[alignment.Labels], index_ndim: int, trailing: int, has_source: bool
+) -> None:
+    """Raise if the labels of a scatter's five operands disagree on some axis of the updates."""
+    index, values, source, *modifiers = labels
+    if has_source and (row := len(values) - trailing - 1) >= 0:  # `source` stands for that axis
+        values = values[:row] + (alignment.BARE,) * index_ndim + values[row + 1 :]
+    per_label = [index, source, *(each for each in modifiers if len(each) <= index_ndim)]
+    per_element = [values, *(each for each in modifiers if len(each) > index_ndim)]
+    alignment.joined(alignment.followed_by(alignment.joined(*per_label), trailing), *per_element)
 
 
 def both(masks: Iterable[Mask | None]) -> Mask | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base.convert import as_tensor, copy_of, point_labels
 from ctensor._ops.calling.types import ArrayLike
 from ctensor._ops.grid.bins import (
     common_dtype,
@@ -35,10 +35,11 @@ class Bins:
     count and a range, since finding the range would read the data.
     """
 
-    __slots__ = ("_axes", "_columns", "_sizes")
+    __slots__ = ("_axes", "_axis_labels", "_columns", "_sizes")
 
     def __init__(self, sample: ArrayLike, bins: ArrayLike = 10, range: Ranges = None) -> None:
         require_matching_units(sample, bins, range)
+        self._axis_labels = point_labels(sample)
         self._columns, is_vector = lazy_columns(sample)
         dtype, bins, range = common_dtype(self._columns), for_numpy(bins), for_numpy(range)
         require_coordinates(dtype)

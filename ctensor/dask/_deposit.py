@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
+from ctensor._base.alignment import require_before_channels
 from ctensor._base.bounds import on_host
-from ctensor._base.convert import new
+from ctensor._base.convert import new, point_labels
 from ctensor._core.dtype import as_dtype
 from ctensor._core.threads import SingleThreaded
 from ctensor._ops.calling.types import Array as HostArray
@@ -54,7 +55,9 @@ def deposit(
     """
     da = dask_array()
     sizes = read_sizes(shape, len(shape) if isinstance(shape, tuple | list) else 1)
-    columns, values = columns_of(positions), as_dask_operand(values)
+    columns = columns_of(positions)
+    require_before_channels(point_labels(positions), values, len(sizes) - len(columns))
+    values = as_dask_operand(values)
     geometry = read_geometry(positions, len(columns), order, origin, spacing, mode)
     result_dtype = default_dtype(values) if dtype is None else as_dtype(dtype)
     transfer.require_grid(sizes, result_dtype, len(columns))

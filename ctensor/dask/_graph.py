@@ -12,15 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 import numpy as np
 
 from ctensor._base.bins import BinsBase
+from ctensor._base.foreign import is_lazy
 from ctensor._base.plan import PlanBase
 from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
+from ctensor._base.skipping import labels_of_updates, require_aligned
 from ctensor._core.device import CPU
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
 from ctensor._ops.grid.edges import AxisBins
 from ctensor._ops.indexing.operands import as_labels
 from ctensor._ops.scatter.aggregate import named_results
 from ctensor._ops.scatter.lineup import line_up
+from ctensor._ops.scatter.nullable import exact_beside_nulls
 from ctensor._ops.scatter.ops import OPS, ORDERED_OPS, Kind
 from ctensor._ops.scatter.recipe import promoted_as, read_ops, write_recipe
 from ctensor._ops.scatter.sizes import read_sizes
@@ -109,6 +112,8 @@ def aggregate(
             f"{name} does not run under Dask, since it needs all of a group's values at once; "
             "rechunk so that the indexed axis is whole, and call ctensor.aggregate in map_blocks"
         )
+    labels = labels_of_updates(index, values, None, weights, where)
+    values, dtype = exact_beside_nulls(values, ops, skipna, dtype, fill_value, min_count)
     parts, sizes, bins = read_index(index, size, mode)
     mode = mode if bins is None else "drop"
     values, weights, where = map(as_dask_operand, (values, weights, where))
@@ -119,6 +124,7 @@ def aggregate(
     outline = tuple(np.zeros(part.shape, int) for part in sample_index)
     _, axis, _, after = line_up(outline, data, axis, None)
     indexed = tuple(range(axis, axis + max(part.ndim for part in parts)))
+    require_aligned(labels, len(indexed), len(after), has_source=False)
     every_axis = tuple(range(axis + len(indexed) + len(after)))
     operands = [
         trailing("values", values, every_axis),
@@ -189,7 +195,7 @@ def read_index(
         raise TypeError("ctensor.Bins cannot be cut into chunks; use ctensor.dask.Bins")
     if size is None:
         raise TypeError("size is required, since inferring it would read the whole index")
-    lazy = tuple(as_dask(part if hasattr(part, "dtype") else as_labels(part)) for part in parts)
+    lazy = tuple(as_dask(part if is_lazy(part) else as_labels(part)) for part in parts)
     return lazy, read_sizes(size, len(parts)), None
 
 

@@ -8,11 +8,11 @@ memory, and writes only results of its own.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import torch
-from torch.autograd import forward_ad
 
 from ctensor._base.tensor import host
 from ctensor._ops.creation.sources import from_dlpack
@@ -54,17 +54,32 @@ def computed_as(dtype: torch.dtype, reduce: str = "sum") -> torch.dtype:
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
 
 
-def needs_gradient(tensor: torch.Tensor) -> bool:
-    has_tangent = forward_ad.unpack_dual(tensor).tangent is not None
-    return bool(tensor.requires_grad and torch.is_grad_enabled()) or has_tangent
+def is_traced() -> bool:
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return bool(
+        torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or (proxies is not None and proxies.get_proxy_mode() is not None)
+    )
 
 
 def untraced(function: Callable[Options, Result]) -> Callable[Options, Result]:
-    """Keeps `torch.compile` out. Decorating with its own `disable` would import the compiler."""
+    """Keeps `torch.compile` out, and refuses tracers, which would record a constant result.
+
+    Decorating with the compiler's own `disable` would import it.
+    """
+
+    def checked(*args: Options.args, **kwargs: Options.kwargs) -> Result:
+        if is_traced():
+            raise NotImplementedError(
+                f"ctensor.torch.{function.__name__} cannot run under torch.jit.trace, make_fx or "
+                "torch.func; call it eagerly, or under torch.compile"
+            )
+        return function(*args, **kwargs)
 
     @functools.wraps(function)
     def run(*args: Options.args, **kwargs: Options.kwargs) -> Result:
-        eager = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        eager = torch.compiler.disable(checked) if torch.compiler.is_compiling() else checked
         return eager(*args, **kwargs)
 
     return run

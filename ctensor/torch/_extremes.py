@@ -11,6 +11,7 @@ import torch
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import take
+from ctensor._base.pytorch import is_recording
 from ctensor._base.reduce import reduce
 from ctensor._base.scatter import RAISE
 from ctensor._cpu.edges.winners import winning_rows
@@ -18,7 +19,7 @@ from ctensor._ops.scatter.aggregate import aggregate
 from ctensor._ops.scatter.ops import WIDE
 from ctensor._ops.scatter.plan import Plan, narrowest, shaped
 from ctensor._ops.scatter.states import Reducer
-from ctensor.torch._bridge import needs_gradient, ours, theirs
+from ctensor.torch._bridge import ours, theirs
 from ctensor.torch._groups import Gather, Groups, Sum
 from ctensor.torch._plans import kept_edges, source_of
 
@@ -33,7 +34,7 @@ SORTED_WIDTH = 8  # rows this wide repay sorting an index
 def extremes(members: torch.Tensor, groups: Groups, which: Extreme) -> torch.Tensor:
     """0 for an empty group. With a source in their Plan, the members are the rows that it names."""
     labels, size, axis = groups
-    if not needs_gradient(members):
+    if not is_recording(members):
         return theirs(aggregate(labels, ours(members), which, size=size, axis=axis, fill_value=0))
     if members.numel() == 0 or size == 0:
         return Sum.apply(members, groups)

@@ -94,10 +94,20 @@ class Product(torch.autograd.Function):
         # out. A lone zero among them stays a factor, which the second derivative needs.
         is_zero = members == 0
         factors = members.masked_fill(is_zero, 1).conj()
-        found = Gather.apply(gradient * Product.apply(factors, groups), groups) / factors
+        products, growth = Product.apply(factors, groups), None
+        is_lost = products.isinf() | (products.abs() < torch.finfo(products.dtype).tiny)
+        if is_lost.any():  # there, the magnitudes are multiplied apart, as logarithms
+            is_scaled = (Gather.apply(is_lost.long(), groups) > 0) & factors.isfinite()
+            scales = torch.where(is_scaled, factors.detach().abs(), 1)
+            factors, growth = factors / scales, summed_over_others(scales.double().log2()).exp2()
+            products = Product.apply(factors, groups)
+        found = Gather.apply(gradient * products, groups) / factors
+        if growth is not None:
+            found = (found * growth).to(found.dtype)
         if is_zero.any():
             zeros = summed_over_others(is_zero.long())
             lone_zero = summed_over_others(members.masked_fill(~is_zero, 0)).conj()
+            found = found.masked_fill((zeros > 0) & found.isinf(), 0)
             found = found * torch.where(zeros == 1, lone_zero, zeros == 0)
         return found, None
 

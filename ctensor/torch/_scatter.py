@@ -11,12 +11,12 @@ import torch
 
 from ctensor._base.access import as_index
 from ctensor._base.plan import locate
+from ctensor._base.pytorch import is_recording
 from ctensor._ops.scatter.lineup import bin_sizes
 from ctensor._ops.scatter.plan import Plan, shaped
 from ctensor._ops.scatter.sizes import require_room
 from ctensor.torch._bridge import (
     computed_as,
-    needs_gradient,
     ours,
     require_tensor,
     untraced,
@@ -141,7 +141,7 @@ def group(
     shape = (*before, size, *after)
     require_room(math.prod(shape) * src.element_size(), (size,), dim_size is None, labels.device)
     if is_vector:
-        if needs_gradient(src):  # a copy, so that the caller may change the index meanwhile
+        if is_recording(src):  # a copy, so that the caller may change the index meanwhile
             labels = locate([labels], size, "raise", labels.device)
         return src, Groups(labels, size, dim), shape
 

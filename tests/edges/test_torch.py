@@ -153,6 +153,32 @@ def test_the_first_extreme_wins_in_a_hub_that_threads_share(
         np.testing.assert_array_equal(torch.autograd.grad(found.sum(), x)[0], wins)
 
 
+def test_a_product_that_leaves_the_range_of_floats_keeps_its_gradient(place):
+    values = [1e-200, -1e-200, 1e200, 1e200, 2, 3, 0, 1e200, 1e200, 1e-100]
+    src = torch.tensor(values, dtype=torch.float64, device=place, requires_grad=True)
+    index = torch.tensor([0, 0, 1, 1, 2, 2, 3, 3, 3, 3], device=place)
+    (found,) = torch.autograd.grad(scatter(src, index, reduce="mul").sum(), src)
+    expected = [-1e-200, 1e-200, 1e200, 1e200, 3, 2, 1e300, 0, 0, 0]
+    np.testing.assert_allclose(found.cpu(), expected, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_tracers_are_refused():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def pooled(src):
+        return scatter(src, index, dim_size=2, reduce="max")
+
+    index, example = torch.tensor([0, 1, 1]), torch.ones(3)
+    for trace in (
+        make_fx(pooled),
+        torch.func.functionalize(pooled),
+        lambda x: torch.jit.trace(pooled, x),
+    ):
+        with pytest.raises(NotImplementedError, match="call it eagerly"):
+            trace(example)
+
+
 def test_products_with_zeros_pass_gradcheck(place):
     src = torch.tensor([2.0, 0, 3, 0, 0, 5, 0, 0, 0, 0, 4], dtype=torch.float64, device=place)
     index = torch.tensor([0, 0, 0, 1, 1, 1, 2, 3, 3, 3, 5], device=place)

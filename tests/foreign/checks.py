@@ -3,6 +3,8 @@
 Each check yields, for each place where it tried one, RIGHT, REFUSED, or what went wrong.
 """
 
+import itertools
+
 import numpy as np
 
 from tests.foreign.calls import agree, contents
@@ -58,6 +60,77 @@ def acts_as_an_ndarray(call, convert, fits=lambda array: True, as_ndarray=np.asa
                 continue
             if agree([expected[1][at]], contents(as_ndarray(given))):
                 yield at, verdict(outcome(call, {at: convert}), expected)
+
+
+def encodings_agree(call, first, second):
+    for at in call.positions():
+        if call.arrays()[at].shape == (3,) and call.arrays()[at].dtype.kind != "c":
+            found, expected = outcome(call, {at: first}), outcome(call, {at: second})
+            if isinstance(found, Exception) and isinstance(expected, Exception):
+                yield at, REFUSED
+            elif isinstance(found, Exception) or isinstance(expected, Exception):
+                yield at, "only one is refused"
+            else:
+                yield at, verdict(found[:1], expected[:1])
+
+
+def gradients_are_not_dropped(call, parameter):
+    """A tensor that requires grad is refused, unless its values play no part."""
+    for at in call.positions():
+        if call.arrays()[at].dtype.kind in "fc":
+            if isinstance(outcome(call, {at: lambda x: parameter(x).detach()}), Exception):
+                continue
+            found = outcome(call, {at: parameter})
+            if isinstance(found, Exception):
+                yield at, REFUSED if "detach()" in str(found) else repr(found)
+                continue
+            other = outcome(call, {at: lambda x: parameter(x * -3.5)})
+            is_unused = not isinstance(other, Exception) and agree(found[0], other[0])
+            yield at, RIGHT if is_unused else "no gradient"
+
+
+def shifted(array):
+    return np.roll(array, 1, tuple(range(array.ndim)))
+
+
+def is_matched(call, at, others, expected):
+    """Whether shifting an operand changes the result, and shifting some others too undoes that."""
+
+    def is_unchanged(moved, arrange):
+        found = outcome(call, dict.fromkeys(moved, shifted))
+        if isinstance(found, Exception):
+            return False
+        written = [k for k in range(len(found[1])) if k not in (at, *others)]
+        sides = ([*side[0], *(side[1][k] for k in written)] for side in (found, expected))
+        return agree(*([arrange(array) for array in side] for side in sides))
+
+    groups = [group for n in (1, 2, 3) for group in itertools.combinations(others, n)]
+    return any(
+        not is_unchanged([at], arrange)
+        and any(is_unchanged([at, *group], arrange) for group in groups)
+        for arrange in (np.asarray, lambda array: np.sort(array.round(9), None))
+    )
+
+
+def labels_must_agree(call, labelled):
+    """Equal labels change nothing, and operands that are matched are refused if theirs differ.
+
+    `labelled(array, step=1)` numbers each axis in steps of that size.
+    """
+    given, expected = call.arrays(), outcome(call, {})
+    read = [at for at in call.positions() if given[at].shape in ((3,), (3, 3))]
+    if len(read) < 2 or isinstance(expected, Exception):
+        return
+    read = [at for at in read if agree([expected[1][at]], contents(given[at]))]
+    read = [at for at in read if verdict(outcome(call, {at: labelled}), expected) == RIGHT]
+    alike = dict.fromkeys(read, labelled)
+    yield None, verdict(outcome(call, alike), expected)
+    for at in read:
+        found = outcome(call, alike | {at: lambda x: labelled(x, -1)})
+        if isinstance(found, ValueError) and "align" in str(found):
+            yield at, REFUSED
+        elif is_matched(call, at, [other for other in read if other != at], expected):
+            yield at, "labels ignored"
 
 
 def integers_are_not_rounded(call, column):

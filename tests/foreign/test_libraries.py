@@ -67,10 +67,10 @@ def test_masks_in_other_wrappings(make):
 def test_dask_reads_what_every_function_reads(torch):
     lazy = pytest.importorskip("dask.array").from_array
     column = pytest.importorskip("pyarrow").array
-    parameter = torch.nn.Parameter(torch.tensor([1.0, 0, 3, 4]))
-    for labels, values in (G, lazy(M, chunks=3)), (G, M), (G, parameter), ([0, M[1], 1, 1], M.data):
+    theirs = torch.tensor([1.0, 0, 3, 4])
+    for labels, values in (G, lazy(M, chunks=3)), (G, M), (G, theirs), ([0, M[1], 1, 1], M.data):
         assert ct.dask.aggregate(labels, values, size=2).compute().tolist() == [1, 7]
-    for values in lazy(M, chunks=3), M, parameter:
+    for values in lazy(M, chunks=3), M, theirs:
         assert ct.dask.deposit((2,), np.array(G, float), values).compute().tolist() == [1, 7]
         assert ct.dask.aggregate(ct.dask.Bins(G, 2, (0, 1)), values).compute().tolist() == [1, 7]
     with pytest.raises(ValueError, match="nulls"):
@@ -240,15 +240,6 @@ def test_short_integers_beside_nulls_have_exact_sums():
     column = polars.Series([30001] * 1001 + [None], dtype=polars.Int16)
     for values in column, column.to_frame():
         assert ct.aggregate(np.zeros(1002, int), values, skipna=True).item() == 30001 * 1001
-
-
-def test_labels_are_ignored():
-    values = pandas_column([1.0, 2.0, 4.0])
-    assert ct.add(values, values[::-1]).tolist() == [5, 4, 5]
-    cube = pytest.importorskip("xarray").DataArray(np.arange(4).reshape(2, 2), attrs={"units": "m"})
-    assert ct.subtract(cube, cube.T.assign_attrs(units="km")).tolist() == [[0, -1], [1, 0]]
-    assert ct.aggregate([0, 0], cube).tolist() == [[2, 4]]
-    assert ct.sum(values.to_frame("unit")) == 7
 
 
 def test_masks_and_files(tmp_path):

@@ -222,6 +222,46 @@ def test_element_wise_math_keeps_the_mask():
     assert ct.negative(M).tolist() == ct.vectorize(lambda x: -x)(M).tolist() == [-1, None, -3, -4]
 
 
-def test_the_explicit_conversions_strip():
-    for convert in ct.asarray, ct.tensor, ct.Tensor, ct.from_numpy:
-        assert_same(convert(M), M.data)
+CONVERSIONS = [
+    ct.asarray, ct.array, ct.tensor, ct.as_tensor, ct.Tensor, ct.DoubleTensor, ct.from_dlpack,
+    ct.ascontiguousarray, ct.asfortranarray, ct.zeros(1).new_tensor, lambda x: ct.tensor([x])[0],
+    lambda x: ct.tensor(list(x)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("convert", CONVERSIONS)
+@pytest.mark.parametrize("dtype", [float, int])
+def test_explicit_conversions_make_nan_of_masked_elements(convert, dtype):
+    masked = np.ma.array([1, 2**53 + 1], dtype, mask=[0, 1])
+    assert_same(convert(masked), np.array([1, np.nan]))
+    assert masked.data[1] >= 2**53
+
+
+def test_conversions_that_cannot_hold_nan_are_refused():
+    ids = np.ma.array([2**53 + 1, 0], mask=[0, 1])
+    for convert, cause in [
+        (ct.asarray, f"cannot hold {2**53 + 1}"),
+        (lambda x: ct.tensor([x]), f"cannot hold {2**53 + 1}"),
+        (lambda x: ct.asarray(x, np.int64), "int64 has no NaN"),
+        (lambda x: ct.tensor(x, bool), "bool has no NaN"),
+        (ct.LongTensor, "int64 has no NaN"),
+        (lambda x: ct.asarray(x, copy=False), "must become NaN"),
+        (lambda x: ct.from_dlpack(x, copy=False), "must become NaN"),
+        (ct.from_numpy, "must become NaN"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            convert(ids)
+    assert_same(ct.asarray(ids, np.float32), np.float32([2**53, np.nan]))
+    assert_same(ct.asarray(np.ma.array([1, 2], np.float32, mask=[1, 0])), np.float32([np.nan, 2]))
+
+
+def test_an_array_with_nothing_masked_is_shared():
+    data = np.ma.array([1, 2], mask=False)
+    for convert in ct.asarray, ct.from_numpy, lambda x: ct.asarray(x, copy=False):
+        assert np.shares_memory(convert(data).numpy(), data.data)
+
+
+def test_a_mask_changes_no_shape_or_dtype():
+    ids = np.ma.array([2**53 + 1, 0], mask=[0, 1])
+    assert_same(ct.zeros_like(ids), np.zeros(2, np.int64))
+    assert (ct.shape(ids), ct.is_floating_point(ids), ct.isfortran(ids)) == ((2,), False, False)

@@ -17,10 +17,10 @@ subscripts = pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
 @pytest.mark.parametrize(
     "make",
     [
-        lambda torch: torch.nn.Parameter(torch.tensor([1.0, 2.0])),
+        lambda torch: torch.nn.Parameter(torch.tensor([1.0, 2.0]), requires_grad=False),
         lambda torch: torch.tensor([1j, 2j]).conj(),
         lambda torch: torch.tensor([1j, 2j]).conj().imag,
-        lambda torch: torch.tensor([1.0, 2.0], dtype=torch.bfloat16, requires_grad=True),
+        lambda torch: torch.tensor([1.0, 2.0], dtype=torch.bfloat16),
     ],
 )
 def test_what_numpy_cannot_read_is_read_everywhere(torch, make):
@@ -83,20 +83,74 @@ def test_autograd_notices_a_write(torch):
         loss.backward()
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "matmul", "lt", "eq"])
+ARITHMETIC = ["add", "sub", "mul", "truediv", "pow", "mod", "matmul"]
+
+
+@pytest.mark.parametrize("name", [*ARITHMETIC, "floordiv", "lt", "eq"])
 def test_operators(torch, name):
-    apply, a, b = getattr(operator, name), np.array([1.0, 2.0]), np.array([4.0, 2.0])
+    apply, a, b = getattr(operator, name), np.array([1.0, 2.0]), np.float32([4, 2])
     for result in apply(ct.tensor(a), torch.tensor(b)), apply(torch.tensor(a), ct.tensor(b)):
         assert isinstance(result, torch.Tensor)
         assert result.tolist() == apply(a, b).tolist()
-    assert_same(apply(ct.tensor(a), torch.tensor(b, requires_grad=True)), apply(a, b))
+
+
+@pytest.mark.parametrize(
+    "combine",
+    [
+        *(getattr(operator, name) for name in ARITHMETIC),
+        *(getattr(operator, f"i{name}") for name in ARITHMETIC),
+        lambda h, t: t - h,
+        lambda h, t: t @ h,
+        lambda h, t: h * t[0],
+        lambda h, t: h.mul_(t),
+    ],
+)
+def test_pytorchs_tensor_keeps_its_graph(torch, combine):
+    gradients = []
+    for other in ct.tensor([3.0, 5.0]), torch.tensor([3.0, 5.0], dtype=torch.float64):
+        leaf = torch.tensor([7.0, 2.0], dtype=torch.float64, requires_grad=True)
+        loss = combine(leaf * 2, other).sum()
+        if isinstance(other, ct.Tensor):
+            other.zero_()  # autograd would not notice this
+        loss.backward()
+        gradients.append((loss.item(), leaf.grad.tolist()))
+    assert gradients[0] == gradients[1]
 
 
 def test_in_place_operators_stay_in_place(torch):
-    ours = alias = ct.ones(2)
-    ours += torch.ones(2, requires_grad=True)
-    assert ours is alias
+    ours = our_alias = ct.ones(2)
+    theirs = their_alias = torch.ones(2)
+    ours += theirs
+    theirs += ours[::-1]
+    assert ours is our_alias and theirs is their_alias
+    assert (ours.tolist(), theirs.tolist()) == ([2, 2], [3, 3])
+    with pytest.raises(TypeError, match=r"detach\(\).*ctensor.torch"):
+        ours += torch.ones(2, requires_grad=True)
     assert ours.tolist() == [2, 2]
+
+
+def test_explicit_conversions_read_a_tensor_that_requires_grad(torch):
+    parameter, expected = torch.nn.Parameter(torch.tensor([1.0, 2.0])), np.float32([1, 2])
+    for convert in ct.asarray, ct.tensor, ct.from_dlpack, ct.Tensor, ct.detach, round_trip:
+        assert_same(convert(parameter), expected)
+    assert_same(ct.tensor([parameter])[0], expected)
+    assert_same(round_trip(parameter, ".npy"), expected)
+    assert_same(round_trip({"x": parameter}, ".safetensors")["x"], expected)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_a_forward_derivative_is_not_dropped(torch):
+    dual = torch.autograd.forward_ad
+    with dual.dual_level(), pytest.raises(TypeError, match="detach"):
+        ct.aggregate([0], dual.make_dual(torch.ones(1), torch.ones(1)))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8"])
+def test_pytorch_cannot_misread_the_buffer(torch, dtype):
+    ours = ct.tensor([[1, 2, 3, 4], [5, 6, 7, 8]], dtype)
+    with pytest.raises((RuntimeError, BufferError), match="buffer"):
+        torch.asarray(ours)
+    assert torch.as_tensor(ours).tolist() == memoryview(ours).tolist() == ours.tolist()
 
 
 @subscripts

@@ -12,7 +12,7 @@ import ctensor as ct
 
 @pytest.mark.parametrize(
     "export",
-    [np.asarray, ct.Tensor.numpy, memoryview, lambda t: np.frombuffer(t, t.dtype)[::1]],
+    [np.asarray, ct.Tensor.numpy, memoryview, lambda t: np.frombuffer(t.data, t.dtype)[::1]],
 )
 def test_a_round_trip_comes_back_to_the_same_storage(export):
     whole = tensor = ct.arange(4)
@@ -28,7 +28,9 @@ def test_a_read_only_view_comes_back_read_only():
         back[0] = 1
 
 
-@pytest.mark.parametrize("export", [np.frombuffer, lambda t: np.ndarray(3, buffer=t)])
+@pytest.mark.parametrize(
+    "export", [lambda t: np.frombuffer(t.data), lambda t: np.ndarray(3, buffer=t)]
+)
 def test_a_consumer_that_keeps_only_the_tensor_keeps_its_memory(export):
     tensor = ct.ones(3)
     storage, array = weakref.ref(tensor.storage()), export(tensor)

@@ -9,7 +9,7 @@ import pytest
 from tests.foreign import checks
 from tests.foreign.calls import calls_of, names, public_callables, quietly
 
-# These conversions are explicit, and strip as NumPy's do.
+# These conversions are explicit: they drop units and gradients, and make NaN of masked elements.
 EXPLICIT = names("""
     BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor
     ShortTensor Tensor Tensor.new Tensor.new_tensor array as_tensor asanyarray asarray
@@ -20,6 +20,16 @@ NOT_SCALED = names("""
     around array2string cbrt cov deposit dist interpolate ldexp lerp lerp_ logit pinv pinverse rint
     sqrt addcdiv addcmul addcdiv_ addcmul_ addmm_ addmv_ baddbmm_
 """)
+# Shifting two operands of these happens to give the same numbers, though no elements are paired.
+SEEM_MATCHED = {
+    *names("correlate gather index_select interpolate logit searchsorted"),
+    *names("take take_along_axis take_along_dim"),
+    "aggregate(i i source=i), operand 1",
+    "compress(i [vvv]), operand 0",
+    "scatter_into(v (i) v source=i), operand 2",
+    *(f"{name}(v 0 i v), operand 0" for name in ("index_add", "scatter_add")),
+    *(f"{name}(v 0 i v 'sum'), operand 0" for name in ("index_reduce", "scatter_reduce")),
+}
 
 
 @functools.cache
@@ -32,13 +42,14 @@ def sweep(check, *options, skip=(), at_least):
     wrong, tally = [], collections.Counter()
     with quietly():
         for name, calls in all_calls().items():
-            if name in EXPLICIT or name.rpartition(".")[2] in skip:
+            if name in EXPLICIT or name in skip or name.rpartition(".")[2] in skip:
                 continue
             for call in calls:
                 for at, verdict in check(call, *options):
                     tally[verdict] += 1
-                    if verdict not in (checks.RIGHT, checks.REFUSED):
-                        wrong.append(f"{name}({call}), operand {at}: {verdict:.80}")
+                    place = f"{name}({call}), operand {at}"
+                    if verdict not in (checks.RIGHT, checks.REFUSED) and place not in skip:
+                        wrong.append(f"{place}: {verdict:.80}")
     assert not wrong, "\n".join(wrong)
     assert tally[checks.RIGHT] >= at_least
 
@@ -65,12 +76,33 @@ def test_astropys_masks():
     sweep(check, masked, lambda x: x.ndim and x.dtype == float, at_least=400)
 
 
-@pytest.mark.peers
-def test_pytorchs_parameters_are_read(torch):
-    def parameter(array):
-        return torch.nn.Parameter(torch.tensor(array), requires_grad=array.dtype.kind in "fc")
+def parameter_of(torch, array):
+    return torch.nn.Parameter(torch.tensor(array), requires_grad=array.dtype.kind in "fc")
 
-    sweep(checks.acts_as_an_ndarray, parameter, at_least=3000)
+
+@pytest.mark.peers
+def test_pytorchs_parameters_are_read_under_no_grad(torch):
+    with torch.no_grad():
+        sweep(checks.acts_as_an_ndarray, functools.partial(parameter_of, torch), at_least=3000)
+
+
+@pytest.mark.peers
+def test_no_gradient_is_dropped(torch):
+    operators = [f"operator.{name}" for name in names("add sub mul truediv matmul pow lt")]
+    explicit = names("detach fftfreq rfftfreq exponential_ uniform_")
+    parameter = functools.partial(parameter_of, torch)
+    sweep(checks.gradients_are_not_dropped, parameter, skip={*operators, *explicit}, at_least=50)
+
+
+@pytest.mark.peers
+def test_labels_must_agree():
+    pandas = pytest.importorskip("pandas")
+
+    def labelled(array, step=1):
+        axes = [np.arange(extent)[::step] for extent in array.shape]
+        return (pandas.Series if array.ndim == 1 else pandas.DataFrame)(array, *axes)
+
+    sweep(checks.labels_must_agree, labelled, skip=SEEM_MATCHED, at_least=1000)
 
 
 @pytest.mark.peers
@@ -84,6 +116,20 @@ def test_nulls_are_nan():
         skip=("logit", "logit_", "nan_to_num", "index_add_", "scatter_add_"),  # a target, or eps
         at_least=900,
     )
+
+
+@pytest.mark.peers
+def test_no_function_loses_the_null_of_a_dictionary_column():
+    """`np.asarray` gives such a null the last category."""
+    arrow = pytest.importorskip("pyarrow")
+
+    def plain(array):
+        return arrow.array(array, mask=np.array([False, True, False]))
+
+    def encoded(array):
+        return arrow.chunked_array([plain(array).dictionary_encode()])
+
+    sweep(checks.encodings_agree, encoded, plain, at_least=1000)
 
 
 @pytest.mark.peers

@@ -149,3 +149,10 @@ def test_contains_and_round():
     assert round(t[0, 1]) == 2
     assert type(round(t[0, 1])) is int
     assert round(t, 1).tolist() == [[1.3, 2.5]]
+
+
+@pytest.mark.parametrize("sequence", [[0], (1, 2), "ab", b"a"])
+def test_an_integer_scalar_repeats_a_sequence(sequence):
+    for ours, theirs in (ct.prod((2, 2)), np.prod((2, 2))), (ct.arange(3)[2], np.arange(3)[2]):
+        assert sequence * ours == sequence * theirs == ours * sequence
+    assert_same([1, 2] * ct.tensor(3), [1, 2] * np.array(3))

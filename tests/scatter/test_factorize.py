@@ -1,5 +1,7 @@
-import datetime
 import pickle
+from datetime import date
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -15,10 +17,16 @@ def missing_in(column):
 
 
 def check(*columns, sort):
-    """Compare with ranks that NumPy finds column by column."""
-    codes, keys = ct.factorize(*columns, sort=sort)
+    """Compare with ranks that NumPy finds column by column, where NaN and NaT come last."""
+    complete = ~np.any([missing_in(column) for column in columns], axis=0)
+    check_rows(columns, np.arange(len(complete)), sort=sort)
+    if not complete.all():
+        check_rows(columns, np.flatnonzero(complete), sort=sort, dropna=True)
+
+
+def check_rows(columns, rows, *, sort, **options):
+    codes, keys = ct.factorize(*columns, sort=sort, **options)
     keys = keys if len(columns) > 1 else (keys,)
-    rows = np.flatnonzero(~np.any([missing_in(column) for column in columns], axis=0))
     ranks = np.zeros(len(rows), np.int64)
     for column in columns:
         distinct, inverse = np.unique(column[rows], return_inverse=True)
@@ -117,42 +125,52 @@ def test_codes_do_not_depend_on_threads(rng, threads, sort):
         ([np.int64(2**53 + 1), np.uint64(2**53)], [1, 0], [2**53, 2**53 + 1]),
         ([b"a\0", b"a"], [1, 0], [b"a", b"a\0"]),
         (["a\0", "a"], [1, 0], ["a", "a\0"]),
-        ([datetime.date(2020, 1, 2), None], [0, -1], [datetime.date(2020, 1, 2)]),
+        ([date(2020, 1, 2), None], [0, -1], [date(2020, 1, 2)]),
         (np.array(["b", None, "a"], np.dtypes.StringDType(na_object=None)), [1, -1, 0], ["a", "b"]),
         (np.ma.array([7, 10**15, 5], mask=[0, 1, 0]), [1, -1, 0], [5, 7]),
         (np.ma.array([7, 6, 5], mask=[0, 1, 0]), [1, -1, 0], [5, 7]),
         (np.ma.array(["x", "y"], mask=[1, 0]), [-1, 0], ["y"]),
         ([3, np.ma.masked, 1], [1, -1, 0], [1, 3]),
         (np.array([2, 1, 0], np.uint8).view(bool), [1, 1, 0], [False, True]),
+        ([date(2021, 1, 2), date(2020, 3, 4)], [1, 0], [date(2020, 3, 4), date(2021, 1, 2)]),
+        ([Decimal("2.50"), Decimal(1), Decimal("2.5")], [1, 0, 1], [Decimal(1), Decimal("2.5")]),
+        ([UUID(int=9), UUID(int=3)], [1, 0], [UUID(int=3), UUID(int=9)]),
+        (
+            [("b", 1), ("a", None), ("a", 2), ("a", None)],
+            [2, 1, 0, 1],
+            [("a", 2), ("a", None), ("b", 1)],
+        ),
+        ([None, None], [-1, -1], []),
+        (np.ma.array([True, False], mask=[1, 0]), [-1, 0], [False]),
+        (np.ma.array([4, 5], mask=True), [-1, -1], []),
         (ct.tensor([0.5, -0.0, 0.0]), [1, 0, 0], [0.0, 0.5]),
     ],
 )
 def test_objects_and_masks(column, codes, keys):
-    assert [found.tolist() for found in ct.factorize(column)] == [codes, keys]
+    assert [found.tolist() for found in ct.factorize(column, dropna=True)] == [codes, keys]
+    kept = [len(keys) if code < 0 else code for code in codes], [*keys, None][: len(set(codes))]
+    assert tuple(found.tolist() for found in ct.factorize(column)) == kept
+
+
+def test_a_row_without_a_key_has_a_group_of_its_own():
+    codes, _ = ct.factorize(["a", None, "b"])
+    assert ct.take(ct.aggregate(codes, [1, 100, 2], "mean"), codes).tolist() == [1, 100, 2]
+    assert ct.scatter_into(ct.zeros(3), codes, [1, 100, 2]).tolist() == [1, 2, 100]
+
+
+def test_masked_floats_join_nan():
+    column = np.ma.array([np.nan, 2, 1, 2], mask=[0, 0, 0, 1])
+    assert_same(ct.factorize(column), (np.int32([2, 1, 0, 2]), np.array([1, 2, np.nan])))
+
+
+def test_equal_rows_that_hold_nan_are_one_key():
+    rows = [(1, float("nan")), (1, 2.0), (1, float("nan"))]
+    assert ct.factorize(rows)[0].tolist() == [1, 0, 1]
 
 
 def test_bfloat16_keys():
     column = np.array([2.5, np.nan, 1], pytest.importorskip("ml_dtypes").bfloat16)
-    assert [found.tolist() for found in ct.factorize(column)] == [[1, -1, 0], [1, 2.5]]
-
-
-@pytest.mark.peers
-@pytest.mark.parametrize("sort", [True, False])
-def test_a_group_by_matches_pandas(rng, sort):
-    pd = pytest.importorskip("pandas")
-    frame = pd.DataFrame(
-        {
-            "city": pd.array(draw(rng, np.array(["Oslo", "Lima", None]), 500), "str"),
-            "id": pd.array(draw(rng, np.array([2**53, 2**53 + 1, None]), 500), "Int64"),
-            "day": draw(rng, np.array(["2024-01-01", "1999-05-05", "NaT"], "M8[s]"), 500),
-            "value": rng.normal(size=500),
-        }
-    )
-    codes, keys = ct.factorize(frame.city, frame.id, frame.day, sort=sort)
-    expected = frame.groupby(["city", "id", "day"], sort=sort).value.median()
-    assert_same(ct.aggregate(codes, frame.value, "median", mode="drop"), expected.to_numpy())
-    for level, found in enumerate(keys):
-        assert found.tolist() == expected.index.get_level_values(level).tolist()
+    assert_same(ct.factorize(column), (np.int32([1, 2, 0]), np.float32([1, 2.5, np.nan])))
 
 
 @pytest.mark.parametrize(
@@ -193,10 +211,9 @@ def test_unique_matches_numpy(rng, make, options):
         assert_same(ct.unique(data, *flags, **options), expected)
 
 
-def test_from_keys_warns_of_a_tuple_of_arrays():
-    with pytest.warns(UserWarning, match="factorize"):
-        plan = ct.Plan.from_keys((np.array([1, 2, 3]), np.array([1, 2, 3])))
-    assert plan.keys.tolist() == [[1, 2, 3]]
+def test_from_keys_refuses_a_tuple_of_arrays():
+    with pytest.raises(TypeError, match=r"stack\(keys\).*stack\(keys, axis=1\).*factorize"):
+        ct.Plan.from_keys((np.array([1, 2, 3]), np.array([1, 2, 3])))
     assert ct.Plan.from_keys(((1, 2), (1, 2))).keys.tolist() == [[1, 2]]
 
 

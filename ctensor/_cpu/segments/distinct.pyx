@@ -38,12 +38,12 @@ cdef void fetch_part(void* context, Part part) noexcept nogil:
             memcpy(f.keys + k * f.key_stride, f.column + f.firsts[k] * f.stride, f.size)
 
 
-cdef int add_fields(growing[Field]& fields, cnp.ndarray column) except -1:
+cdef int add_fields(growing[Field]& fields, cnp.ndarray column, bint dropna) except -1:
     cdef Field field = Field(cnp.PyArray_BYTES(column), column.strides[0], INT64, False, 0)
     cdef int64_t left = column.itemsize
     kind = column.dtype.kind
     if kind not in "SU":
-        field.may_miss = kind in "fmM"
+        field.may_miss = dropna and kind in "fmM"
         if kind not in "mM":
             field.kind, field.missing = code_of(column.descr), TOP_WORD
         fields.push_back(field)
@@ -67,8 +67,10 @@ cdef View view_of(cnp.ndarray array) except *:
     return view
 
 
-def number_rows(list columns, const uint8_t[::1] masked, bint sort, allocate, bint wide):
-    """Each row's code, as a new ndarray; -1 where it is masked, or holds NaN or NaT.
+def number_rows(
+    list columns, const uint8_t[::1] masked, bint sort, bint dropna, allocate, bint wide
+):
+    """Each row's code, as a new ndarray; -1 where it is masked or, with `dropna`, has NaN or NaT.
 
     `columns` are private vectors of one length, in native byte order: real numbers, dates or
     strings. The keys go into `allocate(count)`, a vector like each column. The codes are int32
@@ -76,12 +78,12 @@ def number_rows(list columns, const uint8_t[::1] masked, bint sort, allocate, bi
     """
     previous = start_recycling()
     try:
-        return number(columns, masked, sort, allocate, wide)
+        return number(columns, masked, sort, dropna, allocate, wide)
     finally:
         stop_recycling(previous)
 
 
-cdef number(list columns, const uint8_t[::1] masked, bint sort, allocate, bint wide):
+cdef number(list columns, const uint8_t[::1] masked, bint sort, bint dropna, allocate, bint wide):
     cdef growing[Field] fields
     cdef growing[View] targets
     cdef cnp.ndarray column, keys
@@ -91,7 +93,7 @@ cdef number(list columns, const uint8_t[::1] masked, bint sort, allocate, bint w
         allocate(0)
         return codes
     for column in columns:
-        add_fields(fields, column)
+        add_fields(fields, column, dropna)
     cdef Rows rows = Rows(fields.data(), fields.size(), count, NULL, masked is not None)
     if masked is not None:
         rows.masked = &masked[0]

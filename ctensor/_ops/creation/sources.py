@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from ctensor._base import nulls, pytorch
+from ctensor._base import foreign, nulls, pytorch
 from ctensor._base.convert import as_tensor as adopt
-from ctensor._base.convert import assign, new, share
+from ctensor._base.convert import assign, is_plain, new, share
 from ctensor._base.dlpack import array_over
 from ctensor._base.exports import DLPACK_CUDA, DLPACK_CUDA_MANAGED
 from ctensor._base.small import with_plain_scalars
@@ -21,7 +21,7 @@ from ctensor._ops.calling.arguments import (
     refuse_autograd,
     with_default_float,
 )
-from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, DTypeLike, Order
+from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, DType, DTypeLike, Order
 from ctensor._ops.convert.casting import converted
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ LITERALS = (list, tuple, range, int, float, complex, np.generic)
 
 
 def _lives_on_gpu(data: Any) -> bool:
+    if nulls.may_have_any(data):  # Arrow will not name the device of a column with nulls
+        return False
     if hasattr(data, "__dlpack_device__"):
         return data.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
     return hasattr(data, "__cuda_array_interface__")
@@ -78,9 +80,10 @@ def _from_tensor_list(items: Any, dtype: DTypeLike | None) -> Tensor:
     return result
 
 
-def _from_literal(data: Any, dtype: DTypeLike | None) -> Tensor:
+def _from_literal(data: Any, dtype: DType | None) -> Tensor:
     try:
-        values = np.array(with_plain_scalars(data, depth=2), dtype)
+        given = with_plain_scalars(data, depth=2)
+        values = np.array(given if is_plain(given) else foreign.with_nan(given, dtype), dtype)
     except (TypeError, RuntimeError):
         if not _holds_tensor(data):
             raise
@@ -88,7 +91,7 @@ def _from_literal(data: Any, dtype: DTypeLike | None) -> Tensor:
     return adopt(with_default_float(values, data) if dtype is None else values)
 
 
-def _borrow(data: Any, dtype: DTypeLike | None, copy: bool | None) -> Tensor:
+def _borrow(data: Any, dtype: DType | None, copy: bool | None) -> Tensor:
     """A tensor over another library's array, sharing its memory where that is possible."""
     if not isinstance(data, np.ndarray):
         if (from_torch := _torch_tensor(data, copy)) is not None:
@@ -101,10 +104,17 @@ def _borrow(data: Any, dtype: DTypeLike | None, copy: bool | None) -> Tensor:
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             data = array_over(data)
     if copy is False:
+        if foreign.has_missing(data):
+            raise ValueError("cannot share the memory: masked elements and nulls must become NaN")
         return share(np.asarray(data, copy=False))
-    if dtype is None:
-        return adopt(nulls.from_objects(data, np.asarray(data)))
-    return adopt(np.asarray(data, dtype))
+    return adopt(np.asarray(data if is_plain(data) else foreign.with_nan(data, dtype), dtype))
+
+
+def model_of(data: ArrayLike) -> Tensor:
+    """A tensor with the shape, dtype, strides and device of `data`, whose values are not needed."""
+    if is_plain(data) or pytorch.is_tensor(data) or _lives_on_gpu(data):
+        return asarray(data)
+    return asarray(foreign.split(data, mask_nulls=True, detach=True)[0])
 
 
 def asarray(
@@ -117,7 +127,10 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """`obj` as a tensor, copied only if needed. `copy=True` always copies; False never does."""
+    """`obj` as a tensor, copied only if needed. `copy=True` always copies; False never does.
+
+    Masked elements and nulls become NaN, in a copy. ValueError if that would round an integer.
+    """
     refuse_autograd(requires_grad)
     dtype = None if dtype is None else as_dtype(dtype)
     copy = None if copy is None else bool(copy)
@@ -201,6 +214,8 @@ def from_dlpack(
         result = from_torch
     elif _lives_on_gpu(x):
         result = _from_gpu(x, copy)
+    elif foreign.hidden_in(x) is not None:  # DLPack has no masks
+        result = _borrow(x, None, copy)
     else:
         result = (share if copy is False else adopt)(array_over(x))
     return converted(result, device=device, copy=copy)

@@ -22,6 +22,7 @@ from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Axis, Out, ShapeLike, Target
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.groups import Groups, converted
+from ctensor._ops.scatter.nullable import exact_beside_nulls
 from ctensor._ops.scatter.ops import OPS, Kind
 from ctensor._ops.scatter.plan import Plan, shaped, sort_labels
 from ctensor._ops.scatter.recipe import result_dtype
@@ -90,9 +91,13 @@ def accumulate(
         skipping.require_matching_outs([op], [out], values, None, None)
         # A masked value's update has a group to read from; one with a masked label has none.
         parts = () if skipping.is_prepared(index) else index if type(index) is tuple else (index,)
-        if not isinstance(index, Plan) and any(unmask(part)[1] is not None for part in parts):
+        is_masked = any(unmask(part, nulls=True)[1] is not None for part in parts)
+        if is_masked and not isinstance(index, Plan):
             index = Plan(index, size, mode=mode)
-        given = skipping.skip_masked(index, *given[1:5], trailing=None, axis=operator.index(axis))
+        values, _ = exact_beside_nulls(values, (op,), skipna)
+        given = skipping.skip_masked(
+            index, values, None, None, where, trailing=None, axis=operator.index(axis)
+        )
     groups = Groups("accumulate", given, size, axis, mode, [target])
     shape, natural = groups.updates_shape, OPS[op].dtype
     dtype = natural(groups.values.dtype) if callable(natural) else natural

@@ -20,6 +20,7 @@ from ctensor._ops.calling.out import deliver_each
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.lineup import bin_sizes, line_up
+from ctensor._ops.scatter.nullable import exact_beside_nulls
 from ctensor._ops.scatter.ops import ORDERED_OPS
 from ctensor._ops.scatter.ordered import Request, with_order_statistics
 from ctensor._ops.scatter.plan import Plan
@@ -145,7 +146,7 @@ def aggregate(
     labels = None if isinstance(index, (Plan, Bins)) else index
     if not is_plain(labels, values, source, weights, where, out):
         skipping.require_matching_outs(ops, outs, values, weights, fill_value)
-        values = skipping.with_nulls_masked(values, ops, skipna)
+        values, dtype = exact_beside_nulls(values, ops, skipna, dtype, fill_value, min_count)
         index, values, source, weights, where, largest = skipping.skip_masked(
             index, values, source, weights, where, trailing=None, axis=operator.index(axis)
         )

@@ -10,7 +10,16 @@ import numpy as np
 
 from ctensor._base.access import as_index
 from ctensor._base.bounds import require_in_bounds
-from ctensor._base.convert import as_tensor, assign, copy_of, new, unmask
+from ctensor._base.convert import (
+    as_tensor,
+    assign,
+    copy_of,
+    new,
+    same_labels,
+    same_labels_except,
+    same_labels_from,
+    unmask,
+)
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import scatter_into
 from ctensor._base.plan import backend_of, locate
@@ -63,6 +72,8 @@ def group_softmax(
     index = Plan(index, size) if isinstance(index, Bins) else index
     plan = index if isinstance(index, Plan) else None
     device = device_of(values, *(index if isinstance(index, tuple) else (index,)))
+    same_labels(*(index if isinstance(index, tuple) else ()))
+    same_labels_from(axis, values, index)
     values, visible = unmask(values)
     scores = operand(values, device)
     if scores.dtype.kind not in "biuf":
@@ -105,7 +116,7 @@ def read_groups(
         labels = operand(index._labels, scores.device)
         _, _, before, after = line_up(labels, scores, axis, None)
         return labels, bin_sizes(index, size, "raise", [], 0), before, after
-    given = [unmask(part) for part in (index if isinstance(index, tuple) else (index,))]
+    given = [unmask(part, nulls=True) for part in (index if isinstance(index, tuple) else (index,))]
     masks = [mask for _, mask in given if mask is not None]
     parts = tuple(part if mask is None else part * mask for part, mask in given)
     indices, _, before, after = line_up(parts, scores, axis, None)
@@ -168,6 +179,8 @@ def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
 
     Nothing is conjugated. Integers and booleans are multiplied and summed in 64 bits.
     """
+    same_labels(i, j)
+    same_labels_except(0, a, b)
     device = device_of(a, i, b, j)
     left, right = operand(a, device), operand(b, device)
     rows, columns = as_index(i, "i", device), as_index(j, "j", device)

@@ -207,5 +207,5 @@ def select(
 def numbered(values: Tensor) -> Tensor:
     """Floats that are equal where these complex numbers are."""
     flat = host(shaped(values, -1))
-    codes, _ = number_columns([flat.real, flat.imag], None, False)
+    codes, _ = number_columns([flat.real, flat.imag], sort=False, dropna=True)
     return as_tensor(np.where(codes < 0, np.nan, codes).reshape(values.shape))

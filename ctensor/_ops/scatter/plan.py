@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from ctensor._base.access import as_index
+from ctensor._base.alignment import Labels, index_labels, joined, labels_of
 from ctensor._base.bounds import on_host
-from ctensor._base.convert import as_tensor, copy_of, is_plain, new, unmask
+from ctensor._base.convert import as_tensor, copy_of, is_plain, new, same_labels, unmask
 from ctensor._base.dispatch import call
 from ctensor._base.hints import as_labels
 from ctensor._base.indexed import gather, take
@@ -54,8 +54,9 @@ class Plan(PlanBase):
     and can be pickled and shared between threads.
     """
 
-    __slots__ = ("_identity", "_keys")
+    __slots__ = ("_axis_labels", "_identity", "_keys")
     __module__ = "ctensor"
+    _axis_labels: Labels  # pandas' or xarray's labels of the index, which values must share
     _keys: Tensor | None
     _identity: Tensor | None  # the order of labels that ascend, once it has been asked for
 
@@ -67,11 +68,21 @@ class Plan(PlanBase):
         source: ArrayLike | None = None,
         mode: Modes = RAISE,
     ) -> Self:
-        if not is_plain(None if isinstance(index, Bins) else index, source):
-            given = skip_masked(index, None, source, None, None, trailing=0)
-            if given.where is not None:
-                return plan_of_visible(cls, given, size, mode)
-            index, source = given.labels, given.source
+        if is_plain(index, source):
+            return cls._of_index(index, size, source, mode)
+        given = skip_masked(index, None, source, None, None, trailing=0)
+        if given.where is None:
+            plan = cls._of_index(given.labels, size, given.source, mode)
+        else:
+            plan = plan_of_visible(cls, given, size, mode)
+        return plan._labelled(joined(index_labels(index), labels_of(source)))
+
+    def _labelled(self, labels: Labels) -> Self:
+        object.__setattr__(self, "_axis_labels", labels)
+        return self
+
+    @classmethod
+    def _of_index(cls, index: Any, size: ShapeLike | None, source: object, mode: Modes) -> Self:
         if isinstance(index, Bins):
             index._require_mode(None if mode is RAISE else mode)
             sizes = index._sizes
@@ -112,11 +123,14 @@ class Plan(PlanBase):
     def from_keys(cls, keys: ArrayLike) -> Self:
         """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows."""
         if isinstance(keys, tuple) and keys and all(getattr(key, "ndim", 0) for key in keys):
-            warnings.warn(
-                "Plan.from_keys reads a tuple of arrays as rows; to group by columns, use "
-                "factorize(*columns)",
-                stacklevel=2,
+            raise TypeError(
+                "a tuple of arrays could be the rows of the keys or their columns; for rows pass "
+                "stack(keys), and for columns stack(keys, axis=1) or use factorize(*keys)"
             )
+        return cls._of_keys(keys)._labelled(same_labels(keys)[:1])
+
+    @classmethod
+    def _of_keys(cls, keys: ArrayLike) -> Self:
         keys, visible = unmask(keys)
         if visible is not None:
             return plan_of_visible_keys(cls, np.asarray(keys), visible)
@@ -163,7 +177,7 @@ class Plan(PlanBase):
         plan._install(labels, offsets, order, source, grouped_source, span, layout, sizes, modes)
         object.__setattr__(plan, "_keys", None)
         object.__setattr__(plan, "_identity", None)
-        return plan
+        return plan._labelled(())
 
     @property
     def size(self) -> int | tuple[int, ...]:
@@ -249,7 +263,8 @@ class Plan(PlanBase):
             None if tensor is None else copy_of(tensor, device=device)
             for tensor in (self._labels, self._source, self._keys)
         )
-        return self._restore(PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
+        moved = self._restore(PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
+        return moved._labelled(self._axis_labels)
 
     @classmethod
     def _restore(

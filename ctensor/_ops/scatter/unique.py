@@ -8,7 +8,6 @@ import numpy as np
 
 from ctensor._base.convert import as_tensor, is_plain
 from ctensor._base.tensor import TensorBase, host
-from ctensor._ops.calling.types import Array
 from ctensor._ops.scatter.aggregate import aggregate
 from ctensor._ops.scatter.factorize import number_columns, number_matrix
 from ctensor._ops.scatter.plan import shaped
@@ -31,15 +30,13 @@ def unique_by_codes(
     if tensor.is_cuda or tensor.numel() < FEWEST_HASHED:
         return None
     if axis is None:
-        codes, (keys,) = number_columns([host(shaped(tensor, -1))], None, True, bool(inverse))
+        codes, (keys,) = number_columns([host(shaped(tensor, -1))], True, False, wide=inverse)
     elif type(axis) is int and axis == 0 and tensor.ndim == 2 and tensor.dtype.kind != "f":
         codes, keys = number_matrix(host(tensor), bool(inverse))
     else:
         return None
-    if keys.dtype.kind == "f" and codes.min() < 0:
-        if not equal_nan:
-            return None
-        codes, keys = np.where(codes < 0, len(keys), codes), with_nan(keys)
+    if not equal_nan and keys.dtype.kind == "f" and np.isnan(keys[-1]):
+        return None
     results = [as_tensor(keys)]
     if index:
         results.append(aggregate(codes, 0, "argmin", size=len(keys)))
@@ -48,7 +45,3 @@ def unique_by_codes(
     if counts:
         results.append(aggregate(codes, op="count", size=len(keys)))
     return tuple(results)
-
-
-def with_nan(keys: Array) -> Array:
-    return np.append(keys, keys.dtype.type(np.nan))
