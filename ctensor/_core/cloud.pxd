@@ -1,7 +1,7 @@
 # Cython's view of include/ctensor/grid.h, where these names are documented.
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
 cdef extern from "ctensor/grid.h" namespace "ct" nogil:
@@ -14,12 +14,16 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         int64_t size, stride
         int mode
         double origin, spacing
+        bint single
         const char* positions
         int position_dtype
         int64_t position_stride
+        uint64_t base, step
         int order
         int64_t shift, extent
         double least_accepted, most_accepted, least, most
+        double slack
+        bint lifts
 
     cdef struct Cloud:
         int dims, order
@@ -42,12 +46,16 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
 
     void prepare_axis(GridAxis& axis, int order)
     Cloud part_of(Cloud, int64_t first, int64_t count, int64_t first_channel, int64_t channels)
+    double lifted(float position)
+    void integer_positions(GridAxis axis, int64_t first, int64_t count, double* positions)
+    double position_at(const GridAxis& axis, int64_t at)
     Spot split_coordinate(double coordinate, int order)
     double coordinate_of(const GridAxis& axis, double position)
     Spot locate_bounded(const GridAxis& axis, double position)
     Spot wrap_nearby(const GridAxis& axis, double coordinate)
     Spot locate(const GridAxis& axis, double position)
     int64_t node_at(const GridAxis& axis, int64_t place)
+    double value_at(const Cloud& cloud, int64_t at, int64_t channel)
 
 
 @cython.final

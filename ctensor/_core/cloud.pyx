@@ -4,9 +4,15 @@ cimport cython
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport BOOL, CLIP, DROP, FLOAT32, FLOAT64, STRICT, WRAP, View
+from ctensor._core.abi cimport (
+    BOOL, CLIP, DROP, FLOAT32, FLOAT64, INT64, STRICT, UINT64, WRAP, View,
+)
 from ctensor._core.layout cimport count_of, is_dense, ranges_meet
 from ctensor._core.storage cimport Strided
+
+import math
+
+import numpy as np
 
 MODES = {"raise": STRICT, "drop": DROP, "wrap": WRAP, "clip": CLIP}
 
@@ -15,6 +21,26 @@ cdef const View* reals(Strided tensor, int ndim) except NULL:
     if tensor.layout.ndim != ndim or tensor.layout.dtype not in (FLOAT32, FLOAT64):
         raise ValueError(f"expected {ndim} axes of float32 or float64")
     return &tensor.layout
+
+
+cdef int set_scale(GridAxis* axis, origin, spacing) except -1:
+    axis.single = isinstance(origin, np.float32) or isinstance(spacing, np.float32)
+    axis.origin, axis.spacing = origin, spacing
+    if axis.position_dtype not in (INT64, UINT64):
+        return 0
+    is_integer = isinstance(origin, int)
+    if not is_integer and abs(axis.origin) >= 2.0 ** 53:  # it has been rounded already
+        return 0
+    base, step = math.ceil(origin), int(spacing)
+    lowest = 0 if axis.position_dtype == UINT64 else -(<object> 1 << 63)
+    if (base - lowest) >> 64:  # no position could equal it
+        return 0
+    if step == spacing and not step >> 64:
+        axis.step = step
+    if is_integer or axis.step:
+        axis.base = base % (<object> 1 << 64)
+        axis.origin = 0 if is_integer else axis.origin - base
+    return 0
 
 
 @cython.final
@@ -47,15 +73,17 @@ cdef class GridCall:
         for a in range(GRID_AXES - dims):
             cloud.axes[a].size = cloud.axes[a].extent = 1
         for a, (positions, origin, spacing, mode) in enumerate(axes):
-            axis, column = &cloud.axes[GRID_AXES - dims + a], reals(<Strided?> positions, 1)
+            axis, column = &cloud.axes[GRID_AXES - dims + a], &(<Strided?> positions).layout
+            if column.ndim != 1 or column.dtype not in (FLOAT32, FLOAT64, INT64, UINT64):
+                raise ValueError("expected a vector of float32, float64, int64 or uint64")
             if column.shape[0] != cloud.count:
                 raise ValueError("the positions and the values differ in length")
             axis.size, axis.stride, axis.mode = nodes.shape[a], nodes.strides[a], MODES[mode]
             if axis.size >= 2.0 ** 47:
                 raise ValueError(f"axis {a} of the grid is too long, at {axis.size} nodes")
-            axis.origin, axis.spacing = origin, spacing
             axis.positions, axis.position_dtype = column.data, column.dtype
             axis.position_stride = column.strides[0]
+            set_scale(axis, origin, spacing)
             prepare_axis(axis[0], order)
         if masked is not None:
             column = &masked.layout
@@ -66,12 +94,27 @@ cdef class GridCall:
             cloud.masked = <const uint8_t*> column.data
         self.operands = (grid, tuple(axes), values, masked)
 
-    def accepted(self, int axis):
+    def bounds(self, int axis):
         """The least and the most that a coordinate may be along `axis`, in units of nodes."""
-        if not 0 <= axis < self.cloud.dims:
-            raise IndexError(f"there is no axis {axis}")
-        cdef const GridAxis* found = &self.cloud.axes[GRID_AXES - self.cloud.dims + axis]
-        return found.least_accepted, found.most_accepted
+        cdef const GridAxis* found = axis_of(&self.cloud, axis)
+        if found.least_accepted > found.most_accepted:
+            return 1.0, 0.0
+        return found.least, found.most
+
+    def refuses(self, int axis, Strided position not None):
+        """Whether `axis` refuses a position: a copy of one of its own, on the host."""
+        cdef GridAxis found = axis_of(&self.cloud, axis)[0]
+        cdef const View* given = &position.layout
+        if given.dtype != found.position_dtype or given.ndim or not position.memory.backend.is_host:
+            raise ValueError("expected one position on the host")
+        found.positions = given.data
+        return locate(found, position_at(found, 0)).anchor == REFUSED
+
+
+cdef const GridAxis* axis_of(const Cloud* cloud, int axis) except NULL:
+    if not 0 <= axis < cloud.dims:
+        raise IndexError(f"there is no axis {axis}")
+    return &cloud.axes[GRID_AXES - cloud.dims + axis]
 
 
 def may_overlap(Strided a not None, Strided b not None):

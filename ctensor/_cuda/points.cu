@@ -16,11 +16,6 @@ constexpr int SPAN_BITS = 5;               // a long run is summed as a tree of 
 constexpr int MAX_LEVELS = 27 / SPAN_BITS;
 constexpr int64_t CHANNELS_PER_ITEM = 4;
 
-CT_DEVICE double real_at(const char* data, int dtype, int64_t at) {
-  return dtype == FLOAT32 ? reinterpret_cast<const float*>(data)[at]
-                          : reinterpret_cast<const double*>(data)[at];
-}
-
 // Returns a Fate, or 0 if the point counts.
 CT_DEVICE int find_point(const Cloud& cloud, int64_t at, Point& point) {
   if (cloud.masked && cloud.masked[at]) return UNDEFINED;
@@ -28,19 +23,11 @@ CT_DEVICE int find_point(const Cloud& cloud, int64_t at, Point& point) {
   CT_EACH_NODE(a, GRID_AXES) {
     const GridAxis& axis = cloud.axes[a];
     Spot spot{0, 0};
-    if (a >= GRID_AXES - cloud.dims) {
-      spot = locate(axis, real_at(axis.positions, axis.position_dtype, at * axis.position_stride));
-    }
+    if (a >= GRID_AXES - cloud.dims) spot = locate(axis, position_at(axis, at));
     point.anchors[a] = int64_t(spot.anchor), point.fractions[a] = spot.fraction;
     if (spot.anchor < fate) fate = spot.anchor;
   }
   return int(fate);
-}
-
-template <class Real>
-CT_DEVICE Real value_of(const Cloud& cloud, int64_t at, int64_t channel) {
-  const int64_t offset = at * cloud.value_stride + channel * cloud.value_channel_stride;
-  return Real(real_at(cloud.values, cloud.value_dtype, offset));
 }
 
 CT_DEVICE void lower_to(uint64_t* cell, uint64_t value) {
@@ -82,11 +69,14 @@ void visit_points(const Cloud& cloud) {
     for (int64_t channel = item - at * groups; channel < cloud.channels; channel += groups) {
       Real* grid = reinterpret_cast<Real*>(cloud.grid) + channel * cloud.channel_stride;
       if (Depositing) {
-        stencil.spread(value_of<Real>(cloud, at, channel),
-                       [&](int64_t offset, Real share) { atomic_add(grid + offset, share); });
+        const auto add = [&](int64_t offset, double share) { atomic_add(grid + offset, Real(share)); };
+        const double value = value_at(cloud, at, channel);
+        if (is_wild<Real>(value)) spread_wild<Order>(cloud, point, value, add);
+        else stencil.spread(Real(value), add);
       } else {
-        results[at * cloud.value_stride + channel * cloud.value_channel_stride] =
-            fate == 0 ? stencil.read(grid) : fate == OUTSIDE ? Real(0) : Real(NAN);
+        Real value = fate == 0 ? stencil.read(grid) : fate == OUTSIDE ? Real(0) : Real(NAN);
+        if (!fate && is_wild<Real>(value)) value = read_wild<Real, Order>(cloud, point, grid);
+        results[at * cloud.value_stride + channel * cloud.value_channel_stride] = value;
       }
     }
   });
@@ -110,6 +100,7 @@ struct SortedPoints {
   Cloud cloud;
   int64_t skipped_key;
   Integers keys;
+  Integers order;   // each point's number in the cloud
   Real* fractions;  // a column for each real axis
   int8_t* moves;    // the same, of each anchor less its keyed anchor
   Real* values;
@@ -121,25 +112,43 @@ struct SortedPoints {
     return last < cloud.count && keys[first] == keys[last] && keys[first] != skipped_key;
   }
 
-  CT_DEVICE double share(int64_t at, int64_t channel, const Corner& corner) const {
-    Real product = 1;
+  CT_DEVICE int64_t cell_of(int64_t at, int a) const {
+    return (a - (GRID_AXES - cloud.dims)) * cloud.count + at;
+  }
+
+  template <class Weight, class Fraction>
+  CT_DEVICE Weight weight_at(int64_t at, const Corner& corner, Fraction fraction_along) const {
+    Weight product = 1;
     CT_EACH_NODE(a, GRID_AXES) {
       if (a < GRID_AXES - cloud.dims) continue;
       const GridAxis& axis = cloud.axes[a];
-      const int64_t cell = (a - (GRID_AXES - cloud.dims)) * cloud.count + at;
-      const int move = axis.mode == CLIP ? moves[cell] : 0;
+      const int move = axis.mode == CLIP ? moves[cell_of(at, a)] : 0;
       const int last = axis.mode == CLIP && axis.size <= Order ? int(axis.size) - 1 : Order;
-      Real weights[Order + 1], weight = 0;
-      bool touches = false;
-      Window<Order>::weigh(fractions[cell], weights);
+      Weight weights[Order + 1], weight = 0;
+      Window<Order>::weigh(fraction_along(a), weights);
       CT_EACH_NODE(k, Order + 1) {
         const int step = k + move < 0 ? 0 : k + move > last ? last : k + move;
-        if (step == corner.steps[a]) weight += weights[k], touches = true;
+        if (step == corner.steps[a]) weight += weights[k];
       }
-      if (!touches) return 0;
       product *= weight;
     }
-    return values[at * cloud.channels + channel] * product;
+    return product;
+  }
+
+  // As in `spread_wild`.
+  CT_DEVICE double wild_share(int64_t at, int64_t channel, const Corner& corner) const {
+    const double value = value_at(cloud, order[at], channel);
+    Point point;
+    find_point(cloud, order[at], point);
+    if (is_wild<double>(value)) point = snapped(cloud, point);
+    const double weight = weight_at<double>(at, corner, [&](int a) { return point.fractions[a]; });
+    return weight == 0 ? 0 : value * weight;
+  }
+
+  CT_DEVICE double share(int64_t at, int64_t channel, const Corner& corner) const {
+    const Real value = values[at * cloud.channels + channel];
+    if (CT_UNLIKELY(is_wild<Real>(value))) return wild_share(at, channel, corner);
+    return value * weight_at<Real>(at, corner, [&](int a) { return fractions[cell_of(at, a)]; });
   }
 
   CT_DEVICE double span_sum(int64_t first, int level, int64_t channel, const Corner& corner) const {
@@ -175,7 +184,7 @@ SortedPoints<Real, Order> sort_points(const Cloud& cloud, KeyFields fields, Work
   const int64_t skipped_key = sorted.skipped_key;
   const Integers keys = Integers::take(count, skipped_key, workspace);
   const Integers given = Integers::take(count, count, workspace);
-  const Integers order = Integers::take(count, count, workspace);
+  const Integers order = sorted.order = Integers::take(count, count, workspace);
   sorted.keys = Integers::take(count, skipped_key, workspace);
   sorted.fractions = workspace.take<Real>(count * cloud.dims);
   sorted.moves = workspace.take<int8_t>(count * cloud.dims);
@@ -203,12 +212,12 @@ SortedPoints<Real, Order> sort_points(const Cloud& cloud, KeyFields fields, Work
     if (find_point(points, order[at], point)) return;
     CT_EACH_NODE(a, GRID_AXES) {
       if (a < GRID_AXES - points.dims) continue;
-      const int64_t cell = (a - (GRID_AXES - points.dims)) * count + at, anchor = point.anchors[a];
+      const int64_t cell = sorted.cell_of(at, a), anchor = point.anchors[a];
       sorted.fractions[cell] = Real(point.fractions[a]);
       sorted.moves[cell] = int8_t(anchor - keyed_anchor(points.axes[a], anchor));
     }
     for (int64_t channel = 0; channel < points.channels; ++channel) {
-      sorted.values[at * points.channels + channel] = value_of<Real>(points, order[at], channel);
+      sorted.values[at * points.channels + channel] = Real(value_at(points, order[at], channel));
     }
   });
   return sorted;

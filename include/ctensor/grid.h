@@ -7,9 +7,9 @@
 
 #include <cfloat>
 #include <cmath>
-#include <initializer_list>
 
 #include "ctensor/access.h"
+#include "ctensor/number.h"
 
 #if defined(__CUDA_ARCH__)
 #define CT_EACH_NODE(k, count) _Pragma("unroll") for (int k = 0; k < (count); ++k)
@@ -32,14 +32,22 @@ struct GridAxis {
   int64_t size, stride;
   int mode;  // STRICT, DROP, WRAP or CLIP
   double origin, spacing;
+  bool single;  // whether either of those was given as a float32
   const char* positions;
-  int position_dtype;  // FLOAT32 or FLOAT64
+  int position_dtype;  // FLOAT32, FLOAT64, INT64 or UINT64
   int64_t position_stride;
 
-  // Set by `prepare_axis`. The four bounds are in units of nodes.
+  // Integer positions are measured from `base`, which has their dtype, and so is `origin`. `step` is
+  // the spacing if that is whole and `origin` is above -1 and at most 0; otherwise it is 0.
+  uint64_t base, step;
+
+  // Set by `prepare_axis`, which may also change `origin` and `spacing`, to suit `position_at`.
   int order;
   int64_t shift, extent;
-  double least_accepted, most_accepted, least, most;
+  double least_accepted, most_accepted, least, most;  // in units of nodes
+  double slack;  // so is this: a point this close to a node may be off it only by rounding
+  double lead;   // under `step`, how far `base` lies past node 0
+  bool lifts;    // whether a float32 position stands for the highest number that rounds to it
 };
 
 // One call. Strides count elements, and a complex number is two channels.
@@ -56,9 +64,60 @@ struct Cloud {
   const uint8_t* masked;  // null, or dense flags of the points to skip
 };
 
+// In units of nodes: the most that is put down to rounding, within the grid and at its ends.
+constexpr double MOST_SLACK = 0x1p-10, MOST_ALLOWANCE = 0.125;
+
+inline bool is_multiple(double number, double power_of_two) {
+  return number / power_of_two == std::floor(number / power_of_two);
+}
+
+// How far rounding may have moved a node against a point that was meant to be on it, in nodes.
+struct Rounding {
+  double of_grid, of_positions;
+};
+
+inline Rounding rounding_of(const GridAxis& axis) {
+  if (axis.step) return {0, 0};
+  const double size = double(axis.size), spacing = axis.spacing, origin = std::fabs(axis.origin);
+  const double reach = origin / spacing + size, last = axis.origin + (size - 1) * spacing;
+  const double of_positions = axis.position_dtype == FLOAT32 ? FLT_EPSILON / 2 * reach : 0;
+  // Numbers such as 60 and 6.25 are taken to be exact, unlike 0.1.
+  const double grain = std::fmin(std::ldexp(0x1p-9, std::ilogb(spacing)), 0.5);
+  const bool is_round = is_multiple(spacing, grain) && size * spacing <= 0x1p52;
+  if (is_round && is_multiple(origin, grain / 2) && reach * spacing <= 0x1p52) {
+    return {0, float(origin) == origin && float(last) == last ? 0 : of_positions};
+  }
+  double of_grid = DBL_EPSILON * 2 * (reach + size) + (axis.single ? FLT_EPSILON / 2 * reach : 0);
+  // `x[1] - x[0]` has only the digits of those two, and its error grows with every node.
+  const double epsilon = axis.single ? FLT_EPSILON : DBL_EPSILON;
+  const double next = std::fabs(axis.origin + spacing);
+  const auto last_digit = [&](double x) { return std::ldexp(epsilon, std::ilogb(x)); };
+  if (!is_round && is_multiple(spacing, last_digit(std::fmax(std::fmin(origin, next), spacing)))) {
+    of_grid += last_digit(std::fmax(origin, next)) / spacing * size;
+  }
+  return {of_grid, of_positions};
+}
+
 inline void prepare_axis(GridAxis& axis, int order) {
   const double size = double(axis.size), offset = (order - 1) / 2.0;
   const auto below = [](double value) { return std::nextafter(value, -DBL_MAX); };
+  const Rounding rounding = rounding_of(axis);
+  double allowance = rounding.of_grid + rounding.of_positions;
+  axis.slack = std::fmin(allowance, MOST_SLACK);
+  int exponent;
+  if (order == 0 && rounding.of_grid) {
+    // A point on the edge between two cells belongs to the upper one, however the edge rounded.
+    const double nudge = std::fmin(rounding.of_grid, MOST_SLACK);
+    axis.origin = std::fmax(axis.origin - nudge * axis.spacing, -DBL_MAX);
+    axis.lifts = rounding.of_positions && rounding.of_positions < MOST_ALLOWANCE;
+    allowance *= 2;
+  } else if (order && std::frexp(axis.spacing, &exponent) != 0.5) {
+    // `high` is on the last node, even if `(high - low) / (size - 1)` was rounded down.
+    const double epsilon = axis.position_dtype == FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+    allowance += std::fmin(2 * epsilon * size, MOST_SLACK);
+  }
+  if (axis.step) axis.lead = -axis.origin, axis.origin = 0, axis.spacing = 1;
+
   axis.order = order;
   axis.shift = axis.mode == DROP || axis.mode == CLIP ? order : 0;
   axis.extent = axis.size + axis.shift;
@@ -66,29 +125,63 @@ inline void prepare_axis(GridAxis& axis, int order) {
   if (axis.mode == CLIP) axis.most = size - 1 + offset;
   else if (axis.mode == STRICT && order) axis.most = size - order + offset;
   else axis.most = below(size + offset);
-  axis.least_accepted = axis.mode == CLIP ? -HUGE_VAL : axis.least;
-  axis.most_accepted = axis.mode == CLIP ? HUGE_VAL : axis.most;
+  allowance = axis.mode == STRICT ? std::fmin(allowance, MOST_ALLOWANCE) : 0;
+  axis.least_accepted = axis.mode == CLIP ? -HUGE_VAL : axis.least - allowance;
+  axis.most_accepted = axis.mode == CLIP ? HUGE_VAL : axis.most + allowance;
   if (axis.size == 0 || axis.least > axis.most) {
     if (axis.mode != DROP) axis.mode = STRICT;
     axis.least_accepted = 1, axis.most_accepted = 0;
-  } else if (axis.mode == STRICT && order) {
-    // A point at `origin + bound * spacing` is on the bound, however that rounds there and back.
-    for (const double bound : {axis.least, axis.most}) {
-      double place = axis.origin + bound * axis.spacing;
-      if (axis.position_dtype == FLOAT32 && std::fabs(place) <= FLT_MAX) place = float(place);
-      const double back = (place - axis.origin) / axis.spacing;
-      if (!(std::fabs(back - bound) < 0.125)) continue;
-      axis.least_accepted = std::fmin(axis.least_accepted, back);
-      axis.most_accepted = std::fmax(axis.most_accepted, back);
-    }
-    // So is `high`, when `spacing = (high - low) / (size - 1)` was rounded down.
-    int exponent;
-    if (std::frexp(axis.spacing, &exponent) != 0.5) {
-      const double epsilon = axis.position_dtype == FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
-      const double slack = std::fmin(2 * epsilon * axis.most, 0x1p-10);
-      axis.most_accepted = std::fmax(axis.most_accepted, axis.most + slack);
-    }
   }
+}
+
+// Half way to the next float32.
+CT_INLINE double lifted(float position) {
+  return position + 0x1p-24 * bit_cast<float>(bit_cast<uint32_t>(position) & 0x7f800000u);
+}
+
+constexpr uint64_t NEAR_BASE = uint64_t{1} << 48;  // too near for rounding to cross a cell's edge
+
+// Integers are subtracted, and divided by a whole spacing, before anything is rounded.
+CT_INLINE double integer_position(const GridAxis& axis, uint64_t bits) {
+  const bool before =
+      axis.position_dtype == INT64 ? int64_t(bits) < int64_t(axis.base) : bits < axis.base;
+  const uint64_t distance = before ? axis.base - bits : bits - axis.base, step = axis.step;
+  if (!step) return before ? -double(distance) : double(distance);
+  if (distance <= NEAR_BASE) return (double(int64_t(bits - axis.base)) + axis.lead) / double(step);
+  uint64_t steps = distance / step, rest = distance % step;
+  if (before && rest) ++steps, rest = step - rest;
+  if (axis.mode == WRAP) steps %= uint64_t(axis.size);
+  const double whole = before ? -double(steps) : double(steps);
+  if (axis.order == 0) return whole + (rest + (axis.lead >= 0.5) >= step - rest);
+  return whole + (double(rest) + axis.lead) / double(step);
+}
+
+// `integer_position` for `count` points. It vectorises if they are all near the base.
+CT_INLINE void integer_positions(GridAxis axis, int64_t first, int64_t count, double* positions) {
+  const int64_t stride = axis.position_stride;
+  const uint64_t* given = reinterpret_cast<const uint64_t*>(axis.positions) + first * stride;
+  const uint64_t sign = uint64_t{1} << 63, flip = axis.position_dtype == INT64 ? 0 : sign;
+  const double divisor = axis.step ? double(axis.step) : 1, zero = 0x1.8p52;
+  uint64_t far = 0;
+  for (int64_t k = 0; k < count; ++k) {
+    const uint64_t bits = given[k * stride], offset = bits - axis.base;
+    const uint64_t wrapped = (bits ^ axis.base) & (bits ^ flip ^ offset) & sign;
+    far |= wrapped | (offset + NEAR_BASE);
+    positions[k] = (bit_cast<double>(bit_cast<uint64_t>(zero) + offset) - zero + axis.lead) / divisor;
+  }
+  if (far < 2 * NEAR_BASE) return;
+  for (int64_t k = 0; k < count; ++k) positions[k] = integer_position(axis, given[k * stride]);
+}
+
+// What `locate` takes for point `at`.
+CT_INLINE double position_at(const GridAxis& axis, int64_t at) {
+  at *= axis.position_stride;
+  if (axis.position_dtype == FLOAT64) return reinterpret_cast<const double*>(axis.positions)[at];
+  if (axis.position_dtype != FLOAT32) {
+    return integer_position(axis, reinterpret_cast<const uint64_t*>(axis.positions)[at]);
+  }
+  const float position = reinterpret_cast<const float*>(axis.positions)[at];
+  return axis.lifts ? lifted(position) : position;
 }
 
 // The points from `first` on, and the channels from `first_channel` on, at most so many of each.
@@ -197,6 +290,32 @@ struct Point {
   double fractions[GRID_AXES];
 };
 
+// The point, moved onto any node that it misses only by rounding.
+CT_INLINE Point snapped(const Cloud& cloud, Point point) {
+  CT_EACH_NODE(a, GRID_AXES) {
+    if (a < GRID_AXES - cloud.dims) continue;
+    const double fraction = point.fractions[a], slack = cloud.axes[a].slack;
+    point.fractions[a] = fraction <= slack ? 0 : fraction >= 1 - slack ? 1 : fraction;
+  }
+  return point;
+}
+
+template <class Real>
+constexpr double LARGEST = sizeof(Real) == 4 ? FLT_MAX : DBL_MAX;
+
+// A *wild* value is not a finite Real. The usual loops multiply every node of a window by its weight,
+// even by 0, so these values are left to `spread_wild` and `read_wild`.
+template <class Real>
+CT_INLINE bool is_wild(double value) {
+  return !(fabs(value) <= LARGEST<Real>);
+}
+
+CT_INLINE double value_at(const Cloud& cloud, int64_t at, int64_t channel) {
+  const int64_t offset = at * cloud.value_stride + channel * cloud.value_channel_stride;
+  return cloud.value_dtype == FLOAT32 ? reinterpret_cast<const float*>(cloud.values)[offset]
+                                      : reinterpret_cast<const double*>(cloud.values)[offset];
+}
+
 // The nodes around one point, in the grid itself.
 template <class Real, int Order>
 struct Stencil {
@@ -217,6 +336,10 @@ struct Stencil {
         offsets[a][k] = node * cloud.axes[a].stride, present[a][k] = node >= 0;
       }
     }
+  }
+
+  CT_INLINE void omit_unweighted() {
+    CT_EACH_NODE(a, GRID_AXES) CT_EACH_NODE(k, width) present[a][k] &= weights[a][k] != 0;
   }
 
   // `visit(offset, weight)` for each line of nodes along the last axis.
@@ -250,5 +373,36 @@ struct Stencil {
     return total;
   }
 };
+
+// As `Stencil::spread`, in double precision, and only to nodes that have a weight.
+template <int Order, class Add>
+CT_INLINE void spread_wild(const Cloud& cloud, const Point& point, double value, Add add) {
+  Stencil<double, Order> stencil(cloud, is_wild<double>(value) ? snapped(cloud, point) : point);
+  stencil.omit_unweighted();
+  stencil.each_line([&](int64_t line, double weight) {
+    CT_EACH_NODE(k, Order + 1) {
+      if (!stencil.present[2][k] || weight == 0) continue;
+      add(line + stencil.offsets[2][k], value * stencil.weights[2][k] * weight);
+    }
+  });
+}
+
+// As `Stencil::read`, for a point at which that gave a wild value.
+template <class Real, int Order>
+CT_INLINE Real read_wild(const Cloud& cloud, const Point& point, const Real* grid) {
+  Stencil<Real, Order> stencil(cloud, snapped(cloud, point));
+  stencil.omit_unweighted();
+  Real wild_sum = 0;
+  stencil.each_line([&](int64_t line, Real) {
+    CT_EACH_NODE(k, Order + 1) {
+      const Real node = stencil.present[2][k] ? grid[line + stencil.offsets[2][k]] : 0;
+      if (is_wild<Real>(node)) wild_sum += node;
+    }
+  });
+  if (wild_sum != 0) return wild_sum;
+  // A mean of finite nodes can pass the largest Real only by rounding.
+  const Real total = stencil.read(grid);
+  return is_wild<Real>(total) ? Real(total < 0 ? -LARGEST<Real> : LARGEST<Real>) : total;
+}
 
 }  // namespace ct

@@ -86,7 +86,7 @@ def test_a_grid_that_spans_the_points_exactly_takes_them_all(rng, dtype):
         span = {"origin": low, "spacing": (high - low) / (size - 1)}
         assert ct.deposit(np.zeros(size), ends, **span)[-1] == pytest.approx(1, abs=1e-3)
         with pytest.raises(IndexError):
-            ct.deposit(np.zeros(size), [high + 1e-5 * (high - low)], **span)
+            ct.deposit(np.zeros(size), [high + 1e-3 * (high - low)], **span)
 
 
 @pytest.mark.parametrize("order", range(4))

@@ -3,16 +3,18 @@
 Points are sorted by tile. Each tile adds its own in a padded buffer, which joins the grid when
 the tile's colour has its turn. A crowded tile is split into pieces, whose buffers are filled
 beforehand and summed in order. A small grid is one such tile, and its points need no sort.
+Wild values (see grid.h) count as 0 in all of that, and are added afterwards, one at a time.
 """
 
 from libc.stdint cimport int64_t, uint32_t, uint8_t
-from libc.string cimport memset
+from libc.string cimport memchr, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.cloud cimport Cloud, GridCall, Point, part_of
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
-    BATCH, Batch, first_refused, list_points, load_values, locate_batch, threads_for_cloud,
+    BATCH, Batch, any_wild, first_refused, list_points, load_tame_values, locate_batch,
+    threads_for_cloud,
 )
 from ctensor._cpu.grid.records cimport (
     Run, Sorted, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points, take_run,
@@ -22,11 +24,17 @@ from ctensor._cpu.grid.tiles cimport (
     FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
     Constant, Cubic, Line, Linear, Plane, Quadratic, Space, Tiling, add_buffer, axes_t, carve,
     colour_of, divide_up, is_sparse, offset_in, real, request_nodes, round_points,
-    spread_in_buffer, spread_in_grid, tiling_for, window_t,
+    spread_in_buffer, spread_in_grid, spread_wild_in_grid, tiling_for, window_t,
 )
 from ctensor._cpu.loop cimport prefetch_at
+from ctensor._cpu.math.loops cimport report_float_errors, take_float_errors
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.views cimport vector
+
+
+cdef extern from "numpy/npy_math.h":
+    enum:
+        NPY_FPE_OVERFLOW
 
 cdef enum:
     COLOURS = 27
@@ -134,9 +142,39 @@ cdef void add_point(const Cloud* cloud, const Point* point, const char* values) 
         spread_point(cloud, point, values, <Cubic*> NULL)
 
 
-cdef inline void load_point(const Cloud* cloud, int64_t point, void* row) noexcept nogil:
-    cdef uint32_t place = 0
-    load_values(cloud, point, 1, &place, 0, <char*> row)
+cdef void spread_wild(
+    const Cloud* cloud, const Point* point, int64_t at, window_t* window
+) noexcept nogil:
+    if cloud.dtype == FLOAT32:
+        spread_wild_in_grid(window, cloud[0], point[0], at, <float*> cloud.grid)
+    else:
+        spread_wild_in_grid(window, cloud[0], point[0], at, <double*> cloud.grid)
+
+
+cdef void add_wild_point(const Cloud* cloud, const Point* point, int64_t at) noexcept nogil:
+    if cloud.order == 0:
+        spread_wild(cloud, point, at, <Constant*> NULL)
+    elif cloud.order == 1:
+        spread_wild(cloud, point, at, <Linear*> NULL)
+    elif cloud.order == 2:
+        spread_wild(cloud, point, at, <Quadratic*> NULL)
+    else:
+        spread_wild(cloud, point, at, <Cubic*> NULL)
+
+
+cdef void add_wild_values(const Cloud* cloud) noexcept nogil:
+    cdef int64_t batch_index, first, count, k
+    cdef Batch* batch
+    for batch_index in range(divide_up(cloud.count, BATCH)):
+        first = batch_index * BATCH
+        count = min(<int64_t> BATCH, cloud.count - first)
+        if not any_wild(cloud, first, count):
+            continue
+        batch = locate_batch(cloud, first, count)
+        list_points(cloud, batch, count)
+        for k in range(count):
+            if batch.fates[k] >= 0:
+                add_wild_point(cloud, &batch.points[k], first + k)
 
 
 cdef void add_directly(const Cloud* cloud) noexcept nogil:
@@ -152,8 +190,9 @@ cdef void add_directly(const Cloud* cloud) noexcept nogil:
             if k + POINTS_AHEAD < count:
                 request_nodes(cloud[0], batch.points[k + POINTS_AHEAD])
             if batch.fates[k] >= 0:
-                load_point(cloud, first + k, values)
+                load_tame_values(cloud, first + k, <char*> values)
                 add_point(cloud, &batch.points[k], <const char*> values)
+    add_wild_values(cloud)
 
 
 cdef void add_record(const void* context, const Point* point, char* record) noexcept nogil:
@@ -292,7 +331,7 @@ cdef void join_by_colour(Job* job) noexcept nogil:
         first = ends[colour]
 
 
-cdef bint add_round(Job* job) noexcept nogil:
+cdef bint add_tame_values(Job* job) noexcept nogil:
     """False, with the grid unchanged, if a point is refused."""
     cdef int64_t pieces = divide_up(job.cloud.count, job.piece_points), piece
     if job.tiling.tiles > 1:
@@ -308,6 +347,15 @@ cdef bint add_round(Job* job) noexcept nogil:
             return False
     fold_crowded(job, pieces > 1)
     add_buffer(&job.cloud, &job.tiling, 0, job.piece_buffers)
+    return True
+
+
+cdef bint add_round(Job* job) noexcept nogil:
+    memset(job.sort.tamed, False, job.threads)
+    if not add_tame_values(job):
+        return False
+    if memchr(job.sort.tamed, True, job.threads) != NULL or any_wild(&job.cloud, 0, 1):
+        add_wild_values(&job.cloud)
     return True
 
 
@@ -342,20 +390,23 @@ cdef int64_t plan_pass(Job* job, const Cloud* cloud, int64_t channel) noexcept n
     job.fills_all = job.threads > 1 and (
         tiling.tiles < USUAL_COLOURS * TASKS_PER_THREAD * job.threads
     )
-    load_point(&job.cloud, 0, job.shared_values)
+    load_tame_values(&job.cloud, 0, <char*> job.shared_values)
     if tiling.tiles > 1:
         return round_points(&job.cloud, tiling.record_bytes)
     return round_points(&job.cloud, divide_up(tiling.buffer_bytes, job.piece_points))
 
 
 def deposit(GridCall call not None):
-    """Add the values to the grid and return -1, or change nothing and return a refused point."""
+    """Add the values to the grid, or change nothing if a point is refused.
+
+    Returns that point or -1, and whether some arithmetic overflowed: perhaps only a coordinate's.
+    """
     cdef const Cloud* cloud = &call.cloud
     cdef Job job
     cdef int64_t pass_index, channel, points = 0, first, refused, byte_count = 0
-    cdef bint added = True
+    cdef bint added = True, overflowed
     if cloud.count == 0 or cloud.channels == 0:
-        return first_refused(cloud)
+        return first_refused(cloud), False
     job.threads = threads_for_cloud(cloud)
     for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
         channel = pass_index * PASS_CHANNELS
@@ -365,9 +416,10 @@ def deposit(GridCall call not None):
     if points < cloud.count or cloud.channels > PASS_CHANNELS:
         refused = first_refused(cloud)
         if refused >= 0:
-            return refused
+            return refused, False
     cdef Scratch scratch = borrow_scratch(byte_count)
     with nogil:
+        take_float_errors()
         for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
             channel = pass_index * PASS_CHANNELS
             points = plan_pass(&job, cloud, channel)
@@ -380,5 +432,11 @@ def deposit(GridCall call not None):
                 job.cloud = part_of(cloud[0], first, points, channel, PASS_CHANNELS)
                 added = add_round(&job)
                 first += points
+        overflowed = take_float_errors() & NPY_FPE_OVERFLOW
     return_scratch(scratch)
-    return -1 if added else max(first_refused(cloud), 0)
+    return -1 if added else max(first_refused(cloud), 0), overflowed
+
+
+def report_overflow():
+    """Warn or raise, as `numpy.errstate` asks."""
+    report_float_errors(b"deposit", NPY_FPE_OVERFLOW)

@@ -2,18 +2,19 @@
 
 On a large grid the points are sorted by tile. Each tile is copied into a padded buffer, its points'
 results replace their records, and each chunk then returns those to the points' order. A small grid
-is one buffer that all threads read, and sparse points read the grid itself.
+is one buffer that all threads read, and sparse points read the grid itself. A wild result (see
+grid.h) is then read again, if a node of weight 0 or rounding may have caused it.
 """
 
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.cloud cimport OUTSIDE, REFUSED, Cloud, GridCall, Point, part_of
+from ctensor._core.cloud cimport GRID_AXES, OUTSIDE, REFUSED, Cloud, GridCall, Point, part_of
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
-    BATCH, Batch, first_refused, list_points, locate_batch, threads_for_cloud,
+    BATCH, Batch, any_wild, first_refused, list_points, locate_batch, threads_for_cloud,
 )
 from ctensor._cpu.grid.records cimport (
     Run, Sorted, has_refused, lay_out_sort, list_runs, sort_chunk, sort_points, take_run,
@@ -22,8 +23,8 @@ from ctensor._cpu.grid.records cimport (
 from ctensor._cpu.grid.tiles cimport (
     FEW_POINTS, PASS_CHANNELS, PIECE_POINTS, POINTS_AHEAD, TASKS_PER_THREAD, BufferLayout,
     Constant, Cubic, Line, Linear, Plane, Quadratic, Space, Tiling, axes_t, carve, divide_up,
-    fill_buffer, is_sparse, offset_in, read_in_buffer, read_in_grid, real, request_nodes,
-    round_points, tiling_for, window_t,
+    fill_buffer, is_sparse, offset_in, read_in_buffer, read_in_grid, read_wild_in_grid, real,
+    request_nodes, round_points, tiling_for, window_t,
 )
 from ctensor._cpu.loop cimport load_lines, prefetch_at
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
@@ -44,9 +45,11 @@ cdef struct Job:
 
 
 ctypedef void (*Reader)(const Job*, Run, const char*) noexcept nogil
+ctypedef void (*Mender)(const Cloud*, int64_t, int64_t) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Reader widest "CT_WIDEST"(Reader function)
+    Mender widest_mender "CT_WIDEST"(Mender function)
 
 
 cdef void read_records(
@@ -117,6 +120,62 @@ cdef void read_point(
         read_point_as(cloud, point, row, stride, <Cubic*> NULL)
 
 
+cdef inline void mend_point(const Cloud* cloud, const Point* point, real* row) noexcept nogil:
+    if cloud.order == 1:
+        read_wild_in_grid(<Linear*> NULL, cloud[0], point[0], row)
+    elif cloud.order == 2:
+        read_wild_in_grid(<Quadratic*> NULL, cloud[0], point[0], row)
+    else:
+        read_wild_in_grid(<Cubic*> NULL, cloud[0], point[0], row)
+
+
+cdef inline void mend_batch(
+    const Cloud* cloud, Batch* batch, int64_t count, real* rows
+) noexcept nogil:
+    cdef double[::1] doubts = vector(batch.coordinates, count)
+    cdef int64_t stride = cloud.value_stride, step = cloud.value_channel_stride, k, channel
+    cdef int64_t doubted = 0
+    cdef double far
+    cdef Point point
+    cdef int a
+    memset(batch.coordinates, 0, count * sizeof(double))
+    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+        # Closer to a node than this, a weight may be 0, or a product of weights may underflow.
+        far = 0.5 - max(cloud.axes[a].slack, 2.0 ** -16)
+        for k in range(count):
+            doubts[k] = 1 if fabs(batch.fractions[a][k] - 0.5) >= far else doubts[k]
+    for channel in range(cloud.channels):
+        for k in range(count):
+            doubts[k] = 1 if fabs(rows[k * stride + channel * step]) == INFINITY else doubts[k]
+    for k in range(count):
+        doubted += 1 if doubts[k] else 0
+    for k in range(count if doubted else 0):
+        if doubts[k] and batch.fates[k] >= 0:
+            for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+                point.anchors[a] = <int64_t> batch.anchors[a][k]
+                point.fractions[a] = batch.fractions[a][k]
+            mend_point(cloud, &point, rows + k * stride)
+
+
+cdef void mend_any(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
+    cdef int64_t last = first + count, at
+    cdef Batch* batch
+    if not any_wild(cloud, first, count):
+        return
+    while first < last:
+        count, at = min(<int64_t> BATCH, last - first), first * cloud.value_stride
+        if any_wild(cloud, first, count):
+            batch = locate_batch(cloud, first, count)
+            if cloud.dtype == FLOAT32:
+                mend_batch(cloud, batch, count, <float*> cloud.values + at)
+            else:
+                mend_batch(cloud, batch, count, <double*> cloud.values + at)
+        first += count
+
+
+cdef Mender mend_results = widest_mender(mend_any)
+
+
 cdef inline void write_skipped(const Cloud* cloud, char* row, bint outside) noexcept nogil:
     cdef int64_t channel
     for channel in range(cloud.channels):
@@ -150,6 +209,7 @@ cdef void direct_task(void* context, int64_t part, int worker) noexcept nogil:
                 return
             else:
                 write_skipped(cloud, row, batch.fates[k] == OUTSIDE)
+        mend_results(cloud, first, count)
 
 
 cdef inline void restore_order(
@@ -185,6 +245,7 @@ cdef void write_results(const Job* job, int64_t first, int64_t count, int64_t sl
         restore_order(job, first, count, slot, <float*> job.cloud.values)
     else:
         restore_order(job, first, count, slot, <double*> job.cloud.values)
+    mend_results(&job.cloud, first, count)
 
 
 cdef void copy_task(void* context, int64_t part, int worker) noexcept nogil:

@@ -36,4 +36,6 @@ cdef void load_values(
     const Cloud* cloud, int64_t first, int64_t count, const uint32_t* places, int64_t width,
     char* rows,
 ) noexcept nogil
+cdef void load_tame_values(const Cloud* cloud, int64_t point, char* row) noexcept nogil
+cdef bint any_wild(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil
 cdef int64_t first_refused(const Cloud* cloud) except -2

@@ -4,19 +4,22 @@ A position is checked as it is read, so another thread that rewrites it cannot s
 out of bounds. Each loop here is short enough for the compiler to vectorise.
 """
 
-from libc.math cimport floor, frexp
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport fabs, floor, frexp
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memchr, memset
 
 import numpy as np
 
-from ctensor._core.abi cimport CLIP, FLOAT32, STRICT, WRAP, item_size
+from ctensor._core.abi cimport CLIP, FLOAT32, FLOAT64, STRICT, WRAP, item_size
 from ctensor._core.cloud cimport (
-    REFUSED, UNDEFINED, GridAxis, Spot, coordinate_of, locate, locate_bounded, split_coordinate,
-    wrap_nearby,
+    REFUSED, UNDEFINED, GridAxis, Spot, coordinate_of, integer_positions, lifted, locate,
+    locate_bounded, split_coordinate, value_at, wrap_nearby,
 )
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.grid.tiles cimport CHANNEL_GROUP, TASKS_PER_THREAD, padded_channels, real
+from ctensor._cpu.grid.tiles cimport (
+    CHANNEL_GROUP, TASKS_PER_THREAD, has_wild_values, padded_channels, real,
+)
 from ctensor._cpu.scratch cimport workspace
 from ctensor._cpu.views cimport vector
 
@@ -26,11 +29,13 @@ ctypedef fused given_t:
 
 ctypedef void (*Locator)(const Cloud*, int64_t, int64_t, Batch*) noexcept nogil
 ctypedef bint (*Placer)(const Cloud*, const Tiling*, int64_t, int64_t, Batch*) noexcept nogil
+ctypedef bint (*Scanner)(const Cloud*, int64_t, int64_t) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Locator widest_locator "CT_WIDEST"(Locator function)
     Placer widest_placer "CT_WIDEST"(Placer function)
+    Scanner widest_scanner "CT_WIDEST"(Scanner function)
 
 
 cdef enum:
@@ -47,21 +52,37 @@ cdef int threads_for_cloud(const Cloud* cloud) except -1:
 
 cdef inline void widen(const given_t[:] given, double* positions) noexcept nogil:
     cdef int64_t k
+    cdef const given_t* dense = &given[0]
+    if given.strides[0] == sizeof(given_t):
+        for k in range(given.shape[0]):
+            positions[k] = dense[k]
+    else:
+        for k in range(given.shape[0]):
+            positions[k] = given[k]
+
+
+cdef inline void lift(const float[:] given, double* positions) noexcept nogil:
+    cdef int64_t k
     for k in range(given.shape[0]):
-        positions[k] = given[k]
+        positions[k] = lifted(given[k])
 
 
 cdef inline void load_positions(
     const GridAxis* axis, int64_t first, int64_t count, double* positions
 ) noexcept nogil:
+    """`position_at` for each of the points."""
     cdef int64_t stride = axis.position_stride
     cdef const char* start = axis.positions + first * stride * item_size(axis.position_dtype)
     cdef const float[:] singles = vector(<const float*> start, count, stride)
     cdef const double[:] doubles = vector(<const double*> start, count, stride)
-    if axis.position_dtype == FLOAT32:
+    if axis.lifts:
+        lift(singles, positions)
+    elif axis.position_dtype == FLOAT32:
         widen(singles, positions)
-    else:
+    elif axis.position_dtype == FLOAT64:
         widen(doubles, positions)
+    else:
+        integer_positions(axis[0], first, count, positions)
 
 
 cdef inline void locate_axis(GridAxis axis, int a, int64_t count, Batch* batch) noexcept nogil:
@@ -291,6 +312,32 @@ cdef void load_values(
         copy_values(cloud, <const double*> given, count, places, width, <float*> rows)
     else:
         copy_values(cloud, <const double*> given, count, places, width, <double*> rows)
+
+
+cdef void load_tame_values(const Cloud* cloud, int64_t point, char* row) noexcept nogil:
+    """As `load_values` for one point, with 0 for the values that `any_wild` looks for."""
+    cdef bint taming = has_wild_values(cloud, point, 1)
+    cdef double value, largest = FLT_MAX if cloud.dtype == FLOAT32 else DBL_MAX
+    cdef int64_t channel
+    for channel in range(padded_channels(cloud.channels)):
+        value = value_at(cloud[0], point, channel) if channel < cloud.channels else 0
+        if taming and not fabs(value) <= largest:
+            value = 0
+        if cloud.dtype == FLOAT32:
+            (<float*> row)[channel] = <float> value
+        else:
+            (<double*> row)[channel] = value
+
+
+cdef bint scan_values(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
+    return has_wild_values(cloud, first, count)
+
+
+cdef Scanner widest_scan = widest_scanner(scan_values)
+
+
+cdef bint any_wild(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
+    return widest_scan(cloud, first, count)
 
 
 cdef struct Search:

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from ctensor._core.cloud cimport Cloud, Point
 from ctensor._cpu.grid.points cimport FATES
@@ -25,6 +25,7 @@ cdef struct Sorted:
     int64_t* totals     # of each bucket
     char* staging       # for each worker
     int64_t staging_bytes
+    uint8_t* tamed      # for each worker, whether it has put 0 for a wild value
     Run* runs           # for each worker, room for one from every chunk
 
 

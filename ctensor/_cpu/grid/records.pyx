@@ -1,12 +1,14 @@
 """Sorts points by tile, into records that hold all that a tile's loop needs."""
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.cloud cimport GRID_AXES, GridAxis
 from ctensor._core.threads cimport parallel_for, part_start
-from ctensor._cpu.grid.points cimport BATCH, Batch, load_values, place_batch, place_inside
+from ctensor._cpu.grid.points cimport (
+    BATCH, Batch, any_wild, load_tame_values, load_values, place_batch, place_inside,
+)
 from ctensor._cpu.grid.tiles cimport (
     BATCHES_AHEAD, CHUNK_POINTS, FEWEST_CHUNKS, POINTS_AHEAD, RECORDS_AHEAD, RUN_POINTS, RUNS_AHEAD,
     STRANDS, UNSORTED_POINTS, carve, corner_of, divide_up, offset_in, real, request_nodes,
@@ -39,6 +41,7 @@ cdef struct Staging:
     char* heads      # the records, without their values
     uint32_t* counters
     int64_t strands
+    uint8_t* tamed
 
 
 cdef int64_t lay_out_staging(const Sorted* sort, char* base, Staging* staging) noexcept nogil:
@@ -71,6 +74,7 @@ cdef void lay_out_sort(
     sort.totals = <int64_t*> carve(base, used, (tiles + FATES) * sizeof(int64_t))
     sort.staging = carve(base, used, min(slots, threads) * sort.staging_bytes)
     sort.runs = <Run*> carve(base, used, threads * slots * sizeof(Run))
+    sort.tamed = <uint8_t*> carve(base, used, threads)
     sort.ranks = NULL
     if ranked:
         sort.ranks = <uint32_t*> carve(base, used, slots * sort.chunk_points * sizeof(uint32_t))
@@ -189,11 +193,12 @@ cdef inline void move_heads(
 
 cdef inline void write_words(
     const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const word_t* heads,
-    word_t* records,
+    word_t* records, uint8_t* tamed,
 ) noexcept nogil:
     cdef const Cloud* cloud = sort.cloud
     cdef int64_t width = sort.tiling.record_width, stride = cloud.value_stride
     cdef const word_t* values = NULL
+    cdef int64_t k
     if sort.tiling.carried == 1 and cloud.value_dtype == cloud.dtype:
         values = <const word_t*> cloud.values + first * stride
     if cloud.dims == 1:
@@ -202,18 +207,25 @@ cdef inline void write_words(
         move_heads(ranks, heads, 3, values, stride, records, width)
     else:
         move_heads(ranks, heads, 4, values, stride, records, width)
-    if sort.tiling.carried and values == NULL:
-        records += 1 + cloud.dims
+    if not sort.tiling.carried:
+        return
+    records += 1 + cloud.dims
+    if any_wild(cloud, first, ranks.shape[0]):
+        tamed[0] = True
+        for k in range(ranks.shape[0]):
+            load_tame_values(cloud, first + k, <char*> (records + ranks[k] * width))
+    elif values == NULL:
         load_values(cloud, first, ranks.shape[0], &ranks[0], width, <char*> records)
 
 
 cdef void write_records(
-    const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const char* heads, char* records
+    const Sorted* sort, const uint32_t[::1] ranks, int64_t first, Staging staging, char* records
 ) noexcept nogil:
+    cdef const char* heads = staging.heads
     if sort.cloud.dtype == FLOAT32:
-        write_words(sort, ranks, first, <const uint32_t*> heads, <uint32_t*> records)
+        write_words(sort, ranks, first, <const uint32_t*> heads, <uint32_t*> records, staging.tamed)
     else:
-        write_words(sort, ranks, first, <const uint64_t*> heads, <uint64_t*> records)
+        write_words(sort, ranks, first, <const uint64_t*> heads, <uint64_t*> records, staging.tamed)
 
 
 cdef bint copy_in_order(
@@ -233,7 +245,7 @@ cdef bint copy_in_order(
     for rank in range(<uint32_t> count):
         ranks[rank] = rank
     if not only_heads:
-        write_records(sort, ranks, first, staging.heads, records)
+        write_records(sort, ranks, first, staging, records)
     return True
 
 
@@ -259,6 +271,7 @@ cdef void counting_sort(
 ) noexcept nogil:
     cdef Staging staging
     lay_out_staging(sort, sort.staging + worker * sort.staging_bytes, &staging)
+    staging.tamed = sort.tamed + worker
     cdef int64_t buckets = sort.tiling.tiles + FATES, k
     cdef char* records = sort.records + slot * sort.chunk_points * sort.tiling.record_bytes
     cdef uint32_t[::1] starts = vector(sort.starts + slot * sort.row_length, buckets + 1)
@@ -279,7 +292,7 @@ cdef void counting_sort(
     starts[buckets] = total
     for k in range(count):
         ranks[k] = staging.ranks[k] + counters[staging.keys[k]]
-    write_records(sort, ranks, first, staging.heads, records)
+    write_records(sort, ranks, first, staging, records)
 
 
 cdef Sorter widest_sort = widest(counting_sort)

@@ -57,6 +57,9 @@ cdef extern from "ctensor/host/stencils.h" nogil:
     void read_in_buffer "ct::read_in_buffer"(...)
     void spread_in_grid "ct::spread_in_grid"(...)
     void read_in_grid "ct::read_in_grid"(...)
+    void spread_wild_in_grid "ct::spread_wild_in_grid"(...)
+    void read_wild_in_grid "ct::read_wild_in_grid"(...)
+    bint has_wild_values "ct::has_wild_values"(const Cloud* cloud, int64_t first, int64_t count)
     void request_nodes "ct::request_nodes"(const Cloud& cloud, const Point& point)
 
 

@@ -15,6 +15,7 @@ from ctensor._base.tensor import TensorBase
 from ctensor._core.cloud import MODES, GridCall, may_overlap
 from ctensor._core.device import device as Device
 from ctensor._ops.calling.types import Array, ArrayLike, DType
+from ctensor._ops.grid.frames import split_if_mixed
 from ctensor._ops.scatter.sizes import modes_of
 from ctensor._ops.scatter.types import Modes
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Positions: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
 
 KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+POSITION_DTYPES = (*KERNEL_DTYPES, np.dtype(np.int64), np.dtype(np.uint64))
 WINDOWS = "0 (NGP), 1 (CIC), 2 (TSC) or 3 (PCS)"
 
 
@@ -35,7 +37,10 @@ class Placement(TypedDict, total=False):
 
 
 class Geometry(NamedTuple):
-    """The window, and each axis's origin, spacing and mode."""
+    """The window, and each axis's origin, spacing and mode.
+
+    Integers stay integers, which are exact, and a float32 stays one, since it has fewer digits.
+    """
 
     order: int
     origin: Sequence[float]
@@ -44,7 +49,7 @@ class Geometry(NamedTuple):
 
 
 class Points(NamedTuple):
-    """A float32 or float64 vector for each axis, and which points to skip, if any."""
+    """A vector of one of POSITION_DTYPES for each axis, and which points to skip, if any."""
 
     columns: list[Tensor]
     masked: Array | None
@@ -68,12 +73,13 @@ def is_float(dtype: DType) -> bool:
 
 
 def read_points(positions: Positions, device: Device) -> Points:
+    positions = split_if_mixed(positions)
     parts = positions if isinstance(positions, tuple) else (positions,)
     columns, masked = [], None
     for part in parts:
         data, shown = unmask(part)
         given = operand(data, device)
-        if given.dtype not in KERNEL_DTYPES:
+        if given.dtype not in POSITION_DTYPES:
             if given.dtype.kind not in "iu" and not is_float(given.dtype):
                 raise TypeError(f"positions must be real numbers, not {given.dtype}")
             given = copy_of(given, np.float64)
@@ -149,16 +155,22 @@ def entry(given: object, axis: int) -> object:
 
 def per_axis(given: object, dims: int, name: str) -> list[float]:
     if isinstance(given, int | float):
-        return [float(given)] * dims
-    if isinstance(given, tuple | list):
-        numbers = np.array([host_array(item) for item in given])
-    else:
-        numbers = host_array(given)
-    if numbers.dtype.kind not in "iuf":
+        return [given] * dims
+    listed = isinstance(given, tuple | list)
+    parts = [host_array(item) for item in (given if isinstance(given, tuple | list) else [given])]
+    if any(part.dtype.kind not in "iuf" for part in parts):
         raise TypeError(f"{name} must be a real number, or one for each axis, not {given!r}")
-    if numbers.shape not in ((), (dims,)):
+    if not listed:
+        parts = list(parts[0]) if parts[0].ndim else parts * dims
+    if len(parts) != dims or any(part.ndim for part in parts):
         raise ValueError(f"{name} must be one number, or one for each of the {dims} axes")
-    return [float(number) for number in np.broadcast_to(numbers, dims)]
+    return [plain_number(part) for part in parts]
+
+
+def plain_number(number: Array) -> Any:
+    if number.dtype.kind != "f":
+        return int(number)
+    return np.float32(number) if number.dtype.itemsize == 4 else float(number)
 
 
 def host_array(given: object) -> Array:
@@ -169,10 +181,11 @@ def refusal(
     point: int, call: GridCall, points: Points, geometry: Geometry, shape: tuple[int, ...]
 ) -> Exception:
     """The error for a point that a kernel refused."""
-    place = [float(column[point]) for column in points.columns]
+    copies = [copy_of(column[point], None, "cpu") for column in points.columns]
+    place = [each.item() for each in copies]
     named = f"point {point}, at {place[0] if len(place) == 1 else tuple(place)},"
     for axis, (x, origin, spacing, mode) in enumerate(zip(place, *geometry[1:], strict=True)):
-        least, most = call.accepted(axis)
+        least, most = call.bounds(axis)
         if mode == "drop":
             continue
         if not math.isfinite(x):
@@ -182,8 +195,9 @@ def refusal(
                 f"{named} does not fit: axis {axis} has {shape[axis]} nodes, "
                 f"too few for order {geometry.order} under mode {mode!r}"
             )
-        if mode == "raise" and not least <= (x - origin) / spacing <= most:
-            span = f"from {origin + least * spacing:.9g} to {origin + most * spacing:.9g}"
+        if call.refuses(axis, copies[axis]):
+            first, last = (float(origin) + bound * float(spacing) for bound in (least, most))
+            span = f"from {first:.15g} to {last:.15g}"
             return IndexError(
                 f"{named} reaches outside the grid: with {shape[axis]} nodes and order "
                 f"{geometry.order}, axis {axis} takes positions {span}; "

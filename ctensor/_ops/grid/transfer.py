@@ -16,11 +16,13 @@ from ctensor._base.convert import (
     writable_target,
     write_back,
 )
+from ctensor._base.dispatch import call as in_numpy
 from ctensor._base.foreign import hidden_in
 from ctensor._base.reduce import operand
 from ctensor._base.views import reinterpreted, reshaped, stretched
 from ctensor._core.cloud import may_overlap
 from ctensor._cpu.grid.deposit import deposit as deposit_on_host
+from ctensor._cpu.grid.deposit import report_overflow
 from ctensor._cpu.grid.interpolate import interpolate as interpolate_on_host
 from ctensor._cuda.loader import binding
 from ctensor._ops.calling.out import deliver
@@ -73,7 +75,8 @@ def deposit(
     summation: "reproducible" gives the same bits on every run and at any thread count. "fastest"
         lets a GPU use atomics.
 
-    Masked positions and values are skipped. If the call raises, `grid` is unchanged.
+    Masked positions and values are skipped, and so is a node whose weight is 0. An overflow is
+    reported as `numpy.errstate` asks, once all is added. Any other error leaves `grid` unchanged.
     """
     if summation not in ("reproducible", "fastest"):
         raise ValueError(f"summation must be 'reproducible' or 'fastest', not {summation!r}")
@@ -95,16 +98,29 @@ def deposit(
         staged = computable_copy(target)
         nodes = dense_rows(staged, dims, real_only)
     call = points.call(nodes, rows, geometry)
+    overflowed = False
     if target.is_cuda:
         refused = binding().deposit(call, target.device.index, summation == "reproducible")
     else:
-        refused = deposit_on_host(call)
+        refused, overflowed = deposit_on_host(call)
     if refused >= 0:
         raise refusal(refused, call, points, geometry, target.shape)
+    # The kernel cannot tell whether it was only a far point's coordinate that overflowed.
+    overflowed = overflowed and not in_numpy(np.isfinite, nodes).all()
     if staged is not None:
-        assign(target, staged)
+        overflowed |= round_into(target, staged)
     write_back(grid, target)
+    if overflowed:
+        report_overflow()
     return grid
+
+
+def round_into(target: Tensor, staged: Tensor) -> bool:
+    """Assign all of `staged`, and say whether that overflowed."""
+    overflows: list[object] = []
+    with np.errstate(all="ignore", over="call", call=lambda *error: overflows.append(error)):
+        assign(target, staged)
+    return bool(overflows)
 
 
 # fmt: off
@@ -128,8 +144,9 @@ def interpolate(
     """The weighted sum of the nodes around each point, with shape `(n, *channels)`.
 
     This is the adjoint of `deposit`, whose arguments it shares. There is no prefilter, so orders 2
-    and 3 smooth the grid. A dropped node reads 0. A masked position reads NaN, and so does a NaN or
-    infinite one under "drop". If the call raises, `out` is unchanged.
+    and 3 smooth the grid. A node whose weight is 0 is not read, and a dropped one reads 0. A masked
+    position reads NaN, and so does a NaN or infinite one under "drop". If the call raises, `out` is
+    unchanged.
     """
     device = device_of(grid, *(positions if isinstance(positions, tuple) else (positions,)))
     source = operand(grid, device)

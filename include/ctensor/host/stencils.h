@@ -7,6 +7,12 @@
 #include "ctensor/grid.h"
 #include "ctensor/host/tiles.h"
 
+#if defined(__GNUC__) && !defined(__clang__)
+#define CT_UNROLL_4 _Pragma("GCC unroll 4")
+#else
+#define CT_UNROLL_4
+#endif
+
 namespace ct {
 
 constexpr int CHANNEL_GROUP = 4;  // channels that one vector holds
@@ -202,6 +208,65 @@ CT_INLINE void read_in_grid(Window<Order>*, const Cloud& cloud, const Point& poi
   for (int64_t channel = 0; channel < cloud.channels; ++channel) {
     values[channel * stride] = stencil.read(grid + channel * cloud.channel_stride);
   }
+}
+
+// Adds those of point `at`'s values that are wild.
+template <int Order, class Real>
+inline void spread_wild_in_grid(Window<Order>*, const Cloud& cloud, const Point& point, int64_t at,
+                                Real* grid) {
+  for (int64_t channel = 0; channel < cloud.channels; ++channel, grid += cloud.channel_stride) {
+    const double value = value_at(cloud, at, channel);
+    if (!is_wild<Real>(value)) continue;
+    spread_wild<Order>(cloud, point, value, [&](int64_t offset, double share) {
+      grid[offset] = Real(grid[offset] + share);
+    });
+  }
+}
+
+// Reads again those of a point's values that came out wild.
+template <int Order, class Real>
+inline void read_wild_in_grid(Window<Order>*, const Cloud& cloud, const Point& point, Real* values) {
+  const Real* grid = reinterpret_cast<const Real*>(cloud.grid);
+  for (int64_t channel = 0; channel < cloud.channels; ++channel, grid += cloud.channel_stride) {
+    Real& value = values[channel * cloud.value_channel_stride];
+    if (is_wild<Real>(value)) value = read_wild<Real, Order>(cloud, point, grid);
+  }
+}
+
+// Whether some value is NaN or beyond `largest`. This compares bits, which vectorises.
+template <class Value>
+CT_INLINE bool exceeds(const Value* values, int64_t count, int64_t stride, Value largest) {
+  using Word = std::conditional_t<sizeof(Value) == 4, uint32_t, uint64_t>;
+  constexpr Word magnitude = Word(-1) >> 1;
+  const Word limit = bit_cast<Word>(largest);
+  Word borrows = 0;
+  CT_UNROLL_4
+  for (int64_t k = 0; k < count; ++k) {
+    borrows |= limit - (bit_cast<Word>(values[k * stride]) & magnitude);
+  }
+  return borrows > magnitude;
+}
+
+template <class Value>
+CT_INLINE bool rows_exceed(const Cloud& cloud, int64_t first, int64_t count, Value largest) {
+  const int64_t stride = cloud.value_stride, step = cloud.value_channel_stride;
+  const Value* values = reinterpret_cast<const Value*>(cloud.values) + first * stride;
+  if (stride == cloud.channels && (step == 1 || stride == 1)) {
+    return exceeds(values, count * stride, 1, largest);
+  }
+  bool found = false;
+  for (int64_t channel = 0; channel < cloud.channels; ++channel) {
+    found |= exceeds(values + channel * step, stride ? count : 1, stride, largest);
+  }
+  return found;
+}
+
+// Whether one of `count` points, at least one, has a wild value that the usual loops would get wrong.
+CT_INLINE bool has_wild_values(const Cloud* cloud, int64_t first, int64_t count) {
+  const bool narrows = cloud->dtype == FLOAT32 && cloud->value_dtype == FLOAT64;
+  if (cloud->order == 0 && !narrows) return false;  // every weight is 1
+  if (cloud->value_dtype == FLOAT32) return rows_exceed<float>(*cloud, first, count, FLT_MAX);
+  return rows_exceed<double>(*cloud, first, count, narrows ? FLT_MAX : DBL_MAX);
 }
 
 // Requests the start of each line around a point. Edges are ignored, since a request cannot fault.
