@@ -63,7 +63,8 @@ def test_estimators(bins, rng, no_numpy):
 def test_weights_and_density(dtype, bins, density, rng, device, no_numpy):
     x, w = decimals(rng, 900), rng.integers(0, 9, 900).astype(dtype)
     on = [ct.tensor(array, device=device) for array in (x, w)]
-    expected = np.histogram(x, bins, None, density, w)
+    wide = w.astype({"i": "i8", "u": "u8"}.get(w.dtype.kind, w.dtype))
+    expected = np.histogram(x, bins, None, density, wide)
     assert_same(ct.histogram(on[0], bins, None, density, on[1]), expected, rtol=1e-14)
 
 
@@ -163,7 +164,6 @@ X = np.array([0.5, 1.5, 1.5, 4])
     [
         lambda xp: xp.histogram([]),
         lambda xp: xp.histogram([1, 2, 1], [1]),
-        lambda xp: xp.histogram(X, 2, weights=X > 1),
         lambda xp: xp.histogram(X, [0, 1, np.nan]),
         lambda xp: xp.histogram(X.astype(object), [0, 1, 5]),
         lambda xp: xp.histogram(X.astype("i8").astype("M8[D]"), np.array([0, 1, 5], "M8[D]"))[0],

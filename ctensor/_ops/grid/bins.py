@@ -19,16 +19,17 @@ from ctensor._ops.grid.edges import (
     AxisBins,
     Ranges,
     can_bin_by,
+    ends_of,
     for_numpy,
     grid_axes,
     has_histogram_form,
-    integer_ends,
     is_real,
     is_sequence_of_columns,
     limits_for,
     reach_of,
     vector_axis,
 )  # fmt: skip
+from ctensor._ops.grid.frames import split_if_mixed
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -39,7 +40,8 @@ class Bins(BinsBase):
 
     The arguments are `np.histogramdd`'s: `sample` is `(n, d)`, a sequence of `d` vectors, or one
     vector, which also takes `np.histogram`'s `bins` and `range`. Every point falls in the bin that
-    NumPy gives it. Points outside the edges, NaN and masked points are skipped.
+    NumPy gives it, except that integers beyond 2^53 are never rounded. Points outside the edges,
+    NaN and masked points are skipped.
 
     The edges are fixed here. The sample is not copied, but read again by each call that uses it.
     Bins cannot be pickled or copied, but a `Plan` made of them can.
@@ -68,10 +70,10 @@ class Bins(BinsBase):
         cls, columns: Sequence[Tensor], axes: Sequence[AxisBins], shown: Array | None = None
     ) -> Self:
         """Bins with known edges, over coordinates that may have any one shape."""
-        common = common_dtype(columns)
-        limits = [limits_for(axis, x.dtype, common) for x, axis in zip(columns, axes, strict=True)]
+        limits = [limits_for(axis, x.dtype) for x, axis in zip(columns, axes, strict=True)]
         if shown is not None:
-            columns = [moved_outside(columns[0], shown, limits[0]), *columns[1:]]
+            first, limits[0] = moved_outside(columns[0], shown, limits[0])
+            columns = [first, *columns[1:]]
         self = BinsBase.__new__(cls)
         self._install(columns, limits)
         self._edges = tuple(np.array(axis.edges) for axis in axes)
@@ -133,6 +135,7 @@ def read_array(data: object) -> tuple[Tensor | Array, Array | None]:
 
 def read_sample(sample: Any) -> tuple[list[Tensor | Array], Array | None, bool]:
     """The coordinates on each axis, which points are not masked, and whether it was one vector."""
+    sample = split_if_mixed(sample)
     if is_sequence_of_columns(sample):
         columns, masks = zip(*map(read_array, sample), strict=True)
         if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
@@ -161,27 +164,34 @@ def find_axes(columns: Sequence[Tensor], is_vector: bool, bins: Any, range: Any)
     return grid_axes(dtype, len(columns), bins, range, reach)
 
 
-def estimated_axis(column: Tensor, estimator: str, range: Any) -> AxisBins:
-    return AxisBins(
-        on_host(call(np.histogram_bin_edges, column, estimator, range)), integer_ends(range)
-    )
+def estimated_axis(column: Tensor, estimator: str, range: Any, rounds: bool = False) -> AxisBins:
+    edges = on_host(call(np.histogram_bin_edges, column, estimator, range))
+    if range is None and not rounds and column.dtype.kind in "iu":
+        range = reach_of([column])([0])[0]
+    return AxisBins(edges, ends_of(range), rounds)
 
 
 def require_usable(axes: Sequence[AxisBins]) -> None:
-    for k, (edges, _) in enumerate(axes):
+    for k, (edges, *_) in enumerate(axes):
         if not is_real(edges.dtype):
             raise TypeError(f"the edges of axis {k} must be real numbers, not {edges.dtype}")
         if not can_bin_by(edges):
             raise ValueError(f"the edges of axis {k} must not be empty or hold NaN")
 
 
-def moved_outside(column: Tensor, shown: Array, limits: Array) -> Tensor:
-    """A copy of `column` whose masked points lie in no bin."""
+def moved_outside(column: Tensor, shown: Array, limits: Array) -> tuple[Tensor, Array]:
+    """A copy of `column` whose masked points lie in no bin, and limits that leave room for them."""
+    points = on_host(column)
     outside: Any = np.nan
     if limits.dtype.kind != "f":
         extent = np.iinfo(limits.dtype)
         if limits[0] == extent.min and limits[-1] == extent.max:
-            raise TypeError(f"bins that span all of {limits.dtype} cannot skip masked points")
+            if not (shown & (points == extent.min)).any():
+                limits = np.maximum(limits, extent.min + 1)
+            elif not (shown & (points == extent.max)).any():
+                limits = np.append(limits[:-1], limits[-1] - 1)
+            else:
+                raise TypeError(f"bins that span all of {limits.dtype} cannot skip masked points")
         outside = extent.min if limits[0] > extent.min else extent.max
-    moved = as_tensor(np.where(shown, on_host(column), outside))
-    return copy_of(moved, device=column.device) if column.is_cuda else moved
+    moved = as_tensor(np.where(shown, points, outside))
+    return copy_of(moved, device=column.device) if column.is_cuda else moved, limits

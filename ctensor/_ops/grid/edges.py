@@ -1,4 +1,4 @@
-"""NumPy's bin edges for a sample, and the limits that put each point where NumPy would.
+"""NumPy's bin edges for a sample, and the limits that put each point between them.
 
 NumPy itself makes the edges and judges the arguments, from a stand-in that holds only the sample's
 extremes.
@@ -35,8 +35,10 @@ OWN_SEARCH = 1 << 12  # points from which the parallel search for extremes beats
 
 class AxisBins(NamedTuple):
     edges: Array
-    # The integers that stand for the first and last edge, which may have been rounded.
-    ends: tuple[int, int] | None = None
+    # The numbers that the first and last edge were made from, and may have been rounded from.
+    ends: tuple[Any, Any] | None = None
+    # Whether 64-bit integers are rounded before they meet float edges, as in NumPy's functions.
+    rounds: bool = False
 
 
 def is_real(dtype: DType) -> bool:
@@ -80,21 +82,30 @@ def has_histogram_form(bins: Any, range: Any) -> bool:
     return not any(length_of(given) == 1 for given in (bins, range))
 
 
-def vector_axis(dtype: DType, bins: Any, range: Any, reach: Reach) -> AxisBins:
+def vector_axis(
+    dtype: DType, bins: Any, range: Any, reach: Reach, rounds: bool = False
+) -> AxisBins:
     """The bins of `np.histogram`, unless `bins` names an estimator."""
-    needs_reach = range is None and np.ndim(bins) == 0
-    stand_in = np.array(reach([0])[0] if needs_reach else [], dtype)
+    is_count = np.ndim(bins) == 0
+    stand_in = np.array(reach([0])[0] if is_count and range is None else [], dtype)
     edges = np.histogram_bin_edges(stand_in, bins, range)
-    return AxisBins(edges, integer_ends(range) if np.ndim(bins) == 0 else None)
+    span = stand_in if range is None and not rounds else range
+    return AxisBins(edges, ends_of(span) if is_count else None, rounds)
 
 
-def integer_ends(range: Any) -> tuple[int, int] | None:
-    if range is None or any(np.asarray(end).dtype.kind not in "iu" for end in range):
-        return None
-    return int(range[0]), int(range[1])
+def ends_of(span: Any) -> tuple[Any, Any] | None:
+    """NumPy widens a range whose ends are equal."""
+    return None if span is None or len(span) == 0 or span[0] == span[1] else (span[0], span[1])
 
 
-def grid_axes(dtype: DType, count: int, bins: Any, range: Any, reach: Reach) -> list[AxisBins]:
+def integer_ends(span: Any) -> tuple[Any, Any] | None:
+    ends = [np.asarray(end) for end in ends_of(span) or ()]
+    return ends_of(ends) if all(end.dtype.kind in "iu" for end in ends) else None
+
+
+def grid_axes(
+    dtype: DType, count: int, bins: Any, range: Any, reach: Reach, rounds: bool = False
+) -> list[AxisBins]:
     """The bins of `np.histogramdd`."""
     each = list(bins) if np.iterable(bins) else [bins] * count
     ranges: list[Any] = [None] * count if range is None else list(range)
@@ -110,7 +121,8 @@ def grid_axes(dtype: DType, count: int, bins: Any, range: Any, reach: Reach) -> 
         except (TypeError, ValueError) as error:
             error.args = (str(error).replace("bins[0]", f"bins[{k}]"),)
             raise
-        axes.append(AxisBins(edges))
+        span = None if rounds or np.ndim(each[k]) else found.get(k, ranges[k])
+        axes.append(AxisBins(edges, integer_ends(span), rounds))
     return axes
 
 
@@ -119,34 +131,49 @@ def can_bin_by(edges: Array) -> bool:
     return is_real(edges.dtype) and edges.size > 0 and not np.isnan(edges).any()
 
 
-def compares_as_integers(edges: Array, column: DType, common: DType) -> bool:
-    """Whether NumPy compares integers that doubles could not tell apart."""
-    return (
-        column.kind in "iu"
-        and edges.dtype.newbyteorder("=") == column == common
-        and max(-int(edges[0]), int(edges[-1])) >= EXACT_IN_DOUBLE
-    )
+def is_wide_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
 
 
-def limits_for(axis: AxisBins, column: DType, common: DType) -> Array:
-    """The least double in each bin and then above them all; or edges that are 64-bit integers.
+def is_beyond_doubles(numbers: Array) -> bool:
+    """Whether there are finite numbers so large that doubles skip integers near them."""
+    sizes = np.abs(numbers, dtype=np.float64)
+    return bool(((sizes >= EXACT_IN_DOUBLE) & (sizes < np.inf)).any())
 
-    `common` is the dtype that NumPy would stack the sample's columns in.
-    """
-    edges, ends = axis
-    if compares_as_integers(edges, column, common):
-        return np.array(edges, column)
-    if (
-        ends
-        and column.kind in "iu"
-        and max(-ends[0], ends[1]) >= EXACT_IN_DOUBLE
-        and np.iinfo(column).min <= ends[0] <= ends[1] <= np.iinfo(column).max
-    ):
-        inner = (min(max(least_reaching(edge), ends[0]), ends[1]) for edge in edges[1:-1])
-        return np.array([ends[0], *inner, ends[1]], column)
-    starts = np.array(edges, np.float64)
+
+def limits_for(axis: AxisBins, column: DType) -> Array:
+    """The least double in each bin and then above them all; or edges that are 64-bit integers."""
+    if is_wide_integer(column) and (limits := integer_limits(axis, column)) is not None:
+        return limits
+    starts = np.array(axis.edges, np.float64)
+    if axis.ends:
+        low, high = (np.result_type(column, end, 0.0).type(end) for end in axis.ends)
+        starts[0], starts[-1] = min(float(low), starts[1]), max(float(high), starts[-2])
     starts[-1:] = just_above(starts[-1:])  # the last bin is closed
     return starts
+
+
+def integer_limits(axis: AxisBins, column: DType) -> Array | None:
+    """The least integer in each bin and then the greatest in the last; None if doubles will do."""
+    edges, ends, rounds = axis
+    rounds = rounds and edges.dtype.kind == "f"
+    if (rounds and not ends) or not is_beyond_doubles(edges):
+        return None
+    first, last = (np.asarray(end).item() for end in ends or (edges[0], edges[-1]))
+    extent = np.iinfo(column)
+    if first > extent.max or last < extent.min or edges[-2:][0].item() > extent.max:
+        return None  # the dtype has no number that could keep points out of the bins beyond it
+    first, last = max(first, extent.min), min(last, extent.max)
+    low, high = math.ceil(first), math.floor(last)
+    if rounds and isinstance(first, float):
+        low = max(least_reaching(first), extent.min)
+    if rounds and isinstance(last, float):
+        high = min(-least_reaching(-last), extent.max)
+    inner = [max(edge, extent.min) for edge in edges[1:-1].tolist()]
+    starts = (max(least_reaching(edge) if rounds else math.ceil(edge), low) for edge in inner)
+    # A bin that starts above `high` must stay empty, unless only its edge's rounding put it there.
+    ceiling = high if ends else extent.max
+    return np.array([low, *(min(start, ceiling) for start in starts), high][-len(edges) :], column)
 
 
 def just_above(edges: Array) -> Array:

@@ -1,7 +1,7 @@
 """NumPy's histograms and `digitize`, on Bins.
 
-What a tensor cannot hold, such as dates, objects or units, is left to NumPy. So are arguments that
-NumPy refuses, so that its error is the one raised.
+Points that a tensor cannot hold, such as dates and objects, are found by a search of the edges.
+NumPy gets the arguments that it refuses, so that its error is the one raised.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.bins import BinsBase
-from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain, unmask
+from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain, same_units, unmask
 from ctensor._base.dispatch import as_scalar, call, on_device
 from ctensor._base.foreign import unit_of
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.types import Array, ArrayLike
+from ctensor._ops.calling.types import Array, ArrayLike, DType
 from ctensor._ops.grid.bins import (
     Bins,
     all_shown,
@@ -26,15 +26,18 @@ from ctensor._ops.grid.bins import (
     estimated_axis,
     read_array,
     read_sample,
+    require_matching_units,
 )  # fmt: skip
 from ctensor._ops.grid.edges import (
+    EXACT_IN_DOUBLE,
     Ranges,
     can_bin_by,
-    compares_as_integers,
     for_numpy,
     grid_axes,
+    is_beyond_doubles,
     is_real,
     is_sequence_of_columns,
+    is_wide_integer,
     just_above,
     length_of,
     reach_of,
@@ -58,36 +61,92 @@ def histogram(
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """`numpy.histogram`: the counts and the edges. Masked points and weights are skipped."""
+    """`numpy.histogram`: the counts and the edges. Masked points and weights are skipped.
+
+    Each bin's weights are summed on their own, in 64 bits, and integers' sums keep that width.
+    """
     if has_units(a, bins, range, weights):
         a, weights = quantities_without_masked([a, weights], unmask(a)[1])
-        return in_numpy(np.histogram, a, bins, range, density, weights)
+        return histogram_of_quantities(a, bins, range, density, weights)
+    same_units(a, bins, range)
     points, shown = read_array(a)
     (points,), factors = without_masked([points], shown, weights)
     bins, range = for_numpy(bins), for_numpy(range)
-    if is_real(points.dtype) and (
-        is_worth_it(points)
-        if factors is None
-        else factors.shape == points.shape and is_summable(factors) and not isinstance(bins, str)
-    ):
-        column = same_view(as_tensor(points))
-        if column.ndim > 1 and abs(column.strides[0]) < abs(column.strides[-1]):
-            column, factors = column.T, None if factors is None else factors.T
-        if isinstance(bins, str):
-            axis = estimated_axis(column, bins, range)
-        else:
-            axis = vector_axis(column.dtype, bins, range, reach_of([column]))
-        if can_bin_by(axis.edges):
-            index = Bins._over([column], [axis])
-            if factors is None:
-                counts = aggregate(index, op="count")
-            else:
-                counts = aggregate(index, factors, dtype=factors.dtype.newbyteorder("="))
-            if density:
-                widths = beside(counts, np.diff(axis.edges).astype(np.float64))
-                counts = call(np.divide, call(np.divide, counts, widths), call(np.sum, counts))
-            return counts, index.edges[0]
-    return in_numpy(np.histogram, points, bins, range, density, factors)
+    if factors is None:
+        is_ours = is_worth_it(points) or numpy_may_miss([points], bins, range)
+    else:
+        is_ours = factors.shape == points.shape and not isinstance(bins, str)
+    found = by_kernels(points, bins, range, factors) if is_ours else None
+    if found is None:
+        if not is_ours or (factors is None and "O" not in kinds_of(points, bins)):
+            return in_numpy(np.histogram, points, bins, range, density, factors)
+        found = by_search(points, bins, range, factors)
+    counts, edges = found
+    if density:
+        widths: Any = np.diff(edges).astype(np.float64)
+        widths = beside(counts, widths) if on_device(counts) else widths
+        counts = call(np.divide, call(np.divide, counts, widths), call(np.sum, counts))
+    elif factors is not None and factors.dtype.kind in "fc" and counts.dtype != factors.dtype:
+        counts = counts.astype(factors.dtype.newbyteorder("="))
+    return counts, beside(counts, edges) if on_device(counts) else call(np.array, edges)
+
+
+def sum_dtype(weights: DType) -> DType:
+    if weights.kind in "biu":
+        return np.dtype(np.uint64 if weights.kind == "u" else np.int64)
+    return np.promote_types(weights, np.float64) if weights.kind in "fcV" else weights
+
+
+def by_kernels(
+    points: Tensor | Array, bins: Any, range: Any, factors: Tensor | Array | None
+) -> tuple[Any, Array] | None:
+    """The counts and edges of a histogram, or None unless tensors can hold all that it needs."""
+    if not is_real(points.dtype) or not (factors is None or is_summable(factors)):
+        return None
+    column = same_view(as_tensor(points))
+    if column.ndim > 1 and abs(column.strides[0]) < abs(column.strides[-1]):
+        column, factors = column.T, None if factors is None else factors.T
+    if isinstance(bins, str):
+        axis = estimated_axis(column, bins, range, rounds=True)
+    else:
+        axis = vector_axis(column.dtype, bins, range, reach_of([column]), rounds=True)
+    if not can_bin_by(axis.edges):
+        return None
+    index = Bins._over([column], [axis])
+    if factors is None:
+        return aggregate(index, op="count"), axis.edges
+    return aggregate(index, factors, dtype=sum_dtype(factors.dtype)), axis.edges
+
+
+def by_search(
+    points: Tensor | Array, bins: Any, range: Any, factors: Tensor | Array | None
+) -> tuple[Any, Array]:
+    """As `by_kernels`. NumPy would subtract running totals, which loses the smaller weights."""
+    x = np.asarray(points).ravel()
+    known = x == x
+    edges = np.histogram_bin_edges(x[known] if x.dtype == object else x, bins, range)
+    x, count = x[known], max(len(edges) - 1, 0)
+    labels = np.searchsorted(edges[:-1], x, "right") - 1
+    inside = (labels >= 0) & (x <= edges[-1] if count else False)
+    if factors is None:
+        return call(np.asarray, np.bincount(labels[inside], minlength=count)), edges
+    sums = np.zeros(count, sum_dtype(factors.dtype))
+    np.add.at(sums, labels[inside], np.asarray(factors).ravel()[known][inside])
+    return call(np.asarray, sums), edges
+
+
+def histogram_of_quantities(a: Any, bins: Any, range: Any, density: Any, weights: Any) -> Any:
+    """Their library makes the edges and chooses the units, from the sample's extremes alone."""
+    if weights is None or np.shape(weights) != np.shape(a) or np.size(a) == 0:
+        return in_numpy(np.histogram, a, bins, range, density, weights=weights)
+    points, factors = np.asarray(a), np.asarray(weights)
+    extremes = [points.argmin(), points.argmax()]
+    a, weights = (np.asanyarray(given).ravel()[extremes] for given in (a, weights))
+    with np.errstate(all="ignore"):
+        model, edges = in_numpy(np.histogram, a, bins, range, density, weights=weights)
+    counts, _ = histogram(points, np.asarray(edges), None, density, factors)
+    unit = unit_of(model)
+    return counts if unit is None else np.asarray(counts) * unit, edges
 
 
 @dialects
@@ -107,20 +166,24 @@ def histogramdd(
             *sample, weights = quantities_without_masked([*sample, weights], shown)  # type: ignore[misc]
         else:
             sample, weights = quantities_without_masked([sample, weights], shown)
-        return in_numpy(np.histogramdd, sample, bins, range, density, weights)
+        return in_numpy(np.histogramdd, sample, bins, range, density, weights=weights)
+    require_matching_units(sample, bins, range)
+    if any(part.dtype == object for part in parts):
+        shown = all_shown(shown, *(np.asarray(part == part) for part in parts))
     parts, factors = without_masked(parts, shown, weights)
     bins, range = for_numpy(bins), for_numpy(range)
     if (
         len(parts) <= MOST_AXES
         and all(is_real(part.dtype) for part in parts)
         and (
-            is_worth_it(*parts)
+            is_worth_it(*parts) or numpy_may_miss(parts, bins)
             if factors is None
             else factors.shape == parts[0].shape and is_real(factors.dtype)
         )
     ):
         columns = [same_view(as_tensor(part)) for part in parts]
-        axes = grid_axes(common_dtype(columns), len(columns), bins, range, reach_of(columns))
+        dtype, reach = common_dtype(columns), reach_of(columns)
+        axes = grid_axes(dtype, len(columns), bins, range, reach, rounds=True)
         if all(can_bin_by(axis.edges) for axis in axes):
             index = Bins._over(columns, axes)
             if factors is None and columns[0].is_cuda:  # there, floats would be sorted to be summed
@@ -145,12 +208,10 @@ def histogram2d(
     """`numpy.histogram2d`: the counts and both edges. Masked points and weights are skipped."""
     if has_units(x, y, bins, range, weights):
         x, y, weights = quantities_without_masked([x, y, weights], read_sample((x, y))[1])
-        return in_numpy(np.histogram2d, x, y, bins, range, density, weights)
+        return in_numpy(np.histogram2d, x, y, bins, range, density, weights=weights)
     if len(x) != len(y):  # type: ignore[arg-type]
         raise ValueError("x and y must have the same length.")
-    each = for_numpy(bins)
-    if length_of(each) not in (None, 1, 2):
-        each = [each, each]
+    each: Any = bins if length_of(for_numpy(bins)) in (None, 1, 2) else [bins, bins]
     counts, (x_edges, y_edges) = histogramdd((x, y), each, range, density, weights)
     return counts, x_edges, y_edges
 
@@ -160,22 +221,44 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     """`numpy.digitize`: for each of `x`, the number of the bin that it falls in."""
     if has_units(x, bins):
         return in_numpy(np.digitize, x, bins, right)
+    same_units(x, bins)
     points = as_tensor(x) if isinstance(x, TensorBase) else as_array(x)
     edges = np.asarray(for_numpy(bins))
-    if is_worth_it(points) and is_real(points.dtype) and edges.ndim == 1 and can_bin_by(edges):
+    if points.dtype.kind == "O" or edges.dtype.kind == "O":
+        return ranks_of_objects(np.asarray(points), edges, right)
+    is_ours = is_worth_it(points) or are_huge_integers(edges)
+    if is_ours and is_real(points.dtype) and edges.ndim == 1 and can_bin_by(edges):
         return ranks(as_tensor(points), edges, right)
     return in_numpy(np.digitize, points, edges, right)
 
 
+def are_huge_integers(edges: Array) -> bool:
+    """NumPy takes such edges for doubles to see which way they run, or beside another dtype."""
+    if edges.dtype.kind not in "iu" or edges.size == 0:
+        return False
+    return bool(abs(edges.item(0)) >= EXACT_IN_DOUBLE or abs(edges.item(-1)) >= EXACT_IN_DOUBLE)
+
+
+def ranks_of_objects(points: Array, edges: Array, right: bool) -> Tensor:
+    """NaN ranks above every edge, as among floats. NumPy's search of objects loses its way."""
+    known = np.asarray(points == points)
+    others = np.digitize(points[known], edges, right)
+    found = np.full(points.shape, 0 if len(edges) and edges[0] > edges[-1] else len(edges))
+    found[known] = others
+    return as_tensor(found) if found.ndim else as_scalar(as_tensor(found))
+
+
 def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
     """The edges become the inner ones of bins that cover every value, NaN in the last."""
-    np.digitize((), edges)  # raises unless they are monotonic
     falling = edges[0] > edges[-1]
     rising = edges[::-1] if falling else edges
-    if compares_as_integers(rising, points.dtype, points.dtype):
-        lowest, highest = (np.array([end], points.dtype) for end in integer_extent(points))
-        inner = rising[rising < highest] + 1 if right else rising
-        limits = np.concatenate([lowest, inner, highest])
+    if (rising[:-1] > rising[1:]).any():
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    if is_wide_integer(points.dtype) and are_huge_integers(edges):
+        lowest, highest = integer_extent(points)
+        starts = [max(edge + bool(right), lowest) for edge in rising.tolist()]
+        reached = [start for start in starts if start <= highest]
+        limits = np.array([lowest, *reached, highest], points.dtype)
     else:
         inner = rising.astype(np.float64)
         limits = np.concatenate([[-np.inf], just_above(inner) if right else inner, [np.nan]])
@@ -191,15 +274,36 @@ def integer_extent(points: Tensor) -> tuple[int, int]:
     return np.iinfo(points.dtype).min, np.iinfo(points.dtype).max
 
 
-def in_numpy(function: Any, *arguments: object) -> Any:
-    return call(function, *arguments)
+def in_numpy(function: Any, *arguments: object, **keywords: object) -> Any:
+    return call(function, *arguments, **keywords)
 
 
 def has_units(*operands: object) -> bool:
+    """Whether one is a quantity that has histograms of its own, which convert and return units."""
     return not is_plain(*operands) and any(
-        has_units(*operand) if isinstance(operand, list | tuple) else unit_of(operand) is not None
+        has_units(*operand)
+        if isinstance(operand, list | tuple)
+        else hasattr(type(operand), "to_value") and unit_of(operand) is not None
         for operand in operands
     )
+
+
+def numpy_may_miss(columns: Sequence[Tensor | Array], bins: Any, range: Any = None) -> bool:
+    """Whether NumPy's arithmetic could put a point on the wrong side of an edge."""
+    kinds = kinds_of(*columns, bins, *(bins[: len(columns)] if isinstance(bins, list) else ()))
+    if "O" in kinds:
+        return True
+    if isinstance(range, list) and len(set(map(type, range))) > 1 and kinds_of(*range):
+        return True
+    is_mixed = "u" in kinds or any(x.dtype != columns[0].dtype for x in columns)
+    return any(
+        x.dtype.char == "e" or (is_mixed and is_wide_integer(x.dtype) and is_beyond_doubles(x))
+        for x in map(np.asarray, columns)
+    )
+
+
+def kinds_of(*operands: Any) -> list[str]:
+    return [operand.dtype.kind for operand in operands if hasattr(operand, "dtype")]
 
 
 def is_worth_it(*columns: Tensor | Array) -> bool:
@@ -207,7 +311,7 @@ def is_worth_it(*columns: Tensor | Array) -> bool:
 
 
 def is_summable(weights: Tensor | Array) -> bool:
-    return (weights.dtype.kind in "iuf" and is_real(weights.dtype)) or weights.dtype.char in "FD"
+    return is_real(weights.dtype) or weights.dtype.char in "FD"
 
 
 def without_masked(
