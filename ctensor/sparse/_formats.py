@@ -29,7 +29,6 @@ from ctensor.sparse._products import (
     rows_times_dense,
     scattered_product,
 )
-from ctensor.sparse._sharing import guarded
 from ctensor.sparse._tensor import densify, scatter_sum
 
 if TYPE_CHECKING:
@@ -212,14 +211,9 @@ class CSRTensor(SparseTensor):
         return self._of((indptr, copy_of(cols, self.indices.dtype)), entries._values, self._shape)
 
     def _as_scipy(self, module: ModuleType) -> Any:
-        # SciPy sorts and merges entries in place when it merely reads them, so it may share only a
-        # matrix on which that has nothing to do.
-        shared = self._is_canonical()
-        if not shared:
-            self._validate()
+        self._validate()  # SciPy's loops trust the indices
         parts = (self.values.numpy(), self.indices.numpy(), self.indptr.numpy())
-        matrix = module.csr_array(parts, shape=self._shape, copy=not shared)
-        return guarded(matrix) if shared else matrix
+        return module.csr_array(parts, shape=self._shape, copy=True)
 
     def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
         if self.is_cuda:

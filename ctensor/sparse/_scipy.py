@@ -13,8 +13,8 @@ from ctensor.sparse._formats import COOTensor, CSRTensor
 def from_scipy(matrix: Any) -> CSRTensor | COOTensor:
     """A SciPy sparse array or matrix as a tensor.
 
-    CSR gives a CSRTensor that shares all three arrays, and COO a COOTensor that shares the values.
-    The other formats are copied into a CSRTensor, or into a COOTensor if they have one dimension.
+    Coalesced CSR gives a CSRTensor that shares all three arrays, and COO a COOTensor that shares
+    the values. All else is copied into a CSRTensor, or into a COOTensor if it has one dimension.
     """
     if not scipy_sparse().issparse(matrix):
         raise TypeError(f"expected a SciPy sparse array or matrix, not {type(matrix).__name__}")
@@ -25,7 +25,9 @@ def from_scipy(matrix: Any) -> CSRTensor | COOTensor:
     if matrix.format == "csc":
         # SciPy's own conversion trusts the indices.
         return compressed(matrix, matrix.shape[::-1]).T
-    return compressed(matrix.tocsr(copy=False), matrix.shape)
+    tensor = compressed(matrix.tocsr(copy=False), matrix.shape)
+    # SciPy sorts and merges entries in place when it merely reads them.
+    return tensor if matrix.format != "csr" or tensor._is_canonical() else tensor.copy()
 
 
 def compressed(matrix: Any, shape: tuple[int, ...]) -> CSRTensor:

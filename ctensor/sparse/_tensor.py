@@ -32,7 +32,6 @@ from ctensor.sparse._checks import (
     scipy_sparse,
 )
 from ctensor.sparse._duplicates import ROWS_PER_ENTRY, summing_dtype
-from ctensor.sparse._sharing import guarded
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -150,6 +149,10 @@ class SparseBase(abc.ABC):
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         return type(self), self.to_tuple()
+
+    def __sizeof__(self) -> int:
+        parts = (*self._structure, self._values)
+        return object.__sizeof__(self) + sum(part.__sizeof__() for part in parts)
 
     def __repr__(self) -> str:
         opening = f"{type(self).__name__}("
@@ -300,7 +303,8 @@ class SparseBase(abc.ABC):
         return self.to_coo()._as_rows()
 
     def to_scipy(self) -> Any:
-        """This tensor as a SciPy sparse array, which shares memory where it safely can."""
+        """A copy as SciPy's `csr_array` or `coo_array`."""
+        # SciPy moves values as well as indices in place, so neither can be shared.
         require_cpu(self, "to_scipy")
         module = scipy_sparse()
         if self.itemsize == 2 and self.dtype.kind not in "iu":
@@ -310,7 +314,7 @@ class SparseBase(abc.ABC):
     def _as_scipy(self, module: ModuleType) -> Any:
         entries = self.to_coo()
         coordinates = tuple(axis.numpy() for axis in entries._coordinates())
-        return guarded(module.coo_array((entries.values.numpy(), coordinates), shape=self._shape))
+        return module.coo_array((entries.values.numpy(), coordinates), self._shape, copy=True)
 
     @property
     def T(self) -> CSRTensor | COOTensor:

@@ -187,10 +187,9 @@ def test_from_scipy(rng, form, kind):
     assert_same(densified(ours), dense)
     if form in ("csr", "coo"):
         assert np.shares_memory(ours.values.numpy(), theirs.data)
-        assert np.shares_memory(ours.to_scipy().data, theirs.data)
     if form == "csr":
-        assert np.shares_memory(ours.to_scipy().indices, theirs.indices)
-        assert np.shares_memory(ours.to_scipy().indptr, theirs.indptr)
+        assert np.shares_memory(ours.indices.numpy(), theirs.indices)
+        assert np.shares_memory(ours.indptr.numpy(), theirs.indptr)
 
 
 @every_format
@@ -201,6 +200,26 @@ def test_scipy_cannot_disturb_a_tensor_by_reading_it(rng, form):
         assert_same(abs(theirs).toarray(), abs(dense), as_is=True)
         theirs.sum_duplicates()
         assert_same(densified(tensor), dense)
+
+
+def test_scipy_cannot_disturb_a_tensor_by_reading_its_source():
+    theirs = sp.csr_array(([1.0, 2.0, 4.0], [1, 0, 1], [0, 3]), (1, 2))
+    ours = ct.from_scipy(theirs)
+    entries = ours.to_coo()
+    assert abs(theirs).nnz == theirs.nnz == 2  # it has merged its entries in place
+    assert ours.to_dense().tolist() == entries.to_dense().tolist() == [[2, 5]]
+
+
+@every_format
+def test_to_scipy_is_a_copy_of_scipys_own_class(rng, form):
+    tensor, _ = sample(rng, form, (4, 5))
+    tensor = tensor.coalesce()
+    theirs = tensor.to_scipy()
+    assert type(theirs) is (sp.csr_array if form == "csr" else sp.coo_array)
+    structure = (theirs.indptr, theirs.indices) if form == "csr" else theirs.coords
+    for array_of_theirs in theirs.data, *structure:
+        assert array_of_theirs.flags.writeable
+        assert not any(np.shares_memory(array_of_theirs, part) for part in tensor.to_tuple()[:-1])
 
 
 def test_refusals_of_the_scipy_exchange():

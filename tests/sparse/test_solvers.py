@@ -1,8 +1,6 @@
 """A CSRTensor in SciPy's solvers, and under SciPy's names."""
 
-import copy
 import operator
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -221,44 +219,32 @@ def test_scipys_names(rng, form):
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 @pytest.mark.parametrize("parts", ["assembled", "writable", "int16", "read-only"])
 @pytest.mark.parametrize(
-    ("change", "writes_values"),
+    "change",
     [
-        (lambda m: m.eliminate_zeros(), False),
-        (lambda m: m.sum_duplicates(), False),
-        (lambda m: m.sort_indices(), False),
-        (lambda m: m.prune(), False),
-        (lambda m: m.resize(4, 3), False),
-        (lambda m: operator.setitem(m, (0, 4), 9), False),
-        (lambda m: operator.setitem(m, (2, 2), 9), True),
-        (lambda m: m.setdiag(9), True),
-        (lambda m: operator.imul(m, 2), True),
+        lambda m: m.eliminate_zeros(),
+        lambda m: m.T.eliminate_zeros(),
+        lambda m: sp.csr_matrix(m).eliminate_zeros(),
+        lambda m: m.resize(4, 3),
+        lambda m: operator.setitem(m, (0, 4), 9),
+        lambda m: m.setdiag(9),
+        lambda m: operator.imul(m, 2),
     ],
 )
-def test_scipys_in_place_methods_work_and_spare_the_tensor(parts, change, writes_values):
+def test_scipys_in_place_methods_work_and_spare_the_tensor(parts, change):
     matrix = chain(5).zero_rows_columns([1])
     if parts != "assembled":
         *structure, values = (array(part).copy() for part in matrix.to_tuple()[:3])
         values.flags.writeable = parts != "read-only"
         structure = [part.astype("i2" if parts == "int16" else "i4") for part in structure]
         matrix = ct.CSRTensor(*structure, values, (5, 5))
-    before, shared = array(matrix), matrix.to_scipy()
-    expected = shared.copy()
-    change(shared)
-    change(expected)
-    assert shared.nnz == expected.nnz
-    assert_same(shared.toarray(), expected.toarray(), as_is=True)
-    seen = writes_values and parts != "read-only"
-    assert_same(densified(matrix), expected.toarray() if seen else before)
+    before = array(matrix)
+    change(matrix.to_scipy())
+    assert_same(densified(matrix), before)
 
 
-def test_what_comes_of_a_shared_scipy_array_is_plain():
+def test_scipy_factorises_the_copy():
     matrix = chain()
-    shared = matrix.to_scipy()
-    assert isinstance(shared, sp.csr_array) and b"ctensor" not in pickle.dumps(shared)
-    for result in shared[:], 1 * shared, copy.deepcopy(shared), pickle.loads(pickle.dumps(shared)):
-        assert type(result) is sp.csr_array
-        assert_same(result.toarray(), array(matrix), as_is=True)
-    assert np.allclose(matrix @ sla.spsolve(shared, np.ones(30)), 1)
+    assert np.allclose(matrix @ sla.spsolve(matrix.to_scipy(), np.ones(30)), 1)
 
 
 @pytest.mark.peers
