@@ -1,14 +1,17 @@
 """NumPy's `random` module for CPU tensors: the same functions, and the same values from a seed.
 
-The state is ctensor's own, so `numpy.random.seed` does not affect it.
+The state is ctensor's own, so `numpy.random.seed` does not affect it. A forked child gets a state
+of its own.
 """
 
 from __future__ import annotations
 
+import functools as _functools
 from typing import Any, Final
 
 import numpy as _np
 
+from ctensor._base.dispatch import call as _call
 from ctensor._ops.calling.arguments import on_host as _on_host
 from ctensor._ops.creation import generators as _generators
 from ctensor._ops.creation.generators import Generator, manual_seed
@@ -36,9 +39,15 @@ def seed(seed: int | None = None) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("_") or not hasattr(_generators.legacy_state(), name):
+    if name.startswith("_") or not hasattr(_np.random.RandomState, name):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _generators.returning_tensors(getattr(_generators.legacy_state(), name))
+
+    @_functools.wraps(getattr(_generators.legacy_state(), name))
+    def draw(*args: Any, **keywords: Any) -> Any:
+        return _call(getattr(_generators.legacy_state(), name), *args, **keywords)
+
+    draw.__module__, draw.__qualname__ = __name__, name  # where a pickle will look for it
+    return globals().setdefault(name, draw)
 
 
 def __dir__() -> list[str]:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
+import os
+import threading
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,22 +22,23 @@ Seed: TypeAlias = "ArrayLike | Stream | np.random.SeedSequence | np.random.BitGe
 Stream: TypeAlias = "Generator | np.random.Generator"
 
 
-def returning_tensors(draw: Callable[..., Any]) -> Callable[..., Any]:
-    """One of NumPy's random methods, taking and returning tensors."""
-
-    @functools.wraps(draw)
-    def on_tensors(*args: Any, **keywords: Any) -> Any:
-        return call(draw, *args, **keywords)
-
-    return on_tensors
-
-
 def numpy_method(self: Any, name: str) -> Any:
     """The `__getattr__` of a class that stands for the source of random numbers in `_numpy`."""
     if name.startswith("_"):
         raise AttributeError(name)
     found = getattr(self._numpy, name)
-    return returning_tensors(found) if callable(found) else found
+    return MethodType(_drawing(self._numpy.__class__, name), self) if callable(found) else found
+
+
+@functools.cache
+def _drawing(source: type, name: str) -> Callable[..., Any]:
+    """One of NumPy's random methods, on tensors. It looks the stream up, as seeds replace it."""
+
+    @functools.wraps(getattr(source, name))
+    def draw(self: Any, /, *args: Any, **keywords: Any) -> Any:
+        return call(getattr(self._numpy, name), *args, **keywords)
+
+    return draw
 
 
 class Generator:
@@ -76,7 +81,9 @@ def legacy_state() -> np.random.RandomState:
 
 def manual_seed(seed: int) -> Generator:
     """Seed every random function that is not given a generator. NumPy's state is left alone."""
+    global _fork_numbers
     generator = _default_generator().manual_seed(seed)
+    _fork_numbers = itertools.count()
     legacy_state().seed(generator.initial_seed() % 2**32)
     return generator
 
@@ -84,6 +91,27 @@ def manual_seed(seed: int) -> Generator:
 def initial_seed() -> int:
     """The seed that the default stream started from."""
     return _default_generator().initial_seed()
+
+
+_fork_numbers = itertools.count()  # since the last seed
+_forking = threading.local()
+
+
+def _number_fork() -> None:
+    _forking.number = next(_fork_numbers)
+
+
+def _reseed_child() -> None:
+    """Seed a forked child from its parent's seed and its own number. The parent draws nothing."""
+    legacy_state.cache_clear()  # another of the parent's threads may have held its lock
+    if _default_generator.cache_info().currsize:
+        number = getattr(_forking, "number", os.getpid())  # a fork in C may run only this hook
+        sequence = np.random.SeedSequence(initial_seed(), spawn_key=(number,))
+        manual_seed(sequence.generate_state(1, np.uint64).item())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_number_fork, after_in_child=_reseed_child)
 
 
 def stream_of(generator: Stream | None) -> np.random.Generator:
