@@ -3,8 +3,9 @@
 from ctensor import _names
 from ctensor.io._api import load, save
 from ctensor.io._errors import BadFileError
+from ctensor.io._members import Members
 from ctensor.io._nesting import NestingError
 
 __all__ = ["load", "save"]
 
-_names.publish(globals(), BadFileError=BadFileError, NestingError=NestingError)
+_names.publish(globals(), BadFileError=BadFileError, Members=Members, NestingError=NestingError)

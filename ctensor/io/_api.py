@@ -46,7 +46,8 @@ def save(
     The extension picks the format: `.pth` or `.pt` (PyTorch's), `.npy`, `.npz` or `.safetensors`.
     With any other, PyTorch's is written. NumPy's order, `save(file, tensor)`, works too, and then
     any other extension gets `.npy` appended. `pickle_module` supplies the `Pickler` for PyTorch's
-    format. A path is replaced only once the new file is complete.
+    format. An array that the default `load` could not give back is refused, and a path is replaced
+    only once the new file is complete.
     """
     file = one_of(file, f, "file and f")
     numpy_order = not _is_file(file) and _is_file(obj)

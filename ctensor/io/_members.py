@@ -43,11 +43,14 @@ class Members(dict[str, Any]):
         return readable(super().__getitem__(name))
 
     def __iter__(self) -> Iterator[str]:
-        # With this overridden, dict(), copy(), | and ** read through __getitem__.
+        # With this overridden, dict(), | and ** read through __getitem__.
         return super().__iter__()
 
-    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
-        return dict, (dict(self),)
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, Any]]]:
+        return type(self), (dict(self),)
+
+    def copy(self) -> Self:
+        return type(self)(self)
 
     def get(self, name: str, default: Any = None, /) -> Any:
         return readable(super().get(name, default))

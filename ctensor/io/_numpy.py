@@ -12,46 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ctensor._base.convert import unmask
 from ctensor._base.tensor import TensorBase
-from ctensor._base.views import same_view
+from ctensor.io._arrays import dense_array, named_arrays
 from ctensor.io._dtypes import NAMES, swap_bytes
 from ctensor.io._errors import BadFileError, corrupt, parsing
 from ctensor.io._members import Members, Unreadable, readable
 from ctensor.io._placement import Placement
 from ctensor.io._source import MapMode, Source
-from ctensor.io._sparse import is_sparse
 from ctensor.io._target import bytes_of, pieces_of, write_all
 from ctensor.io._zip import Archive, write_archive
 
 LONGEST_HEADER = 10_012  # NumPy's own limit, and what precedes the text.
-
-
-def dense_array(value: Any, what: str, extension: str) -> Any:
-    """A private tensor or an ndarray, for a format that holds nothing else."""
-    if isinstance(value, TensorBase):
-        return same_view(value)
-    if not (is_sparse(value) or isinstance(value, Mapping)):
-        data, visible = unmask(value)
-        if visible is not None:
-            raise TypeError(
-                f"a {extension} file holds no mask, but {what} has masked elements; "
-                "replace them with filled(), or save it as .pth"
-            )
-        array = np.asarray(data)
-        if not array.dtype.hasobject:
-            return array
-    raise TypeError(
-        f"a {extension} file holds only dense arrays, but {what} is a {type(value).__name__} "
-        "that is not one; save it as .pth"
-    )
-
-
-def named_arrays(mapping: Mapping[Any, Any], extension: str) -> dict[str, Any]:
-    for name in mapping:
-        if not isinstance(name, str):
-            raise TypeError(f"the keys of a {extension} file must be strings, not {name!r}")
-    return {name: dense_array(value, repr(name), extension) for name, value in mapping.items()}
 
 
 def prepare_npy(obj: Any) -> Callable[[Any], None]:
@@ -90,9 +61,9 @@ class _Ascii:
 def _header_and_data(array: Any) -> tuple[bytes, Any]:
     user_defined = array.dtype.isbuiltin == 2
     if user_defined or (array.dtype.kind == "V" and array.dtype.names is None):
+        advice = "save it as .pth or .safetensors, or " * (array.dtype.name in NAMES)
         raise TypeError(
-            f"NumPy's formats cannot hold {array.dtype}; save it as .pth or .safetensors, "
-            "or cast it to float32"
+            f"NumPy's formats cannot hold {array.dtype}; {advice}convert it to numbers of NumPy's"
         )
     fortran = (
         isinstance(array, TensorBase) and array.is_contiguous("F") and not array.is_contiguous()
@@ -101,6 +72,8 @@ def _header_and_data(array: Any) -> tuple[bytes, Any]:
     description = _Ascii(npy.dtype_to_descr(array.dtype))
     fields = {"descr": description, "fortran_order": fortran, "shape": tuple(array.shape)}
     npy.write_array_header_1_0(header, fields)
+    if header.tell() > LONGEST_HEADER - 2:  # version 1.0 has two bytes less before its text
+        raise ValueError("the dtype has too many fields to be loaded; save each as its own array")
     return header.getvalue(), array.T if fortran else array
 
 

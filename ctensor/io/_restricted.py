@@ -26,6 +26,7 @@ from ctensor.io._opcodes import Machine
 
 EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
 SIMPLE_KEYS = (type(None), float, complex, np.generic, np.dtype, device)
+KINDS = "biufcSUmM"  # of the dtypes that hold neither objects nor other dtypes
 OLD_MODULES = {
     "__builtin__": "builtins",
     "numpy.core.multiarray": "numpy._core.multiarray",
@@ -257,20 +258,38 @@ def _complex(real: Any, imaginary: Any) -> complex:
     )
 
 
+def can_rebuild(dtype: np.dtype[Any]) -> bool:
+    """Whether arrays and scalars of `dtype` pass the restriction."""
+    return dtype.kind in KINDS and dtype.isbuiltin != 2 and dtype.metadata is None
+
+
 def _dtype(code: Any, *flags: Any) -> Unfinished:
-    if not re.fullmatch(r"[biufcSU][0-9]{1,8}", expect(code, str, "a dtype")):
+    if not re.fullmatch(f"[{KINDS}][0-9]{{1,8}}", expect(code, str, "a dtype")):
         raise refusal(f"numpy.dtype({code!r:.80})")
     if integers(flags, "the flags of a dtype") != (0, 1):
         raise ValueError("a dtype has unexpected arguments")
 
     def finish(*state: Any) -> np.dtype[Any]:
-        dtype = np.dtype(code).newbyteorder(expect(state[1], str, "a byte order"))
+        dtype = np.dtype(code + _time_unit(state[-1]) if code[0] in "mM" else code)
+        dtype = dtype.newbyteorder(expect(state[1], str, "a byte order"))
         usual: Any = dtype.__reduce__()
-        if any(type(part) not in (int, str, type(None)) for part in state) or state != usual[2]:
+        state = state[:-1] if code[0] in "mM" else state
+        is_flat = all(type(part) in (int, str, type(None)) for part in state)
+        if not is_flat or state != usual[2][:8]:
             raise ValueError(f"dtype {code} has an unexpected state")
         return dtype
 
     return Unfinished(finish)
+
+
+def _time_unit(saved: Any) -> str:
+    """The "[3ms]" of a date's or a duration's dtype."""
+    name, count = expect(expect(saved, tuple, "a time unit")[1], tuple, "a time unit")[:2]
+    if not re.fullmatch(b"[a-zA-Z]{1,7}", expect(name, bytes, "a time unit")):
+        raise ValueError("a dtype has an unknown time unit")
+    if not 0 < integer(count, "a time unit") < 2**31:
+        raise ValueError("a dtype has an impossible time unit")
+    return "" if name == b"generic" else f"[{count}{name.decode()}]"
 
 
 def _array(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray:
@@ -297,6 +316,25 @@ def _reconstruct(kind: Any, shape: Any, code: Any) -> Unfinished:
     return Unfinished(finish)
 
 
+def _reconstruct_masked(kind: Any, *plain: Any) -> Unfinished:
+    if expect(kind, Symbol, "a class").name not in MASKED_CLASSES:
+        raise ValueError("a masked array has unexpected arguments")
+    finish_plain = _reconstruct(*plain).finish
+
+    def finish(*state: Any) -> np.ndarray:
+        version, shape, dtype, fortran, data, mask, fill_value = state
+        values = finish_plain(version, shape, dtype, fortran, data)
+        hidden = finish_plain(version, shape, np.dtype(np.uint8), fortran, mask) != 0
+        if fill_value is not None and expect(fill_value, np.ndarray, "a fill value").ndim:
+            raise ValueError("a fill value is not a scalar")
+        # NumPy's defaults, such as 1e20 for float16, have other dtypes and may not convert.
+        is_chosen = fill_value is not None and fill_value.dtype.name == values.dtype.name
+        return np.ma.MaskedArray(values, hidden, fill_value=fill_value if is_chosen else None)
+
+    return Unfinished(finish)
+
+
+MASKED_CLASSES = ("numpy.ma.MaskedArray", "numpy.ma.core.MaskedArray")
 COLLECTIONS: dict[str, Any] = {
     "collections.OrderedDict": OrderedDict,
     "collections.Counter": Counter,
@@ -313,4 +351,6 @@ VALUES: dict[str, Callable[..., Any] | None] = {
     "numpy._core.multiarray._reconstruct": _reconstruct,
     "numpy._core.multiarray.scalar": lambda dtype, data: _array(data, dtype, (), "C")[()],
     "numpy._core.numeric._frombuffer": _array,
+    "numpy.ma.core._mareconstruct": _reconstruct_masked,
+    **dict.fromkeys(MASKED_CLASSES),
 }

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._base.convert import as_tensor, copy_of
+from ctensor.io._arrays import named_arrays
 from ctensor.io._dtypes import SAFETENSORS_CODES, dtype_named, from_order
 from ctensor.io._errors import BadFileError, import_extra, parsing
-from ctensor.io._numpy import named_arrays
 from ctensor.io._placement import Placement
 from ctensor.io._source import Source
 from ctensor.io._target import Temporary, write_all
@@ -29,7 +29,7 @@ def prepare_safetensors(obj: Any) -> Callable[[Any], None]:
     if not isinstance(obj, Mapping):
         raise TypeError(
             f"a .safetensors file holds a dict of tensors, not a {type(obj).__name__}; "
-            "give it a name, or save it as .pth"
+            "put it in one"
         )
     arrays = {}
     for name, array in named_arrays(obj, ".safetensors").items():

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_array, as_tensor
-from ctensor._base.foreign import hidden_in
+from ctensor._base import pytorch
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view, view_of_storage
 from ctensor._core.device import device
 from ctensor._core.sizes import Count, Size
 from ctensor._core.storage import Storage
 from ctensor.io import _sparse
-from ctensor.io._dtypes import MAX_AXES, NAMES, STORAGE_CLASSES
+from ctensor.io._arrays import for_pytorchs_format, is_foreign_array, is_ours
+from ctensor.io._dtypes import NAMES, STORAGE_CLASSES
 from ctensor.io._members import Members
-from ctensor.io._nesting import replace_leaves
+from ctensor.io._nesting import CONTAINERS, replace_leaves
 from ctensor.io._zip import write_archive
 
 if TYPE_CHECKING:
@@ -158,6 +158,13 @@ def _portable(node: Any) -> Any:
             return _sparse.to_tagged(node)
         layout = Call(foreign("torch.serialization", "_get_layout"), (f"torch.sparse_{native[0]}",))
         return Call(foreign("torch._utils", "_rebuild_sparse_tensor"), (layout, native[1]))
+    if type(node) in CONTAINERS:
+        if not isinstance(node, list | tuple) and any(map(_holds_tensor, node)):
+            raise TypeError(
+                "a tensor that is a key of a dict or a member of a set could not be loaded; use "
+                "its item(), or a name"
+            )
+        return node
     if isinstance(node, Count):
         return int(node)
     if isinstance(node, np.generic) and (node.dtype.name in NAMES or node.dtype.kind in "SU"):
@@ -168,27 +175,19 @@ def _portable(node: Any) -> Any:
         return foreign("torch", node.name)
     if isinstance(node, type) and issubclass(node, np.generic) and node.__name__ in NAMES:
         return foreign("torch", node.__name__)
-    if isinstance(node, tuple) and hasattr(node, "_fields") and _is_ours(type(node)):
+    if isinstance(node, tuple) and hasattr(node, "_fields") and is_ours(type(node)):
         return replace_leaves(tuple(node), _portable)
     return _as_tensor_if_array(node)
 
 
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] == "ctensor"
-
-
 def _as_tensor_if_array(node: Any) -> Any:
-    if isinstance(node, np.ndarray):
-        is_unmasked = type(node) is np.ma.MaskedArray and hidden_in(node) is None
-        if not (is_unmasked or type(node) in (np.ndarray, np.memmap)):
-            return node  # pickled, with its mask or its unit
-        if node.dtype.name not in NAMES or node.ndim > MAX_AXES:
-            return node
-    elif isinstance(node, TensorBase) or not hasattr(type(node), "__dlpack__"):
-        return node
-    array = as_array(node)
-    # What lies between the elements of another library's array is none of our business.
-    return as_tensor(array if array.flags.forc else array.copy())
+    return for_pytorchs_format(node) if is_foreign_array(node) else node
+
+
+def _holds_tensor(key: object) -> bool:
+    if isinstance(key, tuple | frozenset):
+        return any(map(_holds_tensor, key))
+    return isinstance(key, TensorBase) or pytorch.is_tensor(key)
 
 
 def prepare_torch(obj: Any, pickle_module: Any) -> Callable[[Any], None]:

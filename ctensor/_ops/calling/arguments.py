@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,6 +47,27 @@ def on_host(data: Any) -> Any:
         has_own_rules = hasattr(data, "__array_function__") and unit_of(data) is not None
         return data if has_own_rules or array.dtype == object else array
     return host(copy_of(data, None, "cpu", "A") if data.is_cuda else data)
+
+
+def detached(data: Any, depth: int = 32) -> Any:
+    """`data` for an explicit conversion, which also reads PyTorch's tensors that require grad."""
+    if pytorch.is_tensor(data):
+        return pytorch.resolved(data)
+    if depth and type(data) in (list, tuple) and not is_plain(data):
+        return type(data)([detached(item, depth - 1) for item in data])
+    return data
+
+
+def to_be_saved(data: Any, what: str) -> Any:
+    """`data`, detached. Raises if it has a unit, for which no file format has a place."""
+    columns = getattr(data, "columns", None) if hasattr(type(data), "__array__") else None
+    for part in columns.values() if isinstance(columns, Mapping) else (data,):  # astropy's Table
+        if (unit := unit_of(part)) is not None:
+            raise TypeError(
+                f"a file would lose the unit '{unit}' of {what}; save the bare numbers, and the "
+                "unit's name beside them"
+            )
+    return detached(data)
 
 
 def is_integer(value: Any) -> bool:

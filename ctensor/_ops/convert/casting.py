@@ -12,7 +12,7 @@ from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
 from ctensor._core.device import device as device_named
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.arguments import read_order
+from ctensor._ops.calling.arguments import detached, read_order
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Casting, DeviceLike, DTypeLike, Order
 
@@ -134,7 +134,7 @@ def contiguous(self: Tensor, order: Literal["C", "F"] = "C") -> Tensor:
 
 def detach(input: ArrayLike) -> Tensor:
     """A view of the same elements. There is no autograd to detach from."""
-    return same_view(as_tensor(input))
+    return same_view(as_tensor(detached(input)))
 
 
 class no_grad(contextlib.ContextDecorator):

@@ -11,7 +11,7 @@ import numpy as np
 from ctensor._base.convert import as_tensor, cast_for_assignment, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
-from ctensor._ops.calling.arguments import write_into
+from ctensor._ops.calling.arguments import to_be_saved, write_into
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import lifted
 from ctensor._ops.calling.types import ArrayLike, Target
@@ -31,14 +31,21 @@ genfromtxt = lifted(np.genfromtxt)
 savetxt = lifted(np.savetxt)
 
 
+def _write_archive(
+    write: Callable[..., None], file: object, args: tuple[ArrayLike, ...], named: dict[str, Any]
+) -> None:
+    arrays = [to_be_saved(array, f"'arr_{at}'") for at, array in enumerate(args)]
+    call(write, file, *arrays, **{name: to_be_saved(x, repr(name)) for name, x in named.items()})
+
+
 def savez(file: object, *args: ArrayLike, **named: ArrayLike) -> None:
     """`numpy.savez` for tensors. Unlike `save`, it writes straight into the file."""
-    call(np.savez, file, *args, **named)
+    _write_archive(np.savez, file, args, named)
 
 
 def savez_compressed(file: object, *args: ArrayLike, **named: ArrayLike) -> None:
     """`savez`, with compression."""
-    call(np.savez_compressed, file, *args, **named)
+    _write_archive(np.savez_compressed, file, args, named)
 
 
 def _write_where(

@@ -1,0 +1,98 @@
+"""Other libraries' arrays, as each format holds them: so that they load whole, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ctensor._base.convert import as_array, as_tensor, unmask
+from ctensor._base.foreign import hidden_in
+from ctensor._base.tensor import TensorBase
+from ctensor._base.views import same_view
+from ctensor._ops.calling.arguments import to_be_saved
+from ctensor.io._dtypes import MAX_AXES, NAMES
+from ctensor.io._restricted import can_rebuild
+from ctensor.io._sparse import is_sparse
+
+
+def dense_array(value: Any, what: str, extension: str) -> Any:
+    """A private tensor or an ndarray, for a format that holds nothing else."""
+    if isinstance(value, TensorBase):
+        return same_view(value)
+    advice = "save it as .pth"
+    if not (is_sparse(value) or isinstance(value, Mapping)):
+        data, visible = unmask(to_be_saved(value, what))
+        if visible is not None:
+            if not (_is_plain_masked(value) and can_rebuild(value.dtype)):
+                advice = "save its data and its mask as two arrays"
+            raise TypeError(
+                f"a {extension} file holds no mask, but {what} has masked elements; {advice}"
+            )
+        array = np.asarray(data)
+        if not array.dtype.hasobject:
+            return array
+        if is_foreign_array(value):
+            raise TypeError(
+                f"a {extension} file cannot hold {what}, which NumPy reads as Python objects; "
+                f"{_advice(value, array.dtype)}"
+            )
+    raise TypeError(
+        f"a {extension} file holds only dense arrays, but {what} is a {type(value).__name__} "
+        f"that is not one; {advice}"
+    )
+
+
+def named_arrays(mapping: Mapping[Any, Any], extension: str) -> dict[str, Any]:
+    for name in mapping:
+        if not isinstance(name, str):
+            raise TypeError(f"the keys of a {extension} file must be strings, not {name!r}")
+    return {name: dense_array(value, repr(name), extension) for name, value in mapping.items()}
+
+
+def is_foreign_array(value: object) -> bool:
+    kind = type(value)
+    has_protocol = any(hasattr(kind, name) for name in ("__array__", "__dlpack__", "tocsr"))
+    return has_protocol and not is_ours(kind) and not isinstance(value, TensorBase)
+
+
+def is_ours(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] == "ctensor" for base in kind.__mro__)
+
+
+def for_pytorchs_format(value: Any) -> Any:
+    """A foreign array as a tensor, or as a NumPy object that the default `load` builds."""
+    what = f"this {type(value).__name__}"
+    value = to_be_saved(value, what)
+    if isinstance(value, np.generic) or (_is_plain_masked(value) and hidden_in(value) is not None):
+        array = value
+    elif _is_plain_masked(value) or type(value) in (np.ndarray, np.memmap):
+        array = np.asarray(value)
+    elif hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
+        array = as_array(value)
+    else:
+        raise TypeError(f"a .pth file cannot hold {what} whole; {_advice(value, None)}")
+    if type(array) is np.ndarray and array.dtype.name in NAMES and array.ndim <= MAX_AXES:
+        # What lies between the elements of another library's array is none of our business.
+        return as_tensor(array if array.flags.forc else array.copy())
+    if not can_rebuild(array.dtype):
+        raise TypeError(
+            f"a .pth file cannot hold {what} of {array.dtype}; {_advice(value, array.dtype)}"
+        )
+    return array
+
+
+def _is_plain_masked(value: Any) -> bool:
+    return type(value) is np.ma.MaskedArray and value.baseclass is np.ndarray
+
+
+def _advice(value: Any, dtype: np.dtype[Any] | None) -> str:
+    """What can be saved in place of an array that a format refuses."""
+    if hasattr(type(value), "tocsr"):
+        return "save ct.from_scipy() of it, as .pth"
+    if dtype is None or hidden_in(value) is not None:
+        return "save its values as plain ndarrays, and any labels or mask beside them"
+    if dtype.names is not None and not dtype.hasobject:
+        return "save it as .npy or .npz"
+    return "convert it to numbers, dates or strings of a fixed width"
