@@ -25,7 +25,7 @@ from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
 from ctensor._core.threads import get_num_threads, set_num_threads
 from ctensor._include import get_include
-from ctensor._ops.calling.lifting import ValuesAndIndices
+from ctensor._ops.calling.lifting import MinAndMax, ValuesAndIndices
 from ctensor._ops.convert.attributes import Flags, Flat
 from ctensor._ops.convert.casting import astype, cast, clone, copy, detach, no_grad
 from ctensor._ops.convert.dtypes import (
@@ -246,7 +246,7 @@ __all__ = [
 
 _register_namespace(_sys.modules[__name__])
 _names.publish(
-    globals(), Flags=Flags, Flat=Flat, TensorBase=Tensor.__base__,
+    globals(), Flags=Flags, Flat=Flat, MinAndMax=MinAndMax, TensorBase=Tensor.__base__,
     NegativeLabelError=NegativeLabelError, _Bracketed=type(mgrid),
     _Default=type(_RAISE), _call=_call, _named_results=_named_results,
 )

@@ -26,8 +26,8 @@ from ctensor._ops.convert.attributes import Flags, Flat
 from ctensor._ops.convert.casting import astype, clone, contiguous, cpu, cuda, detach, to, to_device
 from ctensor._ops.convert.methods import (
     asnumpy, copy, cuda_array_interface, deep_copy, detach_, element_size, exported, get_device,
-    item, iterate, reduce, requires_grad_, set_state, shallow_copy, to_bool, to_complex, to_float,
-    to_index, to_int, tobytes, tofile, tolist, type_as, untyped_storage,
+    item, iterate, reduce, requires_grad_, set_state, shallow_copy, size_in_memory, to_bool,
+    to_complex, to_float, to_index, to_int, tobytes, tofile, tolist, type_as, untyped_storage,
 )
 from ctensor._ops.convert.printing import to_format, to_repr, to_str
 from ctensor._ops.creation.initial import initial_tensor
@@ -57,48 +57,44 @@ from ctensor._ops.math.elementwise import (
     rsqrt, sigmoid,
 )
 from ctensor._ops.math.methods import (
-    addcdiv_, addcmul_, addmm_, addmv_, baddbmm_, ceil_of_item, choose, clamp_, clamp_max_,
-    clamp_min_, clip_, conj, contains, cumprod_, cumsum_, equal, erf_, floor_of_item, frac_,
-    ldexp_of_any, lerp_, logit_, median, nan_to_num, nan_to_num_, nanmedian, partition,
-    reciprocal_of_any, relu_, round_, rounded, rsqrt_, sigmoid_, sinc_, trunc_of_item, where,
+    addcdiv_, addcmul_, addmm_, addmv_, amax, amin, baddbmm_, ceil_of_item, choose, clamp, clamp_,
+    clamp_max_, clamp_min_, clip_, conj, contains, count_nonzero, cross, cumprod_, cumsum_, equal,
+    erf_, floor_of_item, frac_, ger, isneginf, isposinf, ldexp_of_any, lerp_, logit_, median,
+    nan_to_num, nan_to_num_, nanmean, nanmedian, nansum, norm, outer, partition, quantile,
+    reciprocal_of_any, relu_, round_, rounded, rsqrt_, sigmoid_, sinc_, trunc_of_item, unique,
+    where,
 )
 from ctensor._ops.math.numerics import (
-    allclose, angle, cross, det, diff, dot, ger, inner, isclose, isneginf, isposinf, isreal,
-    kron, matrix_power, outer, round, sinc, slogdet, trace, vdot,
+    allclose, angle, det, diff, dot, inner, isclose, isreal, kron, matrix_power, round, sinc,
+    slogdet, trace, vdot,
 )
-from ctensor._ops.math.products import (
-    addmm, addmv, baddbmm, bmm, dist, inverse, mm, mv, norm, pinverse,
-)
+from ctensor._ops.math.products import addmm, addmv, baddbmm, bmm, dist, inverse, mm, mv, pinverse
 from ctensor._ops.math.reductions import (
-    all, amax, amin, aminmax, any, argmax, argmin, count_nonzero, cummax, cummin, cumprod, cumsum,
-    log_softmax, logcumsumexp, logsumexp, max, mean, min, nanmean, nansum, prod, ptp, quantile,
-    softmax, std, sum, var,
+    all, aminmax, any, argmax, argmin, cummax, cummin, cumprod, cumsum, log_softmax, logcumsumexp,
+    logsumexp, max, mean, min, prod, ptp, softmax, std, sum, var,
 )
 from ctensor._ops.math.sorting import (
-    argpartition, argsort, kthvalue, mode, searchsorted, sort_in_place, topk, unique,
-    unique_consecutive,
+    argpartition, argsort, kthvalue, mode, searchsorted, sort_in_place, topk, unique_consecutive,
 )
 from ctensor._ops.math.ufunc_methods import (
     Binary, Method, Power, Quotient, Scaled, Unary, method_of,
 )
 from ctensor._ops.shape.axes import (
-    broadcast_to, expand, flip_method, matrix_transpose, moveaxis, narrow, permute, select_method,
-    swapaxes, swapdims, t, transpose_method, unfold,
+    broadcast_to_method, expand, flip_method, matrix_transpose, moveaxis, narrow, permute,
+    select_method, swapaxes, swapdims, t, transpose_method, unfold,
 )
-from ctensor._ops.shape.joining import repeat, repeat_method, roll, tile_method
+from ctensor._ops.shape.joining import repeat_method, roll, tile_method
 from ctensor._ops.shape.matrices import diag_embed, diagflat, diagonal, tril, triu
 from ctensor._ops.shape.memory import as_strided, resize_, resize_method, set_
 from ctensor._ops.shape.methods import (
-    as_strided_, diag, expand_as, fill_diagonal_, fliplr, flipud, is_set_to, reshape_as, resize_as_,
-    rot90, set_shape, setflags, squeeze_, swapaxes_, swapdims_, t_, transpose_, tril_, triu_,
-    unsqueeze_, view_as,
+    as_strided_, diag, expand_as, fill_diagonal_, fliplr, flipud, is_set_to, ndimension, nelement,
+    repeat_interleave, reshape_as, resize_as_, rot90, set_shape, setflags, squeeze_, swapaxes_,
+    swapdims_, t_, transpose_, tril_, triu_, unbind, unsqueeze_, view_as,
 )
 from ctensor._ops.shape.reshaping import (
-    expand_dims, flatten_method, ndim, numel, ravel, reshape_method, squeeze, unflatten, view,
+    expand_dims, flatten_method, ravel, reshape_method, squeeze, unflatten, view,
 )
-from ctensor._ops.shape.splitting import (
-    chunk, dsplit, hsplit, split_by_size, tensor_split, unstack, vsplit,
-)
+from ctensor._ops.shape.splitting import chunk, dsplit, hsplit, split_by_size, tensor_split, vsplit
 
 if TYPE_CHECKING:
     from ctensor.sparse import COOTensor, CSRTensor
@@ -260,9 +256,9 @@ class Tensor(TensorBase):
     unsqueeze = expand_dims
     expand_dims = expand_dims
     view = view
-    ndimension = ndim
-    nelement = numel
-    broadcast_to = broadcast_to
+    ndimension = ndimension
+    nelement = nelement
+    broadcast_to = broadcast_to_method
     expand = expand
     flip = flip_method
     moveaxis = moveaxis
@@ -284,9 +280,9 @@ class Tensor(TensorBase):
     hsplit = hsplit
     split = split_by_size
     tensor_split = tensor_split
-    unbind = unstack
+    unbind = unbind
     vsplit = vsplit
-    repeat_interleave = repeat
+    repeat_interleave = repeat_interleave
     repeat = repeat_method
     roll = roll
     tile = tile_method
@@ -552,7 +548,7 @@ class Tensor(TensorBase):
     # Other element-wise math
     clip = clip
     clip_ = clip_
-    clamp = clip
+    clamp = clamp
     clamp_ = clamp_
     clamp_min = clamp_min
     clamp_min_ = clamp_min_
@@ -705,6 +701,7 @@ class Tensor(TensorBase):
     __copy__ = shallow_copy
     __deepcopy__ = deep_copy
     __setstate__ = set_state
+    __sizeof__ = size_in_memory
 
     # Other libraries' protocols
     __array_namespace__ = array_namespace

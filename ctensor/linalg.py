@@ -11,7 +11,9 @@ from ctensor._base.convert import as_tensor as _as_tensor
 from ctensor._base.views import view_through as _view_through
 from ctensor._ops.calling.dialect import dialects as _dialects
 from ctensor._ops.calling.lifting import lifted as _lifted
+from ctensor._ops.calling.lifting import on_tensors as _on_tensors
 from ctensor._ops.math import zero_d as _zero_d
+from ctensor._ops.shape.reshaping import ndim as _ndim
 
 if _typing.TYPE_CHECKING:
     from ctensor._ops.calling.types import ArrayLike
@@ -23,6 +25,13 @@ __all__ = [
     "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd",
     "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+
+def _vecdot_with_dim(x1: ArrayLike, x2: ArrayLike, /, *, axis: int) -> Tensor:
+    """PyTorch counts the axis after broadcasting, and NumPy in each operand."""
+    ndim = max(_ndim(x1), _ndim(x2))
+    return vecdot(x1, x2, axis=_np.lib.array_utils.normalize_axis_index(axis, ndim) - ndim)
+
 
 cholesky = _lifted(_np.linalg.cholesky)
 cond = _lifted(_np.linalg.cond)
@@ -44,7 +53,7 @@ svdvals = _lifted(_np.linalg.svdvals)
 tensorinv = _lifted(_np.linalg.tensorinv)
 tensorsolve = _lifted(_np.linalg.tensorsolve)
 trace = _lifted(_np.linalg.trace)
-vecdot = _lifted(_np.linalg.vecdot, x="x1", y="x2")
+vecdot = _dialects(with_dim=_vecdot_with_dim, x="x1", y="x2")(_on_tensors(_np.linalg.vecdot))
 vector_norm = _zero_d.lifted_along(_np.linalg.vector_norm, _zero_d.over_everything)
 tensordot = _lifted(_np.linalg.tensordot, axis="axes")
 

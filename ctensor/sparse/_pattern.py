@@ -126,6 +126,10 @@ class SparsePattern:
         rows = expand_rows(indptr, indices, checks.index_dtype(indptr.dtype, self._shape[0] - 1))
         return type(self), (as_tensor(rows[slots]), as_tensor(indices[slots]), self._shape)
 
+    def __sizeof__(self) -> int:
+        structure = sum(part.__sizeof__() for part in self._structure)
+        return object.__sizeof__(self) + structure + self._slots.nbytes
+
     def __repr__(self) -> str:
         triplets = self._slots.entry_count
         return f"SparsePattern(shape={self._shape}, nnz={self.nnz}, triplets={triplets})"

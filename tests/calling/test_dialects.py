@@ -52,11 +52,11 @@ def test_two_axes_of_a_matrix_are_swapped(cube, swap):
 
 
 @pytest.mark.parametrize("axes", [(0, 1), (-2, -1)], ids=str)
-def test_two_axes_in_order_warn(cube, axes):
+def test_two_axes_in_order_are_ambiguous(cube, axes):
     matrix = cube[0]
-    with pytest.warns(UserWarning, match="PyTorch would swap") as caught:
-        assert matrix.transpose(*axes).shape == (3, 4)
-    assert caught[0].filename == __file__
+    with pytest.raises(TypeError, match=r"swapaxes.*PyTorch.*transpose\(\(.*NumPy"):
+        matrix.transpose(*axes)
+    assert (matrix.swapaxes(*axes).shape, matrix.transpose(axes).shape) == ((4, 3), (3, 4))
 
 
 @pytest.mark.parametrize(
@@ -91,8 +91,8 @@ def test_repeat(device):
     assert matrix.repeat((2, 1)).tolist() == [1, 1, 2]
     assert matrix.repeat(2, dim=1).tolist() == [[1, 1, 2, 2]]
     assert matrix.repeat(1, 1, 2).tolist() == [[[1, 2, 1, 2]]]
-    with pytest.warns(UserWarning, match="PyTorch would tile"):
-        assert matrix.repeat(2, 1).tolist() == [[1, 1, 2, 2]]
+    with pytest.raises(TypeError, match=r"tile\(2, 1\).*PyTorch.*repeat\(2, axis=1\).*NumPy"):
+        matrix.repeat(2, 1)
 
 
 def test_split_counts_parts_or_sizes(device):

@@ -40,7 +40,6 @@ def test_other_comparisons_that_numpy_would_buffer():
         lambda t, out: ct.logcumsumexp(t, 0, out=out),
         lambda t, out: np.maximum.accumulate(t, out=out),
         lambda t, out: ct.add.reduceat(t, [0], out=out),
-        lambda t, out: out.cumsum_(),
     ],
 )
 def test_a_scan_into_a_0_d_tensor(scan):

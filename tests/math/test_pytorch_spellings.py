@@ -182,7 +182,7 @@ def test_the_form_of_the_call_picks_the_dialect():
     t = ct.tensor([[3.0, 1.0], [2.0, 4.0]])
     assert t.max(1).tolist() == t.max(axis=1).tolist() == [3, 4]
     assert t.max(dim=1).indices.tolist() == t.max(1, return_indices=True)[1].tolist() == [0, 1]
-    assert ct.max(t, ct.tensor(1) + 1).tolist() == [[3, 2], [2, 4]]
+    assert ct.max(t, ct.tensor(1.0) + 1).tolist() == [[3, 2], [2, 4]]
     assert (t.var(1).tolist(), t.var(dim=1).tolist()) == ([1, 1], [2, 2])
     assert (ct.median(t).item(), t.median().item()) == (2.5, 2)
     assert ct.equal(t, t).shape == (2, 2)

@@ -412,6 +412,13 @@ cdef class SlotMap:
         with nogil:
             parallel_for(sum_blocks, &job, self.first_block.shape[0] - 1, threads)
 
+    @property
+    def nbytes(self):
+        """The memory that it holds."""
+        if self.entry_count == 0:
+            return 0
+        return self.tables.nbytes + self.runs.nbytes + self.offsets.nbytes + self.first_block.nbytes
+
     def slots(self):
         """The slot of each pair."""
         cdef int64_t block, run, at, start, entry = 0

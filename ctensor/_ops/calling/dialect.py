@@ -23,8 +23,6 @@ with the same translated keywords.
 Type checkers see the true signature, also as a method (`tril = matrices.tril` in a class). They let
 any call pass that has one of the keywords in `Translated`. If the function has overloads, decorate
 only the implementation, and spell out the foreign forms among the overloads.
-
-The wrapper is one more frame for a warning's `stacklevel`.
 """
 
 from __future__ import annotations
@@ -33,6 +31,8 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+
+import numpy as np
 
 if TYPE_CHECKING:
     from ctensor._ops.calling.types import ArrayLike, Axes
@@ -107,7 +107,8 @@ def dialects(
     if function is None:
         return functools.partial(dialects, with_dim=with_dim, **renames)
     table: dict[str, str | int] | None = None  # reading every signature would slow the import
-    declared = renames.keys() & (getattr(function, "__kwdefaults__", None) or {})
+    inner = inspect.unwrap(function)
+    declared = renames.keys() & (getattr(inner, "__kwdefaults__", None) or {})
 
     @functools.wraps(function)
     def translating(*args: object, **keywords: object) -> object:
@@ -122,7 +123,7 @@ def dialects(
             own, value = str(renames[foreign]), keywords.pop(foreign)
             if value is None:
                 continue
-            at = function.__code__.co_varnames.index(own)
+            at = inner.__code__.co_varnames.index(own)
             if at < len(args) and args[at] is None:
                 args = (*args[:at], value, *args[at + 1 :])
             else:
@@ -168,6 +169,24 @@ def _spellings(
     table |= {foreign: places.get(own, own) for foreign, own in renames.items()}
     ordered = sorted(table.items(), key=lambda entry: entry[1] if type(entry[1]) is int else -1)
     return {foreign: own for foreign, own in ordered if foreign not in named - renames.keys()}
+
+
+def flag_at(position: int, flag: str, pytorchs: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Refuse all but a boolean at the position of NumPy's `flag`, where PyTorch has another."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def checking(*args: P.args, **keywords: P.kwargs) -> R:
+            if len(args) > position and not isinstance(args[position], bool | np.bool_):
+                raise TypeError(
+                    f"argument {position + 1} of {function.__name__}() is the flag `{flag}`, as in "
+                    f"NumPy, and must be True or False; for PyTorch's meaning, write {pytorchs}="
+                )
+            return function(*args, **keywords)
+
+        return checking
+
+    return decorate
 
 
 def sizes(arguments: tuple[Any, ...]) -> Any:

@@ -30,6 +30,13 @@ class ValuesAndIndices(NamedTuple):
 ValuesAndIndices.__module__ = "ctensor"
 
 
+class MinAndMax(NamedTuple):
+    """What `aminmax` returns."""
+
+    min: Tensor
+    max: Tensor
+
+
 def named_after(model: Callable[..., Any], function: Function) -> Function:
     """Give `function` the name and signature of NumPy's `model`, and a docstring that cites it."""
     module = (getattr(model, "__module__", None) or "numpy").partition("._")[0]

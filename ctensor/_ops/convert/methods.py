@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import math
 import os
 from collections.abc import Iterator
 from copy import deepcopy
@@ -13,7 +14,7 @@ from ctensor._base.dispatch import as_scalar
 from ctensor._base.tensor import become, is_scalar, lend_storage
 from ctensor._base.views import same_view
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import on_host, refuse_autograd
+from ctensor._ops.calling.arguments import detached, on_host, refuse_autograd
 from ctensor._ops.calling.types import Array, ArrayLike, Order
 from ctensor._ops.convert import casting
 
@@ -28,7 +29,7 @@ def copy(self: Tensor, order: Order | None = "C") -> Tensor:
 
 def type_as(self: Tensor, other: ArrayLike) -> Tensor:
     """This tensor with the dtype and device of `other`."""
-    model = as_tensor(unmask(other)[0])
+    model = as_tensor(unmask(detached(other))[0])
     return casting.converted(self, model.dtype, model.device)
 
 
@@ -78,6 +79,13 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
 def element_size(self: Tensor) -> int:
     """Bytes per element."""
     return self.itemsize
+
+
+def size_in_memory(self: Tensor) -> int:
+    """The object and its own elements, as Dask counts an ndarray. An expanded axis counts once."""
+    extents = (n if step else min(n, 1) for n, step in zip(self.shape, self.stride(), strict=True))
+    held = min(math.prod(extents) * self.itemsize, self.storage().nbytes)
+    return object.__sizeof__(self) + held
 
 
 def get_device(self: Tensor) -> int:

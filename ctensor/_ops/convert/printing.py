@@ -46,6 +46,8 @@ def set_printoptions(
     `suppress=True` or `sci_mode=False` avoids exponents for small numbers. `profile` ("default",
     "short" or "full") resets the options first.
     """
+    if isinstance(suppress, str):  # PyTorch's fifth argument
+        raise TypeError(f"suppress must be True or False; write profile={suppress!r}")
     if profile is not None and profile not in PROFILES:
         raise ValueError(f"profile must be one of {', '.join(PROFILES)}, not {profile!r}")
     chosen: dict[str, Any] = dict(PROFILES[profile]) if profile else {}

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 Built = TypeVar("Built")
 
 
+def _holds_arrays(items: Sequence[object]) -> bool:
+    return len(items) > 1 and getattr(items[0], "ndim", 0) > 0
+
+
 def meshgrid(
     *arrays: ArrayLike,
     copy: bool = True,
@@ -32,6 +36,11 @@ def meshgrid(
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    if len(arrays) == 1 and isinstance(arrays[0], list | tuple) and _holds_arrays(arrays[0]):
+        raise TypeError(
+            "meshgrid() of a list of vectors is ambiguous: write meshgrid(*vectors, indexing='ij') "
+            "for PyTorch's grid, or meshgrid(concatenate(vectors)) for NumPy's single vector"
+        )
     axes = list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])

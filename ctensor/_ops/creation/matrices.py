@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, SupportsIndex, cast
+import functools
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ctensor._base.convert import assign
 from ctensor._base.dispatch import call
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import on_host, placement
+from ctensor._ops.calling.deriving import Function
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, Order, Out
@@ -60,11 +62,34 @@ def tri(
     return asarray(np.tri(on_host(N), on_host(M), on_host(k), as_dtype(dtype)), device=device)
 
 
+def _refusing_pytorchs_order(function: Function) -> Function:
+    """Read as NumPy's `(n, k, m)`, PyTorch's `(rows, columns, offset)` names no real diagonal."""
+
+    @functools.wraps(function)
+    def checking(*args: Any, **keywords: Any) -> object:
+        if len(args) > 1 and "m" not in keywords:
+            n, k, m = args[0], args[1], args[2] if len(args) > 2 else None
+            columns = n if m is None else m
+            # Diagonal 1 of a single column is how NumPy lists the pairs among one item.
+            if k >= max(columns, 2) or columns < 0:
+                name = function.__name__
+                raise TypeError(
+                    f"{name}{args} asks for diagonal {k} of {columns} columns; if you mean that, "
+                    f"write k={k}. For PyTorch's (rows, columns, offset), write "
+                    f"stack({name}({n}, k={m or 0}, m={k}))"
+                )
+        return function(*args, **keywords)
+
+    return cast(Function, checking)
+
+
+@_refusing_pytorchs_order
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
     """The rows and columns on and below diagonal `k` of an `n` by `m` matrix."""
     return call(np.tril_indices, n, k, m)
 
 
+@_refusing_pytorchs_order
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tensor]:
     """The rows and columns on and above diagonal `k` of an `n` by `m` matrix."""
     return call(np.triu_indices, n, k, m)

@@ -9,7 +9,7 @@ import numpy as np
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import on_host, placement, with_default_float
-from ctensor._ops.calling.dialect import dialects
+from ctensor._ops.calling.dialect import dialects, flag_at
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, DTypeLike, Out, Real
 from ctensor._ops.creation.sources import asarray
@@ -100,6 +100,7 @@ def linspace(
 
 
 @dialects(end="stop", steps="num")
+@flag_at(3, "endpoint", "base")
 def logspace(
     start: ArrayLike,
     stop: ArrayLike | None = None,

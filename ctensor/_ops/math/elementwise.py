@@ -179,5 +179,10 @@ def addcdiv(
     x: ArrayLike, /, tensor1: ArrayLike, tensor2: ArrayLike, value: Scalar = 1, *, out: Out = None
 ) -> Tensor:
     """`x + value * tensor1 / tensor2`."""
+    if isinstance(tensor1, int | float) and not np.isscalar(value):
+        raise TypeError(
+            "addcdiv() does not take PyTorch's old order, with the factor first; write "
+            "addcdiv(x, tensor1, tensor2, value=factor)"
+        )
     require_product_units(tensor1, x, tensor2, in_numpy=True)
     return call(np.add, x, call(np.divide, tensor1, tensor2) * value, out=out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from math import ceil, floor, trunc
 from typing import TYPE_CHECKING, Any, Final, Literal, cast, overload
 
@@ -11,20 +12,23 @@ import numpy as np
 from ctensor._base.convert import as_tensor, assign
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import require_writable
-from ctensor._ops.calling.deriving import Function, without_out
+from ctensor._ops.calling.deriving import Function, as_method, without_out
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import ValuesAndIndices, floating
 from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import ArrayLike, Out, Real
+from ctensor._ops.calling.types import ArrayLike, Axes, DTypeLike, Out, Real
 from ctensor._ops.math import elementwise, numerics, products, reductions, sorting, ufuncs
+from ctensor._ops.math.zero_d import as_vector
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 
-def _in_place(function: Function) -> Function:
+def _in_place(function: Function, adapt: Callable[[Function], Function] | None = None) -> Function:
+    run = function if adapt is None else adapt(function)
+
     def method(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
-        return function(self, *args, out=self, **keywords)
+        return run(self, *args, out=self, **keywords)
 
     vars(method)["__signature__"] = without_out(function)
     method.__doc__ = f"`ctensor.{function.__name__}` in place; returns this tensor."
@@ -45,11 +49,63 @@ erf_: Final = _in_place(elementwise.erf)
 lerp_: Final = _in_place(elementwise.lerp)
 addcmul_: Final = _in_place(elementwise.addcmul)
 addcdiv_: Final = _in_place(elementwise.addcdiv)
-cumsum_: Final = _in_place(reductions.cumsum)
-cumprod_: Final = _in_place(reductions.cumprod)
+cumsum_: Final = _in_place(reductions.cumsum, as_vector)
+cumprod_: Final = _in_place(reductions.cumprod, as_vector)
 addmm_: Final = _in_place(products.addmm)
 addmv_: Final = _in_place(products.addmv)
 baddbmm_: Final = _in_place(products.baddbmm)
+
+amax: Final = as_method(reductions.amax, 1)
+amin: Final = as_method(reductions.amin, 1)
+count_nonzero: Final = as_method(reductions.count_nonzero, 1)
+nanmean: Final = as_method(reductions.nanmean, 1)
+nansum: Final = as_method(reductions.nansum, 1)
+quantile: Final = as_method(reductions.quantile, 2)
+clamp: Final = as_method(elementwise.clamp, 2)
+ger: Final = as_method(numerics.ger, 1)
+outer: Final = as_method(numerics.outer, 1)
+isneginf: Final = as_method(numerics.isneginf, 0)
+isposinf: Final = as_method(numerics.isposinf, 0)
+
+
+@dialects
+def cross(self: Tensor, other: ArrayLike, axis: int | None = None) -> Tensor:
+    """PyTorch's cross product, by default along the first axis of size 3."""
+    if axis is None and 3 in self.shape and as_tensor(other).ndim == self.ndim:
+        axis = self.shape.index(3)
+    return numerics.cross(self, other, axis=axis)
+
+
+@dialects
+def norm(
+    self: Tensor,
+    /,
+    p: float | Literal["fro", "nuc"] | None = "fro",
+    axis: Axes | None = None,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """`ctensor.norm` of this tensor."""
+    return products.norm(self, p, axis, keepdims, out, dtype)
+
+
+@dialects
+def unique(
+    self: Tensor,
+    /,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    return_index: bool = False,
+    equal_nan: bool = True,
+) -> Tensor | tuple[Tensor, ...]:
+    """`ctensor.unique`, with its arguments in PyTorch's order. The values are always sorted."""
+    extras = return_index, return_inverse, return_counts
+    return sorting.unique(self, *extras, axis, equal_nan=equal_nan)
 
 
 def conj(self: Tensor) -> Tensor:
@@ -102,14 +158,14 @@ def where(self: Tensor, condition: ArrayLike, other: ArrayLike) -> Tensor:
 
 
 def nan_to_num(
-    self: Tensor, nan: Real = 0.0, posinf: Real | None = None, neginf: Real | None = None
+    self: Tensor, nan: Real | None = 0.0, posinf: Real | None = None, neginf: Real | None = None
 ) -> Tensor:
     """A copy with NaN and the infinities replaced, by default with 0 and the finite limits."""
-    return numerics.nan_to_num(self, nan=nan, posinf=posinf, neginf=neginf)
+    return numerics.nan_to_num(self, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
 
 
 def nan_to_num_(
-    self: Tensor, nan: Real = 0.0, posinf: Real | None = None, neginf: Real | None = None
+    self: Tensor, nan: Real | None = 0.0, posinf: Real | None = None, neginf: Real | None = None
 ) -> Tensor:
     """`nan_to_num` in place; returns this tensor."""
     assign(self, self.nan_to_num(nan, posinf, neginf))

@@ -8,9 +8,9 @@ import numpy as np
 
 from ctensor._base.dispatch import call
 from ctensor._ops.calling.arguments import given
-from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import at_top_level, lifted, named_after
-from ctensor._ops.calling.types import ArrayLike
+from ctensor._ops.calling.dialect import dialects, flag_at
+from ctensor._ops.calling.lifting import at_top_level, lifted, named_after, on_tensors
+from ctensor._ops.calling.types import ArrayLike, Axes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -30,10 +30,18 @@ def _diff(
     return call(np.diff, a, min(n, longest + 1), axis, **ends)
 
 
+def _gradients(
+    f: ArrayLike, *steps: ArrayLike, axis: Axes | None, edge_order: int = 1
+) -> tuple[Tensor, ...]:
+    """PyTorch's `gradient`, which gives a tuple even for one axis."""
+    found = call(np.gradient, f, *steps, axis=axis, edge_order=edge_order)
+    return tuple(found) if isinstance(found, tuple | list) else (found,)
+
+
 # Differences, histograms, polynomials and windows
 diff = dialects(named_after(np.diff, _diff))
 ediff1d = lifted(np.ediff1d)
-gradient = lifted(np.gradient)
+gradient = dialects(with_dim=_gradients)(on_tensors(np.gradient))
 trapezoid = lifted(np.trapezoid)
 unwrap = lifted(np.unwrap)
 interp = lifted(np.interp)
@@ -61,7 +69,7 @@ round = around = lifted(np.round)
 angle = lifted(np.angle)
 sinc = lifted(np.sinc)
 i0 = lifted(np.i0)
-nan_to_num = lifted(np.nan_to_num)
+nan_to_num = flag_at(1, "copy", "nan")(lifted(np.nan_to_num))
 isposinf = lifted(np.isposinf)
 isneginf = lifted(np.isneginf)
 isreal = lifted(np.isreal)

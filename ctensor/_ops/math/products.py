@@ -154,7 +154,7 @@ def norm(
     NumPy's `norm` is `ctensor.linalg.norm`.
     """
     tensor = floating(with_dtype(x, dtype))
-    axis = tuple(axis) if type(axis) is list else axis
+    axis = tuple(axis) or None if type(axis) is list else axis  # to PyTorch, no axes means all
     if p == "nuc":
         return deliver(call(np.linalg.norm, tensor, p, axis, keepdims), out)
     order = 2 if p is None or p == "fro" else p

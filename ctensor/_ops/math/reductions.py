@@ -14,6 +14,7 @@ from ctensor._base.dispatch import as_scalar, call, run
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import (
+    MinAndMax,
     ValuesAndIndices,
     at_least_single,
     floating,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 _NUMPYS_KEYWORDS = {"axis", "keepdims"}
+_NOT_PYTORCHS = {"keep_dims", "ddof", "mean", "where", "initial"}
 
 
 def _reduction(
@@ -38,12 +40,15 @@ def _reduction(
     with_dim: Callable[..., Any] | None = None,
     flags: tuple[str, ...] = ("keepdim",),
     is_numpys: bool = True,
+    takes_lists: bool = True,
 ) -> Callable[..., Any]:
     """A reduction that recognises each of PyTorch's forms, and passes it on as a `dim=` call.
 
     `flags` are the booleans that PyTorch takes after the axis, where NumPy has `dtype` or `out`.
     `is_numpys` says that NumPy's own forms need nothing but the function that `plain` is named for.
+    `takes_lists` says that PyTorch takes a list of axes, which NumPy never does.
     """
+    no_axes = () if plain.__name__ in ("all", "any") else None  # what PyTorch makes of `dim=[]`
     translated = dialects(with_dim=with_dim)(plain)
 
     function = vars(plain)["__wrapped__"] if is_numpys else None
@@ -56,7 +61,10 @@ def _reduction(
             if type(keywords.get("axis")) is int and keywords.keys() <= _NUMPYS_KEYWORDS:
                 return run(function, args, keywords)
         if len(args) > 1 and type(args[1]) is list:
-            args = (args[0], tuple(args[1]), *args[2:])
+            if takes_lists and len(args) == 2 and keywords.keys().isdisjoint(_NOT_PYTORCHS):
+                args, keywords = args[:1], dict(dim=args[1], **keywords)
+            else:
+                args = (args[0], tuple(args[1]), *args[2:])
         elif len(args) == 2 and type(args[1]) is bool and "unbiased" in flags:
             args = (args[0], None, args[1])
         if len(args) > 2 and type(args[2]) is bool:
@@ -68,7 +76,7 @@ def _reduction(
         if "axis" not in keywords and "dim" not in keywords and keywords.keys() & flags:
             args, keywords["dim"] = args[:1] + args[2:], args[1] if len(args) > 1 else None
         if isinstance(keywords.get("dim"), list | tuple):
-            keywords["dim"] = tuple(keywords["dim"]) or None  # to PyTorch, no axes means all
+            keywords["dim"] = tuple(keywords["dim"]) or no_axes
         return translated(*args, **keywords)
 
     return reduce
@@ -96,7 +104,14 @@ def _extreme(
         if "other" in keywords:
             return run(pairwise, (*args, keywords.pop("other")), keywords)
         if len(args) == 2 and isinstance(args[1], TensorBase):
-            return run(pairwise, args, keywords)
+            if args[1].ndim or args[1].dtype.kind not in "iu":
+                return run(pairwise, args, keywords)
+            if keywords.keys() <= {"out"}:
+                raise TypeError(
+                    f"a 0-d integer tensor is ambiguous in {function.__name__}(): write axis= to "
+                    f"reduce along it, as NumPy does, or {pairwise.__name__}() to compare with it, "
+                    "as PyTorch does"
+                )
         if keywords.pop("return_indices", False):
             return ValuesAndIndices(reduce(*args, **keywords), call(locate, *args, **keywords))
         return reduce(*args, **keywords)
@@ -106,7 +121,7 @@ def _extreme(
         f"The {pairwise.__name__} along `axis`, as `numpy.{function.__name__}`. With `dim=`, the "
         f"pair (values, indices); with a second Tensor, the element-wise {pairwise.__name__}."
     )
-    return _reduction(plain, paired)
+    return _reduction(plain, paired, takes_lists=False)
 
 
 def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
@@ -129,6 +144,22 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return _reduction(plain, over_everything(corrected), ("unbiased", "keepdim"))
 
 
+def _median(function: Callable[..., Any], skip_nan: bool) -> Callable[..., Any]:
+    lower = functools.partial(lower_median, skip_nan=skip_nan)
+    return _reduction(on_tensors(function), lower, takes_lists=False)
+
+
+def _quantile(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    translated = lifted_along(function, over_everything)
+
+    def quantile(*args: Any, **keywords: Any) -> Tensor:
+        if len(args) == 4 and type(args[3]) is bool:  # PyTorch's `keepdim`, where NumPy has `out`
+            return translated(*args[:2], dim=args[2], keepdim=args[3], **keywords)
+        return translated(*args, **keywords)
+
+    return named_after(function, quantile)
+
+
 def _count_nonzero(*args: Any, **keywords: Any) -> Tensor:
     count = run(np.count_nonzero, args, keywords)
     return as_scalar(as_tensor(count)) if type(count) is int else count  # an int in older NumPy
@@ -149,9 +180,9 @@ max = _extreme(np.max, np.argmax, np.maximum)
 min = _extreme(np.min, np.argmin, np.minimum)
 std = _spread(np.std)
 var = _spread(np.var)
-median = _reduction(on_tensors(np.median), functools.partial(lower_median, skip_nan=False))
+median = _median(np.median, skip_nan=False)
 average = lifted(np.average)
-quantile = lifted_along(np.quantile, over_everything)
+quantile = _quantile(np.quantile)
 percentile = lifted_along(np.percentile, over_everything)
 cumsum = lifted_along(np.cumsum, as_vector)
 cumprod = lifted_along(np.cumprod, as_vector)
@@ -165,19 +196,17 @@ nanargmax = _plain(np.nanargmax)
 nanargmin = _plain(np.nanargmin)
 nanstd = _spread(np.nanstd)
 nanvar = _spread(np.nanvar)
-nanmedian = _reduction(on_tensors(np.nanmedian), functools.partial(lower_median, skip_nan=True))
-nanquantile = lifted_along(np.nanquantile, over_everything)
+nanmedian = _median(np.nanmedian, skip_nan=True)
+nanquantile = _quantile(np.nanquantile)
 nanpercentile = lifted_along(np.nanpercentile, over_everything)
 nancumsum = lifted_along(np.nancumsum, as_vector)
 nancumprod = lifted_along(np.nancumprod, as_vector)
 
 
 @dialects
-def aminmax(
-    x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False
-) -> tuple[Tensor, Tensor]:
-    """The pair (minimum, maximum)."""
-    return amin(x, axis=axis, keepdims=keepdims), amax(x, axis=axis, keepdims=keepdims)
+def aminmax(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> MinAndMax:
+    """The named pair (min, max)."""
+    return MinAndMax(amin(x, axis=axis, keepdims=keepdims), amax(x, axis=axis, keepdims=keepdims))
 
 
 def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -281,6 +310,8 @@ def logsumexp(
 ) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
     tensor = floating(x)
+    if type(axis) is list and not axis:  # to PyTorch, no axes means all
+        axis = None
     if tensor.ndim == 0 and axis is not None:  # PyTorch gives it one axis
         np.lib.array_utils.normalize_axis_tuple(axis, 1)
         axis = None

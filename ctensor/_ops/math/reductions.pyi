@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Literal, overload
 
 from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.lifting import ValuesAndIndices
+from ctensor._ops.calling.lifting import MinAndMax, ValuesAndIndices
 from ctensor._ops.calling.types import ArrayLike, Axes, Axis, DTypeLike, Out, OutPair, Scalar
 
 if TYPE_CHECKING:
@@ -210,7 +210,7 @@ def quantile(
     a: ArrayLike,
     q: ArrayLike,
     axis: Axes | None = None,
-    out: Out = None,
+    out: Out | bool = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
@@ -340,7 +340,7 @@ def nanquantile(
     a: ArrayLike,
     q: ArrayLike,
     axis: Axes | None = None,
-    out: Out = None,
+    out: Out | bool = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = ...,
@@ -368,9 +368,7 @@ def nancumprod(
     a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, out: Out = None
 ) -> Tensor: ...
 @dialects
-def aminmax(
-    x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False
-) -> tuple[Tensor, Tensor]: ...
+def aminmax(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> MinAndMax: ...
 def std_mean(
     input: ArrayLike,
     dim: Axes | None = None,

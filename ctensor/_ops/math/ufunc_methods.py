@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, Unpack, overload
 
-from ctensor._ops.calling.deriving import without_out
+from ctensor._ops.calling.deriving import too_many, without_out
 from ctensor._ops.calling.types import ArrayLike, Out, Scalar, UfuncOptions
 
 if TYPE_CHECKING:
@@ -24,18 +24,18 @@ class Method(Protocol[Form]):
 
 
 class Unary(Protocol):
-    def __call__(self, out: Out = None, **options: Unpack[UfuncOptions]) -> Tensor: ...
+    def __call__(self, *, out: Out = None, **options: Unpack[UfuncOptions]) -> Tensor: ...
 
 
 class Binary(Protocol):
     def __call__(
-        self, other: ArrayLike, out: Out = None, **options: Unpack[UfuncOptions]
+        self, other: ArrayLike, *, out: Out = None, **options: Unpack[UfuncOptions]
     ) -> Tensor: ...
 
 
 class Power(Protocol):
     def __call__(
-        self, exponent: ArrayLike, out: Out = None, **options: Unpack[UfuncOptions]
+        self, exponent: ArrayLike, *, out: Out = None, **options: Unpack[UfuncOptions]
     ) -> Tensor: ...
 
 
@@ -43,8 +43,8 @@ class Scaled(Protocol):
     def __call__(
         self,
         other: ArrayLike,
-        out: Out = None,
         *,
+        out: Out = None,
         alpha: Scalar = 1,
         **options: Unpack[UfuncOptions],
     ) -> Tensor: ...
@@ -54,8 +54,8 @@ class Quotient(Protocol):
     def __call__(
         self,
         other: ArrayLike,
-        out: Out = None,
         *,
+        out: Out = None,
         rounding_mode: Literal["floor", "trunc"] | None = None,
         **options: Unpack[UfuncOptions],
     ) -> Tensor: ...
@@ -72,16 +72,25 @@ def _signature(form: type, in_place: bool) -> inspect.Signature:
 
 
 def method_of(ufunc: Any, *, in_place: bool = False) -> Any:
-    """`ufunc` with the tensor as its first operand, and with `in_place` as its `out` too."""
+    """`ufunc` with the tensor as its first operand, and with `in_place` as its `out` too.
+
+    ndarray lacks these methods, so they are PyTorch's, and take no `out` by position.
+    """
+    others = ufunc.__wrapped__.nin - 1
 
     def plain(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
+        if len(args) > others:
+            raise too_many(method.__name__, others, advice)
         return ufunc(self, *args, **keywords)
 
     def overwriting(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
+        if len(args) > others:
+            raise too_many(method.__name__, others, advice)
         return ufunc(self, *args, out=self, **keywords)
 
     method, name = overwriting if in_place else plain, ufunc.__name__
-    form = FORMS.get(name, Unary if ufunc.__wrapped__.nin == 1 else Binary)
+    form = FORMS.get(name, Binary if others else Unary)
+    advice = "; to scale the operand, write alpha=" if form is Scaled else ""
     vars(method)["__signature__"] = _signature(form, in_place)
     effect = "in place; returns this tensor" if in_place else "of this tensor"
     method.__doc__ = f"`ctensor.{name}` {effect}."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ctensor._base.convert import as_array, as_tensor, copy_of
 from ctensor._base.dispatch import call
 from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
-from ctensor._ops.calling.arguments import given, integers, viewable
+from ctensor._ops.calling.arguments import given, integers, only_sizes, viewable
 from ctensor._ops.calling.dialect import dialects, sizes
 from ctensor._ops.calling.types import ArrayLike, Axes, ShapeLike
 
@@ -78,7 +77,8 @@ def transpose_method(
 ) -> Tensor:
     """The view with its axes permuted, as in NumPy; reversed by default.
 
-    Two axes of a tensor that has more, or `dim0=` and `dim1=`, are swapped, as in PyTorch.
+    Two axes of a tensor that has more, or `dim0=` and `dim1=`, are swapped, as in PyTorch. The two
+    disagree on `transpose(0, 1)` of a matrix, so that raises.
     """
     items: tuple[Any, ...] = order
     if axes is not None or dim0 is not None or dim1 is not None:
@@ -87,10 +87,9 @@ def transpose_method(
         return transpose(self, *items)
     result = permuted(viewable(self), items)
     if len(items) == 2 and operator.index(items[0]) % 2 == 0:
-        warnings.warn(
-            f"transpose{order} of a 2-D tensor changes nothing, as in NumPy, where PyTorch would "
-            "swap the axes; use t(), T or swapaxes to swap, or pass the axes as a tuple",
-            stacklevel=2,
+        raise TypeError(
+            f"transpose{order} of a matrix is ambiguous: write t() or swapaxes{order} to swap the "
+            f"axes, as PyTorch does, or transpose({order}) to keep their order, as NumPy does"
         )
     return result
 
@@ -184,6 +183,13 @@ def expand(self: Tensor, *extents: ShapeLike, size: ShapeLike | None = None) -> 
 def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Tensor:
     """The read-only view that broadcasts `array` to `shape`. -1 keeps an extent."""
     return same_view(expand(as_tensor(array), size=shape), True)
+
+
+def broadcast_to_method(
+    self: Tensor, *extents: ShapeLike, shape: ShapeLike | None = None, size: ShapeLike | None = None
+) -> Tensor:
+    """The read-only view that broadcasts this tensor to a shape, written `(2, 3)` or `2, 3`."""
+    return broadcast_to(self, only_sizes(extents, shape, size))
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -305,7 +304,8 @@ def repeat_method(
 ) -> Tensor:
     """NumPy's `repeat(repeats, axis=None)`, which repeats each element.
 
-    PyTorch's `repeat` is `tile`. It applies here only with three or more counts.
+    PyTorch's `repeat` is `tile`. It applies here with three or more counts. Two integers could
+    mean either, so they raise.
     """
     counts: tuple[Any, ...] = args
     keywords = given(repeats=repeats, axis=axis)
@@ -314,10 +314,9 @@ def repeat_method(
             raise ValueError(f"got {len(args)} counts for a tensor of {self.ndim} dimensions")
         return tile(self, counts)
     if len(args) == 2 and is_integer(args[0]) and is_integer(args[1]):
-        warnings.warn(
-            f"repeat{args} repeats each element along axis {args[1]}, as in NumPy, where PyTorch "
-            f"would tile; write tile{args} or repeat({args[0]}, axis={args[1]})",
-            stacklevel=3,
+        raise TypeError(
+            f"repeat{args} is ambiguous: write tile{args} to repeat the whole tensor, as PyTorch "
+            f"does, or repeat({args[0]}, axis={args[1]}) to repeat each element, as NumPy does"
         )
     return repeat(self, *counts, **keywords)
 
@@ -328,7 +327,7 @@ def roll(
 ) -> Tensor:
     """A copy shifted along `axis` (or as if flattened); what leaves one end enters the other."""
     result = as_tensor(a)
-    if axis is None:
+    if axis is None or (type(axis) is list and not axis):  # PyTorch's default is the empty list
         return roll(ravel(result), shift, 0).reshape(result.shape)
     moves = np.broadcast(on_host(shift), on_host(axis))
     if moves.ndim > 1:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Final
 from ctensor._base.convert import assign, copy_of
 from ctensor._base.tensor import TensorBase, become, require_writable
 from ctensor._ops.calling.arguments import is_sealed
-from ctensor._ops.calling.deriving import Function, derived
+from ctensor._ops.calling.deriving import Function, as_method, derived
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike
-from ctensor._ops.shape import axes, matrices, memory, reshaping
+from ctensor._ops.shape import axes, joining, matrices, memory, reshaping, splitting
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -44,6 +44,16 @@ def _overwriting(function: Function) -> Function:
     return derived(function, overwrite, f"`{function.__name__}` in place.")
 
 
+@dialects(axis0="axis2")
+def _swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
+    return axes.swapdims(a, axis1, axis2)
+
+
+# A bound method pickles by its function's name, which for these would be another.
+ndimension: Final = as_method(reshaping.ndim, 0)
+nelement: Final = as_method(reshaping.numel, 0)
+repeat_interleave: Final = as_method(joining.repeat, 2)
+unbind: Final = as_method(splitting.unstack, 1)
 diag: Final = _copying(matrices.diag)
 fliplr: Final = _copying(axes.fliplr)
 flipud: Final = _copying(axes.flipud)
@@ -52,7 +62,7 @@ tril_: Final = _overwriting(matrices.tril)
 triu_: Final = _overwriting(matrices.triu)
 as_strided_: Final = _rebinding("as_strided", memory.as_strided)
 squeeze_: Final = _rebinding("squeeze", dialects(reshaping.squeeze_where_possible))
-swapaxes_: Final = _rebinding("swapaxes", axes.swapaxes)
+swapaxes_: Final = _rebinding("swapaxes", _swapaxes)
 swapdims_: Final = _rebinding("swapdims", axes.swapdims)
 t_: Final = _rebinding("t", axes.t)
 transpose_: Final = _rebinding("transpose", axes.swapdims)
