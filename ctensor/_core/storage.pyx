@@ -231,6 +231,9 @@ cdef class Storage:
     def __setitem__(self, key, value):
         self.write(self.position(key), np.array(value, dtype=self.dtype).reshape(1))
 
+    def __sizeof__(self):
+        return object.__sizeof__(self) + self.byte_count
+
     def __reduce__(self):
         return Storage, (self.read(0, len(self)), None, self.device)
 

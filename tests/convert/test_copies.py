@@ -71,6 +71,10 @@ def test_a_named_result_keeps_its_names(duplicate, call):
     assert [getattr(twin, name).tolist() for name in result._fields] == [x.tolist() for x in result]
 
 
+def test_the_limits_of_a_dtype(duplicate):
+    assert duplicate(ct.finfo(ct.float32)).eps == 2**-23
+
+
 def test_a_loaded_archive_keeps_its_methods(duplicate):
     stream = io.BytesIO()
     np.savez(stream, x=[1, 2])
@@ -96,6 +100,9 @@ N = 10_000
         (lambda: ct.ones(1, N).to_coo(), 24 * N),
         (lambda: ct.RowTensor(ct.arange(N), ct.ones(N, 2), (N, 2)), 24 * N),
         (lambda: ct.SparsePattern([], [], (1, 1)), 0),
+        (lambda: ct.Storage(N), 8 * N),
+        (lambda: ct.Plan(np.zeros(N, int)), 4 * N),
+        (lambda: ct.Bins(np.ones((N, 2))), 16 * N),
     ],
 )
 def test_getsizeof_counts_the_elements(make, byte_count):

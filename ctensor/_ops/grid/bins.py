@@ -99,6 +99,10 @@ class Bins(BinsBase):
             "them again from the sample and their edges"
         )
 
+    def __sizeof__(self) -> int:
+        sample = sum(column.__sizeof__() for column in self._coordinates)
+        return object.__sizeof__(self) + sample + sum(edges.nbytes for edges in self._edges)
+
     def __repr__(self) -> str:
         first = self._coordinates[0]
         return f"Bins(points={first.numel()}, size={self.size}, device='{first.device}')"

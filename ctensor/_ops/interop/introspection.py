@@ -72,6 +72,9 @@ class finfo:
         value = getattr(self._limits, name)
         return value.item() if isinstance(value, np.generic) else value
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._limits.dtype,)
+
     def __repr__(self) -> str:
         return repr(self._limits)
 

@@ -287,6 +287,9 @@ class Plan(PlanBase):
         )
         return self._restore, (PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
 
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes
+
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Plan is immutable")
 
