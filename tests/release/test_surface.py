@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.release import samples, surface
@@ -39,13 +40,30 @@ def breaks(before, now):
                 yield f"{name} is new and required"
 
 
+# Since 0.3, a method that ndarray lacks takes PyTorch's arguments. The release notes say so.
+CHANGED = {
+    "ct.Tensor.broadcast_to": ["array is gone or has moved", "subok is gone or has moved"],
+    "ct.Tensor.norm": ["dtype is gone or has moved"],
+    "ct.Tensor.unique": ["return_index is gone or has moved"],
+}
+
+
+def still_promised(path, before):
+    """Such a method takes `out` only by name."""
+    owner, _, name = path.rpartition(".")
+    if owner != "ct.Tensor" or hasattr(np.ndarray, name):
+        return before
+    return [[key, "KEYWORD_ONLY" if key == "out" else kind, value] for key, kind, value in before]
+
+
 @pytest.mark.parametrize("version", RELEASED)
 def test_names_and_parameters_stay(version):
     found = []
     for path, before in RELEASED[version].items():
         member = surface.find(path)
         if before is not None:
-            found += [f"{path}: {cause}" for cause in breaks(before, surface.parameters(member))]
+            causes = breaks(still_promised(path, before), surface.parameters(member))
+            found += [f"{path}: {cause}" for cause in causes if cause not in CHANGED.get(path, ())]
     assert found == []
 
 
