@@ -14,7 +14,7 @@ from ctensor._core.storage cimport Backend
 
 import numpy as np
 
-from ctensor._base.convert import as_array
+from ctensor._base.convert import as_array, is_plain
 
 cnp.import_array()
 
@@ -108,7 +108,7 @@ cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
         staged = as_array(data)
         if staged.size == 0:
             staged = staged.astype(dtype_of(dtype))
-        elif staged.dtype.kind == "O" or (staged.dtype.kind == "f" and kind_of(dtype) == 0):
+        elif staged.dtype.kind in ("O" if kind_of(dtype) else "Of") and is_plain(data):
             staged = from_wide_integers(data, staged, dtype, op)
         values = snapshot(staged)
         if not backend.is_host:

@@ -6,7 +6,7 @@ code that releases the GIL or calls back into Python works on an `alias`, which 
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyBUF_FORMAT, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_FORMAT, PyBUF_ND, PyObject_GetBuffer
 from cpython.memoryview cimport PyMemoryView_Check
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
@@ -153,10 +153,13 @@ cdef class TensorBase(Strided):
     def __getbuffer__(self, Py_buffer* buffer, int flags):
         if not self.memory.backend.is_host:
             raise BufferError(f"a tensor on {self.device} has no buffer; call .cpu() first")
+        if not flags & (PyBUF_FORMAT | PyBUF_ND):
+            # torch.asarray asks so, and would take the bytes for float32.
+            raise BufferError("a tensor does not pass for bare bytes; wrap it in memoryview()")
         # The ndarray becomes the exporter, so the buffer does not depend on this tensor.
         array = new_array(self)
         if not flags & PyBUF_FORMAT:
-            # Those who ask for bare bytes, as np.frombuffer does, may keep only this object.
+            # Those who need no format, as np.ndarray(buffer=t), may keep only this object.
             lend_storage(self)
         clear_exporter(buffer)
         PyObject_GetBuffer(array, buffer, flags)

@@ -20,6 +20,7 @@ from ctensor._ops.grid.edges import (
     is_sequence_of_columns,
     vector_axis,
 )  # fmt: skip
+from ctensor._ops.grid.frames import split_if_mixed
 from ctensor.dask._lazy import as_dask
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ class Bins:
 
 def lazy_columns(sample: Any) -> tuple[tuple[Array, ...], bool]:
     """The coordinates on each axis, and whether the sample was one vector."""
+    sample = split_if_mixed(sample)
     if is_sequence_of_columns(sample):
         columns = tuple(map(as_dask, sample))
         # Unknown lengths are NaN, which only their text makes equal.

@@ -16,6 +16,7 @@ from ctensor._core.threads import SingleThreaded
 from ctensor._ops.calling.types import Array as HostArray
 from ctensor._ops.calling.types import ArrayLike, DType, DTypeLike, ShapeLike
 from ctensor._ops.grid import transfer
+from ctensor._ops.grid.frames import split_if_mixed
 from ctensor._ops.grid.geometry import Geometry, Positions, read_geometry, shape_error
 from ctensor._ops.grid.transfer import GridSummation
 from ctensor._ops.scatter.sizes import device_of, read_sizes
@@ -102,6 +103,7 @@ def deposit(
 
 
 def columns_of(positions: Positions) -> list[Array]:
+    positions = split_if_mixed(positions)
     in_tuple = isinstance(positions, tuple)
     columns = []
     for part in map(as_dask, positions if isinstance(positions, tuple) else (positions,)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctensor._base import pytorch
 from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, host
@@ -163,7 +164,7 @@ def require_same_device(first: Any, second: Any) -> None:
 
 def read_dense(operand: object) -> Tensor | None:
     """`operand` as a private tensor, or None if it is nothing like an array of numbers."""
-    if isinstance(operand, TensorBase | np.ndarray | list | tuple):
+    if isinstance(operand, TensorBase | np.ndarray | list | tuple) or pytorch.is_tensor(operand):
         return same_view(as_tensor(operand))
     scipy = sys.modules.get("scipy.sparse")
     if scipy is not None and scipy.issparse(operand):

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.alignment import require_before_channels
+from ctensor._base.convert import (
+    as_tensor,
+    copy_of,
+    new,
+    point_labels,
+    same_labels,
+    same_labels_from,
+)
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import host
 from ctensor._base.views import same_view
@@ -57,6 +65,7 @@ class COOTensor(SparseTensor):
         device: DeviceLike | None = None,
     ) -> None:
         self._shape = checks.read_shape(shape, "COOTensor")
+        require_before_channels(point_labels(indices), values, 0)
         self._values = checks.read_values(values, device)
         indices = checks.read_indices(indices, "indices", self.device, device is not None)
         if indices.shape == (0,):
@@ -146,6 +155,7 @@ class CSRTensor(SparseTensor):
         device: DeviceLike | None = None,
     ) -> None:
         self._shape = checks.read_shape(shape, "CSRTensor", 2)
+        same_labels(indices, values)
         self._values = checks.read_values(values, device)
         indptr = checks.read_indices(indptr, "indptr", self.device, device is not None)
         indices = checks.read_indices(indices, "indices", self.device, device is not None)
@@ -342,6 +352,7 @@ class RowTensor(SparseTensor):
         device: DeviceLike | None = None,
     ) -> None:
         self._shape = checks.read_shape(shape, "RowTensor")
+        same_labels_from(0, values, indices)
         self._values = checks.read_values(values, device)
         indices = checks.read_indices(indices, "indices", self.device, device is not None)
         checks.require_vector(indices, "indices")

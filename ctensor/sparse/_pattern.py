@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, new
+from ctensor._base.convert import as_tensor, new, same_labels
 from ctensor._base.tensor import host, require_writable
 from ctensor._base.views import same_view
 from ctensor._core.device import CPU, device
@@ -27,11 +27,12 @@ class SparsePattern:
     keeps no reference to them.
     """
 
-    __slots__ = ("__weakref__", "_shape", "_slots", "_structure", "_values_shape")
+    __slots__ = ("__weakref__", "_axis_labels", "_shape", "_slots", "_structure", "_values_shape")
     __module__ = "ctensor"
 
     def __init__(self, rows: ArrayLike, cols: ArrayLike, shape: ShapeLike) -> None:
         self._shape = checks.read_shape(shape, "SparsePattern", 2)
+        self._axis_labels = same_labels(rows, cols)
         arrays = []
         for name, given in ("rows", as_tensor(rows)), ("cols", as_tensor(cols)):
             checks.require_cpu(given, "SparsePattern")
@@ -84,6 +85,8 @@ class SparsePattern:
         allocates nothing if `values` is contiguous and has the dtype of `out`, other than bool or
         a 16-bit float.
         """
+        if self._axis_labels:
+            same_labels(self, values)
         flat = self._flatten(values)
         if out is None:
             out = CSRTensor._of(self._structure, new((self.nnz,), flat.dtype), self._shape)

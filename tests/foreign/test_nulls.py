@@ -228,3 +228,11 @@ def test_a_group_by_matches_pandas(rng, sort, dropna):
     for level, found in enumerate(keys):
         pairs = zip(found.tolist(), expected.index.get_level_values(level), strict=True)
         assert all(pd.isna(a) if pd.isna(b) else a == b for a, b in pairs)
+
+
+def test_dask_rounds_no_integer_beside_a_float_column():
+    points = pd.DataFrame({"time": [ODD - 1, ODD], "x": [0.5, 0.5]})
+    bins = ct.dask.Bins(points, [np.array([ODD - 1, ODD, ODD + 1]), np.array([0.0, 1])])
+    assert ct.dask.aggregate(bins).compute().tolist() == [[1], [1]]
+    grid = ct.dask.deposit((2, 1), points, order=0, origin=(ODD - 1, 0.5))
+    assert grid.compute().tolist() == [[1], [1]]

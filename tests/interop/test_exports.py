@@ -113,7 +113,7 @@ def test_read_only_memory_is_exported_read_only(name, export):
 
 def test_buffers_are_written_and_refused_as_numpys_are():
     tensor = ct.zeros(4, ct.uint8)
-    assert io.BytesIO(b"ab").readinto(tensor) == 2
+    assert io.BytesIO(b"ab").readinto(memoryview(tensor)) == 2
     assert tensor.tobytes() == bytes(tensor) == tensor.data.tobytes() == b"ab\0\0"
     with pytest.raises(ValueError, match="contiguous"):
         io.BytesIO().write(tensor[::2])

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import IO, TYPE_CHECKING, Any, SupportsIndex
 
-from ctensor._base.convert import as_tensor, copy_of, unmask
+from ctensor._base.convert import as_tensor, copy_of
 from ctensor._base.dispatch import as_scalar
 from ctensor._base.tensor import become, is_scalar, lend_storage
 from ctensor._base.views import same_view
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import detached, on_host, refuse_autograd
+from ctensor._ops.calling.arguments import on_host, refuse_autograd
 from ctensor._ops.calling.types import Array, ArrayLike, Order
 from ctensor._ops.convert import casting
+from ctensor._ops.creation.sources import model_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -29,7 +30,7 @@ def copy(self: Tensor, order: Order | None = "C") -> Tensor:
 
 def type_as(self: Tensor, other: ArrayLike) -> Tensor:
     """This tensor with the dtype and device of `other`."""
-    model = as_tensor(unmask(detached(other))[0])
+    model = model_of(other)
     return casting.converted(self, model.dtype, model.device)
 
 

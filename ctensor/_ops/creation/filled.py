@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, assign, cast_for_assignment, new, same_units, unmask
+from ctensor._base.convert import (
+    as_tensor,
+    assign,
+    cast_for_assignment,
+    new,
+    same_labels,
+    same_units,
+    unmask,
+)
 from ctensor._base.dispatch import call
 from ctensor._base.foreign import masked_error
 from ctensor._base.tensor import TensorBase
@@ -31,7 +39,7 @@ from ctensor._ops.calling.types import (
     ShapeLike,
     Target,
 )
-from ctensor._ops.creation.sources import asarray
+from ctensor._ops.creation.sources import asarray, model_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -145,6 +153,7 @@ def copyto(
 ) -> None:
     """Copy `src`, broadcast, into `dst`, at the places where `where` holds."""
     same_units(dst, src)
+    same_labels(src, where)
     data, visible = unmask(src)
     if visible is not None and np.logical_and(on_host(where), ~visible).any():
         raise masked_error(src)
@@ -167,7 +176,7 @@ def _like(
     device: DeviceLike | None,
     zeroed: bool = False,
 ) -> Tensor:
-    model = asarray(x)
+    model = model_of(x)
     shape = model.shape if shape is None else integers(shape)
     letter = read_order(order, "K")
     axes = list(range(len(shape)))

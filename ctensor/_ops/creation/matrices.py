@@ -16,7 +16,7 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, Order, Out
 from ctensor._ops.creation.filled import zeros
-from ctensor._ops.creation.sources import asarray
+from ctensor._ops.creation.sources import asarray, model_of
 from ctensor._ops.shape.matrices import diagonal_view
 
 if TYPE_CHECKING:
@@ -102,17 +102,17 @@ def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
 
 def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
     """`diag_indices` for the shape of `arr`."""
-    return call(np.diag_indices_from, asarray(arr))
+    return call(np.diag_indices_from, model_of(arr))
 
 
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     """`tril_indices` for the shape of `arr`."""
-    return call(np.tril_indices_from, asarray(arr), k)
+    return call(np.tril_indices_from, model_of(arr), k)
 
 
 def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     """`triu_indices` for the shape of `arr`."""
-    return call(np.triu_indices_from, asarray(arr), k)
+    return call(np.triu_indices_from, model_of(arr), k)
 
 
 @dialects

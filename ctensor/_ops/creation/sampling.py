@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, same_units
+from ctensor._base.convert import as_tensor, same_labels, same_units
 from ctensor._base.tensor import TensorBase, require_writable
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import given, integers, on_host, only_sizes, placement
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import Array, ArrayLike, DeviceLike, DTypeLike, Out, Real, ShapeLike
 from ctensor._ops.creation.generators import Stream, stream_of
-from ctensor._ops.creation.sources import asarray
+from ctensor._ops.creation.sources import asarray, model_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -125,7 +125,7 @@ def randperm(
 
 def _like(input: ArrayLike, **options: object) -> dict[str, Any]:
     """A sampler's keywords for the shape, dtype and device of `input`, unless `options` differ."""
-    model = asarray(input)
+    model = model_of(input)
     return {"size": model.shape, "dtype": model.dtype, "device": model.device, **given(**options)}
 
 
@@ -191,6 +191,7 @@ def normal(
             device = model.device if device is None else device
             dtype = model.dtype if dtype is None and model.dtype.kind in "fc" else dtype
     same_units(mean, std)
+    same_labels(mean, std)
     mean, std = np.asarray(on_host(mean)), np.asarray(on_host(std))
     if not np.all(std >= 0):
         raise ValueError("std must not be negative or NaN")

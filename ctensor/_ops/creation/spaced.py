@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
+from ctensor._base.convert import same_labels
 from ctensor._base.tensor import TensorBase
 from ctensor._core.dtype import as_dtype
 from ctensor._ops.calling.arguments import on_host, placement, with_default_float
@@ -54,6 +55,7 @@ def arange(
 def _spacing(start: ArrayLike, stop: ArrayLike | None, num: int | None) -> tuple[Any, Any, int]:
     if stop is None:
         raise TypeError("expected a stop")
+    same_labels(start, stop)
     return on_host(start), on_host(stop), 50 if num is None else num
 
 
@@ -134,5 +136,6 @@ def geomspace(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
+    same_labels(start, stop)
     values = np.geomspace(on_host(start), on_host(stop), num, endpoint, dtype, axis)
     return _placed(values, (start, stop), dtype, device)

@@ -15,7 +15,7 @@ from ctensor._ops.calling.types import ArrayLike, DeviceLike, DType, DTypeLike, 
 from ctensor._ops.convert.casting import converted
 from ctensor._ops.creation.filled import empty
 from ctensor._ops.creation.initial import initial_tensor
-from ctensor._ops.creation.sources import asarray
+from ctensor._ops.creation.sources import model_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -158,7 +158,7 @@ def cast_method(name: str, dtype: str) -> Callable[[Tensor], Tensor]:
 
 def is_floating_point(input: ArrayLike) -> bool:
     """Whether the dtype is a real floating-point one."""
-    return "float" in asarray(input).dtype.name
+    return "float" in model_of(input).dtype.name
 
 
 def is_storage(obj: object) -> bool:
@@ -168,4 +168,4 @@ def is_storage(obj: object) -> bool:
 
 def is_complex(input: ArrayLike) -> bool:
     """Whether the dtype is complex."""
-    return asarray(input).dtype.kind == "c"
+    return model_of(input).dtype.kind == "c"

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from ctensor._base.alignment import Labels
 from ctensor._base.bins import BinsBase
 from ctensor._base.bounds import on_host
-from ctensor._base.convert import as_tensor, copy_of, same_units, unmask
+from ctensor._base.convert import as_tensor, copy_of, point_labels, same_units, unmask
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
@@ -47,12 +48,14 @@ class Bins(BinsBase):
     Bins cannot be pickled or copied, but a `Plan` made of them can.
     """
 
-    __slots__ = ("_edges",)
+    __slots__ = ("_axis_labels", "_edges")
     __module__ = "ctensor"
+    _axis_labels: Labels  # pandas' or xarray's labels of the points, which values must share
     _edges: tuple[Array, ...]
 
     def __new__(cls, sample: ArrayLike, bins: ArrayLike = 10, range: Ranges = None) -> Self:
         require_matching_units(sample, bins, range)
+        labels = point_labels(sample)
         parts, shown, is_vector = read_sample(sample)
         parts = [
             part.astype(np.float32) if part.dtype.name == "bfloat16" else part for part in parts
@@ -63,7 +66,9 @@ class Bins(BinsBase):
         visible = columns if shown is None else [as_tensor(on_host(x)[shown]) for x in columns]
         axes = find_axes(visible, is_vector, for_numpy(bins), for_numpy(range))
         require_usable(axes)
-        return cls._over(columns, axes, shown)
+        self = cls._over(columns, axes, shown)
+        self._axis_labels = labels
+        return self
 
     @classmethod
     def _over(

@@ -11,8 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctensor._base.alignment import require_before_channels
 from ctensor._base.bins import BinsBase
-from ctensor._base.convert import as_array, as_tensor, copy_of, is_plain, same_units, unmask
+from ctensor._base.convert import (
+    as_array,
+    as_tensor,
+    copy_of,
+    is_plain,
+    point_labels,
+    same_labels,
+    same_units,
+    unmask,
+)
 from ctensor._base.dispatch import as_scalar, call, on_device
 from ctensor._base.foreign import unit_of
 from ctensor._base.tensor import TensorBase
@@ -65,6 +75,7 @@ def histogram(
 
     Each bin's weights are summed on their own, in 64 bits, and integers' sums keep that width.
     """
+    same_labels(a, weights)
     if has_units(a, bins, range, weights):
         a, weights = quantities_without_masked([a, weights], unmask(a)[1])
         return histogram_of_quantities(a, bins, range, density, weights)
@@ -158,6 +169,7 @@ def histogramdd(
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, list[Tensor]]:
     """`numpy.histogramdd`: float64 counts, and edges. Masked points and weights are skipped."""
+    require_before_channels(point_labels(sample), weights, 0)
     if np.isscalar(sample):
         return in_numpy(np.histogramdd, sample, bins, range, density, weights)
     parts, shown, _ = read_sample(sample)
@@ -206,6 +218,7 @@ def histogram2d(
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`numpy.histogram2d`: the counts and both edges. Masked points and weights are skipped."""
+    same_labels(x, y, weights)
     if has_units(x, y, bins, range, weights):
         x, y, weights = quantities_without_masked([x, y, weights], read_sample((x, y))[1])
         return in_numpy(np.histogram2d, x, y, bins, range, density, weights=weights)

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Literal, SupportsIndex, TypeAlias, TypeVar, Un
 
 import numpy as np
 
+from ctensor._base.alignment import require_before_channels
 from ctensor._base.convert import (
     assign,
     copy_of,
     new,
+    point_labels,
+    same_labels,
     same_units,
     unmask,
     writable_target,
@@ -87,6 +90,7 @@ def deposit(
     geometry = read_geometry(positions, dims, order, origin, spacing, mode)
     shape = (points.length, *channels_of(target, dims))
     same_units(grid, values)
+    require_before_channels(point_labels(positions), values, len(shape) - 1)
     data, points = read_values(values, shape, target, points)
 
     rows = as_rows(stretched(data, shape), 1)
@@ -149,6 +153,7 @@ def interpolate(
     unchanged.
     """
     device = device_of(grid, *(positions if isinstance(positions, tuple) else (positions,)))
+    same_labels(positions)
     source = operand(grid, device)
     points = read_points(positions, device)
     dims = len(points.columns)

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ctensor._base.convert import as_array, as_tensor, cast_for_assignment, copy_of, new
+from ctensor._base.alignment import Labels, require_before_channels
+from ctensor._base.convert import (
+    as_array,
+    as_tensor,
+    cast_for_assignment,
+    copy_of,
+    new,
+    same_labels,
+)
 from ctensor._base.indexed import gather, scatter
 from ctensor._base.keys import is_integer_key, place_where
 from ctensor._base.tensor import TensorBase, seal_scalar
@@ -40,6 +48,7 @@ class Selection(NamedTuple):
     # The same axes as the caller counts them; None for the one that a boolean scalar adds.
     own_axes: tuple[int | None, ...]
     is_element: bool = False  # the key is one integer for each axis
+    labels: Labels = ()  # pandas' or xarray's labels of the integer indices
 
 
 def read_term(item: Any) -> Any:
@@ -79,7 +88,14 @@ def check_mask(mask: Any, shape: tuple[int, ...], first_axis: int) -> None:
 
 def parse(array: Any, key: Any) -> Selection:
     """Interpret any NumPy key for a Tensor or an ndarray."""
-    terms = [read_term(item) for item in (key if isinstance(key, tuple) else (key,))]
+    items = key if isinstance(key, tuple) else (key,)
+    terms = [read_term(item) for item in items]
+    converted = [
+        item
+        for item, term in zip(items, terms, strict=True)
+        if term is not item and type(term) is np.ndarray and term.dtype.kind != "b"
+    ]
+    labels = same_labels(*converted) if converted else ()
     shape = array.shape
     used = sum(map(axes_used, terms))
     if used > len(shape):
@@ -141,7 +157,9 @@ def parse(array: Any, key: Any) -> Selection:
     if needs_view:
         array = array[tuple(basic) if has_ellipsis else (*basic, ...)]
     is_element = view_axis == 0 and axis == len(shape) and not has_ellipsis
-    return Selection(array, tuple(indices), tuple(axes), position, tuple(own_axes), is_element)
+    return Selection(
+        array, tuple(indices), tuple(axes), position, tuple(own_axes), is_element, labels
+    )
 
 
 def name_own_axis(array: Any, selection: Selection) -> None:
@@ -168,6 +186,7 @@ def scatter_at(
 ) -> Sequence[str]:
     """`scatter` into the places that a parsed key selects."""
     view, indices, axes, position = selection[:4]
+    require_before_channels(selection.labels, values, view.ndim - len(axes) - position)
     if not indices:
         view, indices, axes, position = view[None], (FIRST,), (0,), 0
     try:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal, cast, overload
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base import nulls
+from ctensor._base.convert import as_tensor, copy_of, is_plain, new, same_labels_from
 from ctensor._base.dispatch import call
 from ctensor._base.indexed import gather, take
 from ctensor._base.views import permuted
@@ -47,6 +48,8 @@ def select_where(tensor: Tensor, mask: Tensor) -> Tensor:
 
 
 def truth_of(data: ArrayLike) -> Tensor:
+    if not is_plain(data):
+        nulls.require_truth_values(data)
     tensor = as_tensor(data)
     return tensor if tensor.dtype.kind == "b" else call(np.not_equal, tensor, 0)
 
@@ -104,6 +107,7 @@ def compress(
 
     With `axis=None`, the elements in C order. A short `condition` counts as padded with False.
     """
+    same_labels_from(axis or 0, a, condition)
     mask, tensor = (
         truth_of(condition),
         as_tensor(as_table(a, lambda x: compress(condition, x, axis))),

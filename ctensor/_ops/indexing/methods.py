@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast, overload
 
 from ctensor._base import indexed
-from ctensor._base.convert import as_tensor
+from ctensor._base.convert import as_tensor, same_labels
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Out
 from ctensor._ops.indexing import masks, numpy_style
@@ -57,6 +57,7 @@ def put(
 
 def put_(self: Tensor, index: ArrayLike, source: ArrayLike, accumulate: bool = False) -> Tensor:
     """Write, or add, one element of `source` at each of the C-order positions `index`."""
+    same_labels(index, source)
     places, values = flat(numpy_style.as_numbers(index)), flat(as_tensor(source))
     if len(places) != len(values):
         raise ValueError(f"got {len(places)} positions, but {len(values)} values")

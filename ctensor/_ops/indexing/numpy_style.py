@@ -11,7 +11,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base import excerpts
 from ctensor._base.access import as_index
 from ctensor._base.bounds import integers_from_python
-from ctensor._base.convert import as_tensor, cast_for_assignment, copy_of, new, same_units, unmask
+from ctensor._base.convert import (
+    as_tensor,
+    cast_for_assignment,
+    copy_of,
+    new,
+    same_labels,
+    same_labels_except,
+    same_units,
+    unmask,
+)
 from ctensor._base.gather import coordinates
 from ctensor._base.indexed import STRICT, gather, scatter, take
 from ctensor._base.scatter import write_changes
@@ -57,6 +66,8 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
 
     The other axes broadcast. With `axis=None`, `indices` is a vector of positions in C order.
     """
+    if axis is not None:
+        same_labels_except(axis, arr, indices)
     table = as_table(arr, take_along_axis, indices, axis)
     if axis is None:
         (index,), _, _ = along_axis((int(table.size),), indices, 0)
@@ -68,6 +79,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
 @dialects
 def put_along_axis(arr: Target, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Assign `values` to the places that `take_along_axis` reads. The last duplicate wins."""
+    same_labels(indices, values)
     target = destination(arr)
     if axis is None:
         index, _, _ = along_axis((int(target.size),), indices, 0)
@@ -109,6 +121,7 @@ def put(
     if ind is None or v is None:
         raise TypeError("put() needs positions and values")
     same_units(a, v)
+    same_labels(ind, v)
     if isinstance(mode, bool):  # PyTorch's fourth argument
         mode, accumulate = "raise", one_of(mode, accumulate, "a fourth argument and accumulate")
     if index is not None or source is not None or accumulate is not None:
@@ -158,7 +171,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     small = small_bincount(x, weights, minlength)
     if small is not None:
         return small
-    (x, labelled), (factors, weighed) = unmask(x), unmask(weights)
+    same_labels(x, weights)
+    (x, labelled), (factors, weighed) = unmask(x, nulls=True), unmask(weights)
     labels = as_numbers(x)
     if labels.ndim != 1:
         raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")

@@ -67,7 +67,7 @@ def as_operand(values: ArrayLike) -> Any:
 
 def as_labels(index: ArrayLike) -> Any:
     """An integer tensor, or a masked array of integers for `scatter` to skip or refuse."""
-    data, visible = unmask(index)
+    data, visible = unmask(index, nulls=True)
     labels = as_index(data)
     return labels if visible is None else np.ma.array(data, mask=~visible)
 

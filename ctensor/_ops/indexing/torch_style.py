@@ -12,7 +12,17 @@ from numpy.lib.array_utils import normalize_axis_index
 from ctensor._base import excerpts, indexed
 from ctensor._base.access import as_index
 from ctensor._base.bounds import flat_positions
-from ctensor._base.convert import as_tensor, copy_of, is_plain, new, same_units, unmask
+from ctensor._base.convert import (
+    as_tensor,
+    copy_of,
+    is_plain,
+    new,
+    same_labels,
+    same_labels_except,
+    same_labels_from,
+    same_units,
+    unmask,
+)
 from ctensor._base.dispatch import call
 from ctensor._base.keys import is_integer_key
 from ctensor._base.scatter import write_changes
@@ -50,8 +60,10 @@ def with_axis(array: Any) -> Any:
     return array if array.ndim else array[None]
 
 
-def fresh(data: ArrayLike, updates: object) -> Tensor:
+def fresh(data: ArrayLike, updates: object, dim: int | None = None) -> Tensor:
     same_units(data, updates)
+    if dim is not None:
+        same_labels_except(dim, data, updates)
     return copy_of(as_tensor(data), order="K")
 
 
@@ -69,6 +81,7 @@ def gather(input: ArrayLike, dim: ArrayLike, index: ArrayLike, *, out: Out = Non
     """
     if type(index) is int and not is_integer_key(dim):
         return indexed.take(input, dim, index, out)
+    same_labels_except(cast(int, dim), input, index)
     table, places = with_axis(as_table(input, gather, dim, index, out=out)), as_index(index)
     axes = (normalize_axis_index(cast(int, dim), table.ndim),)
     if places.ndim == 0:
@@ -99,6 +112,7 @@ def scatter_along(
     target: Any, dim: int, index: ArrayLike, src: ArrayLike, op: str, where: Array | None = None
 ) -> None:
     """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
+    same_labels(index, src)
     target, places = with_axis(target), with_axis(as_labels(index))
     values = corner(src, places)
     axes = (normalize_axis_index(dim, target.ndim),)
@@ -141,7 +155,15 @@ def scatter(
 ) -> Tensor:
     """`scatter_` on a copy."""
     return deliver(
-        scatter_(fresh(input, (src, value)), dim, index, src, value=value, reduce=reduce), out
+        scatter_(
+            fresh(input, value if src is None else src, dim),
+            dim,
+            index,
+            src,
+            value=value,
+            reduce=reduce,
+        ),
+        out,
     )
 
 
@@ -155,7 +177,7 @@ def scatter_add(
     input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, out: Out = None
 ) -> Tensor:
     """`scatter_add_` on a copy."""
-    return deliver(scatter_add_(fresh(input, src), dim, index, src), out)
+    return deliver(scatter_add_(fresh(input, src, dim), dim, index, src), out)
 
 
 def identity(op: str, dtype: np.dtype[Any]) -> Any:
@@ -195,8 +217,10 @@ def scatter_reduce(
 ) -> Tensor:
     """`scatter_reduce_` on a copy."""
     same_units(input, src)
+    same_labels(index, src)
+    same_labels_except(dim, input, src)
     op, start = op_named(reduce, REDUCE_OPS), as_tensor(input)
-    labels, labelled = unmask(index)
+    labels, labelled = unmask(index, nulls=True)
     places = with_axis(as_index(labels))
     src, visible = unmask(corner(src, places))
     where = both([labelled, visible])
@@ -230,6 +254,7 @@ def scatter_reduce_(
         scatter_along(target, dim, index, src, op_named(reduce, REDUCE_OPS))
         return input
     same_units(target, src)
+    same_labels(index, src)
     target, places = with_axis(target), with_axis(as_labels(index))
     count = int(places.size)
     if is_plain(places, src) and excerpts.are_few(count, count, int(target.size)):
@@ -287,6 +312,7 @@ def slices_shape(target: Any, axis: int, places: Tensor, values: Any) -> tuple[i
 def scatter_slices(
     input: Target, dim: int, index: ArrayLike, source: ArrayLike, op: str, **options: Any
 ) -> None:
+    same_labels_from(dim, source, index)
     target, (places,), axes, axis = slices_of(destination(input), dim, index)
     values = as_operand(source)
     slices_shape(target, axis, places, values)
@@ -313,7 +339,7 @@ def index_add(
     out: Out = None,
 ) -> Tensor:
     """`index_add_` on a copy."""
-    return deliver(index_add_(fresh(input, source), dim, index, source, alpha=alpha), out)
+    return deliver(index_add_(fresh(input, source, dim), dim, index, source, alpha=alpha), out)
 
 
 def index_reduce_(
@@ -326,6 +352,7 @@ def index_reduce_(
     include_self: bool = True,
 ) -> Written:
     """Combine slice k of `source` into slice `index[k]`, along `dim`, as `scatter_reduce_` does."""
+    same_labels_from(dim, source, index)
     target, (places,), _, axis = slices_of(destination(input), dim, index)
     values = as_operand(source)
     shape = slices_shape(target, axis, places, values)
@@ -362,7 +389,7 @@ def index_reduce(
 ) -> Tensor:
     """`index_reduce_` on a copy."""
     result = index_reduce_(
-        fresh(input, source), dim, index, source, reduce, include_self=include_self
+        fresh(input, source, dim), dim, index, source, reduce, include_self=include_self
     )
     return deliver(result, out)
 
@@ -377,7 +404,7 @@ def index_copy(
     input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, out: Out = None
 ) -> Tensor:
     """`index_copy_` on a copy."""
-    return deliver(index_copy_(fresh(input, source), dim, index, source), out)
+    return deliver(index_copy_(fresh(input, source, dim), dim, index, source), out)
 
 
 def fill_value(value: ArrayLike) -> Any:
@@ -437,6 +464,7 @@ def stretched_to_mask(data: ArrayLike, mask: ArrayLike) -> Tensor:
 
 def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tensor:
     """The elements where `mask` is true, in C order. The two broadcast against each other."""
+    same_labels(input, mask)
     tensor = stretched_to_mask(as_table(input, masked_select, mask, out=out), mask)
     return deliver(select_where(tensor, mask_for(tensor.shape, mask)), out)
 
@@ -451,6 +479,7 @@ def masked_fill_(input: Written, mask: ArrayLike, value: ArrayLike) -> Written:
 def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike) -> Tensor:
     """`masked_fill_` on a copy, which is broadcast against the mask."""
     same_units(input, value)
+    same_labels(input, mask)
     kept = as_table(input, masked_fill, mask, True)
     return masked_fill_(copy_of(stretched_to_mask(kept, mask)), mask, value)
 
@@ -475,4 +504,5 @@ def masked_scatter_(input: Written, mask: ArrayLike, source: ArrayLike) -> Writt
 def masked_scatter(input: ArrayLike, mask: ArrayLike, source: ArrayLike) -> Tensor:
     """`masked_scatter_` on a copy, which is broadcast against the mask."""
     same_units(input, source)
+    same_labels(input, mask)
     return masked_scatter_(copy_of(stretched_to_mask(input, mask)), mask, source)

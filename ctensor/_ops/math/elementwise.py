@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack, overload
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of, new
+from ctensor._base.convert import as_tensor, copy_of, new, same_labels
 from ctensor._base.dispatch import call, on_device
 from ctensor._base.screening import require_product_units
 from ctensor._base.tensor import is_scalar, seal_scalar
@@ -17,6 +17,7 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import at_least_single, floating, with_dtype
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import ArrayLike, Out, Scalar, UfuncOptions
+from ctensor._ops.indexing.masks import nonzero
 from ctensor._ops.shape.memory import complex_part
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def where(
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` holds, else `other`. Given only the condition, its `nonzero`."""
     if input is None and other is None:
-        return as_tensor(condition).nonzero()
+        return nonzero(condition)
     if input is None or other is None:
         raise ValueError("either both or neither of the two choices should be given")
     return deliver(call(np.where, condition, input, other), out)
@@ -155,6 +156,7 @@ def erf(x: ArrayLike, /, *, out: Out = None) -> Tensor:
 @dialects
 def lerp(start: ArrayLike, /, end: ArrayLike, weight: ArrayLike, *, out: Out = None) -> Tensor:
     """`start + weight * (end - start)`, which is exactly `end` at weight 1."""
+    same_labels(start, end, weight)
     span = call(np.subtract, end, start)
     if not isinstance(weight, int | float):
         weight = as_tensor(weight)
@@ -170,6 +172,7 @@ def addcmul(
     x: ArrayLike, /, tensor1: ArrayLike, tensor2: ArrayLike, value: Scalar = 1, *, out: Out = None
 ) -> Tensor:
     """`x + value * tensor1 * tensor2`."""
+    same_labels(x, tensor1, tensor2, value)
     require_product_units(x, tensor1, tensor2, in_numpy=True)
     return call(np.add, x, call(np.multiply, tensor1, tensor2) * value, out=out)
 
@@ -184,5 +187,6 @@ def addcdiv(
             "addcdiv() does not take PyTorch's old order, with the factor first; write "
             "addcdiv(x, tensor1, tensor2, value=factor)"
         )
+    same_labels(x, tensor1, tensor2, value)
     require_product_units(tensor1, x, tensor2, in_numpy=True)
     return call(np.add, x, call(np.divide, tensor1, tensor2) * value, out=out)

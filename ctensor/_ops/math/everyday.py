@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, cast_for_assignment, same_units
+from ctensor._base.convert import as_tensor, cast_for_assignment, same_labels, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._ops.calling.arguments import to_be_saved, write_into
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import lifted
 from ctensor._ops.calling.types import ArrayLike, Target
-from ctensor._ops.creation.sources import asarray
+from ctensor._ops.creation.sources import model_of
 
 unravel_index = lifted(np.unravel_index)
 ravel_multi_index = lifted(np.ravel_multi_index, dims=1)
@@ -60,6 +60,7 @@ def _write_where(
 @dialects
 def putmask(a: Target, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where `mask` holds, write the element of `values`, repeated, at the same flat position."""
+    same_labels(mask, values)
     _write_where(np.putmask, a, mask, values)
 
 
@@ -84,5 +85,5 @@ def isscalar(element: object) -> bool:
 @dialects
 def isfortran(a: ArrayLike) -> bool:
     """Whether the elements lie in column-major order, and not also in row-major order."""
-    tensor = asarray(a)
+    tensor = model_of(a)
     return tensor.is_contiguous("F") and not tensor.is_contiguous()

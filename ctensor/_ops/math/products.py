@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor
+from ctensor._base import pairing
+from ctensor._base.convert import as_tensor, is_plain
 from ctensor._base.dispatch import call, is_sparse
 from ctensor._base.screening import require_product_units
 from ctensor._ops.calling.dialect import dialects
@@ -44,7 +45,13 @@ def einsum(
     return call(np.einsum, *operands, **options)
 
 
+def _require_aligned(total: object, a: object, b: object) -> None:
+    if not is_plain(total, a, b):
+        pairing.require_product(total, a, b)
+
+
 def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Out) -> Tensor:
+    _require_aligned(None, a, b)
     # A sparse operand has a shape too, and multiplies through its own operators.
     a, b = (x if is_sparse(x) else as_tensor(x) for x in (a, b))
     if (len(a.shape), len(b.shape)) != ndims or a.shape[:-2] != b.shape[:-2]:
@@ -91,6 +98,7 @@ def addmm(
     out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * mm(mat1, mat2)`."""
+    _require_aligned(x, mat1, mat2)
     require_product_units(x, mat1, mat2, in_numpy=False)
     return _blended(x, mm(mat1, mat2), beta, alpha, out)
 
@@ -107,6 +115,7 @@ def addmv(
     out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * mv(mat, vec)`."""
+    _require_aligned(x, mat, vec)
     require_product_units(x, mat, vec, in_numpy=False)
     return _blended(x, mv(mat, vec), beta, alpha, out)
 
@@ -123,6 +132,7 @@ def baddbmm(
     out: Out = None,
 ) -> Tensor:
     """`beta * x + alpha * bmm(batch1, batch2)`."""
+    _require_aligned(x, batch1, batch2)
     require_product_units(x, batch1, batch2, in_numpy=False)
     return _blended(x, bmm(batch1, batch2), beta, alpha, out)
 

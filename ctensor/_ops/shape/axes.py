@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ctensor._base.convert import as_array, as_tensor, copy_of
+from ctensor._base.convert import as_array, as_tensor, copy_of, same_labels
 from ctensor._base.dispatch import call
 from ctensor._base.views import permuted, reversed_axes, same_view, stretched, view_through
 from ctensor._ops.calling.arguments import given, integers, only_sizes, viewable
@@ -199,6 +199,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
     """Views of the arguments, all stretched to their common shape."""
+    same_labels(*arrays)
     tensors = [viewable(array) for array in arrays]
     shape = np.broadcast_shapes(*[tensor.shape for tensor in tensors])
     return tuple(stretched(tensor, shape) for tensor in tensors)

@@ -10,10 +10,22 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base.convert import as_tensor, assign, copy_of, new, same_units
+from ctensor._base import alignment
+from ctensor._base.convert import (
+    as_tensor,
+    assign,
+    copy_of,
+    is_plain,
+    new,
+    same_labels,
+    same_labels_except,
+    same_labels_from,
+    same_units,
+)
 from ctensor._base.dispatch import call
 from ctensor._base.screening import is_foreign
 from ctensor._base.tensor import TensorBase
+from ctensor._base.views import stretched
 from ctensor._ops.calling.arguments import (
     given,
     integers,
@@ -49,14 +61,19 @@ PadMode: TypeAlias = Literal[
 ]
 
 
-def _parts(arrays: Parts, out: Out) -> list[Tensor]:
-    """The operands as tensors on one device, to which only Python scalars are moved."""
+def _parts(arrays: Parts, out: Out, axis: int | None) -> list[Tensor]:
+    """The operands as tensors on one device, to which only Python scalars are moved.
+
+    Their labels must agree on every axis but `axis`, which joins them. None flattens them.
+    """
     if not hasattr(arrays, "__getitem__"):
         raise TypeError(f"expected a sequence of tensors, not {type(arrays).__name__}")
     items = list(
         arrays if isinstance(arrays, (list, tuple)) or not is_foreign(arrays) else on_host(arrays)
     )
     same_units(out, items)
+    if axis is not None:
+        same_labels_except(axis, *items)
     gpu = next((x.device for x in items if isinstance(x, TensorBase) and x.is_cuda), None)
     if gpu is None:
         return [as_tensor(item) for item in items]
@@ -102,7 +119,7 @@ def concatenate(
     casting: Casting = "same_kind",
 ) -> Tensor:
     """The tensors joined along an existing axis, or flattened and joined if `axis` is None."""
-    parts = _parts(arrays, out)
+    parts = _parts(arrays, out, axis)
     if dtype is not None and out is not None:
         raise TypeError("got both dtype and out; give only one")
     if out is not None:
@@ -120,7 +137,7 @@ concat = concatenate
 @dialects
 def cat(tensors: Parts, axis: int = 0, *, out: Out = None) -> Tensor:
     """PyTorch's `concatenate`, in which an empty vector goes with tensors of any shape."""
-    parts = _parts(tensors, out)
+    parts = _parts(tensors, out, axis)
     shaped = [part for part in parts if part.shape != (0,)]
     if not shaped or shaped[0].ndim < 2:
         return concatenate(parts, axis, out)
@@ -138,7 +155,8 @@ def stack(
     casting: Casting = "same_kind",
 ) -> Tensor:
     """Tensors of one shape joined along a new axis."""
-    parts = _parts(arrays, out)
+    same_labels(arrays)
+    parts = _parts(arrays, out, None)
     shapes = {part.shape for part in parts}
     if len(shapes) != 1:
         raise ValueError(f"stack() needs tensors of exactly one shape, but got {sorted(shapes)}")
@@ -151,8 +169,22 @@ def _lifted(
     tup: Parts, lift: Callable[[Tensor], Tensor], axis: int, out: Out
 ) -> tuple[list[Tensor], int]:
     """The parts with enough axes, and the axis that joins them: vectors have only the first."""
-    parts = [lift(part) for part in _parts(tup, out)]
-    return parts, 0 if parts and parts[0].ndim == 1 else axis
+    parts = [lift(part) for part in _parts(tup, out, None)]
+    axis = 0 if parts and parts[0].ndim == 1 else axis
+    if isinstance(tup, list | tuple) and not is_plain(tup):
+        _require_aligned(tup, lift, axis)
+    return parts, axis
+
+
+def _require_aligned(operands: Parts, lift: Callable[[Tensor], Tensor], axis: int) -> None:
+    """Raise unless the labels agree on every axis but `axis`, once `lift` has added some."""
+    placed = []
+    for labels in filter(None, map(same_labels, operands)):
+        own = iter(labels)
+        outline = lift(stretched(new(()), (2,) * len(labels)))
+        lifted = [next(own) if extent == 2 else alignment.BARE for extent in outline.shape]
+        placed.append((*lifted[:axis], *lifted[axis + 1 :]))
+    alignment.joined(*placed)
 
 
 def _as_columns(tensor: Tensor) -> Tensor:
@@ -208,6 +240,7 @@ def insert(
 ) -> Tensor:
     """A copy with `values` inserted before the positions in `obj`. CPU only."""
     same_units(arr, values)
+    same_labels_from(axis or 0, values, obj)
     return call(np.insert, as_tensor(arr), obj, values, axis)
 
 
@@ -285,6 +318,7 @@ def tile_method(self: Tensor, *reps: ShapeLike, dims: ShapeLike | None = None) -
 @dialects
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each position along `axis` (or of the flattened tensor) repeated `repeats` times."""
+    same_labels_from(axis or 0, a, repeats)
     tensor = as_tensor(a)
     if not tensor.is_cuda:
         return call(np.repeat, tensor, repeats, axis)

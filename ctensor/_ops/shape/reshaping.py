@@ -14,7 +14,7 @@ from ctensor._base.views import permuted, reinterpreted, reshaped, reversed_axes
 from ctensor._ops.calling.arguments import given, integers, is_integer, read_order, viewable
 from ctensor._ops.calling.dialect import dialects, sizes
 from ctensor._ops.calling.types import ArrayLike, Axes, DTypeLike, Order, ShapeLike
-from ctensor._ops.creation.sources import asarray
+from ctensor._ops.creation.sources import model_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -247,7 +247,7 @@ def atleast_3d(*arrays: ArrayLike) -> Tensor | tuple[Tensor, ...]:
 @dialects
 def shape(a: ArrayLike) -> tuple[int, ...]:
     """The extent of each axis."""
-    return a.shape if isinstance(a, TensorBase) else asarray(a).shape
+    return a.shape if isinstance(a, TensorBase) else model_of(a).shape
 
 
 @dialects
