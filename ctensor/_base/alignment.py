@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
+import numpy as np
+
 
 class AxisLabels(NamedTuple):
     dimension: Hashable | None  # xarray's name for the axis
@@ -15,6 +17,7 @@ class AxisLabels(NamedTuple):
 Labels: TypeAlias = tuple[AxisLabels, ...]
 
 BARE = AxisLabels(None, None)
+NUMBERS = (int, float, np.generic)
 
 
 def is_xarray(data: object) -> bool:
@@ -24,7 +27,7 @@ def is_xarray(data: object) -> bool:
 def labels_of(data: Any, depth: int = 32) -> Labels:
     """The labels of an array, of the arrays that a list stacks, or of a Plan's or Bins' points."""
     if isinstance(data, list | tuple):
-        arrays = (item for item in data if type(item) not in (int, float)) if depth else ()
+        arrays = (item for item in data if not isinstance(item, NUMBERS)) if depth else ()
         stacked = joined(*(labels_of(item, depth - 1) for item in arrays))
         return (BARE, *stacked) if stacked else ()
     if hasattr(type(data), "_axis_labels"):
@@ -70,17 +73,25 @@ def require_from_axis(axis: SupportsIndex, values: object, index: object) -> Non
     joined(labels_of(values)[axis:][: len(labels)], labels)
 
 
-def require_except_axis(axis: SupportsIndex, operands: tuple[object, ...]) -> None:
-    def others(labels: Labels) -> Labels:
-        return labels[:axis] + labels[axis:][1:]
+def without_axis(labels: Labels, axis: SupportsIndex) -> Labels:
+    return labels[:axis] + labels[axis:][1:]
 
-    joined(*(others(labels_of(operand)) for operand in operands))
+
+def require_except_axis(axis: SupportsIndex, operands: tuple[object, ...]) -> None:
+    joined(*(without_axis(labels_of(operand), axis) for operand in operands))
 
 
 def require_before_channels(points: Labels, values: object, channel_axes: int) -> None:
     """Raise unless `values` agrees with points or updates, after whose axes it has so many more."""
     if points:
         joined(followed_by(points, channel_axes), labels_of(values))
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    """pandas' own test also tells dtypes apart, such as int64 and Int64, or two time zones."""
+    if first.equals(second) or len(first) != len(second):
+        return len(first) == len(second)
+    return bool(first.to_flat_index().astype(object).equals(second.to_flat_index().astype(object)))
 
 
 def _common(axes: tuple[AxisLabels, ...]) -> AxisLabels:
@@ -92,7 +103,8 @@ def _common(axes: tuple[AxisLabels, ...]) -> AxisLabels:
                 f"the operands' dimensions do not line up: {names[0]!r} would meet {name!r}; align "
                 "them with xarray.broadcast() or transpose(), or match by position with to_numpy()"
             )
-    if all(indexes[0].equals(index) for index in indexes[1:]):
+    indexes = [index for index in indexes if len(index) != 1] or indexes  # those only broadcast
+    if all(_are_equal(indexes[0], index) for index in indexes[1:]):
         return AxisLabels(names[0] if names else None, indexes[0] if indexes else None)
     what, remedy = "indexes", "a.align(b) or reindex()"
     if names:

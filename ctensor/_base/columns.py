@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import sys
 from typing import Any, NamedTuple
 
@@ -10,11 +11,10 @@ from ctensor._base.alignment import is_xarray
 
 
 class Categorical(NamedTuple):
-    """Two columns. A row is missing if its code is null or negative, or its category is null."""
+    """Each row's code, null or negative if it is missing, and the distinct categories in order."""
 
     codes: Any
     categories: Any
-    is_ordered: bool
 
 
 def decoded(data: Any) -> Any:
@@ -31,27 +31,46 @@ def decoded(data: Any) -> Any:
     if isinstance(column.type, arrow.RunEndEncodedType):
         return decoded(importlib.import_module("pyarrow.compute").run_end_decode(column))
     if isinstance(column.type, arrow.DictionaryType):
-        chunks = [decoded(chunk.dictionary).take(chunk.indices) for chunk in _chunks(column)]
+        chunks = [_categories(chunk).take(chunk.indices) for chunk in _chunks(column)]
         return arrow.chunked_array(chunks)
     if isinstance(getattr(column.type, "storage_type", None), arrow.DictionaryType):
         return decoded(arrow.chunked_array([chunk.storage for chunk in _chunks(column)]))
-    return data
+    # pandas would cut nanoseconds off these, where Arrow refuses to.
+    return column if arrow.types.is_time64(column.type) else data
 
 
-def as_categorical(data: Any) -> Categorical | None:
-    """A column's own codes and categories, if it has them."""
+def in_declared_order(data: Any) -> Categorical | None:
+    """The codes and categories of a column whose library knows best how its values sort."""
     data = data.data if is_xarray(data) else data
-    dtype = data.dtype if hasattr(type(data), "dtype") else None
-    if hasattr(dtype, "ordered"):  # pandas'
-        codes = getattr(data, "array", data).codes
-        return Categorical(codes, dtype.categories, bool(dtype.ordered))  # type: ignore[union-attr]
+    dtype: Any = data.dtype if hasattr(type(data), "dtype") else None
+    if getattr(dtype, "ordered", False):  # pandas'
+        return Categorical(getattr(data, "array", data).codes, dtype.categories)
+    if getattr(dtype, "tz", None) is not None:  # which saves making an object of each time
+        return Categorical(*sys.modules["pandas"].factorize(data, sort=True))
     if type(dtype).__name__ == "Enum":  # Polars'
-        return Categorical(data.to_physical(), dtype.categories, True)  # type: ignore[union-attr]
+        return Categorical(data.to_physical(), dtype.categories)
     column = _in_arrow(data)
-    if column is not None and getattr(column.type, "ordered", False):
-        whole = sys.modules["pyarrow"].chunked_array(_chunks(column)).combine_chunks()
-        return Categorical(whole.indices, whole.dictionary, True)
-    return None
+    if column is None or not getattr(column.type, "ordered", False):
+        return None
+    # Each chunk has a dictionary of its own, which may repeat a value or hold a null.
+    arrow, chunks = sys.modules["pyarrow"], _chunks(column)
+    merged = arrow.concat_arrays([_categories(chunk) for chunk in chunks]).dictionary_encode()
+    starts = itertools.accumulate((len(chunk.dictionary) for chunk in chunks), initial=0)
+    codes = [
+        merged.indices[at:].take(chunk.indices) for chunk, at in zip(chunks, starts, strict=False)
+    ]
+    return Categorical(arrow.chunked_array(codes), merged.dictionary)
+
+
+def _categories(chunk: Any) -> Any:
+    """The dictionary of a chunk. Arrow cannot `take` from views, which is what Polars gives it."""
+    name = str(chunk.dictionary.type)
+    is_view = name in ("string_view", "binary_view")
+    return (
+        chunk.dictionary.cast("large_" + name.removesuffix("_view"))
+        if is_view
+        else chunk.dictionary
+    )
 
 
 def _in_arrow(data: Any) -> Any:

@@ -258,7 +258,7 @@ cpdef TensorBase cast_for_assignment(object value, TensorBase target):
         require_device(source, target.memory.backend)
     else:
         if not plain(value, NESTING):
-            value = foreign.read(value)
+            value = foreign.read(value, dtype_of(target.layout.dtype))
         # Assigning a list or a scalar checks ranges that casting an array does not.
         staged = numpy_asarray(value, dtype_of(target.layout.dtype))
         if cnp.PyArray_IsAnyScalar(value):

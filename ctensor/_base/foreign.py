@@ -21,8 +21,13 @@ NESTING = 34  # deeper than any array, yet bounded for a list that contains itse
 NUMBERS = (int, float, complex, np.generic)
 
 
-def read(data: object) -> Array:
-    """The values of `data` as a plain ndarray. Raises if that would lose a mask or a digit."""
+def read(data: object, destination: np.dtype[Any] | None = None) -> Array:
+    """The values of `data` as a plain ndarray. Raises if that would lose a mask or a digit.
+
+    It also raises for a null that the dtype of its `destination` could not hold.
+    """
+    if destination is not None:
+        nulls.require_room(data, destination)
     array, hidden = split(data)
     if hidden is not None:
         raise masked_error(data)
@@ -32,10 +37,10 @@ def read(data: object) -> Array:
 def with_nan(data: object, dtype: np.dtype[Any] | None) -> Array:
     """For an explicit conversion to `dtype`: the values, with NaN for what is masked or null."""
     array, hidden = split(data, mask_nulls=True, detach=True)
-    if dtype is not None and dtype.kind in "biu" and (hidden is not None or nulls.has_any(data)):
-        raise ValueError(
-            f"{dtype} has no NaN for masked elements or nulls; fill them first, or ask for floats"
-        )
+    if dtype is not None:
+        if hidden is not None and dtype.kind in "biu":
+            raise nulls.no_room_error(dtype)
+        nulls.require_room(data, dtype)
     return array if hidden is None else nulls.with_nan(array, hidden, may_round=dtype is not None)
 
 

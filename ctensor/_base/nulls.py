@@ -79,18 +79,25 @@ def require_exact_sums(values: Array, hidden: Mask) -> None:
 
 
 def has_any(source: Any) -> bool:
-    """Whether a column or a frame has a null, by its own account."""
-    return any(map(_has_nulls, _flat_columns(decoded(source))))
+    """Whether a column, a frame or a list of them has a null, by its own account."""
+    return any(map(_has_nulls, _columns_in(source)))
 
 
-def may_have_any(source: Any) -> bool:
-    """Whether this is a column or a frame of a type that has nulls of its own."""
-    return any(map(_is_nullable, _flat_columns(decoded(source))))
+def require_room(source: object, dtype: np.dtype[Any]) -> None:
+    """Raise if `source` has a null, and `dtype` has no NaN to stand for it."""
+    if dtype.kind in "biu" and has_any(source):
+        raise no_room_error(dtype)
+
+
+def no_room_error(dtype: np.dtype[Any]) -> ValueError:
+    return ValueError(
+        f"{dtype} has no NaN for masked elements or nulls; fill them first, or use floats"
+    )
 
 
 def require_truth_values(source: object) -> None:
     """Raise for a null among booleans or integers, which as NaN would count as true."""
-    if any(map(_is_masked, _flat_columns(decoded(source)))):
+    if any(map(_is_masked, _columns_in(source))):
         raise ValueError(
             "a null is neither true nor false; replace the nulls with fillna() or fill_null()"
         )
@@ -100,14 +107,14 @@ def is_null(item: object) -> bool:
     return item is None or type(item).__name__ == "NAType"
 
 
-def _is_nullable(column: object) -> bool:
+def is_nullable(column: object) -> bool:
     declared = _declared_type(column)
     is_numpy = declared is None or isinstance(declared, np.dtype)
     return not is_numpy and any(hasattr(type(column), name) for name in DROP_NULLS)
 
 
 def _has_nulls(column: Any) -> bool:
-    if not _is_nullable(column):
+    if not is_nullable(column):
         return False
     if not hasattr(type(column), "null_count"):  # pandas keeps no count
         return bool(column.isna().any())
@@ -121,7 +128,7 @@ def _is_masked(column: Any) -> bool:
 
 
 def _without_nulls(column: Any) -> Array:
-    if _is_nullable(column):
+    if is_nullable(column):
         column = next(getattr(column, name) for name in DROP_NULLS if hasattr(type(column), name))()
     values = np.asarray(column)
     if values.dtype == object:  # Python's numbers, or no values at all
@@ -142,15 +149,23 @@ def _declared_type(column: Any) -> object:
     return getattr(column, name) if hasattr(type(column), name) else None
 
 
+def _columns_in(source: Any, depth: int = 32) -> list[Any]:
+    if not isinstance(source, list | tuple):
+        return _flat_columns(decoded(source))
+    arrays = (item for item in source if not isinstance(item, NUMBER)) if depth else ()
+    return [column for item in arrays for column in _columns_in(item, depth - 1)]
+
+
 def _flat_columns(source: Any) -> list[Any]:
     """The columns of numbers in a frame or a column, which in Polars may hold arrays or structs."""
-    declared = _declared_type(source) if _is_nullable(source) else None
+    declared = _declared_type(source) if is_nullable(source) else None
     if hasattr(declared, "inner") and hasattr(source, "arr"):
         parts: Iterable[Any] = [source.explode()]
     elif hasattr(declared, "fields") and hasattr(source, "struct"):
         parts = source.struct.unnest().get_columns()
     elif hasattr(type(source), "columns"):
-        parts = _columns(source)
+        dtypes = source.dtypes if hasattr(type(source), "dtypes") else [None]
+        parts = () if all(isinstance(dtype, np.dtype) for dtype in dtypes) else _columns(source)
     else:
         return [source]
     return [column for part in parts for column in _flat_columns(decoded(part))]
@@ -159,4 +174,6 @@ def _flat_columns(source: Any) -> list[Any]:
 def _columns(frame: Any) -> Iterable[Any]:
     if hasattr(type(frame), "items"):
         return [column for _, column in frame.items()]
+    if hasattr(type(frame), "get_columns"):
+        return list(frame.get_columns())
     return [frame[column] if isinstance(column, str) else column for column in frame.columns]

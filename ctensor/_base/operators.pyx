@@ -133,7 +133,7 @@ cdef object combine(Operator code, object left, object right):
         return NotImplemented
     if is_plain(left, right):
         return run_operator(operation.ufunc, operation.plain, (left, right))
-    if pytorch.is_tensor(left) or pytorch.is_tensor(right):
+    if code != Operator.DIVMOD and (pytorch.is_tensor(left) or pytorch.is_tensor(right)):
         return take_over(operation.plain, (left, right), {})
     operands = tuple([screening.operand(side, operation.ufunc, False) for side in (left, right)])
     return run_operator(operation.ufunc, operation.plain, operands)

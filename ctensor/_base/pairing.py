@@ -13,23 +13,32 @@ from typing import Any
 import numpy as np
 
 from ctensor._base.alignment import (
+    BARE,
     Labels,
     at_axis,
-    common_labels,
     followed_by,
     joined,
-    labels_of,
     require_from_axis,
+    without_axis,
 )
+from ctensor._base.convert import same_labels, same_labels_except
 
 # These match no elements of two operands, or are reached only after our own check.
 UNMATCHED = frozenset("""
-    append apply_along_axis block concatenate convolve correlate delete diff digitize ediff1d
+    append apply_along_axis concatenate convolve correlate delete diff digitize ediff1d
     histogram histogram2d histogram_bin_edges histogramdd insert intersect1d isin ix_ kron meshgrid
     outer pad polyval reduceat savez savez_compressed searchsorted setdiff1d setxor1d union1d
 """.split())  # fmt: skip  # noqa: SIM905
 # To any other function, a list is one array, whose rows are matched.
-SEPARATE_ITEMS = ("block", "concatenate", "histogram2d", "histogramdd", "multi_dot")
+SEPARATE_ITEMS = (
+    "CClass",
+    "RClass",
+    "block",
+    "concatenate",
+    "histogram2d",
+    "histogramdd",
+    "multi_dot",
+)
 
 
 def require_aligned(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -37,20 +46,20 @@ def require_aligned(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) 
     if name in RULES:
         RULES[name](*args, **keywords)
     elif name not in UNMATCHED:
-        common_labels(*args, *keywords.values())
+        same_labels(*args, *keywords.values())
 
 
 def require_product(total: object, a: object, b: object) -> None:
     """Raise unless the labels agree in `total + a @ b`."""
     _matmul(a, b)
-    rows, columns = labels_of(a)[:-1], labels_of(b)[1:][-1:]
+    rows, columns = same_labels(a)[:-1], same_labels(b)[1:][-1:]
     is_matrix = np.ndim(b) > 1 if rows else False  # type: ignore[arg-type]
-    joined(labels_of(total), followed_by(rows, is_matrix), columns)
+    joined(same_labels(total), followed_by(rows, is_matrix), columns)
 
 
 def _along(data: object, axis: Any, companion: object) -> None:
     """`companion` has the shape of `data`, or has only the axis or axes that are named."""
-    whole, own = labels_of(data), labels_of(companion)
+    whole, own = same_labels(data), same_labels(companion)
     if axis is not None and len(own) < len(whole):
         whole = tuple(each for d in np.atleast_1d(axis) for each in at_axis(whole, d))
     joined(whole, own)
@@ -62,11 +71,11 @@ def _rows(labels: Labels) -> Labels:
 
 def _matmul(a: object = None, b: object = None, *_: object, **__: object) -> None:
     _dot(a, b)
-    joined(labels_of(a)[:-2], labels_of(b)[:-2])
+    joined(same_labels(a)[:-2], same_labels(b)[:-2])
 
 
 def _dot(a: object = None, b: object = None, *_: object, **__: object) -> None:
-    joined(labels_of(a)[-1:], _rows(labels_of(b)))
+    joined(same_labels(a)[-1:], _rows(same_labels(b)))
 
 
 def _multi_dot(arrays: Any = (), **_: object) -> None:
@@ -75,13 +84,13 @@ def _multi_dot(arrays: Any = (), **_: object) -> None:
 
 
 def _inner(a: object = None, b: object = None, *_: object, **__: object) -> None:
-    joined(labels_of(a)[-1:], labels_of(b)[-1:])
+    joined(same_labels(a)[-1:], same_labels(b)[-1:])
 
 
 def _tensordot(a: object = None, b: object = None, axes: Any = 2, **_: object) -> None:
     first, second = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     for d, e in zip(np.atleast_1d(first), np.atleast_1d(second), strict=False):
-        joined(at_axis(labels_of(a), d), at_axis(labels_of(b), e))
+        joined(at_axis(same_labels(a), d), at_axis(same_labels(b), e))
 
 
 def _einsum(first: object = "", *rest: Any, **_: object) -> None:
@@ -93,7 +102,7 @@ def _einsum(first: object = "", *rest: Any, **_: object) -> None:
         pairs = list(zip((first, *rest[1::2]), letters, strict=False))  # type: ignore[arg-type]
     by_letter: dict[object, list[Labels]] = defaultdict(list)
     for operand, term in pairs:
-        labels, start = labels_of(operand), 0
+        labels, start = same_labels(operand), 0
         for letter in term:
             stop = start + (len(labels) - len(term) + 1 if letter == "." else 1)
             by_letter[letter].append(labels[start:stop])
@@ -103,26 +112,26 @@ def _einsum(first: object = "", *rest: Any, **_: object) -> None:
 
 
 def _solve(a: object = None, b: object = None, *_: object, **__: object) -> None:
-    joined(_rows(labels_of(a)), _rows(labels_of(b)))
+    joined(_rows(same_labels(a)), _rows(same_labels(b)))
 
 
 def _tensorsolve(a: object = None, b: object = None, *_: object, **__: object) -> None:
-    joined(labels_of(a)[: len(labels_of(b))], labels_of(b))
+    joined(same_labels(a)[: len(same_labels(b))], same_labels(b))
 
 
 def _polyfit(x: object = None, y: object = None, *rest: object, w: object = None, **_: Any) -> None:
-    joined(*(labels_of(operand)[:1] for operand in (x, y, *rest, w)))
+    joined(*(same_labels(operand)[:1] for operand in (x, y, *rest, w)))
 
 
 def _cov(m: object = None, y: object = None, *rest: object, **keywords: object) -> None:
     """The observations are matched, and the variables are not."""
     last = rest[0] if rest else keywords.get("rowvar", True)
     operands = m, y, *rest, *keywords.values()
-    joined(*(at_axis(labels_of(operand), -1 if last else 0) for operand in operands))
+    joined(*(at_axis(same_labels(operand), -1 if last else 0) for operand in operands))
 
 
 def _interp(x: object = None, xp: object = None, fp: object = None, *_: Any, **__: Any) -> None:
-    common_labels(xp, fp)
+    same_labels(xp, fp)
 
 
 def _average(a: object = None, axis: Any = None, weights: Any = None, *_: Any, **__: Any) -> None:
@@ -147,13 +156,47 @@ def _gradient(f: object = None, *coordinates: object, axis: Any = None, **_: obj
         _along(f, d, vector)
 
 
+def _vecdot(a: object = None, b: object = None, *_: object, axis: int = -1, **__: object) -> None:
+    joined(at_axis(same_labels(a), axis), at_axis(same_labels(b), axis))
+    same_labels_except(axis, a, b)
+
+
+def _block(arrays: object = None) -> tuple[Labels, int]:
+    """The labels of a block, and the depth of its lists. Each depth joins one more axis."""
+    if not isinstance(arrays, list) or not arrays:
+        return same_labels(arrays), 0
+    parts, depths = zip(*map(_block, arrays), strict=True)
+    axis = -max(depths) - 1
+    if len(parts) == 1:
+        return parts[0], -axis
+    padded = [(BARE,) * (-axis - len(labels)) + labels for labels in parts]
+    kept = joined(*(without_axis(labels, axis) for labels in padded))
+    before = len(kept) + axis + 1
+    return (*kept[:before], BARE, *kept[before:]), -axis
+
+
+def _rows_of(key: object) -> None:
+    """`r_`. With a directive, the operands are turned in ways that are not followed here."""
+    if isinstance(key, tuple) and not any(isinstance(item, str) for item in key):
+        same_labels_except(0, *key)
+
+
+def _columns_of(key: object) -> None:
+    """`c_`, in which a vector is a column."""
+    if isinstance(key, tuple) and not any(isinstance(item, str) for item in key):
+        joined(*(labels[:-1] or labels for labels in map(same_labels, key)))
+
+
 def _at(a: object = None, indices: object = None, b: object = None) -> None:
     require_from_axis(0, b, indices)
 
 
-RULES: dict[str, Callable[..., None]] = {
+RULES: dict[str, Callable[..., object]] = {
+    "CClass": _columns_of,
+    "RClass": _rows_of,
     "at": _at,
     "average": _average,
+    "block": _block,
     "corrcoef": _cov,
     "cov": _cov,
     "dot": _dot,
@@ -170,5 +213,6 @@ RULES: dict[str, Callable[..., None]] = {
     "tensordot": _tensordot,
     "tensorsolve": _tensorsolve,
     "trapezoid": _trapezoid,
+    "vecdot": _vecdot,
     **dict.fromkeys(("nanpercentile", "nanquantile", "percentile", "quantile"), _quantile),
 }

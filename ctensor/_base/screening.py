@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base import alignment, foreign, nulls, pairing, pytorch
-from ctensor._base.convert import is_plain
+from ctensor._base import foreign, nulls, pairing, pytorch
+from ctensor._base.convert import is_plain, same_labels
 from ctensor._base.tensor import TensorBase
 
 
@@ -51,9 +51,10 @@ FIND_NULLS = _names("isfinite isinf isnan")
 # These leave nulls out of a total, which can therefore stay an integer.
 SKIP_NULLS = {"nansum": False, "nancumsum": False, "nanprod": True, "nancumprod": True}
 SUM = _names("cumsum cumulative_sum nancumsum nansum sum trace")
-# These take their operands as true or false; the second kind only its first.
+# These take their operands as true or false; the second kind, one of them.
 TEST_TRUTH = _names("all any count_nonzero logical_and logical_not logical_or logical_xor")
-TEST_CONDITION = _names("compress extract select where")
+TEST_CONDITION = dict.fromkeys(_names("compress extract select where"), slice(1))
+TEST_CONDITION["piecewise"] = slice(1, 2)
 # To these, a list is so many operands. Any other function makes one array of it, without units.
 TAKE_SEQUENCES = _names("block choose histogramdd lexsort multi_dot select")
 # To these, an angle or a percentage means a pure number.
@@ -76,24 +77,28 @@ def screened(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments with which NumPy's `function` loses nothing. Raises if there are none."""
     name = getattr(function, "__name__", "")
+    owner = getattr(function, "__self__", None)
+    operation = getattr(owner, "__name__", name)  # add.outer: add
+    if name == "__getitem__":  # of r_ or c_
+        name = type(owner).__name__
     pairing.require_aligned(name, args, keywords)
-    tested = args if name in TEST_TRUTH else args[:1] if name in TEST_CONDITION else ()
-    for condition in filter(is_foreign, _leaves((tested, keywords.get("where")))):
-        nulls.require_truth_values(condition)
+    tested = args if operation in TEST_TRUTH else args[TEST_CONDITION.get(name, slice(0))]
+    nulls.require_truth_values((tested, keywords.get("where")))
+    if keywords.get("dtype") is not None and name not in SKIP_NULLS:
+        nulls.require_room(args, np.dtype(keywords["dtype"]))
     if name == "where" and len(args) == 3:
         args = _choices(*args)
     outs = [out for out in _leaves(keywords.get("out")) if out is not None]
     inputs = {key: value for key, value in keywords.items() if key != "out"}
     converts_units = _numpy_converts_units(function, (*args, *inputs.values(), *outs))
     if not converts_units:
-        operation = getattr(getattr(function, "__self__", None), "__name__", name)  # add.outer: add
         _require_same_units(operation, args, keywords)
     passed_masks = []
 
     def screen(value: Any, position: int | None) -> Any:
         if isinstance(value, list | tuple):
             if name not in pairing.SEPARATE_ITEMS:
-                alignment.labels_of(value)  # raises if the rows' labels differ
+                same_labels(value)  # raises if the rows' labels differ
             items = [screen(item, None) for item in value]
             return items if isinstance(value, list) else tuple(items)
         if not is_foreign(value):
@@ -165,7 +170,9 @@ def operand(value: Any, ufunc: np.ufunc, in_place: bool) -> Any:
         return value
     kind = type(value)
     takes_over = hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_priority__")
-    if takes_over and not pytorch.is_tensor(value):
+    # In place, the tensor stays what it is, unless the other library has a unit to convert.
+    takes_over = takes_over and not pytorch.is_tensor(value)
+    if takes_over and (not in_place or foreign.unit_of(value) is not None):
         return value
     if not any(map(is_foreign, _leaves(value))):
         return value

@@ -11,7 +11,7 @@ import numpy as np
 from ctensor._base import alignment, foreign
 from ctensor._base.access import as_index
 from ctensor._base.bounds import on_host
-from ctensor._base.convert import as_tensor, unmask
+from ctensor._base.convert import as_tensor, same_labels, unmask
 from ctensor._base.foreign import Array, Mask
 
 KEEP_THE_UNIT = ("min", "max", "mean", "std", "first", "last", "median", "quantile")
@@ -98,7 +98,10 @@ def skip_masked(
 
 
 def labels_of_updates(index: object, *others: object) -> list[alignment.Labels]:
-    return [alignment.index_labels(index), *map(alignment.labels_of, others)]
+    return [
+        same_labels(*index if isinstance(index, tuple) else (index,)),
+        *map(same_labels, others),
+    ]
 
 
 def require_aligned(

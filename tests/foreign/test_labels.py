@@ -56,6 +56,8 @@ def assigned(key, values):
         lambda k, x, v: ct.dstack([x, v]),
         lambda k, x, v: ct.column_stack([x, v]),
         lambda k, x, v: ct.tensor([x, v]),
+        lambda k, x, v: ct.block([[x], [v]]),
+        lambda k, x, v: ct.c_[x, v],
         lambda k, x, v: ct.einsum("i,i", x, v),
         lambda k, x, v: ct.einsum(x, [0], v, [0]),
         lambda k, x, v: ct.polyfit(x, v, 1),
@@ -76,6 +78,8 @@ def test_a_sorted_series_is_refused(trips, pair):
         lambda a, b: ct.hstack([a, b]),
         lambda a, b: ct.append(a, b),
         lambda a, b: ct.block([a, b]),
+        lambda a, b: ct.block([[a, b], [b, a]]),
+        lambda a, b: ct.r_[a, b],
         lambda a, b: ct.take(a, b.astype(int) % 4),
         lambda a, b: ct.aggregate(b.astype(int), a, source=b.astype(int) % 4),
         lambda a, b: ct.einsum("i,j", a, b),
@@ -102,6 +106,27 @@ def test_the_columns_of_frames(trips):
     for mix in ct.add, lambda a, b: ct.concatenate([a, b]), lambda a, b: ct.matmul(a, b.T):
         with pytest.raises(ValueError, match="indexes differ"):
             mix(table, table[["v", "x"]])
+
+
+def test_axes_of_frames_that_are_not_paired(trips):
+    table, plain = trips[["x", "v"]], trips[["x", "v"]].to_numpy()
+    assert ct.c_[trips.k, table].shape == ct.block([[table, trips[["k"]]]]).shape == (4, 3)
+    assert ct.r_[table[:2], table[2:]].tolist() == plain.tolist()
+    assert ct.vecdot(table, trips.v, axis=0).tolist() == (trips.v @ table).tolist()
+    assert ct.multiply(table, trips[["v"]]).tolist() == (plain * plain[:, 1:]).tolist()
+    with pytest.raises(ValueError, match="indexes differ"):
+        ct.block([[table, trips[["k"]][::-1]]])
+
+
+def test_indexes_are_equal_by_value(trips):
+    sums = trips.groupby("k").v.sum()
+    assert ct.divide(sums, trips.convert_dtypes().groupby("k").v.count()).tolist() == [8, 2.5, 2]
+
+
+def test_adding_a_column_in_place_keeps_the_tensor(trips):
+    total = same = ct.ones(4)
+    total += trips.v
+    assert total is same and total.tolist() == [9, 2, 5, 3]
 
 
 def test_dimensions_line_up_by_name(field):

@@ -157,12 +157,49 @@ def test_a_conversion_rounds_no_integer(column):
 @pytest.mark.parametrize("column", ENCODINGS)
 def test_a_null_is_not_true(column):
     flags = column([False, None])
-    for test in ct.any, ct.nonzero, ct.where, ct.logical_not, lambda x: ct.where(x, 1, 2):
+    for test in (
+        ct.any,
+        ct.nonzero,
+        ct.where,
+        ct.logical_not,
+        ct.logical_or.reduce,
+        lambda x: ct.where(x, 1, 2),
+        lambda x: ct.putmask(ct.zeros(2), x, 1),
+        lambda x: ct.piecewise(ct.zeros(2), [x], [1, 0]),
+    ):
         with pytest.raises(ValueError, match="neither true nor false"):
             test(flags)
     with pytest.raises(ValueError, match="neither true nor false"):
         ct.aggregate([0, 0], flags, "any")
     assert ct.aggregate([0, 0], flags, "any", skipna=True).tolist() == [False]
+
+
+@pytest.mark.parametrize("column", ENCODINGS)
+@pytest.mark.parametrize("dtype", [np.int64, bool])
+def test_a_null_is_not_stored_as_a_number(column, dtype):
+    target, values = ct.zeros(2, dtype=dtype), column([1, None])
+    for store in (
+        lambda: target.copy_(values),
+        lambda: target.__setitem__([0, 1], values),
+        lambda: ct.put(target, [0, 1], values),
+        lambda: ct.insert(target, 0, values),
+        lambda: ct.full(2, values, dtype),
+        lambda: ct.astype(values, dtype),
+        lambda: ct.sum(values, dtype=dtype),
+    ):
+        with pytest.raises(ValueError, match="has no NaN"):
+            store()
+    assert not target.any()
+
+
+def test_a_large_id_is_picked_exactly_as_an_integer():
+    found = ct.aggregate([0, 0], nullable([None, ODD]), "first", skipna=True, dtype=np.int64)
+    assert found.tolist() == [ODD]
+
+
+def test_polars_categories_through_arrow():
+    column = pa.table(pl.DataFrame({"a": pl.Series(["b", None, "a"], dtype=pl.Categorical)}))["a"]
+    assert [part.tolist() for part in ct.factorize(column)] == [[1, 2, 0], ["a", "b", None]]
 
 
 SIZES = ["small", "medium", "large", "huge"]
@@ -182,6 +219,7 @@ def ordered(values):
         lambda x: pa.array(ordered(x)),
         lambda x: pa.chunked_array([ordered(x[:2]), ordered(x[2:])]),
         lambda x: pl.Series(x, dtype=pl.Enum(SIZES)),
+        lambda x: pl.Series(x, dtype=pl.Enum(SIZES)).to_frame("a").to_arrow()["a"],
     ],
 )
 def test_ordered_categories_keep_their_order(column):
@@ -202,8 +240,10 @@ def test_the_hour_that_repeats_in_autumn(column):
 
 
 def test_times_of_day_lose_no_nanosecond():
-    with pytest.raises(ValueError, match="nanoseconds"):
-        ct.factorize(pl.Series([1, 2]).cast(pl.Time))
+    times = pa.array([1, 2], pa.time64("ns"))
+    for column in times, pl.Series(times), pd.Series(pd.arrays.ArrowExtensionArray(times)):
+        with pytest.raises(ValueError, match="nanoseconds"):
+            ct.factorize(column)
 
 
 @pytest.mark.parametrize("dropna", [False, True])

@@ -30,6 +30,11 @@ SEEM_MATCHED = {
     *(f"{name}(v 0 i v), operand 0" for name in ("index_add", "scatter_add")),
     *(f"{name}(v 0 i v 'sum'), operand 0" for name in ("index_reduce", "scatter_reduce")),
 }
+# NaN could be stored there, as True, but a null is refused.
+STORED_AS_BOOLEANS = [
+    *(f"full_like([bb] [vv]), operand {at}" for at in (2, 3)),
+    *(f"{name}(b v v), operand 2" for name in ("place", "putmask")),
+]
 
 
 @functools.cache
@@ -107,13 +112,14 @@ def test_labels_must_agree():
 
 @pytest.mark.peers
 def test_nulls_are_nan():
+    """The functions that are skipped by name take a target, or an `eps`."""
     arrow, missing = pytest.importorskip("pyarrow"), np.array([False, True, False])
     sweep(
         checks.acts_as_an_ndarray,
         lambda x: arrow.array(x, mask=missing),
         lambda x: x.shape == (3,) and x.dtype == float,
         lambda x: np.where(missing, np.nan, x),
-        skip=("logit", "logit_", "nan_to_num", "index_add_", "scatter_add_"),  # a target, or eps
+        skip={*names("logit logit_ nan_to_num index_add_ scatter_add_"), *STORED_AS_BOOLEANS},
         at_least=900,
     )
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._base import nulls
+from ctensor._base.convert import as_tensor, copy_of, is_plain
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import same_view
 from ctensor._core.device import device as device_named
@@ -57,6 +58,8 @@ def astype(
 ) -> Tensor:
     """A copy in `dtype`. With `copy=False`, the tensor itself if it already fits."""
     tensor, dtype = as_tensor(x), as_dtype(dtype)
+    if tensor is not x and not is_plain(x):
+        nulls.require_room(x, dtype)
     if casting != "unsafe" and not np.can_cast(tensor.dtype, dtype, casting):
         raise TypeError(f"cannot cast from {tensor.dtype} to {dtype} under the rule {casting!r}")
     return converted(tensor, dtype, device, read_order(order, "K"), True if copy else None)

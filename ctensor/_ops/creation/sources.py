@@ -35,7 +35,7 @@ LITERALS = (list, tuple, range, int, float, complex, np.generic)
 
 
 def _lives_on_gpu(data: Any) -> bool:
-    if nulls.may_have_any(data):  # Arrow will not name the device of a column with nulls
+    if nulls.is_nullable(data):  # Arrow will not name the device of a column with nulls
         return False
     if hasattr(data, "__dlpack_device__"):
         return data.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
@@ -225,6 +225,8 @@ def frombuffer(
     buffer: Buffer, dtype: DTypeLike | None = None, count: int = -1, offset: int = 0
 ) -> Tensor:
     """A vector that shares the memory of `buffer`, starting `offset` bytes in."""
+    if isinstance(buffer, TensorBase):
+        buffer = memoryview(buffer)
     return share(
         np.frombuffer(cast(Any, buffer), as_dtype(None) if dtype is None else dtype, count, offset)
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, cast_for_assignment, same_labels, same_units
+from ctensor._base.convert import cast_for_assignment, same_labels, same_units
 from ctensor._base.dispatch import call
 from ctensor._base.tensor import TensorBase, is_scalar
 from ctensor._ops.calling.arguments import to_be_saved, write_into
@@ -16,6 +16,7 @@ from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.lifting import lifted
 from ctensor._ops.calling.types import ArrayLike, Target
 from ctensor._ops.creation.sources import model_of
+from ctensor._ops.indexing.masks import truth_of
 
 unravel_index = lifted(np.unravel_index)
 ravel_multi_index = lifted(np.ravel_multi_index, dims=1)
@@ -54,7 +55,7 @@ def _write_where(
     same_units(array, values)
     # Inputs that overlap the target act as if copied first, which NumPy does not promise.
     with write_into(array) as target:
-        call(write, target, as_tensor(mask).copy(), cast_for_assignment(values, target).copy())
+        call(write, target, truth_of(mask).copy(), cast_for_assignment(values, target).copy())
 
 
 @dialects

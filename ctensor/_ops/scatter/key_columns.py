@@ -29,8 +29,8 @@ class Instant(NamedTuple):
 
 
 def read_column(given: Any, sort: bool) -> Column:
-    if (categorical := columns.as_categorical(given)) is not None:
-        return read_categorical(categorical, sort)
+    if (categorical := columns.in_declared_order(given)) is not None:
+        return read_categorical(categorical)
     array, visible = column_array(given)
     if array.ndim != 1:
         raise ValueError(
@@ -58,14 +58,11 @@ def if_any(missing: Mask | None) -> Mask | None:
     return missing if missing is not None and missing.any() else None
 
 
-def read_categorical(column: columns.Categorical, sort: bool) -> Column:
-    """The categories are keys like any others, so they may repeat or be missing themselves."""
+def read_categorical(column: columns.Categorical) -> Column:
     found, present = unmask(column.codes, nulls=True)
-    codes = np.asarray(found) if present is None else np.where(present, np.int64(found), -1)  # type: ignore[arg-type]
-    categories, visible = column_array(column.categories)
-    numbered = number_objects(categories, visible, sort and not column.is_ordered)
-    items = np.append(numbered.items, -1)[codes]
-    return Column(items, if_any(items < 0), numbered.keys)
+    codes = np.asarray(found)
+    missing = codes < 0 if present is None else ~present
+    return Column(codes, if_any(missing), column_array(column.categories)[0])
 
 
 def column_array(given: Any) -> tuple[Array, Mask | None]:
@@ -126,7 +123,7 @@ def comparable(key: Any) -> Any:
 
 def number_objects(array: Array, visible: Mask | None, sort: bool) -> Column:
     """Numbers each item through a dict, and -1 those that are missing."""
-    given: list[Any] = list(array) if array.dtype.kind in "mM" else array.tolist()
+    given: list[Any] = array.tolist()
     for at in () if visible is None else np.flatnonzero(~visible):
         given[at] = None
     confused = tuple | datetime.datetime | np.integer | np.ndarray
@@ -153,7 +150,7 @@ def number_objects(array: Array, visible: Mask | None, sort: bool) -> Column:
 def array_of_keys(keys: list[Any], dtype: np.dtype[Any]) -> Array:
     """Numbers among objects get a dtype of their own, if one holds them all exactly."""
     is_number = (isinstance(key, int | float | np.number | np.bool_) for key in keys)
-    if dtype.kind == "O" and keys and all(is_number):
+    if keys and all(is_number):
         numbers = np.array(keys)
         # Only Python's integers compare exactly with floats.
         exact = [int(key) if is_numpy_integer(type(key)) else key for key in keys]

@@ -24,7 +24,7 @@ def exact_beside_nulls(
     """The values and the `dtype` argument with which to go on.
 
     Nulls that are skipped become a mask, so that sums stay integers. A result that may have to be
-    NaN is given as floats: the minimum of nothing but nulls must not read as 0.
+    NaN is given as floats, unless a dtype is asked for: the minimum of only nulls is not 0.
     """
     if foreign.is_lazy(values) or not nulls.has_any(values):
         return values, dtype
@@ -33,19 +33,27 @@ def exact_beside_nulls(
     exact, missing = foreign.split(values, mask_nulls=True)
     if missing is None:
         return exact, dtype
-    fills = one_per_op(fill_value, ops, "fill_value")
+    fills, asked = one_per_op(fill_value, ops, "fill_value"), one_per_op(dtype, ops, "dtype")
     as_floats = [
         op
-        for op, fill in zip(ops, fills, strict=True)
-        if op in PICK_A_VALUE
-        or (op in TOTALS and (min_count or not skipna or np.asarray(fill).dtype.kind == "f"))
+        for op, fill, kind in zip(ops, fills, asked, strict=True)
+        if kind is None and may_give_nan(op, fill, min_count)
     ]
+    if not skipna:
+        as_floats = list(ops)
     if "sum" in as_floats:
         nulls.require_exact_sums(exact, missing)
-    if not skipna or len(as_floats) == len(ops):
+    if len(as_floats) == len(ops):
         return nulls.with_nan(exact, missing), dtype
-    if as_floats and (dtype is None or isinstance(dtype, tuple | list)):
+    if as_floats:
         nulls.require_exact(exact[~missing])
-        asked = zip(ops, one_per_op(dtype, ops, "dtype"), strict=True)
-        dtype = [np.float64 if kind is None and op in as_floats else kind for op, kind in asked]
+        dtype = [
+            np.float64 if op in as_floats else kind for op, kind in zip(ops, asked, strict=True)
+        ]
     return np.ma.array(exact, mask=missing), dtype
+
+
+def may_give_nan(op: str, fill_value: Any, min_count: int) -> bool:
+    if op in TOTALS:
+        return bool(min_count) or np.asarray(fill_value).dtype.kind == "f"
+    return op in PICK_A_VALUE

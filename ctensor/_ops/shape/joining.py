@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base import alignment
+from ctensor._base import alignment, nulls
 from ctensor._base.convert import (
     as_tensor,
     assign,
@@ -241,7 +241,10 @@ def insert(
     """A copy with `values` inserted before the positions in `obj`. CPU only."""
     same_units(arr, values)
     same_labels_from(axis or 0, values, obj)
-    return call(np.insert, as_tensor(arr), obj, values, axis)
+    tensor = as_tensor(arr)
+    if not is_plain(values):
+        nulls.require_room(values, tensor.dtype)
+    return call(np.insert, tensor, obj, values, axis)
 
 
 @dialects
