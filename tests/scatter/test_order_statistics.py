@@ -13,6 +13,14 @@ ROUNDS_Q = np.quantile(np.repeat(np.float16([0, 1000]), [38, 63]), 0.3701) != 10
 Q = 0.375 if ROUNDS_Q else 0.37
 
 
+def quantile(floats, q):
+    """NumPy's, except that an infinite neighbour counts only with a weight, and then prevails."""
+    found = np.quantile(floats, q)
+    lower, upper = (np.quantile(floats, q, method=side) for side in ("lower", "higher"))
+    beside_infinity = np.where(lower == upper, lower, lower + upper)
+    return np.where(np.isnan(found), beside_infinity, found).astype(found.dtype)
+
+
 def per_group(labels, values, size, q, *, where=True, skipna=False):
     """NumPy's median, quantile and count of distinct values, for each group of a vector."""
     kept = where & (labels >= 0) & ~(skipna & (values != values))
@@ -25,7 +33,7 @@ def per_group(labels, values, size, q, *, where=True, skipna=False):
     with warnings.catch_warnings(action="ignore"):
         return (
             np.array([np.median(floats) for _, floats in groups]),
-            np.stack([np.quantile(floats, q) for _, floats in groups], -1),
+            np.stack([quantile(floats, q) for _, floats in groups], -1),
             np.array([len(np.unique(group)) for group, _ in groups]),
         )
 

@@ -6,7 +6,7 @@ TOP_WORD, which sorts last, so nothing has to be compacted.
 """
 
 cimport cython
-from libc.math cimport NAN
+from libc.math cimport NAN, isfinite, isinf
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 from libcpp.algorithm cimport upper_bound
@@ -213,16 +213,26 @@ cdef inline double number_of(int dtype, uint64_t word) noexcept nogil:
     return <double> <int64_t> (word ^ SIGN_BIT) if BOOL < dtype <= INT64 else <double> word
 
 
+cdef double beyond_range(double a, double b, double share) noexcept nogil:
+    """A blend of values whose sum or difference is not finite, where NumPy's would be spoiled."""
+    if share == 0 or a == b:
+        return a
+    return a + b if isinf(a) or isinf(b) else a * (1 - share) + b * share
+
+
 cdef inline double blended(
     const Result* result, int dtype, uint64_t lower, uint64_t upper, double share
 ) noexcept nogil:
-    cdef double a = number_of(dtype, lower), b = number_of(dtype, upper), step
+    cdef double a = number_of(dtype, lower), b = number_of(dtype, upper), total, step
     cdef int precision = result.dtype
     if result.blend == LOWER or (result.blend == MIDPOINT and share == 0):
         return a
     if result.blend == MIDPOINT:
-        return round_to(max(precision, FLOAT32), a + b) / 2
+        total = round_to(max(precision, FLOAT32), a + b)
+        return total / 2 if isfinite(total) else beyond_range(a, b, share)
     step = round_to(dtype, b - a) if dtype >= FLOAT16 else <double> (upper - lower)
+    if not isfinite(step):
+        return beyond_range(a, b, share)
     if share < 0.5:
         return a + round_to(precision, step * round_to(precision, share))
     return b - round_to(precision, step * round_to(precision, 1 - share))
