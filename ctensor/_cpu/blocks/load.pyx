@@ -9,8 +9,13 @@ from ctensor._core.abi cimport (
     UINT32, UINT64, Access, item_size, offset_of,
 )
 from ctensor._cpu.loop cimport (
-    LOOKAHEAD, Bool, Complex64, Complex128, Half, convert_into, negate_in_place, prefetch,
+    LOOKAHEAD, Bool, Complex64, Complex128, Half, negate_in_place, prefetch,
 )
+
+
+cdef extern from "ctensor/host/narrowing.h" nogil:
+    void convert_into "ct::convert_flagging"(...)
+
 
 ctypedef fused from_t:
     Bool

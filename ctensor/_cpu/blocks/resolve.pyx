@@ -14,6 +14,7 @@ from ctensor._cpu.grid.bins cimport Axes, place_points
 from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
 )
+from ctensor._cpu.scatter.narrowing cimport left_range, take_range_flags
 from ctensor._cpu.scratch cimport Workspace, workspace
 from ctensor._cpu.views cimport vector
 
@@ -175,7 +176,10 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) n
 cdef inline Outcome resolve_points(
     const Access* access, Axes axes, Span span, int64_t[::1] out
 ) noexcept nogil:
-    return ALL_KEPT if place_points(access, &axes, span, out) else SOME_SKIPPED
+    cdef int flags = take_range_flags()
+    cdef bint all_inside = place_points(access, &axes, span, out)
+    left_range(flags, False)  # guessing a far point's bin may overflow, which harms no result
+    return ALL_KEPT if all_inside else SOME_SKIPPED
 
 
 cdef Outcome resolve_index(

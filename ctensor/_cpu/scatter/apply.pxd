@@ -19,6 +19,7 @@ cdef struct Job:
     bint sums_heads  # or `sum_heads` can
     bint sums_series  # or `sum_series`, for a whole tile
     bint by_element  # each element is weighted or left out on its own
+    bint narrows  # the reducer's dtype may not hold a value or a weight
 
 # The part of a job that one thread applies, in order. Ranges are half-open.
 cdef struct Share:

@@ -1,24 +1,30 @@
 """One thread's scatter: for each block of a producer, convert the values and run the leaves."""
 
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset, strcmp
 
 from ctensor._core.abi cimport (
-    BOOL, FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter, item_size, product,
+    BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, SERIAL, UINT8, Access, Scatter,
+    item_size, product,
 )
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
 from ctensor._cpu.blocks.from_index cimport LONG_BLOCK, IndexProducer, produce_from_index
 from ctensor._cpu.blocks.load cimport Items, convert_items, items_of, negate_items
-from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
+from ctensor._cpu.blocks.producer cimport Block, Producer, Runs, next_block, report_handled, set_up
 from ctensor._cpu.blocks.resolve cimport places_of
 from ctensor._cpu.blocks.slices cimport (
     Slice, is_per_element, join_heads, moves_within_updates, put_abreast, slice_at, slices_of,
 )
-from ctensor._cpu.loop cimport BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_row
+from ctensor._cpu.loop cimport (
+    BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS, Complex64, Half, prefetch_row,
+)
 from ctensor._cpu.move.short_rows cimport add_short_rows, has_short_rows
-from ctensor._cpu.scatter.leaves cimport Leaves, Sieve, Updates, leaves_of
+from ctensor._cpu.scatter.leaves cimport Leaves, Sieve, Updates, leaves_of, place_at
+from ctensor._cpu.scatter.narrowing cimport (
+    Converted, left_range, make_terms, raise_overflow, take_range_flags, try_narrowing,
+)
 from ctensor._cpu.scatter.row_sums cimport (
     HIGHEST, LOWEST, NO_FOLD, SUM, Fold, HeadSums, RowSums, sum_heads, sum_rows,
 )
@@ -49,6 +55,7 @@ cdef enum:
     SERIES_PLACES = 1024
     ROWS_AHEAD = 8
     PREFETCHED_ROW_BYTES = 512
+    TERMS = BLOCK // 2  # a buffer holds so many elements both narrow and wide
 
 
 cdef int64_t state_bytes(const Scatter* work) noexcept nogil:
@@ -78,10 +85,27 @@ cdef inline Fold fold_of(int reducer) noexcept nogil:
     return HIGHEST if reducer in (MaxF32Id, MaxF64Id) else NO_FOLD
 
 
+cdef inline bint may_not_hold(int dtype, int given) noexcept nogil:
+    if dtype == FLOAT16:
+        return given != FLOAT16
+    return dtype in (FLOAT32, COMPLEX64) and given in (FLOAT64, COMPLEX128)
+
+
+cdef inline bint weighs_halves(const Scatter* work) noexcept nogil:
+    """Such products are rounded in software, and so raise no flag."""
+    cdef int cell_dtype = REDUCERS[work.reductions[0].reducer].cell_dtype
+    return cell_dtype == FLOAT16 and work.reductions[0].weighted
+
+
 cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) noexcept nogil:
     cdef Job job
-    cdef int r
+    cdef int reducer = work.reductions[0].reducer, r
+    cdef int dtype = REDUCERS[reducer].value_dtype
     job.by_element = work.skip_nan or is_per_element(access)
+    # Only a lone reduction is ever narrower than its operands.
+    job.narrows = may_not_hold(dtype, access.stream.dtype) or weighs_halves(work) or (
+        work.reductions[0].weighted and may_not_hold(dtype, access.weights.dtype)
+    )
     for r in range(work.reduction_count):
         if job.by_element or work.negate or not usable_as(
             access.stream.dtype, REDUCERS[work.reductions[r].reducer].value_dtype
@@ -90,8 +114,6 @@ cdef Job job_of(const Access* access, const Scatter* work, int64_t widest_tile) 
     job.access, job.work = access, work
     job.places = places_of(access)
     job.slices = slices_of(access, widest_tile)
-    cdef int reducer = work.reductions[0].reducer
-    cdef int dtype = REDUCERS[reducer].value_dtype
     cdef Fold fold = fold_of(reducer)
     cdef bint weighted = access.weights.data != NULL
     cdef bint dense = (
@@ -174,12 +196,23 @@ cdef inline const char* dense_items(
     return buffer
 
 
+cdef inline int begin_trial(const Job* job) noexcept nogil:
+    return take_range_flags() if job.narrows else 0
+
+
+cdef inline bint fails_trial(const Job* job, int flags) noexcept nogil:
+    """Whether a conversion since `begin_trial` left the range. That is not reported by itself."""
+    return job.narrows and left_range(flags, job.work.reductions[0].weighted)
+
+
 cdef int64_t apply_block(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
     """Run every reduction on one slice of a block, and return how many updates were applied."""
     if job.sums_series and piece.width == ABREAST:
         return apply_series(job, share, piece, block)
+    if job.narrows and weighs_halves(job.work):
+        return apply_terms(job, share, piece, block, 0)
     if job.by_element:
         return apply_elements(job, share, piece, block)
     cdef const Scatter* work = job.work
@@ -187,7 +220,7 @@ cdef int64_t apply_block(
     cdef char* converted = <char*> room.values
     cdef Items values = moved(block.stream, piece.stream_offset)
     cdef int64_t count = block.span.count, done = count, size
-    cdef int dtype, converted_dtype = -1, r
+    cdef int dtype, converted_dtype = -1, flags, r
     cdef bint as_points = piece.width == 1
     cdef const Leaves* leaves
     cdef Updates b
@@ -198,7 +231,10 @@ cdef int64_t apply_block(
         size = item_size(dtype)
         b = updates_for(job, share, piece, block, r)
         if work.reductions[r].weighted:
+            flags = begin_trial(job)
             b.weights = dense_items(block.weights, count, dtype, <char*> room.weights)
+            if fails_trial(job, flags):
+                return apply_terms(job, share, piece, block, 0)
         if job.sums_rows and not as_points and (
             block.runs.ends != NULL or piece.width * size >= NARROWEST_SUMMED_BYTES
             or values.dtype != dtype and piece.width >= NARROWEST_CONVERTED
@@ -208,10 +244,13 @@ cdef int64_t apply_block(
             return sum_rows(&sums)
         if work.negate or not usable_as(values.dtype, dtype) or (as_points and values.offsets):
             if not as_points:
-                done = apply_converted_rows(job, leaves, b, values, dtype, converted)
+                done = apply_converted_rows(job, share, piece, block, leaves, b, dtype)
                 continue
             if converted_dtype != dtype:
+                flags = begin_trial(job)
                 convert_items(values, count, dtype, converted, 1)
+                if fails_trial(job, flags):
+                    return apply_terms(job, share, piece, block, 0)
                 if work.negate:
                     negate_items(converted, count, dtype)
             converted_dtype = dtype
@@ -262,8 +301,12 @@ cdef inline void keep_part(Updates* b, int64_t first, int64_t count) noexcept no
 
 
 cdef int64_t apply_converted_rows(
-    const Job* job, const Leaves* leaves, Updates whole, Items values, int dtype, char* converted
+    const Job* job, const Share* share, const Slice* piece, const Block* block,
+    const Leaves* leaves, Updates whole, int dtype,
 ) noexcept nogil:
+    cdef Items values = moved(block.stream, piece.stream_offset)
+    cdef char* converted = <char*> workspace().values
+    cdef int flags
     cdef int64_t size = item_size(dtype), start = 0, done
     cdef Updates b
     whole.values = converted
@@ -274,9 +317,12 @@ cdef int64_t apply_converted_rows(
         keep_part(&b, start, min(whole.count - start, BLOCK // b.width))
         if b.weights != NULL:
             b.weights += start * size
+        flags = begin_trial(job)
         convert_rows(
             values, start, b.count, whole.count, b.width, job.slices.stream_step, dtype, converted
         )
+        if fails_trial(job, flags):
+            return apply_terms(job, share, piece, block, start)
         if job.work.negate:
             negate_items(converted, b.count * b.width, dtype)
         done = leaves.rows(&b)
@@ -326,6 +372,28 @@ cdef int64_t compare_sifted(int reducer, Updates b, Sieve sieve) noexcept nogil:
     return leaves_of(reducer).rows(&b)
 
 
+cdef inline Items mask_of(
+    const Access* access, const Slice* piece, const Block* block
+) noexcept nogil:
+    return items_of(
+        access, access.where.data + piece.mask_offset, access.where.dtype, access.where.strides,
+        block.span, workspace().index_offsets,
+    )
+
+
+cdef bint heads_fit(const Job* job, Items weights, int64_t total, int64_t width) noexcept nogil:
+    """`sum_heads` converts each weight as it goes, when it is too late to choose another way."""
+    cdef int64_t heads = (width - 1) // job.slices.weight_span + 1, step = job.slices.weight_step, k
+    cdef const double* given = <const double*> weights.data
+    cdef int flags = begin_trial(job)
+    for k in range(total):
+        try_narrowing(
+            given + (k if weights.offsets == NULL else weights.offsets[k]) * weights.stride, heads,
+            step,
+        )
+    return not fails_trial(job, flags)
+
+
 cdef int64_t apply_elements(
     const Job* job, const Share* share, const Slice* piece, const Block* block
 ) noexcept nogil:
@@ -337,21 +405,20 @@ cdef int64_t apply_elements(
     cdef bint has_mask = moves_within_updates(access, &access.where)
     cdef Sieve sieve = Sieve(&room.wanted[0], work.skip_nan, work.fresh_cells != 0)
     cdef int64_t total = block.span.count, width = piece.width, start = 0, count, done
-    cdef int reducer, dtype, converted_dtype, r
+    cdef int reducer, dtype, converted_dtype, flags, r
     cdef Updates b
     cdef HeadSums sums
     if access.weights.data != NULL:
         weights = moved(block.weights, piece.weight_offset * is_per_element(access))
     if job.sums_heads:
+        if job.narrows and not heads_fit(job, weights, total, width):
+            return apply_terms(job, share, piece, block, 0)
         b = updates_for(job, share, piece, block, 0)
         dtype = REDUCERS[work.reductions[0].reducer].value_dtype
         sums = HeadSums(&b, dtype, values, weights, job.slices.weight_step, job.slices.weight_span)
         return sum_heads(&sums)
     if has_mask:
-        mask = items_of(
-            access, access.where.data + piece.mask_offset, access.where.dtype,
-            access.where.strides, block.span, room.index_offsets,
-        )
+        mask = mask_of(access, piece, block)
     else:
         memset(room.wanted, 1, min(total * width, BLOCK))
     while start < total:
@@ -367,6 +434,7 @@ cdef int64_t apply_elements(
             b = updates_for(job, share, piece, block, r)
             keep_part(&b, start, count)
             b.values = <char*> room.values
+            flags = begin_trial(job)
             if dtype != converted_dtype:
                 convert_rows(
                     values, start, count, total, width, job.slices.stream_step, dtype,
@@ -381,14 +449,133 @@ cdef int64_t apply_elements(
                     weights, start, count, total, width, job.slices.weight_step, dtype,
                     <char*> room.weights,
                 )
-            elif sieve.own_cells and width > 1 and reducer in (MinF64Id, MaxF64Id):
+            if fails_trial(job, flags):
+                return apply_terms(job, share, piece, block, start)
+            if b.weights == NULL and sieve.own_cells and width > 1 and (
+                reducer in (MinF64Id, MaxF64Id)
+            ):
                 done = compare_sifted(reducer, b, sieve)
-                continue
-            done = leaves_of(reducer).elements(&b, sieve)
+            else:
+                done = leaves_of(reducer).elements(&b, sieve)
         start += done
         if done < count:
             break
     return start
+
+
+cdef void expand_runs(Runs runs, int64_t count, int64_t* places) noexcept nogil:
+    cdef int64_t k
+    for k in range(count):
+        while runs.ends[runs.place] - runs.start <= k:
+            runs.place += 1
+        places[k] = runs.place
+
+
+cdef Converted convert_twice(
+    Items rows, int64_t first, int64_t count, int64_t width, int64_t step, int dtype, char* buffer
+) noexcept nogil:
+    cdef int wide = COMPLEX128 if dtype == COMPLEX64 else FLOAT64
+    cdef char* narrow = buffer + TERMS * item_size(wide)
+    convert_rows(rows, first, count, first + count, width, step, wide, buffer)
+    convert_rows(rows, first, count, first + count, width, step, dtype, narrow)
+    return Converted(narrow, buffer, width, 1)
+
+
+cdef int64_t apply_terms(
+    const Job* job, const Share* share, const Slice* piece, const Block* block, int64_t start
+) noexcept nogil:
+    """`apply_block` from update `start` on, where the reducer's dtype may not hold some element.
+
+    Such an element is weighted before it is rounded, and overflows only if it is applied.
+    """
+    cdef Updates whole = updates_for(job, share, piece, block, 0), b
+    cdef int64_t span = job.slices.weight_span, count, column, done
+    if block.runs.ends != NULL:
+        expand_runs(block.runs, whole.count, workspace().positions)
+        whole.places, whole.place_size = <char*> workspace().positions, sizeof(int64_t)
+    while start < whole.count:
+        count = done = min(whole.count - start, max(TERMS // whole.width, 1))
+        column = 0
+        while done and column < whole.width:
+            b = whole
+            keep_part(&b, start, count)
+            b.width = min(whole.width - column, TERMS)
+            if column % span:  # a part starts with a weight's first column, or has only one weight
+                b.width = min(b.width, span - column % span)
+            b.cells += column * b.cell_column_step
+            done = apply_some_terms(job, piece, block, b, start, column)
+            column += b.width
+        start += done
+        if done < count:
+            break
+    return start
+
+
+cdef int64_t apply_some_terms(
+    const Job* job, const Slice* piece, const Block* block, Updates b, int64_t start, int64_t column
+) noexcept nogil:
+    """`b` has up to TERMS elements, and begins at this update and column of the block's slice."""
+    cdef const Access* access = job.access
+    cdef const Slices* slices = &job.slices
+    cdef Workspace* room = workspace()
+    cdef int reducer = job.work.reductions[0].reducer, dtype = REDUCERS[reducer].value_dtype
+    cdef int64_t span = slices.weight_span, k
+    cdef uint64_t place
+    cdef Items items
+    if moves_within_updates(access, &access.where):
+        items = moved(mask_of(access, piece, block), column * slices.mask_step)
+        convert_rows(
+            items, start, b.count, start + b.count, b.width, slices.mask_step, UINT8,
+            <char*> room.wanted,
+        )
+    else:
+        memset(room.wanted, 1, b.count * b.width)
+    for k in range(b.count):
+        place = place_at(&b, k)
+        if place >= b.limit or place - b.first_owned >= b.owned:
+            memset(room.wanted + k * b.width, 0, b.width)
+    cdef int flags = take_range_flags()
+    items = moved(block.stream, piece.stream_offset + column * slices.stream_step)
+    cdef Converted values = convert_twice(
+        items, start, b.count, b.width, slices.stream_step, dtype, <char*> room.values
+    )
+    cdef Converted weights = Converted(NULL, NULL, 0, 1)
+    if job.work.reductions[0].weighted:
+        items = moved(
+            block.weights,
+            piece.weight_offset * is_per_element(access) + column // span * slices.weight_step,
+        )
+        weights = convert_twice(
+            items, start, b.count, (b.width - 1) // span + 1, slices.weight_step, dtype,
+            <char*> room.weights,
+        )
+        weights.span = span
+    cdef bint overflowed = weigh_terms(reducer, values, weights, b.count)
+    left_range(flags, False)
+    if overflowed:
+        raise_overflow()
+    if job.work.negate:
+        negate_items(values.narrow, b.count * b.width, dtype)
+    b.values = values.narrow
+    return leaves_of(reducer).elements(&b, Sieve(&room.wanted[0], False, False))
+
+
+cdef bint weigh_terms(
+    int reducer, Converted values, Converted weights, int64_t rows
+) noexcept nogil:
+    cdef int dtype = REDUCERS[reducer].value_dtype
+    cdef double loser = NAN  # an overflow that changes no cell
+    if strcmp(REDUCERS[reducer].op, "min") == 0:
+        loser = INFINITY
+    elif strcmp(REDUCERS[reducer].op, "max") == 0:
+        loser = -INFINITY
+    if dtype == FLOAT16:
+        return make_terms(<Half*> NULL, values, weights, workspace().wanted, rows, loser)
+    if dtype == FLOAT32:
+        return make_terms(<float*> NULL, values, weights, workspace().wanted, rows, loser)
+    if dtype == FLOAT64:
+        return make_terms(<double*> NULL, values, weights, workspace().wanted, rows, loser)
+    return make_terms(<Complex64*> NULL, values, weights, workspace().wanted, rows, loser)
 
 
 cdef bint apply_blocks(const Job* job, const Share* share, Producer* producer) noexcept nogil:
@@ -417,7 +604,7 @@ cdef bint apply_share(const Job* job, const Share* share) noexcept nogil:
     ):
         return add_short_rows(access, share.cells[0], share.first_update, share.last_update)
     cdef IndexProducer index
-    # Others' updates would overflow in a spare cell, and `serial` reports floating-point errors.
+    # Others' updates could be invalid operations in a spare cell, and `ufunc.at` reports those.
     cdef bint filtering = not (
         share.large_part and job.slices.tile == 1 and not job.by_element
         and job.work.summation != SERIAL

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
+from ctensor._cpu.blocks.load cimport Span
 from ctensor._cpu.blocks.producer cimport Block
 from ctensor._cpu.blocks.slices cimport Slice
 from ctensor._cpu.scatter.apply cimport Job, Share
@@ -25,9 +26,10 @@ cdef bint apply_in_stretches(const Job* job, const Share* share, const Crowd* cr
 cdef int64_t annex_bytes(const Job* job, const Crowd* crowd) noexcept nogil
 cdef void open_annex(Annex* annex, const Job* job, const Crowd* crowd, char* tables) noexcept nogil
 cdef void clear_stretch(const Annex* annex, int64_t stretch) noexcept nogil
-cdef void divert(
-    const Annex* annex, int64_t stretch, Slice piece, Block* block, int64_t[::1] places
+cdef Span find_crowded(
+    const Annex* annex, Span span, int64_t[::1] places, bint all_kept
 ) noexcept nogil
+cdef void divert(const Annex* annex, int64_t stretch, Slice piece, Block* block) noexcept nogil
 cdef void merge_annex(
     const Annex* annex, int64_t stretches, const Job* job, const Share* share, const Slice* piece
 ) noexcept nogil

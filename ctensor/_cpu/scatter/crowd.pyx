@@ -11,6 +11,7 @@ from libcpp.algorithm cimport swap_ranges
 
 from ctensor._core.abi cimport Scatter
 from ctensor._core.reducers cimport REDUCERS
+from ctensor._cpu.blocks.load cimport Span
 from ctensor._cpu.blocks.producer cimport Block
 from ctensor._cpu.blocks.resolve cimport Places
 from ctensor._cpu.blocks.slices cimport Slice, slice_at
@@ -121,30 +122,47 @@ cdef Share share_of(const Annex* annex, int64_t stretch) noexcept nogil:
 
 cdef void clear_stretch(const Annex* annex, int64_t stretch) noexcept nogil:
     cdef Share share = share_of(annex, stretch)
+    cdef int64_t cells = annex.crowd.count * annex.job.slices.tile, size
     cdef int r
     for r in range(annex.job.work.reduction_count):
-        leaves_of(annex.job.work.reductions[r].reducer).reset(
-            share.cells[r], table_cells(&annex.job, annex.crowd)
-        )
+        leaves_of(annex.job.work.reductions[r].reducer).reset(share.cells[r], cells)
+        # The spare rows hold NaN, which no update can make overflow.
+        size = size_of(annex.job.work, r)
+        memset(share.cells[r] + cells * size, 0xFF, GROUP * annex.job.slices.tile * size)
 
 
-cdef void divert(
-    const Annex* annex, int64_t stretch, Slice piece, Block* block, int64_t[::1] places
+cdef Span find_crowded(
+    const Annex* annex, Span span, int64_t[::1] places, bint all_kept
 ) noexcept nogil:
-    """Apply the block's crowded updates to the stretch's table, and mark their places skipped."""
-    cdef int64_t[::1] rows = vector(workspace().positions, block.span.count)
+    """Mark the crowded places skipped, and return the updates to `divert`.
+
+    The other updates go along, to spare rows, unless some are skipped: those must not be computed.
+    """
+    cdef int64_t[::1] rows = vector(workspace().positions, span.count)
+    cdef int64_t[::1] picks = vector(workspace().picks, span.count)
     cdef const uint8_t[::1] numbers = vector(annex.numbers, 1 << HASH_BITS)
     cdef const int64_t[::1] crowded = vector(annex.crowd.places, annex.crowd.count)
     cdef uint32_t multiplier = annex.multiplier
-    cdef int64_t number, spare, hit, k
-    cdef Share share = share_of(annex, stretch)
+    cdef int64_t count = 0, number, spare, hit, k
     for k in range(rows.shape[0]):
         number, spare = numbers[hash_of(multiplier, places[k])], crowded.shape[0] + (k & GROUP - 1)
         hit = -<int64_t> (crowded[number] == places[k])
         rows[k] = spare ^ (spare ^ number) & hit
         places[k] |= hit
-    block.places, block.place_size, block.readable = <char*> &rows[0], sizeof(int64_t), 0
-    piece.table_offset = 0
+    if all_kept:
+        return span
+    for k in range(rows.shape[0]):
+        number = rows[k]
+        rows[count], picks[count] = number, span.first + k
+        count += number < crowded.shape[0]
+    return Span(0, count, &picks[0])
+
+
+cdef void divert(const Annex* annex, int64_t stretch, Slice piece, Block* block) noexcept nogil:
+    """Apply the updates that `find_crowded` returned to the stretch's table."""
+    cdef Share share = share_of(annex, stretch)
+    block.places, block.place_size = <char*> workspace().positions, sizeof(int64_t)
+    block.readable = piece.table_offset = 0
     apply_block(&annex.job, &share, &piece, block)
 
 

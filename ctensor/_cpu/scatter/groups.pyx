@@ -17,6 +17,7 @@ from ctensor._cpu.blocks.producer cimport set_up
 from ctensor._cpu.blocks.slices cimport elements_per_update, has_wide_rows, slice_at
 from ctensor._cpu.loop cimport BLOCK
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_blocks, job_of, whole_share
+from ctensor._cpu.scatter.narrowing cimport left_range, take_range_flags
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.tuning cimport (
     FEWEST_SORTED_BYTES, HOT_BIN, LONG_ROW_RUN, LONG_RUN, MOST_SORTED_BYTES, WEIGHTED_ROW_BYTES,
@@ -129,8 +130,12 @@ cdef Scratch sort_weights(Access* access, const Scatter* work, int threads):
         return None
     cdef Scratch scratch = borrow_scratch(count * item_size(dtype))
     cdef Weights job = Weights(access, count, dtype, scratch.data)
+    cdef int flags = take_range_flags()
     with nogil:
         parallel_for(sort_weights_task, &job, (count - 1) // (BLOCKS_PER_TASK * BLOCK) + 1, threads)
+    if left_range(flags, True):
+        return_scratch(scratch)
+        return None
     access.weights.data, access.weights.dtype, access.weights.strides[0] = scratch.data, dtype, 1
     return scratch
 

@@ -1,7 +1,7 @@
 """The innermost scatter loops, compiled once for each reducer."""
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memset
 
 from ctensor._core.reducers cimport REDUCER_COUNT
 from ctensor._cpu cimport loop
@@ -121,7 +121,7 @@ cdef inline int64_t grouped_points(
     cdef char* cell
     cdef int j
     for j in range(GROUP if owning else 0):
-        loop.reset(tag, spare[j].bytes)
+        memset(spare[j].bytes, 0xFF, state_size(tag))  # NaN, which no update can make overflow
     while k + GROUP <= b.count:
         values = b.values + k * value_step
         if b.streaming:

@@ -13,7 +13,7 @@ from ctensor._cpu.loop cimport (
     BLOCK, CACHE_LINE, GROUP, STREAM_AHEAD, prefetch_at, prefetch_far, prefetch_once,
 )
 from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BUCKETS, name_buckets, open_segments
-from ctensor._cpu.scatter.crowd cimport clear_stretch, divert
+from ctensor._cpu.scatter.crowd cimport clear_stretch, divert, find_crowded
 from ctensor._cpu.scratch cimport workspace
 from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, vector
 
@@ -126,7 +126,7 @@ cdef int64_t label_chunk(
     cdef bint whole = True
     cdef Producer producer
     cdef Outcome outcome
-    cdef Span span
+    cdef Span span, crowded
     if index == NULL:
         index = <char*> sorter
     for k in range(counts.shape[0]):
@@ -137,8 +137,9 @@ cdef int64_t label_chunk(
         if outcome == SOME_INVALID:
             round.failed = True
         if round.annex != NULL:
-            find_operands(&producer, job.access, span)
-            divert(round.annex, task, round.piece, &producer.block, places)
+            crowded = find_crowded(round.annex, span, places, outcome == ALL_KEPT)
+            find_operands(&producer, job.access, crowded)
+            divert(round.annex, task, round.piece, &producer.block)
         if whole and (outcome != ALL_KEPT or round.annex != NULL):
             whole = False
             for k in range(kept):

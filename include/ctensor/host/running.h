@@ -61,7 +61,9 @@ CT_INLINE State<Op, T> after(State<Op, T> state, T value) {
 template <class Op, class T>
 CT_INLINE void advance(Op*, char* states, int64_t place, const T* value, bool skip, T* result) {
   State<Op, T>& state = state_at<Op, T>(states, place);
-  const T choices[2] = {after(state, *value).value, state.value};  // indexed, so as not to branch
+  // Indexed, so as not to branch. A skipped value gives way to zero, which cannot overflow.
+  const T operands[2] = {*value, T{}};
+  const T choices[2] = {after(state, operands[!picks<Op> && skip]).value, state.value};
   if constexpr (picks<Op>) state.seen |= !skip;
   *result = state.value = choices[skip];
 }

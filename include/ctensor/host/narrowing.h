@@ -1,0 +1,107 @@
+// Converting a scatter's values and weights to a float type that may not hold them.
+//
+// A block is first converted as a whole, and the processor's flags tell whether anything left the
+// type's range. Only then does `make_terms` look at each element.
+#pragma once
+
+#include <cfenv>
+#include <cfloat>
+
+#include "ctensor/number.h"
+
+namespace ct {
+
+inline void raise_overflow() {
+  if (!std::fetestexcept(FE_OVERFLOW)) std::feraiseexcept(FE_OVERFLOW);
+}
+
+// Clears the flags of a range error, and returns those that were set.
+inline int take_range_flags() {
+  const int flags = std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);
+  if (flags) std::feclearexcept(flags);
+  return flags;
+}
+
+// Ends a trial that `take_range_flags` began by returning `earlier`, and says whether a number left
+// the range. A tiny one matters only as a factor, which the other may bring back.
+inline bool left_range(int earlier, bool weighted) {
+  const int flags = take_range_flags();
+  if (earlier & FE_OVERFLOW) raise_overflow();
+  return weighted ? flags : flags & FE_OVERFLOW;
+}
+
+// Raises the flags that converting these to float would.
+CT_INLINE void try_narrowing(const double* numbers, int64_t count, int64_t step) {
+  [[maybe_unused]] volatile float converted;
+  for (; count >= 4; count -= 4, numbers += 4 * step) {
+    for (int k = 0; k < 4; ++k) converted = float(numbers[k * step]);
+  }
+  for (int64_t k = 0; k < count; ++k) converted = float(numbers[k * step]);
+}
+
+template <class T>
+CT_INLINE bool is_finite(T a) {
+  if constexpr (is_complex<T>) return is_finite(a.real) && is_finite(a.imag);
+  else if constexpr (std::is_same_v<T, Half>) return (a.bits & 0x7c00) != 0x7c00;
+  else if constexpr (std::is_floating_point_v<T>) return std::isfinite(a);
+  else return true;
+}
+
+// float16 is rounded in software, which would leave the processor's overflow flag unset.
+template <class To, class From>
+CT_INLINE void convert_flagging(To* to, const From* from) {
+  const From given = *from;
+  const To converted = *to = convert<To>(given);
+  if constexpr (std::is_same_v<To, Half>) {
+    if (CT_UNLIKELY(!is_finite(converted)) && is_finite(given)) raise_overflow();
+  }
+}
+
+// Whether `narrow` lost more of `wide` than its last digits.
+template <class Narrow, class Wide>
+CT_INLINE bool is_spoiled(Narrow narrow, Wide wide) {
+  if constexpr (is_complex<Narrow>) {
+    return is_spoiled(narrow.real, wide.real) || is_spoiled(narrow.imag, wide.imag);
+  } else {
+    const double kept = convert<double>(narrow);
+    const double smallest = std::is_same_v<Narrow, Half> ? 0x1p-14 : FLT_MIN;
+    return kept != wide && (std::isinf(kept) || std::fabs(kept) < smallest);
+  }
+}
+
+// Some rows of an operand, converted twice: to the reducer's dtype, and to the widest of its kind.
+struct Converted {
+  char* narrow;  // null if there is no such operand
+  char* wide;
+  int64_t width;
+  int64_t span;  // how many columns of the values an element serves
+};
+
+// Overwrites each wanted narrow value with its weighted term, which has the bits of the usual loops
+// unless a factor is spoiled. Returns whether a finite term overflowed, other than to `harmless`.
+template <class Narrow>
+bool make_terms(Narrow*, Converted values, Converted weights, const uint8_t* wanted, int64_t rows,
+                double harmless) {
+  using Wide = std::conditional_t<is_complex<Narrow>, Complex<double>, double>;
+  bool overflowed = false;
+  for (int64_t row = 0, at = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < values.width; ++column, ++at) {
+      if (!wanted[at]) continue;
+      Narrow& term = reinterpret_cast<Narrow*>(values.narrow)[at];
+      const Wide value = reinterpret_cast<const Wide*>(values.wide)[at];
+      bool was_finite = is_finite(value);
+      if (weights.narrow) {
+        const int64_t own = row * weights.width + (weights.span > 1 ? column / weights.span : column);
+        const Narrow factor = reinterpret_cast<const Narrow*>(weights.narrow)[own];
+        const Wide weight = reinterpret_cast<const Wide*>(weights.wide)[own];
+        const bool spoiled = is_spoiled(term, value) || is_spoiled(factor, weight);
+        term = spoiled ? convert<Narrow>(weigh(value, weight)) : weigh(term, factor);
+        was_finite &= is_finite(weight);
+      }
+      overflowed |= was_finite && !is_finite(term) && convert<double>(term) != harmless;
+    }
+  }
+  return overflowed;
+}
+
+}  // namespace ct
