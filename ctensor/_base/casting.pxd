@@ -19,4 +19,6 @@ cdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1
 cdef TensorBase operand_on(object data, Backend backend)
 cdef TensorBase strict_values(object data, TensorBase target, Op op, str what)
 cdef bint may_overflow(int source, int target) noexcept
+cdef bint keeps_overflow(str reducer) except -1
+cdef bint leaves_range(object data, int dtype) except -1
 cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1

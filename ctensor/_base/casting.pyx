@@ -5,8 +5,8 @@ cimport numpy as cnp
 from ctensor._base.convert cimport duplicate, require_device, snapshot
 from ctensor._base.tensor cimport TensorBase
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, COMPLEX128, FASTEST, FLOAT16, INT8, INT64, REPRODUCIBLE, SERIAL, UINT8,
-    UINT16, UINT64, item_size,
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT8, INT64,
+    REPRODUCIBLE, SERIAL, UINT8, UINT16, UINT64, item_size,
 )
 from ctensor._core.dtype cimport code_of, dtype_of, is_complex, is_integer
 from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
@@ -15,6 +15,7 @@ from ctensor._core.storage cimport Backend
 import numpy as np
 
 from ctensor._base.convert import as_array, is_plain
+from ctensor._base.dispatch import call
 
 cnp.import_array()
 
@@ -148,9 +149,35 @@ cdef bint may_overflow(int source, int target) noexcept:
     return item_size(source) > item_size(target) - (target <= INT64 < source)
 
 
+cdef bint keeps_overflow(str reducer) except -1:
+    """Whether an overflow shows in its state. That of logsumexp is on the way to exp(-inf)."""
+    return reducer in ("sum", "prod", "mean", "moments", "summary")
+
+
+cdef bint leaves_range(object data, int dtype) except -1:
+    """Whether some number is too large for the float `dtype`, or so small as to lose digits."""
+    cdef TensorBase numbers = snapshot(data)
+    if numbers.layout.dtype == BFLOAT16 or np.can_cast(numbers.dtype, dtype_of(dtype)):
+        return False
+    if dtype != FLOAT16 and is_integer(numbers.layout.dtype):
+        return False
+    limits = np.finfo(dtype_of(dtype))
+    sizes = call(np.absolute, numbers)
+    is_tiny = call(np.logical_and, sizes, call(np.less, sizes, float(limits.tiny)))
+    return call(np.any, is_tiny) or call(np.any, call(np.greater, sizes, float(limits.max)))
+
+
 cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1:
-    """The dtype of each step: the target's, except that `serial` promotes as np.add.at does."""
-    if summation != SERIAL or op.kind != ARITHMETIC or not FLOAT16 <= target <= COMPLEX128:
+    """The dtype of each step: the target's, except that `serial` promotes as np.add.at does.
+
+    So does a product by doubles, in which the cell can bring a factor back into range.
+    """
+    if op.kind != ARITHMETIC or not FLOAT16 <= target <= COMPLEX128:
+        return target
+    if summation != SERIAL and not (
+        target in (FLOAT32, COMPLEX64) and op.name == "prod"
+        and (values in (FLOAT64, COMPLEX128) or weights in (FLOAT64, COMPLEX128))
+    ):
         return target
     if values != target or weights != target:
         promoted = np.promote_types(dtype_of(target), dtype_of(values))

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ctensor._base.casting cimport operand_on, read_summation, reducer_for
+from ctensor._base.casting cimport keeps_overflow, operand_on, read_summation, reducer_for
 from ctensor._base.scatter cimport Inputs
 from ctensor._base.tensor cimport TensorBase
 from ctensor._core.abi cimport INT64, MAX_REDUCTIONS, Reduction, Scatter, View
@@ -10,6 +10,7 @@ from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
 from ctensor._core.reducers cimport REDUCERS, ReducerInfo, StateField
 from ctensor._core.storage cimport Backend, Storage, backend_for
+from ctensor._cpu.overflow cimport NPY_FPE_OVERFLOW, report_overflow
 
 import functools
 
@@ -82,6 +83,8 @@ def reduce(
         tables.append(states)
     if not inputs.apply(&table, &work, False) and work.fresh_cells:
         leave_empty(inputs.backend, &work)
+    if inputs.errors & NPY_FPE_OVERFLOW and any([keeps_overflow(op) for op, _, _ in reducers]):
+        report_overflow(b"aggregate")
     return tables
 
 

@@ -20,6 +20,8 @@ cdef class Inputs:
     cdef TensorBase where
     cdef TensorBase source
     cdef TensorBase grouped_source
+    cdef bint widens  # a GPU must weigh the values in double precision
+    cdef int errors   # the floating-point errors so far, as NumPy numbers them
 
     cdef int read_index(self, object index, object mode, object source, object where) except -1
     cdef int detach_from(self, TensorBase target) except -1

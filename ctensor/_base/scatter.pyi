@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from ctensor._base.excerpts import Excerpt
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.calling.types import ArrayLike, Axis, Target
@@ -43,5 +45,6 @@ def scatter(
     along: bool = False,
     assigning: bool = False,
     negate: bool = False,
-) -> Sequence[str]: ...
+    ufunc: np.ufunc | None = None,
+) -> None: ...
 def write_changes(excerpt: Excerpt, result: TensorBase) -> None: ...

@@ -9,7 +9,8 @@ from ctensor._base.access cimport (
 )
 from ctensor._base.bins cimport BinsBase
 from ctensor._base.casting cimport (
-    ARITHMETIC, SELECTS, Op, may_overflow, read_op, read_summation, strict_values, value_dtype_for,
+    ARITHMETIC, SELECTS, Op, leaves_range, may_overflow, read_op, read_summation, strict_values,
+    value_dtype_for,
 )
 from ctensor._base.convert cimport (
     cast_for_assignment, duplicate, require_device, snapshot, writable_target,
@@ -18,13 +19,17 @@ from ctensor._base.plan cimport PlanBase
 from ctensor._base.tensor cimport TensorBase, allocate
 from ctensor._base.unshared cimport is_unshareable
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, FROM_END, MAX_DIMS, REPRODUCIBLE, SERIAL,
-    STRICT, UINT16, WRAP, Access, Grouping, Operand, Reduction, Scatter, View, product,
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, FROM_END, MAX_DIMS,
+    REPRODUCIBLE, SERIAL, STRICT, UINT16, WRAP, Access, Grouping, Operand, Reduction, Scatter, View,
+    product,
 )
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.layout cimport (
     as_tuple, broadcast_strides, copy_view, count_of, normalize_axis, ranges_meet,
 )
+from ctensor._cpu.grid.tally cimport suits_tally
+from ctensor._cpu.math.loops cimport report_float_errors, take_float_errors
+from ctensor._cpu.overflow cimport NPY_FPE_OVERFLOW
 
 from functools import partial
 
@@ -36,18 +41,9 @@ from ctensor._base.dispatch import call
 from ctensor._base.foreign import target_array
 from ctensor._base.gather import take
 from ctensor._base.views import reshaped, stretched
+from ctensor._cpu.overflow import Deferred
 
 cnp.import_array()
-
-
-cdef extern from "<fenv.h>" nogil:
-    const int FE_INVALID, FE_OVERFLOW, FE_UNDERFLOW
-    int feclearexcept(int flags)
-    int fetestexcept(int flags)
-
-
-cdef int WATCHED = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID
-cdef tuple FLOAT_ERRORS = (("over", FE_OVERFLOW), ("under", FE_UNDERFLOW), ("invalid", FE_INVALID))
 
 
 class _Default(str):
@@ -111,15 +107,26 @@ cdef class Inputs:
                 and self.plan._source_span <= draft.access.source.size
             )
         finish(&draft, False)
-        if self.backend.scatter(&draft.access, work):
+        if run_kernel(self, &draft.access, work):
             return True
         if self.where is not None and self.where.layout.ndim > draft.index_ndim:
             # Kernels check every index under such a mask, even one whose elements it all skips.
             require_valid(self, &draft, ndim, False)
             accept_any_index(&draft.access)
-            if self.backend.scatter(&draft.access, work):
+            if run_kernel(self, &draft.access, work):
                 return True
         return require_valid(self, &draft, ndim, True)
+
+
+cdef inline bint run_kernel(Inputs inputs, const Access* access, const Scatter* work) except -1:
+    take_float_errors()
+    if not inputs.backend.scatter(access, work):
+        return False
+    cdef int errors = take_float_errors()
+    # A tally only counts, so its flags are those of guessing the bins.
+    if errors and inputs.backend.is_host and not suits_tally(access, work):
+        inputs.errors |= errors
+    return True
 
 
 cdef int lower(Inputs inputs, Draft* draft, const View* table, bint allow_negatives) except -1:
@@ -236,7 +243,8 @@ def scatter_into(
 ):
     """Combine `values` into `target` at `index`, in place, and return `target`.
 
-    If the call raises, `target` is unchanged.
+    A call that is refused changes nothing, and `target` is never left half written. Overflow is
+    reported once the write is complete, as `np.errstate` directs.
 
     target: a Tensor or an ndarray.
     index: integers of any shape, a tuple of them for consecutive axes from `axis`, a Plan or Bins.
@@ -277,18 +285,19 @@ def scatter_into(
             shapes = [part.shape for part in inputs.indices]
             hints.refuse_axis(table.shape, shapes, inputs.values.shape, axis)
         raise
+    if inputs.errors & NPY_FPE_OVERFLOW:
+        report_float_errors("scatter_into", NPY_FPE_OVERFLOW)
     return target
 
 
 def scatter(
     target, indices, axes, int position, values, op, *, mode="raise", summation="reproducible",
     weights=None, where=None, source=None, bint along=False, bint assigning=False,
-    bint negate=False,
+    bint negate=False, ufunc=None,
 ):
     """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts.
 
-    Returns the floating-point errors that `serial` arithmetic on the CPU has met, by the names
-    of `np.errstate`.
+    Overflow is reported after the write. For the `at` of a `ufunc`, so is any error of arithmetic.
     """
     if not all_plain(target, indices, values, source, weights, where):
         target, indices, values, source, weights, where = skipping.for_scatter(
@@ -309,8 +318,12 @@ def scatter(
     if assigning:
         values = cast_for_assignment(values, table)
     read_values(inputs, table, values, weights, combiner)
-    cdef int flags = write(target, table, inputs, combiner, order, negate)
-    return [name for name, flag in FLOAT_ERRORS if flags & flag] if flags else ()
+    write(target, table, inputs, combiner, order, negate)
+    if ufunc is None or combiner.kind != ARITHMETIC:
+        inputs.errors &= NPY_FPE_OVERFLOW
+    if inputs.errors:
+        name = b"scatter" if ufunc is None else ufunc.__name__.encode()
+        report_float_errors(name, inputs.errors)
 
 
 cdef TensorBase table_of(object target):
@@ -328,13 +341,23 @@ cdef int read_values(Inputs inputs, TensorBase table, values, weights, Op op) ex
         if table.layout.dtype == BFLOAT16:
             raise TypeError("weights are not defined for bfloat16")
         inputs.weights = strict_values(weights, table, op, "weights")
+        if not inputs.backend.is_host and table.layout.dtype in (FLOAT16, FLOAT32, COMPLEX64):
+            inputs.widens = needs_doubles(inputs, table, weights, op)
     return 0
+
+
+cdef bint needs_doubles(Inputs inputs, TensorBase table, weights, Op op) except -1:
+    """A GPU's kernels convert a value and its weight before they multiply them."""
+    cdef int dtype = table.layout.dtype
+    if dtype == FLOAT16 and op.kind == ARITHMETIC:
+        dtype = FLOAT32
+    factors = weights if type(weights) is float else inputs.weights  # a number is still on the host
+    return leaves_range(factors, dtype) or leaves_range(inputs.values, dtype)
 
 
 cdef int write(
     object target, TensorBase table, Inputs inputs, Op op, int summation, bint negate
 ) except -1:
-    """Returns the floating-point flags that `serial` arithmetic raised, as `combine` does."""
     cdef int dtype = table.layout.dtype
     cdef TensorBase merged = table if inputs.plan is None else as_planned(table, inputs)
     if is_unshareable(target):
@@ -401,9 +424,12 @@ cdef int combine_apart(
     else:
         excerpt = excerpts.whole(target, dtype_of(dtype))
     cdef TensorBase result = duplicate(excerpt.cells, dtype, inputs.backend)
-    cdef int flags = combine(reshaped(result, shape), inputs, op, summation, negate)
-    write_changes(excerpt, result)
-    return flags
+    combine(reshaped(result, shape), inputs, op, summation, negate)
+    with Deferred() as conversion:
+        write_changes(excerpt, result)
+    if conversion.overflowed:
+        inputs.errors |= NPY_FPE_OVERFLOW
+    return 0
 
 
 def write_changes(excerpt, TensorBase result not None):
@@ -411,11 +437,10 @@ def write_changes(excerpt, TensorBase result not None):
     if count_of(&result.layout) == 0:
         return
     target, changed = excerpt.target, excerpt.changes(result)
-    with np.errstate(all="ignore"):  # a warning turned into an error would come too late
-        if not isinstance(target, TensorBase):
-            excerpt.write_to_array(result, changed)
-            return
-        result = cast_for_assignment(result, target)
+    if not isinstance(target, TensorBase):
+        excerpt.write_to_array(result, changed)
+        return
+    result = cast_for_assignment(result, target)
     if excerpt.axes:
         scatter(
             target, excerpt.places, excerpt.axes, excerpt.position, result, "set", where=changed
@@ -443,9 +468,11 @@ cdef int pick_source_rows(TensorBase table, Inputs inputs) except -1:
 
 
 cdef int combine(TensorBase table, Inputs inputs, Op op, int summation, bint negate) except -1:
-    """Returns the floating-point flags that `serial` arithmetic raised."""
     cdef int dtype = table.layout.dtype
     cdef Draft draft
+    if inputs.widens and not (op.kind == ARITHMETIC and summation == SERIAL):
+        inputs.widens, dtype = False, COMPLEX128 if dtype == COMPLEX64 else FLOAT64
+        return combine_apart(table, table, dtype, inputs, op, summation, negate)
     if dtype == FLOAT16 and op.kind == ARITHMETIC and summation != SERIAL:
         return combine_apart(table, table, FLOAT32, inputs, op, summation, negate)
     if inputs.source is not None and ranges_meet(&inputs.values.layout, &table.layout):
@@ -462,12 +489,7 @@ cdef int combine(TensorBase table, Inputs inputs, Op op, int summation, bint neg
     if reducer < 0:
         raise TypeError(f"op {op.name!r} is not defined for a target of {table.dtype}")
     inputs.detach_from(table)
-    if summation != SERIAL or op.kind != ARITHMETIC or dtype < FLOAT16:
-        return reduce_into(table, inputs, reducer, summation, negate)
-    if fetestexcept(WATCHED):
-        feclearexcept(WATCHED)
-    reduce_into(table, inputs, reducer, summation, negate)
-    return fetestexcept(WATCHED)
+    return reduce_into(table, inputs, reducer, summation, negate)
 
 
 cdef int reduce_into(

@@ -7,6 +7,7 @@ from ctensor._base.tensor cimport TensorBase, allocate, new_array
 from ctensor._core.abi cimport BFLOAT16, FLOAT32, FLOAT64, INT32, INT64, View
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Backend, Storage
+from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.scatter.vectors cimport (
     HIGHEST, LOWEST, MEAN, SMALL_BINS, SUM, Statistic, aggregate_vector, bins_for,
 )
@@ -56,7 +57,7 @@ cdef inline bint read_labels(object index, View* labels) noexcept:
     )
 
 
-cdef run(Statistic statistic, index, values, int dtype, int64_t bins):
+cdef run(bytes name, Statistic statistic, index, values, int dtype, int64_t bins):
     """`values` None counts. `dtype` is the result's, and must be that of `values`."""
     cdef View labels, given, layout
     cdef int64_t one = 1
@@ -71,8 +72,11 @@ cdef run(Statistic statistic, index, values, int dtype, int64_t bins):
         given.data, given.dtype, given.strides[0] = <char*> &one, INT64, 0
     elif not read_vector(values, &given) or given.shape[0] != labels.shape[0]:
         return None
+    watch_overflow()
     if given.dtype != dtype or not aggregate_vector(statistic, &labels, &given, &result.layout):
         return None
+    if has_overflowed():
+        report_overflow(name)
     return result
 
 
@@ -94,9 +98,9 @@ def small_aggregate(index, values, op, size, axis, skipna, ddof, min_count):
     elif op == "count":
         values, given.dtype = None, INT64
     if size is None:
-        return run(statistic, index, values, given.dtype, bins_for(&labels))
+        return run(b"aggregate", statistic, index, values, given.dtype, bins_for(&labels))
     if type(size) is int and 0 < size <= SMALL_BINS:
-        return run(statistic, index, values, given.dtype, size)
+        return run(b"aggregate", statistic, index, values, given.dtype, size)
     return None
 
 
@@ -108,7 +112,7 @@ def small_bincount(x, weights, minlength):
     if not read_labels(x, &labels):
         return None
     cdef int64_t bins = max(bins_for(&labels), <int64_t> minlength)
-    return run(SUM, x, weights, INT64 if weights is None else FLOAT64, bins)
+    return run(b"bincount", SUM, x, weights, INT64 if weights is None else FLOAT64, bins)
 
 
 def implied_size(TensorBase index not None):

@@ -6,6 +6,7 @@ Each backward pass is written with these operations too, so it can be differenti
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
@@ -16,6 +17,7 @@ from ctensor._base.convert import assign, new
 from ctensor._base.indexed import scatter_into, take
 from ctensor._ops.scatter.aggregate import aggregate
 from ctensor._ops.scatter.edges import group_softmax
+from ctensor._ops.scatter.integer_means import floor_means
 from ctensor._ops.scatter.plan import Plan
 from ctensor._ops.scatter.sizes import require_room
 from ctensor._ops.scatter.types import Mode, ScatterOp
@@ -128,7 +130,16 @@ class Softmax(torch.autograd.Function):
         return weighted.addcmul_(shares, totals, value=-1), None
 
 
-def mean_of(sums: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
-    """Integers round down, and an empty group keeps its sum."""
-    exact = sums.is_floating_point() or sums.is_complex()
-    return sums.div(counts.clamp(min=1), rounding_mode=None if exact else "floor").to(sums.dtype)
+def mean_of(
+    total: Callable[..., torch.Tensor], terms: list[torch.Tensor], counts: torch.Tensor
+) -> torch.Tensor:
+    """`total(*terms) / counts`. Integers round down, and an empty group keeps its sum."""
+    counts = counts.clamp(min=1)
+    if terms[0].is_floating_point() or terms[0].is_complex():
+        return total(*terms).div(counts).to(terms[0].dtype)
+
+    def exact_total(*digits: Tensor) -> Tensor:
+        return ours(total(*(theirs(each).long() for each in digits)))
+
+    given, most = list(map(ours, terms)), int(counts.sum()) + 1
+    return theirs(floor_means(given, exact_total, ours(counts.long()), most, given[0].dtype))

@@ -25,7 +25,7 @@ from ctensor.torch._bridge import (
     untraced,
 )
 from ctensor.torch._extremes import extremes, weighted_extremes
-from ctensor.torch._groups import Gather, Groups, Product, mean_of
+from ctensor.torch._groups import Gather, Groups, Product, Sum, mean_of
 from ctensor.torch._plans import flattened, kept_edges, reversed_edges, source_of, without_source
 from ctensor.torch._scatter import Reduce, require_reduce, require_same_device
 
@@ -44,8 +44,8 @@ def propagate(
     x: one row for each node that sends.
     weights: one for each edge. With more axes than `dst`, they broadcast against the messages, as
         `(edges, heads, 1)` does against `(edges, heads, width)`.
-    reduce: as in `scatter`, so "mean" divides by the number of edges. Only "mul" stores the
-        messages.
+    reduce: as in `scatter`, so "mean" divides by the number of edges. Only "mul", and a weighted
+        mean of integers, store the messages.
 
     The first backward pass sorts the edges by their source, and keeps that beside the Plan.
     """
@@ -109,12 +109,18 @@ def send(plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, reduce: Redu
         if weights is None:
             return extremes(x, Groups(plan, plan._sizes[0], 0), reduce)
         return weighted_extremes(plan, x, weights[..., None], reduce)
-    if reduce == "mul":
+    is_inexact = x.is_floating_point() or x.is_complex()
+    if reduce == "mul" or (reduce == "mean" and weights is not None and not is_inexact):
         messages = Gather.apply(x, Groups(source_of(plan, len(x)), len(x), 0))
         messages = messages if weights is None else messages * weights[..., None]
-        return Product.apply(messages, Groups(without_source(plan), plan._sizes[0], 0))
-    sums = SumMessages.apply(x, weights, plan)
-    return mean_of(sums, theirs(plan.counts)[:, None, None]) if reduce == "mean" else sums
+        groups = Groups(without_source(plan), plan._sizes[0], 0)
+        if reduce == "mul":
+            return Product.apply(messages, groups)
+        return mean_of(lambda terms: Sum.apply(terms, groups), [messages], groups.counts(3))
+    if reduce != "mean":
+        return SumMessages.apply(x, weights, plan)
+    counts = theirs(plan.counts)[:, None, None]
+    return mean_of(lambda terms: SumMessages.apply(terms, weights, plan), [x], counts)
 
 
 def factors_of(weights: torch.Tensor | None) -> Tensor | None:

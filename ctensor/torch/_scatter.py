@@ -53,15 +53,20 @@ def scatter(
     if out is not None:
         dim_size = size_of_out(out, src, dim)
     members, groups, shape = group(src.to(computed_as(src.dtype, reduce)), index, dim, dim_size)
-    if reduce == "min" or reduce == "max":
-        result = extremes(members, groups, reduce)
-    else:
-        result = (Product if reduce == "mul" else Sum).apply(members, groups)
-    if out is not None:
-        before = out.reshape(result.shape).to(result.dtype)
-        result = combined(before, result, groups, reduce)
-    if reduce == "mean":
-        result = mean_of(result, groups.counts(result.ndim))
+
+    def fold(members: torch.Tensor, before: torch.Tensor | None = None) -> torch.Tensor:
+        if reduce == "min" or reduce == "max":
+            found = extremes(members, groups, reduce)
+        else:
+            found = (Product if reduce == "mul" else Sum).apply(members, groups)
+        return (
+            found
+            if before is None
+            else combined(before.reshape(found.shape), found, groups, reduce)
+        )
+
+    terms = [members] if out is None else [members, out.to(members.dtype)]
+    result = mean_of(fold, terms, groups.counts(members.ndim)) if reduce == "mean" else fold(*terms)
     return result.view(shape).to(src.dtype) if out is None else out.copy_(result.reshape(shape))
 
 

@@ -45,9 +45,9 @@ def test_every_dtype(rng, dtype, op):
     for options in ({}, {"where": where, "reverse": True}, {"skipna": True}):
         expected = running(labels, values, op, **options)
         for size in (9, 100_000):  # a table, and a sort
-            assert_same(
-                ct.accumulate(labels, values, op, size=size, mode="drop", **options), expected
-            )
+            with np.errstate(over="ignore" if np.isinf(expected).any() else "raise"):
+                found = ct.accumulate(labels, values, op, size=size, mode="drop", **options)
+            assert_same(found, expected)
 
 
 LABELS = {

@@ -223,7 +223,8 @@ def test_only_sums_and_products_wrap_in_a_narrow_result(op, value, dtype, to_out
 
 def test_an_out_narrower_than_dtype_is_written_whole_or_not_at_all():
     outs = (np.zeros(1), np.zeros(1, np.float16))
-    ct.aggregate([0], [1e9], ("sum", "max"), dtype="f8", out=outs)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        ct.aggregate([0], [1e9], ("sum", "max"), dtype="f8", out=outs)
     assert [out.tolist() for out in outs] == [[1e9], [np.inf]]
     with pytest.raises(OverflowError, match="fill_value 300"):
         ct.aggregate([1], 1, dtype="i8", out=np.zeros(2, np.int8), fill_value=300)

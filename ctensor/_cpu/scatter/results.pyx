@@ -10,6 +10,7 @@ from ctensor._core.storage cimport Strided
 from ctensor._core.threads cimport parallel_for, threads_for
 from ctensor._cpu.blocks.load cimport Items, convert_items
 from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.overflow cimport has_overflowed, watch_overflow
 from ctensor._cpu.scratch cimport Workspace, workspace
 from ctensor._cpu.views cimport vector
 
@@ -41,6 +42,7 @@ def write_results(
 
     All are private tensors on the CPU. `out` is dense, and may be `values` itself. The others have
     its shape, or a run of its axes followed by ones, and are real if there is arithmetic to do.
+    Returns whether something overflowed, be it in a cell that was then filled.
     """
     cdef Results job
     if not is_dense(&out.layout, False) or BFLOAT16 in (out.layout.dtype, values.layout.dtype):
@@ -49,7 +51,7 @@ def write_results(
         raise ValueError("expected a fill value of the result's dtype")
     job.out, job.cells = out.layout.data, count_of(&out.layout)
     if job.cells == 0:
-        return
+        return False
     job.dtype = UINT8 if out.layout.dtype == BOOL else out.layout.dtype
     job.values, job.divisor = field_of(values, &out.layout), field_of(divisor, &out.layout)
     job.tally = field_of(tally, &out.layout)
@@ -58,8 +60,10 @@ def write_results(
     if tally is not None:
         job.fill = fill.layout.data
     cdef int threads = threads_for(job.cells)
+    watch_overflow()
     with nogil:
         parallel_for(results_task, &job, (job.cells - 1) // TASK_CELLS + 1, threads)
+    return has_overflowed()
 
 
 cdef Field field_of(Strided tensor, const View* result) except *:

@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, item_size
 from ctensor._core.threads cimport threads_for
+from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     Complex64, Complex128, Integers, add, integers, load, multiply, negate, outside, read_once,
@@ -195,13 +196,17 @@ def merge(tuple left not None, tuple right not None, int64_t col_count, ufunc, i
     job.staged_values, job.staged_indices = scratch.data, scratch.data + value_bytes
     indptr = new_result((job.right.indptr.length,), indptr_dtype)
     indptr[0], job.indptr = 0, integers(indptr)
+    watch_overflow()
     if not run_tasks(stage_rows, &job.rows, threads):
         return_scratch(scratch)
         return None
+    cdef bint overflowed = has_overflowed()
 
     cdef int64_t count = accumulate_sizes(job.packed, job.rows.tasks)
     indices, values = new_result((count,), dtype), new_result((count,), left[2].dtype)
     job.indices, job.values = cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(values)
     run_tasks(pack_rows, &job.rows, threads)
     return_scratch(scratch)
+    if overflowed:
+        report_overflow(ufunc.__name__.encode())
     return indptr, indices, values

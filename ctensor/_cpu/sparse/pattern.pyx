@@ -20,6 +20,7 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.dtype cimport code_of, is_integer
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
+from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, elements, integers, load, load_ahead,
@@ -409,8 +410,11 @@ cdef class SlotMap:
             return
         job.blocks, job.first_block = &self.blocks, &self.first_block[0]
         cdef int threads = threads_for(self.entry_count)
+        watch_overflow()
         with nogil:
             parallel_for(sum_blocks, &job, self.first_block.shape[0] - 1, threads)
+        if has_overflowed():
+            report_overflow(b"add")
 
     @property
     def nbytes(self):

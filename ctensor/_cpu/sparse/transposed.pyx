@@ -11,6 +11,7 @@ from libc.string cimport memset
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, item_size
 from ctensor._core.threads cimport parallel_for, threads_for
+from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, integers, move_item, multiply, outside,
@@ -206,19 +207,28 @@ def transposed_times_vector(
     cdef cnp.ndarray result = new_result((col_count,), values.descr)
     lanes.dtype, lanes.merged = common_dtype(values, dense), cnp.PyArray_BYTES(result)
     job.vector = cnp.PyArray_BYTES(dense)
+    watch_overflow()
     if lanes_for(rows.matrix.indices.length) == 1:
         split_rows(rows, 1)
         lanes.windows.low[0], lanes.start[0], lanes.start[1] = 0, 0, col_count
         lanes.tables = lanes.merged
         require_tasks(multiply_lane, rows, 1)
-        return result
+    else:
+        multiply_in_lanes(lanes)
+    if has_overflowed():
+        report_overflow(b"matmul")
+    return result
+
+
+cdef int multiply_in_lanes(Lanes* lanes) except -1:
+    cdef Rows* rows = &lanes.windows.rows
     cdef int threads = threads_for(rows.matrix.indices.length)
     cdef Scratch scratch = plan_lanes(lanes, threads)
     require_tasks(multiply_lane, rows, threads)
     with nogil:
         parallel_for(merge_tables, lanes, stretch_count(lanes), threads)
     return_scratch(scratch)
-    return result
+    return 0
 
 
 cdef inline int64_t[::1] table_of(const Lanes* job, int64_t lane) noexcept nogil:

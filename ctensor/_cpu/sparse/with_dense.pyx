@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
+from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.sparse.csr cimport (
     Matrix, Rows, common_dtype, find_row, fit_together, index_t, new_result, read_matrix,
     require_tasks, require_valid, split_rows, tasks_for, value_t,
@@ -216,5 +217,8 @@ def times_dense(
     job.dense, job.result = cnp.PyArray_BYTES(dense), cnp.PyArray_BYTES(out)
     cdef int threads = threads_for((indices.shape[0] + shape[0]) * min(job.width, 1024))
     split_rows(&job.rows, tasks_for(threads))
+    watch_overflow()
     require_tasks(multiply_rows, &job.rows, threads)
+    if has_overflowed():
+        report_overflow(b"matmul")
     return out

@@ -12,6 +12,7 @@ from libcpp.algorithm cimport sort
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
+from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.sparse.arrays cimport (
     Complex64, Complex128, add, load, multiply, outside, read_once, unlikely,
 )
@@ -202,5 +203,8 @@ def times_sparse(tuple left not None, tuple right not None, int64_t col_count):
     job.indptr = <int64_t*> cnp.PyArray_DATA(indptr)
     job.indptr[0] = 0
     job.indices, job.values = cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(values)
+    watch_overflow()
     require_tasks(write_entries, &job.rows, threads)
+    if has_overflowed():
+        report_overflow(b"matmul")
     return indptr, indices, values

@@ -16,6 +16,7 @@ import numpy as np
 from ctensor._base import pytorch, views
 from ctensor._base.convert import assign, writable_target, write_back
 from ctensor._base.tensor import TensorBase, become
+from ctensor._cpu.overflow import Deferred
 
 if TYPE_CHECKING:
     from ctensor._ops.calling.types import Casting, Out, OutPair, Target
@@ -35,7 +36,11 @@ def deliver(
     if out is None:
         return result
     if not isinstance(result, tuple):
-        _write(result, out, _checked(result, out, resize, casting))
+        target = _checked(result, out, resize, casting)
+        if target.dtype == result.dtype:
+            _write(result, out, target)
+        else:
+            _write_all([(result, out, target)])
         return cast(Result, out)
     if not isinstance(out, tuple | list) or len(out) != len(result):
         raise TypeError(f"out must be a tuple of {len(result)} tensors")
@@ -54,13 +59,14 @@ def deliver_each(results: Sequence[Tensor], outs: Sequence[Out]) -> list[Target]
 
 
 def _write_all(writes: Sequence[tuple[Tensor, object, Tensor]]) -> None:
-    """Ctrl-C is put off until every write is complete."""
-    try:
-        for write in writes:
-            _write(*write)
-    except KeyboardInterrupt:
-        _write_all(writes)
-        raise
+    """Ctrl-C, and a conversion's overflow, are put off until every write is complete."""
+    with Deferred(b"cast", when=any(new.dtype != old.dtype for new, _, old in writes)):
+        try:
+            for write in writes:
+                _write(*write)
+        except KeyboardInterrupt:
+            _write_all(writes)
+            raise
 
 
 def _checked(result: Tensor, out: object, resize: bool, casting: Casting) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -181,16 +180,14 @@ def name_own_axis(array: Any, selection: Selection) -> None:
         raise error from None
 
 
-def scatter_at(
-    target: Any, selection: Selection, values: Any, op: str, **options: Any
-) -> Sequence[str]:
+def scatter_at(target: Any, selection: Selection, values: Any, op: str, **options: Any) -> None:
     """`scatter` into the places that a parsed key selects."""
     view, indices, axes, position = selection[:4]
     require_before_channels(selection.labels, values, view.ndim - len(axes) - position)
     if not indices:
         view, indices, axes, position = view[None], (FIRST,), (0,), 0
     try:
-        return scatter(view, indices, axes, position, values, op, **options)
+        scatter(view, indices, axes, position, values, op, **options)
     except IndexError:
         name_own_axis(target, selection)
         raise

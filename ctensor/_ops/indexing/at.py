@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,21 +28,8 @@ def ufunc_at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
     op, negate = SCATTER_UFUNCS[ufunc], ufunc is np.subtract
     indices = leading_indices(target, key)
     if indices is not None:
-        errors = scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate)
+        scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate, ufunc=ufunc)
     else:
         target = destination(target)
         selection = parse(target, key)
-        errors = scatter_at(target, selection, values, op, summation="serial", negate=negate)
-    if errors:
-        report(ufunc, errors)
-
-
-def report(ufunc: np.ufunc, errors: Sequence[str]) -> None:
-    """Have NumPy meet the same errors, so that `np.errstate` decides what they do."""
-    limits, sign = np.finfo(np.float64), -1 if ufunc is np.subtract else 1
-    causes = {
-        "over": (limits.max, sign * limits.max),
-        "under": (limits.tiny, limits.tiny),
-        "invalid": (np.inf, 0 if ufunc is np.multiply else -sign * np.inf),
-    }
-    ufunc(*np.transpose([causes[error] for error in errors]))
+        scatter_at(target, selection, values, op, summation="serial", negate=negate, ufunc=ufunc)

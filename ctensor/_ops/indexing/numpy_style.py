@@ -28,6 +28,7 @@ from ctensor._base.skipping import both, largest_label
 from ctensor._base.small import implied_size, small_bincount
 from ctensor._base.tensor import TensorBase
 from ctensor._base.views import reshaped, stretched
+from ctensor._cpu.overflow import Deferred
 from ctensor._ops.calling.arguments import one_of
 from ctensor._ops.calling.dialect import dialects
 from ctensor._ops.calling.types import ArrayLike, Target
@@ -158,8 +159,9 @@ def put_flat(
     else:
         excerpt = excerpts.whole(target, native(target.dtype))
         result = copy_of(excerpt.cells)
-        put_flat(result, index, values, mode, add)
-        write_changes(excerpt, result)
+        with Deferred(b"scatter"):
+            put_flat(result, index, values, mode, add)
+            write_changes(excerpt, result)
 
 
 @dialects

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
@@ -25,9 +25,11 @@ from ctensor._base.convert import (
 )
 from ctensor._base.dispatch import call
 from ctensor._base.keys import is_integer_key
+from ctensor._base.reduce import operand
 from ctensor._base.scatter import write_changes
 from ctensor._base.skipping import both
 from ctensor._base.views import stretched
+from ctensor._cpu.overflow import Deferred
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import Array, ArrayLike, Out, Scalar, Target
 from ctensor._ops.indexing.advanced import parse, scatter_at, write, write_where
@@ -43,6 +45,7 @@ from ctensor._ops.indexing.operands import (
     native,
     shape_of,
 )
+from ctensor._ops.scatter.integer_means import floor_means
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -51,8 +54,8 @@ Reduction: TypeAlias = Literal["sum", "prod", "mean", "amax", "amin"]
 
 SCATTER_OPS = {None: "set", "add": "sum", "multiply": "prod"}
 REDUCE_OPS = {"sum": "sum", "prod": "prod", "mean": "sum", "amax": "max", "amin": "min"}
-# A mean is summed in the widest dtype of its kind.
-WIDEST = {"i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+# What a mean is summed in, by the target's kind.
+WIDEST = {"i": np.int64, "u": np.int64, "f": np.float64, "c": np.complex128}
 
 
 def with_axis(array: Any) -> Any:
@@ -65,6 +68,14 @@ def fresh(data: ArrayLike, updates: object, dim: int | None = None) -> Tensor:
     if dim is not None:
         same_labels_except(dim, data, updates)
     return copy_of(as_tensor(data), order="K")
+
+
+def on_copy(out: Out, write: Callable[..., Tensor], *args: Any, **options: Any) -> Tensor:
+    """The result of an in-place `write` to a copy. It reaches `out` before any overflow is told."""
+    if out is None:
+        return write(*args, **options)
+    with Deferred(b"scatter"):
+        return deliver(write(*args, **options), out)
 
 
 def op_named(reduce: str | None, ops: dict[Any, str]) -> str:
@@ -154,17 +165,8 @@ def scatter(
     out: Out = None,
 ) -> Tensor:
     """`scatter_` on a copy."""
-    return deliver(
-        scatter_(
-            fresh(input, value if src is None else src, dim),
-            dim,
-            index,
-            src,
-            value=value,
-            reduce=reduce,
-        ),
-        out,
-    )
+    copy = fresh(input, value if src is None else src, dim)
+    return on_copy(out, scatter_, copy, dim, index, src, value=value, reduce=reduce)
 
 
 def scatter_add_(input: Written, dim: int, index: ArrayLike, src: ArrayLike) -> Written:
@@ -177,7 +179,7 @@ def scatter_add(
     input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, out: Out = None
 ) -> Tensor:
     """`scatter_add_` on a copy."""
-    return deliver(scatter_add_(fresh(input, src, dim), dim, index, src), out)
+    return on_copy(out, scatter_add_, fresh(input, src, dim), dim, index, src)
 
 
 def identity(op: str, dtype: np.dtype[Any]) -> Any:
@@ -192,17 +194,38 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
     return complex(bound, bound) if dtype.kind == "c" else bound
 
 
-def means_of(
-    sums: Tensor, dim: int, index: Tensor, where: Array | None, include_self: bool
+def reduced(
+    result: Tensor, dim: int, index: Tensor, src: Any, op: str, where: Array | None, keep: bool
 ) -> Tensor:
-    kind = sums.dtype.kind
-    counts = new(sums.shape, np.uint64 if kind == "u" else np.int64, sums.device, zeroed=True)
+    """`result`, with `src` folded in. Unless `keep`, the places that it reaches start afresh."""
+    if not keep:
+        scatter_along(result, dim, index, identity(op, result.dtype), "set", where)
+    scatter_along(result, dim, index, src, op, where)
+    return result
+
+
+def means_of(
+    start: Tensor, dim: int, index: Tensor, src: Any, where: Array | None, include_self: bool
+) -> Tensor:
+    kind = start.dtype.kind
+    if kind not in WIDEST:
+        raise TypeError(f"a mean cannot be stored in a tensor of {start.dtype}")
+
+    def total(cells: Tensor, values: Any) -> Tensor:
+        sums = copy_of(cells, WIDEST[kind], order="K")
+        return reduced(sums, dim, index, values, "sum", where, include_self)
+
+    counts = new(start.shape, np.int64, start.device, zeroed=True)
     scatter_along(counts, dim, index, 1, "sum", where)
     counts = call(np.add, counts, 1) if include_self else call(np.maximum, counts, 1)
+    if kind in "iu" and (terms := operand(src, start.device)).dtype.kind in "biu":
+        return floor_means((start, terms), total, counts, index.shape[dim] + 1, start.dtype)
+    sums = total(start, src)
     with np.errstate(invalid="ignore"):
-        means = call(np.floor_divide if kind in "iu" else np.divide, sums, counts)
-    # Dividing a complex infinity by one would change it.
-    return call(np.where, call(np.equal, counts, 1), sums, means) if kind == "c" else means
+        means = call(np.divide, sums, counts)
+    if kind == "c":  # dividing a complex infinity by one would change it
+        means = call(np.where, call(np.equal, counts, 1), sums, means)
+    return copy_of(means, start.dtype, order="K")
 
 
 def scatter_reduce(
@@ -224,15 +247,11 @@ def scatter_reduce(
     places = with_axis(as_index(labels))
     src, visible = unmask(corner(src, places))
     where = both([labelled, visible])
-    if reduce == "mean" and start.dtype.kind not in WIDEST:
-        raise TypeError(f"a mean cannot be stored in a tensor of {start.dtype}")
-    result = copy_of(start, WIDEST[start.dtype.kind] if reduce == "mean" else None, order="K")
-    if not include_self:
-        scatter_along(result, dim, places, identity(op, result.dtype), "set", where)
-    scatter_along(result, dim, places, src, op, where)
-    if reduce == "mean":
-        result = copy_of(means_of(result, dim, places, where, include_self), start.dtype, order="K")
-    return deliver(result, out)
+    with Deferred(b"scatter", when=out is not None):
+        if reduce == "mean":
+            return deliver(means_of(start, dim, places, src, where, include_self), out)
+        result = copy_of(start, order="K")
+        return deliver(reduced(result, dim, places, src, op, where, include_self), out)
 
 
 def scatter_reduce_(
@@ -247,7 +266,7 @@ def scatter_reduce_(
     """Combine `src` into the places that `gather` reads.
 
     `reduce` is "sum", "prod", "mean", "amax" or "amin". With `include_self=False`, a place that
-    receives anything forgets its old value. A mean of integers is rounded down.
+    receives anything forgets its old value. A mean of integers is exact, and rounded down.
     """
     target = destination(input)
     if include_self and reduce != "mean":
@@ -277,8 +296,9 @@ def reduce_excerpt(
     reduce: Reduction,
     include_self: bool,
 ) -> None:
-    result = scatter_reduce(excerpt.cells, dim, index, src, reduce, include_self=include_self)
-    write_changes(excerpt, result)
+    with Deferred(b"scatter"):
+        result = scatter_reduce(excerpt.cells, dim, index, src, reduce, include_self=include_self)
+        write_changes(excerpt, result)
 
 
 def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor], tuple[int], int]:
@@ -339,7 +359,7 @@ def index_add(
     out: Out = None,
 ) -> Tensor:
     """`index_add_` on a copy."""
-    return deliver(index_add_(fresh(input, source, dim), dim, index, source, alpha=alpha), out)
+    return on_copy(out, index_add_, fresh(input, source, dim), dim, index, source, alpha=alpha)
 
 
 def index_reduce_(
@@ -388,10 +408,8 @@ def index_reduce(
     out: Out = None,
 ) -> Tensor:
     """`index_reduce_` on a copy."""
-    result = index_reduce_(
-        fresh(input, source, dim), dim, index, source, reduce, include_self=include_self
-    )
-    return deliver(result, out)
+    copy = fresh(input, source, dim)
+    return on_copy(out, index_reduce_, copy, dim, index, source, reduce, include_self=include_self)
 
 
 def index_copy_(input: Written, dim: int, index: ArrayLike, source: ArrayLike) -> Written:
@@ -404,7 +422,7 @@ def index_copy(
     input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, out: Out = None
 ) -> Tensor:
     """`index_copy_` on a copy."""
-    return deliver(index_copy_(fresh(input, source, dim), dim, index, source), out)
+    return on_copy(out, index_copy_, fresh(input, source, dim), dim, index, source)
 
 
 def fill_value(value: ArrayLike) -> Any:

@@ -16,6 +16,7 @@ from ctensor._base.reduce import operand
 from ctensor._base.scatter import RAISE
 from ctensor._base.views import stretched
 from ctensor._core.device import CPU
+from ctensor._cpu.overflow import Deferred, watched
 from ctensor._cpu.segments.running import Running
 from ctensor._cpu.segments.scan import scan_by_table, scan_in_order, suits_table
 from ctensor._ops.calling.out import deliver
@@ -81,7 +82,7 @@ def accumulate(
     reverse: run from the last update to the first.
 
     Before a group's first value, and for a dropped label, the result is that of an empty bin. The
-    other arguments are as in `aggregate`. If the call raises, `out` is unchanged.
+    other arguments are as in `aggregate`. `out` is never left half written.
     """
     if not isinstance(op, str) or op not in RUNNING:
         raise unknown_op(op, RUNNING)
@@ -106,10 +107,11 @@ def accumulate(
         raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
 
     result = new(groups.extents, dtype, CPU)
-    scan(groups, op, result, bool(skipna), bool(reverse))
-    if OPS[op].kind is Kind.TOTAL and stored.kind in "iu" and stored != dtype:
-        result = copy_of(result, stored)  # sums and products wrap
-    return deliver(shaped(converted(op, result, stored), shape), out)
+    with Deferred(b"accumulate", when=out is not None):
+        scan(groups, op, result, bool(skipna), bool(reverse))
+        if OPS[op].kind is Kind.TOTAL and stored.kind in "iu" and stored != dtype:
+            result = copy_of(result, stored)  # sums and products wrap
+        return deliver(shaped(converted(op, result, stored), shape), out)
 
 
 def scan(groups: Groups, op: str, result: Tensor, skipna: bool, reverse: bool) -> None:
@@ -129,7 +131,8 @@ def scan(groups: Groups, op: str, result: Tensor, skipna: bool, reverse: bool) -
     arguments = values, mask, result, RUNNING[op], skipna
     if suits_table(values, RUNNING[op], groups.bins):
         labels, strict = groups.labels_in_place()
-        if scan_by_table(*arguments, labels[::step], groups.bins) and strict:
+        dropped = watched(b"accumulate", scan_by_table, *arguments, labels[::step], groups.bins)
+        if dropped and strict:
             groups.labels()
         return
     offsets, order = (
@@ -139,4 +142,4 @@ def scan(groups: Groups, op: str, result: Tensor, skipna: bool, reverse: bool) -
     if kept < groups.count:
         assign(result, OPS[op].empty_value(result.dtype))
     if kept:
-        scan_in_order(*arguments, offsets, order)
+        watched(b"accumulate", scan_in_order, *arguments, offsets, order)

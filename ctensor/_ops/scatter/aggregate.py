@@ -16,6 +16,7 @@ from ctensor._base.scatter import RAISE
 from ctensor._base.small import small_aggregate
 from ctensor._base.views import stretched
 from ctensor._core.device import device as Device
+from ctensor._cpu.overflow import Deferred
 from ctensor._ops.calling.out import deliver_each
 from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
 from ctensor._ops.grid.bins import Bins
@@ -129,7 +130,7 @@ def aggregate(
     q: for quantile, a number from 0 to 1; a sequence of them adds a leading axis.
 
     An update is skipped if its label, value, source, weight or condition is masked.
-    `mode` and `summation` are as in `scatter_into`. If the call raises, `out` is unchanged.
+    `mode`, `summation` and overflow are as in `scatter_into`. `out` is never left half written.
     """
     if (
         source is weights is where is fill_value is dtype is q is out is None
@@ -156,7 +157,8 @@ def aggregate(
             ops, targets, size, axis, mode, summation, fill_value, dtype, skipna, min_count, q
         )
         fold: Any = functools.partial(aggregate, ddof=ddof)  # its overload depends on the ops
-        results = deliver_each(with_order_statistics(given, request, fold), outs)
+        with Deferred(b"aggregate", when=out is not None):
+            results = deliver_each(with_order_statistics(given, request, fold), outs)
         return results[0] if isinstance(op, str) else named_results(ops, *results)
     parts = index if isinstance(index, tuple) else (index,)
     device = device_of(values, weights, source, where, *parts, *targets)
@@ -193,23 +195,24 @@ def aggregate(
         math.prod(shape) * recipe.cell_bytes(), sizes, size is None and labels is not None, device
     )
 
-    tables = reduce(
-        (*before, math.prod(sizes), *after) if isinstance(index, Plan) else shape,
-        index,
-        axis,
-        data,
-        recipe.reducers,
-        mode=mode,
-        summation=summation,
-        source=source,
-        weights=factors,
-        where=where,
-        skip_nan=recipe.skip_nan,
-    )
-    counts = None
-    if is_counted:
-        counts = bin_counts(index, sizes, mode, where, device)[(..., *[None] * len(after))]
-    results = deliver_each(recipe.finish(tables, shape, counts), outs)
+    with Deferred(b"aggregate", when=out is not None):
+        tables = reduce(
+            (*before, math.prod(sizes), *after) if isinstance(index, Plan) else shape,
+            index,
+            axis,
+            data,
+            recipe.reducers,
+            mode=mode,
+            summation=summation,
+            source=source,
+            weights=factors,
+            where=where,
+            skip_nan=recipe.skip_nan,
+        )
+        counts = None
+        if is_counted:
+            counts = bin_counts(index, sizes, mode, where, device)[(..., *[None] * len(after))]
+        results = deliver_each(recipe.finish(tables, shape, counts), outs)
     return results[0] if isinstance(op, str) else named_results(ops, *results)
 
 

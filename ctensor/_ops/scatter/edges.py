@@ -28,6 +28,7 @@ from ctensor._base.tensor import seal_scalar
 from ctensor._base.views import stretched
 from ctensor._core.device import device as Device
 from ctensor._cpu.edges import dots, normalize, softmax
+from ctensor._cpu.overflow import watched
 from ctensor._cuda.loader import binding
 from ctensor._ops.calling.types import ArrayLike, Axis, DType, ShapeLike
 from ctensor._ops.grid.bins import Bins
@@ -205,12 +206,17 @@ def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
         require_valid_indices()
         return new(shape, wanted, device, zeroed=True)
     result = new(shape, FLOAT32 if wanted == np.float16 else wanted, device)
-    if not (binding().dot_rows if result.is_cuda else dots.dot_rows)(
+    operands = (
         as_rows(left, row, result.dtype),
         as_vector(rows, edges),
         as_rows(right, row, result.dtype),
         as_vector(columns, edges),
         shaped(result, (-1, heads)),
+    )
+    if not (
+        binding().dot_rows(*operands)
+        if result.is_cuda
+        else watched(b"take_dot", dots.dot_rows, *operands)
     ):
         require_valid_indices()
         raise IndexError("an index was out of bounds, and changed while it was being read")

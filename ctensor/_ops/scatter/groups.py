@@ -184,5 +184,5 @@ def converted(op: str, result: Tensor, dtype: DType) -> Tensor:
         for value in (int(call(np.min, result)), int(call(np.max, result))):
             if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
                 raise OverflowError(f"{op!r} gives {value}, which does not fit in {dtype}")
-    with np.errstate(all="ignore"):
+    with np.errstate(invalid="ignore", under="ignore"):
         return result if result.dtype == dtype else copy_of(result, dtype)

@@ -88,7 +88,7 @@ class Recipe(NamedTuple):
             states[self.counter] = {"count": counts}
         counted = states.get(self.counter, {})
         results = {}
-        with np.errstate(all="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore", under="ignore"):
             # The others read the counts, so those are overwritten last.
             for statistic in sorted(self.wanted, key=lambda item: item.reducer == self.counter):
                 fields = states[statistic.reducer]
@@ -310,7 +310,6 @@ def finish(
         found = formula.values
         require_fit(statistic, call(np.where, vacancy.bins(), 0, found) if vacancy else found)
     result = evaluate(formula, vacancy, shape, statistic.dtype)
-    # Converting while writing could warn, and so raise, after an earlier `out` has changed.
     return result if result.dtype == statistic.stored else copy_of(result, statistic.stored)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ctensor._base.convert import as_tensor, copy_of, new
 from ctensor._base.dispatch import call
 from ctensor._base.views import stretched
+from ctensor._cpu.overflow import report_overflow
 from ctensor._cpu.scatter.results import write_results
 from ctensor._ops.calling.types import Array, DType
 
@@ -47,12 +48,25 @@ def evaluate(
     if values.dtype.kind == "c":
         formula = Formula(arithmetic(formula))
     out = formula.values if is_whole(formula.values, shape, dtype) else new(shape, dtype)
-    if vacancy is None:
-        if out is not formula.values or formula.divisor is not None or formula.unsigned_zero:
-            write_results(out, *formula, None, 0, None)
+    if vacancy is not None:
+        fill = as_tensor(vacancy.fill)
+        overflowed = write_results(out, *formula, vacancy.tally, vacancy.least, fill)
+    elif out is not formula.values or formula.divisor is not None or formula.unsigned_zero:
+        overflowed = write_results(out, *formula, None, 0, None)
     else:
-        write_results(out, *formula, vacancy.tally, vacancy.least, as_tensor(vacancy.fill))
+        return out
+    if overflowed:
+        confirm_overflow(formula.values, vacancy, out)
     return out
+
+
+def confirm_overflow(values: Tensor, vacancy: Vacancy | None, result: Tensor) -> None:
+    """Report it, unless it was in the states of bins that got the fill value."""
+    spoiled = call(np.isinf, result)
+    if result is not values:
+        spoiled = spoiled & call(np.isfinite, values)
+    if call(np.any, spoiled if vacancy is None else spoiled & ~vacancy.bins()):
+        report_overflow(b"aggregate")
 
 
 def is_whole(values: Tensor, shape: tuple[int, ...], dtype: DType) -> bool:
