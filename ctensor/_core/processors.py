@@ -4,11 +4,12 @@ import math
 import os
 import re
 import sys
+from collections.abc import Iterator
 
 
 def _read(path: str) -> str:
     try:
-        with open(path, encoding="utf-8", errors="replace") as file:
+        with open(path, encoding="utf-8", errors="surrogateescape") as file:
             return file.read()
     except OSError:  # cgroups are Linux's alone
         return ""
@@ -45,14 +46,32 @@ def _folder_quota(folder: str) -> int | None:
     return math.ceil(quota / period) if quota > 0 and period > 0 else None
 
 
-def cpu_quota(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> int | None:
-    """The tightest cgroup quota above this process, in whole processors, if there is one."""
-    quotas = []
-    for line in _read(membership).splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
-        if controllers and "cpu" not in controllers.split(","):
+def _names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name]
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
+
+
+def _cgroup_folders(process: str) -> Iterator[str]:
+    """The folders of the cgroups that hold this process and may limit its processor time."""
+    groups = {}  # by the type of file system that shows them
+    for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(.*)", _read(f"{process}/cgroup")):
+        if not controllers or "cpu" in controllers.split(","):
+            groups["cgroup" if controllers else "cgroup2"] = _names(path)
+    mount = r"(?m)^(?:[^ \n]+ ){3}([^ ]+) ([^ ]+) .* - (cgroup2?) [^ ]* (.*)"
+    for root, point, kind, options in re.findall(mount, _read(f"{process}/mountinfo")):
+        if kind not in groups or (kind == "cgroup" and "cpu" not in options.split(",")):
             continue
-        names = [name for name in path.split("/") if name]
-        for depth in range(len(names) + 1):
-            quotas.append(_folder_quota(os.path.join(root, controllers, *names[:depth])))
-    return min(filter(None, quotas), default=None)
+        # A container's mount shows only the part of the hierarchy below `root`.
+        top = _names(_unescaped(root))
+        above, below = groups[kind][: len(top)], groups[kind][len(top) :]
+        if above == top and ".." not in below:
+            for depth in range(len(below) + 1):
+                yield os.path.join(_unescaped(point), *below[:depth])
+
+
+def cpu_quota(process: str = "/proc/self") -> int | None:
+    """The tightest cgroup quota above this process, in whole processors, if there is one."""
+    return min(filter(None, map(_folder_quota, _cgroup_folders(process))), default=None)

@@ -184,43 +184,72 @@ def test_the_environment_is_left_as_it_was():
     run_code(SCATTER, "before = dict(os.environ)", "scatter(3)", "assert os.environ == before")
 
 
-VERSION_1 = {"cpu,cpuacct/a/cpu.cfs_period_us": "100000\n"}
+def pretend_process(folder, membership, mounts, quotas):
+    """Write what /proc/self and the cgroup mounts would hold. Quotas count processors."""
+    lines = ["22 1 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw"]
+    for root, name, options in mounts:
+        point = str(folder / name).replace("\\", "\\134").replace(" ", "\\040")
+        kind = "cgroup" if options else "cgroup2"
+        lines.append(f"31 22 0:27 {root} {point} rw shared:9 - {kind} none rw,{options}")
+    files = {"cgroup": membership, "mountinfo": "\n".join(lines)}
+    for name, quota in quotas.items():
+        if name.startswith("two"):
+            files[f"{name}/cpu.max"] = f"{int(quota * 1000) if quota else 'max'} 1000"
+        else:
+            files[f"{name}/cpu.cfs_quota_us"] = str(int(quota * 1000) if quota else -1)
+            files[f"{name}/cpu.cfs_period_us"] = "1000"
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n", encoding="utf-8")
+    return str(folder)
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "200000 100000\n"}, 2),
-        ("0::/", {"cpu.max": "150000 100000\n"}, 2),
-        ("0::/", {"cpu.max": "10000 100000\n"}, 1),
-        ("0::/", {"cpu.max": "max 100000\n"}, None),
-        ("0::/", {"cpu.max": "1 0\n"}, None),
-        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
-        ("0::/seen/from/the/host", {"cpu.max": "400000 100000"}, 4),
-        ("0::/a", {"b/cpu.max": "100000 100000"}, None),
-        ("5:memory:/\n4:cpu,cpuacct:/a", VERSION_1 | {"cpu,cpuacct/a/cpu.cfs_quota_us": "50"}, 1),
-        ("4:cpu,cpuacct:/a", VERSION_1 | {"cpu,cpuacct/a/cpu.cfs_quota_us": "-1\n"}, None),
-        ("", {}, None),
-    ],
-)
-def test_cgroup_quotas_are_read(tmp_path, membership, files, expected):
-    for name, text in {"membership": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert cpu_quota(str(tmp_path), str(tmp_path / "membership")) == expected
+TWO = ("/", "two", "")
+ONE = ("/", "cpu,cpuacct", "cpu,cpuacct")
+CGROUPS = {
+    "whole": ("0::/", [TWO], {"two": 2}, 2),
+    "rounded up": ("0::/", [TWO], {"two": 1.5}, 2),
+    "a fraction": ("0::/", [TWO], {"two": 0.1}, 1),
+    "unlimited": ("0::/", [TWO], {"two": None}, None),
+    "a tighter parent": ("0::/a/b", [TWO], {"two/a": 3, "two/a/b": 8}, 3),
+    "a sibling": ("0::/a", [TWO], {"two/b": 1}, None),
+    "a colon in a name": ("0::/a:b", [TWO], {"two/a:b": 3}, 3),
+    "outside the namespace": ("0::/../b", [TWO], {"two": 1}, None),
+    "v1": ("5:memory:/\n4:cpu,cpuacct:/a", [ONE], {"cpu,cpuacct/a": 0.05}, 1),
+    "v1 unlimited": ("4:cpu,cpuacct:/a", [ONE], {"cpu,cpuacct/a": None}, None),
+    "v1 in the other order": ("4:cpuacct,cpu:/a", [ONE], {"cpu,cpuacct/a": 3}, 3),
+    "v1 anywhere": ("4:net_cls,cpu:/a", [("/", "a place", "cpu,net_cls")], {"a place/a": 3}, 3),
+    "v1 nested": ("4:cpu:/a/b/c", [("/", "m", "cpu")], {"m/a": 2, "m/a/b": None, "m/a/b/c": 6}, 2),
+    "v1 in a container": ("4:cpu:/pod/a/b", [("/pod/a", "m", "cpu")], {"m": 4, "m/b": 3}, 3),
+    "another container's mount": ("4:cpu:/pod/a", [("/pod/b", "m", "cpu")], {"m": 4}, None),
+    "cpuset is not cpu": (
+        "3:cpu:/a\n2:cpuset:/b\n1:cpuacct:/b",
+        [("/", "m", "cpu"), ("/", "n", "cpuset")],
+        {"m/a": 5, "m/b": 1, "n/a": 1},
+        5,
+    ),
+    "both versions": ("4:cpu,cpuacct:/a\n0::/b", [TWO, ONE], {"cpu,cpuacct/a": 3}, 3),
+    "not mounted": ("0::/", [], {}, None),
+    "no cgroups": ("", [TWO], {"two": 1}, None),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has cgroups")
+@pytest.mark.parametrize("case", CGROUPS.values(), ids=CGROUPS)
+def test_cgroup_quotas_are_read(tmp_path, case):
+    assert cpu_quota(pretend_process(tmp_path, *case[:-1])) == case[-1]
 
 
 @linux
 def test_a_cgroup_quota_limits_the_threads(tmp_path):
-    (tmp_path / "membership").write_text("0::/")
-    (tmp_path / "cpu.max").write_text("100000 100000")
+    process = pretend_process(tmp_path, "0::/", [TWO], {"two": 1})
     # The quota is read during the import, so the module that reads it is put in place first.
     point_at_the_folder = f"""
         import functools, runpy, sys, types
         found = runpy.run_path({sys.modules[cpu_quota.__module__].__file__!r})
         sys.modules["ctensor._core.processors"] = types.SimpleNamespace(**found)
         sys.modules["ctensor._core.processors"].cpu_quota = functools.partial(
-            found["cpu_quota"], {str(tmp_path)!r}, {str(tmp_path / "membership")!r}
+            found["cpu_quota"], {process!r}
         )
     """
     report = "print(threads_started_by_a_scatter(), scatter())"
