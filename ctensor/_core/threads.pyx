@@ -2,6 +2,7 @@
 
 from cpython.number cimport PyNumber_Index
 from libc.stdint cimport int64_t
+from libcpp.atomic cimport atomic
 
 from ctensor._core.processors import (
     cpu_quota, environment_count, stack_bytes, usable_cores, wait_policy,
@@ -19,14 +20,7 @@ cdef extern from *:
     static int omp_get_max_threads() { return 1 << 30; }
     static int omp_get_num_procs() { return 1; }
     #endif
-    // These belong to the calling thread.
-    static thread_local bool ct_caller_alone = false;
-    static thread_local int ct_pool_limit = 0;
-    static thread_local void* ct_ledger = nullptr;
     """
-    bint caller_alone "ct_caller_alone"
-    int pool_limit "ct_pool_limit"
-    void* open_ledger "ct_ledger"
     const bint CT_HAS_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
@@ -35,6 +29,11 @@ cdef extern from *:
 cdef extern from "ctensor/host/team.h" namespace "ct" nogil:
     cdef struct Ledger:
         int64_t caller, ideal
+    cdef struct ThreadState:
+        char* memory
+        bint alone
+        int pool_limit
+        Ledger* ledger
     cdef struct Loop:
         Task run
         void* context
@@ -47,8 +46,8 @@ cdef extern from "ctensor/host/team.h" namespace "ct" nogil:
         bint resting()
 
     Team* team
-    void set_up_team(int64_t patience, size_t stack_bytes)
-    char* memory_of_thread "ct::thread_memory"()
+    bint set_up_team(int64_t patience, size_t stack_bytes)
+    ThreadState* thread_state()
     int64_t thread_nanoseconds()
 
 
@@ -60,14 +59,21 @@ cdef enum:
 
 HAS_OPENMP = bool(CT_HAS_OPENMP)
 
-cdef int chosen = 0
-cdef int openmp_limit_when_chosen = 0
+cdef atomic[int] chosen_count  # 0 for the default
+cdef atomic[int] openmp_limit_when_chosen
 cdef int quota = min(cpu_quota() or MAX_THREADS, MAX_THREADS)
 cdef int ceiling = min(environment_count("OMP_THREAD_LIMIT") or MAX_THREADS, MAX_THREADS)
 cdef int from_environment = min(environment_count("OMP_NUM_THREADS") or 0, MAX_THREADS)
 
 
-cdef int wanted_threads() except -1:
+cdef inline ThreadState* own_state() except NULL:
+    cdef ThreadState* state = thread_state()
+    if state == NULL:
+        raise MemoryError("cannot allocate this thread's working memory")
+    return state
+
+
+cdef int wanted_threads(int chosen) except -1:
     """The count before the limits that other libraries set."""
     if chosen or from_environment:
         return min(chosen or from_environment, ceiling)
@@ -75,41 +81,43 @@ cdef int wanted_threads() except -1:
     return min(omp_get_num_procs() if CT_HAS_OPENMP else <int> usable_cores(), quota, ceiling)
 
 
-cdef int current_threads() except -1:
-    if caller_alone:
+cdef int current_threads(const ThreadState* state) except -1:
+    if state.alone:
         return 1
-    cdef int count = min(wanted_threads(), pool_limit or MAX_THREADS)
+    cdef int chosen = chosen_count.load()
+    cdef int count = min(wanted_threads(chosen), state.pool_limit or MAX_THREADS)
     cdef int openmp_limit = omp_get_max_threads()
     # OpenMP's own limit, which PyTorch sets too, gives way to a later choice of ours.
-    if chosen and openmp_limit >= openmp_limit_when_chosen:
+    if chosen and openmp_limit >= openmp_limit_when_chosen.load():
         return count
     return min(count, openmp_limit)
 
 
 def get_num_threads():
     """The number of threads that a large call would use now."""
-    return current_threads()
+    return current_threads(own_state())
 
 
 def set_num_threads(n):
     """Use up to `n` threads; None restores the default. Other libraries' pools are left alone."""
-    global chosen, openmp_limit_when_chosen, pool_limit
-    if n is not None and not 1 <= PyNumber_Index(n) <= MAX_THREADS:
+    count = 0 if n is None else PyNumber_Index(n)
+    if n is not None and not 1 <= count <= MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
-    chosen = 0 if n is None else PyNumber_Index(n)
-    if chosen:
-        pool_limit = 0
+    if count:
+        own_state().pool_limit = 0
     # Each thread has its own limit, and the others' may still be the default.
-    openmp_limit_when_chosen = min(omp_get_max_threads(), from_environment or omp_get_num_procs())
+    openmp_limit_when_chosen.store(
+        min(omp_get_max_threads(), from_environment or omp_get_num_procs())
+    )
+    chosen_count.store(<int> count)
 
 
 def _pool_size():
-    return pool_limit or wanted_threads()
+    return own_state().pool_limit or wanted_threads(chosen_count.load())
 
 
 def _limit_pool(n):
-    global pool_limit
-    pool_limit = max(n, 1) if n < wanted_threads() else 0
+    own_state().pool_limit = max(n, 1) if n < wanted_threads(chosen_count.load()) else 0
 
 
 cdef class SingleThreaded:
@@ -118,51 +126,55 @@ cdef class SingleThreaded:
     cdef bint before
 
     def __enter__(self):
-        global caller_alone
-        self.before, caller_alone = caller_alone, True
+        cdef ThreadState* state = own_state()
+        self.before, state.alone = state.alone, True
 
     def __exit__(self, *error):
-        global caller_alone
-        caller_alone = self.before
+        own_state().alone = self.before
 
 
 def projected_seconds(call):
     """The processor time of `call()` if each of its threads had a core, and memory kept up."""
-    global open_ledger
+    cdef ThreadState* state = own_state()
     cdef Ledger ledger = Ledger(0, 0)
-    cdef void* outer = open_ledger
+    cdef Ledger* outer = state.ledger
     cdef int64_t start = thread_nanoseconds()
-    open_ledger = &ledger
+    state.ledger = &ledger
     try:
         call()
     finally:
-        open_ledger = outer
+        state.ledger = outer
     return (thread_nanoseconds() - start - ledger.caller + ledger.ideal) / 1e9
 
 
 cdef int threads_for(int64_t work) except -1:
-    """The threads worth using on `work` elements."""
+    """The threads worth using on `work` elements. From then on, `thread_memory` cannot fail."""
+    cdef const ThreadState* state = own_state()
     if work < 2 * WORK_PER_THREAD:
         return 1
-    if work < LONG_WORK and not (chosen or from_environment) and team.resting():
+    if work < LONG_WORK and not (chosen_count.load() or from_environment) and team.resting():
         return 1
-    return min(<int64_t> current_threads(), work // WORK_PER_THREAD)
+    return min(<int64_t> current_threads(state), work // WORK_PER_THREAD)
 
 
 cdef void parallel_for(Task run, void* context, int64_t tasks, int threads) noexcept nogil:
     """Tasks must not wait for each other: any of them may run on the caller, in any order."""
     cdef Loop loop = Loop(run, context, 0, max(tasks, 0), min(threads, tasks), NULL)
-    if loop.threads > 1 and open_ledger != NULL:
-        team.run_timed(loop, <Ledger*> open_ledger)
+    cdef ThreadState* state = thread_state() if loop.threads > 1 else <ThreadState*> NULL
+    if state != NULL and state.ledger != NULL:
+        team.run_timed(loop, state.ledger)
     else:
         team.run(loop)
 
 
 cdef char* thread_memory() noexcept nogil:
-    return memory_of_thread()
+    """NULL if there is no room for it, which a kernel that skips `threads_for` must handle."""
+    cdef ThreadState* state = thread_state()
+    return <char*> NULL if state == NULL else state.memory
 
 
 # Nanoseconds for which an idle thread polls. The default spans the Python between two calls.
 cdef int64_t patience = {"passive": 0, "active": 1_000_000_000}.get(wait_policy(), 200_000)
-set_up_team(patience, stack_bytes() if CT_HAS_OPENMP else 0)
+if not set_up_team(patience, stack_bytes() if CT_HAS_OPENMP else 0):
+    raise ImportError("the process has used up its slots for thread-specific data")
 offer_control(_pool_size, _limit_pool)

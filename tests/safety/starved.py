@@ -3,13 +3,10 @@
 So each of its large allocations fails in turn. Run as a script, since the cap covers the process.
 """
 
-import resource
-from pathlib import Path
-
 import numpy as np
 
 import ctensor as ct
-from ctensor._cpu.scratch import release_scratch
+from tests.safety.limits import succeeds
 
 LENGTH = 1_000_000
 STEP = 2**19
@@ -45,26 +42,12 @@ CALLS = {
 }
 
 
-def succeeds(call, target, spare):
-    release_scratch()
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + spare, limits[1]))
-    try:
-        call(target)
-    except MemoryError:
-        return False
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, limits)
-    return True
-
-
 def failures_before_success(name, call):
     start = np.arange(float(LENGTH))
     expected, target = ct.tensor(start), ct.tensor(start)
     call(expected)  # also starts the threads: libgomp ends a process that has no room for them
     failures = 0
-    while not succeeds(call, target, LEAST + STEP * failures):
+    while not succeeds(lambda: call(target), LEAST + STEP * failures):
         assert np.array_equal(target.numpy(), start), f"{name} failed, and changed its target"
         failures += 1
     assert np.array_equal(target.numpy(), expected.numpy(), equal_nan=True), f"{name} went wrong"

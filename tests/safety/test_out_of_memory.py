@@ -17,6 +17,13 @@ def test_a_failed_allocation_is_a_memory_error_and_changes_nothing():
     assert [name for name, count in failures.items() if count == "0"] == []
 
 
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_a_new_thread_with_no_room_for_its_own_memory_gets_a_memory_error():
+    malloc = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
+    assert run_python("-m", "tests.safety.starved_threads", **malloc) == "done\n"
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -254,11 +254,14 @@ cdef void transpose_tile(
     int64_t rows, int64_t columns,
 ) noexcept nogil:
     """Rows that lie a power of two apart evict each other, so they are gathered in a stage."""
-    cdef Item* stage = <Item*> workspace().stage
     cdef int64_t stage_step = columns + VECTOR_BYTES // sizeof(Item), row
-    if rows * magnitude(target_step) * sizeof(Item) <= TILE_BYTES or rows > RUN_BYTES:
+    if (
+        rows * magnitude(target_step) * sizeof(Item) <= TILE_BYTES or rows > RUN_BYTES
+        or workspace() == NULL
+    ):
         transpose(target, target_step, source, source_step, rows, columns)
         return
+    cdef Item* stage = <Item*> workspace().stage
     transpose(stage, stage_step, source, source_step, rows, columns)
     for row in range(rows):
         memcpy(target + row * target_step, stage + row * stage_step, columns * sizeof(Item))

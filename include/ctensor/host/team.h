@@ -4,11 +4,11 @@
 // host has a pool of its own, so this works in a forked child, where the caller's would hang.
 #pragma once
 
-#include <cstdlib>
 #include <exception>
 #include <memory>
 
 #include "ctensor/host/crew.h"
+#include "ctensor/host/thread_state.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -18,23 +18,6 @@
 #endif
 
 namespace ct {
-
-constexpr size_t THREAD_MEMORY_BYTES = 256 << 10;
-
-// Working memory of the calling thread's own. The first use allocates it, and ends the process if it
-// cannot, so a helper does that as it starts.
-inline char* thread_memory() {
-  alignas(128) static thread_local char memory[THREAD_MEMORY_BYTES];
-  return memory;
-}
-
-// Whether `first` bytes can be had, and beside them `more` blocks of `each`.
-inline bool has_room(size_t first, int more, size_t each) {
-  void* volatile room = std::malloc(first);
-  const bool found = room && (!more || !each || has_room(each, more - 1, each));
-  std::free(room);
-  return found;
-}
 
 // How many of `wanted` threads, this one included, the system allows with room to spare. libgomp ends
 // the process when it cannot start one.
@@ -72,11 +55,6 @@ struct Shift {
   bool ready() const { return size >= 0 && arrived >= size; }
 };
 
-// What timed loops took, in nanoseconds: on the calling thread, and if every thread had a core.
-struct Ledger {
-  int64_t caller, ideal;
-};
-
 class Team {
  public:
   int64_t patience = 0;    // how long an idle helper polls
@@ -108,12 +86,13 @@ class Team {
   bool resting() const { return rest_ends_ && nanoseconds() < rest_ends_; }
 
   void attend(Shift* shift, int number, int count) {
-    if (number) *static_cast<volatile char*>(thread_memory()) = 0;
+    const bool can_help = number && thread_state();  // the others take the tasks of one that cannot
     if (number == 0) shift->size = count;
     ++shift->arrived;
     shift->starting.ring();
     // The host only watches: under OMP_PROC_BIND it shares the caller's core.
-    number ? shift->crew.serve(number) : watch(shift);
+    if (number == 0) watch(shift);
+    if (can_help) shift->crew.serve(number);
   }
 
   // The parent's threads do not exist in a child, so its Shift must not even be destroyed.
@@ -139,8 +118,9 @@ class Team {
     end_shift();
     try {
       const auto shift = std::make_shared<Shift>(seats, patience);
-      std::thread([shift, seats, stack = stack_bytes] {
-        start_threads(shift.get(), startable_threads(seats, stack));
+      std::thread([this, shift, seats, stack = stack_bytes] {
+        const int count = prepare_to_throw() ? startable_threads(seats, stack) : 1;
+        count > 1 ? start_threads(shift.get(), count) : attend(shift.get(), 0, 1);
       }).detach();
       shift->starting.wait(0, [&] { return shift->ready(); });
       shift_ = shift;
@@ -194,12 +174,14 @@ inline void start_threads(Shift* shift, int count) {
 #endif
 }
 
-inline void set_up_team(int64_t patience, size_t stack_bytes) {
+// False if the system has no slot left for the threads' states.
+inline bool set_up_team(int64_t patience, size_t stack_bytes) {
   team->patience = patience;
   team->stack_bytes = stack_bytes;
 #ifndef _WIN32
   pthread_atfork(nullptr, nullptr, [] { team->forget_threads(); });
 #endif
+  return thread_slot.create();
 }
 
 }  // namespace ct
