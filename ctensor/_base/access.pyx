@@ -27,8 +27,10 @@ MODE_NAMES |= {STRICT: bounds.STRICT, BINNED: "drop"}
 
 cdef int read_modes(object mode, int count, int* modes, bint allow_negatives) except -1:
     cdef bint per_axis = isinstance(mode, (tuple, list))
-    if per_axis and len(mode) != count:
-        raise ValueError(f"mode has {len(mode)} entries for {count} indexed axes")
+    if per_axis:
+        mode = tuple(mode)  # the caller's list could shrink
+        if len(mode) != count:
+            raise ValueError(f"mode has {len(mode)} entries for {count} indexed axes")
     for k in range(count):
         name = mode[k] if per_axis else mode
         code = MODES.get(name) if isinstance(name, str) else None

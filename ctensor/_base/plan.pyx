@@ -1,5 +1,6 @@
 """The compiled part of a Plan: its labels, and their stable sort."""
 
+cimport cython
 from libc.stdint cimport INT32_MAX, int64_t
 
 from ctensor._base.access cimport (
@@ -14,6 +15,7 @@ from ctensor._core.storage cimport Backend, backend_for
 
 
 cdef class PlanBase:
+    @cython.critical_section
     def _install(
         self, TensorBase labels not None, TensorBase offsets not None, TensorBase order,
         TensorBase source, TensorBase grouped_source, source_span, layout, tuple sizes, tuple modes,

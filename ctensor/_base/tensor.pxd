@@ -6,6 +6,17 @@ from ctensor._core.abi cimport View
 from ctensor._core.storage cimport Backend, Storage, Strided
 
 
+cdef extern from *:
+    """
+    #ifdef Py_GIL_DISABLED
+    #define CT_FREE_THREADED 1
+    #else
+    #define CT_FREE_THREADED 0
+    #endif
+    """
+    const bint FREE_THREADED "CT_FREE_THREADED"
+
+
 @cython.no_gc
 cdef class TensorBase(Strided):
     cdef bint is_scalar     # a 0-d result that stands in for a NumPy scalar: `+=` rebinds
@@ -39,3 +50,17 @@ cdef int64_t offset_in_storage(TensorBase tensor) noexcept
 cpdef cnp.ndarray host(TensorBase tensor)
 cpdef int require_writable(TensorBase tensor) except -1
 cpdef TensorBase seal_scalar(TensorBase tensor)
+
+
+cdef inline TensorBase steady(TensorBase tensor):
+    """`tensor`, in a form that no other thread can rebind until this one runs Python code."""
+    if FREE_THREADED and tensor is not None:
+        return alias(tensor)
+    return tensor
+
+
+cdef inline object steady_operand(object value):
+    """As `steady`, for what may or may not be a tensor."""
+    if FREE_THREADED and isinstance(value, TensorBase):
+        return alias(<TensorBase> value)
+    return value

@@ -2,6 +2,8 @@
 
 `set_` and `resize_` can change a tensor under another thread, or from a caller's `__index__`. So
 code that releases the GIL or calls back into Python works on an `alias`, which nobody else holds.
+Free-threaded Python makes that true of all code: there, a caller's tensor is read only through
+`steady`, or in a critical section on it.
 """
 
 cimport cython
@@ -67,6 +69,7 @@ cdef type tensor_class = TensorBase
 @cython.no_gc
 cdef class TensorBase(Strided):
     @property
+    @cython.critical_section
     def shape(self):
         """The extent of each axis."""
         return as_tuple(self.layout.shape, self.layout.ndim)
@@ -77,6 +80,7 @@ cdef class TensorBase(Strided):
         return self.layout.ndim
 
     @property
+    @cython.critical_section
     def size(self):
         """The number of elements. Called, it gives the shape, or with `dim` one extent."""
         count = ElementCount(count_of(&self.layout))
@@ -84,6 +88,7 @@ cdef class TensorBase(Strided):
         return count
 
     @property
+    @cython.critical_section
     def strides(self):
         """The step along each axis, in bytes."""
         cdef int64_t size = item_size(self.layout.dtype)
@@ -100,20 +105,24 @@ cdef class TensorBase(Strided):
         return item_size(self.layout.dtype)
 
     @property
+    @cython.critical_section
     def nbytes(self):
         """The bytes that a contiguous copy would take."""
         return Count(count_of(&self.layout) * item_size(self.layout.dtype))
 
     @property
+    @cython.critical_section
     def device(self):
         """Where the memory is."""
         return self.memory.backend.device
 
     @property
+    @cython.critical_section
     def is_cuda(self):
         """Whether the memory is on a GPU."""
         return not self.memory.backend.is_host
 
+    @cython.critical_section
     def numel(self):
         """The number of elements."""
         return count_of(&self.layout)
@@ -122,15 +131,18 @@ cdef class TensorBase(Strided):
         """The number of axes."""
         return self.layout.ndim
 
+    @cython.critical_section
     def stride(self, dim=None):
         """The step along each axis, or along `dim`, in elements."""
         strides = as_tuple(self.layout.strides, self.layout.ndim)
         return strides if dim is None else strides[normalize_axis(dim, len(strides))]
 
+    @cython.critical_section
     def storage(self):
         """The allocation that this tensor and its views share."""
         return self.memory
 
+    @cython.critical_section
     def storage_offset(self):
         """How many elements into the storage the first element lies."""
         return offset_in_storage(self)
@@ -139,42 +151,45 @@ cdef class TensorBase(Strided):
         """The address of the first element."""
         return <size_t> self.layout.data
 
+    @cython.critical_section
     def is_contiguous(self, order="C"):
         """Whether the elements lie without gaps in row-major ("C") or column-major ("F") order."""
         if order != "C" and order != "F":
             raise ValueError(f"order must be 'C' or 'F', not {order!r}")
         return is_dense(&self.layout, order == "F")
 
+    @cython.critical_section
     def __len__(self):
         if self.layout.ndim == 0:
             raise TypeError("len() of a 0-d tensor")
         return self.layout.shape[0]
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
-        if not self.memory.backend.is_host:
+        cdef TensorBase view = steady(self)
+        if not view.memory.backend.is_host:
             raise BufferError(f"a tensor on {self.device} has no buffer; call .cpu() first")
         if not flags & (PyBUF_FORMAT | PyBUF_ND):
             # torch.asarray asks so, and would take the bytes for float32.
             raise BufferError("a tensor does not pass for bare bytes; wrap it in memoryview()")
         # The ndarray becomes the exporter, so the buffer does not depend on this tensor.
-        array = new_array(self)
+        array = new_array(view)
         if not flags & PyBUF_FORMAT:
             # Those who need no format, as np.ndarray(buffer=t), may keep only this object.
-            lend_storage(self)
+            keep_storage(self, <Storage> array.base)
         clear_exporter(buffer)
         PyObject_GetBuffer(array, buffer, flags)
 
     def __getitem__(self, key):
-        return slots.read(self, key)
+        return slots.read(steady(self), key)
 
     def __setitem__(self, key, value):
-        slots.write(self, key, value)
+        slots.write(steady(self), key, steady_operand(value))
 
     def __delitem__(self, key):
         raise ValueError("cannot delete tensor elements")
 
     def __richcmp__(self, other, int code):
-        return slots.combine(<Operator> code, self, other)
+        return combine(<Operator> code, self, other)
 
     def __hash__(self):
         if not self.is_scalar:
@@ -182,142 +197,156 @@ cdef class TensorBase(Strided):
         return hash(self.item())
 
     def __neg__(self):
-        return slots.transform(np.negative, self)
+        return slots.transform(np.negative, steady(self))
 
     def __pos__(self):
-        return slots.transform(np.positive, self)
+        return slots.transform(np.positive, steady(self))
 
     def __abs__(self):
-        return slots.transform(np.absolute, self)
+        return slots.transform(np.absolute, steady(self))
 
     def __invert__(self):
-        return slots.transform(np.invert, self)
+        return slots.transform(np.invert, steady(self))
 
     def __add__(self, other):
-        return slots.combine(ADD, self, other)
+        return combine(ADD, self, other)
 
     def __radd__(self, other):
-        return slots.combine(ADD, other, self)
+        return combine(ADD, other, self)
 
     def __iadd__(self, other):
-        return slots.update(ADD, self, other)
+        return update(ADD, self, other)
 
     def __sub__(self, other):
-        return slots.combine(SUB, self, other)
+        return combine(SUB, self, other)
 
     def __rsub__(self, other):
-        return slots.combine(SUB, other, self)
+        return combine(SUB, other, self)
 
     def __isub__(self, other):
-        return slots.update(SUB, self, other)
+        return update(SUB, self, other)
 
     def __mul__(self, other):
-        return slots.combine(MUL, self, other)
+        return combine(MUL, self, other)
 
     def __rmul__(self, other):
-        return slots.combine(MUL, other, self)
+        return combine(MUL, other, self)
 
     def __imul__(self, other):
-        return slots.update(MUL, self, other)
+        return update(MUL, self, other)
 
     def __truediv__(self, other):
-        return slots.combine(TRUEDIV, self, other)
+        return combine(TRUEDIV, self, other)
 
     def __rtruediv__(self, other):
-        return slots.combine(TRUEDIV, other, self)
+        return combine(TRUEDIV, other, self)
 
     def __itruediv__(self, other):
-        return slots.update(TRUEDIV, self, other)
+        return update(TRUEDIV, self, other)
 
     def __floordiv__(self, other):
-        return slots.combine(FLOORDIV, self, other)
+        return combine(FLOORDIV, self, other)
 
     def __rfloordiv__(self, other):
-        return slots.combine(FLOORDIV, other, self)
+        return combine(FLOORDIV, other, self)
 
     def __ifloordiv__(self, other):
-        return slots.update(FLOORDIV, self, other)
+        return update(FLOORDIV, self, other)
 
     def __mod__(self, other):
-        return slots.combine(MOD, self, other)
+        return combine(MOD, self, other)
 
     def __rmod__(self, other):
-        return slots.combine(MOD, other, self)
+        return combine(MOD, other, self)
 
     def __imod__(self, other):
-        return slots.update(MOD, self, other)
+        return update(MOD, self, other)
 
     def __pow__(self, other, modulus):
-        return slots.combine(POW, self, other) if modulus is None else NotImplemented
+        return combine(POW, self, other) if modulus is None else NotImplemented
 
     def __rpow__(self, other, modulus):
-        return slots.combine(POW, other, self) if modulus is None else NotImplemented
+        return combine(POW, other, self) if modulus is None else NotImplemented
 
     def __ipow__(self, other):
-        return slots.update(POW, self, other)
+        return update(POW, self, other)
 
     def __matmul__(self, other):
-        return slots.combine(MATMUL, self, other)
+        return combine(MATMUL, self, other)
 
     def __rmatmul__(self, other):
-        return slots.combine(MATMUL, other, self)
+        return combine(MATMUL, other, self)
 
     def __imatmul__(self, other):
-        return slots.update(MATMUL, self, other)
+        return update(MATMUL, self, other)
 
     def __and__(self, other):
-        return slots.combine(AND, self, other)
+        return combine(AND, self, other)
 
     def __rand__(self, other):
-        return slots.combine(AND, other, self)
+        return combine(AND, other, self)
 
     def __iand__(self, other):
-        return slots.update(AND, self, other)
+        return update(AND, self, other)
 
     def __or__(self, other):
-        return slots.combine(OR, self, other)
+        return combine(OR, self, other)
 
     def __ror__(self, other):
-        return slots.combine(OR, other, self)
+        return combine(OR, other, self)
 
     def __ior__(self, other):
-        return slots.update(OR, self, other)
+        return update(OR, self, other)
 
     def __xor__(self, other):
-        return slots.combine(XOR, self, other)
+        return combine(XOR, self, other)
 
     def __rxor__(self, other):
-        return slots.combine(XOR, other, self)
+        return combine(XOR, other, self)
 
     def __ixor__(self, other):
-        return slots.update(XOR, self, other)
+        return update(XOR, self, other)
 
     def __lshift__(self, other):
-        return slots.combine(LSHIFT, self, other)
+        return combine(LSHIFT, self, other)
 
     def __rlshift__(self, other):
-        return slots.combine(LSHIFT, other, self)
+        return combine(LSHIFT, other, self)
 
     def __ilshift__(self, other):
-        return slots.update(LSHIFT, self, other)
+        return update(LSHIFT, self, other)
 
     def __rshift__(self, other):
-        return slots.combine(RSHIFT, self, other)
+        return combine(RSHIFT, self, other)
 
     def __rrshift__(self, other):
-        return slots.combine(RSHIFT, other, self)
+        return combine(RSHIFT, other, self)
 
     def __irshift__(self, other):
-        return slots.update(RSHIFT, self, other)
+        return update(RSHIFT, self, other)
 
     def __divmod__(self, other):
-        return slots.combine(DIVMOD, self, other)
+        return combine(DIVMOD, self, other)
 
     def __rdivmod__(self, other):
-        return slots.combine(DIVMOD, other, self)
+        return combine(DIVMOD, other, self)
 
 
 rename_base(TensorBase)
+
+
+cdef inline object combine(Operator code, object left, object right):
+    if FREE_THREADED:
+        return slots.combine(code, steady_operand(left), steady_operand(right))
+    return slots.combine(code, left, right)
+
+
+cdef inline object update(Operator code, TensorBase target, object other):
+    if not FREE_THREADED:
+        return slots.update(code, target, other)
+    cdef TensorBase view = alias(target)
+    result = slots.update(code, view, steady_operand(other))
+    return target if result is view else result
 
 
 def register_tensor_class(type cls):
@@ -338,20 +367,26 @@ cdef TensorBase new_tensor(Storage memory, const View* layout, bint readonly):
 
 cdef TensorBase alias(TensorBase tensor):
     """A new tensor object over the same elements."""
-    cdef TensorBase other = new_tensor(tensor.memory, &tensor.layout, tensor.readonly)
-    other.is_scalar = tensor.is_scalar
+    cdef TensorBase other = <TensorBase> instantiate(tensor_class, ())
+    with cython.critical_section(tensor):
+        take_view(other, tensor)
     return other
+
+
+cdef inline void take_view(TensorBase tensor, TensorBase source) noexcept:
+    tensor.memory = source.memory
+    tensor.readonly = source.readonly or source.memory.readonly
+    tensor.is_scalar = source.is_scalar
+    copy_view(&tensor.layout, &source.layout)
 
 
 cdef int rebind(TensorBase tensor, TensorBase source) except -1:
     """Make `tensor` the view that `source` is."""
-    # Freeing the old memory can run Python code, so it must wait until the tensor is whole.
-    _outgoing = (tensor.memory, tensor.host_array)
-    tensor.memory = source.memory
-    tensor.readonly = source.readonly
-    tensor.is_scalar = source.is_scalar
-    tensor.host_array = None
-    copy_view(&tensor.layout, &source.layout)
+    with cython.critical_section(tensor, source):
+        # Freeing the old memory can run Python code, so it must wait until the tensor is whole.
+        _old_memory, _old_array = tensor.memory, tensor.host_array
+        take_view(tensor, source)
+        tensor.host_array = None
     return 0
 
 
@@ -371,19 +406,24 @@ cdef cnp.ndarray new_array(TensorBase tensor):
     """An ndarray over a CPU tensor's elements, which keeps the storage alive."""
     cdef cnp.npy_intp shape[MAX_DIMS]
     cdef cnp.npy_intp strides[MAX_DIMS]
-    cdef Storage memory = tensor.memory
+    cdef Storage memory
+    cdef char* data
+    cdef int ndim, code, flags
+    with cython.critical_section(tensor):
+        memory, data = tensor.memory, tensor.layout.data
+        ndim, code = tensor.layout.ndim, tensor.layout.dtype
+        flags = 0 if tensor.readonly else cnp.NPY_ARRAY_WRITEABLE
+        for d in range(ndim):
+            shape[d] = tensor.layout.shape[d]
+            strides[d] = tensor.layout.strides[d] * item_size(code)
     if not memory.backend.is_host:
         raise TypeError(
             f"a tensor on {memory.backend.device} cannot become a NumPy array; call .cpu() first"
         )
-    for d in range(tensor.layout.ndim):
-        shape[d] = tensor.layout.shape[d]
-        strides[d] = tensor.layout.strides[d] * item_size(tensor.layout.dtype)
-    cdef cnp.dtype dtype = dtype_of(tensor.layout.dtype)
+    cdef cnp.dtype dtype = dtype_of(code)
     Py_INCREF(dtype)
     cdef cnp.ndarray array = PyArray_NewFromDescr(
-        &PyArray_Type, dtype, tensor.layout.ndim, shape, strides, tensor.layout.data,
-        0 if tensor.readonly else cnp.NPY_ARRAY_WRITEABLE, NULL,
+        &PyArray_Type, dtype, ndim, shape, strides, data, flags, NULL
     )
     cnp.set_array_base(array, memory)
     return array
@@ -393,6 +433,8 @@ cpdef cnp.ndarray host(TensorBase tensor):
     """Like `Tensor.numpy()`, but cached: the array must never reach a user."""
     if tensor is None:
         raise TypeError("expected a tensor, not None")
+    if FREE_THREADED:  # the tensor could be rebound before the array was stored
+        return new_array(tensor)
     if tensor.host_array is None:
         tensor.host_array = new_array(tensor)
     return <cnp.ndarray> tensor.host_array
@@ -442,7 +484,7 @@ cdef Storage storage_under(cnp.ndarray array):
         elif PyMemoryView_Check(<object> base):  # np.asarray goes through the buffer protocol
             base = exporter_of(base)
         elif isinstance(<object> base, TensorBase):
-            return (<TensorBase> base).memory
+            return steady(<TensorBase> base).memory
         else:
             break
     return <Storage> base if base != NULL and type(<object> base) is Storage else None
@@ -466,12 +508,20 @@ cpdef TensorBase seal_scalar(TensorBase tensor):
     return tensor
 
 
+cdef int keep_storage(TensorBase tensor, Storage memory) except -1:
+    with cython.critical_section(tensor):
+        if tensor.lent is None:
+            tensor.lent = []
+    if memory not in tensor.lent:
+        tensor.lent.append(memory)
+    return 0
+
+
 def lend_storage(TensorBase tensor not None):
-    """Keep the storage as long as this object, which is all that some consumers hold on to."""
-    if tensor.lent is None:
-        tensor.lent = []
-    if tensor.memory not in tensor.lent:
-        tensor.lent.append(tensor.memory)
+    """An alias to export. Its storage lasts as long as `tensor`, all that some consumers hold."""
+    cdef TensorBase view = alias(tensor)
+    keep_storage(tensor, view.memory)
+    return view
 
 
 def is_readonly(TensorBase tensor not None):

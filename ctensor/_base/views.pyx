@@ -6,7 +6,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from ctensor._base.convert cimport transfer
 from ctensor._base.tensor cimport (
-    TensorBase, alias, allocate, new_tensor, offset_in_storage, rebind, require_writable,
+    TensorBase, alias, allocate, new_tensor, offset_in_storage, rebind, require_writable, steady,
 )
 from ctensor._core.abi cimport MAX_DIMS, View, item_size
 from ctensor._core.dtype cimport alignment_of, code_of
@@ -76,6 +76,7 @@ def reshaped(TensorBase tensor not None, shape):
     cdef View layout
     cdef int unknown = -1
     layout.ndim = read_extents(shape, layout.shape, "shape")
+    tensor = steady(tensor)
     layout.dtype = tensor.layout.dtype
     layout.data = tensor.layout.data
     cdef int64_t count = count_of(&tensor.layout)
@@ -101,6 +102,7 @@ def permuted(TensorBase tensor not None, axes):
     cdef int64_t seen = 0
     cdef int count = read_extents(axes, order, "axes")
     cdef View layout
+    tensor = steady(tensor)
     if count != tensor.layout.ndim:
         raise ValueError(f"axes {axes} don't match a tensor of {tensor.layout.ndim} dimensions")
     copy_view(&layout, &tensor.layout)
@@ -117,6 +119,7 @@ def permuted(TensorBase tensor not None, axes):
 def reversed_axes(TensorBase tensor not None):
     """The view with the order of the axes reversed."""
     cdef View layout
+    tensor = steady(tensor)
     copy_view(&layout, &tensor.layout)
     for d in range(layout.ndim):
         layout.shape[d] = tensor.layout.shape[layout.ndim - 1 - d]
@@ -128,6 +131,7 @@ def stretched(TensorBase tensor not None, shape):
     """The view that broadcasts `tensor` to `shape`. It is read-only only if the tensor is."""
     cdef View layout
     layout.ndim = read_extents(shape, layout.shape, "shape")
+    tensor = steady(tensor)
     layout.dtype = tensor.layout.dtype
     layout.data = tensor.layout.data
     checked_count(&layout)
@@ -144,6 +148,7 @@ def reinterpreted(TensorBase tensor not None, dtype):
     cdef int code = code_of(as_dtype(dtype))
     if not np.dtype(dtype).isnative:
         raise ValueError("a tensor's bytes are always in this machine's order")
+    tensor = steady(tensor)
     copy_view(&layout, &tensor.layout)
     layout.dtype = code
     cdef int64_t old_size = item_size(tensor.layout.dtype), size = item_size(code)

@@ -1,5 +1,6 @@
 """The mapping between NumPy's dtypes and the kernels' dtype codes, and the default float."""
 
+cimport cython
 cimport numpy as cnp
 
 from ctensor._core.abi cimport BFLOAT16
@@ -36,6 +37,7 @@ cdef int code_of(cnp.dtype dtype) except -1:
         return CODE_OF_TYPE_NUMBER[dtype.type_num]
     if dtype.name == "bfloat16" and dtype.itemsize == 2:
         if DTYPES[BFLOAT16] is None:
+            # Threads that race here store the same object.
             DTYPES[BFLOAT16] = np.dtype((<object> dtype).type)
         return BFLOAT16
     raise TypeError(
@@ -64,4 +66,6 @@ def set_default_dtype(dtype):
     chosen = np.dtype(dtype)
     if chosen.kind != "f":
         raise TypeError(f"the default dtype must be float16, float32 or float64, not {chosen}")
-    default_float = as_dtype(chosen)
+    chosen = as_dtype(chosen)
+    with cython.critical_section(DTYPES):  # which keeps each default alive, so readers need no lock
+        default_float = chosen

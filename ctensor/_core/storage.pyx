@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport Access, Scatter, View, item_size
@@ -18,6 +19,16 @@ from ctensor._core.sizes import Count
 
 cnp.import_array()
 
+
+cdef extern from "Python.h":
+    ctypedef struct Py_tss_t:
+        pass
+    Py_tss_t* PyThread_tss_alloc()
+    int PyThread_tss_create(Py_tss_t* key)
+    void* PyThread_tss_get(Py_tss_t* key)
+    int PyThread_tss_set(Py_tss_t* key, void* value)
+
+
 cdef dict openers = {}
 cdef dict backends = {}
 cdef Storage EMPTY = None
@@ -27,12 +38,29 @@ cdef Storage EMPTY = None
 cdef enum:
     MAX_NESTED_RELEASES = 8
 
-cdef int nested_releases = 0
+cdef Py_tss_t* nested_releases = PyThread_tss_alloc()  # a count for each thread
 cdef list waiting_owners = []
+
+if nested_releases == NULL or PyThread_tss_create(nested_releases):
+    raise ImportError("the process has used up its slots for thread-specific data")
+
+
+cdef inline bint may_start_a_chain(PyObject* owner) noexcept:
+    while owner != NULL and cnp.PyArray_CheckExact(<object> owner):
+        owner = cnp.PyArray_BASE(<cnp.ndarray> owner)
+    return owner != NULL and type(<object> owner) is not bytearray
+
+
+cdef bint release_a_waiting_owner() except -1:
+    try:
+        _outgoing = waiting_owners.pop()
+    except IndexError:  # another thread took the last
+        return False
+    return True
 
 
 cdef class Backend:
-    """One device's kernels. Callers hold the GIL, and keep the memory alive while a kernel runs."""
+    """One device's kernels. Callers keep the memory alive while a kernel runs."""
 
     cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
         raise NotImplementedError
@@ -122,15 +150,17 @@ cdef class Storage:
             self.backend, self.data, self.dtype_code = EMPTY.backend, EMPTY.data, EMPTY.dtype_code
 
     def __dealloc__(self):
-        global nested_releases
-        if nested_releases >= MAX_NESTED_RELEASES:
+        if not may_start_a_chain(<PyObject*> self.owner):
+            return
+        cdef size_t depth = <size_t> PyThread_tss_get(nested_releases)
+        if depth >= MAX_NESTED_RELEASES:
             waiting_owners.append(self.owner)
             return
-        nested_releases += 1
+        PyThread_tss_set(nested_releases, <void*> (depth + 1))
         self.owner = None
-        while nested_releases == 1 and waiting_owners:
-            waiting_owners.pop()
-        nested_releases -= 1
+        while depth == 0 and waiting_owners and release_a_waiting_owner():
+            pass
+        PyThread_tss_set(nested_releases, <void*> depth)
 
     def __init__(self, size=0, dtype=None, device=None):
         cdef View extent
@@ -143,10 +173,11 @@ cdef class Storage:
         cdef Storage fresh = backend_for(device).allocate(
             checked_count(&extent), extent.dtype, True
         )
-        if self.owner is not None:
-            raise TypeError("a Storage cannot be reallocated")
-        self.data, self.byte_count, self.dtype_code = fresh.data, fresh.byte_count, extent.dtype
-        self.backend, self.owner = fresh.backend, fresh
+        with cython.critical_section(self):
+            if self.owner is not None:
+                raise TypeError("a Storage cannot be reallocated")
+            self.data, self.byte_count, self.dtype_code = fresh.data, fresh.byte_count, extent.dtype
+            self.backend, self.owner = fresh.backend, fresh
         if values is not None:
             self.write(0, values)
 

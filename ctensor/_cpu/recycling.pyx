@@ -1,9 +1,10 @@
 """Keeps the memory of large freed arrays for the next ones, which then need no fresh pages.
 
 This is a NumPy memory handler in front of the default one. A block comes here at the moment when
-NumPy would have freed it, so nothing can still refer to it. The GIL guards the list.
+NumPy would have freed it, so nothing can still refer to it.
 """
 
+cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
@@ -41,6 +42,7 @@ cdef struct Block:
 cdef Block kept[MOST_BLOCKS]  # the oldest first
 cdef int kept_count = 0
 cdef size_t kept_size = 0
+cdef object kept_lock = object()  # for those three
 cdef PyDataMemAllocator system = (
     <PyDataMem_Handler*> PyCapsule_GetPointer(<object> PyDataMem_DefaultHandler, "mem_handler")
 ).allocator
@@ -71,21 +73,30 @@ cdef Block remove(int at) noexcept:
     return block
 
 
-cdef void trim(int blocks, size_t size) noexcept:
+cdef void free_block(Block block) noexcept:
+    system.free(system.ctx, block.data, block.size)
+
+
+cdef void free_kept() noexcept:
     cdef Block oldest
-    while kept_count > blocks or kept_size > size:
-        oldest = remove(0)
-        system.free(system.ctx, oldest.data, oldest.size)
+    while True:
+        with cython.critical_section(kept_lock):
+            if kept_count == 0:
+                return
+            oldest = remove(0)
+        free_block(oldest)
 
 
 cdef void* take(void* _context, size_t size) noexcept:
     size = block_size(size)
-    for at in reversed(range(kept_count)):  # the latest is the likeliest to be cached
-        if kept[at].size == size:
-            return remove(at).data
+    if is_recycled(size):
+        with cython.critical_section(kept_lock):
+            for at in reversed(range(kept_count)):  # the latest is the likeliest to be cached
+                if kept[at].size == size:
+                    return remove(at).data
     cdef void* data = system.malloc(system.ctx, size)
     if data == NULL:
-        trim(0, 0)
+        free_kept()
         data = system.malloc(system.ctx, size)
     return data
 
@@ -104,10 +115,16 @@ cdef void give_back(void* _context, void* data, size_t size) noexcept:
         system.free(system.ctx, data, size)
         return
     size = block_size(size)
-    trim(MOST_BLOCKS - 1, MOST_BYTES - size)
-    kept[kept_count] = Block(data, size)
-    kept_count += 1
-    kept_size += size
+    cdef Block oldest
+    while True:
+        with cython.critical_section(kept_lock):
+            if kept_count < MOST_BLOCKS and kept_size + size <= <size_t> MOST_BYTES:
+                kept[kept_count] = Block(data, size)
+                kept_count += 1
+                kept_size += size
+                return
+            oldest = remove(0)
+        free_block(oldest)
 
 
 cdef PyDataMem_Handler handler
@@ -136,4 +153,4 @@ def kept_bytes():
 
 
 def release_kept():
-    trim(0, 0)
+    free_kept()

@@ -1,7 +1,7 @@
 """The kernels' working memory.
 
 The operating system clears every page that it hands out, which can cost as much as the scatter
-itself. So one buffer is kept between calls. The GIL guards it: a second caller gets its own.
+itself. So one buffer is kept between calls. A second caller at the same time gets its own.
 """
 
 cimport cython
@@ -39,6 +39,7 @@ cdef enum:
     KEPT_BYTES = 32 << 20  # a larger buffer is kept only if the system may reclaim it
 
 cdef Scratch spare = None
+cdef object spare_lock = object()
 
 
 @cython.final
@@ -47,14 +48,20 @@ cdef class Scratch:
 
 
 cdef Workspace* workspace() noexcept nogil:
+    """It may be NULL, for lack of memory, unless the kernel has called `threads_for`."""
     require_fit(sizeof(Workspace))
     return <Workspace*> thread_memory()
 
 
-cdef Scratch borrow_scratch(int64_t byte_count):
+cdef inline Scratch exchange_spare(Scratch scratch):
     global spare
-    cdef Scratch scratch = spare
-    spare = None
+    with cython.critical_section(spare_lock):
+        scratch, spare = spare, scratch
+    return scratch
+
+
+cdef Scratch borrow_scratch(int64_t byte_count):
+    cdef Scratch scratch = exchange_spare(None)
     if scratch is None or scratch.memory.shape[0] < byte_count + ALIGNMENT:
         scratch = Scratch.__new__(Scratch)
         scratch.memory = np.empty(byte_count + ALIGNMENT, np.uint8)
@@ -64,13 +71,11 @@ cdef Scratch borrow_scratch(int64_t byte_count):
 
 
 cdef void return_scratch(Scratch scratch) noexcept:
-    global spare
     if scratch.used <= KEPT_BYTES or offer_pages(scratch.data, scratch.used):
-        spare = scratch
+        exchange_spare(scratch)
 
 
 def release_scratch():
     """Free all kept memory, so that a measurement sees the next call allocate it."""
-    global spare
-    spare = None
+    exchange_spare(None)
     release_kept()

@@ -2,10 +2,8 @@
 
 import contextlib
 import pickle
-import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,25 +13,6 @@ from tests.support import assert_same
 
 # Enough updates for the kernels to release the GIL and start threads of their own.
 UPDATES = 70_000
-
-
-@pytest.fixture
-def at_once(threads):
-    def run(*functions):
-        start = threading.Barrier(len(functions))
-
-        def call(function):
-            start.wait()
-            return function()
-
-        with ThreadPoolExecutor(len(functions)) as pool:
-            return list(pool.map(call, functions))
-
-    threads(2)
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield run
-    sys.setswitchinterval(interval)
 
 
 @pytest.mark.parametrize("bins", [10, 300_000])

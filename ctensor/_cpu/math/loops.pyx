@@ -65,10 +65,11 @@ cdef class Family:
         key = <object> code
         found = self.known.get(key, self)
         if found is self:
-            found = self.known[key] = self.search(tuple([
+            # An entry is never replaced, since another thread may be reading it.
+            found = self.known.setdefault(key, self.search(tuple([
                 dtype_of(kinds[k]) if kinds[k] < PYTHON_INT else PYTHON_TYPES[kinds[k] - PYTHON_INT]
                 for k in range(self.inputs)
-            ]))
+            ])))
         return <Loop> found
 
     cdef Loop search(self, tuple types):

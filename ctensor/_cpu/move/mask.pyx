@@ -135,12 +135,13 @@ cdef class PackedMask:
 
 cdef Storage pin(Strided tensor, View* view, bint written):
     """Copy the tensor's view, which is valid for as long as the result is held."""
-    if not tensor.memory.backend.is_host:
-        raise ValueError("expected a tensor on the CPU")
-    if written and tensor.readonly:
-        raise ValueError("the destination is read-only")
-    copy_view(view, &tensor.layout)
-    return tensor.memory
+    with cython.critical_section(tensor):
+        if not tensor.memory.backend.is_host:
+            raise ValueError("expected a tensor on the CPU")
+        if written and tensor.readonly:
+            raise ValueError("the destination is read-only")
+        copy_view(view, &tensor.layout)
+        return tensor.memory
 
 
 cdef void run_task(void* context, int64_t task, int worker) noexcept nogil:

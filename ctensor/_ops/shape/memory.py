@@ -59,6 +59,7 @@ def set_(
         readonly = source is self.storage() and is_readonly(self)
         view = view_of_storage(source, self.dtype, offset, size, stride, readonly)
     else:
+        source = same_view(source)
         if size is None:
             size, stride = source.shape, source.stride()
         view = as_strided(source, size, stride, source.storage_offset() + (storage_offset or 0))
@@ -79,17 +80,18 @@ def resize_method(self: Tensor, *sizes: ShapeLike, refcheck: bool = True) -> Non
 
     If the count changes, this tensor moves to a new storage and its views keep the old one.
     """
-    require_writable(self)
-    order: Order = "C" if self.is_contiguous() else "F"
-    if not self.is_contiguous(order):
+    old = same_view(self)
+    require_writable(old)
+    order: Order = "C" if old.is_contiguous() else "F"
+    if not old.is_contiguous(order):
         raise ValueError("cannot resize a tensor that is not contiguous; call contiguous() first")
     shape = only_sizes(sizes)
-    resized = new(shape, self.dtype, self.device, zeroed=True, fortran=order == "F")
-    if resized.size == self.size:
-        resized = self.reshape(shape, order=order)
+    resized = new(shape, old.dtype, old.device, zeroed=True, fortran=order == "F")
+    if resized.size == old.size:
+        resized = old.reshape(shape, order=order)
     else:
-        kept = min(resized.size, self.size)
-        assign(resized.ravel(order)[:kept], self.ravel(order)[:kept])
+        kept = min(resized.size, old.size)
+        assign(resized.ravel(order)[:kept], old.ravel(order)[:kept])
     become(self, resized)
 
 
@@ -98,8 +100,8 @@ def set_writable(tensor: Tensor, writable: bool) -> None:
     if not writable:
         become(tensor, same_view(tensor, True))
         return
-    place = (tensor.storage_offset(), tensor.shape, tensor.stride())
-    view = view_of_storage(tensor.storage(), tensor.dtype, *place)
+    old = same_view(tensor)
+    view = view_of_storage(old.storage(), old.dtype, old.storage_offset(), old.shape, old.stride())
     if is_readonly(view):
         raise ValueError("cannot make this tensor writable, because its memory is read-only")
     become(tensor, view)
@@ -125,6 +127,7 @@ def view_as_complex(input: ArrayLike) -> Tensor:
 
 def complex_part(tensor: Tensor, part: int) -> Tensor:
     """The view of the real (0) or the imaginary (1) parts of a complex tensor."""
+    tensor = same_view(tensor)
     dtype = np.finfo(tensor.dtype).dtype
     strides = [2 * step for step in tensor.stride()]
     offset = 2 * tensor.storage_offset() + (part if tensor.size else 0)
@@ -138,6 +141,7 @@ def _addresses(data: ArrayLike) -> tuple[DeviceLike, Array]:
     """The device, and an ndarray with the same addresses, which must never be read."""
     if not isinstance(data, TensorBase) or not data.is_cuda:
         return "cpu", np.asarray(unmask(data)[0])
+    data = same_view(data)
     interface = {
         "version": 3,
         "data": (data.data_ptr() or 1, True),
