@@ -80,11 +80,11 @@ cdef class TensorBase(Strided):
         return self.layout.ndim
 
     @property
-    @cython.critical_section
     def size(self):
         """The number of elements. Called, it gives the shape, or with `dim` one extent."""
-        count = ElementCount(count_of(&self.layout))
-        count._shape = as_tuple(self.layout.shape, self.layout.ndim)
+        cdef TensorBase view = steady(self)
+        count = ElementCount(count_of(&view.layout))
+        count._shape = as_tuple(view.layout.shape, view.layout.ndim)
         return count
 
     @property
@@ -189,7 +189,7 @@ cdef class TensorBase(Strided):
         raise ValueError("cannot delete tensor elements")
 
     def __richcmp__(self, other, int code):
-        return combine(<Operator> code, self, other)
+        return operate(<Operator> code, self, other)
 
     def __hash__(self):
         if not self.is_scalar:
@@ -209,139 +209,139 @@ cdef class TensorBase(Strided):
         return slots.transform(np.invert, steady(self))
 
     def __add__(self, other):
-        return combine(ADD, self, other)
+        return operate(ADD, self, other)
 
     def __radd__(self, other):
-        return combine(ADD, other, self)
+        return operate(ADD, other, self)
 
     def __iadd__(self, other):
-        return update(ADD, self, other)
+        return operate_in_place(ADD, self, other)
 
     def __sub__(self, other):
-        return combine(SUB, self, other)
+        return operate(SUB, self, other)
 
     def __rsub__(self, other):
-        return combine(SUB, other, self)
+        return operate(SUB, other, self)
 
     def __isub__(self, other):
-        return update(SUB, self, other)
+        return operate_in_place(SUB, self, other)
 
     def __mul__(self, other):
-        return combine(MUL, self, other)
+        return operate(MUL, self, other)
 
     def __rmul__(self, other):
-        return combine(MUL, other, self)
+        return operate(MUL, other, self)
 
     def __imul__(self, other):
-        return update(MUL, self, other)
+        return operate_in_place(MUL, self, other)
 
     def __truediv__(self, other):
-        return combine(TRUEDIV, self, other)
+        return operate(TRUEDIV, self, other)
 
     def __rtruediv__(self, other):
-        return combine(TRUEDIV, other, self)
+        return operate(TRUEDIV, other, self)
 
     def __itruediv__(self, other):
-        return update(TRUEDIV, self, other)
+        return operate_in_place(TRUEDIV, self, other)
 
     def __floordiv__(self, other):
-        return combine(FLOORDIV, self, other)
+        return operate(FLOORDIV, self, other)
 
     def __rfloordiv__(self, other):
-        return combine(FLOORDIV, other, self)
+        return operate(FLOORDIV, other, self)
 
     def __ifloordiv__(self, other):
-        return update(FLOORDIV, self, other)
+        return operate_in_place(FLOORDIV, self, other)
 
     def __mod__(self, other):
-        return combine(MOD, self, other)
+        return operate(MOD, self, other)
 
     def __rmod__(self, other):
-        return combine(MOD, other, self)
+        return operate(MOD, other, self)
 
     def __imod__(self, other):
-        return update(MOD, self, other)
+        return operate_in_place(MOD, self, other)
 
     def __pow__(self, other, modulus):
-        return combine(POW, self, other) if modulus is None else NotImplemented
+        return operate(POW, self, other) if modulus is None else NotImplemented
 
     def __rpow__(self, other, modulus):
-        return combine(POW, other, self) if modulus is None else NotImplemented
+        return operate(POW, other, self) if modulus is None else NotImplemented
 
     def __ipow__(self, other):
-        return update(POW, self, other)
+        return operate_in_place(POW, self, other)
 
     def __matmul__(self, other):
-        return combine(MATMUL, self, other)
+        return operate(MATMUL, self, other)
 
     def __rmatmul__(self, other):
-        return combine(MATMUL, other, self)
+        return operate(MATMUL, other, self)
 
     def __imatmul__(self, other):
-        return update(MATMUL, self, other)
+        return operate_in_place(MATMUL, self, other)
 
     def __and__(self, other):
-        return combine(AND, self, other)
+        return operate(AND, self, other)
 
     def __rand__(self, other):
-        return combine(AND, other, self)
+        return operate(AND, other, self)
 
     def __iand__(self, other):
-        return update(AND, self, other)
+        return operate_in_place(AND, self, other)
 
     def __or__(self, other):
-        return combine(OR, self, other)
+        return operate(OR, self, other)
 
     def __ror__(self, other):
-        return combine(OR, other, self)
+        return operate(OR, other, self)
 
     def __ior__(self, other):
-        return update(OR, self, other)
+        return operate_in_place(OR, self, other)
 
     def __xor__(self, other):
-        return combine(XOR, self, other)
+        return operate(XOR, self, other)
 
     def __rxor__(self, other):
-        return combine(XOR, other, self)
+        return operate(XOR, other, self)
 
     def __ixor__(self, other):
-        return update(XOR, self, other)
+        return operate_in_place(XOR, self, other)
 
     def __lshift__(self, other):
-        return combine(LSHIFT, self, other)
+        return operate(LSHIFT, self, other)
 
     def __rlshift__(self, other):
-        return combine(LSHIFT, other, self)
+        return operate(LSHIFT, other, self)
 
     def __ilshift__(self, other):
-        return update(LSHIFT, self, other)
+        return operate_in_place(LSHIFT, self, other)
 
     def __rshift__(self, other):
-        return combine(RSHIFT, self, other)
+        return operate(RSHIFT, self, other)
 
     def __rrshift__(self, other):
-        return combine(RSHIFT, other, self)
+        return operate(RSHIFT, other, self)
 
     def __irshift__(self, other):
-        return update(RSHIFT, self, other)
+        return operate_in_place(RSHIFT, self, other)
 
     def __divmod__(self, other):
-        return combine(DIVMOD, self, other)
+        return operate(DIVMOD, self, other)
 
     def __rdivmod__(self, other):
-        return combine(DIVMOD, other, self)
+        return operate(DIVMOD, other, self)
 
 
 rename_base(TensorBase)
 
 
-cdef inline object combine(Operator code, object left, object right):
+cdef inline object operate(Operator code, object left, object right):
     if FREE_THREADED:
         return slots.combine(code, steady_operand(left), steady_operand(right))
     return slots.combine(code, left, right)
 
 
-cdef inline object update(Operator code, TensorBase target, object other):
+cdef inline object operate_in_place(Operator code, TensorBase target, object other):
     if not FREE_THREADED:
         return slots.update(code, target, other)
     cdef TensorBase view = alias(target)

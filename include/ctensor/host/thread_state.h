@@ -75,6 +75,9 @@ inline bool prepare_to_throw() {
   return in_flight >= 0;
 }
 
+#ifdef __GNUC__
+__attribute__((noinline))  // keeps the lookup short
+#endif
 inline ThreadState* new_thread_state() {
   constexpr size_t ALIGNMENT = 128, BYTES = sizeof(ThreadState) + ALIGNMENT + THREAD_MEMORY_BYTES;
   char* const block = prepare_to_throw() ? static_cast<char*>(std::malloc(BYTES)) : nullptr;
