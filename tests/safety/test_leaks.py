@@ -68,7 +68,9 @@ def test_small_calls_keep_nothing(count, call):
     before = blocks_and_references()
     for _ in range(count):
         call()
-    assert np.abs(np.subtract(blocks_and_references(), before)).max() < 200
+    blocks, *references = np.subtract(blocks_and_references(), before)
+    assert blocks < 200  # they can fall: free-threaded Python frees other threads' memory late
+    assert np.abs(references).max() < 200
 
 
 @pytest.mark.parametrize("bins", [100, 100_000, 3_000_000])
