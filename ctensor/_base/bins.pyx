@@ -157,8 +157,9 @@ cdef class BinsBase:
             if not column.memory.backend.is_host:
                 rule = duplicate(rule, INT64, column.memory.backend)
             rules.append(rule)
-        if self.columns is None:  # a call in another thread may be reading the rules by now
-            self.rules, self._sizes, self.columns = tuple(rules), tuple(sizes), held
+        with cython.critical_section(self):
+            if self.columns is None:  # a call in another thread may be reading the rules by now
+                self.rules, self._sizes, self.columns = tuple(rules), tuple(sizes), held
 
     @property
     def _coordinates(self):

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from ctensor._base.tensor cimport (
-    TensorBase, alias, allocate, host, require_writable, seal_scalar, share_array,
+    TensorBase, alias, allocate, host, require_writable, seal_scalar, share_array, steady,
 )
 from ctensor._core.abi cimport View, item_size
 from ctensor._core.dtype cimport code_of, dtype_of
@@ -27,7 +27,7 @@ cdef Backend host_backend = HOST
 cdef object numpy_asarray = np.asarray
 
 
-cdef bint plain(object data, int depth) noexcept:
+cdef bint plain(object data, int depth) except -1:
     """Whether NumPy can read `data` with nothing to lose: no mask, null, unit or gradient."""
     if cnp.PyArray_CheckExact(data) or isinstance(data, (int, TensorBase, float)) or data is None:
         return True
@@ -253,6 +253,7 @@ cdef int require_device(TensorBase tensor, Backend backend) except -1:
 cpdef TensorBase cast_for_assignment(object value, TensorBase target):
     """`value` as a private tensor with the target's dtype and device, cast as NumPy assigns."""
     cdef TensorBase source
+    target = steady(target)
     if isinstance(value, TensorBase) or cnp.PyArray_Check(value):
         source = snapshot(value)
         require_device(source, target.memory.backend)

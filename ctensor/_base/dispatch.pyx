@@ -4,7 +4,7 @@ cimport numpy as cnp
 
 from ctensor._base.convert cimport as_tensor, require_distinct_elements
 from ctensor._base.elementwise cimport run_loop
-from ctensor._base.tensor cimport TensorBase, new_array, require_writable
+from ctensor._base.tensor cimport TensorBase, new_array, require_writable, steady
 from ctensor._base.totals cimport run_total
 from ctensor._cpu.math.loops cimport Family, family_of
 
@@ -40,7 +40,7 @@ def register_device_runner(runner):
 
 cdef bint involves_device(object value, int depth) except -1:
     if isinstance(value, TensorBase):
-        return not (<TensorBase> value).memory.backend.is_host
+        return not steady(<TensorBase> value).memory.backend.is_host
     if depth and isinstance(value, (tuple, list)):
         for item in value:
             if involves_device(item, depth - 1):
@@ -114,7 +114,7 @@ cdef object wrapped(object result):
 cdef int require_target(object target) except -1:
     if isinstance(target, TensorBase):
         require_writable(<TensorBase> target)
-        require_distinct_elements(<TensorBase> target)
+        require_distinct_elements(steady(<TensorBase> target))
     return 0
 
 

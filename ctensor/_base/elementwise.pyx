@@ -10,7 +10,9 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
 
-from ctensor._base.tensor cimport TensorBase, alias, allocate, host, share_array
+from ctensor._base.tensor cimport (
+    TensorBase, alias, allocate, host, share_array, steady, steady_operand,
+)
 from ctensor._core.abi cimport (
     BFLOAT16, BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT64, MAX_DIMS, UINT8, View, item_size,
 )
@@ -122,8 +124,8 @@ cdef bint hinders(const View* operand, const View* out) noexcept:
 cdef TensorBase run_direct(Family family, object first, object second, TensorBase target):
     """A call of any size whose operands need neither converting nor broadcasting.
 
-    They are tensors and Python numbers; `second` is None for one input. `target` is None for a new
-    result, and otherwise known to be writable.
+    They are `steady` tensors and Python numbers; `second` is None for one input. `target` is None
+    for a new result, and otherwise known to be writable.
     """
     cdef int kinds[2]
     cdef int inputs = family.inputs, k
@@ -315,10 +317,11 @@ cdef object run_loop(Family family, tuple inputs, object out):
         out = (<tuple> out)[0]
     if family.inputs <= 2 and (out is None or isinstance(out, TensorBase)):
         result = run_direct(
-            family, inputs[0], inputs[1] if family.inputs == 2 else None, <TensorBase> out
+            family, steady_operand(inputs[0]),
+            steady_operand(inputs[1]) if family.inputs == 2 else None, steady(<TensorBase> out),
         )
         if result is not None:
-            return result
+            return result if out is None else out
     if out is None:
         return run_large(family, inputs, (None,) * family.outputs)
     outs = out if type(out) is tuple else (out,)

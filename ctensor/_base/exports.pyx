@@ -1,6 +1,6 @@
 """The protocols through which other libraries borrow a tensor's memory."""
 
-from ctensor._base.tensor cimport TensorBase, alias, new_array
+from ctensor._base.tensor cimport TensorBase, alias, new_array, steady
 from ctensor._core.abi cimport BFLOAT16
 from ctensor._core.layout cimport count_of
 
@@ -31,7 +31,7 @@ cdef bint called_by_pytorch() except -1:
 
 def numpy(TensorBase self not None, *, force=False):
     """An ndarray that shares this tensor's memory. With `force`, a GPU tensor is copied."""
-    if force and not self.memory.backend.is_host:
+    if force and not steady(self).memory.backend.is_host:
         return new_array(copy_of(self, None, "cpu", "K"))
     return new_array(self)
 
@@ -41,14 +41,14 @@ def as_array(TensorBase self not None, dtype=None, copy=None):
 
 
 def array_interface(TensorBase self not None):
-    if not self.memory.backend.is_host or self.layout.dtype == BFLOAT16:
+    if not steady(self).memory.backend.is_host or self.layout.dtype == BFLOAT16:
         raise AttributeError(f"{self.dtype} on {self.device} has no __array_interface__")
-    array = new_array(self)
-    lend_storage(self)
+    array = new_array(lend_storage(self))
     return {**array.__array_interface__, "__ref": array}
 
 
 def dlpack(TensorBase self not None, *, stream=None, max_version=None, dl_device=None, copy=None):
+    self = steady(self)
     if not copy and steps_backwards(self) and called_by_pytorch():
         raise BufferError(
             "PyTorch cannot take negative strides, and would abort; call contiguous() first"
@@ -68,6 +68,6 @@ def dlpack(TensorBase self not None, *, stream=None, max_version=None, dl_device
 
 
 def dlpack_device(TensorBase self not None):
-    if self.memory.backend.is_host:
+    if steady(self).memory.backend.is_host:
         return DLPACK_CPU, 0
     return DLPACK_CUDA, self.device.index

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t
 
-from ctensor._base.tensor cimport TensorBase, allocate, new_array
+from ctensor._base.tensor cimport TensorBase, allocate, new_array, steady, steady_operand
 from ctensor._core.abi cimport BFLOAT16, FLOAT32, FLOAT64, INT32, INT64, View
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Backend, Storage
@@ -86,6 +86,7 @@ def small_aggregate(index, values, op, size, axis, skipna, ddof, min_count):
     for option in (axis, ddof, min_count):
         if type(option) is not int or option != 0:
             return None
+    index, values = steady_operand(index), steady_operand(values)
     statistic = STATISTICS.get(op) if type(op) is str and skipna is False else None
     if statistic is None or not read_labels(index, &labels):
         return None
@@ -109,6 +110,7 @@ def small_bincount(x, weights, minlength):
     cdef View labels
     if type(minlength) is not int or not 0 <= minlength <= SMALL_BINS:
         return None
+    x, weights = steady_operand(x), steady_operand(weights)
     if not read_labels(x, &labels):
         return None
     cdef int64_t bins = max(bins_for(&labels), <int64_t> minlength)
@@ -117,6 +119,7 @@ def small_bincount(x, weights, minlength):
 
 def implied_size(TensorBase index not None):
     """One more than the largest of any integer labels, and at least 0."""
+    index = steady(index)
     cdef Storage memory = index.memory
     cdef View labels
     copy_view(&labels, &index.layout)
@@ -137,7 +140,7 @@ cpdef with_plain_scalars(object data, int depth):
     """Nested lists with ndarrays for their 0-d CPU tensors, which NumPy reads much faster."""
     cdef TensorBase tensor
     if isinstance(data, TensorBase):
-        tensor = <TensorBase> data
+        tensor = steady(<TensorBase> data)
         is_plain = tensor.memory.backend.is_host and tensor.layout.dtype != BFLOAT16
         return new_array(tensor) if is_plain and tensor.layout.ndim == 0 else data
     if depth == 0 or type(data) not in (list, tuple):

@@ -9,7 +9,7 @@ from ctensor._core.abi cimport FLOAT32, FLOAT64, INT32, INT64, View
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.blocks.load cimport Items, convert_items
 from ctensor._cpu.loop cimport read_once, unlikely
-from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.scratch cimport Workspace, workspace
 from ctensor._cpu.views cimport vector
 
 ctypedef fused label_t:
@@ -140,12 +140,15 @@ cdef inline bint fold_any(
 cdef bint aggregate_vector(
     Statistic statistic, const View* labels, const View* values, const View* out
 ) noexcept:
-    """False if a label is outside `out`, a dense vector of at most SMALL_BINS cells.
+    """False if memory is short, or a label is outside `out`, a dense vector of up to SMALL_BINS.
 
     `values` is a FLOAT32, FLOAT64 or INT64 vector as long as the labels; a mean takes floats.
     """
     cdef int64_t bins = out.shape[0], count = labels.shape[0], k
-    cdef char* states = workspace().stage
+    cdef Workspace* room = workspace()
+    if room == NULL:
+        return False
+    cdef char* states = room.stage
     cdef int64_t* counts = <int64_t*> states + bins
     cdef double[::1] reals = vector(<double*> states, bins)
     cdef bint valid, real = values.dtype != INT64

@@ -3,7 +3,6 @@
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
-from libcpp.vector cimport vector as growing
 
 from ctensor._core.abi cimport INT64, UINT32, View
 from ctensor._core.dtype cimport code_of
@@ -38,25 +37,26 @@ cdef void fetch_part(void* context, Part part) noexcept nogil:
             memcpy(f.keys + k * f.key_stride, f.column + f.firsts[k] * f.stride, f.size)
 
 
-cdef int add_fields(growing[Field]& fields, cnp.ndarray column, bint dropna) except -1:
+cdef int64_t add_fields(Field* fields, cnp.ndarray column, bint dropna) except -1:
+    """Returns how many it wrote: at most one for each 8 bytes of an item, and one more."""
     cdef Field field = Field(cnp.PyArray_BYTES(column), column.strides[0], INT64, False, 0)
-    cdef int64_t left = column.itemsize
+    cdef int64_t left = column.itemsize, count = 0
     kind = column.dtype.kind
     if kind not in "SU":
         field.may_miss = dropna and kind in "fmM"
         if kind not in "mM":
             field.kind, field.missing = code_of(column.descr), TOP_WORD
-        fields.push_back(field)
-        return 0
+        fields[0] = field
+        return 1
     while True:
         if left >= 8:
             field.kind = OCTET if kind == "S" else GLYPH_PAIR
         else:
             field.kind = UINT32 if kind == "U" and left else SHORT_OCTET + left
-        fields.push_back(field)
-        field.data, left = field.data + 8, left - 8
+        fields[count] = field
+        field.data, left, count = field.data + 8, left - 8, count + 1
         if left <= 0:
-            return 0
+            return count
 
 
 cdef View view_of(cnp.ndarray array) except *:
@@ -84,17 +84,18 @@ def number_rows(
 
 
 cdef number(list columns, const uint8_t[::1] masked, bint sort, bint dropna, allocate, bint wide):
-    cdef growing[Field] fields
-    cdef growing[View] targets
     cdef cnp.ndarray column, keys
     cdef int64_t count = len(columns[0])
     codes = np.empty(count, np.int64 if wide or count > INT32_MAX else np.int32)
     if count == 0:
         allocate(0)
         return codes
+    most_fields = sum([column.itemsize // 8 + 1 for column in columns])
+    field_memory = np.empty((most_fields, sizeof(Field)), np.uint8)
+    cdef Field* fields = <Field*> cnp.PyArray_DATA(field_memory)
+    cdef Rows rows = Rows(fields, 0, count, NULL, masked is not None)
     for column in columns:
-        add_fields(fields, column, dropna)
-    cdef Rows rows = Rows(fields.data(), fields.size(), count, NULL, masked is not None)
+        rows.width += add_fields(fields + rows.width, column, dropna)
     if masked is not None:
         rows.masked = &masked[0]
     for k in range(rows.width):
@@ -105,9 +106,10 @@ cdef number(list columns, const uint8_t[::1] masked, bint sort, bint dropna, all
         narrow = rank_narrow(&rows, &numbers)
     if narrow is not None:
         outputs = allocate(narrow.bitmap.count)
-        for keys in outputs:
-            targets.push_back(view_of(keys))
-        narrow.write(targets.data())
+        targets = np.empty((len(outputs), sizeof(View)), np.uint8)
+        for k, keys in enumerate(outputs):
+            (<View*> cnp.PyArray_DATA(targets))[k] = view_of(keys)
+        narrow.write(<View*> cnp.PyArray_DATA(targets))
         return codes
     cdef int64_t[::1] firsts = number_by_hashing(&rows, &numbers, sort)
     cdef Fetch job

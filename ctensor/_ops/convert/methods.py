@@ -182,5 +182,4 @@ def cuda_array_interface(self: Tensor) -> dict[str, Any]:
         raise AttributeError("a tensor on the CPU has no __cuda_array_interface__")
     from ctensor._ops.gpu import interop
 
-    lend_storage(self)
-    return interop.cuda_array_interface(self)
+    return interop.cuda_array_interface(lend_storage(self))

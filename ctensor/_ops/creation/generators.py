@@ -67,16 +67,17 @@ class Generator:
     __getattr__ = numpy_method
 
 
-# Both are made on first use, because importing numpy.random is slow.
-@functools.cache
+# Made on first use, because importing numpy.random is slow. Threads that race all get the first.
+_made: dict[str, Any] = {}
+
+
 def _default_generator() -> Generator:
-    return Generator()
+    return _made.get("default") or _made.setdefault("default", Generator())
 
 
-@functools.cache
 def legacy_state() -> np.random.RandomState:
     """The state behind the functions of `ctensor.random`."""
-    return np.random.RandomState()
+    return _made.get("legacy") or _made.setdefault("legacy", np.random.RandomState())
 
 
 def manual_seed(seed: int) -> Generator:
@@ -103,8 +104,8 @@ def _number_fork() -> None:
 
 def _reseed_child() -> None:
     """Seed a forked child from its parent's seed and its own number. The parent draws nothing."""
-    legacy_state.cache_clear()  # another of the parent's threads may have held its lock
-    if _default_generator.cache_info().currsize:
+    _made.pop("legacy", None)  # another of the parent's threads may have held its lock
+    if "default" in _made:
         number = getattr(_forking, "number", os.getpid())  # a fork in C may run only this hook
         sequence = np.random.SeedSequence(initial_seed(), spawn_key=(number,))
         manual_seed(sequence.generate_state(1, np.uint64).item())
