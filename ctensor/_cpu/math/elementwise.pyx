@@ -7,7 +7,7 @@ meets the same code in the loop, its vector body or its tail, as it would in one
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 
@@ -42,8 +42,8 @@ cdef extern from "numpy/arrayobject.h":
         pass
 
     NpyIter* NpyIter_MultiNew(
-        int count, PyArrayObject** operands, uint32_t flags, cnp.NPY_ORDER order,
-        cnp.NPY_CASTING casting, uint32_t* operand_flags, PyArray_Descr** dtypes,
+        int count, PyArrayObject** operands, cnp.npy_uint32 flags, cnp.NPY_ORDER order,
+        cnp.NPY_CASTING casting, cnp.npy_uint32* operand_flags, PyArray_Descr** dtypes,
     ) except NULL
     NpyIter* NpyIter_Copy(NpyIter* iterator) except NULL
     int NpyIter_Deallocate(NpyIter* iterator)
@@ -185,7 +185,7 @@ cdef NpyIter* new_iterator(Loop loop, list arrays) except NULL:
     """An iterator set up as a ufunc's is, so that it lays out new results in the same way."""
     cdef PyArrayObject* operands[MAX_OPERANDS]
     cdef PyArray_Descr* dtypes[MAX_OPERANDS]
-    cdef uint32_t flags[MAX_OPERANDS]
+    cdef cnp.npy_uint32 flags[MAX_OPERANDS]
     for k in range(loop.operands):
         array, dtype = arrays[k], dtype_of(loop.dtypes[k])
         operands[k] = NULL
