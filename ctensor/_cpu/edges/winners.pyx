@@ -106,13 +106,14 @@ cdef void contest_task(void* context, int64_t task, int worker) noexcept nogil:
 
 cdef void merge_latecomers(const Contest* job, const real_t* table) noexcept nogil:
     cdef int64_t width = job.width, task, low, group, k
+    cdef const int64_t* offsets = job.offsets  # Cython 3.1 finds no overload for a const member
     cdef int32_t* held
     cdef int32_t* late
     for task in range(1, job.tasks):
         low = part_start(job.members, job.tasks, task)
-        group = upper_bound(job.offsets, job.offsets + job.bins, low) - job.offsets - 1
+        group = upper_bound(offsets, offsets + job.bins, low) - offsets - 1
         held, late = job.winners + group * width, job.latecomers + task * width
-        for k in range(width if job.offsets[group] < low else 0):
+        for k in range(width if offsets[group] < low else 0):
             if overtakes(
                 job.sign * table[late[k] * width + k], job.sign * table[held[k] * width + k]
             ):

@@ -319,7 +319,8 @@ cdef void prefix_part(void* context, Part cells) noexcept nogil:
 
 
 cdef inline int64_t bin_at(const Job* job, int64_t place) noexcept nogil:
-    return upper_bound(job.offsets, job.offsets + job.bins + 1, place) - job.offsets - 1
+    cdef const int64_t* offsets = job.offsets  # Cython 3.1 finds no overload for a const member
+    return upper_bound(offsets, offsets + job.bins + 1, place) - offsets - 1
 
 
 cdef void follow_order(
