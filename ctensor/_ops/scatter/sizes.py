@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,12 @@ def infer_sizes(indices: Sequence[Tensor], mode: object) -> tuple[int, ...]:
 
 
 def physical_memory() -> int:
+    if sys.platform == "win32":
+        import ctypes
+
+        # MEMORYSTATUSEX starts with its own size in bytes, and its second word is the total.
+        status = (ctypes.c_uint64 * 8)(64)
+        return status[1] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else 2**62
     try:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError, OSError):
