@@ -5,7 +5,6 @@ piece in which it starts. A longer one is shared by the pieces that it meets, in
 finds the peak and total of its part, the first merges those in order, and each writes its part.
 """
 
-from libc.math cimport log as logarithm
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport upper_bound
@@ -72,6 +71,10 @@ cdef extern from "ctensor/host/edges.h" namespace "ct" nogil:
     Runner widest "CT_WIDEST"(Runner function)
 
 
+cdef extern from "ctensor/host/logarithm.h" namespace "ct" nogil:
+    double log_of_total(double x)
+
+
 cdef inline int64_t row_at(const Softmax* job, int64_t member) noexcept nogil:
     if job.order == NULL:
         return member * job.inner
@@ -121,7 +124,7 @@ cdef inline void write_logarithms(
     cdef int64_t member, row
     cdef int k
     for k in range(tile.columns):
-        shifts[k] = 0 if totals[k] == 0 else <real_t> logarithm(totals[k])
+        shifts[k] = 0 if totals[k] == 0 else <real_t> log_of_total(totals[k])
     for member in range(tile.first, tile.last):
         row = row_at(job, member)
         for k in range(tile.columns):

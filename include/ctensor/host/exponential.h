@@ -52,4 +52,27 @@ CT_INLINE T exp_nonpositive(T x) {
   return (1 + (r + squared * exp_series<2>(r, squared))) * raised * T(0x1p-64);
 }
 
+// 2^(k / 256), for k up to 255.
+struct PowersOfTwo {
+  double at[256] = {};
+  constexpr PowersOfTwo() {
+    for (int k = 0; k < 256; ++k) {
+      for (int n = 20; n > 0; --n) at[k] = 1 + at[k] * (k * (0.6931471805599453 / 256)) / n;
+    }
+  }
+};
+
+// As `exp_nonpositive`, for loops that take one value at a time, where a table is twice as fast.
+// What would be subnormal gives 0. The error is about two ulps.
+inline double exp_by_table(double x) {
+  using C = ExpConstants<double>;
+  static constexpr PowersOfTwo powers;
+  if (x < -708) return 0;
+  const double marked = x * (256 * 1.4426950408889634) + 0x3p51, n = marked - 0x3p51;
+  const double r = x - n * (C::ln2_high / 256) - n * (C::ln2_low / 256), squared = r * r;
+  const uint64_t steps = bit_cast<uint64_t>(marked), twos = steps >> 8 << C::fraction_bits;
+  const double power = bit_cast<double>(bit_cast<uint64_t>(powers.at[steps & 255]) + twos);
+  return power + power * (r + squared * (0.5 + r * (1.0 / 6) + squared * (1.0 / 24)));
+}
+
 }  // namespace ct

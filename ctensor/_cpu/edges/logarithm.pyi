@@ -1,0 +1,3 @@
+from ctensor._core.storage import Strided
+
+def take_logarithms(totals: Strided) -> None: ...
