@@ -22,6 +22,7 @@ DIRECTIVES = {
     "initializedcheck": False,
     "cdivision": True,
     "auto_pickle": False,
+    "freethreading_compatible": True,
 }
 
 
