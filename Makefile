@@ -4,10 +4,11 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python
 STUBBED = $(subst /,.,$(basename $(shell find ctensor -name '*.pyi')))
 
-.PHONY: help demo build test test-peers lint bench bench-scaling bench-files gpu docs dist clean
+.PHONY: help demo build test test-peers test-free-threaded test-windows test-aarch64 check-macos
+.PHONY: lint bench bench-scaling bench-files gpu docs dist clean
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-19s %s\n", $$1, $$2}'
 
 demo: build ## deposit particles on a grid, and compare with NumPy
 	$(RUN) examples/deposition.py $(ARGS)
@@ -20,6 +21,19 @@ test: build $(VENV)/.group-test ## run the tests that need no large library; ARG
 
 test-peers: build $(VENV)/.group-peers ## run the tests that need PyTorch, JAX and the like
 	$(RUN) -m pytest -m peers $(ARGS)
+
+# Only a pre-release of safetensors has a wheel for this Python, and its source needs Rust.
+test-free-threaded: build/free-threaded/bin/python ## the same as `test`, on Python without the GIL
+	PIP_ONLY_BINARY=safetensors $(MAKE) test PYTHON=$< VENV=.venv-free-threaded
+
+test-windows: $(VENV)/.group-build ## cross-compile with MinGW, and test under Wine
+	PYTHON=$(RUN) tools/cross windows -n auto $(ARGS)
+
+test-aarch64: $(VENV)/.group-build ## cross-compile, and run the kernels' tests under qemu-user
+	PYTHON=$(RUN) tools/cross aarch64 -n auto $(or $(ARGS),$(EMULATED))
+
+check-macos: $(VENV)/.group-build ## compile and link every module for macOS arm64
+	PYTHON=$(RUN) tools/cross macos
 
 lint: build $(VENV)/.group-lint ## run the linters, the type checker and stubtest
 	$(RUN) -m ruff check .
@@ -49,7 +63,7 @@ dist: $(VENV)/.group-dist ## write an sdist, and a wheel built from it, to dist/
 
 clean: ## remove what the build wrote, and keep the environment
 	rm -rf build dist ctensor.egg-info
-	find ctensor tests -name '*.so' -delete
+	find ctensor tests \( -name '*.so' -o -name '*.pyd' \) -delete
 
 # The .pth file lets this environment import the in-place build from any folder.
 $(VENV)/.ready:
@@ -58,6 +72,10 @@ $(VENV)/.ready:
 	$(RUN) -m pip install --quiet "pip>=25.1"
 	pwd > "$$($(RUN) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/ctensor.pth"
 	@touch $@
+
+build/free-threaded/bin/python:
+	@command -v micromamba >/dev/null || { echo "micromamba is missing. It fetches Python."; exit 1; }
+	micromamba create -qy --override-channels -c conda-forge -p $(CURDIR)/build/free-threaded python-freethreading=3.14
 
 # One stamp for each dependency group of pyproject.toml.
 $(VENV)/.group-%: pyproject.toml $(VENV)/.ready
