@@ -1,6 +1,7 @@
 // The reducers that only `aggregate` uses; reducers.h describes the interface.
 #pragma once
 
+#include "ctensor/host/exponential.h"
 #include "ctensor/reducers.h"
 
 namespace ct {
@@ -244,11 +245,16 @@ struct LogSumExp {
   static CT_INLINE void merge(State& state, const State& later) {
     // Equal peaks are a case of their own because inf - inf is NaN.
     const double rise = *later.peak == *state.peak ? 0 : *later.peak - *state.peak;
+#ifdef __CUDA_ARCH__
+    const double ratio = exp(-fabs(rise));
+#else
+    const double ratio = exp_by_table(-fabs(rise));  // the same bits on every system
+#endif
     if (rise > 0) {
-      state.sum = add(scale(state.sum, exp(-rise)), later.sum);
+      state.sum = add(scale(state.sum, ratio), later.sum);
       *state.peak = *later.peak;
     } else {
-      state.sum = add(state.sum, scale(later.sum, exp(rise)));
+      state.sum = add(state.sum, scale(later.sum, ratio));
     }
   }
   CT_WEIGHT_SCALES_VALUE

@@ -33,6 +33,7 @@ from ctensor._cuda.loader import binding
 from ctensor._ops.calling.types import ArrayLike, Axis, DType, ShapeLike
 from ctensor._ops.grid.bins import Bins
 from ctensor._ops.scatter.lineup import bin_sizes, line_up
+from ctensor._ops.scatter.logarithm import log_of_totals
 from ctensor._ops.scatter.ops import FLOAT64, INT64, inexact, widened
 from ctensor._ops.scatter.plan import Plan, narrowest, shaped
 from ctensor._ops.scatter.sizes import device_of, require_room
@@ -166,7 +167,7 @@ def softmax_by_scatters(
     step(labels, values, peaks, None, result)
     scatter_into(totals, groups, result, axis=1, mode="drop")
     if log:
-        step(labels, values, peaks, call(np.log, totals, out=totals), result)
+        step(labels, values, peaks, log_of_totals(totals), result)
     else:
         step(labels, result, None, totals, result)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ctensor._base.dispatch import call
 from ctensor._ops.calling.types import DType
+from ctensor._ops.scatter.logarithm import log_of_totals
 from ctensor._ops.scatter.results import Formula
 from ctensor._ops.scatter.states import Fields, Reducer
 
@@ -100,7 +101,7 @@ def deviation(fields: Fields, ddof: float) -> Formula:
 
 
 def log_total(fields: Fields, _: float) -> Formula:
-    return Formula(call(np.add, call(np.log, fields["sum"]), fields["peak"]))
+    return Formula(call(np.add, log_of_totals(fields["sum"]), fields["peak"]))
 
 
 OPS = {
