@@ -42,7 +42,7 @@ def gather(table, indices, axes, int position, *, mode="raise", out=None, bint a
 def take(x=None, indices=None, axis=None, out=None, mode="raise", *, input=None, index=None):
     """The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
 
-    `mode` is "raise" (negatives count from the end), "wrap" or "clip". If the call raises, `out` is
+    `mode` is "raise" (negatives count from the end), "wrap" or "clip". A refused call leaves `out`
     unchanged. `input` and `index` are PyTorch's names for the first two arguments.
     """
     if x is None or indices is None or input is not None or index is not None:

@@ -166,6 +166,8 @@ cdef class Storage:
         cdef View extent
         values = None
         if np.ndim(size):
+            if np.ma.is_masked(size):
+                raise ValueError("a Storage holds no mask; take ct.tensor(values).storage()")
             values = np.array(size, dtype=dtype).ravel()
             dtype, size = values.dtype, values.size
         extent.dtype = code_of(as_dtype(dtype))

@@ -260,7 +260,7 @@ class CSRTensor(SparseTensor):
         """Zero these rows and columns in place, and put `diagonal` where each pair crosses.
 
         `dofs` is integers or a mask, and `diagonal` one number or one for each of them. The pattern
-        stays, so it must hold those diagonal entries. A call that raises has changed nothing.
+        stays, so it must hold those diagonal entries. A refused call has changed nothing.
         """
         checks.require_cpu(self, "zero_rows_columns")
         selection.zero_rows_columns(self, dofs, diagonal)

@@ -42,7 +42,7 @@ def scatter(
     index: a vector along `dim`, or its Plan. With more axes, it lines up with the first axes of
         `src`, and broadcasts.
     out: if given, it is combined with the result in place, and returned. "mean" divides its
-        contents too by the count. If the call raises, it is unchanged.
+        contents too by the count. A refused call leaves it unchanged.
     dim_size: the extent of the result along `dim`, unless there is an `out`. By default, one more
         than the largest index.
     reduce: "sum" (or "add"), "mean", "min", "max" or "mul". An empty bin gives 0, or 1 for "mul".

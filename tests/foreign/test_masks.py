@@ -248,6 +248,7 @@ def test_conversions_that_cannot_hold_nan_are_refused():
         (lambda x: ct.asarray(x, copy=False), "must become NaN"),
         (lambda x: ct.from_dlpack(x, copy=False), "must become NaN"),
         (ct.from_numpy, "must become NaN"),
+        (ct.Storage, "holds no mask"),
     ]:
         with pytest.raises(ValueError, match=cause):
             convert(ids)

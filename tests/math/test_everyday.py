@@ -38,7 +38,7 @@ QUESTIONS = [
     lambda xp, m: list(xp.ndenumerate(m)),
     lambda xp, m: [float(x) for x in xp.nditer(m.T)],
     lambda xp, m: [xp.isscalar(x) for x in (1, m, m[0, 0], m.sum(), m[0, 0, ...], [1])],
-    lambda xp, m, k: [xp.isfortran(x) for x in (m, m.T, k)],
+    lambda xp, m, k: [x.flags.fnc if xp is np else xp.isfortran(x) for x in (m, m.T, k)],
     lambda xp, m: (xp.iterable(m), xp.iterable(m.sum())),
     lambda xp, m: [isinstance(x, xp.ndarray) for x in (m, [1])],
     lambda xp, m: xp.array2string(m, precision=1),

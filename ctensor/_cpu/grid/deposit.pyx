@@ -27,14 +27,10 @@ from ctensor._cpu.grid.tiles cimport (
     spread_in_buffer, spread_in_grid, spread_wild_in_grid, tiling_for, window_t,
 )
 from ctensor._cpu.loop cimport prefetch_at
-from ctensor._cpu.math.loops cimport report_float_errors, take_float_errors
+from ctensor._cpu.math.loops cimport take_float_errors
+from ctensor._cpu.overflow cimport NPY_FPE_OVERFLOW
 from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
 from ctensor._cpu.views cimport vector
-
-
-cdef extern from "numpy/npy_math.h":
-    enum:
-        NPY_FPE_OVERFLOW
 
 cdef enum:
     COLOURS = 27
@@ -435,8 +431,3 @@ def deposit(GridCall call not None):
         overflowed = take_float_errors() & NPY_FPE_OVERFLOW
     return_scratch(scratch)
     return -1 if added else max(first_refused(cloud), 0), overflowed
-
-
-def report_overflow():
-    """Warn or raise, as `numpy.errstate` asks."""
-    report_float_errors(b"deposit", NPY_FPE_OVERFLOW)

@@ -25,8 +25,8 @@ from ctensor._base.reduce import operand
 from ctensor._base.views import reinterpreted, reshaped, stretched
 from ctensor._core.cloud import may_overlap
 from ctensor._cpu.grid.deposit import deposit as deposit_on_host
-from ctensor._cpu.grid.deposit import report_overflow
 from ctensor._cpu.grid.interpolate import interpolate as interpolate_on_host
+from ctensor._cpu.overflow import Deferred, report_overflow
 from ctensor._cuda.loader import binding
 from ctensor._ops.calling.out import deliver
 from ctensor._ops.calling.types import Array, ArrayLike, DType, Out, Target
@@ -112,19 +112,13 @@ def deposit(
     # The kernel cannot tell whether it was only a far point's coordinate that overflowed.
     overflowed = overflowed and not in_numpy(np.isfinite, nodes).all()
     if staged is not None:
-        overflowed |= round_into(target, staged)
+        with Deferred() as rounding:
+            assign(target, staged)
+        overflowed |= rounding.overflowed
     write_back(grid, target)
     if overflowed:
-        report_overflow()
+        report_overflow(b"deposit")
     return grid
-
-
-def round_into(target: Tensor, staged: Tensor) -> bool:
-    """Assign all of `staged`, and say whether that overflowed."""
-    overflows: list[object] = []
-    with np.errstate(all="ignore", over="call", call=lambda *error: overflows.append(error)):
-        assign(target, staged)
-    return bool(overflows)
 
 
 # fmt: off
@@ -149,7 +143,7 @@ def interpolate(
 
     This is the adjoint of `deposit`, whose arguments it shares. There is no prefilter, so orders 2
     and 3 smooth the grid. A node whose weight is 0 is not read, and a dropped one reads 0. A masked
-    position reads NaN, and so does a NaN or infinite one under "drop". If the call raises, `out` is
+    position reads NaN, and so does a NaN or infinite one under "drop". A refused call leaves `out`
     unchanged.
     """
     device = device_of(grid, *(positions if isinstance(positions, tuple) else (positions,)))

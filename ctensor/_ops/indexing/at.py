@@ -21,11 +21,17 @@ SCATTER_UFUNCS: dict[np.ufunc, str] = {
     np.bitwise_and: "and",
     np.bitwise_or: "or",
 }
+# From 2.6 on, NumPy's `at` first rounds a Python number to the target's precision.
+ROUNDS_NUMBERS = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
 
 
 def ufunc_at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
     """`ufunc.at(target, key, values)` for a Tensor or an ndarray, with the bits of NumPy's."""
     op, negate = SCATTER_UFUNCS[ufunc], ufunc is np.subtract
+    if ROUNDS_NUMBERS and type(values) in (int, float, complex):
+        dtype = destination(target).dtype
+        if dtype.kind in "fc":
+            values = np.result_type(dtype, values).type(values)
     indices = leading_indices(target, key)
     if indices is not None:
         scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate, ufunc=ufunc)
