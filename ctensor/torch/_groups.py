@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+import numpy as np
 import torch
 from torch.autograd.function import FunctionCtx
 
@@ -96,7 +97,8 @@ class Product(torch.autograd.Function):
         # out. A lone zero among them stays a factor, which the second derivative needs.
         is_zero = members == 0
         factors = members.masked_fill(is_zero, 1).conj()
-        products, growth = Product.apply(factors, groups), None
+        with np.errstate(over="ignore"):
+            products, growth = Product.apply(factors, groups), None
         is_lost = products.isinf() | (products.abs() < torch.finfo(products.dtype).tiny)
         if is_lost.any():  # there, the magnitudes are multiplied apart, as logarithms
             is_scaled = (Gather.apply(is_lost.long(), groups) > 0) & factors.isfinite()

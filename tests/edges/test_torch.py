@@ -157,7 +157,9 @@ def test_a_product_that_leaves_the_range_of_floats_keeps_its_gradient(place):
     values = [1e-200, -1e-200, 1e200, 1e200, 2, 3, 0, 1e200, 1e200, 1e-100]
     src = torch.tensor(values, dtype=torch.float64, device=place, requires_grad=True)
     index = torch.tensor([0, 0, 1, 1, 2, 2, 3, 3, 3, 3], device=place)
-    (found,) = torch.autograd.grad(scatter(src, index, reduce="mul").sum(), src)
+    with np.errstate(over="ignore"):
+        products = scatter(src, index, reduce="mul")
+    (found,) = torch.autograd.grad(products.sum(), src)
     expected = [-1e-200, 1e-200, 1e200, 1e200, 3, 2, 1e300, 0, 0, 0]
     np.testing.assert_allclose(found.cpu(), expected, rtol=1e-12)
 
