@@ -72,7 +72,7 @@ def test_a_count_of_bins_keeps_both_ends_of_the_times(rng, has_range, shift):
     t = START + shift + np.r_[0, 9000, rng.integers(300, 8700, 500)]
     span = (int(t[0]), int(t[1])) if has_range else None
     for index in (ct.Bins(t, 7, span), ct.Bins((t, t * 0.0), (7, 1), (span, None))):
-        expected = np.r_[0, 6, exact_bins(t[2:], index.edges[0].numpy())]
+        expected = np.minimum((t - t[0]) * 7 // 9000, 6)
         assert_same(bins_of(index), expected)
 
 
@@ -225,3 +225,12 @@ def test_columns_of_a_table_have_a_unit_each():
     ):
         with pytest.raises(TypeError, match="units differ"):
             call()
+
+
+def test_edges_that_no_double_holds_stay_exact():
+    edges = [START + k * 10**6 for k in range(5)]
+    times = np.array([edge + offset for edge in edges[:-1] for offset in (0, 10**6 - 1)])
+    for bins in ct.Bins(times, 4, (edges[0], edges[-1])), ct.Bins([times], [4], [edges[::4]]):
+        assert ct.aggregate(bins).tolist() == [2] * 4
+    catching_all = ct.Bins(times, [-np.inf, *edges, np.inf])
+    assert ct.aggregate(catching_all).tolist() == [0, 2, 2, 2, 2, 0]

@@ -146,3 +146,16 @@ def test_dim_0_of_a_0_d_tensor(call, torch):
 def test_numpys_spelling_still_refuses_axis_0():
     with pytest.raises(np.exceptions.AxisError):
         ct.tensor(2.0).mean(axis=0)
+
+
+def test_a_quantile_that_falls_on_a_value_ignores_an_infinite_neighbour():
+    rows = ct.tensor([[1, 2, np.inf], [-np.inf, -np.inf, 3], [1, np.nan, 2]])
+    middles = np.array([2, -np.inf, np.nan])
+    assert_same(ct.quantile(rows, 0.5, axis=1), middles)
+    assert_same(ct.percentile(rows, 50, 1, out=ct.zeros(3)), middles)
+    assert_same(rows.quantile(0.5, dim=1), middles)
+    assert ct.nanquantile(rows, [0.5, 0.75], axis=1).tolist() == [
+        [2, -np.inf, 1.5],
+        [np.inf, -np.inf, 1.75],
+    ]
+    assert ct.quantile([1, 2, np.inf], 0.5).item() == 2

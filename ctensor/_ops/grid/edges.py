@@ -39,6 +39,8 @@ class AxisBins(NamedTuple):
     ends: tuple[Any, Any] | None = None
     # Whether 64-bit integers are rounded before they meet float edges, as in NumPy's functions.
     rounds: bool = False
+    # The edges as they were listed. Beside a float such as `inf`, NumPy rounds the integers.
+    listed: list[Any] | None = None
 
 
 def is_real(dtype: DType) -> bool:
@@ -90,7 +92,11 @@ def vector_axis(
     stand_in = np.array(reach([0])[0] if is_count and range is None else [], dtype)
     edges = np.histogram_bin_edges(stand_in, bins, range)
     span = stand_in if range is None and not rounds else range
-    return AxisBins(edges, ends_of(span) if is_count else None, rounds)
+    return AxisBins(edges, ends_of(span) if is_count else None, rounds, as_listed(bins))
+
+
+def as_listed(bins: Any) -> list[Any] | None:
+    return list(bins) if isinstance(bins, list) else None
 
 
 def ends_of(span: Any) -> tuple[Any, Any] | None:
@@ -122,7 +128,7 @@ def grid_axes(
             error.args = (str(error).replace("bins[0]", f"bins[{k}]"),)
             raise
         span = None if rounds or np.ndim(each[k]) else found.get(k, ranges[k])
-        axes.append(AxisBins(edges, integer_ends(span), rounds))
+        axes.append(AxisBins(edges, integer_ends(span), rounds, as_listed(each[k])))
     return axes
 
 
@@ -153,15 +159,26 @@ def limits_for(axis: AxisBins, column: DType) -> Array:
     return starts
 
 
+def unrounded_edges(axis: AxisBins) -> list[Any]:
+    """The edges as the caller meant them, in Python's numbers; or the integers next above them."""
+    if axis.listed is not None:
+        return [np.asarray(edge).item() for edge in axis.listed]
+    if (ends := integer_ends(axis.ends)) is None:
+        return list(axis.edges.tolist())
+    low, high, count = int(ends[0]), int(ends[1]), len(axis.edges) - 1
+    return [low - k * (low - high) // count for k in builtins.range(count + 1)]
+
+
 def integer_limits(axis: AxisBins, column: DType) -> Array | None:
     """The least integer in each bin and then the greatest in the last; None if doubles will do."""
-    edges, ends, rounds = axis
+    edges, ends, rounds, _ = axis
     rounds = rounds and edges.dtype.kind == "f"
     if (rounds and not ends) or not is_beyond_doubles(edges):
         return None
-    first, last = (np.asarray(end).item() for end in ends or (edges[0], edges[-1]))
+    numbers = edges.tolist() if rounds else unrounded_edges(axis)
+    first, last = (np.asarray(end).item() for end in ends or (numbers[0], numbers[-1]))
     extent = np.iinfo(column)
-    if first > extent.max or last < extent.min or edges[-2:][0].item() > extent.max:
+    if first > extent.max or last < extent.min or numbers[-2:][0] > extent.max:
         return None  # the dtype has no number that could keep points out of the bins beyond it
     first, last = max(first, extent.min), min(last, extent.max)
     low, high = math.ceil(first), math.floor(last)
@@ -169,7 +186,7 @@ def integer_limits(axis: AxisBins, column: DType) -> Array | None:
         low = max(least_reaching(first), extent.min)
     if rounds and isinstance(last, float):
         high = min(-least_reaching(-last), extent.max)
-    inner = [max(edge, extent.min) for edge in edges[1:-1].tolist()]
+    inner = [max(edge, extent.min) for edge in numbers[1:-1]]
     starts = (max(least_reaching(edge) if rounds else math.ceil(edge), low) for edge in inner)
     # A bin that starts above `high` must stay empty, unless only its edge's rounding put it there.
     ceiling = high if ends else extent.max

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ctensor._base.convert import as_tensor, assign, new
+from ctensor._base.convert import as_tensor, assign, is_plain, new
 from ctensor._base.dispatch import as_scalar, call, run
 from ctensor._base.tensor import TensorBase
 from ctensor._ops.calling.dialect import dialects
@@ -149,8 +149,29 @@ def _median(function: Callable[..., Any], skip_nan: bool) -> Callable[..., Any]:
     return _reduction(on_tensors(function), lower, takes_lists=False)
 
 
+def _interpolating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of NumPy's quantiles, whose own arithmetic gives NaN beside an infinity."""
+    in_numpy = lifted_along(function, over_everything)
+
+    def interpolate(*args: Any, **keywords: Any) -> Any:
+        if len(args) > 3 or keywords.get("method", "linear") != "linear":
+            return in_numpy(*args, **keywords)
+        with np.errstate(invalid="ignore"):
+            result = in_numpy(*args, **keywords)
+            found = np.asarray(result) if is_plain(result) else np.zeros(0)
+            if found.dtype.kind == "f" and (is_nan := np.isnan(found)).any():
+                low, high = (
+                    np.asarray(in_numpy(*args, **keywords | {"method": side, "out": None}))
+                    for side in ("lower", "higher")
+                )
+                np.copyto(found, np.where(low == high, low, low + high), where=is_nan)
+        return result
+
+    return named_after(function, interpolate)
+
+
 def _quantile(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    translated = lifted_along(function, over_everything)
+    translated = _interpolating(function)
 
     def quantile(*args: Any, **keywords: Any) -> Tensor:
         if len(args) == 4 and type(args[3]) is bool:  # PyTorch's `keepdim`, where NumPy has `out`
@@ -183,7 +204,7 @@ var = _spread(np.var)
 median = _median(np.median, skip_nan=False)
 average = lifted(np.average)
 quantile = _quantile(np.quantile)
-percentile = lifted_along(np.percentile, over_everything)
+percentile = _interpolating(np.percentile)
 cumsum = lifted_along(np.cumsum, as_vector)
 cumprod = lifted_along(np.cumprod, as_vector)
 
@@ -198,7 +219,7 @@ nanstd = _spread(np.nanstd)
 nanvar = _spread(np.nanvar)
 nanmedian = _median(np.nanmedian, skip_nan=True)
 nanquantile = _quantile(np.nanquantile)
-nanpercentile = lifted_along(np.nanpercentile, over_everything)
+nanpercentile = _interpolating(np.nanpercentile)
 nancumsum = lifted_along(np.nancumsum, as_vector)
 nancumprod = lifted_along(np.nancumprod, as_vector)
 
