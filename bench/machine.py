@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -71,7 +72,7 @@ def with_peak_memory(call: Callable[[], Any]) -> tuple[Any, int | None]:
 
     The operating system is asked, because Python's tracing misses `malloc` and `mmap`.
     """
-    if not STATUS.exists():
+    if sys.platform != "linux" or not STATUS.exists():
         return call(), None
     # Otherwise the call could reuse pages that are still resident, and seem to need none.
     release_scratch()

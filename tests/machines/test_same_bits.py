@@ -1,6 +1,6 @@
 """Each kernel gives the bits that were recorded, on every machine.
 
-After a change that is meant to alter rounding, record them again, and see in the diff which changed:
+After a change that is meant to alter rounding, record them again. The diff shows which changed.
 
     python -m tests.machines.test_same_bits
 """
