@@ -48,7 +48,10 @@ def extension(source: Path) -> Extension:
         module_name(source),
         [source.as_posix()],
         include_dirs=[str(INCLUDE), np.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),  # NumPy 2.0 hides its API by default
+        ],
         language="c++",
     )
 
