@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 STUBBED = $(subst /,.,$(basename $(shell find ctensor -name '*.pyi')))
+# About five minutes of emulation on two cores.
+EMULATED = $(addprefix tests/,machines scatter grid bins edges sparse math/test_threaded.py \
+	math/test_large_reductions.py safety/test_threads.py)
 
 .PHONY: help demo build test test-peers test-free-threaded test-windows test-aarch64 check-macos
 .PHONY: lint bench bench-scaling bench-files gpu docs dist clean
@@ -27,10 +30,10 @@ test-free-threaded: build/free-threaded/bin/python ## the same as `test`, on Pyt
 	PIP_ONLY_BINARY=safetensors $(MAKE) test PYTHON=$< VENV=.venv-free-threaded
 
 test-windows: $(VENV)/.group-build ## cross-compile with MinGW, and test under Wine
-	PYTHON=$(RUN) tools/cross windows -n auto $(ARGS)
+	PYTHON=$(RUN) tools/cross windows -n logical $(ARGS)
 
 test-aarch64: $(VENV)/.group-build ## cross-compile, and run the kernels' tests under qemu-user
-	PYTHON=$(RUN) tools/cross aarch64 -n auto $(or $(ARGS),$(EMULATED))
+	PYTHON=$(RUN) tools/cross aarch64 -n logical $(or $(ARGS),$(EMULATED))
 
 check-macos: $(VENV)/.group-build ## compile and link every module for macOS arm64
 	PYTHON=$(RUN) tools/cross macos
