@@ -1,4 +1,3 @@
-# distutils: define_macros=NPY_TARGET_VERSION=NPY_2_0_API_VERSION
 """Decides which element-wise calls run on our own threads.
 
 Each function returns None, having done nothing, for a call that is better left to NumPy. That

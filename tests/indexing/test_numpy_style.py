@@ -139,9 +139,10 @@ def test_at_has_numpys_bits(rng, device, name, dtype):
         operand = on(device, values) if isinstance(values, np.ndarray) else values
         if array.dtype.kind in "iu" and np.result_type(array, np.asarray(values)).kind == "f":
             continue  # NumPy takes uint64 with a signed integer through float64; ctensor is exact
-        values = np.asarray(values)  # NumPy 2.6 would round a Python float to `dtype` first
-        if array.dtype.kind == "c":  # on Windows, NumPy's product rounds otherwise if it must cast
-            values = values.astype(np.promote_types(dtype, values.dtype))
+        is_weak = np.isscalar(values) and np.lib.NumpyVersion(np.__version__) >= "2.6.0"
+        if array.dtype.kind == "c" and not is_weak:
+            # On Windows, NumPy's product rounds otherwise if it must cast.
+            values = np.asarray(values, np.promote_types(dtype, np.asarray(values).dtype))
         try:
             with np.errstate(all="ignore"):
                 getattr(np, name).at(array, index, values)

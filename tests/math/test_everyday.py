@@ -56,7 +56,6 @@ def test_numpy_code_gives_the_same_arrays(call, rng):
     assert_same(*both(call, rng), rtol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:numpy.isfortran is deprecated")
 @pytest.mark.parametrize("call", QUESTIONS)
 def test_numpy_code_gives_the_same_answers(call, rng):
     actual, expected = both(call, rng)

@@ -1,4 +1,3 @@
-# distutils: define_macros=NPY_TARGET_VERSION=NPY_2_0_API_VERSION
 """Finds the inner loop that NumPy would run for a ufunc and its operands' types."""
 
 cimport cython
