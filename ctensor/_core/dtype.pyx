@@ -20,12 +20,15 @@ cdef object default_float = np.dtype(np.float64)
 
 cdef void fill_codes():
     cdef cnp.dtype dtype
+    names = [known.str for known in DTYPES[:BFLOAT16]]
     for number in range(32):
         CODE_OF_TYPE_NUMBER[number] = -1
-    # C's long and long long, for one, are different type numbers of the same dtype.
-    for letter in "?bhilqBHILQefdFD":
+    # C's long and long long, for one, are different type numbers of the same dtype. On Windows and
+    # Apple's processors, so are double and long double.
+    for letter in "?bhilqBHILQefdgFDG":
         dtype = np.dtype(letter)
-        CODE_OF_TYPE_NUMBER[dtype.type_num] = DTYPES.index(dtype)
+        if dtype.str in names:
+            CODE_OF_TYPE_NUMBER[dtype.type_num] = names.index(dtype.str)
 
 
 fill_codes()

@@ -15,6 +15,8 @@
 #include <thread>
 #include <vector>
 
+#include "ctensor/host/float_flags.h"
+
 #if defined(__SSE2__) || defined(_M_X64)
 #include <emmintrin.h>
 #endif
@@ -131,7 +133,7 @@ class Crew {
     // A task that is overdue has lost its core, and sleeping frees this one for it.
     const int64_t due = std::min<int64_t>(patience_, 50000) + last_task(worked, own);
     seats_[0].bell.wait(due, [this] { return inside_ == 0; });
-    if (raised_) std::feraiseexcept(raised_ & ~std::fetestexcept(FE_ALL_EXCEPT));
+    if (raised_) raise_flags(raised_);
     return int64_t(own ? double(worked) / own * tasks : 0) - (nanoseconds() - start);
   }
 

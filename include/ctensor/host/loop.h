@@ -4,8 +4,7 @@
 // static members.
 #pragma once
 
-#include <cfenv>
-
+#include "ctensor/host/float_flags.h"
 #include "ctensor/statistics.h"
 
 #if defined(__SSE2__) || defined(_M_X64)
@@ -124,7 +123,7 @@ CT_INLINE void update(Arithmetic<Half, V>*, char* cell, const char* given, int64
   R::update(state_at<R>(cell), value_at<R>(given), position);
   if (CT_UNLIKELY(is_infinite(state_at<R>(cell))) && !is_infinite(before) &&
       std::isfinite(convert<double>(value_at<R>(given)))) {
-    std::feraiseexcept(FE_OVERFLOW);
+    raise_overflow();
   }
 }
 

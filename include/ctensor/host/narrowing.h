@@ -7,13 +7,10 @@
 #include <cfenv>
 #include <cfloat>
 
+#include "ctensor/host/float_flags.h"
 #include "ctensor/number.h"
 
 namespace ct {
-
-inline void raise_overflow() {
-  if (!std::fetestexcept(FE_OVERFLOW)) std::feraiseexcept(FE_OVERFLOW);
-}
 
 // Clears the flags of a range error, and returns those that were set.
 inline int take_range_flags() {
