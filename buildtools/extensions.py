@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import Cython
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension
@@ -11,7 +12,8 @@ from setuptools import Extension
 from buildtools.reducer_table import write_reducer_table
 
 INCLUDE = Path("include")
-GENERATED = Path("build/cython")
+# Cython's output follows its own version and NumPy's declarations, but it compares only dates.
+GENERATED = Path("build/cython", f"{Cython.__version__}-numpy-{np.__version__}")
 CPU_LAYERS = ("_core", "_cpu", "_base")
 # Holds the memoryview support that Cython would otherwise compile into every module.
 SHARED_MODULE = Path("ctensor/_core/cython_support.cpp")
