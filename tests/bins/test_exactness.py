@@ -234,3 +234,10 @@ def test_edges_that_no_double_holds_stay_exact():
         assert ct.aggregate(bins).tolist() == [2] * 4
     catching_all = ct.Bins(times, [-np.inf, *edges, np.inf])
     assert ct.aggregate(catching_all).tolist() == [0, 2, 2, 2, 2, 0]
+
+
+@few_and_many
+def test_long_double_edges(copies):
+    x, edges = np.tile([0.5, 1.5, 2.5], copies), np.array([1, 2], np.longdouble)
+    assert_same(ct.digitize(x, edges), np.tile([0, 1, 2], copies))
+    assert ct.histogram(x, edges)[0].tolist() == [copies]

@@ -147,11 +147,16 @@ def is_beyond_doubles(numbers: Array) -> bool:
     return bool(((sizes >= EXACT_IN_DOUBLE) & (sizes < np.inf)).any())
 
 
+def as_doubles(edges: Array) -> Array:
+    """A copy. Where long double is only as wide as double, a cast would keep its type code."""
+    return np.array(edges, np.float64).view(np.float64)
+
+
 def limits_for(axis: AxisBins, column: DType) -> Array:
     """The least double in each bin and then above them all; or edges that are 64-bit integers."""
     if is_wide_integer(column) and (limits := integer_limits(axis, column)) is not None:
         return limits
-    starts = np.array(axis.edges, np.float64)
+    starts = as_doubles(axis.edges)
     if axis.ends:
         low, high = (np.result_type(column, end, 0.0).type(end) for end in axis.ends)
         starts[0], starts[-1] = min(float(low), starts[1]), max(float(high), starts[-2])

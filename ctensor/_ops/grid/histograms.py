@@ -41,6 +41,7 @@ from ctensor._ops.grid.bins import (
 from ctensor._ops.grid.edges import (
     EXACT_IN_DOUBLE,
     Ranges,
+    as_doubles,
     can_bin_by,
     for_numpy,
     grid_axes,
@@ -273,7 +274,7 @@ def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
         reached = [start for start in starts if start <= highest]
         limits = np.array([lowest, *reached, highest], points.dtype)
     else:
-        inner = rising.astype(np.float64)
+        inner = as_doubles(rising)
         limits = np.concatenate([[-np.inf], just_above(inner) if right else inner, [np.nan]])
     index = BinsBase()
     index._install([points], [limits], keep_outsiders=True)
