@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -17,18 +17,25 @@ class AxisLabels(NamedTuple):
 Labels: TypeAlias = tuple[AxisLabels, ...]
 
 BARE = AxisLabels(None, None)
-NUMBERS = (int, float, np.generic)
+NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
+NUMBERS = (int, float, complex, np.generic)
 
 
 def is_xarray(data: object) -> bool:
     return hasattr(type(data), "dims") and hasattr(type(data), "data")
 
 
-def labels_of(data: Any, depth: int = 32) -> Labels:
+def arrays_in(items: Sequence[Any], depth: int) -> list[Any]:
+    """The items of a list that are not numbers. Raises if no `depth` is left to look into it."""
+    if depth == 0:
+        raise ValueError("the list is nested too deeply, or contains itself")
+    return [item for item in items if not isinstance(item, NUMBERS)]
+
+
+def labels_of(data: Any, depth: int = NESTING) -> Labels:
     """The labels of an array, of the arrays that a list stacks, or of a Plan's or Bins' points."""
     if isinstance(data, list | tuple):
-        arrays = (item for item in data if not isinstance(item, NUMBERS)) if depth else ()
-        stacked = joined(*(labels_of(item, depth - 1) for item in arrays))
+        stacked = joined(*(labels_of(item, depth - 1) for item in arrays_in(data, depth)))
         return (BARE, *stacked) if stacked else ()
     if hasattr(type(data), "_axis_labels"):
         return getattr(data, "_axis_labels", ())
@@ -89,8 +96,10 @@ def require_before_channels(points: Labels, values: object, channel_axes: int) -
 
 def _are_equal(first: Any, second: Any) -> bool:
     """pandas' own test also tells dtypes apart, such as int64 and Int64, or two time zones."""
-    if first.equals(second) or len(first) != len(second):
-        return len(first) == len(second)
+    if len(first) != len(second):
+        return False
+    if first.equals(second):
+        return True
     return bool(first.to_flat_index().astype(object).equals(second.to_flat_index().astype(object)))
 
 

@@ -17,8 +17,7 @@ from ctensor._base.dlpack import array_over
 Array: TypeAlias = npt.NDArray[Any]
 Mask: TypeAlias = npt.NDArray[np.bool_]
 
-NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
-NUMBERS = (int, float, complex, np.generic)
+NESTING = alignment.NESTING
 
 
 def read(data: object, destination: np.dtype[Any] | None = None) -> Array:
@@ -104,7 +103,7 @@ def _split_items(items: Any, mask_nulls: bool, detach: bool) -> tuple[Array, Mas
 
 
 def _split_item(item: Any, mask_nulls: bool, detach: bool) -> tuple[object, Mask | None]:
-    if isinstance(item, NUMBERS):
+    if isinstance(item, alignment.NUMBERS):
         return item, None
     if item is np.ma.masked:  # a float, which must not make its neighbours floats
         return False, np.ones((), bool)
@@ -124,12 +123,10 @@ def hidden_in(array: object) -> Mask | None:
 
 def unit_of(data: Any, depth: int = NESTING) -> Any:
     """The unit object that `data` carries, or None. A unit's mere name is a label."""
-    if data is None or isinstance(data, NUMBERS) or type(data) is np.ndarray:
+    if data is None or isinstance(data, alignment.NUMBERS) or type(data) is np.ndarray:
         return None
     if isinstance(data, list | tuple):
-        if depth == 0:
-            raise ValueError("the list is nested too deeply, or contains itself")
-        return same_units(*data, depth=depth - 1)
+        return same_units(*alignment.arrays_in(data, depth), depth=depth - 1)
     if alignment.is_xarray(data):
         data = data.data
     # A frame answers to the names of its columns, so only its class is asked.

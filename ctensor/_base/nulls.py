@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from ctensor._base.alignment import NESTING, arrays_in
 from ctensor._base.columns import decoded
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -149,11 +150,10 @@ def _declared_type(column: Any) -> object:
     return getattr(column, name) if hasattr(type(column), name) else None
 
 
-def _columns_in(source: Any, depth: int = 32) -> list[Any]:
+def _columns_in(source: Any, depth: int = NESTING) -> list[Any]:
     if not isinstance(source, list | tuple):
         return _flat_columns(decoded(source))
-    arrays = (item for item in source if not isinstance(item, NUMBER)) if depth else ()
-    return [column for item in arrays for column in _columns_in(item, depth - 1)]
+    return [column for item in arrays_in(source, depth) for column in _columns_in(item, depth - 1)]
 
 
 def _flat_columns(source: Any) -> list[Any]:

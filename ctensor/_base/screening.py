@@ -170,8 +170,8 @@ def operand(value: Any, ufunc: np.ufunc, in_place: bool) -> Any:
         return value
     kind = type(value)
     takes_over = hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_priority__")
-    # In place, the tensor stays what it is, unless the other library has a unit to convert.
     takes_over = takes_over and not pytorch.is_tensor(value)
+    # In place, the tensor stays what it is, unless the other library has a unit to convert.
     if takes_over and (not in_place or foreign.unit_of(value) is not None):
         return value
     if not any(map(is_foreign, _leaves(value))):

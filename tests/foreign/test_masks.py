@@ -266,3 +266,16 @@ def test_a_mask_changes_no_shape_or_dtype():
     ids = np.ma.array([2**53 + 1, 0], mask=[0, 1])
     assert_same(ct.zeros_like(ids), np.zeros(2, np.int64))
     assert (ct.shape(ids), ct.is_floating_point(ids), ct.isfortran(ids)) == ((2,), False, False)
+
+
+def test_a_list_that_contains_itself_twice_is_refused():
+    endless = []
+    endless += [endless, endless]
+    for use in (
+        lambda: ct.aggregate([0, 1], endless),
+        lambda: ct.bincount([0, 1], endless),
+        lambda: ct.zeros(2, dtype=int).copy_(endless),
+        lambda: ct.tensor(endless),
+    ):
+        with pytest.raises(ValueError, match="contains itself"):
+            use()
