@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
-from ctensor._cpu.scratch import release_scratch
+from ctensor._cpu.common.scratch import release_scratch
 
 STATUS = Path("/proc/self/status")
 

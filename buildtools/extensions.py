@@ -14,7 +14,7 @@ from buildtools.reducer_table import write_reducer_table
 INCLUDE = Path("include")
 # Cython's output follows its own version and NumPy's declarations, but it compares only dates.
 GENERATED = Path("build/cython", f"{Cython.__version__}-numpy-{np.__version__}")
-CPU_LAYERS = ("_core", "_cpu", "_base")
+CPU_LAYERS = ("_core", "_cpu", "_array", "_indexed")
 # Holds the memoryview support that Cython would otherwise compile into every module.
 SHARED_MODULE = Path("ctensor/_core/cython_support.cpp")
 DIRECTIVES = {

@@ -14,10 +14,10 @@ from numpy import (
 )
 
 from ctensor import _lazy, _names, cuda
-from ctensor._base.bounds import NegativeLabelError
-from ctensor._base.dispatch import call as _call
-from ctensor._base.indexed import scatter_into, take
-from ctensor._base.scatter import RAISE as _RAISE
+from ctensor._indexed.bounds import NegativeLabelError
+from ctensor._array.dispatch import call as _call
+from ctensor._indexed.indexed import scatter_into, take
+from ctensor._indexed.scatter import RAISE as _RAISE
 from ctensor._config import show_config
 from ctensor._core.device import device
 from ctensor._core.dtype import get_default_dtype, set_default_dtype
@@ -25,67 +25,67 @@ from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
 from ctensor._core.threads import get_num_threads, set_num_threads
 from ctensor._include import get_include
-from ctensor._ops.calling.lifting import MinAndMax, ValuesAndIndices
-from ctensor._ops.convert.attributes import Flags, Flat
-from ctensor._ops.convert.casting import astype, cast, clone, copy, detach, no_grad
-from ctensor._ops.convert.dtypes import (
+from ctensor._array.calling.lifting import MinAndMax, ValuesAndIndices
+from ctensor._api.convert.attributes import Flags, Flat
+from ctensor._api.convert.casting import astype, cast, clone, copy, detach, no_grad
+from ctensor._api.convert.dtypes import (
     bool, bool_, byte, cdouble, cfloat, complex128, complex64, complexfloating, csingle, double,
     dtype, float, float16, float32, float64, floating, generic, half, inexact, int, int16, int32,
     int64, int8, int_, intc, integer, intp, long, number, short, signedinteger, single, ubyte, uint,
     uint16, uint32, uint64, uint8, uintp, unsignedinteger,
 )
-from ctensor._ops.convert.printing import get_printoptions, printoptions, set_printoptions
-from ctensor._ops.creation.filled import (
+from ctensor._api.convert.printing import get_printoptions, printoptions, set_printoptions
+from ctensor._api.creation.filled import (
     copyto, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
 )
-from ctensor._ops.creation.generators import Generator, initial_seed, manual_seed
-from ctensor._ops.creation.grids import c_, indices, meshgrid, mgrid, ogrid, r_
-from ctensor._ops.creation.matrices import (
+from ctensor._api.creation.generators import Generator, initial_seed, manual_seed
+from ctensor._api.creation.grids import c_, indices, meshgrid, mgrid, ogrid, r_
+from ctensor._api.creation.matrices import (
     diag_indices, diag_indices_from, eye, identity, tri, tril_indices, tril_indices_from,
     triu_indices, triu_indices_from, vander,
 )
-from ctensor._ops.creation.sampling import (
+from ctensor._api.creation.sampling import (
     bernoulli, multinomial, normal, rand, rand_like, randint, randint_like, randn, randn_like,
     randperm,
 )
-from ctensor._ops.creation.sources import (
+from ctensor._api.creation.sources import (
     array, as_tensor, asanyarray, asarray, ascontiguousarray, asfortranarray, from_dlpack,
     from_numpy, frombuffer, fromfunction, fromiter, is_tensor, tensor,
 )
-from ctensor._ops.creation.spaced import arange, geomspace, linspace, logspace
-from ctensor._ops.creation.typed import (
+from ctensor._api.creation.spaced import arange, geomspace, linspace, logspace
+from ctensor._api.creation.typed import (
     BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor, IntTensor,
     LongTensor, ShortTensor, is_complex, is_floating_point, is_storage, ndarray,
     set_default_tensor_type,
 )
-from ctensor._ops.grid.bins import Bins
-from ctensor._ops.grid.histograms import digitize, histogram, histogram2d, histogramdd
-from ctensor._ops.grid.transfer import deposit, interpolate
-from ctensor._ops.indexing.masks import argwhere, compress, flatnonzero, nonzero
-from ctensor._ops.indexing.numpy_style import bincount, put, put_along_axis, take_along_axis
-from ctensor._ops.indexing.torch_style import (
+from ctensor._indexed.grid.bins import Bins
+from ctensor._indexed.grid.histograms import digitize, histogram, histogram2d, histogramdd
+from ctensor._indexed.grid.transfer import deposit, interpolate
+from ctensor._indexed.spellings.masks import argwhere, compress, flatnonzero, nonzero
+from ctensor._indexed.spellings.numpy_style import bincount, put, put_along_axis, take_along_axis
+from ctensor._indexed.spellings.torch_style import (
     gather, index_add, index_add_, index_copy, index_copy_, index_fill, index_fill_, index_put,
     index_put_, index_reduce, index_reduce_, index_select, masked_fill, masked_fill_,
     masked_scatter, masked_scatter_, masked_select, scatter, scatter_, scatter_add, scatter_add_,
     scatter_reduce, scatter_reduce_, take_along_dim,
 )
-from ctensor._ops.interop.einops_backend import register_einops
-from ctensor._ops.interop.introspection import (
+from ctensor._api.interop.einops_backend import register_einops
+from ctensor._api.interop.introspection import (
     __array_api_version__ as __array_api_version__,
     __array_namespace_info__ as __array_namespace_info__, can_cast, finfo, iinfo, isdtype,
     issubdtype, newaxis, result_type,
 )
-from ctensor._ops.interop.protocols import register_namespace as _register_namespace
-from ctensor._ops.math.elementwise import (
+from ctensor._api.interop.protocols import register_namespace as _register_namespace
+from ctensor._api.math.elementwise import (
     addcdiv, addcmul, array_equal, clamp, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit,
     real, relu, rsqrt, sigmoid, where,
 )
-from ctensor._ops.math.everyday import (
+from ctensor._api.math.everyday import (
     apply_over_axes, array2string, extract, fromfile, genfromtxt, isfortran, isscalar, ix_, loadtxt,
     ndenumerate, nditer, place, putmask, ravel_multi_index, savetxt, savez, savez_compressed,
     unravel_index, vectorize,
 )
-from ctensor._ops.math.numerics import (
+from ctensor._api.math.numerics import (
     allclose, angle, apply_along_axis, around, array_equiv, bartlett, blackman, choose, convolve,
     corrcoef, correlate, cov, cross, det, diff, dot, ediff1d, ger, gradient, hamming, hanning,
     histogram_bin_edges, i0, inner, interp, isclose, iscomplex,
@@ -93,22 +93,22 @@ from ctensor._ops.math.numerics import (
     polyder, polyfit, polyint, polyval, real_if_close, roots, round, sinc, slogdet, tensordot,
     trace, trapezoid, unpackbits, unwrap, vdot,
 )
-from ctensor._ops.math.products import (
+from ctensor._api.math.products import (
     addmm, addmv, baddbmm, bmm, dist, einsum, inverse, mm, mv, norm, pinverse,
 )
-from ctensor._ops.math.reductions import (
+from ctensor._api.math.reductions import (
     all, amax, amin, aminmax, any, argmax, argmin, average, count_nonzero, cummax, cummin, cumprod,
     cumsum, cumulative_prod, cumulative_sum, log_softmax, logcumsumexp, logsumexp, max, mean,
     median, min, nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmedian, nanmin,
     nanpercentile, nanprod, nanquantile, nanstd, nansum, nanvar, percentile, prod, ptp, quantile,
     softmax, std, std_mean, sum, var, var_mean,
 )
-from ctensor._ops.math.sorting import (
+from ctensor._api.math.sorting import (
     argpartition, argsort, bucketize, intersect1d, isin, kthvalue, lexsort, mode,
     partition, searchsorted, setdiff1d, setxor1d, sort, topk, union1d, unique, unique_all,
     unique_consecutive, unique_counts, unique_inverse, unique_values,
 )
-from ctensor._ops.math.ufuncs import (
+from ctensor._api.math.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
     asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift,
     bitwise_not, bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate,
@@ -121,31 +121,31 @@ from ctensor._ops.math.ufuncs import (
     right_shift, rint, sign, signbit, sin, sinh, spacing, sqrt, square, sub, subtract, tan, tanh,
     true_divide, trunc, vecdot,
 )
-from ctensor._ops.scatter.accumulate import accumulate
-from ctensor._ops.scatter.aggregate import aggregate, named_results as _named_results
-from ctensor._ops.scatter.edges import group_softmax, take_dot
-from ctensor._ops.scatter.factorize import factorize
-from ctensor._ops.scatter.plan import Plan
-from ctensor._ops.shape.axes import (
+from ctensor._indexed.groups.accumulate import accumulate
+from ctensor._indexed.aggregate import aggregate, named_results as _named_results
+from ctensor._indexed.groups.edges import group_softmax, take_dot
+from ctensor._indexed.groups.factorize import factorize
+from ctensor._indexed.plan import Plan
+from ctensor._api.shape.axes import (
     broadcast_arrays, broadcast_shapes, broadcast_tensors, broadcast_to, flip, fliplr, flipud,
     matrix_transpose, moveaxis, movedim, narrow, permute, permute_dims, rollaxis, rot90, select,
     sliding_window_view, swapaxes, swapdims, t, transpose,
 )
-from ctensor._ops.shape.joining import (
+from ctensor._api.shape.joining import (
     append, block, cat, column_stack, concat, concatenate, delete, dstack, hstack, insert, pad,
     repeat, repeat_interleave, resize, roll, stack, tile, trim_zeros, vstack,
 )
-from ctensor._ops.shape.matrices import (
+from ctensor._api.shape.matrices import (
     diag, diag_embed, diagflat, diagonal, fill_diagonal, tril, triu,
 )
-from ctensor._ops.shape.memory import (
+from ctensor._api.shape.memory import (
     as_strided, may_share_memory, shares_memory, view_as_complex, view_as_real,
 )
-from ctensor._ops.shape.reshaping import (
+from ctensor._api.shape.reshaping import (
     atleast_1d, atleast_2d, atleast_3d, expand_dims, flatten, ndim, numel, ravel, reshape, shape,
     size, squeeze, unflatten, unsqueeze,
 )
-from ctensor._ops.shape.splitting import (
+from ctensor._api.shape.splitting import (
     array_split, chunk, dsplit, hsplit, split, tensor_split, unbind, unstack, vsplit,
 )
 from ctensor._tensor import Tensor

@@ -11,10 +11,10 @@ from typing import Any
 OLD_MODULES = {
     f"ctensor.{package}{module}"
     for package, modules in {
-        "": "_include",
+        "": "_base _include _ops",
         "_base.": "bounds dispatch exports gather keys operators scatter tensor",
         "_core.": "dtype sizes storage threads",
-        "_ops.": "structure",
+        "_ops.": "indexing math scatter structure",
         "_ops.indexing.": "masks methods numpy_style torch_style",
         "_ops.math.": "elementwise everyday introspection methods products protocols reductions "
         "sorting",

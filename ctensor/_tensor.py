@@ -12,51 +12,51 @@ import builtins
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Final, TypeAlias
 
-from ctensor._base.convert import assign
-from ctensor._base.exports import array_interface, as_array, dlpack, dlpack_device, numpy
-from ctensor._base.keys import register_subscripts
-from ctensor._base.operators import register_operators
-from ctensor._base.tensor import TensorBase, become, register_tensor_class
-from ctensor._base.views import reversed_axes
+from ctensor._array.convert import assign
+from ctensor._array.exports import array_interface, as_array, dlpack, dlpack_device, numpy
+from ctensor._indexed.keys import register_subscripts
+from ctensor._array.operators import register_operators
+from ctensor._array.tensor import TensorBase, become, register_tensor_class
+from ctensor._array.views import reversed_axes
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
-from ctensor._ops.calling.arguments import integers, one_of
-from ctensor._ops.calling.types import ArrayLike, DTypeLike, DeviceLike, ShapeLike
-from ctensor._ops.convert.attributes import Flags, Flat
-from ctensor._ops.convert.casting import astype, clone, contiguous, cpu, cuda, detach, to, to_device
-from ctensor._ops.convert.methods import (
+from ctensor._array.calling.arguments import integers, one_of
+from ctensor._array.calling.types import ArrayLike, DTypeLike, DeviceLike, ShapeLike
+from ctensor._api.convert.attributes import Flags, Flat
+from ctensor._api.convert.casting import astype, clone, contiguous, cpu, cuda, detach, to, to_device
+from ctensor._api.convert.methods import (
     asnumpy, copy, cuda_array_interface, deep_copy, detach_, element_size, exported, get_device,
     item, iterate, reduce, requires_grad_, set_state, shallow_copy, size_in_memory, to_bool,
     to_complex, to_float, to_index, to_int, tobytes, tofile, tolist, type_as, untyped_storage,
 )
-from ctensor._ops.convert.printing import to_format, to_repr, to_str
-from ctensor._ops.creation.initial import initial_tensor
-from ctensor._ops.creation.methods import (
+from ctensor._api.convert.printing import to_format, to_repr, to_str
+from ctensor._api.creation.initial import initial_tensor
+from ctensor._api.creation.methods import (
     apply_, copy_, fill, fill_, new, new_empty, new_full, new_ones, new_tensor, new_zeros, zero_,
 )
-from ctensor._ops.creation.sampling import (
+from ctensor._api.creation.sampling import (
     bernoulli, bernoulli_, exponential_, multinomial, normal_, random_, uniform_,
 )
-from ctensor._ops.creation.sources import from_numpy
-from ctensor._ops.creation.typed import cast_method, is_complex, is_floating_point, type_method
-from ctensor._ops.indexing import advanced
-from ctensor._ops.indexing.masks import argwhere, flatnonzero, nonzero
-from ctensor._ops.indexing.methods import compress, put, put_, take
-from ctensor._ops.indexing.numpy_style import bincount, put_along_axis, take_along_axis
-from ctensor._ops.indexing.torch_style import (
+from ctensor._api.creation.sources import from_numpy
+from ctensor._api.creation.typed import cast_method, is_complex, is_floating_point, type_method
+from ctensor._indexed.spellings import advanced
+from ctensor._indexed.spellings.masks import argwhere, flatnonzero, nonzero
+from ctensor._indexed.spellings.methods import compress, put, put_, take
+from ctensor._indexed.spellings.numpy_style import bincount, put_along_axis, take_along_axis
+from ctensor._indexed.spellings.torch_style import (
     gather, index_add, index_add_, index_copy, index_copy_, index_fill, index_fill_, index_put,
     index_put_, index_reduce, index_reduce_, index_select, masked_fill, masked_fill_,
     masked_scatter, masked_scatter_, masked_select, scatter, scatter_, scatter_add, scatter_add_,
     scatter_reduce, scatter_reduce_, take_along_dim,
 )
-from ctensor._ops.interop.pytorch import torch_function
-from ctensor._ops.interop.protocols import array_function, array_namespace, array_ufunc
-from ctensor._ops.math import ufuncs
-from ctensor._ops.math.elementwise import (
+from ctensor._api.interop.pytorch import torch_function
+from ctensor._api.interop.protocols import array_function, array_namespace, array_ufunc
+from ctensor._api.math import ufuncs
+from ctensor._api.math.elementwise import (
     addcdiv, addcmul, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit, real, relu,
     rsqrt, sigmoid,
 )
-from ctensor._ops.math.methods import (
+from ctensor._api.math.methods import (
     addcdiv_, addcmul_, addmm_, addmv_, amax, amin, baddbmm_, ceil_of_item, choose, clamp, clamp_,
     clamp_max_, clamp_min_, clip_, conj, contains, count_nonzero, cross, cumprod_, cumsum_, equal,
     erf_, floor_of_item, frac_, ger, isneginf, isposinf, ldexp_of_any, lerp_, logit_, median,
@@ -64,37 +64,37 @@ from ctensor._ops.math.methods import (
     reciprocal_of_any, relu_, round_, rounded, rsqrt_, sigmoid_, sinc_, trunc_of_item, unique,
     where,
 )
-from ctensor._ops.math.numerics import (
+from ctensor._api.math.numerics import (
     allclose, angle, det, diff, dot, inner, isclose, isreal, kron, matrix_power, round, sinc,
     slogdet, trace, vdot,
 )
-from ctensor._ops.math.products import addmm, addmv, baddbmm, bmm, dist, inverse, mm, mv, pinverse
-from ctensor._ops.math.reductions import (
+from ctensor._api.math.products import addmm, addmv, baddbmm, bmm, dist, inverse, mm, mv, pinverse
+from ctensor._api.math.reductions import (
     all, aminmax, any, argmax, argmin, cummax, cummin, cumprod, cumsum, log_softmax, logcumsumexp,
     logsumexp, max, mean, min, prod, ptp, softmax, std, sum, var,
 )
-from ctensor._ops.math.sorting import (
+from ctensor._api.math.sorting import (
     argpartition, argsort, kthvalue, mode, searchsorted, sort_in_place, topk, unique_consecutive,
 )
-from ctensor._ops.math.ufunc_methods import (
+from ctensor._api.math.ufunc_methods import (
     Binary, Method, Power, Quotient, Scaled, Unary, method_of,
 )
-from ctensor._ops.shape.axes import (
+from ctensor._api.shape.axes import (
     broadcast_to_method, expand, flip_method, matrix_transpose, moveaxis, narrow, permute,
     select_method, swapaxes, swapdims, t, transpose_method, unfold,
 )
-from ctensor._ops.shape.joining import repeat_method, roll, tile_method
-from ctensor._ops.shape.matrices import diag_embed, diagflat, diagonal, tril, triu
-from ctensor._ops.shape.memory import as_strided, resize_, resize_method, set_
-from ctensor._ops.shape.methods import (
+from ctensor._api.shape.joining import repeat_method, roll, tile_method
+from ctensor._api.shape.matrices import diag_embed, diagflat, diagonal, tril, triu
+from ctensor._api.shape.memory import as_strided, resize_, resize_method, set_
+from ctensor._api.shape.methods import (
     as_strided_, diag, expand_as, fill_diagonal_, fliplr, flipud, is_set_to, ndimension, nelement,
     repeat_interleave, reshape_as, resize_as_, rot90, set_shape, setflags, squeeze_, swapaxes_,
     swapdims_, t_, transpose_, tril_, triu_, unbind, unsqueeze_, view_as,
 )
-from ctensor._ops.shape.reshaping import (
+from ctensor._api.shape.reshaping import (
     expand_dims, flatten_method, ravel, reshape_method, squeeze, unflatten, view,
 )
-from ctensor._ops.shape.splitting import chunk, dsplit, hsplit, split_by_size, tensor_split, vsplit
+from ctensor._api.shape.splitting import chunk, dsplit, hsplit, split_by_size, tensor_split, vsplit
 
 if TYPE_CHECKING:
     from ctensor.sparse import COOTensor, CSRTensor

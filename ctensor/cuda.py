@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ctensor._base import dispatch as _dispatch
+from ctensor._api.creation.generators import manual_seed as _manual_seed
+from ctensor._array import dispatch as _dispatch
 from ctensor._core import storage as _storage
 from ctensor._core.device import DeviceLike as _DeviceLike
 from ctensor._cuda import loader as _loader
-from ctensor._ops.creation.generators import manual_seed as _manual_seed
 
 __all__ = [
     "device_count",
@@ -101,7 +101,7 @@ def _backend(device: _DeviceLike | None) -> Any:
 
 
 def _run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    from ctensor._ops.gpu.table import run
+    from ctensor._api.gpu.table import run
 
     return run(function, args, kwargs)
 

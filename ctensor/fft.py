@@ -6,16 +6,16 @@ import typing as _typing
 
 import numpy as _np
 
-from ctensor._base.convert import as_tensor as _as_tensor
-from ctensor._base.convert import copy_of as _copy_of
-from ctensor._base.dispatch import run as _run
+from ctensor._array.calling.dialect import dialects as _dialects
+from ctensor._array.calling.lifting import lifted as _lifted
+from ctensor._array.calling.lifting import named_after as _named_after
+from ctensor._array.convert import as_tensor as _as_tensor
+from ctensor._array.convert import copy_of as _copy_of
+from ctensor._array.dispatch import run as _run
 from ctensor._core.dtype import as_dtype as _as_dtype
-from ctensor._ops.calling.dialect import dialects as _dialects
-from ctensor._ops.calling.lifting import lifted as _lifted
-from ctensor._ops.calling.lifting import named_after as _named_after
 
 if _typing.TYPE_CHECKING:
-    from ctensor._ops.calling.types import DeviceLike, DTypeLike
+    from ctensor._array.calling.types import DeviceLike, DTypeLike
     from ctensor._tensor import Tensor
 
 __all__ = [

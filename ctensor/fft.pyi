@@ -1,7 +1,15 @@
 from typing import Literal, TypeAlias
 
-from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.types import ArrayLike, Axes, Axis, DeviceLike, DTypeLike, Out, ShapeLike
+from ctensor._array.calling.dialect import dialects
+from ctensor._array.calling.types import (
+    ArrayLike,
+    Axes,
+    Axis,
+    DeviceLike,
+    DTypeLike,
+    Out,
+    ShapeLike,
+)
 from ctensor._tensor import Tensor
 
 __all__ = [

@@ -7,16 +7,16 @@ import typing as _typing
 import numpy as _np
 from numpy.linalg import LinAlgError
 
-from ctensor._base.convert import as_tensor as _as_tensor
-from ctensor._base.views import view_through as _view_through
-from ctensor._ops.calling.dialect import dialects as _dialects
-from ctensor._ops.calling.lifting import lifted as _lifted
-from ctensor._ops.calling.lifting import on_tensors as _on_tensors
-from ctensor._ops.math import zero_d as _zero_d
-from ctensor._ops.shape.reshaping import ndim as _ndim
+from ctensor._api.math import zero_d as _zero_d
+from ctensor._api.shape.reshaping import ndim as _ndim
+from ctensor._array.calling.dialect import dialects as _dialects
+from ctensor._array.calling.lifting import lifted as _lifted
+from ctensor._array.calling.lifting import on_tensors as _on_tensors
+from ctensor._array.convert import as_tensor as _as_tensor
+from ctensor._array.views import view_through as _view_through
 
 if _typing.TYPE_CHECKING:
-    from ctensor._ops.calling.types import ArrayLike
+    from ctensor._array.calling.types import ArrayLike
     from ctensor._tensor import Tensor
 
 __all__ = [

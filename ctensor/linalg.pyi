@@ -3,9 +3,9 @@ from typing import Literal, NamedTuple, overload, type_check_only
 
 from numpy.linalg import LinAlgError
 
-from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.types import ArrayLike, Axes, Axis, DTypeLike, Out
-from ctensor._ops.math.numerics import SlogdetResult
+from ctensor._api.math.numerics import SlogdetResult
+from ctensor._array.calling.dialect import dialects
+from ctensor._array.calling.types import ArrayLike, Axes, Axis, DTypeLike, Out
 from ctensor._tensor import Tensor
 
 __all__ = [

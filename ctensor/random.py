@@ -11,10 +11,10 @@ from typing import Any, Final
 
 import numpy as _np
 
-from ctensor._base.dispatch import call as _call
-from ctensor._ops.calling.arguments import on_host as _on_host
-from ctensor._ops.creation import generators as _generators
-from ctensor._ops.creation.generators import Generator, manual_seed
+from ctensor._api.creation import generators as _generators
+from ctensor._api.creation.generators import Generator, manual_seed
+from ctensor._array.calling.arguments import on_host as _on_host
+from ctensor._array.dispatch import call as _call
 
 __all__ = ["Generator", "RandomState", "default_rng", "manual_seed", "seed"]
 

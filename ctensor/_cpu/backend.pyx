@@ -9,14 +9,14 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport Access, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
-from ctensor._cpu.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
+from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.scatter.buckets cimport bucket_layout
-from ctensor._cpu.grid.tally cimport scatter_by_tally, suits_tally
+from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
-from ctensor._cpu.blocks.check cimport check_access, locate_updates
+from ctensor._cpu.common.check cimport check_access, locate_updates
 from ctensor._cpu.scatter.run cimport run_scatter
-from ctensor._cpu.segments.sort cimport group_labels
+from ctensor._cpu.groups.sort cimport group_labels
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host

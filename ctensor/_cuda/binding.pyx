@@ -1,6 +1,6 @@
 """A GPU as a Backend. This is the only module that links CUDA.
 
-Its Python-level methods trust `ctensor._ops.gpu` to pass private views, on this device, with the
+Its Python-level methods trust `ctensor._api.gpu` to pass private views, on this device, with the
 layouts that include/ctensor/cuda/abi.h asks for.
 """
 

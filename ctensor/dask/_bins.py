@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ctensor._base.convert import as_tensor, copy_of, point_labels
-from ctensor._ops.calling.types import ArrayLike
-from ctensor._ops.grid.bins import (
+from ctensor._array.calling.types import ArrayLike
+from ctensor._array.convert import as_tensor, copy_of, point_labels
+from ctensor._indexed.grid.bins import (
     common_dtype,
     require_coordinates,
     require_matching_units,
     require_usable,
 )
-from ctensor._ops.grid.edges import (
+from ctensor._indexed.grid.edges import (
     Ranges,
     for_numpy,
     grid_axes,
@@ -20,7 +20,7 @@ from ctensor._ops.grid.edges import (
     is_sequence_of_columns,
     vector_axis,
 )  # fmt: skip
-from ctensor._ops.grid.frames import split_if_mixed
+from ctensor._indexed.grid.frames import split_if_mixed
 from ctensor.dask._lazy import as_dask
 
 if TYPE_CHECKING:

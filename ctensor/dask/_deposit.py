@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from ctensor._base.alignment import require_before_channels
-from ctensor._base.bounds import on_host
-from ctensor._base.convert import new, point_labels
+from ctensor._array.alignment import require_before_channels
+from ctensor._array.calling.types import Array as HostArray
+from ctensor._array.calling.types import ArrayLike, DType, DTypeLike, ShapeLike
+from ctensor._array.convert import new, point_labels
 from ctensor._core.dtype import as_dtype
 from ctensor._core.threads import SingleThreaded
-from ctensor._ops.calling.types import Array as HostArray
-from ctensor._ops.calling.types import ArrayLike, DType, DTypeLike, ShapeLike
-from ctensor._ops.grid import transfer
-from ctensor._ops.grid.frames import split_if_mixed
-from ctensor._ops.grid.geometry import Geometry, Positions, read_geometry, shape_error
-from ctensor._ops.grid.transfer import GridSummation
-from ctensor._ops.scatter.sizes import device_of, read_sizes
-from ctensor._ops.scatter.types import Modes
+from ctensor._indexed.bounds import on_host
+from ctensor._indexed.grid import transfer
+from ctensor._indexed.grid.frames import split_if_mixed
+from ctensor._indexed.grid.geometry import Geometry, Positions, read_geometry, shape_error
+from ctensor._indexed.grid.transfer import GridSummation
+from ctensor._indexed.sizes import device_of, read_sizes
+from ctensor._indexed.types import Modes
 from ctensor.dask._graph import Operand, as_dask_operand, merged, pairs, trailing, unified
 from ctensor.dask._lazy import as_dask, dask_array
 from ctensor.dask._tasks import flattened

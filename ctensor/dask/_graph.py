@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
-from ctensor._base.bins import BinsBase
-from ctensor._base.foreign import is_lazy
-from ctensor._base.plan import PlanBase
-from ctensor._base.reduce import operand
-from ctensor._base.scatter import RAISE
-from ctensor._base.skipping import labels_of_updates, require_aligned
+from ctensor._array.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
+from ctensor._array.foreign import is_lazy
 from ctensor._core.device import CPU
-from ctensor._ops.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
-from ctensor._ops.grid.edges import AxisBins
-from ctensor._ops.indexing.operands import as_labels
-from ctensor._ops.scatter.aggregate import named_results
-from ctensor._ops.scatter.lineup import line_up
-from ctensor._ops.scatter.nullable import exact_beside_nulls
-from ctensor._ops.scatter.ops import OPS, ORDERED_OPS, Kind
-from ctensor._ops.scatter.recipe import promoted_as, read_ops, write_recipe
-from ctensor._ops.scatter.sizes import read_sizes
-from ctensor._ops.scatter.types import AggregateOp, Modes, Summation
+from ctensor._indexed.aggregate import named_results
+from ctensor._indexed.grid.binning import BinsBase
+from ctensor._indexed.grid.edges import AxisBins
+from ctensor._indexed.lineup import line_up
+from ctensor._indexed.nullable import exact_beside_nulls
+from ctensor._indexed.ops import OPS, ORDERED_OPS, Kind
+from ctensor._indexed.plan_base import PlanBase
+from ctensor._indexed.recipe import promoted_as, read_ops, write_recipe
+from ctensor._indexed.reduce import operand
+from ctensor._indexed.scatter import RAISE
+from ctensor._indexed.sizes import read_sizes
+from ctensor._indexed.skipping import labels_of_updates, require_aligned
+from ctensor._indexed.spellings.operands import as_labels
+from ctensor._indexed.types import AggregateOp, Modes, Summation
 from ctensor.dask import _tasks
 from ctensor.dask._bins import Bins
 from ctensor.dask._lazy import as_dask, dask_array

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.convert import unmask
-from ctensor._base.foreign import is_lazy
+from ctensor._array.convert import unmask
+from ctensor._array.foreign import is_lazy
 
 
 def dask_array() -> Any:

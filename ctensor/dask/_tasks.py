@@ -13,22 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._base.bounds import common_shape, on_host
-from ctensor._base.convert import as_tensor, copy_of
-from ctensor._base.merge import merge
-from ctensor._base.reduce import operand, reduce
-from ctensor._base.skipping import skip_masked
-from ctensor._base.views import view_of_storage
+from ctensor._array.calling.types import DType
+from ctensor._array.convert import as_tensor, copy_of
+from ctensor._array.views import view_of_storage
 from ctensor._core.threads import SingleThreaded
-from ctensor._ops.calling.types import DType
-from ctensor._ops.grid.bins import Bins, read_sample
-from ctensor._ops.grid.edges import AxisBins
-from ctensor._ops.scatter.lineup import line_up
-from ctensor._ops.scatter.ops import INT64
-from ctensor._ops.scatter.recipe import Recipe
-from ctensor._ops.scatter.sizes import device_of, require_room
-from ctensor._ops.scatter.states import Reducer
-from ctensor._ops.scatter.types import Modes
+from ctensor._indexed.bounds import common_shape, on_host
+from ctensor._indexed.grid.bins import Bins, read_sample
+from ctensor._indexed.grid.edges import AxisBins
+from ctensor._indexed.lineup import line_up
+from ctensor._indexed.merge import merge
+from ctensor._indexed.ops import INT64
+from ctensor._indexed.recipe import Recipe
+from ctensor._indexed.reduce import operand, reduce
+from ctensor._indexed.sizes import device_of, require_room
+from ctensor._indexed.skipping import skip_masked
+from ctensor._indexed.states import Reducer
+from ctensor._indexed.types import Modes
 
 # One reducer's states: the result's shape, then the 8-byte words of a state.
 Table = NDArray[np.int64]

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeAlias, overload
 
 from numpy.lib.format import MAGIC_PREFIX
 
-from ctensor._ops.calling.arguments import one_of
+from ctensor._array.calling.arguments import one_of
 from ctensor.io._errors import BadFileError, corrupt
 from ctensor.io._numpy import load_npy, load_npz, prepare_npy, prepare_npz
 from ctensor.io._placement import MapLocation, Placement

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.convert import as_array, as_tensor, unmask
-from ctensor._base.foreign import hidden_in
-from ctensor._base.tensor import TensorBase
-from ctensor._base.views import same_view
-from ctensor._ops.calling.arguments import to_be_saved
+from ctensor._array.calling.arguments import to_be_saved
+from ctensor._array.convert import as_array, as_tensor, unmask
+from ctensor._array.foreign import hidden_in
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import same_view
 from ctensor.io._dtypes import MAX_AXES, NAMES
 from ctensor.io._restricted import can_rebuild
 from ctensor.io._sparse import is_sparse

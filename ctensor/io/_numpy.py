@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ctensor._base.tensor import TensorBase
+from ctensor._array.tensor import TensorBase
 from ctensor.io._arrays import dense_array, named_arrays
 from ctensor.io._dtypes import NAMES, swap_bytes
 from ctensor.io._errors import BadFileError, corrupt, parsing

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor
-from ctensor._base.views import view_of_storage
+from ctensor._array.convert import as_tensor
+from ctensor._array.views import view_of_storage
 from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._core.storage import Storage, backend_for
 from ctensor.io._dtypes import MAX_AXES

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ctensor._base.tensor import TensorBase
+from ctensor._array.tensor import TensorBase
 from ctensor._core.device import device
 from ctensor._core.sizes import Size
 from ctensor.io._errors import BadFileError

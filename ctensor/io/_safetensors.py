@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
+from ctensor._array.convert import as_tensor, copy_of
 from ctensor.io._arrays import named_arrays
 from ctensor.io._dtypes import SAFETENSORS_CODES, dtype_named, from_order
 from ctensor.io._errors import BadFileError, import_extra, parsing

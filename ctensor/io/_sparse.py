@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import copy_of
-from ctensor._base.tensor import TensorBase
-from ctensor._base.views import permuted
+from ctensor._array.convert import copy_of
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import permuted
 from ctensor._core.sizes import Size
 from ctensor.io._dtypes import STORAGE_CLASSES
 from ctensor.io._nesting import DICTS

@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from ctensor._base.convert import copy_of
-from ctensor._base.tensor import TensorBase
+from ctensor._array.convert import copy_of
+from ctensor._array.tensor import TensorBase
 
 PIECE_BYTES = 1 << 20
 

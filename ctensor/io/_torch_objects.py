@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
-from ctensor._base.tensor import TensorBase
-from ctensor._base.views import view_of_storage
+from ctensor._array.convert import as_tensor, copy_of
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import view_of_storage
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
 from ctensor.io import _sparse

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base import pytorch
-from ctensor._base.tensor import TensorBase
-from ctensor._base.views import same_view, view_of_storage
+from ctensor._array import pytorch
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import same_view, view_of_storage
 from ctensor._core.device import device
 from ctensor._core.sizes import Count, Size
 from ctensor._core.storage import Storage

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math as _math
 import typing as _typing
 
-from ctensor._base.convert import as_tensor as _as_tensor
-from ctensor._base.views import same_view as _same_view
-from ctensor._ops.shape.axes import sliding_window_view
-from ctensor._ops.shape.memory import as_strided as _as_strided_in_elements
+from ctensor._api.shape.axes import sliding_window_view
+from ctensor._api.shape.memory import as_strided as _as_strided_in_elements
+from ctensor._array.convert import as_tensor as _as_tensor
+from ctensor._array.views import same_view as _same_view
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ctensor._ops.calling.types import ArrayLike
+    from ctensor._array.calling.types import ArrayLike
     from ctensor._tensor import Tensor
 
 __all__ = ["as_strided", "sliding_window_view"]

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base import pytorch
-from ctensor._base.convert import as_tensor, copy_of
-from ctensor._base.dispatch import call
-from ctensor._base.tensor import TensorBase, host
-from ctensor._base.views import same_view
+from ctensor._array import pytorch
+from ctensor._array.calling.types import ArrayLike, DTypeLike
+from ctensor._array.convert import as_tensor, copy_of
+from ctensor._array.dispatch import call
+from ctensor._array.tensor import TensorBase, host
+from ctensor._array.views import same_view
 from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._cpu.sparse.csr import in_bounds
-from ctensor._ops.calling.types import ArrayLike, DTypeLike
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

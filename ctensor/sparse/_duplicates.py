@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of, new
-from ctensor._base.dispatch import call
-from ctensor._base.tensor import host
-from ctensor._base.views import permuted
+from ctensor._array.convert import as_tensor, copy_of, new
+from ctensor._array.dispatch import call
+from ctensor._array.tensor import host
+from ctensor._array.views import permuted
 from ctensor._cpu.sparse.csr import expand_rows
 from ctensor._cpu.sparse.pattern import MAX_EXTENT, SlotMap, analyse, sum_triplets
-from ctensor._ops.scatter import Plan, scatter_into
+from ctensor._indexed.plan import Plan
+from ctensor._indexed.scatter import scatter_into
 from ctensor.sparse._checks import cast, index_dtype
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
-from ctensor._base.alignment import require_before_channels
-from ctensor._base.convert import (
+from ctensor._array.alignment import require_before_channels
+from ctensor._array.calling.types import ArrayLike, DeviceLike, ShapeLike
+from ctensor._array.convert import (
     as_tensor,
     copy_of,
     new,
@@ -18,12 +19,11 @@ from ctensor._base.convert import (
     same_labels,
     same_labels_from,
 )
-from ctensor._base.dispatch import call
-from ctensor._base.tensor import host
-from ctensor._base.views import same_view
+from ctensor._array.dispatch import call
+from ctensor._array.tensor import host
+from ctensor._array.views import same_view
 from ctensor._cpu.sparse.csr import expand_rows, is_canonical, is_valid
 from ctensor._cpu.sparse.transposed import transpose
-from ctensor._ops.calling.types import ArrayLike, DeviceLike, ShapeLike
 from ctensor.sparse import _checks as checks
 from ctensor.sparse import _selection as selection
 from ctensor.sparse._duplicates import compress, stack_coordinates, sum_duplicates

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
-from ctensor._base.dispatch import call
-from ctensor._base.indexed import STRICT, gather
-from ctensor._base.tensor import TensorBase, host
-from ctensor._base.views import stretched
-from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import ArrayLike, Out
+from ctensor._array.calling.out import deliver
+from ctensor._array.calling.types import ArrayLike, Out
+from ctensor._array.convert import as_tensor, copy_of
+from ctensor._array.dispatch import call
+from ctensor._array.tensor import TensorBase, host
+from ctensor._array.views import stretched
+from ctensor._indexed.indexed import STRICT, gather
 from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import sum_duplicates
 from ctensor.sparse._products import direct_product, matmul, merge_csr

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, new, same_labels
-from ctensor._base.tensor import host, require_writable
-from ctensor._base.views import same_view
+from ctensor._array.calling.types import ArrayLike, ShapeLike
+from ctensor._array.convert import as_tensor, new, same_labels
+from ctensor._array.tensor import host, require_writable
+from ctensor._array.views import same_view
 from ctensor._core.device import CPU, device
 from ctensor._cpu.sparse.csr import expand_rows
-from ctensor._ops.calling.types import ArrayLike, ShapeLike
 from ctensor.sparse import _checks as checks
 from ctensor.sparse._duplicates import sort_pairs, sum_into_slots
 from ctensor.sparse._formats import CSRTensor

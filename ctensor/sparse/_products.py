@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of, new
-from ctensor._base.dispatch import call
-from ctensor._base.indexed import take
-from ctensor._base.tensor import TensorBase, host
-from ctensor._base.views import permuted
+from ctensor._array.convert import as_tensor, copy_of, new
+from ctensor._array.dispatch import call
+from ctensor._array.tensor import TensorBase, host
+from ctensor._array.views import permuted
 from ctensor._cpu.sparse.merge import merge
 from ctensor._cpu.sparse.transposed import transposed_times_vector
 from ctensor._cpu.sparse.with_dense import times_dense
 from ctensor._cpu.sparse.with_sparse import times_sparse
+from ctensor._indexed.indexed import take
 from ctensor.sparse._checks import (
     FrozenStructure,
     cast,

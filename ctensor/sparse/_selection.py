@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from ctensor._base.convert import as_array, as_tensor, wrap, writable_target
-from ctensor._base.tensor import host
+from ctensor._array.calling.types import ArrayLike
+from ctensor._array.convert import as_array, as_tensor, wrap, writable_target
+from ctensor._array.tensor import host
 from ctensor._cpu.sparse.selection import clear_rows_columns, locate, select
-from ctensor._ops.calling.types import ArrayLike
 from ctensor.sparse._checks import host_array, index_dtype, require_cpu
 from ctensor.sparse._tensor import SparseBase
 

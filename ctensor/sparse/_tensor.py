@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, Suppor
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ctensor._base.convert import as_tensor, copy_of, new
-from ctensor._base.dispatch import call
-from ctensor._base.indexed import STRICT, scatter
-from ctensor._base.tensor import host
-from ctensor._base.views import same_view
+from ctensor._array.calling.dialect import dialects
+from ctensor._array.calling.out import deliver
+from ctensor._array.calling.types import ArrayLike, Axes, DeviceLike, DType, DTypeLike, Out, Target
+from ctensor._array.convert import as_tensor, copy_of, new
+from ctensor._array.dispatch import call
+from ctensor._array.tensor import host
+from ctensor._array.views import same_view
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
-from ctensor._ops.calling.dialect import dialects
-from ctensor._ops.calling.out import deliver
-from ctensor._ops.calling.types import ArrayLike, Axes, DeviceLike, DType, DTypeLike, Out, Target
+from ctensor._indexed.indexed import STRICT, scatter
 from ctensor.sparse._checks import (
     cast,
     item,

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import torch
 
-from ctensor._base.tensor import host
-from ctensor._ops.creation.sources import from_dlpack
+from ctensor._api.creation.sources import from_dlpack
+from ctensor._array.tensor import host
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

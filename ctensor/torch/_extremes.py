@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 import torch
 
-from ctensor._base.convert import as_tensor, copy_of, new
-from ctensor._base.dispatch import call
-from ctensor._base.indexed import take
-from ctensor._base.pytorch import is_recording
-from ctensor._base.reduce import reduce
-from ctensor._base.scatter import RAISE
-from ctensor._cpu.edges.winners import winning_rows
-from ctensor._ops.scatter.aggregate import aggregate
-from ctensor._ops.scatter.ops import WIDE
-from ctensor._ops.scatter.plan import Plan, narrowest, shaped
-from ctensor._ops.scatter.states import Reducer
+from ctensor._array.convert import as_tensor, copy_of, new
+from ctensor._array.dispatch import call
+from ctensor._array.pytorch import is_recording
+from ctensor._cpu.groups.winners import winning_rows
+from ctensor._indexed.aggregate import aggregate
+from ctensor._indexed.indexed import take
+from ctensor._indexed.ops import WIDE
+from ctensor._indexed.plan import Plan, narrowest, shaped
+from ctensor._indexed.reduce import reduce
+from ctensor._indexed.scatter import RAISE
+from ctensor._indexed.states import Reducer
 from ctensor.torch._bridge import ours, theirs
 from ctensor.torch._groups import Gather, Groups, Sum
 from ctensor.torch._plans import kept_edges, source_of

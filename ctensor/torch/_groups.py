@@ -13,15 +13,15 @@ import numpy as np
 import torch
 from torch.autograd.function import FunctionCtx
 
-from ctensor._base.bounds import STRICT
-from ctensor._base.convert import assign, new
-from ctensor._base.indexed import scatter_into, take
-from ctensor._ops.scatter.aggregate import aggregate
-from ctensor._ops.scatter.edges import group_softmax
-from ctensor._ops.scatter.integer_means import floor_means
-from ctensor._ops.scatter.plan import Plan
-from ctensor._ops.scatter.sizes import require_room
-from ctensor._ops.scatter.types import Mode, ScatterOp
+from ctensor._array.convert import assign, new
+from ctensor._indexed.aggregate import aggregate
+from ctensor._indexed.bounds import STRICT
+from ctensor._indexed.groups.edges import group_softmax
+from ctensor._indexed.indexed import scatter_into, take
+from ctensor._indexed.integer_means import floor_means
+from ctensor._indexed.plan import Plan
+from ctensor._indexed.sizes import require_room
+from ctensor._indexed.types import Mode, ScatterOp
 from ctensor.torch._bridge import ours, theirs
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 import numpy as np
 
-from ctensor._base.dispatch import call
-from ctensor._ops.scatter.plan import Plan, shaped
+from ctensor._array.dispatch import call
+from ctensor._indexed.plan import Plan, shaped
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

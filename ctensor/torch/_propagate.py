@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch.autograd.function import FunctionCtx
 
-from ctensor._base.bounds import require_in_bounds
-from ctensor._base.convert import new
-from ctensor._base.indexed import scatter_into
-from ctensor._ops.scatter.edges import take_dot
-from ctensor._ops.scatter.plan import Plan
+from ctensor._array.convert import new
+from ctensor._indexed.bounds import require_in_bounds
+from ctensor._indexed.groups.edges import take_dot
+from ctensor._indexed.indexed import scatter_into
+from ctensor._indexed.plan import Plan
 from ctensor.torch._bridge import (
     computed_as,
     ours,

@@ -9,12 +9,12 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 import torch
 
-from ctensor._base.access import as_index
-from ctensor._base.plan import locate
-from ctensor._base.pytorch import is_recording
-from ctensor._ops.scatter.lineup import bin_sizes
-from ctensor._ops.scatter.plan import Plan, shaped
-from ctensor._ops.scatter.sizes import require_room
+from ctensor._array.pytorch import is_recording
+from ctensor._indexed.access import as_index
+from ctensor._indexed.lineup import bin_sizes
+from ctensor._indexed.plan import Plan, shaped
+from ctensor._indexed.plan_base import locate
+from ctensor._indexed.sizes import require_room
 from ctensor.torch._bridge import (
     computed_as,
     ours,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._ops.grid import histograms
+from ctensor._indexed.grid import histograms
 from tests.bins.samples import EDGES, awkward_points
 from tests.support import assert_same
 

@@ -168,4 +168,4 @@ def test_help_shows_real_parameters(name):
     assert not {"args", "kwargs"} & inspect.signature(function).parameters.keys()
     text = pydoc.plain(pydoc.render_doc(function))
     assert f"\n{name}(" in text
-    assert "_ops" not in text
+    assert "_api" not in text

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._base.merge import merge
 from ctensor._core.threads import SingleThreaded
-from ctensor._ops.scatter import ops
+from ctensor._indexed import ops
+from ctensor._indexed.merge import merge
 from ctensor.dask import _tasks
 from tests.support import assert_same, values_of
 

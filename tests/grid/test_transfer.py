@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._cpu.scratch import release_scratch
+from ctensor._cpu.common.scratch import release_scratch
 from tests.grid import oracle
 from tests.support import assert_same, values_of
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ctensor._base.convert import as_tensor, copy_of
-from ctensor._base.views import permuted
+from ctensor._array.convert import as_tensor, copy_of
+from ctensor._array.views import permuted
 from tests.support import assert_same
 
 ONE_OF_EACH_SIZE = ["u1", "i2", "f4", "i8", "c16"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._base.convert import copy_of
+from ctensor._array.convert import copy_of
 from tests.indexing.layouts import ONE_OF_EACH_SIZE, Layout, random_values
 from tests.support import assert_same
 

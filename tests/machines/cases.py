@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 import ctensor as ct
-from ctensor._cpu.edges.winners import winning_rows
+from ctensor._cpu.groups.winners import winning_rows
 
 CASES = {}
 REAL = ("f4", "f8")

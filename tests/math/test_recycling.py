@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._cpu.recycling import kept_bytes, release_kept
+from ctensor._cpu.common.recycling import kept_bytes, release_kept
 from tests.support import assert_same
 
 COUNT = 100_000

@@ -1,7 +1,7 @@
 import resource
 from pathlib import Path
 
-from ctensor._cpu.scratch import release_scratch
+from ctensor._cpu.common.scratch import release_scratch
 
 
 def succeeds(call, spare):

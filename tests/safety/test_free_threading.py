@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._cpu.recycling import kept_bytes, release_kept
+from ctensor._cpu.common.recycling import kept_bytes, release_kept
 from tests.safety.processes import run_code
 
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
@@ -24,7 +24,7 @@ def test_importing_every_module_leaves_the_gil_off():
         warnings.simplefilter("error", RuntimeWarning)
 
         # These need another library, or the CUDA binding, which is imported if it was built.
-        LEFT_OUT = ("ctensor.dask", "ctensor.torch", "ctensor._ops.gpu")
+        LEFT_OUT = ("ctensor.dask", "ctensor.torch", "ctensor._api.gpu")
 
         def import_all(name):
             module = importlib.import_module(name)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._cpu.scratch import release_scratch
+from ctensor._cpu.common.scratch import release_scratch
 
 pytestmark = pytest.mark.unsanitized
 

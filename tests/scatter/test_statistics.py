@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._ops.calling import out as delivery
-from ctensor._ops.scatter.ops import OPS
+from ctensor._array.calling import out as delivery
+from ctensor._indexed.ops import OPS
 from tests.scatter.oracle import small_numbers
 from tests.support import DTYPES, assert_same
 

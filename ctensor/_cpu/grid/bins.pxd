@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from ctensor._core.abi cimport Access, Index
-from ctensor._cpu.blocks.load cimport Span
+from ctensor._cpu.common.load cimport Span
 
 cdef enum:
     STRETCH = 512  # points binned at a time, so that every axis finds them in the nearest cache

@@ -7,10 +7,10 @@ from ctensor._core.binning cimport (
     EVEN, INTEGRAL, LOGARITHMIC, Binning, bin_from_cell, bin_from_guess, bin_of_integer, binning_of,
     even_cell, fixed_point, magnitude_of, starts_of, table_cell, tops_of,
 )
-from ctensor._cpu.blocks.load cimport Items, Span, convert_items, items_of
-from ctensor._cpu.loop cimport CACHE_LINE, prefetch_once
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
+from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_once
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.common.views cimport vector
 
 ctypedef fused real_t:
     float

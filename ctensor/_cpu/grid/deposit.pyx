@@ -26,11 +26,11 @@ from ctensor._cpu.grid.tiles cimport (
     colour_of, divide_up, is_sparse, offset_in, real, request_nodes, round_points,
     spread_in_buffer, spread_in_grid, spread_wild_in_grid, tiling_for, window_t,
 )
-from ctensor._cpu.loop cimport prefetch_at
-from ctensor._cpu.math.loops cimport take_float_errors
-from ctensor._cpu.overflow cimport NPY_FPE_OVERFLOW
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.loop cimport prefetch_at
+from ctensor._core.overflow cimport take_float_errors
+from ctensor._core.overflow cimport NPY_FPE_OVERFLOW
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.common.views cimport vector
 
 cdef enum:
     COLOURS = 27

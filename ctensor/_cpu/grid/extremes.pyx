@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from ctensor._core.abi cimport FLOAT32, FLOAT64, MAX_DIMS, View, item_size
 from ctensor._core.storage cimport Strided
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.views cimport vector
 
 import numpy as np
 

@@ -26,9 +26,9 @@ from ctensor._cpu.grid.tiles cimport (
     fill_buffer, is_sparse, offset_in, read_in_buffer, read_in_grid, read_wild_in_grid, real,
     request_nodes, round_points, tiling_for, window_t,
 )
-from ctensor._cpu.loop cimport load_lines, prefetch_at
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.loop cimport load_lines, prefetch_at
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.common.views cimport vector
 
 
 cdef struct Job:

@@ -20,8 +20,8 @@ from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.grid.tiles cimport (
     CHANNEL_GROUP, TASKS_PER_THREAD, has_wild_values, padded_channels, real,
 )
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.common.views cimport vector
 
 ctypedef fused given_t:
     float

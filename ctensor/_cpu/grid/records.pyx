@@ -13,9 +13,9 @@ from ctensor._cpu.grid.tiles cimport (
     BATCHES_AHEAD, CHUNK_POINTS, FEWEST_CHUNKS, POINTS_AHEAD, RECORDS_AHEAD, RUN_POINTS, RUNS_AHEAD,
     STRANDS, UNSORTED_POINTS, carve, corner_of, divide_up, offset_in, real, request_nodes,
 )
-from ctensor._cpu.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.common.views cimport vector
 
 # The bits of a real.
 ctypedef fused word_t:

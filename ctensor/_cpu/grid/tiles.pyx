@@ -9,8 +9,8 @@ from ctensor._core.abi cimport FLOAT32, WRAP, item_size
 from ctensor._core.cloud cimport GridAxis, node_at
 from ctensor._core.layout cimport magnitude
 from ctensor._core.threads cimport part_start
-from ctensor._cpu.loop cimport CACHE_LINE, prefetch_row
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_row
+from ctensor._cpu.common.views cimport vector
 
 cdef enum:
     SHORTEST_EDGE = 4  # more than any order, so that a tile reaches only into the next one

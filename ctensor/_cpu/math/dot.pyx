@@ -8,9 +8,10 @@ from libcpp.atomic cimport atomic
 
 from ctensor._core.abi cimport FLOAT32, View, item_size
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.math.loops cimport collect_float_errors, take_float_errors
+from ctensor._core.overflow cimport take_float_errors
+from ctensor._cpu.math.loops cimport collect_float_errors
 from ctensor._cpu.math.tuning cimport DOT_BLOCK, DOT_LANES, MOST_TASKS, TASK_WORK
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.views cimport vector
 
 ctypedef fused real_t:
     float

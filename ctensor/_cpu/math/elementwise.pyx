@@ -14,14 +14,13 @@ from libcpp.atomic cimport atomic
 from ctensor._core.abi cimport item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.threads cimport Task, parallel_for, threads_for
-from ctensor._cpu.math.loops cimport (
-    MAX_OPERANDS, Inner, Loop, collect_float_errors, report_float_errors, take_float_errors,
-)
+from ctensor._core.overflow cimport report_float_errors, take_float_errors
+from ctensor._cpu.math.loops cimport MAX_OPERANDS, Inner, Loop, collect_float_errors
 from ctensor._cpu.math.tuning cimport (
     BYTES_PER_WORK, MOST_TASKS, STREAMED_FROM, TASK_WORK, UNLOCKED_FROM,
 )
-from ctensor._cpu.recycling cimport start_recycling, stop_recycling
-from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.common.recycling cimport start_recycling, stop_recycling
+from ctensor._cpu.common.scratch cimport workspace
 
 cnp.import_array()
 

@@ -3,6 +3,8 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libcpp.atomic cimport atomic
 
+from ctensor._core.overflow cimport take_float_errors
+
 ctypedef void (*Function)(
     char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* extra
 ) noexcept nogil
@@ -40,8 +42,6 @@ cdef class Family:
 
 
 cdef Family family_of(object function)
-cdef int take_float_errors() noexcept nogil
-cdef int report_float_errors(const char* name, int errors) except -1
 
 
 cdef inline void collect_float_errors(atomic[int]* collected) noexcept nogil:

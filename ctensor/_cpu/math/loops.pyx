@@ -24,9 +24,6 @@ cdef extern from "numpy/ufuncobject.h":
         int ntypes
         const char* types
 
-    int PyUFunc_getfperr() nogil
-    int PyUFunc_GiveFloatingpointErrors(const char* name, int errors) except -1
-
 
 ctypedef fused Word:
     uint8_t
@@ -189,13 +186,3 @@ FAMILIES[np.where] = Selections(None, 3, 1)
 
 cdef Family family_of(object function):
     return <Family> FAMILIES.get(function)
-
-
-cdef int take_float_errors() noexcept nogil:
-    """This thread's floating-point flags, as NumPy numbers them. They are cleared."""
-    return PyUFunc_getfperr()
-
-
-cdef int report_float_errors(const char* name, int errors) except -1:
-    """Warn, raise, call or log, as `numpy.errstate` asks."""
-    return PyUFunc_GiveFloatingpointErrors(name, errors) if errors else 0

@@ -15,15 +15,14 @@ from ctensor._core.abi cimport (
 from ctensor._core.dtype cimport dtype_of, is_complex
 from ctensor._core.layout cimport magnitude
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.math.loops cimport (
-    Inner, Loop, call_binary, collect_float_errors, family_of, take_float_errors,
-)
+from ctensor._cpu.common.load cimport Items, convert_items
+from ctensor._core.overflow cimport take_float_errors
+from ctensor._cpu.math.loops cimport Inner, Loop, call_binary, collect_float_errors, family_of
 from ctensor._cpu.math.tuning cimport (
     CACHED_RUN, LONG_ROW, MOST_TASKS, NARROW_ROW, ROWS_IN_PART, ROWS_IN_TURN, SHORT_RUN,
     STAGED_BYTES, TASK_WORK,
 )
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 
 import numpy as np
 

@@ -11,9 +11,10 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport MAX_DIMS, View, collapse, item_size, product
 from ctensor._core.layout cimport count_of, magnitude
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.loop cimport CACHE_LINE, prefetch
-from ctensor._cpu.scratch cimport STAGE_BYTES, workspace
-from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
+from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch
+from ctensor._cpu.common.scratch cimport STAGE_BYTES, workspace
+from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
+from ctensor._cpu.common.views cimport matrix, vector
 
 
 cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:

@@ -6,18 +6,19 @@ from libc.string cimport memcpy
 from ctensor._core.abi cimport Access, View, item_size, product
 from ctensor._core.layout cimport magnitude, set_dense_strides
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.blocks.from_index cimport IndexProducer, produce_from_index
-from ctensor._cpu.blocks.producer cimport Block, Producer, next_block, report_handled, set_up
-from ctensor._cpu.blocks.resolve cimport Places, places_of
-from ctensor._cpu.blocks.slices cimport Slice, Slices, narrow_access, slice_at, slices_of
-from ctensor._cpu.loop cimport (
+from ctensor._cpu.common.from_index cimport IndexProducer, produce_from_index
+from ctensor._cpu.common.producer cimport Block, Producer, next_block, report_handled, set_up
+from ctensor._cpu.common.resolve cimport Places, places_of
+from ctensor._cpu.common.slices cimport Slice, Slices, narrow_access, slice_at, slices_of
+from ctensor._cpu.common.loop cimport (
     BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_far,
     prefetch_once, prefetch_row, read_once, unlikely,
 )
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.short_rows cimport has_short_rows, read_short_rows
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
+from ctensor._cpu.common.views cimport matrix, vector
 
 ctypedef fused index_t:
     int32_t

@@ -13,7 +13,8 @@ from ctensor._core.abi cimport BOOL, INT64, MAX_DIMS, View, collapse, item_size,
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Storage, Strided
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, matrix, vector
+from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
+from ctensor._cpu.common.views cimport matrix, vector
 
 
 cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:

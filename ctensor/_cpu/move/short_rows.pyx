@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from ctensor._core.abi cimport (
     CLIP, FLOAT32, FLOAT64, INT32, INT64, INVALID, Access, Index, item_size, resolve,
 )
-from ctensor._cpu.loop cimport read_once, unlikely
-from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16
+from ctensor._cpu.common.loop cimport read_once, unlikely
+from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16
 
 ctypedef fused index_t:
     int32_t

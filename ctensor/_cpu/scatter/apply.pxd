@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport MAX_REDUCTIONS, Access, Scatter
-from ctensor._cpu.blocks.producer cimport Block, Producer
-from ctensor._cpu.blocks.resolve cimport Places
-from ctensor._cpu.blocks.slices cimport Slice, Slices
+from ctensor._cpu.common.producer cimport Block, Producer
+from ctensor._cpu.common.resolve cimport Places
+from ctensor._cpu.common.slices cimport Slice, Slices
 
 
 # A scatter with its loop order decided.

@@ -10,14 +10,14 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.reducers cimport REDUCERS, SumF32Id, SumF64Id
-from ctensor._cpu.blocks.from_index cimport LONG_BLOCK, IndexProducer, produce_from_index
-from ctensor._cpu.blocks.load cimport Items, convert_items, items_of, negate_items
-from ctensor._cpu.blocks.producer cimport Block, Producer, Runs, next_block, report_handled, set_up
-from ctensor._cpu.blocks.resolve cimport places_of
-from ctensor._cpu.blocks.slices cimport (
+from ctensor._cpu.common.from_index cimport LONG_BLOCK, IndexProducer, produce_from_index
+from ctensor._cpu.common.load cimport Items, convert_items, items_of, negate_items
+from ctensor._cpu.common.producer cimport Block, Producer, Runs, next_block, report_handled, set_up
+from ctensor._cpu.common.resolve cimport places_of
+from ctensor._cpu.common.slices cimport (
     Slice, is_per_element, join_heads, moves_within_updates, put_abreast, slice_at, slices_of,
 )
-from ctensor._cpu.loop cimport (
+from ctensor._cpu.common.loop cimport (
     BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS, Complex64, Half, prefetch_row,
 )
 from ctensor._cpu.move.short_rows cimport add_short_rows, has_short_rows
@@ -29,7 +29,7 @@ from ctensor._cpu.scatter.row_sums cimport (
     HIGHEST, LOWEST, NO_FOLD, SUM, Fold, HeadSums, RowSums, sum_heads, sum_rows,
 )
 from ctensor._cpu.scatter.series cimport ABREAST, Series, sum_series
-from ctensor._cpu.scratch cimport Workspace, workspace
+from ctensor._cpu.common.scratch cimport Workspace, workspace
 
 ctypedef void (*Replacer)(const double*, int64_t, Sieve, double, double*) noexcept nogil
 
@@ -39,7 +39,7 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct":
         SumU64Id, MeanF64Id, MinF32Id, MinF64Id, MaxF32Id, MaxF64Id
 
 
-cdef extern from "ctensor/host/loop.h" nogil:
+cdef extern from "ctensor/host/fold.h" nogil:
     double zero_unless "ct::zero_unless"(bint kept, double value)
     Replacer widest "CT_WIDEST"(Replacer function)
 

@@ -10,12 +10,12 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 from ctensor._core.abi cimport Access, item_size
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for
-from ctensor._cpu cimport tuning
-from ctensor._cpu.blocks.from_index cimport stream_items
-from ctensor._cpu.blocks.load cimport Items, Span
-from ctensor._cpu.blocks.producer cimport Block, Producer, find_weights, set_up
-from ctensor._cpu.blocks.slices cimport Slice, is_per_element, slice_at
-from ctensor._cpu.loop cimport BLOCK, CACHE_LINE, GROUP, load_lines, prefetch_at, prefetch_row
+from ctensor._cpu.scatter cimport tuning
+from ctensor._cpu.common.from_index cimport stream_items
+from ctensor._cpu.common.load cimport Items, Span
+from ctensor._cpu.common.producer cimport Block, Producer, find_weights, set_up
+from ctensor._cpu.common.slices cimport Slice, is_per_element, slice_at
+from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE, GROUP, load_lines, prefetch_at, prefetch_row
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_block
 from ctensor._cpu.scatter.buckets cimport (
     CHUNK, MOST_BUCKETS, Layout, bucket_of, dealt_lines, ranges_for,
@@ -25,8 +25,8 @@ from ctensor._cpu.scatter.rounds cimport (
     Round, area_of, origins_of, places_in, reorder_task, sort_task, sorter_bytes,
 )
 from ctensor._cpu.scatter.survey cimport Course, place_bytes, sample_places, sizes_of
-from ctensor._cpu.scratch cimport Workspace, workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.scratch cimport Workspace, workspace
+from ctensor._cpu.common.views cimport vector
 
 cdef enum:
     MOST_SORTERS = 128

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 from ctensor._core.abi cimport View
-from ctensor._cpu.tuning cimport STRETCH
+from ctensor._cpu.scatter.tuning cimport STRETCH
 
 cdef enum:
     CHUNK = STRETCH  # the most updates that are sorted together

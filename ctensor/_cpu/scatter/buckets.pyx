@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 from ctensor._core.abi cimport INT32, View
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.tuning cimport BUCKET_BYTES, FEWEST_PLANNED_BINS
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.scatter.tuning cimport BUCKET_BYTES, FEWEST_PLANNED_BINS
+from ctensor._cpu.common.views cimport vector
 
 import numpy as np
 

@@ -3,8 +3,8 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
 from ctensor._core.reducers cimport EXACT, SEQUENTIAL
-from ctensor._cpu cimport tuning
-from ctensor._cpu.loop cimport CACHE_LINE
+from ctensor._cpu.scatter cimport tuning
+from ctensor._cpu.common.loop cimport CACHE_LINE
 
 cdef tuple DIVISIONS = ("undivided", "axis", "slices", "owners", "neighbours", "buckets")
 

@@ -1,10 +1,10 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from ctensor._cpu.blocks.load cimport Span
-from ctensor._cpu.blocks.producer cimport Block
-from ctensor._cpu.blocks.slices cimport Slice
+from ctensor._cpu.common.load cimport Span
+from ctensor._cpu.common.producer cimport Block
+from ctensor._cpu.common.slices cimport Slice
 from ctensor._cpu.scatter.apply cimport Job, Share
-from ctensor._cpu.tuning cimport CROWD_HITS, CROWD_SAMPLE
+from ctensor._cpu.scatter.tuning cimport CROWD_HITS, CROWD_SAMPLE
 
 cdef enum:
     MOST_CROWDED = CROWD_SAMPLE // CROWD_HITS

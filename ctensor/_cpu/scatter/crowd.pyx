@@ -11,16 +11,16 @@ from libcpp.algorithm cimport swap_ranges
 
 from ctensor._core.abi cimport Scatter
 from ctensor._core.reducers cimport REDUCERS
-from ctensor._cpu.blocks.load cimport Span
-from ctensor._cpu.blocks.producer cimport Block
-from ctensor._cpu.blocks.resolve cimport Places
-from ctensor._cpu.blocks.slices cimport Slice, slice_at
-from ctensor._cpu.loop cimport CACHE_LINE, GROUP
+from ctensor._cpu.common.load cimport Span
+from ctensor._cpu.common.producer cimport Block
+from ctensor._cpu.common.resolve cimport Places
+from ctensor._cpu.common.slices cimport Slice, slice_at
+from ctensor._cpu.common.loop cimport CACHE_LINE, GROUP
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_block, apply_share, state_bytes
 from ctensor._cpu.scatter.leaves cimport leaves_of
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.tuning cimport STRETCH
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.scatter.tuning cimport STRETCH
+from ctensor._cpu.common.views cimport vector
 
 
 cdef inline int64_t size_of(const Scatter* work, int r) noexcept nogil:

@@ -11,15 +11,15 @@ from libcpp.algorithm cimport lower_bound, upper_bound
 from ctensor._core.abi cimport Access, Grouping, Operand, Scatter, item_size
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start
-from ctensor._cpu.blocks.from_plan cimport PlanProducer, produce_from_plan, read_integers
-from ctensor._cpu.blocks.load cimport Span, convert_items, items_of
-from ctensor._cpu.blocks.producer cimport set_up
-from ctensor._cpu.blocks.slices cimport elements_per_update, has_wide_rows, slice_at
-from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.common.from_plan cimport PlanProducer, produce_from_plan, read_integers
+from ctensor._cpu.common.load cimport Span, convert_items, items_of
+from ctensor._cpu.common.producer cimport set_up
+from ctensor._cpu.common.slices cimport elements_per_update, has_wide_rows, slice_at
+from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_blocks, job_of, whole_share
 from ctensor._cpu.scatter.narrowing cimport left_range, take_range_flags
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
-from ctensor._cpu.tuning cimport (
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
+from ctensor._cpu.scatter.tuning cimport (
     FEWEST_SORTED_BYTES, HOT_BIN, LONG_ROW_RUN, LONG_RUN, MOST_SORTED_BYTES, WEIGHTED_ROW_BYTES,
     WIDE_ROW_RUN,
 )

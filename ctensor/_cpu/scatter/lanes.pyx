@@ -17,8 +17,8 @@ from ctensor._cpu.scatter.choose cimport takes_turns
 from ctensor._cpu.scatter.leaves cimport Leaves, leaves_of
 from ctensor._cpu.scatter.ordered cimport Parts, apply_part, cut_into_parts, take_turn, turn_bytes
 from ctensor._cpu.scatter.survey cimport Course, set_course, sizes_of
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.views cimport matrix
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.common.views cimport matrix
 
 cdef enum:
     PADDING = 128  # keeps lanes off each other's cache lines

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from ctensor._cpu.blocks.producer cimport Runs
-from ctensor._cpu.loop cimport read_once
+from ctensor._cpu.common.producer cimport Runs
+from ctensor._cpu.common.loop cimport read_once
 
 
 # One block of updates for one reducer, with values already of its dtype. Steps count bytes.

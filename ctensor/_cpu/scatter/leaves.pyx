@@ -4,13 +4,16 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcmp, memset
 
 from ctensor._core.reducers cimport REDUCER_COUNT
-from ctensor._cpu cimport loop
-from ctensor._cpu.blocks.from_index cimport LONG_BLOCK
-from ctensor._cpu.blocks.producer cimport Runs
-from ctensor._cpu.loop cimport (
-    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, Slot, blend, choose, holds_nan, loses,
-    move_state, move_value, prefetch, prefetch_at, prefetch_far, prefetch_once, prefetch_row,
-    read_once, sifts, state_size, unlikely, update, update_weighted, value_size,
+from ctensor._cpu.scatter cimport calls as loop
+from ctensor._cpu.common.from_index cimport LONG_BLOCK
+from ctensor._cpu.common.producer cimport Runs
+from ctensor._cpu.common.loop cimport (
+    BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, choose, prefetch, prefetch_at, prefetch_far,
+    prefetch_once, prefetch_row, read_once, unlikely,
+)
+from ctensor._cpu.scatter.calls cimport (
+    Slot, blend, holds_nan, loses, move_state, move_value, sifts, state_size, update,
+    update_weighted, value_size,
 )
 
 

@@ -8,14 +8,14 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libcpp.algorithm cimport upper_bound
 
 from ctensor._core.threads cimport parallel_for, part_start
-from ctensor._cpu.blocks.load cimport Span
-from ctensor._cpu.blocks.resolve cimport SOME_INVALID, next_span, resolve_places
-from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.common.load cimport Span
+from ctensor._cpu.common.resolve cimport SOME_INVALID, next_span, resolve_places
+from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_share
 from ctensor._cpu.scatter.survey cimport cut_evenly
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.tuning cimport NEIGHBOURHOOD
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.scatter.tuning cimport NEIGHBOURHOOD
+from ctensor._cpu.common.views cimport vector
 
 cdef enum:
     MOST_PARTS = 256

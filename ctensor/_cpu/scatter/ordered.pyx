@@ -9,7 +9,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from ctensor._core.abi cimport Access, Scatter, product
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.threads cimport parallel_for, part_start
-from ctensor._cpu.blocks.slices cimport narrow_access
+from ctensor._cpu.common.slices cimport narrow_access
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_share, job_of, state_bytes, whole_share
 from ctensor._cpu.scatter.binned cimport bucket_bytes, scatter_by_buckets
 from ctensor._cpu.scatter.choose cimport (
@@ -18,8 +18,8 @@ from ctensor._cpu.scatter.choose cimport (
 from ctensor._cpu.scatter.crowd cimport apply_in_stretches
 from ctensor._cpu.scatter.neighbours cimport neighbour_bytes, scatter_by_neighbours
 from ctensor._cpu.scatter.survey cimport Course, cut_evenly, free_parts
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.tuning cimport FEW_OWNERS, NARROWEST_TILE_BYTES
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.scatter.tuning cimport FEW_OWNERS, NARROWEST_TILE_BYTES
 
 cdef struct Ordered:
     const Course* course

@@ -8,11 +8,11 @@ from ctensor._core.abi cimport BFLOAT16, BOOL, FLOAT64, UINT8, View, item_size
 from ctensor._core.layout cimport count_of, is_dense, reshape_strides
 from ctensor._core.storage cimport Strided
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.loop cimport BLOCK
-from ctensor._cpu.overflow cimport has_overflowed, watch_overflow
-from ctensor._cpu.scratch cimport Workspace, workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.load cimport Items, convert_items
+from ctensor._cpu.common.loop cimport BLOCK
+from ctensor._core.overflow cimport has_overflowed, watch_overflow
+from ctensor._cpu.common.scratch cimport Workspace, workspace
+from ctensor._cpu.common.views cimport vector
 
 cdef enum:
     TASK_CELLS = 32 * BLOCK

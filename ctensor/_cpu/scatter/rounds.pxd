@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
-from ctensor._cpu.blocks.slices cimport Slice
-from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.common.slices cimport Slice
+from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.scatter.apply cimport Job, Share
 from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BUCKETS, Buckets, Layout
 from ctensor._cpu.scatter.crowd cimport Annex

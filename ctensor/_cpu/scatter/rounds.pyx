@@ -3,19 +3,20 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 from ctensor._core.abi cimport Access, Operand, item_size
-from ctensor._cpu.blocks.from_index cimport stream_items
-from ctensor._cpu.blocks.load cimport Items, Span
-from ctensor._cpu.blocks.producer cimport Producer, find_weights, set_up
-from ctensor._cpu.blocks.resolve cimport (
+from ctensor._cpu.common.from_index cimport stream_items
+from ctensor._cpu.common.load cimport Items, Span
+from ctensor._cpu.common.producer cimport Producer, find_weights, set_up
+from ctensor._cpu.common.resolve cimport (
     ALL_KEPT, SOME_INVALID, Outcome, next_span, raw_places, resolve_places,
 )
-from ctensor._cpu.loop cimport (
+from ctensor._cpu.common.loop cimport (
     BLOCK, CACHE_LINE, GROUP, STREAM_AHEAD, prefetch_at, prefetch_far, prefetch_once,
 )
 from ctensor._cpu.scatter.buckets cimport CHUNK, MOST_BUCKETS, name_buckets, open_segments
 from ctensor._cpu.scatter.crowd cimport clear_stretch, divert, find_crowded
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.views cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item, vector
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
+from ctensor._cpu.common.views cimport vector
 
 
 cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:

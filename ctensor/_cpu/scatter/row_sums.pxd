@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
-from ctensor._cpu.blocks.load cimport Items
-from ctensor._cpu.blocks.producer cimport Runs
+from ctensor._cpu.common.load cimport Items
+from ctensor._cpu.common.producer cimport Runs
 from ctensor._cpu.scatter.leaves cimport Updates
 
 

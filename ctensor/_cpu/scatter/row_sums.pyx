@@ -6,10 +6,10 @@ Each cell still gets its updates one by one and in order, so the bits are a plai
 from libc.stdint cimport int64_t, uint64_t
 
 from ctensor._core.abi cimport FLOAT32
-from ctensor._cpu.blocks.load cimport Items
+from ctensor._cpu.common.load cimport Items
 from ctensor._cpu.scatter.leaves cimport Updates, place_at
-from ctensor._cpu.loop cimport prefetch_row, unlikely
-from ctensor._cpu.scratch cimport workspace
+from ctensor._cpu.common.loop cimport prefetch_row, unlikely
+from ctensor._cpu.common.scratch cimport workspace
 
 ctypedef fused cell_t:
     float

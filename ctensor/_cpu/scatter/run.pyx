@@ -4,8 +4,8 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from ctensor._core.abi cimport Access, Scatter, product
 from ctensor._core.threads cimport threads_for
-from ctensor._cpu.blocks.check cimport check_access
-from ctensor._cpu.loop cimport BLOCK
+from ctensor._cpu.common.check cimport check_access
+from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.scatter.apply cimport Job, Share, apply_share, job_of, whole_share
 from ctensor._cpu.scatter.choose cimport Sizes, lane_count, may_crowd
 from ctensor._cpu.scatter.groups cimport scatter_by_groups, suits_groups

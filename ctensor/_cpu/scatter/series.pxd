@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from ctensor._cpu.blocks.load cimport Items
+from ctensor._cpu.common.load cimport Items
 from ctensor._cpu.scatter.leaves cimport Updates
 
 

@@ -7,7 +7,7 @@ by one and in order, so the bits are a plain loop's.
 from libc.stdint cimport int64_t, uint64_t
 
 from ctensor._core.abi cimport FLOAT32
-from ctensor._cpu.loop cimport unlikely
+from ctensor._cpu.common.loop cimport unlikely
 from ctensor._cpu.scatter.leaves cimport Updates, place_at
 
 ctypedef fused value_t:

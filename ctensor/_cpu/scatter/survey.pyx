@@ -7,17 +7,17 @@ from libcpp.algorithm cimport lower_bound, sort, upper_bound
 from ctensor._core.abi cimport FASTEST, SERIAL, Access, Scatter, product
 from ctensor._core.reducers cimport EXACT, REDUCERS, SEQUENTIAL
 from ctensor._core.threads cimport part_start
-from ctensor._cpu cimport tuning
-from ctensor._cpu.blocks.load cimport Span
-from ctensor._cpu.blocks.resolve cimport next_span, resolve_places
-from ctensor._cpu.blocks.slices cimport elements_per_update, moves_within_updates
+from ctensor._cpu.scatter cimport tuning
+from ctensor._cpu.common.load cimport Span
+from ctensor._cpu.common.resolve cimport next_span, resolve_places
+from ctensor._cpu.common.slices cimport elements_per_update, moves_within_updates
 from ctensor._cpu.scatter.apply cimport Job, job_of, state_bytes
 from ctensor._cpu.scatter.choose cimport (
     Method, Pattern, Sizes, choose_method, may_crowd, name_of, takes_turns,
 )
 from ctensor._cpu.scatter.crowd cimport Crowd
-from ctensor._cpu.scratch cimport workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.scratch cimport workspace
+from ctensor._cpu.common.views cimport vector
 
 cdef enum:
     SMALLEST_SAMPLE = 128

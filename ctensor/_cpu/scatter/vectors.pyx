@@ -7,10 +7,10 @@ from libcpp.algorithm cimport max_element
 
 from ctensor._core.abi cimport FLOAT32, FLOAT64, INT32, INT64, View
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.blocks.load cimport Items, convert_items
-from ctensor._cpu.loop cimport read_once, unlikely
-from ctensor._cpu.scratch cimport Workspace, workspace
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.load cimport Items, convert_items
+from ctensor._cpu.common.loop cimport read_once, unlikely
+from ctensor._cpu.common.scratch cimport Workspace, workspace
+from ctensor._cpu.common.views cimport vector
 
 ctypedef fused label_t:
     int32_t

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, MAX_DIMS, UINT64
 from ctensor._core.dtype cimport code_of
 from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
-from ctensor._cpu.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
+from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Integers, elements, integers, load, outside, prefetch, store, widest,
 )

@@ -10,8 +10,8 @@ from libc.string cimport memcpy
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, item_size
 from ctensor._core.threads cimport threads_for
-from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     Complex64, Complex128, Integers, add, integers, load, multiply, negate, outside, read_once,
     store, unlikely,

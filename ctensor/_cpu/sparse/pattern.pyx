@@ -20,8 +20,8 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.dtype cimport code_of, is_integer
 from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, elements, integers, load, load_ahead,
     outside, prefetch, store, widest,

@@ -7,7 +7,7 @@ from ctensor._core.threads cimport parallel_for, part_start, threads_for
 from ctensor._cpu.sparse.arrays cimport (
     Integers, elements, integers, load, load_ahead, move_item, outside, prefetch, unlikely,
 )
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.views cimport vector
 
 import numpy as np
 

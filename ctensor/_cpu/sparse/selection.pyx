@@ -12,7 +12,7 @@ from ctensor._cpu.sparse.csr cimport (
     MAX_TASKS, Matrix, Rows, accumulate_sizes, find_row, new_result, read_matrix, require_tasks,
     require_valid, split_rows, tasks_for,
 )
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.views cimport vector
 
 import numpy as np
 

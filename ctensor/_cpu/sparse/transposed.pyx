@@ -11,8 +11,8 @@ from libc.string cimport memset
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, item_size
 from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
-from ctensor._cpu.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.sparse.arrays cimport (
     BYTES_AHEAD, Complex64, Complex128, Integers, add, integers, move_item, multiply, outside,
     prefetch, read_once, store,
@@ -21,7 +21,7 @@ from ctensor._cpu.sparse.csr cimport (
     Matrix, Rows, Survey, accumulate_sizes, common_dtype, find_row, fit_together, index_t,
     new_result, read_matrix, require_survey, require_tasks, split_rows, value_t,
 )
-from ctensor._cpu.views cimport vector
+from ctensor._cpu.common.views cimport vector
 
 import numpy as np
 

@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
-from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
+from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.sparse.csr cimport (
     Matrix, Rows, common_dtype, find_row, fit_together, index_t, new_result, read_matrix,
     require_tasks, require_valid, split_rows, tasks_for, value_t,

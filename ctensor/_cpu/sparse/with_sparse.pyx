@@ -12,7 +12,7 @@ from libcpp.algorithm cimport sort
 
 from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from ctensor._core.threads cimport threads_for
-from ctensor._cpu.overflow cimport has_overflowed, report_overflow, watch_overflow
+from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.sparse.arrays cimport (
     Complex64, Complex128, add, load, multiply, outside, read_once, unlikely,
 )

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "ctensor/host/fold.h"
 #include "ctensor/host/tiles.h"
 
 namespace ct {

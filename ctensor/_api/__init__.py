@@ -1,0 +1,1 @@
+"""The NumPy and PyTorch namespace, by topic."""

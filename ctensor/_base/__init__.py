@@ -1,1 +1,0 @@
-"""The compiled Tensor base, index lowering, device dispatch and export protocols."""

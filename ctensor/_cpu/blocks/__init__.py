@@ -1,1 +1,0 @@
-"""What feeds a kernel: blocks of checked places, their values, and slices."""

@@ -1,0 +1,1 @@
+"""What the families of kernels share: workers, scratch, blocks and the engines."""

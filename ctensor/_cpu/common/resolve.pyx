@@ -1,0 +1,286 @@
+"""Turns indices of any dtype, layout and mode into checked places, a block at a time."""
+
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from ctensor._core.abi cimport (
+    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, resolve,
+    resolve_unsigned,
+)
+from ctensor._core.binning cimport BINNED
+from ctensor._core.layout cimport magnitude
+from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
+from ctensor._cpu.common.slices cimport moves_within_updates
+from ctensor._cpu.grid.bins cimport Axes, place_points
+from ctensor._cpu.common.loop cimport (
+    BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
+)
+from ctensor._cpu.scatter.narrowing cimport left_range, take_range_flags
+from ctensor._cpu.common.scratch cimport Workspace, workspace
+from ctensor._cpu.common.views cimport vector
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+ctypedef bint (*Reader)(const char*, int64_t, int64_t, int64_t*) noexcept nogil
+ctypedef bint (*Adder)(const Index*, const char*, int64_t, bint, int64_t*) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Reader widest "CT_WIDEST"(Reader function)
+    Adder widest_adder "CT_WIDEST"(Adder function)
+
+
+cdef enum:
+    STRETCH = 64    # indices read between two rounds of prefetching
+    LONG_RUN = 128  # from this length on, a block stops at the end of a row of the index
+
+
+cdef inline bint is_still(const Access* access) noexcept nogil:
+    """Whether only the indices move the table from one update to the next."""
+    cdef int d
+    for d in range(access.update_ndim):
+        if access.table.strides[d]:
+            return False
+    return True
+
+
+cdef Places places_of(const Access* access) noexcept nogil:
+    cdef const Index* first = &access.indices[0]
+    cdef Places places = Places(0, first.stride, first.size, is_still(access))
+    cdef int d
+    if places.is_index and access.index_count == 1:
+        return places
+    places = Places(0, 1, 1, False)
+    for d in range(access.update_ndim):
+        widen(&places, access.shape[d], access.table.strides[d])
+    for d in range(access.index_count):
+        widen(&places, access.indices[d].size, access.indices[d].stride)
+    return places
+
+
+cdef inline void widen(Places* places, int64_t extent, int64_t stride) noexcept nogil:
+    places.limit += (extent - 1) * magnitude(stride)
+    places.origin += (extent - 1) * min(stride, 0)
+
+
+cdef const char* raw_places(const Access* access, const Places* places) noexcept nogil:
+    """The caller's own index, if those of its values that are below the limit are places."""
+    cdef const Index* index = &access.indices[0]
+    if (
+        places.is_index and access.update_ndim == 1 and access.where.data == NULL
+        and index.operand.dtype in (INT32, INT64, UINT64) and index.operand.strides[0] == 1
+        and index.mode != BINNED
+    ):
+        return index.operand.data
+    return NULL
+
+
+cdef Span next_span(const Access* access, int64_t first, int64_t last) noexcept nogil:
+    cdef int64_t run = access.shape[access.update_ndim - 1]
+    if access.update_ndim > 1 and run >= LONG_RUN:
+        last = min(last, first + run - first % run)
+    return Span(first, min(last - first, BLOCK), NULL)
+
+
+cdef inline bint read_plain(
+    const index_t[::1] index, int64_t size, int64_t[::1] out
+) noexcept nogil:
+    """Copy the index, and say whether the copy lies in 0..size-1. It vectorises: no branches."""
+    cdef uint64_t signs = 0, value
+    cdef int64_t k
+    for k in range(index.shape[0]):
+        value = <int64_t> index[k]
+        out[k] = value
+        signs |= value | (<uint64_t> size - 1 - value)
+    return <int64_t> signs >= 0
+
+
+cdef bint read_int32(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
+    return read_plain[int32_t](vector(<const int32_t*> index, count), size, vector(out, count))
+
+
+cdef bint read_int64(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
+    return read_plain[int64_t](vector(<const int64_t*> index, count), size, vector(out, count))
+
+
+cdef inline bint add_plain(
+    const index_t* data, int64_t count, int64_t size, uint32_t stride, bint streaming,
+    int64_t[::1] out,
+) noexcept nogil:
+    """As `read_plain`, but adds the scaled index. A 32-bit product is one that vectorises."""
+    cdef const index_t[::1] index = vector(data, count)
+    cdef uint64_t signs = 0, value
+    cdef int64_t lines = STRETCH * sizeof(index_t) // CACHE_LINE if streaming else 0, start = 0, k
+    while start < count:
+        for k in range(lines):
+            prefetch_once(<const char*> &index[start], STREAM_AHEAD + k * CACHE_LINE)
+        for k in range(start, min(start + STRETCH, count)):
+            value = <int64_t> index[k]
+            out[k] += <uint64_t> <uint32_t> value * stride
+            signs |= value | (<uint64_t> size - 1 - value)
+        start += STRETCH
+    return <int64_t> signs >= 0
+
+
+cdef bint add_index(
+    const Index* index, const char* data, int64_t count, bint streaming, int64_t* places
+) noexcept nogil:
+    cdef int64_t[::1] out = vector(places, count)
+    if index.operand.dtype == INT32:
+        return add_plain(<const int32_t*> data, count, index.size, index.stride, streaming, out)
+    return add_plain(<const int64_t*> data, count, index.size, index.stride, streaming, out)
+
+
+cdef Reader read_narrow = widest(read_int32)
+cdef Reader read_wide = widest(read_int64)
+cdef Adder add_scaled = widest_adder(add_index)
+
+
+cdef inline void prefetch_next_row(
+    const Access* access, const Operand* operand, const char* row
+) noexcept nogil:
+    """The hardware does not follow a jump from one short row to the next."""
+    cdef int64_t size = item_size(operand.dtype)
+    cdef int last = access.update_ndim - 1
+    prefetch_row(row, operand.strides[last - 1], size, min(access.shape[last] * size, 2048))
+
+
+cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) noexcept nogil:
+    """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
+    cdef bint streaming = access.shape[access.update_ndim - 1] >= STREAMING_ELEMENTS
+    cdef const Index* index
+    cdef Items items
+    cdef int part
+    for part in range(access.index_count):
+        index = &access.indices[part]
+        if (
+            index.operand.dtype not in (INT32, INT64) or index.mode == BINNED
+            or <uint64_t> (index.size | index.stride) >> 32
+            or index.operand.strides[access.update_ndim - 1] != 1
+        ):
+            return False
+        items = items_of(
+            access, index.operand.data, index.operand.dtype, index.operand.strides, span,
+            workspace().index_offsets,
+        )
+        if items.offsets != NULL:
+            return False
+        if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
+            prefetch_next_row(access, &index.operand, items.data)
+        if not add_scaled(index, items.data, span.count, streaming, &out[0]):
+            return False
+    return True
+
+
+cdef inline Outcome resolve_points(
+    const Access* access, Axes axes, Span span, int64_t[::1] out
+) noexcept nogil:
+    cdef int flags = take_range_flags()
+    cdef bint all_inside = place_points(access, &axes, span, out)
+    left_range(flags, False)  # guessing a far point's bin may overflow, which harms no result
+    return ALL_KEPT if all_inside else SOME_SKIPPED
+
+
+cdef Outcome resolve_index(
+    const Access* access, const Index* index, Span span, int64_t[::1] positions
+) noexcept nogil:
+    """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
+    if index.mode == BINNED:
+        return resolve_points(access, Axes(index, 1, False, 0), span, positions)
+    cdef int64_t* buffer = workspace().index_offsets
+    cdef int64_t size = index.size, lowest = 0, k
+    cdef int dtype = index.operand.dtype
+    cdef Items items = items_of(
+        access, index.operand.data, dtype, index.operand.strides, span, buffer
+    )
+    cdef bint plain
+    if items.offsets == NULL and items.stride == 1 and (dtype == INT32 or dtype == INT64):
+        plain = (read_narrow if dtype == INT32 else read_wide)(
+            items.data, span.count, size, &positions[0]
+        )
+    else:
+        convert_items(items, span.count, INT64, <char*> &positions[0], 1)
+        plain = read_wide(<const char*> &positions[0], span.count, size, buffer)
+    if plain:
+        return ALL_KEPT
+    for k in range(span.count):
+        if dtype == UINT64:
+            positions[k] = resolve_unsigned(positions[k], size, index.mode)
+        else:
+            positions[k] = resolve(positions[k], size, index.mode)
+        lowest = min(lowest, positions[k])
+    return SOME_INVALID if lowest == INVALID else SOME_SKIPPED if lowest == SKIPPED else ALL_KEPT
+
+
+cdef Outcome resolve_places(
+    const Access* access, const Places* places, Span span, int64_t[::1] out
+) noexcept nogil:
+    """Write each update's place, or SKIPPED or INVALID."""
+    cdef int64_t[::1] positions = vector(workspace().positions, span.count)
+    cdef int64_t stride, k
+    cdef Outcome outcome = ALL_KEPT
+    cdef int part
+    if places.is_index:
+        return masked(access, span, out, resolve_index(access, &access.indices[0], span, out))
+    if access.indices[0].mode == BINNED and places.limit <= INT32_MAX and is_still(access):
+        outcome = resolve_points(
+            access, Axes(&access.indices[0], access.index_count, True, -places.origin), span, out
+        )
+        return masked(access, span, out, outcome)
+    start_places(access, places, span, out)
+    if add_plain_indices(access, span, out):
+        return masked(access, span, out, ALL_KEPT)
+    start_places(access, places, span, out)
+    for part in range(access.index_count):
+        stride = access.indices[part].stride
+        outcome = max(outcome, resolve_index(access, &access.indices[part], span, positions))
+        if outcome != ALL_KEPT:
+            for k in range(span.count):
+                if min(out[k], positions[k]) < 0:
+                    out[k] = min(out[k], positions[k])
+                else:
+                    out[k] += positions[k] * stride
+        else:
+            for k in range(span.count):
+                out[k] += positions[k] * stride
+    return masked(access, span, out, outcome)
+
+
+cdef inline void start_places(
+    const Access* access, const Places* places, Span span, int64_t[::1] out
+) noexcept nogil:
+    """The part of each place that no index decides. It keeps every partial sum non-negative."""
+    cdef Items items = items_of(access, NULL, UINT8, access.table.strides, span, &out[0])
+    cdef int64_t place = <int64_t> <size_t> items.data - places.origin, k
+    if items.offsets != NULL:
+        for k in range(span.count):
+            out[k] = place + items.offsets[k] * items.stride
+    elif items.stride == 0:
+        for k in range(span.count):
+            out[k] = place
+    else:
+        for k in range(span.count):
+            out[k] = place
+            place += items.stride
+
+
+cdef Outcome masked(
+    const Access* access, Span span, int64_t[::1] out, Outcome outcome
+) noexcept nogil:
+    """Skip the updates for which `where` is false, invalid ones included."""
+    cdef int64_t k
+    cdef bint invalid = False
+    if access.where.data == NULL or moves_within_updates(access, &access.where):
+        return outcome
+    cdef const Operand* where = &access.where
+    cdef Workspace* room = workspace()
+    cdef const uint8_t[::1] wanted = vector(room.wanted, span.count)
+    convert_items(
+        items_of(access, where.data, where.dtype, where.strides, span, room.index_offsets),
+        span.count, UINT8, <char*> room.wanted, 1,
+    )
+    for k in range(span.count):
+        out[k] |= <int64_t> wanted[k] - 1
+        invalid |= out[k] == INVALID
+    return SOME_INVALID if invalid else SOME_SKIPPED

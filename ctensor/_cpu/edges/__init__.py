@@ -1,1 +1,0 @@
-"""Kernels for values that live on the edges of a graph."""

@@ -1,0 +1,1 @@
+"""Kernels for keys and for each group's members."""

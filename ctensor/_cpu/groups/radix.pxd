@@ -1,0 +1,6 @@
+from libc.stdint cimport int64_t
+
+from ctensor._cpu.groups.words cimport Rows
+
+
+cdef int sort_rows(const Rows* rows, int64_t[::1] picks) except -1

@@ -1,7 +1,0 @@
-cdef extern from "numpy/npy_math.h":
-    enum:
-        NPY_FPE_DIVIDEBYZERO, NPY_FPE_OVERFLOW, NPY_FPE_UNDERFLOW, NPY_FPE_INVALID
-
-cdef void watch_overflow() noexcept
-cdef bint has_overflowed() noexcept
-cpdef int report_overflow(bytes name) except -1

@@ -1,1 +1,0 @@
-"""Kernels that bring equal keys together."""

@@ -1,0 +1,185 @@
+"""A scatter's dtype rules: which values a target accepts, and which reducer combines them."""
+
+cimport numpy as cnp
+
+from ctensor._array.convert cimport duplicate, require_device, snapshot
+from ctensor._array.tensor cimport TensorBase
+from ctensor._core.abi cimport (
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT8, INT64,
+    REPRODUCIBLE, SERIAL, UINT8, UINT16, UINT64, item_size,
+)
+from ctensor._core.dtype cimport code_of, dtype_of, is_complex, is_integer
+from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
+from ctensor._core.storage cimport Backend
+
+import numpy as np
+
+from ctensor._array.convert import as_array, is_plain
+from ctensor._array.dispatch import call
+
+cnp.import_array()
+
+cdef dict SUMMATIONS = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
+cdef dict REDUCER_IDS = {
+    (REDUCERS[k].op.decode(), REDUCERS[k].cell_dtype, REDUCERS[k].value_dtype): k
+    for k in range(REDUCER_COUNT)
+}
+
+
+cdef class Op:
+    def __cinit__(self, str name, Kind kind, str on_booleans, bint only_moves=False):
+        cdef int cell, value
+        self.name, self.kind = name, kind
+        for cell in range(<int> BFLOAT16 + 1):
+            for value in range(<int> BFLOAT16 + 1):
+                self.reducers[cell][value] = find_reducer(name, cell, value)
+        self.reducers[<int> BOOL][<int> BOOL] = reducer_for(on_booleans, UINT8, UINT8)
+        if only_moves:
+            self.reducers[<int> BFLOAT16][<int> BFLOAT16] = reducer_for(name, UINT16, UINT16)
+
+
+# Any byte but 0 is true, so a bitwise "and" of two true ones could give false.
+cdef dict OPS = {
+    (<Op> op).name: op
+    for op in [
+        Op("set", SELECTS, on_booleans="set", only_moves=True),
+        Op("sum", ARITHMETIC, on_booleans="or"),
+        Op("prod", ARITHMETIC, on_booleans="min"),
+        Op("min", SELECTS, on_booleans="min"),
+        Op("max", SELECTS, on_booleans="or"),
+        Op("and", BITWISE, on_booleans="min"),
+        Op("or", BITWISE, on_booleans="or"),
+    ]
+}
+
+
+cdef Op read_op(object op):
+    found = OPS.get(op) if isinstance(op, str) else None
+    if found is None:
+        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(OPS)}")
+    return <Op> found
+
+
+cdef int read_summation(object summation) except -1:
+    code = SUMMATIONS.get(summation) if isinstance(summation, str) else None
+    if code is None:
+        known = ", ".join(SUMMATIONS)
+        raise ValueError(f"unknown summation {summation!r}; expected one of {known}")
+    return code
+
+
+cdef int unsigned_twin(int dtype) noexcept:
+    return dtype + (<int> UINT8 - <int> INT8) if INT8 <= dtype <= INT64 else dtype
+
+
+cdef int find_reducer(str op, int cell_dtype, int value_dtype) except -2:
+    """-1 if there is none. A reducer to which the sign matters has signed entries of its own."""
+    shared = REDUCER_IDS.get((op, unsigned_twin(cell_dtype), unsigned_twin(value_dtype)), -1)
+    return REDUCER_IDS.get((op, cell_dtype, value_dtype), shared)
+
+
+cdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1:
+    cdef int found = find_reducer(op, cell_dtype, value_dtype)
+    if found < 0:
+        raise TypeError(f"op {op!r} is not defined for {dtype_of(cell_dtype)}")
+    return found
+
+
+cdef TensorBase operand_on(object data, Backend backend):
+    """A private tensor on the device. Only Python's own numbers and lists are moved there."""
+    cdef TensorBase tensor = snapshot(data)
+    if tensor.memory.backend is backend:
+        return tensor
+    if isinstance(data, TensorBase) or cnp.PyArray_Check(data):
+        require_device(tensor, backend)
+    return duplicate(tensor, tensor.layout.dtype, backend)
+
+
+cdef inline int kind_of(int dtype) noexcept:
+    """Values may go into a target of their own kind or a later one: integer, real, complex."""
+    return 0 if dtype <= UINT64 else 2 if is_complex(dtype) else 1
+
+
+cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
+    """`data` on the target's device, in a dtype that kernels can convert without changing kind."""
+    cdef int dtype = target.layout.dtype
+    cdef Backend backend = target.memory.backend
+    cdef TensorBase values
+    if isinstance(data, (int, list, tuple)):
+        staged = as_array(data)
+        if staged.size == 0:
+            staged = staged.astype(dtype_of(dtype))
+        elif staged.dtype.kind in ("O" if kind_of(dtype) else "Of") and is_plain(data):
+            staged = from_wide_integers(data, staged, dtype, op)
+        values = snapshot(staged)
+        if not backend.is_host:
+            values = duplicate(values, values.layout.dtype, backend)
+    else:
+        values = operand_on(data, backend)
+    if kind_of(values.layout.dtype) > kind_of(dtype):
+        raise TypeError(
+            f"cannot scatter {values.dtype} {what} into a target of {target.dtype} without loss; "
+            "convert one of them with astype()"
+        )
+    if values.layout.dtype != dtype and BFLOAT16 in (values.layout.dtype, dtype):
+        return duplicate(values, dtype, backend)
+    return values
+
+
+cdef from_wide_integers(data, staged, int dtype, Op op):
+    """Python integers that no single NumPy integer dtype holds; anything else stays as staged."""
+    items = np.asarray(data, dtype=object)
+    if not all([isinstance(item, (int, np.integer)) for item in items.flat]):
+        return staged
+    if kind_of(dtype):
+        return items.astype(np.float64)
+    if op.kind == SELECTS:
+        exact = [int(item) for item in items.flat]  # NumPy checks the range of Python's only
+        return np.array(exact, dtype_of(UINT8 if dtype == BOOL else dtype)).reshape(items.shape)
+    wrapped = [bool(item) if dtype == BOOL else int(item) % (1 << 64) for item in items.flat]
+    return np.array(wrapped, dtype=np.uint64).reshape(items.shape)
+
+
+cdef bint may_overflow(int source, int target) noexcept:
+    """Whether some integer of dtype `source` lies outside the integer or bool dtype `target`."""
+    if not is_integer(source) or target > UINT64 or source == target:
+        return False
+    if target == BOOL or (source <= INT64 < target):
+        return True
+    return item_size(source) > item_size(target) - (target <= INT64 < source)
+
+
+cdef bint keeps_overflow(str reducer) except -1:
+    """Whether an overflow shows in its state. That of logsumexp is on the way to exp(-inf)."""
+    return reducer in ("sum", "prod", "mean", "moments", "summary")
+
+
+cdef bint leaves_range(object data, int dtype) except -1:
+    """Whether some number is too large for the float `dtype`, or so small as to lose digits."""
+    cdef TensorBase numbers = snapshot(data)
+    if numbers.layout.dtype == BFLOAT16 or np.can_cast(numbers.dtype, dtype_of(dtype)):
+        return False
+    if dtype != FLOAT16 and is_integer(numbers.layout.dtype):
+        return False
+    limits = np.finfo(dtype_of(dtype))
+    sizes = call(np.absolute, numbers)
+    is_tiny = call(np.logical_and, sizes, call(np.less, sizes, float(limits.tiny)))
+    return call(np.any, is_tiny) or call(np.any, call(np.greater, sizes, float(limits.max)))
+
+
+cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1:
+    """The dtype of each step: the target's, except that `serial` promotes as np.add.at does.
+
+    So does a product by doubles, in which the cell can bring a factor back into range.
+    """
+    if op.kind != ARITHMETIC or not FLOAT16 <= target <= COMPLEX128:
+        return target
+    if summation != SERIAL and not (
+        target in (FLOAT32, COMPLEX64) and op.name == "prod"
+        and (values in (FLOAT64, COMPLEX128) or weights in (FLOAT64, COMPLEX128))
+    ):
+        return target
+    if values != target or weights != target:
+        promoted = np.promote_types(dtype_of(target), dtype_of(values))
+        target = code_of(np.promote_types(promoted, dtype_of(weights)))
+    return target

@@ -1,0 +1,201 @@
+"""Indexed reads."""
+
+cimport numpy as cnp
+from cpython.number cimport PyNumber_Index
+
+from ctensor._indexed.access cimport (
+    Draft, attach_stream, begin, finish, index_tensor, index_tensors, raise_if_out_of_bounds,
+    reaches_nothing, read_modes,
+)
+from ctensor._array.convert cimport (
+    assign, duplicate, require_device, snapshot, writable_target, write_back,
+)
+from ctensor._array.tensor cimport TensorBase, allocate, seal_scalar
+from ctensor._array.unshared cimport is_unshareable
+from ctensor._core.abi cimport BOOL, DROP, MAX_DIMS, UINT8, View
+from ctensor._core.layout cimport as_tuple, count_of, ranges_meet, reshape_strides
+from ctensor._core.storage cimport Backend
+
+import numpy as np
+
+from ctensor._indexed import bounds
+from ctensor._array.convert import as_array, new, same_units, unmask
+from ctensor._array.foreign import masked_error
+from ctensor._array.views import stretched
+
+cnp.import_array()
+
+cdef enum:
+    COORDINATES_COST = 16  # of turning a flat position into coordinates, in copied cells
+
+
+def gather(table, indices, axes, int position, *, mode="raise", out=None, bint along=False):
+    """Read `table` at `indices`, one for each of `axes`; the index's axes go at `position`.
+
+    With `along`, the one index has the table's dimensions and gives the result its shape.
+    """
+    if is_unshareable(table):
+        return gather_bytes(as_array(table), indices, axes, position, mode, out, along)
+    return gather_from(snapshot(table), indices, axes, position, mode, out, along)
+
+
+def take(x=None, indices=None, axis=None, out=None, mode="raise", *, input=None, index=None):
+    """The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
+
+    `mode` is "raise" (negatives count from the end), "wrap" or "clip". A refused call leaves `out`
+    unchanged. `input` and `index` are PyTorch's names for the first two arguments.
+    """
+    if x is None or indices is None or input is not None or index is not None:
+        if (x is None) == (input is None) or (indices is None) == (index is None):
+            raise TypeError("take() needs exactly one tensor and one index")
+        x, indices = input if x is None else x, index if indices is None else indices
+    if not (isinstance(x, TensorBase) or cnp.PyArray_CheckExact(x)):
+        same_units(x, out)
+        data, visible = unmask(x)
+        if visible is not None and not take(visible, indices, axis, None, mode).all():
+            raise masked_error(x)
+        x = data
+    if not cnp.PyArray_Check(indices) or cnp.PyArray_TYPE(indices) == cnp.NPY_BOOL:
+        indices = with_booleans_as_integers(indices)
+    table = as_array(x) if is_unshareable(x) else snapshot(x)
+    if axis is None:
+        result = take_flat(table, indices, mode, out)
+    else:
+        result = take_along(table, indices, PyNumber_Index(axis), mode, out)
+    if out is None and (<TensorBase> result).layout.ndim == 0:
+        return seal_scalar(result)
+    return result
+
+
+cdef with_booleans_as_integers(indices):
+    if not isinstance(indices, TensorBase):
+        staged = as_array(indices)
+        if staged.dtype.kind not in "biu":
+            return indices
+        indices = staged
+    cdef TensorBase tensor = snapshot(indices)
+    if tensor.layout.dtype != BOOL:
+        return tensor
+    return duplicate(tensor, UINT8, tensor.memory.backend)
+
+
+cdef take_along(table, indices, axis, mode, out):
+    if not isinstance(table, TensorBase):
+        return gather_bytes(np.atleast_1d(table), (indices,), axis, 0, mode, out, False)
+    if (<TensorBase> table).layout.ndim == 0:
+        flatten(table)
+    return gather_from(table, (indices,), axis, 0, mode, out, False)
+
+
+cdef take_flat(table, indices, mode, out):
+    cdef TensorBase index, dense
+    if flatten(table) if isinstance(table, TensorBase) else table.ndim <= 1:
+        return take_along(table, indices, 0, mode, out)
+    index = index_tensor(indices, "index", None)
+    if count_of(&index.layout) < table.size // COORDINATES_COST:
+        return gather(table, coordinates(index, table.shape, mode), 0, 0, out=out)
+    dense = snapshot(table)
+    dense = duplicate(dense, dense.layout.dtype, dense.memory.backend)
+    flatten(dense)
+    return gather_from(dense, (index,), 0, 0, mode, out, False)
+
+
+def coordinates(TensorBase index not None, tuple shape, mode):
+    """C-order positions in a tensor of `shape` as an index for each axis. Raises as `take` does."""
+    size = int(np.prod(shape, dtype=np.int64))
+    gather(stretched(new((), bool, index.device), size), (index,), 0, 0, mode=mode)
+    modes = mode if isinstance(mode, (tuple, list)) else (mode,)
+    return np.unravel_index(bounds.flat_positions((index,), (size,), modes), shape)
+
+
+cdef bint flatten(TensorBase table) except -1:
+    """Make the private `table` a vector, if its strides allow it."""
+    cdef View flat
+    flat.ndim, flat.shape[0] = 1, count_of(&table.layout)
+    if not reshape_strides(&table.layout, &flat):
+        return False
+    table.layout.ndim = 1
+    table.layout.shape[0], table.layout.strides[0] = flat.shape[0], flat.strides[0]
+    return True
+
+
+cdef gather_bytes(array, indices, axes, int position, mode, out, bint along):
+    """Gather from an ndarray that no tensor can share: its bytes can be shared all the same."""
+    cdef TensorBase model = stretched(new((), array.dtype.newbyteorder("=")), array.shape)
+    cdef list tensors = index_tensors(indices, model.memory.backend)
+    cdef int modes[MAX_DIMS]
+    cdef Draft draft
+    read_modes(mode, len(tensors), modes, True)
+    begin(&draft, &model.layout, tensors, axes, position, modes, along)
+    if max(array.ndim, draft.access.ndim) == MAX_DIMS or reaches_nothing(&draft):
+        return gather_from(snapshot(array), tensors, axes, position, mode, out, along)
+    axes = [draft.axes[k] for k in range(len(tensors))]
+    if along:
+        tensors, axes = bounds.lane_indices(tensors[0], axes[0]), 0
+    items = snapshot(array[..., None].view(np.uint8))
+    items = gather_from(items, tensors, axes, draft.position, mode, None, False)
+    cdef TensorBase result = snapshot(np.asarray(items).view(array.dtype)[..., 0])
+    if out is None:
+        return result
+    cdef TensorBase target = writable_target(out)
+    require_fit(target, result, &result.layout)
+    assign(target, result)
+    write_back(out, target)
+    return out
+
+
+cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint along):
+    cdef Backend backend = table.memory.backend
+    cdef list tensors = index_tensors(indices, backend)
+    cdef int modes[MAX_DIMS]
+    cdef Draft draft
+    cdef View layout
+    cdef TensorBase result = None, target = None
+    read_modes(mode, len(tensors), modes, True)
+    for k in range(len(tensors)):
+        if modes[k] == DROP:
+            raise ValueError("mode 'drop' is for writing; reading takes 'raise', 'wrap' or 'clip'")
+    begin(&draft, &table.layout, tensors, axes, position, modes, along)
+    layout.dtype, layout.ndim = table.layout.dtype, draft.access.ndim
+    layout.shape = draft.access.shape
+    if out is not None:
+        target = writable_target(out)
+        require_fit(target, table, &layout)
+        if target.layout.dtype == layout.dtype and not meets_any(target, [table, *tensors]):
+            result = target
+    if result is None:
+        result = allocate(backend, &layout, False, False)
+    if reaches_nothing(&draft):
+        raise_if_out_of_bounds(&draft, tensors, None, None, False)
+    else:
+        attach_stream(&draft, result)
+        finish(&draft, True)
+        if (result is target and not backend.check(&draft.access)) or not backend.gather(
+            &draft.access
+        ):
+            raise_if_out_of_bounds(&draft, tensors, None, None, True)
+    if out is None:
+        return result
+    if result is not target:
+        assign(target, result)
+    write_back(out, target)
+    return out
+
+
+cdef int require_fit(TensorBase target, TensorBase table, const View* layout) except -1:
+    require_device(target, table.memory.backend)
+    shape = as_tuple(layout.shape, layout.ndim)
+    if target.shape != shape:
+        raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
+    if target.layout.dtype != layout.dtype and not np.can_cast(
+        table.dtype, target.dtype, "same_kind"
+    ):
+        raise TypeError(f"cannot write {table.dtype} into an out of {target.dtype}")
+    return 0
+
+
+cdef bint meets_any(TensorBase target, list others) noexcept:
+    for other in others:
+        if ranges_meet(&target.layout, &(<TensorBase> other).layout):
+            return True
+    return False

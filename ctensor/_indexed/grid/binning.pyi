@@ -1,0 +1,20 @@
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ctensor._array.calling.types import Array
+from ctensor._array.tensor import TensorBase
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+class BinsBase:
+    @property
+    def _sizes(self) -> tuple[int, ...]: ...
+    @property
+    def _coordinates(self) -> list[Tensor]: ...
+    def _install(
+        self, columns: Iterable[TensorBase], limits: Iterable[Array], keep_outsiders: bool = False
+    ) -> None: ...
+    @staticmethod
+    def _require_mode(mode: object) -> None: ...
+    def _locate(self, wide: bool = False) -> Tensor: ...

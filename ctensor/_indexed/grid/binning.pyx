@@ -1,0 +1,226 @@
+"""The compiled part of Bins: the rule for each axis, and its place in an Access."""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, isfinite
+from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
+
+from ctensor._indexed.access cimport Draft, attach_stream, begin, finish, reaches_nothing
+from ctensor._array.convert cimport assign, duplicate, require_device, snapshot
+from ctensor._array.tensor cimport TensorBase, allocate
+from ctensor._core.abi cimport (
+    COMPLEX64, DROP, INT32, INT64, MAX_DIMS, SKIPPED, UINT64, Access, View,
+)
+from ctensor._core.binning cimport (
+    CELL_ZERO, CELL_ZERO_BITS, EVEN, INTEGRAL, LINEAR, LOGARITHMIC, MAX_CELLS, Binning,
+    binning_bytes, cell_of, fixed_point, integer_edges_of, magnitude_of, set_binning, starts_of,
+    tops_of,
+)
+from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
+from ctensor._core.storage cimport Backend
+
+import numpy as np
+
+from ctensor._indexed.bounds import on_host
+
+# These affect only speed.
+cdef enum:
+    CELLS_PER_BIN = 16
+    FEWEST_CELLS = 256
+    CROWDED_SHARE = 8  # logarithmic cells are tried once one start in this many shares its cell
+
+cdef enum:
+    WIDEST_DOUBT = 1 << 30  # a quarter of a cell
+
+
+cdef TensorBase blank_rule(int64_t count, int64_t cells):
+    cdef TensorBase memory = snapshot(np.zeros((binning_bytes(count, cells) + 7) // 8, np.int64))
+    rule_in(memory).count, rule_in(memory).cells = count, cells
+    return memory
+
+
+cdef inline Binning* rule_in(TensorBase memory) noexcept:
+    return <Binning*> memory.layout.data
+
+
+cdef bint span_cells(Binning* rule, double low, double high, int64_t cells) noexcept:
+    """Spread `cells` from `low` to `high`, or else any cells at all and return False."""
+    rule.origin, rule.scale, rule.offset = low, cells / (high - low), CELL_ZERO
+    if isfinite(low) and 0 < rule.scale < INFINITY:
+        return True
+    rule.origin, rule.scale = 0, 1
+    return False
+
+
+cdef (int64_t, int64_t) drift(const Binning* rule, const double[::1] starts) noexcept:
+    """The least and the most by which a start lies past its own cell's, in fixed point."""
+    cdef int64_t least = INT64_MAX, most = INT64_MIN, past, k
+    for k in range(starts.shape[0]):
+        past = fixed_point(rule, starts[k]) - (<uint64_t> (CELL_ZERO_BITS + k) << 32)
+        least, most = min(least, past), max(most, past)
+    return least, most
+
+
+cdef bint fit_evenly(Binning* rule, const double[::1] starts) noexcept:
+    cdef int64_t least, most
+    if rule.count > MAX_CELLS or not span_cells(rule, starts[0], starts[rule.count], rule.count):
+        return False
+    least, most = drift(rule, starts)
+    rule.offset += (1.0 - least) / 2.0 ** 32
+    least, most = drift(rule, starts)
+    rule.spacing, rule.doubt = EVEN, most
+    return least >= 0 and most < WIDEST_DOUBT
+
+
+cdef int64_t fit_table(Binning* rule, const double[::1] starts, int spacing) noexcept:
+    """Fill in the table, and return how many starts share their cell with the one before."""
+    cdef double low = INFINITY, high = -INFINITY, x
+    cdef int32_t* tops = tops_of(rule)
+    cdef int64_t crowded = 0, cell, k
+    for k in range(starts.shape[0]):
+        if isfinite(starts[k]) and (spacing == LINEAR or starts[k] > 0):
+            x = starts[k] if spacing == LINEAR else magnitude_of(starts[k])
+            low, high = min(low, x), max(high, x)
+    rule.spacing = spacing
+    span_cells(rule, low, high, rule.cells - 1)
+    for cell in range(-2, rule.cells + 1):
+        tops[cell] = -1
+    for k in range(starts.shape[0]):
+        if starts[k] == starts[k]:
+            cell = cell_of(rule, starts[k])
+            crowded += tops[cell] >= 0
+            tops[cell] = k
+    for cell in range(rule.cells + 1):
+        tops[cell] = max(tops[cell], tops[cell - 1])
+    return crowded
+
+
+cdef TensorBase real_rule(const double[::1] starts):
+    cdef int64_t count = starts.shape[0] - 1, crowded, k
+    cdef Binning even
+    cdef TensorBase memory
+    even.count, even.cells = count, 0
+    if fit_evenly(&even, starts):
+        memory = blank_rule(count, 0)
+        rule_in(memory)[0] = even
+    else:
+        memory = blank_rule(count, min(max(CELLS_PER_BIN * count, FEWEST_CELLS), MAX_CELLS))
+        crowded = fit_table(rule_in(memory), starts, LINEAR)
+        if crowded > count // CROWDED_SHARE:
+            if fit_table(rule_in(memory), starts, LOGARITHMIC) >= crowded:
+                fit_table(rule_in(memory), starts, LINEAR)
+    cdef double* kept = starts_of(rule_in(memory)) - 1
+    kept[0], kept[count + 2] = -INFINITY, NAN
+    for k in range(count + 1):
+        kept[k + 1] = starts[k]
+    return memory
+
+
+cdef TensorBase integer_rule(const int64_t[::1] edges, bint is_unsigned):
+    cdef TensorBase memory = blank_rule(edges.shape[0] - 1, 0)
+    cdef int64_t k
+    rule_in(memory).spacing = INTEGRAL
+    for k in range(edges.shape[0]):
+        integer_edges_of(rule_in(memory))[k] = edges[k] ^ (INT64_MIN if is_unsigned else 0)
+    return memory
+
+
+cdef TensorBase rule_for(TensorBase column, limits, bint keep_outsiders):
+    cdef TensorBase memory
+    if not 0 < len(limits) < INT32_MAX - 1:
+        raise ValueError(f"an axis needs 1 to {INT32_MAX - 2} edges, not {len(limits)}")
+    if column.layout.dtype >= COMPLEX64:
+        raise TypeError(f"coordinates must be real numbers, not {column.dtype}")
+    if limits.dtype.kind == "f":
+        memory = real_rule(limits)
+    else:
+        memory = integer_rule(limits.view(np.int64), column.layout.dtype == UINT64)
+    cdef Binning* rule = rule_in(memory)
+    rule.outside = rule.count - 1 if keep_outsiders else SKIPPED
+    return memory
+
+
+@cython.no_gc
+cdef class BinsBase:
+    def _install(self, columns, limits, bint keep_outsiders=False):
+        """`limits` is what `limits_for` gives for each column. Outsiders may join the last bin."""
+        cdef TensorBase column, rule
+        if self.columns is not None:
+            raise TypeError("Bins are immutable")
+        held = tuple([snapshot(given) for given in columns])
+        if not 0 < len(held) <= (1 if keep_outsiders else MAX_DIMS):
+            raise ValueError(f"a sample needs 1 to {MAX_DIMS} dimensions, not {len(held)}")
+        rules, sizes = [], []
+        for column, bounds in zip(held, limits, strict=True):
+            require_device(column, (<TensorBase> held[0]).memory.backend)
+            rule = rule_for(column, bounds, keep_outsiders)
+            sizes.append(rule_in(rule).count)
+            if not column.memory.backend.is_host:
+                rule = duplicate(rule, INT64, column.memory.backend)
+            rules.append(rule)
+        with cython.critical_section(self):
+            if self.columns is None:  # a call in another thread may be reading the rules by now
+                self.rules, self._sizes, self.columns = tuple(rules), tuple(sizes), held
+
+    @property
+    def _coordinates(self):
+        """Views of the sample, one for each axis."""
+        if self.columns is None:
+            raise ValueError("the Bins were never initialised")
+        return [snapshot(column) for column in self.columns]
+
+    cdef list coordinates_on(self, Backend backend, object mode):
+        """What stands in for the indices. `mode` is None unless the caller gave one."""
+        cdef list columns = self._coordinates
+        require_device(columns[0], backend)
+        self._require_mode(mode)
+        return columns
+
+    @staticmethod
+    def _require_mode(mode):
+        names = mode if isinstance(mode, (tuple, list)) else (mode,)
+        if mode is not None and any([name != "drop" for name in names]):
+            raise ValueError(f"mode {mode!r} conflicts with Bins, which drop the points outside")
+
+    cdef int attach(self, Draft* draft) except -1:
+        """Make the indices of a draft, begun with these coordinates, resolve by these rules."""
+        cdef Access* access = &draft.access
+        extents = tuple([access.indices[k].size for k in range(access.index_count)])
+        if extents != self._sizes:
+            raise ValueError(
+                f"the Bins have size {self._sizes}, which conflicts with the target's extents "
+                f"{extents} from axis {draft.axes[0]}"
+            )
+        for k in range(access.index_count):
+            set_binning(&access.indices[k], rule_in(self.rules[k]))
+        return 0
+
+    cdef list labels_by_axis(self):
+        """Each point's bin on each axis, or -1, as ndarrays."""
+        flat = on_host(self._locate())
+        labels = np.unravel_index(np.maximum(flat, 0), [max(size, 1) for size in self._sizes])
+        return [np.where(flat < 0, -1, label) for label in labels]
+
+    def _locate(self, bint wide=False):
+        """Each point's bin in C order, or -1, as a new tensor: int32 if that holds them."""
+        cdef list columns = self._coordinates
+        cdef Backend backend = (<TensorBase> columns[0]).memory.backend
+        cdef int modes[MAX_DIMS]
+        cdef Draft draft
+        cdef View bins, layout
+        bins.data = NULL
+        bins.dtype, bins.ndim = INT64, read_extents(self._sizes, bins.shape, "size")
+        layout.dtype = INT64 if checked_count(&bins) > INT32_MAX or wide else INT32
+        set_dense_strides(&bins, False)
+        for k in range(bins.ndim):
+            modes[k] = DROP
+        begin(&draft, &bins, columns, 0, 0, modes, False)
+        self.attach(&draft)
+        layout.ndim, layout.shape = draft.access.ndim, draft.access.shape
+        cdef TensorBase labels = allocate(backend, &layout, False, False)
+        if reaches_nothing(&draft):
+            assign(labels, -1)
+            return labels
+        attach_stream(&draft, labels)
+        finish(&draft, True)
+        backend.locate(&draft.access)
+        return labels

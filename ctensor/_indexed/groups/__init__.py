@@ -1,0 +1,1 @@
+"""Keys, order statistics, running totals and softmax: work on each group's members."""

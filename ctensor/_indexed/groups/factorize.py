@@ -1,0 +1,112 @@
+"""Turns keys of any kind into dense labels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
+
+import numpy as np
+
+from ctensor._array.calling.types import Array, ArrayLike
+from ctensor._array.convert import as_tensor, same_labels
+from ctensor._array.foreign import Mask
+from ctensor._cpu.groups.distinct import number_rows
+from ctensor._indexed.groups.key_columns import Column, read_column
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+Keys: TypeAlias = "Tensor | Array"
+KeyColumn: TypeAlias = "ArrayLike | list[Any]"
+
+
+# fmt: off
+@overload
+def factorize(column: KeyColumn, /, *, sort: bool = True,
+              dropna: bool = False) -> tuple[Tensor, Keys]: ...
+@overload
+def factorize(first: KeyColumn, second: KeyColumn, /, *others: KeyColumn, sort: bool = True,
+              dropna: bool = False) -> tuple[Tensor, tuple[Keys, ...]]: ...
+# fmt: on
+def factorize(
+    *columns: KeyColumn, sort: bool = True, dropna: bool = False
+) -> tuple[Tensor, Keys | tuple[Keys, ...]]:
+    """Number the distinct keys: returns each row's code, and the key of each code.
+
+    columns: vectors of one length that hold integers, floats, booleans, dates, strings or
+        hashable objects. With several, a key is a row of them, and `keys` is a tuple of vectors.
+    sort: whether the keys ascend; an ordered categorical's follow the order that it declares.
+        Otherwise they are in order of first appearance.
+    dropna: give a row with a missing key the code -1, which `mode="drop"` skips.
+
+    NaN, NaT, None, a null and a masked element are one more key, which sorts last. `keys` shows it
+    as NaN, NaT or None, or masked among integers and booleans. Keys are Tensors where one can hold
+    them, and otherwise ndarrays.
+    """
+    if not columns:
+        raise TypeError("factorize needs at least one column")
+    same_labels(*(column for column in columns if not isinstance(column, list | tuple)))
+    read = [read_column(column, bool(sort)) for column in columns]
+    if len(lengths := {len(column.items) for column in read}) > 1:
+        raise ValueError(f"the columns must have one length, but have {sorted(lengths)}")
+    masks = [column.missing for column in read if column.missing is not None]
+    dropped = np.logical_or.reduce(masks) if dropna and masks else None
+    fields = [[column.items] if dropna else fields_of(column) for column in read]
+    codes, distinct = number_columns(
+        [field for each in fields for field in each], bool(sort), bool(dropna), dropped
+    )
+    found = iter(distinct)
+    keys = [
+        keys_of(column, *(next(found) for _ in each))
+        for column, each in zip(read, fields, strict=True)
+    ]
+    return as_tensor(codes), keys[0] if len(keys) == 1 else tuple(keys)
+
+
+def fields_of(column: Column) -> list[Array]:
+    """What the kernel compares. A leading flag makes the missing rows one key, and the last."""
+    items, missing, _ = column
+    if missing is None:
+        return [items]
+    # A value that occurs anyway does not widen the range, on which the fastest method depends.
+    return [missing, np.where(missing, items[np.argmin(missing)], items)]
+
+
+def keys_of(column: Column, *fields: Array) -> Keys:
+    """A column's keys, from the distinct values of its fields."""
+    *flags, found = fields
+    present = ~flags[0] if flags else ...
+    keys = found[present] if column.keys is None else column.keys[found[present]]
+    if flags:
+        kind = keys.dtype.kind
+        if kind in "biu":
+            shown: Array = np.ma.array(np.zeros(len(found), keys.dtype), mask=True)
+        else:  # None becomes NaN among floats, and NaT among dates
+            shown = np.full(len(found), None, keys.dtype if kind in "fmM" else object)
+        shown[present] = keys
+        keys = shown
+    return as_tensor(keys) if type(keys) is np.ndarray and keys.dtype.kind in "biuf" else keys
+
+
+def number_columns(
+    columns: list[Array], sort: bool, dropna: bool, dropped: Mask | None = None, wide: bool = False
+) -> tuple[Array, list[Array]]:
+    """Each row's code, and the keys. Rows that are `dropped`, or with `dropna` hold NaN, get -1."""
+    keys: list[Array] = []
+
+    def allocate(count: int) -> list[Array]:
+        keys.extend(np.empty(count, column.dtype) for column in columns)
+        return keys
+
+    masked = None if dropped is None else dropped.view(np.uint8)
+    return number_rows(columns, masked, sort, dropna, allocate, wide), keys
+
+
+def number_matrix(rows: Array, wide: bool = False) -> tuple[Array, Array]:
+    """Each row's rank among the distinct rows of an integer matrix, and those."""
+    found: list[Array] = []
+
+    def allocate(count: int) -> Array:
+        found.append(np.empty((count, rows.shape[1]), rows.dtype))
+        return found[0].T
+
+    return number_rows(list(rows.T), None, True, False, allocate, wide), found[0]

@@ -1,0 +1,103 @@
+"""Scatters into new tables of reducer states: the compiled half of `aggregate`."""
+
+from libc.stdint cimport int64_t
+
+from ctensor._indexed.casting cimport keeps_overflow, operand_on, read_summation, reducer_for
+from ctensor._indexed.scatter cimport Inputs
+from ctensor._array.tensor cimport TensorBase
+from ctensor._core.abi cimport INT64, MAX_REDUCTIONS, Reduction, Scatter, View
+from ctensor._core.dtype cimport code_of, dtype_of
+from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
+from ctensor._core.reducers cimport REDUCERS, ReducerInfo, StateField
+from ctensor._core.storage cimport Backend, Storage, backend_for
+from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
+
+import functools
+
+import numpy as np
+
+from ctensor._array.convert import new
+
+
+def operand(data, device):
+    """`data` as a private tensor on `device`; only Python's numbers and lists are moved there."""
+    return operand_on(data, backend_for(device))
+
+
+def state_size(str op, dtype):
+    """Bytes per cell of the reducer `op` over values of `dtype`."""
+    return REDUCERS[find(op, dtype)].state_size
+
+
+@functools.cache
+def state_fields(str op, dtype):
+    """The dtype and byte offset of each field of that cell, by name."""
+    cdef const ReducerInfo* info = &REDUCERS[find(op, dtype)]
+    cdef StateField field
+    fields = {}
+    for k in range(info.field_count):
+        field = info.fields[k]
+        # Signed values may share an unsigned reducer, and must read back as they came.
+        held = dtype if field.dtype == info.value_dtype else dtype_of(field.dtype)
+        fields[field.name.decode()] = held, field.offset
+    return fields
+
+
+cdef int find(str op, dtype) except -1:
+    cdef int code = code_of(np.dtype(dtype))
+    return reducer_for(op, code, code)
+
+
+def reduce(
+    shape, index, int axis, TensorBase values not None, list reducers, *, mode, summation, source,
+    TensorBase weights, where, bint skip_nan,
+):
+    """Fold `values` into a new dense table of `shape` for each `(op, dtype, weighted)`.
+
+    Returns the tables' storages, whose elements are 8-byte words, or states if those are smaller.
+    """
+    cdef Inputs inputs = Inputs.__new__(Inputs)
+    cdef Scatter work
+    cdef View table
+    cdef Storage states
+    if len(reducers) > MAX_REDUCTIONS:
+        raise ValueError(f"one pass runs at most {MAX_REDUCTIONS} reducers")
+    table.data = NULL
+    table.dtype = INT64
+    table.ndim = read_extents(shape, table.shape, "size")
+    work.fresh_cells = checked_count(&table)
+    set_dense_strides(&table, False)
+    inputs.backend = values.memory.backend
+    inputs.axes, inputs.values, inputs.weights = axis, values, weights
+    inputs.read_index(index, mode, source, where)
+    work.summation, work.skip_nan, work.negate = read_summation(summation), skip_nan, False
+    work.reduction_count = len(reducers)
+    tables = []
+    for k, (op, dtype, weighted) in enumerate(reducers):
+        reducer = find(op, dtype)
+        words = REDUCERS[reducer].state_size // <int64_t> sizeof(int64_t)
+        unit = np.int64 if words else dtype
+        count = <object> work.fresh_cells * max(words, 1)
+        states = (<TensorBase> new(count, unit, inputs.backend.device)).memory
+        work.reductions[k] = Reduction(reducer, weighted and weights is not None, states.data)
+        tables.append(states)
+    if not inputs.apply(&table, &work, False) and work.fresh_cells:
+        leave_empty(inputs.backend, &work)
+    if inputs.errors & NPY_FPE_OVERFLOW and any([keeps_overflow(op) for op, _, _ in reducers]):
+        report_overflow(b"aggregate")
+    return tables
+
+
+cdef int leave_empty(Backend backend, Scatter* work) except -1:
+    """Give every cell the identity, through a scatter whose one update is dropped."""
+    cdef Inputs inputs = Inputs.__new__(Inputs)
+    cdef View table
+    table.data = NULL
+    table.dtype, table.ndim, table.shape[0], table.strides[0] = INT64, 1, work.fresh_cells, 1
+    inputs.backend = backend
+    inputs.axes, inputs.values = 0, operand_on(0, inputs.backend)
+    inputs.read_index([-1], "drop", None, None)
+    for k in range(work.reduction_count):
+        work.reductions[k].weighted = False
+    inputs.apply(&table, work, False)
+    return 0

@@ -1,0 +1,50 @@
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from ctensor._array.calling.types import ArrayLike, Axis, Target
+from ctensor._array.tensor import TensorBase
+from ctensor._indexed.excerpts import Excerpt
+from ctensor._indexed.grid.bins import Bins
+from ctensor._indexed.plan import Plan
+from ctensor._indexed.types import Mode, Modes, ScatterOp, Summation
+
+_Target = TypeVar("_Target", bound=Target)
+
+RAISE: Mode
+
+class Inputs: ...
+
+def scatter_into(
+    target: _Target,
+    index: ArrayLike | Plan | Bins,
+    values: ArrayLike,
+    op: ScatterOp = "sum",
+    *,
+    axis: Axis = 0,
+    source: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    mode: Modes = "raise",
+    summation: Summation = "reproducible",
+) -> _Target: ...
+def scatter(
+    target: object,
+    indices: Sequence[object],
+    axes: int | Sequence[int],
+    position: int,
+    values: object,
+    op: str,
+    *,
+    mode: object = "raise",
+    summation: str = "reproducible",
+    weights: object = None,
+    where: object = None,
+    source: object = None,
+    along: bool = False,
+    assigning: bool = False,
+    negate: bool = False,
+    ufunc: np.ufunc | None = None,
+) -> None: ...
+def write_changes(excerpt: Excerpt, result: TensorBase) -> None: ...
