@@ -1,1 +1,1 @@
-"""The compiled Tensor, its views, other libraries' arrays, and how calls reach NumPy or a device."""
+"""The compiled Tensor, its views, other libraries' arrays, and dispatch to NumPy or a device."""
