@@ -39,12 +39,13 @@ class BuildExtensions(build_ext):
         openmp = self.openmp_flags(msvc)
         if not openmp:
             print("ctensor: building without OpenMP; kernels will use C++ threads", file=sys.stderr)
+        profile = ["-DCT_PROFILE=1"] if os.environ.get("CTENSOR_PROFILE") == "1" else []
         for module in self.extensions:
             module.extra_compile_args = self.compile_flags(msvc, module.name)
             if module.name == OPENMP_MODULE:
-                module.extra_compile_args += openmp
+                module.extra_compile_args += openmp + profile
                 module.extra_link_args = [] if msvc else [*openmp, "-pthread"]
-                self.forget_if_flags_changed(module.name, openmp)
+                self.forget_if_flags_changed(module.name, openmp + profile)
         # The largest take longest, and would otherwise finish alone.
         self.extensions.sort(key=lambda module: -os.path.getsize(module.sources[0]))
         super().build_extensions()

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 
 HAS_OPENMP: bool
+HAS_PROFILE: bool
 
 def get_num_threads() -> int: ...
 def set_num_threads(n: int | None) -> None: ...

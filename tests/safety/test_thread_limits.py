@@ -8,6 +8,7 @@ import pytest
 
 import ctensor as ct
 from ctensor._core.processors import cpu_quota, stack_bytes
+from ctensor._core.threads import HAS_OPENMP
 from tests.safety.processes import run_code
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
@@ -29,7 +30,7 @@ SCATTER = """
         import ctensor
         before = len(os.listdir("/proc/self/task"))
         scatter()
-        return len(os.listdir("/proc/self/task")) - before  # the helpers, and their host
+        return len(os.listdir("/proc/self/task")) - before  # the helpers, and their leader
 """
 FORK_POOL = """
     import multiprocessing
@@ -109,13 +110,12 @@ def test_threadpoolctl(threads, chosen):
 
 
 @pytest.mark.parametrize("first", ["ctensor", "threadpoolctl"])
-def test_threadpoolctl_limits_a_chosen_count_whatever_is_imported_first(first):
+def test_threadpoolctl_limits_a_count_chosen_after_its_import(first):
     pytest.importorskip("threadpoolctl")
     output = run_code(
         f"""
-        import {first}, ctensor as ct
+        import {first}, threadpoolctl, ctensor as ct
         ct.set_num_threads(8)
-        import threadpoolctl
         for limit in (2, 5):
             with threadpoolctl.threadpool_limits(limit):
                 print(ct.get_num_threads())
@@ -124,6 +124,32 @@ def test_threadpoolctl_limits_a_chosen_count_whatever_is_imported_first(first):
         OMP_NUM_THREADS="2",
     )
     assert output.split() == ["2", "5", "8"]
+
+
+@pytest.mark.skipif(not HAS_OPENMP, reason="threadpoolctl reaches such a build through OpenMP")
+def test_threadpoolctl_limits_the_default_count_when_imported_last():
+    pytest.importorskip("threadpoolctl")
+    output = run_code(
+        """
+        import ctensor as ct, threadpoolctl
+        with threadpoolctl.threadpool_limits(2):
+            print(ct.get_num_threads())
+        print(ct.get_num_threads())
+        """,
+        OMP_NUM_THREADS="4",
+    )
+    assert output.split() == ["2", "4"]
+
+
+def test_importing_installs_no_import_hook():
+    run_code(
+        """
+        import sys, numpy
+        before = list(sys.meta_path), list(sys.path_hooks)
+        import ctensor
+        assert (sys.meta_path, sys.path_hooks) == before
+        """
+    )
 
 
 def test_a_count_chosen_under_a_raised_openmp_limit_holds_in_other_threads():

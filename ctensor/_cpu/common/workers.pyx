@@ -109,7 +109,18 @@ cdef Workers workers_for(int64_t work):
         workers.spaces = idle.pop()
     except IndexError:
         workers.spaces = []
-    while len(workers.spaces) < workers.count:
-        workers.spaces.append(new_workspace(len(workers.spaces)))
+    try:
+        while len(workers.spaces) < workers.count:
+            workers.spaces.append(new_workspace(len(workers.spaces)))
+    except MemoryError:
+        if not workers.spaces:
+            raise
+        # Fewer threads will do, and the kernel needs some memory too.
+        workers.count = max(len(workers.spaces) // 2, 1)
+        del workers.spaces[workers.count:]
     workers.own, workers.by_worker = workers.spaces[0], PySequence_Fast_ITEMS(workers.spaces)
     return workers
+
+
+def release_workspaces():
+    del idle[:]

@@ -25,16 +25,8 @@ namespace ct {
 
 constexpr size_t THREAD_MEMORY_BYTES = 256 << 10;
 
-// What timed loops took, in nanoseconds: on the calling thread, and if every thread had a core.
-struct Ledger {
-  int64_t caller, ideal;
-};
-
 struct ThreadState {
   char* memory;    // THREAD_MEMORY_BYTES for kernels, aligned to 128
-  bool alone;      // its calls start no other threads
-  int pool_limit;  // threadpoolctl's, or 0
-  Ledger* ledger;  // null unless its loops are timed
 };
 
 // A pointer for each thread, to memory that is freed when the thread ends.
@@ -59,34 +51,18 @@ class ThreadSlot {
 
 inline ThreadSlot thread_slot;
 
-// Whether `first` bytes can be had, and beside them `more` blocks of `each`.
-inline bool has_room(size_t first, int more = 0, size_t each = 0) {
-  void* volatile room = std::malloc(first);
-  const bool found = room && (!more || !each || has_room(each, more - 1, each));
-  std::free(room);
-  return found;
-}
-
-// The C++ library tracks exceptions in a `thread_local`, so a thread's first `throw` could end the
-// process. This allocates that one while there is room for it.
-inline bool prepare_to_throw() {
-  if (!has_room(16 << 10)) return false;
-  const volatile int in_flight = std::uncaught_exceptions();
-  return in_flight >= 0;
-}
-
 #ifdef __GNUC__
 __attribute__((noinline))  // keeps the lookup short
 #endif
 inline ThreadState* new_thread_state() {
   constexpr size_t ALIGNMENT = 128, BYTES = sizeof(ThreadState) + ALIGNMENT + THREAD_MEMORY_BYTES;
-  char* const block = prepare_to_throw() ? static_cast<char*>(std::malloc(BYTES)) : nullptr;
+  char* const block = static_cast<char*>(std::malloc(BYTES));
   if (!block || !thread_slot.set(block)) {
     std::free(block);
     return nullptr;
   }
   char* const rest = block + sizeof(ThreadState);
-  return new (block) ThreadState{rest + (ALIGNMENT - uintptr_t(rest) % ALIGNMENT), false, 0, nullptr};
+  return new (block) ThreadState{rest + (ALIGNMENT - uintptr_t(rest) % ALIGNMENT)};
 }
 
 // The calling thread's, made on first use. Null if there is no memory for it.
