@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex, final
 
 import numpy as np
@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
+from ctensor._core.grid import GridCall
 from ctensor._core.sizes import Count
 
 class Strided: ...
@@ -18,6 +19,9 @@ class Backend:
     def group(self, labels: Strided, offsets: Strided, order: Strided) -> bool | None: ...
     def arrange(self, labels: Strided, bins: int) -> Any: ...
     def rank_keys(self, keys: Strided, labels: Strided) -> int: ...
+    def deposit(self, call: GridCall, reproducible: bool) -> tuple[int, bool]: ...
+    def interpolate(self, call: GridCall, fresh: bool) -> int: ...
+    def extremes(self, columns: Sequence[Strided]) -> list[tuple[float, float]]: ...
 
 @final
 class Storage:

@@ -20,6 +20,7 @@ from ctensor._cpu.groups.sort cimport group_labels
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
+from ctensor._cpu.grid import deposit, extremes, interpolate
 
 cnp.import_array()
 
@@ -95,6 +96,10 @@ cdef class CpuBackend(Backend):
 
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)
+
+    deposit = staticmethod(deposit.deposit)
+    interpolate = staticmethod(interpolate.interpolate)
+    extremes = staticmethod(extremes.extremes)
 
 
 HOST = CpuBackend()

@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
 from ctensor._core.abi cimport Access, Scatter, View
+from ctensor._core.grid cimport Transfer
 
 
 cdef extern from "ctensor/cuda/abi.h" nogil:
@@ -83,3 +84,8 @@ cdef extern from "ctensor/cuda/dlpack.h" namespace "ct" nogil:
         void (*deleter)(DlVersioned*) noexcept nogil
         uint64_t flags
         DlTensor tensor
+
+
+cdef extern from "ctensor/cuda/points.h" nogil:
+    int ct_cuda_deposit(int device, const Transfer* transfer, bint reproducible, int64_t* refused)
+    int ct_cuda_interpolate(int device, const Transfer* transfer, int64_t* refused)

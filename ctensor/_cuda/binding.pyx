@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 from ctensor._core.abi cimport INT64, Access, Scatter, View, item_size
 from ctensor._core.dtype cimport code_of
+from ctensor._core.grid cimport GridCall
 from ctensor._core.layout cimport broadcast_strides, copy_view
 from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
@@ -200,6 +201,23 @@ cdef class CudaBackend(Backend):
         require(status)
         return count
 
+    def deposit(self, GridCall call not None, bint reproducible):
+        cdef int64_t refused = -1
+        with nogil:
+            status = abi.ct_cuda_deposit(self.index, &call.transfer, reproducible, &refused)
+        require(status)
+        return refused, False
+
+    def interpolate(self, GridCall call not None, bint fresh):
+        cdef int64_t refused = -1
+        with nogil:
+            status = abi.ct_cuda_interpolate(self.index, &call.transfer, &refused)
+        require(status)
+        return refused
+
+    def extremes(self, columns):
+        return [(column.min().item(), column.max().item()) for column in columns]
+
     def map(self, int operation, cnp.dtype dtype not None, Strided target not None, inputs):
         """Each input is a tensor that broadcasts to the target, or a 0-d ndarray."""
         cdef abi.CtCudaInput described[3]
@@ -305,4 +323,3 @@ cdef class CudaBackend(Backend):
 
 include "dlpack.pxi"
 include "edges.pxi"
-include "points.pxi"

@@ -17,13 +17,13 @@ constexpr int MAX_LEVELS = 27 / SPAN_BITS;
 constexpr int64_t CHANNELS_PER_ITEM = 4;
 
 // Returns a Fate, or 0 if the point counts.
-CT_DEVICE int find_point(const Cloud& cloud, int64_t at, Point& point) {
-  if (cloud.masked && cloud.masked[at]) return UNDEFINED;
+CT_DEVICE int find_point(const Transfer& transfer, int64_t at, Point& point) {
+  if (transfer.masked && transfer.masked[at]) return UNDEFINED;
   double fate = 0;
   CT_EACH_NODE(a, GRID_AXES) {
-    const GridAxis& axis = cloud.axes[a];
+    const GridAxis& axis = transfer.axes[a];
     Spot spot{0, 0};
-    if (a >= GRID_AXES - cloud.dims) spot = locate(axis, position_at(axis, at));
+    if (a >= GRID_AXES - transfer.dims) spot = locate(axis, position_at(axis, at));
     point.anchors[a] = int64_t(spot.anchor), point.fractions[a] = spot.fraction;
     if (spot.anchor < fate) fate = spot.anchor;
   }
@@ -38,15 +38,15 @@ CT_DEVICE void lower_to(uint64_t* cell, uint64_t value) {
   }
 }
 
-int64_t first_refused(const Cloud& cloud, Workspace& workspace) {
+int64_t first_refused(const Transfer& transfer, Workspace& workspace) {
   bool can_refuse = false;
-  for (int a = GRID_AXES - cloud.dims; a < GRID_AXES; ++a) can_refuse |= cloud.axes[a].mode != DROP;
-  if (!can_refuse || !cloud.count) return -1;
+  for (int a = GRID_AXES - transfer.dims; a < GRID_AXES; ++a) can_refuse |= transfer.axes[a].mode != DROP;
+  if (!can_refuse || !transfer.count) return -1;
   uint64_t* first = workspace.take<uint64_t>(1);
   set_bytes(first, 0xff, sizeof *first);
-  launch(cloud.count, CT_LAMBDA(int64_t at) {
+  launch(transfer.count, CT_LAMBDA(int64_t at) {
     Point point;
-    if (find_point(cloud, at, point) == REFUSED) lower_to(first, at);
+    if (find_point(transfer, at, point) == REFUSED) lower_to(first, at);
   });
   int64_t found;
   download(&found, first, sizeof found);
@@ -55,28 +55,28 @@ int64_t first_refused(const Cloud& cloud, Workspace& workspace) {
 
 // A work item takes a few channels of one point.
 template <class Real, int Order, bool Depositing>
-void visit_points(const Cloud& cloud) {
-  const int64_t groups = divide_up(cloud.channels, CHANNELS_PER_ITEM);
-  launch(cloud.count * groups, CT_LAMBDA(int64_t item) {
+void visit_points(const Transfer& transfer) {
+  const int64_t groups = divide_up(transfer.channels, CHANNELS_PER_ITEM);
+  launch(transfer.count * groups, CT_LAMBDA(int64_t item) {
     const int64_t at = groups == 1 ? item : item / groups;
-    Real* results = reinterpret_cast<Real*>(cloud.values);
+    Real* results = reinterpret_cast<Real*>(transfer.values);
     Point point;
-    const int fate = find_point(cloud, at, point);
+    const int fate = find_point(transfer, at, point);
     if (fate) point = {};
     if (fate && Depositing) return;
-    const Stencil<Real, Order> stencil(cloud, point);
+    const Stencil<Real, Order> stencil(transfer, point);
     CT_NO_UNROLL
-    for (int64_t channel = item - at * groups; channel < cloud.channels; channel += groups) {
-      Real* grid = reinterpret_cast<Real*>(cloud.grid) + channel * cloud.channel_stride;
+    for (int64_t channel = item - at * groups; channel < transfer.channels; channel += groups) {
+      Real* grid = reinterpret_cast<Real*>(transfer.grid) + channel * transfer.channel_stride;
       if (Depositing) {
         const auto add = [&](int64_t offset, double share) { atomic_add(grid + offset, Real(share)); };
-        const double value = value_at(cloud, at, channel);
-        if (is_wild<Real>(value)) spread_wild<Order>(cloud, point, value, add);
+        const double value = value_at(transfer, at, channel);
+        if (is_wild<Real>(value)) spread_wild<Order>(transfer, point, value, add);
         else stencil.spread(Real(value), add);
       } else {
         Real value = fate == 0 ? stencil.read(grid) : fate == OUTSIDE ? Real(0) : Real(NAN);
-        if (!fate && is_wild<Real>(value)) value = read_wild<Real, Order>(cloud, point, grid);
-        results[at * cloud.value_stride + channel * cloud.value_channel_stride] = value;
+        if (!fate && is_wild<Real>(value)) value = read_wild<Real, Order>(transfer, point, grid);
+        results[at * transfer.value_stride + channel * transfer.value_channel_stride] = value;
       }
     }
   });
@@ -97,10 +97,10 @@ struct Corner {
 // The points of one round, in the order of their keys. Skipped points come last.
 template <class Real, int Order>
 struct SortedPoints {
-  Cloud cloud;
+  Transfer transfer;
   int64_t skipped_key;
   Integers keys;
-  Integers order;   // each point's number in the cloud
+  Integers order;   // each point's number in the transfer
   Real* fractions;  // a column for each real axis
   int8_t* moves;    // the same, of each anchor less its keyed anchor
   Real* values;
@@ -109,19 +109,19 @@ struct SortedPoints {
 
   CT_DEVICE bool is_one_run(int64_t first, int level) const {
     const int64_t last = first + (int64_t{1} << SPAN_BITS * level) - 1;
-    return last < cloud.count && keys[first] == keys[last] && keys[first] != skipped_key;
+    return last < transfer.count && keys[first] == keys[last] && keys[first] != skipped_key;
   }
 
   CT_DEVICE int64_t cell_of(int64_t at, int a) const {
-    return (a - (GRID_AXES - cloud.dims)) * cloud.count + at;
+    return (a - (GRID_AXES - transfer.dims)) * transfer.count + at;
   }
 
   template <class Weight, class Fraction>
   CT_DEVICE Weight weight_at(int64_t at, const Corner& corner, Fraction fraction_along) const {
     Weight product = 1;
     CT_EACH_NODE(a, GRID_AXES) {
-      if (a < GRID_AXES - cloud.dims) continue;
-      const GridAxis& axis = cloud.axes[a];
+      if (a < GRID_AXES - transfer.dims) continue;
+      const GridAxis& axis = transfer.axes[a];
       const int move = axis.mode == CLIP ? moves[cell_of(at, a)] : 0;
       const int last = axis.mode == CLIP && axis.size <= Order ? int(axis.size) - 1 : Order;
       Weight weights[Order + 1], weight = 0;
@@ -137,28 +137,28 @@ struct SortedPoints {
 
   // As in `spread_wild`.
   CT_DEVICE double wild_share(int64_t at, int64_t channel, const Corner& corner) const {
-    const double value = value_at(cloud, order[at], channel);
+    const double value = value_at(transfer, order[at], channel);
     Point point;
-    find_point(cloud, order[at], point);
-    if (is_wild<double>(value)) point = snapped(cloud, point);
+    find_point(transfer, order[at], point);
+    if (is_wild<double>(value)) point = snapped(transfer, point);
     const double weight = weight_at<double>(at, corner, [&](int a) { return point.fractions[a]; });
     return weight == 0 ? 0 : value * weight;
   }
 
   CT_DEVICE double share(int64_t at, int64_t channel, const Corner& corner) const {
-    const Real value = values[at * cloud.channels + channel];
+    const Real value = values[at * transfer.channels + channel];
     if (CT_UNLIKELY(is_wild<Real>(value))) return wild_share(at, channel, corner);
     return value * weight_at<Real>(at, corner, [&](int a) { return fractions[cell_of(at, a)]; });
   }
 
   CT_DEVICE double span_sum(int64_t first, int level, int64_t channel, const Corner& corner) const {
     if (level == 0) return share(first, channel, corner);
-    return span_sums[level][(first >> SPAN_BITS * level) * cloud.channels + channel];
+    return span_sums[level][(first >> SPAN_BITS * level) * transfer.channels + channel];
   }
 
   CT_DEVICE double run_sum(int64_t first, int levels, int64_t channel, const Corner& corner) const {
     double sum = 0;
-    for (int64_t at = first; at < cloud.count && keys[at] == keys[first];) {
+    for (int64_t at = first; at < transfer.count && keys[at] == keys[first];) {
       int level = 0;
       while (level < levels && !(at & ((int64_t{1} << SPAN_BITS * (level + 1)) - 1)) &&
              is_one_run(at, level + 1)) {
@@ -177,29 +177,29 @@ struct KeyFields {
 };
 
 template <class Real, int Order>
-SortedPoints<Real, Order> sort_points(const Cloud& cloud, KeyFields fields, Workspace& workspace) {
-  const int64_t count = cloud.count;
+SortedPoints<Real, Order> sort_points(const Transfer& transfer, KeyFields fields, Workspace& workspace) {
+  const int64_t count = transfer.count;
   const int bits = fields.bits[0] + fields.bits[1] + fields.bits[2];
-  SortedPoints<Real, Order> sorted{cloud, int64_t{1} << bits};
+  SortedPoints<Real, Order> sorted{transfer, int64_t{1} << bits};
   const int64_t skipped_key = sorted.skipped_key;
   const Integers keys = Integers::take(count, skipped_key, workspace);
   const Integers given = Integers::take(count, count, workspace);
   const Integers order = sorted.order = Integers::take(count, count, workspace);
   sorted.keys = Integers::take(count, skipped_key, workspace);
-  sorted.fractions = workspace.take<Real>(count * cloud.dims);
-  sorted.moves = workspace.take<int8_t>(count * cloud.dims);
-  sorted.values = workspace.take<Real>(count * cloud.channels);
+  sorted.fractions = workspace.take<Real>(count * transfer.dims);
+  sorted.moves = workspace.take<int8_t>(count * transfer.dims);
+  sorted.values = workspace.take<Real>(count * transfer.channels);
   for (int level = 1; level <= MAX_LEVELS; ++level) {
     sorted.span_sums[level] =
-        workspace.take<double>(((count >> SPAN_BITS * level) + 1) * cloud.channels);
+        workspace.take<double>(((count >> SPAN_BITS * level) + 1) * transfer.channels);
   }
   launch(count, CT_LAMBDA(int64_t at) {
     Point point;
     int64_t key = skipped_key;
-    if (!find_point(cloud, at, point)) {
+    if (!find_point(transfer, at, point)) {
       key = 0;
       CT_EACH_NODE(a, GRID_AXES) {
-        key = key << fields.bits[a] | keyed_anchor(cloud.axes[a], point.anchors[a]);
+        key = key << fields.bits[a] | keyed_anchor(transfer.axes[a], point.anchors[a]);
       }
     }
     keys.store(at, key);
@@ -207,7 +207,7 @@ SortedPoints<Real, Order> sort_points(const Cloud& cloud, KeyFields fields, Work
   });
   sort_pairs(keys, sorted.keys, given.data, order.data, order.item_bytes(), count, bits + 1);
   launch(count, CT_LAMBDA(int64_t at) {
-    const Cloud& points = sorted.cloud;
+    const Transfer& points = sorted.transfer;
     Point point;
     if (find_point(points, order[at], point)) return;
     CT_EACH_NODE(a, GRID_AXES) {
@@ -228,7 +228,7 @@ template <class Real, int Order>
 int count_levels(const SortedPoints<Real, Order>& sorted, Workspace& workspace) {
   uint64_t* unused = workspace.take<uint64_t>(1);
   set_bytes(unused, 0xff, sizeof *unused);
-  launch(sorted.cloud.count >> SPAN_BITS, CT_LAMBDA(int64_t span) {
+  launch(sorted.transfer.count >> SPAN_BITS, CT_LAMBDA(int64_t span) {
     const int64_t first = span << SPAN_BITS;
     for (int level = 1; level <= MAX_LEVELS && sorted.is_one_run(first, level); ++level) {
       if (first & ((int64_t{1} << SPAN_BITS * level) - 1)) break;
@@ -243,7 +243,7 @@ int count_levels(const SortedPoints<Real, Order>& sorted, Workspace& workspace) 
 template <class Real, int Order>
 void add_corner(const SortedPoints<Real, Order>& sorted, KeyFields fields, int levels,
                 Corner corner) {
-  const int64_t count = sorted.cloud.count, channels = sorted.cloud.channels;
+  const int64_t count = sorted.transfer.count, channels = sorted.transfer.channels;
   for (int level = 1; level <= levels; ++level) {
     launch((count >> SPAN_BITS * level) * channels, CT_LAMBDA(int64_t item) {
       const int64_t first = item / channels << SPAN_BITS * level, channel = item % channels;
@@ -257,35 +257,35 @@ void add_corner(const SortedPoints<Real, Order>& sorted, KeyFields fields, int l
     });
   }
   launch(count * channels, CT_LAMBDA(int64_t item) {
-    const Cloud& cloud = sorted.cloud;
+    const Transfer& transfer = sorted.transfer;
     const int64_t at = channels == 1 ? item : item / channels, channel = item - at * channels;
-    int64_t key = sorted.keys[at], offset = channel * cloud.channel_stride;
+    int64_t key = sorted.keys[at], offset = channel * transfer.channel_stride;
     if (key == sorted.skipped_key || (at && sorted.keys[at - 1] == key)) return;
     CT_EACH_NODE(back, GRID_AXES) {
       const int a = GRID_AXES - 1 - back;
       const int64_t anchor = key & ((int64_t{1} << fields.bits[a]) - 1);
-      const int64_t node = node_at(cloud.axes[a], anchor + corner.steps[a]);
+      const int64_t node = node_at(transfer.axes[a], anchor + corner.steps[a]);
       if (node < 0) return;
-      offset += node * cloud.axes[a].stride;
+      offset += node * transfer.axes[a].stride;
       key >>= fields.bits[a];
     }
-    Real* cell = reinterpret_cast<Real*>(cloud.grid) + offset;
+    Real* cell = reinterpret_cast<Real*>(transfer.grid) + offset;
     *cell = Real(*cell + sorted.run_sum(at, levels, channel, corner));
   });
 }
 
 template <class Real, int Order>
-void deposit_in_order(const Cloud& cloud) {
-  const GridAxis* axes = cloud.axes;
+void deposit_in_order(const Transfer& transfer) {
+  const GridAxis* axes = transfer.axes;
   KeyFields fields;
   for (int a = 0; a < GRID_AXES; ++a) {
     fields.bits[a] = axes[a].extent > 1 ? bits_for(axes[a].extent - 1) : 0;
   }
-  const int64_t longest = std::max<int64_t>(ROUND_VALUES / (4 + cloud.channels), 1);
-  for (int64_t first = 0; first < cloud.count; first += longest) {
+  const int64_t longest = std::max<int64_t>(ROUND_VALUES / (4 + transfer.channels), 1);
+  for (int64_t first = 0; first < transfer.count; first += longest) {
     // Each round reuses the first one's memory, so only the first can run out.
     Workspace workspace;
-    const Cloud round = part_of(cloud, first, longest, 0, cloud.channels);
+    const Transfer round = part_of(transfer, first, longest, 0, transfer.channels);
     const auto sorted = sort_points<Real, Order>(round, fields, workspace);
     const int levels = count_levels(sorted, workspace);
     for (int i = 0; i <= axes[0].order; ++i) {
@@ -299,21 +299,21 @@ void deposit_in_order(const Cloud& cloud) {
 enum class Work { INTERPOLATE, ADD_ATOMICALLY, ADD_IN_ORDER };
 
 template <class Real, int Order = 3>
-void run_as(const Cloud& cloud, Work work) {
+void run_as(const Transfer& transfer, Work work) {
   if constexpr (Order > 0) {
-    if (cloud.order < Order) return run_as<Real, Order - 1>(cloud, work);
+    if (transfer.order < Order) return run_as<Real, Order - 1>(transfer, work);
   }
-  if (work == Work::INTERPOLATE) visit_points<Real, Order, false>(cloud);
-  else if (work == Work::ADD_ATOMICALLY) visit_points<Real, Order, true>(cloud);
-  else deposit_in_order<Real, Order>(cloud);
+  if (work == Work::INTERPOLATE) visit_points<Real, Order, false>(transfer);
+  else if (work == Work::ADD_ATOMICALLY) visit_points<Real, Order, true>(transfer);
+  else deposit_in_order<Real, Order>(transfer);
 }
 
-int run(int device, const Cloud& cloud, Work work, int64_t* refused) {
+int run(int device, const Transfer& transfer, Work work, int64_t* refused) {
   return guarded(device, [&](Workspace& workspace) {
-    *refused = first_refused(cloud, workspace);
-    if (*refused >= 0 || !cloud.channels) return;
-    if (cloud.dtype == FLOAT32) run_as<float>(cloud, work);
-    else run_as<double>(cloud, work);
+    *refused = first_refused(transfer, workspace);
+    if (*refused >= 0 || !transfer.channels) return;
+    if (transfer.dtype == FLOAT32) run_as<float>(transfer, work);
+    else run_as<double>(transfer, work);
   });
 }
 
@@ -323,12 +323,12 @@ int run(int device, const Cloud& cloud, Work work, int64_t* refused) {
 using namespace ct;
 using namespace ct::gpu;
 
-int ct_cuda_deposit(int device, const Cloud* cloud, bool reproducible, int64_t* refused) {
+int ct_cuda_deposit(int device, const Transfer* transfer, bool reproducible, int64_t* refused) {
   // An axis with no nodes drops every point, and would leave the keys no room.
-  for (const GridAxis& axis : cloud->axes) reproducible &= axis.size > 0;
-  return run(device, *cloud, reproducible ? Work::ADD_IN_ORDER : Work::ADD_ATOMICALLY, refused);
+  for (const GridAxis& axis : transfer->axes) reproducible &= axis.size > 0;
+  return run(device, *transfer, reproducible ? Work::ADD_IN_ORDER : Work::ADD_ATOMICALLY, refused);
 }
 
-int ct_cuda_interpolate(int device, const Cloud* cloud, int64_t* refused) {
-  return run(device, *cloud, Work::INTERPOLATE, refused);
+int ct_cuda_interpolate(int device, const Transfer* transfer, int64_t* refused) {
+  return run(device, *transfer, Work::INTERPOLATE, refused);
 }

@@ -51,7 +51,7 @@ struct GridAxis {
 };
 
 // One call. Strides count elements, and a complex number is two channels.
-struct Cloud {
+struct Transfer {
   int dims, order;
   GridAxis axes[GRID_AXES];  // the last `dims` are real; any before them have one node
   int64_t count;
@@ -185,20 +185,20 @@ CT_INLINE double position_at(const GridAxis& axis, int64_t at) {
 }
 
 // The points from `first` on, and the channels from `first_channel` on, at most so many of each.
-inline Cloud part_of(Cloud cloud, int64_t first, int64_t count, int64_t first_channel,
+inline Transfer part_of(Transfer transfer, int64_t first, int64_t count, int64_t first_channel,
                      int64_t channels) {
-  for (int a = GRID_AXES - cloud.dims; a < GRID_AXES; ++a) {
-    GridAxis& axis = cloud.axes[a];
+  for (int a = GRID_AXES - transfer.dims; a < GRID_AXES; ++a) {
+    GridAxis& axis = transfer.axes[a];
     axis.positions += first * axis.position_stride * item_size(axis.position_dtype);
   }
-  cloud.grid += first_channel * cloud.channel_stride * item_size(cloud.dtype);
-  cloud.values += (first * cloud.value_stride + first_channel * cloud.value_channel_stride) *
-                  item_size(cloud.value_dtype);
-  if (cloud.masked) cloud.masked += first;
-  cloud.count = count < cloud.count - first ? count : cloud.count - first;
-  cloud.channels =
-      channels < cloud.channels - first_channel ? channels : cloud.channels - first_channel;
-  return cloud;
+  transfer.grid += first_channel * transfer.channel_stride * item_size(transfer.dtype);
+  transfer.values += (first * transfer.value_stride + first_channel * transfer.value_channel_stride) *
+                  item_size(transfer.value_dtype);
+  if (transfer.masked) transfer.masked += first;
+  transfer.count = count < transfer.count - first ? count : transfer.count - first;
+  transfer.channels =
+      channels < transfer.channels - first_channel ? channels : transfer.channels - first_channel;
+  return transfer;
 }
 
 // Anchors are whole numbers, kept as doubles so that a loop over points vectorises.
@@ -291,10 +291,10 @@ struct Point {
 };
 
 // The point, moved onto any node that it misses only by rounding.
-CT_INLINE Point snapped(const Cloud& cloud, Point point) {
+CT_INLINE Point snapped(const Transfer& transfer, Point point) {
   CT_EACH_NODE(a, GRID_AXES) {
-    if (a < GRID_AXES - cloud.dims) continue;
-    const double fraction = point.fractions[a], slack = cloud.axes[a].slack;
+    if (a < GRID_AXES - transfer.dims) continue;
+    const double fraction = point.fractions[a], slack = transfer.axes[a].slack;
     point.fractions[a] = fraction <= slack ? 0 : fraction >= 1 - slack ? 1 : fraction;
   }
   return point;
@@ -310,10 +310,10 @@ CT_INLINE bool is_wild(double value) {
   return !(fabs(value) <= LARGEST<Real>);
 }
 
-CT_INLINE double value_at(const Cloud& cloud, int64_t at, int64_t channel) {
-  const int64_t offset = at * cloud.value_stride + channel * cloud.value_channel_stride;
-  return cloud.value_dtype == FLOAT32 ? reinterpret_cast<const float*>(cloud.values)[offset]
-                                      : reinterpret_cast<const double*>(cloud.values)[offset];
+CT_INLINE double value_at(const Transfer& transfer, int64_t at, int64_t channel) {
+  const int64_t offset = at * transfer.value_stride + channel * transfer.value_channel_stride;
+  return transfer.value_dtype == FLOAT32 ? reinterpret_cast<const float*>(transfer.values)[offset]
+                                      : reinterpret_cast<const double*>(transfer.values)[offset];
 }
 
 // The nodes around one point, in the grid itself.
@@ -324,16 +324,16 @@ struct Stencil {
   Real weights[GRID_AXES][width];
   bool present[GRID_AXES][width];
 
-  CT_INLINE Stencil(const Cloud& cloud, const Point& point) {
+  CT_INLINE Stencil(const Transfer& transfer, const Point& point) {
     CT_EACH_NODE(a, GRID_AXES) {
-      if (a < GRID_AXES - cloud.dims) {
+      if (a < GRID_AXES - transfer.dims) {
         CT_EACH_NODE(k, width) offsets[a][k] = 0, weights[a][k] = 1, present[a][k] = k == 0;
         continue;
       }
       Window<Order>::weigh(Real(point.fractions[a]), weights[a]);
       CT_EACH_NODE(k, width) {
-        const int64_t node = node_at(cloud.axes[a], point.anchors[a] + k);
-        offsets[a][k] = node * cloud.axes[a].stride, present[a][k] = node >= 0;
+        const int64_t node = node_at(transfer.axes[a], point.anchors[a] + k);
+        offsets[a][k] = node * transfer.axes[a].stride, present[a][k] = node >= 0;
       }
     }
   }
@@ -376,8 +376,8 @@ struct Stencil {
 
 // As `Stencil::spread`, in double precision, and only to nodes that have a weight.
 template <int Order, class Add>
-CT_INLINE void spread_wild(const Cloud& cloud, const Point& point, double value, Add add) {
-  Stencil<double, Order> stencil(cloud, is_wild<double>(value) ? snapped(cloud, point) : point);
+CT_INLINE void spread_wild(const Transfer& transfer, const Point& point, double value, Add add) {
+  Stencil<double, Order> stencil(transfer, is_wild<double>(value) ? snapped(transfer, point) : point);
   stencil.omit_unweighted();
   stencil.each_line([&](int64_t line, double weight) {
     CT_EACH_NODE(k, Order + 1) {
@@ -389,8 +389,8 @@ CT_INLINE void spread_wild(const Cloud& cloud, const Point& point, double value,
 
 // As `Stencil::read`, for a point at which that gave a wild value.
 template <class Real, int Order>
-CT_INLINE Real read_wild(const Cloud& cloud, const Point& point, const Real* grid) {
-  Stencil<Real, Order> stencil(cloud, snapped(cloud, point));
+CT_INLINE Real read_wild(const Transfer& transfer, const Point& point, const Real* grid) {
+  Stencil<Real, Order> stencil(transfer, snapped(transfer, point));
   stencil.omit_unweighted();
   Real wild_sum = 0;
   stencil.each_line([&](int64_t line, Real) {

@@ -9,8 +9,6 @@ from ctensor._core.binning cimport (
 )
 from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
 from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_once
-from ctensor._cpu.common.scratch cimport workspace
-from ctensor._cpu.common.views cimport vector
 
 ctypedef fused real_t:
     float
@@ -37,68 +35,73 @@ cdef inline void request(const char* ahead, int64_t first, int64_t size) noexcep
 
 
 cdef inline void bin_evenly(
-    const Binning* rule, const real_t[:] x, const char* ahead, int32_t[::1] bins
+    const Binning* rule, const real_t* x, int64_t stride, int64_t count, const char* ahead,
+    int32_t* bins,
 ) noexcept nogil:
+    """Compare points with the edges only if one of them is so near an edge as to be in doubt."""
     cdef Binning head = rule[0]  # a local copy cannot alias the bins
     cdef uint32_t nearest = UINT32_MAX
     cdef uint64_t fixed
     cdef int64_t first = 0, k
-    while first + BURST <= x.shape[0]:
+    while first + BURST <= count:
         request(ahead, first, sizeof(real_t))
         for k in range(BURST):
-            fixed = fixed_point(&head, x[first + k])
+            fixed = fixed_point(&head, x[(first + k) * stride])
             bins[first + k] = even_cell(fixed)
             nearest = min(nearest, <uint32_t> fixed)
         first += BURST
-    for k in range(first, x.shape[0]):
-        bins[k] = bin_from_guess(rule, even_cell(fixed_point(&head, x[k])), x[k])
+    for k in range(first, count):
+        fixed = fixed_point(&head, x[k * stride])
+        bins[k] = bin_from_guess(rule, even_cell(fixed), x[k * stride])
     if nearest <= head.doubt:
         for k in range(first):
-            bins[k] = bin_from_guess(rule, bins[k], x[k])
+            bins[k] = bin_from_guess(rule, bins[k], x[k * stride])
 
 
 cdef inline void bin_by_table(
-    const Binning* rule, const real_t[:] x, const char* ahead, int32_t[::1] bins
+    const Binning* rule, const real_t* x, int64_t stride, int64_t count, const char* ahead,
+    int32_t* bins,
 ) noexcept nogil:
     cdef Binning head = rule[0]
     cdef const double* starts = starts_of(rule)
     cdef const int32_t* tops = tops_of(rule)
     cdef int64_t first = 0, last, k
-    while first < x.shape[0]:
-        last = min(first + BURST, x.shape[0])
+    while first < count:
+        last = min(first + BURST, count)
         request(ahead, first, sizeof(real_t))
         if head.spacing == LOGARITHMIC:
             for k in range(first, last):
-                bins[k] = table_cell(&head, fixed_point(&head, magnitude_of(x[k])))
+                bins[k] = table_cell(&head, fixed_point(&head, magnitude_of(x[k * stride])))
         else:
             for k in range(first, last):
-                bins[k] = table_cell(&head, fixed_point(&head, x[k]))
+                bins[k] = table_cell(&head, fixed_point(&head, x[k * stride]))
         for k in range(first, last):
-            bins[k] = bin_from_cell(starts, tops, bins[k], x[k])
+            bins[k] = bin_from_cell(starts, tops, bins[k], x[k * stride])
         first = last
 
 
 cdef inline void bin_reals(
-    const Binning* rule, const real_t* data, int64_t stride, const char* ahead, int32_t[::1] bins
+    const Binning* rule, const real_t* x, int64_t stride, int64_t count, const char* ahead,
+    int32_t* bins,
 ) noexcept nogil:
     if rule.spacing != EVEN:
-        bin_by_table[real_t](rule, vector(data, bins.shape[0], stride), ahead, bins)
+        bin_by_table(rule, x, stride, count, ahead, bins)
     elif stride == 1:  # the same call, compiled for whole vectors
-        bin_evenly[real_t](rule, vector(data, bins.shape[0], 1), ahead, bins)
+        bin_evenly(rule, x, 1, count, ahead, bins)
     else:
-        bin_evenly[real_t](rule, vector(data, bins.shape[0], stride), ahead, bins)
+        bin_evenly(rule, x, stride, count, ahead, bins)
 
 
 cdef inline void bin_axis(
-    const Access* access, const Index* index, int axis, Span span, int32_t[::1] bins
+    const Access* access, const Index* index, int axis, Span span, int32_t* bins
 ) noexcept nogil:
     cdef const Binning* rule = binning_of(index)
     cdef int dtype = index.operand.dtype
     cdef int64_t converted[<int> STRETCH]
+    cdef int64_t offsets[<int> STRETCH]
     cdef int64_t k
     cdef Items items = items_of(
-        access, index.operand.data, dtype, index.operand.strides, span,
-        workspace().index_offsets,
+        access, index.operand.data, dtype, index.operand.strides, span, offsets
     )
     # The columns of one array share its cache lines, so each asks for its own part of them.
     cdef const char* ahead = <const char*> (
@@ -114,16 +117,15 @@ cdef inline void bin_axis(
         convert_items(items, span.count, FLOAT64, <char*> converted, 1)
         items = Items(<char*> converted, FLOAT64, 1, NULL)
     if items.dtype == FLOAT32:
-        bin_reals(rule, <const float*> items.data, items.stride, ahead, bins)
+        bin_reals(rule, <const float*> items.data, items.stride, span.count, ahead, bins)
     else:
-        bin_reals(rule, <const double*> items.data, items.stride, ahead, bins)
+        bin_reals(rule, <const double*> items.data, items.stride, span.count, ahead, bins)
 
 
 cdef void place_all_axes(
-    const Access* access, const Axes* axes, Span span, int32_t* out
+    const Access* access, const Axes* axes, Span span, int32_t* places
 ) noexcept nogil:
-    cdef int32_t buffer[<int> STRETCH]
-    cdef int32_t[::1] bins = vector(buffer, span.count), places = vector(out, span.count)
+    cdef int32_t bins[<int> STRETCH]
     cdef uint32_t size, step, start = axes.start
     cdef int64_t k
     cdef int axis
@@ -142,9 +144,7 @@ cdef void place_all_axes(
                 )
 
 
-cdef bint widen(const int32_t* found, int64_t count, int32_t outside, int64_t* wide) noexcept nogil:
-    cdef const int32_t[::1] places = vector(found, count)
-    cdef int64_t[::1] out = vector(wide, count)
+cdef bint widen(const int32_t* places, int64_t count, int32_t outside, int64_t* out) noexcept nogil:
     cdef int32_t signs = 0, place
     cdef int64_t k
     for k in range(count):

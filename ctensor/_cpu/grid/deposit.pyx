@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t, uint32_t, uint8_t
 from libc.string cimport memchr, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.cloud cimport Cloud, GridCall, Point, part_of
+from ctensor._core.grid cimport Transfer, GridCall, Point, part_of
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
     BATCH, Batch, any_wild, first_refused, list_points, load_tame_values, locate_batch,
@@ -39,7 +39,7 @@ cdef enum:
 
 
 cdef struct Job:
-    Cloud cloud  # one round of points, and one pass's channels
+    Transfer transfer  # one round of points, and one pass's channels
     Tiling tiling
     Sorted sort
     int threads
@@ -75,7 +75,7 @@ cdef void spread_records(
     cdef uint32_t offset = offset_in(&records[0])
     cdef real* nodes
     if job.tiling.carried:
-        values, value_step = &records[1 + job.cloud.dims], width
+        values, value_step = &records[1 + job.transfer.dims], width
     while at <= last:
         prefetch_at(run.ahead, at, sizeof(real))
         nodes = buffer + offset
@@ -89,36 +89,36 @@ cdef void spread_records(
 cdef inline void spread_reals(
     const Job* job, Run run, real* buffer, window_t* window
 ) noexcept nogil:
-    if job.cloud.dims == 1:
+    if job.transfer.dims == 1:
         spread_records(window, <Line*> NULL, job, run, buffer)
-    elif job.cloud.dims == 2:
+    elif job.transfer.dims == 2:
         spread_records(window, <Plane*> NULL, job, run, buffer)
     else:
         spread_records(window, <Space*> NULL, job, run, buffer)
 
 
 cdef inline void spread_run(const Job* job, Run run, char* buffer, window_t* window) noexcept nogil:
-    if job.cloud.dtype == FLOAT32:
+    if job.transfer.dtype == FLOAT32:
         spread_reals(job, run, <float*> buffer, window)
     else:
         spread_reals(job, run, <double*> buffer, window)
 
 
 cdef void spread_point(
-    const Cloud* cloud, const Point* point, const char* values, window_t* window
+    const Transfer* transfer, const Point* point, const char* values, window_t* window
 ) noexcept nogil:
-    if cloud.dtype == FLOAT32:
-        spread_in_grid(window, cloud[0], point[0], <const float*> values)
+    if transfer.dtype == FLOAT32:
+        spread_in_grid(window, transfer[0], point[0], <const float*> values)
     else:
-        spread_in_grid(window, cloud[0], point[0], <const double*> values)
+        spread_in_grid(window, transfer[0], point[0], <const double*> values)
 
 
 cdef void spread_any(const Job* job, Run run, char* buffer) noexcept nogil:
-    if job.cloud.order == 0:
+    if job.transfer.order == 0:
         spread_run(job, run, buffer, <Constant*> NULL)
-    elif job.cloud.order == 1:
+    elif job.transfer.order == 1:
         spread_run(job, run, buffer, <Linear*> NULL)
-    elif job.cloud.order == 2:
+    elif job.transfer.order == 2:
         spread_run(job, run, buffer, <Quadratic*> NULL)
     else:
         spread_run(job, run, buffer, <Cubic*> NULL)
@@ -127,76 +127,76 @@ cdef void spread_any(const Job* job, Run run, char* buffer) noexcept nogil:
 cdef Spreader add_run = widest(spread_any)
 
 
-cdef void add_point(const Cloud* cloud, const Point* point, const char* values) noexcept nogil:
-    if cloud.order == 0:
-        spread_point(cloud, point, values, <Constant*> NULL)
-    elif cloud.order == 1:
-        spread_point(cloud, point, values, <Linear*> NULL)
-    elif cloud.order == 2:
-        spread_point(cloud, point, values, <Quadratic*> NULL)
+cdef void add_point(const Transfer* transfer, const Point* point, const char* values) noexcept nogil:
+    if transfer.order == 0:
+        spread_point(transfer, point, values, <Constant*> NULL)
+    elif transfer.order == 1:
+        spread_point(transfer, point, values, <Linear*> NULL)
+    elif transfer.order == 2:
+        spread_point(transfer, point, values, <Quadratic*> NULL)
     else:
-        spread_point(cloud, point, values, <Cubic*> NULL)
+        spread_point(transfer, point, values, <Cubic*> NULL)
 
 
 cdef void spread_wild(
-    const Cloud* cloud, const Point* point, int64_t at, window_t* window
+    const Transfer* transfer, const Point* point, int64_t at, window_t* window
 ) noexcept nogil:
-    if cloud.dtype == FLOAT32:
-        spread_wild_in_grid(window, cloud[0], point[0], at, <float*> cloud.grid)
+    if transfer.dtype == FLOAT32:
+        spread_wild_in_grid(window, transfer[0], point[0], at, <float*> transfer.grid)
     else:
-        spread_wild_in_grid(window, cloud[0], point[0], at, <double*> cloud.grid)
+        spread_wild_in_grid(window, transfer[0], point[0], at, <double*> transfer.grid)
 
 
-cdef void add_wild_point(const Cloud* cloud, const Point* point, int64_t at) noexcept nogil:
-    if cloud.order == 0:
-        spread_wild(cloud, point, at, <Constant*> NULL)
-    elif cloud.order == 1:
-        spread_wild(cloud, point, at, <Linear*> NULL)
-    elif cloud.order == 2:
-        spread_wild(cloud, point, at, <Quadratic*> NULL)
+cdef void add_wild_point(const Transfer* transfer, const Point* point, int64_t at) noexcept nogil:
+    if transfer.order == 0:
+        spread_wild(transfer, point, at, <Constant*> NULL)
+    elif transfer.order == 1:
+        spread_wild(transfer, point, at, <Linear*> NULL)
+    elif transfer.order == 2:
+        spread_wild(transfer, point, at, <Quadratic*> NULL)
     else:
-        spread_wild(cloud, point, at, <Cubic*> NULL)
+        spread_wild(transfer, point, at, <Cubic*> NULL)
 
 
-cdef void add_wild_values(const Cloud* cloud) noexcept nogil:
+cdef void add_wild_values(const Transfer* transfer) noexcept nogil:
     cdef int64_t batch_index, first, count, k
     cdef Batch* batch
-    for batch_index in range(divide_up(cloud.count, BATCH)):
+    for batch_index in range(divide_up(transfer.count, BATCH)):
         first = batch_index * BATCH
-        count = min(<int64_t> BATCH, cloud.count - first)
-        if not any_wild(cloud, first, count):
+        count = min(<int64_t> BATCH, transfer.count - first)
+        if not any_wild(transfer, first, count):
             continue
-        batch = locate_batch(cloud, first, count)
-        list_points(cloud, batch, count)
+        batch = locate_batch(transfer, first, count)
+        list_points(transfer, batch, count)
         for k in range(count):
             if batch.fates[k] >= 0:
-                add_wild_point(cloud, &batch.points[k], first + k)
+                add_wild_point(transfer, &batch.points[k], first + k)
 
 
-cdef void add_directly(const Cloud* cloud) noexcept nogil:
+cdef void add_directly(const Transfer* transfer) noexcept nogil:
     cdef double values[<int> PASS_CHANNELS]
     cdef int64_t batch_index, first, count, k
     cdef Batch* batch
-    for batch_index in range(divide_up(cloud.count, BATCH)):
+    for batch_index in range(divide_up(transfer.count, BATCH)):
         first = batch_index * BATCH
-        count = min(<int64_t> BATCH, cloud.count - first)
-        batch = locate_batch(cloud, first, count)
-        list_points(cloud, batch, count)
+        count = min(<int64_t> BATCH, transfer.count - first)
+        batch = locate_batch(transfer, first, count)
+        list_points(transfer, batch, count)
         for k in range(count):
             if k + POINTS_AHEAD < count:
-                request_nodes(cloud[0], batch.points[k + POINTS_AHEAD])
+                request_nodes(transfer[0], batch.points[k + POINTS_AHEAD])
             if batch.fates[k] >= 0:
-                load_tame_values(cloud, first + k, <char*> values)
-                add_point(cloud, &batch.points[k], <const char*> values)
-    add_wild_values(cloud)
+                load_tame_values(transfer, first + k, <char*> values)
+                add_point(transfer, &batch.points[k], <const char*> values)
+    add_wild_values(transfer)
 
 
 cdef void add_record(const void* context, const Point* point, char* record) noexcept nogil:
     cdef const Job* job = <const Job*> context
     if job.tiling.carried:
-        add_point(&job.cloud, point, record + (1 + job.cloud.dims) * item_size(job.cloud.dtype))
+        add_point(&job.transfer, point, record + (1 + job.transfer.dims) * item_size(job.transfer.dtype))
     else:
-        add_point(&job.cloud, point, <const char*> job.shared_values)
+        add_point(&job.transfer, point, <const char*> job.shared_values)
 
 
 cdef void add_sparse_tile(const Job* job, int64_t tile, int worker) noexcept nogil:
@@ -228,8 +228,8 @@ cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
 cdef void unsorted_task(void* context, int64_t piece, int worker) noexcept nogil:
     cdef const Job* job = <const Job*> context
     cdef const Sorted* sort = &job.sort
-    cdef int64_t first = part_start(job.cloud.count, job.first_pieces[1], piece)
-    cdef int64_t last = part_start(job.cloud.count, job.first_pieces[1], piece + 1)
+    cdef int64_t first = part_start(job.transfer.count, job.first_pieces[1], piece)
+    cdef int64_t last = part_start(job.transfer.count, job.first_pieces[1], piece + 1)
     cdef const uint32_t* starts = sort.starts + worker * sort.row_length
     cdef char* records = sort.records + worker * sort.chunk_points * job.tiling.record_bytes
     memset(buffer_of(job, piece), 0, job.tiling.buffer_bytes)
@@ -262,7 +262,7 @@ cdef void fold_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef int64_t pieces = job.first_pieces[tile + 1] - job.first_pieces[tile]
     cdef int64_t size = min(<int64_t> FOLDED_BYTES, whole - start)
     cdef char* cells = buffer_of(job, job.first_pieces[tile]) + start
-    if job.cloud.dtype == FLOAT32:
+    if job.transfer.dtype == FLOAT32:
         fold(<float*> cells, size // 4, pieces, whole // 4)
     else:
         fold(<double*> cells, size // 8, pieces, whole // 8)
@@ -278,12 +278,12 @@ cdef void tile_task(void* context, int64_t task, int worker) noexcept nogil:
     cdef int64_t tile = job.turn[task]
     cdef char* buffer = job.own_buffers + worker * job.tiling.buffer_bytes
     if job.first_pieces[tile + 1] > job.first_pieces[tile]:
-        add_buffer(&job.cloud, &job.tiling, tile, buffer_of(job, job.first_pieces[tile]))
+        add_buffer(&job.transfer, &job.tiling, tile, buffer_of(job, job.first_pieces[tile]))
     elif is_sparse(&job.tiling, job.sort.totals[tile]):
         add_sparse_tile(job, tile, worker)
     else:
         fill_piece(job, tile, 0, 1, buffer, worker)
-        add_buffer(&job.cloud, &job.tiling, tile, buffer)
+        add_buffer(&job.transfer, &job.tiling, tile, buffer)
 
 
 cdef void fill_beforehand(Job* job) noexcept nogil:
@@ -313,7 +313,7 @@ cdef void join_by_colour(Job* job) noexcept nogil:
     memset(ends, 0, sizeof(ends))
     for tile in range(totals.shape[0]):
         if totals[tile]:
-            job.colours[tile] = colour_of(&job.cloud, &job.tiling, tile)
+            job.colours[tile] = colour_of(&job.transfer, &job.tiling, tile)
             ends[job.colours[tile] + 1] += 1
     for colour in range(COLOURS):
         ends[colour + 1] += ends[colour]
@@ -329,7 +329,7 @@ cdef void join_by_colour(Job* job) noexcept nogil:
 
 cdef bint add_tame_values(Job* job) noexcept nogil:
     """False, with the grid unchanged, if a point is refused."""
-    cdef int64_t pieces = divide_up(job.cloud.count, job.piece_points), piece
+    cdef int64_t pieces = divide_up(job.transfer.count, job.piece_points), piece
     if job.tiling.tiles > 1:
         if not sort_points(&job.sort, job.threads):
             return False
@@ -342,7 +342,7 @@ cdef bint add_tame_values(Job* job) noexcept nogil:
         if job.refusals[piece]:
             return False
     fold_crowded(job, pieces > 1)
-    add_buffer(&job.cloud, &job.tiling, 0, job.piece_buffers)
+    add_buffer(&job.transfer, &job.tiling, 0, job.piece_buffers)
     return True
 
 
@@ -350,8 +350,8 @@ cdef bint add_round(Job* job) noexcept nogil:
     memset(job.sort.tamed, False, job.threads)
     if not add_tame_values(job):
         return False
-    if memchr(job.sort.tamed, True, job.threads) != NULL or any_wild(&job.cloud, 0, 1):
-        add_wild_values(&job.cloud)
+    if memchr(job.sort.tamed, True, job.threads) != NULL or any_wild(&job.transfer, 0, 1):
+        add_wild_values(&job.transfer)
     return True
 
 
@@ -360,7 +360,7 @@ cdef int64_t lay_out(Job* job, int64_t points, char* base) noexcept nogil:
     cdef int64_t used = 0, tiles = job.tiling.tiles, size = job.tiling.buffer_bytes
     cdef int64_t whole_pieces = points // job.piece_points
     cdef int64_t pieces = whole_pieces + (tiles if job.fills_all else min(tiles, whole_pieces + 1))
-    job.sort.cloud, job.sort.tiling = &job.cloud, &job.tiling
+    job.sort.transfer, job.sort.tiling = &job.transfer, &job.tiling
     lay_out_sort(&job.sort, points, False, job.threads, base, &used)
     job.own_buffers = carve(base, &used, job.threads * size if tiles > 1 else 0)
     job.piece_buffers = carve(base, &used, pieces * size)
@@ -373,61 +373,61 @@ cdef int64_t lay_out(Job* job, int64_t points, char* base) noexcept nogil:
     return used
 
 
-cdef int64_t plan_pass(Job* job, const Cloud* cloud, int64_t channel) noexcept nogil:
+cdef int64_t plan_pass(Job* job, const Transfer* transfer, int64_t channel) noexcept nogil:
     """Prepare for the channels from `channel` on. Returns a round's points, or 0 to go directly."""
-    job.cloud = part_of(cloud[0], 0, cloud.count, channel, PASS_CHANNELS)
-    job.tiling = tiling_for(&job.cloud, True)
+    job.transfer = part_of(transfer[0], 0, transfer.count, channel, PASS_CHANNELS)
+    job.tiling = tiling_for(&job.transfer, True)
     cdef const Tiling* tiling = &job.tiling
-    if cloud.count <= max(<int64_t> FEW_POINTS, tiling.tiles) or (
-        tiling.tiles == 1 and is_sparse(tiling, cloud.count)
+    if transfer.count <= max(<int64_t> FEW_POINTS, tiling.tiles) or (
+        tiling.tiles == 1 and is_sparse(tiling, transfer.count)
     ):
         return 0
     job.piece_points = max(<int64_t> PIECE_POINTS, tiling.buffer_nodes)
     job.fills_all = job.threads > 1 and (
         tiling.tiles < USUAL_COLOURS * TASKS_PER_THREAD * job.threads
     )
-    load_tame_values(&job.cloud, 0, <char*> job.shared_values)
+    load_tame_values(&job.transfer, 0, <char*> job.shared_values)
     if tiling.tiles > 1:
-        return round_points(&job.cloud, tiling.record_bytes)
-    return round_points(&job.cloud, divide_up(tiling.buffer_bytes, job.piece_points))
+        return round_points(&job.transfer, tiling.record_bytes)
+    return round_points(&job.transfer, divide_up(tiling.buffer_bytes, job.piece_points))
 
 
-def deposit(GridCall call not None):
+def deposit(GridCall call not None, bint reproducible):
     """Add the values to the grid, or change nothing if a point is refused.
 
     Returns that point or -1, and whether some arithmetic overflowed: perhaps only a coordinate's.
     """
-    cdef const Cloud* cloud = &call.cloud
+    cdef const Transfer* transfer = &call.transfer
     cdef Job job
     cdef int64_t pass_index, channel, points = 0, first, refused, byte_count = 0
     cdef bint added = True, overflowed
-    if cloud.count == 0 or cloud.channels == 0:
-        return first_refused(cloud), False
-    job.threads = threads_for_cloud(cloud)
-    for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+    if transfer.count == 0 or transfer.channels == 0:
+        return first_refused(transfer), False
+    job.threads = threads_for_cloud(transfer)
+    for pass_index in range(divide_up(transfer.channels, PASS_CHANNELS)):
         channel = pass_index * PASS_CHANNELS
-        points = plan_pass(&job, cloud, channel)
+        points = plan_pass(&job, transfer, channel)
         byte_count = max(byte_count, lay_out(&job, points, NULL) if points else 0)
     # A single round meets every point before it writes.
-    if points < cloud.count or cloud.channels > PASS_CHANNELS:
-        refused = first_refused(cloud)
+    if points < transfer.count or transfer.channels > PASS_CHANNELS:
+        refused = first_refused(transfer)
         if refused >= 0:
             return refused, False
     cdef Scratch scratch = borrow_scratch(byte_count)
     with nogil:
         take_float_errors()
-        for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+        for pass_index in range(divide_up(transfer.channels, PASS_CHANNELS)):
             channel = pass_index * PASS_CHANNELS
-            points = plan_pass(&job, cloud, channel)
+            points = plan_pass(&job, transfer, channel)
             if points == 0:
-                add_directly(&job.cloud)
+                add_directly(&job.transfer)
                 continue
             lay_out(&job, points, scratch.data)
             first = 0
-            while added and first < cloud.count:
-                job.cloud = part_of(cloud[0], first, points, channel, PASS_CHANNELS)
+            while added and first < transfer.count:
+                job.transfer = part_of(transfer[0], first, points, channel, PASS_CHANNELS)
                 added = add_round(&job)
                 first += points
         overflowed = take_float_errors() & NPY_FPE_OVERFLOW
     return_scratch(scratch)
-    return -1 if added else max(first_refused(cloud), 0), overflowed
+    return -1 if added else max(first_refused(transfer), 0), overflowed

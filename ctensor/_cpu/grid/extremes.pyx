@@ -1,129 +1,107 @@
 """The lowest and highest coordinate on each axis of a sample, in one pass over it."""
 
+cimport cython
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport FLOAT32, FLOAT64, MAX_DIMS, View, item_size
+from ctensor._core.abi cimport FLOAT32, FLOAT64, MAX_DIMS, View
 from ctensor._core.storage cimport Strided
-from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, workers_for
 
 import numpy as np
 
-ctypedef fused real_t:
+ctypedef fused real:
     float
     double
 
+# The columns of a sample may differ in dtype.
 cdef struct Column:
     const char* data
     int64_t stride
     int dtype
 
-ctypedef void (*Scanner)(const Column*, int64_t, int64_t, double*) noexcept nogil
-
+ctypedef void (*Scanner)(Column, int64_t, int64_t, double*) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Scanner widest "CT_WIDEST"(Scanner function)
 
-
-# These affect only speed.
 cdef enum:
-    LANES = 32    # running extremes, which the compiler keeps in vectors
-    RUN = 2048    # points of one axis, after which the next finds the same rows in cache
-    TASK_POINTS = 1 << 16
-
-cdef struct Search:
-    Column columns[MAX_DIMS]
-    int64_t axes, points
-    double* found  # for each task and axis, the lowest and the highest
+    WIDTH = 32  # running extremes, which the compiler keeps in vectors
+    RUN = 2048  # points of one axis, after which the next axis finds the same rows in cache
 
 
-cdef inline void scan(const real_t[:] x, double* found) noexcept nogil:
-    cdef real_t lows[LANES]
-    cdef real_t highs[LANES]
-    cdef real_t value
+cdef inline void scan(const real* x, int64_t count, int64_t stride, double* ends) noexcept nogil:
+    """Widen `ends`, a lowest and a highest number, to take in `x`. NaN replaces both for good."""
+    cdef real lows[WIDTH]
+    cdef real highs[WIDTH]
+    cdef real value
     cdef int64_t first = 0, k
     cdef int unordered = 0
-    for k in range(LANES):
+    for k in range(WIDTH):
         lows[k], highs[k] = INFINITY, -INFINITY
-    while first < x.shape[0]:
-        for k in range(min(LANES, x.shape[0] - first)):
-            value = x[first + k]
+    while first < count:
+        for k in range(min(WIDTH, count - first)):
+            value = x[(first + k) * stride]
             lows[k] = lows[k] if lows[k] < value else value
             highs[k] = highs[k] if highs[k] > value else value
             unordered |= value != value
-        first += LANES
-    for k in range(LANES):
-        found[0] = lows[k] if lows[k] < found[0] else found[0]
-        found[1] = highs[k] if highs[k] > found[1] else found[1]
+        first += WIDTH
+    for k in range(WIDTH):
+        ends[0] = lows[k] if lows[k] < ends[0] else ends[0]
+        ends[1] = highs[k] if highs[k] > ends[1] else ends[1]
     if unordered:
-        found[0] = found[1] = NAN
+        ends[0] = ends[1] = NAN
 
 
-cdef inline void scan_as(
-    const real_t* data, int64_t count, int64_t stride, double* found
-) noexcept nogil:
+cdef inline void scan_as(const real* x, int64_t count, int64_t stride, double* ends) noexcept nogil:
     if stride == 1:  # the same call, compiled for whole vectors
-        scan[real_t](vector(data, count, 1), found)
+        scan(x, count, 1, ends)
     else:
-        scan[real_t](vector(data, count, stride), found)
+        scan(x, count, stride, ends)
 
 
-cdef void scan_column(
-    const Column* column, int64_t first, int64_t count, double* found
-) noexcept nogil:
-    cdef const char* data = column.data + first * column.stride * item_size(column.dtype)
+cdef void scan_column(Column column, int64_t first, int64_t count, double* ends) noexcept nogil:
     if column.dtype == FLOAT32:
-        scan_as(<const float*> data, count, column.stride, found)
+        scan_as(<const float*> column.data + first * column.stride, count, column.stride, ends)
     else:
-        scan_as(<const double*> data, count, column.stride, found)
+        scan_as(<const double*> column.data + first * column.stride, count, column.stride, ends)
 
 
-cdef Scanner scanner = widest(scan_column)
+cdef Scanner widest_scan = widest(scan_column)
 
 
-cdef void search_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef const Search* search = <const Search*> context
-    cdef int64_t first = task * TASK_POINTS, last = min(first + TASK_POINTS, search.points), axis
-    cdef double found[MAX_DIMS][2]
-    for axis in range(search.axes):
-        found[axis][0], found[axis][1] = INFINITY, -INFINITY
-    while first < last:
-        for axis in range(search.axes):
-            scanner(&search.columns[axis], first, min(RUN, last - first), found[axis])
-        first += RUN
-    for axis in range(2 * search.axes):
-        search.found[2 * task * search.axes + axis] = found[axis // 2][axis % 2]
+@cython.final
+cdef class Extremes:
+    cdef Column columns[MAX_DIMS]
+    cdef double[:, :, ::1] ends  # (parts, axes, 2): the lowest and the highest so far
+
+    cdef void search(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t axis, count
+        while part.first < part.last:
+            count = min(<int64_t> RUN, part.last - part.first)
+            for axis in range(self.ends.shape[1]):
+                widest_scan(self.columns[axis], part.first, count, &self.ends[part.number, axis, 0])
+            part.first += count
 
 
-def extremes(list columns not None):
-    """(lowest, highest) for each of some float vectors of one length; NaN if it has any."""
-    cdef Search search
+def extremes(columns):
+    """(lowest, highest) for each of some private float vectors of one length; NaN if it has any."""
+    cdef Extremes kernel = Extremes.__new__(Extremes)
+    cdef tuple held = tuple(columns)
     cdef const View* view
-    cdef Strided column
-    cdef int axis
-    held = tuple(columns)
     if not 0 < len(held) <= MAX_DIMS:
         raise ValueError(f"expected 1 to {MAX_DIMS} vectors")
-    storages = []
-    for axis, column in enumerate(held):
-        if column is None or not column.memory.backend.is_host:
+    cdef int64_t points = len(held[0])
+    for axis in range(len(held)):
+        if not (<Strided?> held[axis]).memory.backend.is_host:
             raise TypeError("expected tensors on the CPU")
-        view = &column.layout
-        if axis == 0:
-            search.points = view.shape[0] if view.ndim == 1 else 0
-        if not search.points or view.ndim != 1 or view.shape[0] != search.points or (
-            view.dtype not in (FLOAT32, FLOAT64)
-        ):
-            raise ValueError("expected float32 or float64 vectors of one length, not 0")
-        search.columns[axis] = Column(view.data, view.strides[0], view.dtype)
-        storages.append(column.memory)  # another thread may rebind the tensor
-    search.axes = len(held)
-    found = np.empty(((search.points - 1) // TASK_POINTS + 1, search.axes, 2))
-    cdef double[:, :, ::1] parts = found
-    cdef int threads = threads_for(search.points)
-    search.found = &parts[0, 0, 0]
+        view = &(<Strided> held[axis]).layout
+        if view.ndim != 1 or view.shape[0] != points or view.dtype not in (FLOAT32, FLOAT64):
+            raise ValueError("expected float32 or float64 vectors of one length")
+        kernel.columns[axis] = Column(view.data, view.strides[0], view.dtype)
+    cdef Workers workers = workers_for(points)
+    cdef int64_t parts = workers.parts_for(points)
+    kernel.ends = ends = np.full((parts, len(held), 2), (INFINITY, -INFINITY))
     with nogil:
-        parallel_for(search_task, &search, parts.shape[0], threads)
-    found[0, :, 0], found[0, :, 1] = found[..., 0].min(0), found[..., 1].max(0)
-    return found[0]
+        workers.split(<Task> Extremes.search, kernel, points, parts)
+    return list(zip(ends[..., 0].min(0).tolist(), ends[..., 1].max(0).tolist()))

@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.cloud cimport GRID_AXES, OUTSIDE, REFUSED, Cloud, GridCall, Point, part_of
+from ctensor._core.grid cimport GRID_AXES, OUTSIDE, REFUSED, Transfer, GridCall, Point, part_of
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
     BATCH, Batch, any_wild, first_refused, list_points, locate_batch, threads_for_cloud,
@@ -32,7 +32,7 @@ from ctensor._cpu.common.views cimport vector
 
 
 cdef struct Job:
-    Cloud cloud  # one round of points, and one pass's channels
+    Transfer transfer  # one round of points, and one pass's channels
     Tiling tiling
     Sorted sort
     bint direct
@@ -45,7 +45,7 @@ cdef struct Job:
 
 
 ctypedef void (*Reader)(const Job*, Run, const char*) noexcept nogil
-ctypedef void (*Mender)(const Cloud*, int64_t, int64_t) noexcept nogil
+ctypedef void (*Mender)(const Transfer*, int64_t, int64_t) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Reader widest "CT_WIDEST"(Reader function)
@@ -67,9 +67,9 @@ cdef void read_records(
 cdef inline void read_reals(
     const Job* job, Run run, const real* buffer, window_t* window
 ) noexcept nogil:
-    if job.cloud.dims == 1:
+    if job.transfer.dims == 1:
         read_records(window, <Line*> NULL, &job.tiling, run, buffer)
-    elif job.cloud.dims == 2:
+    elif job.transfer.dims == 2:
         read_records(window, <Plane*> NULL, &job.tiling, run, buffer)
     else:
         read_records(window, <Space*> NULL, &job.tiling, run, buffer)
@@ -78,27 +78,27 @@ cdef inline void read_reals(
 cdef inline void read_run_as(
     const Job* job, Run run, const char* buffer, window_t* window
 ) noexcept nogil:
-    if job.cloud.dtype == FLOAT32:
+    if job.transfer.dtype == FLOAT32:
         read_reals(job, run, <const float*> buffer, window)
     else:
         read_reals(job, run, <const double*> buffer, window)
 
 
 cdef void read_point_as(
-    const Cloud* cloud, const Point* point, char* row, int64_t stride, window_t* window
+    const Transfer* transfer, const Point* point, char* row, int64_t stride, window_t* window
 ) noexcept nogil:
-    if cloud.dtype == FLOAT32:
-        read_in_grid(window, cloud[0], point[0], <float*> row, stride)
+    if transfer.dtype == FLOAT32:
+        read_in_grid(window, transfer[0], point[0], <float*> row, stride)
     else:
-        read_in_grid(window, cloud[0], point[0], <double*> row, stride)
+        read_in_grid(window, transfer[0], point[0], <double*> row, stride)
 
 
 cdef void read_any(const Job* job, Run run, const char* buffer) noexcept nogil:
-    if job.cloud.order == 0:
+    if job.transfer.order == 0:
         read_run_as(job, run, buffer, <Constant*> NULL)
-    elif job.cloud.order == 1:
+    elif job.transfer.order == 1:
         read_run_as(job, run, buffer, <Linear*> NULL)
-    elif job.cloud.order == 2:
+    elif job.transfer.order == 2:
         read_run_as(job, run, buffer, <Quadratic*> NULL)
     else:
         read_run_as(job, run, buffer, <Cubic*> NULL)
@@ -108,116 +108,116 @@ cdef Reader read_run = widest(read_any)
 
 
 cdef void read_point(
-    const Cloud* cloud, const Point* point, char* row, int64_t stride
+    const Transfer* transfer, const Point* point, char* row, int64_t stride
 ) noexcept nogil:
-    if cloud.order == 0:
-        read_point_as(cloud, point, row, stride, <Constant*> NULL)
-    elif cloud.order == 1:
-        read_point_as(cloud, point, row, stride, <Linear*> NULL)
-    elif cloud.order == 2:
-        read_point_as(cloud, point, row, stride, <Quadratic*> NULL)
+    if transfer.order == 0:
+        read_point_as(transfer, point, row, stride, <Constant*> NULL)
+    elif transfer.order == 1:
+        read_point_as(transfer, point, row, stride, <Linear*> NULL)
+    elif transfer.order == 2:
+        read_point_as(transfer, point, row, stride, <Quadratic*> NULL)
     else:
-        read_point_as(cloud, point, row, stride, <Cubic*> NULL)
+        read_point_as(transfer, point, row, stride, <Cubic*> NULL)
 
 
-cdef inline void mend_point(const Cloud* cloud, const Point* point, real* row) noexcept nogil:
-    if cloud.order == 1:
-        read_wild_in_grid(<Linear*> NULL, cloud[0], point[0], row)
-    elif cloud.order == 2:
-        read_wild_in_grid(<Quadratic*> NULL, cloud[0], point[0], row)
+cdef inline void mend_point(const Transfer* transfer, const Point* point, real* row) noexcept nogil:
+    if transfer.order == 1:
+        read_wild_in_grid(<Linear*> NULL, transfer[0], point[0], row)
+    elif transfer.order == 2:
+        read_wild_in_grid(<Quadratic*> NULL, transfer[0], point[0], row)
     else:
-        read_wild_in_grid(<Cubic*> NULL, cloud[0], point[0], row)
+        read_wild_in_grid(<Cubic*> NULL, transfer[0], point[0], row)
 
 
 cdef inline void mend_batch(
-    const Cloud* cloud, Batch* batch, int64_t count, real* rows
+    const Transfer* transfer, Batch* batch, int64_t count, real* rows
 ) noexcept nogil:
     cdef double[::1] doubts = vector(batch.coordinates, count)
-    cdef int64_t stride = cloud.value_stride, step = cloud.value_channel_stride, k, channel
+    cdef int64_t stride = transfer.value_stride, step = transfer.value_channel_stride, k, channel
     cdef int64_t doubted = 0
     cdef double far
     cdef Point point
     cdef int a
     memset(batch.coordinates, 0, count * sizeof(double))
-    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         # Closer to a node than this, a weight may be 0, or a product of weights may underflow.
-        far = 0.5 - max(cloud.axes[a].slack, 2.0 ** -16)
+        far = 0.5 - max(transfer.axes[a].slack, 2.0 ** -16)
         for k in range(count):
             doubts[k] = 1 if fabs(batch.fractions[a][k] - 0.5) >= far else doubts[k]
-    for channel in range(cloud.channels):
+    for channel in range(transfer.channels):
         for k in range(count):
             doubts[k] = 1 if fabs(rows[k * stride + channel * step]) == INFINITY else doubts[k]
     for k in range(count):
         doubted += 1 if doubts[k] else 0
     for k in range(count if doubted else 0):
         if doubts[k] and batch.fates[k] >= 0:
-            for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+            for a in range(GRID_AXES - transfer.dims, GRID_AXES):
                 point.anchors[a] = <int64_t> batch.anchors[a][k]
                 point.fractions[a] = batch.fractions[a][k]
-            mend_point(cloud, &point, rows + k * stride)
+            mend_point(transfer, &point, rows + k * stride)
 
 
-cdef void mend_any(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
+cdef void mend_any(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
     cdef int64_t last = first + count, at
     cdef Batch* batch
-    if not any_wild(cloud, first, count):
+    if not any_wild(transfer, first, count):
         return
     while first < last:
-        count, at = min(<int64_t> BATCH, last - first), first * cloud.value_stride
-        if any_wild(cloud, first, count):
-            batch = locate_batch(cloud, first, count)
-            if cloud.dtype == FLOAT32:
-                mend_batch(cloud, batch, count, <float*> cloud.values + at)
+        count, at = min(<int64_t> BATCH, last - first), first * transfer.value_stride
+        if any_wild(transfer, first, count):
+            batch = locate_batch(transfer, first, count)
+            if transfer.dtype == FLOAT32:
+                mend_batch(transfer, batch, count, <float*> transfer.values + at)
             else:
-                mend_batch(cloud, batch, count, <double*> cloud.values + at)
+                mend_batch(transfer, batch, count, <double*> transfer.values + at)
         first += count
 
 
 cdef Mender mend_results = widest_mender(mend_any)
 
 
-cdef inline void write_skipped(const Cloud* cloud, char* row, bint outside) noexcept nogil:
+cdef inline void write_skipped(const Transfer* transfer, char* row, bint outside) noexcept nogil:
     cdef int64_t channel
-    for channel in range(cloud.channels):
-        if cloud.dtype == FLOAT32:
-            (<float*> row)[channel * cloud.value_channel_stride] = 0 if outside else NAN
+    for channel in range(transfer.channels):
+        if transfer.dtype == FLOAT32:
+            (<float*> row)[channel * transfer.value_channel_stride] = 0 if outside else NAN
         else:
-            (<double*> row)[channel * cloud.value_channel_stride] = 0 if outside else NAN
+            (<double*> row)[channel * transfer.value_channel_stride] = 0 if outside else NAN
 
 
 cdef void direct_task(void* context, int64_t part, int worker) noexcept nogil:
     cdef const Job* job = <const Job*> context
-    cdef const Cloud* cloud = &job.cloud
-    cdef int64_t batch_index, last = part_start(cloud.count, job.parts, part + 1), first, count, k
-    cdef int64_t row_bytes = cloud.value_stride * item_size(cloud.dtype)
+    cdef const Transfer* transfer = &job.transfer
+    cdef int64_t batch_index, last = part_start(transfer.count, job.parts, part + 1), first, count, k
+    cdef int64_t row_bytes = transfer.value_stride * item_size(transfer.dtype)
     cdef Batch* batch
     cdef char* row
-    cdef int64_t start = part_start(cloud.count, job.parts, part)
+    cdef int64_t start = part_start(transfer.count, job.parts, part)
     for batch_index in range(divide_up(last - start, BATCH)):
         first = start + batch_index * BATCH
         count = min(<int64_t> BATCH, last - first)
-        batch = locate_batch(cloud, first, count)
-        list_points(cloud, batch, count)
+        batch = locate_batch(transfer, first, count)
+        list_points(transfer, batch, count)
         for k in range(count):
             if k + POINTS_AHEAD < count:
-                request_nodes(cloud[0], batch.points[k + POINTS_AHEAD])
-            row = cloud.values + (first + k) * row_bytes
+                request_nodes(transfer[0], batch.points[k + POINTS_AHEAD])
+            row = transfer.values + (first + k) * row_bytes
             if batch.fates[k] >= 0:
-                read_point(cloud, &batch.points[k], row, cloud.value_channel_stride)
+                read_point(transfer, &batch.points[k], row, transfer.value_channel_stride)
             elif batch.fates[k] == REFUSED:
                 job.refusals[part] = True
                 return
             else:
-                write_skipped(cloud, row, batch.fates[k] == OUTSIDE)
-        mend_results(cloud, first, count)
+                write_skipped(transfer, row, batch.fates[k] == OUTSIDE)
+        mend_results(transfer, first, count)
 
 
 cdef inline void restore_order(
     const Job* job, int64_t first, int64_t count, int64_t slot, real* values
 ) noexcept nogil:
     cdef const Sorted* sort = &job.sort
-    cdef int64_t width = job.tiling.record_width, channels = job.cloud.channels, k, channel
-    cdef int64_t stride = job.cloud.value_stride, channel_stride = job.cloud.value_channel_stride
+    cdef int64_t width = job.tiling.record_width, channels = job.transfer.channels, k, channel
+    cdef int64_t stride = job.transfer.value_stride, channel_stride = job.transfer.value_channel_stride
     cdef const uint32_t[::1] ranks = vector(sort.ranks + slot * sort.chunk_points, count)
     cdef const uint32_t* skipped = sort.starts + slot * sort.row_length + job.tiling.tiles
     cdef real[::1] records = vector(
@@ -241,23 +241,23 @@ cdef inline void restore_order(
 
 
 cdef void write_results(const Job* job, int64_t first, int64_t count, int64_t slot) noexcept nogil:
-    if job.cloud.dtype == FLOAT32:
-        restore_order(job, first, count, slot, <float*> job.cloud.values)
+    if job.transfer.dtype == FLOAT32:
+        restore_order(job, first, count, slot, <float*> job.transfer.values)
     else:
-        restore_order(job, first, count, slot, <double*> job.cloud.values)
-    mend_results(&job.cloud, first, count)
+        restore_order(job, first, count, slot, <double*> job.transfer.values)
+    mend_results(&job.transfer, first, count)
 
 
 cdef void copy_task(void* context, int64_t part, int worker) noexcept nogil:
     cdef const Job* job = <const Job*> context
-    fill_buffer(&job.cloud, &job.tiling, 0, job.buffers, part, job.parts)
+    fill_buffer(&job.transfer, &job.tiling, 0, job.buffers, part, job.parts)
 
 
 cdef void unsorted_task(void* context, int64_t part, int worker) noexcept nogil:
     cdef const Job* job = <const Job*> context
     cdef const Sorted* sort = &job.sort
-    cdef int64_t first = part_start(job.cloud.count, job.parts, part), count
-    cdef int64_t last = part_start(job.cloud.count, job.parts, part + 1)
+    cdef int64_t first = part_start(job.transfer.count, job.parts, part), count
+    cdef int64_t last = part_start(job.transfer.count, job.parts, part + 1)
     cdef char* records = sort.records + worker * sort.chunk_points * job.tiling.record_bytes
     while first < last:
         count = min(sort.chunk_points, last - first)
@@ -271,7 +271,7 @@ cdef void unsorted_task(void* context, int64_t part, int worker) noexcept nogil:
 
 
 cdef void read_record(const void* context, const Point* point, char* record) noexcept nogil:
-    read_point(&(<const Job*> context).cloud, point, record, 1)
+    read_point(&(<const Job*> context).transfer, point, record, 1)
 
 
 cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
@@ -284,7 +284,7 @@ cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
     if is_sparse(&job.tiling, job.sort.totals[tile]):
         visit_points(&job.sort, tile, runs, count, read_record, job)
         return
-    fill_buffer(&job.cloud, &job.tiling, tile, buffer, 0, 1)
+    fill_buffer(&job.transfer, &job.tiling, tile, buffer, 0, 1)
     for r in range(count):
         read_run(job, take_run(&job.tiling, runs, r, count), buffer)
 
@@ -292,7 +292,7 @@ cdef void piece_task(void* context, int64_t piece, int worker) noexcept nogil:
 cdef void result_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef const Job* job = <const Job*> context
     cdef int64_t first = chunk * job.sort.chunk_points, record_bytes = job.tiling.record_bytes
-    cdef int64_t count = min(job.sort.chunk_points, job.cloud.count - first)
+    cdef int64_t count = min(job.sort.chunk_points, job.transfer.count - first)
     load_lines(job.sort.records + first * record_bytes, count * record_bytes)
     write_results(job, first, count, chunk)
 
@@ -335,7 +335,7 @@ cdef int64_t lay_out(Job* job, int64_t points, char* base) noexcept nogil:
     job.refusals = <uint8_t*> carve(base, &used, job.parts)
     if job.direct:
         return used
-    job.sort.cloud, job.sort.tiling = &job.cloud, &job.tiling
+    job.sort.transfer, job.sort.tiling = &job.transfer, &job.tiling
     lay_out_sort(&job.sort, points, True, job.threads, base, &used)
     job.buffers = carve(base, &used, job.tiling.buffer_bytes * (job.threads if tiles > 1 else 1))
     job.first_pieces = <int64_t*> carve(base, &used, (tiles + 1) * sizeof(int64_t))
@@ -343,16 +343,16 @@ cdef int64_t lay_out(Job* job, int64_t points, char* base) noexcept nogil:
     return used
 
 
-cdef int64_t plan_pass(Job* job, const Cloud* cloud, int64_t channel) noexcept nogil:
+cdef int64_t plan_pass(Job* job, const Transfer* transfer, int64_t channel) noexcept nogil:
     """Prepare for the channels from `channel` on, and return the points of a round."""
-    job.cloud = part_of(cloud[0], 0, cloud.count, channel, PASS_CHANNELS)
-    job.tiling = tiling_for(&job.cloud, False)
-    job.direct = cloud.count <= max(<int64_t> FEW_POINTS, job.tiling.tiles) or is_sparse(
-        &job.tiling, cloud.count // job.tiling.tiles
+    job.transfer = part_of(transfer[0], 0, transfer.count, channel, PASS_CHANNELS)
+    job.tiling = tiling_for(&job.transfer, False)
+    job.direct = transfer.count <= max(<int64_t> FEW_POINTS, job.tiling.tiles) or is_sparse(
+        &job.tiling, transfer.count // job.tiling.tiles
     )
     if job.direct or job.tiling.tiles == 1:
-        return cloud.count
-    return round_points(&job.cloud, job.tiling.record_bytes + sizeof(uint32_t))
+        return transfer.count
+    return round_points(&job.transfer, job.tiling.record_bytes + sizeof(uint32_t))
 
 
 def interpolate(GridCall call not None, bint fresh):
@@ -360,33 +360,33 @@ def interpolate(GridCall call not None, bint fresh):
 
     The values are then unchanged, unless they are `fresh`.
     """
-    cdef const Cloud* cloud = &call.cloud
+    cdef const Transfer* transfer = &call.transfer
     cdef Job job
     cdef int64_t pass_index, channel, points, first, refused, byte_count = 0
     cdef bint written = True
-    if cloud.value_dtype != cloud.dtype:
+    if transfer.value_dtype != transfer.dtype:
         raise TypeError("the values must have the grid's dtype")
-    if cloud.count == 0 or cloud.channels == 0:
-        return first_refused(cloud)
+    if transfer.count == 0 or transfer.channels == 0:
+        return first_refused(transfer)
     if not fresh:
-        refused = first_refused(cloud)
+        refused = first_refused(transfer)
         if refused >= 0:
             return refused
-    job.threads = threads_for_cloud(cloud)
+    job.threads = threads_for_cloud(transfer)
     job.parts = 1 if job.threads == 1 else job.threads * TASKS_PER_THREAD
-    for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+    for pass_index in range(divide_up(transfer.channels, PASS_CHANNELS)):
         channel = pass_index * PASS_CHANNELS
-        points = plan_pass(&job, cloud, channel)
+        points = plan_pass(&job, transfer, channel)
         byte_count = max(byte_count, lay_out(&job, points, NULL))
     cdef Scratch scratch = borrow_scratch(byte_count)
     with nogil:
-        for pass_index in range(divide_up(cloud.channels, PASS_CHANNELS)):
+        for pass_index in range(divide_up(transfer.channels, PASS_CHANNELS)):
             channel = pass_index * PASS_CHANNELS
-            points, first = plan_pass(&job, cloud, channel), 0
+            points, first = plan_pass(&job, transfer, channel), 0
             lay_out(&job, points, scratch.data)
-            while written and first < cloud.count:
-                job.cloud = part_of(cloud[0], first, points, channel, PASS_CHANNELS)
+            while written and first < transfer.count:
+                job.transfer = part_of(transfer[0], first, points, channel, PASS_CHANNELS)
                 written = read_round(&job)
                 first += points
     return_scratch(scratch)
-    return -1 if written else max(first_refused(cloud), 0)
+    return -1 if written else max(first_refused(transfer), 0)

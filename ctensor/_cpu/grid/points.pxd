@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from ctensor._core.cloud cimport GRID_AXES, Cloud, Point
+from ctensor._core.grid cimport GRID_AXES, Transfer, Point
 from ctensor._cpu.grid.tiles cimport Tiling
 
 cdef enum:
@@ -23,19 +23,19 @@ cdef struct Batch:
     int32_t wholes[<int> BATCH]
 
 
-cdef int threads_for_cloud(const Cloud* cloud) except -1
-cdef Batch* locate_batch(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil
+cdef int threads_for_cloud(const Transfer* transfer) except -1
+cdef Batch* locate_batch(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil
 cdef bint place_inside(
-    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil
 cdef void place_batch(
-    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil
-cdef void list_points(const Cloud* cloud, Batch* batch, int64_t count) noexcept nogil
+cdef void list_points(const Transfer* transfer, Batch* batch, int64_t count) noexcept nogil
 cdef void load_values(
-    const Cloud* cloud, int64_t first, int64_t count, const uint32_t* places, int64_t width,
+    const Transfer* transfer, int64_t first, int64_t count, const uint32_t* places, int64_t width,
     char* rows,
 ) noexcept nogil
-cdef void load_tame_values(const Cloud* cloud, int64_t point, char* row) noexcept nogil
-cdef bint any_wild(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil
-cdef int64_t first_refused(const Cloud* cloud) except -2
+cdef void load_tame_values(const Transfer* transfer, int64_t point, char* row) noexcept nogil
+cdef bint any_wild(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil
+cdef int64_t first_refused(const Transfer* transfer) except -2

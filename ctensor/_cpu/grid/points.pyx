@@ -12,7 +12,7 @@ from libc.string cimport memchr, memset
 import numpy as np
 
 from ctensor._core.abi cimport CLIP, FLOAT32, FLOAT64, STRICT, WRAP, item_size
-from ctensor._core.cloud cimport (
+from ctensor._core.grid cimport (
     REFUSED, UNDEFINED, GridAxis, Spot, coordinate_of, integer_positions, lifted, locate,
     locate_bounded, split_coordinate, value_at, wrap_nearby,
 )
@@ -27,9 +27,9 @@ ctypedef fused given_t:
     float
     double
 
-ctypedef void (*Locator)(const Cloud*, int64_t, int64_t, Batch*) noexcept nogil
-ctypedef bint (*Placer)(const Cloud*, const Tiling*, int64_t, int64_t, Batch*) noexcept nogil
-ctypedef bint (*Scanner)(const Cloud*, int64_t, int64_t) noexcept nogil
+ctypedef void (*Locator)(const Transfer*, int64_t, int64_t, Batch*) noexcept nogil
+ctypedef bint (*Placer)(const Transfer*, const Tiling*, int64_t, int64_t, Batch*) noexcept nogil
+ctypedef bint (*Scanner)(const Transfer*, int64_t, int64_t) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
@@ -43,11 +43,11 @@ cdef enum:
     RETRY_BATCHES = 8
 
 
-cdef int threads_for_cloud(const Cloud* cloud) except -1:
-    cdef double work = cloud.channels / 4.0
-    for _ in range(cloud.dims):
-        work *= cloud.order + 1
-    return threads_for(<int64_t> min(cloud.count * (cloud.dims + work), 2.0 ** 62))
+cdef int threads_for_cloud(const Transfer* transfer) except -1:
+    cdef double work = transfer.channels / 4.0
+    for _ in range(transfer.dims):
+        work *= transfer.order + 1
+    return threads_for(<int64_t> min(transfer.count * (transfer.dims + work), 2.0 ** 62))
 
 
 cdef inline void widen(const given_t[:] given, double* positions) noexcept nogil:
@@ -107,28 +107,28 @@ cdef inline void locate_axis(GridAxis axis, int a, int64_t count, Batch* batch) 
 
 
 cdef void locate_into(
-    const Cloud* cloud, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
     cdef double[::1] fates = vector(batch.fates, count)
     cdef int64_t k
     cdef int a
     memset(batch.fates, 0, count * sizeof(double))
-    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
-        load_positions(&cloud.axes[a], first, count, batch.coordinates)
-        locate_axis(cloud.axes[a], a, count, batch)
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
+        load_positions(&transfer.axes[a], first, count, batch.coordinates)
+        locate_axis(transfer.axes[a], a, count, batch)
         for k in range(count):
             fates[k] = min(fates[k], batch.anchors[a][k])
-    for k in range(count if cloud.masked != NULL else 0):
-        fates[k] = UNDEFINED if cloud.masked[first + k] else fates[k]
+    for k in range(count if transfer.masked != NULL else 0):
+        fates[k] = UNDEFINED if transfer.masked[first + k] else fates[k]
 
 
 cdef Locator widest_locate = widest_locator(locate_into)
 
 
-cdef Batch* locate_batch(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
+cdef Batch* locate_batch(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
     """At most BATCH points, in this thread's workspace."""
     cdef Batch* batch = <Batch*> workspace().stage
-    widest_locate(cloud, first, count, batch)
+    widest_locate(transfer, first, count, batch)
     return batch
 
 
@@ -139,7 +139,7 @@ cdef inline void round_fractions(const double* exact, real* rounded, int64_t cou
 
 
 cdef bint place_any(
-    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
     """The long way, which takes any point."""
     cdef double[::1] tiles = vector(batch.coordinates, count)
@@ -148,17 +148,17 @@ cdef bint place_any(
     cdef double edge, inverse, across, step, tile, last_tile = tiling.tiles - 1
     cdef int64_t k
     cdef int a
-    widest_locate(cloud, first, count, batch)
+    widest_locate(transfer, first, count, batch)
     memset(batch.coordinates, 0, count * sizeof(double))
     memset(batch.offsets, 0, count * sizeof(int32_t))
-    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         edge, across, step = tiling.edges[a], tiling.counts[a], tiling.layout.steps[a]
         inverse = 1 / edge if across > 1 else 0
         for k in range(count):
             tile = floor(batch.anchors[a][k] * inverse)
             tiles[k] = tiles[k] * across + tile
             offsets[k] += <int32_t> ((batch.anchors[a][k] - tile * edge) * step)
-        if cloud.dtype == FLOAT32:
+        if transfer.dtype == FLOAT32:
             round_fractions(batch.fractions[a], <float*> batch.rounded[a], count)
         else:
             round_fractions(batch.fractions[a], batch.rounded[a], count)
@@ -218,7 +218,7 @@ cdef inline bint place_axis(
 
 
 cdef bint place_near(
-    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
     """The short way, in 32-bit integers. False unless all are inside, or within one period."""
     cdef double[::1] coordinates = vector(batch.coordinates, count)
@@ -228,17 +228,17 @@ cdef bint place_near(
     cdef int a
     memset(batch.buckets, 0, count * sizeof(int32_t))
     memset(batch.offsets, 0, count * sizeof(int32_t))
-    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
-        axis = &cloud.axes[a]
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
+        axis = &transfer.axes[a]
         limit = 2.0 * axis.extent + 8
         if limit > NEAR or axis.size == 0:
             return False
         load_positions(axis, first, count, batch.coordinates)
         scale_positions(axis[0], coordinates)
-        if cloud.dtype == FLOAT32:
-            split_near(coordinates, limit, cloud.order % 2, wholes, <float*> batch.rounded[a])
+        if transfer.dtype == FLOAT32:
+            split_near(coordinates, limit, transfer.order % 2, wholes, <float*> batch.rounded[a])
         else:
-            split_near(coordinates, limit, cloud.order % 2, wholes, batch.rounded[a])
+            split_near(coordinates, limit, transfer.order % 2, wholes, batch.rounded[a])
         if not place_axis(axis, tiling, a, count, batch):
             return False
     return True
@@ -249,43 +249,43 @@ cdef Placer widest_place_near = widest_placer(place_near)
 
 
 cdef bint place_inside(
-    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
     """As `place_batch`, if the short way shows that every point counts."""
-    if cloud.masked != NULL and memchr(cloud.masked + first, True, count) != NULL:
+    if transfer.masked != NULL and memchr(transfer.masked + first, True, count) != NULL:
         return False
-    return widest_place_near(cloud, tiling, first, count, batch)
+    return widest_place_near(transfer, tiling, first, count, batch)
 
 
 cdef void place_batch(
-    const Cloud* cloud, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
     """Fill the batch's `buckets`, `offsets` and `rounded`. Both ways give the same."""
     if batch.misses > 0:
         batch.misses -= 1
-    elif place_inside(cloud, tiling, first, count, batch):
+    elif place_inside(transfer, tiling, first, count, batch):
         return
     else:
         batch.misses = RETRY_BATCHES
-    widest_place_any(cloud, tiling, first, count, batch)
+    widest_place_any(transfer, tiling, first, count, batch)
 
 
-cdef void list_points(const Cloud* cloud, Batch* batch, int64_t count) noexcept nogil:
+cdef void list_points(const Transfer* transfer, Batch* batch, int64_t count) noexcept nogil:
     """Fill `batch.points`."""
     cdef int64_t k
     cdef int a
-    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         for k in range(count):
             batch.points[k].anchors[a] = <int64_t> batch.anchors[a][k]
             batch.points[k].fractions[a] = batch.fractions[a][k]
 
 
 cdef inline void copy_values(
-    const Cloud* cloud, const given_t* given, int64_t count, const uint32_t* places, int64_t width,
+    const Transfer* transfer, const given_t* given, int64_t count, const uint32_t* places, int64_t width,
     real* rows,
 ) noexcept nogil:
-    cdef int64_t channels = cloud.channels, stride = cloud.value_stride, k, channel
-    cdef int64_t step = cloud.value_channel_stride, padded = padded_channels(channels)
+    cdef int64_t channels = transfer.channels, stride = transfer.value_stride, k, channel
+    cdef int64_t step = transfer.value_channel_stride, padded = padded_channels(channels)
     cdef real* row
     for k in range(count):
         row = rows + places[k] * width
@@ -298,62 +298,62 @@ cdef inline void copy_values(
 
 
 cdef void load_values(
-    const Cloud* cloud, int64_t first, int64_t count, const uint32_t* places, int64_t width,
+    const Transfer* transfer, int64_t first, int64_t count, const uint32_t* places, int64_t width,
     char* rows,
 ) noexcept nogil:
     """Copy values to `places` among rows of `width` reals, padded and in the grid's dtype."""
-    cdef int64_t step = cloud.value_stride * item_size(cloud.value_dtype)
-    cdef const char* given = cloud.values + first * step
-    if cloud.value_dtype == FLOAT32 and cloud.dtype == FLOAT32:
-        copy_values(cloud, <const float*> given, count, places, width, <float*> rows)
-    elif cloud.value_dtype == FLOAT32:
-        copy_values(cloud, <const float*> given, count, places, width, <double*> rows)
-    elif cloud.dtype == FLOAT32:
-        copy_values(cloud, <const double*> given, count, places, width, <float*> rows)
+    cdef int64_t step = transfer.value_stride * item_size(transfer.value_dtype)
+    cdef const char* given = transfer.values + first * step
+    if transfer.value_dtype == FLOAT32 and transfer.dtype == FLOAT32:
+        copy_values(transfer, <const float*> given, count, places, width, <float*> rows)
+    elif transfer.value_dtype == FLOAT32:
+        copy_values(transfer, <const float*> given, count, places, width, <double*> rows)
+    elif transfer.dtype == FLOAT32:
+        copy_values(transfer, <const double*> given, count, places, width, <float*> rows)
     else:
-        copy_values(cloud, <const double*> given, count, places, width, <double*> rows)
+        copy_values(transfer, <const double*> given, count, places, width, <double*> rows)
 
 
-cdef void load_tame_values(const Cloud* cloud, int64_t point, char* row) noexcept nogil:
+cdef void load_tame_values(const Transfer* transfer, int64_t point, char* row) noexcept nogil:
     """As `load_values` for one point, with 0 for the values that `any_wild` looks for."""
-    cdef bint taming = has_wild_values(cloud, point, 1)
-    cdef double value, largest = FLT_MAX if cloud.dtype == FLOAT32 else DBL_MAX
+    cdef bint taming = has_wild_values(transfer, point, 1)
+    cdef double value, largest = FLT_MAX if transfer.dtype == FLOAT32 else DBL_MAX
     cdef int64_t channel
-    for channel in range(padded_channels(cloud.channels)):
-        value = value_at(cloud[0], point, channel) if channel < cloud.channels else 0
+    for channel in range(padded_channels(transfer.channels)):
+        value = value_at(transfer[0], point, channel) if channel < transfer.channels else 0
         if taming and not fabs(value) <= largest:
             value = 0
-        if cloud.dtype == FLOAT32:
+        if transfer.dtype == FLOAT32:
             (<float*> row)[channel] = <float> value
         else:
             (<double*> row)[channel] = value
 
 
-cdef bint scan_values(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
-    return has_wild_values(cloud, first, count)
+cdef bint scan_values(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
+    return has_wild_values(transfer, first, count)
 
 
 cdef Scanner widest_scan = widest_scanner(scan_values)
 
 
-cdef bint any_wild(const Cloud* cloud, int64_t first, int64_t count) noexcept nogil:
-    return widest_scan(cloud, first, count)
+cdef bint any_wild(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
+    return widest_scan(transfer, first, count)
 
 
 cdef struct Search:
-    const Cloud* cloud
+    const Transfer* transfer
     int64_t parts
     int64_t* found
 
 
 cdef void search_part(void* context, int64_t part, int worker) noexcept nogil:
     cdef const Search* search = <const Search*> context
-    cdef int64_t first = part_start(search.cloud.count, search.parts, part), count, k
-    cdef int64_t last = part_start(search.cloud.count, search.parts, part + 1)
+    cdef int64_t first = part_start(search.transfer.count, search.parts, part), count, k
+    cdef int64_t last = part_start(search.transfer.count, search.parts, part + 1)
     cdef const Batch* batch
     while first < last:
         count = min(<int64_t> BATCH, last - first)
-        batch = locate_batch(search.cloud, first, count)
+        batch = locate_batch(search.transfer, first, count)
         for k in range(count):
             if batch.fates[k] == REFUSED:
                 search.found[part] = first + k
@@ -361,12 +361,12 @@ cdef void search_part(void* context, int64_t part, int worker) noexcept nogil:
         first += count
 
 
-cdef int64_t first_refused(const Cloud* cloud) except -2:
+cdef int64_t first_refused(const Transfer* transfer) except -2:
     """The first point that its modes refuse, or -1."""
-    cdef int threads = threads_for(cloud.count * cloud.dims)
+    cdef int threads = threads_for(transfer.count * transfer.dims)
     cdef int64_t only = -1, part
     cdef int64_t[::1] found
-    cdef Search search = Search(cloud, 1, &only)
+    cdef Search search = Search(transfer, 1, &only)
     if threads > 1:
         found = np.full(threads * TASKS_PER_THREAD, -1, np.int64)
         search.parts, search.found = found.shape[0], &found[0]

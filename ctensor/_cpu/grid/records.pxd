@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from ctensor._core.cloud cimport Cloud, Point
+from ctensor._core.grid cimport Transfer, Point
 from ctensor._cpu.grid.points cimport FATES
 from ctensor._cpu.grid.tiles cimport Tiling
 
@@ -15,7 +15,7 @@ cdef struct Run:
 # A round of points, as records. Each chunk is sorted by tile on its own, which reads the positions
 # only once and within a cache.
 cdef struct Sorted:
-    const Cloud* cloud
+    const Transfer* transfer
     const Tiling* tiling
     int64_t chunk_points, chunks
     char* records

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.cloud cimport GRID_AXES, GridAxis
+from ctensor._core.grid cimport GRID_AXES, GridAxis
 from ctensor._core.threads cimport parallel_for, part_start
 from ctensor._cpu.grid.points cimport (
     BATCH, Batch, any_wild, load_tame_values, load_values, place_batch, place_inside,
@@ -50,7 +50,7 @@ cdef int64_t lay_out_staging(const Sorted* sort, char* base, Staging* staging) n
     staging.strands = STRANDS if sort.chunk_points >= STRANDS * buckets else 1
     staging.keys = <uint32_t*> carve(base, &used, length * sizeof(uint32_t))
     staging.ranks = <uint32_t*> carve(base, &used, length * sizeof(uint32_t))
-    staging.heads = carve(base, &used, length * (1 + sort.cloud.dims) * item_size(sort.cloud.dtype))
+    staging.heads = carve(base, &used, length * (1 + sort.transfer.dims) * item_size(sort.transfer.dtype))
     staging.counters = <uint32_t*> carve(base, &used, buckets * staging.strands * sizeof(uint32_t))
     return used
 
@@ -101,12 +101,12 @@ cdef inline void interleave(
 
 
 cdef inline void stage_heads(
-    const Cloud* cloud, const Batch* batch, int64_t at, int64_t count, char* heads
+    const Transfer* transfer, const Batch* batch, int64_t at, int64_t count, char* heads
 ) noexcept nogil:
-    if cloud.dtype == FLOAT32:
-        interleave(batch, cloud.dims, count, <uint32_t*> heads + at * (1 + cloud.dims))
+    if transfer.dtype == FLOAT32:
+        interleave(batch, transfer.dims, count, <uint32_t*> heads + at * (1 + transfer.dims))
     else:
-        interleave(batch, cloud.dims, count, <uint64_t*> heads + at * (1 + cloud.dims))
+        interleave(batch, transfer.dims, count, <uint64_t*> heads + at * (1 + transfer.dims))
 
 
 # Memory that is requested as the points go by.
@@ -119,18 +119,18 @@ cdef int list_streams(
     const Sorted* sort, int64_t first, const char* records, Stream* streams
 ) noexcept nogil:
     """The records that a chunk will fill, its values, and the positions of later batches."""
-    cdef const Cloud* cloud = sort.cloud
+    cdef const Transfer* transfer = sort.transfer
     cdef const GridAxis* axis
     cdef int64_t step
     cdef int count = 1, a
     cdef size_t start
     streams[0] = Stream(records, sort.tiling.record_bytes)
     if sort.tiling.carried:
-        step = cloud.value_stride * item_size(cloud.value_dtype)
-        streams[count] = Stream(cloud.values + first * step, step)
+        step = transfer.value_stride * item_size(transfer.value_dtype)
+        streams[count] = Stream(transfer.values + first * step, step)
         count += 1
-    for a in range(GRID_AXES - cloud.dims, GRID_AXES):
-        axis = &cloud.axes[a]
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
+        axis = &transfer.axes[a]
         step = axis.position_stride * item_size(axis.position_dtype)
         start = <size_t> axis.positions + (first + BATCHES_AHEAD * BATCH) * step
         if step <= CACHE_LINE and start - <size_t> streams[count - 1].data >= CACHE_LINE:
@@ -195,34 +195,34 @@ cdef inline void write_words(
     const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const word_t* heads,
     word_t* records, uint8_t* tamed,
 ) noexcept nogil:
-    cdef const Cloud* cloud = sort.cloud
-    cdef int64_t width = sort.tiling.record_width, stride = cloud.value_stride
+    cdef const Transfer* transfer = sort.transfer
+    cdef int64_t width = sort.tiling.record_width, stride = transfer.value_stride
     cdef const word_t* values = NULL
     cdef int64_t k
-    if sort.tiling.carried == 1 and cloud.value_dtype == cloud.dtype:
-        values = <const word_t*> cloud.values + first * stride
-    if cloud.dims == 1:
+    if sort.tiling.carried == 1 and transfer.value_dtype == transfer.dtype:
+        values = <const word_t*> transfer.values + first * stride
+    if transfer.dims == 1:
         move_heads(ranks, heads, 2, values, stride, records, width)
-    elif cloud.dims == 2:
+    elif transfer.dims == 2:
         move_heads(ranks, heads, 3, values, stride, records, width)
     else:
         move_heads(ranks, heads, 4, values, stride, records, width)
     if not sort.tiling.carried:
         return
-    records += 1 + cloud.dims
-    if any_wild(cloud, first, ranks.shape[0]):
+    records += 1 + transfer.dims
+    if any_wild(transfer, first, ranks.shape[0]):
         tamed[0] = True
         for k in range(ranks.shape[0]):
-            load_tame_values(cloud, first + k, <char*> (records + ranks[k] * width))
+            load_tame_values(transfer, first + k, <char*> (records + ranks[k] * width))
     elif values == NULL:
-        load_values(cloud, first, ranks.shape[0], &ranks[0], width, <char*> records)
+        load_values(transfer, first, ranks.shape[0], &ranks[0], width, <char*> records)
 
 
 cdef void write_records(
     const Sorted* sort, const uint32_t[::1] ranks, int64_t first, Staging staging, char* records
 ) noexcept nogil:
     cdef const char* heads = staging.heads
-    if sort.cloud.dtype == FLOAT32:
+    if sort.transfer.dtype == FLOAT32:
         write_words(sort, ranks, first, <const uint32_t*> heads, <uint32_t*> records, staging.tamed)
     else:
         write_words(sort, ranks, first, <const uint64_t*> heads, <uint64_t*> records, staging.tamed)
@@ -233,14 +233,14 @@ cdef bint copy_in_order(
 ) noexcept nogil:
     """Make records without sorting. False if some point may not count."""
     cdef Batch* batch = <Batch*> workspace().stage
-    cdef bint only_heads = sort.tiling.record_width == 1 + sort.cloud.dims
+    cdef bint only_heads = sort.tiling.record_width == 1 + sort.transfer.dims
     cdef int64_t at = 0, size, count = ranks.shape[0]
     cdef uint32_t rank
     while at < count:
         size = min(<int64_t> BATCH, count - at)
-        if not place_inside(sort.cloud, sort.tiling, first + at, size, batch):
+        if not place_inside(sort.transfer, sort.tiling, first + at, size, batch):
             return False
-        stage_heads(sort.cloud, batch, at, size, records if only_heads else staging.heads)
+        stage_heads(sort.transfer, batch, at, size, records if only_heads else staging.heads)
         at += size
     for rank in range(<uint32_t> count):
         ranks[rank] = rank
@@ -260,8 +260,8 @@ cdef void count_keys(
     batch.misses = 0
     while at < count:
         size = min(<int64_t> BATCH, count - at)
-        place_batch(sort.cloud, sort.tiling, first + at, size, batch)
-        stage_heads(sort.cloud, batch, at, size, staging.heads)
+        place_batch(sort.transfer, sort.tiling, first + at, size, batch)
+        stage_heads(sort.transfer, batch, at, size, staging.heads)
         rank_batch(staging, batch, at, size, streams, stream_count)
         at += size
 
@@ -312,7 +312,7 @@ cdef void sort_chunk(
 cdef void sort_task(void* context, int64_t chunk, int worker) noexcept nogil:
     cdef const Sorted* sort = <const Sorted*> context
     cdef int64_t first = chunk * sort.chunk_points
-    sort_chunk(sort, first, min(sort.chunk_points, sort.cloud.count - first), chunk, worker)
+    sort_chunk(sort, first, min(sort.chunk_points, sort.transfer.count - first), chunk, worker)
 
 
 cdef void tally_task(void* context, int64_t task, int worker) noexcept nogil:
@@ -330,9 +330,9 @@ cdef void tally_task(void* context, int64_t task, int worker) noexcept nogil:
 
 
 cdef bint sort_points(Sorted* sort, int threads) noexcept nogil:
-    """Sort all of the cloud's points. False if one is refused."""
+    """Sort all of the transfer's points. False if one is refused."""
     cdef int64_t buckets = sort.tiling.tiles + FATES
-    sort.chunks = divide_up(sort.cloud.count, sort.chunk_points)
+    sort.chunks = divide_up(sort.transfer.count, sort.chunk_points)
     parallel_for(sort_task, sort, sort.chunks, <int> min(threads, sort.chunks))
     parallel_for(tally_task, sort, divide_up(buckets, TALLIED_BUCKETS), threads)
     return sort.totals[buckets - 1] == 0
@@ -378,7 +378,7 @@ cdef Run take_run(const Tiling* tiling, const Run* runs, int64_t at, int64_t cou
 cdef inline void decode_record(
     const Sorted* sort, const int64_t* corner, const real* record, Point* point
 ) noexcept nogil:
-    cdef int a, first_real = GRID_AXES - sort.cloud.dims
+    cdef int a, first_real = GRID_AXES - sort.transfer.dims
     cdef uint32_t offset = offset_in(record), step
     for a in range(first_real, GRID_AXES):
         step = sort.tiling.layout.steps[a]
@@ -403,11 +403,11 @@ cdef void visit_points(
             if seen >= POINTS_AHEAD:
                 visit(job, &points[slot], records[slot])
             records[slot] = runs[r].records + k * sort.tiling.record_bytes
-            if sort.cloud.dtype == FLOAT32:
+            if sort.transfer.dtype == FLOAT32:
                 decode_record(sort, corner, <const float*> records[slot], &points[slot])
             else:
                 decode_record(sort, corner, <const double*> records[slot], &points[slot])
-            request_nodes(sort.cloud[0], points[slot])
+            request_nodes(sort.transfer[0], points[slot])
             seen += 1
     for k in range(max(seen - POINTS_AHEAD, 0), seen):
         visit(job, &points[k % POINTS_AHEAD], records[k % POINTS_AHEAD])

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint32_t
 
-from ctensor._core.cloud cimport GRID_AXES, Cloud, Point
+from ctensor._core.grid cimport GRID_AXES, Transfer, Point
 
 cdef enum:
     # These decide the order of a deposit's additions, and so its bits.
@@ -59,8 +59,8 @@ cdef extern from "ctensor/host/stencils.h" nogil:
     void read_in_grid "ct::read_in_grid"(...)
     void spread_wild_in_grid "ct::spread_wild_in_grid"(...)
     void read_wild_in_grid "ct::read_wild_in_grid"(...)
-    bint has_wild_values "ct::has_wild_values"(const Cloud* cloud, int64_t first, int64_t count)
-    void request_nodes "ct::request_nodes"(const Cloud& cloud, const Point& point)
+    bint has_wild_values "ct::has_wild_values"(const Transfer* transfer, int64_t first, int64_t count)
+    void request_nodes "ct::request_nodes"(const Transfer& transfer, const Point& point)
 
 
 ctypedef fused window_t:
@@ -88,15 +88,15 @@ cdef struct Tiling:
     int64_t carried            # values at the end of each record
 
 
-cdef Tiling tiling_for(const Cloud* cloud, bint depositing) noexcept nogil
-cdef int64_t round_points(const Cloud* cloud, int64_t point_bytes) noexcept nogil
-cdef int colour_of(const Cloud* cloud, const Tiling* tiling, int64_t tile) noexcept nogil
+cdef Tiling tiling_for(const Transfer* transfer, bint depositing) noexcept nogil
+cdef int64_t round_points(const Transfer* transfer, int64_t point_bytes) noexcept nogil
+cdef int colour_of(const Transfer* transfer, const Tiling* tiling, int64_t tile) noexcept nogil
 cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcept nogil
 cdef void add_buffer(
-    const Cloud* cloud, const Tiling* tiling, int64_t tile, char* buffer
+    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer
 ) noexcept nogil
 cdef void fill_buffer(
-    const Cloud* cloud, const Tiling* tiling, int64_t tile, char* buffer, int64_t part,
+    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer, int64_t part,
     int64_t parts,
 ) noexcept nogil
 

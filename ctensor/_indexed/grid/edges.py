@@ -18,7 +18,7 @@ from ctensor._array.convert import as_array, is_plain
 from ctensor._array.dispatch import call
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import reshaped
-from ctensor._cpu.grid.extremes import extremes
+from ctensor._core.storage import backend_for
 from ctensor._indexed.bounds import on_host
 
 if TYPE_CHECKING:
@@ -64,10 +64,10 @@ def reach_of(columns: Sequence[Tensor]) -> Reach:
         vectors = [
             vector
             for vector in (reshaped(column, -1) for column in chosen)
-            if vector is not None and vector.dtype.char in "fd" and not vector.is_cuda
+            if vector is not None and vector.dtype.char in "fd"
         ]
         if len(vectors) == len(chosen) and len(vectors[0]) >= OWN_SEARCH:
-            return list(extremes([*vectors]))
+            return list(np.array(backend_for(vectors[0].device).extremes(vectors)))
         return [np.array([on_host(call(end, x)) for end in (np.min, np.max)]) for x in chosen]
 
     return reach

@@ -12,7 +12,7 @@ import numpy as np
 from ctensor._array.calling.types import Array, ArrayLike, DType
 from ctensor._array.convert import as_array, as_tensor, copy_of, same_units, unmask
 from ctensor._array.tensor import TensorBase
-from ctensor._core.cloud import MODES, GridCall, may_overlap
+from ctensor._core.grid import MODES, GridCall, may_overlap
 from ctensor._core.device import device as Device
 from ctensor._indexed.grid.frames import split_if_mixed
 from ctensor._indexed.reduce import operand

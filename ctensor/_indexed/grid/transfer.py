@@ -24,11 +24,9 @@ from ctensor._array.convert import (
 from ctensor._array.dispatch import call as in_numpy
 from ctensor._array.foreign import hidden_in
 from ctensor._array.views import reinterpreted, reshaped, stretched
-from ctensor._core.cloud import may_overlap
+from ctensor._core.grid import may_overlap
 from ctensor._core.overflow import Deferred, report_overflow
-from ctensor._cpu.grid.deposit import deposit as deposit_on_host
-from ctensor._cpu.grid.interpolate import interpolate as interpolate_on_host
-from ctensor._cuda.loader import binding
+from ctensor._core.storage import backend_for
 from ctensor._indexed.grid.geometry import (
     KERNEL_DTYPES,
     Placement,
@@ -102,11 +100,7 @@ def deposit(
         staged = computable_copy(target)
         nodes = dense_rows(staged, dims, real_only)
     call = points.call(nodes, rows, geometry)
-    overflowed = False
-    if target.is_cuda:
-        refused = binding().deposit(call, target.device.index, summation == "reproducible")
-    else:
-        refused, overflowed = deposit_on_host(call)
+    refused, overflowed = backend_for(target.device).deposit(call, summation == "reproducible")
     if refused >= 0:
         raise refusal(refused, call, points, geometry, target.shape)
     # The kernel cannot tell whether it was only a far point's coordinate that overflowed.
@@ -171,10 +165,7 @@ def interpolate(
         result = new(shape, computable(source.dtype), device)
         rows = dense_rows(result, 1)
     call = points.call(nodes, rows, geometry)
-    if source.is_cuda:
-        refused = binding().interpolate(call, device.index)
-    else:
-        refused = interpolate_on_host(call, fresh)
+    refused = backend_for(device).interpolate(call, fresh)
     if refused >= 0:
         raise refusal(refused, call, points, geometry, source.shape)
     if out is not None and not fresh:

@@ -191,33 +191,33 @@ CT_INLINE void read_in_buffer(Window<Order>*, Axes<Dims>*, const BufferLayout& l
 }
 
 template <int Order, class Real>
-CT_INLINE void spread_in_grid(Window<Order>*, const Cloud& cloud, const Point& point,
+CT_INLINE void spread_in_grid(Window<Order>*, const Transfer& transfer, const Point& point,
                               const Real* values) {
-  const Stencil<Real, Order> stencil(cloud, point);
-  for (int64_t channel = 0; channel < cloud.channels; ++channel) {
-    Real* grid = reinterpret_cast<Real*>(cloud.grid) + channel * cloud.channel_stride;
+  const Stencil<Real, Order> stencil(transfer, point);
+  for (int64_t channel = 0; channel < transfer.channels; ++channel) {
+    Real* grid = reinterpret_cast<Real*>(transfer.grid) + channel * transfer.channel_stride;
     stencil.spread(values[channel], [&](int64_t offset, Real share) { grid[offset] += share; });
   }
 }
 
 template <int Order, class Real>
-CT_INLINE void read_in_grid(Window<Order>*, const Cloud& cloud, const Point& point, Real* values,
+CT_INLINE void read_in_grid(Window<Order>*, const Transfer& transfer, const Point& point, Real* values,
                             int64_t stride) {
-  const Stencil<Real, Order> stencil(cloud, point);
-  const Real* grid = reinterpret_cast<const Real*>(cloud.grid);
-  for (int64_t channel = 0; channel < cloud.channels; ++channel) {
-    values[channel * stride] = stencil.read(grid + channel * cloud.channel_stride);
+  const Stencil<Real, Order> stencil(transfer, point);
+  const Real* grid = reinterpret_cast<const Real*>(transfer.grid);
+  for (int64_t channel = 0; channel < transfer.channels; ++channel) {
+    values[channel * stride] = stencil.read(grid + channel * transfer.channel_stride);
   }
 }
 
 // Adds those of point `at`'s values that are wild.
 template <int Order, class Real>
-inline void spread_wild_in_grid(Window<Order>*, const Cloud& cloud, const Point& point, int64_t at,
+inline void spread_wild_in_grid(Window<Order>*, const Transfer& transfer, const Point& point, int64_t at,
                                 Real* grid) {
-  for (int64_t channel = 0; channel < cloud.channels; ++channel, grid += cloud.channel_stride) {
-    const double value = value_at(cloud, at, channel);
+  for (int64_t channel = 0; channel < transfer.channels; ++channel, grid += transfer.channel_stride) {
+    const double value = value_at(transfer, at, channel);
     if (!is_wild<Real>(value)) continue;
-    spread_wild<Order>(cloud, point, value, [&](int64_t offset, double share) {
+    spread_wild<Order>(transfer, point, value, [&](int64_t offset, double share) {
       grid[offset] = Real(grid[offset] + share);
     });
   }
@@ -225,11 +225,11 @@ inline void spread_wild_in_grid(Window<Order>*, const Cloud& cloud, const Point&
 
 // Reads again those of a point's values that came out wild.
 template <int Order, class Real>
-inline void read_wild_in_grid(Window<Order>*, const Cloud& cloud, const Point& point, Real* values) {
-  const Real* grid = reinterpret_cast<const Real*>(cloud.grid);
-  for (int64_t channel = 0; channel < cloud.channels; ++channel, grid += cloud.channel_stride) {
-    Real& value = values[channel * cloud.value_channel_stride];
-    if (is_wild<Real>(value)) value = read_wild<Real, Order>(cloud, point, grid);
+inline void read_wild_in_grid(Window<Order>*, const Transfer& transfer, const Point& point, Real* values) {
+  const Real* grid = reinterpret_cast<const Real*>(transfer.grid);
+  for (int64_t channel = 0; channel < transfer.channels; ++channel, grid += transfer.channel_stride) {
+    Real& value = values[channel * transfer.value_channel_stride];
+    if (is_wild<Real>(value)) value = read_wild<Real, Order>(transfer, point, grid);
   }
 }
 
@@ -248,37 +248,37 @@ CT_INLINE bool exceeds(const Value* values, int64_t count, int64_t stride, Value
 }
 
 template <class Value>
-CT_INLINE bool rows_exceed(const Cloud& cloud, int64_t first, int64_t count, Value largest) {
-  const int64_t stride = cloud.value_stride, step = cloud.value_channel_stride;
-  const Value* values = reinterpret_cast<const Value*>(cloud.values) + first * stride;
-  if (stride == cloud.channels && (step == 1 || stride == 1)) {
+CT_INLINE bool rows_exceed(const Transfer& transfer, int64_t first, int64_t count, Value largest) {
+  const int64_t stride = transfer.value_stride, step = transfer.value_channel_stride;
+  const Value* values = reinterpret_cast<const Value*>(transfer.values) + first * stride;
+  if (stride == transfer.channels && (step == 1 || stride == 1)) {
     return exceeds(values, count * stride, 1, largest);
   }
   bool found = false;
-  for (int64_t channel = 0; channel < cloud.channels; ++channel) {
+  for (int64_t channel = 0; channel < transfer.channels; ++channel) {
     found |= exceeds(values + channel * step, stride ? count : 1, stride, largest);
   }
   return found;
 }
 
 // Whether one of `count` points, at least one, has a wild value that the usual loops would get wrong.
-CT_INLINE bool has_wild_values(const Cloud* cloud, int64_t first, int64_t count) {
-  const bool narrows = cloud->dtype == FLOAT32 && cloud->value_dtype == FLOAT64;
-  if (cloud->order == 0 && !narrows) return false;  // every weight is 1
-  if (cloud->value_dtype == FLOAT32) return rows_exceed<float>(*cloud, first, count, FLT_MAX);
-  return rows_exceed<double>(*cloud, first, count, narrows ? FLT_MAX : DBL_MAX);
+CT_INLINE bool has_wild_values(const Transfer* transfer, int64_t first, int64_t count) {
+  const bool narrows = transfer->dtype == FLOAT32 && transfer->value_dtype == FLOAT64;
+  if (transfer->order == 0 && !narrows) return false;  // every weight is 1
+  if (transfer->value_dtype == FLOAT32) return rows_exceed<float>(*transfer, first, count, FLT_MAX);
+  return rows_exceed<double>(*transfer, first, count, narrows ? FLT_MAX : DBL_MAX);
 }
 
 // Requests the start of each line around a point. Edges are ignored, since a request cannot fault.
-CT_INLINE void request_nodes(const Cloud& cloud, const Point& point) {
-  const int64_t size = item_size(cloud.dtype);
+CT_INLINE void request_nodes(const Transfer& transfer, const Point& point) {
+  const int64_t size = item_size(transfer.dtype);
   int64_t corner = 0;
-  for (int a = GRID_AXES - cloud.dims; a < GRID_AXES; ++a) {
-    corner += (point.anchors[a] - cloud.axes[a].shift) * cloud.axes[a].stride;
+  for (int a = GRID_AXES - transfer.dims; a < GRID_AXES; ++a) {
+    corner += (point.anchors[a] - transfer.axes[a].shift) * transfer.axes[a].stride;
   }
-  for (int i = 0; i <= cloud.axes[0].order; ++i) {
-    for (int j = 0; j <= cloud.axes[1].order; ++j) {
-      prefetch_at(cloud.grid, corner + i * cloud.axes[0].stride + j * cloud.axes[1].stride, size);
+  for (int i = 0; i <= transfer.axes[0].order; ++i) {
+    for (int j = 0; j <= transfer.axes[1].order; ++j) {
+      prefetch_at(transfer.grid, corner + i * transfer.axes[0].stride + j * transfer.axes[1].stride, size);
     }
   }
 }

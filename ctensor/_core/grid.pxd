@@ -25,7 +25,7 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         double slack
         bint lifts
 
-    cdef struct Cloud:
+    cdef struct Transfer:
         int dims, order
         GridAxis axes[GRID_AXES]
         int64_t count
@@ -45,7 +45,7 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         double fractions[GRID_AXES]
 
     void prepare_axis(GridAxis& axis, int order)
-    Cloud part_of(Cloud, int64_t first, int64_t count, int64_t first_channel, int64_t channels)
+    Transfer part_of(Transfer, int64_t first, int64_t count, int64_t first_channel, int64_t channels)
     double lifted(float position)
     void integer_positions(GridAxis axis, int64_t first, int64_t count, double* positions)
     double position_at(const GridAxis& axis, int64_t at)
@@ -55,10 +55,10 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
     Spot wrap_nearby(const GridAxis& axis, double coordinate)
     Spot locate(const GridAxis& axis, double position)
     int64_t node_at(const GridAxis& axis, int64_t place)
-    double value_at(const Cloud& cloud, int64_t at, int64_t channel)
+    double value_at(const Transfer& transfer, int64_t at, int64_t channel)
 
 
 @cython.final
 cdef class GridCall:
-    cdef Cloud cloud
-    cdef tuple operands  # keep the cloud's pointers alive
+    cdef Transfer transfer
+    cdef tuple operands  # keep the transfer's pointers alive

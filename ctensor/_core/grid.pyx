@@ -54,7 +54,7 @@ cdef class GridCall:
         self, Strided grid not None, list axes not None, Strided values not None, Strided masked,
         int order,
     ):
-        cdef Cloud* cloud = &self.cloud
+        cdef Transfer* transfer = &self.transfer
         cdef int dims = len(axes), a
         if not (1 <= dims <= GRID_AXES and 0 <= order <= 3):
             raise ValueError("expected 1 to 3 axes, and an order from 0 to 3")
@@ -64,19 +64,19 @@ cdef class GridCall:
         cdef GridAxis* axis
         if rows.shape[1] != nodes.shape[dims]:
             raise ValueError("the grid and the values differ in their channels")
-        memset(cloud, 0, sizeof(Cloud))
-        cloud.dims, cloud.order, cloud.count = dims, order, rows.shape[0]
-        cloud.grid, cloud.dtype = nodes.data, nodes.dtype
-        cloud.channels, cloud.channel_stride = nodes.shape[dims], nodes.strides[dims]
-        cloud.values, cloud.value_dtype = rows.data, rows.dtype
-        cloud.value_stride, cloud.value_channel_stride = rows.strides[0], rows.strides[1]
+        memset(transfer, 0, sizeof(Transfer))
+        transfer.dims, transfer.order, transfer.count = dims, order, rows.shape[0]
+        transfer.grid, transfer.dtype = nodes.data, nodes.dtype
+        transfer.channels, transfer.channel_stride = nodes.shape[dims], nodes.strides[dims]
+        transfer.values, transfer.value_dtype = rows.data, rows.dtype
+        transfer.value_stride, transfer.value_channel_stride = rows.strides[0], rows.strides[1]
         for a in range(GRID_AXES - dims):
-            cloud.axes[a].size = cloud.axes[a].extent = 1
+            transfer.axes[a].size = transfer.axes[a].extent = 1
         for a, (positions, origin, spacing, mode) in enumerate(axes):
-            axis, column = &cloud.axes[GRID_AXES - dims + a], &(<Strided?> positions).layout
+            axis, column = &transfer.axes[GRID_AXES - dims + a], &(<Strided?> positions).layout
             if column.ndim != 1 or column.dtype not in (FLOAT32, FLOAT64, INT64, UINT64):
                 raise ValueError("expected a vector of float32, float64, int64 or uint64")
-            if column.shape[0] != cloud.count:
+            if column.shape[0] != transfer.count:
                 raise ValueError("the positions and the values differ in length")
             axis.size, axis.stride, axis.mode = nodes.shape[a], nodes.strides[a], MODES[mode]
             if axis.size >= 2.0 ** 47:
@@ -89,21 +89,21 @@ cdef class GridCall:
             column = &masked.layout
             if column.dtype != BOOL or not is_dense(column, False):
                 raise ValueError("expected dense flags")
-            if count_of(column) != cloud.count:
+            if count_of(column) != transfer.count:
                 raise ValueError("the flags and the values differ in length")
-            cloud.masked = <const uint8_t*> column.data
+            transfer.masked = <const uint8_t*> column.data
         self.operands = (grid, tuple(axes), values, masked)
 
     def bounds(self, int axis):
         """The least and the most that a coordinate may be along `axis`, in units of nodes."""
-        cdef const GridAxis* found = axis_of(&self.cloud, axis)
+        cdef const GridAxis* found = axis_of(&self.transfer, axis)
         if found.least_accepted > found.most_accepted:
             return 1.0, 0.0
         return found.least, found.most
 
     def refuses(self, int axis, Strided position not None):
         """Whether `axis` refuses a position: a copy of one of its own, on the host."""
-        cdef GridAxis found = axis_of(&self.cloud, axis)[0]
+        cdef GridAxis found = axis_of(&self.transfer, axis)[0]
         cdef const View* given = &position.layout
         if given.dtype != found.position_dtype or given.ndim or not position.memory.backend.is_host:
             raise ValueError("expected one position on the host")
@@ -111,10 +111,10 @@ cdef class GridCall:
         return locate(found, position_at(found, 0)).anchor == REFUSED
 
 
-cdef const GridAxis* axis_of(const Cloud* cloud, int axis) except NULL:
-    if not 0 <= axis < cloud.dims:
+cdef const GridAxis* axis_of(const Transfer* transfer, int axis) except NULL:
+    if not 0 <= axis < transfer.dims:
         raise IndexError(f"there is no axis {axis}")
-    return &cloud.axes[GRID_AXES - cloud.dims + axis]
+    return &transfer.axes[GRID_AXES - transfer.dims + axis]
 
 
 def may_overlap(Strided a not None, Strided b not None):

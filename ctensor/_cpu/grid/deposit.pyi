@@ -1,3 +1,0 @@
-from ctensor._core.cloud import GridCall
-
-def deposit(call: GridCall) -> tuple[int, bool]: ...

@@ -1,3 +1,0 @@
-from ctensor._core.cloud import GridCall
-
-def interpolate(call: GridCall, fresh: bool) -> int: ...
