@@ -1,5 +1,6 @@
 """What a row of the benchmark is made of."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,6 +51,10 @@ class Row:
     floor: float
     build: Callable[[np.random.Generator, float], Case]
     needs: str | None = None  # a library without which even ctensor cannot do the row
+
+    def case(self, scale: float) -> Case:
+        """The same arrays in every run and process."""
+        return self.build(np.random.default_rng(zlib.crc32(self.name.encode())), scale)
 
 
 def scaled(size: int, scale: float, axes: int = 1) -> int:

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
-from ctensor._cpu.common.scratch import release_scratch
 
 STATUS = Path("/proc/self/status")
 
@@ -47,6 +46,23 @@ def seconds(call: Callable[[], Any]) -> float:
     return elapsed
 
 
+def best_seconds(call: Callable[[], Any], total: float, least: int = 1) -> float:
+    """The best time among at least `least` calls, which go on for `total` seconds."""
+    end, times = time.perf_counter() + total, []
+    while len(times) < least or time.perf_counter() < end:
+        times.append(seconds(call))
+    return min(times)
+
+
+def on_threads(count: int, call: Callable[[], Any], after: int | None = None) -> Any:
+    """`call()` on `count` threads. The count is then set to `after`, where None is the default."""
+    ct.set_num_threads(count)
+    try:
+        return call()
+    finally:
+        ct.set_num_threads(after)
+
+
 def streaming_seconds(reads: Sequence[np.ndarray], writes: int) -> float:
     """The time to read `reads` once and write `writes` bytes once, in order, on every core."""
     cores = core_count()
@@ -74,6 +90,9 @@ def with_peak_memory(call: Callable[[], Any]) -> tuple[Any, int | None]:
     """
     if sys.platform != "linux" or not STATUS.exists():
         return call(), None
+    # Imported here, since workers load this module beside builds that keep it elsewhere.
+    from ctensor._cpu.common.scratch import release_scratch
+
     # Otherwise the call could reuse pages that are still resident, and seem to need none.
     release_scratch()
     with contextlib.suppress(AttributeError):

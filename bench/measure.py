@@ -2,7 +2,6 @@
 
 import statistics
 import time
-import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -114,7 +113,7 @@ def measure(
 ) -> Result:
     """Build a row's arrays, check the contenders against each other, and time them."""
     progress("making the arrays")
-    case = row.build(np.random.default_rng(zlib.crc32(row.name.encode())), scale)
+    case = row.case(scale)
     first, peak = machine.with_peak_memory(case.ours.run)
     if peak is not None and not case.in_place:
         peak = max(0, peak - case.writes)

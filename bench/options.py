@@ -25,12 +25,15 @@ def output_path(text: str) -> Path:
     return path
 
 
-def timing_parser(program: str, description: str | None, repeat: int) -> argparse.ArgumentParser:
+def timing_parser(
+    program: str, description: str | None, repeat: int, pause: bool = True
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=program, description=description)
     add = parser.add_argument
     add("--scale", type=positive(float), default=1.0, help="multiply the sizes, as in 0.8 or 1.2")
     add("--repeat", type=positive(int), default=repeat, help="timed rounds (default %(default)s)")
-    add("--pause", type=positive(float), default=PAUSE, help="seconds before each timed call")
+    if pause:
+        add("--pause", type=positive(float), default=PAUSE, help="seconds before each timed call")
     add("--markdown", type=output_path, metavar="FILE", help="write the results as Markdown")
     add("--section", help="replace only what follows <!-- SECTION --> in that file")
     return parser

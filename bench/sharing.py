@@ -3,12 +3,13 @@
 Each loop runs without a pause, in a fresh process, without PyTorch and with it imported first.
 """
 
+import contextlib
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from bench import machine, peers
 from bench.case import scaled
 from bench.options import positive, timing_parser, write_markdown
 from bench.report import markdown_table
+from bench.worker import OUR_BUILD, Worker, reply
 
 Step = Callable[[], object]
+TURN = 0.4  # seconds for which a loop runs at one thread count
 
 
 def updates(scale: float) -> Step:
@@ -52,56 +55,68 @@ def conjugate_gradients(scale: float) -> Step:
     return ten_iterations
 
 
-# The work, its step, and how many processes run it at once.
-LOOPS: dict[str, tuple[str, Callable[[float], Step], int]] = {
-    "T1": ("a 400 x 400 NumPy matmul, then 10^5 updates", beside_matmul, 1),
-    "T2": ("conjugate gradients, 160,000 unknowns, NumPy's dot", conjugate_gradients, 1),
-    "T3": ("two processes that each loop over 10^5 updates", updates, 2),
-    "T4": ("10^5 updates in a loop, alone", updates, 1),
+class Loop(NamedTuple):
+    work: str
+    floor: float
+    make_step: Callable[[float], Step]
+    processes: int = 1
+
+
+LOOPS = {
+    "T1": Loop("a 400 x 400 NumPy matmul, then 10^5 updates", 0.8, beside_matmul),
+    "T2": Loop("conjugate gradients, 160,000 unknowns, NumPy's dot", 0.8, conjugate_gradients),
+    "T3": Loop("two processes that each loop over 10^5 updates", 0.8, updates, processes=2),
+    "T4": Loop("10^5 updates in a loop, alone", 1.1, updates),
 }
 
 
 def serve(name: str, scale: float, seconds: float) -> None:
-    """For each line of input, a thread count or 0 for the default, print the steps per second."""
-    step = LOOPS[name][1](scale)
+    """Answer each line of input, a thread count or 0 for the default, with the steps per second."""
+    step = LOOPS[name].make_step(scale)
     step()
-    print("ready", flush=True)
+    reply("ready")
     for line in sys.stdin:
         ct.set_num_threads(int(line) or None)
         start, steps = time.perf_counter(), 0
         while not steps or time.perf_counter() - start < seconds:
             step()
             steps += 1
-        print(steps / (time.perf_counter() - start), flush=True)
+        reply(steps / (time.perf_counter() - start))
 
 
-def relative_speed(name: str, first: str, scale: float, seconds: float, repeat: int) -> float:
-    """The median speed with the default threads, over that with one."""
-    code = f"import {first}, bench.sharing; bench.sharing.serve({name!r}, {scale}, {seconds})"
-    command, pipe, root = [sys.executable, "-c", code], subprocess.PIPE, Path(__file__).parents[1]
-    children = [
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=root)
-        for _ in range(LOOPS[name][2])
-    ]
+def speeds(
+    name: str, builds: Sequence[Path], first: str, scale: float, seconds: float, repeat: int
+) -> list[list[tuple[float, float]]]:
+    """For each build and round, the steps per second with the default threads and with one."""
 
-    def speed(threads: int) -> float:
-        for child in children:
-            print(threads, file=child.stdin, flush=True)
-        return sum(float(child.stdout.readline()) for child in children)
+    def speed(workers: list[Worker], threads: int) -> float:
+        for worker in workers:
+            worker.send(threads)
+        return sum(worker.receive() for worker in workers)
 
-    try:
-        for child in children:
-            child.stdout.readline()
-        return statistics.median(speed(0) / speed(1) for _ in range(repeat))
-    finally:
-        for child in children:
-            child.communicate()
+    with contextlib.ExitStack() as stack:
+        task = "bench.sharing", name, scale, seconds
+        copies = range(LOOPS[name].processes)
+        teams = [
+            [stack.enter_context(Worker(build, *task, first=first)) for _ in copies]
+            for build in builds
+        ]
+        for team in teams:
+            for worker in team:
+                worker.receive()
+        found: list[list[tuple[float, float]]] = [[] for _ in builds]
+        for _ in range(repeat):
+            for team, rounds in zip(teams, found, strict=True):
+                if len(teams) > 1:
+                    time.sleep(seconds / 2)  # until the other build's BLAS threads stop spinning
+                rounds.append((speed(team, 0), speed(team, 1)))
+        return found
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = timing_parser("python -m bench.sharing", __doc__, repeat=5)
+    parser = timing_parser("python -m bench.sharing", __doc__, repeat=5, pause=False)
     parser.add_argument("rows", nargs="*", help=f"some of {' '.join(LOOPS)} (default: all)")
-    parser.add_argument("--seconds", type=positive(float), default=0.4, help="of each turn")
+    parser.add_argument("--seconds", type=positive(float), default=TURN, help="of each turn")
     parser.add_argument("--no-torch", action="store_true", help="leave out the runs with PyTorch")
     options = parser.parse_args(arguments)
     if unknown := set(options.rows) - set(LOOPS):
@@ -111,11 +126,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(machine.describe(), " | ".join(header), sep="\n")
     table = []
     for name in options.rows or LOOPS:
-        speeds = [
-            relative_speed(name, first, options.scale, options.seconds, options.repeat)
-            for first in firsts
-        ]
-        table.append([LOOPS[name][0], *(f"{each:.2f}" for each in speeds)])
+        table.append([LOOPS[name].work])
+        for first in firsts:
+            timing = options.scale, options.seconds, options.repeat
+            (rounds,) = speeds(name, [OUR_BUILD], first, *timing)
+            table[-1].append(f"{statistics.median(many / one for many, one in rounds):.2f}")
         print(f"{name}  {table[-1][0]:<52}", *table[-1][1:], flush=True)
     text = f"{machine.describe()}.\n\n{markdown_table(header, table)}\n"
     write_markdown(options, text)

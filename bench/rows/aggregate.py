@@ -1,4 +1,4 @@
-"""Rows A: grouped statistics, and grouping by keys."""
+"""Rows A and X3: grouped statistics, and grouping by keys."""
 
 from collections.abc import Callable
 from functools import partial
@@ -80,6 +80,15 @@ def statistics(rng: np.random.Generator, scale: float) -> Case:
 
         return lambda: tuple(aggregate(index, values, op, size=size) for op in STATISTICS)
 
+    return case
+
+
+def fewer_statistics(rng: np.random.Generator, scale: float) -> Case:
+    index, values, size = grouped(rng, scale, 10**4)
+    ask = partial(ct.aggregate, index, values, size=size)
+    case = Case(Contender(partial(ask, ("var", "min"))), (index, values), tolerance=1e-9)
+    three = Contender(partial(ask, ("var", "min", "max")), lambda found: found[:2])
+    case.peer("ctensor", "var, min and max")(lambda: three)
     return case
 
 
@@ -167,4 +176,5 @@ ROWS = [
     Row("A1", "mean, var, min and max of 10^7 in 10^4 groups", 1.2, statistics),
     Row("A2", "argmax of 10^7 in 10^5 groups", 1.5, argmax),
     Row("A3", "`Plan.from_keys`, 2 x 10^6 triples in 128^3", 2.0, voxels),
+    Row("X3", "var and min of 10^7 in 10^4 groups, against our own three", 0.95, fewer_statistics),
 ]

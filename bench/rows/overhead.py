@@ -37,5 +37,5 @@ def small_scatter(rng: np.random.Generator, scale: float) -> Case:
 ROWS = [
     Row("I5", "`t[1:3]` on 4 x 4", 0.8, partial(expression, text="t[1:3]")),
     Row("I6", "`t + t` on 4 x 4", 0.5, partial(expression, text="t + t")),
-    Row("O1", "10 updates, against `np.add.at` alone", 0.5, small_scatter),
+    Row("O1", "10 updates, against `np.add.at` alone", 0.7, small_scatter),
 ]

@@ -1,4 +1,4 @@
-"""Rows N1, Q4 and O2: `aggregate` on rows, along a cube's last axis, and on very little."""
+"""Rows N1, Q4, O2, X1 and X2: `aggregate` on rows, along a cube's last axis, and on very little."""
 
 from collections.abc import Callable
 from functools import partial
@@ -63,46 +63,64 @@ def neighbour_maxima(rng: np.random.Generator, scale: float) -> Case:
     return case
 
 
-def monthly_means(rng: np.random.Generator, scale: float) -> Case:
-    days = np.arange(3650).astype("datetime64[D]")
-    months = days.astype("datetime64[M]").astype(np.int64) % MONTHS
-    cube = rng.random((scaled(72, scale, 2), scaled(144, scale, 2), len(days)), np.float32)
+def monthly(
+    rng: np.random.Generator, scale: float, places: tuple[int, ...], days: int, op: str
+) -> Case:
+    months = np.arange(days).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    months %= MONTHS
+    cube = rng.random((*(scaled(n, scale, len(places)) for n in places), days), np.float32)
     cube[cube < MISSING] = np.nan
-    shape = (*cube.shape[:2], MONTHS)
-    ours = Contender(lambda: ct.aggregate(months, cube, "mean", axis=-1, skipna=True))
+    shape = (*cube.shape[:-1], MONTHS)
+    ours = Contender(lambda: ct.aggregate(months, cube, op, axis=-1, skipna=True))
     case = Case(ours, (cube,), cube.itemsize * int(np.prod(shape)), tolerance=1e-5)
 
-    @case.peer("numpy", "nanmean of each month")
+    @case.peer("numpy", f"nan{op} of each month")
     def _() -> Callable[[], Any]:
-        return lambda: np.stack([np.nanmean(cube[..., months == m], -1) for m in range(MONTHS)], -1)
+        reduce = getattr(np, f"nan{op}")
+        return lambda: np.stack([reduce(cube[..., months == m], -1) for m in range(MONTHS)], -1)
 
-    @case.peer("numba", "parallel loop")
-    def _() -> Contender:
-        from bench.slice_loops import means_skipping_nan
-
-        series = cube.reshape(-1, len(days))
-        flat = filling((len(series), MONTHS), np.float32, means_skipping_nan, months, series)
-        return Contender(flat.run, lambda means: means.reshape(shape))
-
-    @case.peer("numbagg", "group_nanmean")
+    @case.peer("numbagg", f"group_nan{op}")
     def _() -> Callable[[], Any]:
-        from numbagg import group_nanmean
+        import numbagg
 
-        return partial(group_nanmean, cube, months, axis=-1, num_labels=MONTHS)
+        return partial(getattr(numbagg, f"group_nan{op}"), cube, months, axis=-1, num_labels=MONTHS)
+
+    if op == "mean":
+
+        @case.peer("numba", "parallel loop")
+        def _() -> Contender:
+            from bench.slice_loops import means_skipping_nan
+
+            series = cube.reshape(-1, days)
+            flat = filling((len(series), MONTHS), np.float32, means_skipping_nan, months, series)
+            return Contender(flat.run, lambda means: means.reshape(shape))
 
     return case
 
 
-def small_sum(rng: np.random.Generator, scale: float) -> Case:
-    calls, index, values = scaled(10_000, scale), rng.integers(0, 100, 1000), rng.random(1000)
+def small_sum(rng: np.random.Generator, scale: float, count: int) -> Case:
+    calls = scaled(10**7 // count, scale)
+    index, values = rng.integers(0, 100, count), rng.random(count)
     using = partial(repeated, "add(i, v)", calls, "add(i, v)", i=index, v=values)
-    case = Case(using(add=ct.aggregate), calls=calls)
+    case = Case(using(add=ct.aggregate), calls=calls, tolerance=1e-12)
     case.peer("numpy", "bincount")(lambda: using(add=np.bincount))
     return case
 
 
+cube_means = partial(monthly, places=(72, 144), days=3650, op="mean")
+long_series = partial(monthly, places=(100,), days=40_000)
+
 ROWS = [
     Row("N1", "planned max over 2 x 10^6 power-law edges, 64 float32", 1.4, neighbour_maxima),
-    Row("Q4", "monthly mean, skipping NaN, last axis of 72 x 144 x 3,650", 1.2, monthly_means),
-    Row("O2", "sum of 1,000 values, against `np.bincount` alone", 0.4, small_sum),
+    Row("Q4", "monthly mean, skipping NaN, last axis of 72 x 144 x 3,650", 1.2, cube_means),
+    Row(
+        "O2",
+        "sum of 1,000 values, against `np.bincount` alone",
+        0.7,
+        partial(small_sum, count=1000),
+    ),
+    Row("X1a", "O2 with 10^4 values", 0.6, partial(small_sum, count=10**4)),
+    Row("X1b", "O2 with 3 x 10^4 values", 0.9, partial(small_sum, count=3 * 10**4)),
+    Row("X2a", "Q4 on 100 x 40,000", 1.2, partial(long_series, op="mean")),
+    Row("X2b", "the same with max", 1.2, partial(long_series, op="max")),
 ]

@@ -1,9 +1,9 @@
-"""Rows C: assembling the matrix of a mesh, and multiplying by it."""
+"""Rows C and X4: assembling the matrix of a mesh, and multiplying by it."""
 
 import operator
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -87,19 +87,23 @@ def reassemble(rng: np.random.Generator, scale: float) -> Case:
     out = pattern.assemble(np.zeros_like(values))
     ours = Contender(lambda: pattern.assemble(values, out=out), lambda matrix: matrix.values)
     case = Case(ours, (values,), out.values.nbytes, in_place=True, tolerance=TOLERANCE)
-    # The peers may analyse beforehand too: `slots` says where each triplet goes.
-    slots = np.unique(rows * shape[1] + cols, return_inverse=True)[1]
-    case.peer("numpy", "bincount on slots")(lambda: partial(np.bincount, slots, values, out.nnz))
+
+    @cache
+    def slots() -> np.ndarray:
+        """Where each triplet goes: the peers may analyse beforehand too."""
+        return np.unique(rows * shape[1] + cols, return_inverse=True)[1]
+
+    case.peer("numpy", "bincount on slots")(lambda: partial(np.bincount, slots(), values, out.nnz))
 
     @case.peer("numba", "loop on slots")
     def _() -> Contender:
         from bench.sparse_loops import sum_into_slots
 
-        return updating(resident_zeros(out.nnz), sum_into_slots, slots.astype(np.uint32), values)
+        return updating(resident_zeros(out.nnz), sum_into_slots, slots().astype(np.uint32), values)
 
     @case.peer("torch", "index_add_ on slots")
     def _() -> Callable[[], Any]:
-        _, sums, index, source = load_torch(resident_zeros(out.nnz), slots, values)
+        _, sums, index, source = load_torch(resident_zeros(out.nnz), slots(), values)
         return lambda: sums.zero_().index_add_(0, index, source)
 
     add_converters(case, lambda *parts: parts[2], *triplets)
@@ -171,6 +175,11 @@ def beside_scipy(rng: np.random.Generator, scale: float, operation: Callable[...
     return case
 
 
+def transposed_product(rng: np.random.Generator, scale: float) -> Case:
+    # The mesh's matrix has 5.6 x 10^6 entries at full size.
+    return beside_scipy(rng, scale * 4 / 5.6, lambda a, d, row, x: a.T @ abs(x))
+
+
 ROWS = [
     Row("C1", "COO to CSR, 10^7 triplets of a bilinear mesh", 1.5, convert),
     Row("C2", "the same through a `SparsePattern`", 1.7, reassemble),
@@ -185,4 +194,5 @@ ROWS = [
             ("C8", "one sparse row times that matrix", lambda a, d, row, x: row @ a),
         ]
     ),
+    Row("X4", "`a.T @ abs(x)`, 4 x 10^6 entries, against SciPy", 0.9, transposed_product),
 ]

@@ -31,7 +31,7 @@ def test_rows_agree_with_every_peer(tmp_path):
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "run.json").read_text())["results"]
     assert [each["name"] for each in results] == [row.name for row in rows.every_row()]
-    assert {name.split()[0] for each in results for name in each["peers"]} == installed
+    assert {name.split()[0] for each in results for name in each["peers"]} == installed | {"ctensor"}
 
 
 def test_saved_run_gives_markdown_and_chart(tmp_path):
