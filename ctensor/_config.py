@@ -1,10 +1,22 @@
-"""A description of this installation, for bug reports."""
+"""Facts about this installation."""
+
+import os  # not pathlib, which would add a fifth to the import time
 
 import numpy as np
 
 from ctensor._core.threads import HAS_OPENMP, get_num_threads
 from ctensor._cuda import loader
 from ctensor._version import __version__
+
+
+def get_include() -> str:
+    """The folder to give a C++17 compiler so that `#include "ctensor/view.h"` works."""
+    package = os.path.dirname(os.path.realpath(__file__))
+    # A wheel carries the headers inside the package; an in-place build has them beside it.
+    installed = os.path.join(package, "include")
+    if os.path.isdir(installed):
+        return installed
+    return os.path.join(os.path.dirname(package), "include")
 
 
 def _cuda() -> str:

@@ -1,50 +1,52 @@
-"""Public objects report public paths, and the private paths in release 0.1's pickles still load."""
+"""Gives public objects public paths, which is all that pickles have named since release 0.2.
 
-import functools
+Release 0.1's pickles name the private modules of that time, so those remain as aliases.
+"""
+
 import operator
 import sys
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-# A pickle may name any of these modules, whether or not it still exists.
+# For each public module, the private ones in which release 0.1 defined its contents.
 OLD_MODULES = {
-    f"ctensor.{package}{module}"
-    for package, modules in {
-        "": "_base _include _ops",
-        "_base.": "bounds dispatch exports gather keys operators scatter tensor",
-        "_core.": "dtype sizes storage threads",
-        "_ops.": "indexing math scatter structure",
-        "_ops.indexing.": "masks methods numpy_style torch_style",
-        "_ops.math.": "elementwise everyday introspection methods products protocols reductions "
-        "sorting",
-        "_ops.scatter.": "aggregate plan",
-        "_ops.structure.": "attributes axes casting config creation einops_backend grids joining "
-        "matrices memory methods printing reshaping sampling sources splitting typed",
-        "dask.": "_graph",
-        "io.": "_api _errors _nesting",
-        "sparse.": "_coo _csr _operators _pattern _rows _scipy _tensor",
-    }.items()
-    for module in modules.split()
+    "ctensor": """
+        _include _base _base.bounds _base.dispatch _base.exports _base.gather _base.keys
+        _base.operators _base.scatter _base.tensor _ops _ops.scatter _ops.scatter.aggregate
+        _ops.scatter.plan _ops.indexing _ops.indexing.masks _ops.indexing.methods
+        _ops.indexing.numpy_style _ops.indexing.torch_style _ops.math _ops.math.elementwise
+        _ops.math.everyday _ops.math.introspection _ops.math.methods _ops.math.products
+        _ops.math.protocols _ops.math.reductions _ops.math.sorting _ops.structure
+        _ops.structure.attributes _ops.structure.axes _ops.structure.casting _ops.structure.config
+        _ops.structure.creation _ops.structure.einops_backend _ops.structure.grids
+        _ops.structure.joining _ops.structure.matrices _ops.structure.memory _ops.structure.methods
+        _ops.structure.printing _ops.structure.reshaping _ops.structure.sampling
+        _ops.structure.sources _ops.structure.splitting _ops.structure.typed
+    """,
+    "ctensor.dask": "_graph",
+    "ctensor.io": "_api _errors _nesting",
+    "ctensor.sparse": "_coo _csr _operators _pattern _rows _scipy _tensor",
 }
-# What the names in them are called in public, where that differs.
+# The names in those modules that differ from the public ones.
 OLD_NAMES = {
-    **dict.fromkeys(
-        ("Attributes", "ConversionMethods", "Exportable", "FillingMethods", "Indexable",
-         "IndexingMethods", "MathMethods", "Operators", "Protocols", "ShapeMethods"), "Tensor"),
-    **{name: f"Tensor.{name.removesuffix('_method')}" for name in
-       ("bernoulli_", "contiguous", "cpu", "cuda", "expand", "exponential_", "flatten_method",
-        "flip_method", "normal_", "random_", "repeat_method", "reshape_method", "resize_",
-        "resize_method", "select_method", "set_", "tile_method", "to", "to_device",
-        "transpose_method", "type_method", "unfold", "uniform_", "view")},
-    "SparseBase": "CSRTensor.__base__",
-    "SparseTensor": "CSRTensor.__base__",
-    "call": "_call",
-    "named_results": "_named_results",
-    "numpy_method": "Generator.__getattr__",
-    "sort_in_place": "Tensor.sort",
-    "split_by_size": "Tensor.split",
+    "ctensor": {
+        **dict.fromkeys(
+            ("Attributes", "ConversionMethods", "Exportable", "FillingMethods", "Indexable",
+             "IndexingMethods", "MathMethods", "Operators", "Protocols", "ShapeMethods"), "Tensor"),
+        **{name: f"Tensor.{name.removesuffix('_method')}" for name in
+           ("bernoulli_", "contiguous", "cpu", "cuda", "expand", "exponential_", "flatten_method",
+            "flip_method", "normal_", "random_", "repeat_method", "reshape_method", "resize_",
+            "resize_method", "select_method", "set_", "tile_method", "to", "to_device",
+            "transpose_method", "type_method", "unfold", "uniform_", "view")},
+        "call": "_call",
+        "named_results": "_named_results",
+        "numpy_method": "Generator.__getattr__",
+        "sort_in_place": "Tensor.sort",
+        "split_by_size": "Tensor.split",
+    },
+    "ctensor.sparse": dict.fromkeys(("SparseBase", "SparseTensor"), "CSRTensor.__base__"),
 }  # fmt: skip
+HEAP_TYPE = 1 << 9  # the flag of a class whose name can be changed, as a compiled one's cannot
 
 
 def publish(namespace: dict[str, Any], /, **unlisted: Any) -> None:
@@ -54,19 +56,17 @@ def publish(namespace: dict[str, Any], /, **unlisted: Any) -> None:
     """
     namespace.update(unlisted)
     home = namespace["__name__"]
-    members: dict[str, Any] = {
-        name: namespace.get(name) for name in (*namespace["__all__"], *unlisted)
-    }
+    names = [name for name in (*namespace["__all__"], *unlisted) if name in namespace]
+    members = {name: namespace[name] for name in names}
     for name, member in members.items():
         if _is_private(member):
             member.__module__ = home
             if members.get(member.__qualname__) is not member:
                 member.__name__ = member.__qualname__ = name
     for owner in members.values():
-        if isinstance(owner, type) and owner.__module__.startswith("ctensor"):
+        if isinstance(owner, type) and owner.__module__ in ("ctensor", home):
             _publish_methods(owner)
-    for old in OLD_MODULES & sys.modules.keys():
-        _forward(sys.modules[old])
+    _alias_old_modules(home, members)
 
 
 def _publish_methods(owner: type) -> None:
@@ -82,30 +82,19 @@ def _publish_methods(owner: type) -> None:
 
 
 def _is_private(member: object) -> bool:
+    if isinstance(member, type) and not member.__flags__ & HEAP_TYPE:
+        return False
     module = getattr(member, "__module__", None) or ""
     return "._" in module and module[:8] == "ctensor." and hasattr(member, "__qualname__")
 
 
-def _forward(module: ModuleType) -> None:
-    vars(module).setdefault("__getattr__", functools.partial(_successor, module.__name__))
-
-
-def _successor(module: str, name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return operator.attrgetter(OLD_NAMES.get(name, name))(sys.modules[module.partition("._")[0]])
-
-
-class _GoneModules:
-    """The last finder that Python asks, so it sees only the modules that no longer exist."""
-
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name in OLD_MODULES else None  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    exec_module = staticmethod(_forward)
-
-
-sys.meta_path.append(_GoneModules())
+def _alias_old_modules(home: str, members: dict[str, Any]) -> None:
+    """Python imports a package before its modules, so these are in place when a pickle asks."""
+    paths = OLD_NAMES.get(home, {}).items()
+    contents = members | {old: operator.attrgetter(new)(sys.modules[home]) for old, new in paths}
+    alias = ModuleType(home)
+    vars(alias).update(contents)
+    for name in OLD_MODULES.get(home, "").split():
+        module = sys.modules.setdefault(f"{home}.{name}", alias)
+        if module is not alias:  # one of today's modules has the same name
+            vars(module).update(contents | vars(module))

@@ -1,107 +1,67 @@
-"""The Tensor class: its attributes, and the list of its methods, whose code lives with each topic.
-
-Methods are bound by a bare name or with an annotation: other forms leave type checkers to guess.
-"""
-
-# ruff: noqa: I001
-# fmt: off
+"""The Tensor class. Most of its methods are the functions of `_api`, bound here by topic."""
 
 from __future__ import annotations
 
 import builtins
+import functools
+import math
+import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
 
+import numpy as np
+
+from ctensor._api import (
+    axes,
+    conversion,
+    creation,
+    elementwise,
+    exports,
+    interop,
+    joining,
+    matrices,
+    memory,
+    numerics,
+    printing,
+    products,
+    reductions,
+    reshaping,
+    sampling,
+    sorting,
+    tensor_types,
+    ufuncs,
+    values,
+)
+from ctensor._api.attributes import Flags, Flat
+from ctensor._api.methods import as_method, copying, in_place, inheriting, overwriting, rebinding
+from ctensor._api.ufunc import method_of, method_pair
+from ctensor._api.wrapping import as_vector
+from ctensor._array.calling.arguments import integers, one_of, refuse_autograd
+from ctensor._array.calling.dialect import dialects
+from ctensor._array.calling.out import deliver
+from ctensor._array.calling.types import (
+    Array,
+    ArrayLike,
+    DeviceLike,
+    DTypeLike,
+    Order,
+    Real,
+    Scalar,
+    ShapeLike,
+)
 from ctensor._array.convert import assign
-from ctensor._array.exports import array_interface, as_array, dlpack, dlpack_device, numpy
-from ctensor._indexed.keys import register_subscripts
+from ctensor._array.dispatch import call
 from ctensor._array.operators import register_operators
-from ctensor._array.tensor import TensorBase, become, register_tensor_class
+from ctensor._array.tensor import TensorBase, become, register_tensor_class, require_writable
 from ctensor._array.views import reversed_axes
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
-from ctensor._array.calling.arguments import integers, one_of
-from ctensor._array.calling.types import ArrayLike, DTypeLike, DeviceLike, ShapeLike
-from ctensor._api.convert.attributes import Flags, Flat
-from ctensor._api.convert.casting import astype, clone, contiguous, cpu, cuda, detach, to, to_device
-from ctensor._api.convert.methods import (
-    asnumpy, copy, cuda_array_interface, deep_copy, detach_, element_size, exported, get_device,
-    item, iterate, reduce, requires_grad_, set_state, shallow_copy, size_in_memory, to_bool,
-    to_complex, to_float, to_index, to_int, tobytes, tofile, tolist, type_as, untyped_storage,
-)
-from ctensor._api.convert.printing import to_format, to_repr, to_str
-from ctensor._api.creation.initial import initial_tensor
-from ctensor._api.creation.methods import (
-    apply_, copy_, fill, fill_, new, new_empty, new_full, new_ones, new_tensor, new_zeros, zero_,
-)
-from ctensor._api.creation.sampling import (
-    bernoulli, bernoulli_, exponential_, multinomial, normal_, random_, uniform_,
-)
-from ctensor._api.creation.sources import from_numpy
-from ctensor._api.creation.typed import cast_method, is_complex, is_floating_point, type_method
-from ctensor._indexed.spellings import advanced
-from ctensor._indexed.spellings.masks import argwhere, flatnonzero, nonzero
-from ctensor._indexed.spellings.methods import compress, put, put_, take
-from ctensor._indexed.spellings.numpy_style import bincount, put_along_axis, take_along_axis
-from ctensor._indexed.spellings.torch_style import (
-    gather, index_add, index_add_, index_copy, index_copy_, index_fill, index_fill_, index_put,
-    index_put_, index_reduce, index_reduce_, index_select, masked_fill, masked_fill_,
-    masked_scatter, masked_scatter_, masked_select, scatter, scatter_, scatter_add, scatter_add_,
-    scatter_reduce, scatter_reduce_, take_along_dim,
-)
-from ctensor._api.interop.pytorch import torch_function
-from ctensor._api.interop.protocols import array_function, array_namespace, array_ufunc
-from ctensor._api.math import ufuncs
-from ctensor._api.math.elementwise import (
-    addcdiv, addcmul, clamp_max, clamp_min, clip, erf, frac, imag, lerp, logit, real, relu,
-    rsqrt, sigmoid,
-)
-from ctensor._api.math.methods import (
-    addcdiv_, addcmul_, addmm_, addmv_, amax, amin, baddbmm_, ceil_of_item, choose, clamp, clamp_,
-    clamp_max_, clamp_min_, clip_, conj, contains, count_nonzero, cross, cumprod_, cumsum_, equal,
-    erf_, floor_of_item, frac_, ger, isneginf, isposinf, ldexp_of_any, lerp_, logit_, median,
-    nan_to_num, nan_to_num_, nanmean, nanmedian, nansum, norm, outer, partition, quantile,
-    reciprocal_of_any, relu_, round_, rounded, rsqrt_, sigmoid_, sinc_, trunc_of_item, unique,
-    where,
-)
-from ctensor._api.math.numerics import (
-    allclose, angle, det, diff, dot, inner, isclose, isreal, kron, matrix_power, round, sinc,
-    slogdet, trace, vdot,
-)
-from ctensor._api.math.products import addmm, addmv, baddbmm, bmm, dist, inverse, mm, mv, pinverse
-from ctensor._api.math.reductions import (
-    all, aminmax, any, argmax, argmin, cummax, cummin, cumprod, cumsum, log_softmax, logcumsumexp,
-    logsumexp, max, mean, min, prod, ptp, softmax, std, sum, var,
-)
-from ctensor._api.math.sorting import (
-    argpartition, argsort, kthvalue, mode, searchsorted, sort_in_place, topk, unique_consecutive,
-)
-from ctensor._api.math.ufunc_methods import (
-    Binary, Method, Power, Quotient, Scaled, Unary, method_of,
-)
-from ctensor._api.shape.axes import (
-    broadcast_to_method, expand, flip_method, matrix_transpose, moveaxis, narrow, permute,
-    select_method, swapaxes, swapdims, t, transpose_method, unfold,
-)
-from ctensor._api.shape.joining import repeat_method, roll, tile_method
-from ctensor._api.shape.matrices import diag_embed, diagflat, diagonal, tril, triu
-from ctensor._api.shape.memory import as_strided, resize_, resize_method, set_
-from ctensor._api.shape.methods import (
-    as_strided_, diag, expand_as, fill_diagonal_, fliplr, flipud, is_set_to, ndimension, nelement,
-    repeat_interleave, reshape_as, resize_as_, rot90, set_shape, setflags, squeeze_, swapaxes_,
-    swapdims_, t_, transpose_, tril_, triu_, unbind, unsqueeze_, view_as,
-)
-from ctensor._api.shape.reshaping import (
-    expand_dims, flatten_method, ravel, reshape_method, squeeze, unflatten, view,
-)
-from ctensor._api.shape.splitting import chunk, dsplit, hsplit, split_by_size, tensor_split, vsplit
+from ctensor._indexed.keys import register_subscripts
+from ctensor._indexed.spellings import advanced, masks, numpy_style, torch_style
+from ctensor._indexed.spellings import methods as indexing_methods
 
 if TYPE_CHECKING:
     from ctensor.sparse import COOTensor, CSRTensor
-
-    Cast: TypeAlias = Callable[["Tensor"], "Tensor"]
-
-# fmt: on
 
 
 class Tensor(TensorBase):
@@ -129,7 +89,7 @@ class Tensor(TensorBase):
             if args or (data is not None and shape is not None):
                 raise TypeError("Tensor() takes either data or a shape")
             args = (data if shape is None else Size(integers(shape)),)
-        become(self, initial_tensor(args, dtype, device))
+        become(self, tensor_types.initial_tensor(args, dtype, device))
 
     grad: ClassVar[None] = None
     is_sparse: ClassVar[builtins.bool] = False
@@ -146,14 +106,14 @@ class Tensor(TensorBase):
         T = property(reversed_axes, doc="A view with the axes in reverse order.")
         shape = property(
             TensorBase.shape.__get__,
-            set_shape,
+            rebinding("view", functools.partial(reshaping.reshape, copy=False)),
             doc="The extent of each axis. Assigning to it works where `view` does.",
         )
 
     @property
     def mT(self) -> Tensor:
         """A view with the last two axes swapped."""
-        return matrix_transpose(self)
+        return axes.matrix_transpose(self)
 
     @property
     def mH(self) -> Tensor:
@@ -163,22 +123,22 @@ class Tensor(TensorBase):
     @property
     def real(self) -> Tensor:
         """A view of the real parts."""
-        return real(self)
+        return elementwise.real(self)
 
     @real.setter
-    def real(self, values: ArrayLike) -> None:
-        assign(real(self), values)
+    def real(self, new: ArrayLike) -> None:
+        assign(elementwise.real(self), new)
 
     @property
     def imag(self) -> Tensor:
         """A view of the imaginary parts; for a real tensor, read-only zeros."""
-        return imag(self)
+        return elementwise.imag(self)
 
     @imag.setter
-    def imag(self, values: ArrayLike) -> None:
+    def imag(self, new: ArrayLike) -> None:
         if self.dtype.kind != "c":
             raise TypeError(f"a tensor of {self.dtype} has no imaginary part to set")
-        assign(imag(self), values)
+        assign(elementwise.imag(self), new)
 
     @property
     def flat(self) -> Flat:
@@ -186,8 +146,8 @@ class Tensor(TensorBase):
         return Flat(self)
 
     @flat.setter
-    def flat(self, values: ArrayLike) -> None:
-        Flat(self)[...] = values
+    def flat(self, new: ArrayLike) -> None:
+        Flat(self)[...] = new
 
     @property
     def flags(self) -> Flags:
@@ -202,12 +162,12 @@ class Tensor(TensorBase):
     @property
     def data(self) -> memoryview:
         """The elements as a Python buffer, as in NumPy. PyTorch's `data` is `detach()`."""
-        return exported(self, "buffer").data
+        return exports.exported(self, "buffer").data
 
     @property
     def ctypes(self) -> Any:
         """NumPy's helper for passing the memory to ctypes."""
-        return exported(self, "ctypes").ctypes
+        return exports.exported(self, "ctypes").ctypes
 
     @property
     def is_cpu(self) -> builtins.bool:
@@ -221,19 +181,19 @@ class Tensor(TensorBase):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        return array_interface(self)
+        return exports.array_interface(self)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return cuda_array_interface(self)
+        return exports.cuda_array_interface(self)
 
-    from_numpy: Final = staticmethod(from_numpy)
+    from_numpy = staticmethod(conversion.from_numpy)
 
     def __format__(self, spec: str) -> str:
-        return to_format(self, spec)
+        return printing.to_format(self, spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduce(self)
+        return values.reduce(self)
 
     def to_csr(self) -> CSRTensor:
         """The nonzero elements of this matrix as a CSRTensor."""
@@ -248,485 +208,506 @@ class Tensor(TensorBase):
         return COOTensor.from_dense(self)
 
     # Shapes and views
-    flatten = flatten_method
-    ravel = ravel
-    reshape = reshape_method
-    squeeze = squeeze
-    unflatten = unflatten
-    unsqueeze = expand_dims
-    expand_dims = expand_dims
-    view = view
-    ndimension = ndimension
-    nelement = nelement
-    broadcast_to = broadcast_to_method
-    expand = expand
-    flip = flip_method
-    moveaxis = moveaxis
-    movedim = moveaxis
-    narrow = narrow
-    permute = permute
-    select = select_method
-    swapaxes = swapaxes
-    swapdims = swapdims
-    t = t
-    transpose = transpose_method
-    unfold = unfold
-    as_strided = as_strided
-    resize = resize_method
-    resize_ = resize_
-    set_ = set_
-    chunk = chunk
-    dsplit = dsplit
-    hsplit = hsplit
-    split = split_by_size
-    tensor_split = tensor_split
-    unbind = unbind
-    vsplit = vsplit
-    repeat_interleave = repeat_interleave
-    repeat = repeat_method
-    roll = roll
-    tile = tile_method
-    diag_embed = diag_embed
-    diagflat = diagflat
-    diagonal = diagonal
-    tril = tril
-    triu = triu
-    diag = diag
-    fliplr = fliplr
-    flipud = flipud
-    rot90 = rot90
-    tril_ = tril_
-    triu_ = triu_
-    as_strided_ = as_strided_
-    squeeze_ = squeeze_
-    swapaxes_ = swapaxes_
-    swapdims_ = swapdims_
-    t_ = t_
-    transpose_ = transpose_
-    unsqueeze_ = unsqueeze_
-    view_as = view_as
-    reshape_as = reshape_as
-    expand_as = expand_as
-    resize_as_ = resize_as_
-    is_set_to = is_set_to
-    setflags = setflags
-    fill_diagonal_ = fill_diagonal_
+    flatten = reshaping.flatten_method
+    ravel = reshaping.ravel
+    reshape = reshaping.reshape_method
+    squeeze = reshaping.squeeze
+    unflatten = reshaping.unflatten
+    expand_dims = unsqueeze = reshaping.expand_dims
+    view = reshaping.view
+    broadcast_to = axes.broadcast_to_method
+    expand = axes.expand
+    flip = axes.flip_method
+    moveaxis = movedim = axes.moveaxis
+    narrow = axes.narrow
+    permute = axes.permute
+    select = axes.select_method
+    swapaxes = axes.swapaxes
+    swapdims = axes.swapdims
+    t = axes.t
+    transpose = axes.transpose_method
+    unfold = axes.unfold
+    chunk = axes.chunk
+    split = axes.split_by_size
+    tensor_split = axes.tensor_split
+    dsplit = axes.dsplit
+    hsplit = axes.hsplit
+    vsplit = axes.vsplit
+    as_strided = memory.as_strided
+    resize = memory.resize_method
+    resize_ = memory.resize_
+    set_ = memory.set_
+    repeat = joining.repeat_method
+    roll = joining.roll
+    tile = joining.tile_method
+    diag_embed = matrices.diag_embed
+    diagflat = matrices.diagflat
+    diagonal = matrices.diagonal
+    tril, tril_ = matrices.tril, overwriting(matrices.tril)
+    triu, triu_ = matrices.triu, overwriting(matrices.triu)
+    diag = copying(matrices.diag)
+    fliplr = copying(axes.fliplr)
+    flipud = copying(axes.flipud)
+    rot90 = copying(axes.rot90)
+    as_strided_ = rebinding("as_strided", memory.as_strided)
+    squeeze_ = rebinding("squeeze", dialects(reshaping.squeeze_where_possible))
+    swapaxes_ = rebinding("swapaxes", axes.swapaxes_or_zero_d)
+    swapdims_ = rebinding("swapdims", axes.swapdims)
+    t_ = rebinding("t", axes.t)
+    transpose_ = rebinding("transpose", axes.swapdims)
+    unsqueeze_ = rebinding("unsqueeze", reshaping.expand_dims)
+    # A bound method pickles by its function's name, which for these would be another.
+    ndimension = as_method(reshaping.ndim, 0)
+    nelement = as_method(reshaping.numel, 0)
+    repeat_interleave = as_method(joining.repeat, 2)
+    unbind = as_method(axes.unstack, 1)
+
+    def view_as(self, other: ArrayLike) -> Tensor:
+        """`view` with the shape of `other`."""
+        return self.view(reshaping.shape(other))
+
+    def reshape_as(self, other: ArrayLike) -> Tensor:
+        """`reshape` to the shape of `other`."""
+        return self.reshape(reshaping.shape(other))
+
+    def expand_as(self, other: ArrayLike) -> Tensor:
+        """`expand` to the shape of `other`."""
+        return self.expand(reshaping.shape(other))
+
+    def resize_as_(self, other: ArrayLike) -> Tensor:
+        """`resize_` to the shape of `other`."""
+        return self.resize_(reshaping.shape(other))
+
+    def is_set_to(self, other: Tensor) -> builtins.bool:
+        """Whether both have the same storage, offset, shape and strides."""
+        if not isinstance(other, TensorBase):
+            raise TypeError(f"is_set_to() takes a tensor, not {type(other).__name__}")
+        place = operator.attrgetter("shape", "strides")
+        same_start = self.storage() is other.storage() and self.data_ptr() == other.data_ptr()
+        return same_start and place(self) == place(other)
+
+    def setflags(self, write: builtins.bool | None = None) -> None:
+        """Forbid writes through this tensor, or allow them again if its memory does."""
+        if write is not None:
+            memory.set_writable(self, write)
+
+    def fill_diagonal_(self, fill_value: ArrayLike, wrap: builtins.bool = False) -> Tensor:
+        """`fill_diagonal`, returning this tensor."""
+        matrices.fill_diagonal(self, fill_value, wrap)
+        return self
 
     # Filling, and new tensors like this one
-    bernoulli = bernoulli
-    bernoulli_ = bernoulli_
-    exponential_ = exponential_
-    multinomial = multinomial
-    normal_ = normal_
-    random_ = random_
-    uniform_ = uniform_
-    new_empty = new_empty
-    new_full = new_full
-    new_ones = new_ones
-    new_tensor = new_tensor
-    new_zeros = new_zeros
-    new = new
-    copy_ = copy_
-    fill = fill
-    fill_ = fill_
-    zero_ = zero_
-    apply_ = apply_
+    bernoulli = sampling.bernoulli
+    bernoulli_ = sampling.bernoulli_
+    exponential_ = sampling.exponential_
+    multinomial = sampling.multinomial
+    normal_ = sampling.normal_
+    random_ = sampling.random_
+    uniform_ = sampling.uniform_
+    new_empty = inheriting(creation.empty)
+    new_full = inheriting(creation.full)
+    new_ones = inheriting(creation.ones)
+    new_zeros = inheriting(creation.zeros)
+    new_tensor = inheriting(conversion.tensor)
+
+    def new(self, *args: ArrayLike | Storage) -> Tensor:
+        """A tensor of this dtype on this device, from the arguments of a typed constructor."""
+        return tensor_types.typed_tensor(args, self.dtype, self.device)
+
+    def copy_(self, src: ArrayLike, non_blocking: builtins.bool = False) -> Tensor:
+        """Overwrite the elements with `src`, which is broadcast and cast, from any device."""
+        return creation.filled(self, src)
+
+    def fill(self, value: Scalar) -> None:
+        """Set every element to `value`."""
+        if np.shape(value) != ():
+            raise ValueError(f"the fill value must be a scalar, not of shape {np.shape(value)}")
+        assign(self, value)
+
+    def fill_(self, value: Scalar) -> Tensor:
+        """Set every element to `value`, and return this tensor."""
+        self.fill(value)
+        return self
+
+    def zero_(self) -> Tensor:
+        """Set every element to zero, and return this tensor."""
+        return self.fill_(0)
+
+    def apply_(self, function: Callable[[Any], Scalar]) -> Tensor:
+        """Replace each element with `function` of it, which is called with a Python number."""
+        require_writable(self)
+        results = [function(value) for value in self.ravel().tolist()]
+        return self.copy_(np.array(results, self.dtype).reshape(self.shape))
 
     # Indexing
-    argwhere = argwhere
-    flatnonzero = flatnonzero
-    nonzero = nonzero
-    bincount = bincount
-    put_along_axis = put_along_axis
-    take_along_axis = take_along_axis
-    gather = gather
-    index_add = index_add
-    index_add_ = index_add_
-    index_copy = index_copy
-    index_copy_ = index_copy_
-    index_fill = index_fill
-    index_fill_ = index_fill_
-    index_put = index_put
-    index_put_ = index_put_
-    index_reduce = index_reduce
-    index_reduce_ = index_reduce_
-    index_select = index_select
-    masked_fill = masked_fill
-    masked_fill_ = masked_fill_
-    masked_scatter = masked_scatter
-    masked_scatter_ = masked_scatter_
-    masked_select = masked_select
-    scatter = scatter
-    scatter_ = scatter_
-    scatter_add = scatter_add
-    scatter_add_ = scatter_add_
-    scatter_reduce = scatter_reduce
-    scatter_reduce_ = scatter_reduce_
-    take_along_dim = take_along_dim
-    take = take
-    put = put
-    put_ = put_
-    compress = compress
+    argwhere = masks.argwhere
+    flatnonzero = masks.flatnonzero
+    nonzero = masks.nonzero
+    bincount = numpy_style.bincount
+    put_along_axis = numpy_style.put_along_axis
+    take_along_axis = numpy_style.take_along_axis
+    gather = torch_style.gather
+    index_add = torch_style.index_add
+    index_add_ = torch_style.index_add_
+    index_copy = torch_style.index_copy
+    index_copy_ = torch_style.index_copy_
+    index_fill = torch_style.index_fill
+    index_fill_ = torch_style.index_fill_
+    index_put = torch_style.index_put
+    index_put_ = torch_style.index_put_
+    index_reduce = torch_style.index_reduce
+    index_reduce_ = torch_style.index_reduce_
+    index_select = torch_style.index_select
+    masked_fill = torch_style.masked_fill
+    masked_fill_ = torch_style.masked_fill_
+    masked_scatter = torch_style.masked_scatter
+    masked_scatter_ = torch_style.masked_scatter_
+    masked_select = torch_style.masked_select
+    scatter = torch_style.scatter
+    scatter_ = torch_style.scatter_
+    scatter_add = torch_style.scatter_add
+    scatter_add_ = torch_style.scatter_add_
+    scatter_reduce = torch_style.scatter_reduce
+    scatter_reduce_ = torch_style.scatter_reduce_
+    take_along_dim = torch_style.take_along_dim
+    take = indexing_methods.take
+    put = indexing_methods.put
+    put_ = indexing_methods.put_
+    compress = indexing_methods.compress
 
     # Ufuncs
-    add: Method[Scaled] = method_of(ufuncs.add)
-    add_: Method[Scaled] = method_of(ufuncs.add, in_place=True)
-    sub: Method[Scaled] = method_of(ufuncs.sub)
-    sub_: Method[Scaled] = method_of(ufuncs.sub, in_place=True)
-    subtract: Method[Scaled] = method_of(ufuncs.subtract)
-    subtract_: Method[Scaled] = method_of(ufuncs.subtract, in_place=True)
-    mul: Method[Binary] = method_of(ufuncs.mul)
-    mul_: Method[Binary] = method_of(ufuncs.mul, in_place=True)
-    multiply: Method[Binary] = method_of(ufuncs.multiply)
-    multiply_: Method[Binary] = method_of(ufuncs.multiply, in_place=True)
-    div: Method[Quotient] = method_of(ufuncs.div)
-    div_: Method[Quotient] = method_of(ufuncs.div, in_place=True)
-    divide: Method[Quotient] = method_of(ufuncs.divide)
-    divide_: Method[Quotient] = method_of(ufuncs.divide, in_place=True)
-    true_divide: Method[Quotient] = method_of(ufuncs.true_divide)
-    true_divide_: Method[Quotient] = method_of(ufuncs.true_divide, in_place=True)
-    floor_divide: Method[Binary] = method_of(ufuncs.floor_divide)
-    floor_divide_: Method[Binary] = method_of(ufuncs.floor_divide, in_place=True)
-    remainder: Method[Binary] = method_of(ufuncs.remainder)
-    remainder_: Method[Binary] = method_of(ufuncs.remainder, in_place=True)
-    fmod: Method[Binary] = method_of(ufuncs.fmod)
-    fmod_: Method[Binary] = method_of(ufuncs.fmod, in_place=True)
-    pow: Method[Power] = method_of(ufuncs.pow)
-    pow_: Method[Power] = method_of(ufuncs.pow, in_place=True)
-    float_power: Method[Power] = method_of(ufuncs.float_power)
-    float_power_: Method[Power] = method_of(ufuncs.float_power, in_place=True)
-    neg: Method[Unary] = method_of(ufuncs.neg)
-    neg_: Method[Unary] = method_of(ufuncs.neg, in_place=True)
-    negative: Method[Unary] = method_of(ufuncs.negative)
-    negative_: Method[Unary] = method_of(ufuncs.negative, in_place=True)
-    positive: Method[Unary] = method_of(ufuncs.positive)
-    abs: Method[Unary] = method_of(ufuncs.abs)
-    abs_: Method[Unary] = method_of(ufuncs.abs, in_place=True)
-    absolute: Method[Unary] = method_of(ufuncs.absolute)
-    absolute_: Method[Unary] = method_of(ufuncs.absolute, in_place=True)
-    sign: Method[Unary] = method_of(ufuncs.sign)
-    sign_: Method[Unary] = method_of(ufuncs.sign, in_place=True)
-    reciprocal: Method[Unary] = method_of(reciprocal_of_any)
-    reciprocal_: Method[Unary] = method_of(reciprocal_of_any, in_place=True)
-    square: Method[Unary] = method_of(ufuncs.square)
-    square_: Method[Unary] = method_of(ufuncs.square, in_place=True)
-    sqrt: Method[Unary] = method_of(ufuncs.sqrt)
-    sqrt_: Method[Unary] = method_of(ufuncs.sqrt, in_place=True)
-    gcd: Method[Binary] = method_of(ufuncs.gcd)
-    gcd_: Method[Binary] = method_of(ufuncs.gcd, in_place=True)
-    lcm: Method[Binary] = method_of(ufuncs.lcm)
-    lcm_: Method[Binary] = method_of(ufuncs.lcm, in_place=True)
-    maximum: Method[Binary] = method_of(ufuncs.maximum)
-    minimum: Method[Binary] = method_of(ufuncs.minimum)
-    fmax: Method[Binary] = method_of(ufuncs.fmax)
-    fmin: Method[Binary] = method_of(ufuncs.fmin)
-    exp: Method[Unary] = method_of(ufuncs.exp)
-    exp_: Method[Unary] = method_of(ufuncs.exp, in_place=True)
-    exp2: Method[Unary] = method_of(ufuncs.exp2)
-    exp2_: Method[Unary] = method_of(ufuncs.exp2, in_place=True)
-    expm1: Method[Unary] = method_of(ufuncs.expm1)
-    expm1_: Method[Unary] = method_of(ufuncs.expm1, in_place=True)
-    log: Method[Unary] = method_of(ufuncs.log)
-    log_: Method[Unary] = method_of(ufuncs.log, in_place=True)
-    log2: Method[Unary] = method_of(ufuncs.log2)
-    log2_: Method[Unary] = method_of(ufuncs.log2, in_place=True)
-    log10: Method[Unary] = method_of(ufuncs.log10)
-    log10_: Method[Unary] = method_of(ufuncs.log10, in_place=True)
-    log1p: Method[Unary] = method_of(ufuncs.log1p)
-    log1p_: Method[Unary] = method_of(ufuncs.log1p, in_place=True)
-    logaddexp: Method[Binary] = method_of(ufuncs.logaddexp)
-    sin: Method[Unary] = method_of(ufuncs.sin)
-    sin_: Method[Unary] = method_of(ufuncs.sin, in_place=True)
-    cos: Method[Unary] = method_of(ufuncs.cos)
-    cos_: Method[Unary] = method_of(ufuncs.cos, in_place=True)
-    tan: Method[Unary] = method_of(ufuncs.tan)
-    tan_: Method[Unary] = method_of(ufuncs.tan, in_place=True)
-    asin: Method[Unary] = method_of(ufuncs.asin)
-    asin_: Method[Unary] = method_of(ufuncs.asin, in_place=True)
-    acos: Method[Unary] = method_of(ufuncs.acos)
-    acos_: Method[Unary] = method_of(ufuncs.acos, in_place=True)
-    atan: Method[Unary] = method_of(ufuncs.atan)
-    atan_: Method[Unary] = method_of(ufuncs.atan, in_place=True)
-    atan2: Method[Binary] = method_of(ufuncs.atan2)
-    atan2_: Method[Binary] = method_of(ufuncs.atan2, in_place=True)
-    hypot: Method[Binary] = method_of(ufuncs.hypot)
-    hypot_: Method[Binary] = method_of(ufuncs.hypot, in_place=True)
-    sinh: Method[Unary] = method_of(ufuncs.sinh)
-    sinh_: Method[Unary] = method_of(ufuncs.sinh, in_place=True)
-    cosh: Method[Unary] = method_of(ufuncs.cosh)
-    cosh_: Method[Unary] = method_of(ufuncs.cosh, in_place=True)
-    tanh: Method[Unary] = method_of(ufuncs.tanh)
-    tanh_: Method[Unary] = method_of(ufuncs.tanh, in_place=True)
-    asinh: Method[Unary] = method_of(ufuncs.asinh)
-    asinh_: Method[Unary] = method_of(ufuncs.asinh, in_place=True)
-    acosh: Method[Unary] = method_of(ufuncs.acosh)
-    acosh_: Method[Unary] = method_of(ufuncs.acosh, in_place=True)
-    atanh: Method[Unary] = method_of(ufuncs.atanh)
-    atanh_: Method[Unary] = method_of(ufuncs.atanh, in_place=True)
-    deg2rad: Method[Unary] = method_of(ufuncs.deg2rad)
-    deg2rad_: Method[Unary] = method_of(ufuncs.deg2rad, in_place=True)
-    rad2deg: Method[Unary] = method_of(ufuncs.rad2deg)
-    rad2deg_: Method[Unary] = method_of(ufuncs.rad2deg, in_place=True)
-    floor: Method[Unary] = method_of(ufuncs.floor)
-    floor_: Method[Unary] = method_of(ufuncs.floor, in_place=True)
-    ceil: Method[Unary] = method_of(ufuncs.ceil)
-    ceil_: Method[Unary] = method_of(ufuncs.ceil, in_place=True)
-    trunc: Method[Unary] = method_of(ufuncs.trunc)
-    trunc_: Method[Unary] = method_of(ufuncs.trunc, in_place=True)
-    isfinite: Method[Unary] = method_of(ufuncs.isfinite)
-    isinf: Method[Unary] = method_of(ufuncs.isinf)
-    isnan: Method[Unary] = method_of(ufuncs.isnan)
-    signbit: Method[Unary] = method_of(ufuncs.signbit)
-    copysign: Method[Binary] = method_of(ufuncs.copysign)
-    copysign_: Method[Binary] = method_of(ufuncs.copysign, in_place=True)
-    nextafter: Method[Binary] = method_of(ufuncs.nextafter)
-    nextafter_: Method[Binary] = method_of(ufuncs.nextafter, in_place=True)
-    eq: Method[Binary] = method_of(ufuncs.eq)
-    eq_: Method[Binary] = method_of(ufuncs.eq, in_place=True)
-    ne: Method[Binary] = method_of(ufuncs.ne)
-    ne_: Method[Binary] = method_of(ufuncs.ne, in_place=True)
-    not_equal: Method[Binary] = method_of(ufuncs.not_equal)
-    not_equal_: Method[Binary] = method_of(ufuncs.not_equal, in_place=True)
-    lt: Method[Binary] = method_of(ufuncs.lt)
-    lt_: Method[Binary] = method_of(ufuncs.lt, in_place=True)
-    less: Method[Binary] = method_of(ufuncs.less)
-    less_: Method[Binary] = method_of(ufuncs.less, in_place=True)
-    le: Method[Binary] = method_of(ufuncs.le)
-    le_: Method[Binary] = method_of(ufuncs.le, in_place=True)
-    less_equal: Method[Binary] = method_of(ufuncs.less_equal)
-    less_equal_: Method[Binary] = method_of(ufuncs.less_equal, in_place=True)
-    gt: Method[Binary] = method_of(ufuncs.gt)
-    gt_: Method[Binary] = method_of(ufuncs.gt, in_place=True)
-    greater: Method[Binary] = method_of(ufuncs.greater)
-    greater_: Method[Binary] = method_of(ufuncs.greater, in_place=True)
-    ge: Method[Binary] = method_of(ufuncs.ge)
-    ge_: Method[Binary] = method_of(ufuncs.ge, in_place=True)
-    greater_equal: Method[Binary] = method_of(ufuncs.greater_equal)
-    greater_equal_: Method[Binary] = method_of(ufuncs.greater_equal, in_place=True)
-    logical_and: Method[Binary] = method_of(ufuncs.logical_and)
-    logical_and_: Method[Binary] = method_of(ufuncs.logical_and, in_place=True)
-    logical_or: Method[Binary] = method_of(ufuncs.logical_or)
-    logical_or_: Method[Binary] = method_of(ufuncs.logical_or, in_place=True)
-    logical_xor: Method[Binary] = method_of(ufuncs.logical_xor)
-    logical_xor_: Method[Binary] = method_of(ufuncs.logical_xor, in_place=True)
-    logical_not: Method[Unary] = method_of(ufuncs.logical_not)
-    logical_not_: Method[Unary] = method_of(ufuncs.logical_not, in_place=True)
-    bitwise_and: Method[Binary] = method_of(ufuncs.bitwise_and)
-    bitwise_and_: Method[Binary] = method_of(ufuncs.bitwise_and, in_place=True)
-    bitwise_or: Method[Binary] = method_of(ufuncs.bitwise_or)
-    bitwise_or_: Method[Binary] = method_of(ufuncs.bitwise_or, in_place=True)
-    bitwise_xor: Method[Binary] = method_of(ufuncs.bitwise_xor)
-    bitwise_xor_: Method[Binary] = method_of(ufuncs.bitwise_xor, in_place=True)
-    bitwise_not: Method[Unary] = method_of(ufuncs.bitwise_not)
-    bitwise_not_: Method[Unary] = method_of(ufuncs.bitwise_not, in_place=True)
-    bitwise_left_shift: Method[Binary] = method_of(ufuncs.bitwise_left_shift)
-    bitwise_left_shift_: Method[Binary] = method_of(ufuncs.bitwise_left_shift, in_place=True)
-    bitwise_right_shift: Method[Binary] = method_of(ufuncs.bitwise_right_shift)
-    bitwise_right_shift_: Method[Binary] = method_of(ufuncs.bitwise_right_shift, in_place=True)
-    matmul: Method[Binary] = method_of(ufuncs.matmul)
-    arcsin: Method[Unary] = method_of(ufuncs.arcsin)
-    arcsin_: Method[Unary] = method_of(ufuncs.arcsin, in_place=True)
-    arccos: Method[Unary] = method_of(ufuncs.arccos)
-    arccos_: Method[Unary] = method_of(ufuncs.arccos, in_place=True)
-    arctan: Method[Unary] = method_of(ufuncs.arctan)
-    arctan_: Method[Unary] = method_of(ufuncs.arctan, in_place=True)
-    arctan2: Method[Binary] = method_of(ufuncs.arctan2)
-    arctan2_: Method[Binary] = method_of(ufuncs.arctan2, in_place=True)
-    arcsinh: Method[Unary] = method_of(ufuncs.arcsinh)
-    arcsinh_: Method[Unary] = method_of(ufuncs.arcsinh, in_place=True)
-    arccosh: Method[Unary] = method_of(ufuncs.arccosh)
-    arccosh_: Method[Unary] = method_of(ufuncs.arccosh, in_place=True)
-    arctanh: Method[Unary] = method_of(ufuncs.arctanh)
-    arctanh_: Method[Unary] = method_of(ufuncs.arctanh, in_place=True)
-    fix: Method[Unary] = method_of(ufuncs.fix)
-    fix_: Method[Unary] = method_of(ufuncs.fix, in_place=True)
-    heaviside: Method[Binary] = method_of(ufuncs.heaviside)
-    heaviside_: Method[Binary] = method_of(ufuncs.heaviside, in_place=True)
-    ldexp: Method[Binary] = method_of(ldexp_of_any)
-    ldexp_: Method[Binary] = method_of(ldexp_of_any, in_place=True)
+    add, add_ = method_pair(ufuncs.add)
+    sub, sub_ = method_pair(ufuncs.sub)
+    subtract, subtract_ = method_pair(ufuncs.subtract)
+    mul, mul_ = method_pair(ufuncs.mul)
+    multiply, multiply_ = method_pair(ufuncs.multiply)
+    div, div_ = method_pair(ufuncs.div)
+    divide, divide_ = method_pair(ufuncs.divide)
+    true_divide, true_divide_ = method_pair(ufuncs.true_divide)
+    floor_divide, floor_divide_ = method_pair(ufuncs.floor_divide)
+    remainder, remainder_ = method_pair(ufuncs.remainder)
+    fmod, fmod_ = method_pair(ufuncs.fmod)
+    pow, pow_ = method_pair(ufuncs.pow)
+    float_power, float_power_ = method_pair(ufuncs.float_power)
+    neg, neg_ = method_pair(ufuncs.neg)
+    negative, negative_ = method_pair(ufuncs.negative)
+    positive = method_of(ufuncs.positive)
+    abs, abs_ = method_pair(ufuncs.abs)
+    absolute, absolute_ = method_pair(ufuncs.absolute)
+    sign, sign_ = method_pair(ufuncs.sign)
+    reciprocal, reciprocal_ = method_pair(ufuncs.reciprocal, ufuncs.reciprocal_of_any)
+    square, square_ = method_pair(ufuncs.square)
+    sqrt, sqrt_ = method_pair(ufuncs.sqrt)
+    gcd, gcd_ = method_pair(ufuncs.gcd)
+    lcm, lcm_ = method_pair(ufuncs.lcm)
+    maximum = method_of(ufuncs.maximum)
+    minimum = method_of(ufuncs.minimum)
+    fmax = method_of(ufuncs.fmax)
+    fmin = method_of(ufuncs.fmin)
+    exp, exp_ = method_pair(ufuncs.exp)
+    exp2, exp2_ = method_pair(ufuncs.exp2)
+    expm1, expm1_ = method_pair(ufuncs.expm1)
+    log, log_ = method_pair(ufuncs.log)
+    log2, log2_ = method_pair(ufuncs.log2)
+    log10, log10_ = method_pair(ufuncs.log10)
+    log1p, log1p_ = method_pair(ufuncs.log1p)
+    logaddexp = method_of(ufuncs.logaddexp)
+    sin, sin_ = method_pair(ufuncs.sin)
+    cos, cos_ = method_pair(ufuncs.cos)
+    tan, tan_ = method_pair(ufuncs.tan)
+    asin, asin_ = method_pair(ufuncs.asin)
+    acos, acos_ = method_pair(ufuncs.acos)
+    atan, atan_ = method_pair(ufuncs.atan)
+    atan2, atan2_ = method_pair(ufuncs.atan2)
+    hypot, hypot_ = method_pair(ufuncs.hypot)
+    sinh, sinh_ = method_pair(ufuncs.sinh)
+    cosh, cosh_ = method_pair(ufuncs.cosh)
+    tanh, tanh_ = method_pair(ufuncs.tanh)
+    asinh, asinh_ = method_pair(ufuncs.asinh)
+    acosh, acosh_ = method_pair(ufuncs.acosh)
+    atanh, atanh_ = method_pair(ufuncs.atanh)
+    deg2rad, deg2rad_ = method_pair(ufuncs.deg2rad)
+    rad2deg, rad2deg_ = method_pair(ufuncs.rad2deg)
+    floor, floor_ = method_pair(ufuncs.floor)
+    ceil, ceil_ = method_pair(ufuncs.ceil)
+    trunc, trunc_ = method_pair(ufuncs.trunc)
+    isfinite = method_of(ufuncs.isfinite)
+    isinf = method_of(ufuncs.isinf)
+    isnan = method_of(ufuncs.isnan)
+    signbit = method_of(ufuncs.signbit)
+    copysign, copysign_ = method_pair(ufuncs.copysign)
+    nextafter, nextafter_ = method_pair(ufuncs.nextafter)
+    eq, eq_ = method_pair(ufuncs.eq)
+    ne, ne_ = method_pair(ufuncs.ne)
+    not_equal, not_equal_ = method_pair(ufuncs.not_equal)
+    lt, lt_ = method_pair(ufuncs.lt)
+    less, less_ = method_pair(ufuncs.less)
+    le, le_ = method_pair(ufuncs.le)
+    less_equal, less_equal_ = method_pair(ufuncs.less_equal)
+    gt, gt_ = method_pair(ufuncs.gt)
+    greater, greater_ = method_pair(ufuncs.greater)
+    ge, ge_ = method_pair(ufuncs.ge)
+    greater_equal, greater_equal_ = method_pair(ufuncs.greater_equal)
+    logical_and, logical_and_ = method_pair(ufuncs.logical_and)
+    logical_or, logical_or_ = method_pair(ufuncs.logical_or)
+    logical_xor, logical_xor_ = method_pair(ufuncs.logical_xor)
+    logical_not, logical_not_ = method_pair(ufuncs.logical_not)
+    bitwise_and, bitwise_and_ = method_pair(ufuncs.bitwise_and)
+    bitwise_or, bitwise_or_ = method_pair(ufuncs.bitwise_or)
+    bitwise_xor, bitwise_xor_ = method_pair(ufuncs.bitwise_xor)
+    bitwise_not, bitwise_not_ = method_pair(ufuncs.bitwise_not)
+    bitwise_left_shift, bitwise_left_shift_ = method_pair(ufuncs.bitwise_left_shift)
+    bitwise_right_shift, bitwise_right_shift_ = method_pair(ufuncs.bitwise_right_shift)
+    matmul = method_of(ufuncs.matmul)
+    arcsin, arcsin_ = method_pair(ufuncs.arcsin)
+    arccos, arccos_ = method_pair(ufuncs.arccos)
+    arctan, arctan_ = method_pair(ufuncs.arctan)
+    arctan2, arctan2_ = method_pair(ufuncs.arctan2)
+    arcsinh, arcsinh_ = method_pair(ufuncs.arcsinh)
+    arccosh, arccosh_ = method_pair(ufuncs.arccosh)
+    arctanh, arctanh_ = method_pair(ufuncs.arctanh)
+    fix, fix_ = method_pair(ufuncs.fix)
+    heaviside, heaviside_ = method_pair(ufuncs.heaviside)
+    ldexp, ldexp_ = method_pair(ufuncs.ldexp, ufuncs.ldexp_of_any)
 
     # Other element-wise math
-    clip = clip
-    clip_ = clip_
-    clamp = clamp
-    clamp_ = clamp_
-    clamp_min = clamp_min
-    clamp_min_ = clamp_min_
-    clamp_max = clamp_max
-    clamp_max_ = clamp_max_
-    rsqrt = rsqrt
-    rsqrt_ = rsqrt_
-    frac = frac
-    frac_ = frac_
-    relu = relu
-    relu_ = relu_
-    sigmoid = sigmoid
-    sigmoid_ = sigmoid_
-    logit = logit
-    logit_ = logit_
-    erf = erf
-    erf_ = erf_
-    lerp = lerp
-    lerp_ = lerp_
-    addcmul = addcmul
-    addcmul_ = addcmul_
-    addcdiv = addcdiv
-    addcdiv_ = addcdiv_
-    conj = conj
-    equal = equal
-    where = where
-    nan_to_num = nan_to_num
-    nan_to_num_ = nan_to_num_
-    sinc_ = sinc_
-    __contains__ = contains
-    __floor__ = floor_of_item
-    __ceil__ = ceil_of_item
-    __trunc__ = trunc_of_item
-    __round__ = rounded
+    clip, clip_ = elementwise.clip, in_place(elementwise.clip)
+    clamp_min, clamp_min_ = elementwise.clamp_min, in_place(elementwise.clamp_min)
+    clamp_max, clamp_max_ = elementwise.clamp_max, in_place(elementwise.clamp_max)
+    rsqrt, rsqrt_ = elementwise.rsqrt, in_place(elementwise.rsqrt)
+    frac, frac_ = elementwise.frac, in_place(elementwise.frac)
+    relu, relu_ = elementwise.relu, in_place(elementwise.relu)
+    sigmoid, sigmoid_ = elementwise.sigmoid, in_place(elementwise.sigmoid)
+    logit, logit_ = elementwise.logit, in_place(elementwise.logit)
+    erf, erf_ = elementwise.erf, in_place(elementwise.erf)
+    lerp, lerp_ = elementwise.lerp, in_place(elementwise.lerp)
+    addcmul, addcmul_ = elementwise.addcmul, in_place(elementwise.addcmul)
+    addcdiv, addcdiv_ = elementwise.addcdiv, in_place(elementwise.addcdiv)
+    round, round_ = elementwise.round, in_place(elementwise.round)
+    clamp, clamp_ = as_method(elementwise.clamp, 2), in_place(elementwise.clamp)
+    allclose = elementwise.allclose
+    angle = elementwise.angle
+    choose = elementwise.choose_method
+    isclose = elementwise.isclose
+    isreal = elementwise.isreal
+    sinc = elementwise.sinc
+    isneginf = as_method(elementwise.isneginf, 0)
+    isposinf = as_method(elementwise.isposinf, 0)
+
+    def conj(self) -> Tensor:
+        """The complex conjugate. A real tensor returns itself."""
+        return ufuncs.conj(self) if self.dtype.kind == "c" else self
+
     conjugate = conj
 
-    # Reductions
-    round = round
-    round_ = round_
-    isposinf = isposinf
-    isneginf = isneginf
-    isreal = isreal
-    sinc = sinc
-    angle = angle
-    isclose = isclose
-    allclose = allclose
-    choose = choose
-    sum = sum
-    prod = prod
-    mean = mean
-    all = all
-    any = any
-    argmax = argmax
-    argmin = argmin
-    max = max
-    min = min
-    amax = amax
-    amin = amin
-    aminmax = aminmax
-    ptp = ptp
-    std = std
-    var = var
-    count_nonzero = count_nonzero
-    nansum = nansum
-    nanmean = nanmean
-    quantile = quantile
-    cumsum = cumsum
-    cumsum_ = cumsum_
-    cumprod = cumprod
-    cumprod_ = cumprod_
-    cummax = cummax
-    cummin = cummin
-    logsumexp = logsumexp
-    logcumsumexp = logcumsumexp
-    softmax = softmax
-    log_softmax = log_softmax
-    dot = dot
-    inner = inner
-    outer = outer
-    ger = ger
-    cross = cross
-    trace = trace
-    det = det
-    slogdet = slogdet
-    kron = kron
-    vdot = vdot
-    matrix_power = matrix_power
-    diff = diff
+    def equal(self, other: ArrayLike) -> builtins.bool:
+        """Whether the shapes and all elements are equal. `eq` compares element by element."""
+        return elementwise.array_equal(self, other)
+
+    def where(self, condition: ArrayLike, other: ArrayLike) -> Tensor:
+        """This tensor where `condition` holds, and `other` elsewhere."""
+        return elementwise.where(condition, self, other)
+
+    def nan_to_num(
+        self, nan: Real | None = 0.0, posinf: Real | None = None, neginf: Real | None = None
+    ) -> Tensor:
+        """A copy with NaN and the infinities replaced, by default with 0 and the finite limits."""
+        return elementwise.nan_to_num(
+            self, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf
+        )
+
+    def nan_to_num_(
+        self, nan: Real | None = 0.0, posinf: Real | None = None, neginf: Real | None = None
+    ) -> Tensor:
+        """`nan_to_num` in place; returns this tensor."""
+        assign(self, self.nan_to_num(nan, posinf, neginf))
+        return self
+
+    def sinc_(self) -> Tensor:
+        """`sinc` in place; returns this tensor."""
+        return deliver(self.sinc(), self)
+
+    def __contains__(self, value: object) -> builtins.bool:
+        return bool(reductions.any(self == value))
+
+    def __floor__(self) -> builtins.int:
+        # Through a float, as `math` would otherwise go, large integers lose digits.
+        return math.floor(self.item())
+
+    def __ceil__(self) -> builtins.int:
+        return math.ceil(self.item())
+
+    def __trunc__(self) -> builtins.int:
+        return math.trunc(self.item())
+
+    @overload
+    def __round__(self, ndigits: None = None) -> Any: ...
+    @overload
+    def __round__(self, ndigits: builtins.int) -> Tensor: ...
+    def __round__(self, ndigits: builtins.int | None = None) -> Any:
+        if ndigits is None and self.ndim == 0:
+            return round(self.item())
+        return elementwise.round(self, ndigits or 0)
+
+    # Reductions and scans
+    sum = reductions.sum
+    prod = reductions.prod
+    mean = reductions.mean
+    std = reductions.std
+    var = reductions.var
+    all = reductions.all
+    any = reductions.any
+    max = reductions.max
+    min = reductions.min
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    aminmax = reductions.aminmax
+    ptp = reductions.ptp
+    cummax = reductions.cummax
+    cummin = reductions.cummin
+    logsumexp = reductions.logsumexp
+    logcumsumexp = reductions.logcumsumexp
+    softmax = reductions.softmax
+    log_softmax = reductions.log_softmax
+    amax = as_method(reductions.amax, 1)
+    amin = as_method(reductions.amin, 1)
+    count_nonzero = as_method(reductions.count_nonzero, 1)
+    nanmean = as_method(reductions.nanmean, 1)
+    nansum = as_method(reductions.nansum, 1)
+    quantile = as_method(reductions.quantile, 2)
+    cumsum, cumsum_ = reductions.cumsum, in_place(reductions.cumsum, as_vector)
+    cumprod, cumprod_ = reductions.cumprod, in_place(reductions.cumprod, as_vector)
+    diff = numerics.diff
 
     # Sorting
-    argsort = argsort
-    argpartition = argpartition
-    topk = topk
-    kthvalue = kthvalue
-    mode = mode
-    searchsorted = searchsorted
-    unique = unique
-    unique_consecutive = unique_consecutive
-    sort = sort_in_place
-    partition = partition
-    median = median
-    nanmedian = nanmedian
+    sort = sorting.sort_in_place
+    argsort = sorting.argsort
+    argpartition = sorting.argpartition
+    topk = sorting.topk
+    kthvalue = sorting.kthvalue
+    median = sorting.median_method
+    nanmedian = sorting.nanmedian_method
+    mode = sorting.mode
+    searchsorted = sorting.searchsorted
+    unique = sorting.unique_method
+    unique_consecutive = sorting.unique_consecutive
+
+    def partition(
+        self, kth: ArrayLike, axis: builtins.int = -1, kind: Literal["introselect"] = "introselect"
+    ) -> None:
+        """Partition in place, as `ndarray.partition`."""
+        require_writable(self)
+        call(np.ndarray.partition, self, kth, axis, kind)
 
     # Products
-    mm = mm
-    bmm = bmm
-    mv = mv
-    addmm = addmm
-    addmm_ = addmm_
-    addmv = addmv
-    addmv_ = addmv_
-    baddbmm = baddbmm
-    baddbmm_ = baddbmm_
-    inverse = inverse
-    pinverse = pinverse
-    norm = norm
-    dist = dist
+    dot = products.dot
+    vdot = products.vdot
+    inner = products.inner
+    kron = products.kron
+    cross = products.cross_method
+    mm = products.mm
+    bmm = products.bmm
+    mv = products.mv
+    trace = products.trace
+    det = products.det
+    slogdet = products.slogdet
+    matrix_power = products.matrix_power
+    inverse = products.inverse
+    pinverse = products.pinverse
+    norm = products.norm_method
+    dist = products.dist
+    addmm, addmm_ = products.addmm, in_place(products.addmm)
+    addmv, addmv_ = products.addmv, in_place(products.addmv)
+    baddbmm, baddbmm_ = products.baddbmm, in_place(products.baddbmm)
+    outer = as_method(products.outer, 1)
+    ger = as_method(products.ger, 1)
 
     # Conversion
-    astype = astype
-    clone = clone
-    contiguous = contiguous
-    cpu = cpu
-    cuda = cuda
-    detach = detach
-    to = to
-    to_device = to_device
-    is_complex = is_complex
-    is_floating_point = is_floating_point
-    __repr__ = to_repr
-    __str__ = to_str
-    copy = copy
-    type_as = type_as
-    asnumpy = asnumpy
-    tolist = tolist
-    tobytes = tobytes
-    tofile = tofile
-    item = item
-    detach_ = detach_
-    requires_grad_ = requires_grad_
-    element_size = element_size
-    get_device = get_device
-    untyped_storage = untyped_storage
-    __bool__ = to_bool
-    __int__ = to_int
-    __float__ = to_float
-    __complex__ = to_complex
-    __index__ = to_index
-    __iter__ = iterate
-    __copy__ = shallow_copy
-    __deepcopy__ = deep_copy
-    __setstate__ = set_state
-    __sizeof__ = size_in_memory
+    astype = conversion.astype
+    clone = conversion.clone
+    contiguous = conversion.contiguous
+    cpu = conversion.cpu
+    cuda = conversion.cuda
+    detach = conversion.detach
+    to = conversion.to
+    to_device = conversion.to_device
+    is_complex = tensor_types.is_complex
+    is_floating_point = tensor_types.is_floating_point
+    __repr__ = printing.to_repr
+    __str__ = printing.to_str
+    item = values.item
+    tolist = values.tolist
+    tobytes = values.tobytes
+    tofile = values.tofile
+    __bool__ = values.to_bool
+    __int__ = values.to_int
+    __float__ = values.to_float
+    __complex__ = values.to_complex
+    __index__ = values.to_index
+    __iter__ = values.iterate
+    __copy__ = values.shallow_copy
+    __deepcopy__ = values.deep_copy
+    __setstate__ = values.set_state
+    __sizeof__ = values.size_in_memory
+
+    def copy(self, order: Order | None = "C") -> Tensor:
+        """A copy in order C, F, A or K."""
+        return conversion.copy(self, order or "C")
+
+    def type_as(self, other: ArrayLike) -> Tensor:
+        """This tensor with the dtype and device of `other`."""
+        model = conversion.model_of(other)
+        return conversion.converted(self, model.dtype, model.device)
+
+    def asnumpy(self) -> Array:
+        """An ndarray: over the same memory on the CPU, and a copy from a GPU."""
+        return self.cpu().numpy()
+
+    def detach_(self) -> Tensor:
+        """This tensor, since there is no autograd to detach from."""
+        return self
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Tensor:
+        """Accepts only False: there is no autograd."""
+        refuse_autograd(requires_grad)
+        return self
+
+    def element_size(self) -> builtins.int:
+        """Bytes per element."""
+        return self.itemsize
+
+    def get_device(self) -> builtins.int:
+        """The number of the GPU, or -1 on the CPU."""
+        return (self.device.index or 0) if self.is_cuda else -1
+
+    def untyped_storage(self) -> Storage:
+        """The same as `storage()`."""
+        return self.storage()
 
     # Other libraries' protocols
-    __array_namespace__ = array_namespace
-    __array_ufunc__ = array_ufunc
-    __array_function__ = array_function
-    __torch_function__: classmethod[Tensor, ..., Any] = classmethod(torch_function)
-    numpy = numpy
-    __array__ = as_array
-    __dlpack__ = dlpack
-    __dlpack_device__ = dlpack_device
+    __array_namespace__ = interop.array_namespace
+    __array_ufunc__ = interop.array_ufunc
+    __array_function__ = interop.array_function
+    __torch_function__: classmethod[Tensor, ..., Any] = classmethod(interop.torch_function)
+    numpy = exports.numpy
+    __array__ = exports.as_array
+    __dlpack__ = exports.dlpack
+    __dlpack_device__ = exports.dlpack_device
 
-    # Dtypes
-    type = type_method
-    bool: ClassVar[Cast] = cast_method("bool", "bool")
-    byte: ClassVar[Cast] = cast_method("byte", "uint8")
-    char: ClassVar[Cast] = cast_method("char", "int8")
-    short: ClassVar[Cast] = cast_method("short", "int16")
-    int: ClassVar[Cast] = cast_method("int", "int32")
-    long: ClassVar[Cast] = cast_method("long", "int64")
-    half: ClassVar[Cast] = cast_method("half", "float16")
-    bfloat16: ClassVar[Cast] = cast_method("bfloat16", "bfloat16")
-    float: ClassVar[Cast] = cast_method("float", "float32")
-    double: ClassVar[Cast] = cast_method("double", "float64")
-    cfloat: ClassVar[Cast] = cast_method("cfloat", "complex64")
-    cdouble: ClassVar[Cast] = cast_method("cdouble", "complex128")
+    # Dtypes. These come last, since they hide the builtins of the same names.
+    type = tensor_types.type_method
+    bool = tensor_types.cast_method("bool", "bool")
+    byte = tensor_types.cast_method("byte", "uint8")
+    char = tensor_types.cast_method("char", "int8")
+    short = tensor_types.cast_method("short", "int16")
+    int = tensor_types.cast_method("int", "int32")
+    long = tensor_types.cast_method("long", "int64")
+    half = tensor_types.cast_method("half", "float16")
+    bfloat16 = tensor_types.cast_method("bfloat16", "bfloat16")
+    float = tensor_types.cast_method("float", "float32")
+    double = tensor_types.cast_method("double", "float64")
+    cfloat = tensor_types.cast_method("cfloat", "complex64")
+    cdouble = tensor_types.cast_method("cdouble", "complex128")
 
 
 del Tensor.__annotations__  # `help` would list them

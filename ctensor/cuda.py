@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ctensor._api.creation.generators import manual_seed as _manual_seed
+from ctensor._api.sampling import manual_seed as _manual_seed
 from ctensor._array import dispatch as _dispatch
 from ctensor._core import storage as _storage
 from ctensor._core.device import DeviceLike as _DeviceLike

@@ -1,21 +1,30 @@
 """Fourier transforms: `numpy.fft` for tensors, and the Array API's `fft` extension."""
 
+# mypy: disable-error-code="empty-body"
+
 from __future__ import annotations
 
-import typing as _typing
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-import numpy as _np
+import numpy as np
 
-from ctensor._array.calling.dialect import dialects as _dialects
-from ctensor._array.calling.lifting import lifted as _lifted
-from ctensor._array.calling.lifting import named_after as _named_after
-from ctensor._array.convert import as_tensor as _as_tensor
-from ctensor._array.convert import copy_of as _copy_of
-from ctensor._array.dispatch import run as _run
-from ctensor._core.dtype import as_dtype as _as_dtype
+from ctensor._api.wrapping import implemented_by, in_any_dialect, named_after, typed_as, wraps_numpy
+from ctensor._array.calling.dialect import dialects
+from ctensor._array.calling.types import (
+    ArrayLike,
+    Axes,
+    Axis,
+    DeviceLike,
+    DTypeLike,
+    Out,
+    ShapeLike,
+)
+from ctensor._array.convert import as_tensor, copy_of
+from ctensor._array.dispatch import run
+from ctensor._core.dtype import as_dtype
 
-if _typing.TYPE_CHECKING:
-    from ctensor._array.calling.types import DeviceLike, DTypeLike
+if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 __all__ = [
@@ -24,51 +33,84 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _over_axes(transform: _typing.Callable[..., object]) -> _typing.Callable[..., object]:
+_Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+
+
+def _over_axes(transform: Callable[..., object]) -> Callable[..., object]:
     """A transform of several axes, which may also be given one axis or one length alone."""
 
     def listing(*args: object, **keywords: object) -> object:
         def listed(value: object) -> object:
-            return (value,) if isinstance(value, int | _np.integer) else value
+            return (value,) if isinstance(value, int | np.integer) else value
 
         for name in keywords.keys() & {"s", "axes"}:
             keywords[name] = listed(keywords[name])
-        return _run(transform, (*args[:1], *map(listed, args[1:3]), *args[3:]), keywords)
+        return run(transform, (*args[:1], *map(listed, args[1:3]), *args[3:]), keywords)
 
-    return _dialects(axis="axes")(_named_after(transform, listing))
+    return dialects(axis="axes")(named_after(transform, listing))
 
 
-fft = _lifted(_np.fft.fft)
-ifft = _lifted(_np.fft.ifft)
-rfft = _lifted(_np.fft.rfft)
-irfft = _lifted(_np.fft.irfft)
-hfft = _lifted(_np.fft.hfft)
-ihfft = _lifted(_np.fft.ihfft)
+@wraps_numpy(np.fft.fft)
+def fft(
+    a: ArrayLike, n: int | None = None, axis: Axis = -1, norm: _Norm | None = None, out: Out = None
+) -> Tensor: ...
 
-fft2 = _over_axes(_np.fft.fft2)
-ifft2 = _over_axes(_np.fft.ifft2)
-rfft2 = _over_axes(_np.fft.rfft2)
-irfft2 = _over_axes(_np.fft.irfft2)
-fftn = _over_axes(_np.fft.fftn)
-ifftn = _over_axes(_np.fft.ifftn)
-rfftn = _over_axes(_np.fft.rfftn)
-irfftn = _over_axes(_np.fft.irfftn)
-fftshift = _lifted(_np.fft.fftshift, axis="axes")
-ifftshift = _lifted(_np.fft.ifftshift, axis="axes")
+
+ifft = typed_as(fft, in_any_dialect(np.fft.ifft))
+rfft = typed_as(fft, in_any_dialect(np.fft.rfft))
+irfft = typed_as(fft, in_any_dialect(np.fft.irfft))
+hfft = typed_as(fft, in_any_dialect(np.fft.hfft))
+ihfft = typed_as(fft, in_any_dialect(np.fft.ihfft))
+
+
+@implemented_by(_over_axes(np.fft.fft2))
+def fft2(
+    a: ArrayLike,
+    s: ShapeLike | None = None,
+    axes: Axes = (-2, -1),
+    norm: _Norm | None = None,
+    out: Out = None,
+) -> Tensor: ...
+
+
+ifft2 = typed_as(fft2, _over_axes(np.fft.ifft2))
+rfft2 = typed_as(fft2, _over_axes(np.fft.rfft2))
+irfft2 = typed_as(fft2, _over_axes(np.fft.irfft2))
+
+
+@implemented_by(_over_axes(np.fft.fftn))
+def fftn(
+    a: ArrayLike,
+    s: ShapeLike | None = None,
+    axes: Axes | None = None,
+    norm: _Norm | None = None,
+    out: Out = None,
+) -> Tensor: ...
+
+
+ifftn = typed_as(fftn, _over_axes(np.fft.ifftn))
+rfftn = typed_as(fftn, _over_axes(np.fft.rfftn))
+irfftn = typed_as(fftn, _over_axes(np.fft.irfftn))
+
+
+@wraps_numpy(np.fft.fftshift, axis="axes")
+def fftshift(x: ArrayLike, axes: Axes | None = None) -> Tensor: ...
+@wraps_numpy(np.fft.ifftshift, axis="axes")
+def ifftshift(x: ArrayLike, axes: Axes | None = None) -> Tensor: ...
 
 
 def fftfreq(
     n: int, d: float = 1.0, device: DeviceLike | None = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The frequency of each output of an `n`-point `fft`, for samples `d` apart."""
-    return _copy_of(_as_tensor(_np.fft.fftfreq(n, float(d))), _as_dtype(dtype), device)
+    return copy_of(as_tensor(np.fft.fftfreq(n, float(d))), as_dtype(dtype), device)
 
 
 def rfftfreq(
     n: int, d: float = 1.0, device: DeviceLike | None = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The frequency of each output of an `n`-point `rfft`, for samples `d` apart."""
-    return _copy_of(_as_tensor(_np.fft.rfftfreq(n, float(d))), _as_dtype(dtype), device)
+    return copy_of(as_tensor(np.fft.rfftfreq(n, float(d))), as_dtype(dtype), device)
 
 
 def __dir__() -> list[str]:

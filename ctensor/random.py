@@ -11,8 +11,8 @@ from typing import Any, Final
 
 import numpy as _np
 
-from ctensor._api.creation import generators as _generators
-from ctensor._api.creation.generators import Generator, manual_seed
+from ctensor._api import sampling as _sampling
+from ctensor._api.sampling import Generator, manual_seed
 from ctensor._array.calling.arguments import on_host as _on_host
 from ctensor._array.dispatch import call as _call
 
@@ -22,29 +22,29 @@ __all__ = ["Generator", "RandomState", "default_rng", "manual_seed", "seed"]
 class RandomState:
     """`numpy.random.RandomState`, with tensors for arrays."""
 
-    def __init__(self, seed: _generators.Seed | None = None) -> None:
+    def __init__(self, seed: _sampling.Seed | None = None) -> None:
         self._numpy = _np.random.RandomState(_on_host(seed))
 
-    __getattr__: Final = _generators.numpy_method
+    __getattr__: Final = _sampling.numpy_method
 
 
-def default_rng(seed: _generators.Seed | None = None) -> Generator:
+def default_rng(seed: _sampling.Seed | None = None) -> Generator:
     """A new stream of random numbers; a Generator is returned as it is."""
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
 def seed(seed: int | None = None) -> None:
     """Seed every random function that is not given a generator; None draws a fresh seed."""
-    _generators.manual_seed(Generator().initial_seed() if seed is None else seed)
+    _sampling.manual_seed(Generator().initial_seed() if seed is None else seed)
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_") or not hasattr(_np.random.RandomState, name):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    @_functools.wraps(getattr(_generators.legacy_state(), name))
+    @_functools.wraps(getattr(_sampling.legacy_state(), name))
     def draw(*args: Any, **keywords: Any) -> Any:
-        return _call(getattr(_generators.legacy_state(), name), *args, **keywords)
+        return _call(getattr(_sampling.legacy_state(), name), *args, **keywords)
 
     draw.__module__, draw.__qualname__ = __name__, name  # where a pickle will look for it
     return globals().setdefault(name, draw)

@@ -3,6 +3,7 @@
 import inspect
 
 import numpy as np
+import pytest
 
 import ctensor as ct
 
@@ -71,6 +72,23 @@ def _compare_arrays(found, wanted, bits, rtol, atol):
     if bits:
         same_bits = found.tobytes() == wanted.tobytes()  # apart, or pytest would diff megabytes
         assert same_bits, "equal values, but other bits"
+
+
+def check_each(check, cases):
+    """Call `check(case)` for every case of a long list, and fail once, naming all that failed."""
+    __tracebackhide__ = True
+    cases, failures = list(cases), []
+    assert cases
+    for case in cases:
+        try:
+            check(case)
+        except (Exception, pytest.fail.Exception) as error:
+            error.add_note(f"in case {case!r:.200}")
+            failures.append((case, error))
+    if failures:
+        names = ", ".join(f"{case!r:.80}" for case, _ in failures)
+        errors = [error for _, error in failures]
+        raise BaseExceptionGroup(f"{len(errors)} of {len(cases)} cases failed: {names}", errors)
 
 
 def supply(function, **names):

@@ -334,5 +334,15 @@ cdef TensorBase stand_in_for(array):
 
 cpdef int write_back(object target, TensorBase written) except -1:
     if cnp.PyArray_Check(target) and cnp.PyArray_BYTES(target) != written.layout.data:
-        np.copyto(numpy_asarray(target), host(written))
+        numpy_asarray(target)[...] = host(written)
     return 0
+
+
+def write_together(list writes not None):
+    """For each (target, values, out): `assign` values of the target's dtype, and `write_back`.
+
+    No Python code runs in between, so Ctrl-C takes effect before all the writes or after them.
+    """
+    for target, values, out in writes:
+        assign(target, values)
+        write_back(out, target)

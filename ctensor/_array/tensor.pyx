@@ -51,15 +51,10 @@ cdef extern from *:
         Py_XDECREF(exporter);          // the view keeps it alive
         return exporter;
     }
-    // Pickles and help() then name no private module.
-    static void rename_base(PyObject* type) {
-        ((PyTypeObject*) type)->tp_name = "ctensor.TensorBase";
-    }
     """
     object instantiate(object type, tuple arguments)
     void clear_exporter(Py_buffer* buffer)
     PyObject* exporter_of(PyObject* view)
-    void rename_base(object type)
 
 
 cdef Backend host_backend = HOST
@@ -332,9 +327,6 @@ cdef class TensorBase(Strided):
         return operate(DIVMOD, other, self)
 
 
-rename_base(TensorBase)
-
-
 cdef inline object operate(Operator code, object left, object right):
     if FREE_THREADED:
         return slots.combine(code, steady_operand(left), steady_operand(right))
@@ -522,6 +514,11 @@ def lend_storage(TensorBase tensor not None):
     cdef TensorBase view = alias(tensor)
     keep_storage(tensor, view.memory)
     return view
+
+
+def ndarray_over(TensorBase tensor not None):
+    """A new ndarray over a CPU tensor's elements."""
+    return new_array(tensor)
 
 
 def is_readonly(TensorBase tensor not None):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math as _math
 import typing as _typing
 
-from ctensor._api.shape.axes import sliding_window_view
-from ctensor._api.shape.memory import as_strided as _as_strided_in_elements
+from ctensor._api.axes import sliding_window_view
+from ctensor._api.memory import as_strided as _as_strided_in_elements
 from ctensor._array.convert import as_tensor as _as_tensor
 from ctensor._array.views import same_view as _same_view
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import torch
 
-from ctensor._api.creation.sources import from_dlpack
+from ctensor._api.conversion import from_dlpack
 from ctensor._array.tensor import host
 
 if TYPE_CHECKING:

@@ -1,14 +1,18 @@
 """The other dialects' keywords and `out=`, which every function reads in the same way."""
 
+import contextvars
+import functools
 import inspect
+import itertools
 import operator
 import pydoc
+import sys
 
 import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.support import assert_same
+from tests.support import assert_same, check_each
 
 M = np.array([[0.9, 0.2, 0.1], [0.2, 0.8, 0.4], [0.1, 0.4, 0.7]])
 V = np.array([0.1, 0.5, 0.6])
@@ -109,17 +113,21 @@ def plain(result):
     return result.tolist() if isinstance(result, ct.Tensor) else result
 
 
-@pytest.mark.parametrize("name", KEYWORDS)
-def test_pytorchs_keywords_reach_the_operands(name):
-    function = operator.attrgetter(name)(ct)
-    keywords = {k: ct.tensor(v) if type(v) is np.ndarray else v for k, v in KEYWORDS[name].items()}
-    ct.manual_seed(0)
-    by_name = function(**keywords)
-    ct.manual_seed(0)
-    by_position = function(keywords.pop(next(iter(keywords))), **keywords)
-    if name == "empty_like":
-        by_name, by_position = by_name.shape, by_position.shape
-    np.testing.assert_equal(plain(by_name), plain(by_position))
+def test_pytorchs_keywords_reach_the_operands():
+    def check(name):
+        function = operator.attrgetter(name)(ct)
+        keywords = {
+            k: ct.tensor(v) if type(v) is np.ndarray else v for k, v in KEYWORDS[name].items()
+        }
+        ct.manual_seed(0)
+        by_name = function(**keywords)
+        ct.manual_seed(0)
+        by_position = function(keywords.pop(next(iter(keywords))), **keywords)
+        if name == "empty_like":
+            by_name, by_position = by_name.shape, by_position.shape
+        np.testing.assert_equal(plain(by_name), plain(by_position))
+
+    check_each(check, KEYWORDS)
 
 
 @pytest.mark.peers
@@ -160,6 +168,37 @@ def test_a_pair_is_written_whole_or_not_at_all():
     with pytest.raises(ValueError, match="read-only"):
         ct.max(M, dim=0, out=(values, indices))
     assert not values.any()
+
+
+def interrupted(call, after):
+    """Whether `call` was stopped by a KeyboardInterrupt at step `after` of its Python code."""
+    steps, previous = itertools.count(), sys.gettrace()
+
+    def interrupt(frame, event, argument):
+        if event == "line" and next(steps) == after:
+            raise KeyboardInterrupt
+        return interrupt
+
+    sys.settrace(interrupt)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8"])
+def test_an_interrupt_leaves_every_out_written_or_none(dtype):
+    for step in itertools.count():
+        outs = tuple(np.zeros(1, dtype) for _ in range(3))
+        call = functools.partial(ct.aggregate, [0, 0], [1.0, 3.0], ("sum", "min", "max"), out=outs)
+        # A context of its own, since an interrupt can strand an `np.errstate`.
+        if not contextvars.copy_context().run(interrupted, call, step):
+            break
+        assert [out.item() for out in outs] in ([0, 0, 0], [4, 1, 3])
+    assert [out.item() for out in outs] == [4, 1, 3]
 
 
 @pytest.mark.parametrize("name", ["sum", "max", "sort", "argsort", "unique", "clip"])

@@ -4,19 +4,18 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.support import DTYPES, assert_same, supply, values_of
+from tests.support import DTYPES, assert_same, check_each, supply, values_of
 
 
-@pytest.mark.parametrize(
-    ("source", "target"),
-    [(a, b) for a in DTYPES for b in DTYPES if a.kind != "c" or b.kind in "cb"],
-    ids=str,
-)
-def test_casts_match_numpy(source, target, device):
-    array = np.array([[0, 1, 2], [3, 100, 127]]).astype(source).T
-    tensor = ct.tensor(array, device=device)
-    assert_same(tensor.astype(target), array.astype(target))
-    assert_same(tensor.to(target), array.astype(target))
+def test_casts_match_numpy(device):
+    def check(case):
+        source, target = case
+        array = np.array([[0, 1, 2], [3, 100, 127]]).astype(source).T
+        tensor = ct.tensor(array, device=device)
+        assert_same(tensor.astype(target), array.astype(target))
+        assert_same(tensor.to(target), array.astype(target))
+
+    check_each(check, [(a, b) for a in DTYPES for b in DTYPES if a.kind != "c" or b.kind in "cb"])
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)

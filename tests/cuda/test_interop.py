@@ -46,13 +46,14 @@ def cupy():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_a_round_trip_shares_memory_and_outlives_its_source(rng, protocol, dtype):
     array = sample(rng, (4, 6), dtype)
-    source = gpu(array)[::-1, 1::2]
+    rows = slice(None, None, -1 if protocol == "interface" else 2)  # DLPack refuses the first
+    source = gpu(array)[rows, 1::2]
     borrowed = IMPORTS[protocol](source)
     assert (borrowed.data_ptr(), borrowed.strides) == (source.data_ptr(), source.strides)
     source.set_(ct.zeros(1, dtype=dtype, device=GPU))
     del source
     gpu(np.zeros_like(array))  # would reuse the memory, had it been freed
-    assert_same_bits(borrowed, array[::-1, 1::2])
+    assert_same_bits(borrowed, array[rows, 1::2])
 
 
 @pytest.mark.parametrize("protocol", IMPORTS)

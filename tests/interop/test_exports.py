@@ -41,6 +41,10 @@ IMPORTS = {
 def test_exports_share_memory(export, rng):
     for dtype in DTYPES * 6:
         tensor, array = random_layout(rng, "cpu", dtype, broadcast=False)
+        if export is np.from_dlpack and min(moving_strides(array), default=0) < 0:
+            with pytest.raises(BufferError, match="negative strides"):
+                export(tensor)
+            continue
         exported = export(tensor)
         assert_same(exported, array, as_is=True)
         assert moving_strides(exported) == moving_strides(array)

@@ -1,25 +1,28 @@
 """Calls that crashed NumPy, or that the libraries answer and that ended in an internal error."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.support import assert_same
+from tests.support import assert_same, check_each
 
 COMPARISONS = ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
 
 
-@pytest.mark.parametrize("name", COMPARISONS)
-@pytest.mark.parametrize("dtype", ["u1", "i1", "i8", "u8"])
-@pytest.mark.parametrize("number", [1, 300, -300, 2**63, 2**70])
 @pytest.mark.parametrize("xp", [ct, np], ids=["ctensor", "numpy"])
-def test_a_masked_comparison_with_any_integer(xp, number, dtype, name):
-    values, mask = [0, 1, np.iinfo(dtype).max], [True, False, True]
-    for order in (1, -1):
+def test_a_masked_comparison_with_any_integer(xp):
+    def check(case):
+        name, dtype, number, order = case
+        values, mask = [0, 1, np.iinfo(dtype).max], [True, False, True]
         out = ct.zeros(3, dtype=bool)
         getattr(xp, name)(*(ct.tensor(values, dtype), number)[::order], where=mask, out=out)
         exact = getattr(np, name)(*(np.array(values, object), number)[::order])
         assert_same(out, exact & mask)
+
+    dtypes, numbers = ["u1", "i1", "i8", "u8"], [1, 300, -300, 2**63, 2**70]
+    check_each(check, itertools.product(COMPARISONS, dtypes, numbers, (1, -1)))
 
 
 def test_other_comparisons_that_numpy_would_buffer():

@@ -8,7 +8,7 @@ import pytest
 import ctensor as ct
 from ctensor import fft, linalg
 from ctensor.lib import stride_tricks
-from tests.support import assert_same, supply
+from tests.support import assert_same, check_each, supply
 
 PYTORCH_NAMES = {
     "sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negative", "eq": "equal",
@@ -23,14 +23,18 @@ MORE_REDUCTIONS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("name", [n for n in ct.__all__ if type(getattr(ct, n)) is type(ct.add)])
-def test_each_ufunc_is_numpys(name, rng):
-    reference = getattr(np, PYTORCH_NAMES.get(name, name))
-    operands = rng.integers(-4, 9, (reference.nin, 3, 3))
-    if "d" * reference.nin + "->" in " ".join(reference.types):
-        operands = operands / 4
-    with np.errstate(all="ignore"):
-        assert_same(getattr(ct, name)(*map(ct.tensor, operands)), reference(*operands), rtol=1e-12)
+def test_each_ufunc_is_numpys(rng):
+    def check(name):
+        reference = getattr(np, PYTORCH_NAMES.get(name, name))
+        operands = rng.integers(-4, 9, (reference.nin, 3, 3))
+        if "d" * reference.nin + "->" in " ".join(reference.types):
+            operands = operands / 4
+        with np.errstate(all="ignore"):
+            assert_same(
+                getattr(ct, name)(*map(ct.tensor, operands)), reference(*operands), rtol=1e-12
+            )
+
+    check_each(check, [name for name in ct.__all__ if type(getattr(ct, name)) is type(ct.add)])
 
 
 def check_reduction(name, rng, device):

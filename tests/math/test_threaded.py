@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.support import DTYPES, assert_same
+from tests.support import DTYPES, assert_same, check_each
 
 LARGE = 70_001
 UFUNCS = sorted(
@@ -68,19 +68,23 @@ def assert_as_numpy(function, *operands):
         assert long_strides(found) == long_strides(expected)
 
 
-@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
-def test_every_ufunc_picks_numpys_loop(ufunc, rng):
-    for dtype in DTYPES:
-        first = sample(rng, 5, dtype)
-        assert_as_numpy(ufunc, *[first, sample(rng, 5, dtype)][: ufunc.nin])
-        for number in rng.choice(len(NUMBERS), 3) if ufunc.nin == 2 else ():
-            assert_as_numpy(ufunc, *[first, NUMBERS[number]][:: rng.choice([1, -1])])
+def test_every_ufunc_picks_numpys_loop(rng):
+    def check(ufunc):
+        for dtype in DTYPES:
+            first = sample(rng, 5, dtype)
+            assert_as_numpy(ufunc, *[first, sample(rng, 5, dtype)][: ufunc.nin])
+            for number in rng.choice(len(NUMBERS), 3) if ufunc.nin == 2 else ():
+                assert_as_numpy(ufunc, *[first, NUMBERS[number]][:: rng.choice([1, -1])])
+
+    check_each(check, UFUNCS)
 
 
-@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
-def test_every_ufunc_in_chunks(ufunc, rng):
-    for dtypes in (["f8", "f8"], rng.choice(DTYPES, 2)):
-        assert_as_numpy(ufunc, *[sample(rng, LARGE, dtype) for dtype in dtypes[: ufunc.nin]])
+def test_every_ufunc_in_chunks(rng):
+    def check(ufunc):
+        for dtypes in (["f8", "f8"], rng.choice(DTYPES, 2)):
+            assert_as_numpy(ufunc, *[sample(rng, LARGE, dtype) for dtype in dtypes[: ufunc.nin]])
+
+    check_each(check, UFUNCS)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

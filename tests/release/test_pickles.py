@@ -9,6 +9,8 @@ import pytest
 
 import ctensor as ct
 from tests.release import samples, surface
+from tests.safety.processes import run_code
+from tests.support import check_each
 
 STORED = {
     version: pickle.loads((samples.FIXTURES / f"pickles-{version}.pickle").read_bytes())
@@ -86,18 +88,19 @@ def test_results_that_are_new_in_0_2():
     assert found["transposed"].to_dense().tolist() == [[0, 3, 0], [2, 0, 4]]
 
 
-@pytest.mark.parametrize("version", STORED)
-def test_public_objects(version):
-    for path, data in STORED[version]["public"].items():
-        old, new = pickle.loads(data), surface.find(path)
+def test_public_objects(stored):
+    def check(path):
+        old, new = pickle.loads(stored["public"][path]), surface.find(path)
         if path.startswith("ct.Tensor.") and old is not new:
             # The method was a function itself, which is what its pickle names.
             name = path.rpartition(".")[2]
             new = getattr(ct, {"ndimension": "ndim", "nelement": "numel"}.get(name, name), new)
         if callable(new) or not hasattr(new, "__getitem__"):
-            assert old == new, path
+            assert old == new
         else:  # an object such as `mgrid` comes back as a copy
-            assert repr(old[0:2, 2:4]) == repr(new[0:2, 2:4]), path
+            assert repr(old[0:2, 2:4]) == repr(new[0:2, 2:4])
+
+    check_each(check, stored["public"])
 
 
 def paths_in(data):
@@ -120,16 +123,39 @@ FRESH = samples.plans() | samples.errors() | samples.results() | samples.results
 PICKLES = samples.public_objects() | {name: pickle.dumps(item) for name, item in FRESH.items()}
 
 
-@pytest.mark.parametrize("name", PICKLES)
-def test_new_pickles_name_only_public_modules(name):
-    assert [module for module in paths_in(PICKLES[name]) if "._" in module] == []
+def test_new_pickles_name_only_public_modules():
+    """An unbound operator, such as `Tensor.__add__`, can only name the class that compiles it."""
+    private = {name: {path for path in paths_in(PICKLES[name]) if "._" in path} for name in PICKLES}
+    operators = {f"ct.Tensor.{name}" for name in surface.protocols(ct.Tensor.__base__)}
+    for name in operators & private.keys():
+        private[name].discard("ctensor._array.tensor")
+    assert {name: paths for name, paths in private.items() if paths} == {}
 
 
 def test_what_a_release_could_pickle_still_can_be(stored):
     assert stored["public"].keys() - PICKLES.keys() == set()
 
 
-@pytest.mark.parametrize("path", ["ct.zeros", "ct.CSRTensor.sum", "ct.dask.aggregate"])
+@pytest.mark.parametrize(
+    "path", ["ct.zeros", "ct.take", "ct.CSRTensor.sum", "ct.load", "ct.dask.aggregate"]
+)
 def test_an_old_path_loads_before_ctensor_is_imported(stored, path):
     script = f"import pickle; old = pickle.loads({stored['public'][path]!r}); import ctensor as ct"
     subprocess.run([sys.executable, "-c", f"{script}; assert old is {path}"], check=True)
+
+
+def test_every_pickle_loads_in_a_process_that_never_imports_ctensor(stored):
+    pickles = pickle.dumps([data for group in stored.values() for data in group.values()])
+    script = "import pickle, sys; list(map(pickle.loads, pickle.load(sys.stdin.buffer)))"
+    subprocess.run([sys.executable, "-c", script], input=pickles, check=True)
+
+
+def test_an_old_path_is_a_plain_module():
+    run_code("""
+        import sys
+        import numpy
+        finders = list(sys.meta_path)
+        import ctensor._ops.math.sorting, ctensor.sparse
+        assert sys.meta_path == finders
+        assert "__getattr__" not in vars(sys.modules["ctensor._ops.math.sorting"])
+    """)

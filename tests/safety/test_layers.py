@@ -12,7 +12,7 @@ import ctensor as ct
 PACKAGE = Path(ct.__file__).parent
 # From the bottom up. Layers on one line do not import each other.
 LEVELS = [
-    {"_version", "_include", "_names"},
+    {"_version", "_names"},
     {"_core"},
     {"_cpu", "_cuda"},
     {"_array"},
@@ -21,7 +21,6 @@ LEVELS = [
     {"_config", "cuda", "fft", "lib", "linalg", "random", "sparse"},
     {"_tensor"},
     {"dask", "io", "torch"},
-    {"_lazy"},
     {"__init__"},
 ]
 LEVEL = {layer: at for at, layers in enumerate(LEVELS) for layer in layers}
@@ -55,7 +54,9 @@ def imports_under(node, package):
 def forbidden_imports(name, text):
     path = Path(name)
     layers = set(NAME_IN_STRING.findall(text)) & LEVEL.keys()
-    if OPEN_LOOKUP.search(text) and name != "_lazy.py":
+    if name == "_names.py":  # its tables name the packages that call it
+        layers.clear()
+    if OPEN_LOOKUP.search(text):
         layers.add("__init__")
     if path.suffix != ".py":
         text = "\n".join(f"{source}import {names}" for source, names in CYTHON_IMPORT.findall(text))
@@ -68,9 +69,9 @@ def forbidden_imports(name, text):
     return {layer for layer in layers - {own} if LEVEL[layer] >= level}
 
 
-@pytest.mark.parametrize("name", SOURCES)
-def test_imports_point_downward(name):
-    assert forbidden_imports(name, (PACKAGE / name).read_text("utf-8")) == set()
+def test_imports_point_downward():
+    found = {name: forbidden_imports(name, (PACKAGE / name).read_text("utf-8")) for name in SOURCES}
+    assert {name: layers for name, layers in found.items() if layers} == {}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._array.calling import out as delivery
 from ctensor._indexed.ops import OPS
 from tests.scatter.oracle import small_numbers
 from tests.support import DTYPES, assert_same
@@ -163,19 +162,3 @@ def test_the_size_follows_the_largest_label_wherever_it_lies(dtype):
         index = np.zeros(200_003, dtype)
         index[place] = 9
         assert len(ct.aggregate(index)) == len(ct.bincount(index)) == 10
-
-
-@pytest.mark.parametrize("interrupted", [0, 1, 2])
-def test_an_interrupt_leaves_every_out_written(monkeypatch, interrupted):
-    calls, assign = itertools.count(), delivery.assign
-
-    def interrupting(target, result):
-        if next(calls) == interrupted:
-            raise KeyboardInterrupt
-        assign(target, result)
-
-    monkeypatch.setattr(delivery, "assign", interrupting)
-    outs = tuple(np.zeros(1) for _ in range(3))
-    with pytest.raises(KeyboardInterrupt):
-        ct.aggregate([0, 0], [1.0, 3.0], ("sum", "min", "max"), out=outs)
-    assert [out.item() for out in outs] == [4, 1, 3]

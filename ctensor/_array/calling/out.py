@@ -9,12 +9,12 @@ A kernel or a NumPy loop that writes into `out` by itself needs no copy, and so 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
 from ctensor._array import pytorch, views
-from ctensor._array.convert import assign, writable_target, write_back
+from ctensor._array.convert import cast_for_assignment, writable_target, write_together
 from ctensor._array.tensor import TensorBase, become
 from ctensor._core.overflow import Deferred
 
@@ -35,60 +35,46 @@ def deliver(
     """
     if out is None:
         return result
-    if not isinstance(result, tuple):
-        target = _checked(result, out, resize, casting)
-        if target.dtype == result.dtype:
-            _write(result, out, target)
-        else:
-            _write_all([(result, out, target)])
-        return cast(Result, out)
-    if not isinstance(out, tuple | list) or len(out) != len(result):
-        raise TypeError(f"out must be a tuple of {len(result)} tensors")
-    pairs = list(zip(result, out, strict=True))
-    targets = [_checked(part, given, resize, casting) for part, given in pairs]
-    _write_all([(*pair, target) for pair, target in zip(pairs, targets, strict=True)])
-    return cast(Result, type(result)(*out))
+    if isinstance(result, tuple):
+        if not isinstance(out, tuple | list) or len(out) != len(result):
+            raise TypeError(f"out must be a tuple of {len(result)} tensors")
+        _write(list(zip(result, out, strict=True)), casting)
+        return cast(Result, type(result)(*out))
+    if resize and isinstance(out, TensorBase) and 0 in out.shape and out.shape != result.shape:
+        grown = views.resize(writable_target(out), result.shape)
+        _write([(result, grown)], casting)
+        become(out, grown)
+    else:
+        _write([(result, out)], casting)
+    return cast(Result, out)
 
 
 def deliver_each(results: Sequence[Tensor], outs: Sequence[Out]) -> list[Target]:
     """`deliver` for several results, of which any may have an `out`."""
     pairs = list(zip(results, outs, strict=True))
-    wanted = [(result, out) for result, out in pairs if out is not None]
-    _write_all([(*pair, _checked(*pair, False, "same_kind")) for pair in wanted])
+    _write([(result, out) for result, out in pairs if out is not None], "same_kind")
     return [result if out is None else out for result, out in pairs]
 
 
-def _write_all(writes: Sequence[tuple[Tensor, object, Tensor]]) -> None:
-    """Ctrl-C, and a conversion's overflow, are put off until every write is complete."""
-    with Deferred(b"cast", when=any(new.dtype != old.dtype for new, _, old in writes)):
-        try:
-            for write in writes:
-                _write(*write)
-        except KeyboardInterrupt:
-            _write_all(writes)
-            raise
+def _write(pairs: Sequence[tuple[Tensor, object]], casting: Casting) -> None:
+    """Check and convert every result first, and report an overflow only once all are written."""
+    writes = [(_target(result, out, casting), result, out) for result, out in pairs]
+    if all(target.dtype == result.dtype for target, result, _ in writes):
+        write_together(writes)
+        return
+    with Deferred(b"cast"):
+        write_together([(to, cast_for_assignment(result, to), out) for to, result, out in writes])
 
 
-def _checked(result: Tensor, out: object, resize: bool, casting: Casting) -> Tensor:
+def _target(result: Tensor, out: object, casting: Casting) -> Tensor:
     """A private tensor through which `result` can be written into `out`."""
     if not (isinstance(out, TensorBase | np.ndarray) or pytorch.is_tensor(out)):
         raise TypeError(f"out must be a tensor or an ndarray, not {type(out).__name__}")
     target = writable_target(out)
-    may_grow = resize and isinstance(out, TensorBase) and 0 in target.shape
-    if target.shape != result.shape and not may_grow:
+    if target.shape != result.shape:
         raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
     if not np.can_cast(result.dtype, target.dtype, casting):
         raise TypeError(
             f"cannot cast the result from {result.dtype} to out's dtype, {target.dtype}"
         )
     return target
-
-
-def _write(result: Tensor, out: Any, target: Tensor) -> None:
-    if target.shape == result.shape:
-        assign(target, result)
-        write_back(out, target)
-    else:
-        grown = views.resize(target, result.shape)
-        assign(grown, result)
-        become(out, grown)

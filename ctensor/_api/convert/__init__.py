@@ -1,1 +1,0 @@
-"""Other dtypes, devices and text forms."""

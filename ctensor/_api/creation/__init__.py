@@ -1,1 +1,0 @@
-"""New tensors: filled, spaced, random or from existing data."""

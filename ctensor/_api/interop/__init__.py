@@ -1,1 +1,0 @@
-"""What other libraries ask of a tensor and of the package."""

@@ -1,1 +1,0 @@
-"""Views, reshaping, joining and splitting."""
