@@ -12,8 +12,7 @@ import pytest
 
 import ctensor as ct
 from tests.interop.test_exports import EXPORTS
-from tests.shape.layouts import outcome, random_basic_key, random_shape_of
-from tests.shape.layouts import moving_strides
+from tests.shape.layouts import moving_strides, outcome, random_basic_key, random_shape_of
 from tests.support import assert_same
 
 DLPACK_WRITES = np.from_dlpack(np.zeros(1)).flags.writeable
@@ -107,9 +106,9 @@ class History:
     def export(self, x):
         if self.device == "cpu":
             export = self.pick(list(EXPORTS.values()))
-        if export is np.from_dlpack and min(moving_strides(x.actual), default=0) < 0:
-            export = np.asarray  # DLPack refuses negative strides
-        exported = export(x.actual)
+            if export is np.from_dlpack and min(moving_strides(x.actual), default=0) < 0:
+                export = np.asarray  # DLPack refuses negative strides
+            exported = export(x.actual)
             self.exports.append(Tracked(exported, x.memory, x.positions))
 
     def write_through_an_export(self, _):
