@@ -128,7 +128,7 @@ else:
         NegativeLabelError=_indexed.bounds.NegativeLabelError,
         TensorBase=_array.tensor.TensorBase,
         _Bracketed=_api.creation._Bracketed,
-        _Default=_indexed.scatter._Default,
+        _Default=_indexed.types._Default,
         _call=_array.dispatch.call,
         _named_results=_indexed.aggregate.named_results,
     )

@@ -1,4 +1,7 @@
-"""Lowers every indexed spelling to one Access (include/ctensor/access.h)."""
+"""Lowers a table, its indices and their operands to an Access (include/ctensor/access.h).
+
+The steps are `begin`, an `attach_` for each operand, and `finish`.
+"""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -17,15 +20,23 @@ from ctensor._core.layout cimport (
 from ctensor._core.storage cimport Backend, backend_for
 
 from ctensor._indexed import bounds
+from ctensor._indexed.types import RAISE
 
 cnp.import_array()
 
 cdef dict MODES = {"raise": FROM_END, "drop": DROP, "wrap": WRAP, "clip": CLIP}
 cdef dict MODE_NAMES = {code: name for name, code in MODES.items()}
 MODE_NAMES |= {STRICT: bounds.STRICT, BINNED: "drop"}
+cdef object default_mode = RAISE
 
 
-cdef int read_modes(object mode, int count, int* modes, bint allow_negatives) except -1:
+cdef int read_modes(object mode, int count, int* modes, bint from_end) except -1:
+    """One code for each index. Unless `from_end`, "raise" refuses negatives."""
+    cdef int k
+    if mode is default_mode:
+        for k in range(count):
+            modes[k] = FROM_END if from_end else STRICT
+        return 0
     cdef bint per_axis = isinstance(mode, (tuple, list))
     if per_axis:
         mode = tuple(mode)  # the caller's list could shrink
@@ -37,7 +48,7 @@ cdef int read_modes(object mode, int count, int* modes, bint allow_negatives) ex
         if code is None and name is not bounds.STRICT:
             raise ValueError(f"unknown mode {name!r}; expected 'raise', 'drop', 'wrap' or 'clip'")
         modes[k] = STRICT if code is None else code
-        if modes[k] == FROM_END and not allow_negatives:
+        if modes[k] == FROM_END and not from_end:
             modes[k] = STRICT
     return 0
 
@@ -59,8 +70,8 @@ cdef TensorBase index_tensor(object index, str what, Backend backend):
     return duplicate(tensor, tensor.layout.dtype, backend)
 
 
-cdef list index_tensors(object indices, Backend backend):
-    cdef list tensors = [index_tensor(index, "index", backend) for index in indices]
+cdef tuple index_tensors(object indices, Backend backend):
+    cdef tuple tensors = tuple([index_tensor(index, "index", backend) for index in indices])
     if not 0 < len(tensors) <= MAX_DIMS:
         raise IndexError(f"an index tuple needs 1 to {MAX_DIMS} entries, not {len(tensors)}")
     return tensors
@@ -71,7 +82,8 @@ def as_index(index, what="index", device=None):
     return index_tensor(index, what, None if device is None else backend_for(device))
 
 
-cdef int broadcast_indices(list indices, View* common) except -1:
+cdef int broadcast_indices(tuple indices, View* common) except -1:
+    """Give `common` the shape to which the indices broadcast."""
     cdef const View* view
     cdef int d, at
     common.ndim = 0
@@ -92,37 +104,41 @@ cdef int broadcast_indices(list indices, View* common) except -1:
 
 
 cdef int begin(
-    Draft* draft, const View* table, list indices, object axes, int position, const int* modes,
-    bint along,
+    Lowering* lowering, const View* table, tuple indices, const int* modes, object axes,
+    int position, bint along,
 ) except -1:
-    """Describe the table and the indices. `axes` is a sequence, or the first of a run of axes."""
-    cdef Access* access = &draft.access
+    """Describe the table and the indices, which address `axes` and put their shape at `position`.
+
+    If `axes` is None, they address consecutive axes from `position`, which must exist. With
+    `along`, the one index has all the table's axes, as in `take_along_axis`.
+    """
+    cdef Access* access = &lowering.access
     cdef View result
     cdef uint64_t indexed = 0
-    cdef int count = len(indices), first = -1, axis, k, d
+    cdef int count = len(indices), axis, k, d
     if count > table.ndim:
         raise IndexError(f"too many indices: {count} for a tensor of {table.ndim} dimensions")
-    if not isinstance(axes, (tuple, list)):
-        position = first = normalize_axis(axes, table.ndim)
-        if first + count > table.ndim:
+    if axes is None:
+        if position + count > table.ndim:
             raise IndexError(
-                f"too many indices: {count} from axis {first} of {table.ndim} dimensions"
+                f"too many indices: {count} from axis {position} of {table.ndim} dimensions"
             )
     elif len(axes) != count:
         raise ValueError(f"{len(axes)} axes were given for {count} indices")
     for k in range(count):
-        axis = draft.axes[k] = first + k if first >= 0 else normalize_axis(axes[k], table.ndim)
+        axis = position + k if axes is None else normalize_axis(axes[k], table.ndim)
+        lowering.axes[k] = axis
         if indexed >> axis & 1:
             raise ValueError(f"axis {axis} is indexed twice")
         indexed |= <uint64_t> 1 << axis
     broadcast_indices(indices, &result)
-    draft.along, draft.index_ndim = along, result.ndim
+    lowering.along, lowering.index_ndim = along, result.ndim
     if along:
-        draft.position = 0
-        lay_out_along(draft, table, &result, count)
+        lowering.position = 0
+        lay_out_along(lowering, table, &result, count)
     else:
-        draft.position = position
-        lay_out_block(draft, table, &result, indexed, count)
+        lowering.position = position
+        lay_out_block(lowering, table, &result, indexed, count)
     access.table.data, access.table.dtype = table.data, table.dtype
     access.stream.data = access.weights.data = access.where.data = NULL
     access.source.operand.data = NULL
@@ -131,10 +147,10 @@ cdef int begin(
     access.grouping.layout = NULL
     access.index_count = count
     for k in range(count):
-        access.indices[k].size = table.shape[draft.axes[k]]
-        access.indices[k].stride = table.strides[draft.axes[k]]
+        access.indices[k].size = table.shape[lowering.axes[k]]
+        access.indices[k].stride = table.strides[lowering.axes[k]]
         access.indices[k].mode = modes[k]
-        attach_per_update(draft, &access.indices[k].operand, indices[k], "index")
+        attach_per_update(lowering, &access.indices[k].operand, indices[k], "index")
     result.ndim, result.dtype = access.ndim, BOOL
     for d in range(access.ndim):
         result.shape[d] = access.shape[d]
@@ -142,62 +158,91 @@ cdef int begin(
     return 0
 
 
+cdef int first_axis(object axes, int position, int ndim) except -1:
+    """The `position` for `begin`, where a caller's `axes` may be the first of a run of axes."""
+    if isinstance(axes, (tuple, list)):
+        return position
+    return normalize_axis(axes, ndim) if ndim else 0  # `begin` refuses a table without axes
+
+
 cdef int lay_out_block(
-    Draft* draft, const View* table, const View* index, uint64_t indexed, int count
+    Lowering* lowering, const View* table, const View* index, uint64_t indexed, int count
 ) except -1:
-    cdef Access* access = &draft.access
+    cdef Access* access = &lowering.access
     cdef int kept = 0, at, d
     access.ndim = table.ndim - count + index.ndim
     if access.ndim > MAX_DIMS:
         raise IndexError(f"the result would have {access.ndim} dimensions; the limit is {MAX_DIMS}")
-    if not 0 <= draft.position <= table.ndim - count:
-        raise ValueError(f"the index cannot be placed at axis {draft.position}")
+    if not 0 <= lowering.position <= table.ndim - count:
+        raise ValueError(f"the index cannot be placed at axis {lowering.position}")
     for d in range(table.ndim):
         if not indexed >> d & 1:
-            at = kept if kept < draft.position else kept + index.ndim
+            at = kept if kept < lowering.position else kept + index.ndim
             access.shape[at], access.table.strides[at] = table.shape[d], table.strides[d]
             kept += 1
     for d in range(index.ndim):
-        access.shape[draft.position + d] = index.shape[d]
-        access.table.strides[draft.position + d] = 0
+        access.shape[lowering.position + d] = index.shape[d]
+        access.table.strides[lowering.position + d] = 0
     return 0
 
 
-cdef int lay_out_along(Draft* draft, const View* table, const View* index, int count) except -1:
-    cdef Access* access = &draft.access
+cdef int lay_out_along(
+    Lowering* lowering, const View* table, const View* index, int count
+) except -1:
+    cdef Access* access = &lowering.access
     cdef bint fits = count == 1 and index.ndim == table.ndim
     access.ndim = table.ndim
     for d in range(table.ndim if fits else 0):
-        fits &= d == draft.axes[0] or index.shape[d] <= table.shape[d]
+        fits &= d == lowering.axes[0] or index.shape[d] <= table.shape[d]
         access.shape[d] = index.shape[d]
-        access.table.strides[d] = 0 if d == draft.axes[0] else table.strides[d]
+        access.table.strides[d] = 0 if d == lowering.axes[0] else table.strides[d]
     if not fits:
         raise ValueError(
             f"an index of shape {as_tuple(index.shape, index.ndim)} must have the dimensions of "
             f"the tensor, {as_tuple(table.shape, table.ndim)}, and be no larger apart from axis "
-            f"{draft.axes[0]}"
+            f"{lowering.axes[0]}"
         )
     return 0
 
 
-cdef int attach_per_update(Draft* draft, Operand* operand, TensorBase tensor, str what) except -1:
+cdef int attach_per_update(
+    Lowering* lowering, Operand* operand, TensorBase tensor, str what
+) except -1:
     """Attach an operand that broadcasts to the index's shape."""
-    cdef const int64_t* shape = draft.access.shape + draft.position
+    cdef const int64_t* shape = lowering.access.shape + lowering.position
     operand.data, operand.dtype = tensor.layout.data, tensor.layout.dtype
-    for d in range(draft.access.ndim):
+    for d in range(lowering.access.ndim):
         operand.strides[d] = 0
-    if tensor.layout.ndim > draft.index_ndim or not broadcast_strides(
-        &tensor.layout, draft.index_ndim, shape, operand.strides + draft.position
+    if tensor.layout.ndim > lowering.index_ndim or not broadcast_strides(
+        &tensor.layout, lowering.index_ndim, shape, operand.strides + lowering.position
     ):
         raise ValueError(
             f"{what} of shape {tensor.shape} does not broadcast to the index's shape "
-            f"{as_tuple(shape, draft.index_ndim)}"
+            f"{as_tuple(shape, lowering.index_ndim)}"
         )
     return 0
 
 
-cdef int attach_view(Draft* draft, const View* view, TensorBase shown) except -1:
-    cdef Access* access = &draft.access
+cdef int attach_modifier(
+    Lowering* lowering, Operand* operand, TensorBase tensor, str what
+) except -1:
+    """Weights or a mask: one for each update or, with more axes than the index, each element."""
+    cdef const Access* access = &lowering.access
+    if tensor.layout.ndim <= lowering.index_ndim:
+        return attach_per_update(lowering, operand, tensor, what)
+    operand.data, operand.dtype = tensor.layout.data, tensor.layout.dtype
+    if tensor.layout.ndim > access.ndim or not broadcast_strides(
+        &tensor.layout, access.ndim, access.shape, operand.strides
+    ):
+        raise ValueError(
+            f"{what} of shape {tensor.shape} has more axes than the index, but does not broadcast "
+            f"to the updates' shape {as_tuple(access.shape, access.ndim)}"
+        )
+    return 0
+
+
+cdef int attach_view(Lowering* lowering, const View* view, TensorBase shown) except -1:
+    cdef Access* access = &lowering.access
     access.stream.data, access.stream.dtype = view.data, view.dtype
     if not broadcast_strides(view, access.ndim, access.shape, access.stream.strides):
         raise ValueError(
@@ -207,38 +252,38 @@ cdef int attach_view(Draft* draft, const View* view, TensorBase shown) except -1
     return 0
 
 
-cdef int attach_stream(Draft* draft, TensorBase stream) except -1:
-    return attach_view(draft, &stream.layout, stream)
+cdef int attach_stream(Lowering* lowering, TensorBase stream) except -1:
+    return attach_view(lowering, &stream.layout, stream)
 
 
-cdef int attach_source(Draft* draft, TensorBase values, TensorBase source) except -1:
+cdef int attach_source(Lowering* lowering, TensorBase values, TensorBase source) except -1:
     """Attach values whose rows `source` picks: one of their axes stands for all the index's."""
     cdef const View* view = &values.layout
-    cdef Index* index = &draft.access.source
-    cdef int trailing = draft.access.ndim - draft.position - draft.index_ndim
+    cdef Index* index = &lowering.access.source
+    cdef int trailing = lowering.access.ndim - lowering.position - lowering.index_ndim
     cdef int axis = view.ndim - trailing - 1
     cdef View row
     cdef int d
-    if not 0 <= axis <= draft.position:
+    if not 0 <= axis <= lowering.position:
         raise ValueError(
-            f"with source, values needs {draft.position + 1 + trailing} dimensions, "
+            f"with source, values needs {lowering.position + 1 + trailing} dimensions, "
             f"but has shape {values.shape}"
         )
-    attach_per_update(draft, &index.operand, source, "source")
+    attach_per_update(lowering, &index.operand, source, "source")
     index.size, index.stride, index.mode = view.shape[axis], view.strides[axis], FROM_END
     copy_view(&row, view)
-    row.ndim = axis + draft.index_ndim + trailing
-    for d in range(draft.index_ndim):
+    row.ndim = axis + lowering.index_ndim + trailing
+    for d in range(lowering.index_ndim):
         row.shape[axis + d] = 1
     for d in range(trailing):
         row.shape[row.ndim - trailing + d] = view.shape[axis + 1 + d]
         row.strides[row.ndim - trailing + d] = view.strides[axis + 1 + d]
-    return attach_view(draft, &row, values)
+    return attach_view(lowering, &row, values)
 
 
-cdef bint reaches_nothing(const Draft* draft) noexcept:
+cdef bint reaches_nothing(const Lowering* lowering) noexcept:
     """Whether something is empty, so that no kernel may run and any index in use is invalid."""
-    cdef const Access* access = &draft.access
+    cdef const Access* access = &lowering.access
     for d in range(access.ndim):
         if access.shape[d] == 0:
             return True
@@ -248,9 +293,9 @@ cdef bint reaches_nothing(const Draft* draft) noexcept:
     return access.source.operand.data != NULL and access.source.size == 0
 
 
-cdef void finish(Draft* draft, bint order_by_stream) noexcept:
+cdef void finish(Lowering* lowering, bint order_by_stream) noexcept:
     """Put the update axes first, then the slice axes by falling stride, and collapse both."""
-    cdef Access* access = &draft.access
+    cdef Access* access = &lowering.access
     cdef int64_t* strides[MAX_DIMS + 5]
     cdef int order[MAX_DIMS]
     cdef int operands = 2, updates = 0, at, k, d
@@ -263,7 +308,7 @@ cdef void finish(Draft* draft, bint order_by_stream) noexcept:
     cdef const int64_t* key = strides[order_by_stream]
     for d in range(access.ndim):
         at = d
-        if is_update_axis(draft, d, strides, operands):
+        if is_update_axis(lowering, d, strides, operands):
             while at > updates:
                 order[at] = order[at - 1]
                 at -= 1
@@ -295,15 +340,15 @@ cdef inline bint enlist(Operand* operand, int64_t** slot) noexcept:
 
 
 cdef inline bint is_update_axis(
-    const Draft* draft, int d, int64_t** strides, int operands
+    const Lowering* lowering, int d, int64_t** strides, int operands
 ) noexcept:
-    if not draft.along:
-        return draft.position <= d < draft.position + draft.index_ndim
+    if not lowering.along:
+        return lowering.position <= d < lowering.position + lowering.index_ndim
     # An index that was expanded along an axis moves whole rows.
     for k in range(2, operands):
         if strides[k][d]:
             return True
-    return d == draft.axes[0]
+    return d == lowering.axes[0]
 
 
 cdef inline void permute(int64_t* items, const int* order, int count) noexcept:
@@ -322,24 +367,24 @@ cdef inline void prepend(int64_t* items, int count, int64_t item) noexcept:
 
 
 cdef int raise_if_out_of_bounds(
-    const Draft* draft, list indices, TensorBase where, TensorBase source, bint expected
+    const Lowering* lowering, tuple indices, TensorBase where, TensorBase source, bint expected
 ) except -1:
     """Find and name the first bad index. `expected` says that a kernel has met one."""
     cdef const Index* index
     if source is not None:
-        indices = [*indices, source]
+        indices = (*indices, source)
     shape = bounds.common_shape(indices)
     cdef int k
     for k in range(len(indices)):
-        if k < draft.access.index_count:
-            index = &draft.access.indices[k]
-            what, axis = "index", f"axis {draft.axes[k]}"
+        if k < lowering.access.index_count:
+            index = &lowering.access.indices[k]
+            what, axis = "index", f"axis {lowering.axes[k]}"
         else:
-            index = &draft.access.source
+            index = &lowering.access.source
             what, axis = "source", "the values' axis"
         bounds.require_in_bounds(
             indices[k], shape, where, index.size, MODE_NAMES[index.mode], what, axis
         )
     if expected:
-        raise IndexError("an index was out of bounds, but changed before it could be named")
+        raise bounds.changed_index_error()
     return 0

@@ -1,7 +1,9 @@
-"""The slow side of index checking. Kernels only say that an index is bad; this finds which."""
+"""The slow side of checking an index: which label is bad, and whether its bins fit in memory."""
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 
 from ctensor._array.convert import as_array, as_tensor, copy_of, is_plain
 from ctensor._array.tensor import TensorBase, host
+from ctensor._core.device import CPU, device
 
 CHUNK = 1 << 16
 # A mode like "raise" that also refuses negatives. It is no string, so no user can pass it.
@@ -41,7 +44,7 @@ def integers_from_python(index: object, what: str) -> NDArray[Any]:
     return array
 
 
-def common_shape(tensors: list[TensorBase]) -> tuple[int, ...]:
+def common_shape(tensors: Sequence[TensorBase]) -> tuple[int, ...]:
     return np.broadcast_shapes(*(tensor.shape for tensor in tensors))
 
 
@@ -49,10 +52,10 @@ def on_host(tensor: TensorBase) -> NDArray[Any]:
     return host(copy_of(tensor, device="cpu") if tensor.is_cuda else tensor)
 
 
-def lane_indices(index: TensorBase, axis: int) -> list[TensorBase]:
+def index_per_axis(index: TensorBase, axis: int) -> tuple[TensorBase, ...]:
     """An element-wise index along `axis` as one index for each axis."""
     grid = np.indices(index.shape, sparse=True)
-    return [index if at == axis else as_tensor(lane) for at, lane in enumerate(grid)]
+    return tuple(index if at == axis else as_tensor(line) for at, line in enumerate(grid))
 
 
 def flat_positions(
@@ -111,3 +114,31 @@ def require_in_bounds(
                     f'{message}: labels cannot be negative; pass mode="drop" to skip them'
                 )
             raise IndexError(message)
+
+
+def changed_index_error() -> IndexError:
+    return IndexError("an index was out of bounds, but changed before it could be named")
+
+
+def physical_memory() -> int:
+    if sys.platform == "win32":
+        import ctypes
+
+        # MEMORYSTATUSEX starts with its own size in bytes, and its second word is the total.
+        status = (ctypes.c_uint64 * 8)(64)
+        return status[1] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else 2**62
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return 2**62
+
+
+def require_room(byte_count: float, sizes: tuple[int, ...], inferred: bool, where: device) -> None:
+    """Refuse at once what an overcommitting system would grant, and then kill the process for."""
+    if byte_count > 2**30 and byte_count > (physical_memory() if where == CPU else 2**62):
+        size: object = sizes[0] if len(sizes) == 1 else sizes
+        cause = f"label {max(sizes) - 1} implies size {size}, which" if inferred else f"size {size}"
+        raise MemoryError(
+            f"{cause} needs {byte_count / 2**30:.3g} GiB; "
+            "for sparse labels use factorize or Plan.from_keys"
+        )

@@ -18,6 +18,8 @@ cdef int read_summation(object summation) except -1
 cdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1
 cdef TensorBase operand_on(object data, Backend backend)
 cdef TensorBase strict_values(object data, TensorBase target, Op op, str what)
+cdef TensorBase assigned_values(object data, TensorBase target)
+cdef TensorBase converted(TensorBase tensor, int dtype)
 cdef bint may_overflow(int source, int target) noexcept
 cdef bint keeps_overflow(str reducer) except -1
 cdef bint leaves_range(object data, int dtype) except -1

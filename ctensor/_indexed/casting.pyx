@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from ctensor._array.convert cimport duplicate, require_device, snapshot
+from ctensor._array.convert cimport cast_for_assignment, duplicate, require_device, snapshot
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport (
     BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT8, INT64,
@@ -16,6 +16,7 @@ import numpy as np
 
 from ctensor._array.convert import as_array, is_plain
 from ctensor._array.dispatch import call
+from ctensor._array.views import stretched
 
 cnp.import_array()
 
@@ -122,8 +123,31 @@ cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
             "convert one of them with astype()"
         )
     if values.layout.dtype != dtype and BFLOAT16 in (values.layout.dtype, dtype):
-        return duplicate(values, dtype, backend)
+        return converted(values, dtype)
     return values
+
+
+cdef TensorBase assigned_values(object data, TensorBase target):
+    """`data` cast as NumPy's assignment casts. What is broadcast is converted only once."""
+    if not (cnp.PyArray_CheckExact(data) or isinstance(data, TensorBase)):
+        return cast_for_assignment(data, target)
+    if isinstance(data, TensorBase):
+        data = snapshot(data)
+    if data.dtype is dtype_of(target.layout.dtype) or 0 not in data.strides:
+        return cast_for_assignment(data, target)
+    return stretched(cast_for_assignment(distinct_part(data), target), data.shape)
+
+
+cdef TensorBase converted(TensorBase tensor, int dtype):
+    """A private tensor in `dtype`, or None for None. What is broadcast is converted only once."""
+    if tensor is None or tensor.layout.dtype == dtype:
+        return tensor
+    return stretched(duplicate(distinct_part(tensor), dtype, tensor.memory.backend), tensor.shape)
+
+
+cdef distinct_part(array):
+    """A view of a tensor or an ndarray without the repeats along its broadcast axes."""
+    return array[(*[slice(None if stride else 1) for stride in array.strides], ...)]
 
 
 cdef from_wide_integers(data, staged, int dtype, Op op):

@@ -4,8 +4,8 @@ cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
 
 from ctensor._indexed.access cimport (
-    Draft, attach_stream, begin, finish, index_tensor, index_tensors, raise_if_out_of_bounds,
-    reaches_nothing, read_modes,
+    Lowering, attach_stream, begin, finish, first_axis, index_tensor, index_tensors,
+    raise_if_out_of_bounds, reaches_nothing, read_modes,
 )
 from ctensor._array.convert cimport (
     assign, duplicate, require_device, snapshot, writable_target, write_back,
@@ -119,21 +119,32 @@ cdef bint flatten(TensorBase table) except -1:
     return True
 
 
+cdef int begin_reading(
+    Lowering* lowering, TensorBase table, tuple indices, axes, int position, mode, bint along
+) except -1:
+    cdef int modes[MAX_DIMS]
+    read_modes(mode, len(indices), modes, True)
+    for k in range(len(indices)):
+        if modes[k] == DROP:
+            raise ValueError("mode 'drop' is for writing; reading takes 'raise', 'wrap' or 'clip'")
+    position = first_axis(axes, position, table.layout.ndim)
+    axes = axes if isinstance(axes, (tuple, list)) else None
+    return begin(lowering, &table.layout, indices, modes, axes, position, along)
+
+
 cdef gather_bytes(array, indices, axes, int position, mode, out, bint along):
     """Gather from an ndarray that no tensor can share: its bytes can be shared all the same."""
     cdef TensorBase model = stretched(new((), array.dtype.newbyteorder("=")), array.shape)
-    cdef list tensors = index_tensors(indices, model.memory.backend)
-    cdef int modes[MAX_DIMS]
-    cdef Draft draft
-    read_modes(mode, len(tensors), modes, True)
-    begin(&draft, &model.layout, tensors, axes, position, modes, along)
-    if max(array.ndim, draft.access.ndim) == MAX_DIMS or reaches_nothing(&draft):
+    cdef tuple tensors = index_tensors(indices, model.memory.backend)
+    cdef Lowering lowering
+    begin_reading(&lowering, model, tensors, axes, position, mode, along)
+    if max(array.ndim, lowering.access.ndim) == MAX_DIMS or reaches_nothing(&lowering):
         return gather_from(snapshot(array), tensors, axes, position, mode, out, along)
-    axes = [draft.axes[k] for k in range(len(tensors))]
+    axes = [lowering.axes[k] for k in range(len(tensors))]
     if along:
-        tensors, axes = bounds.lane_indices(tensors[0], axes[0]), 0
+        tensors, axes = bounds.index_per_axis(tensors[0], axes[0]), 0
     items = snapshot(array[..., None].view(np.uint8))
-    items = gather_from(items, tensors, axes, draft.position, mode, None, False)
+    items = gather_from(items, tensors, axes, lowering.position, mode, None, False)
     cdef TensorBase result = snapshot(np.asarray(items).view(array.dtype)[..., 0])
     if out is None:
         return result
@@ -146,18 +157,13 @@ cdef gather_bytes(array, indices, axes, int position, mode, out, bint along):
 
 cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint along):
     cdef Backend backend = table.memory.backend
-    cdef list tensors = index_tensors(indices, backend)
-    cdef int modes[MAX_DIMS]
-    cdef Draft draft
+    cdef tuple tensors = index_tensors(indices, backend)
+    cdef Lowering lowering
     cdef View layout
     cdef TensorBase result = None, target = None
-    read_modes(mode, len(tensors), modes, True)
-    for k in range(len(tensors)):
-        if modes[k] == DROP:
-            raise ValueError("mode 'drop' is for writing; reading takes 'raise', 'wrap' or 'clip'")
-    begin(&draft, &table.layout, tensors, axes, position, modes, along)
-    layout.dtype, layout.ndim = table.layout.dtype, draft.access.ndim
-    layout.shape = draft.access.shape
+    begin_reading(&lowering, table, tensors, axes, position, mode, along)
+    layout.dtype, layout.ndim = table.layout.dtype, lowering.access.ndim
+    layout.shape = lowering.access.shape
     if out is not None:
         target = writable_target(out)
         require_fit(target, table, &layout)
@@ -165,15 +171,15 @@ cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint 
             result = target
     if result is None:
         result = allocate(backend, &layout, False, False)
-    if reaches_nothing(&draft):
-        raise_if_out_of_bounds(&draft, tensors, None, None, False)
+    if reaches_nothing(&lowering):
+        raise_if_out_of_bounds(&lowering, tensors, None, None, False)
     else:
-        attach_stream(&draft, result)
-        finish(&draft, True)
-        if (result is target and not backend.check(&draft.access)) or not backend.gather(
-            &draft.access
+        attach_stream(&lowering, result)
+        finish(&lowering, True)
+        if (result is target and not backend.check(&lowering.access)) or not backend.gather(
+            &lowering.access
         ):
-            raise_if_out_of_bounds(&draft, tensors, None, None, True)
+            raise_if_out_of_bounds(&lowering, tensors, None, None, True)
     if out is None:
         return result
     if result is not target:

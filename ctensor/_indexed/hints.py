@@ -64,6 +64,21 @@ def refuse_keys(index: object, what: str = "index") -> None:
             ) from None
 
 
+def mismatch(values: tuple[int, ...], index: tuple[int, ...], axis: int) -> ValueError:
+    starts = [at for at in range(len(values)) if values[at : at + len(index)] == index]
+    hint = f"; they would fit with axis={starts[0]}" if starts else ""
+    return ValueError(
+        f"shape mismatch: values of shape {values} do not broadcast, from axis {axis}, to an index "
+        f"of shape {index}{hint}"
+    )
+
+
+def size_conflict(size: object, owner: str, sizes: tuple[int, ...]) -> ValueError:
+    whose = f"{owner}'" if owner.endswith("s") else f"{owner}'s"
+    own = sizes[0] if len(sizes) == 1 else sizes
+    return ValueError(f"size {size} conflicts with the {whose} own, {own}")
+
+
 def refuse_axis(
     target: tuple[int, ...], index: Sequence[tuple[int, ...]], values: tuple[int, ...], axis: int
 ) -> None:

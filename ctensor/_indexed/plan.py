@@ -9,41 +9,37 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from ctensor._array.alignment import Labels, index_labels, joined, labels_of
-from ctensor._array.calling.types import ArrayLike, Axis, Scalar, ShapeLike
+from ctensor._array.calling.types import Array, ArrayLike, Axis, Scalar, ShapeLike
 from ctensor._array.convert import as_tensor, copy_of, is_plain, new, same_labels, unmask
 from ctensor._array.dispatch import call
 from ctensor._array.tensor import host
 from ctensor._array.views import reinterpreted, reshaped, stretched
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
+from ctensor._core.storage import backend_for
+from ctensor._indexed import excerpts
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import on_host
+from ctensor._indexed.bounds import on_host, require_room
+from ctensor._indexed.gather import gather, take
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.groups.factorize import number_matrix
 from ctensor._indexed.hints import as_labels
-from ctensor._indexed.indexed import gather, take
-from ctensor._indexed.masked_plans import plan_of_visible, plan_of_visible_keys
-from ctensor._indexed.plan_base import PlanBase, backend_of, frozen, locate
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.scatter import RAISE
-from ctensor._indexed.sizes import device_of, infer_sizes, modes_of, read_sizes, require_room
-from ctensor._indexed.skipping import skip_masked
-from ctensor._indexed.types import Mode, Modes
+from ctensor._indexed.indexer import (
+    PlanBase,
+    frozen,
+    modes_of,
+    narrowest,
+    read_sizes,
+    shaped,
+    sort_labels,
+)
+from ctensor._indexed.request import operand, parse_index
+from ctensor._indexed.types import RAISE, Mode, Modes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 PICKLE_VERSION = 1
-
-
-def narrowest(largest: int) -> type[np.signedinteger[Any]]:
-    return np.int32 if largest < 2**31 else np.int64
-
-
-def shaped(tensor: Tensor, shape: int | tuple[int, ...]) -> Tensor:
-    """A view with that shape if there is one, and otherwise a copy."""
-    view = reshaped(tensor, shape)
-    return shaped(copy_of(tensor), shape) if view is None else view
 
 
 class Plan(PlanBase):
@@ -68,35 +64,24 @@ class Plan(PlanBase):
         source: ArrayLike | None = None,
         mode: Modes = RAISE,
     ) -> Self:
-        if is_plain(index, source):
-            return cls._of_index(index, size, source, mode)
-        given = skip_masked(index, None, source, None, None, trailing=0)
-        if given.where is None:
-            plan = cls._of_index(given.labels, size, given.source, mode)
-        else:
-            plan = plan_of_visible(cls, given, size, mode)
-        return plan._labelled(joined(index_labels(index), labels_of(source)))
+        if isinstance(index, Plan):
+            raise TypeError("a Plan cannot be this index; it is one already")
+        axis_labels: Labels = ()
+        if not is_plain(index, source):
+            axis_labels = joined(index_labels(index), labels_of(source))
+        request, source = parse_index(index, size, source, mode)
+        request.require_room(8)
+        labels = shaped(request.labels(), request.index_shape)
+        if request.where is not None:  # a masked update is dropped
+            labels = copy_of(call(np.where, request.where, labels, -1))
+            source = None if source is None else call(np.where, request.where, source, 0)
+        modes = modes_of("drop" if isinstance(index, Bins) else mode, len(request.sizes))
+        plan = cls._from_labels(labels, request.sizes, modes, source)
+        return plan._labelled(axis_labels)
 
     def _labelled(self, labels: Labels) -> Self:
         object.__setattr__(self, "_axis_labels", labels)
         return self
-
-    @classmethod
-    def _of_index(cls, index: Any, size: ShapeLike | None, source: object, mode: Modes) -> Self:
-        if isinstance(index, Bins):
-            index._require_mode(None if mode is RAISE else mode)
-            sizes = index._sizes
-            if size is not None and read_sizes(size, len(sizes)) != sizes:
-                raise ValueError(f"size {size} conflicts with the Bins' own, {index.size}")
-            require_room(8 * math.prod(sizes), sizes, False, device_of(index))
-            return cls._from_labels(index._locate(), sizes, modes_of("drop", len(sizes)), source)
-        parts = index if isinstance(index, tuple) else (index,)
-        device = device_of(*parts, source)
-        indices = [as_labels(part) for part in parts]
-        sizes = infer_sizes(indices, mode) if size is None else read_sizes(size, len(indices))
-        require_room(8 * math.prod(sizes), sizes, size is None, device)
-        labels = locate(indices, sizes, mode, device)
-        return cls._from_labels(labels, sizes, modes_of(mode, len(sizes)), source)
 
     @classmethod
     def from_offsets(cls, indptr: ArrayLike) -> Self:
@@ -133,7 +118,7 @@ class Plan(PlanBase):
     def _of_keys(cls, keys: ArrayLike) -> Self:
         keys, visible = unmask(keys)
         if visible is not None:
-            return plan_of_visible_keys(cls, np.asarray(keys), visible)
+            return cls._of_visible_keys(np.asarray(keys), visible)
         given = as_labels(keys, "keys")
         if given.ndim not in (1, 2) or given.shape[1:] == (0,):
             raise ValueError(f"keys must have shape (n,) or (n, d), not {given.shape}")
@@ -148,6 +133,19 @@ class Plan(PlanBase):
             plan = cls._from_labels(as_tensor(codes), (len(found),), ("raise",), None)
             distinct = as_tensor(found.reshape(len(found), *given.shape[1:]))
         object.__setattr__(plan, "_keys", distinct)
+        return plan
+
+    @classmethod
+    def _of_visible_keys(cls, keys: Array, visible: Array) -> Self:
+        """`from_keys`, dropping the rows in which any key is masked."""
+        if keys.ndim not in (1, 2):
+            raise ValueError(f"keys must have shape (n,) or (n, d), not {keys.shape}")
+        rows = visible if visible.ndim == 1 else visible.all(axis=1)
+        compact = cls.from_keys(keys[rows])
+        labels = np.full(len(keys), -1, compact._labels.dtype)
+        labels[rows] = on_host(compact._labels)
+        plan = cls._from_labels(as_tensor(labels), compact._sizes, compact._modes, None)
+        object.__setattr__(plan, "_keys", compact._keys)
         return plan
 
     @classmethod
@@ -167,14 +165,13 @@ class Plan(PlanBase):
         modes: tuple[Mode, ...],
         source: object,
     ) -> Self:
-        grouped_source, span, layout = None, 0, None
+        span, layout = None, None
         if source is not None:
             source, span = private_source(source, labels)
-            grouped_source = source if order is None else take(source, order)
         elif order is not None:
-            layout = backend_of(labels).arrange(shaped(labels, -1), math.prod(sizes))
+            layout = backend_for(labels.device).arrange(shaped(labels, -1), math.prod(sizes))
         plan = PlanBase.__new__(cls)
-        plan._install(labels, offsets, order, source, grouped_source, span, layout, sizes, modes)
+        plan._install(labels, offsets, order, source, span, layout, sizes, modes)
         object.__setattr__(plan, "_keys", None)
         object.__setattr__(plan, "_identity", None)
         return plan._labelled(())
@@ -244,11 +241,16 @@ class Plan(PlanBase):
                 f"the Plan has size {self.size}, which conflicts with values of shape "
                 f"{table.shape} at axis {axis}"
             )
-        bins = math.prod(self._sizes)
-        table = shaped(table, (*before, bins, *after))
+        bins, count = math.prod(self._sizes), self._labels.numel()
+        merged, elements = (*before, bins, *after), count * math.prod((*before, *after))
+        index: tuple[Any, ...] = (self._labels,)
         if bins == 0:
             table = new((*before, 1, *after), table.dtype, self.device, zeroed=True)
-        result = gather(table, (self._labels,), axis, axis)
+        elif reshaped(table, merged) is None and excerpts.are_few(count, elements, table.numel()):
+            index = np.unravel_index(np.maximum(on_host(self._labels), 0), self._sizes)
+        else:
+            table = shaped(table, merged)
+        result = gather(table, index, axis, axis)
         if self._order is None or self._order.numel() == self._labels.numel():
             return result
         dropped = shaped(call(np.less, self._labels, 0), self.shape + (1,) * len(after))
@@ -274,7 +276,8 @@ class Plan(PlanBase):
         if version != PICKLE_VERSION:
             raise ValueError(f"this Plan has format {version}; it needs a newer ctensor")
         sizes = read_sizes(sizes, len(modes))
-        labels = locate([labels], math.prod(sizes), "drop", device_of(labels))
+        request, _ = parse_index(as_index(labels), math.prod(sizes), None, "drop")
+        labels = shaped(request.labels(), request.index_shape)
         plan = cls._from_labels(labels, sizes, tuple(modes), source)
         object.__setattr__(plan, "_keys", None if keys is None else copy_of(keys))
         return plan
@@ -301,20 +304,6 @@ class Plan(PlanBase):
         return f"Plan({described}, device='{self.device}')"
 
 
-def sort_labels(labels: Tensor, bins: int) -> tuple[Tensor, Tensor | None]:
-    """The offsets and the order of a private vector of bins or -1. No order if they ascend."""
-    count = labels.numel()
-    offsets = new(bins + 1, np.int64, labels.device, zeroed=count == 0)
-    if count == 0:
-        return offsets, None
-    order = new(count, narrowest(count), labels.device)
-    ascends = backend_of(labels).group(labels, offsets, order)
-    kept = int(offsets[-1])
-    if ascends is None:
-        ascends = kept == count and (count < 2 or is_identity(order))
-    return offsets, None if ascends else order[:kept]
-
-
 def rank_on_gpu(rows: Tensor) -> tuple[Tensor, int]:
     """Each row's rank among the distinct rows of an integer matrix, and how many those are."""
     if rows.dtype == np.uint64:  # flipping the top bit makes signed order agree
@@ -322,14 +311,7 @@ def rank_on_gpu(rows: Tensor) -> tuple[Tensor, int]:
     if rows.dtype != np.int64 or not rows.is_contiguous():
         rows = copy_of(rows, np.int64)
     labels = new(len(rows), narrowest(len(rows)), rows.device)
-    return labels, backend_of(labels).rank_keys(rows, labels) if len(rows) else 0
-
-
-def is_identity(order: Tensor) -> bool:
-    """Whether a permutation ascends. Its ends usually settle that."""
-    if int(order[0]) != 0 or int(order[-1]) != len(order) - 1:
-        return False
-    return not call(np.any, call(np.less, order[1:], order[:-1]))
+    return labels, backend_for(labels.device).rank_keys(rows, labels) if len(rows) else 0
 
 
 def private_source(source: object, labels: Tensor) -> tuple[Tensor, int]:

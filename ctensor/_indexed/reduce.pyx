@@ -2,8 +2,9 @@
 
 from libc.stdint cimport int64_t
 
-from ctensor._indexed.casting cimport keeps_overflow, operand_on, read_summation, reducer_for
-from ctensor._indexed.scatter cimport Inputs
+from ctensor._indexed.casting cimport keeps_overflow, reducer_for
+from ctensor._indexed.indexer cimport Indexer
+from ctensor._indexed.request cimport Request, for_groups
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport INT64, MAX_REDUCTIONS, Reduction, Scatter, View
 from ctensor._core.dtype cimport code_of, dtype_of
@@ -17,11 +18,7 @@ import functools
 import numpy as np
 
 from ctensor._array.convert import new
-
-
-def operand(data, device):
-    """`data` as a private tensor on `device`; only Python's numbers and lists are moved there."""
-    return operand_on(data, backend_for(device))
+from ctensor._indexed.request import operand
 
 
 def state_size(str op, dtype):
@@ -56,21 +53,18 @@ def reduce(
 
     Returns the tables' storages, whose elements are 8-byte words, or states if those are smaller.
     """
-    cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Scatter work
-    cdef View table
     cdef Storage states
     if len(reducers) > MAX_REDUCTIONS:
         raise ValueError(f"one pass runs at most {MAX_REDUCTIONS} reducers")
-    table.data = NULL
-    table.dtype = INT64
-    table.ndim = read_extents(shape, table.shape, "size")
-    work.fresh_cells = checked_count(&table)
-    set_dense_strides(&table, False)
-    inputs.backend = values.memory.backend
-    inputs.axes, inputs.values, inputs.weights = axis, values, weights
-    inputs.read_index(index, mode, source, where)
-    work.summation, work.skip_nan, work.negate = read_summation(summation), skip_nan, False
+    size = None
+    if not isinstance(index, Indexer):
+        size = shape[axis : axis + (len(index) if isinstance(index, tuple) else 1)]
+    cdef Request inputs = for_groups(
+        index, values, size, axis, source, weights, where, mode, summation, None
+    )
+    work.fresh_cells = checked_count(&inputs.table)
+    work.skip_nan, work.negate = skip_nan, False
     work.reduction_count = len(reducers)
     tables = []
     for k, (op, dtype, weighted) in enumerate(reducers):
@@ -81,7 +75,7 @@ def reduce(
         states = (<TensorBase> new(count, unit, inputs.backend.device)).memory
         work.reductions[k] = Reduction(reducer, weighted and weights is not None, states.data)
         tables.append(states)
-    if not inputs.apply(&table, &work, False) and work.fresh_cells:
+    if not inputs.run(&work) and work.fresh_cells:
         leave_empty(inputs.backend, &work)
     if inputs.errors & NPY_FPE_OVERFLOW and any([keeps_overflow(op) for op, _, _ in reducers]):
         report_overflow(b"aggregate")
@@ -90,14 +84,11 @@ def reduce(
 
 cdef int leave_empty(Backend backend, Scatter* work) except -1:
     """Give every cell the identity, through a scatter whose one update is dropped."""
-    cdef Inputs inputs = Inputs.__new__(Inputs)
-    cdef View table
-    table.data = NULL
-    table.dtype, table.ndim, table.shape[0], table.strides[0] = INT64, 1, work.fresh_cells, 1
-    inputs.backend = backend
-    inputs.axes, inputs.values = 0, operand_on(0, inputs.backend)
-    inputs.read_index([-1], "drop", None, None)
+    cdef Request inputs = for_groups(
+        [-1], operand(0, backend.device), work.fresh_cells, 0, None, None, None, "drop", "serial",
+        None,
+    )
     for k in range(work.reduction_count):
         work.reductions[k].weighted = False
-    inputs.apply(&table, work, False)
+    inputs.run(work)
     return 0

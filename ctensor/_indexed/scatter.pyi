@@ -14,8 +14,6 @@ _Target = TypeVar("_Target", bound=Target)
 
 RAISE: Mode
 
-class Inputs: ...
-
 def scatter_into(
     target: _Target,
     index: ArrayLike | Plan | Bins,
@@ -47,4 +45,4 @@ def scatter(
     negate: bool = False,
     ufunc: np.ufunc | None = None,
 ) -> None: ...
-def write_changes(excerpt: Excerpt, result: TensorBase) -> None: ...
+def write_changes(excerpt: Excerpt, before: TensorBase, after: TensorBase) -> None: ...

@@ -1,240 +1,37 @@
-"""Indexed writes. The order is always: parse, validate, resolve overlap, write."""
+"""Indexed writes into a target. The order is always: parse, validate, resolve overlap, write."""
 
-cimport cython
 cimport numpy as cnp
 
-from ctensor._indexed.access cimport (
-    Draft, attach_per_update, attach_source, attach_stream, begin, finish, index_tensor,
-    index_tensors, raise_if_out_of_bounds, reaches_nothing, read_modes,
-)
-from ctensor._indexed.grid.binning cimport BinsBase
-from ctensor._indexed.casting cimport (
-    ARITHMETIC, SELECTS, Op, leaves_range, may_overflow, read_op, read_summation, strict_values,
-    value_dtype_for,
-)
-from ctensor._array.convert cimport (
-    cast_for_assignment, duplicate, require_device, snapshot, writable_target,
-)
-from ctensor._indexed.plan_base cimport PlanBase
-from ctensor._array.tensor cimport TensorBase, allocate
+from ctensor._array.convert cimport cast_for_assignment, duplicate, writable_target
+from ctensor._array.tensor cimport TensorBase
 from ctensor._array.unshared cimport is_unshareable
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, FROM_END, MAX_DIMS,
-    REPRODUCIBLE, SERIAL, STRICT, UINT16, WRAP, Access, Grouping, Operand, Reduction, Scatter, View,
-    product,
+    BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, SERIAL, Reduction, Scatter, product,
 )
 from ctensor._core.dtype cimport dtype_of
-from ctensor._core.layout cimport (
-    as_tuple, broadcast_strides, copy_view, count_of, normalize_axis, ranges_meet,
+from ctensor._core.layout cimport count_of, normalize_axis, ranges_meet
+from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_float_errors
+from ctensor._indexed.access cimport Lowering, first_axis, index_tensor
+from ctensor._indexed.casting cimport (
+    ARITHMETIC, SELECTS, Op, converted, leaves_range, may_overflow, read_op, value_dtype_for,
 )
-from ctensor._cpu.scatter.tally cimport suits_tally
-from ctensor._core.overflow cimport report_float_errors, take_float_errors
-from ctensor._core.overflow cimport NPY_FPE_OVERFLOW
-
-from functools import partial
+from ctensor._indexed.indexer cimport Indexer, read_index
+from ctensor._indexed.request cimport Request, for_target, is_plain_operand
 
 import numpy as np
 
-from ctensor._indexed import bounds, excerpts, hints, skipping
-from ctensor._array.convert import is_plain, new
+from ctensor._array import foreign
+from ctensor._array.convert import new
 from ctensor._array.dispatch import call
-from ctensor._array.foreign import target_array
-from ctensor._indexed.gather import take
 from ctensor._array.views import reshaped, stretched
 from ctensor._core.overflow import Deferred
+from ctensor._indexed import bounds, excerpts, hints
+from ctensor._indexed.types import RAISE
+from ctensor._indexed.foreign_operands import require_matching_units
+from ctensor._indexed.gather import take
+from ctensor._indexed.indexer import shaped
 
 cnp.import_array()
-
-
-class _Default(str):
-    """The default mode, which unlike an explicit "raise" gives way to a Plan's own."""
-
-
-RAISE = _Default("raise")
-cdef object default_mode = RAISE
-cdef type ndarray = np.ndarray
-
-
-@cython.no_gc
-@cython.freelist(4)
-cdef class Inputs:
-    cdef int read_index(self, object index, object mode, object source, object where) except -1:
-        """Take an index, a tuple of them, a Plan or Bins, and what broadcasts against it."""
-        if source is not None:
-            self.source = index_tensor(source, "source", self.backend)
-        if where is not None:
-            self.where = mask_on(where, self)
-        if isinstance(index, PlanBase):
-            return adopt_plan(self, index, mode)
-        if isinstance(index, BinsBase):
-            self.bins, self.mode = index, "drop"
-            self.indices = self.bins.coordinates_on(
-                self.backend, None if mode is default_mode else mode
-            )
-            return 0
-        self.mode = mode
-        self.indices = index_tensors(index if isinstance(index, tuple) else (index,), self.backend)
-        return 0
-
-    cdef int detach_from(self, TensorBase target) except -1:
-        """Copy whatever may share memory with the target."""
-        for k in range(len(self.indices)):
-            self.indices[k] = apart(self.indices[k], target)
-        self.values, self.weights = apart(self.values, target), apart(self.weights, target)
-        self.where, self.source = apart(self.where, target), apart(self.source, target)
-        return 0
-
-    cdef bint apply(self, const View* table, Scatter* work, bint allow_negatives) except -1:
-        """Run the kernel; False if there was nothing for it to do."""
-        cdef Draft draft
-        lower(self, &draft, table, allow_negatives)
-        cdef int ndim = draft.access.ndim
-        if reaches_nothing(&draft):
-            require_valid(self, &draft, ndim, False)
-            return False
-        if draft.access.stream.dtype == BFLOAT16:
-            draft.access.stream.dtype = UINT16
-        if self.along and table.ndim > 1 and work.summation == REPRODUCIBLE:
-            # An expanded index and its contiguous copy lower differently, but must round alike.
-            work.summation = SERIAL
-        work.trusted = False
-        if self.plan is not None:
-            self.plan.describe(&draft.access.grouping)
-            if self.source is not None:
-                draft.access.grouping.source = self.grouped_source.layout.data
-            work.trusted = self.source is None or (
-                self.source is self.plan._source
-                and self.plan._source_span <= draft.access.source.size
-            )
-        finish(&draft, False)
-        if run_kernel(self, &draft.access, work):
-            return True
-        if self.where is not None and self.where.layout.ndim > draft.index_ndim:
-            # Kernels check every index under such a mask, even one whose elements it all skips.
-            require_valid(self, &draft, ndim, False)
-            accept_any_index(&draft.access)
-            if run_kernel(self, &draft.access, work):
-                return True
-        return require_valid(self, &draft, ndim, True)
-
-
-cdef inline bint run_kernel(Inputs inputs, const Access* access, const Scatter* work) except -1:
-    take_float_errors()
-    if not inputs.backend.scatter(access, work):
-        return False
-    cdef int errors = take_float_errors()
-    # A tally only counts, so its flags are those of guessing the bins.
-    if errors and inputs.backend.is_host and not suits_tally(access, work):
-        inputs.errors |= errors
-    return True
-
-
-cdef int lower(Inputs inputs, Draft* draft, const View* table, bint allow_negatives) except -1:
-    cdef int modes[MAX_DIMS]
-    read_modes(inputs.mode, len(inputs.indices), modes, allow_negatives)
-    begin(draft, table, inputs.indices, inputs.axes, inputs.position, modes, inputs.along)
-    if inputs.bins is not None:
-        inputs.bins.attach(draft)
-    if inputs.source is None:
-        attach_stream(draft, inputs.values)
-    else:
-        attach_source(draft, inputs.values, inputs.source)
-    if inputs.weights is not None:
-        attach_modifier(draft, &draft.access.weights, inputs.weights, "weights")
-    if inputs.where is not None:
-        attach_modifier(draft, &draft.access.where, inputs.where, "where")
-    return 0
-
-
-cdef int attach_modifier(Draft* draft, Operand* operand, TensorBase tensor, str what) except -1:
-    """Weights or a mask: one for each update or, with more axes than the index, each element."""
-    cdef const Access* access = &draft.access
-    if tensor.layout.ndim <= draft.index_ndim:
-        return attach_per_update(draft, operand, tensor, what)
-    operand.data, operand.dtype = tensor.layout.data, tensor.layout.dtype
-    if tensor.layout.ndim > access.ndim or not broadcast_strides(
-        &tensor.layout, access.ndim, access.shape, operand.strides
-    ):
-        raise ValueError(
-            f"{what} of shape {tensor.shape} has more axes than the index, but does not broadcast "
-            f"to the updates' shape {as_tuple(access.shape, access.ndim)}"
-        )
-    return 0
-
-
-cdef int require_valid(Inputs inputs, const Draft* draft, int ndim, bint expected) except -1:
-    """Name the first bad index that some wanted element uses. The updates have `ndim` axes."""
-    cdef TensorBase where = inputs.where
-    if where is not None and where.layout.ndim > draft.index_ndim:
-        where = bounds.any_per_update(where, ndim, draft.position, draft.index_ndim)
-    return raise_if_out_of_bounds(draft, inputs.indices, where, inputs.source, expected)
-
-
-cdef void accept_any_index(Access* access) noexcept:
-    """Wrapping leaves every valid index as it is."""
-    for k in range(access.index_count):
-        if access.indices[k].mode in (FROM_END, STRICT):
-            access.indices[k].mode = WRAP
-    if access.source.operand.data != NULL:
-        access.source.mode = WRAP
-        access.grouping = Grouping(NULL, NULL, 0, NULL, NULL)  # its source is not wrapped
-
-
-cdef inline TensorBase apart(TensorBase tensor, TensorBase target):
-    if tensor is None or not ranges_meet(&tensor.layout, &target.layout):
-        return tensor
-    return duplicate(tensor, tensor.layout.dtype, tensor.memory.backend)
-
-
-cdef TensorBase mask_on(object where, Inputs inputs):
-    cdef TensorBase mask = snapshot(where)
-    if mask.layout.dtype != BOOL and count_of(&mask.layout):
-        raise TypeError(f"where must hold booleans, not {mask.dtype}")
-    if not mask.memory.backend.is_host:
-        require_device(mask, inputs.backend)
-    if mask.memory.backend is inputs.backend:
-        return mask
-    return duplicate(mask, BOOL, inputs.backend)
-
-
-cdef int adopt_plan(Inputs inputs, PlanBase plan, object mode) except -1:
-    if plan._labels is None:
-        raise ValueError("the Plan was never initialised")
-    require_device(plan._labels, inputs.backend)
-    if mode is not default_mode:
-        modes = tuple(mode) if isinstance(mode, (tuple, list)) else (mode,) * len(plan._modes)
-        if modes != plan._modes:
-            raise ValueError(f"mode {mode!r} conflicts with the Plan's own, {plan.mode!r}")
-    inputs.plan, inputs.indices, inputs.mode = plan, [plan._labels], "drop"
-    if inputs.source is not None:
-        inputs.source = stretched(inputs.source, plan._labels.shape)
-    if plan._source is not None:
-        if inputs.source is not None and not call(np.array_equal, inputs.source, plan._source):
-            raise ValueError("source conflicts with the Plan's own")
-        inputs.source, inputs.grouped_source = plan._source, plan._grouped_source
-    elif inputs.source is not None:
-        # A private copy: the check of one form must hold for the other.
-        inputs.source = duplicate(inputs.source, inputs.source.layout.dtype, inputs.backend)
-        inputs.grouped_source = (
-            inputs.source if plan._order is None else take(inputs.source, plan._order)
-        )
-    return 0
-
-
-cdef inline bint plain(object operand) except -1:
-    """Whether `operand` can have neither a mask nor a unit. The usual kinds need no call."""
-    if operand is None or type(operand) is ndarray or isinstance(operand, (TensorBase, float, int)):
-        return True
-    if type(operand) is tuple and len(<tuple> operand) == 1:
-        return plain((<tuple> operand)[0])
-    return isinstance(operand, PlanBase) or is_plain(operand) or skipping.is_prepared(operand)
-
-
-cdef inline bint all_plain(target, index, values, source, weights, where) except -1:
-    return (
-        plain(target) and plain(index) and plain(values)
-        and plain(source) and plain(weights) and plain(where)
-    )
 
 
 def scatter_into(
@@ -259,298 +56,269 @@ def scatter_into(
 
     An update is skipped if its label, value, source, weight or condition is masked.
     """
-    cells = target
-    if not all_plain(target, index, values, source, weights, where):
-        cells, index, values, source, weights, where = skipping.for_scatter(
-            partial(scatter_into, axis=axis, mode=mode), target,
-            skipping.Updates(index, values, source, weights, where), op, axis, skips=True,
-        )
-    cdef TensorBase table = table_of(cells)
-    cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Op combiner = read_op(op)
-    cdef int order = read_summation(summation)
-    inputs.backend = table.memory.backend
-    inputs.axes = normalize_axis(axis, table.layout.ndim)
+    cdef TensorBase table = read_target(target, values, weights, op)
+    cdef int first = normalize_axis(axis, table.layout.ndim)
+    cdef Request request = for_target(table, None, first, False, summation)
+    request.read_updates(index, values, source, weights, where, mode, combiner, False, True)
     try:
-        inputs.read_index(index, mode, source, where)
-    except TypeError:
-        hints.refuse_keys(index)
-        raise
-    read_values(inputs, table, values, weights, combiner)
-    axis = inputs.axes
-    try:
-        write(cells, table, inputs, combiner, order, False)
+        write(target, request, combiner, False)
     except ValueError:
-        if inputs.source is None and inputs.plan is None:
-            shapes = [part.shape for part in inputs.indices]
-            hints.refuse_axis(table.shape, shapes, inputs.values.shape, axis)
+        if request.source is None and request.index._sizes is None:
+            shapes = [labels.shape for labels in request.index.arrays]
+            hints.refuse_axis(table.shape, shapes, request.values.shape, first)
         raise
-    if inputs.errors & NPY_FPE_OVERFLOW:
+    if request.errors & NPY_FPE_OVERFLOW:
         report_float_errors("scatter_into", NPY_FPE_OVERFLOW)
     return target
 
 
 def scatter(
-    target, indices, axes, int position, values, op, *, mode="raise", summation="reproducible",
+    target, indices, axes, int position, values, op, *, mode=RAISE, summation="reproducible",
     weights=None, where=None, source=None, bint along=False, bint assigning=False,
     bint negate=False, ufunc=None,
 ):
     """Mirrors `gather`. `assigning` casts as NumPy's assignment does, and `negate` subtracts.
 
-    Overflow is reported after the write. For the `at` of a `ufunc`, so is any error of arithmetic.
+    "set" refuses masked operands, and other ops skip them. Overflow is reported after the write.
+    For the `at` of a `ufunc`, so is any error of arithmetic.
     """
-    if not all_plain(target, indices, values, source, weights, where):
-        target, indices, values, source, weights, where = skipping.for_scatter(
-            partial(scatter, axes=axes, position=position, mode=mode, along=along), target,
-            skipping.Updates(tuple(indices), values, source, weights, where), op,
-            None if along else position if isinstance(axes, (tuple, list)) else axes,
-            skips=op != "set",
-        )
-    cdef TensorBase table = table_of(target)
-    cdef Inputs inputs = Inputs.__new__(Inputs)
     cdef Op combiner = read_op(op)
-    cdef int order = read_summation(summation)
+    cdef TensorBase table = read_target(target, values, weights, op)
     if negate and (op != "sum" or table.layout.dtype == BOOL):
         raise TypeError(f"cannot subtract with op {op!r} from a target of {table.dtype}")
-    inputs.backend = table.memory.backend
-    inputs.axes, inputs.position, inputs.along = axes, position, along
-    inputs.read_index(tuple(indices), mode, source, where)
-    if assigning:
-        values = cast_for_assignment(values, table)
-    read_values(inputs, table, values, weights, combiner)
-    write(target, table, inputs, combiner, order, negate)
+    position = first_axis(axes, position, table.layout.ndim)
+    axes = tuple(axes) if isinstance(axes, (tuple, list)) else None
+    cdef Request request = for_target(table, axes, position, along, summation)
+    request.read_updates(
+        tuple(indices), values, source, weights, where, mode, combiner, assigning, op != "set"
+    )
+    write(target, request, combiner, negate)
     if ufunc is None or combiner.kind != ARITHMETIC:
-        inputs.errors &= NPY_FPE_OVERFLOW
-    if inputs.errors:
+        request.errors &= NPY_FPE_OVERFLOW
+    if request.errors:
         name = b"scatter" if ufunc is None else ufunc.__name__.encode()
-        report_float_errors(name, inputs.errors)
+        report_float_errors(name, request.errors)
 
 
-cdef TensorBase table_of(object target):
+cdef TensorBase read_target(target, values, weights, op):
     """The target as a private tensor; for an ndarray that none can share, its shape and dtype."""
+    if not is_plain_operand(target):
+        require_matching_units(target, values, weights, op)
+        if foreign.hidden_in(target) is not None:
+            target = np.asarray(target)
     if not is_unshareable(target):
         return writable_target(target)
-    array = target_array(target)
+    array = np.asarray(target)
     writable_target(array.squeeze()[..., None].view(np.uint8))
     return stretched(new((), array.dtype.newbyteorder("=")), array.shape)
 
 
-cdef int read_values(Inputs inputs, TensorBase table, values, weights, Op op) except -1:
-    inputs.values = strict_values(values, table, op, "values")
-    if weights is not None:
-        if table.layout.dtype == BFLOAT16:
-            raise TypeError("weights are not defined for bfloat16")
-        inputs.weights = strict_values(weights, table, op, "weights")
-        if not inputs.backend.is_host and table.layout.dtype in (FLOAT16, FLOAT32, COMPLEX64):
-            inputs.widens = needs_doubles(inputs, table, weights, op)
-    return 0
-
-
-cdef bint needs_doubles(Inputs inputs, TensorBase table, weights, Op op) except -1:
-    """A GPU's kernels convert a value and its weight before they multiply them."""
+cdef int write(target, Request request, Op op, bint negate) except -1:
+    cdef TensorBase table = request.target
     cdef int dtype = table.layout.dtype
+    if op.name == "set" and not is_plain_operand(target):
+        require_no_hidden_cell(request, foreign.hidden_in(target))
+    cdef bint checks_fit = op.kind == SELECTS and dtype < FLOAT16 and (
+        request.weights is not None or may_overflow(request.values.layout.dtype, dtype)
+    )
+    if request.source is not None and (
+        checks_fit or dtype == BOOL or ranges_meet(&request.values.layout, &table.layout)
+    ):
+        pick_source_rows(request)  # each of those would read or copy all the values
+    if checks_fit:
+        require_values_fit(request)
+    if dtype == BOOL:
+        request.values = converted(request.values, BOOL)
+        request.weights = converted(request.weights, BOOL)
+    cdef int state_dtype = state_dtype_for(request, op)
+    cdef int reducer = reducer_for(request, op, state_dtype)
+    if is_unshareable(target):
+        return write_through_copy(np.asarray(target), request, reducer, state_dtype, negate)
+    if state_dtype != dtype or not request.index.can_address(&request.table, request.axis):
+        return write_through_copy(table, request, reducer, state_dtype, negate)
+    detach_from(request, table)
+    return fold_into(request, table.layout.data, reducer, negate)
+
+
+cdef int state_dtype_for(Request request, Op op) except -1:
+    """The dtype in which a cell is kept during the call."""
+    cdef int dtype = request.table.dtype
+    if op.kind == ARITHMETIC and request.summation == SERIAL:
+        return dtype
     if dtype == FLOAT16 and op.kind == ARITHMETIC:
         dtype = FLOAT32
-    factors = weights if type(weights) is float else inputs.weights  # a number is still on the host
-    return leaves_range(factors, dtype) or leaves_range(inputs.values, dtype)
-
-
-cdef int write(
-    object target, TensorBase table, Inputs inputs, Op op, int summation, bint negate
-) except -1:
-    cdef int dtype = table.layout.dtype
-    cdef TensorBase merged = table if inputs.plan is None else as_planned(table, inputs)
-    if is_unshareable(target):
-        return combine_apart(target_array(target), merged, dtype, inputs, op, summation, negate)
-    if merged is not None:
-        return combine(merged, inputs, op, summation, negate)
-    merged = as_planned(stretched(new((), table.dtype), table.shape), inputs)
-    return combine_apart(table, merged, dtype, inputs, op, summation, negate)
-
-
-cdef TensorBase as_planned(TensorBase table, Inputs inputs):
-    """A Plan numbers its bins in one sequence: a view in which its axes are one, or None."""
-    cdef int axis = inputs.axes
-    sizes, shape = inputs.plan._sizes, table.shape
-    if shape[axis : axis + len(sizes)] != sizes:
-        raise ValueError(
-            f"the Plan has size {inputs.plan.size}, which conflicts with a target of shape {shape} "
-            f"at axis {axis}"
-        )
-    if len(sizes) == 1:
-        return table
-    bins = len(inputs.plan._offsets) - 1
-    return reshaped(table, (*shape[:axis], bins, *shape[axis + len(sizes) :]))
-
-
-cdef bint names_few(Inputs inputs, Draft* draft, TensorBase table, TensorBase among) except -1:
-    """Whether it pays to pick out the cells of `among` that the updates name. If so, they exist."""
-    lower(inputs, draft, &table.layout, True)
-    if not excerpts.are_few(
-        product(draft.access.shape + draft.position, draft.index_ndim),
-        product(draft.access.shape, draft.access.ndim), count_of(&among.layout),
+    # A GPU's kernels convert a value and its weight before they multiply them.
+    if (
+        request.weights is not None and not request.backend.is_host
+        and dtype in (FLOAT16, FLOAT32, COMPLEX64)
+        and (leaves_range(request.weights, dtype) or leaves_range(request.values, dtype))
     ):
-        return False
-    require_valid(inputs, draft, draft.access.ndim, False)
-    if inputs.bins is not None:
-        inputs.indices = index_tensors(inputs.bins.labels_by_axis(), inputs.backend)
-        inputs.bins = None
-    return True
+        return COMPLEX128 if dtype == COMPLEX64 else FLOAT64
+    return dtype
 
 
-cdef int combine_apart(
-    object target, TensorBase table, int dtype, Inputs inputs, Op op, int summation, bint negate
-) except -1:
-    """Work on a copy in `dtype`. `table` has the target's shape, with a Plan's axes as one."""
-    cdef Draft draft
-    cdef int count = len(inputs.indices)
-    shape = table.shape
-    if names_few(inputs, &draft, table, table):
-        axes = tuple([draft.axes[k] for k in range(count)])
-        modes = inputs.mode if isinstance(inputs.mode, (tuple, list)) else [inputs.mode] * count
-        if inputs.along:
-            excerpt, codes = excerpts.named_along(
-                target, dtype_of(dtype), inputs.indices[0], axes[0], modes[0]
-            )
-        else:
-            positions = bounds.flat_positions(inputs.indices, [shape[at] for at in axes], modes)
-            axes += tuple(range(axes[0] + 1, axes[0] + 1 + target.ndim - table.layout.ndim))
-            excerpt, codes = excerpts.named(
-                target, dtype_of(dtype), positions, axes, draft.position
-            )
-        inputs.indices, inputs.mode = index_tensors((codes,), inputs.backend), "drop"
-        inputs.axes, inputs.along, inputs.plan = draft.position, False, None
-        shape = excerpt.cells.shape
-    else:
-        excerpt = excerpts.whole(target, dtype_of(dtype))
-    cdef TensorBase result = duplicate(excerpt.cells, dtype, inputs.backend)
-    combine(reshaped(result, shape), inputs, op, summation, negate)
-    with Deferred() as conversion:
-        write_changes(excerpt, result)
-    if conversion.overflowed:
-        inputs.errors |= NPY_FPE_OVERFLOW
+cdef int reducer_for(Request request, Op op, int dtype) except -1:
+    cdef int values = request.values.layout.dtype
+    cdef int weights = values if request.weights is None else request.weights.layout.dtype
+    cdef int step = value_dtype_for(dtype, values, weights, op, request.summation)
+    if op.reducers[dtype][step] < 0:
+        raise TypeError(f"op {op.name!r} is not defined for a target of {request.target.dtype}")
+    return op.reducers[dtype][step]
+
+
+cdef int fold_into(Request request, char* cells, int reducer, bint negate) except -1:
+    cdef Scatter work
+    work.reductions[0] = Reduction(reducer, request.weights is not None, cells)
+    work.reduction_count, work.fresh_cells = 1, 0
+    work.skip_nan, work.negate = False, negate
+    request.run(&work)
     return 0
 
 
-def write_changes(excerpt, TensorBase result not None):
-    """Give an Excerpt's target the cells in which the dense `result` differs from it."""
-    if count_of(&result.layout) == 0:
+cdef int detach_from(Request request, TensorBase table) except -1:
+    """Copy whatever may share memory with the table."""
+    cdef Indexer index = request.index
+    for labels in index.arrays:
+        if ranges_meet(&(<TensorBase> labels).layout, &table.layout):
+            request.index = index.with_arrays(tuple([apart(part, table) for part in index.arrays]))
+            break
+    request.values, request.weights = apart(request.values, table), apart(request.weights, table)
+    request.where, request.source = apart(request.where, table), apart(request.source, table)
+    return 0
+
+
+cdef inline TensorBase apart(TensorBase tensor, TensorBase table):
+    if tensor is None or not ranges_meet(&tensor.layout, &table.layout):
+        return tensor
+    return duplicate(tensor, tensor.layout.dtype, tensor.memory.backend)
+
+
+cdef int write_through_copy(
+    target, Request request, int reducer, int state_dtype, bint negate
+) except -1:
+    """Start states from the cells that the updates name, fold into those, and write them back."""
+    cdef Request inner
+    excerpt, inner = narrowed(target, request)
+    cdef TensorBase before = excerpt.read(dtype_of(state_dtype))
+    cdef TensorBase states = duplicate(before, state_dtype, request.backend)
+    inner = inner.over(&states.layout)
+    fold_into(inner, states.layout.data, reducer, negate)
+    with Deferred() as conversion:
+        write_changes(excerpt, before, states)
+    request.errors |= inner.errors | (NPY_FPE_OVERFLOW if conversion.overflowed else 0)
+    return 0
+
+
+cdef bint updates_are_few(Request request, TensorBase among) except -1:
+    """Whether it pays to pick out the elements of `among` that the updates name."""
+    cdef Lowering lowering
+    request.lower(&lowering)
+    return excerpts.are_few(
+        product(lowering.access.shape + lowering.position, lowering.index_ndim),
+        product(lowering.access.shape, lowering.access.ndim), count_of(&among.layout),
+    )
+
+
+cdef tuple narrowed(target, Request request):
+    """An Excerpt of the target that has every named cell, and a request that addresses it."""
+    if not updates_are_few(request, request.target):
+        return excerpts.Excerpt(target), request
+    request.require_valid()
+    cdef Indexer index = request.index
+    axes = request.axes or range(request.axis, request.axis + index.axis_count())
+    axes = tuple([normalize_axis(axis, request.table.ndim) for axis in axes])
+    if request.along:
+        arrays = bounds.index_per_axis(index.arrays[0], axes[0])
+        index = read_index(arrays, RAISE, request.backend, True)
+        index.modes[<int> axes[0]] = request.index.modes[0]
+        axes = tuple(range(request.table.ndim))
+    positions = index.locate(tuple([target.shape[axis] for axis in axes]), True, False)
+    excerpt, codes = excerpts.named(target, bounds.on_host(positions), axes, request.axis)
+    cdef Request inner = request.over(&request.table)
+    inner.index = read_index(codes, "drop", request.backend, True)
+    inner.axes, inner.along = None, False
+    return excerpt, inner
+
+
+def write_changes(excerpt, TensorBase before not None, TensorBase after not None):
+    """Write an Excerpt's cells to its target, where the dense `after` differs from `before`."""
+    if count_of(&after.layout) == 0:
         return
-    target, changed = excerpt.target, excerpt.changes(result)
+    target, changed = excerpt.target, excerpts.differences(before, after)
     if not isinstance(target, TensorBase):
-        excerpt.write_to_array(result, changed)
+        excerpt.write_to_array(after, changed)
         return
-    result = cast_for_assignment(result, target)
+    after = cast_for_assignment(after, target)
     if excerpt.axes:
-        scatter(
-            target, excerpt.places, excerpt.axes, excerpt.position, result, "set", where=changed
-        )
+        scatter(target, excerpt.places, excerpt.axes, excerpt.position, after, "set", where=changed)
     else:
         shape = [extent for extent in target.shape if extent != 1]
         scatter(
-            reshaped(target, [1, *shape]), (0,), 0, 0, reshaped(result, shape), "set",
+            reshaped(target, [1, *shape]), (0,), 0, 0, reshaped(after, shape), "set",
             where=reshaped(changed, shape),
         )
 
 
-cdef int pick_source_rows(TensorBase table, Inputs inputs) except -1:
-    """Read the rows now if they are few, so that the values need no copy apart from the target."""
-    cdef Draft draft
-    if not names_few(inputs, &draft, table, inputs.values):
+cdef int pick_source_rows(Request request) except -1:
+    """If the updates read few rows of the values, put those rows in their place."""
+    if not updates_are_few(request, request.values):
         return 0
-    cdef int trailing = draft.access.ndim - draft.position - draft.index_ndim
-    rows = duplicate(inputs.source, inputs.source.layout.dtype, inputs.backend)
-    axis = inputs.values.layout.ndim - trailing - 1
-    inputs.values = take(inputs.values, reshaped(rows, -1), axis, mode="wrap")
-    numbers = np.arange(count_of(&inputs.source.layout)).reshape(inputs.source.shape)
-    inputs.source, inputs.plan = index_tensor(numbers, "source", inputs.backend), None
+    request.require_valid()
+    cdef int trailing = request.table.ndim - request.axis - request.index.axis_count()
+    axis = request.values.layout.ndim - trailing - 1
+    request.values = take(request.values, shaped(request.source, -1), axis, mode="wrap")
+    numbers = np.arange(count_of(&request.source.layout)).reshape(request.source.shape)
+    request.source = index_tensor(numbers, "source", request.backend)
+    request.index = request.index.with_source(request.source)
     return 0
 
 
-cdef int combine(TensorBase table, Inputs inputs, Op op, int summation, bint negate) except -1:
-    cdef int dtype = table.layout.dtype
-    cdef Draft draft
-    if inputs.widens and not (op.kind == ARITHMETIC and summation == SERIAL):
-        inputs.widens, dtype = False, COMPLEX128 if dtype == COMPLEX64 else FLOAT64
-        return combine_apart(table, table, dtype, inputs, op, summation, negate)
-    if dtype == FLOAT16 and op.kind == ARITHMETIC and summation != SERIAL:
-        return combine_apart(table, table, FLOAT32, inputs, op, summation, negate)
-    if inputs.source is not None and ranges_meet(&inputs.values.layout, &table.layout):
-        pick_source_rows(table, inputs)
-    if op.kind == SELECTS and dtype < FLOAT16 and may_not_fit(table, inputs):
-        if names_few(inputs, &draft, table, table):
-            return combine_apart(table, table, dtype, inputs, op, summation, negate)
-        require_values_fit(table, inputs)
-    if dtype == BOOL:
-        inputs.values, inputs.weights = as_booleans(inputs.values), as_booleans(inputs.weights)
-    cdef int values = inputs.values.layout.dtype
-    cdef int weights = values if inputs.weights is None else inputs.weights.layout.dtype
-    cdef int reducer = op.reducers[dtype][value_dtype_for(dtype, values, weights, op, summation)]
-    if reducer < 0:
-        raise TypeError(f"op {op.name!r} is not defined for a target of {table.dtype}")
-    inputs.detach_from(table)
-    return reduce_into(table, inputs, reducer, summation, negate)
-
-
-cdef int reduce_into(
-    TensorBase table, Inputs inputs, int reducer, int summation, bint negate
-) except -1:
-    cdef Scatter work
-    work.reductions[0] = Reduction(reducer, inputs.weights is not None, table.layout.data)
-    work.reduction_count, work.fresh_cells = 1, 0
-    work.summation, work.skip_nan, work.negate = summation, False, negate
-    inputs.apply(&table.layout, &work, True)
+cdef int require_no_hidden_cell(Request request, hidden) except -1:
+    """Combining a value into a masked cell leaves it masked, but setting it should not."""
+    if hidden is None:
+        return 0
+    cdef TensorBase written = new(hidden.shape, bool, zeroed=True)
+    cdef Request marking = request.over(&written.layout)
+    marking.values = stretched(writable_target(np.ones((), bool)), request.values.shape)
+    marking.weights = None
+    fold_into(marking, written.layout.data, reducer_for(marking, read_op("set"), BOOL), False)
+    if (written.numpy() & hidden).any():
+        raise foreign.hidden_target_error()
     return 0
 
 
-cdef TensorBase as_booleans(TensorBase tensor):
-    if tensor is None or tensor.layout.dtype == BOOL:
-        return tensor
-    return duplicate(tensor, BOOL, tensor.memory.backend)
-
-
-cdef tuple limits_of(TensorBase table):
-    if table.layout.dtype == BOOL:
-        return 0, 1
-    return np.iinfo(table.dtype).min, np.iinfo(table.dtype).max
-
-
-cdef bint may_not_fit(TensorBase table, Inputs inputs) except -1:
-    if inputs.weights is None and not may_overflow(inputs.values.layout.dtype, table.layout.dtype):
-        return False
-    lowest, highest = limits_of(table)
-    reach = extremes(inputs.values)
-    if inputs.weights is not None:
-        reach = [value * weight for value in reach for weight in extremes(inputs.weights)]
-    return min(reach) < lowest or highest < max(reach)
-
-
-cdef int require_values_fit(TensorBase table, Inputs inputs) except -1:
+cdef int require_values_fit(Request request) except -1:
     """Raise OverflowError if an update that is applied brings an integer that does not fit."""
-    lowest, highest = limits_of(table)
-    for upper in (False, True):
-        applied = applied_extreme(table, inputs, upper)
+    dtype = request.target.dtype
+    lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    reach = extremes(request.values)
+    if request.weights is not None:
+        reach = [value * weight for value in reach for weight in extremes(request.weights)]
+    if lowest <= min(reach) and max(reach) <= highest:
+        return 0
+    excerpt, inner = narrowed(request.target, request)
+    for op in ("min", "max"):
+        applied = applied_extreme(inner, excerpt.shape, op)
         # Products were rounded to float64, so those at the 64-bit limits get no benefit of doubt.
-        margin = 0 if inputs.weights is None else abs(applied) >> 50
+        margin = 0 if request.weights is None else abs(applied) >> 50
         if not lowest + margin <= applied <= highest - margin:
-            raise OverflowError(f"value {applied} does not fit in a target of {table.dtype}")
+            raise OverflowError(f"value {applied} does not fit in a target of {dtype}")
     return 0
+
+
+cdef applied_extreme(Request request, shape, str op):
+    """The lowest or highest value that the scatter would apply, found by a trial run on zeros."""
+    # A product of integers could wrap back into range.
+    cdef int dtype = request.values.layout.dtype if request.weights is None else FLOAT64
+    cdef TensorBase cells = new(shape, dtype_of(dtype), request.backend.device, zeroed=True)
+    cdef Request trial = request.over(&cells.layout)
+    trial.summation = SERIAL
+    fold_into(trial, cells.layout.data, read_op(op).reducers[dtype][dtype], False)
+    return extremes(cells)[op == "max"]
 
 
 cdef list extremes(TensorBase tensor):
     if count_of(&tensor.layout) == 0:
         return [0, 0]
     return [int(call(np.min, tensor)), int(call(np.max, tensor))]
-
-
-cdef applied_extreme(TensorBase table, Inputs inputs, bint upper):
-    """The lowest or highest value that the scatter would apply, found by a trial run on zeros."""
-    cdef View layout
-    copy_view(&layout, &table.layout)
-    layout.dtype = inputs.values.layout.dtype
-    if inputs.weights is not None:
-        layout.dtype = FLOAT64  # a product of integers could wrap back into range
-    cdef TensorBase trial = allocate(inputs.backend, &layout, True, False)
-    cdef Op op = read_op("max" if upper else "min")
-    reduce_into(trial, inputs, op.reducers[layout.dtype][layout.dtype], SERIAL, False)
-    return extremes(trial)[upper]

@@ -1,7 +1,7 @@
-"""The options of the scatter family, as a type checker sees them."""
+"""The options of the scatter family."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 ScatterOp: TypeAlias = Literal["set", "sum", "prod", "min", "max", "and", "or"]
 AggregateOp: TypeAlias = Literal[
@@ -13,3 +13,10 @@ TakeMode: TypeAlias = Literal["raise", "wrap", "clip"]
 Mode: TypeAlias = Literal[TakeMode, "drop"]
 Modes: TypeAlias = Mode | Sequence[Mode]
 Summation: TypeAlias = Literal["reproducible", "serial", "fastest"]
+
+
+class _Default(str):
+    """The default mode, which unlike an explicit "raise" gives way to that of a Plan or Bins."""
+
+
+RAISE = cast(Mode, _Default("raise"))

@@ -3,13 +3,12 @@ from typing import TYPE_CHECKING
 
 from ctensor._array.calling.types import Array
 from ctensor._array.tensor import TensorBase
+from ctensor._indexed.indexer import Indexer
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-class BinsBase:
-    @property
-    def _sizes(self) -> tuple[int, ...]: ...
+class BinsBase(Indexer):
     @property
     def _coordinates(self) -> list[Tensor]: ...
     def _install(

@@ -4,23 +4,21 @@ cimport cython
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 
-from ctensor._indexed.access cimport Draft, attach_stream, begin, finish, reaches_nothing
-from ctensor._array.convert cimport assign, duplicate, require_device, snapshot
-from ctensor._array.tensor cimport TensorBase, allocate
-from ctensor._core.abi cimport (
-    COMPLEX64, DROP, INT32, INT64, MAX_DIMS, SKIPPED, UINT64, Access, View,
-)
+from ctensor._array.convert cimport duplicate, require_device, snapshot
+from ctensor._array.tensor cimport TensorBase
+from ctensor._core.abi cimport COMPLEX64, DROP, INT64, MAX_DIMS, SKIPPED, UINT64, Access, View
 from ctensor._core.binning cimport (
     CELL_ZERO, CELL_ZERO_BITS, EVEN, INTEGRAL, LINEAR, LOGARITHMIC, MAX_CELLS, Binning,
     binning_bytes, cell_of, fixed_point, integer_edges_of, magnitude_of, set_binning, starts_of,
     tops_of,
 )
-from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
 from ctensor._core.storage cimport Backend
+from ctensor._indexed.access cimport Lowering
+from ctensor._indexed.indexer cimport Indexer
 
 import numpy as np
 
-from ctensor._indexed.bounds import on_host
+from ctensor._indexed.types import RAISE
 
 # These affect only speed.
 cdef enum:
@@ -139,12 +137,15 @@ cdef TensorBase rule_for(TensorBase column, limits, bint keep_outsiders):
     return memory
 
 
-@cython.no_gc
-cdef class BinsBase:
+cdef class BinsBase(Indexer):
+    """Its arrays are the coordinates on each axis, and have one shape."""
+
+    _name = "Bins"
+
     def _install(self, columns, limits, bint keep_outsiders=False):
         """`limits` is what `limits_for` gives for each column. Outsiders may join the last bin."""
         cdef TensorBase column, rule
-        if self.columns is not None:
+        if self.arrays is not None:
             raise TypeError("Bins are immutable")
         held = tuple([snapshot(given) for given in columns])
         if not 0 < len(held) <= (1 if keep_outsiders else MAX_DIMS):
@@ -158,69 +159,51 @@ cdef class BinsBase:
                 rule = duplicate(rule, INT64, column.memory.backend)
             rules.append(rule)
         with cython.critical_section(self):
-            if self.columns is None:  # a call in another thread may be reading the rules by now
-                self.rules, self._sizes, self.columns = tuple(rules), tuple(sizes), held
+            if self.arrays is None:  # a call in another thread may be reading the rules by now
+                for k in range(len(held)):
+                    self.modes[k] = DROP
+                self.rules, self._sizes, self.arrays = tuple(rules), tuple(sizes), held
 
     @property
     def _coordinates(self):
         """Views of the sample, one for each axis."""
-        if self.columns is None:
-            raise ValueError("the Bins were never initialised")
-        return [snapshot(column) for column in self.columns]
-
-    cdef list coordinates_on(self, Backend backend, object mode):
-        """What stands in for the indices. `mode` is None unless the caller gave one."""
-        cdef list columns = self._coordinates
-        require_device(columns[0], backend)
-        self._require_mode(mode)
-        return columns
+        self.require_ready()
+        return [snapshot(column) for column in self.arrays]
 
     @staticmethod
     def _require_mode(mode):
         names = mode if isinstance(mode, (tuple, list)) else (mode,)
-        if mode is not None and any([name != "drop" for name in names]):
+        if mode is not None and mode is not RAISE and any([name != "drop" for name in names]):
             raise ValueError(f"mode {mode!r} conflicts with Bins, which drop the points outside")
 
-    cdef int attach(self, Draft* draft) except -1:
-        """Make the indices of a draft, begun with these coordinates, resolve by these rules."""
-        cdef Access* access = &draft.access
+    def _locate(self, bint wide=False):
+        """Each point's bin in C order, or -1, as a new tensor: int32 if that holds them."""
+        self.require_ready()
+        return self.locate(self._sizes, True, wide)
+
+    cdef Indexer for_call(self, Backend backend, object mode, TensorBase source):
+        require_device(self.arrays[0], backend)
+        if mode is not RAISE:
+            self._require_mode(mode)
+        return self
+
+    cdef Indexer with_arrays(self, tuple arrays):
+        cdef BinsBase other = BinsBase.__new__(BinsBase)
+        other.arrays, other.modes = arrays, self.modes
+        other.rules, other._sizes = self.rules, self._sizes
+        return other
+
+    cdef int lower(
+        self, Lowering* lowering, const View* table, object axes, int position, bint along
+    ) except -1:
+        cdef Access* access = &lowering.access
+        Indexer.lower(self, lowering, table, axes, position, along)
         extents = tuple([access.indices[k].size for k in range(access.index_count)])
         if extents != self._sizes:
             raise ValueError(
                 f"the Bins have size {self._sizes}, which conflicts with the target's extents "
-                f"{extents} from axis {draft.axes[0]}"
+                f"{extents} from axis {lowering.axes[0]}"
             )
         for k in range(access.index_count):
             set_binning(&access.indices[k], rule_in(self.rules[k]))
         return 0
-
-    cdef list labels_by_axis(self):
-        """Each point's bin on each axis, or -1, as ndarrays."""
-        flat = on_host(self._locate())
-        labels = np.unravel_index(np.maximum(flat, 0), [max(size, 1) for size in self._sizes])
-        return [np.where(flat < 0, -1, label) for label in labels]
-
-    def _locate(self, bint wide=False):
-        """Each point's bin in C order, or -1, as a new tensor: int32 if that holds them."""
-        cdef list columns = self._coordinates
-        cdef Backend backend = (<TensorBase> columns[0]).memory.backend
-        cdef int modes[MAX_DIMS]
-        cdef Draft draft
-        cdef View bins, layout
-        bins.data = NULL
-        bins.dtype, bins.ndim = INT64, read_extents(self._sizes, bins.shape, "size")
-        layout.dtype = INT64 if checked_count(&bins) > INT32_MAX or wide else INT32
-        set_dense_strides(&bins, False)
-        for k in range(bins.ndim):
-            modes[k] = DROP
-        begin(&draft, &bins, columns, 0, 0, modes, False)
-        self.attach(&draft)
-        layout.ndim, layout.shape = draft.access.ndim, draft.access.shape
-        cdef TensorBase labels = allocate(backend, &layout, False, False)
-        if reaches_nothing(&draft):
-            assign(labels, -1)
-            return labels
-        attach_stream(&draft, labels)
-        finish(&draft, True)
-        backend.locate(&draft.access)
-        return labels

@@ -157,11 +157,12 @@ def put_flat(
         places = coordinates(index, target.shape, mode)
         scatter(target, places, 0, 0, values, op, assigning=not add)
     else:
-        excerpt = excerpts.whole(target, native(target.dtype))
-        result = copy_of(excerpt.cells)
+        excerpt = excerpts.Excerpt(target)
+        cells = excerpt.read(native(target.dtype))
+        result = copy_of(cells)
         with Deferred(b"scatter"):
             put_flat(result, index, values, mode, add)
-            write_changes(excerpt, result)
+            write_changes(excerpt, cells, result)
 
 
 @dialects

@@ -27,7 +27,7 @@ from ctensor._array.views import stretched
 from ctensor._core.overflow import Deferred
 from ctensor._indexed import excerpts, indexed
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import flat_positions
+from ctensor._indexed.bounds import flat_positions, index_per_axis
 from ctensor._indexed.integer_means import floor_means
 from ctensor._indexed.keys import is_integer_key
 from ctensor._indexed.reduce import operand
@@ -279,11 +279,12 @@ def scatter_reduce_(
     if is_plain(places, src) and excerpts.are_few(count, count, int(target.size)):
         src = corner(src, places)
         gather(target, dim, places)  # checks the index
-        axis, dtype = normalize_axis_index(dim, target.ndim), native(target.dtype)
-        excerpt, codes = excerpts.named_along(target, dtype, places, axis, "raise")
+        index = index_per_axis(places, normalize_axis_index(dim, target.ndim))
+        positions = flat_positions(index, target.shape, ["raise"] * target.ndim)
+        excerpt, codes = excerpts.named(target, positions, tuple(range(target.ndim)), 0)
         dim, places, src = 0, flat(as_tensor(codes)), flat(src) if shape_of(src) else src
     else:
-        excerpt = excerpts.whole(target, native(target.dtype))
+        excerpt = excerpts.Excerpt(target)
     reduce_excerpt(excerpt, dim, places, src, reduce, include_self)
     return input
 
@@ -297,8 +298,9 @@ def reduce_excerpt(
     include_self: bool,
 ) -> None:
     with Deferred(b"scatter"):
-        result = scatter_reduce(excerpt.cells, dim, index, src, reduce, include_self=include_self)
-        write_changes(excerpt, result)
+        cells = excerpt.read(native(excerpt.target.dtype))
+        result = scatter_reduce(cells, dim, index, src, reduce, include_self=include_self)
+        write_changes(excerpt, cells, result)
 
 
 def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor], tuple[int], int]:
@@ -387,7 +389,7 @@ def index_reduce_(
             is_direct = include_self and reduce != "mean"
             if not is_direct and excerpts.are_few(len(places), prod(shape), int(target.size)):
                 rows = flat_positions((places,), (target.shape[axis],), ("raise",))
-                excerpt, codes = excerpts.named(target, native(target.dtype), rows, (axis,), axis)
+                excerpt, codes = excerpts.named(target, rows, (axis,), axis)
                 places = as_tensor(codes)
         everywhere = stretched(places[column], shape)
     if excerpt is None:

@@ -1,0 +1,522 @@
+"""The operands of an indexed reduction, read and checked once.
+
+`for_target` serves the scatters. `for_groups`, which Python calls as `parse`, serves the calls
+that make their own result: `aggregate`, `accumulate`, `group_softmax`, Dask's tasks and `Plan`.
+Only the labels' values are checked later, by the kernel that reads them or by `labels()`.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport INT64_MAX, int64_t
+
+from ctensor._array.convert cimport duplicate, require_device, snapshot
+from ctensor._array.tensor cimport TensorBase, steady
+from ctensor._core.abi cimport (
+    BFLOAT16, BOOL, CLIP, DROP, FROM_END, INT32, INT64, MAX_DIMS, REPRODUCIBLE, SERIAL, STRICT,
+    UINT16, WRAP, Access, Scatter, View, product,
+)
+from ctensor._core.layout cimport (
+    as_tuple, checked_count, copy_view, count_of, is_dense, normalize_axis, set_dense_strides,
+)
+from ctensor._core.overflow cimport take_float_errors
+from ctensor._core.storage cimport Backend, backend_for
+from ctensor._cpu.scatter.tally cimport suits_tally
+from ctensor._cpu.scatter.vectors cimport bins_for
+from ctensor._indexed.access cimport (
+    Lowering, attach_modifier, attach_source, attach_stream, broadcast_indices, finish,
+    index_tensor, raise_if_out_of_bounds, reaches_nothing,
+)
+from ctensor._indexed.casting cimport (
+    Op, assigned_values, operand_on, read_summation, strict_values,
+)
+from ctensor._indexed.indexer cimport Indexer, read_index, read_sizes
+
+import math
+
+import numpy as np
+
+from ctensor._array.convert import is_plain, new
+from ctensor._array.dispatch import call
+from ctensor._array.views import reshaped, stretched
+from ctensor._cpu.backend import HOST
+from ctensor._indexed import bounds, hints
+from ctensor._indexed.types import RAISE
+from ctensor._indexed.foreign_operands import ForeignOperands
+from ctensor._indexed.indexer import shaped, sort_labels
+
+cnp.import_array()
+
+cdef Backend host_backend = HOST
+cdef object NO_VALUES = float("nan")  # this very object says that only the index is read
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Request:
+    """The updates of one call, and the shape of the table that they go to."""
+
+    cdef int read_updates(
+        self, index, values, source, weights, where, mode, Op op, bint assigning, bint skips
+    ) except -1:
+        """Complete a request from `for_target`. Unless it `skips`, a masked operand is refused."""
+        if not all_plain(index, values, source, weights, where):
+            self.foreign = ForeignOperands(index, values, source, weights, where, skips)
+            index, values, source, weights, where = self.foreign.data
+        set_index(self, index, source, mode, True)
+        set_where(
+            self, where,
+            0 if self.along else max(self.table.ndim - self.axis - self.index.axis_count(), 0),
+        )
+        if assigning:
+            self.values = assigned_values(values, self.target)
+        else:
+            self.values = strict_values(values, self.target, op, "values")
+        if weights is not None:
+            if self.table.dtype == BFLOAT16:
+                raise TypeError("weights are not defined for bfloat16")
+            self.weights = strict_values(weights, self.target, op, "weights")
+        return 0
+
+    cdef Request over(self, const View* table):
+        """A copy of this request, for another table."""
+        cdef Request other = Request.__new__(Request)
+        other.backend, other.index, other.summation = self.backend, self.index, self.summation
+        other.values, other.weights = self.values, self.weights
+        other.where, other.source = self.where, self.source
+        other.axis, other.axes, other.along = self.axis, self.axes, self.along
+        copy_view(&other.table, table)
+        return other
+
+    cdef int lower(self, Lowering* lowering) except -1:
+        """Describe the whole call, short of `finish`. Raises if the shapes do not fit together."""
+        self.index.lower(lowering, &self.table, self.axes, self.axis, self.along)
+        if self.source is None:
+            attach_stream(lowering, self.values)
+        else:
+            attach_source(lowering, self.values, self.source)
+        if self.weights is not None:
+            attach_modifier(lowering, &lowering.access.weights, self.weights, "weights")
+        if self.where is not None:
+            attach_modifier(lowering, &lowering.access.where, self.where, "where")
+        return 0
+
+    cdef bint run(self, Scatter* work) except -1:
+        """Fold the updates into the cells of `work`. False if there was nothing to do."""
+        cdef Lowering lowering
+        cdef Access* access = &lowering.access
+        self.lower(&lowering)
+        if reaches_nothing(&lowering):
+            self.require_valid()
+            return False
+        if access.stream.dtype == BFLOAT16:
+            access.stream.dtype = UINT16
+        work.summation = self.summation
+        if self.along and self.table.ndim > 1 and self.summation == REPRODUCIBLE:
+            # An expanded index and its contiguous copy lower differently, but must round alike.
+            work.summation = SERIAL
+        work.trusted = self.index.describe_order(access)
+        finish(&lowering, False)
+        if run_kernel(self, access, work):
+            return True
+        self.require_valid()
+        if self.where is not None and self.where.layout.ndim > lowering.index_ndim:
+            # Kernels check every index under such a mask, even one whose elements it all skips.
+            accept_any_index(access)
+            if run_kernel(self, access, work):
+                return True
+        raise bounds.changed_index_error()
+
+    cdef bint updates_rows(self) except -1:
+        """Whether every update is a row of several elements, which `where` keeps or skips whole."""
+        cdef View index
+        cdef int after = self.axis + len(self.sizes)
+        if product(self.table.shape, self.axis) * product(
+            self.table.shape + after, self.table.ndim - after
+        ) <= 1:
+            return False
+        broadcast_indices(self.index.arrays, &index)
+        return self.where is None or self.where.layout.ndim <= index.ndim
+
+    cpdef int require_valid(self) except -1:
+        """Raise IndexError for the first bad label or source that some wanted element uses."""
+        cdef Lowering lowering
+        cdef TensorBase where = self.where
+        self.lower(&lowering)
+        if where is not None and where.layout.ndim > lowering.index_ndim:
+            where = bounds.any_per_update(
+                where, lowering.access.ndim, lowering.position, lowering.index_ndim
+            )
+        return raise_if_out_of_bounds(&lowering, self.index.arrays, where, self.source, False)
+
+    cpdef int require_room(self, double cell_bytes) except -1:
+        """Raise MemoryError if the machine cannot hold so many bytes for each cell of the table."""
+        cdef double byte_count = count_of(&self.table) * cell_bytes
+        if byte_count > 1 << 30:
+            bounds.require_room(byte_count, self.sizes, self.is_inferred, self.backend.device)
+        return 0
+
+    # The rest serves kernels other than the scatter, which see the updates as three axes.
+
+    @property
+    def device(self):
+        return self.backend.device
+
+    @property
+    def shape(self):
+        """The table's: `before`, then `sizes`, then `after`."""
+        return as_tuple(self.table.shape, self.table.ndim)
+
+    @property
+    def before(self):
+        return self.shape[: self.axis]
+
+    @property
+    def after(self):
+        return self.shape[self.axis + len(self.sizes) :]
+
+    @property
+    def bins(self):
+        return math.prod(self.sizes)
+
+    @property
+    def index_shape(self):
+        return self.index._shape
+
+    @property
+    def updates_shape(self):
+        return (*self.before, *self.index._shape, *self.after)
+
+    @property
+    def extents(self):
+        """The updates' shape as (outer, updates, inner)."""
+        return math.prod(self.before), math.prod(self.index._shape), math.prod(self.after)
+
+    def flat_values(self):
+        """The values in `extents`. With a source, the middle axis is the one that `rows` reads."""
+        outer, count, inner = self.extents
+        if self.source is None:
+            return shaped(stretched(self.values, self.updates_shape), (outer, count, inner))
+        rows = self.values.layout.shape[self.axis]
+        if rows == 0:  # no update is wanted, but each needs a row that it may read
+            zero = new((), self.values.dtype, self.device, zeroed=True)
+            return stretched(zero, (outer, 1, inner))
+        return shaped(self.values, (outer, rows, inner))
+
+    def flat_where(self):
+        """`where` in `extents`, or None."""
+        if self.where is None:
+            return None
+        extents, index_shape = self.extents, self.index._shape
+        if self.where.layout.ndim > len(index_shape):
+            return shaped(stretched(self.where, self.updates_shape), extents)
+        return stretched(shaped(stretched(self.where, index_shape), (extents[1], 1)), extents)
+
+    def rows(self):
+        """Each update's row of `flat_values`, valid and not negative; None without a source."""
+        if self.source is None:
+            return None
+        count = self.values.layout.shape[self.axis]
+        cdef Indexer source = read_index(
+            stretched(self.source, self.index._shape), RAISE, self.backend, True
+        )
+        rows = source.locate((count,), False, False)
+        if rows is None:
+            self.require_valid()
+            rows = source.locate((max(count, 1),), True, False)
+        return shaped(rows, -1)
+
+    def labels(self):
+        """Each update's bin, as a vector that must not be written to.
+
+        It is -1 where the label is dropped or masked, or is invalid and `where` skips its update.
+        """
+        labels = self.index.locate(self.sizes, False, False)
+        if labels is None:
+            self.require_valid()
+            labels = self.index.locate(self.sizes, True, False)
+        if self.foreign is not None and self.foreign.labelled is not None:
+            labels = call(np.where, mask_on(self.foreign.labelled, self.backend), labels, -1)
+        return shaped(labels, -1)
+
+    def labels_in_place(self):
+        """For a kernel that drops labels outside the bins: a vector, and whether any may be bad.
+
+        If the kernel then met one, `labels()` raises unless its update was not wanted.
+        """
+        cdef Indexer index = self.index
+        cdef TensorBase flat
+        if (
+            index._sizes is None and len(index.arrays) == 1 and index.modes[0] in (STRICT, DROP)
+            and (self.foreign is None or self.foreign.labelled is None)
+        ):
+            flat = reshaped(index.arrays[0], -1)
+            if flat is not None and flat.layout.dtype in (INT32, INT64):
+                return flat, index.modes[0] == STRICT
+        return self.labels(), False
+
+    def sorted(self):
+        """The offsets of the bins and the order of the updates, which is None if they ascend."""
+        return self.index._sorted() or sort_labels(self.labels(), self.bins)
+
+
+cdef Request for_target(TensorBase table, tuple axes, int position, bint along, summation):
+    """A request that still lacks its updates. The placement is as in `access.begin`."""
+    cdef Request request = Request.__new__(Request)
+    request.backend, request.summation = table.memory.backend, read_summation(summation)
+    request.target, request.axes, request.axis, request.along = table, axes, position, along
+    copy_view(&request.table, &table.layout)
+    return request
+
+
+cdef Request for_groups(
+    index, values, size, axis, source, weights, where, mode, summation, targets
+):
+    """A request for a new table. `targets` is None, or the tensors or Nones that results go to."""
+    cdef Request request = Request.__new__(Request)
+    if not all_plain(index, values, source, weights, where):
+        request.foreign = ForeignOperands(index, values, source, weights, where, True)
+        index, values, source, weights, where = request.foreign.data
+    cdef Backend backend = gpu_of(values) or gpu_of(weights) or gpu_of(source) or gpu_of(where)
+    request.backend = backend or gpu_among(index) or gpu_among(targets) or host_backend
+    request.summation = read_summation(summation)
+    set_index(request, index, source, mode, False)
+    request.values = operand_on(values, request.backend)
+    if weights is not None:
+        request.weights = operand_on(weights, request.backend)
+    cdef int covered = 0 if values is NO_VALUES else find_axis(request, axis)
+    set_where(request, where, request.values.layout.ndim - request.axis - covered)
+    if covered and request.source is None:
+        match_index(request)
+    request.sizes = find_sizes(request, size, targets)
+    lay_out_table(request, covered)
+    return request
+
+
+def parse(
+    index, values, *, size=None, axis=0, source=None, weights=None, where=None, mode=RAISE,
+    summation="reproducible", targets=None,
+):
+    """A Request from arguments like those of `aggregate`, with all their shapes checked.
+
+    `targets` holds the tensors that results will go to, or Nones. They may settle `size`.
+    """
+    cdef Lowering lowering
+    cdef Request request = for_groups(
+        index, values, size, axis, source, weights, where, mode, summation,
+        None if targets is None else tuple(targets),
+    )
+    request.lower(&lowering)
+    return request
+
+
+def parse_index(index, size, source, mode):
+    """A Request without values, and its source, which is checked only when it meets some."""
+    cdef Request request = for_groups(
+        index, NO_VALUES, size, 0, source, None, None, mode, "serial", None
+    )
+    source, request.source = request.source, None
+    return request, source
+
+
+def device_of(*operands):
+    """The GPU that some operand is on, or else the CPU."""
+    return (gpu_among(operands) or host_backend).device
+
+
+def operand(data, device):
+    """`data` as a private tensor on `device`; only Python's numbers and lists are moved there."""
+    return operand_on(data, backend_for(device))
+
+
+cdef inline Backend gpu_of(object operand):
+    cdef Backend backend
+    if operand is None or cnp.PyArray_CheckExact(operand):
+        return None
+    if isinstance(operand, Indexer) and (<Indexer> operand).arrays is not None:
+        operand = (<Indexer> operand).arrays[0]
+    if not isinstance(operand, TensorBase):
+        return None
+    backend = steady(<TensorBase> operand).memory.backend
+    return None if backend.is_host else backend
+
+
+cdef Backend gpu_among(object operands):
+    """As `gpu_of`, for a tuple of operands or a single one."""
+    cdef Backend backend = None
+    if not isinstance(operands, tuple):
+        return gpu_of(operands)
+    for operand in <tuple> operands:
+        backend = backend or gpu_of(operand)
+    return backend
+
+
+cdef bint is_plain_operand(object operand) except -1:
+    """Whether `operand` can have no mask, null, unit or label. The usual kinds need no call."""
+    if operand is None or cnp.PyArray_CheckExact(operand):
+        return True
+    if type(operand) is tuple and len(<tuple> operand) == 1:
+        operand = (<tuple> operand)[0]
+    # The labels of a Plan or Bins matter only beside those of another operand.
+    return (
+        cnp.PyArray_CheckExact(operand) or isinstance(operand, (TensorBase, float, int, Indexer))
+        or is_plain(operand)
+    )
+
+
+cdef inline bint all_plain(index, values, source, weights, where) except -1:
+    return (
+        is_plain_operand(index) and is_plain_operand(values) and is_plain_operand(source)
+        and is_plain_operand(weights) and is_plain_operand(where)
+    )
+
+
+cdef int set_index(Request request, index, source, mode, bint from_end) except -1:
+    if source is not None:
+        request.source = index_tensor(source, "source", request.backend)
+    if not isinstance(index, Indexer):
+        request.index = read_index(index, mode, request.backend, from_end)
+        return 0
+    (<Indexer> index).require_ready()
+    request.index = (<Indexer> index).for_call(request.backend, mode, request.source)
+    if request.index._source is not None:
+        request.source = request.index._source
+    return 0
+
+
+cdef int set_where(Request request, where, int trailing) except -1:
+    """Join the operands' masks to `where`. The updates have `trailing` axes after the index's."""
+    if request.foreign is not None:
+        where = request.foreign.line_up(len(request.index._shape), trailing, request.source)
+    if where is not None:
+        request.where = mask_on(where, request.backend)
+    return 0
+
+
+cdef TensorBase mask_on(object where, Backend backend):
+    cdef TensorBase mask = snapshot(where)
+    if mask.layout.dtype != BOOL and count_of(&mask.layout):
+        raise TypeError(f"where must hold booleans, not {mask.dtype}")
+    if not mask.memory.backend.is_host:
+        require_device(mask, backend)
+    return mask if mask.memory.backend is backend else duplicate(mask, BOOL, backend)
+
+
+cdef int find_axis(Request request, axis) except -1:
+    """Set the first axis of the values that the index addresses, and return how many it does."""
+    cdef View index
+    broadcast_indices(request.index.arrays, &index)
+    if request.values.layout.ndim == 0 and request.index._source_span is not None:
+        # A scalar is the same, whichever row the Plan's source names.
+        request.values = stretched(request.values, request.index._source_span)
+    cdef int ndim = request.values.layout.ndim
+    cdef int covered = 1 if request.source is not None else index.ndim if ndim else 0
+    request.axis = normalize_axis(axis, ndim + (covered == 0))
+    if request.axis + covered > ndim:
+        raise ValueError(
+            f"values of shape {request.values.shape} needs {covered} axes from axis "
+            f"{request.axis} to match an index of shape {request.index._shape}"
+        )
+    return covered
+
+
+cdef int match_index(Request request) except -1:
+    """Broadcast the index against the values. Labels stretch for that; a Plan or Bins do not."""
+    cdef Indexer index = request.index
+    cdef const int64_t* extents = request.values.layout.shape + request.axis
+    cdef View common
+    cdef bint stretches = False
+    broadcast_indices(index.arrays, &common)
+    for d in range(common.ndim):
+        if common.shape[d] == 1 and extents[d] != 1 and index._sizes is None:
+            common.shape[d], stretches = extents[d], True
+        elif extents[d] != 1 and extents[d] != common.shape[d]:
+            raise hints.mismatch(request.values.shape, index._shape, request.axis)
+    if stretches:
+        shape = as_tuple(common.shape, common.ndim)
+        index.arrays = tuple([stretched(labels, shape) for labels in index.arrays])
+    return 0
+
+
+cdef tuple find_sizes(Request request, size, targets):
+    """The index's own sizes, or `size`, or those of a target, or else what the labels imply."""
+    cdef Indexer index = request.index
+    if index._sizes is not None:
+        if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
+            raise hints.size_conflict(size, index._name, index._sizes)
+        return index._sizes
+    cdef int count = len(index.arrays), k
+    if size is not None:
+        return read_sizes(size, count)
+    for target in targets or ():
+        if target is not None and target.ndim >= request.axis + count:
+            return target.shape[request.axis : request.axis + count]
+    for k in range(count):
+        if index.modes[k] in (WRAP, CLIP):
+            raise ValueError(f"mode {'wrap' if index.modes[k] == WRAP else 'clip'!r} needs size")
+    request.is_inferred = True
+    arrays = index.arrays if request.foreign is None else request.foreign.visible(index.arrays)
+    return tuple([implied_size(labels) for labels in arrays])
+
+
+cdef object implied_size(TensorBase labels):
+    """One more than the largest label, and at least 0."""
+    cdef View flat
+    cdef int64_t bins
+    if count_of(&labels.layout) == 0:
+        return 0
+    if labels.memory.backend.is_host and labels.layout.dtype in (INT32, INT64) and (
+        is_dense(&labels.layout, False) or is_dense(&labels.layout, True)
+    ):
+        flat.data, flat.dtype = labels.layout.data, labels.layout.dtype
+        flat.ndim, flat.shape[0] = 1, count_of(&labels.layout)
+        bins = bins_for(&flat)
+        if bins < INT64_MAX:
+            return bins
+    return max(int(call(np.max, labels)) + 1, 0)
+
+
+cdef int lay_out_table(Request request, int covered) except -1:
+    """The table has the values' shape, with the bins in place of the `covered` axes."""
+    cdef const View* values = &request.values.layout
+    cdef View* table = &request.table
+    cdef int count = len(request.sizes), d
+    cdef double cells = 1
+    table.dtype, table.ndim = BOOL, values.ndim - covered + count
+    if table.ndim > MAX_DIMS:
+        raise ValueError(f"a tensor has at most {MAX_DIMS} dimensions; the result has more")
+    for d in range(table.ndim):
+        if d < request.axis:
+            table.shape[d] = values.shape[d]
+        elif d >= request.axis + count:
+            table.shape[d] = values.shape[d - count + covered]
+        else:
+            table.shape[d] = min(request.sizes[d - request.axis], INT64_MAX)
+        cells *= table.shape[d]
+    if cells > 2.0**62:
+        bounds.require_room(8 * cells, request.sizes, request.is_inferred, request.backend.device)
+    checked_count(table)
+    set_dense_strides(table, False)
+    return 0
+
+
+cdef inline bint run_kernel(Request request, const Access* access, const Scatter* work) except -1:
+    take_float_errors()
+    if not request.backend.scatter(access, work):
+        return False
+    if request.backend.is_host and not suits_tally(access, work):
+        request.errors |= take_float_errors()
+    return True
+
+
+cdef void accept_any_index(Access* access) noexcept:
+    """Wrapping leaves every valid index as it is."""
+    for k in range(access.index_count):
+        if access.indices[k].mode in (FROM_END, STRICT):
+            access.indices[k].mode = WRAP
+    if access.source.operand.data != NULL:
+        access.source.mode = WRAP
+        # A Plan's sorted copy of the source would not be wrapped.
+        access.grouping.offsets = NULL
+        access.grouping.order = access.grouping.source = NULL
+        access.grouping.layout = NULL
