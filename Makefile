@@ -2,13 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
+BASE ?= HEAD
+BESIDE = build/beside/$(shell git rev-parse --short $(BASE))
 STUBBED = $(subst /,.,$(basename $(shell find ctensor -name '*.pyi')))
 # About five minutes of emulation on two cores.
 EMULATED = $(addprefix tests/,machines scatter grid bins edges sparse math/test_threaded.py \
 	math/test_large_reductions.py safety/test_threads.py)
 
 .PHONY: help demo build test test-peers test-free-threaded test-windows test-aarch64 check-macos
-.PHONY: lint bench bench-scaling bench-files gpu docs dist clean
+.PHONY: lint bench bench-beside bench-sweep bench-scaling bench-files gpu docs dist clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-19s %s\n", $$1, $$2}'
@@ -49,7 +51,15 @@ lint: build $(VENV)/.group-lint ## run the linters, the type checker and stubtes
 bench: build $(VENV)/.group-bench ## time ctensor against its peers, as in ARGS="S3 --peers numba"
 	$(RUN) -m bench $(ARGS)
 
-bench-scaling: build ## look for cliffs: 10^8 updates, a hot bin, the last axis, a Plan's cost
+bench-beside: build $(VENV)/.group-test ## time this tree beside another commit, as in BASE=HEAD~3
+	test -e $(BESIDE)/.built || { mkdir -p $(BESIDE) && git archive $(BASE) | tar -xC $(BESIDE) && \
+		cd $(BESIDE) && $(abspath $(RUN)) setup.py --quiet build_ext --inplace && touch .built; }
+	$(RUN) -m bench.beside $(BESIDE) $(ARGS)
+
+bench-sweep: build ## look for cliffs between neighbouring inputs, as in ARGS="take --vary width"
+	$(RUN) -m bench.sweep $(ARGS)
+
+bench-scaling: build ## time and memory up to 10^8 updates, and a Plan's cost
 	$(RUN) -m bench.scaling $(ARGS)
 
 bench-files: build $(VENV)/.group-bench ## time saving and loading 1 GB against PyTorch

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import chart, cores, machine, peers, report, rows
+from bench import chart, machine, peers, report, rows
 from bench.case import Row
 from bench.measure import Disagreement, measure
 from bench.options import output_path, timing_parser, write_markdown
@@ -13,12 +13,13 @@ from bench.options import output_path, timing_parser, write_markdown
 
 def make_parser() -> argparse.ArgumentParser:
     parser = timing_parser("python -m bench", __doc__, repeat=7)
-    parser.epilog = "Also: python -m bench.cores, .sharing, .scaling, .files and .gpu."
+    parser.epilog = (
+        "Also: bench.beside, .sweep, .cores, .sharing, .scaling, .math_sizes, .files, .gpu."
+    )
     add = parser.add_argument
     add("rows", nargs="*", help="names or letters, such as S3 G (default: every row)")
     add("--peers", nargs="+", choices=peers.PEERS, default=peers.PEERS, help="default: all")
     add("--list", action="store_true", help="name the rows and stop")
-    add("--project", action="store_true", help="project the speed-up on 16 cores instead")
     add("--verbose", "-v", action="store_true", help="print every peer's time")
     add("--strict", action="store_true", help="exit with 1 if a row is below its floor")
     add("--json", type=output_path, metavar="FILE", help="write every figure as JSON")
@@ -37,8 +38,9 @@ def print_result(result: report.Result, verbose: bool) -> None:
     mark = "" if result.meets_floor else "  below"
     print(report.LINE.format(*report.cells(result)) + mark, flush=True)
     if verbose:
-        for name in sorted(result.peers, key=result.peers.__getitem__)[1:]:
-            print(f"{'':<16}{name:<28} {report.duration(result.peers[name]):>9}")
+        times = result.peers | result.threaded
+        for name in sorted(times.keys() - {result.fastest_peer}, key=times.__getitem__):
+            print(f"{'':<16}{name:<28} {report.duration(times[name]):>9}")
 
 
 def print_heading(run: report.Run) -> None:
@@ -51,7 +53,7 @@ def time_rows(chosen: Sequence[Row], options: argparse.Namespace) -> report.Run:
     run = report.Run(machine.describe(), versions, options.scale, options.repeat)
     print_heading(run)
     for number, row in enumerate(chosen, 1):
-        if row.needs and not peers.version(row.needs):
+        if not row.is_available:
             print(f"{row.name} is left out, since it needs {row.needs}")
             continue
 
@@ -93,8 +95,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for row in chosen:
             print(f"{row.name:<4} floor {row.floor:<5g} {row.work}")
         return 0
-    if options.project:
-        return cores.main([row.name for row in chosen] + [f"--scale={options.scale}"])
     if options.load:
         try:
             run = reload_rows(chosen, options)

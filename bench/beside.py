@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import machine, peers, rows, sharing
+from bench import machine, rows, sharing
 from bench.case import Row
 from bench.measure import Disagreement, as_arrays, check
 from bench.options import timing_parser, write_markdown
@@ -147,7 +147,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         chosen = rows.select(others) if others or not names else []
     except ValueError as error:
         parser.error(str(error))
-    chosen = [row for row in chosen if not row.needs or peers.version(row.needs)]
+    chosen = [row for row in chosen if row.is_available]
 
     setting = f"{machine.describe()}. Scale {options.scale:g}, beside {options.build}."
     print(setting, LINE.format(*COLUMNS), sep="\n", flush=True)
@@ -159,13 +159,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sections.append(markdown_table(COLUMNS, (each.cells() for each in done)))
     if lines:
         sections.append("\n".join(f"- {line}" for line in lines))
+    show_progress("")
+    print("", *sections[1:], sep="\n\n", flush=True)
     if loops:
         table, below = compare_loops(loops, options)
+        show_progress("")
+        print(f"\n{table}")
         sections.append(table)
         losers += below
-    show_progress("")
     failed = [row.name for row in chosen if row not in [each.row for each in done]]
-    print("", *sections[1:], sep="\n\n")
     print(f"\nToo slow: {', '.join(losers) or 'none'}. Failed: {', '.join(failed) or 'none'}.")
     write_markdown(options, "\n\n".join(sections) + "\n")
     return int(bool(failed or (options.strict and losers)))

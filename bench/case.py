@@ -1,9 +1,10 @@
 """What a row of the benchmark is made of."""
 
+import importlib.util
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,15 @@ class Contender:
 Maker = Callable[[], Contender | Callable[[], Any]]
 
 
+class Spelling(NamedTuple):
+    """One peer's way to write a row's call. Loops `threaded` by hand get a ratio of their own."""
+
+    peer: str
+    name: str
+    make: Maker
+    threaded: bool
+
+
 @dataclass
 class Case:
     """A row's arrays, ctensor's call on them, and each peer's spellings of that call."""
@@ -30,13 +40,13 @@ class Case:
     in_place: bool = False  # if not, the `writes` bytes are a new result and not extra memory
     calls: int = 1  # how many calls one `run` makes
     tolerance: float = 0.0  # allowed difference from a peer, relative to the largest value
-    spellings: list[tuple[str, str, Maker]] = field(default_factory=list)
+    spellings: list[Spelling] = field(default_factory=list)
 
-    def peer(self, name: str, spelling: str) -> Callable[[Maker], Maker]:
+    def peer(self, name: str, spelling: str, threaded: bool = False) -> Callable[[Maker], Maker]:
         """Register a function that imports the peer, prepares, and returns the call to time."""
 
         def register(make: Maker) -> Maker:
-            self.spellings.append((name, spelling, make))
+            self.spellings.append(Spelling(name, spelling, make, threaded))
             return make
 
         return register
@@ -51,6 +61,10 @@ class Row:
     floor: float
     build: Callable[[np.random.Generator, float], Case]
     needs: str | None = None  # a library without which even ctensor cannot do the row
+
+    @property
+    def is_available(self) -> bool:
+        return not self.needs or importlib.util.find_spec(self.needs) is not None
 
     def case(self, scale: float) -> Case:
         """The same arrays in every run and process."""

@@ -15,13 +15,11 @@ import cupy
 import torch
 
 import ctensor as ct
-from bench import gpu_grid_rows, gpu_rows
-from bench.gpu_rows import GpuCase
+from bench.gpu_rows import ROWS, GpuCase
 from bench.measure import Disagreement
 from bench.options import timing_parser, write_markdown
 from bench.report import duration, markdown_table
 
-ROWS = gpu_rows.ROWS | gpu_grid_rows.ROWS
 COLUMNS = ("Row", "Method", "ctensor", "Peer", "Its time", "Ratio", "Target")
 # By method: whether the peer is PyTorch's deterministic mode, and the ratio to reach.
 TARGETS = {

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ OURS = "ctensor"
 PAUSE = 0.03
 # A peer this many times slower than another on each of its first two runs is not run again.
 HOPELESS = 3.0
+THREADED_FLOOR = 1.1  # for rows S and G, against the loops threaded by hand
 
 
 class Disagreement(Exception):
@@ -33,6 +34,7 @@ class Result:
     peers: dict[str, float]
     streaming_seconds: float | None
     extra_bytes: int | None
+    threaded: dict[str, float] = field(default_factory=dict)  # the loops threaded by hand
 
     @property
     def fastest_peer(self) -> str:
@@ -43,7 +45,14 @@ class Result:
         return self.peers[self.fastest_peer] / self.seconds
 
     @property
+    def threaded_ratio(self) -> float | None:
+        return min(self.threaded.values()) / self.seconds if self.threaded else None
+
+    @property
     def meets_floor(self) -> bool:
+        races_threads = self.threaded and self.name.startswith(("S", "G"))
+        if races_threads and self.threaded_ratio < THREADED_FLOOR:
+            return False
         return self.ratio >= self.floor
 
 
@@ -90,10 +99,11 @@ def checked_peers(
     row: Row, case: Case, ours: Any, peers: Collection[str], progress: Callable[[str], None]
 ) -> dict[str, Callable[[], Any]]:
     """The calls of the chosen peers, each run once, which also compiles it."""
-    chosen = [each for each in case.spellings if each[0] in peers]
+    chosen = [each for each in case.spellings if each.peer in peers]
+    if all(each.threaded for each in chosen):  # the row's first peer then stands in
+        chosen.append(case.spellings[0])
     calls = {}
-    # Where none of the chosen peers can do the row, the row's first peer stands in.
-    for peer, spelling, make in chosen or case.spellings[:1]:
+    for peer, spelling, make, _ in chosen:
         name = f"{peer} {spelling}"
         progress(f"checking {name}")
         made = make()
@@ -119,15 +129,19 @@ def measure(
         peak = max(0, peak - case.writes)
     calls = checked_peers(row, case, case.ours.read(first), peers, progress)
     del first
-    times = alternate({OURS: case.ours.run, **calls}, repeat, pause, progress, droppable=calls)
+    threaded = {f"{each.peer} {each.name}" for each in case.spellings if each.threaded}
+    others = [name for name in calls if name not in threaded]
+    times = alternate({OURS: case.ours.run, **calls}, repeat, pause, progress, droppable=others)
+    times = {name: each / case.calls for name, each in times.items()}
     return Result(
         row.name,
         row.work,
         row.floor,
-        seconds=times.pop(OURS) / case.calls,
-        peers={name: each / case.calls for name, each in times.items()},
+        seconds=times[OURS],
+        peers={name: times[name] for name in others},
         streaming_seconds=(
             machine.streaming_seconds(case.reads, case.writes) if case.reads else None
         ),
         extra_bytes=peak if case.calls == 1 else None,
+        threaded={name: times[name] for name in calls if name in threaded},
     )

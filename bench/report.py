@@ -16,8 +16,11 @@ MEANS = {
     "P": ("P",),
     "D, H, K, Q and N": ("D", "H", "K", "Q", "N"),
 }
-COLUMNS = ("Row", "ctensor", "Fastest peer", "Its time", "Ratio", "Floor", "Streaming", "Extra")
-LINE = "{:<4} {:>9}  {:<28} {:>9} {:>6} {:>5} {:>9} {:>9}"
+COLUMNS = (
+    *("Row", "ctensor", "Fastest peer", "Its time", "Ratio", "Floor"),
+    *("Threaded", "Streaming", "Extra"),
+)
+LINE = "{:<4} {:>9}  {:<28} {:>9} {:>6} {:>5} {:>8} {:>9} {:>9}"
 
 
 @dataclass
@@ -44,6 +47,12 @@ class Run:
             if len(ratios) > 1:
                 mean = statistics.geometric_mean(ratios)
                 lines.append(f"Geometric mean of {len(ratios)} {label} rows: {mean:.2f}")
+        raced = [each for each in self.results if each.threaded and each.name[0] in "SG"]
+        if len(raced) > 1:
+            mean = statistics.geometric_mean(each.threaded_ratio for each in raced)
+            lines.append(
+                f"Geometric mean of {len(raced)} S and G rows, against threads: {mean:.2f}"
+            )
         return lines
 
     def misses(self) -> str:
@@ -60,7 +69,9 @@ class Run:
     def save(self, path: Path) -> None:
         record = asdict(self)
         for fields, each in zip(record["results"], self.results, strict=True):
-            fields.update(fastest_peer=each.fastest_peer, ratio=each.ratio)
+            fields.update(
+                fastest_peer=each.fastest_peer, ratio=each.ratio, threaded_ratio=each.threaded_ratio
+            )
         path.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
     @classmethod
@@ -107,6 +118,7 @@ def cells(result: Result) -> list[str]:
         duration(result.peers[result.fastest_peer]),
         f"{result.ratio:.2f}",
         f"{result.floor:g}",
+        f"{result.threaded_ratio:.2f}" if result.threaded else "-",
         duration(result.streaming_seconds),
         megabytes(result.extra_bytes),
     ]

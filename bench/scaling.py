@@ -1,4 +1,4 @@
-"""Look for cliffs: growth with size, a hot bin, the last axis, and what a Plan costs."""
+"""Time and memory up to 10^8 updates, and what a Plan gains and costs."""
 
 import argparse
 import sys
@@ -25,10 +25,10 @@ def timed(options: Options, **calls: Callable[[], Any]) -> dict[str, float]:
 
 
 def checked_sum(
-    index: Any, values: np.ndarray, expected: np.ndarray, **keywords: Any
+    index: Any, values: np.ndarray, expected: np.ndarray
 ) -> tuple[Callable[[], Any], int | None]:
     """A scatter that was seen to give `expected`, and its peak extra memory."""
-    call = partial(ct.scatter_into, resident_zeros(expected.shape), index, values, **keywords)
+    call = partial(ct.scatter_into, resident_zeros(expected.shape), index, values)
     result, extra = machine.with_peak_memory(call)
     check(result, expected, 1e-9, "numpy")
     return call, extra
@@ -100,41 +100,6 @@ def first_keys(factorized: tuple[Any, Any]) -> Any:
     return keys[codes[:99]]
 
 
-def hot(rng: np.random.Generator, options: Options) -> Table:
-    """A share of 10^7 updates goes to one bin"""
-    yield "Bins", "Hot share", "Sum", "Planned sum", "`np.add.at`"
-    count = scaled(UPDATES, options.scale)
-    values = rng.random(count)
-    for bins in (scaled(size, options.scale) for size in (10**3, 10**6, 10**7)):
-        for share in (0.0, 0.5, 0.99, 1.0):
-            index = np.where(rng.random(count) < share, bins // 3, uniform(rng, bins, count))
-            sums = np.bincount(index, values, bins)
-            times = timed(
-                options,
-                plain=checked_sum(index, values, sums)[0],
-                planned=checked_sum(ct.Plan(index, bins), values, sums)[0],
-                numpy=partial(np.add.at, resident_zeros(bins), index, values),
-            )
-            yield f"{bins:.0e}", f"{share:.0%}", *map(duration, times.values())
-
-
-def axis(rng: np.random.Generator, options: Options) -> Table:
-    """The same 1.6 x 10^7 values, summed along the first axis and along the last"""
-    yield "Other axis", "Indexed axis", "Bins", "First axis", "Last axis", "Last, planned"
-    for width in (2, 16, 256, 16384):
-        count = scaled(16 * 10**6 // width, options.scale)
-        bins = max(2, count // 100)
-        index, values = uniform(rng, bins, count), rng.random((width, count))
-        sums = np.array([np.bincount(index, row, bins) for row in values])
-        times = timed(
-            options,
-            first=checked_sum(index, values.T.copy(), sums.T)[0],
-            last=checked_sum(index, values, sums, axis=-1)[0],
-            planned=checked_sum(ct.Plan(index, bins), values, sums, axis=-1)[0],
-        )
-        yield str(width), str(count), str(bins), *map(duration, times.values())
-
-
 def plan(rng: np.random.Generator, options: Options) -> Table:
     """What a Plan gains over its index, and what it costs"""
     yield (
@@ -174,7 +139,7 @@ def repeatedly(call: Callable[[], Any], calls: int) -> Callable[[], None]:
     return run
 
 
-STUDIES = {study.__name__: study for study in (growth, groups, hot, axis, plan)}
+STUDIES = {study.__name__: study for study in (growth, groups, plan)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

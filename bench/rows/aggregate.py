@@ -55,6 +55,12 @@ def statistics(rng: np.random.Generator, scale: float) -> Case:
 
         return partial(loops.statistics, index, values, size)
 
+    @case.peer("numba", "private tables", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench import threaded
+
+        return partial(threaded.statistics, index, values, size)
+
     @case.peer("torch", "bincount and reduce")
     def _() -> Callable[[], Any]:
         torch, i, v = load_torch(index, values)
@@ -111,7 +117,13 @@ def argmax(rng: np.random.Generator, scale: float) -> Case:
     def _() -> Callable[[], Any]:
         from bench import loops
 
-        return partial(loops.argmax, index, values, size)
+        return lambda: loops.argmax(index, values, size)[1]
+
+    @case.peer("numba", "private tables", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench import threaded
+
+        return partial(threaded.argmax, index, values, size)
 
     @case.peer("torch", "reduce, compare")
     def _() -> Callable[[], Any]:
@@ -156,6 +168,12 @@ def voxels(rng: np.random.Generator, scale: float) -> Case:
     @case.peer("numpy", "unique")
     def _() -> Callable[[], Any]:
         return lambda: np.unique(pack(keys), return_inverse=True)
+
+    @case.peer("numba", "table of keys seen", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench import threaded
+
+        return partial(threaded.factorize, keys, VOXELS_PER_AXIS)
 
     @case.peer("torch", "unique")
     def _() -> Callable[[], Any]:

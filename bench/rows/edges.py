@@ -1,4 +1,4 @@
-"""Rows N2 to N4: graph networks. Contenders that need sorted edges have sorted them beforehand."""
+"""Rows N: graph networks. Contenders that need sorted edges have sorted them beforehand."""
 
 import warnings
 from collections.abc import Callable
@@ -8,12 +8,23 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
-from bench.case import Case, Contender, Row
-from bench.graphs import HEADS, WIDTH, power_law_edges
+from bench.case import Case, Contender, Row, scaled
 from bench.peers import UNCHECKED, filling, jitted, load_jax, load_torch
 
 FEATURES, CLASSES = 64, 16
+HEADS, WIDTH = 8, 8  # of the attention layer; as constants, they let Numba unroll its loops
 LEARNING_RATE = 0.1
+
+
+def power_law_edges(rng: np.random.Generator, scale: float) -> tuple[np.ndarray, np.ndarray, int]:
+    """Destinations, sources and the number of nodes, for 2 x 10^6 edges in no order.
+
+    As with citations, sources are uniform and in-degrees follow a power law, of exponent 2.5. The
+    busiest of the 10^5 nodes receives 2% of the edges.
+    """
+    nodes, edges = scaled(10**5, scale), scaled(2 * 10**6, scale)
+    ranks = (nodes * rng.random(edges) ** 3).astype(np.int64)
+    return rng.permutation(nodes)[ranks], rng.integers(0, nodes, edges), nodes
 
 
 def sorted_by(ends: np.ndarray, others: np.ndarray, nodes: int) -> tuple[np.ndarray, ...]:
@@ -27,6 +38,52 @@ def torch_csr(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> An
     torch, *parts = load_torch(starts, columns, values)
     with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
         return torch.sparse_csr_tensor(*parts, (len(starts) - 1,) * 2, check_invariants=False)
+
+
+def neighbour_maxima(rng: np.random.Generator, scale: float) -> Case:
+    dst, src, nodes = power_law_edges(rng, scale)
+    features = rng.random((nodes, FEATURES), np.float32)
+    plan = ct.Plan(dst, nodes, source=src)
+    ours = Contender(lambda: ct.aggregate(plan, features, "max", fill_value=0))
+    case = Case(ours, (dst, src, features), features.nbytes)
+
+    @case.peer("numpy", "maximum.reduceat")
+    def _() -> Callable[[], Any]:
+        starts, columns, _ = sorted_by(dst, src, nodes)
+        reached = np.flatnonzero(np.diff(starts))
+
+        def run() -> np.ndarray:
+            out = np.zeros_like(features)
+            out[reached] = np.maximum.reduceat(features.take(columns, 0), starts[reached])
+            return out
+
+        return run
+
+    @case.peer("torch", "sparse.mm")
+    def _() -> Callable[[], Any]:
+        starts, columns, _ = sorted_by(dst, src, nodes)
+        torch, x = load_torch(features)
+        matrix = torch_csr(starts, columns, np.ones(len(dst), np.float32))
+        return partial(torch.sparse.mm, matrix, x, "amax")
+
+    @case.peer("numba", "parallel loop over CSR")
+    def _() -> Contender:
+        from bench.job_loops import largest_rows
+
+        starts, columns, _ = sorted_by(dst, src, nodes)
+        return filling(features.shape, np.float32, largest_rows, starts, columns, features)
+
+    @case.peer("jax", "segment_max")
+    def _() -> Contender:
+        jax = load_jax()
+
+        def run(d: Any, s: Any, x: Any) -> Any:
+            largest = jax.ops.segment_max(x.at[s].get(mode=UNCHECKED), d, nodes, mode=UNCHECKED)
+            return jax.numpy.where(largest == -np.inf, 0, largest)
+
+        return jitted(run, dst, src, features)
+
+    return case
 
 
 def attention(rng: np.random.Generator, scale: float) -> Case:
@@ -61,7 +118,7 @@ def attention(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "fused parallel loop")
     def _() -> Contender:
-        from bench.edge_loops import attend
+        from bench.job_loops import attend
 
         starts, columns, order = sorted_by(dst, src, nodes)
         return filling(features.shape, np.float32, attend, starts, order, columns, scores, features)
@@ -112,7 +169,7 @@ def edge_dots(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "parallel loop")
     def _() -> Contender:
-        from bench.edge_loops import dots
+        from bench.job_loops import dots
 
         return filling(len(dst), np.float32, dots, *arrays)
 
@@ -207,6 +264,7 @@ def training(rng: np.random.Generator, scale: float) -> Case:
 
 
 ROWS = [
+    Row("N1", "planned max over 2 x 10^6 power-law edges, 64 float32", 1.4, neighbour_maxima),
     Row("N2", "attention on 2 x 10^6 power-law edges: softmax and sum, 8 x 8", 2.5, attention),
     Row("N3", "a dot product of 64 float32 for each of those edges", 1.2, edge_dots),
     Row("N4", "a training step of a two-layer GCN on them", 2.0, training, needs="torch"),

@@ -20,6 +20,18 @@ def add_numba_loop(case: Case, name: str, shape: Any, table: np.ndarray, *keys: 
         return filling(shape, table.dtype, getattr(loops, name), table, *keys)
 
 
+def add_numba_loops(case: Case, name: str, shape: Any, table: np.ndarray, *keys: Any) -> None:
+    """The serial loop, and the same with the keys split between threads."""
+    add_numba_loop(case, name, shape, table, *keys)
+
+    @case.peer("numba", "split loop", threaded=True)
+    def _() -> Contender:
+        from bench import loops, threaded
+
+        split = partial(threaded.split_gather, getattr(loops, name))
+        return filling(shape, table.dtype, split, table, *keys)
+
+
 def add_torch(case: Case, spelling: str, call: Callable[..., Any], *arrays: np.ndarray) -> None:
     case.peer("torch", spelling)(lambda: partial(call, *load_torch(*arrays)[1:]))
 
@@ -44,7 +56,7 @@ def take(
     case = Case(ours, (table, index), count * table[0].nbytes)
     case.peer("numpy", "take")(lambda: partial(table.take, index, axis=0))
     case.peer("numpy", "indexing")(lambda: partial(operator.getitem, table, index))
-    add_numba_loop(case, "take_rows" if row else "take", (count, *row), table, index)
+    add_numba_loops(case, "take_rows" if row else "take", (count, *row), table, index)
     add_torch(case, "index_select", lambda x, i: x.index_select(0, i), table, index)
     add_torch(case, "indexing", operator.getitem, table, index)
     if not row:
@@ -60,7 +72,7 @@ def down_columns(rng: np.random.Generator, scale: float) -> Case:
     x, i = ct.from_numpy(table), ct.from_numpy(index)
     case = Case(Contender(lambda: x.gather(0, i)), (table, index), table.nbytes)
     case.peer("numpy", "take_along_axis")(lambda: partial(np.take_along_axis, table, index, 0))
-    add_numba_loop(case, "take_down_columns", shape, table, index)
+    add_numba_loops(case, "take_down_columns", shape, table, index)
     add_torch(case, "gather", lambda x, i: x.gather(0, i), table, index)
 
     @case.peer("jax", "take_along_axis")
@@ -88,6 +100,12 @@ def masked(rng: np.random.Generator, scale: float) -> Case:
 
         return lambda: filling(np.count_nonzero(mask), values.dtype, compress, values, mask).run()
 
+    @case.peer("numba", "count, then copy", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench import threaded
+
+        return partial(threaded.compress, values, mask)
+
     @case.peer("jax", "compress")
     def _() -> Contender:
         from jax.numpy import compress
@@ -105,29 +123,39 @@ def pairs(rng: np.random.Generator, scale: float) -> Case:
     case = Case(Contender(lambda: x[ti, tj]), (table, i, j), count * table.itemsize)
     case.peer("numpy", "indexing")(lambda: partial(operator.getitem, table, (i, j)))
     case.peer("numpy", "flat take")(lambda: Contender(lambda: table.take(i * side + j)))
-    add_numba_loop(case, "take_pairs", count, table, i, j)
+    add_numba_loops(case, "take_pairs", count, table, i, j)
     add_torch(case, "indexing", lambda x, i, j: x[i, j], table, i, j)
     add_jax_indexing(case, table, i, j)
     return case
 
 
-def permuted_copy(source: np.ndarray, order: tuple[int, ...]) -> Case:
+def permuted_copy(source: np.ndarray, order: tuple[int, ...], matrices: np.ndarray) -> Case:
+    """`matrices` is `source` in the shape for which the copy swaps the last two of three axes."""
     x, view = ct.from_numpy(source), source.transpose(order)
     case = Case(Contender(lambda: x.permute(order).contiguous()), (source,), source.nbytes)
     case.peer("numpy", "ascontiguousarray")(lambda: partial(np.ascontiguousarray, view))
     add_numba_loop(case, "copy", view.shape, view)
     add_torch(case, "contiguous", lambda x: x.permute(order).contiguous(), source)
     case.peer("jax", "transpose")(lambda: jitted(lambda x: x.transpose(order), source))
+
+    @case.peer("numba", "tiles", threaded=True)
+    def _() -> Contender:
+        from bench import threaded
+
+        return filling(view.shape, view.dtype, threaded.transpose, matrices)
+
     return case
 
 
 def transposed(rng: np.random.Generator, scale: float) -> Case:
     side = scaled(4096, scale, axes=2)
-    return permuted_copy(rng.random((side, side), np.float32), (1, 0))
+    matrix = rng.random((side, side), np.float32)
+    return permuted_copy(matrix, (1, 0), matrix[None])
 
 
 def channels_last(rng: np.random.Generator, scale: float) -> Case:
-    return permuted_copy(rng.random((scaled(32, scale), 64, 96, 96), np.float32), (0, 2, 3, 1))
+    images = rng.random((scaled(32, scale), 64, 96, 96), np.float32)
+    return permuted_copy(images, (0, 2, 3, 1), images.reshape(len(images), 64, -1))
 
 
 take_rows = partial(take, count=10**6, size=10**5, row=(64,), dtype=np.float32)

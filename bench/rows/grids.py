@@ -74,17 +74,17 @@ def deposit(
     def _() -> Contender:
         return onto_zeros(numpy_deposit, positions, masses, order)
 
-    @case.peer("numba", "loop")
-    def _() -> Contender:
-        from bench import grid_loops
+    for spelling, name in [
+        ("loop", "deposit"),
+        ("private grids", "deposit_on_every_core"),
+        ("sort, then slabs", "deposit_sorted"),
+    ]:
 
-        return onto_zeros(grid_loops.deposit, positions, masses, order)
+        @case.peer("numba", spelling)
+        def _(name: str = name) -> Contender:
+            from bench import job_loops
 
-    @case.peer("numba", "private grids")
-    def _() -> Contender:
-        from bench import grid_loops
-
-        return onto_zeros(grid_loops.deposit_on_every_core, positions, masses, order)
+            return onto_zeros(getattr(job_loops, name), positions, masses, order)
 
     if order == 2:
 
@@ -109,11 +109,14 @@ def interpolate(rng: np.random.Generator, scale: float, order: int) -> Case:
     def _() -> Callable[[], Any]:
         return partial(numpy_interpolate, field, positions, order)
 
-    @case.peer("numba", "parallel loop")
-    def _() -> Contender:
-        from bench import grid_loops
+    for spelling, name in [("parallel loop", "interpolate"), ("sort, loop", "interpolate_sorted")]:
 
-        return filling(positions.shape, np.float32, grid_loops.interpolate, field, positions, order)
+        @case.peer("numba", spelling)
+        def _(name: str = name) -> Contender:
+            from bench import job_loops
+
+            loop = getattr(job_loops, name)
+            return filling(positions.shape, np.float32, loop, field, positions, order)
 
     return case
 
@@ -134,7 +137,7 @@ ROWS = [
     Row(
         "D3",
         "CIC deposit, 10^7 points in lattice order, 256^3",
-        1.0,
+        1.2,
         partial(deposit, count=10**7, side=256, order=1, sample=jittered_lattice),
     ),
     Row("D4", "CIC interpolation, 3 channels, 10^7 points", 1.4, partial(interpolate, order=1)),

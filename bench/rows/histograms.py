@@ -46,7 +46,7 @@ def counts(rng: np.random.Generator, scale: float, side: int, axes: int) -> Case
 
     @case.peer("numba", "private tables")
     def _() -> Callable[[], Any]:
-        from bench import histogram_loops as loops
+        from bench import job_loops as loops
 
         fill = (loops.count_1d, loops.count_2d, loops.count_3d)[axes - 1]
         dtype = np.int64 if axes == 1 else np.float64
@@ -87,7 +87,7 @@ def uneven(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "private tables")
     def _() -> Callable[[], Any]:
-        from bench.histogram_loops import summed, weigh_uneven
+        from bench.job_loops import summed, weigh_uneven
 
         return partial(summed, weigh_uneven, (len(edges) - 1,), float, float, x, weights, edges)
 
@@ -121,9 +121,9 @@ def statistics(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "private tables")
     def _() -> Callable[[], Any]:
-        from bench import histogram_loops as loops
+        from bench import job_loops as loops
 
-        return lambda: from_sums(*loops.statistics(side, x, y, values, *RANGE))
+        return lambda: from_sums(*loops.binned_statistics(side, x, y, values, *RANGE))
 
     @case.peer("numpy", "bincount and at")
     def _() -> Callable[[], Any]:
@@ -153,5 +153,5 @@ ROWS = [
         "H3", "histogram of 10^7 normal points, 128^3 bins", 1.2, partial(counts, side=128, axes=3)
     ),
     Row("H4", "weighted histogram of 10^7 points, 200 uneven edges", 2.0, uneven),
-    Row("H5", "count, mean, std, min and max of 10^7 points on 256^2 bins", 2.0, statistics),
+    Row("H5", "count, mean, std, min and max of 10^7 points on 256^2 bins", 1.5, statistics),
 ]

@@ -1,4 +1,4 @@
-"""Rows K and Q: grouping by real keys, order statistics and running totals."""
+"""Rows K, Q and X2: grouping by real keys and by month, order statistics and running totals."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,8 @@ from bench.machine import core_count
 from bench.peers import filling
 
 ROWS_OF_DATA = 10**7
+MONTHS = 12
+MISSING = 0.1  # of a cube's values, at random
 
 
 def ascending(keys: Any, *columns: Any) -> tuple[np.ndarray, ...]:
@@ -96,9 +98,9 @@ def sum_by_id(distinct: int, sort: bool, rng: np.random.Generator, scale: float)
 
     @case.peer("numba", "dict loop")
     def _() -> Contender:
-        from bench import group_loops
+        from bench import job_loops
 
-        return Contender(partial(group_loops.sum_by_id, ids, values), in_order)
+        return Contender(partial(job_loops.sum_by_id, ids, values), in_order)
 
     return case
 
@@ -122,9 +124,9 @@ def median(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "parallel sort, select")
     def _() -> Callable[[], Any]:
-        from bench import group_loops
+        from bench import job_loops
 
-        return partial(group_loops.parallel_medians, index, values, size)
+        return partial(job_loops.parallel_medians, index, values, size)
 
     @case.peer("numpy_groupies", "aggregate")
     def _() -> Callable[[], Any]:
@@ -165,10 +167,10 @@ def percentile(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "parallel loop")
     def _() -> Contender:
-        from bench import group_loops
+        from bench import job_loops
 
         shape = 12, *cube.shape[1:]
-        return filling(shape, np.float32, group_loops.monthly_quantiles, month, cube, q)
+        return filling(shape, np.float32, job_loops.monthly_quantiles, month, cube, q)
 
     return case
 
@@ -191,9 +193,9 @@ def running_sum(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "loop")
     def _() -> Contender:
-        from bench import group_loops
+        from bench import job_loops
 
-        return filling(count, values.dtype, group_loops.running_sum, index, values, size)
+        return filling(count, values.dtype, job_loops.running_sum, index, values, size)
 
     @case.peer("numpy_groupies", "cumsum")
     def _() -> Callable[[], Any]:
@@ -218,6 +220,44 @@ def running_sum(rng: np.random.Generator, scale: float) -> Case:
     return case
 
 
+def monthly(
+    rng: np.random.Generator, scale: float, places: tuple[int, ...], days: int, op: str
+) -> Case:
+    months = np.arange(days).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    months %= MONTHS
+    cube = rng.random((*(scaled(n, scale, len(places)) for n in places), days), np.float32)
+    cube[cube < MISSING] = np.nan
+    shape = (*cube.shape[:-1], MONTHS)
+    ours = Contender(lambda: ct.aggregate(months, cube, op, axis=-1, skipna=True))
+    case = Case(ours, (cube,), cube.itemsize * int(np.prod(shape)), tolerance=1e-5)
+
+    @case.peer("numpy", f"nan{op} of each month")
+    def _() -> Callable[[], Any]:
+        reduce = getattr(np, f"nan{op}")
+        return lambda: np.stack([reduce(cube[..., months == m], -1) for m in range(MONTHS)], -1)
+
+    @case.peer("numbagg", f"group_nan{op}")
+    def _() -> Callable[[], Any]:
+        import numbagg
+
+        return partial(getattr(numbagg, f"group_nan{op}"), cube, months, axis=-1, num_labels=MONTHS)
+
+    if op == "mean":
+
+        @case.peer("numba", "parallel loop")
+        def _() -> Contender:
+            from bench.job_loops import means_skipping_nan
+
+            series = cube.reshape(-1, days)
+            flat = filling((len(series), MONTHS), np.float32, means_skipping_nan, months, series)
+            return Contender(flat.run, lambda means: means.reshape(shape))
+
+    return case
+
+
+cube_means = partial(monthly, places=(72, 144), days=3650, op="mean")
+long_series = partial(monthly, places=(100,), days=40_000)
+
 ROWS = [
     Row("K1", "sum 10^7 by 100 random 64-bit ids", 1.0, partial(sum_by_id, 100, True)),
     Row("K2", "sum 10^7 by 10^5 ids", 1.5, partial(sum_by_id, 10**5, True)),
@@ -225,4 +265,7 @@ ROWS = [
     Row("Q1", "median of 10^7 in 10^4 groups", 2.0, median),
     Row("Q2", "monthly 90th percentile, 1,200 x 72 x 144 with NaN", 2.0, percentile),
     Row("Q3", "running sum of 10^7 in 10^5 groups", 1.3, running_sum),
+    Row("Q4", "monthly mean, skipping NaN, last axis of 72 x 144 x 3,650", 1.2, cube_means),
+    Row("X2a", "Q4 on 100 x 40,000", 1.2, partial(long_series, op="mean")),
+    Row("X2b", "the same with max", 1.2, partial(long_series, op="max")),
 ]

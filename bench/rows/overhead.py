@@ -1,4 +1,4 @@
-"""Rows I5, I6 and O1: the cost of one call on a tiny array."""
+"""Rows I5, I6, O and X1: the cost of one call on a small array."""
 
 import timeit
 from functools import partial
@@ -34,8 +34,20 @@ def small_scatter(rng: np.random.Generator, scale: float) -> Case:
     return case
 
 
+def small_sum(count: int, rng: np.random.Generator, scale: float) -> Case:
+    calls = scaled(10**7 // count, scale)
+    index, values = rng.integers(0, 100, count), rng.random(count)
+    using = partial(repeated, "add(i, v)", calls, "add(i, v)", i=index, v=values)
+    case = Case(using(add=ct.aggregate), calls=calls, tolerance=1e-12)
+    case.peer("numpy", "bincount")(lambda: using(add=np.bincount))
+    return case
+
+
 ROWS = [
     Row("I5", "`t[1:3]` on 4 x 4", 0.8, partial(expression, text="t[1:3]")),
     Row("I6", "`t + t` on 4 x 4", 0.5, partial(expression, text="t + t")),
     Row("O1", "10 updates, against `np.add.at` alone", 0.7, small_scatter),
+    Row("O2", "sum of 1,000 values, against `np.bincount` alone", 0.7, partial(small_sum, 1000)),
+    Row("X1a", "O2 with 10^4 values", 0.6, partial(small_sum, 10**4)),
+    Row("X1b", "O2 with 3 x 10^4 values", 0.9, partial(small_sum, 3 * 10**4)),
 ]

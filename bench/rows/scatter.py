@@ -10,6 +10,7 @@ import numpy as np
 import ctensor as ct
 from bench.case import Case, Contender, Row, resident_zeros, scaled
 from bench.peers import UNCHECKED, jitted_in_place, load_torch, updating
+from bench.rows.edges import sorted_by
 
 UPDATES = 10**7
 
@@ -38,12 +39,30 @@ def scatter_case(
     return Case(ours, reads, target.nbytes, in_place=True, tolerance=tolerance)
 
 
-def add_numba_loop(case: Case, name: str, target: np.ndarray, *arguments: np.ndarray) -> None:
+def add_numba_loop(case: Case, name: str, target: np.ndarray, *updates: np.ndarray) -> None:
     @case.peer("numba", "loop")
     def _() -> Contender:
         from bench import loops
 
-        return updating(target.copy(), getattr(loops, name), *arguments)
+        return updating(target.copy(), getattr(loops, name), *updates)
+
+
+def add_private_tables(
+    case: Case, name: str, merge: np.ufunc, target: np.ndarray, *updates: np.ndarray
+) -> None:
+    @case.peer("numba", "private tables", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench import loops, threaded
+
+        return threaded.private_tables(getattr(loops, name), merge, target.copy(), *updates)
+
+
+def add_owned_ranges(case: Case, name: str, target: np.ndarray, *updates: np.ndarray) -> None:
+    @case.peer("numba", "owned ranges", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench import threaded
+
+        return threaded.owned_ranges(getattr(threaded, name), target.copy(), *updates)
 
 
 def add_groupies(case: Case, index: np.ndarray, values: np.ndarray, **options: Any) -> None:
@@ -68,6 +87,8 @@ def sums(
     case.peer("numpy", "add.at")(lambda: updating(target.copy(), np.add.at, index, values))
     case.peer("numpy", "bincount")(lambda: partial(np.bincount, index, values, bins))
     add_numba_loop(case, "add", target, index, values)
+    add_private_tables(case, "add", np.add, target, index, values)
+    add_owned_ranges(case, "add_owned", target, index, values)
     add_groupies(case, index, values, size=bins)
 
     for method in ("index_add_", "scatter_add_"):
@@ -98,6 +119,7 @@ def maxima(rng: np.random.Generator, scale: float) -> Case:
 
     case.peer("numpy", "maximum.at")(lambda: updating(target.copy(), np.maximum.at, index, values))
     add_numba_loop(case, "maximum", target, index, values)
+    add_private_tables(case, "maximum", np.maximum, target, index, values)
     add_groupies(case, index, values, func="max", size=bins)
 
     @case.peer("torch", "scatter_reduce_")
@@ -132,6 +154,8 @@ def row_sums(
         return updating(target.copy(), by_column)
 
     add_numba_loop(case, "add_rows", target, index, values)
+    add_private_tables(case, "add_rows", np.add, target, index, values)
+    add_owned_ranges(case, "add_owned_rows", target, index, values)
     add_groupies(case, index, values, size=bins, axis=0)
 
     @case.peer("torch", "index_add_")
@@ -175,6 +199,8 @@ def gridding(rng: np.random.Generator, scale: float) -> Case:
         return lambda: np.bincount(i * side + j, values, side * side).reshape(side, side)
 
     add_numba_loop(case, "add_pairs", target, i, j, values)
+    add_private_tables(case, "add_pairs", np.add, target, i, j, values)
+    add_owned_ranges(case, "add_owned_pairs", target, i, j, values)
 
     @case.peer("numpy_groupies", "aggregate")
     def _() -> Callable[[], Any]:
@@ -224,6 +250,14 @@ def messages(rng: np.random.Generator, scale: float) -> Case:
         return updating(target.copy(), by_column)
 
     add_numba_loop(case, "add_messages", target, *inputs)
+
+    @case.peer("numba", "owned ranges of CSR", threaded=True)
+    def _() -> Callable[[], Any]:
+        from bench.threaded import add_sorted_messages, owned_ranges
+
+        starts, columns, order = sorted_by(dst, src, nodes)
+        edges = starts, columns, weights[order]
+        return owned_ranges(add_sorted_messages, target.copy(), *edges, features)
 
     @case.peer("scipy", "prebuilt CSR")
     def _() -> Callable[[], Any]:

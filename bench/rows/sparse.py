@@ -54,7 +54,7 @@ def add_converters(case: Case, keep: Callable[..., Any], *triplets: Any) -> None
 
     @case.peer("numba", "sorting loop")
     def _() -> Callable[[], Any]:
-        from bench.sparse_loops import triplets_to_csr
+        from bench.loops import triplets_to_csr
 
         def run() -> Any:
             indptr = np.empty(shape[0] + 1, np.int64)
@@ -97,7 +97,7 @@ def reassemble(rng: np.random.Generator, scale: float) -> Case:
 
     @case.peer("numba", "loop on slots")
     def _() -> Contender:
-        from bench.sparse_loops import sum_into_slots
+        from bench.loops import sum_into_slots
 
         return updating(resident_zeros(out.nnz), sum_into_slots, slots().astype(np.uint32), values)
 
@@ -133,7 +133,7 @@ def product(rng: np.random.Generator, scale: float, columns: tuple[int, ...] = (
 
     @case.peer("numba", "loop")
     def _() -> Contender:
-        from bench.sparse_loops import times_matrix, times_vector
+        from bench.loops import times_matrix, times_vector
 
         # Numba checks signed indices for negatives.
         unsigned = indptr.view(np.uint64), indices.view(np.uint64)

@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+import ctensor
+from bench import beside, cores, math_sizes, peers, report, rows, scaling, sharing, sweep
 from bench import chart as chart_labels
-from bench import cores, peers, report, rows, scaling, sharing
 from bench.__main__ import main
 from bench.measure import Result, measure
 
@@ -31,7 +32,11 @@ def test_rows_agree_with_every_peer(tmp_path):
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "run.json").read_text())["results"]
     assert [each["name"] for each in results] == [row.name for row in rows.every_row()]
-    assert {name.split()[0] for each in results for name in each["peers"]} == installed | {"ctensor"}
+    raced = {each["name"] for each in results if each["threaded"]}
+    assert raced == {row.name for row in rows.select("SGIPA")} - {"I5", "I6"}
+    assert {name.split()[0] for each in results for name in each["peers"]} == installed | {
+        "ctensor"
+    }
 
 
 def test_saved_run_gives_markdown_and_chart(tmp_path):
@@ -102,12 +107,71 @@ def test_verdicts_reach_the_terminal_but_not_the_manual(tmp_path, capsys):
     assert "| Bytes per update and bin |\n" in (tmp_path / "a.md").read_text()
 
 
-def test_thread_sweep(tmp_path):
+def test_thread_sweep(tmp_path, capsys):
     arguments = ["S1", "variants", "--threads", "1", "3", "--markdown", str(tmp_path / "a.md")]
     assert cores.main([*arguments, *QUICK]) == 0
     lines = (tmp_path / "a.md").read_text().splitlines()
-    assert "| Work | 1 thread | 3 threads | Projected on 16 |" in lines
+    projected = " Projected on 16 |" if cores.HAS_PROFILE else ""
+    assert f"| Work | 1 thread | 3 threads | Ceiling on 16 |{projected}" in lines
+    assert ("CTENSOR_PROFILE=1" in capsys.readouterr().err) != cores.HAS_PROFILE
     assert sum(line.startswith("|") for line in lines) == 3 + len(cores.VARIANTS)
+
+
+def test_processor_time_at_each_thread_count(tmp_path):
+    arguments = ["variants", "--kinds", "sum", "--totals", "--markdown", str(tmp_path / "a.md")]
+    assert cores.main([*arguments, *QUICK]) == 0
+    text = (tmp_path / "a.md").read_text()
+    assert "| 16 threads | 64 threads | Ceiling on 16 |" in text
+    assert text.count("| sum, 10^7 updates") == len(cores.SIZES)
+
+
+@pytest.mark.parametrize("family", sweep.FAMILIES)
+def test_every_input_of_the_sweep_runs(family, tmp_path):
+    arguments = [family, "--scale=1e-4", "--repeat=1", "-v", "--markdown", str(tmp_path / "a.md")]
+    assert sweep.main(arguments) == 0
+    assert "| Verdict |" in (tmp_path / "a.md").read_text()
+
+
+@pytest.fixture
+def other_build(tmp_path):
+    """A folder with a stand-in for ctensor, and with a `bench` that no worker may import."""
+
+    def make(aggregate):
+        for package, source in [
+            ("ctensor", f"import numpy as np\naggregate = {aggregate}\n"),
+            ("bench", "raise ImportError"),
+        ]:
+            (tmp_path / package).mkdir()
+            (tmp_path / package / "__init__.py").write_text(source)
+        return str(tmp_path)
+
+    return make
+
+
+def test_beside_a_build_that_agrees(tmp_path, monkeypatch):
+    monkeypatch.setattr(beside, "RETRIES", ())
+    folder = str(Path(ctensor.__file__).parents[1])
+    assert beside.main([folder, "X1", "T3", *QUICK, "--markdown", str(tmp_path / "a.md")]) == 0
+    text = (tmp_path / "a.md").read_text()
+    assert all(part in text for part in ("| X1a |", "| X1b |", "| T3 |", "mean of 2 X rows"))
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "message"),
+    [("lambda i, v: 2 * np.bincount(i, v)", "the values differ"), ("None", "ended with status 1")],
+)
+def test_beside_a_build_that_fails(other_build, aggregate, message, capsys):
+    assert beside.main([other_build(aggregate), "O2", *QUICK]) == 1
+    printed = capsys.readouterr().out
+    assert message in printed
+    assert "Failed: O2." in printed
+
+
+def test_every_expression_agrees_with_numpy_and_gets_a_line(tmp_path):
+    quick = ["--repeat=1", "--pause=1e-6", "--scale=0.01", "--sizes", "1000", "10000000"]
+    assert math_sizes.main([*quick, "--markdown", str(tmp_path / "a.md")]) == 0
+    table = (tmp_path / "a.md").read_text()
+    assert all(f"| `{text}` |" in table for text in math_sizes.EXPRESSIONS + math_sizes.SMALL_CALLS)
 
 
 def test_shared_cores(tmp_path):
