@@ -170,11 +170,24 @@ class Plan(PlanBase):
             source, span = private_source(source, labels)
         elif order is not None:
             layout = backend_for(labels.device).arrange(shaped(labels, -1), math.prod(sizes))
+        return cls._holding(labels, offsets, order, source, span, layout, sizes, modes)
+
+    @classmethod
+    def _holding(cls, *parts: Any) -> Self:
         plan = PlanBase.__new__(cls)
-        plan._install(labels, offsets, order, source, span, layout, sizes, modes)
+        plan._install(*parts)
         object.__setattr__(plan, "_keys", None)
         object.__setattr__(plan, "_identity", None)
         return plan._labelled(())
+
+    def _without_source(self) -> Self:
+        """A Plan that shares this one's labels and order, and has no source."""
+        if self._source is None:
+            return self
+        plan = self._holding(
+            self._labels, self._offsets, self._order, None, None, None, self._sizes, self._modes
+        )
+        return plan._labelled(self._axis_labels)
 
     @property
     def size(self) -> int | tuple[int, ...]:

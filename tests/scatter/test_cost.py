@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from ctensor._array.dispatch import call
+from ctensor._indexed import scatter
 from tests.scatter.oracle import small_numbers
 from tests.support import assert_same
 
@@ -29,10 +31,10 @@ def table_of(kind, shape=(ROWS, WIDTH)):
     return table
 
 
-def peak_of(call):
+def peak_of(work):
     tracemalloc.start()
     try:
-        return call(), tracemalloc.get_traced_memory()[1]
+        return work(), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
@@ -109,7 +111,7 @@ def test_a_few_reads_copy_no_table(rng, ours, plain, kind):
 
 @pytest.mark.parametrize("kind", ["f2", ">f8", "transposed"])
 @pytest.mark.parametrize(
-    "call",
+    "refused",
     [
         lambda t: ct.scatter_into(t, [0, ROWS], 1),
         lambda t: ct.take(t, [0, ROWS], 0),
@@ -118,10 +120,10 @@ def test_a_few_reads_copy_no_table(rng, ours, plain, kind):
         lambda t: ct.index_reduce_(t, 0, [0, ROWS], VALUES[:2], "mean"),
     ],
 )
-def test_a_bad_index_is_named_and_changes_nothing(call, kind):
+def test_a_bad_index_is_named_and_changes_nothing(refused, kind):
     table = table_of(kind)
     with pytest.raises(IndexError, match=r"index (\d+) at position 1 .* axis 0 with size \1"):
-        call(table)
+        refused(table)
     assert np.array_equal(table, table_of(kind))
 
 
@@ -135,6 +137,56 @@ def test_a_plan_writes_into_a_view_with_ghost_cells(rng, device, updates):
     np.add.at(expected[1:-1, 1:-1], index, 1)
     assert_same(grid, expected)
     assert updates > 5 or peak < grid.size // 4
+
+
+@pytest.mark.parametrize("updates", [5, 400_000])
+def test_a_plan_gathers_from_a_view_with_ghost_cells(rng, device, updates):
+    cells = rng.random((502, 502, 2))
+    index = rng.integers(0, 500, (2, updates))
+    index[0, 0] = -1
+    plan = ct.Plan(tuple(index), (500, 500), mode="drop").to(device)
+    view = ct.tensor(cells, device=device)[1:-1, 1:-1]
+    found, peak = peak_of(lambda: plan.gather(view, fill_value=7))
+    expected = cells[1:-1, 1:-1][tuple(index)]
+    expected[0] = 7
+    assert_same(found, expected)
+    assert updates > 5 or peak < view.size // 4
+
+
+@pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.parametrize(("dtype", "op"), [("i4", "max"), ("u1", "set"), ("?", "sum")])
+def test_only_the_rows_that_a_source_names_are_read(monkeypatch, dtype, op, planned):
+    values, index, source = np.arange(1_000_000), [0, 2, 1], [5, 0, 77]
+    values[1] = 2**40
+    places = ct.Plan(index, 3, source=source) if planned else index
+    scanned = []
+
+    def counting(function, *operands):
+        scanned.extend(operand.size for operand in operands)
+        return call(function, *operands)
+
+    monkeypatch.setattr(scatter, "call", counting)
+    table = np.zeros(3, dtype)
+    _, peak = peak_of(lambda: ct.scatter_into(table, places, values, op, source=source))
+    assert_same(ct.tensor(table), np.array([5, 77, 0]).astype(dtype))
+    assert peak < values.size // 4 and max(scanned, default=0) <= len(source)
+    if op != "sum":
+        assert scanned
+        with pytest.raises(OverflowError, match=str(2**40)):
+            ct.scatter_into(table, index, values, op, source=[0, 1, 2])
+
+
+@pytest.mark.parametrize("kind", ["i8", ">f4", "tensor"])
+def test_a_broadcast_row_is_converted_once(rng, kind):
+    table, index = ct.zeros(50, WIDTH), rng.integers(0, 40, ROWS)
+    row = np.arange(WIDTH, dtype="i2" if kind == "tensor" else kind)
+    rows = np.broadcast_to(row, (ROWS, WIDTH))
+    rows = ct.asarray(rows) if kind == "tensor" else rows
+    _, peak = peak_of(lambda: table.__setitem__(index, rows))
+    assert_same(table, np.where(np.arange(50)[:, None] < 40, row, 0.0).astype(float))
+    assert peak < ROWS * WIDTH // 4
+    with pytest.raises(ValueError, match="broadcast"):
+        table[index[:5]] = rows
 
 
 @pytest.mark.parametrize("updates", [3, 3000])
