@@ -22,7 +22,7 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         int order
         int64_t shift, extent
         double least_accepted, most_accepted, least, most
-        double slack
+        double slack, inverse
         bint lifts
 
     cdef struct Transfer:
@@ -36,8 +36,9 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         int value_dtype
         int64_t value_stride, value_channel_stride
         const uint8_t* masked
+        int64_t patch_stride
 
-    cdef struct Spot:
+    cdef struct Location:
         double anchor, fraction
 
     cdef struct Point:
@@ -45,17 +46,16 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         double fractions[GRID_AXES]
 
     void prepare_axis(GridAxis& axis, int order)
-    Transfer part_of(Transfer, int64_t first, int64_t count, int64_t first_channel, int64_t channels)
+    Transfer part_of(Transfer, int64_t first, int64_t count, int64_t channel, int64_t channels)
     double lifted(float position)
     void integer_positions(GridAxis axis, int64_t first, int64_t count, double* positions)
     double position_at(const GridAxis& axis, int64_t at)
-    Spot split_coordinate(double coordinate, int order)
+    Location split_coordinate(double coordinate, int order)
     double coordinate_of(const GridAxis& axis, double position)
-    Spot locate_bounded(const GridAxis& axis, double position)
-    Spot wrap_nearby(const GridAxis& axis, double coordinate)
-    Spot locate(const GridAxis& axis, double position)
+    Location locate_bounded(const GridAxis& axis, double position)
+    Location wrap_nearby(const GridAxis& axis, double coordinate)
+    Location locate(const GridAxis& axis, double position)
     int64_t node_at(const GridAxis& axis, int64_t place)
-    double value_at(const Transfer& transfer, int64_t at, int64_t channel)
 
 
 @cython.final

@@ -1,5 +1,8 @@
 from typing import Self, final
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ctensor._core.storage import Strided
 
 MODES: dict[str, int]
@@ -13,7 +16,9 @@ class GridCall:
         values: Strided,
         masked: Strided | None,
         order: int,
+        sizes: tuple[int, ...] | None = None,
     ) -> Self: ...
+    def stencils(self) -> NDArray[np.int64]: ...
     def bounds(self, axis: int) -> tuple[float, float]: ...
     def refuses(self, axis: int, position: Strided) -> bool: ...
 

@@ -1,13 +1,13 @@
 """A deposit or an interpolation, described for the kernels of either device."""
 
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport (
     BOOL, CLIP, DROP, FLOAT32, FLOAT64, INT64, STRICT, UINT64, WRAP, View,
 )
-from ctensor._core.layout cimport count_of, is_dense, ranges_meet
+from ctensor._core.layout cimport as_tuple, count_of, is_dense, ranges_meet
 from ctensor._core.storage cimport Strided
 
 import math
@@ -47,27 +47,36 @@ cdef int set_scale(GridAxis* axis, origin, spacing) except -1:
 cdef class GridCall:
     """The operands are private views on one device, and the last axis of two of them is channels.
 
-    `axes` has each axis's positions, origin, spacing and mode.
+    `axes` has each axis's positions, origin, spacing and mode. If the grid's `sizes` are given,
+    `grid` only stands in for it, with a patch for each point: see `Transfer.patch_stride`.
     """
 
     def __cinit__(
         self, Strided grid not None, list axes not None, Strided values not None, Strided masked,
-        int order,
+        int order, tuple sizes=None,
     ):
         cdef Transfer* transfer = &self.transfer
-        cdef int dims = len(axes), a
+        cdef int dims = len(axes), a, patched = sizes is not None
         if not (1 <= dims <= GRID_AXES and 0 <= order <= 3):
             raise ValueError("expected 1 to 3 axes, and an order from 0 to 3")
-        cdef const View* nodes = reals(grid, dims + 1)
+        cdef const View* nodes = reals(grid, patched + dims + 1)
         cdef const View* rows = reals(values, 2)
         cdef const View* column
         cdef GridAxis* axis
-        if rows.shape[1] != nodes.shape[dims]:
+        cdef const int64_t* shape = &nodes.shape[patched]
+        cdef const int64_t* strides = &nodes.strides[patched]
+        if rows.shape[1] != shape[dims]:
             raise ValueError("the grid and the values differ in their channels")
         memset(transfer, 0, sizeof(Transfer))
+        if patched:
+            transfer.patch_stride = nodes.strides[0] if rows.shape[0] > 1 else 1
+            if as_tuple(nodes.shape, dims + 1) != (rows.shape[0], *(order + 1,) * dims) or not (
+                transfer.patch_stride and grid.memory.backend.is_host
+            ):
+                raise ValueError("expected a patch of its own for each point, on the host")
         transfer.dims, transfer.order, transfer.count = dims, order, rows.shape[0]
         transfer.grid, transfer.dtype = nodes.data, nodes.dtype
-        transfer.channels, transfer.channel_stride = nodes.shape[dims], nodes.strides[dims]
+        transfer.channels, transfer.channel_stride = shape[dims], strides[dims]
         transfer.values, transfer.value_dtype = rows.data, rows.dtype
         transfer.value_stride, transfer.value_channel_stride = rows.strides[0], rows.strides[1]
         for a in range(GRID_AXES - dims):
@@ -78,7 +87,8 @@ cdef class GridCall:
                 raise ValueError("expected a vector of float32, float64, int64 or uint64")
             if column.shape[0] != transfer.count:
                 raise ValueError("the positions and the values differ in length")
-            axis.size, axis.stride, axis.mode = nodes.shape[a], nodes.strides[a], MODES[mode]
+            axis.size = sizes[a] if patched else shape[a]
+            axis.stride, axis.mode = strides[a], MODES[mode]
             if axis.size >= 2.0 ** 47:
                 raise ValueError(f"axis {a} of the grid is too long, at {axis.size} nodes")
             axis.positions, axis.position_dtype = column.data, column.dtype
@@ -93,6 +103,27 @@ cdef class GridCall:
                 raise ValueError("the flags and the values differ in length")
             transfer.masked = <const uint8_t*> column.data
         self.operands = (grid, tuple(axes), values, masked)
+
+    def stencils(self):
+        """The node at each place of each point's stencil along each axis, or -1.
+
+        The shape is (axes, points, order + 1). This runs on the host, on one thread.
+        """
+        cdef const Transfer* transfer = &self.transfer
+        cdef const GridAxis* axis
+        cdef int64_t anchor, point, a, k
+        if not (<Strided> self.operands[0]).memory.backend.is_host:
+            raise ValueError("expected a call on the host")
+        result = np.full((transfer.dims, transfer.count, transfer.order + 1), -1, np.int64)
+        cdef int64_t[:, :, ::1] nodes = result
+        for a in range(transfer.dims):
+            axis = axis_of(transfer, a)
+            for point in range(transfer.count):
+                anchor = <int64_t> locate(axis[0], position_at(axis[0], point)).anchor
+                if anchor >= 0 and not (transfer.masked != NULL and transfer.masked[point]):
+                    for k in range(transfer.order + 1):
+                        nodes[a, point, k] = node_at(axis[0], anchor + k)
+        return result
 
     def bounds(self, int axis):
         """The least and the most that a coordinate may be along `axis`, in units of nodes."""

@@ -16,18 +16,18 @@ constexpr int SPAN_BITS = 5;               // a long run is summed as a tree of 
 constexpr int MAX_LEVELS = 27 / SPAN_BITS;
 constexpr int64_t CHANNELS_PER_ITEM = 4;
 
-// Returns a Fate, or 0 if the point counts.
+// Returns a Status, or 0 if the point counts.
 CT_DEVICE int find_point(const Transfer& transfer, int64_t at, Point& point) {
   if (transfer.masked && transfer.masked[at]) return UNDEFINED;
-  double fate = 0;
+  double status = 0;
   CT_EACH_NODE(a, GRID_AXES) {
     const GridAxis& axis = transfer.axes[a];
-    Spot spot{0, 0};
-    if (a >= GRID_AXES - transfer.dims) spot = locate(axis, position_at(axis, at));
-    point.anchors[a] = int64_t(spot.anchor), point.fractions[a] = spot.fraction;
-    if (spot.anchor < fate) fate = spot.anchor;
+    Location location{0, 0};
+    if (a >= GRID_AXES - transfer.dims) location = locate(axis, position_at(axis, at));
+    point.anchors[a] = int64_t(location.anchor), point.fractions[a] = location.fraction;
+    if (location.anchor < status) status = location.anchor;
   }
-  return int(fate);
+  return int(status);
 }
 
 CT_DEVICE void lower_to(uint64_t* cell, uint64_t value) {
@@ -40,7 +40,9 @@ CT_DEVICE void lower_to(uint64_t* cell, uint64_t value) {
 
 int64_t first_refused(const Transfer& transfer, Workspace& workspace) {
   bool can_refuse = false;
-  for (int a = GRID_AXES - transfer.dims; a < GRID_AXES; ++a) can_refuse |= transfer.axes[a].mode != DROP;
+  for (int a = GRID_AXES - transfer.dims; a < GRID_AXES; ++a) {
+    can_refuse |= transfer.axes[a].mode != DROP;
+  }
   if (!can_refuse || !transfer.count) return -1;
   uint64_t* first = workspace.take<uint64_t>(1);
   set_bytes(first, 0xff, sizeof *first);
@@ -61,9 +63,9 @@ void visit_points(const Transfer& transfer) {
     const int64_t at = groups == 1 ? item : item / groups;
     Real* results = reinterpret_cast<Real*>(transfer.values);
     Point point;
-    const int fate = find_point(transfer, at, point);
-    if (fate) point = {};
-    if (fate && Depositing) return;
+    const int status = find_point(transfer, at, point);
+    if (status) point = {};
+    if (status && Depositing) return;
     const Stencil<Real, Order> stencil(transfer, point);
     CT_NO_UNROLL
     for (int64_t channel = item - at * groups; channel < transfer.channels; channel += groups) {
@@ -71,11 +73,13 @@ void visit_points(const Transfer& transfer) {
       if (Depositing) {
         const auto add = [&](int64_t offset, double share) { atomic_add(grid + offset, Real(share)); };
         const double value = value_at(transfer, at, channel);
-        if (is_wild<Real>(value)) spread_wild<Order>(transfer, point, value, add);
+        if (!is_finite<Real>(value)) spread_non_finite<Order>(transfer, point, value, add);
         else stencil.spread(Real(value), add);
       } else {
-        Real value = fate == 0 ? stencil.read(grid) : fate == OUTSIDE ? Real(0) : Real(NAN);
-        if (!fate && is_wild<Real>(value)) value = read_wild<Real, Order>(transfer, point, grid);
+        Real value = status == 0 ? stencil.read(grid) : status == OUTSIDE ? Real(0) : Real(NAN);
+        if (!status && !is_finite<Real>(value)) {
+          value = read_non_finite<Real, Order>(transfer, point, grid);
+        }
         results[at * transfer.value_stride + channel * transfer.value_channel_stride] = value;
       }
     }
@@ -135,19 +139,19 @@ struct SortedPoints {
     return product;
   }
 
-  // As in `spread_wild`.
-  CT_DEVICE double wild_share(int64_t at, int64_t channel, const Corner& corner) const {
+  // As in `spread_non_finite`.
+  CT_DEVICE double non_finite_share(int64_t at, int64_t channel, const Corner& corner) const {
     const double value = value_at(transfer, order[at], channel);
     Point point;
     find_point(transfer, order[at], point);
-    if (is_wild<double>(value)) point = snapped(transfer, point);
+    if (!is_finite<double>(value)) point = snapped(transfer, point);
     const double weight = weight_at<double>(at, corner, [&](int a) { return point.fractions[a]; });
     return weight == 0 ? 0 : value * weight;
   }
 
   CT_DEVICE double share(int64_t at, int64_t channel, const Corner& corner) const {
     const Real value = values[at * transfer.channels + channel];
-    if (CT_UNLIKELY(is_wild<Real>(value))) return wild_share(at, channel, corner);
+    if (CT_UNLIKELY(!is_finite<Real>(value))) return non_finite_share(at, channel, corner);
     return value * weight_at<Real>(at, corner, [&](int a) { return fractions[cell_of(at, a)]; });
   }
 
@@ -177,7 +181,8 @@ struct KeyFields {
 };
 
 template <class Real, int Order>
-SortedPoints<Real, Order> sort_points(const Transfer& transfer, KeyFields fields, Workspace& workspace) {
+SortedPoints<Real, Order> sort_points(const Transfer& transfer, KeyFields fields,
+                                      Workspace& workspace) {
   const int64_t count = transfer.count;
   const int bits = fields.bits[0] + fields.bits[1] + fields.bits[2];
   SortedPoints<Real, Order> sorted{transfer, int64_t{1} << bits};

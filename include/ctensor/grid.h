@@ -1,8 +1,8 @@
 // Points on a regular grid: where a point lies, its B-spline weights, and the nodes that it touches.
 //
-// A point touches `order + 1` consecutive nodes of each axis. Its *anchor* is the first of them, plus
-// the axis's `shift`, so that anchors run from 0 to `extent` whatever the mode. Its *fraction*, from
-// 0 to 1, sets the weights. Every CPU method and the GPU use these definitions.
+// A point's *stencil* is `order + 1` consecutive nodes of each axis. Its *anchor* is the first of
+// them, plus the axis's `shift`, so that anchors run from 0 to `extent` whatever the mode. Its
+// *fraction*, from 0 to 1, sets the weights. Every CPU method and the GPU use these definitions.
 #pragma once
 
 #include <cfloat>
@@ -21,8 +21,8 @@ namespace ct {
 
 constexpr int GRID_AXES = 3;
 
-// In place of an anchor. Of a point's axes, the lowest decides.
-enum Fate : int {
+// Stands in for the anchor of a point that has none. Of a point's axes, the lowest decides.
+enum Status : int {
   OUTSIDE = -1,    // skipped, and reads 0
   UNDEFINED = -2,  // skipped, and reads NaN
   REFUSED = -3,
@@ -45,12 +45,13 @@ struct GridAxis {
   int order;
   int64_t shift, extent;
   double least_accepted, most_accepted, least, most;  // in units of nodes
-  double slack;  // so is this: a point this close to a node may be off it only by rounding
-  double lead;   // under `step`, how far `base` lies past node 0
-  bool lifts;    // whether a float32 position stands for the highest number that rounds to it
+  double slack;    // a point this close to a node, in nodes, may be off it only by rounding
+  double lead;     // under `step`, how far `base` lies past node 0
+  double inverse;  // of the spacing, if that is a power of two; otherwise 0
+  bool lifts;      // whether a float32 position stands for the highest number that rounds to it
 };
 
-// One call. Strides count elements, and a complex number is two channels.
+// One deposit or interpolation. Strides count elements, and a complex number is two channels.
 struct Transfer {
   int dims, order;
   GridAxis axes[GRID_AXES];  // the last `dims` are real; any before them have one node
@@ -62,6 +63,9 @@ struct Transfer {
   int value_dtype;
   int64_t value_stride, value_channel_stride;
   const uint8_t* masked;  // null, or dense flags of the points to skip
+  // If this is not 0, `grid` is a stack of *patches* this far apart: one for each point, which
+  // holds only the nodes of its stencil. The axes' strides are then a patch's. CPU only.
+  int64_t patch_stride;
 };
 
 // In units of nodes: the most that is put down to rounding, within the grid and at its ends.
@@ -117,6 +121,8 @@ inline void prepare_axis(GridAxis& axis, int order) {
     allowance += std::fmin(2 * epsilon * size, MOST_SLACK);
   }
   if (axis.step) axis.lead = -axis.origin, axis.origin = 0, axis.spacing = 1;
+  const bool inverts = std::frexp(axis.spacing, &exponent) == 0.5 && std::abs(exponent) < 1000;
+  axis.inverse = inverts ? 1 / axis.spacing : 0;
 
   axis.order = order;
   axis.shift = axis.mode == DROP || axis.mode == CLIP ? order : 0;
@@ -184,30 +190,29 @@ CT_INLINE double position_at(const GridAxis& axis, int64_t at) {
   return axis.lifts ? lifted(position) : position;
 }
 
-// The points from `first` on, and the channels from `first_channel` on, at most so many of each.
+// At most `count` points from `first` on, with `channels` channels from `first_channel` on.
 inline Transfer part_of(Transfer transfer, int64_t first, int64_t count, int64_t first_channel,
-                     int64_t channels) {
+                        int64_t channels) {
   for (int a = GRID_AXES - transfer.dims; a < GRID_AXES; ++a) {
     GridAxis& axis = transfer.axes[a];
     axis.positions += first * axis.position_stride * item_size(axis.position_dtype);
   }
   transfer.grid += first_channel * transfer.channel_stride * item_size(transfer.dtype);
-  transfer.values += (first * transfer.value_stride + first_channel * transfer.value_channel_stride) *
-                  item_size(transfer.value_dtype);
+  transfer.values += item_size(transfer.value_dtype) *
+                     (first * transfer.value_stride + first_channel * transfer.value_channel_stride);
   if (transfer.masked) transfer.masked += first;
   transfer.count = count < transfer.count - first ? count : transfer.count - first;
-  transfer.channels =
-      channels < transfer.channels - first_channel ? channels : transfer.channels - first_channel;
+  transfer.channels = channels;
   return transfer;
 }
 
 // Anchors are whole numbers, kept as doubles so that a loop over points vectorises.
-struct Spot {
+struct Location {
   double anchor, fraction;
 };
 
 // Even orders centre on the nearest node. Adding a half first would round 0.49999999999999994 up.
-CT_INLINE Spot split_coordinate(double coordinate, int order) {
+CT_INLINE Location split_coordinate(double coordinate, int order) {
   const double whole = floor(coordinate), rest = coordinate - whole;
   if (order % 2) return {whole - double(order / 2), rest};
   const double up = rest >= 0.5 ? 1.0 : 0.0;
@@ -219,27 +224,27 @@ CT_INLINE double coordinate_of(const GridAxis& axis, double position) {
 }
 
 // For any mode but WRAP.
-CT_INLINE Spot locate_bounded(const GridAxis& axis, double position) {
+CT_INLINE Location locate_bounded(const GridAxis& axis, double position) {
   const double coordinate = coordinate_of(axis, position);
   const double raised = coordinate > axis.least ? coordinate : axis.least;
-  const Spot spot = split_coordinate(raised < axis.most ? raised : axis.most, axis.order);
+  const Location location = split_coordinate(raised < axis.most ? raised : axis.most, axis.order);
   const bool accepted = (coordinate >= axis.least_accepted) & (coordinate <= axis.most_accepted);
   const double outside = axis.mode == DROP ? OUTSIDE : REFUSED;
   const double undefined = axis.mode == DROP ? UNDEFINED : REFUSED;
-  const double anchor = accepted ? spot.anchor + double(axis.shift) : outside;
-  return {fabs(position) <= DBL_MAX ? anchor : undefined, spot.fraction};
+  const double anchor = accepted ? location.anchor + double(axis.shift) : outside;
+  return {fabs(position) <= DBL_MAX ? anchor : undefined, location.fraction};
 }
 
 // Refuses a coordinate so large that this arithmetic would round.
-CT_INLINE Spot wrap_nearby(const GridAxis& axis, double coordinate) {
-  const Spot spot = split_coordinate(coordinate, axis.order);
+CT_INLINE Location wrap_nearby(const GridAxis& axis, double coordinate) {
+  const Location location = split_coordinate(coordinate, axis.order);
   const double size = double(axis.size);
   // Half a node keeps the quotient clear of whole numbers, where its rounding would matter.
-  const double anchor = spot.anchor - size * floor((spot.anchor + 0.5) * (1 / size));
-  return {fabs(coordinate) < 0x1p48 ? anchor : double(REFUSED), spot.fraction};
+  const double anchor = location.anchor - size * floor((location.anchor + 0.5) * (1 / size));
+  return {fabs(coordinate) < 0x1p48 ? anchor : double(REFUSED), location.fraction};
 }
 
-CT_INLINE Spot locate(const GridAxis& axis, double position) {
+CT_INLINE Location locate(const GridAxis& axis, double position) {
   if (axis.mode != WRAP) return locate_bounded(axis, position);
   double coordinate = coordinate_of(axis, position);
   if (CT_UNLIKELY(!(fabs(coordinate) < 0x1p48)) && fabs(position) <= DBL_MAX) {
@@ -303,17 +308,17 @@ CT_INLINE Point snapped(const Transfer& transfer, Point point) {
 template <class Real>
 constexpr double LARGEST = sizeof(Real) == 4 ? FLT_MAX : DBL_MAX;
 
-// A *wild* value is not a finite Real. The usual loops multiply every node of a window by its weight,
-// even by 0, so these values are left to `spread_wild` and `read_wild`.
+// The usual loops multiply by every weight of a stencil, even by 0. So they leave values that are
+// not finite as a Real to `spread_non_finite` and `read_non_finite`.
 template <class Real>
-CT_INLINE bool is_wild(double value) {
-  return !(fabs(value) <= LARGEST<Real>);
+CT_INLINE bool is_finite(double value) {
+  return fabs(value) <= LARGEST<Real>;
 }
 
 CT_INLINE double value_at(const Transfer& transfer, int64_t at, int64_t channel) {
   const int64_t offset = at * transfer.value_stride + channel * transfer.value_channel_stride;
   return transfer.value_dtype == FLOAT32 ? reinterpret_cast<const float*>(transfer.values)[offset]
-                                      : reinterpret_cast<const double*>(transfer.values)[offset];
+                                         : reinterpret_cast<const double*>(transfer.values)[offset];
 }
 
 // The nodes around one point, in the grid itself.
@@ -333,7 +338,8 @@ struct Stencil {
       Window<Order>::weigh(Real(point.fractions[a]), weights[a]);
       CT_EACH_NODE(k, width) {
         const int64_t node = node_at(transfer.axes[a], point.anchors[a] + k);
-        offsets[a][k] = node * transfer.axes[a].stride, present[a][k] = node >= 0;
+        offsets[a][k] = (transfer.patch_stride ? k : node) * transfer.axes[a].stride;
+        present[a][k] = node >= 0;
       }
     }
   }
@@ -376,8 +382,9 @@ struct Stencil {
 
 // As `Stencil::spread`, in double precision, and only to nodes that have a weight.
 template <int Order, class Add>
-CT_INLINE void spread_wild(const Transfer& transfer, const Point& point, double value, Add add) {
-  Stencil<double, Order> stencil(transfer, is_wild<double>(value) ? snapped(transfer, point) : point);
+CT_INLINE void spread_non_finite(const Transfer& transfer, Point point, double value, Add add) {
+  if (!is_finite<double>(value)) point = snapped(transfer, point);
+  Stencil<double, Order> stencil(transfer, point);
   stencil.omit_unweighted();
   stencil.each_line([&](int64_t line, double weight) {
     CT_EACH_NODE(k, Order + 1) {
@@ -387,22 +394,22 @@ CT_INLINE void spread_wild(const Transfer& transfer, const Point& point, double 
   });
 }
 
-// As `Stencil::read`, for a point at which that gave a wild value.
+// As `Stencil::read`, for a point at which that gave no finite value.
 template <class Real, int Order>
-CT_INLINE Real read_wild(const Transfer& transfer, const Point& point, const Real* grid) {
+CT_INLINE Real read_non_finite(const Transfer& transfer, const Point& point, const Real* grid) {
   Stencil<Real, Order> stencil(transfer, snapped(transfer, point));
   stencil.omit_unweighted();
-  Real wild_sum = 0;
+  Real non_finite = 0;
   stencil.each_line([&](int64_t line, Real) {
     CT_EACH_NODE(k, Order + 1) {
       const Real node = stencil.present[2][k] ? grid[line + stencil.offsets[2][k]] : 0;
-      if (is_wild<Real>(node)) wild_sum += node;
+      if (!is_finite<Real>(node)) non_finite += node;
     }
   });
-  if (wild_sum != 0) return wild_sum;
+  if (non_finite != 0) return non_finite;
   // A mean of finite nodes can pass the largest Real only by rounding.
   const Real total = stencil.read(grid);
-  return is_wild<Real>(total) ? Real(total < 0 ? -LARGEST<Real> : LARGEST<Real>) : total;
+  return is_finite<Real>(total) ? total : Real(total < 0 ? -LARGEST<Real> : LARGEST<Real>);
 }
 
 }  // namespace ct

@@ -269,6 +269,67 @@ def test_the_scratch_does_not_grow_with_the_window(rng, threads, side, count, li
     assert peak_bytes(lambda: ct.deposit(grid, positions, order=3, mode="wrap")) < limit * 2**20
 
 
+STAGED_GRIDS = {
+    "float16": lambda shape: np.zeros(shape, "f2"),
+    "byte-swapped": lambda shape: np.zeros(shape, ">f4"),
+    "byte-swapped complex": lambda shape: np.zeros(shape, ">c8"),
+    "unaligned": lambda shape: np.zeros(shape, "u1,f4")["f1"],
+    "channels apart": lambda shape: np.zeros((2, 2, *shape), "f4").T,
+}
+
+
+@pytest.mark.parametrize("kind", STAGED_GRIDS)
+def test_a_few_points_do_not_copy_the_grid(rng, kind):
+    grid, positions = STAGED_GRIDS[kind]((160,) * 3), rng.uniform(1, 150, (10, 3))
+    ct.deposit(np.zeros(2), [0])  # a thread keeps its workspace
+    assert peak_bytes(lambda: ct.deposit(grid, positions, order=3)) < grid.nbytes / 16
+    assert peak_bytes(lambda: ct.interpolate(grid, positions, order=3)) < grid.nbytes / 16
+
+
+@each_order
+@pytest.mark.parametrize("kind", STAGED_GRIDS)
+@pytest.mark.parametrize("count", [0, 1, 7, 300])
+def test_a_staged_grid_gives_the_bits_of_a_plain_one(rng, order, kind, count):
+    """Up to 7 points copy only their stencils. Some coincide, or are masked or not finite."""
+    grid = STAGED_GRIDS[kind]((24, 25, 26))
+    grid[...] = noise(rng, grid.shape, grid.dtype)
+    grid[0, 1] = np.nan
+    plain = np.array(grid, np.promote_types(grid.dtype, "f4"), order="C")
+    positions = np.ma.array(rng.integers(-6, 12, (count, 3)) / 4)
+    positions[1:2], positions[2:3, 2], positions[3:4] = positions[:1], np.inf, np.ma.masked
+    values = noise(rng, (count, *grid.shape[3:]), plain.dtype)
+    values[4:5] = np.inf
+    place = {"order": order, "mode": ("wrap", "clip", "drop")}
+    native = grid.dtype.newbyteorder("=")
+    expected = ct.interpolate(plain, positions, **place).numpy().astype(native)
+    assert_same(ct.interpolate(grid, positions, **place), expected)
+    assert ct.deposit(grid, positions, values, **place) is grid
+    expected = ct.deposit(plain, positions, values, **place).astype(native)
+    assert_same(grid.astype(native), expected, as_is=True)
+    with pytest.raises(IndexError, match="point 1,"):
+        ct.deposit(grid, [[5, 5, 5], [5, 5, 99]], order=order)
+    assert_same(grid.astype(native), expected, as_is=True)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4"])
+def test_a_few_points_report_overflow_and_respect_read_only(dtype):
+    grid = np.full(999, np.finfo(dtype).max, dtype)
+    with pytest.warns(RuntimeWarning, match="overflow encountered in deposit"):
+        ct.deposit(grid, [3], grid[:1])
+    assert np.isinf(grid).nonzero()[0].tolist() == [3]
+    grid.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        ct.deposit(grid, [3])
+
+
+@pytest.mark.parametrize("channels", [17, 25, 49])
+@pytest.mark.parametrize("sizes", [(9, 8), (300, 310)], ids=str)
+def test_passes_over_the_channels_may_differ_in_width(rng, sizes, channels):
+    positions = rng.uniform(-2, 60, (1500, 2))
+    grid, values = noise(rng, (*sizes, channels), "f4"), noise(rng, (1500, channels), "f4")
+    check(grid, positions, values, mode="drop")
+
+
 @pytest.mark.slow
 def test_more_points_than_one_round_holds():
     count = 2**25 + 2**20

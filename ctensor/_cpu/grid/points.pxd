@@ -1,41 +1,52 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from ctensor._core.grid cimport GRID_AXES, Transfer, Point
-from ctensor._cpu.grid.tiles cimport Tiling
+from ctensor._core.grid cimport GRID_AXES, Transfer
+from ctensor._cpu.common.workers cimport Workspace
+from ctensor._cpu.grid.tiles cimport ListedPoint, Tiling
 
 cdef enum:
-    BATCH = 256  # points located at a time
-    FATES = 3    # the buckets after the tiles': outside, undefined and refused
+    BATCH = 256         # points located at a time
+    PASS_CHANNELS = 16  # more channels take more passes over the points
+    # A point's bucket is its tile, or one of these after the last tile.
+    OUTSIDE_BUCKET = 0
+    UNDEFINED_BUCKET = 1
+    REFUSED_BUCKET = 2
+    EXTRA_BUCKETS = 3
 
 
-# Fits in a Workspace's stage.
 cdef struct Batch:
+    # From `locate_points`.
     double anchors[GRID_AXES][<int> BATCH]
     double fractions[GRID_AXES][<int> BATCH]
-    double fates[<int> BATCH]  # negative unless the point counts
-    Point points[<int> BATCH]
-    int32_t buckets[<int> BATCH]
-    int32_t offsets[<int> BATCH]  # in the tile's buffer
+    double status[<int> BATCH]  # OUTSIDE, UNDEFINED or REFUSED; otherwise not negative
+    # From `place_points`.
+    uint32_t buckets[<int> BATCH]
+    uint32_t offsets[<int> BATCH]           # of the anchor in its tile's buffer
     double rounded[GRID_AXES][<int> BATCH]  # the fractions, packed in the grid's dtype
-    int misses  # batches for which not to try the short way, since it has just failed
+    # From `list_points`.
+    ListedPoint points[<int> BATCH]
+    # From `load_values`, packed in the grid's dtype.
+    double values[<int> BATCH * <int> PASS_CHANNELS]
     # Used on the way.
     double coordinates[<int> BATCH]
     int32_t wholes[<int> BATCH]
 
 
-cdef int threads_for_cloud(const Transfer* transfer) except -1
-cdef Batch* locate_batch(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil
-cdef bint place_inside(
-    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+cdef inline Batch* batch_in(Workspace space) noexcept nogil:
+    return <Batch*> &space.stage[0]
+
+
+cdef void locate_points(
+    const Transfer* transfer, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil
-cdef void place_batch(
-    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+cdef int64_t list_points(
+    const Transfer* transfer, int64_t first, int64_t count, Batch* batch, char* rows,
+    int64_t row_bytes,
 ) noexcept nogil
-cdef void list_points(const Transfer* transfer, Batch* batch, int64_t count) noexcept nogil
-cdef void load_values(
-    const Transfer* transfer, int64_t first, int64_t count, const uint32_t* places, int64_t width,
-    char* rows,
+cdef bint place_points(
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch,
+    bint expects_inside,
 ) noexcept nogil
-cdef void load_tame_values(const Transfer* transfer, int64_t point, char* row) noexcept nogil
-cdef bint any_wild(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil
-cdef int64_t first_refused(const Transfer* transfer) except -2
+cdef bint load_values(
+    const Transfer* transfer, int64_t first, int64_t count, int64_t width, Batch* batch
+) noexcept nogil

@@ -1,135 +1,121 @@
-"""Reads positions a batch at a time, and finds their anchors, fractions and tiles.
+"""Reads a batch of points: their anchors, fractions, tiles and values.
 
 A position is checked as it is read, so another thread that rewrites it cannot send a later loop
 out of bounds. Each loop here is short enough for the compiler to vectorise.
 """
 
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport fabs, floor, frexp
+from libc.math cimport fabs, floor
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memchr, memset
 
-import numpy as np
-
 from ctensor._core.abi cimport CLIP, FLOAT32, FLOAT64, STRICT, WRAP, item_size
 from ctensor._core.grid cimport (
-    REFUSED, UNDEFINED, GridAxis, Spot, coordinate_of, integer_positions, lifted, locate,
-    locate_bounded, split_coordinate, value_at, wrap_nearby,
+    UNDEFINED, GridAxis, Location, coordinate_of, integer_positions, lifted, locate, locate_bounded,
+    split_coordinate, wrap_nearby,
 )
-from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.grid.tiles cimport (
-    CHANNEL_GROUP, TASKS_PER_THREAD, has_wild_values, padded_channels, real,
-)
-from ctensor._cpu.common.scratch cimport workspace
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.workers cimport STAGE_BYTES
+from ctensor._cpu.grid.tiles cimport real
 
+# A position or a value as the caller gave it. The grid's dtype is `real`.
 ctypedef fused given_t:
     float
     double
 
 ctypedef void (*Locator)(const Transfer*, int64_t, int64_t, Batch*) noexcept nogil
 ctypedef bint (*Placer)(const Transfer*, const Tiling*, int64_t, int64_t, Batch*) noexcept nogil
-ctypedef bint (*Scanner)(const Transfer*, int64_t, int64_t) noexcept nogil
-
+ctypedef bint (*Loader)(const Transfer*, int64_t, int64_t, int64_t, Batch*) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Locator widest_locator "CT_WIDEST"(Locator function)
     Placer widest_placer "CT_WIDEST"(Placer function)
-    Scanner widest_scanner "CT_WIDEST"(Scanner function)
+    Loader widest_loader "CT_WIDEST"(Loader function)
+
+assert sizeof(Batch) <= STAGE_BYTES
 
 
-cdef enum:
-    NEAR = 1 << 30    # the short way takes coordinates below this
-    RETRY_BATCHES = 8
-
-
-cdef int threads_for_cloud(const Transfer* transfer) except -1:
-    cdef double work = transfer.channels / 4.0
-    for _ in range(transfer.dims):
-        work *= transfer.order + 1
-    return threads_for(<int64_t> min(transfer.count * (transfer.dims + work), 2.0 ** 62))
-
-
-cdef inline void widen(const given_t[:] given, double* positions) noexcept nogil:
+cdef inline void widen(
+    const given_t* given, int64_t stride, int64_t count, double* positions
+) noexcept nogil:
     cdef int64_t k
-    cdef const given_t* dense = &given[0]
-    if given.strides[0] == sizeof(given_t):
-        for k in range(given.shape[0]):
-            positions[k] = dense[k]
-    else:
-        for k in range(given.shape[0]):
-            positions[k] = given[k]
-
-
-cdef inline void lift(const float[:] given, double* positions) noexcept nogil:
-    cdef int64_t k
-    for k in range(given.shape[0]):
-        positions[k] = lifted(given[k])
+    for k in range(count):
+        positions[k] = given[k * stride]
 
 
 cdef inline void load_positions(
     const GridAxis* axis, int64_t first, int64_t count, double* positions
 ) noexcept nogil:
     """`position_at` for each of the points."""
-    cdef int64_t stride = axis.position_stride
+    cdef int64_t stride = axis.position_stride, k
     cdef const char* start = axis.positions + first * stride * item_size(axis.position_dtype)
-    cdef const float[:] singles = vector(<const float*> start, count, stride)
-    cdef const double[:] doubles = vector(<const double*> start, count, stride)
     if axis.lifts:
-        lift(singles, positions)
+        for k in range(count):
+            positions[k] = lifted((<const float*> start)[k * stride])
     elif axis.position_dtype == FLOAT32:
-        widen(singles, positions)
+        widen(<const float*> start, stride, count, positions)
     elif axis.position_dtype == FLOAT64:
-        widen(doubles, positions)
+        widen(<const double*> start, stride, count, positions)
     else:
         integer_positions(axis[0], first, count, positions)
 
 
 cdef inline void locate_axis(GridAxis axis, int a, int64_t count, Batch* batch) noexcept nogil:
-    cdef const double[::1] positions = vector(batch.coordinates, count)
-    cdef double[::1] anchors = vector(batch.anchors[a], count)
-    cdef double[::1] fractions = vector(batch.fractions[a], count)
     cdef int64_t k, far = 0
-    cdef Spot spot
+    cdef Location found
     if axis.mode != WRAP:
         for k in range(count):
-            spot = locate_bounded(axis, positions[k])
-            anchors[k], fractions[k] = spot.anchor, spot.fraction
+            found = locate_bounded(axis, batch.coordinates[k])
+            batch.anchors[a][k], batch.fractions[a][k] = found.anchor, found.fraction
         return
     for k in range(count):
-        spot = wrap_nearby(axis, coordinate_of(axis, positions[k]))
-        anchors[k], fractions[k] = spot.anchor, spot.fraction
-        far += 1 if spot.anchor < 0 else 0
+        found = wrap_nearby(axis, coordinate_of(axis, batch.coordinates[k]))
+        batch.anchors[a][k], batch.fractions[a][k] = found.anchor, found.fraction
+        far += 1 if found.anchor < 0 else 0
     for k in range(count if far else 0):
-        if anchors[k] < 0:
-            spot = locate(axis, positions[k])
-            anchors[k], fractions[k] = spot.anchor, spot.fraction
+        if batch.anchors[a][k] < 0:
+            found = locate(axis, batch.coordinates[k])
+            batch.anchors[a][k], batch.fractions[a][k] = found.anchor, found.fraction
 
 
-cdef void locate_into(
+cdef void locate_all_axes(
     const Transfer* transfer, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
-    cdef double[::1] fates = vector(batch.fates, count)
     cdef int64_t k
     cdef int a
-    memset(batch.fates, 0, count * sizeof(double))
+    memset(batch.status, 0, count * sizeof(double))
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         load_positions(&transfer.axes[a], first, count, batch.coordinates)
         locate_axis(transfer.axes[a], a, count, batch)
         for k in range(count):
-            fates[k] = min(fates[k], batch.anchors[a][k])
+            batch.status[k] = min(batch.status[k], batch.anchors[a][k])
     for k in range(count if transfer.masked != NULL else 0):
-        fates[k] = UNDEFINED if transfer.masked[first + k] else fates[k]
+        batch.status[k] = UNDEFINED if transfer.masked[first + k] else batch.status[k]
 
 
-cdef Locator widest_locate = widest_locator(locate_into)
+cdef Locator widest_locate = widest_locator(locate_all_axes)
 
 
-cdef Batch* locate_batch(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
-    """At most BATCH points, in this thread's workspace."""
-    cdef Batch* batch = <Batch*> workspace().stage
+cdef void locate_points(
+    const Transfer* transfer, int64_t first, int64_t count, Batch* batch
+) noexcept nogil:
     widest_locate(transfer, first, count, batch)
-    return batch
+
+
+cdef int64_t list_points(
+    const Transfer* transfer, int64_t first, int64_t count, Batch* batch, char* rows,
+    int64_t row_bytes,
+) noexcept nogil:
+    """List the located points that are not skipped, each with its row. Returns their number."""
+    cdef ListedPoint* listed = batch.points
+    cdef int64_t k
+    cdef int a
+    for k in range(count):
+        listed.number, listed.row = first + k, rows + k * row_bytes
+        for a in range(GRID_AXES - transfer.dims, GRID_AXES):
+            listed.point.anchors[a] = <int64_t> batch.anchors[a][k]
+            listed.point.fractions[a] = batch.fractions[a][k]
+        listed += batch.status[k] >= 0
+    return listed - batch.points
 
 
 cdef inline void round_fractions(const double* exact, real* rounded, int64_t count) noexcept nogil:
@@ -141,238 +127,172 @@ cdef inline void round_fractions(const double* exact, real* rounded, int64_t cou
 cdef bint place_any(
     const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
-    """The long way, which takes any point."""
-    cdef double[::1] tiles = vector(batch.coordinates, count)
-    cdef int32_t[::1] offsets = vector(batch.offsets, count)
-    cdef int32_t[::1] buckets = vector(batch.buckets, count)
     cdef double edge, inverse, across, step, tile, last_tile = tiling.tiles - 1
-    cdef int64_t k
+    cdef int64_t k, skipped = 0
     cdef int a
     widest_locate(transfer, first, count, batch)
-    memset(batch.coordinates, 0, count * sizeof(double))
-    memset(batch.offsets, 0, count * sizeof(int32_t))
+    cdef double* tiles = batch.coordinates
+    memset(tiles, 0, count * sizeof(double))
+    memset(batch.offsets, 0, count * sizeof(uint32_t))
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         edge, across, step = tiling.edges[a], tiling.counts[a], tiling.layout.steps[a]
         inverse = 1 / edge if across > 1 else 0
         for k in range(count):
             tile = floor(batch.anchors[a][k] * inverse)
             tiles[k] = tiles[k] * across + tile
-            offsets[k] += <int32_t> ((batch.anchors[a][k] - tile * edge) * step)
+            batch.offsets[k] += <int32_t> ((batch.anchors[a][k] - tile * edge) * step)
         if transfer.dtype == FLOAT32:
             round_fractions(batch.fractions[a], <float*> batch.rounded[a], count)
         else:
             round_fractions(batch.fractions[a], batch.rounded[a], count)
     for k in range(count):
-        buckets[k] = <int32_t> (last_tile - batch.fates[k] if batch.fates[k] < 0 else tiles[k])
-    return True
+        tile = last_tile - batch.status[k] if batch.status[k] < 0 else tiles[k]
+        batch.buckets[k] = <int32_t> tile
+        skipped += 1 if batch.status[k] < 0 else 0
+    return skipped == 0
 
 
-cdef inline void scale_positions(GridAxis axis, double[::1] positions) noexcept nogil:
-    cdef int exponent
-    cdef double inverse = 1 / axis.spacing
+cdef inline void scale_positions(GridAxis axis, int64_t count, double* positions) noexcept nogil:
     cdef int64_t k
-    if frexp(axis.spacing, &exponent) != 0.5 or abs(exponent) > 1000:
-        for k in range(positions.shape[0]):
+    if not axis.inverse:
+        for k in range(count):
             positions[k] = coordinate_of(axis, positions[k])
-    elif axis.origin != 0 or axis.spacing != 1:  # the inverse is exact
-        for k in range(positions.shape[0]):
-            positions[k] = (positions[k] - axis.origin) * inverse
+    elif axis.origin != 0 or axis.spacing != 1:
+        for k in range(count):
+            positions[k] = (positions[k] - axis.origin) * axis.inverse
 
 
-cdef inline void split_near(
-    const double[::1] coordinates, double limit, int parity, int32_t[::1] wholes, real* fractions
+cdef inline void split_coordinates(
+    Batch* batch, int64_t count, double limit, int parity, real* fractions
 ) noexcept nogil:
-    """A coordinate beyond `limit`, or NaN, becomes one that is refused later."""
+    """A coordinate beyond `limit`, or NaN, becomes one that `place_axis` finds to be outside."""
     cdef double near
     cdef int64_t k
-    cdef Spot spot
-    for k in range(coordinates.shape[0]):
-        near = coordinates[k] if coordinates[k] > -limit else -limit
+    cdef Location found
+    for k in range(count):
+        near = batch.coordinates[k] if batch.coordinates[k] > -limit else -limit
         near = near if near < limit else limit
-        spot = split_coordinate(near, 1) if parity else split_coordinate(near, 0)
-        wholes[k], fractions[k] = <int32_t> spot.anchor, <real> spot.fraction
+        found = split_coordinate(near, 1) if parity else split_coordinate(near, 0)
+        batch.wholes[k], fractions[k] = <int32_t> found.anchor, <real> found.fraction
 
 
 cdef inline bint place_axis(
     const GridAxis* axis, const Tiling* tiling, int a, int64_t count, Batch* batch
 ) noexcept nogil:
-    cdef const int32_t[::1] wholes = vector(batch.wholes, count)
-    cdef uint32_t[::1] offsets = vector(<uint32_t*> batch.offsets, count)
-    cdef uint32_t[::1] buckets = vector(<uint32_t*> batch.buckets, count)
     cdef uint32_t period = axis.size if axis.mode == WRAP else 0, anchor, highest = 0
-    cdef uint32_t shift = axis.shift - axis.order // 2, bits = 0
+    cdef uint32_t shift = axis.shift - axis.order // 2, bits = tiling.bits[a]
     cdef uint32_t across = tiling.counts[a], step = tiling.layout.steps[a]
-    cdef int64_t k
-    while (<int64_t> 1 << bits) < tiling.edges[a]:
-        bits += 1
     cdef uint32_t within = (<uint32_t> 1 << bits) - 1
+    cdef int64_t k
     for k in range(count):
-        anchor = wholes[k] + shift
+        anchor = batch.wholes[k] + shift
         anchor = min(anchor, anchor + period, anchor - period)
         highest = max(highest, anchor)
-        buckets[k] = buckets[k] * across + (anchor >> bits)
-        offsets[k] += (anchor & within) * step
+        batch.buckets[k] = batch.buckets[k] * across + (anchor >> bits)
+        batch.offsets[k] += (anchor & within) * step
     if axis.mode == STRICT:
         return highest < axis.size - axis.order
     return highest < axis.extent - (axis.mode == CLIP)
 
 
-cdef bint place_near(
+cdef bint place_inside(
     const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
-    """The short way, in 32-bit integers. False unless all are inside, or within one period."""
-    cdef double[::1] coordinates = vector(batch.coordinates, count)
-    cdef int32_t[::1] wholes = vector(batch.wholes, count)
+    """A fast path in 32-bit integers, bit-identical to `place_any`.
+
+    It returns False if a point is masked or outside the grid (under WRAP, by more than a period),
+    or if an axis is empty or has 2^29 nodes.
+    """
     cdef const GridAxis* axis
     cdef double limit
-    cdef int a
-    memset(batch.buckets, 0, count * sizeof(int32_t))
-    memset(batch.offsets, 0, count * sizeof(int32_t))
+    cdef int a, parity = transfer.order % 2
+    if transfer.masked != NULL and memchr(transfer.masked + first, True, count) != NULL:
+        return False
+    memset(batch.buckets, 0, count * sizeof(uint32_t))
+    memset(batch.offsets, 0, count * sizeof(uint32_t))
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         axis = &transfer.axes[a]
-        limit = 2.0 * axis.extent + 8
-        if limit > NEAR or axis.size == 0:
+        if not 0 < axis.size < 1 << 29:
             return False
+        limit = 2.0 * axis.extent + 8
         load_positions(axis, first, count, batch.coordinates)
-        scale_positions(axis[0], coordinates)
+        scale_positions(axis[0], count, batch.coordinates)
         if transfer.dtype == FLOAT32:
-            split_near(coordinates, limit, transfer.order % 2, wholes, <float*> batch.rounded[a])
+            split_coordinates(batch, count, limit, parity, <float*> batch.rounded[a])
         else:
-            split_near(coordinates, limit, transfer.order % 2, wholes, batch.rounded[a])
+            split_coordinates(batch, count, limit, parity, batch.rounded[a])
         if not place_axis(axis, tiling, a, count, batch):
             return False
     return True
 
 
 cdef Placer widest_place_any = widest_placer(place_any)
-cdef Placer widest_place_near = widest_placer(place_near)
+cdef Placer widest_place_inside = widest_placer(place_inside)
 
 
-cdef bint place_inside(
-    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+cdef bint place_points(
+    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch,
+    bint expects_inside,
 ) noexcept nogil:
-    """As `place_batch`, if the short way shows that every point counts."""
-    if transfer.masked != NULL and memchr(transfer.masked + first, True, count) != NULL:
-        return False
-    return widest_place_near(transfer, tiling, first, count, batch)
+    """Find the points' buckets, offsets and rounded fractions. True if every one is in a tile."""
+    if expects_inside and widest_place_inside(transfer, tiling, first, count, batch):
+        return True
+    return widest_place_any(transfer, tiling, first, count, batch)
 
 
-cdef void place_batch(
-    const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
+cdef inline bint copy_finite(
+    const given_t* given, int64_t stride, int64_t count, real* values, int64_t step, bint screening
 ) noexcept nogil:
-    """Fill the batch's `buckets`, `offsets` and `rounded`. Both ways give the same."""
-    if batch.misses > 0:
-        batch.misses -= 1
-    elif place_inside(transfer, tiling, first, count, batch):
-        return
-    else:
-        batch.misses = RETRY_BATCHES
-    widest_place_any(transfer, tiling, first, count, batch)
-
-
-cdef void list_points(const Transfer* transfer, Batch* batch, int64_t count) noexcept nogil:
-    """Fill `batch.points`."""
+    cdef given_t value, largest = FLT_MAX if given_t is float or real is float else DBL_MAX
     cdef int64_t k
-    cdef int a
-    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
-        for k in range(count):
-            batch.points[k].anchors[a] = <int64_t> batch.anchors[a][k]
-            batch.points[k].fractions[a] = batch.fractions[a][k]
-
-
-cdef inline void copy_values(
-    const Transfer* transfer, const given_t* given, int64_t count, const uint32_t* places, int64_t width,
-    real* rows,
-) noexcept nogil:
-    cdef int64_t channels = transfer.channels, stride = transfer.value_stride, k, channel
-    cdef int64_t step = transfer.value_channel_stride, padded = padded_channels(channels)
-    cdef real* row
+    cdef int found = 0, is_left
     for k in range(count):
-        row = rows + places[k] * width
-        if channels == 1:
-            row[0] = <real> given[k * stride]
-            continue
-        memset(row + padded - CHANNEL_GROUP, 0, CHANNEL_GROUP * sizeof(real))
-        for channel in range(channels):
-            row[channel] = <real> given[k * stride + channel * step]
+        value = given[k * stride]
+        is_left = screening & (not fabs(value) <= largest)
+        values[k * step] = <real> (0 if is_left else value)
+        found |= is_left
+    return found
 
 
-cdef void load_values(
-    const Transfer* transfer, int64_t first, int64_t count, const uint32_t* places, int64_t width,
-    char* rows,
+cdef inline bint copy_values(
+    const Transfer* transfer, const given_t* given, int64_t count, real* rows, int64_t width
 ) noexcept nogil:
-    """Copy values to `places` among rows of `width` reals, padded and in the grid's dtype."""
-    cdef int64_t step = transfer.value_stride * item_size(transfer.value_dtype)
-    cdef const char* given = transfer.values + first * step
-    if transfer.value_dtype == FLOAT32 and transfer.dtype == FLOAT32:
-        copy_values(transfer, <const float*> given, count, places, width, <float*> rows)
-    elif transfer.value_dtype == FLOAT32:
-        copy_values(transfer, <const float*> given, count, places, width, <double*> rows)
-    elif transfer.dtype == FLOAT32:
-        copy_values(transfer, <const double*> given, count, places, width, <float*> rows)
-    else:
-        copy_values(transfer, <const double*> given, count, places, width, <double*> rows)
+    cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, channel
+    # At order 0 every weight is 1, so only a value that has to be narrowed needs care.
+    cdef bint found = False, screening = transfer.order > 0 or sizeof(given_t) > sizeof(real)
+    if width == stride == transfer.channels and (width == 1 or apart == 1):
+        return copy_finite(given, 1, count * width, rows, 1, screening)
+    if width > transfer.channels:
+        memset(rows, 0, count * width * sizeof(real))
+    for channel in range(transfer.channels):
+        found |= copy_finite(
+            given + channel * apart, stride, count, rows + channel, width, screening
+        )
+    return found
 
 
-cdef void load_tame_values(const Transfer* transfer, int64_t point, char* row) noexcept nogil:
-    """As `load_values` for one point, with 0 for the values that `any_wild` looks for."""
-    cdef bint taming = has_wild_values(transfer, point, 1)
-    cdef double value, largest = FLT_MAX if transfer.dtype == FLOAT32 else DBL_MAX
-    cdef int64_t channel
-    for channel in range(padded_channels(transfer.channels)):
-        value = value_at(transfer[0], point, channel) if channel < transfer.channels else 0
-        if taming and not fabs(value) <= largest:
-            value = 0
-        if transfer.dtype == FLOAT32:
-            (<float*> row)[channel] = <float> value
-        else:
-            (<double*> row)[channel] = value
+cdef bint load_any_values(
+    const Transfer* transfer, int64_t first, int64_t count, int64_t width, Batch* batch
+) noexcept nogil:
+    cdef const float* singles = <const float*> transfer.values + first * transfer.value_stride
+    cdef const double* doubles = <const double*> transfer.values + first * transfer.value_stride
+    if transfer.dtype == FLOAT32:
+        if transfer.value_dtype == FLOAT32:
+            return copy_values(transfer, singles, count, <float*> batch.values, width)
+        return copy_values(transfer, doubles, count, <float*> batch.values, width)
+    if transfer.value_dtype == FLOAT32:
+        return copy_values(transfer, singles, count, <double*> batch.values, width)
+    return copy_values(transfer, doubles, count, <double*> batch.values, width)
 
 
-cdef bint scan_values(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
-    return has_wild_values(transfer, first, count)
+cdef Loader widest_load = widest_loader(load_any_values)
 
 
-cdef Scanner widest_scan = widest_scanner(scan_values)
+cdef bint load_values(
+    const Transfer* transfer, int64_t first, int64_t count, int64_t width, Batch* batch
+) noexcept nogil:
+    """Copy the points' values into rows of `width`, padded with zeros.
 
-
-cdef bint any_wild(const Transfer* transfer, int64_t first, int64_t count) noexcept nogil:
-    return widest_scan(transfer, first, count)
-
-
-cdef struct Search:
-    const Transfer* transfer
-    int64_t parts
-    int64_t* found
-
-
-cdef void search_part(void* context, int64_t part, int worker) noexcept nogil:
-    cdef const Search* search = <const Search*> context
-    cdef int64_t first = part_start(search.transfer.count, search.parts, part), count, k
-    cdef int64_t last = part_start(search.transfer.count, search.parts, part + 1)
-    cdef const Batch* batch
-    while first < last:
-        count = min(<int64_t> BATCH, last - first)
-        batch = locate_batch(search.transfer, first, count)
-        for k in range(count):
-            if batch.fates[k] == REFUSED:
-                search.found[part] = first + k
-                return
-        first += count
-
-
-cdef int64_t first_refused(const Transfer* transfer) except -2:
-    """The first point that its modes refuse, or -1."""
-    cdef int threads = threads_for(transfer.count * transfer.dims)
-    cdef int64_t only = -1, part
-    cdef int64_t[::1] found
-    cdef Search search = Search(transfer, 1, &only)
-    if threads > 1:
-        found = np.full(threads * TASKS_PER_THREAD, -1, np.int64)
-        search.parts, search.found = found.shape[0], &found[0]
-    with nogil:
-        parallel_for(search_part, &search, search.parts, threads)
-    for part in range(search.parts):
-        if search.found[part] >= 0:
-            return search.found[part]
-    return -1
+    A value that is not finite in the grid's dtype becomes 0. Returns whether there was one.
+    """
+    return widest_load(transfer, first, count, width, batch)

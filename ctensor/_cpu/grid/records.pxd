@@ -1,52 +1,60 @@
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
-from ctensor._core.grid cimport Transfer, Point
-from ctensor._cpu.grid.points cimport FATES
-from ctensor._cpu.grid.tiles cimport Tiling
-
-
-# Consecutive records of one tile.
-cdef struct Run:
-    char* records
-    int64_t count
-    const char* ahead  # as many records from here are requested meanwhile
+from ctensor._core.grid cimport Transfer
+from ctensor._cpu.common.scratch cimport Scratch
+from ctensor._cpu.common.segments cimport Piece, Segments
+from ctensor._cpu.common.workers cimport Part, Workers, Workspace
+from ctensor._cpu.grid.points cimport Batch
+from ctensor._cpu.grid.tiles cimport Run, Tiling
 
 
-# A round of points, as records. Each chunk is sorted by tile on its own, which reads the positions
-# only once and within a cache.
-cdef struct Sorted:
-    const Transfer* transfer
-    const Tiling* tiling
-    int64_t chunk_points, chunks
-    char* records
-    uint32_t* starts    # for each chunk, where each bucket begins in it
-    int64_t row_length  # of `starts`
-    uint32_t* ranks     # NULL, or where each point's record is in its chunk
-    int64_t* totals     # of each bucket
-    char* staging       # for each worker
-    int64_t staging_bytes
-    uint8_t* tamed      # for each worker, whether it has put 0 for a wild value
-    Run* runs           # for each worker, room for one from every chunk
+cdef class TiledPoints(Segments):
+    cdef Transfer whole
+    cdef Transfer transfer  # the present round's points, and the present pass's channels
+    cdef Tiling tiling
+    cdef Workers workers
+    cdef int64_t passes, round_points, chunk_points, piece_points
+    cdef bint depositing
+    cdef bint direct      # too few points to sort: they go straight to the grid
+    cdef bint refused     # a task has met a point that its modes refuse
+    cdef bint non_finite  # a task has put 0 in place of a value
 
+    # The buffers, records and heads hold reals, and are only addressed by the word.
+    cdef Scratch scratch
+    cdef uint32_t[:, ::1] buffers
+    # A row for each chunk; or for each worker, if there is one tile.
+    cdef uint32_t[:, ::1] records
+    cdef uint32_t[:, ::1] starts  # each bucket's first record, and then the chunk's length
+    cdef uint32_t[:, ::1] slots   # each point's record. A deposit needs only a row for each worker.
+    # A row for each worker, which holds the chunk that it is sorting.
+    cdef uint32_t[:, ::1] keys, cursors
+    cdef uint32_t[:, ::1] heads   # the records without their values, in the points' order
+    cdef int64_t[::1] tile_starts  # the points in the tiles before each, and then all
 
-ctypedef void (*Visit)(const void* job, const Point* point, char* record) noexcept nogil
+    # A subclass gives these.
+    cdef void run_round(self) noexcept nogil
+    cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil
+    cdef void apply_run(self, Run run, char* buffer) noexcept nogil
+    cdef void apply_points(self, const Batch* batch, int64_t count) noexcept nogil
+    cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil
 
-cdef void lay_out_sort(
-    Sorted* sort, int64_t points, bint ranked, int threads, char* base, int64_t* used
-) noexcept nogil
-cdef void sort_chunk(
-    const Sorted* sort, int64_t first, int64_t count, int64_t slot, int worker
-) noexcept nogil
-cdef bint sort_points(Sorted* sort, int threads) noexcept nogil
-cdef int64_t list_runs(
-    const Sorted* sort, int64_t tile, int64_t piece, int64_t pieces, Run* runs
-) noexcept nogil
-cdef Run take_run(const Tiling* tiling, const Run* runs, int64_t at, int64_t count) noexcept nogil
-cdef void visit_points(
-    const Sorted* sort, int64_t tile, const Run* runs, int64_t count, Visit visit, const void* job
-) noexcept nogil
+    # It calls these, in this order.
+    cdef int prepare(self, const Transfer* transfer, bint depositing) except -1
+    cdef int allocate(self, int64_t buffers) except -1
+    cdef int64_t run(self, bint checks_first) except -2
+    cdef bint sort(self) noexcept nogil
+    cdef void visit_pieces(self) noexcept nogil
+    cdef void apply_piece(
+        self, int64_t tile, int64_t piece, char* buffer, Workspace space
+    ) noexcept nogil
 
+    cdef int64_t points_in(self, int64_t tile) noexcept nogil
+    cdef int64_t pieces_in(self, int64_t tile) noexcept nogil
+    cdef char* buffer(self, int64_t number) noexcept nogil
 
-cdef inline bint has_refused(const Sorted* sort, int64_t slot) noexcept nogil:
-    cdef const uint32_t* skipped = sort.starts + slot * sort.row_length + sort.tiling.tiles
-    return skipped[<int> FATES] > skipped[<int> FATES - 1]
+    cdef int64_t first_refused(self, int64_t first, int64_t last, Workspace space) noexcept nogil
+    cdef void check_part(self, Part points, Workspace space) noexcept nogil
+    cdef void sort_chunk(self, Part chunk, Workspace space) noexcept nogil
+    cdef void total_tiles(self, Part tiles, Workspace space) noexcept nogil
+    cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil
+    cdef Run run_in(self, int64_t row, int64_t tile) noexcept nogil

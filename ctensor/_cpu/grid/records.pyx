@@ -1,413 +1,481 @@
-"""Sorts points by tile, into records that hold all that a tile's loop needs."""
+"""What deposits and interpolation share: the sort of points by tile, and the walk over each tile.
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+Points are sorted, not their updates, so the scratch does not grow with the stencil. Each becomes a
+record (see stencils.h) that holds all that a tile's loop needs. Each chunk of points is sorted on
+its own, within a cache, which reads the positions only once. A tile's points are then one run of
+records from each chunk.
+"""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.grid cimport GRID_AXES, GridAxis
-from ctensor._core.threads cimport parallel_for, part_start
+from ctensor._core.grid cimport GRID_AXES, REFUSED, part_of
+from ctensor._cpu.common.loop cimport (
+    CACHE_LINE, GROUP, prefetch_far, prefetch_far_row, prefetch_row,
+)
+from ctensor._cpu.common.partition cimport assign_slots, count_keys, prefix_sum
+from ctensor._cpu.common.scratch cimport borrow_scratch, return_scratch
+from ctensor._cpu.common.workers cimport Task, divide_up, part_start, workers_for
 from ctensor._cpu.grid.points cimport (
-    BATCH, Batch, any_wild, load_tame_values, load_values, place_batch, place_inside,
+    BATCH, EXTRA_BUCKETS, PASS_CHANNELS, REFUSED_BUCKET, batch_in, load_values, locate_points,
+    place_points,
 )
-from ctensor._cpu.grid.tiles cimport (
-    BATCHES_AHEAD, CHUNK_POINTS, FEWEST_CHUNKS, POINTS_AHEAD, RECORDS_AHEAD, RUN_POINTS, RUNS_AHEAD,
-    STRANDS, UNSORTED_POINTS, carve, corner_of, divide_up, offset_in, real, request_nodes,
-)
-from ctensor._cpu.common.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
-from ctensor._cpu.common.scratch cimport workspace
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.grid.tiles cimport CHANNEL_GROUP, ListedPoint, corner_of, real, tiling_for
+
+import numpy as np
 
 # The bits of a real.
 ctypedef fused word_t:
     uint32_t
     uint64_t
 
-ctypedef void (*Sorter)(const Sorted*, int64_t, int64_t, int64_t, int) noexcept nogil
-
+ctypedef void (*Stager)(const Transfer*, const Batch*, int64_t, char*, uint32_t*) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
-    Sorter widest "CT_WIDEST"(Sorter function)
+    Stager widest "CT_WIDEST"(Stager function)
 
+cdef extern from "ctensor/host/stencils.h" namespace "ct" nogil:
+    uint32_t offset_in(...)
+
+# These decide the order of a deposit's additions, and so its bits.
+cdef enum:
+    FEW_POINTS = 256          # cost less than setting up a sort
+    ROUND_BYTES = 256 << 20   # of scratch, or the grid's size if that is more
+    PIECE_POINTS = 1 << 15    # a tile with more is split, so that it can occupy several threads
+    CHUNK_POINTS = 1 << 14    # whose records fit the second-level cache
+    RUN_POINTS = 16           # with very many tiles, a chunk grows to have this many for each,
+    FEWEST_CHUNKS = 64        # as long as this many chunks are left for the threads
+    # Points that arrive in order would each wait for the last one's cursor, and later for its
+    # nodes. So a tile has this many cursors, which take the points in turn.
+    CURSORS = 4
 
 cdef enum:
-    TALLIED_BUCKETS = 64  # by one task
-    REQUESTED_POINTS = 16
-
-
-# One worker's chunk, in the points' own order.
-cdef struct Staging:
-    uint32_t* keys   # the bucket, then the strand
-    uint32_t* ranks  # among the points with that key
-    char* heads      # the records, without their values
-    uint32_t* counters
-    int64_t strands
-    uint8_t* tamed
-
-
-cdef int64_t lay_out_staging(const Sorted* sort, char* base, Staging* staging) noexcept nogil:
-    cdef int64_t used = 0, length = sort.chunk_points + CACHE_LINE
-    cdef int64_t buckets = sort.tiling.tiles + FATES
-    staging.strands = STRANDS if sort.chunk_points >= STRANDS * buckets else 1
-    staging.keys = <uint32_t*> carve(base, &used, length * sizeof(uint32_t))
-    staging.ranks = <uint32_t*> carve(base, &used, length * sizeof(uint32_t))
-    staging.heads = carve(base, &used, length * (1 + sort.transfer.dims) * item_size(sort.transfer.dtype))
-    staging.counters = <uint32_t*> carve(base, &used, buckets * staging.strands * sizeof(uint32_t))
-    return used
-
-
-cdef void lay_out_sort(
-    Sorted* sort, int64_t points, bint ranked, int threads, char* base, int64_t* used
-) noexcept nogil:
-    """Room for rounds of `points`. With one tile there is instead one chunk for each worker."""
-    cdef int64_t tiles = sort.tiling.tiles, slots
-    cdef Staging staging
-    if tiles == 1:
-        sort.chunk_points, slots = UNSORTED_POINTS, threads
-    else:
-        sort.chunk_points = min(RUN_POINTS * tiles, points // FEWEST_CHUNKS)
-        sort.chunk_points = min(max(sort.chunk_points, tiles, <int64_t> CHUNK_POINTS), points)
-        slots = divide_up(points, sort.chunk_points)
-    sort.row_length = divide_up(tiles + FATES + 1, 32) * 32 + 16
-    sort.staging_bytes = lay_out_staging(sort, NULL, &staging)
-    sort.records = carve(base, used, slots * sort.chunk_points * sort.tiling.record_bytes)
-    sort.starts = <uint32_t*> carve(base, used, slots * sort.row_length * sizeof(uint32_t))
-    sort.totals = <int64_t*> carve(base, used, (tiles + FATES) * sizeof(int64_t))
-    sort.staging = carve(base, used, min(slots, threads) * sort.staging_bytes)
-    sort.runs = <Run*> carve(base, used, threads * slots * sizeof(Run))
-    sort.tamed = <uint8_t*> carve(base, used, threads)
-    sort.ranks = NULL
-    if ranked:
-        sort.ranks = <uint32_t*> carve(base, used, slots * sort.chunk_points * sizeof(uint32_t))
+    VISIT_POINTS = 1 << 12  # the least that a task takes
+    TOTALLED_TILES = 64
+    RUNS_AHEAD = 2
+    RECORDS_AHEAD = 96
 
 
 cdef inline void interleave(
     const Batch* batch, int dims, int64_t count, word_t* heads
 ) noexcept nogil:
-    cdef const uint32_t[::1] offsets = vector(<const uint32_t*> batch.offsets, count)
-    cdef const word_t[::1] x = vector(<const word_t*> batch.rounded[0], count)
-    cdef const word_t[::1] y = vector(<const word_t*> batch.rounded[1], count)
-    cdef const word_t[::1] z = vector(<const word_t*> batch.rounded[2], count)
+    cdef const word_t* x = <const word_t*> batch.rounded[0]
+    cdef const word_t* y = <const word_t*> batch.rounded[1]
+    cdef const word_t* z = <const word_t*> batch.rounded[2]
     cdef int64_t k
     if dims == 1:
         for k in range(count):
-            heads[2 * k], heads[2 * k + 1] = offsets[k], z[k]
+            heads[2 * k], heads[2 * k + 1] = batch.offsets[k], z[k]
     elif dims == 2:
         for k in range(count):
-            heads[3 * k], heads[3 * k + 1], heads[3 * k + 2] = offsets[k], y[k], z[k]
+            heads[3 * k], heads[3 * k + 1], heads[3 * k + 2] = batch.offsets[k], y[k], z[k]
     else:
         for k in range(count):
-            heads[4 * k], heads[4 * k + 1] = offsets[k], x[k]
+            heads[4 * k], heads[4 * k + 1] = batch.offsets[k], x[k]
             heads[4 * k + 2], heads[4 * k + 3] = y[k], z[k]
 
 
-cdef inline void stage_heads(
-    const Transfer* transfer, const Batch* batch, int64_t at, int64_t count, char* heads
+cdef void stage_batch(
+    const Transfer* transfer, const Batch* batch, int64_t count, char* heads, uint32_t* keys
 ) noexcept nogil:
+    cdef int k
+    for k in range(<int> count):
+        keys[k] = batch.buckets[k] * CURSORS + (k & (CURSORS - 1))
     if transfer.dtype == FLOAT32:
-        interleave(batch, transfer.dims, count, <uint32_t*> heads + at * (1 + transfer.dims))
+        interleave(batch, transfer.dims, count, <uint32_t*> heads)
     else:
-        interleave(batch, transfer.dims, count, <uint64_t*> heads + at * (1 + transfer.dims))
+        interleave(batch, transfer.dims, count, <uint64_t*> heads)
 
 
-# Memory that is requested as the points go by.
-cdef struct Stream:
-    const char* data
-    int64_t step
+cdef Stager widest_stage_batch = widest(stage_batch)
 
 
-cdef int list_streams(
-    const Sorted* sort, int64_t first, const char* records, Stream* streams
+cdef inline void write_record(
+    word_t* record, const word_t* head, int words, const word_t* values, int64_t count
 ) noexcept nogil:
-    """The records that a chunk will fill, its values, and the positions of later batches."""
-    cdef const Transfer* transfer = sort.transfer
-    cdef const GridAxis* axis
-    cdef int64_t step
-    cdef int count = 1, a
-    cdef size_t start
-    streams[0] = Stream(records, sort.tiling.record_bytes)
-    if sort.tiling.carried:
-        step = transfer.value_stride * item_size(transfer.value_dtype)
-        streams[count] = Stream(transfer.values + first * step, step)
-        count += 1
-    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
-        axis = &transfer.axes[a]
-        step = axis.position_stride * item_size(axis.position_dtype)
-        start = <size_t> axis.positions + (first + BATCHES_AHEAD * BATCH) * step
-        if step <= CACHE_LINE and start - <size_t> streams[count - 1].data >= CACHE_LINE:
-            streams[count] = Stream(<const char*> start, step)
-            count += 1
-    return count
+    cdef int64_t group
+    memcpy(record, head, words * sizeof(word_t))
+    if count == 1:
+        record[words] = values[0]
+    for group in range(count // CHANNEL_GROUP):
+        memcpy(
+            record + words + group * CHANNEL_GROUP, values + group * CHANNEL_GROUP,
+            CHANNEL_GROUP * sizeof(word_t),
+        )
 
 
-cdef inline void request_points(Stream stream, int64_t first) noexcept nogil:
-    cdef int64_t line, start = first * stream.step
-    for line in range(min(stream.step * REQUESTED_POINTS // CACHE_LINE, REQUESTED_POINTS)):
-        prefetch_far(stream.data, start + line * CACHE_LINE, 1)
-
-
-cdef inline void rank_batch(
-    Staging staging, const Batch* batch, int64_t at, int64_t count, const Stream* streams,
-    int stream_count,
+cdef inline void spread_records(
+    word_t* records, int64_t width, const uint32_t* slots, int64_t count, const word_t* heads,
+    int words, const word_t* values, int64_t each,
 ) noexcept nogil:
-    cdef uint32_t[::1] keys = vector(staging.keys + at, count)
-    cdef uint32_t[::1] ranks = vector(staging.ranks + at, count)
-    cdef uint32_t group[GROUP]
-    cdef uint32_t rank, strands = staging.strands, lane
-    cdef int64_t groups = count // GROUP, g, k, j
-    cdef int s
-    for lane in range(<uint32_t> count):
-        keys[lane] = batch.buckets[lane] * strands + (lane & (strands - 1))
-    for g in range(groups):
-        k = g * GROUP
-        for s in range(stream_count if k % REQUESTED_POINTS == 0 else 0):
-            request_points(streams[s], at + k)
-        for j in range(GROUP):
-            group[j] = keys[k + j]
-        for j in range(GROUP):
-            rank = staging.counters[group[j]]
-            ranks[k + j], staging.counters[group[j]] = rank, rank + 1
-    for k in range(groups * GROUP, count):
-        ranks[k] = staging.counters[keys[k]]
-        staging.counters[keys[k]] += 1
-
-
-cdef inline void move_heads(
-    const uint32_t[::1] ranks, const word_t* heads, int words, const word_t* values, int64_t stride,
-    word_t* records, int64_t width,
-) noexcept nogil:
-    """With one value each, unless `values` is NULL. `words` is a constant wherever this is used."""
+    """Join heads of `words` to `each` values. Constants for those two make the copies short."""
     cdef word_t* group[GROUP]
-    cdef int64_t groups = ranks.shape[0] // GROUP, g, j, k
-    for g in range(groups):
+    cdef int64_t k = 0, j
+    while k + GROUP <= count:
         for j in range(GROUP):
-            group[j] = records + ranks[g * GROUP + j] * width
+            group[j] = records + slots[k + j] * width
         for j in range(GROUP):
-            memcpy(group[j], heads + (g * GROUP + j) * words, words * sizeof(word_t))
-            if values != NULL:
-                group[j][words] = values[(g * GROUP + j) * stride]
-    for k in range(groups * GROUP, ranks.shape[0]):
-        memcpy(records + ranks[k] * width, heads + k * words, words * sizeof(word_t))
-        if values != NULL:
-            records[ranks[k] * width + words] = values[k * stride]
+            write_record(group[j], heads + (k + j) * words, words, values + (k + j) * each, each)
+        k += GROUP
+    for j in range(k, count):
+        write_record(records + slots[j] * width, heads + j * words, words, values + j * each, each)
 
 
-cdef inline void write_words(
-    const Sorted* sort, const uint32_t[::1] ranks, int64_t first, const word_t* heads,
-    word_t* records, uint8_t* tamed,
+cdef inline void spread_heads(
+    const Tiling* tiling, word_t* records, const uint32_t* slots, int64_t count,
+    const word_t* heads, int words, const word_t* values,
 ) noexcept nogil:
-    cdef const Transfer* transfer = sort.transfer
-    cdef int64_t width = sort.tiling.record_width, stride = transfer.value_stride
-    cdef const word_t* values = NULL
-    cdef int64_t k
-    if sort.tiling.carried == 1 and transfer.value_dtype == transfer.dtype:
-        values = <const word_t*> transfer.values + first * stride
-    if transfer.dims == 1:
-        move_heads(ranks, heads, 2, values, stride, records, width)
-    elif transfer.dims == 2:
-        move_heads(ranks, heads, 3, values, stride, records, width)
+    cdef int64_t width = tiling.layout.width, each = tiling.record_values
+    if each == 0:
+        spread_records(records, width, slots, count, heads, words, values, 0)
+    elif each == 1:
+        spread_records(records, width, slots, count, heads, words, values, 1)
     else:
-        move_heads(ranks, heads, 4, values, stride, records, width)
-    if not sort.tiling.carried:
-        return
-    records += 1 + transfer.dims
-    if any_wild(transfer, first, ranks.shape[0]):
-        tamed[0] = True
-        for k in range(ranks.shape[0]):
-            load_tame_values(transfer, first + k, <char*> (records + ranks[k] * width))
-    elif values == NULL:
-        load_values(transfer, first, ranks.shape[0], &ranks[0], width, <char*> records)
+        spread_records(records, width, slots, count, heads, words, values, each)
 
 
 cdef void write_records(
-    const Sorted* sort, const uint32_t[::1] ranks, int64_t first, Staging staging, char* records
+    const Tiling* tiling, int dims, word_t* records, const uint32_t* slots, int64_t count,
+    const char* heads, const Batch* batch,
 ) noexcept nogil:
-    cdef const char* heads = staging.heads
-    if sort.transfer.dtype == FLOAT32:
-        write_words(sort, ranks, first, <const uint32_t*> heads, <uint32_t*> records, staging.tamed)
+    cdef const word_t* values = <const word_t*> batch.values
+    if dims == 1:
+        spread_heads(tiling, records, slots, count, <const word_t*> heads, 2, values)
+    elif dims == 2:
+        spread_heads(tiling, records, slots, count, <const word_t*> heads, 3, values)
     else:
-        write_words(sort, ranks, first, <const uint64_t*> heads, <uint64_t*> records, staging.tamed)
-
-
-cdef bint copy_in_order(
-    const Sorted* sort, Staging staging, int64_t first, uint32_t[::1] ranks, char* records
-) noexcept nogil:
-    """Make records without sorting. False if some point may not count."""
-    cdef Batch* batch = <Batch*> workspace().stage
-    cdef bint only_heads = sort.tiling.record_width == 1 + sort.transfer.dims
-    cdef int64_t at = 0, size, count = ranks.shape[0]
-    cdef uint32_t rank
-    while at < count:
-        size = min(<int64_t> BATCH, count - at)
-        if not place_inside(sort.transfer, sort.tiling, first + at, size, batch):
-            return False
-        stage_heads(sort.transfer, batch, at, size, records if only_heads else staging.heads)
-        at += size
-    for rank in range(<uint32_t> count):
-        ranks[rank] = rank
-    if not only_heads:
-        write_records(sort, ranks, first, staging, records)
-    return True
-
-
-cdef void count_keys(
-    const Sorted* sort, Staging staging, int64_t first, int64_t count, const char* records
-) noexcept nogil:
-    cdef Stream streams[2 + GRID_AXES]
-    cdef int stream_count = list_streams(sort, first, records, streams)
-    cdef Batch* batch = <Batch*> workspace().stage
-    cdef int64_t at = 0, size
-    memset(staging.counters, 0, (sort.tiling.tiles + FATES) * staging.strands * sizeof(uint32_t))
-    batch.misses = 0
-    while at < count:
-        size = min(<int64_t> BATCH, count - at)
-        place_batch(sort.transfer, sort.tiling, first + at, size, batch)
-        stage_heads(sort.transfer, batch, at, size, staging.heads)
-        rank_batch(staging, batch, at, size, streams, stream_count)
-        at += size
-
-
-cdef void counting_sort(
-    const Sorted* sort, int64_t first, int64_t count, int64_t slot, int worker
-) noexcept nogil:
-    cdef Staging staging
-    lay_out_staging(sort, sort.staging + worker * sort.staging_bytes, &staging)
-    staging.tamed = sort.tamed + worker
-    cdef int64_t buckets = sort.tiling.tiles + FATES, k
-    cdef char* records = sort.records + slot * sort.chunk_points * sort.tiling.record_bytes
-    cdef uint32_t[::1] starts = vector(sort.starts + slot * sort.row_length, buckets + 1)
-    cdef uint32_t[::1] counters = vector(staging.counters, buckets * staging.strands)
-    cdef uint32_t[::1] ranks = vector(
-        staging.ranks if sort.ranks == NULL else sort.ranks + slot * sort.chunk_points, count
-    )
-    cdef uint32_t total = 0
-    if sort.tiling.tiles == 1 and copy_in_order(sort, staging, first, ranks, records):
-        for k in range(buckets + 1):
-            starts[k] = count if k else 0
-        return
-    count_keys(sort, staging, first, count, records)
-    for k in range(counters.shape[0]):
-        counters[k], total = total, total + counters[k]
-    for k in range(buckets):
-        starts[k] = counters[k * staging.strands]
-    starts[buckets] = total
-    for k in range(count):
-        ranks[k] = staging.ranks[k] + counters[staging.keys[k]]
-    write_records(sort, ranks, first, staging, records)
-
-
-cdef Sorter widest_sort = widest(counting_sort)
-
-
-cdef void sort_chunk(
-    const Sorted* sort, int64_t first, int64_t count, int64_t slot, int worker
-) noexcept nogil:
-    """Sort `count` points, at least one, into chunk `slot`.
-
-    Points that arrive in order would each wait for the last one's counter, and later for its nodes.
-    Dealing them into strands keeps neighbours apart.
-    """
-    widest_sort(sort, first, count, slot, worker)
-
-
-cdef void sort_task(void* context, int64_t chunk, int worker) noexcept nogil:
-    cdef const Sorted* sort = <const Sorted*> context
-    cdef int64_t first = chunk * sort.chunk_points
-    sort_chunk(sort, first, min(sort.chunk_points, sort.transfer.count - first), chunk, worker)
-
-
-cdef void tally_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef const Sorted* sort = <const Sorted*> context
-    cdef int64_t first = task * TALLIED_BUCKETS, chunk, k
-    cdef int64_t count = min(<int64_t> TALLIED_BUCKETS, sort.tiling.tiles + FATES - first)
-    cdef int64_t[::1] totals = vector(sort.totals + first, count)
-    cdef const uint32_t* starts
-    memset(&totals[0], 0, count * sizeof(int64_t))
-    for chunk in range(sort.chunks):
-        starts = sort.starts + chunk * sort.row_length + first
-        prefetch_row(<const char*> starts, 4 * sort.row_length, 4, 4 * count)
-        for k in range(count):
-            totals[k] += starts[k + 1] - starts[k]
-
-
-cdef bint sort_points(Sorted* sort, int threads) noexcept nogil:
-    """Sort all of the transfer's points. False if one is refused."""
-    cdef int64_t buckets = sort.tiling.tiles + FATES
-    sort.chunks = divide_up(sort.transfer.count, sort.chunk_points)
-    parallel_for(sort_task, sort, sort.chunks, <int> min(threads, sort.chunks))
-    parallel_for(tally_task, sort, divide_up(buckets, TALLIED_BUCKETS), threads)
-    return sort.totals[buckets - 1] == 0
-
-
-cdef int64_t list_runs(
-    const Sorted* sort, int64_t tile, int64_t piece, int64_t pieces, Run* runs
-) noexcept nogil:
-    """List the records of one of a tile's equal pieces. Returns the number of runs."""
-    cdef int64_t first = part_start(sort.totals[tile], pieces, piece), seen = 0, found = 0
-    cdef int64_t last = part_start(sort.totals[tile], pieces, piece + 1), chunk, low, high, size
-    cdef const uint32_t* start
-    for chunk in range(sort.chunks):
-        start = sort.starts + chunk * sort.row_length + tile
-        prefetch_far(<const char*> start, 16 * sort.row_length, 4)
-        size = start[1] - start[0]
-        low, high = max(first - seen, 0), min(last - seen, size)
-        seen += size
-        if low < high:
-            runs[found].count = high - low
-            runs[found].records = sort.records + sort.tiling.record_bytes * (
-                chunk * sort.chunk_points + start[0] + low
-            )
-            found += 1
-        if seen >= last:
-            break
-    return found
-
-
-cdef Run take_run(const Tiling* tiling, const Run* runs, int64_t at, int64_t count) noexcept nogil:
-    """Run `at`, with what to request meanwhile. A burst of requests would mostly be dropped."""
-    cdef Run run = runs[at], later = runs[min(at + RUNS_AHEAD, count - 1)]
-    cdef int64_t size = tiling.record_bytes, covered = run.count
-    run.ahead = later.records
-    if run.count > 2 * RECORDS_AHEAD:
-        run.ahead, covered = run.records + RECORDS_AHEAD * size, 0
-    later.count = min(later.count, <int64_t> RECORDS_AHEAD)
-    if later.count >= covered:
-        prefetch_row(later.records, covered, size, max((later.count - covered) * size, 1))
-    return run
+        spread_heads(tiling, records, slots, count, <const word_t*> heads, 4, values)
 
 
 cdef inline void decode_record(
-    const Sorted* sort, const int64_t* corner, const real* record, Point* point
+    const Tiling* tiling, int dims, const int64_t* corner, real* record, ListedPoint* listed
 ) noexcept nogil:
-    cdef int a, first_real = GRID_AXES - sort.transfer.dims
     cdef uint32_t offset = offset_in(record), step
-    for a in range(first_real, GRID_AXES):
-        step = sort.tiling.layout.steps[a]
-        point.anchors[a] = corner[a] + offset // step
-        point.fractions[a] = record[1 + a - first_real]
+    cdef int a
+    for a in range(GRID_AXES - dims, GRID_AXES):
+        step = tiling.layout.steps[a]
+        listed.point.anchors[a] = corner[a] + offset // step
+        listed.point.fractions[a] = record[1 + a - (GRID_AXES - dims)]
         offset %= step
+    listed.number = 0
+    listed.row = <char*> (record + 1 + dims if tiling.record_values else record)
 
 
-cdef void visit_points(
-    const Sorted* sort, int64_t tile, const Run* runs, int64_t count, Visit visit, const void* job
-) noexcept nogil:
-    """Turn a tile's records back into points, and visit each once its nodes have been requested."""
-    cdef Point points[<int> POINTS_AHEAD]
-    cdef char* records[<int> POINTS_AHEAD]
-    cdef int64_t corner[GRID_AXES]
-    cdef int64_t r, k, seen = 0, slot
-    corner_of(sort.tiling, tile, corner)
-    for r in range(count):
-        prefetch_row(runs[min(r + RUNS_AHEAD, count - 1)].records, 0, 0, CACHE_LINE)
-        for k in range(runs[r].count):
-            slot = seen % POINTS_AHEAD
-            if seen >= POINTS_AHEAD:
-                visit(job, &points[slot], records[slot])
-            records[slot] = runs[r].records + k * sort.tiling.record_bytes
-            if sort.transfer.dtype == FLOAT32:
-                decode_record(sort, corner, <const float*> records[slot], &points[slot])
+cdef inline void request_later(Run* run, Run later, int64_t size) noexcept nogil:
+    """Choose the records to request during `run`. A burst of requests would mostly be dropped."""
+    cdef int64_t covered = run.count, wanted = min(later.count, <int64_t> RECORDS_AHEAD)
+    run.ahead = later.records
+    if run.count > 2 * RECORDS_AHEAD:
+        run.ahead, covered = run.records + RECORDS_AHEAD * size, 0
+    if wanted >= covered:
+        prefetch_row(later.records, covered, size, max((wanted - covered) * size, 1))
+
+
+cdef inline int64_t padded_words(int64_t byte_count) noexcept:
+    """An odd number of pairs of cache lines, so that rows neither share nor evict each other's."""
+    return (divide_up(byte_count, 2 * CACHE_LINE) | 1) * (2 * CACHE_LINE // 4)
+
+
+cdef uint32_t[:, ::1] take_rows(uint32_t** free, int64_t count, int64_t words):
+    cdef uint32_t* start = free[0]
+    free[0] += count * words
+    return <uint32_t[:count, :words]> start
+
+
+cdef class TiledPoints(Segments):
+    """Takes the points in rounds and the channels in passes, so that the scratch has a limit."""
+
+    cdef void run_round(self) noexcept nogil:
+        """Deposit or interpolate `transfer`, or set `refused`."""
+
+    cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil:
+        """The task of `visit_pieces`."""
+
+    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
+        """Work on a run of records in their tile's buffer."""
+
+    cdef void apply_points(self, const Batch* batch, int64_t count) noexcept nogil:
+        """Work on some of a sparse tile's records, listed in `batch.points`, in the grid itself."""
+
+    cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil:
+        """If there is one tile, this follows `apply_run` before the row is used again."""
+
+    cdef int prepare(self, const Transfer* transfer, bint depositing) except -1:
+        """Choose the workers, the tiles and the sizes. Only the workers follow the thread count."""
+        cdef int64_t count = transfer.count, channels = max(transfer.channels, 1)
+        cdef double work = channels / 4.0, grid_bytes = min(channels, <int64_t> PASS_CHANNELS)
+        for a in range(GRID_AXES):
+            work *= transfer.axes[a].order + 1
+            grid_bytes *= transfer.axes[a].size
+        self.workers = workers_for(<int64_t> min(count * (transfer.dims + work), 2.0 ** 62))
+        self.whole, self.depositing = transfer[0], depositing
+        self.passes = divide_up(transfer.channels, PASS_CHANNELS)
+        # Passes differ by at most one channel, so that the first one's layout suits them all.
+        self.transfer = part_of(self.whole, 0, count, 0, divide_up(channels, max(self.passes, 1)))
+        self.tiling = tiling_for(&self.transfer, depositing)
+        cdef const Tiling* tiling = &self.tiling
+        cdef int64_t tiles = tiling.tiles, point_bytes = tiling.record_bytes
+        # A deposit that goes straight to the grid has one thread, so it prefers sparse tiles.
+        cdef bint sparse = count // tiles < tiling.sparse_points and (tiles == 1 or not depositing)
+        self.direct = (
+            sparse or count <= max(<int64_t> FEW_POINTS, tiles) or self.passes == 0
+            or transfer.patch_stride != 0
+        )
+        self.round_points = max(count, 1)
+        if self.direct:
+            return 0
+
+        self.piece_points = max(<int64_t> PIECE_POINTS, tiling.buffer_nodes)
+        if tiles == 1 and not depositing:  # its pieces share one buffer, and cost nothing
+            self.piece_points, self.chunk_points = VISIT_POINTS, VISIT_POINTS
+            return 0
+        if tiles == 1:
+            point_bytes = divide_up(tiling.buffer_bytes, self.piece_points)
+        elif not depositing:
+            point_bytes += sizeof(uint32_t)
+        # Every round sweeps the grid, so a large grid has long ones.
+        grid_bytes = max(<double> ROUND_BYTES, grid_bytes * item_size(transfer.dtype))
+        cdef int64_t longest = <int64_t> min(grid_bytes / point_bytes, 2.0 ** 31)
+        self.round_points = divide_up(count, divide_up(count, longest))
+        cdef int64_t longer = min(RUN_POINTS * tiles, self.round_points // FEWEST_CHUNKS)
+        self.chunk_points = VISIT_POINTS if tiles == 1 else max(longer, tiles, <int64_t> CHUNK_POINTS)
+        self.chunk_points = min(self.chunk_points, self.round_points)
+        return 0
+
+    cdef int allocate(self, int64_t buffers) except -1:
+        """Lay out all the scratch, before anything is written."""
+        cdef int64_t tiles = self.tiling.tiles, points = self.chunk_points
+        cdef int64_t workers = self.workers.count
+        cdef int64_t rows = workers if tiles == 1 else divide_up(self.round_points, points)
+        cdef int64_t slot_rows = workers if self.depositing else rows
+        # The length of each array's rows, in words.
+        cdef int64_t cells = padded_words(self.tiling.buffer_bytes)
+        cdef int64_t records = padded_words(points * self.tiling.record_bytes)
+        cdef int64_t heads = padded_words(points * self.tiling.head_bytes)
+        cdef int64_t starts = padded_words(4 * (tiles + EXTRA_BUCKETS + 1))
+        cdef int64_t cursors = padded_words(4 * (tiles + EXTRA_BUCKETS) * CURSORS)
+        cdef int64_t keys = padded_words(4 * points)
+        self.scratch = borrow_scratch(4 * (
+            buffers * cells + rows * (records + starts) + slot_rows * keys
+            + workers * (keys + cursors + heads)
+        ))
+        cdef uint32_t* free = <uint32_t*> self.scratch.data
+        self.buffers = take_rows(&free, buffers, cells)
+        self.records = take_rows(&free, rows, records)
+        self.starts = take_rows(&free, rows, starts)
+        self.slots = take_rows(&free, slot_rows, keys)
+        self.keys = take_rows(&free, workers, keys)
+        self.cursors = take_rows(&free, workers, cursors)
+        self.heads = take_rows(&free, workers, heads)
+        self.tile_starts = np.empty(self.tiling.tiles + 1, np.int64)
+        return 0
+
+    cdef int64_t run(self, bint checks_first) except -2:
+        """Do every round. Returns the first refused point, or -1.
+
+        A round stops at a refused point. With `checks_first`, none starts if there is one.
+        """
+        cdef int64_t count = self.whole.count, channels = self.whole.channels, refused = -1
+        cdef int64_t number, first, channel, taken
+        with nogil:
+            if checks_first or self.passes == 0:
+                self.workers.split(
+                    <Task> TiledPoints.check_part, self, count, self.workers.parts_for(count)
+                )
+            for number in range(self.passes):
+                first, channel = 0, part_start(channels, self.passes, number)
+                taken = part_start(channels, self.passes, number + 1) - channel
+                self.tiling.layout.channels = taken
+                while first < count and not self.refused:
+                    self.transfer = part_of(self.whole, first, self.round_points, channel, taken)
+                    self.run_round()
+                    first += self.round_points
+            if self.refused:  # another thread may have mended the point since
+                refused = max(self.first_refused(0, count, self.workers.own), 0)
+        if self.scratch is not None:
+            return_scratch(self.scratch)
+        return refused
+
+    cdef bint sort(self) noexcept nogil:
+        """Sort the round's points, and set `tile_starts`. False if one is refused.
+
+        A single tile needs no sort, and `apply_piece` makes its records as it goes.
+        """
+        if self.tiling.tiles == 1:
+            self.tile_starts[0], self.tile_starts[1] = 0, self.transfer.count
+            return True
+        self.workers.chunks(
+            <Task> TiledPoints.sort_chunk, self, self.transfer.count, self.chunk_points
+        )
+        self.workers.chunks(<Task> TiledPoints.total_tiles, self, self.tiling.tiles, TOTALLED_TILES)
+        self.tile_starts[self.tiling.tiles] = 0
+        prefix_sum(self.tile_starts, 0)
+        return not self.refused
+
+    cdef void visit_pieces(self) noexcept nogil:
+        """Call `visit_piece` for each piece of each tile that has points, in parallel."""
+        self.cut(&self.tile_starts[0], self.tiling.tiles, VISIT_POINTS, True)
+        self.visit_all(self.workers, 1)
+
+    cdef void apply_piece(
+        self, int64_t tile, int64_t piece, char* buffer, Workspace space
+    ) noexcept nogil:
+        """Apply one of a tile's equal pieces to `buffer`, or to the grid itself if that is NULL."""
+        cdef int64_t first = part_start(self.points_in(tile), self.pieces_in(tile), piece)
+        cdef int64_t last = part_start(self.points_in(tile), self.pieces_in(tile), piece + 1)
+        cdef Part points
+        cdef Run run
+        if self.tiling.tiles == 1:
+            while first < last and not self.refused:
+                points = Part(space.worker, first, min(first + self.chunk_points, last))
+                self.sort_chunk(points, space)
+                run = self.run_in(space.worker, 0)
+                if run.count:
+                    self.apply_run(run, buffer)
+                self.finish_chunk(space.worker, points, space)
+                first = points.last
+            return
+
+        cdef int64_t chunks = divide_up(self.transfer.count, self.chunk_points), chunk, k
+        cdef int64_t size = self.tiling.record_bytes, seen = 0, listed = 0, low, high
+        cdef int64_t corner[GRID_AXES]
+        cdef Batch* batch = batch_in(space)
+        cdef int dims = self.transfer.dims
+        cdef char* record
+        cdef ListedPoint* point
+        corner_of(&self.tiling, tile, corner)
+        for chunk in range(chunks):
+            prefetch_far(<const char*> &self.starts[chunk, tile], 16, self.starts.strides[0])
+            run = self.run_in(chunk, tile)
+            low, high = max(first - seen, 0), min(last - seen, run.count)
+            seen += run.count
+            if low >= high:
+                continue
+            run.records, run.count = run.records + low * size, high - low
+            request_later(&run, self.run_in(min(chunk + RUNS_AHEAD, chunks - 1), tile), size)
+            if buffer != NULL:
+                self.apply_run(run, buffer)
+            for k in range(run.count if buffer == NULL else 0):
+                record, point = run.records + k * size, &batch.points[listed]
+                if self.transfer.dtype == FLOAT32:
+                    decode_record(&self.tiling, dims, corner, <float*> record, point)
+                else:
+                    decode_record(&self.tiling, dims, corner, <double*> record, point)
+                listed += 1
+                if listed == BATCH:
+                    self.apply_points(batch, listed)
+                    listed = 0
+            if seen >= last:
+                break
+        self.apply_points(batch, listed)
+
+    cdef int64_t points_in(self, int64_t tile) noexcept nogil:
+        return self.tile_starts[tile + 1] - self.tile_starts[tile]
+
+    cdef int64_t pieces_in(self, int64_t tile) noexcept nogil:
+        return divide_up(self.points_in(tile), self.piece_points)
+
+    cdef char* buffer(self, int64_t number) noexcept nogil:
+        return <char*> &self.buffers[number, 0]
+
+    cdef int64_t first_refused(self, int64_t first, int64_t last, Workspace space) noexcept nogil:
+        cdef Batch* batch = batch_in(space)
+        cdef int64_t count, k
+        while first < last:
+            count = min(<int64_t> BATCH, last - first)
+            locate_points(&self.whole, first, count, batch)
+            for k in range(count):
+                if batch.status[k] == REFUSED:
+                    return first + k
+            first += count
+        return -1
+
+    cdef void check_part(self, Part points, Workspace space) noexcept nogil:
+        if self.first_refused(points.first, points.last, space) >= 0:
+            self.refused = True
+
+    cdef void sort_chunk(self, Part chunk, Workspace space) noexcept nogil:
+        """Turn at least one point into the records of row `chunk.number`, sorted by bucket."""
+        cdef const Transfer* transfer = &self.transfer
+        cdef const Tiling* tiling = &self.tiling
+        cdef int64_t count = chunk.last - chunk.first, buckets = tiling.tiles + EXTRA_BUCKETS
+        cdef int64_t head_bytes = tiling.head_bytes, at = 0, size, k
+        cdef int64_t worker = space.worker, slot_row = worker if self.depositing else chunk.number
+        cdef uint32_t[::1] keys = self.keys[worker, :count], slots = self.slots[slot_row, :count]
+        cdef uint32_t[::1] cursors = self.cursors[worker, :buckets * CURSORS]
+        cdef uint32_t[::1] starts = self.starts[chunk.number]
+        cdef char* heads = <char*> &self.heads[worker, 0]
+        cdef char* records = <char*> &self.records[chunk.number, 0]
+        cdef Batch* batch = batch_in(space)
+        cdef bint inside = True, all_inside = True
+
+        while at < count:
+            size = min(<int64_t> BATCH, count - at)
+            inside = place_points(transfer, tiling, chunk.first + at, size, batch, inside)
+            all_inside &= inside
+            if tiling.tiles > 1:  # no processor could foresee the order of the writes
+                prefetch_far_row(records, at, tiling.record_bytes, size * tiling.record_bytes)
+            widest_stage_batch(transfer, batch, size, heads + at * head_bytes, &keys[at])
+            at += size
+
+        if tiling.tiles == 1 and all_inside:  # one bucket has them all, in their own order
+            for k in range(count):
+                slots[k] = k
+            for k in range(buckets + 1):
+                starts[k] = count if k else 0
+            if head_bytes == tiling.record_bytes:
+                memcpy(records, heads, count * head_bytes)
+                return
+        else:
+            memset(&cursors[0], 0, cursors.shape[0] * sizeof(uint32_t))
+            count_keys(keys, cursors)
+            starts[buckets] = prefix_sum(cursors, 0)
+            for k in range(buckets):
+                starts[k] = cursors[k * CURSORS]
+            assign_slots(keys, cursors, slots)
+        if starts[tiling.tiles + REFUSED_BUCKET] < count:
+            self.refused = True
+
+        at = 0
+        while at < count:
+            size = min(<int64_t> BATCH, count - at)
+            if self.depositing and load_values(
+                transfer, chunk.first + at, size, tiling.record_values, batch
+            ):
+                self.non_finite = True
+            if transfer.dtype == FLOAT32:
+                write_records(
+                    tiling, transfer.dims, <uint32_t*> records, &slots[at], size, heads, batch
+                )
             else:
-                decode_record(sort, corner, <const double*> records[slot], &points[slot])
-            request_nodes(sort.transfer[0], points[slot])
-            seen += 1
-    for k in range(max(seen - POINTS_AHEAD, 0), seen):
-        visit(job, &points[k % POINTS_AHEAD], records[k % POINTS_AHEAD])
+                write_records(
+                    tiling, transfer.dims, <uint64_t*> records, &slots[at], size, heads, batch
+                )
+            at, heads = at + size, heads + size * head_bytes
+
+    cdef void total_tiles(self, Part tiles, Workspace space) noexcept nogil:
+        cdef int64_t[::1] totals = self.tile_starts
+        cdef const uint32_t[:, ::1] starts = self.starts
+        cdef int64_t count = tiles.last - tiles.first, chunk, tile
+        memset(&totals[tiles.first], 0, count * sizeof(int64_t))
+        for chunk in range(divide_up(self.transfer.count, self.chunk_points)):
+            prefetch_row(<const char*> &starts[chunk, tiles.first], 4, starts.strides[0], 4 * count)
+            for tile in range(tiles.first, tiles.last):
+                totals[tile] += starts[chunk, tile + 1] - starts[chunk, tile]
+
+    cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil:
+        """A tile's piece falls to the engine's piece in which it begins, and may be longer."""
+        cdef int64_t tile, first, last, number
+        for tile in range(piece.first_group, piece.last_group):
+            first = max(piece.first - self.tile_starts[tile], 0)
+            last = min(piece.last - self.tile_starts[tile], self.points_in(tile))
+            for number in range(
+                divide_up(first, self.piece_points), divide_up(last, self.piece_points)
+            ):
+                self.visit_piece(tile, number, space)
+
+    cdef Run run_in(self, int64_t row, int64_t tile) noexcept nogil:
+        cdef int64_t first = self.starts[row, tile]
+        cdef char* records = <char*> &self.records[row, 0] + first * self.tiling.record_bytes
+        return Run(records, self.starts[row, tile + 1] - first, records)

@@ -1,48 +1,71 @@
-"""Cuts a grid's anchors into tiles, and moves nodes between the grid and a tile's padded buffer.
+"""Cuts a grid's anchors into tiles, and moves nodes between the grid and a tile's buffer.
 
-The modes act only here, so the loops over points never meet an edge.
+A buffer holds the tile and its halo: the further `order` nodes along each axis that its points
+reach. The modes act only here, so the loops over points never meet an edge.
 """
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from ctensor._core.abi cimport FLOAT32, WRAP, item_size
 from ctensor._core.grid cimport GridAxis, node_at
 from ctensor._core.layout cimport magnitude
-from ctensor._core.threads cimport part_start
 from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_row
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.workers cimport divide_up, part_start
+
+# A buffer's element. The grid's is `real`.
+ctypedef fused cell_t:
+    float
+    double
+
+# These decide the order of a deposit's additions, and so its bits.
+cdef enum:
+    TILE_BYTES = 128 << 10  # stay in the second-level cache
+    LAST_AXIS_STRETCH = 4   # a tile is this much longer along the last axis, whose nodes adjoin
+    SHORTEST_EDGE = 4       # more than any order, so that a halo reaches only into the next tile
+    # A grid up to this size is one tile, and needs no sort. Readers share their one buffer.
+    WHOLE_DEPOSIT_BYTES = 640 << 10
+    WHOLE_READ_BYTES = 4 << 20
+    SPARSE_NODES = 8        # with more nodes than this for each one touched, no buffer pays
 
 cdef enum:
-    SHORTEST_EDGE = 4  # more than any order, so that a tile reaches only into the next one
     LAST = 2
+    LINES_AHEAD = 6
 
 
 cdef Tiling tiling_for(const Transfer* transfer, bint depositing) noexcept nogil:
     cdef Tiling tiling
-    cdef int64_t size = item_size(transfer.dtype), channels = transfer.channels, step
-    cdef int64_t grouped = padded_channels(channels)
-    cdef int64_t lanes = grouped if depositing else channels
-    cdef double whole_bytes = lanes * size
+    cdef int64_t channels = transfer.channels, stencil_nodes = 1
+    cdef int64_t padded = 1 if channels == 1 else divide_up(channels, CHANNEL_GROUP) * CHANNEL_GROUP
+    # A read may take a group that runs into the next node, but a write may not.
+    cdef int64_t node_cells = padded if depositing else channels, cells = node_cells
     cdef int a
+    tiling.cell_dtype = transfer.dtype
+    cdef int64_t cell_bytes = item_size(tiling.cell_dtype)
+    cdef double whole_bytes = node_cells * cell_bytes
     for a in range(GRID_AXES):
         tiling.edges[a] = max(transfer.axes[a].extent, 1)
         whole_bytes *= tiling.edges[a] + transfer.axes[a].order
     if whole_bytes > (WHOLE_DEPOSIT_BYTES if depositing else WHOLE_READ_BYTES):
-        choose_edges(transfer, tiling.edges, TILE_BYTES // (lanes * size))
-    tiling.tiles = tiling.stencil_nodes = 1
-    tiling.layout.channels = channels
-    step = lanes
+        choose_edges(transfer, tiling.edges, TILE_BYTES // (node_cells * cell_bytes))
+    tiling.tiles = 1
     for a in reversed(range(GRID_AXES)):
+        tiling.bits[a] = 0
+        while 1 << tiling.bits[a] < tiling.edges[a]:
+            tiling.bits[a] += 1
         tiling.counts[a] = divide_up(max(transfer.axes[a].extent, 1), tiling.edges[a])
         tiling.tiles *= tiling.counts[a]
-        tiling.stencil_nodes *= transfer.axes[a].order + 1
-        tiling.layout.steps[a] = step
-        step *= tiling.edges[a] + transfer.axes[a].order
-    tiling.buffer_nodes = step // lanes
-    tiling.buffer_bytes = divide_up((step + CHANNEL_GROUP) * size, 2 * CACHE_LINE) * 2 * CACHE_LINE
-    tiling.carried = grouped if depositing and transfer.value_stride != 0 else 0
-    tiling.record_width = max(1 + transfer.dims + tiling.carried, 0 if depositing else grouped)
-    tiling.record_bytes = tiling.record_width * size
+        tiling.layout.steps[a] = cells
+        cells *= tiling.edges[a] + transfer.axes[a].order
+        stencil_nodes *= transfer.axes[a].order + 1
+    tiling.buffer_nodes = cells // node_cells
+    tiling.buffer_bytes = (cells + CHANNEL_GROUP) * cell_bytes
+    tiling.sparse_points = tiling.buffer_nodes // (stencil_nodes * SPARSE_NODES)
+    tiling.record_values = padded if depositing else 0
+    tiling.layout.channels = channels
+    tiling.layout.width = max(1 + transfer.dims + tiling.record_values, padded)
+    tiling.record_bytes = tiling.layout.width * item_size(transfer.dtype)
+    tiling.head_bytes = (1 + transfer.dims) * item_size(transfer.dtype)
     return tiling
 
 
@@ -63,17 +86,11 @@ cdef void choose_edges(const Transfer* transfer, int64_t* edges, int64_t most_no
         edges[shortest] = min(2 * edges[shortest], transfer.axes[shortest].extent)
 
 
-cdef int64_t round_points(const Transfer* transfer, int64_t point_bytes) noexcept nogil:
-    """The points to take at a time. Every round sweeps the grid, so a large grid has long ones."""
-    cdef double grid_bytes = transfer.channels * item_size(transfer.dtype)
-    for a in range(GRID_AXES):
-        grid_bytes *= transfer.axes[a].size
-    cdef double longest = min(max(<double> ROUND_BYTES, grid_bytes) / point_bytes, 2.0 ** 31)
-    return divide_up(transfer.count, divide_up(transfer.count, <int64_t> longest))
-
-
 cdef int colour_of(const Transfer* transfer, const Tiling* tiling, int64_t tile) noexcept nogil:
-    """A number below 27. Tiles of one colour share no node."""
+    """A number below COLOURS. Tiles of one colour share no node, even with their halos.
+
+    Neighbours differ, and a periodic axis has a third colour for a tile that would meet the first.
+    """
     cdef int64_t at
     cdef int colour = 0, a
     cdef const GridAxis* axis
@@ -95,8 +112,8 @@ cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcep
         tile //= tiling.counts[a]
 
 
-# One axis of a buffer.
-cdef struct Span:
+# The part of a buffer to move along one axis: the places from `first` up to `last`.
+cdef struct Side:
     const GridAxis* axis
     int64_t corner
     int64_t first, last
@@ -104,70 +121,60 @@ cdef struct Span:
 
 
 cdef inline void move_run(
-    real* nodes, int64_t stride, real* cells, int64_t step, int64_t count, bint adding
+    real* nodes, int64_t stride, cell_t* cells, int64_t step, int64_t count, bint adding
 ) noexcept nogil:
-    cdef real[:] grid = vector(nodes, count, stride)
-    cdef real[:] buffer = vector(cells, count, step)
-    cdef real[::1] dense_grid = vector(nodes, count)
-    cdef real[::1] dense_buffer = vector(cells, count)
     cdef int64_t k
-    if stride == 1 and step == 1 and adding:
+    if adding:
         for k in range(count):
-            dense_grid[k] += dense_buffer[k]
-    elif stride == 1 and step == 1:
-        for k in range(count):
-            dense_buffer[k] = dense_grid[k]
-    elif adding:
-        for k in range(count):
-            grid[k] += buffer[k]
+            nodes[k * stride] = <real> (nodes[k * stride] + cells[k * step])
     else:
         for k in range(count):
-            buffer[k] = grid[k]
+            cells[k * step] = <cell_t> nodes[k * stride]
 
 
-cdef void move_nodes(
-    const Transfer* transfer, real* nodes, real* cells, const Span* span, int64_t count, bint adding
+cdef inline void move_nodes(
+    const Transfer* transfer, real* nodes, cell_t* cells, const Side* side, int64_t count,
+    bint adding,
 ) noexcept nogil:
-    """`count` consecutive nodes along `span`, with all their channels."""
-    cdef int64_t channels = transfer.channels, stride = span.axis.stride, k
-    if transfer.channel_stride == 1 and stride == channels and span.step == channels:
+    """`count` consecutive nodes along `side`, with all their channels."""
+    cdef int64_t channels = transfer.channels, apart = transfer.channel_stride, k
+    cdef int64_t stride = side.axis.stride, step = side.step
+    if (apart == 1 or channels == 1) and stride == channels and step == channels:
         move_run(nodes, 1, cells, 1, count * channels, adding)
     elif channels > CHANNEL_GROUP or channels > count:
         for k in range(count):
-            move_run(
-                nodes + k * stride, transfer.channel_stride, cells + k * span.step, 1, channels, adding
-            )
+            move_run(nodes + k * stride, apart, cells + k * step, 1, channels, adding)
     else:
         for k in range(channels):
-            move_run(nodes + k * transfer.channel_stride, stride, cells + k, span.step, count, adding)
+            move_run(nodes + k * apart, stride, cells + k, step, count, adding)
 
 
-cdef void move_line(
-    const Transfer* transfer, real* line, real* cells, const Span* span, bint adding
+cdef inline void move_line(
+    const Transfer* transfer, real* line, cell_t* cells, const Side* side, bint adding
 ) noexcept nogil:
     """`line` is NULL if it lies outside the grid."""
-    cdef int64_t at = span.first, count, node, k
-    cdef const GridAxis* axis = span.axis
-    while at < span.last:
-        node = -1 if line == NULL else node_at(axis[0], span.corner + at)
+    cdef int64_t at = side.first, count, node
+    cdef const GridAxis* axis = side.axis
+    while at < side.last:
+        node = -1 if line == NULL else node_at(axis[0], side.corner + at)
         count = 1
         if node >= 0:
-            if node == span.corner + at - axis.shift:
-                count = min(span.last - at, axis.size - node)
+            if node == side.corner + at - axis.shift:
+                count = min(side.last - at, axis.size - node)
             move_nodes(
-                transfer, line + node * axis.stride, cells + at * span.step, span, count, adding
+                transfer, line + node * axis.stride, cells + at * side.step, side, count, adding
             )
         elif not adding:
-            for k in range(transfer.channels):
-                cells[at * span.step + k] = 0
+            memset(cells + at * side.step, 0, transfer.channels * sizeof(cell_t))
         at += count
 
 
-cdef void move_box(const Transfer* transfer, real* buffer, const Span* spans, bint adding) noexcept nogil:
-    cdef const Span* outer = &spans[0]
-    cdef const Span* middle = &spans[1]
-    cdef const Span* inner = &spans[2]
-    cdef real* grid = <real*> transfer.grid
+cdef inline void move_box(
+    const Transfer* transfer, real* grid, cell_t* buffer, const Side* sides, bint adding
+) noexcept nogil:
+    cdef const Side* outer = &sides[0]
+    cdef const Side* middle = &sides[1]
+    cdef const Side* inner = &sides[2]
     cdef real* line
     cdef int64_t i, j, plane, row, ahead, lines = middle.last - middle.first
     cdef int64_t line_bytes = (inner.last - inner.first) * inner.axis.stride * sizeof(real)
@@ -189,35 +196,34 @@ cdef void move_box(const Transfer* transfer, real* buffer, const Span* spans, bi
 
 
 cdef void move_tile(
-    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer, int64_t part,
-    int64_t parts, bint adding,
+    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer, int64_t slab,
+    int64_t slabs, bint adding,
 ) noexcept nogil:
-    cdef Span spans[GRID_AXES]
+    cdef Side sides[GRID_AXES]
     cdef int64_t corner[GRID_AXES]
     cdef int64_t length
-    cdef int a, first_real = GRID_AXES - transfer.dims, longest = LAST
+    cdef int a, longest = 0
     cdef const GridAxis* axis
     corner_of(tiling, tile, corner)
     for a in range(GRID_AXES):
         axis = &transfer.axes[a]
         length = min(tiling.edges[a], axis.extent - corner[a]) + axis.order
-        spans[a] = Span(axis, corner[a], 0, length, tiling.layout.steps[a])
-    for a in reversed(range(first_real, LAST)):
-        if spans[a].last >= spans[longest].last:
+        sides[a] = Side(axis, corner[a], 0, length, tiling.layout.steps[a])
+        if length > sides[longest].last:
             longest = a
-    length = spans[longest].last
-    spans[longest].first = part_start(length, parts, part)
-    spans[longest].last = part_start(length, parts, part + 1)
+    length = sides[longest].last
+    sides[longest].first = part_start(length, slabs, slab)
+    sides[longest].last = part_start(length, slabs, slab + 1)
     # Lines follow the grid's memory, whatever its layout.
-    for a in range(first_real, LAST):
-        if spans[a].axis.size > 1 and (
-            magnitude(spans[a].axis.stride) < magnitude(spans[LAST].axis.stride)
+    for a in range(LAST):
+        if sides[a].axis.size > 1 and (
+            magnitude(sides[a].axis.stride) < magnitude(sides[LAST].axis.stride)
         ):
-            spans[a], spans[LAST] = spans[LAST], spans[a]
-    if transfer.dtype == FLOAT32:
-        move_box(transfer, <float*> buffer, spans, adding)
+            sides[a], sides[LAST] = sides[LAST], sides[a]
+    if tiling.cell_dtype == FLOAT32:
+        move_box(transfer, <float*> transfer.grid, <float*> buffer, sides, adding)
     else:
-        move_box(transfer, <double*> buffer, spans, adding)
+        move_box(transfer, <double*> transfer.grid, <double*> buffer, sides, adding)
 
 
 cdef void add_buffer(
@@ -227,8 +233,8 @@ cdef void add_buffer(
 
 
 cdef void fill_buffer(
-    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer, int64_t part,
-    int64_t parts,
+    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer, int64_t slab,
+    int64_t slabs,
 ) noexcept nogil:
-    """Copy one of `parts` slabs of the tile from the grid."""
-    move_tile(transfer, tiling, tile, buffer, part, parts, False)
+    """Copy one of `slabs` slabs of the tile from the grid."""
+    move_tile(transfer, tiling, tile, buffer, slab, slabs, False)

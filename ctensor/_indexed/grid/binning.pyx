@@ -12,6 +12,7 @@ from ctensor._core.binning cimport (
     binning_bytes, cell_of, fixed_point, integer_edges_of, magnitude_of, set_binning, starts_of,
     tops_of,
 )
+from ctensor._core.layout cimport count_of
 from ctensor._core.storage cimport Backend
 from ctensor._indexed.access cimport Lowering
 from ctensor._indexed.indexer cimport Indexer
@@ -24,6 +25,7 @@ from ctensor._indexed.types import RAISE
 cdef enum:
     CELLS_PER_BIN = 16
     FEWEST_CELLS = 256
+    BINS_PER_POINT = 4  # with more, a pass over the starts costs more than searching them
     CROWDED_SHARE = 8  # logarithmic cells are tried once one start in this many shares its cell
 
 cdef enum:
@@ -92,12 +94,32 @@ cdef int64_t fit_table(Binning* rule, const double[::1] starts, int spacing) noe
     return crowded
 
 
-cdef TensorBase real_rule(const double[::1] starts):
+cdef void fit_coarsely(Binning* rule, const double[::1] starts) noexcept:
+    """Fill in a small LINEAR table by bisection, which reads only a few of the starts."""
+    cdef int32_t* tops = tops_of(rule)
+    cdef int64_t low = -1, high, middle, cell
+    rule.spacing, (tops - 2)[0] = LINEAR, -1
+    span_cells(rule, starts[1], starts[rule.count - 1], rule.cells - 1)
+    for cell in range(-1, rule.cells + 1):
+        high = rule.count
+        while low < high:
+            middle = (low + high + 1) // 2
+            if starts[middle] == starts[middle] and cell_of(rule, starts[middle]) <= cell:
+                low = middle
+            else:
+                high = middle - 1
+        tops[cell] = low
+
+
+cdef TensorBase real_rule(const double[::1] starts, int64_t points):
     cdef int64_t count = starts.shape[0] - 1, crowded, k
     cdef Binning even
     cdef TensorBase memory
     even.count, even.cells = count, 0
-    if fit_evenly(&even, starts):
+    if count // BINS_PER_POINT > max(points, <int64_t> FEWEST_CELLS):
+        memory = blank_rule(count, FEWEST_CELLS)
+        fit_coarsely(rule_in(memory), starts)
+    elif fit_evenly(&even, starts):
         memory = blank_rule(count, 0)
         rule_in(memory)[0] = even
     else:
@@ -129,7 +151,7 @@ cdef TensorBase rule_for(TensorBase column, limits, bint keep_outsiders):
     if column.layout.dtype >= COMPLEX64:
         raise TypeError(f"coordinates must be real numbers, not {column.dtype}")
     if limits.dtype.kind == "f":
-        memory = real_rule(limits)
+        memory = real_rule(limits, count_of(&column.layout))
     else:
         memory = integer_rule(limits.view(np.int64), column.layout.dtype == UINT64)
     cdef Binning* rule = rule_in(memory)

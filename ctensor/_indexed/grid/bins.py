@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -10,9 +9,8 @@ import numpy as np
 
 from ctensor._array.alignment import Labels
 from ctensor._array.calling.types import Array, ArrayLike, DType
-from ctensor._array.convert import as_tensor, copy_of, point_labels, same_units, unmask
+from ctensor._array.convert import as_tensor, copy_of, point_labels
 from ctensor._array.dispatch import call
-from ctensor._array.tensor import TensorBase
 from ctensor._array.views import same_view
 from ctensor._indexed.bounds import on_host
 from ctensor._indexed.grid.binning import BinsBase
@@ -25,12 +23,11 @@ from ctensor._indexed.grid.edges import (
     grid_axes,
     has_histogram_form,
     is_real,
-    is_sequence_of_columns,
     limits_for,
     reach_of,
     vector_axis,
 )  # fmt: skip
-from ctensor._indexed.grid.frames import split_if_mixed
+from ctensor._indexed.grid.frames import common_dtype, read_sample, require_matching_units
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -66,7 +63,9 @@ class Bins(BinsBase):
         visible = columns if shown is None else [as_tensor(on_host(x)[shown]) for x in columns]
         axes = find_axes(visible, is_vector, for_numpy(bins), for_numpy(range))
         require_usable(axes)
-        self = cls._over(columns, axes, shown)
+        self = cls._over(
+            columns, [axis._replace(edges=np.array(axis.edges)) for axis in axes], shown
+        )
         self._axis_labels = labels
         return self
 
@@ -74,14 +73,14 @@ class Bins(BinsBase):
     def _over(
         cls, columns: Sequence[Tensor], axes: Sequence[AxisBins], shown: Array | None = None
     ) -> Self:
-        """Bins with known edges, over coordinates that may have any one shape."""
+        """Bins that keep these edges, over coordinates that may have any one shape."""
         limits = [limits_for(axis, x.dtype) for x, axis in zip(columns, axes, strict=True)]
         if shown is not None:
             first, limits[0] = moved_outside(columns[0], shown, limits[0])
             columns = [first, *columns[1:]]
         self = BinsBase.__new__(cls)
         self._install(columns, limits)
-        self._edges = tuple(np.array(axis.edges) for axis in axes)
+        self._edges = tuple(axis.edges for axis in axes)
         return self
 
     @property
@@ -113,55 +112,10 @@ class Bins(BinsBase):
         return f"Bins(points={first.numel()}, size={self.size}, device='{first.device}')"
 
 
-def common_dtype(columns: Sequence[Any]) -> DType:
-    return np.result_type(*(column.dtype for column in columns))
-
-
 def require_coordinates(dtype: DType) -> None:
     if not is_real(dtype):
         hint = "; cast dates and their edges to one unit, then to int64" * (dtype.kind in "mM")
         raise TypeError(f"coordinates must be real numbers, not {dtype}{hint}")
-
-
-def require_matching_units(sample: ArrayLike, bins: object, range: object) -> None:
-    """Separate columns may have a unit each, which their own edges must share."""
-    if not isinstance(sample, list | tuple) or not is_sequence_of_columns(sample):
-        same_units(sample, bins, range)
-        return
-    for k, column in enumerate(sample):
-        own = [
-            given[k] if isinstance(given, list | tuple) and len(given) == len(sample) else given
-            for given in (bins, range)
-        ]
-        same_units(column, *own)
-
-
-def read_array(data: object) -> tuple[Tensor | Array, Array | None]:
-    """A tensor as it is and anything else as an ndarray; and where it is not masked, if it is."""
-    values, shown = unmask(data)
-    return values if isinstance(values, TensorBase) else np.asarray(values), shown  # type: ignore[return-value]
-
-
-def read_sample(sample: Any) -> tuple[list[Tensor | Array], Array | None, bool]:
-    """The coordinates on each axis, which points are not masked, and whether it was one vector."""
-    sample = split_if_mixed(sample)
-    if is_sequence_of_columns(sample):
-        columns, masks = zip(*map(read_array, sample), strict=True)
-        if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
-            shapes = ", ".join(str(column.shape) for column in columns)
-            raise ValueError(f"coordinates must be vectors of one length, but have shapes {shapes}")
-        return list(columns), all_shown(*masks), False
-    points, shown = read_array(sample)
-    if points.ndim == 1:
-        return [points], shown, True
-    if points.ndim != 2 or points.shape[1] == 0:
-        raise ValueError(f"a sample must have shape (n,) or (n, d), not {points.shape}")
-    return list(points.T), None if shown is None else all_shown(*shown.T), False
-
-
-def all_shown(*masks: Array | None) -> Array | None:
-    given = [mask for mask in masks if mask is not None]
-    return functools.reduce(np.logical_and, given) if given else None
 
 
 def find_axes(columns: Sequence[Tensor], is_vector: bool, bins: Any, range: Any) -> list[AxisBins]:

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ctensor._array.calling.types import Array, ArrayLike, DType, Real
+from ctensor._array.calling.types import Array, DType, Real
 from ctensor._array.convert import as_array, is_plain
 from ctensor._array.dispatch import call
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import reshaped
 from ctensor._core.storage import backend_for
 from ctensor._indexed.bounds import on_host
+from ctensor._indexed.grid.frames import is_sequence_of_columns as is_sequence_of_columns
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -143,6 +144,8 @@ def is_wide_integer(dtype: DType) -> bool:
 
 def is_beyond_doubles(numbers: Array) -> bool:
     """Whether there are finite numbers so large that doubles skip integers near them."""
+    if numbers.dtype.kind in "iu":
+        return max(-int(numbers.min(initial=0)), int(numbers.max(initial=0))) >= EXACT_IN_DOUBLE
     sizes = np.abs(numbers, dtype=np.float64)
     return bool(((sizes >= EXACT_IN_DOUBLE) & (sizes < np.inf)).any())
 
@@ -164,14 +167,24 @@ def limits_for(axis: AxisBins, column: DType) -> Array:
     return starts
 
 
-def unrounded_edges(axis: AxisBins) -> list[Any]:
-    """The edges as the caller meant them, in Python's numbers; or the integers next above them."""
+def unrounded_edges(axis: AxisBins, column: DType) -> Array:
+    """The edges as the caller meant them, or the integers next above them."""
     if axis.listed is not None:
-        return [np.asarray(edge).item() for edge in axis.listed]
+        return np.array([np.asarray(edge).item() for edge in axis.listed], object)
     if (ends := integer_ends(axis.ends)) is None:
-        return list(axis.edges.tolist())
+        return axis.edges
     low, high, count = int(ends[0]), int(ends[1]), len(axis.edges) - 1
-    return [low - k * (low - high) // count for k in builtins.range(count + 1)]
+    fits = np.iinfo(column).min <= low and high <= np.iinfo(column).max
+    k: Array = np.arange(count + 1, dtype=np.uint64 if fits else object)
+    step, rest = divmod(high - low, count)
+    past = k * step + (k * rest + (count - 1)) // count
+    return (past + low % 2**64).view(column) if fits else past + low
+
+
+def clipped(numbers: Array, low: int, high: int, dtype: DType) -> Array:
+    """Integers, as a `dtype` that holds `low` and `high`. Their own need not."""
+    own = np.iinfo(numbers.dtype)
+    return np.clip(numbers, max(low, own.min), min(high, own.max)).astype(dtype, copy=False)
 
 
 def integer_limits(axis: AxisBins, column: DType) -> Array | None:
@@ -180,10 +193,10 @@ def integer_limits(axis: AxisBins, column: DType) -> Array | None:
     rounds = rounds and edges.dtype.kind == "f"
     if (rounds and not ends) or not is_beyond_doubles(edges):
         return None
-    numbers = edges.tolist() if rounds else unrounded_edges(axis)
+    numbers = edges if rounds else unrounded_edges(axis, column)
     first, last = (np.asarray(end).item() for end in ends or (numbers[0], numbers[-1]))
     extent = np.iinfo(column)
-    if first > extent.max or last < extent.min or numbers[-2:][0] > extent.max:
+    if first > extent.max or last < extent.min or numbers[-2:].item(0) > extent.max:
         return None  # the dtype has no number that could keep points out of the bins beyond it
     first, last = max(first, extent.min), min(last, extent.max)
     low, high = math.ceil(first), math.floor(last)
@@ -191,11 +204,17 @@ def integer_limits(axis: AxisBins, column: DType) -> Array | None:
         low = max(least_reaching(first), extent.min)
     if rounds and isinstance(last, float):
         high = min(-least_reaching(-last), extent.max)
-    inner = [max(edge, extent.min) for edge in numbers[1:-1]]
-    starts = (max(least_reaching(edge) if rounds else math.ceil(edge), low) for edge in inner)
     # A bin that starts above `high` must stay empty, unless only its edge's rounding put it there.
     ceiling = high if ends else extent.max
-    return np.array([low, *(min(start, ceiling) for start in starts), high][-len(edges) :], column)
+    limits = np.empty(len(edges), column)
+    limits[0], limits[-1] = low, high
+    if numbers.dtype.kind in "iu":
+        limits[1:-1] = clipped(numbers[1:-1], low, ceiling, column)
+    else:
+        least = least_reaching if rounds else math.ceil
+        inner = (max(edge, extent.min) for edge in numbers[1:-1].tolist())
+        limits[1:-1] = [min(max(least(edge), low), ceiling) for edge in inner]
+    return limits
 
 
 def just_above(edges: Array) -> Array:
@@ -208,12 +227,3 @@ def least_reaching(edge: float) -> int:
     """The least integer that is not below `edge` once it is rounded to a double."""
     halfway = (math.floor(math.nextafter(edge, -math.inf)) + math.ceil(edge)) // 2
     return halfway + (float(halfway) < float(edge))
-
-
-def is_sequence_of_columns(sample: ArrayLike) -> bool:
-    """As in NumPy, a list holds the axes' coordinates, where an array's rows are points."""
-    if not isinstance(sample, list | tuple) or not sample:
-        return False
-    if isinstance(sample[0], list | tuple):
-        return True
-    return len(sample[0].shape if hasattr(sample[0], "shape") else np.shape(sample[0])) > 0

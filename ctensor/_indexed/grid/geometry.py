@@ -12,11 +12,11 @@ import numpy as np
 from ctensor._array.calling.types import Array, ArrayLike, DType
 from ctensor._array.convert import as_array, as_tensor, copy_of, same_units, unmask
 from ctensor._array.tensor import TensorBase
-from ctensor._core.grid import MODES, GridCall, may_overlap
 from ctensor._core.device import device as Device
-from ctensor._indexed.grid.frames import split_if_mixed
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.sizes import modes_of
+from ctensor._core.grid import MODES, GridCall, may_overlap
+from ctensor._indexed.grid.frames import all_shown, require_matching_units, split_if_mixed
+from ctensor._indexed.indexer import modes_of
+from ctensor._indexed.request import operand
 from ctensor._indexed.types import Modes
 
 if TYPE_CHECKING:
@@ -49,23 +49,25 @@ class Geometry(NamedTuple):
 
 
 class Points(NamedTuple):
-    """A vector of one of POSITION_DTYPES for each axis, and which points to skip, if any."""
+    """A vector of one of POSITION_DTYPES for each axis, and which points are shown, if not all."""
 
     columns: list[Tensor]
-    masked: Array | None
+    shown: Array | None
 
     @property
     def length(self) -> int:
         return self.columns[0].shape[0]
 
-    def call(self, grid: Tensor, values: Tensor, geometry: Geometry) -> GridCall:
+    def call(
+        self, grid: Tensor, values: Tensor, geometry: Geometry, sizes: tuple[int, ...] | None
+    ) -> GridCall:
         axes: list[Any] = list(zip(self.columns, *geometry[1:], strict=True))
-        masked = None if self.masked is None else copy_of(as_tensor(self.masked), None, grid.device)
-        return GridCall(grid, axes, values, masked, geometry.order)
+        masked = None if self.shown is None else copy_of(as_tensor(~self.shown), None, grid.device)
+        return GridCall(grid, axes, values, masked, geometry.order, sizes)
 
     def apart_from(self, target: Tensor) -> Points:
         columns = [copy_of(each) if may_overlap(each, target) else each for each in self.columns]
-        return Points(columns, self.masked)
+        return Points(columns, self.shown)
 
 
 def is_float(dtype: DType) -> bool:
@@ -75,7 +77,7 @@ def is_float(dtype: DType) -> bool:
 def read_points(positions: Positions, device: Device) -> Points:
     positions = split_if_mixed(positions)
     parts = positions if isinstance(positions, tuple) else (positions,)
-    columns, masked = [], None
+    columns, masks = [], []
     for part in parts:
         data, shown = unmask(part)
         given = operand(data, device)
@@ -94,14 +96,9 @@ def read_points(positions: Positions, device: Device) -> Points:
             lengths = f"{len(columns[0])} and {len(columns[-1])}"
             raise ValueError(f"the vectors of positions differ in length: {lengths}")
         if shown is not None:
-            whole = np.broadcast_to(shown, given.shape).reshape(len(given), -1).all(axis=1)
-            masked = either(~whole, masked)
+            masks.append(np.broadcast_to(shown, given.shape).reshape(len(given), -1).all(axis=1))
     require_dimensions(len(columns), f"{len(parts)} vectors of positions")
-    return Points(columns, masked)
-
-
-def either(flags: Array | np.bool_, others: Array | None) -> Array:
-    return np.asarray(flags if others is None else flags | others)
+    return Points(columns, all_shown(*masks))
 
 
 def shape_error(shape: tuple[int, ...], in_tuple: bool) -> ValueError:
@@ -141,16 +138,11 @@ def read_geometry(
     for name in modes:
         if not isinstance(name, str) or name not in MODES:
             raise ValueError(f"mode must be 'raise', 'wrap', 'clip' or 'drop', not {name!r}")
-    if isinstance(positions, tuple):  # each axis may have a unit of its own
-        for axis, vector in enumerate(positions):
-            same_units(vector, entry(origin, axis), entry(spacing, axis))
-    else:
+    if isinstance(positions, tuple):
+        require_matching_units(positions, origin, spacing)
+    else:  # a list holds points here, not columns
         same_units(positions, origin, spacing)
     return Geometry(degree, origins, spacings, modes)
-
-
-def entry(given: object, axis: int) -> object:
-    return given[axis] if isinstance(given, tuple | list) else given
 
 
 def per_axis(given: object, dims: int, name: str) -> list[float]:

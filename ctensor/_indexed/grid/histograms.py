@@ -6,6 +6,7 @@ NumPy gets the arguments that it refuses, so that its error is the one raised.
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,42 +26,44 @@ from ctensor._array.convert import (
     unmask,
 )
 from ctensor._array.dispatch import as_scalar, call, on_device
+from ctensor._array.dispatch import call as in_numpy
 from ctensor._array.foreign import unit_of
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import same_view
 from ctensor._indexed.aggregate import aggregate
 from ctensor._indexed.grid.binning import BinsBase
-from ctensor._indexed.grid.bins import (
-    Bins,
-    all_shown,
-    common_dtype,
-    estimated_axis,
-    read_array,
-    read_sample,
-    require_matching_units,
-)  # fmt: skip
+from ctensor._indexed.grid.bins import Bins, estimated_axis
 from ctensor._indexed.grid.edges import (
     EXACT_IN_DOUBLE,
     Ranges,
     as_doubles,
     can_bin_by,
+    clipped,
     for_numpy,
     grid_axes,
     is_beyond_doubles,
     is_real,
-    is_sequence_of_columns,
     is_wide_integer,
     just_above,
     length_of,
     reach_of,
     vector_axis,
 )  # fmt: skip
+from ctensor._indexed.grid.frames import (
+    all_shown,
+    common_dtype,
+    is_sequence_of_columns,
+    read_array,
+    read_sample,
+    require_matching_units,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-# This affects only speed: NumPy gets through fewer points before Bins could be set up.
+# NumPy gets through fewer points before Bins could be set up: this many, or one for so many edges.
 FEWEST_POINTS = 1 << 11
+EDGES_PER_POINT = 16
 MOST_AXES = 32
 
 
@@ -85,7 +88,8 @@ def histogram(
     (points,), factors = without_masked([points], shown, weights)
     bins, range = for_numpy(bins), for_numpy(range)
     if factors is None:
-        is_ours = is_worth_it(points) or numpy_may_miss([points], bins, range)
+        count = bins if isinstance(bins, int) else 0  # NumPy is slow with edges that it is given
+        is_ours = is_worth_it(points, count) or numpy_may_miss([points], bins, range)
     else:
         is_ours = factors.shape == points.shape and not isinstance(bins, str)
     found = by_kernels(points, bins, range, factors) if is_ours else None
@@ -189,7 +193,7 @@ def histogramdd(
         len(parts) <= MOST_AXES
         and all(is_real(part.dtype) for part in parts)
         and (
-            is_worth_it(*parts) or numpy_may_miss(parts, bins)
+            any(map(is_worth_it, parts)) or numpy_may_miss(parts, bins)
             if factors is None
             else factors.shape == parts[0].shape and is_real(factors.dtype)
         )
@@ -240,7 +244,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     edges = np.asarray(for_numpy(bins))
     if points.dtype.kind == "O" or edges.dtype.kind == "O":
         return ranks_of_objects(np.asarray(points), edges, right)
-    is_ours = is_worth_it(points) or are_huge_integers(edges)
+    is_ours = is_worth_it(points, edges.size) or are_huge_integers(edges)
     if is_ours and is_real(points.dtype) and edges.ndim == 1 and can_bin_by(edges):
         return ranks(as_tensor(points), edges, right)
     return in_numpy(np.digitize, points, edges, right)
@@ -263,33 +267,34 @@ def ranks_of_objects(points: Array, edges: Array, right: bool) -> Tensor:
 
 
 def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
-    """The edges become the inner ones of bins that cover every value, NaN in the last."""
+    """A point's rank is the number of starts that it reaches. NaN reaches them all."""
     falling = edges[0] > edges[-1]
     rising = edges[::-1] if falling else edges
     if (rising[:-1] > rising[1:]).any():
         raise ValueError("bins must be monotonically increasing or decreasing")
+    ends: Any = (-np.inf, np.nan)
     if is_wide_integer(points.dtype) and are_huge_integers(edges):
-        lowest, highest = integer_extent(points)
-        starts = [max(edge + bool(right), lowest) for edge in rising.tolist()]
-        reached = [start for start in starts if start <= highest]
-        limits = np.array([lowest, *reached, highest], points.dtype)
+        ends = lowest, highest = np.iinfo(points.dtype).min, np.iinfo(points.dtype).max
+        reached = rising[: bisect.bisect_right(rising, highest - bool(right), key=int)]
+        starts = clipped(reached, lowest, highest, points.dtype)
+        if right:
+            starts[bisect.bisect_left(reached, lowest, key=int) :] += 1
     else:
-        inner = as_doubles(rising)
-        limits = np.concatenate([[-np.inf], just_above(inner) if right else inner, [np.nan]])
-    index = BinsBase()
-    index._install([points], [limits], keep_outsiders=True)
-    found = index._locate(wide=True)
+        starts = just_above(as_doubles(rising)) if right else as_doubles(rising)
+    if is_worth_it(points, len(edges)):
+        ends = np.array(ends, starts.dtype)
+        index = BinsBase()
+        index._install(
+            [points], [np.concatenate([ends[:1], starts, ends[1:]])], keep_outsiders=True
+        )
+        found = index._locate(wide=True)
+    else:
+        found = as_tensor(
+            np.asarray(np.searchsorted(starts, np.asarray(points), "right"), np.int64)
+        )
     if falling:
         call(np.subtract, len(edges), found, out=found)
     return found if found.ndim else as_scalar(found)
-
-
-def integer_extent(points: Tensor) -> tuple[int, int]:
-    return np.iinfo(points.dtype).min, np.iinfo(points.dtype).max
-
-
-def in_numpy(function: Any, *arguments: object, **keywords: object) -> Any:
-    return call(function, *arguments, **keywords)
 
 
 def has_units(*operands: object) -> bool:
@@ -320,8 +325,8 @@ def kinds_of(*operands: Any) -> list[str]:
     return [operand.dtype.kind for operand in operands if hasattr(operand, "dtype")]
 
 
-def is_worth_it(*columns: Tensor | Array) -> bool:
-    return columns[0].size >= FEWEST_POINTS or on_device(*columns)
+def is_worth_it(points: Tensor | Array, edges: int = 0) -> bool:
+    return points.size >= max(FEWEST_POINTS, edges // EDGES_PER_POINT) or on_device(points)
 
 
 def is_summable(weights: Tensor | Array) -> bool:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Literal, SupportsIndex, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
 
 from ctensor._array.alignment import require_before_channels
 from ctensor._array.calling.out import deliver
-from ctensor._array.calling.types import Array, ArrayLike, DType, Out, Target
+from ctensor._array.calling.types import ArrayLike, DType, Out, Target
 from ctensor._array.convert import (
-    assign,
     copy_of,
     new,
     point_labels,
@@ -22,24 +20,34 @@ from ctensor._array.convert import (
     write_back,
 )
 from ctensor._array.dispatch import call as in_numpy
-from ctensor._array.foreign import hidden_in
-from ctensor._array.views import reinterpreted, reshaped, stretched
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import stretched
 from ctensor._core.grid import may_overlap
-from ctensor._core.overflow import Deferred, report_overflow
+from ctensor._core.overflow import report_overflow
 from ctensor._core.storage import backend_for
+from ctensor._indexed.grid.frames import all_shown
 from ctensor._indexed.grid.geometry import (
     KERNEL_DTYPES,
     Placement,
     Points,
     Positions,
-    either,
     is_float,
     read_geometry,
     read_points,
     refusal,
 )
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.sizes import device_of
+from ctensor._indexed.grid.staging import (
+    Grid,
+    Staged,
+    as_rows,
+    computable,
+    dense_rows,
+    dtype_of,
+    part_dtype,
+    readable_grid,
+    writable_grid,
+)
+from ctensor._indexed.request import device_of, operand
 from ctensor._indexed.types import Modes
 
 if TYPE_CHECKING:
@@ -47,8 +55,6 @@ if TYPE_CHECKING:
 
 Written = TypeVar("Written", bound=Target)
 GridSummation: TypeAlias = Literal["reproducible", "fastest"]
-
-FLOAT32 = np.dtype(np.float32)
 
 
 def deposit(
@@ -81,35 +87,30 @@ def deposit(
     """
     if summation not in ("reproducible", "fastest"):
         raise ValueError(f"summation must be 'reproducible' or 'fastest', not {summation!r}")
-    # Adding to a masked node leaves it masked.
-    target = writable_target(grid if hidden_in(grid) is None else np.asarray(grid))
-    points = read_points(positions, target.device).apart_from(target)
+    target = writable_grid(grid)
+    device, dtype = device_of(target), dtype_of(target)
+    points = read_points(positions, device)
     dims = len(points.columns)
     geometry = read_geometry(positions, dims, order, origin, spacing, mode)
-    shape = (points.length, *channels_of(target, dims))
+    require_grid(target.shape, dtype, dims)
+    shape = (points.length, *target.shape[dims:])
     same_units(grid, values)
     require_before_channels(point_labels(positions), values, len(shape) - 1)
     data, points = read_values(values, shape, target, points)
-
+    if isinstance(target, TensorBase):  # an ndarray is written only after everything is read
+        points = points.apart_from(target)
+        data = copy_of(data) if may_overlap(data, target) else data
     rows = as_rows(stretched(data, shape), 1)
     if rows is None:
         rows = dense_rows(copy_of(stretched(data, shape)), 1)
-    real_only = data.dtype.kind != "c"
-    staged, nodes = None, as_rows(target, dims, real_only)
-    if nodes is None:
-        staged = computable_copy(target)
-        nodes = dense_rows(staged, dims, real_only)
-    call = points.call(nodes, rows, geometry)
-    refused, overflowed = backend_for(target.device).deposit(call, summation == "reproducible")
+
+    staged = Staged(target, points, geometry, rows, real_only=data.dtype.kind != "c")
+    refused, overflowed = backend_for(device).deposit(staged.call, summation == "reproducible")
     if refused >= 0:
-        raise refusal(refused, call, points, geometry, target.shape)
+        raise refusal(refused, staged.call, points, geometry, target.shape)
     # The kernel cannot tell whether it was only a far point's coordinate that overflowed.
-    overflowed = overflowed and not in_numpy(np.isfinite, nodes).all()
-    if staged is not None:
-        with Deferred() as rounding:
-            assign(target, staged)
-        overflowed |= rounding.overflowed
-    write_back(grid, target)
+    overflowed = overflowed and not in_numpy(np.isfinite, staged.nodes).all()
+    overflowed |= staged.store()
     if overflowed:
         report_overflow(b"deposit")
     return grid
@@ -142,14 +143,13 @@ def interpolate(
     """
     device = device_of(grid, *(positions if isinstance(positions, tuple) else (positions,)))
     same_labels(positions)
-    source = operand(grid, device)
+    source = readable_grid(grid, device)
+    dtype = dtype_of(source)
     points = read_points(positions, device)
     dims = len(points.columns)
     geometry = read_geometry(positions, dims, order, origin, spacing, mode)
-    shape = (points.length, *channels_of(source, dims))
-    nodes = as_rows(source, dims)
-    if nodes is None:
-        nodes = dense_rows(computable_copy(source), dims)
+    require_grid(source.shape, dtype, dims)
+    shape = (points.length, *source.shape[dims:])
 
     result, rows = None, None
     if out is not None:
@@ -157,26 +157,23 @@ def interpolate(
         result = writable_target(out)
         if result.shape != shape:
             raise ValueError(f"out has shape {result.shape}, but the result has shape {shape}")
-        fits = (result.dtype, result.device) == (source.dtype, device)
-        if fits and not any(may_overlap(result, each) for each in (source, *points.columns)):
+        read = [each for each in (source, *points.columns) if isinstance(each, TensorBase)]
+        fits = (result.dtype, result.device) == (dtype, device)
+        if fits and not any(may_overlap(result, each) for each in read):
             rows = as_rows(result, 1)
     fresh = rows is None
     if result is None or rows is None:
-        result = new(shape, computable(source.dtype), device)
+        result = new(shape, computable(dtype), device)
         rows = dense_rows(result, 1)
-    call = points.call(nodes, rows, geometry)
-    refused = backend_for(device).interpolate(call, fresh)
+    staged = Staged(source, points, geometry, rows)
+    staged.load()
+    refused = backend_for(device).interpolate(staged.call, fresh)
     if refused >= 0:
-        raise refusal(refused, call, points, geometry, source.shape)
+        raise refusal(refused, staged.call, points, geometry, source.shape)
     if out is not None and not fresh:
         write_back(out, result)
         return out
-    return deliver(result if result.dtype == source.dtype else copy_of(result, source.dtype), out)
-
-
-def channels_of(grid: Tensor, dims: int) -> tuple[int, ...]:
-    require_grid(grid.shape, grid.dtype, dims)
-    return grid.shape[dims:]
+    return deliver(result if result.dtype == dtype else copy_of(result, dtype), out)
 
 
 def require_grid(shape: tuple[int, ...], dtype: DType, dims: int) -> None:
@@ -187,13 +184,13 @@ def require_grid(shape: tuple[int, ...], dtype: DType, dims: int) -> None:
 
 
 def read_values(
-    values: ArrayLike, shape: tuple[int, ...], grid: Tensor, points: Points
+    values: ArrayLike, shape: tuple[int, ...], grid: Grid, points: Points
 ) -> tuple[Tensor, Points]:
-    """Values that a kernel can read while it writes `grid`, and the points less the masked ones."""
+    """Values in a dtype that the kernels read, and the points less the masked ones."""
     given, shown = unmask(values)
     if shown is not None:
         given = np.where(shown, given, False)  # type: ignore[arg-type]
-    data = operand(float(given) if isinstance(given, int) else given, grid.device)
+    data = operand(float(given) if isinstance(given, int) else given, points.columns[0].device)
     if data.dtype.kind == "c" and grid.dtype.kind != "c":
         raise TypeError(f"cannot deposit {data.dtype} values on a grid of {grid.dtype}")
     matched = zip(data.shape[::-1], shape[::-1], strict=False)
@@ -203,42 +200,7 @@ def read_values(
             f"for {shape[0]} points on a grid of shape {grid.shape}"
         )
     if data.dtype.kind != "c" and data.dtype not in KERNEL_DTYPES:
-        data = copy_of(data, part_dtype(computable(grid.dtype)))
-    elif may_overlap(data, grid):
-        data = copy_of(data)
-    return data, points if shown is None else without_hidden(points, shown, shape)
-
-
-def without_hidden(points: Points, shown: Array, shape: tuple[int, ...]) -> Points:
-    """A point whose every channel is masked is skipped, wherever it lies."""
-    hidden = ~np.broadcast_to(shown, shape).any(axis=tuple(range(1, len(shape))))
-    return Points(points.columns, either(hidden, points.masked))
-
-
-def computable(dtype: DType) -> DType:
-    return dtype if dtype.itemsize > 2 else FLOAT32
-
-
-def computable_copy(tensor: Tensor) -> Tensor:
-    return copy_of(tensor, computable(tensor.dtype))
-
-
-def part_dtype(dtype: DType) -> DType:
-    return KERNEL_DTYPES[dtype.itemsize == 16] if dtype.kind == "c" else dtype
-
-
-def as_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor | None:
-    """A view with one axis of real channels after the `leading` ones, if there is such a view."""
-    if tensor.dtype.kind == "c":
-        tensor = reinterpreted(tensor[..., None], part_dtype(tensor.dtype))
-        tensor = tensor[..., 0] if real_only else tensor
-    elif tensor.dtype not in KERNEL_DTYPES:
-        return None
-    shape = tensor.shape
-    return reshaped(tensor, (*shape[:leading], math.prod(shape[leading:])))
-
-
-def dense_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor:
-    rows = as_rows(tensor, leading, real_only)
-    assert rows is not None
-    return rows
+        data = copy_of(data, part_dtype(computable(dtype_of(grid))))
+    if shown is not None:  # a point whose every channel is masked is skipped, wherever it lies
+        shown = np.asarray(np.broadcast_to(shown, shape).any(axis=tuple(range(1, len(shape)))))
+    return data, Points(points.columns, all_shown(shown, points.shown))

@@ -1,0 +1,146 @@
+"""Gives the kernels a grid that they can work on: float32 or float64, with one axis of channels.
+
+Any other grid is staged in a copy. If the points are few, only their stencils' nodes are copied.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from ctensor._array import foreign
+from ctensor._array.calling.types import Array, DType
+from ctensor._array.convert import as_array, as_tensor, assign, copy_of, new, share, writable_target
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import reinterpreted, reshaped
+from ctensor._core.device import device as Device
+from ctensor._core.dtype import as_dtype
+from ctensor._core.overflow import Deferred
+from ctensor._indexed.grid.geometry import KERNEL_DTYPES, Geometry, Points
+from ctensor._indexed.request import operand
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
+
+# A private tensor; or an ndarray that no tensor can share, being byte-swapped or unaligned.
+Grid: TypeAlias = "Tensor | Array"
+
+PATCH_COST = 32  # of one node of a patch, in nodes copied with the whole grid
+
+
+def readable_grid(given: object, device: Device) -> Grid:
+    if isinstance(given, TensorBase) or device.type != "cpu":
+        return operand(given, device)
+    array = as_array(given)
+    try:
+        return share(array)
+    except ValueError:
+        return array
+
+
+def writable_grid(given: object) -> Grid:
+    if isinstance(given, TensorBase):
+        return writable_target(given)
+    # Adding to a masked node leaves it masked.
+    array = foreign.target_array(given) if foreign.hidden_in(given) is None else np.asarray(given)
+    try:
+        tensor = share(array)
+    except ValueError:
+        writable_target(array.squeeze()[..., None].view(np.uint8))  # raises what the array would
+        return array
+    return writable_target(tensor)
+
+
+def dtype_of(grid: Grid) -> DType:
+    return grid.dtype if isinstance(grid, TensorBase) else as_dtype(grid.dtype.newbyteorder("="))
+
+
+class Staged:
+    """A kernel's `call` on a grid. Its `nodes` are a view of the grid itself, or else of `copy`."""
+
+    def __init__(
+        self, grid: Grid, points: Points, geometry: Geometry, rows: Tensor, real_only: bool = False
+    ) -> None:
+        dims = len(points.columns)
+        self.grid, self.sizes = grid, tuple(grid.shape[:dims])
+        self.copy: Tensor | None = None
+        self.in_patches = False
+        nodes = as_rows(grid, dims, real_only) if isinstance(grid, TensorBase) else None
+        if nodes is None:
+            dtype = computable(dtype_of(grid))
+            patches = (points.length, *(geometry.order + 1,) * dims)
+            are_few = PATCH_COST * math.prod(patches) < math.prod(self.sizes)
+            self.in_patches = are_few and grid.size > 0 and not rows.is_cuda
+            if self.in_patches:
+                self.copy = new((*patches, *grid.shape[dims:]), dtype, zeroed=True)
+            else:
+                self.copy = copy_of(as_tensor(grid), dtype)
+            nodes = dense_rows(self.copy, dims + self.in_patches, real_only)
+        self.nodes = nodes
+        self.call = points.call(nodes, rows, geometry, self.sizes if self.in_patches else None)
+
+    def load(self) -> None:
+        """Before an interpolation. A deposit's patches start from 0."""
+        if self.in_patches:
+            places, present = self.patch_places()
+            np.asarray(self.copy)[present] = np.asarray(self.grid)[tuple(places[:, present])]
+
+    def store(self) -> bool:
+        """After a deposit. Returns whether a node overflowed."""
+        if self.copy is None:
+            return False
+        with Deferred() as errors:
+            if self.in_patches:
+                self.add_patches()
+            elif isinstance(self.grid, TensorBase):
+                assign(self.grid, self.copy)
+            else:
+                np.copyto(self.grid, np.asarray(self.copy))
+        return errors.overflowed
+
+    def add_patches(self) -> None:
+        """Each node's shares are summed in the patches' dtype, and then rounded once."""
+        grid, shares = np.asarray(self.grid), np.asarray(self.copy)
+        places, present = self.patch_places()
+        present &= (shares != 0).any(axis=tuple(range(present.ndim, shares.ndim)))
+        flat = np.ravel_multi_index(tuple(places[:, present]), self.sizes)
+        distinct, numbers = np.unique(flat, return_inverse=True)
+        key = np.unravel_index(distinct, self.sizes)
+        sums = grid[key].astype(shares.dtype)
+        np.add.at(sums, numbers, shares[present])
+        grid[key] = sums
+
+    def patch_places(self) -> tuple[Array, Array]:
+        """Each patch node's index on each axis of the grid, and whether the grid has that node."""
+        stencils = self.call.stencils()
+        dims, _, width = stencils.shape
+        steps = np.indices((width,) * dims)
+        places = np.stack([stencils[axis][:, steps[axis]] for axis in range(dims)])
+        return places, np.asarray((places >= 0).all(axis=0))
+
+
+def computable(dtype: DType) -> DType:
+    return dtype if dtype.itemsize > 2 else np.dtype(np.float32)
+
+
+def part_dtype(dtype: DType) -> DType:
+    return KERNEL_DTYPES[dtype.itemsize == 16] if dtype.kind == "c" else dtype
+
+
+def as_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor | None:
+    """A view with one axis of real channels after the `leading` ones, if there is such a view."""
+    if tensor.dtype.kind == "c":
+        tensor = reinterpreted(tensor[..., None], part_dtype(tensor.dtype))
+        tensor = tensor[..., 0] if real_only else tensor
+    elif tensor.dtype not in KERNEL_DTYPES:
+        return None
+    shape = tensor.shape
+    return reshaped(tensor, (*shape[:leading], math.prod(shape[leading:])))
+
+
+def dense_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor:
+    rows = as_rows(tensor, leading, real_only)
+    assert rows is not None
+    return rows
