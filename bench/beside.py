@@ -132,7 +132,7 @@ def compare_loops(names: Sequence[str], options: argparse.Namespace) -> tuple[st
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = timing_parser("python -m bench.beside", __doc__, repeat=6)
+    parser = timing_parser("python -m bench.beside", __doc__, repeat=4)
     add = parser.add_argument
     add("build", type=lambda text: Path(text).resolve(), help="the folder of the other `ctensor`")
     add("rows", nargs="*", help="names or letters, such as S3 G T (default: every row)")
