@@ -51,8 +51,7 @@ from ctensor._array.calling.types import (
 )
 from ctensor._array.convert import assign
 from ctensor._array.dispatch import call
-from ctensor._array.operators import register_operators
-from ctensor._array.tensor import TensorBase, become, register_tensor_class, require_writable
+from ctensor._array.tensor import TensorBase, become, numpy, register_tensor_class, require_writable
 from ctensor._array.views import reversed_axes
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
@@ -689,7 +688,7 @@ class Tensor(TensorBase):
     __array_ufunc__ = interop.array_ufunc
     __array_function__ = interop.array_function
     __torch_function__: classmethod[Tensor, ..., Any] = classmethod(interop.torch_function)
-    numpy = exports.numpy
+    numpy = numpy
     __array__ = exports.as_array
     __dlpack__ = exports.dlpack
     __dlpack_device__ = exports.dlpack_device
@@ -713,4 +712,3 @@ class Tensor(TensorBase):
 del Tensor.__annotations__  # `help` would list them
 register_tensor_class(Tensor)
 register_subscripts(advanced.read, advanced.write)
-register_operators()

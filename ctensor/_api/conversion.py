@@ -29,14 +29,13 @@ from ctensor._array.calling.types import (
     Order,
 )
 from ctensor._array.convert import as_tensor as adopt
-from ctensor._array.convert import assign, copy_of, is_plain, new, share
+from ctensor._array.convert import assign, copy_of, is_plain, new, share, with_plain_scalars
 from ctensor._array.dispatch import as_scalar
 from ctensor._array.dlpack import array_over
 from ctensor._array.tensor import TensorBase, is_scalar
 from ctensor._array.views import same_view
 from ctensor._core.device import device as device_named
 from ctensor._core.dtype import as_dtype, get_default_dtype
-from ctensor._indexed.small import with_plain_scalars
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer

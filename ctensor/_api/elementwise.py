@@ -19,7 +19,7 @@ from ctensor._array.calling.out import deliver
 from ctensor._array.calling.types import ArrayLike, Out, Scalar, UfuncOptions
 from ctensor._array.convert import as_tensor, copy_of, new, same_labels
 from ctensor._array.dispatch import call, on_device
-from ctensor._array.screening import require_product_units
+from ctensor._array.foreign_calls import require_product_units
 from ctensor._array.tensor import is_scalar, seal_scalar
 from ctensor._array.views import same_view
 from ctensor._indexed.spellings.masks import nonzero

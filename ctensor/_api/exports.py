@@ -11,7 +11,7 @@ from ctensor._array.calling.types import Array, DTypeLike
 from ctensor._array.convert import copy_of
 from ctensor._array.devices import kernels
 from ctensor._array.dlpack import capsule_of
-from ctensor._array.tensor import lend_storage, ndarray_over
+from ctensor._array.tensor import lend_storage, numpy
 from ctensor._array.views import same_view
 
 if TYPE_CHECKING:
@@ -20,26 +20,21 @@ if TYPE_CHECKING:
 DLPACK_CPU, DLPACK_CUDA, DLPACK_CUDA_MANAGED = 1, 2, 13
 
 
-def numpy(self: Tensor, *, force: bool = False) -> Array:
-    """An ndarray that shares this tensor's memory. With `force`, a GPU tensor is copied."""
-    return ndarray_over(self.cpu() if force else self)
-
-
 def as_array(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-    return np.array(ndarray_over(self), dtype=dtype, copy=copy)
+    return np.array(numpy(self), dtype=dtype, copy=copy)
 
 
 def exported(tensor: Tensor, name: str) -> Array:
     """The ndarray whose attribute `name` stands for the tensor's."""
     if tensor.is_cuda:
         raise AttributeError(f"a tensor on {tensor.device} has no {name}; call .cpu() first")
-    return ndarray_over(tensor)
+    return numpy(tensor)
 
 
 def array_interface(self: Tensor) -> dict[str, Any]:
     if self.is_cuda or self.dtype.kind == "V":  # bfloat16
         raise AttributeError(f"{self.dtype} on {self.device} has no __array_interface__")
-    array = ndarray_over(lend_storage(self))
+    array = numpy(lend_storage(self))
     return {**array.__array_interface__, "__ref": array}
 
 
@@ -81,8 +76,8 @@ def dlpack(
     # NumPy 2.0 knows only `stream`, so there the copy is made here.
     stays = dl_device is None or dl_device == dlpack_device(tensor)
     if copies_scalar or (copy and stays and np.__version__.startswith("2.0.")):
-        return capsule_of(ndarray_over(copy_of(tensor)), stream=stream)
-    return capsule_of(ndarray_over(tensor), **given(**options))
+        return capsule_of(numpy(copy_of(tensor)), stream=stream)
+    return capsule_of(numpy(tensor), **given(**options))
 
 
 def dlpack_device(self: Tensor) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from ctensor._api import conversion, creation, joining
 from ctensor._api.introspection import API_VERSIONS
 from ctensor._api.ufunc import apply_at
 from ctensor._array.dispatch import is_sparse, on_device, run_politely
-from ctensor._array.handover import take_over
+from ctensor._array.foreign_calls import take_over
 from ctensor._array.tensor import TensorBase
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from numpy import promote_types
 
 from ctensor._array.calling.types import DeviceLike
 from ctensor._array.convert import as_array
-from ctensor._array.screening import is_foreign
+from ctensor._array.foreign_calls import is_foreign
 from ctensor._array.tensor import TensorBase
 from ctensor._core.device import CPU
 from ctensor._core.device import device as Device

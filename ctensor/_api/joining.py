@@ -38,7 +38,7 @@ from ctensor._array.convert import (
     same_units,
 )
 from ctensor._array.dispatch import call
-from ctensor._array.screening import is_foreign
+from ctensor._array.foreign_calls import is_foreign
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import stretched
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ctensor._api.conversion import as_floating, at_least_single, with_dtype
 from ctensor._api.wrapping import on_tensors, over_everything, wraps_numpy
-from ctensor._array import pairing
+from ctensor._array import matched_axes
 from ctensor._array.calling.dialect import dialects
 from ctensor._array.calling.out import deliver
 from ctensor._array.calling.types import (
@@ -27,7 +27,7 @@ from ctensor._array.calling.types import (
 )
 from ctensor._array.convert import as_tensor, is_plain
 from ctensor._array.dispatch import call, is_sparse
-from ctensor._array.screening import require_product_units
+from ctensor._array.foreign_calls import require_product_units
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -120,7 +120,7 @@ def einsum(
 
 def _require_aligned(total: object, a: object, b: object) -> None:
     if not is_plain(total, a, b):
-        pairing.require_product(total, a, b)
+        matched_axes.require_product(total, a, b)
 
 
 def _product(name: str, a: Any, b: Any, ndims: tuple[int, int], out: Out) -> Tensor:

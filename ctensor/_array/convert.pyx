@@ -4,9 +4,10 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from ctensor._array.tensor cimport (
-    TensorBase, alias, allocate, host, require_writable, seal_scalar, share_array, steady,
+    TensorBase, alias, allocate, host, new_array, require_writable, seal_scalar, share_array,
+    steady,
 )
-from ctensor._core.abi cimport View, item_size
+from ctensor._core.abi cimport BFLOAT16, View, item_size
 from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.layout cimport (
     broadcast_strides, copy_view, count_of, is_dense, magnitude, ranges_meet, reach,
@@ -54,6 +55,21 @@ def is_plain(*operands):
 def as_array(data):
     """Host data of any dtype as a plain ndarray, refusing what `as_tensor` refuses."""
     return numpy_asarray(data) if plain(data, NESTING) else foreign.read(data)
+
+
+cpdef with_plain_scalars(object data, int depth):
+    """Nested lists with ndarrays for their 0-d CPU tensors, which NumPy reads much faster."""
+    cdef TensorBase tensor
+    if isinstance(data, TensorBase):
+        tensor = steady(<TensorBase> data)
+        is_shared = tensor.memory.backend.is_host and tensor.layout.dtype != BFLOAT16
+        return new_array(tensor) if is_shared and tensor.layout.ndim == 0 else data
+    if depth == 0 or type(data) not in (list, tuple):
+        return data
+    for item in data:
+        if isinstance(item, (TensorBase, list, tuple)):
+            return [with_plain_scalars(part, depth - 1) for part in data]
+    return data
 
 
 def unmask(data, *, bint nulls=False):

@@ -1,22 +1,38 @@
-"""Runs a NumPy function on tensors: on zero-copy views on the CPU, through a hook on a GPU."""
+"""Runs NumPy's functions and Python's operators on tensors.
 
+On the CPU a call goes to the backend's own loops if they can finish it, and otherwise to NumPy, on
+zero-copy views. On a GPU it goes to a hook that `ctensor.cuda` installs.
+"""
+
+cimport cython
 cimport numpy as cnp
 
 from ctensor._array.convert cimport as_tensor, require_distinct_elements
-from ctensor._array.elementwise cimport run_loop
-from ctensor._array.tensor cimport TensorBase, new_array, require_writable, steady
-from ctensor._array.totals cimport run_total
-from ctensor._cpu.math.loops cimport Family, family_of
+from ctensor._array.tensor cimport (
+    Operator, TensorBase, allocate, host, new_array, require_writable, slots, steady,
+    steady_operand,
+)
+from ctensor._core.abi cimport View
+from ctensor._core.layout cimport count_of, strides_nest
+from ctensor._core.storage cimport Backend, Strided
+from ctensor._cpu.math cimport elementwise
+
+import builtins
+import operator
+from array import array as TypedArray
+from collections import deque
 
 import numpy as np
 
-from ctensor._array import screening
-from ctensor._array.guards import GUARDS as _GUARDS
-from ctensor._cpu.math.probe import CLIP as _CLIP
+from ctensor._array import foreign_calls, numpy_crashes, pytorch
+from ctensor._array.convert import is_plain
+from ctensor._cpu import backend
+from ctensor._cpu.math import dot, loops, reduce
 
 cnp.import_array()
 
 cdef enum:
+    LARGE_FROM = 1 << 13
     NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
 
 cdef object numpy_scalar = np.generic
@@ -26,8 +42,18 @@ cdef dict methods = {
     getattr(np, name): getattr(np.ndarray, name)
     for name in "all any argmax argmin max mean min prod std sum var".split()
 }
-cdef dict guards = _GUARDS
-cdef frozenset clips = frozenset([np.clip, getattr(np.clip, "_implementation", np.clip)])
+cdef dict guards = numpy_crashes.GUARDS
+cdef Backend cpu = backend.HOST
+cdef dict loop_tables = loops.LOOP_TABLES
+cdef dict reductions = {
+    key: kernel
+    for function, kernel in (reduce.REDUCTIONS | dot.DOT_PRODUCTS).items()
+    for key in (function, getattr(function, "_implementation", function))
+}
+cdef object power_ufunc = loops.power_ufunc
+cdef object clip = np.clip, clip_implementation = getattr(np.clip, "_implementation", np.clip)
+cdef object power = np.power, matmul = np.matmul
+cdef tuple REPEATABLE = (list, tuple, str, bytes, bytearray, TypedArray, deque)
 cdef object memory_map = np.memmap
 cdef object device_runner = None
 
@@ -66,7 +92,7 @@ cdef bint holds_foreign(object value, int depth) except -1:
         return False
     if cnp.PyArray_CheckExact(value) or isinstance(value, (cnp.dtype, cnp.generic)):
         return False
-    return screening.is_foreign(value)
+    return foreign_calls.is_foreign(value)
 
 
 cdef object unwrapped(object value, int depth):
@@ -118,25 +144,85 @@ cdef int require_target(object target) except -1:
     return 0
 
 
-cdef object run_ourselves(object function, tuple args, dict kwargs, object out):
-    """The result from our own threads, or None if the call is left to NumPy."""
-    cdef Family family = family_of(function)
-    if family is None and function not in clips:
-        return run_total(function, args, kwargs)
-    if kwargs and len(kwargs) > ("out" in kwargs):
+cdef inline object on_host(object value):
+    """A CPU tensor's cached ndarray, which must not reach the caller. Anything else stays."""
+    if isinstance(value, TensorBase) and steady(<TensorBase> value).memory.backend.is_host:
+        return host(<TensorBase> value)
+    return value
+
+
+cdef inline double size_of(object value) noexcept:
+    if isinstance(value, TensorBase):
+        return count_of(&(<TensorBase> value).layout)
+    return cnp.PyArray_SIZE(<cnp.ndarray> value) if cnp.PyArray_Check(value) else 1
+
+
+cdef Strided new_result(View* layout, bint fortran):
+    cdef TensorBase result = allocate(cpu, layout, False, fortran)
+    result.is_scalar = layout.ndim == 0
+    return result
+
+
+cdef object run_broadcast(object table, tuple inputs, tuple outs):
+    """A large element-wise call on the backend, or None. `outs` has None for each new result."""
+    cdef double most = 1  # that the operands could broadcast to
+    for value in inputs if outs is None else inputs + outs:
+        most *= size_of(value)
+    if most < LARGE_FROM:
         return None
-    if family is None:
-        if len(args) != 3:
+    cdef tuple made = elementwise.run_broadcast(
+        table,
+        tuple([on_host(value) for value in inputs]),
+        None if outs is None else tuple([on_host(out) for out in outs]),
+    )
+    if made is None:
+        return None
+    results = [
+        as_tensor(array) if outs is None or outs[k] is None else outs[k]
+        for k, array in enumerate(made)
+    ]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+cdef object run_elementwise(object table, tuple inputs, tuple outs):
+    """An element-wise call on the backend, or None. The tensors in `outs` have been checked."""
+    out = None if outs is None or len(outs) != 1 else outs[0]
+    if 0 < len(inputs) <= 2 and (outs is None or isinstance(out, TensorBase)):
+        result = elementwise.run_direct(
+            table, len(inputs), steady_operand(inputs[0]),
+            steady_operand(inputs[1]) if len(inputs) == 2 else None, steady(<TensorBase> out),
+            new_result,
+        )
+        if result is not None:
+            return result if out is None else out
+    return run_broadcast(table, inputs, outs)
+
+
+cdef object run_reduction(object function, tuple args, dict kwargs):
+    """A large reduction or dot product on the backend, or None."""
+    if size_of(args[0]) < LARGE_FROM or function not in reductions:
+        return None
+    return wrapped(reductions[function](tuple([on_host(value) for value in args]), kwargs or {}))
+
+
+cdef object run_on_backend(object function, tuple args, dict kwargs, tuple outs):
+    """The result from the CPU's own loops, or None if the call is left to NumPy."""
+    if function is clip or function is clip_implementation:
+        # To `clip`, a Python number in the first place is not weak.
+        if len(args) != 3 or not isinstance(args[0], TensorBase):
             return None
         if args[1] is None:
-            family, args = family_of(np.minimum), (args[0], args[2])
+            function, args = np.minimum, (args[0], args[2])
         elif args[2] is None:
-            family, args = family_of(np.maximum), args[:2]
+            function, args = np.maximum, args[:2]
         else:
-            family = family_of(_CLIP)
-        if not isinstance(args[0], TensorBase):  # to `clip`, a Python number here is not weak
-            return None
-    return run_loop(family, args, out)
+            function = clip
+    table = loop_tables.get(function)
+    if table is None:
+        return run_reduction(function, args, kwargs) if args else None
+    if kwargs and len(kwargs) > ("out" in kwargs):
+        return None
+    return run_elementwise(table, args, outs)
 
 
 cdef inline object run_numpy(object function, tuple args, dict kwargs):
@@ -173,12 +259,12 @@ cdef object execute(object function, tuple args, dict kwargs, bint convert):
         outs = out if type(out) is tuple else (out,)
         for target in outs:
             require_target(target)
-    result = run_ourselves(function, args, kwargs, out)
+    result = run_on_backend(function, args, kwargs, outs)
     if result is not None:
         return result
     method = methods.get(function)
     if method is not None and is_simple_reduction(args, kwargs):
-        return wrapped(method(new_array(<TensorBase> args[0]), *args[1:], **kwargs))
+        return wrapped(method(host(<TensorBase> args[0]), *args[1:], **kwargs))
     if type(function) is ufunc_type:
         for operand in args:
             if is_sparse(operand):
@@ -187,13 +273,13 @@ cdef object execute(object function, tuple args, dict kwargs, bint convert):
         if involves_device(args, NESTING):
             return device_runner(function, args, kwargs)
         if convert and holds_foreign(args, NESTING):
-            args, _ = screening.screened(function, args, kwargs)
+            args, _ = foreign_calls.numpy_arguments(function, args, kwargs)
         return wrapped(run_numpy(function, unwrapped(args, NESTING), None))
     named = tuple(kwargs.values())
     if involves_device(args, NESTING) or involves_device(named, NESTING):
         return device_runner(function, args, kwargs)
     if convert and (holds_foreign(args, NESTING) or holds_foreign(named, NESTING)):
-        args, kwargs = screening.screened(function, args, kwargs)
+        args, kwargs = foreign_calls.numpy_arguments(function, args, kwargs)
     keywords = {name: unwrapped(item, NESTING) for name, item in kwargs.items()}
     result = run_numpy(function, unwrapped(args, NESTING), keywords)
     if out is None or out is Ellipsis:
@@ -236,3 +322,146 @@ cdef class UfuncBase:
 def on_device(*values):
     """Whether any of `values`, or of the sequences among them, is a tensor on a GPU."""
     return involves_device(values, NESTING)
+
+
+@cython.final
+cdef class Operation:
+    """An operator runs the loop that ndarray's would, or else ndarray's operator itself.
+
+    So promotion, `** 2` shortcuts and deference to other array types are exactly NumPy's.
+    """
+
+    cdef object ufunc, plain, in_place, table
+
+    def __cinit__(self, ufunc, plain, in_place=None):
+        self.ufunc, self.plain, self.in_place = ufunc, plain, in_place
+        self.table = loop_tables.get(ufunc)
+
+
+cdef tuple OPERATIONS = tuple([operation for _, operation in sorted([
+    (Operator.LT, Operation(np.less, operator.lt)),
+    (Operator.LE, Operation(np.less_equal, operator.le)),
+    (Operator.EQ, Operation(np.equal, operator.eq)),
+    (Operator.NE, Operation(np.not_equal, operator.ne)),
+    (Operator.GT, Operation(np.greater, operator.gt)),
+    (Operator.GE, Operation(np.greater_equal, operator.ge)),
+    (Operator.ADD, Operation(np.add, operator.add, operator.iadd)),
+    (Operator.SUB, Operation(np.subtract, operator.sub, operator.isub)),
+    (Operator.MUL, Operation(np.multiply, operator.mul, operator.imul)),
+    (Operator.TRUEDIV, Operation(np.divide, operator.truediv, operator.itruediv)),
+    (Operator.FLOORDIV, Operation(np.floor_divide, operator.floordiv, operator.ifloordiv)),
+    (Operator.MOD, Operation(np.remainder, operator.mod, operator.imod)),
+    (Operator.POW, Operation(np.power, operator.pow, operator.ipow)),
+    (Operator.MATMUL, Operation(np.matmul, operator.matmul, operator.imatmul)),
+    (Operator.AND, Operation(np.bitwise_and, operator.and_, operator.iand)),
+    (Operator.OR, Operation(np.bitwise_or, operator.or_, operator.ior)),
+    (Operator.XOR, Operation(np.bitwise_xor, operator.xor, operator.ixor)),
+    (Operator.LSHIFT, Operation(np.left_shift, operator.lshift, operator.ilshift)),
+    (Operator.RSHIFT, Operation(np.right_shift, operator.rshift, operator.irshift)),
+    # Cython takes a bare `divmod` for a C version, if an earlier module in the build used one.
+    (Operator.DIVMOD, Operation(np.divmod, builtins.divmod)),
+])])
+
+
+cdef inline object plain_operand(object value):
+    """What NumPy should see of a CPU tensor, an ndarray or a Python number; otherwise None."""
+    if isinstance(value, TensorBase):
+        return host(<TensorBase> value) if (<TensorBase> value).memory.backend.is_host else None
+    if type(value) is float or type(value) is int or cnp.PyArray_CheckExact(value):
+        return value
+    return None
+
+
+cdef bint has_own_operators(object value) except -1:
+    return is_sparse(value) or getattr(type(value), "__array_ufunc__", True) is None
+
+
+cdef bint repeats(object count, object sequence) except -1:
+    """Whether `count * sequence` is left to Python, as it is for NumPy's integer scalars."""
+    return (
+        isinstance(count, TensorBase) and (<TensorBase> count).is_scalar
+        and count.dtype.kind in "iu" and isinstance(sequence, REPEATABLE)
+    )
+
+
+cdef object power_on_backend(object base, object exponent, TensorBase target):
+    """ndarray has shortcuts for a few scalar exponents, such as `square` for 2."""
+    ufunc = power
+    if isinstance(exponent, TensorBase) or cnp.PyArray_CheckExact(exponent):
+        if not exponent.ndim:
+            return None
+    elif not isinstance(exponent, (int, float, np.number)):
+        return None
+    elif exponent in (2, 0.5, -1, 1, 0):
+        ufunc = power_ufunc(base.dtype, exponent)
+    table = loop_tables.get(ufunc)
+    if table is None:
+        return None
+    inputs = (base, exponent) if ufunc is power else (base,)
+    return run_elementwise(table, inputs, None if target is None else (target,))
+
+
+cdef object operate_on_backend(Operator code, object left, object right, TensorBase target):
+    """As `run_on_backend`, without its look-ups."""
+    if code == Operator.MATMUL:
+        return run_reduction(matmul, (left, right), None) if target is None else None
+    if code == Operator.POW:
+        return power_on_backend(left, right, target)
+    table = (<Operation> OPERATIONS[<Py_ssize_t> code]).table
+    result = elementwise.run_direct(table, 2, left, right, target, new_result)
+    if result is not None:
+        return result
+    return run_broadcast(table, (left, right), None if target is None else (target,))
+
+
+cdef object combine(Operator code, object left, object right):
+    cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
+    result = operate_on_backend(code, left, right, None)
+    if result is not None:
+        return result
+    first, second = plain_operand(left), plain_operand(right)
+    if first is not None and second is not None:
+        return wrapped(operation.plain(first, second))
+    if has_own_operators(left) or has_own_operators(right):
+        return NotImplemented
+    if code == Operator.MUL and (repeats(left, right) or repeats(right, left)):
+        return NotImplemented
+    if is_plain(left, right):
+        return run_operator(operation.ufunc, operation.plain, (left, right))
+    if code != Operator.DIVMOD and (pytorch.is_tensor(left) or pytorch.is_tensor(right)):
+        return foreign_calls.take_over(operation.plain, (left, right), {})
+    sides = tuple([foreign_calls.operand(side, operation.ufunc, False) for side in (left, right)])
+    return run_operator(operation.ufunc, operation.plain, sides)
+
+
+cdef object update(Operator code, TensorBase target, object other):
+    cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
+    if code in (Operator.ADD, Operator.SUB) and is_sparse(other):
+        other._add_into(target, negate=code == Operator.SUB)
+        return target
+    if target.is_scalar:
+        return NotImplemented  # Python goes on to the plain operator, and rebinds the name
+    if not target.readonly and strides_nest(&target.layout):
+        if operate_on_backend(code, target, other, target) is not None:
+            return target
+    array, operand = plain_operand(target), plain_operand(other)
+    if operand is None and has_own_operators(other):
+        if is_sparse(other):
+            raise TypeError("in place, a sparse tensor can only be added or subtracted")
+        return NotImplemented
+    require_target(target)
+    if array is None or operand is None:
+        if involves_device((target, other), 2):
+            return run(operation.ufunc, (target, other), {"out": target})
+        array = new_array(target)
+        operand = other if is_plain(other) else foreign_calls.operand(other, operation.ufunc, True)
+    result = operation.in_place(array, operand)
+    return target if result is array else wrapped(result)
+
+
+cdef object transform(object ufunc, TensorBase tensor):
+    result = elementwise.run_direct(loop_tables[ufunc], 1, tensor, None, None, new_result)
+    return run(ufunc, (tensor,), {}) if result is None else result
+
+
+slots.combine, slots.update, slots.transform = combine, update, transform

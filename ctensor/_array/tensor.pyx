@@ -516,9 +516,9 @@ def lend_storage(TensorBase tensor not None):
     return view
 
 
-def ndarray_over(TensorBase tensor not None):
-    """A new ndarray over a CPU tensor's elements."""
-    return new_array(tensor)
+def numpy(TensorBase self not None, *, force=False):
+    """An ndarray that shares this tensor's memory. With `force`, a GPU tensor is copied."""
+    return new_array(self.cpu() if force else self)
 
 
 def is_readonly(TensorBase tensor not None):

@@ -51,20 +51,24 @@ def imports_under(node, package):
         yield from imports_under(child, package)
 
 
-def forbidden_imports(name, text):
+def imports_of(name, text):
     path = Path(name)
+    if path.suffix not in (".py", ".pyi"):
+        text = "\n".join(f"{source}import {names}" for source, names in CYTHON_IMPORT.findall(text))
+    return list(imports_under(ast.parse(text), ".".join(("ctensor", *path.parent.parts))))
+
+
+def forbidden_imports(name, text):
     layers = set(NAME_IN_STRING.findall(text)) & LEVEL.keys()
     if name == "_names.py":  # its tables name the packages that call it
         layers.clear()
     if OPEN_LOOKUP.search(text):
         layers.add("__init__")
-    if path.suffix != ".py":
-        text = "\n".join(f"{source}import {names}" for source, names in CYTHON_IMPORT.findall(text))
-    for found in imports_under(ast.parse(text), ".".join(("ctensor", *path.parent.parts))):
+    for found in imports_of(name, text):
         package, layer, *_ = *found.split("."), "__init__"
         if package == "ctensor":
             layers.add(layer if layer in LEVEL else "__init__")
-    own = path.parts[0].removesuffix(".py")
+    own = Path(name).parts[0].removesuffix(".py")
     level = LEVEL[own]  # a new top-level module needs its place in LEVELS
     return {layer for layer in layers - {own} if LEVEL[layer] >= level}
 

@@ -1,52 +1,57 @@
 """The dot product of two float vectors, with the same bits on any threads and any processor.
 
-A block is summed in a fixed number of lanes, and the blocks in pairs of halves, as doubles.
+BLAS's bits follow its thread count, and its idle threads compete with ours. Here a block is summed
+in a fixed number of interleaved partial sums, and the blocks in pairs of halves, as doubles.
 """
 
+cimport cython
 from libc.stdint cimport int64_t
 from libcpp.atomic cimport atomic
 
-from ctensor._core.abi cimport FLOAT32, View, item_size
-from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._core.overflow cimport take_float_errors
-from ctensor._cpu.math.loops cimport collect_float_errors
-from ctensor._cpu.math.tuning cimport DOT_BLOCK, DOT_LANES, MOST_TASKS, TASK_WORK
-from ctensor._cpu.common.views cimport vector
+from ctensor._core.abi cimport FLOAT32, FLOAT64, View, item_size
+from ctensor._core.layout cimport count_of
+from ctensor._core.overflow cimport report_float_errors, take_float_errors
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
+from ctensor._cpu.math.loops cimport MOST_TASKS, TASK_WORK, collect_float_errors, read_view
+
+from functools import partial
+
+import numpy as np
+
+# These fix the bits.
+cdef enum:
+    DOT_FROM = 1 << 13  # elements; OpenBLAS starts its own threads above 10,000
+    BLOCK = 4096
+    SUMS = 32           # enough to keep the widest vector units busy
 
 ctypedef fused real_t:
     float
     double
 
-ctypedef double (*BlockSum)(const Job* job, int64_t start, int64_t count) noexcept nogil
-
-cdef struct Job:
-    const View* left
-    const View* right
-    BlockSum sum_block
-    int64_t blocks, tasks
-    double* totals
-    atomic[int] errors
+ctypedef double (*BlockSum)(const View* vectors, int64_t start, int64_t count) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
     BlockSum widest "CT_WIDEST"(BlockSum function)
 
 
-cdef inline double sum_products(const real_t[:] left, const real_t[:] right) noexcept nogil:
-    cdef real_t lanes[<int> DOT_LANES]
-    cdef double totals[<int> DOT_LANES]
-    cdef int64_t rounds = left.shape[0] // DOT_LANES, turn
-    cdef int k, width = DOT_LANES // 4
-    for k in range(DOT_LANES):
-        lanes[k] = 0
+cdef inline double sum_products(
+    const real_t* left, int64_t a, const real_t* right, int64_t b, int64_t count
+) noexcept nogil:
+    cdef real_t sums[<int> SUMS]
+    cdef double totals[<int> SUMS]
+    cdef int64_t rounds = count // SUMS, turn
+    cdef int k, width = SUMS // 4
+    for k in range(SUMS):
+        sums[k] = 0
     for turn in range(rounds):
-        for k in range(DOT_LANES):
-            lanes[k] += left[turn * DOT_LANES + k] * right[turn * DOT_LANES + k]
-    for k in range(left.shape[0] % DOT_LANES):
-        lanes[k] += left[rounds * DOT_LANES + k] * right[rounds * DOT_LANES + k]
+        for k in range(SUMS):
+            sums[k] += left[(turn * SUMS + k) * a] * right[(turn * SUMS + k) * b]
+    for k in range(count % SUMS):
+        sums[k] += left[(rounds * SUMS + k) * a] * right[(rounds * SUMS + k) * b]
     for k in range(width):
-        totals[k] = (<double> lanes[k] + lanes[k + width]) + (
-            <double> lanes[k + 2 * width] + lanes[k + 3 * width]
+        totals[k] = (<double> sums[k] + sums[k + width]) + (
+            <double> sums[k + 2 * width] + sums[k + 3 * width]
         )
     while width > 1:
         width //= 2
@@ -56,40 +61,21 @@ cdef inline double sum_products(const real_t[:] left, const real_t[:] right) noe
 
 
 cdef inline double sum_block(
-    const real_t* left, const real_t* right, const Job* job, int64_t start, int64_t count
+    const real_t* left, const View* vectors, int64_t start, int64_t count
 ) noexcept nogil:
-    cdef int64_t a = job.left.strides[0], b = job.right.strides[0]
+    cdef const real_t* right = <const real_t*> vectors[1].data
+    cdef int64_t a = vectors[0].strides[0], b = vectors[1].strides[0]
     if a == 1 and b == 1:  # as constants, the strides let the loop use vectors
-        return sum_products[real_t](vector(left + start, count, 1), vector(right + start, count, 1))
-    return sum_products[real_t](
-        vector(left + start * a, count, a), vector(right + start * b, count, b)
-    )
+        return sum_products(left + start, 1, right + start, 1, count)
+    return sum_products(left + start * a, a, right + start * b, b, count)
 
 
-cdef double sum_floats(const Job* job, int64_t start, int64_t count) noexcept nogil:
-    return sum_block(<float*> job.left.data, <float*> job.right.data, job, start, count)
+cdef double sum_floats(const View* vectors, int64_t start, int64_t count) noexcept nogil:
+    return sum_block(<const float*> vectors.data, vectors, start, count)
 
 
-cdef double sum_doubles(const Job* job, int64_t start, int64_t count) noexcept nogil:
-    return sum_block(<double*> job.left.data, <double*> job.right.data, job, start, count)
-
-
-cdef double sum_blocks(const Job* job, int64_t first, int64_t count) noexcept nogil:
-    if count > 1:
-        return sum_blocks(job, first, count // 2) + sum_blocks(
-            job, first + count // 2, count - count // 2
-        )
-    return job.sum_block(
-        job, first * DOT_BLOCK, min(<int64_t> DOT_BLOCK, job.left.shape[0] - first * DOT_BLOCK)
-    )
-
-
-cdef void sum_part(void* context, int64_t task, int _worker) noexcept nogil:
-    cdef Job* job = <Job*> context
-    cdef int64_t first = part_start(job.blocks, job.tasks, task)
-    take_float_errors()
-    job.totals[task] = sum_blocks(job, first, part_start(job.blocks, job.tasks, task + 1) - first)
-    collect_float_errors(&job.errors)
+cdef double sum_doubles(const View* vectors, int64_t start, int64_t count) noexcept nogil:
+    return sum_block(<const double*> vectors.data, vectors, start, count)
 
 
 cdef double sum_pairwise(const double* values, int64_t count) noexcept nogil:
@@ -98,22 +84,85 @@ cdef double sum_pairwise(const double* values, int64_t count) noexcept nogil:
     return sum_pairwise(values, count // 2) + sum_pairwise(values + count // 2, count - count // 2)
 
 
-cdef int dot_product(char* result, const View* left, const View* right) except -1:
-    """Of two non-empty vectors, both FLOAT32 or both FLOAT64. Returns the floating-point flags."""
+@cython.final
+@cython.no_gc
+cdef class DotProduct:
+    cdef View vectors[2]  # both FLOAT32 or both FLOAT64
+    cdef BlockSum sum_block
     cdef double totals[<int> MOST_TASKS]
-    cdef Job job
-    cdef int64_t work = left.shape[0] // 8 * item_size(left.dtype)
-    cdef int threads = threads_for(work)
-    job.left, job.right, job.totals = left, right, totals
-    job.sum_block = widest(sum_floats) if left.dtype == FLOAT32 else widest(sum_doubles)
-    job.blocks = (left.shape[0] + DOT_BLOCK - 1) // DOT_BLOCK
-    job.tasks = max(1, min(work // TASK_WORK, MOST_TASKS))
-    job.errors.store(0)
+    cdef atomic[int] errors
+
+    cdef double sum_blocks(self, int64_t first, int64_t last) noexcept nogil:
+        cdef int64_t middle = first + (last - first) // 2, start = first * BLOCK
+        if last - first > 1:
+            return self.sum_blocks(first, middle) + self.sum_blocks(middle, last)
+        return self.sum_block(
+            self.vectors, start, min(<int64_t> BLOCK, self.vectors[0].shape[0] - start)
+        )
+
+    cdef void sum_part(self, Part part, Workspace _space) noexcept nogil:
+        take_float_errors()
+        self.totals[part.number] = self.sum_blocks(part.first, part.last)
+        collect_float_errors(&self.errors)
+
+
+cdef bint is_long_and_float(object array, View* view) except -1:
+    return (
+        read_view(array, view) and view.dtype in (FLOAT32, FLOAT64) and count_of(view) >= DOT_FROM
+    )
+
+
+cdef object dot_product(bytes name, left, right):
+    """A NumPy scalar, or None for other operands. Floating-point errors are reported as `name`."""
+    cdef View first, second
+    if not (is_long_and_float(left, &first) and is_long_and_float(right, &second)):
+        return None
+    if first.ndim != 1 or second.ndim != 1 or first.shape[0] != second.shape[0]:
+        return None
+    if first.dtype != second.dtype:
+        return dot_product(name, np.asarray(left, np.float64), np.asarray(right, np.float64))
+    cdef int64_t work = first.shape[0] // 8 * item_size(first.dtype)
+    cdef int64_t tasks = max(1, min(work // TASK_WORK, MOST_TASKS))
+    cdef Workers workers = workers_for(work)
+    cdef DotProduct kernel = DotProduct.__new__(DotProduct)
+    kernel.vectors[0], kernel.vectors[1] = first, second
+    kernel.sum_block = widest(sum_floats) if first.dtype == FLOAT32 else widest(sum_doubles)
+    kernel.errors.store(0)
     with nogil:
-        parallel_for(sum_part, &job, job.tasks, threads)
+        workers.split(<Task> DotProduct.sum_part, kernel, divide_up(first.shape[0], BLOCK), tasks)
     take_float_errors()
-    if left.dtype == FLOAT32:
-        (<float*> result)[0] = <float> sum_pairwise(totals, job.tasks)
-    else:
-        (<double*> result)[0] = sum_pairwise(totals, job.tasks)
-    return job.errors.load() | take_float_errors()
+    kernel.totals[0] = sum_pairwise(kernel.totals, tasks)
+    if first.dtype == FLOAT32:
+        kernel.totals[0] = <float> kernel.totals[0]
+    collect_float_errors(&kernel.errors)
+    if name is not None:
+        report_float_errors(name, kernel.errors.load())
+    return (np.float32 if first.dtype == FLOAT32 else np.float64)(kernel.totals[0])
+
+
+def dot(bytes name, tuple args, dict kwargs):
+    if kwargs:
+        axis = kwargs.get("axis")
+        if name != b"vecdot" or len(kwargs) > 1 or type(axis) is not int or axis not in (-1, 0):
+            return None
+    return dot_product(name, args[0], args[1]) if len(args) == 2 else None
+
+
+def norm(tuple args, dict kwargs):
+    """NumPy computes the Euclidean norm as a dot product too."""
+    cdef View view
+    if len(args) != 1 or kwargs or not is_long_and_float(args[0], &view):
+        return None
+    if view.ndim > 1 and not args[0].flags.forc:
+        return None
+    vector = args[0] if view.ndim == 1 else args[0].ravel("K")
+    return np.sqrt(dot_product(b"dot", vector, vector))
+
+
+DOT_PRODUCTS = {
+    **dict.fromkeys([np.dot, np.inner], partial(dot, b"dot")),
+    **dict.fromkeys([np.matmul, np.linalg.matmul], partial(dot, b"matmul")),
+    **dict.fromkeys([np.vecdot, np.linalg.vecdot], partial(dot, b"vecdot")),
+    np.vdot: partial(dot, None),  # NumPy reports no errors there
+    np.linalg.norm: norm,
+}

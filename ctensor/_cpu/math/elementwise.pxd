@@ -1,8 +1,10 @@
-cimport numpy as cnp
-from libc.stdint cimport int64_t
+from ctensor._core.abi cimport View
+from ctensor._core.storage cimport Strided
+from ctensor._cpu.math.loops cimport LoopTable
 
-from ctensor._cpu.math.loops cimport Loop
 
-
-cdef int run_strided(Loop loop, char** data, const cnp.npy_intp* steps, int64_t count) except -1
-cdef list run_broadcast(Loop loop, list arrays, int64_t cost)
+cdef Strided run_direct(
+    LoopTable table, int inputs, object first, object second, Strided target,
+    Strided (*new_result)(View* layout, bint fortran),
+)
+cdef tuple run_broadcast(LoopTable table, tuple inputs, tuple outs)

@@ -3,6 +3,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libcpp.atomic cimport atomic
 
+from ctensor._core.abi cimport View
 from ctensor._core.overflow cimport take_float_errors
 
 ctypedef void (*Function)(
@@ -16,6 +17,12 @@ cdef enum:
     PYTHON_FLOAT = 17
     PYTHON_COMPLEX = 18
 
+# Tasks follow from the sizes alone, so these fix the order of a sum. One unit of work, as
+# `workers_for` counts it, is an addition of float64 values.
+cdef enum:
+    TASK_WORK = 1 << 14  # the least in a task
+    MOST_TASKS = 256
+
 cdef struct Inner:
     Function function
     void* extra
@@ -27,12 +34,12 @@ cdef class Loop:
     cdef bytes name
     cdef int inputs, operands
     cdef int dtypes[MAX_OPERANDS]
-    cdef int64_t cost             # of one element, in bytes moved
-    cdef bint is_cheap            # it waits for memory rather than for arithmetic
+    cdef int64_t cost            # of one element, in bytes moved
+    cdef bint is_cheap           # it waits for memory rather than for arithmetic
     cdef bint refuses_negatives  # it raises, which no worker may, if its second input is negative
 
 
-cdef class Family:
+cdef class LoopTable:
     cdef object ufunc
     cdef int inputs, outputs
     cdef dict known
@@ -41,24 +48,13 @@ cdef class Family:
     cdef Loop search(self, tuple types)
 
 
-cdef Family family_of(object function)
+cdef bint read_view(object array, View* view) except -1
 
 
 cdef inline void collect_float_errors(atomic[int]* collected) noexcept nogil:
     cdef int errors = take_float_errors()
     if errors:
         collected.fetch_or(errors)
-
-
-cdef inline void call_binary(
-    Inner inner, const char* left, int64_t left_step, const char* right, int64_t right_step,
-    char* out, int64_t out_step, cnp.npy_intp count,
-) noexcept nogil:
-    cdef char* data[3]
-    cdef cnp.npy_intp steps[3]
-    data[0], data[1], data[2] = <char*> left, <char*> right, out
-    steps[0], steps[1], steps[2] = left_step, right_step, out_step
-    inner.function(data, &count, steps, inner.extra)
 
 
 cdef inline bint is_builtin(cnp.dtype dtype) noexcept:

@@ -2,16 +2,15 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport BOOL, FLOAT16, INT8, INT64, item_size
+from ctensor._core.abi cimport BOOL, FLOAT16, INT8, INT64, MAX_DIMS, View, item_size
 from ctensor._core.dtype cimport code_of, dtype_of, is_complex
-from ctensor._cpu.math.tuning cimport COSTLY
+
+import functools
 
 import numpy as np
-
-from ctensor._cpu.math.probe import CLIP
 
 cnp.import_array()
 cnp.import_ufunc()
@@ -31,6 +30,9 @@ ctypedef fused Word:
     uint32_t
     uint64_t
 
+cdef enum:
+    COSTLY = 6  # how many times slower than its memory traffic a function like exp is
+
 # These run at the speed of memory.
 cdef frozenset CHEAP = frozenset("""
     absolute add bitwise_and bitwise_or bitwise_xor ceil clip conjugate equal floor fmax fmin
@@ -47,7 +49,7 @@ cdef class Loop:
     pass
 
 
-cdef class Family:
+cdef class LoopTable:
     """The loops of one function."""
 
     def __init__(self, ufunc, inputs, outputs):
@@ -92,7 +94,7 @@ cdef class Family:
         return None
 
 
-cdef class Selections(Family):
+cdef class WhereLoops(LoopTable):
     """`numpy.where`, which is no ufunc, and so has no loops to borrow."""
 
     cdef Loop search(self, tuple types):
@@ -175,14 +177,42 @@ cdef Loop new_loop(str name, int inputs, list dtypes, Inner inner):
     return loop
 
 
-# Only NumPy's own: another library's loops may need the GIL, or keep state.
-cdef dict FAMILIES = {
-    ufunc: Family(ufunc, ufunc.nin, ufunc.nout)
-    for ufunc in [CLIP, *vars(np).values()]
+cdef bint read_view(object array, View* view) except -1:
+    """Describe a plain ndarray. False for any other object, or if no View can describe it."""
+    if not cnp.PyArray_CheckExact(array):
+        return False
+    cdef cnp.ndarray plain = <cnp.ndarray> array
+    if not (is_builtin(plain.descr) and cnp.PyArray_ISBEHAVED_RO(plain)) or plain.ndim > MAX_DIMS:
+        return False
+    view.data, view.dtype, view.ndim = cnp.PyArray_BYTES(plain), code_of(plain.descr), plain.ndim
+    cdef int64_t size = item_size(view.dtype)
+    for d in range(view.ndim):
+        view.shape[d], view.strides[d] = plain.shape[d], plain.strides[d] // size
+        if plain.strides[d] % size and plain.shape[d] > 1:
+            return False
+    return True
+
+
+class _Probe(np.ndarray):
+    """Asks NumPy which ufunc stands behind a method or an operator, since its versions differ."""
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return ufunc, inputs[0]
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def power_ufunc(dtype, exponent):
+    """What `array ** exponent` calls, as `square` for 2. None if it first converts the array."""
+    probe = np.ones(1, dtype).view(_Probe)
+    ufunc, operand = probe ** exponent
+    return ufunc if operand is probe else None
+
+
+# Only NumPy's own ufuncs: another library's loops may need the GIL, or keep state.
+LOOP_TABLES = {
+    ufunc: LoopTable(ufunc, ufunc.nin, ufunc.nout)
+    for ufunc in vars(np).values()
     if type(ufunc) is np.ufunc and ufunc.signature is None and ufunc.nargs <= MAX_OPERANDS
 }
-FAMILIES[np.where] = Selections(None, 3, 1)
-
-
-cdef Family family_of(object function):
-    return <Family> FAMILIES.get(function)
+LOOP_TABLES[np.clip] = LoopTable(np.zeros(1).view(_Probe).clip(0, 1)[0], 3, 1)
+LOOP_TABLES[np.where] = WhereLoops(None, 3, 1)

@@ -5,16 +5,15 @@ plane. Its rows are the axis along which the source is densest if the copy trans
 the axis before. Planes are cut into tiles, and a task is a run of tiles.
 """
 
+cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ctensor._core.abi cimport MAX_DIMS, View, collapse, item_size, product
 from ctensor._core.layout cimport count_of, magnitude
-from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch
-from ctensor._cpu.common.scratch cimport STAGE_BYTES, workspace
 from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
-from ctensor._cpu.common.views cimport matrix, vector
+from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
 
 
 cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:
@@ -25,7 +24,7 @@ cdef enum:
     VECTOR_BYTES = 16  # a row of transpose_square
     # A transposing tile stays in the cache, and reads the source in runs of this length.
     RUN_BYTES = 512
-    TILE_BYTES = STAGE_BYTES - RUN_BYTES * VECTOR_BYTES  # the stage pads each row with a vector
+    TILE_BYTES = 64 << 10  # with a vector of padding for each row, it must fit a worker's stage
     # The runs are too short for the processor to predict, so they are fetched this many ahead.
     RUNS_AHEAD = 8
     # Threads that fill one fresh huge page wait for each other.
@@ -39,7 +38,7 @@ cdef enum:
 cdef struct Steps:
     int64_t row, column
 
-cdef struct Copy:
+cdef struct Tiling:
     char* target
     char* source
     int64_t size  # of an item
@@ -49,33 +48,41 @@ cdef struct Copy:
     int64_t source_strides[MAX_DIMS]
     int64_t tile_rows, tile_columns
     int64_t grid[MAX_DIMS]  # tiles along each axis
-    int64_t tiles, tasks
+    int64_t tiles
+
+
+@cython.final
+@cython.no_gc
+cdef class Copy:
+    cdef const Tiling* tiling
+
+    cdef void run(self, Part part, Workspace space) noexcept nogil:
+        copy_by_size(self.tiling, part, <char*> &space.stage[0])
 
 
 cdef int strided_copy(const View* target, const View* source) except -1:
     """Copy between disjoint, non-empty views of one shape."""
-    cdef Copy copy
-    cdef int64_t count = count_of(target)
-    cdef int threads
-    copy.size = item_size(target.dtype)
-    if count == 1:
-        memcpy(target.data, source.data, copy.size)
+    cdef Tiling tiling
+    tiling.size = item_size(target.dtype)
+    cdef int64_t byte_count = count_of(target) * tiling.size
+    if byte_count == tiling.size:
+        memcpy(target.data, source.data, byte_count)
         return 0
-    order_axes(&copy, target, source)
-    cut_tiles(&copy)
-    cdef int64_t byte_count = count * copy.size
+    order_axes(&tiling, target, source)
+    cut_tiles(&tiling)
     if byte_count < RELEASE_BYTES:
-        copy.tasks = 1
-        run_task(&copy, 0, 0)
+        copy_by_size(&tiling, Part(0, 0, tiling.tiles), NULL)
         return 0
-    threads = threads_for(byte_count // 8)
-    copy.tasks = min(copy.tiles, max(threads, byte_count // TASK_BYTES))
+    cdef Workers workers = workers_for(byte_count // 8)
+    cdef int64_t tasks = min(tiling.tiles, max(workers.count, byte_count // TASK_BYTES))
+    cdef Copy kernel = Copy.__new__(Copy)
+    kernel.tiling = &tiling
     with nogil:
-        parallel_for(run_task, &copy, copy.tasks, threads)
+        workers.split(<Task> Copy.run, kernel, tiling.tiles, tasks)
     return 0
 
 
-cdef void order_axes(Copy* copy, const View* target, const View* source) noexcept nogil:
+cdef void order_axes(Tiling* copy, const View* target, const View* source) noexcept nogil:
     """Walk the target forwards through memory, along as few axes as possible, but two or more."""
     cdef int64_t* strides[2]
     cdef int d, place
@@ -98,20 +105,20 @@ cdef void order_axes(Copy* copy, const View* target, const View* source) noexcep
         copy.ndim = 2
 
 
-cdef inline void move_axis(Copy* copy, int to, int axis) noexcept nogil:
+cdef inline void move_axis(Tiling* copy, int to, int axis) noexcept nogil:
     copy.shape[to] = copy.shape[axis]
     copy.target_strides[to] = copy.target_strides[axis]
     copy.source_strides[to] = copy.source_strides[axis]
 
 
-cdef inline void reverse_axis(Copy* copy, int axis) noexcept nogil:
+cdef inline void reverse_axis(Tiling* copy, int axis) noexcept nogil:
     copy.target += (copy.shape[axis] - 1) * copy.target_strides[axis] * copy.size
     copy.source += (copy.shape[axis] - 1) * copy.source_strides[axis] * copy.size
     copy.target_strides[axis] *= -1
     copy.source_strides[axis] *= -1
 
 
-cdef void cut_tiles(Copy* copy) noexcept nogil:
+cdef void cut_tiles(Tiling* copy) noexcept nogil:
     cdef int columns = copy.ndim - 1, rows = copy.ndim - 2, densest = columns, d
     cdef int64_t area = TILE_BYTES // copy.size
     for d in range(rows, -1, -1):
@@ -134,12 +141,12 @@ cdef void cut_tiles(Copy* copy) noexcept nogil:
         copy.tile_columns -= copy.tile_columns % VECTOR_BYTES
     for d in range(rows):
         copy.grid[d] = copy.shape[d]
-    copy.grid[rows] = (copy.shape[rows] - 1) // copy.tile_rows + 1
-    copy.grid[columns] = (copy.shape[columns] - 1) // copy.tile_columns + 1
+    copy.grid[rows] = divide_up(copy.shape[rows], copy.tile_rows)
+    copy.grid[columns] = divide_up(copy.shape[columns], copy.tile_columns)
     copy.tiles = product(copy.grid, copy.ndim)
 
 
-cdef void rotate_axis(Copy* copy, int axis, int to) noexcept nogil:
+cdef void rotate_axis(Tiling* copy, int axis, int to) noexcept nogil:
     """Move `axis` inwards to `to`, keeping the order of the others."""
     cdef int64_t extent = copy.shape[axis]
     cdef int64_t target_stride = copy.target_strides[axis]
@@ -152,31 +159,31 @@ cdef void rotate_axis(Copy* copy, int axis, int to) noexcept nogil:
     copy.source_strides[to] = source_stride
 
 
-cdef void run_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Copy* copy = <Copy*> context
+cdef void copy_by_size(const Tiling* copy, Part part, char* stage) noexcept nogil:
+    """Copy a run of tiles. `stage` is a buffer for transposing, or NULL."""
     if copy.size == 1:
-        copy_tiles(<Bytes1*> copy.target, <Bytes1*> copy.source, copy, task)
+        copy_tiles(copy, part, <Bytes1*> stage)
     elif copy.size == 2:
-        copy_tiles(<Bytes2*> copy.target, <Bytes2*> copy.source, copy, task)
+        copy_tiles(copy, part, <Bytes2*> stage)
     elif copy.size == 4:
-        copy_tiles(<Bytes4*> copy.target, <Bytes4*> copy.source, copy, task)
+        copy_tiles(copy, part, <Bytes4*> stage)
     elif copy.size == 8:
-        copy_tiles(<Bytes8*> copy.target, <Bytes8*> copy.source, copy, task)
+        copy_tiles(copy, part, <Bytes8*> stage)
     else:
-        copy_tiles(<Bytes16*> copy.target, <Bytes16*> copy.source, copy, task)
+        copy_tiles(copy, part, <Bytes16*> stage)
 
 
-cdef void copy_tiles(Item* target, Item* source, const Copy* copy, int64_t task) noexcept nogil:
+cdef void copy_tiles(const Tiling* copy, Part part, Item* stage) noexcept nogil:
     cdef int64_t place[MAX_DIMS]  # the current tile, within the grid
     cdef int columns = copy.ndim - 1, rows = copy.ndim - 2, d
     cdef Steps to = Steps(copy.target_strides[rows], copy.target_strides[columns])
     cdef Steps of = Steps(copy.source_strides[rows], copy.source_strides[columns])
-    cdef int64_t first = part_start(copy.tiles, copy.tasks, task), left = first, _
+    cdef int64_t left = part.first, _
     cdef int64_t row, column, target_offset, source_offset
     for d in range(columns, -1, -1):
         place[d] = left % copy.grid[d]
         left //= copy.grid[d]
-    for _ in range(first, part_start(copy.tiles, copy.tasks, task + 1)):
+    for _ in range(part.first, part.last):
         row, column = place[rows] * copy.tile_rows, place[columns] * copy.tile_columns
         target_offset = row * to.row + column * to.column
         source_offset = row * of.row + column * of.column
@@ -184,9 +191,9 @@ cdef void copy_tiles(Item* target, Item* source, const Copy* copy, int64_t task)
             target_offset += place[d] * copy.target_strides[d]
             source_offset += place[d] * copy.source_strides[d]
         copy_tile(
-            target + target_offset, to, source + source_offset, of,
+            <Item*> copy.target + target_offset, to, <Item*> copy.source + source_offset, of,
             min(copy.tile_rows, copy.shape[rows] - row),
-            min(copy.tile_columns, copy.shape[columns] - column),
+            min(copy.tile_columns, copy.shape[columns] - column), stage,
         )
         d = columns
         while d and place[d] + 1 == copy.grid[d]:
@@ -196,76 +203,56 @@ cdef void copy_tiles(Item* target, Item* source, const Copy* copy, int64_t task)
 
 
 cdef inline void copy_tile(
-    Item* target, Steps to, Item* source, Steps of, int64_t rows, int64_t columns
+    Item* target, Steps to, Item* source, Steps of, int64_t rows, int64_t columns, Item* stage
 ) noexcept nogil:
-    cdef int64_t side = VECTOR_BYTES // sizeof(Item)
+    cdef int64_t side = VECTOR_BYTES // sizeof(Item), stage_step = columns + side, row
     # These strides are among those for which cut_tiles keeps a tile within TILE_BYTES.
-    if to.column == 1 and of.row == 1 and magnitude(of.column) > 1 and min(rows, columns) >= side:
-        transpose_tile(target, to.row, source, of.column, rows, columns)
-    else:
+    if to.column != 1 or of.row != 1 or magnitude(of.column) <= 1 or min(rows, columns) < side:
         copy_plainly(target, to, source, of, rows, columns)
+    elif stage == NULL or rows > RUN_BYTES or rows * magnitude(to.row) * sizeof(Item) <= TILE_BYTES:
+        transpose(target, to.row, source, of.column, rows, columns)
+    else:  # rows that lie a power of two apart evict each other, so they are gathered first
+        transpose(stage, stage_step, source, of.column, rows, columns)
+        for row in range(rows):
+            memcpy(target + row * to.row, stage + row * stage_step, columns * sizeof(Item))
 
 
 cdef void copy_plainly(
-    Item* target_data, Steps to, Item* source_data, Steps of, int64_t rows, int64_t columns
+    Item* target, Steps to, Item* source, Steps of, int64_t rows, int64_t columns
 ) noexcept nogil:
-    cdef Item[:, :] target = matrix(target_data, rows, columns, to.row, to.column)
-    cdef const Item[:, :] source = matrix(source_data, rows, columns, of.row, of.column)
     cdef int64_t row, k
     if rows == 0 or columns == 0:
         return
     if columns >= SHORT_ROW:
         for row in range(rows):
-            copy_run(&target[row, 0], to.column, &source[row, 0], of.column, columns)
+            copy_run(target + row * to.row, to.column, source + row * of.row, of.column, columns)
     elif rows >= SHORT_ROW and magnitude(of.row) * sizeof(Item) < CACHE_LINE:
         for k in range(columns):
-            copy_run(&target[0, k], to.row, &source[0, k], of.row, rows)
+            copy_run(target + k * to.column, to.row, source + k * of.column, of.row, rows)
     else:
         for row in range(rows):
             for k in range(columns):
-                target[row, k] = source[row, k]
+                target[row * to.row + k * to.column] = source[row * of.row + k * of.column]
 
 
 cdef inline void copy_run(
-    Item* target_data, int64_t target_step, const Item* source_data, int64_t source_step,
-    int64_t count,
+    Item* target, int64_t target_step, const Item* source, int64_t source_step, int64_t count
 ) noexcept nogil:
-    cdef Item[:] target = vector(target_data, count, target_step)
-    cdef const Item[:] source = vector(source_data, count, source_step)
-    cdef Item[::1] dense = vector(target_data, count)
     cdef Item value
     cdef int64_t start = 0, k
     if target_step == 1 and source_step == 1:
-        memcpy(target_data, source_data, count * sizeof(Item))
+        memcpy(target, source, count * sizeof(Item))
     elif target_step == 1 and source_step == 0:
         value = source[0]
         for k in range(count):
-            dense[k] = value
+            target[k] = value
     else:
         while start + 4 <= count:
             for k in range(4):
-                target[start + k] = source[start + k]
+                target[(start + k) * target_step] = source[(start + k) * source_step]
             start += 4
         for k in range(start, count):
-            target[k] = source[k]
-
-
-cdef void transpose_tile(
-    Item* target, int64_t target_step, Item* source, int64_t source_step,
-    int64_t rows, int64_t columns,
-) noexcept nogil:
-    """Rows that lie a power of two apart evict each other, so they are gathered in a stage."""
-    cdef int64_t stage_step = columns + VECTOR_BYTES // sizeof(Item), row
-    if (
-        rows * magnitude(target_step) * sizeof(Item) <= TILE_BYTES or rows > RUN_BYTES
-        or workspace() == NULL
-    ):
-        transpose(target, target_step, source, source_step, rows, columns)
-        return
-    cdef Item* stage = <Item*> workspace().stage
-    transpose(stage, stage_step, source, source_step, rows, columns)
-    for row in range(rows):
-        memcpy(target + row * target_step, stage + row * stage_step, columns * sizeof(Item))
+            target[k * target_step] = source[k * source_step]
 
 
 cdef void transpose(

@@ -1,6 +1,6 @@
-"""Stands between NumPy and the arguments that would make it crash the process.
+"""Checks for the few arguments that would make NumPy crash the process.
 
-A guard takes a call's arguments, with ndarrays for tensors. It raises, or returns positional
+Each guard takes a call's arguments, with ndarrays for tensors. It raises, or returns positional
 arguments that are safe and mean the same.
 """
 

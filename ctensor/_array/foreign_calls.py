@@ -1,4 +1,4 @@
-"""What becomes of other libraries' arrays in a call that is passed on to NumPy.
+"""What becomes of other libraries' arrays in a call that is passed on to NumPy or to PyTorch.
 
 NumPy honours a mask in some functions and drops it in others, and converts the units of only some
 libraries. An operand goes on as it is where that is safe, and otherwise as a plain ndarray.
@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ctensor._array import foreign, nulls, pairing, pytorch
-from ctensor._array.convert import is_plain, same_labels
-from ctensor._array.tensor import TensorBase
+from ctensor._array import foreign, matched_axes, nulls, pytorch
+from ctensor._array.convert import copy_of, is_plain, same_labels
+from ctensor._array.tensor import TensorBase, is_readonly
 
 
 def _names(text: str) -> frozenset[str]:
@@ -72,7 +73,7 @@ def is_foreign(value: object) -> bool:
     return hasattr(kind, "__array__") and not isinstance(value, TensorBase)
 
 
-def screened(
+def numpy_arguments(
     function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments with which NumPy's `function` loses nothing. Raises if there are none."""
@@ -81,7 +82,7 @@ def screened(
     operation = getattr(owner, "__name__", name)  # add.outer: add
     if name == "__getitem__":  # of r_ or c_
         name = type(owner).__name__
-    pairing.require_aligned(name, args, keywords)
+    matched_axes.require_aligned(name, args, keywords)
     tested = args if operation in TEST_TRUTH else args[TEST_CONDITION.get(name, slice(0))]
     nulls.require_truth_values((tested, keywords.get("where")))
     if keywords.get("dtype") is not None and name not in SKIP_NULLS:
@@ -95,11 +96,11 @@ def screened(
         _require_same_units(operation, args, keywords)
     passed_masks = []
 
-    def screen(value: Any, position: int | None) -> Any:
+    def prepare(value: Any, position: int | None) -> Any:
         if isinstance(value, list | tuple):
-            if name not in pairing.SEPARATE_ITEMS:
+            if name not in matched_axes.SEPARATE_ITEMS:
                 same_labels(value)  # raises if the rows' labels differ
-            items = [screen(item, None) for item in value]
+            items = [prepare(item, None) for item in value]
             return items if isinstance(value, list) else tuple(items)
         if not is_foreign(value):
             return value
@@ -117,8 +118,8 @@ def screened(
         passed_masks.append(hidden)
         return value if isinstance(value, np.ndarray) else np.ma.array(array, mask=hidden)
 
-    operands = tuple(screen(value, position) for position, value in enumerate(args))
-    named = {key: screen(value, None) for key, value in inputs.items()}
+    operands = tuple(prepare(value, position) for position, value in enumerate(args))
+    named = {key: prepare(value, None) for key, value in inputs.items()}
     if "out" in keywords:
         sets_mask = bool(passed_masks) or _is_element_wise(function)
         named["out"] = _target(keywords["out"], sets_mask)
@@ -270,3 +271,30 @@ def _require_same_units(name: str, args: tuple[Any, ...], keywords: dict[str, An
         foreign.same_units(*args[2:5], *ordinates)
         args = args[:2] + args[5:]
     foreign.same_units(*args, *named.values())
+
+
+def take_over(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """`function` called with PyTorch's tensors in place of ours, so that it keeps its graph."""
+    torch = sys.modules["torch"]
+    given = (*args, *keywords.values())
+    # Autograd keeps operands for its backward pass, and would not notice if ctensor changed them.
+    must_copy = any(pytorch.is_tensor(value) and pytorch.is_recording(value) for value in given)
+    args = _for_pytorch(args, must_copy)
+    if getattr(function, "__name__", "") in ("matmul", "__matmul__") and len(args) == 2:
+        # PyTorch promotes in every operator but this one, and its default float is not ours.
+        dtype = torch.promote_types(args[0].dtype, args[1].dtype)
+        args = tuple(operand.to(dtype) for operand in args)
+    named = {name: _for_pytorch(value, must_copy) for name, value in keywords.items()}
+    return function(*args, **named)
+
+
+def _for_pytorch(value: Any, must_copy: bool) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_for_pytorch(item, must_copy) for item in value)
+    if type(value) is slice:
+        bounds = value.start, value.stop, value.step
+        return slice(*(None if x is None else operator.index(x) for x in bounds))
+    if not isinstance(value, TensorBase):
+        return value
+    shareable = min(value.stride(), default=0) >= 0 and not is_readonly(value) and not must_copy
+    return sys.modules["torch"].from_dlpack(value if shareable else copy_of(value))
