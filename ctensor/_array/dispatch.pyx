@@ -14,8 +14,8 @@ from ctensor._array.tensor cimport (
 )
 from ctensor._core.abi cimport View
 from ctensor._core.layout cimport count_of, strides_nest
-from ctensor._core.storage cimport Backend, Strided
-from ctensor._cpu.math cimport elementwise
+from ctensor._core.storage cimport Strided
+from ctensor._cpu.backend cimport LARGE_FROM, CpuBackend
 
 import builtins
 import operator
@@ -26,13 +26,11 @@ import numpy as np
 
 from ctensor._array import foreign_calls, numpy_crashes, pytorch
 from ctensor._array.convert import is_plain
-from ctensor._cpu import backend
-from ctensor._cpu.math import dot, loops, reduce
+from ctensor._cpu.backend import HOST
 
 cnp.import_array()
 
 cdef enum:
-    LARGE_FROM = 1 << 13
     NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
 
 cdef object numpy_scalar = np.generic
@@ -43,14 +41,9 @@ cdef dict methods = {
     for name in "all any argmax argmin max mean min prod std sum var".split()
 }
 cdef dict guards = numpy_crashes.GUARDS
-cdef Backend cpu = backend.HOST
-cdef dict loop_tables = loops.LOOP_TABLES
-cdef dict reductions = {
-    key: kernel
-    for function, kernel in (reduce.REDUCTIONS | dot.DOT_PRODUCTS).items()
-    for key in (function, getattr(function, "_implementation", function))
-}
-cdef object power_ufunc = loops.power_ufunc
+cdef CpuBackend cpu = HOST
+cdef dict loop_tables = cpu.loop_tables, reductions = cpu.reductions
+cdef object power_ufunc = cpu.power_ufunc
 cdef object clip = np.clip, clip_implementation = getattr(np.clip, "_implementation", np.clip)
 cdef object power = np.power, matmul = np.matmul
 cdef tuple REPEATABLE = (list, tuple, str, bytes, bytearray, TypedArray, deque)
@@ -170,7 +163,7 @@ cdef object run_broadcast(object table, tuple inputs, tuple outs):
         most *= size_of(value)
     if most < LARGE_FROM:
         return None
-    cdef tuple made = elementwise.run_broadcast(
+    cdef tuple made = cpu.run_broadcast(
         table,
         tuple([on_host(value) for value in inputs]),
         None if outs is None else tuple([on_host(out) for out in outs]),
@@ -188,7 +181,7 @@ cdef object run_elementwise(object table, tuple inputs, tuple outs):
     """An element-wise call on the backend, or None. The tensors in `outs` have been checked."""
     out = None if outs is None or len(outs) != 1 else outs[0]
     if 0 < len(inputs) <= 2 and (outs is None or isinstance(out, TensorBase)):
-        result = elementwise.run_direct(
+        result = cpu.run_direct(
             table, len(inputs), steady_operand(inputs[0]),
             steady_operand(inputs[1]) if len(inputs) == 2 else None, steady(<TensorBase> out),
             new_result,
@@ -408,7 +401,7 @@ cdef object operate_on_backend(Operator code, object left, object right, TensorB
     if code == Operator.POW:
         return power_on_backend(left, right, target)
     table = (<Operation> OPERATIONS[<Py_ssize_t> code]).table
-    result = elementwise.run_direct(table, 2, left, right, target, new_result)
+    result = cpu.run_direct(table, 2, left, right, target, new_result)
     if result is not None:
         return result
     return run_broadcast(table, (left, right), None if target is None else (target,))
@@ -460,7 +453,7 @@ cdef object update(Operator code, TensorBase target, object other):
 
 
 cdef object transform(object ufunc, TensorBase tensor):
-    result = elementwise.run_direct(loop_tables[ufunc], 1, tensor, None, None, new_result)
+    result = cpu.run_direct(loop_tables[ufunc], 1, tensor, None, None, new_result)
     return run(ufunc, (tensor,), {}) if result is None else result
 
 

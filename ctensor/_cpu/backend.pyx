@@ -12,6 +12,8 @@ from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.scatter.buckets cimport bucket_layout
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
+from ctensor._cpu.math.elementwise cimport run_broadcast, run_direct
+from ctensor._cpu.math.loops cimport LoopTable
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
 from ctensor._cpu.common.check cimport check_access, locate_updates
@@ -21,6 +23,8 @@ from ctensor._cpu.groups.sort cimport group_labels
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
 from ctensor._cpu.grid import deposit, extremes, interpolate
+from ctensor._cpu.math import dot, loops, reduce
+from ctensor._cpu.move import mask
 
 cnp.import_array()
 
@@ -75,6 +79,25 @@ cdef class CpuBackend(Backend):
 
     cdef int copy(self, const View* target, const View* source) except -1:
         return strided_copy(target, source)
+
+    cdef Strided run_direct(
+        self, object table, int inputs, object first, object second, Strided target,
+        Strided (*new_result)(View* layout, bint fortran),
+    ):
+        return run_direct(<LoopTable> table, inputs, first, second, target, new_result)
+
+    cdef tuple run_broadcast(self, object table, tuple inputs, tuple outs):
+        return run_broadcast(<LoopTable> table, inputs, outs)
+
+    loop_tables = loops.LOOP_TABLES
+    power_ufunc = staticmethod(loops.power_ufunc)
+    # `__array_function__` passes on the function behind NumPy's dispatcher.
+    reductions = {
+        key: kernel
+        for function, kernel in (reduce.REDUCTIONS | dot.DOT_PRODUCTS).items()
+        for key in (function, getattr(function, "_implementation", function))
+    }
+    pack_mask = staticmethod(mask.PackedMask)
 
     cdef bint check(self, const Access* access) except -1:
         return check_access(access, True)

@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ctensor._array.tensor import TensorBase
-from ctensor._cpu.move.mask import PackedMask
+from ctensor._cpu.backend import PackedMask
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

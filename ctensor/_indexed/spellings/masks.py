@@ -13,16 +13,17 @@ from ctensor._array.calling.types import ArrayLike, Out
 from ctensor._array.convert import as_tensor, copy_of, is_plain, new, same_labels_from
 from ctensor._array.dispatch import call
 from ctensor._array.views import permuted
-from ctensor._cpu.move.mask import PackedMask
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.indexed import gather, take
 from ctensor._indexed.spellings.operands import as_table, flat
 
 if TYPE_CHECKING:
+    from ctensor._cpu.backend import PackedMask
     from ctensor._tensor import Tensor
 
 
 def packed(mask: Tensor) -> PackedMask:
-    return PackedMask(mask if mask.is_contiguous() else copy_of(mask))
+    return HOST.pack_mask(mask if mask.is_contiguous() else copy_of(mask))
 
 
 def true_places(mask: Tensor) -> tuple[Tensor, ...]:
