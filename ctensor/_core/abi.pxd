@@ -80,3 +80,19 @@ cdef extern from "ctensor/access.h" namespace "ct" nogil:
         int64_t fresh_cells
         int reduction_count
         Reduction reductions[MAX_REDUCTIONS]
+
+    cdef struct Finalize:
+        int reducer
+        int result
+        int result_dtype
+        const char* states
+        int64_t cells
+        double ddof
+        bint weighted
+        int count_result
+        const int64_t* counts
+        int64_t bins, row
+        int64_t min_count
+        char fill[16]
+        int dtype
+        char* out

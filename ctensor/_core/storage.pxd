@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport Access, Scatter, View
+from ctensor._core.abi cimport Access, Finalize, Scatter, View
 
 
 cdef class Backend
@@ -42,6 +42,9 @@ cdef class Backend:
     cdef bint locate(self, const Access* access) except -1
     cdef bint gather(self, const Access* access) except -1
     cdef bint scatter(self, const Access* access, const Scatter* work) except -1
+    cdef int reset(self, int reducer, char* states, int64_t count, const char* values) except -1
+    cdef int merge(self, int reducer, char* states, int64_t count, const char* later) except -1
+    cdef bint finalize(self, const Finalize* work) except -1
 
 
 cdef Storage new_storage(

@@ -6,7 +6,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport Access, Scatter, View, item_size
+from ctensor._core.abi cimport Access, Finalize, Scatter, View, item_size
 from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.layout cimport checked_count, read_extents
 
@@ -92,6 +92,18 @@ cdef class Backend:
 
     cdef bint scatter(self, const Access* access, const Scatter* work) except -1:
         """False if an index is invalid. Then, as after an exception, no cell has changed."""
+        raise NotImplementedError
+
+    cdef int reset(self, int reducer, char* states, int64_t count, const char* values) except -1:
+        """Give dense states the identity, and then one value each, unless `values` is NULL."""
+        raise NotImplementedError
+
+    cdef int merge(self, int reducer, char* states, int64_t count, const char* later) except -1:
+        """Merge dense states into others, whose updates all come earlier."""
+        raise NotImplementedError
+
+    cdef bint finalize(self, const Finalize* work) except -1:
+        """False if a state had a negative weight, which its reducer refuses."""
         raise NotImplementedError
 
     def group(self, Strided labels, Strided offsets, Strided order):

@@ -6,11 +6,12 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport Access, Scatter, View, item_size
+from ctensor._core.abi cimport Access, Finalize, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.scatter.buckets cimport bucket_layout
+from ctensor._cpu.scatter.tables cimport finalize_states, merge_states, reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.math.elementwise cimport run_broadcast, run_direct
 from ctensor._cpu.math.loops cimport LoopTable
@@ -113,6 +114,15 @@ cdef class CpuBackend(Backend):
             scatter_by_tally(access, work)
             return True
         return run_scatter(access, work)
+
+    cdef int reset(self, int reducer, char* states, int64_t count, const char* values) except -1:
+        return reset_states(reducer, states, count, values)
+
+    cdef int merge(self, int reducer, char* states, int64_t count, const char* later) except -1:
+        return merge_states(reducer, states, count, later)
+
+    cdef bint finalize(self, const Finalize* work) except -1:
+        return finalize_states(work)
 
     def group(self, Strided labels not None, Strided offsets not None, Strided order not None):
         return group_labels(&labels.layout, &offsets.layout, &order.layout)

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
-from ctensor._core.abi cimport Access, Scatter, View
+from ctensor._core.abi cimport Access, Finalize, Scatter, View
 from ctensor._core.grid cimport Transfer
 
 
@@ -44,8 +44,18 @@ cdef extern from "ctensor/cuda/abi.h" nogil:
     int ct_cuda_locate(int device, const Access* access)
     int ct_cuda_gather(int device, const Access* access)
     int ct_cuda_scatter(int device, const Access* access, const Scatter* work)
+    int ct_cuda_reset(int device, int reducer, char* states, int64_t count, const char* values)
+    int ct_cuda_merge(int device, int reducer, char* states, int64_t count, const char* later)
+    int ct_cuda_finalize(int device, const Finalize* work, int* refused)
     int ct_cuda_group(int device, const View* labels, const View* offsets, const View* order)
     int ct_cuda_rank_keys(int device, const View* keys, const View* labels, int64_t* count)
+    int ct_cuda_dot_rows(
+        int device, const View* a, const View* i, const View* b, const View* j, const View* result
+    )
+    int ct_cuda_normalize(
+        int device, const View* labels, const View* values, const View* peaks, const View* totals,
+        const View* result,
+    )
     int ct_cuda_reduce(int device, const View* source, int reducer, char* states)
     const CtCudaOperation* ct_cuda_operations()
     int ct_cuda_map(

@@ -16,9 +16,7 @@ namespace ct::gpu {
 namespace {
 
 template <class R>
-constexpr bool is_extreme = false;
-template <class T, bool Highest>
-constexpr bool is_extreme<Extreme<T, Highest>> = true;
+constexpr bool is_extreme = R::action == KEEPS_LOWEST || R::action == KEEPS_HIGHEST;
 
 template <class State>
 using Word = std::conditional_t<sizeof(State) % 8 == 0, uint64_t, uint32_t>;
@@ -54,7 +52,7 @@ CT_DEVICE void merge_atomically(typename R::State* cell, const typename R::State
     atomic_add(&cell->imag, later.imag);
   } else if constexpr (std::is_same_v<R, MeanF64>) {
     atomic_add(&cell->sum, later.sum);
-    atomic_add(&*cell->weight, *later.weight);
+    atomic_add(&cell->weight, later.weight);
   } else {
     atomic_add(cell, later);
   }
@@ -164,7 +162,8 @@ struct Merge {
 template <class Use>
 void with_reducer(const Task& task, Use use) {
   if (task.packed) {
-    return task.reducer == SumF32Id ? use(PackedSum<float>{}) : use(PackedSum<double>{});
+    const bool is_single = REDUCERS[task.reducer].value_dtype == FLOAT32;
+    return is_single ? use(PackedSum<float>{}) : use(PackedSum<double>{});
   }
 #define CT_TRY(name, kind) \
   if (task.reducer == name##Id) return use(name{});

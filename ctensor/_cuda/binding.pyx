@@ -6,22 +6,32 @@ layouts that include/ctensor/cuda/abi.h asks for.
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport (
+    PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName,
+)
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
 
-from ctensor._core.abi cimport INT64, Access, Scatter, View, item_size
-from ctensor._core.dtype cimport code_of
+from ctensor._core.abi cimport (
+    BFLOAT16, INT64, MAX_DIMS, UINT8, Access, Finalize, Scatter, View, item_size,
+)
+from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.grid cimport GridCall
-from ctensor._core.layout cimport broadcast_strides, copy_view
-from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
+from ctensor._core.layout cimport as_tuple, broadcast_strides, copy_view, count_of
+from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cuda cimport abi
+
+from ctensor._core.reducers import RESULTS
 
 cnp.import_array()
 
 IS_PRETEND = abi.ct_cuda_is_pretend()
 # The number by which DLPack, __cuda_array_interface__ and CUDA itself name the stream we work on.
-LEGACY_STREAM = 1
+cdef int LEGACY_STREAM = 1
 
 cdef dict ADVICE = {
     abi.CT_CUDA_NOT_INITIALIZED:
@@ -84,13 +94,6 @@ def compiled_capabilities():
     return sorted(found)
 
 
-def device_of(uintptr_t address):
-    """The number of the GPU whose memory holds `address`, or None."""
-    cdef int device = -1
-    require(abi.ct_cuda_device_of(<void*> address, &device))
-    return None if device < 0 else device
-
-
 def operations():
     """NumPy's name of each element-wise operation: its number, and the dtype kinds it takes."""
     cdef const abi.CtCudaOperation* table = abi.ct_cuda_operations()
@@ -100,12 +103,6 @@ def operations():
         found[table[at].name.decode()] = (at, table[at].kinds.decode())
         at += 1
     return found
-
-
-cdef dict REDUCER_NUMBERS = {
-    (REDUCERS[at].op.decode(), REDUCERS[at].cell_dtype, REDUCERS[at].value_dtype): at
-    for at in range(REDUCER_COUNT)
-}
 
 
 @cython.final
@@ -130,10 +127,10 @@ cdef class Memory:
 @cython.final
 cdef class CudaBackend(Backend):
     cdef int index
+    cdef readonly int stream
 
     def __cinit__(self, device):
-        self.device = device
-        self.index = device.index
+        self.device, self.index, self.stream = device, device.index, LEGACY_STREAM
 
     cdef Memory new_memory(self):
         cdef Memory memory = Memory.__new__(Memory)
@@ -189,6 +186,23 @@ cdef class CudaBackend(Backend):
             status = abi.ct_cuda_scatter(self.index, access, work)
         return indices_were_valid(status)
 
+    cdef int reset(self, int reducer, char* states, int64_t count, const char* values) except -1:
+        with nogil:
+            status = abi.ct_cuda_reset(self.index, reducer, states, count, values)
+        return require(status)
+
+    cdef int merge(self, int reducer, char* states, int64_t count, const char* later) except -1:
+        with nogil:
+            status = abi.ct_cuda_merge(self.index, reducer, states, count, later)
+        return require(status)
+
+    cdef bint finalize(self, const Finalize* work) except -1:
+        cdef int refused = 0
+        with nogil:
+            status = abi.ct_cuda_finalize(self.index, work, &refused)
+        require(status)
+        return not refused
+
     def group(self, Strided labels not None, Strided offsets not None, Strided order not None):
         with nogil:
             status = abi.ct_cuda_group(self.index, &labels.layout, &offsets.layout, &order.layout)
@@ -200,6 +214,28 @@ cdef class CudaBackend(Backend):
             status = abi.ct_cuda_rank_keys(self.index, &keys.layout, &labels.layout, &count)
         require(status)
         return count
+
+    def dot_rows(
+        self, Strided a not None, Strided i not None, Strided b not None, Strided j not None,
+        Strided result not None,
+    ):
+        with nogil:
+            status = abi.ct_cuda_dot_rows(
+                self.index, &a.layout, &i.layout, &b.layout, &j.layout, &result.layout
+            )
+        return indices_were_valid(status)
+
+    def normalize(
+        self, Strided labels not None, Strided values not None, Strided peaks, Strided totals,
+        Strided result not None,
+    ):
+        cdef const View* by_peak = <View*> NULL if peaks is None else &peaks.layout
+        cdef const View* by_total = <View*> NULL if totals is None else &totals.layout
+        with nogil:
+            status = abi.ct_cuda_normalize(
+                self.index, &labels.layout, &values.layout, by_peak, by_total, &result.layout
+            )
+        require(status)
 
     def deposit(self, GridCall call not None, bint reproducible):
         cdef int64_t refused = -1
@@ -217,6 +253,8 @@ cdef class CudaBackend(Backend):
 
     def extremes(self, columns):
         return [(column.min().item(), column.max().item()) for column in columns]
+
+    # The kernels from here on stand in for NumPy's functions, which the CPU calls instead.
 
     def map(self, int operation, cnp.dtype dtype not None, Strided target not None, inputs):
         """Each input is a tensor that broadcasts to the target, or a 0-d ndarray."""
@@ -244,12 +282,24 @@ cdef class CudaBackend(Backend):
             status = abi.ct_cuda_map(self.index, operation, code, &target.layout, described, count)
         require(status)
 
-    def reduce(self, Strided source not None, str op, cnp.dtype dtype, Strided states not None):
-        """Fold the first axis with the reducer that reducer_list.h has for `op` and `dtype`."""
-        cdef int reducer = REDUCER_NUMBERS[op, code_of(dtype), code_of(dtype)]
+    def reduce(self, Strided source not None, reducer, str result, Strided target not None):
+        """Fold the first axis, and write one of the reducer's results to the dense target."""
+        cdef Finalize work
+        memset(&work, 0, sizeof(work))
+        work.reducer, work.result, work.count_result = reducer.id, RESULTS.index(result), -1
+        work.result_dtype = work.dtype = target.layout.dtype
+        work.cells, work.out = count_of(&target.layout), target.layout.data
+        cdef bint is_direct = REDUCERS[work.reducer].in_cell and result == "value"
+        cdef Storage states = None
+        cdef char* cells = work.out
+        if not is_direct:
+            states = self.allocate(work.cells * REDUCERS[work.reducer].state_size, UINT8, False)
+            work.states = cells = states.data
         with nogil:
-            status = abi.ct_cuda_reduce(self.index, &source.layout, reducer, states.layout.data)
+            status = abi.ct_cuda_reduce(self.index, &source.layout, work.reducer, cells)
         require(status)
+        if not is_direct:
+            self.finalize(&work)
 
     def accumulate(self, Strided values not None):
         with nogil:
@@ -279,6 +329,8 @@ cdef class CudaBackend(Backend):
             )
         require(status)
 
+    # The device, its memory, and other libraries' memory.
+
     def name(self):
         cdef char text[256]
         require(abi.ct_cuda_device_name(self.index, text, sizeof(text)))
@@ -304,6 +356,13 @@ cdef class CudaBackend(Backend):
         require(abi.ct_cuda_memory(self.index, &usage))
         return usage
 
+    @staticmethod
+    def device_of(uintptr_t address):
+        """The number of the GPU whose memory holds `address`, or None."""
+        cdef int device = -1
+        require(abi.ct_cuda_device_of(<void*> address, &device))
+        return None if device < 0 else device
+
     def borrow(self, uintptr_t address, int64_t byte_count, cnp.dtype dtype, lender, bint readonly):
         """A Storage over another library's memory, which `lender` keeps allocated."""
         cdef Memory memory = self.new_memory()
@@ -318,8 +377,154 @@ cdef class CudaBackend(Backend):
 
     def export_dlpack(self, tensor, *, stream, max_version, dl_device, copy):
         """`tensor.__dlpack__(...)`."""
-        return export_dlpack(self, tensor, stream, max_version, dl_device, copy)
+        cdef bint versioned = max_version is not None and max_version[0] >= 1
+        if dl_device is not None and tuple(dl_device) != (abi.DL_CUDA, self.index):
+            if tuple(dl_device) != (abi.DL_CPU, 0) or (copy is not None and not copy):
+                raise BufferError(f"cannot export a tensor on {self.device} to device {dl_device}")
+            return tensor.cpu().__dlpack__(max_version=max_version)
+        if stream is not None and not isinstance(stream, int):
+            raise TypeError(f"stream must be an integer or None, not {type(stream).__name__}")
+        if stream is not None and stream < -1:
+            raise ValueError(f"{stream} is not a CUDA stream")
+        cdef Strided view = tensor
+        if view.readonly and not versioned and not copy:
+            raise BufferError("a read-only tensor needs DLPack 1.0 (max_version), or copy=True")
+        if copy:
+            view = tensor.clone()
+        # The protocol forbids 0, but those who send it mean the legacy default stream.
+        if stream not in (None, 0, LEGACY_STREAM):
+            self.mark_shared(view.memory)
+            if stream != -1:
+                self.order_streams(LEGACY_STREAM, stream)
+        return new_capsule(view, self.index, versioned, copy)
+
+    @staticmethod
+    def import_dlpack(capsule):
+        """Take over a capsule, as a Loan."""
+        return Loan(capsule)
 
 
-include "dlpack.pxi"
-include "edges.pxi"
+# DLPack capsules for device memory.
+
+cdef extern from "Python.h":
+    bint Py_IsInitialized() nogil
+
+
+cdef const char* OLD_NAME = "dltensor"
+cdef const char* NEW_NAME = "dltensor_versioned"
+cdef dict TYPE_CODES = {"i": 0, "u": 1, "f": 2, "bfloat16": 4, "c": 5, "b": 6}
+cdef dict KINDS = {code: kind for kind, code in TYPE_CODES.items()}
+
+
+# One allocation serves either protocol.
+cdef struct Export:
+    abi.DlManaged old
+    abi.DlVersioned new
+    View layout
+    PyObject* storage
+
+
+cdef void end_export(void* context) noexcept nogil:
+    # A consumer may let go on any thread, and even after the interpreter has ended.
+    if Py_IsInitialized():
+        with gil:
+            Py_XDECREF((<Export*> context).storage)
+    free(context)
+
+
+cdef void delete_old(abi.DlManaged* managed) noexcept nogil:
+    end_export(managed.context)
+
+
+cdef void delete_new(abi.DlVersioned* managed) noexcept nogil:
+    end_export(managed.context)
+
+
+cdef void drop_capsule(object capsule) noexcept:
+    # A consumer renames the capsule, and from then on calls the deleter itself.
+    if PyCapsule_IsValid(capsule, OLD_NAME):
+        delete_old(<abi.DlManaged*> PyCapsule_GetPointer(capsule, OLD_NAME))
+    elif PyCapsule_IsValid(capsule, NEW_NAME):
+        delete_new(<abi.DlVersioned*> PyCapsule_GetPointer(capsule, NEW_NAME))
+
+
+cdef object new_capsule(Strided view, int device, bint versioned, bint copied):
+    cdef int dtype = view.layout.dtype
+    cdef int type_code = TYPE_CODES["bfloat16" if dtype == BFLOAT16 else chr(dtype_of(dtype).kind)]
+    cdef Export* export = <Export*> calloc(1, sizeof(Export))
+    if export == NULL:
+        raise MemoryError
+    copy_view(&export.layout, &view.layout)
+    cdef abi.DlTensor* described = &export.new.tensor if versioned else &export.old.tensor
+    described.data = view.layout.data if count_of(&view.layout) else NULL
+    described.device_type, described.device_id = abi.DL_CUDA, device
+    described.ndim = view.layout.ndim
+    described.type_code, described.type_bits = type_code, 8 * item_size(dtype)
+    described.type_lanes = 1
+    described.shape, described.strides = export.layout.shape, export.layout.strides
+    export.old.context = export.new.context = export
+    export.old.deleter, export.new.deleter = delete_old, delete_new
+    export.new.major = 1
+    export.new.flags = view.readonly * abi.DL_READ_ONLY + copied * abi.DL_COPIED
+    Py_INCREF(view.memory)
+    export.storage = <PyObject*> view.memory
+    if versioned:
+        return PyCapsule_New(&export.new, NEW_NAME, drop_capsule)
+    return PyCapsule_New(&export.old, OLD_NAME, drop_capsule)
+
+
+@cython.final
+@cython.no_gc
+cdef class Loan:
+    """Takes over a DLPack capsule, describes its memory, and gives that back when it dies."""
+
+    cdef abi.DlManaged* old
+    cdef abi.DlVersioned* new
+    cdef readonly object address, device, dtype_name, shape, strides
+    cdef readonly bint readonly
+
+    def __cinit__(self, capsule):
+        cdef abi.DlVersioned* offered
+        if PyCapsule_IsValid(capsule, NEW_NAME):
+            offered = <abi.DlVersioned*> PyCapsule_GetPointer(capsule, NEW_NAME)
+            if offered.major > 1:
+                raise BufferError(f"DLPack {offered.major} is newer than ctensor knows")
+            PyCapsule_SetName(capsule, "used_dltensor_versioned")
+            self.new = offered
+            self.readonly = offered.flags & abi.DL_READ_ONLY
+            self.describe(&offered.tensor)
+        elif PyCapsule_IsValid(capsule, OLD_NAME):
+            self.old = <abi.DlManaged*> PyCapsule_GetPointer(capsule, OLD_NAME)
+            PyCapsule_SetName(capsule, "used_dltensor")
+            self.describe(&self.old.tensor)
+        else:
+            raise BufferError("expected a DLPack capsule that has not been used yet")
+
+    cdef int describe(self, const abi.DlTensor* tensor) except -1:
+        if tensor.device_type != abi.DL_CUDA and tensor.device_type != abi.DL_CUDA_MANAGED:
+            raise BufferError(f"DLPack device type {tensor.device_type} is not a CUDA device")
+        if not 0 <= tensor.ndim <= MAX_DIMS:
+            raise BufferError(f"a tensor has at most {MAX_DIMS} dimensions, not {tensor.ndim}")
+        kind = KINDS.get(tensor.type_code)
+        if kind is None or tensor.type_lanes != 1 or tensor.type_bits % 8:
+            raise BufferError(f"ctensor has no dtype for DLPack's type code {tensor.type_code}")
+        self.dtype_name = kind if kind == "bfloat16" else f"{kind}{tensor.type_bits // 8}"
+        self.address = <uintptr_t> tensor.data + tensor.byte_offset
+        self.device = tensor.device_id
+        self.shape = as_tuple(tensor.shape, tensor.ndim)
+        self.strides = None if tensor.strides == NULL else as_tuple(tensor.strides, tensor.ndim)
+        return 0
+
+    def __dealloc__(self):
+        if self.old != NULL and self.old.deleter != NULL:
+            self.old.deleter(self.old)
+        if self.new != NULL and self.new.deleter != NULL:
+            self.new.deleter(self.new)
+
+
+def dot_rows(*operands):
+    return (<Strided> operands[-1]).memory.backend.dot_rows(*operands)
+
+
+def normalize(*operands):
+    return (<Strided> operands[-1]).memory.backend.normalize(*operands)

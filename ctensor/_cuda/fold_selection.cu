@@ -1,4 +1,4 @@
-// Folds for assignment, extremes and the bitwise operations.
+// Folds for assignment, extremes, counts and the bitwise operations.
 #include "ctensor/cuda/fold.h"
 
 namespace ct::gpu {

@@ -18,38 +18,6 @@ void fold(const Task& task, const Segments& segments, Workspace& workspace) {
 
 namespace {
 
-struct Pattern {
-  alignas(8) char bytes[MAX_STATE_BYTES];
-};
-
-template <class R>
-Pattern identity_of() {
-  static_assert(sizeof(typename R::State) <= sizeof(Pattern));
-  const typename R::State identity = R::identity();
-  Pattern pattern{};
-  memcpy(pattern.bytes, &identity, sizeof identity);
-  return pattern;
-}
-
-template <class Unit>
-struct Repeat {
-  Unit* target;
-  Divisor period;
-  Pattern pattern;
-
-  CT_DEVICE void operator()(int64_t at) const {
-    target[at] =
-        reinterpret_cast<const Unit*>(pattern.bytes)[at - period.divide(at) * period.value];
-  }
-};
-
-template <class Unit>
-void repeat(const Pattern& pattern, int64_t bytes, char* target, int64_t count) {
-  const int64_t period = bytes / sizeof(Unit);
-  launch(count * period,
-         Repeat<Unit>{reinterpret_cast<Unit*>(target), Divisor::of(period), pattern});
-}
-
 // Where each visit's values start, for a stream that no single stride describes.
 struct FindRows {
   Integers order;
@@ -182,8 +150,8 @@ class Scatterer {
   bool try_to_pack() {
     const Reduction& only = work.reductions[0];
     if (work.reduction_count != 1 || work.skip_nan || work.negate) return false;
-    if (only.reducer != SumF32Id && only.reducer != SumF64Id) return false;
     const int dtype = REDUCERS[only.reducer].value_dtype;
+    if (REDUCERS[only.reducer].action != ADDS || (dtype != FLOAT32 && dtype != FLOAT64)) return false;
     if (access.stream.dtype != dtype) return false;
     if (!is_aligned(access.stream.data, 16) || !is_aligned(only.cells, 16)) return false;
     // Shared memory takes no packed atomics, and serves a small table better than they do.
@@ -404,16 +372,6 @@ void reduce(const View& source, int reducer, char* states, Workspace& workspace)
 }
 
 }  // namespace
-
-void fill_identity(int reducer, char* cells, int64_t count) {
-#define CT_IDENTITY(name, ...) identity_of<name>(),
-  static const Pattern identities[] = {CT_REDUCERS(CT_IDENTITY)};
-#undef CT_IDENTITY
-  const int64_t bytes = REDUCERS[reducer].state_size;
-  if (bytes % 8 == 0) repeat<uint64_t>(identities[reducer], bytes, cells, count);
-  else if (bytes == 4) repeat<uint32_t>(identities[reducer], bytes, cells, count);
-  else repeat<uint8_t>(identities[reducer], bytes, cells, count);
-}
 
 }  // namespace ct::gpu
 

@@ -111,4 +111,24 @@ struct Scatter {
   Reduction reductions[MAX_REDUCTIONS];
 };
 
+// One result of each state in a dense table.
+struct Finalize {
+  int reducer;
+  int result;        // a ResultId from reducer_list.h
+  int result_dtype;  // what the reducer gives; signed if signed values shared an unsigned reducer
+  const char* states;  // null if the reducer only counts, and `counts` stands in for its states
+  int64_t cells;
+  double ddof;
+  bool weighted;  // whether to look for negative weights
+  // Where the number of values in cell k comes from: the state's own `count_result` unless that is
+  // -1, or else counts[k / row % bins] unless `counts` is null.
+  int count_result;
+  const int64_t* counts;
+  int64_t bins, row;
+  int64_t min_count;  // a cell with fewer values gets `fill`
+  alignas(8) char fill[16];
+  int dtype;  // of `fill` and `out`; not BOOL or BFLOAT16
+  char* out;  // dense. It may be `states`, if those are of this dtype.
+};
+
 }  // namespace ct

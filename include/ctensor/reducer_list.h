@@ -1,7 +1,8 @@
 // Every compiled reducer. The build reads this list to specialise the CPU loops.
 //
 // X(name, op, cell dtype, value dtype, reducer type). A statistic repeats its value dtype as its cell
-// dtype. Where the sign makes no difference, signed integers use the unsigned entry.
+// dtype. Where the sign makes no difference, signed integers use the unsigned entry. An op such as
+// "serial sum" takes the place of "sum" under that summation.
 #pragma once
 
 #include "ctensor/statistics.h"
@@ -101,8 +102,8 @@
   X(ArgMaxC128, "argmax", COMPLEX128, COMPLEX128, Pick<Complex<double>, HIGHEST>) \
   X(MeanF64, "mean", FLOAT64, FLOAT64, Mean<double>) \
   X(MeanC128, "mean", COMPLEX128, COMPLEX128, Mean<Complex<double>>) \
-  X(ExactMeanI64, "exact mean", INT64, INT64, ExactMean<int64_t>) \
-  X(ExactMeanU64, "exact mean", UINT64, UINT64, ExactMean<uint64_t>) \
+  X(IntegerMeanI64, "integer mean", INT64, INT64, IntegerMean<int64_t>) \
+  X(IntegerMeanU64, "integer mean", UINT64, UINT64, IntegerMean<uint64_t>) \
   X(MomentsI64, "moments", INT64, INT64, ShiftedMoments<int64_t>) \
   X(MomentsU64, "moments", UINT64, UINT64, ShiftedMoments<uint64_t>) \
   X(MomentsF64, "moments", FLOAT64, FLOAT64, Moments<double>) \
@@ -126,21 +127,62 @@ enum ReducerId : int {
   REDUCER_COUNT
 };
 
+enum ResultId : int {
+#define CT_ID(name) name##Result,
+  CT_RESULTS(CT_ID)
+#undef CT_ID
+  RESULT_COUNT
+};
+
+inline constexpr const char* RESULT_NAMES[] = {
+#define CT_NAME(name) #name,
+    CT_RESULTS(CT_NAME)
+#undef CT_NAME
+};
+
+struct StateField {
+  const char* name;
+  int dtype;
+  int64_t offset;
+};
+
+// A reducer's traits, for code that has only its id.
 struct ReducerInfo {
   const char* op;
   int cell_dtype;
   int value_dtype;
   int64_t state_size;
   int order;
+  int action;
+  bool in_cell;
+  bool takes_weights;
   bool keeps_position;
+  bool reports_overflow;
+  bool is_contest;
+  int8_t result_dtypes[RESULT_COUNT];  // -1 for a result that it does not offer
   const StateField* fields;
   int field_count;
 };
 
+template <class R, class As>
+constexpr int8_t result_dtype() {
+  if constexpr (offers<R, As>) return dtype_code<ResultOf<R, As>>;
+  else return -1;
+}
+
+template <class R>
+constexpr ReducerInfo info_of(const char* op, int cell_dtype, int value_dtype) {
+  static_assert(sizeof(typename R::State) <= MAX_STATE_BYTES);
+  static_assert(R::in_cell || sizeof(typename R::State) % 8 == 0, "tables are stored as words");
+#define CT_DTYPE(name) result_dtype<R, as::name>(),
+  return {op, cell_dtype, value_dtype, sizeof(typename R::State), R::order, R::action, R::in_cell,
+          R::takes_weights, R::keeps_position, R::reports_overflow, R::is_contest,
+          {CT_RESULTS(CT_DTYPE)}};
+#undef CT_DTYPE
+}
+
 inline constexpr ReducerInfo REDUCERS[] = {
-#define CT_INFO(name, op, cell, value, ...)                                 \
-  {op, cell, value, sizeof(name::State), name::order, keeps_position<name>, \
-   name::fields, sizeof(name::fields) / sizeof(StateField)},
+#define CT_INFO(name, op, cell, value, ...) info_of<name>(op, cell, value),
     CT_REDUCERS(CT_INFO)
 #undef CT_INFO
 };

@@ -1,8 +1,13 @@
-// The reducers that only `aggregate` uses; reducers.h describes the interface.
+// The reducers that only `aggregate` uses. reducers.h describes the protocol.
 #pragma once
 
-#include "ctensor/host/exponential.h"
+#include "ctensor/host/logarithm.h"
 #include "ctensor/reducers.h"
+
+#if (defined(__SSE2__) || defined(_M_X64)) && !defined(__CUDACC__)
+#include <emmintrin.h>
+#define CT_HAS_SSE2
+#endif
 
 namespace ct {
 
@@ -21,23 +26,12 @@ CT_INLINE double squared_norm(T value) {
   else return value * value;
 }
 
-// An 8-byte field that follows a T and keeps the record a whole number of Ts long.
-template <class Field, class T>
-struct Padded {
-  Field field[sizeof(T) / 8];
-  CT_INLINE Field& operator*() { return field[0]; }
-  CT_INLINE Field operator*() const { return field[0]; }
-};
-
-template <class Field, class T>
-inline constexpr int dtype_code<Padded<Field, T>> = dtype_code<Field>;
-
 template <class T>
-struct Count {
+struct Count : InCell<int64_t, COUNTS> {
   using State = int64_t;
   using Value = T;
   static constexpr Order order = EXACT;
-  static constexpr StateField fields[] = {CT_WHOLE_STATE(count)};
+  static constexpr bool takes_weights = false;
   static CT_INLINE State identity() { return 0; }
   static CT_INLINE void update(State& state, Value, int64_t) { ++state; }
   static CT_INLINE void merge(State& state, const State& later) { state += later; }
@@ -46,16 +40,19 @@ struct Count {
 
 // Bit 0 says that a true value came, bit 1 a false one.
 template <class T>
-struct Truth {
+struct Truth : Reducer {
   using State = int64_t;
   using Value = T;
   static constexpr Order order = EXACT;
-  static constexpr StateField fields[] = {CT_WHOLE_STATE(seen)};
+  static constexpr bool takes_weights = false;
   static CT_INLINE State identity() { return 0; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
     state |= 2 - convert<Bool>(value).byte;
   }
   static CT_INLINE void merge(State& state, const State& later) { state |= later; }
+  static CT_INLINE uint8_t finalize(State state, as::Any) { return state & 1; }
+  static CT_INLINE uint8_t finalize(State state, as::All) { return state < 2; }
+  static CT_INLINE int64_t finalize(State state, as::Occupied) { return state != 0; }
   CT_WEIGHT_SCALES_VALUE
 };
 
@@ -63,66 +60,69 @@ enum Choice : int { FIRST, LAST, LOWEST, HIGHEST };
 
 // Keeps one update and its position, which is -1 while there is none.
 template <class T, Choice choice>
-struct Pick {
+struct Pick : Reducer {
   struct State {
     T value;
-    Padded<int64_t, T> position;
+    int64_t position;
   };
   using Value = T;
   static constexpr Order order = EXACT;
-  static constexpr StateField fields[] = {CT_FIELD(value), CT_FIELD(position)};
-  static CT_INLINE State identity() { return {bound<T, choice == LOWEST>(), {{-1}}}; }
+  static constexpr bool takes_weights = choice >= LOWEST;
+  static constexpr bool keeps_position = true;
   static constexpr bool is_contest = choice >= LOWEST && std::is_arithmetic_v<T>;
-  // Most values lose outright, and then to every later state too. None loses to the identity.
+  static CT_INLINE State identity() { return {bound<T, choice == LOWEST>(), -1}; }
+  // No value loses to the identity.
   static CT_INLINE bool loses(const State& state, Value value) {
     if constexpr (is_contest) return choice == HIGHEST ? value < state.value : value > state.value;
     else return false;
   }
   static CT_INLINE void update(State& state, Value value, int64_t position) {
     if (loses(state, value)) return;
-    bool taken = choice == LAST || *state.position < 0;
+    bool taken = choice == LAST || state.position < 0;
     if constexpr (choice >= LOWEST) taken = taken || beats<choice == HIGHEST>(value, state.value);
     if (taken) {
       state.value = value;
-      *state.position = position;
+      state.position = position;
     }
   }
   static CT_INLINE void merge(State& state, const State& later) {
-    if (*later.position >= 0) update(state, later.value, *later.position);
+    if (later.position >= 0) update(state, later.value, later.position);
   }
+  static CT_INLINE T finalize(const State& state, as::Value) { return state.value; }
+  static CT_INLINE int64_t finalize(const State& state, as::Position) { return state.position; }
+  static CT_INLINE int64_t finalize(const State& state, as::Occupied) { return state.position >= 0; }
   CT_WEIGHT_SCALES_VALUE
 };
 
-template <class R>
-constexpr bool keeps_position = false;
-
-template <class T, Choice choice>
-constexpr bool keeps_position<Pick<T, choice>> = true;
-
+// Its weight is the count of its values, unless they came with weights. So is that of Moments.
 template <class T>
-struct Mean {
+struct Mean : Reducer {
   struct State {
     T sum;
-    Padded<double, T> weight;
+    double weight;
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
-  static constexpr StateField fields[] = {CT_FIELD(sum), CT_FIELD(weight)};
+  static constexpr bool reports_overflow = true;
   static CT_INLINE State identity() { return {}; }
-  static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, {{1}}}); }
+  static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, 1}); }
   static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
     const double factor = real_part(weight);
-    if (factor != 0) merge(state, {scale(value, factor), {{factor}}});
+    if (factor != 0) merge(state, {scale(value, factor), factor});
   }
   static CT_INLINE void merge(State& state, const State& later) {
     state.sum = add(state.sum, later.sum);
-    *state.weight += *later.weight;
+    state.weight += later.weight;
   }
+  static CT_INLINE T finalize(const State& state, as::Value) {
+    return quotient(state.sum, state.weight);
+  }
+  static CT_INLINE int64_t finalize(const State& state, as::Count) { return int64_t(state.weight); }
 };
 
 // The mean of 64-bit integers, which a double would round. Their total is wraps * 2^64 + sum.
 template <class T>
-struct ExactMean {
+struct IntegerMean : Reducer {
   struct State {
     T sum;
     int64_t wraps;
@@ -130,7 +130,7 @@ struct ExactMean {
   };
   using Value = T;
   static constexpr Order order = EXACT;
-  static constexpr StateField fields[] = {CT_FIELD(sum), CT_FIELD(wraps), CT_FIELD(count)};
+  static constexpr bool takes_weights = false;
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, 0, 1}); }
   static CT_INLINE void merge(State& state, const State& later) {
@@ -140,13 +140,17 @@ struct ExactMean {
     state.sum = sum;
     state.count += later.count;
   }
+  static CT_INLINE double finalize(const State& state, as::Value) {
+    return quotient(double(state.wraps) * 0x1p64 + double(state.sum), double(state.count));
+  }
+  static CT_INLINE int64_t finalize(const State& state, as::Count) { return state.count; }
   CT_WEIGHT_SCALES_VALUE
 };
 
 // Welford's update and Chan's merge: `spread` sums squared distances from the running mean, so a
 // large common offset does not cancel. A negative weight sets `weight` to -inf, which stays.
 template <class T>
-struct Moments {
+struct Moments : Reducer {
   struct State {
     T mean;
     double spread;
@@ -154,7 +158,7 @@ struct Moments {
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
-  static constexpr StateField fields[] = {CT_FIELD(mean), CT_FIELD(spread), CT_FIELD(weight)};
+  static constexpr bool reports_overflow = true;
   static CT_INLINE State identity() { return {}; }
   template <bool Weighted>
   static CT_INLINE void absorb(State& state, T mean, double weight) {
@@ -194,11 +198,20 @@ struct Moments {
     absorb<true>(state, later.mean, later.weight);
     state.spread += later.spread;
   }
+  static CT_INLINE bool had_negative_weight(const State& state) { return state.weight < 0; }
+  static CT_INLINE double finalize(const State& state, as::Var bin) {
+    const bool has_no_freedom = state.weight == 0 || state.weight < bin.ddof;
+    return quotient(state.spread, has_no_freedom ? 0 : state.weight - bin.ddof);
+  }
+  static CT_INLINE double finalize(const State& state, as::Std bin) {
+    return std::sqrt(finalize(state, as::Var{{bin.count, bin.ddof}}));
+  }
+  static CT_INLINE int64_t finalize(const State& state, as::Count) { return int64_t(state.weight); }
 };
 
 // The moments of 64-bit integers, taken of their exact distances from the first of them.
 template <class T>
-struct ShiftedMoments {
+struct ShiftedMoments : Reducer {
   using Shifted = Moments<double>;
   struct State {
     Shifted::State moments;
@@ -206,8 +219,7 @@ struct ShiftedMoments {
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
-  static constexpr StateField fields[] = {CT_FIELD_AT(spread, moments.spread),
-                                          CT_FIELD_AT(weight, moments.weight)};
+  static constexpr bool takes_weights = false;
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE double distance(T from, T to) {
     // The halves subtract without overflow, and their sum rounds once.
@@ -224,27 +236,31 @@ struct ShiftedMoments {
     moved.mean += distance(state.origin, later.origin);
     Shifted::merge(state.moments, moved);
   }
+  template <class As>
+  static CT_INLINE ResultOf<Shifted, As> finalize(const State& state, As result) {
+    return Shifted::finalize(state.moments, result);
+  }
   CT_WEIGHT_SCALES_VALUE
 };
 
-// The result is peak + log(sum).
+// Sums the exponentials of the distances from the largest value so far, which cannot overflow.
 template <class T>
-struct LogSumExp {
+struct LogSumExp : Reducer {
   struct State {
     T sum;
-    Padded<double, T> peak;
+    double peak;
   };
   using Value = T;
   static constexpr Order order = ROUNDED;
-  static constexpr StateField fields[] = {CT_FIELD(sum), CT_FIELD(peak)};
-  static CT_INLINE State identity() { return {T{}, {{-infinity()}}}; }
+  static constexpr bool takes_weights = false;
+  static CT_INLINE State identity() { return {T{}, -infinity()}; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
-    if constexpr (is_complex<T>) merge(state, {{cos(value.imag), sin(value.imag)}, {{value.real}}});
-    else merge(state, {1.0, {{value}}});
+    if constexpr (is_complex<T>) merge(state, {{cos(value.imag), sin(value.imag)}, value.real});
+    else merge(state, {1.0, value});
   }
   static CT_INLINE void merge(State& state, const State& later) {
     // Equal peaks are a case of their own because inf - inf is NaN.
-    const double rise = *later.peak == *state.peak ? 0 : *later.peak - *state.peak;
+    const double rise = later.peak == state.peak ? 0 : later.peak - state.peak;
 #ifdef __CUDA_ARCH__
     const double ratio = exp(-fabs(rise));
 #else
@@ -252,16 +268,28 @@ struct LogSumExp {
 #endif
     if (rise > 0) {
       state.sum = add(scale(state.sum, ratio), later.sum);
-      *state.peak = *later.peak;
+      state.peak = later.peak;
     } else {
       state.sum = add(state.sum, scale(later.sum, ratio));
+    }
+  }
+  static CT_INLINE T finalize(const State& state, as::Value) {
+    if constexpr (is_complex<T>) {
+      const T sum = state.sum;
+      return {log(hypot(sum.real, sum.imag)) + state.peak, atan2(sum.imag, sum.real)};
+    } else {
+#ifdef __CUDA_ARCH__
+      return log(state.sum) + state.peak;
+#else
+      return log_of_total(state.sum) + state.peak;
+#endif
     }
   }
   CT_WEIGHT_SCALES_VALUE
 };
 
 // Moments and both extremes in one cell, so that an update touches one cache line for all of them.
-struct Summary {
+struct Summary : Reducer {
   struct State {
     Moments<double>::State moments;
     double sum;
@@ -270,18 +298,34 @@ struct Summary {
   };
   using Value = double;
   static constexpr Order order = ROUNDED;
-  static constexpr StateField fields[] = {
-      CT_FIELD_AT(mean, moments.mean), CT_FIELD_AT(spread, moments.spread),
-      CT_FIELD_AT(weight, moments.weight), CT_FIELD(sum), CT_FIELD(lowest), CT_FIELD(highest)};
+  static constexpr bool takes_weights = false;
+  static constexpr bool reports_overflow = true;
   static CT_INLINE State identity() { return {{}, 0, infinity(), -infinity()}; }
-  static CT_INLINE void update(State& state, Value value, int64_t position) {
-    Moments<double>::update(state.moments, value, position);
+  static CT_INLINE void update(State& state, Value value, int64_t) {
+#ifdef CT_HAS_SSE2
+    // The bits of the other branch, with half the loads and stores: the state is three pairs.
+    double* const fields = reinterpret_cast<double*>(&state);
+    const __m128d twice = _mm_set1_pd(value), one = _mm_set1_pd(1);
+    const __m128d mean_spread = _mm_loadu_pd(fields), before = _mm_loadu_pd(fields + 2);
+    const __m128d extremes = _mm_loadu_pd(fields + 4);
+    const __m128d weight_sum = _mm_add_pd(before, _mm_move_sd(twice, one));
+    const __m128d distance = _mm_sub_sd(twice, mean_spread);
+    const __m128d step = _mm_mul_sd(distance, _mm_div_sd(one, weight_sum));
+    const __m128d growth = _mm_mul_sd(_mm_mul_sd(before, step), distance);
+    _mm_storeu_pd(fields, _mm_add_pd(mean_spread, _mm_unpacklo_pd(step, growth)));
+    _mm_storeu_pd(fields + 2, weight_sum);
+    _mm_storeu_pd(fields + 4, _mm_move_sd(_mm_max_pd(twice, extremes), _mm_min_pd(twice, extremes)));
+#else
+    Moments<double>::absorb<false>(state.moments, value, 1);
     state.sum += value;
-    // As Extreme does, with one test for both: a NaN that is held loses no comparison.
-    const double lowest = state.lowest, highest = state.highest;
-    state.lowest = value < lowest ? value : lowest;
-    state.highest = value > highest ? value : highest;
-    if (CT_UNLIKELY(is_nan(value)) && !is_nan(lowest)) state.lowest = state.highest = value;
+    state.lowest = value < state.lowest ? value : state.lowest;
+    state.highest = value > state.highest ? value : state.highest;
+#endif
+    if (CT_UNLIKELY(is_nan(value * 0))) {
+      Moments<double>::spoil_unless_finite(state.moments, value);
+      // The first NaN stays in both extremes, since it loses no comparison.
+      if (is_nan(value) && !is_nan(state.lowest)) state.lowest = state.highest = value;
+    }
   }
   static CT_INLINE void merge(State& state, const State& later) {
     Moments<double>::merge(state.moments, later.moments);
@@ -289,13 +333,17 @@ struct Summary {
     Extreme<double, false>::merge(state.lowest, later.lowest);
     Extreme<double, true>::merge(state.highest, later.highest);
   }
+  static CT_INLINE double finalize(const State& state, as::Sum) { return state.sum; }
+  static CT_INLINE double finalize(const State& state, as::Min) { return state.lowest; }
+  static CT_INLINE double finalize(const State& state, as::Max) { return state.highest; }
+  static CT_INLINE double finalize(const State& state, as::Mean) {
+    return quotient(state.sum, state.moments.weight);
+  }
+  template <class As>
+  static CT_INLINE ResultOf<Moments<double>, As> finalize(const State& state, As result) {
+    return Moments<double>::finalize(state.moments, result);
+  }
   CT_WEIGHT_SCALES_VALUE
 };
-
-// The CPU's vector update loads these as three pairs of doubles.
-static_assert(offsetof(Summary::State, moments.mean) == 0 &&
-              offsetof(Summary::State, moments.spread) == 8);
-static_assert(offsetof(Summary::State, moments.weight) == 16 && offsetof(Summary::State, sum) == 24);
-static_assert(offsetof(Summary::State, lowest) == 32 && offsetof(Summary::State, highest) == 40);
 
 }  // namespace ct

@@ -14,7 +14,6 @@ from ctensor._array.tensor import is_readonly
 from ctensor._array.views import view_of_storage
 from ctensor._core.dtype import as_dtype
 from ctensor._core.storage import backend_for
-from ctensor._cuda.loader import binding
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -31,7 +30,7 @@ def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
         "typestr": tensor.dtype.str,
         "strides": None if tensor.is_contiguous() else tensor.strides,
         "data": (tensor.data_ptr() if tensor.numel() else 0, is_readonly(tensor)),
-        "stream": binding().LEGACY_STREAM,
+        "stream": kernels(tensor).stream,
     }
 
 
@@ -42,14 +41,13 @@ def from_device_object(source: Any, copy: bool | None) -> Tensor:
 
 
 def from_dlpack(source: Any, copy: bool | None) -> Tensor:
-    backend_for(int(source.__dlpack_device__()[1]))  # says why, if that GPU cannot be used
-    stream = binding().LEGACY_STREAM
+    backend: Any = backend_for(int(source.__dlpack_device__()[1]))
     options = {"copy": False} if copy is False else {}
     try:
-        capsule = source.__dlpack__(stream=stream, max_version=(1, 0), **options)
+        capsule = source.__dlpack__(stream=backend.stream, max_version=(1, 0), **options)
     except TypeError:  # a producer from before DLPack 1.0
-        capsule = source.__dlpack__(stream=stream)
-    loan = binding().Loan(capsule)
+        capsule = source.__dlpack__(stream=backend.stream)
+    loan = backend.import_dlpack(capsule)
     if loan.dtype_name == "bfloat16":
         import ml_dtypes  # noqa: F401  (it teaches NumPy the name)
     dtype = as_dtype(loan.dtype_name)
@@ -62,7 +60,7 @@ def from_dlpack(source: Any, copy: bool | None) -> Tensor:
 
 
 def from_interface(source: Any) -> Tensor:
-    backend_for("cuda")
+    backend: Any = backend_for("cuda")
     interface = source.__cuda_array_interface__
     address, readonly = interface["data"]
     shape = tuple(map(operator.index, interface["shape"]))
@@ -71,15 +69,15 @@ def from_interface(source: Any) -> Tensor:
         raise ValueError("a masked GPU array cannot become a tensor")
     if dtype != as_dtype(dtype) or any(stride % dtype.itemsize for stride in strides or ()):
         raise ValueError("the GPU array is byte-swapped, or its strides are not whole elements")
-    device = binding().device_of(address) if math.prod(shape) else 0
+    device = backend.device_of(address) if math.prod(shape) else 0
     if device is None:
         raise ValueError("__cuda_array_interface__ gave an address that is not in a GPU's memory")
     stream = interface.get("stream")
     if stream == 0:
         raise ValueError("__cuda_array_interface__ does not allow stream 0, which is ambiguous")
-    if stream not in (None, binding().LEGACY_STREAM):
-        backend: Any = backend_for(device)
-        backend.order_streams(stream, binding().LEGACY_STREAM)
+    if stream not in (None, backend.stream):
+        backend = backend_for(device)
+        backend.order_streams(stream, backend.stream)
     steps = None if strides is None else [stride // dtype.itemsize for stride in strides]
     return borrowed(source, device, address, dtype, shape, steps, readonly)
 

@@ -20,7 +20,7 @@ from ctensor._array.devices import (
     typed,
 )
 from ctensor._array.views import permuted, stretched
-from ctensor._indexed.reduce import state_fields, state_size
+from ctensor._core.reducers import reducer_of
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -43,8 +43,8 @@ class Reduction:
         )
         self.a, self.where = a, where
 
-    def fold(self, op: str, dtype: Any, neutral: Any = 0, fields: int = 0) -> Tensor:
-        """The reducer's states: of `dtype`, or with a last axis of `fields` 8-byte fields."""
+    def fold(self, op: str, dtype: Any, neutral: Any = 0, result: str = "value") -> Tensor:
+        """A result of the reducer for values of `dtype`. `neutral` stands in where `where` is false."""
         a = self.a
         if self.where is not True:
             a = select(self.where, a, np.asarray(neutral).astype(a.dtype)[()])
@@ -53,12 +53,9 @@ class Reduction:
         source = shaped(
             permuted(a, self.axes + self.kept), (self.count, *[a.shape[d] for d in self.kept])
         )
-        if fields:
-            states = new((*self.shape, fields), np.int64, a.device)
-        else:
-            states = new(self.shape, dtype, a.device)
-        kernels(a).reduce(source, op, np.dtype(dtype), states)
-        return states
+        target = new(self.shape, np.int64 if result == "position" else dtype, a.device)
+        kernels(a).reduce(source, reducer_of(op, np.dtype(dtype)), result, target)
+        return target
 
     def population(self) -> Any:
         """How many elements go into each result."""
@@ -183,9 +180,7 @@ def position_of(
     if not reduction.count:
         raise ValueError(f"attempt to get {op} of an empty sequence")
     wide = np.dtype(np.int64 if a.dtype.kind == "i" else WIDE[a.dtype.kind])
-    _, offset = state_fields(op, wide)["position"]
-    states = reduction.fold(op, wide, fields=state_size(op, wide) // 8)
-    return finish(copy_of(states[..., offset // 8]), out)
+    return finish(reduction.fold(op, wide, result="position"), out)
 
 
 def truth(

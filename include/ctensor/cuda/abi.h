@@ -64,18 +64,19 @@ int ct_cuda_check(int device, const ct::Access* access);
 int ct_cuda_locate(int device, const ct::Access* access);
 int ct_cuda_gather(int device, const ct::Access* access);
 int ct_cuda_scatter(int device, const ct::Access* access, const ct::Scatter* work);
+int ct_cuda_reset(int device, int reducer, char* states, int64_t count, const char* values);
+int ct_cuda_merge(int device, int reducer, char* states, int64_t count, const char* later);
+int ct_cuda_finalize(int device, const ct::Finalize* work, int* refused);
 int ct_cuda_group(int device, const ct::View* labels, const ct::View* offsets,
                   const ct::View* order);
 int ct_cuda_rank_keys(int device, const ct::View* keys, const ct::View* labels, int64_t* count);
-
-// Folds the first axis of `source` into new, dense states, one for each place on the rest.
-int ct_cuda_reduce(int device, const ct::View* source, int reducer, char* states);
-
-// As the functions of the same names in ctensor/_cpu/edges.
 int ct_cuda_dot_rows(int device, const ct::View* a, const ct::View* i, const ct::View* b,
                      const ct::View* j, const ct::View* result);
 int ct_cuda_normalize(int device, const ct::View* labels, const ct::View* values,
                       const ct::View* peaks, const ct::View* totals, const ct::View* result);
+
+// Folds the first axis of `source` into new, dense states, one for each place on the rest.
+int ct_cuda_reduce(int device, const ct::View* source, int reducer, char* states);
 
 // The operations that `ct_cuda_map` knows, by number; the list ends with a null name.
 const CtCudaOperation* ct_cuda_operations();

@@ -16,11 +16,6 @@ constexpr int MAX_LEVELS = 10;
 constexpr int64_t LONG_SEGMENT = 3 << SPAN_BITS;
 
 template <class R>
-constexpr bool keeps_last = false;
-template <class T>
-constexpr bool keeps_last<Set<T>> = true;
-
-template <class R>
 struct Fold {
   using State = typename R::State;
   // The large states belong to reducers whose arithmetic hides the loads.
@@ -76,7 +71,7 @@ struct Fold {
              task.cells.columns(column);
       state = *home;
       usable_levels = end - begin > LONG_SEGMENT ? levels : 0;
-      if (keeps_last<R> && !task.updates.skip_nan && !task.updates.mask) begin = end - 1;
+      if (R::action == ASSIGNS && !task.updates.skip_nan && !task.updates.mask) begin = end - 1;
     }
     const int64_t column_offset = task.updates.columns(column);
     CT_NO_UNROLL
@@ -126,17 +121,9 @@ void fold_with(const Task& task, const Segments& segments, Workspace& workspace)
 enum class Family { ARITHMETIC, SELECTION, STATISTICS };
 
 template <class R>
-constexpr Family family_of = Family::STATISTICS;
-template <class S, class V>
-constexpr Family family_of<Sum<S, V>> = Family::ARITHMETIC;
-template <class S, class V>
-constexpr Family family_of<Prod<S, V>> = Family::ARITHMETIC;
-template <class T>
-constexpr Family family_of<Set<T>> = Family::SELECTION;
-template <class T, bool Highest>
-constexpr Family family_of<Extreme<T, Highest>> = Family::SELECTION;
-template <class T, bool Any>
-constexpr Family family_of<Bitwise<T, Any>> = Family::SELECTION;
+constexpr Family family_of = !R::in_cell          ? Family::STATISTICS
+                             : R::reports_overflow ? Family::ARITHMETIC
+                                                   : Family::SELECTION;
 
 template <Family family, class R>
 void fold_if_member(const Task& task, const Segments& segments, Workspace& workspace) {

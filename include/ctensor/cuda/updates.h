@@ -8,7 +8,7 @@ namespace ct::gpu {
 
 // A sum over rows that are aligned runs of Packs. Each lane gets the bits that Sum<T> would give.
 template <class T>
-struct PackedSum {
+struct PackedSum : Reducer {
   using State = Pack<T>;
   using Value = Pack<T>;
   static constexpr Order order = ROUNDED;
@@ -101,7 +101,7 @@ struct Cells {
 // One reduction of a scatter.
 struct Task {
   int reducer;
-  bool packed;  // it is SumF32 or SumF64, and everything counts in Packs
+  bool packed;  // it adds float32 or float64, and everything counts in Packs
   int summation;
   Divisor width;
   Updates updates;

@@ -34,29 +34,6 @@ CT_INLINE void update(R*, char* cell, const char* value, int64_t position) {
   R::update(state_at<R>(cell), value_at<R>(value), position);
 }
 
-#if defined(__SSE2__) || defined(_M_X64)
-// Summary::update, bit for bit, with half the loads and stores.
-CT_INLINE void update(Summary*, char* cell, const char* given, int64_t) {
-  Summary::State& state = state_at<Summary>(cell);
-  double* const fields = reinterpret_cast<double*>(cell);
-  const double value = value_at<Summary>(given);
-  const __m128d twice = _mm_set1_pd(value), one = _mm_set1_pd(1);
-  const __m128d mean_spread = _mm_loadu_pd(fields), before = _mm_loadu_pd(fields + 2);
-  const __m128d extremes = _mm_loadu_pd(fields + 4);
-  const __m128d weight_sum = _mm_add_pd(before, _mm_move_sd(twice, one));
-  const __m128d distance = _mm_sub_sd(twice, mean_spread);
-  const __m128d step = _mm_mul_sd(distance, _mm_div_sd(one, weight_sum));
-  const __m128d growth = _mm_mul_sd(_mm_mul_sd(before, step), distance);
-  _mm_storeu_pd(fields, _mm_add_pd(mean_spread, _mm_unpacklo_pd(step, growth)));
-  _mm_storeu_pd(fields + 2, weight_sum);
-  _mm_storeu_pd(fields + 4, _mm_move_sd(_mm_max_pd(twice, extremes), _mm_min_pd(twice, extremes)));
-  if (CT_UNLIKELY(is_nan(value * 0))) {
-    Moments<double>::spoil_unless_finite(state.moments, value);
-    if (is_nan(value) && !is_nan(state.lowest)) state.lowest = state.highest = value;
-  }
-}
-#endif
-
 // float16 is rounded in software, which would leave the processor's overflow flag unset.
 template <template <class, class> class Arithmetic, class V>
 CT_INLINE void update(Arithmetic<Half, V>*, char* cell, const char* given, int64_t position) {
@@ -81,7 +58,7 @@ CT_INLINE void blend(Sum<double>*, char* cell, double value, bool kept) {
 
 CT_INLINE void blend(Mean<double>*, char* cell, double value, bool kept) {
   Mean<double>::merge(state_at<Mean<double>>(cell),
-                      {zero_unless(kept, value), {{zero_unless(kept, 1)}}});
+                      {zero_unless(kept, value), zero_unless(kept, 1)});
 }
 
 CT_INLINE void blend(Count<double>*, char* cell, double, bool kept) {

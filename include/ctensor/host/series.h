@@ -43,7 +43,7 @@ CT_INLINE void add_abreast(char* cells, int64_t cell_step, const Value* values, 
   }
   for (int j = 0; j < ABREAST; ++j) {
     sum(j) = sums[j / 4][j % 4];
-    if (counts) *state(j).weight += double(kept[j / 4][j % 4]);
+    if (counts) state(j).weight += double(kept[j / 4][j % 4]);
   }
 #else
   for (int64_t k = first; k < last; ++k) {
@@ -51,7 +51,7 @@ CT_INLINE void add_abreast(char* cells, int64_t cell_step, const Value* values, 
       const double term = values[(offsets ? offsets[k] : k) * stride + j * step];
       const bool wanted = !(skip_nan && is_nan(term));
       sum(j) += zero_unless(wanted, term);
-      if (counts) *state(j).weight += wanted;
+      if (counts) state(j).weight += wanted;
     }
   }
 #endif

@@ -1,0 +1,66 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from ctensor._array.tensor cimport TensorBase
+from ctensor._core.abi cimport MAX_REDUCTIONS, Finalize, Reduction, Scatter, View
+from ctensor._core.storage cimport Backend, Storage
+
+
+@cython.final
+cdef class Output:
+    cdef object statistic
+    cdef Finalize work   # without its addresses and sizes
+    cdef int table       # where its states are, or BIN_COUNTS
+    cdef int counter     # where its counts are, or BIN_COUNTS, or NO_TABLE
+    cdef int dtype
+    cdef bint in_place   # it may overwrite its states, since no later output reads them
+    cdef bint is_narrowed
+    cdef tuple casts     # the dtypes that it goes through after the kernel
+
+
+@cython.final
+cdef class Aggregation:
+    cdef readonly tuple ops, dtypes  # one entry for each result
+    cdef readonly tuple reducers     # one for each table
+    cdef readonly int64_t cell_bytes
+    cdef readonly bint skip_nan, reports_overflow
+    cdef tuple arguments
+    cdef list outputs, variants
+    cdef Aggregation bin_counting    # counts each bin's rows, if that is needed
+    cdef int table_count
+    cdef Reduction reductions[MAX_REDUCTIONS]  # without their cells
+    cdef int table_dtypes[MAX_REDUCTIONS]
+
+    cdef Aggregation variant(self, int layout)
+    cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element)
+
+
+@cython.final
+@cython.no_gc
+cdef class States:
+    cdef readonly Aggregation aggregation
+    cdef readonly States bin_counts  # None, or one count for each bin, which the caller also folds
+    cdef public bint is_fresh        # the tables are not initialised yet; a kernel's caller clears it
+    cdef public bint overflowed
+    cdef Backend backend
+    cdef list tables                 # a Storage for each reducer
+    cdef View layout                 # only its shape is set
+    cdef int64_t cells, row
+
+    cdef int describe(self, Scatter* work) except -1
+    cdef int initialize(self) except -1
+    cdef char* table(self, int number) except? NULL
+    cpdef int merge(self, States later) except -1
+    cpdef list finalize(self, bint keep=*)
+    cdef TensorBase read(self, Output output, bint keep)
+
+
+cpdef Aggregation aggregation_for(
+    op, int values, int weights, int product, dtype, fill_value, skipna, ddof, min_count,
+    out_dtypes, int summation,
+)
+cdef States new_states(
+    Aggregation aggregation, Backend backend, const View* shape, int before_ndim, int after_ndim
+)
+cdef Storage start_states(int reducer, TensorBase cells)
+cdef TensorBase finish_states(int reducer, Storage states, const View* like)

@@ -1,0 +1,456 @@
+"""Tables of reducer states, and how they become results.
+
+An Aggregation says which reducers a call runs and how each result is finalized. States are its
+tables for one shape on one device. They can outlive a call, take more updates, and be merged.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memcpy, memset
+
+from ctensor._array.convert cimport duplicate
+from ctensor._array.tensor cimport TensorBase, allocate, new_tensor
+from ctensor._core.abi cimport (
+    BFLOAT16, BOOL, FLOAT64, INT64, MAX_REDUCTIONS, REPRODUCIBLE, UINT8, Finalize, Reduction,
+    Scatter, View, item_size, product as product_of,
+)
+from ctensor._core.dtype cimport code_of, dtype_of
+from ctensor._core.layout cimport (
+    as_tuple, checked_count, count_of, read_extents, set_dense_strides,
+)
+from ctensor._core.overflow cimport has_overflowed, watch_overflow
+from ctensor._core.reducers cimport REDUCERS, ValueResult
+from ctensor._core.storage cimport Backend, Storage, backend_for
+
+import numpy as np
+
+from ctensor._array.dispatch import call
+from ctensor._core.overflow import Deferred
+from ctensor._core.reducers import RESULTS, reducer_of
+from ctensor._indexed import ops
+
+cnp.import_array()
+
+cdef enum:  # what the updates are like, which decides the fastest reducers
+    SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER
+
+cdef enum:
+    NO_TABLE = -1
+    BIN_COUNTS = -2
+    WORD = 8
+    MOST_CACHED = 512
+
+# By op, or by op and options; and then by the dtypes, `skipna` and `summation` as one number.
+cdef dict cache = {}
+
+
+cpdef Aggregation aggregation_for(
+    op, int values, int weights, int product, dtype, fill_value, skipna, ddof, min_count,
+    out_dtypes, int summation,
+):
+    """The Aggregation for a call's options, which are checked when they are first seen.
+
+    `values`, `weights` and their `product` are dtype codes; the last two are -1 without weights.
+    """
+    if not (0 <= values <= BFLOAT16 and -1 <= weights <= BFLOAT16 and -1 <= product <= BFLOAT16):
+        raise ValueError("expected dtype codes")
+    cdef bint skips = skipna
+    if (
+        type(op) is str and dtype is None and fill_value is None and out_dtypes is None
+        and is_zero(ddof) and is_zero(min_count)
+    ):
+        key = op
+    else:
+        key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes))
+    number = (((summation * 2 + skips) * 16 + weights + 1) * 16 + product + 1) * 16 + values
+    cdef dict known = cache.get(key)
+    found = None if known is None else known.get(number)
+    if found is not None:
+        return <Aggregation> found
+
+    statistics = ops.read_statistics(
+        ops.read_ops(op), dtype_of(values), None if weights < 0 else dtype_of(weights),
+        None if product < 0 else dtype_of(product), dtype, fill_value, min_count, out_dtypes,
+        summation,
+    )
+    found = Aggregation(statistics, dtype_of(values), skips, ops.read_ddof(ddof))
+    if key is not None:
+        if len(cache) >= MOST_CACHED:
+            cache.clear()
+        cache.setdefault(key, {})[number] = found
+    return <Aggregation> found
+
+
+cdef inline bint is_zero(object option) except -1:
+    return type(option) is int and not option
+
+
+cdef object key_of(object option):
+    """A key that only options with the same meaning share, or None if the option could change."""
+    cdef type kind = type(option)
+    if kind is tuple or kind is list:
+        keys = tuple([key_of(item) for item in option])
+        return None if None in keys else (kind, keys)
+    if kind is float:  # -0.0 equals 0.0, and NaN does not equal itself
+        return kind, option.hex()
+    if option is None or kind in (str, int, bool, type) or isinstance(option, cnp.dtype):
+        return kind, option
+    if isinstance(option, cnp.number):
+        return kind, option.tobytes()
+    return None
+
+
+@cython.final
+cdef class Output:
+    """How one result is read from the tables."""
+
+
+cdef Output new_output(statistic, double ddof):
+    cdef Output output = Output.__new__(Output)
+    cdef Finalize* work = &output.work
+    cdef cnp.ndarray fill
+    reducer = statistic.reducer
+    output.statistic, output.is_narrowed = statistic, len(statistic.narrowed)
+    output.dtype = code_of(statistic.dtype)
+    output.casts = () if statistic.stored == statistic.dtype else (statistic.stored,)
+    if output.dtype == BFLOAT16:  # kernels do not compute with it
+        output.dtype, output.casts = FLOAT64, (statistic.dtype, *output.casts)
+    work.reducer, work.result = reducer.id, RESULTS.index(statistic.result)
+    work.result_dtype = REDUCERS[work.reducer].result_dtypes[work.result]
+    if work.result_dtype == REDUCERS[work.reducer].value_dtype:
+        work.result_dtype = code_of(reducer.dtype)  # signed values may share an unsigned reducer
+    work.dtype = UINT8 if output.dtype == BOOL else output.dtype
+    work.ddof, work.weighted, work.count_result = ddof, reducer.weighted, -1
+    if statistic.fill is not None:
+        fill = statistic.fill.astype(dtype_of(output.dtype))
+        memcpy(work.fill, cnp.PyArray_DATA(fill), item_size(work.dtype))
+        work.min_count = statistic.min_count
+        if statistic.own_count is not None:
+            work.count_result = RESULTS.index(statistic.own_count)
+    return output
+
+
+@cython.final
+cdef class Aggregation:
+    """The reducers that one pass runs, and the results that are read from their states. Immutable."""
+
+    def __cinit__(
+        self, statistics, values, bint skipna=False, double ddof=0, int layout=SINGLE_VALUES
+    ):
+        cdef Output output
+        self.arguments = tuple(statistics), values, skipna, ddof, layout
+        self.variants = [None] * (ANY_ORDER + 1)
+        self.skip_nan = skipna and values.kind in "fc"
+        self.ops = tuple([statistic.op for statistic in statistics])
+        self.dtypes = tuple([statistic.dtype for statistic in statistics])
+
+        if layout == SINGLE_VALUES:
+            statistics = ops.fused(statistics)
+        elif layout != ANY_ORDER:
+            statistics = ops.with_plain_states(statistics, values, layout == WHOLE_ROWS)
+        statistics = ops.with_shared_count(statistics)
+        counter = reducer_of("count", ops.WIDE[values.kind])
+        reducers = [statistic.reducer for statistic in statistics]
+        reducers += [counter for statistic in statistics if statistic.needs_counter]
+        reducers = list(dict.fromkeys(reducers))
+        tables = {}
+        if layout == WHOLE_ROWS and counter in reducers and len(reducers) > 1:
+            reducers.remove(counter)
+            tables[counter], self.bin_counting = BIN_COUNTS, COUNTING
+        if len(reducers) > MAX_REDUCTIONS:
+            raise ValueError(f"one pass runs at most {MAX_REDUCTIONS} reducers")
+
+        self.reducers, self.table_count = tuple(reducers), len(reducers)
+        for k, reducer in enumerate(reducers):
+            tables[reducer] = k
+            self.reductions[k] = Reduction(reducer.id, reducer.weighted, NULL)
+            is_plain = REDUCERS[<int> reducer.id].in_cell and reducer != counter
+            self.table_dtypes[k] = code_of(reducer.dtype) if is_plain else INT64
+            self.cell_bytes += REDUCERS[<int> reducer.id].state_size
+            self.reports_overflow |= REDUCERS[<int> reducer.id].reports_overflow
+
+        self.outputs = []
+        read_later = {BIN_COUNTS}
+        for statistic in reversed(statistics):
+            output = new_output(statistic, ddof)
+            output.table = tables[statistic.reducer]
+            is_counted = statistic.needs_counter or output.table == BIN_COUNTS
+            output.counter = tables[counter] if is_counted else NO_TABLE
+            output.in_place = (
+                output.table not in read_later and REDUCERS[output.work.reducer].in_cell
+                and output.work.dtype == self.table_dtypes[output.table]
+            )
+            read_later.update([output.table, output.counter])
+            self.outputs.insert(0, output)
+
+    def __reduce__(self):
+        return Aggregation, self.arguments
+
+    cdef Aggregation variant(self, int layout):
+        with cython.critical_section(self):
+            found = self.variants[layout]
+        if found is None:
+            found = Aggregation(*self.arguments[:4], layout)
+            with cython.critical_section(self):
+                self.variants[layout] = found
+        return <Aggregation> found
+
+    cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element):
+        """The fastest form for updates that span `before` cells before the bins and `after` after."""
+        if (before > 1 or after > 1) and not (self.skip_nan or masked_by_element):
+            return self.variant(WHOLE_ROWS)
+        return self.variant(ROWS_WITH_GAPS) if after > 1 else self
+
+    def for_any_order(self):
+        """The form whose extremes keep positions, to settle ties between interleaved parts."""
+        return self.variant(ANY_ORDER)
+
+    def positions(self, arrays):
+        """For each array of `States.to_arrays`, a view of its states' positions, or None."""
+        return [
+            array[..., array.shape[array.ndim - 1] - 1]
+            if REDUCERS[<int> reducer.id].keeps_position else None
+            for reducer, array in zip(self.reducers, arrays, strict=True)
+        ]
+
+    def from_arrays(self, arrays, device=None):
+        """States with a copy of what `States.to_arrays` gave."""
+        cdef View shape
+        cdef cnp.ndarray words
+        cdef int k
+        *extents, _ = np.shape(arrays[0])
+        shape.ndim = read_extents(extents, shape.shape, "size")
+        cdef States states = new_states(self, backend_for(device), &shape, 0, 0)
+        wanted = array_shapes(states)
+        if (given := [np.shape(array) for array in arrays]) != wanted:
+            raise ValueError(f"cannot read tables of the shapes {given} as states of {wanted}")
+        for k in range(self.table_count if states.cells else 0):
+            words = np.ascontiguousarray(arrays[k], np.int64)
+            states.backend.upload(states.table(k), cnp.PyArray_BYTES(words), words.nbytes)
+        states.is_fresh = False
+        return states
+
+
+cdef list array_shapes(States states):
+    sizes = [REDUCERS[<int> reducer.id].state_size for reducer in states.aggregation.reducers]
+    if states.bin_counts is not None or any([size % WORD for size in sizes]):
+        raise ValueError("the states of an Aggregation for rows have no form as arrays")
+    return [(*states.shape, size // WORD) for size in sizes]
+
+
+cdef Aggregation COUNTING = aggregation_for(
+    "count", INT64, -1, -1, None, None, False, 0, 0, None, REPRODUCIBLE
+)
+
+
+cdef Storage new_table(Backend backend, int reducer, int64_t cells, int dtype):
+    cdef int64_t size = REDUCERS[reducer].state_size
+    if cells >> 56 and cells > INT64_MAX // size:
+        raise MemoryError(f"cannot allocate {cells} states of {size} bytes")
+    return backend.allocate(cells * (size // item_size(dtype)), dtype, False)
+
+
+cdef States new_states(
+    Aggregation aggregation, Backend backend, const View* shape, int before_ndim, int after_ndim
+):
+    """Fresh States for results of a shape, in which some axes come before and after the bins'."""
+    cdef States states = States.__new__(States)
+    cdef View bins
+    cdef int k
+    states.aggregation, states.backend, states.is_fresh = aggregation, backend, True
+    states.layout.dtype, states.layout.ndim = INT64, shape.ndim
+    for k in range(shape.ndim):
+        states.layout.shape[k] = shape.shape[k]
+    states.cells = checked_count(&states.layout)
+    states.tables = [
+        new_table(
+            backend, aggregation.reductions[k].reducer, states.cells, aggregation.table_dtypes[k]
+        )
+        for k in range(aggregation.table_count)
+    ]
+    if aggregation.bin_counting is not None:
+        bins.ndim = shape.ndim - before_ndim - after_ndim
+        for k in range(bins.ndim):
+            bins.shape[k] = shape.shape[before_ndim + k]
+        states.bin_counts = new_states(aggregation.bin_counting, backend, &bins, 0, 0)
+        states.row = product_of(&shape.shape[shape.ndim - after_ndim], after_ndim)
+    return states
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class States:
+    """One dense table of states for each reducer of an Aggregation. For one thread at a time."""
+
+    @property
+    def shape(self):
+        return as_tuple(self.layout.shape, self.layout.ndim)
+
+    cdef char* table(self, int number) except? NULL:
+        if self.tables is None:
+            raise ValueError("these states have been finalized")
+        if number == BIN_COUNTS:
+            return self.bin_counts.table(0)
+        return (<Storage> self.tables[number]).data
+
+    cdef int describe(self, Scatter* work) except -1:
+        """Make the tables the target of a scatter. Its other fields are the caller's to set."""
+        cdef int k
+        work.skip_nan, work.reduction_count = self.aggregation.skip_nan, self.aggregation.table_count
+        work.fresh_cells = self.cells if self.is_fresh else 0
+        for k in range(work.reduction_count):
+            work.reductions[k] = self.aggregation.reductions[k]
+            work.reductions[k].cells = self.table(k)
+        return 0
+
+    cdef int initialize(self) except -1:
+        """Give the identity to tables that no kernel has filled."""
+        cdef int k
+        if self.is_fresh and self.cells:
+            for k in range(self.aggregation.table_count):
+                self.backend.reset(
+                    self.aggregation.reductions[k].reducer, self.table(k), self.cells, NULL
+                )
+        self.is_fresh = False
+        return 0 if self.bin_counts is None else self.bin_counts.initialize()
+
+    cpdef int merge(self, States later) except -1:
+        """Take in States whose updates all come after these."""
+        cdef int k, reducer
+        if later is None or (later.aggregation.reducers, later.shape, later.row, later.backend) != (
+            self.aggregation.reducers, self.shape, self.row, self.backend
+        ):
+            raise ValueError("cannot merge states of other ops, another shape or another device")
+        self.initialize()
+        later.initialize()
+        for k in range(self.aggregation.table_count if self.cells else 0):
+            reducer = self.aggregation.reductions[k].reducer
+            watch_overflow()
+            self.backend.merge(reducer, self.table(k), self.cells, later.table(k))
+            self.overflowed |= has_overflowed() and REDUCERS[reducer].reports_overflow
+        self.overflowed |= later.overflowed
+        return 0 if self.bin_counts is None else self.bin_counts.merge(later.bin_counts)
+
+    def to_arrays(self):
+        """A copy of each table, with the shape of the results and then the words of a state."""
+        cdef cnp.ndarray words
+        self.initialize()
+        arrays = tuple([np.empty(shape, np.int64) for shape in array_shapes(self)])
+        for k, words in enumerate(arrays if self.cells else ()):
+            self.backend.download(cnp.PyArray_BYTES(words), self.table(k), words.nbytes)
+        return arrays
+
+    cpdef list finalize(self, bint keep=False):
+        """One tensor for each op. Unless `keep` is set, the results may take over the tables.
+
+        An overflow is only noted in `overflowed`, for the caller to report once `out` is written.
+        """
+        self.initialize()
+        results = [self.read(<Output> output, keep) for output in self.aggregation.outputs]
+        if not keep:
+            self.tables = None
+        return results
+
+    cdef TensorBase read(self, Output output, bint keep):
+        cdef Finalize work = output.work
+        cdef TensorBase result
+        work.cells, work.bins, work.row = self.cells, self.cells, 1
+        if output.table != BIN_COUNTS:
+            work.states = self.table(output.table)
+        if output.counter != NO_TABLE:
+            work.counts = <int64_t*> self.table(output.counter)
+        if output.counter == BIN_COUNTS:
+            work.bins, work.row = self.bin_counts.cells, self.row
+        if output.is_narrowed and self.cells:
+            require_fit(self, output.statistic, work)
+
+        self.layout.dtype = output.dtype
+        if output.in_place and not keep:
+            self.layout.data = <char*> work.states
+            set_dense_strides(&self.layout, False)
+            result = new_tensor(<Storage> self.tables[output.table], &self.layout, False)
+        else:
+            result = allocate(self.backend, &self.layout, False, False)
+        work.out = result.layout.data
+        watch_overflow()
+        if self.cells and not self.backend.finalize(&work):
+            raise ValueError(f"the weights of {output.statistic.op} cannot be negative")
+        self.overflowed |= has_overflowed() and self.backend.is_host
+        for dtype in output.casts:
+            with Deferred() as errors:
+                result = duplicate(result, code_of(dtype), self.backend)
+            self.overflowed |= <bint> errors.overflowed
+        return result
+
+
+cdef int require_fit(States states, statistic, Finalize work) except -1:
+    """Raise unless the narrower dtypes hold the integer result of every bin that is not filled."""
+    work.dtype = states.layout.dtype = work.result_dtype
+    cdef TensorBase wide = allocate(states.backend, &states.layout, False, False)
+    work.out = wide.layout.data
+    memset(work.fill, 0, sizeof(work.fill))
+    states.backend.finalize(&work)
+    for value in (int(call(np.min, wide)), int(call(np.max, wide))):
+        for dtype in statistic.narrowed:
+            if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+                raise OverflowError(
+                    f"{statistic.op!r} gives {value}, which does not fit in {dtype}"
+                )
+    return 0
+
+
+cdef Storage start_states(int reducer, TensorBase cells):
+    """For a reducer that is not `in_cell`: a dense table whose states start from these cells."""
+    cdef Backend backend = cells.memory.backend
+    cdef int64_t count = count_of(&cells.layout)
+    cdef TensorBase values = duplicate(cells, REDUCERS[reducer].value_dtype, backend)
+    cdef Storage states = new_table(backend, reducer, count, INT64)
+    if count:
+        backend.reset(reducer, states.data, count, values.layout.data)
+    return states
+
+
+cdef TensorBase finish_states(int reducer, Storage states, const View* like):
+    """The cells that such a table stands for, with the shape and dtype of `like`.
+
+    An overflow shows in the processor's flag.
+    """
+    cdef View layout = like[0]
+    cdef TensorBase cells = allocate(states.backend, &layout, False, False)
+    cdef Finalize work
+    memset(&work, 0, sizeof(work))
+    work.reducer, work.result, work.count_result = reducer, ValueResult, -1
+    work.result_dtype = REDUCERS[reducer].result_dtypes[<int> ValueResult]
+    work.states, work.cells = states.data, count_of(like)
+    work.out, work.dtype = cells.layout.data, like.dtype
+    if work.cells:
+        states.backend.finalize(&work)
+    return cells
+
+
+# For recipe.py, until its callers have moved to States.
+
+def adopt(Aggregation aggregation, list tables, extents, TensorBase counts):
+    cdef States states = States.__new__(States)
+    states.aggregation, states.tables = aggregation, tables
+    states.backend = (<Storage> tables[0]).backend
+    states.layout.ndim = read_extents(extents, states.layout.shape, "size")
+    states.cells = count_of(&states.layout)
+    if counts is not None:
+        counts = duplicate(counts, INT64, states.backend)
+        states.bin_counts = adopt(COUNTING, [counts.memory], counts.shape, None)
+        states.row = 1
+        for extent, whole in zip(counts.shape[::-1], extents[::-1]):
+            if extent != 1:
+                break
+            states.row *= whole
+    return states
+
+
+def __getattr__(name):
+    if name != "Reducer":
+        raise AttributeError(name)
+    from ctensor._indexed.recipe import Reducer
+    return Reducer

@@ -1,0 +1,71 @@
+// The CPU's loops over a dense table of states, for each reducer.
+#pragma once
+
+#include "ctensor/reducer_list.h"
+
+namespace ct::tables {
+
+template <class R>
+void reset(char* table, int64_t count, const char* given) {
+  const auto states = reinterpret_cast<typename R::State*>(table);
+  const auto values = reinterpret_cast<const typename R::Value*>(given);
+  for (int64_t k = 0; k < count; ++k) {
+    states[k] = R::identity();
+    if (values) R::update(states[k], values[k], 0);
+  }
+}
+
+template <class R>
+void merge(char* table, int64_t count, const char* given) {
+  const auto states = reinterpret_cast<typename R::State*>(table);
+  const auto later = reinterpret_cast<const typename R::State*>(given);
+  for (int64_t k = 0; k < count; ++k) R::merge(states[k], later[k]);
+}
+
+// A state with fewer than `min_count` values gives zero, which cannot overflow when it is converted.
+// Returns whether some state had a negative weight.
+template <class R, class As>
+bool finalize(const char* table, int64_t count, const int64_t* counts, int64_t min_count,
+              double ddof, char* out) {
+  const auto states = reinterpret_cast<const typename R::State*>(table);
+  const auto results = reinterpret_cast<ResultOf<R, As>*>(out);
+  bool refused = false;
+  for (int64_t k = 0; k < count; ++k) {
+    refused |= R::had_negative_weight(states[k]);
+    if (min_count && counts[k] < min_count) results[k] = {};
+    else results[k] = R::finalize(states[k], As{{counts[k], ddof}});
+  }
+  return refused;
+}
+
+using Step = void (*)(char*, int64_t, const char*);
+using Finalizer = bool (*)(const char*, int64_t, const int64_t*, int64_t, double, char*);
+
+struct TableLoops {
+  Step reset, merge;
+  Finalizer finalize[RESULT_COUNT];
+};
+
+template <class R, class As>
+constexpr Finalizer finalizer() {
+  if constexpr (!offers<R, As>) return nullptr;
+  // All states that are their own result share one loop for each type.
+  else if constexpr (R::in_cell && std::is_same_v<As, as::Value>)
+    return finalize<Set<typename R::State>, As>;
+  else return finalize<R, As>;
+}
+
+template <class R>
+constexpr TableLoops loops_of() {
+#define CT_FINALIZER(name) finalizer<R, as::name>(),
+  return {reset<R>, merge<R>, {CT_RESULTS(CT_FINALIZER)}};
+#undef CT_FINALIZER
+}
+
+inline constexpr TableLoops TABLE_LOOPS[] = {
+#define CT_LOOPS(name, ...) loops_of<name>(),
+    CT_REDUCERS(CT_LOOPS)
+#undef CT_LOOPS
+};
+
+}  // namespace ct::tables
