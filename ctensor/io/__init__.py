@@ -3,8 +3,8 @@
 from ctensor import _names
 from ctensor.io._api import load, save
 from ctensor.io._errors import BadFileError
-from ctensor.io._members import Members
 from ctensor.io._nesting import NestingError
+from ctensor.io._numpy import Members
 
 __all__ = ["load", "save"]
 

@@ -13,11 +13,10 @@ from numpy.lib.format import MAGIC_PREFIX
 
 from ctensor._array.calling.arguments import one_of
 from ctensor.io._errors import BadFileError, corrupt
+from ctensor.io._files import MAP_ACCESS, MapMode, Source, open_source, replace_file
 from ctensor.io._numpy import load_npy, load_npz, prepare_npy, prepare_npz
 from ctensor.io._placement import MapLocation, Placement
 from ctensor.io._safetensors import load_safetensors, prepare_safetensors
-from ctensor.io._source import MAP_ACCESS, MapMode, Source, open_source
-from ctensor.io._target import replace_file
 from ctensor.io._torch_reader import Options, is_legacy, load_legacy, load_zip, torch_folder
 from ctensor.io._torch_writer import prepare_torch
 from ctensor.io._zip import END_MAGIC, LOCAL_MAGIC, Archive

@@ -1,7 +1,8 @@
-"""Other libraries' arrays, as each format holds them: so that they load whole, or not at all."""
+"""What each format can hold: its dtypes, and other libraries' arrays, whole or not at all."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,60 @@ from ctensor._array.convert import as_array, as_tensor, unmask
 from ctensor._array.foreign import hidden_in
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import same_view
-from ctensor.io._dtypes import MAX_AXES, NAMES
-from ctensor.io._restricted import can_rebuild
-from ctensor.io._sparse import is_sparse
+from ctensor.io._errors import import_extra
+from ctensor.sparse import COOTensor, CSRTensor, RowTensor
+
+MAX_AXES = 32
+PLAIN_KINDS = "biufcSUmM"  # of the dtypes that hold neither objects nor other dtypes
+
+# NumPy's and PyTorch's name: PyTorch's storage class, and safetensors' code.
+NAMES = {
+    "bool": ("BoolStorage", "BOOL"),
+    "int8": ("CharStorage", "I8"),
+    "int16": ("ShortStorage", "I16"),
+    "int32": ("IntStorage", "I32"),
+    "int64": ("LongStorage", "I64"),
+    "uint8": ("ByteStorage", "U8"),
+    "uint16": (None, "U16"),
+    "uint32": (None, "U32"),
+    "uint64": (None, "U64"),
+    "bfloat16": ("BFloat16Storage", "BF16"),
+    "float16": ("HalfStorage", "F16"),
+    "float32": ("FloatStorage", "F32"),
+    "float64": ("DoubleStorage", "F64"),
+    "complex64": ("ComplexFloatStorage", "C64"),
+    "complex128": ("ComplexDoubleStorage", None),
+}
+STORAGE_CLASSES = {name: storage for name, (storage, _) in NAMES.items() if storage}
+SAFETENSORS_CODES = {name: code for name, (_, code) in NAMES.items() if code}
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        return np.dtype(import_extra("ml_dtypes", "loading bfloat16").bfloat16)
+    return np.dtype(name)
+
+
+def can_rebuild(dtype: np.dtype[Any]) -> bool:
+    """Whether the restricted unpickler builds arrays and scalars of `dtype`."""
+    return dtype.kind in PLAIN_KINDS and dtype.isbuiltin != 2 and dtype.metadata is None
+
+
+def swap_bytes(array: np.ndarray) -> None:
+    """Reverse the bytes of each real number in a dense vector, in place."""
+    width = array.itemsize // 2 if array.dtype.kind == "c" else array.itemsize
+    array.view(f"u{width}").byteswap(inplace=True)
+
+
+def from_order(array: np.ndarray, byteorder: str) -> np.ndarray:
+    """Bring a vector read from a "little" or "big" endian file into this machine's order."""
+    if byteorder != sys.byteorder:
+        swap_bytes(array)
+    return array
+
+
+def is_sparse(obj: Any) -> bool:
+    return isinstance(obj, CSRTensor | COOTensor | RowTensor)
 
 
 def dense_array(value: Any, what: str, extension: str) -> Any:

@@ -11,7 +11,7 @@ from ctensor._array.convert import as_tensor
 from ctensor._array.views import view_of_storage
 from ctensor._core.device import CPU, DeviceLike, device
 from ctensor._core.storage import Storage, backend_for
-from ctensor.io._dtypes import MAX_AXES
+from ctensor.io._arrays import MAX_AXES
 from ctensor.io._errors import FROM_CALLER
 
 if TYPE_CHECKING:

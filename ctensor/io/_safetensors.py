@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctensor._array.convert import as_tensor, copy_of
-from ctensor.io._arrays import named_arrays
-from ctensor.io._dtypes import SAFETENSORS_CODES, dtype_named, from_order
+from ctensor.io._arrays import SAFETENSORS_CODES, dtype_named, from_order, named_arrays
 from ctensor.io._errors import BadFileError, import_extra, parsing
+from ctensor.io._files import Source, Temporary, write_all
 from ctensor.io._placement import Placement
-from ctensor.io._source import Source
-from ctensor.io._target import Temporary, write_all
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -11,9 +11,9 @@ from ctensor._array.convert import copy_of
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import permuted
 from ctensor._core.sizes import Size
-from ctensor.io._dtypes import STORAGE_CLASSES
+from ctensor.io._arrays import STORAGE_CLASSES
 from ctensor.io._nesting import DICTS
-from ctensor.io._restricted import Allowance, expect, integers
+from ctensor.io._pickles import Allowance, expect, integers
 from ctensor.sparse import COOTensor, CSRTensor, RowTensor
 
 if TYPE_CHECKING:
@@ -27,17 +27,13 @@ KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
 }
 
 
-def is_sparse(obj: Any) -> bool:
-    return isinstance(obj, CSRTensor | COOTensor | RowTensor)
-
-
 def is_tagged(obj: Any) -> bool:
     return type(obj) in DICTS and TAG in obj
 
 
 def to_tagged(sparse: Any) -> dict[str, Any]:
     kind = next(kind for kind, (cls, _) in KINDS.items() if isinstance(sparse, cls))
-    parts = {name: getattr(sparse, name) for name in KINDS[kind][1]}
+    parts = dict(zip(KINDS[kind][1], sparse.to_tuple()[:-1], strict=True))
     return {TAG: kind, **parts, "shape": tuple(map(int, sparse.shape))}
 
 

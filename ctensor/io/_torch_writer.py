@@ -21,10 +21,16 @@ from ctensor._core.device import device
 from ctensor._core.sizes import Count, Size
 from ctensor._core.storage import Storage
 from ctensor.io import _sparse
-from ctensor.io._arrays import for_pytorchs_format, is_foreign_array, is_ours
-from ctensor.io._dtypes import NAMES, STORAGE_CLASSES
-from ctensor.io._members import Members
+from ctensor.io._arrays import (
+    NAMES,
+    STORAGE_CLASSES,
+    for_pytorchs_format,
+    is_foreign_array,
+    is_ours,
+    is_sparse,
+)
 from ctensor.io._nesting import CONTAINERS, replace_leaves
+from ctensor.io._numpy import Members
 from ctensor.io._zip import write_archive
 
 if TYPE_CHECKING:
@@ -152,7 +158,7 @@ def _portable(node: Any) -> Any:
         return replace_leaves(dict(node), _portable)
     if _sparse.is_tagged(node):
         node = _sparse.from_tagged(replace_leaves(dict(node), _as_tensor_if_array), None)
-    if _sparse.is_sparse(node):
+    if is_sparse(node):
         native = _sparse.to_torch(node)
         if native is None:
             return _sparse.to_tagged(node)

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from ctensor.io._errors import BadFileError, corrupt, parsing
-from ctensor.io._source import Source
-from ctensor.io._target import PIECE_BYTES, bytes_of, pieces_of, write_all
+from ctensor.io._files import PIECE_BYTES, Source, bytes_of, pieces_of, write_all
 
 LOCAL_MAGIC, END_MAGIC = b"PK\3\4", b"PK\5\6"
 LOCAL_HEADER = struct.Struct("<4s5H3I2H")

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor.io import _source, _target
+from ctensor.io import _files
 from tests.io.support import loaded, members_of, random_array, round_trip, saved, sparse_samples
 from tests.support import DTYPES, assert_same
 
@@ -156,8 +156,7 @@ def test_bfloat16_can_be_indexed_cast_and_saved_again(extension):
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("extension", [".pth", ".npz"])
 def test_data_of_many_pieces(extension, count, threads, device, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(_target, "PIECE_BYTES", 150_000)
-    monkeypatch.setattr(_source, "TASK_BYTES", 300_001)
+    monkeypatch.setattr(_files, "PIECE_BYTES", 150_001)
     threads(count)
     array = rng.random((3, 100_001))
     tensor = ct.tensor(array, device=device)
