@@ -1,9 +1,23 @@
 from collections.abc import Callable
-from typing import Any, type_check_only
+from typing import Any, TypeAlias, type_check_only
 
 import numpy as np
 
 from ctensor._core.storage import Backend, Strided
+
+_Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # and the number of columns
+_CsrArrays: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and values
+
+@type_check_only
+class SlotMap:
+    @property
+    def entry_count(self) -> int: ...
+    @property
+    def slot_count(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def sum(self, values: np.ndarray, sums: np.ndarray) -> None: ...
+    def slots(self) -> np.ndarray: ...
 
 @type_check_only
 class PackedMask:
@@ -18,5 +32,19 @@ class CpuBackend(Backend):
     reductions: dict[object, Callable[[tuple[Any, ...], dict[str, Any]], Any]]
     power_ufunc: Callable[[np.dtype[Any], complex], np.ufunc | None]
     pack_mask: Callable[[Strided], PackedMask]
+
+    in_bounds: Callable[[tuple[np.ndarray, ...], tuple[int, ...]], bool]
+    csr_is_valid: Callable[[_Csr], bool]
+    csr_is_canonical: Callable[[_Csr], bool]
+    csr_rows: Callable[[_Csr, np.dtype], np.ndarray]
+    csr_times_dense: Callable[[_Csr, np.ndarray, bool, np.ndarray | None, bool], np.ndarray]
+    csr_times_csr: Callable[[_Csr, _Csr, np.dtype], _CsrArrays]
+    csr_merge: Callable[[_Csr, _Csr, np.ufunc, np.dtype, np.dtype], _CsrArrays | None]
+    csr_select: Callable[[_Csr, np.ndarray, np.ndarray | range, np.dtype], _CsrArrays]
+    csr_locate: Callable[[_Csr, np.ndarray, np.ndarray, bool], np.ndarray]
+    csr_clear: Callable[[_Csr, np.ndarray], None]
+    csr_transpose: Callable[[_Csr, np.dtype], _CsrArrays]
+    sort_pairs: Callable[[np.ndarray, np.ndarray, int, int], tuple[SlotMap, np.ndarray, np.ndarray]]
+    sum_triplets: Callable[[np.ndarray, np.ndarray, np.ndarray, int, int], _CsrArrays]
 
 HOST: CpuBackend

@@ -26,6 +26,7 @@ from ctensor._core.storage import register_host
 from ctensor._cpu.grid import deposit, extremes, interpolate
 from ctensor._cpu.math import dot, loops, reduce
 from ctensor._cpu.move import mask
+from ctensor._cpu.sparse import csr, selection, triplets, with_dense, with_sparse
 
 cnp.import_array()
 
@@ -133,6 +134,20 @@ cdef class CpuBackend(Backend):
     deposit = staticmethod(deposit.deposit)
     interpolate = staticmethod(interpolate.interpolate)
     extremes = staticmethod(extremes.extremes)
+
+    in_bounds = staticmethod(csr.in_bounds)
+    csr_is_valid = staticmethod(csr.is_valid)
+    csr_is_canonical = staticmethod(csr.is_canonical)
+    csr_rows = staticmethod(csr.expand_rows)
+    csr_times_dense = staticmethod(with_dense.times_dense)
+    csr_times_csr = staticmethod(with_sparse.times_sparse)
+    csr_merge = staticmethod(with_sparse.merge)
+    csr_select = staticmethod(selection.select)
+    csr_locate = staticmethod(selection.locate)
+    csr_clear = staticmethod(selection.clear_rows_columns)
+    csr_transpose = staticmethod(triplets.transpose)
+    sort_pairs = staticmethod(triplets.sort_pairs)
+    sum_triplets = staticmethod(triplets.sum_triplets)
 
 
 HOST = CpuBackend()

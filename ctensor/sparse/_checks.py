@@ -17,7 +17,7 @@ from ctensor._array.dispatch import call
 from ctensor._array.tensor import TensorBase, host
 from ctensor._array.views import same_view
 from ctensor._core.device import CPU, DeviceLike, device
-from ctensor._cpu.sparse.csr import in_bounds
+from ctensor._cpu.backend import HOST
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -91,7 +91,9 @@ def item(tensor: Tensor) -> Any:
 
 def index_dtype(given: np.dtype, largest: int) -> np.dtype:
     """`given`, widened if it cannot hold `largest`."""
-    return next(d for d in INDEX_DTYPES if d >= given and largest < 1 << 8 * d.itemsize - 1)
+    while largest >= 1 << 8 * given.itemsize - 1:
+        given = np.dtype(f"i{2 * given.itemsize}")
+    return given
 
 
 def require_vector(tensor: Tensor, name: str) -> None:
@@ -112,7 +114,7 @@ def require_in_bounds(
     """Check 1-D coordinates of one length. `names` says what each of them is called."""
     if not len(coordinates[0]):
         return
-    if not coordinates[0].is_cuda and in_bounds(tuple(map(host, coordinates)), extents):
+    if not coordinates[0].is_cuda and HOST.in_bounds(tuple(map(host, coordinates)), extents):
         return
     for indices, extent, name in zip(coordinates, extents, names, strict=True):
         if item(call(np.min, indices)) < 0 or item(call(np.max, indices)) >= extent:

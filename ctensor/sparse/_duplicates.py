@@ -10,17 +10,18 @@ from ctensor._array.convert import as_tensor, copy_of, new
 from ctensor._array.dispatch import call
 from ctensor._array.tensor import host
 from ctensor._array.views import permuted
-from ctensor._cpu.sparse.csr import expand_rows
-from ctensor._cpu.sparse.pattern import MAX_EXTENT, SlotMap, analyse, sum_triplets
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.scatter import scatter_into
 from ctensor.sparse._checks import cast, index_dtype
 
 if TYPE_CHECKING:
+    from ctensor._cpu.backend import SlotMap
     from ctensor._tensor import Tensor
 
 # Sorting by row costs memory for every row, so it is for tensors with no more rows than this.
 ROWS_PER_ENTRY = 4
+MAX_EXTENT = 2**32 - 1  # the most rows or columns that the kernel sorts
 
 
 def summing_dtype(dtype: np.dtype) -> np.dtype:
@@ -35,12 +36,12 @@ def sort_pairs(
 ) -> tuple[SlotMap, np.ndarray, np.ndarray]:
     """The slot map, the indptr and the indices of the CSR matrix that has these entries."""
     if shape[1] <= MAX_EXTENT:
-        slots, indptr, indices = analyse(rows, cols, shape[0], shape[1])
+        slots, indptr, indices = HOST.sort_pairs(rows, cols, shape[0], shape[1])
     else:
         used, ranks = np.unique(cols, return_inverse=True)
         if len(used) and not 0 <= used[0] <= used[-1] < shape[1]:
             raise IndexError("an index is out of bounds")
-        slots, indptr, indices = analyse(rows, ranks, shape[0], len(used))
+        slots, indptr, indices = HOST.sort_pairs(rows, ranks, shape[0], len(used))
         indices = used[indices]
     return slots, indptr.astype(index_dtype(rows.dtype, len(indices)), copy=False), indices
 
@@ -48,7 +49,6 @@ def sort_pairs(
 def sum_into_slots(slots: SlotMap, values: np.ndarray, sums: np.ndarray) -> None:
     """Overwrite `sums`, through temporaries only where the kernel cannot take an array as it is."""
     dtype = summing_dtype(sums.dtype)
-    values = np.ascontiguousarray(values, dtype)
     direct = sums.dtype == dtype and sums.flags.c_contiguous
     if direct and not np.may_share_memory(values, sums):
         slots.sum(values, sums)
@@ -63,9 +63,9 @@ def compress(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The indptr, the sorted indices and the summed values of these triplets."""
     if shape[1] <= MAX_EXTENT:
-        terms = np.ascontiguousarray(host(values), summing_dtype(values.dtype))
+        terms = host(cast(values, summing_dtype(values.dtype)))
         offsets, columns, totals = map(
-            as_tensor, sum_triplets(host(rows), host(cols), terms, *shape)
+            as_tensor, HOST.sum_triplets(host(rows), host(cols), terms, shape[0], shape[1])
         )
         offsets = cast(offsets, index_dtype(rows.dtype, len(columns)))
         return offsets, columns, cast(totals, values.dtype)
@@ -84,7 +84,7 @@ def sum_duplicates(
     is_matrix = indices.shape[1:] == (2,) and values.ndim == 1 and not values.is_cuda
     if is_matrix and shape[0] <= min(ROWS_PER_ENTRY * len(values), MAX_EXTENT):
         indptr, cols, sums = compress(indices[:, 0], indices[:, 1], values, shape)
-        rows = expand_rows(host(indptr), host(cols), indices.dtype)
+        rows = HOST.csr_rows((host(indptr), host(cols), host(sums), shape[1]), indices.dtype)
         return stack_coordinates([rows, host(cols)]), sums
     plan = Plan.from_keys(indices)
     keys, dtype = as_tensor(plan.keys), summing_dtype(values.dtype)

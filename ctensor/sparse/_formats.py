@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import sys
+from collections.abc import Callable
 from types import EllipsisType, ModuleType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -21,16 +21,12 @@ from ctensor._array.convert import (
 )
 from ctensor._array.dispatch import call
 from ctensor._array.tensor import host
-from ctensor._array.views import same_view
-from ctensor._cpu.sparse.csr import expand_rows, is_canonical, is_valid
-from ctensor._cpu.sparse.transposed import transpose
+from ctensor._cpu.backend import HOST
 from ctensor.sparse import _checks as checks
 from ctensor.sparse import _selection as selection
 from ctensor.sparse._duplicates import compress, stack_coordinates, sum_duplicates
-from ctensor.sparse._lookahead import feeds_product
 from ctensor.sparse._operators import SparseTensor
 from ctensor.sparse._products import (
-    TransposedOperand,
     adjoint_product,
     csr_times_dense,
     direct_product,
@@ -43,6 +39,7 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Integer: TypeAlias = int | np.integer[Any]
+Result = TypeVar("Result")
 
 
 class COOTensor(SparseTensor):
@@ -117,8 +114,11 @@ class COOTensor(SparseTensor):
         checks.require_cpu(self, "to_csr")
         self._require_matrix("to_csr")
         rows, cols = self._columns()
-        with self._explaining_bad_indices():
+        try:
             indptr, indices, values = compress(rows, cols, self._values, self._shape)
+        except IndexError:
+            self._validate()  # the kernel only knows that some index was bad; this names it
+            raise
         return CSRTensor._of((indptr, indices), values, self._shape)
 
     def _as_rows(self) -> RowTensor:
@@ -141,7 +141,9 @@ class CSRTensor(SparseTensor):
     tensor shares the memory of the arrays that it is given.
     """
 
-    __slots__ = ()
+    # A transposed view has the arrays of its source. Code that pairs `_coordinates()` with
+    # `_values` need not know that. Code that needs the rows calls `to_csr()` first.
+    __slots__ = ("_transposed",)
     __module__ = "ctensor"
     _IS_CSR = True
 
@@ -155,6 +157,7 @@ class CSRTensor(SparseTensor):
         device: DeviceLike | None = None,
     ) -> None:
         self._shape = checks.read_shape(shape, "CSRTensor", 2)
+        self._transposed = False
         same_labels(indices, values)
         self._values = checks.read_values(values, device)
         indptr = checks.read_indices(indptr, "indptr", self.device, device is not None)
@@ -171,6 +174,18 @@ class CSRTensor(SparseTensor):
         self._validate()
 
     @classmethod
+    def _of(
+        cls,
+        structure: tuple[Tensor, ...],
+        values: Tensor,
+        shape: tuple[int, ...],
+        transposed: bool = False,
+    ) -> Self:
+        matrix = super()._of(structure, values, shape)
+        matrix._transposed = transposed
+        return matrix
+
+    @classmethod
     def from_dense(cls, dense: ArrayLike) -> Self:
         """The non-zero elements of a dense matrix."""
         tensor = as_tensor(dense)
@@ -183,54 +198,114 @@ class CSRTensor(SparseTensor):
     @property
     def indptr(self) -> Tensor:
         """Where each row starts in `indices` and `values`, and then where the last one ends."""
-        return same_view(self._structure[0])
+        return self._parts()[0]
+
+    @property
+    def nnz(self) -> int:
+        """`len(values)`: the stored entries, counting duplicates and explicit zeros."""
+        return len((self._without_duplicates() if self._transposed else self)._values)
+
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """What the kernels take for this matrix, or for its source if it is a view."""
+        indptr, indices = self._structure
+        return host(indptr), host(indices), host(self._values), self._shape[not self._transposed]
+
+    def _run(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
+        """Call a kernel on `_arrays()`, and name the bad index if it meets one."""
+        try:
+            return kernel(self._arrays(), *arguments)
+        except IndexError:
+            self._validate()
+            raise
 
     def _validate(self) -> None:
-        indptr, indices = self._structure
-        if not self.is_cuda and is_valid(host(indptr), host(indices), self._shape[1]):
-            return
-        checks.require_offsets(indptr, self.nnz)
-        checks.require_in_bounds((indices,), self._shape[1:], ("column",))
+        if self.is_cuda or not HOST.csr_is_valid(self._arrays()):
+            indptr, indices = self._structure
+            checks.require_offsets(indptr, len(indices))
+            checks.require_in_bounds((indices,), (self._shape[not self._transposed],), ("column",))
 
     def _is_canonical(self) -> bool:
-        indptr, indices = map(host, self._structure)
-        with self._explaining_bad_indices():
-            return is_canonical(indptr, indices, self._shape[1])
+        return HOST.csr_is_canonical(self._arrays())
 
     def _coordinates(self) -> tuple[Tensor, ...]:
+        if self._transposed:
+            return self.T._coordinates()[::-1]
         self._validate()
         indptr, indices = self._structure
         dtype = checks.index_dtype(indices.dtype, self._shape[0] - 1)
         if not self.is_cuda:
-            return as_tensor(expand_rows(host(indptr), host(indices), dtype)), indices
+            return as_tensor(self._run(HOST.csr_rows, dtype)), indices
         # An entry's row is the number of rows that end at or before it.
         ends = new((self.nnz + 1,), np.int64, self.device, zeroed=True)
         scatter_sum(ends, (indptr[1:],), 1)
         return checks.cast(call(np.cumsum, ends)[:-1], dtype), indices
 
+    def _materialized(self) -> Self:
+        return self._coalesced() if self._transposed else self
+
+    def _require_own_values(self) -> None:
+        if self._transposed:
+            raise ValueError(
+                "the values of a transposed view are read-only; write to those of the matrix that "
+                "it views, or call to_csr() for a copy"
+            )
+
+    def _sharing_structure(self, values: Tensor) -> Self:
+        return self._of(self._structure, values, self._shape, self._transposed)
+
+    def _with_values(self, values: Tensor) -> Self:
+        if self._transposed:
+            return self._sharing_structure(values)._coalesced()
+        return super()._with_values(values)
+
     def _without_duplicates(self) -> Self:
-        if not self.is_cuda:
-            return self if self._is_canonical() else super()._without_duplicates()
-        entries = self.to_coo()._without_duplicates()
-        if entries.nnz == self.nnz:
+        if not self.is_cuda and self._is_canonical():
             return self
-        rows, cols = entries._columns()
-        counts = new((self._shape[0] + 1,), np.int64, self.device, zeroed=True)
-        scatter_sum(counts[1:], (rows,), 1)
-        indptr = checks.cast(call(np.cumsum, counts), self.indptr.dtype)
-        return self._of((indptr, copy_of(cols, self.indices.dtype)), entries._values, self._shape)
+        coalesced = self._coalesced()
+        return self if coalesced.nnz == len(self._values) else coalesced
+
+    def _coalesced(self) -> Self:
+        """`coalesce()`, on any device."""
+        offsets, index_dtype = (part.dtype for part in self._structure)
+        if self._transposed:
+            offsets = checks.index_dtype(index_dtype, len(self._values))
+            index_dtype = checks.index_dtype(index_dtype, self._shape[1] - 1)
+        if self.is_cuda:
+            entries = self._entries().coalesce()
+            rows, cols = entries._columns()
+            counts = new((self._shape[0] + 1,), np.int64, self.device, zeroed=True)
+            scatter_sum(counts[1:], (rows,), 1)
+            indptr, indices, values = call(np.cumsum, counts), copy_of(cols), entries._values
+        elif self._transposed:
+            indptr, indices, values = map(as_tensor, self._run(HOST.csr_transpose, index_dtype))
+        else:
+            rows, cols = self._coordinates()
+            indptr, indices, values = compress(rows, cols, self._values, self._shape)
+        structure = checks.cast(indptr, offsets), checks.cast(indices, index_dtype)
+        matrix = self._of(structure, values, self._shape)
+        return matrix._without_duplicates() if self._transposed and not self.is_cuda else matrix
+
+    def _entries(self) -> COOTensor:
+        """The entries in the order in which they are stored."""
+        coordinates = self._coordinates()
+        dtype = max(axis.dtype for axis in coordinates)
+        indices = stack_coordinates(checks.cast(axis, dtype) for axis in coordinates)
+        return COOTensor._of((indices,), self._values, self._shape)
 
     def _as_scipy(self, module: ModuleType) -> Any:
-        self._validate()  # SciPy's loops trust the indices
-        parts = (self.values.numpy(), self.indices.numpy(), self.indptr.numpy())
+        matrix = self.to_csr()
+        matrix._validate()  # SciPy's loops trust the indices
+        parts = tuple(part.numpy() for part in reversed(matrix._parts()))
         return module.csr_array(parts, shape=self._shape, copy=True)
 
     def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
         if self.is_cuda:
             return scattered_product(self, dense, transposed)
-        return csr_times_dense(self, dense, transposed)
+        return as_tensor(csr_times_dense(self, host(dense), transposed))
 
     def _diagonal(self, offset: int, length: int) -> Tensor:
+        if self._transposed:
+            return self.T._diagonal(-offset, length)
         return selection.diagonal(self, offset, length)
 
     @overload
@@ -269,42 +344,23 @@ class CSRTensor(SparseTensor):
     def coalesce(self) -> Self:
         """A copy with each row sorted and its duplicates summed. Explicit zeros are kept."""
         checks.require_cpu(self, "coalesce")
-        if self._is_canonical():
-            return self.copy()
-        rows, cols = self._coordinates()
-        indptr, indices, values = compress(rows, cols, self._values, self._shape)
-        return self._of((checks.cast(indptr, self.indptr.dtype), indices), values, self._shape)
+        return self.copy() if not self._transposed and self._is_canonical() else self._coalesced()
 
     def to_csr(self) -> Self:
-        """This tensor itself."""
-        return self
+        """This tensor itself. For a transposed view, a coalesced copy that is stored by rows."""
+        return self._materialized()
 
     def to_coo(self) -> COOTensor:
         """The same entries, in the same order, as a COOTensor that shares the values."""
-        rows, cols = self._coordinates()
-        indices = stack_coordinates([rows, checks.cast(cols, rows.dtype)])
-        return COOTensor._of((indices,), self._values, self._shape)
+        return self._materialized()._entries()
 
     @property
     def T(self) -> Self:
-        """The transpose, as a new CSRTensor with sorted indices and duplicates summed."""
-        checks.require_cpu(self, "T")
-        caller = sys._getframe().f_back
-        is_plain = type(self) is CSRTensor  # a subclass may have a product of its own
-        if is_plain and caller is not None and feeds_product(caller.f_code, caller.f_lasti):
-            return TransposedOperand(self)  # type: ignore[return-value]
-        return self._transpose()
+        """The transpose, as a view of the same arrays.
 
-    def _transpose(self, summed: bool = True) -> Self:
-        indptr, indices = map(host, self._structure)
-        values = np.ascontiguousarray(host(self._values))
-        dtypes = (checks.index_dtype(indices.dtype, n) for n in (self.nnz, self._shape[0] - 1))
-        with self._explaining_bad_indices():
-            *structure, moved = map(
-                as_tensor, transpose(indptr, indices, values, self._shape[1], *dtypes)
-            )
-        result = self._of(tuple(structure), moved, self._shape[::-1])
-        return result.coalesce() if summed and not result._is_canonical() else result
+        Its `indptr`, `indices` and `values` are read-only copies, sorted anew on each access.
+        """
+        return self._of(self._structure, self._values, self._shape[::-1], not self._transposed)
 
     @overload
     def __getitem__(self, key: tuple[Integer, Integer]) -> Tensor: ...

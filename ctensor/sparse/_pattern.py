@@ -11,7 +11,6 @@ from ctensor._array.convert import as_tensor, new, same_labels
 from ctensor._array.tensor import host, require_writable
 from ctensor._array.views import same_view
 from ctensor._core.device import CPU, device
-from ctensor._cpu.sparse.csr import expand_rows
 from ctensor.sparse import _checks as checks
 from ctensor.sparse._duplicates import sort_pairs, sum_into_slots
 from ctensor.sparse._formats import CSRTensor
@@ -111,6 +110,7 @@ class SparsePattern:
         if not isinstance(out, CSRTensor):
             raise TypeError(f"out must be a CSRTensor, not {type(out).__name__}")
         checks.require_cpu(out, "assemble")
+        out._require_own_values()
         if out.shape != self._shape or not (
             out._structure is self._structure
             or all(map(np.array_equal, map(host, out._structure), map(host, self._structure)))
@@ -124,10 +124,10 @@ class SparsePattern:
             raise ValueError("the values of out share one place in memory; copy() it first")
 
     def __reduce__(self) -> tuple[type[SparsePattern], tuple[Tensor, Tensor, tuple[int, ...]]]:
-        indptr, indices = map(host, self._structure)
+        matrix = CSRTensor._of(self._structure, new((self.nnz,), np.bool_), self._shape)
         slots = self._slots.slots().reshape(self._values_shape)
-        rows = expand_rows(indptr, indices, checks.index_dtype(indptr.dtype, self._shape[0] - 1))
-        return type(self), (as_tensor(rows[slots]), as_tensor(indices[slots]), self._shape)
+        rows, cols = (as_tensor(host(axis)[slots]) for axis in matrix._coordinates())
+        return type(self), (rows, cols, self._shape)
 
     def __sizeof__(self) -> int:
         structure = sum(part.__sizeof__() for part in self._structure)

@@ -24,7 +24,7 @@ def from_scipy(matrix: Any) -> CSRTensor | COOTensor:
         return COOTensor(np.stack(coordinates).T, entries.data, entries.shape)
     if matrix.format == "csc":
         # SciPy's own conversion trusts the indices.
-        return compressed(matrix, matrix.shape[::-1]).T
+        return compressed(matrix, matrix.shape[::-1]).T.to_csr()
     tensor = compressed(matrix.tocsr(copy=False), matrix.shape)
     # SciPy sorts and merges entries in place when it merely reads them.
     return tensor if matrix.format != "csr" or tensor._is_canonical() else tensor.copy()

@@ -9,8 +9,8 @@ import numpy as np
 from ctensor._array.calling.types import ArrayLike
 from ctensor._array.convert import as_array, as_tensor, wrap, writable_target
 from ctensor._array.tensor import host
-from ctensor._cpu.sparse.selection import clear_rows_columns, locate, select
-from ctensor.sparse._checks import host_array, index_dtype, require_cpu
+from ctensor._cpu.backend import HOST
+from ctensor.sparse._checks import cast, host_array, index_dtype, require_cpu
 from ctensor.sparse._tensor import SparseBase
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def mask_places(key: object, shape: tuple[int, ...]) -> tuple[np.ndarray, np.nda
         )
     require_cpu(mask, "indexing by a sparse mask")
     entries = mask.to_coo().coalesce()
-    rows, cols = host(entries.indices)[host(entries.values)].T
+    rows, cols = host(entries.indices)[host(entries.values)].T.astype(np.int64)
     return rows, cols
 
 
@@ -133,57 +133,53 @@ def read(matrix: CSRTensor, key: object, vector: type[COOTensor]) -> CSRTensor |
         return block
     is_row = axes_of(rows) == 0
     if new_axes:
-        return block if is_row == (new_axes == [0]) else block._transpose()
+        return block if is_row == (new_axes == [0]) else block.T.to_csr()
     places = block._structure[1] if is_row else block._coordinates()[0]
     return vector._of((places[:, None],), block._values, (block.shape[is_row],))
 
 
 def submatrix(matrix: CSRTensor, rows: Choice, cols: Choice) -> CSRTensor:
     """A copy of the entries where these rows and columns cross, in the order that they had."""
+    if matrix._transposed:  # only the chosen rows, which are the source's columns, are sorted
+        matrix = submatrix(matrix.T, range(matrix.shape[1]), rows).T.to_csr()
+        rows = range(matrix.shape[0])
     if isinstance(rows, range):
         rows = rows.start + np.arange(len(rows)) * (rows.step if len(rows) > 1 else 1)
     rows, cols = rows.reshape(-1), cols if isinstance(cols, range) else cols.reshape(-1)
-    indptr, indices = map(host, matrix._structure)
-    values, width = host(matrix._values), matrix.shape[1]
-    numbers_only_fall = isinstance(cols, range) and cols.step > 0
-    dtype = indices.dtype if numbers_only_fall else index_dtype(indices.dtype, len(cols) - 1)
-    offsets_dtype = indptr.dtype
-    with matrix._explaining_bad_indices():
-        if not isinstance(cols, range) and width > COLUMNS_PER_ENTRY * (len(values) + len(cols)):
-            indptr, indices, values = select(
-                indptr, indices, values, width, rows, range(width), indices.dtype
-            )
-            used, ranks = np.unique(np.concatenate([cols, indices]), return_inverse=True)
-            cols, indices = ranks[: len(cols)], ranks[len(cols) :]
-            rows, width = np.arange(len(rows)), len(used)
-        indptr, indices, values = select(indptr, indices, values, width, rows, cols, dtype)
-    indptr = indptr.astype(index_dtype(offsets_dtype, len(values)), copy=False)
-    structure = as_tensor(indptr), as_tensor(indices)
-    return matrix._of(structure, as_tensor(values), (len(rows), len(cols)))
-
-
-def positions_of(
-    matrix: CSRTensor, rows: np.ndarray, cols: np.ndarray, ascending: bool = False
-) -> np.ndarray:
-    indptr, indices = map(host, matrix._structure)
-    with matrix._explaining_bad_indices():
-        return locate(indptr, indices, matrix.shape[1], rows, cols, ascending)
+    offsets_dtype, dtype = (part.dtype for part in matrix._structure)
+    if not isinstance(cols, range) and matrix.shape[1] > COLUMNS_PER_ENTRY * (
+        matrix.nnz + len(cols)
+    ):
+        block = submatrix(matrix, rows, range(matrix.shape[1]))
+        indptr, indices = block._structure
+        used, ranks = np.unique(np.concatenate([cols, host(indices)]), return_inverse=True)
+        structure = indptr, as_tensor(ranks[len(cols) :])
+        matrix = matrix._of(structure, block._values, (len(rows), len(used)))
+        rows, cols = np.arange(len(rows)), ranks[: len(cols)]
+    if not (isinstance(cols, range) and cols.step > 0):  # or else the numbers only fall
+        dtype = index_dtype(dtype, len(cols) - 1)
+    indptr, indices, values = map(as_tensor, matrix._run(HOST.csr_select, rows, cols, dtype))
+    indptr = cast(indptr, index_dtype(offsets_dtype, len(values)))
+    return matrix._of((indptr, indices), values, (len(rows), len(cols)))
 
 
 def elements(matrix: CSRTensor, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     """The element at each pair of a row and a column, which lie within bounds."""
+    if matrix._transposed:
+        return elements(matrix.T, cols, rows)
     indptr = host(matrix._structure[0])
     ascending = len(rows) > SCANS_BEFORE_SORTING and (
         (indptr[1:].take(rows) - indptr.take(rows)).sum() > SCANS_BEFORE_SORTING * matrix.nnz
     )
     if ascending and not matrix._is_canonical():
         matrix = matrix.coalesce()
-    return values_at(matrix, positions_of(matrix, rows, cols, ascending), rows, cols)
+    return values_at(matrix, rows, cols, ascending)
 
 
 def values_at(
-    matrix: CSRTensor, positions: np.ndarray, rows: np.ndarray, cols: np.ndarray
+    matrix: CSRTensor, rows: np.ndarray, cols: np.ndarray, ascending: bool = False
 ) -> np.ndarray:
+    positions = matrix._run(HOST.csr_locate, rows, cols, ascending)
     if not matrix.nnz:
         return np.zeros(len(rows), matrix.dtype)
     found = host(matrix._values)[np.maximum(positions, 0)]
@@ -200,10 +196,11 @@ def diagonal(matrix: CSRTensor, offset: int, length: int) -> Tensor:
     if not length:
         return as_tensor(np.empty(0, matrix.dtype))
     rows, cols = (np.arange(first, first + length) for first in (max(-offset, 0), max(offset, 0)))
-    return as_tensor(values_at(matrix, positions_of(matrix, rows, cols), rows, cols))
+    return as_tensor(values_at(matrix, rows, cols))
 
 
 def zero_rows_columns(matrix: CSRTensor, dofs: ArrayLike, diagonal: ArrayLike) -> None:
+    """The change is symmetric, so it is the same on the arrays of a transposed view."""
     size = matrix.shape[0]
     if matrix.shape[1] != size:
         raise ValueError(f"zero_rows_columns needs a square matrix, not {matrix.shape}")
@@ -211,7 +208,7 @@ def zero_rows_columns(matrix: CSRTensor, dofs: ArrayLike, diagonal: ArrayLike) -
     rows = read_indices(dofs, size, "row")
     entries = read_diagonal(diagonal, rows.shape, matrix.dtype).reshape(-1)
     rows = rows.reshape(-1)
-    positions = positions_of(matrix, rows, rows)
+    positions = matrix._run(HOST.csr_locate, rows, rows, False)
     stored = positions != -1
     if len(lacking := rows[~stored & (entries != 0)]):
         raise ValueError(
@@ -220,9 +217,7 @@ def zero_rows_columns(matrix: CSRTensor, dofs: ArrayLike, diagonal: ArrayLike) -
         )
     fixed = np.zeros(size, bool)
     fixed[rows] = True
-    indptr, indices = map(host, matrix._structure)
-    with matrix._explaining_bad_indices():
-        clear_rows_columns(indptr, indices, values, fixed)
+    matrix._run(HOST.csr_clear, fixed.view(np.uint8))
     values[np.where(positions < -1, -2 - positions, positions)[stored]] = entries[stored]
 
 

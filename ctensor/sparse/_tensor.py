@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, SupportsIndex, overload
 
@@ -74,18 +73,32 @@ class SparseBase(abc.ABC):
     def to_coo(self) -> COOTensor:
         """The same entries, in the same order, as a COOTensor."""
 
+    def _materialized(self) -> Self:
+        """This tensor, or a copy if it is a view whose arrays are not those that it shows."""
+        return self
+
+    def _require_own_values(self) -> None:  # noqa: B027
+        """Raise if `values` shows a copy, to which a write would be lost."""
+
+    def _parts(self) -> tuple[Tensor, ...]:
+        """Views of the index arrays and the values, which are read-only if they are a copy."""
+        tensor = self._materialized()
+        parts = (*tensor._structure, tensor._values)
+        return tuple([same_view(part, tensor is not self) for part in parts])
+
     @property
     def indices(self) -> Tensor:
         """Where the values lie."""
-        return same_view(self._structure[-1])
+        return self._parts()[-2]
 
     @property
     def values(self) -> Tensor:
         """The stored values. They can be edited in place, or replaced by others of their shape."""
-        return same_view(self._values)
+        return self._parts()[-1]
 
     @values.setter
     def values(self, values: ArrayLike) -> None:
+        self._require_own_values()
         replacement = read_values(values, None)
         require_same_device(self, replacement)
         if replacement.shape != self._values.shape:
@@ -145,10 +158,10 @@ class SparseBase(abc.ABC):
 
     def to_tuple(self) -> tuple[Any, ...]:
         """The constructor's arguments: the index arrays, the values and the shape."""
-        return (*map(same_view, self._structure), self.values, self._shape)
+        return (*self._parts(), self._shape)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), self.to_tuple()
+        return type(self), self._materialized().to_tuple()
 
     def __sizeof__(self) -> int:
         parts = (*self._structure, self._values)
@@ -156,10 +169,11 @@ class SparseBase(abc.ABC):
 
     def __repr__(self) -> str:
         opening = f"{type(self).__name__}("
-        summary = f"shape={self._shape}, nnz={self.nnz}, dtype={self.dtype}"
+        parts = self._parts()
+        summary = f"shape={self._shape}, nnz={len(parts[-1])}, dtype={self.dtype}"
         lines = [summary + (f", device='{self.device}'" if self.is_cuda else "")]
         names = ("indptr", "indices", "values") if self._IS_CSR else ("indices", "values")
-        for name, part in zip(names, (*self._structure, self._values), strict=True):
+        for name, part in zip(names, parts, strict=True):
             prefix = f"{opening}{name}="
             text = np.array2string(on_host(part), separator=", ", prefix=prefix, threshold=24)
             lines.append(f"{name}={text}")
@@ -174,14 +188,8 @@ class SparseBase(abc.ABC):
     def __bool__(self) -> NoReturn:
         raise ValueError("the truth value of a sparse tensor is ambiguous; test nnz or values")
 
-    @contextlib.contextmanager
-    def _explaining_bad_indices(self) -> Iterator[None]:
-        """A kernel only knows that some index was bad; this finds out which."""
-        try:
-            yield
-        except IndexError:
-            self._validate()
-            raise
+    def _sharing_structure(self, values: Tensor) -> Self:
+        return self._of(self._structure, values, self._shape)
 
     def _with_values(self, values: Tensor) -> Self:
         # SciPy sorts and prunes index arrays in place, so two tensors must not share them.
@@ -204,7 +212,7 @@ class SparseBase(abc.ABC):
             self.dtype.kind in "fc" or (self.dtype.kind in "iu" and self._sums_fit(dtype))
         )
         source = self if harmless else self._without_duplicates()
-        return self._of(source._structure, cast(source._values, dtype), self._shape)
+        return source._sharing_structure(cast(source._values, dtype))
 
     def _sums_fit(self, dtype: np.dtype) -> bool:
         """True if no sum of these integers' duplicates can wrap, or round in `dtype`.
@@ -217,7 +225,7 @@ class SparseBase(abc.ABC):
         if dtype.kind in "fc":
             limit = min(limit, 2 ** (np.finfo(dtype).nmant + 1))
         largest = max(-item(call(np.min, self._values)), item(call(np.max, self._values)))
-        if largest * self.nnz <= limit:
+        if largest * len(self._values) <= limit:
             return True
         if self._IS_CSR or self._shape[0] > ROWS_PER_ENTRY * self.nnz:
             return False
@@ -252,6 +260,7 @@ class SparseBase(abc.ABC):
         target = self.device if device is None else Device(device)  # type: ignore[arg-type]
         if target == self.device:
             return source
+        source = source._materialized()
         structure = tuple(copy_of(part, device=target, order="K") for part in source._structure)
         return self._of(structure, copy_of(source._values, device=target), self._shape)
 
@@ -290,7 +299,7 @@ class SparseBase(abc.ABC):
     def tocsr(self, copy: bool = False) -> CSRTensor:
         """SciPy's name for `to_csr()`. With `copy`, the result shares no memory."""
         matrix = self.to_csr()
-        return matrix.copy() if copy and self._IS_CSR else matrix
+        return matrix.copy() if copy and matrix is self else matrix
 
     def tocoo(self, copy: bool | None = None) -> COOTensor:
         """SciPy's name for `to_coo()`. As there, a CSRTensor is copied unless `copy` is False."""

@@ -1,5 +1,7 @@
 """Random sparse tensors, each beside the dense array that a plain loop makes of it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -61,6 +63,15 @@ def assert_same_csr(actual, expected):
     assert_same(actual.indptr.long(), expected.indptr.astype(np.int64))
     assert_same(actual.indices.long(), expected.indices.astype(np.int64))
     assert_same(actual.values, expected.data)
+
+
+def peak_memory(run):
+    tracemalloc.start()
+    try:
+        run()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def large_triplets(rng, kind, count=200_000):

@@ -207,7 +207,12 @@ def test_conditions_need_a_square_and_writable_matrix():
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "run",
-    [lambda a: a[0, 0], lambda a: a.zero_rows_columns([0]), lambda a: a.toarray(), lambda a: a.T],
+    [
+        lambda a: a[0, 0],
+        lambda a: a.zero_rows_columns([0]),
+        lambda a: a.toarray(),
+        lambda a: a.T[0],
+    ],
 )
 def test_what_a_gpu_cannot_do_says_so(run):
     with pytest.raises(NotImplementedError, match=r"\.cpu\(\)"):

@@ -1,7 +1,6 @@
 """A CSRTensor in SciPy's solvers, and under SciPy's names."""
 
 import operator
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from tests.sparse.samples import (
     densified,
     every_format,
     large_triplets,
+    peak_memory,
     sample,
     shapes,
     small_numbers,
@@ -88,15 +88,6 @@ def test_the_operator_names_a_wrong_shape():
             product(np.ones(size))
 
 
-def peak_memory(run):
-    tracemalloc.start()
-    try:
-        run()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("wrap", [np.asarray, ct.asarray])
 @pytest.mark.parametrize(("dtype", "columns"), [("f8", ()), ("f4", (3,)), ("c16", ())])
 def test_out_needs_no_allocation(rng, wrap, dtype, columns):
@@ -140,62 +131,6 @@ def test_a_refused_product_leaves_out_alone():
     with pytest.raises(ValueError, match="column index 30"):
         matrix.matmul(x, out=out)
     assert (out == 7).all()
-
-
-def test_a_transpose_that_only_feeds_a_product_is_not_made(rng):
-    rows, cols, shape = large_triplets(rng, "uniform", 50_000)
-    a, x = ct.SparsePattern(rows, cols, shape).assemble(1.0), small_numbers(rng, shape[0])
-    theirs = a.to_scipy()
-    for run in lambda a: a.T @ x, lambda a: a.T.dot(x), lambda a: a.T @ (a @ x[:] - 1):
-        assert_same(run(a), run(theirs))
-        assert peak_memory(lambda: run(a)) < a.values.nbytes  # noqa: B023
-
-
-@pytest.mark.parametrize(
-    "run",
-    [
-        lambda a, x: a.T,
-        lambda a, x: a.T @ a,
-        lambda a, x: a.T.dot(a),
-        lambda a, x: a.T.T @ x,
-        lambda a, x: -a.T @ x,
-        lambda a, x: a.T[0] @ x,
-        lambda a, x: a.T[1:] @ x,
-        lambda a, x: a.T * 2 @ x,
-        lambda a, x: x @ a.T @ x,
-        lambda a, x: (a.T, x @ x)[0],
-        lambda a, x: a.T @ x[:, None],
-        lambda a, x: a.T.dot(x, None),
-        lambda a, x: (a.T if x.ndim else a) @ x,
-    ],
-)
-def test_every_other_use_of_a_transpose(rng, run):
-    matrix, dense = sample(rng, "csr", (4, 4))
-    x = small_numbers(rng, 4)
-    assert_same(densified(run(matrix, x)), np.asarray(run(dense, x)))
-
-
-def test_the_transpose_of_a_subclass_uses_its_product():
-    class Doubling(ct.CSRTensor):
-        def __matmul__(self, other):
-            return 2 * super().__matmul__(other)
-
-    matrix, x = Doubling([0, 1], [0], [3.0], (1, 1)), np.ones(1)
-    product = matrix.T @ x
-    assert product.tolist() == [6]
-
-
-def test_a_transpose_is_a_copy():
-    values = np.array([2.0])
-    matrix = ct.CSRTensor([0, 1], [0], values, (1, 1))
-    kept = matrix.T
-
-    def after_clearing():
-        values[:] = 0
-        return np.ones(1)
-
-    product = matrix.T @ after_clearing()
-    assert array(product).tolist() == array(kept.values).tolist() == [2]
 
 
 @every_format

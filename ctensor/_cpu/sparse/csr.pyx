@@ -1,113 +1,224 @@
-"""Checks on the structure of a sparse tensor, and the parallel loop over a CSR matrix's rows.
+"""The operands of the sparse kernels, the parallel loop over rows, and checks on a structure.
 
-One thread takes a whole row, in the order of its entries, so no result's bits depend on the thread
-count. A kernel that meets a bad index stops and raises IndexError.
+A kernel takes a CSR matrix as the tuple (indptr, indices, values, number of columns). One thread
+takes a whole row, in the order of its entries, so no result's bits depend on the thread count. A
+kernel that meets a bad index stops and raises IndexError.
 """
 
+cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uint64_t
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, MAX_DIMS, UINT64
-from ctensor._core.dtype cimport code_of
-from ctensor._core.threads cimport Task, parallel_for, part_start, threads_for
-from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
-from ctensor._cpu.sparse.arrays cimport (
-    BYTES_AHEAD, Integers, elements, integers, load, outside, prefetch, store, widest,
+from ctensor._core.abi cimport (
+    COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_DIMS, UINT8, UINT64,
 )
+from ctensor._core.dtype cimport code_of, dtype_of
+from ctensor._cpu.common.loop cimport GROUP, STREAM_AHEAD, prefetch_at
+from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, part_start, workers_for
 
 import numpy as np
 
 cnp.import_array()
 
-cdef enum:
-    TASKS_PER_THREAD = 8
-    # Coordinates checked at a time, so that all of their axes are read from cache.
-    CHECKED_TOGETHER = 8
+
+cdef int bad_index() except -1:
+    raise IndexError("an index is out of bounds")
 
 
-cdef struct Expansion:
-    Rows rows
-    Integers result
-
-
-cdef struct BoundsJob:
-    Integers axes[MAX_DIMS]
-    int64_t extents[MAX_DIMS]
-    int axis_count
-    int64_t tasks
-    bint failed
-
-
-cdef Matrix read_matrix(indptr, indices, values, int64_t col_count) except *:
-    """The caller keeps the arrays alive. `values` may be None."""
-    cdef Matrix result
-    result.indptr, result.indices = integers(indptr), integers(indices)
-    result.values = NULL
-    if values is not None:
-        result.values = elements(values, result.indices.length, False)
-    result.col_count = col_count
-    if (
-        result.indptr.length == 0
-        or col_count < 0
-        or load(result.indptr, 0) != 0
-        or load(result.indptr, result.indptr.length - 1) != result.indices.length
-    ):
-        raise IndexError("indptr does not span the entries")
-    return result
-
-
-cdef inline bint has_loops(int dtype) noexcept:
-    return dtype in (INT64, UINT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
-
-
-cdef int common_dtype(cnp.ndarray left, cnp.ndarray right) except -1:
-    cdef int dtype = code_of(left.descr)
-    if dtype != code_of(right.descr) or not has_loops(dtype):
-        raise TypeError(f"no kernel combines {left.dtype} with {right.dtype}")
-    return dtype
-
-
-cdef bint fit_together(cnp.ndarray indices, cnp.ndarray values, cnp.ndarray dense) except -1:
-    """Whether the loops of a product can take these arrays as they are."""
-    return (
-        cnp.PyArray_TYPE(values) == cnp.PyArray_TYPE(dense)
-        and has_loops(code_of(values.descr))
-        and cnp.PyArray_ITEMSIZE(indices) >= 4
-        and cnp.PyArray_ISCARRAY_RO(indices)
-        and cnp.PyArray_ISCARRAY_RO(values)
-        and cnp.PyArray_ISCARRAY_RO(dense)
-    )
-
-
-cdef cnp.ndarray new_result(tuple shape, object dtype):
+cdef cnp.ndarray new_array(object shape, cnp.dtype dtype):
     """`np.empty`, in recycled memory if it is large: fresh pages can cost as much as the kernel."""
     size = dtype.itemsize
-    for extent in shape:
+    for extent in shape if type(shape) is tuple else (shape,):
         size *= extent
-    if size < RECYCLED_FROM:
-        return np.empty(shape, dtype)
-    previous = start_recycling()
+    previous = start_recycling() if size >= RECYCLED_FROM else None
     try:
         return np.empty(shape, dtype)
     finally:
         stop_recycling(previous)
 
 
-cdef int64_t tasks_for(int threads) noexcept:
-    return 1 if threads == 1 else min(threads * TASKS_PER_THREAD, <int> MAX_TASKS)
+cdef cnp.ndarray as_dense(cnp.ndarray array, cnp.dtype dtype, int64_t count):
+    """An array of `count` elements, copied unless it is C-contiguous and of this dtype."""
+    if array.descr is not dtype or not cnp.PyArray_ISCARRAY_RO(array):
+        array = np.require(array, dtype, "CAE")
+    if cnp.PyArray_NBYTES(array) != count * dtype.itemsize:
+        raise ValueError(f"expected {count} elements, not {array.size}")
+    return array
 
 
-cdef void split_rows(Rows* job, int64_t tasks) noexcept:
-    """Cut the rows into tasks of about equal entries plus rows."""
-    cdef Integers indptr = job.matrix.indptr
-    cdef int64_t rows = indptr.length - 1, work = job.matrix.indices.length + rows
-    cdef int64_t task, low = 0, high, middle, goal, reached, slack = work // (8 * tasks)
-    job.tasks, job.first[0], job.first[tasks] = tasks, 0, rows
-    for task in range(1, tasks):
-        goal, high = part_start(work, tasks, task), rows
-        middle = max(low, part_start(rows, tasks, task))  # right at once if the rows are alike
+@cython.no_gc
+cdef class Arrays:
+    pass
+
+cdef class Int8Arrays(Arrays):
+    pass
+
+cdef class Int16Arrays(Arrays):
+    pass
+
+cdef class Int32Arrays(Arrays):
+    pass
+
+cdef class Int64Arrays(Arrays):
+    pass
+
+cdef class Float32Arrays(Arrays):
+    pass
+
+cdef class Float64Arrays(Arrays):
+    pass
+
+cdef class Complex64Arrays(Arrays):
+    pass
+
+cdef class Complex128Arrays(Arrays):
+    pass
+
+
+cdef object flattened(cnp.ndarray array, cnp.dtype signed_dtype):
+    if array is None:
+        return None
+    if signed_dtype is not None:
+        array = array.view(signed_dtype)
+    return array if array.ndim == 1 else array.reshape(-1)
+
+
+cdef Arrays acquire(arrays_t arrays, int dtype, tuple given):
+    arrays.dtype = dtype
+    arrays.left, arrays.right, arrays.result = given
+    return arrays
+
+
+cdef Arrays hold(cnp.dtype dtype, left, right, result):
+    """Memoryviews of C-contiguous arrays of this dtype. Any of them may be None."""
+    cdef int code = code_of(dtype)
+    cdef cnp.dtype view = None
+    if UINT8 <= code <= UINT64:
+        code += INT8 - UINT8
+        view = dtype_of(code)
+    cdef tuple given = (flattened(left, view), flattened(right, view), flattened(result, view))
+    if code == INT8:
+        return acquire(Int8Arrays(), code, given)
+    if code == INT16:
+        return acquire(Int16Arrays(), code, given)
+    if code == INT32:
+        return acquire(Int32Arrays(), code, given)
+    if code == INT64:
+        return acquire(Int64Arrays(), code, given)
+    if code == FLOAT32:
+        return acquire(Float32Arrays(), code, given)
+    if code == FLOAT64:
+        return acquire(Float64Arrays(), code, given)
+    if code == COMPLEX64:
+        return acquire(Complex64Arrays(), code, given)
+    if code == COMPLEX128:
+        return acquire(Complex128Arrays(), code, given)
+    raise TypeError(f"the sparse kernels do not compute in {dtype}")
+
+
+cdef Vector as_vector(cnp.ndarray array) except *:
+    if not (
+        array is not None
+        and array.ndim == 1
+        and cnp.PyArray_ISBEHAVED_RO(array)
+        and code_of(array.descr) >= 0
+    ):
+        raise TypeError("expected an aligned 1-D array of numbers")
+    return Vector(
+        cnp.PyArray_BYTES(array), cnp.PyArray_DIM(array, 0), cnp.PyArray_STRIDE(array, 0),
+        cnp.PyArray_ITEMSIZE(array),
+    )
+
+
+cdef Vector as_integers(cnp.ndarray array) except *:
+    """A Vector for `load` and `store`."""
+    cdef Vector vector = as_vector(array)
+    if vector.size == 1 or not cnp.PyArray_ISSIGNED(array):
+        raise TypeError("expected an array of int16, int32 or int64")
+    return vector
+
+
+cdef Matrix as_matrix(tuple arrays) except *:
+    cdef Matrix matrix
+    indptr, indices, values, matrix.cols = arrays
+    matrix.indptr, matrix.indices = as_integers(indptr), as_integers(indices)
+    matrix.values = as_vector(values)
+    matrix.rows, matrix.entries = matrix.indptr.length - 1, matrix.indices.length
+    if matrix.rows < 0 or matrix.cols < 0 or matrix.values.length != matrix.entries:
+        raise ValueError("these arrays are not those of a CSR matrix")
+    if load(matrix.indptr, 0) != 0 or load(matrix.indptr, matrix.rows) != matrix.entries:
+        bad_index()
+    return matrix
+
+
+cdef cnp.dtype loop_index_dtype(int64_t size):
+    """The `index_t` in which the loops read indices of `size` bytes."""
+    return dtype_of(INT64 if size == 8 else INT32)
+
+
+cdef int require_value_dtype(cnp.dtype dtype) except -1:
+    if code_of(dtype) not in (INT64, UINT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128):
+        raise TypeError(f"the sparse kernels do not compute in {dtype}")
+    return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class RowParts:
+    """Runs of consecutive rows, and the parallel loop over them.
+
+    The segments engine would need int64 offsets that it can trust, and an indptr is neither.
+    """
+
+    cdef Part rows(self, int64_t number) noexcept nogil:
+        return Part(number, self.first[number], self.first[number + 1])
+
+    cdef bint attempt(self, RowTask task, object kernel) noexcept:
+        """Run a task for each part. False if any of them failed."""
+        self.task, self.kernel, self.failed = task, <PyObject*> kernel, False
+        with nogil:
+            self.workers.each(<Task> RowParts.run_part, self, self.count)
+        return not self.failed
+
+    cdef int run(self, RowTask task, object kernel) except -1:
+        return 0 if self.attempt(task, kernel) else bad_index()
+
+    cdef int64_t accumulate(self) noexcept:
+        """Returns the total of the sizes."""
+        cdef int64_t number
+        for number in range(self.count):
+            self.starts[number + 1] += self.starts[number]
+        return self.starts[self.count]
+
+    cdef void run_part(self, Part part, Workspace space) noexcept nogil:
+        if not self.task(<object> self.kernel, self.rows(part.number), space):
+            self.failed = True
+
+
+cdef RowParts split_evenly(int64_t rows, Workers workers, int64_t count=0):
+    """Parts of about equal rows: `count` of them, or enough for the workers."""
+    cdef RowParts parts = RowParts.__new__(RowParts)
+    cdef int64_t number
+    parts.workers, parts.count = workers, count or workers.parts_for(rows)
+    parts.first.resize(parts.count + 1)
+    parts.starts.resize(parts.count + 1)
+    for number in range(parts.count + 1):
+        parts.first[number] = part_start(rows, parts.count, number)
+    return parts
+
+
+cdef RowParts split_rows(const Matrix* matrix, Workers workers, int64_t count=0):
+    """As `split_evenly`, but the parts have about equal entries plus rows."""
+    cdef RowParts parts = split_evenly(matrix.rows, workers, count)
+    cdef int64_t work = matrix.entries + matrix.rows, slack = work // (8 * parts.count)
+    cdef int64_t number, low = 0, high, middle, goal, reached
+    for number in range(1, parts.count):
+        goal, high = part_start(work, parts.count, number), matrix.rows
+        middle = max(low, parts.first[number])  # right at once if the rows are alike
         while low < high:
-            reached = load(indptr, middle)
+            reached = load(matrix.indptr, middle)
             if reached < goal - middle - slack:
                 low = min(middle + 1, high)
             elif reached > goal - middle + slack:
@@ -115,228 +226,215 @@ cdef void split_rows(Rows* job, int64_t tasks) noexcept:
             else:
                 low = high = middle
             middle = low + (high - low) // 2
-        job.first[task] = low
+        parts.first[number] = low
+    return parts
 
 
-cdef bint run_tasks(Task run, Rows* job, int threads) noexcept:
-    """False if any task failed."""
-    job.failed = False
-    with nogil:
-        parallel_for(run, job, job.tasks, threads)
-    return not job.failed
+@cython.final
+@cython.no_gc
+cdef class Survey:
+    """A pass over all the indices of a matrix.
+
+    Its loops run across the ends of rows, and so vectorise. What they find is only used to size
+    tables and to refuse a call, so they need not read each index once.
+    """
 
 
-cdef int require_tasks(Task run, Rows* job, int threads) except -1:
-    if not run_tasks(run, job, threads):
-        raise IndexError("an index is out of bounds")
-    return 0
+cdef Survey new_survey(const Matrix* matrix, Arrays indices, RowParts parts):
+    cdef Survey survey = Survey.__new__(Survey)
+    survey.matrix, survey.indices = matrix[0], indices
+    survey.low.resize(parts.count)
+    survey.high.resize(parts.count)
+    return survey
 
 
-cdef int64_t accumulate_sizes(int64_t* starts, int64_t count) noexcept:
-    """Turn the sizes in starts[1:count + 1] into where each part starts. Returns their total."""
-    cdef int64_t part
-    starts[0] = 0
-    for part in range(count):
-        starts[part + 1] += starts[part]
-    return starts[count]
-
-
-cdef inline int64_t falls_in(const index_t* data, int64_t count, bint or_stays) noexcept nogil:
-    cdef int64_t at, falls = 0
-    for at in range(1, count):
-        falls += data[at] <= data[at - 1] if or_stays else data[at] < data[at - 1]
-    return falls
-
-
-cdef inline int64_t count_falls(
-    Integers array, int64_t start, int64_t stop, bint or_stays
+cdef inline (int64_t, int64_t) extremes(
+    const index_t[::1] indices, int64_t start, int64_t stop
 ) noexcept nogil:
-    """How many of these numbers are below the one before, or with `or_stays`, not above it."""
-    cdef int64_t at, before, after, falls = 0
-    if array.stride == array.size == 8:
-        return falls_in(<int64_t*> array.data + start, stop - start, or_stays)
-    if array.stride == array.size == 4:
-        return falls_in(<int32_t*> array.data + start, stop - start, or_stays)
-    for at in range(start + 1, stop):
-        before, after = load(array, at - 1), load(array, at)
-        falls += after < before or (or_stays and after == before)
-    return falls
-
-
-cdef inline (int64_t, int64_t) extremes_in(const index_t* data, int64_t count) noexcept nogil:
     # Four quarters at once, since each minimum has to wait for the one before.
-    cdef index_t low = data[0], high = data[0], a, b, c, d
-    cdef int64_t at, quarter = count // 4
-    for at in range(quarter):
-        a, b, c, d = data[at], data[at + quarter], data[at + 2 * quarter], data[at + 3 * quarter]
+    cdef index_t low = indices[start], high = low, a, b, c, d
+    cdef int64_t at, quarter = (stop - start) // 4
+    for at in range(start, start + quarter):
+        a, b = indices[at], indices[at + quarter]
+        c, d = indices[at + 2 * quarter], indices[at + 3 * quarter]
         low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
-    for at in range(4 * quarter, count):
-        low, high = min(low, data[at]), max(high, data[at])
+    for at in range(start + 4 * quarter, stop):
+        low, high = min(low, indices[at]), max(high, indices[at])
     return low, high
 
 
-cdef inline (int64_t, int64_t) extremes(Integers array, int64_t start, int64_t stop) noexcept nogil:
-    """The least and the greatest of one or more numbers."""
-    cdef int64_t at, low = load(array, start), high = low
-    if array.stride == array.size == 8:
-        return extremes_in(<int64_t*> array.data + start, stop - start)
-    if array.stride == array.size == 4:
-        return extremes_in(<int32_t*> array.data + start, stop - start)
-    for at in range(start, stop):
-        low, high = min(low, load(array, at)), max(high, load(array, at))
-    return low, high
-
-
-cdef inline bint find_entries(
-    const Rows* job, int64_t task, int64_t* start, int64_t* stop
-) noexcept nogil:
-    """Where the entries of a task's rows start and stop. False if indptr is bad there."""
-    cdef Integers indptr = job.matrix.indptr
-    start[0], stop[0] = load(indptr, job.first[task]), load(indptr, job.first[task + 1])
-    return (
-        0 <= start[0] <= stop[0] <= job.matrix.indices.length
-        and count_falls(indptr, job.first[task], job.first[task + 1] + 1, False) == 0
-    )
-
-
-cdef void survey_rows(void* context, int64_t task, int _worker) noexcept nogil:
-    cdef Survey* job = <Survey*> context
+cdef bint find_window(Survey survey, Part rows, Workspace _space) noexcept nogil:
     cdef int64_t start, stop, low, high
-    job.low[task], job.high[task] = job.rows.matrix.col_count, 0
-    if not find_entries(&job.rows, task, &start, &stop):
-        job.rows.failed = True
-    elif start < stop:
-        low, high = extremes(job.rows.matrix.indices, start, stop)
-        if low < 0 or high >= job.rows.matrix.col_count:
-            job.rows.failed = True
-        else:
-            job.low[task], job.high[task] = low, high + 1
-
-
-cdef int require_survey(Survey* job, int threads) except -1:
-    """Check the whole structure, and find the columns that each task's rows reach."""
-    return require_tasks(widest(survey_rows), &job.rows, threads)
-
-
-cdef int require_valid(const Matrix* matrix) except -1:
-    cdef Survey job
-    cdef int threads = threads_for((matrix.indices.length + matrix.indptr.length) // 4)
-    job.rows.matrix = matrix[0]
-    split_rows(&job.rows, tasks_for(threads))
-    return require_survey(&job, threads)
-
-
-def is_valid(indptr, indices, col_count):
-    """Whether indptr rises from 0 to the number of entries, and every column is within bounds."""
-    cdef Matrix matrix
-    try:
-        matrix = read_matrix(indptr, indices, None, col_count)
-        require_valid(&matrix)
-    except IndexError:
+    survey.low[rows.number], survey.high[rows.number] = survey.matrix.cols, 0
+    if not find_entries(&survey.matrix, rows, &start, &stop):
         return False
+    if start == stop:
+        return True
+    if survey.indices.dtype == INT64:
+        low, high = extremes((<Int64Arrays> survey.indices).left, start, stop)
+    else:
+        low, high = extremes((<Int32Arrays> survey.indices).left, start, stop)
+    if low < 0 or high >= survey.matrix.cols:
+        return False
+    survey.low[rows.number], survey.high[rows.number] = low, high + 1
     return True
 
 
-cdef inline uint64_t largest_of(Integers indices, int64_t start, int64_t count) noexcept nogil:
-    """The largest of these indices, taking a negative one as huge."""
-    cdef uint64_t largest = 0
-    cdef int64_t at
-    prefetch(<size_t> indices.data + start * indices.stride + BYTES_AHEAD)
-    prefetch(<size_t> indices.data + (start + count // 2) * indices.stride + BYTES_AHEAD)
-    for at in range(count):
-        largest = max(largest, <uint64_t> load(indices, start + at))
-    return largest
+cdef Survey find_windows(const Matrix* matrix, Arrays indices, RowParts parts):
+    cdef Survey survey = new_survey(matrix, indices, parts)
+    parts.run(<RowTask> widest(find_window), survey)
+    return survey
 
 
-cdef void check_bounds(void* context, int64_t task, int _worker) noexcept nogil:
-    cdef BoundsJob* job = <BoundsJob*> context
-    cdef int64_t start = part_start(job.axes[0].length, job.tasks, task)
-    cdef int64_t stop = part_start(job.axes[0].length, job.tasks, task + 1)
-    cdef uint64_t largest
-    cdef int axis
-    while start < stop:
-        for axis in range(job.axis_count):
-            if start + CHECKED_TOGETHER <= stop:  # a constant count lets the compiler unroll
-                largest = largest_of(job.axes[axis], start, CHECKED_TOGETHER)
-            else:
-                largest = largest_of(job.axes[axis], start, stop - start)
-            if outside(largest, job.extents[axis]):
-                job.failed = True
-                return
-        start += CHECKED_TOGETHER
+cdef bint check_rows(Survey survey, Part rows, Workspace space) noexcept nogil:
+    cdef Vector indptr = survey.matrix.indptr
+    cdef int64_t row, start = 0, stop
+    for row in range(rows.first, rows.last + 1):
+        stop = load(indptr, row)
+        if stop < start:
+            return False
+        start = stop
+    return find_window(survey, rows, space)
 
 
-def in_bounds(tuple coordinates not None, tuple extents not None):
-    """Whether each 1-D array of `coordinates`, all of one length, stays below its extent."""
-    cdef BoundsJob job
-    cdef int axis
-    if not 0 < len(coordinates) == len(extents) <= MAX_DIMS:
-        raise ValueError("expected one array for each extent")
-    job.axis_count, job.failed = len(extents), False
-    for axis in range(job.axis_count):
-        job.axes[axis], job.extents[axis] = integers(coordinates[axis]), extents[axis]
-        if job.axes[axis].length != job.axes[0].length:
-            raise ValueError("the arrays differ in length")
-    cdef int threads = threads_for(job.axes[0].length)
-    job.tasks = threads * TASKS_PER_THREAD
-    with nogil:
-        parallel_for(check_bounds, &job, job.tasks, threads)
-    return not job.failed
+cdef inline int64_t count_falls(
+    const index_t[::1] indices, int64_t start, int64_t stop
+) noexcept nogil:
+    """How many of these indices are not above the one before."""
+    cdef int64_t at, falls = 0
+    for at in range(start + 1, stop):
+        falls += indices[at] <= indices[at - 1]
+    return falls
 
 
-cdef void check_ascending(void* context, int64_t task, int _worker) noexcept nogil:
+cdef bint check_ascending(Survey survey, Part rows, Workspace _space) noexcept nogil:
     """The columns may fall only from one row to the next, so count the falls there and in all."""
-    cdef Rows* job = <Rows*> context
-    cdef Matrix matrix = job.matrix
-    cdef int64_t row, start, stop, first, last = -1
-    if not find_entries(job, task, &start, &stop):
-        job.failed = True
-        return
-    cdef int64_t falls = count_falls(matrix.indices, start, stop, True)
-    for row in range(job.first[task], job.first[task + 1]):
+    cdef Matrix matrix = survey.matrix
+    cdef int64_t row, start, stop, falls, first, last = -1
+    if not find_entries(&matrix, rows, &start, &stop):
+        return False
+    if survey.indices.dtype == INT64:
+        falls = count_falls((<Int64Arrays> survey.indices).left, start, stop)
+    else:
+        falls = count_falls((<Int32Arrays> survey.indices).left, start, stop)
+    for row in range(rows.first, rows.last):
         if not find_row(&matrix, row, &start, &stop):
-            job.failed = True
-            return
+            return False
         if start < stop:
             first = load(matrix.indices, start)
             falls -= first <= last
             last = load(matrix.indices, stop - 1)
-            if outside(first, matrix.col_count) or outside(last, matrix.col_count):
-                job.failed = True
-                return
-    if falls:
-        job.failed = True
+            if outside(first, matrix.cols) or outside(last, matrix.cols):
+                return False
+    return falls == 0
 
 
-def is_canonical(indptr, indices, col_count):
+cdef bint check_all(const Matrix* matrix, Arrays indices, RowTask check) except -1:
+    parts = split_rows(matrix, workers_for(matrix.entries // 4 + matrix.rows))
+    return parts.attempt(check, new_survey(matrix, indices, parts))
+
+
+cdef bint passes(tuple arrays, RowTask check) except -1:
+    cdef Matrix matrix
+    try:
+        matrix = as_matrix(arrays)
+    except IndexError:
+        return False
+    dtype = loop_index_dtype(matrix.indices.size)
+    indices = as_dense(arrays[1], dtype, matrix.entries)
+    return check_all(&matrix, hold(dtype, indices, None, None), check)
+
+
+def is_valid(tuple arrays not None):
+    """Whether indptr rises from 0 to the number of entries, and every column is within bounds."""
+    return passes(arrays, <RowTask> widest(check_rows))
+
+
+def is_canonical(tuple arrays not None):
     """Whether the structure is valid, and the columns of every row strictly ascend."""
-    cdef Rows job
-    job.matrix = read_matrix(indptr, indices, None, col_count)
-    cdef int threads = threads_for(job.matrix.indices.length)
-    split_rows(&job, tasks_for(threads))
-    return run_tasks(widest(check_ascending), &job, threads)
+    return passes(arrays, <RowTask> widest(check_ascending))
 
 
-cdef void write_rows(void* context, int64_t task, int _worker) noexcept nogil:
-    cdef Rows* job = <Rows*> context
-    cdef Matrix matrix = job.matrix
-    cdef Integers rows = (<Expansion*> context).result
-    cdef int64_t row, at, start, stop
-    for row in range(job.first[task], job.first[task + 1]):
-        if not find_row(&matrix, row, &start, &stop):
-            job.failed = True
-            return
-        for at in range(start, stop):
-            store(rows, at, row)
+cdef int require_rows(const Matrix* matrix, Arrays indices) except -1:
+    """`require_valid`, for a kernel that holds the indices already."""
+    return 0 if check_all(matrix, indices, <RowTask> widest(check_rows)) else bad_index()
 
 
-def expand_rows(indptr, indices, dtype):
+cdef int require_valid(tuple arrays) except -1:
+    return 0 if is_valid(arrays) else bad_index()
+
+
+@cython.final
+cdef class BoundsCheck:
+    cdef Vector axes[MAX_DIMS]
+    cdef int64_t extents[MAX_DIMS]
+    cdef int ndim
+
+    cdef bint check(self, Part entries, Workspace _space) noexcept nogil:
+        """A few entries at a time, so that axes which are interleaved are read from memory once."""
+        cdef int64_t first = entries.first
+        cdef uint64_t largest
+        cdef int axis
+        while first < entries.last:
+            for axis in range(self.ndim):
+                if first + GROUP <= entries.last:  # a constant count lets the compiler unroll
+                    largest = largest_of(self.axes[axis], first, GROUP)
+                else:
+                    largest = largest_of(self.axes[axis], first, entries.last - first)
+                if outside(largest, self.extents[axis]):
+                    return False
+            first += GROUP
+        return True
+
+
+cdef inline uint64_t largest_of(Vector indices, int64_t first, int64_t count) noexcept nogil:
+    """The largest of these indices, taking a negative one as huge."""
+    cdef uint64_t largest = 0
+    cdef int64_t at
+    prefetch_at(indices.data + STREAM_AHEAD, first, indices.stride)
+    prefetch_at(indices.data + STREAM_AHEAD, first + count // 2, indices.stride)
+    for at in range(count):
+        largest = max(largest, <uint64_t> load(indices, first + at))
+    return largest
+
+
+def in_bounds(tuple coordinates not None, tuple extents not None):
+    """Whether each 1-D array of `coordinates`, all of one length, stays below its extent."""
+    cdef BoundsCheck kernel = BoundsCheck()
+    cdef int axis
+    if not 0 < len(coordinates) == len(extents) <= MAX_DIMS:
+        raise ValueError("expected one array for each extent")
+    kernel.ndim = len(extents)
+    for axis in range(kernel.ndim):
+        kernel.axes[axis], kernel.extents[axis] = as_integers(coordinates[axis]), extents[axis]
+        if kernel.axes[axis].length != kernel.axes[0].length:
+            raise ValueError("the arrays differ in length")
+    cdef int64_t count = kernel.axes[0].length
+    return split_evenly(count, workers_for(count)).attempt(<RowTask> BoundsCheck.check, kernel)
+
+
+@cython.final
+cdef class Expansion:
+    cdef Matrix matrix
+    cdef Vector result
+
+    cdef bint write(self, Part rows, Workspace _space) noexcept nogil:
+        cdef Matrix matrix = self.matrix
+        cdef Vector result = self.result
+        cdef int64_t row, at, start, stop
+        for row in range(rows.first, rows.last):
+            if not find_row(&matrix, row, &start, &stop):
+                return False
+            for at in range(start, stop):
+                store(result, at, row)
+        return True
+
+
+def expand_rows(tuple arrays not None, cnp.dtype dtype not None):
     """The row of each entry, as an array of `dtype`."""
-    cdef Expansion job
-    job.rows.matrix = read_matrix(indptr, indices, None, 0)
-    rows = new_result((job.rows.matrix.indices.length,), dtype)
-    job.result = integers(rows)
-    cdef int threads = threads_for(job.result.length)
-    split_rows(&job.rows, tasks_for(threads))
-    require_tasks(write_rows, &job.rows, threads)
+    cdef Expansion kernel = Expansion()
+    kernel.matrix = as_matrix(arrays)
+    rows = new_array(kernel.matrix.entries, dtype)
+    kernel.result = as_integers(rows)
+    split_rows(&kernel.matrix, workers_for(len(rows))).run(<RowTask> Expansion.write, kernel)
     return rows

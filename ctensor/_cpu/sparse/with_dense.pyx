@@ -1,224 +1,396 @@
-"""Products of a CSR matrix with a dense vector or matrix."""
+"""Products of a CSR matrix, or of its transpose, with a dense vector or matrix."""
 
+cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
-from ctensor._core.threads cimport threads_for
+from ctensor._core.abi cimport COMPLEX64, FLOAT32, FLOAT64, INT64, item_size
 from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
+from ctensor._cpu.common.lanes cimport Lanes
+from ctensor._cpu.common.loop cimport STREAM_AHEAD, prefetch_at
+from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
-    Matrix, Rows, common_dtype, find_row, fit_together, index_t, new_result, read_matrix,
-    require_tasks, require_valid, split_rows, tasks_for, value_t,
-)
-from ctensor._cpu.sparse.arrays cimport (
-    Complex64, Complex128, Integers, add, multiply, outside, prefetch, read_once,
+    Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
+    Int64Arrays, Matrix, RowParts, RowTask, Survey, add, as_dense, as_matrix, bad_index, find_row,
+    find_windows, hold, index_t, loop_index_dtype, multiply, new_array, outside, read_once,
+    require_rows, require_value_dtype, split_rows, value_t, values_t,
 )
 
 cnp.import_array()
 
 cdef enum:
-    ENTRIES_AHEAD = 256
-    UNROLL = 4
+    UNROLL = 4          # entries of a row that are taken at a time
+    ROWS_TOGETHER = 16  # their entries stay in cache from one tile of columns to the next
 
-# How many columns of a dense product are summed in registers at once: a pointer's type says it.
+# These decide the lanes, and so the bits of a transposed product.
+cdef enum:
+    MAX_LANES = 64
+    LANE_ENTRIES = 32768
+    TABLES_PER_RESULT = 4
+
+# How many columns of a product are summed in registers at once. As a type, it is sure to be a
+# constant in the loop.
 cdef struct Tile1:
     char columns[1]
+cdef struct Tile2:
+    char columns[2]
 cdef struct Tile4:
     char columns[4]
+cdef struct Tile8:
+    char columns[8]
 cdef struct Tile16:
     char columns[16]
 
 ctypedef fused tile_t:
     Tile1
+    Tile2
     Tile4
+    Tile8
     Tile16
 
 
-cdef struct Product:
-    Rows rows
-    int dtype
-    const char* dense
-    int64_t width
-    char* result
+@cython.final
+@cython.no_gc
+cdef class Product:
+    """The operands and the result. The dense operand and the result have `width` columns."""
+
+    cdef Matrix matrix
+    cdef Arrays indices
+    cdef Arrays values  # the matrix's on the left, and the dense operand on the right
+    cdef int64_t width
+
+    cdef bint compute(self, Part rows, Workspace _space) noexcept nogil:
+        if self.values.dtype == INT64:
+            return multiply_as(self, rows, <Int64Arrays> self.values)
+        if self.values.dtype == FLOAT32:
+            return multiply_as(self, rows, <Float32Arrays> self.values)
+        if self.values.dtype == FLOAT64:
+            return multiply_as(self, rows, <Float64Arrays> self.values)
+        if self.values.dtype == COMPLEX64:
+            return multiply_as(self, rows, <Complex64Arrays> self.values)
+        return multiply_as(self, rows, <Complex128Arrays> self.values)
 
 
-cdef inline bint multiply_tile(
-    const tile_t* tile, const index_t* indices, const value_t* values, int64_t count,
-    const value_t* dense, int64_t dense_rows, int64_t width, value_t* result,
+cdef bint multiply_as(Product p, Part rows, values_t v) noexcept nogil:
+    if p.indices.dtype == INT64:
+        return multiply_rows(p, rows, (<Int64Arrays> p.indices).left, v.left, v.right, v.result)
+    return multiply_rows(p, rows, (<Int32Arrays> p.indices).left, v.left, v.right, v.result)
+
+
+cdef bint multiply_rows(
+    Product p, Part rows, const index_t[::1] indices, const value_t[::1] values,
+    const value_t[::1] dense, value_t[::1] result,
 ) noexcept nogil:
-    """One sparse row times the first columns of `dense`."""
+    cdef Part few = rows
+    cdef int64_t done
+    cdef bint valid = True
+    if p.width == 1:
+        return multiply_vector(p.matrix, rows, indices, values, dense, result)
+    while few.first < rows.last and valid:
+        few.last, done = min(few.first + ROWS_TOGETHER, rows.last), 0
+        while done + 16 <= p.width:
+            valid &= multiply_tile(<Tile16*> NULL, p, few, done, indices, values, dense, result)
+            done += 16
+        if p.width & 8:
+            valid &= multiply_tile(<Tile8*> NULL, p, few, done, indices, values, dense, result)
+            done += 8
+        if p.width & 4:
+            valid &= multiply_tile(<Tile4*> NULL, p, few, done, indices, values, dense, result)
+            done += 4
+        if p.width & 2:
+            valid &= multiply_tile(<Tile2*> NULL, p, few, done, indices, values, dense, result)
+            done += 2
+        if p.width & 1:
+            valid &= multiply_tile(<Tile1*> NULL, p, few, done, indices, values, dense, result)
+        few.first = few.last
+    return valid
+
+
+cdef bint multiply_tile(
+    const tile_t* tile, Product p, Part rows, int64_t first, const index_t[::1] indices,
+    const value_t[::1] values, const value_t[::1] dense, value_t[::1] result,
+) noexcept nogil:
+    """These rows, times a tile of the columns of `dense` from `first` on."""
+    cdef Matrix matrix = p.matrix
     cdef value_t sums[16]
     cdef value_t value
-    cdef const value_t* source
-    cdef int64_t at, col
+    cdef int64_t row, at, start, stop, col, width = p.width
     cdef size_t k
-    for k in range(sizeof(tile.columns)):
-        memset(sums + k, 0, sizeof(value_t))
-    for at in range(count):
-        col = read_once(indices + at)
-        if outside(col, dense_rows):
+    for row in range(rows.first, rows.last):
+        if not find_row(&matrix, row, &start, &stop):
             return False
-        value, source = values[at], dense + col * width
+        prefetch_at(<const char*> &indices[start], 1, STREAM_AHEAD)
+        prefetch_at(<const char*> &values[start], 1, STREAM_AHEAD)
         for k in range(sizeof(tile.columns)):
-            sums[k] = add(sums[k], multiply(value, <value_t> source[k]))
-    for k in range(sizeof(tile.columns)):
-        result[k] = sums[k]
-    return True
-
-
-cdef inline bint add_terms(
-    const index_t* indices, const value_t* values, int64_t count, const value_t* vector,
-    int64_t size, value_t* total,
-) noexcept nogil:
-    cdef int64_t at, col
-    for at in range(count):
-        col = read_once(indices + at)
-        if outside(col, size):
-            return False
-        total[0] = add(total[0], multiply(<value_t> values[at], <value_t> vector[col]))
+            memset(sums + k, 0, sizeof(value_t))
+        for at in range(start, stop):
+            col, value = read_once(&indices[at]), values[at]
+            if outside(col, matrix.cols):
+                return False
+            for k in range(sizeof(tile.columns)):
+                sums[k] = add(sums[k], multiply(value, <value_t> dense[col * width + first + k]))
+        for k in range(sizeof(tile.columns)):
+            result[row * width + first + k] = sums[k]
     return True
 
 
 cdef bint multiply_vector(
-    const Product* job, int64_t task, const index_t* indices, value_t* result
+    Matrix matrix, Part rows, const index_t[::1] indices, const value_t[::1] values,
+    const value_t[::1] vector, value_t[::1] result,
 ) noexcept nogil:
-    cdef Matrix left = job.rows.matrix
-    cdef const value_t* values = <const value_t*> left.values
-    cdef const value_t* vector = <const value_t*> job.dense
-    cdef int64_t row, start, stop, size = left.col_count
+    """`multiply_tile` for a width of 1, unrolled. It is 1.4 times as fast on short rows."""
+    cdef int64_t row, at, stop, col, k
     cdef value_t total
-    for row in range(job.rows.first[task], job.rows.first[task + 1]):
-        if not find_row(&left, row, &start, &stop):
+    for row in range(rows.first, rows.last):
+        if not find_row(&matrix, row, &at, &stop):
             return False
-        prefetch(<size_t> (indices + start) + ENTRIES_AHEAD * sizeof(index_t))
-        prefetch(<size_t> (values + start) + ENTRIES_AHEAD * sizeof(value_t))
+        prefetch_at(<const char*> &indices[at], 1, STREAM_AHEAD)
+        prefetch_at(<const char*> &values[at], 1, STREAM_AHEAD)
         memset(&total, 0, sizeof(value_t))
-        while start + UNROLL <= stop:
-            if not add_terms(indices + start, values + start, UNROLL, vector, size, &total):
+        while at + UNROLL <= stop:
+            for k in range(UNROLL):
+                col = read_once(&indices[at + k])
+                if outside(col, matrix.cols):
+                    return False
+                total = add(total, multiply(<value_t> values[at + k], <value_t> vector[col]))
+            at += UNROLL
+        for k in range(at, stop):
+            col = read_once(&indices[k])
+            if outside(col, matrix.cols):
                 return False
-            start += UNROLL
-        if not add_terms(indices + start, values + start, stop - start, vector, size, &total):
-            return False
+            total = add(total, multiply(<value_t> values[k], <value_t> vector[col]))
         result[row] = total
     return True
 
 
-cdef bint multiply_matrix(
-    const Product* job, int64_t task, const index_t* indices, value_t* result
+@cython.final
+@cython.no_gc
+cdef class TransposedProduct(Lanes):
+    """Adds into columns, which all rows share.
+
+    So consecutive rows form a lane, with a private table over the window of columns that they
+    reach. The lanes follow from the operands alone. A single lane adds straight into the result.
+    """
+
+    cdef Product product
+    cdef RowParts parts
+    cdef Survey windows
+
+    cdef int run(self, Product product, Workers workers) except -1:
+        cdef int64_t lanes = 1
+        while lanes < MAX_LANES and 2 * lanes * LANE_ENTRIES <= product.matrix.entries:
+            lanes *= 2
+        self.product, self.parts = product, split_rows(&product.matrix, workers, lanes)
+        if lanes > 1:
+            self.windows = find_windows(&product.matrix, product.indices, self.parts)
+        while self.parts.count > 1 and not self.tables_fit():
+            self.join_pairs()
+        self.count = self.parts.count
+        if self.count == 1:
+            with nogil:
+                self.fold_lane(Part(0, 0, 1), workers.own)
+        else:
+            self.allocate(self.count)
+            with nogil:
+                if self.fold_all(workers, self.count):
+                    self.merge_all(workers, product.matrix.cols * product.width)
+            self.release()
+        return bad_index() if self.failed else 0
+
+    cdef bint tables_fit(self) noexcept:
+        """Whether they are no larger than the matrix, or for many columns than a few results."""
+        cdef int64_t lane, total = 0, entries = self.product.matrix.entries
+        for lane in range(self.parts.count):
+            total += max(self.windows.high[lane] - self.windows.low[lane], 0)
+        return total <= entries and (
+            total <= entries // self.product.width
+            or total <= TABLES_PER_RESULT * self.product.matrix.cols
+        )
+
+    cdef void join_pairs(self) noexcept:
+        cdef Survey w = self.windows
+        cdef int64_t lane
+        self.parts.count //= 2
+        for lane in range(self.parts.count):
+            w.low[lane] = min(w.low[2 * lane], w.low[2 * lane + 1])
+            w.high[lane] = max(w.high[2 * lane], w.high[2 * lane + 1])
+            self.parts.first[lane + 1] = self.parts.first[2 * lane + 2]
+
+    cdef Part window(self, int64_t lane) noexcept nogil:
+        if self.count == 1:
+            return Part(lane, 0, self.product.matrix.cols)
+        cdef int64_t low = self.windows.low[lane]
+        return Part(lane, low, max(low, self.windows.high[lane]))
+
+    cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
+        cdef Part window = self.window(lane)
+        cdef int64_t row_bytes = self.product.width * item_size(self.product.values.dtype)
+        return (window.last - window.first) * row_bytes
+
+    cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
+        cdef Part rows = self.parts.rows(lane.number)
+        if self.product.values.dtype == INT64:
+            return fold_as(self, self.product, rows, <Int64Arrays> self.product.values)
+        if self.product.values.dtype == FLOAT32:
+            return fold_as(self, self.product, rows, <Float32Arrays> self.product.values)
+        if self.product.values.dtype == FLOAT64:
+            return fold_as(self, self.product, rows, <Float64Arrays> self.product.values)
+        if self.product.values.dtype == COMPLEX64:
+            return fold_as(self, self.product, rows, <Complex64Arrays> self.product.values)
+        return fold_as(self, self.product, rows, <Complex128Arrays> self.product.values)
+
+    cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
+        if self.product.values.dtype == INT64:
+            merge_table(self, lane, cells, (<Int64Arrays> self.product.values).result)
+        elif self.product.values.dtype == FLOAT32:
+            merge_table(self, lane, cells, (<Float32Arrays> self.product.values).result)
+        elif self.product.values.dtype == FLOAT64:
+            merge_table(self, lane, cells, (<Float64Arrays> self.product.values).result)
+        elif self.product.values.dtype == COMPLEX64:
+            merge_table(self, lane, cells, (<Complex64Arrays> self.product.values).result)
+        else:
+            merge_table(self, lane, cells, (<Complex128Arrays> self.product.values).result)
+
+
+cdef bint fold_as(TransposedProduct lanes, Product p, Part rows, values_t v) noexcept nogil:
+    if p.indices.dtype == INT64:
+        return fold_rows(lanes, rows, (<Int64Arrays> p.indices).left, v.left, v.right, v.result)
+    return fold_rows(lanes, rows, (<Int32Arrays> p.indices).left, v.left, v.right, v.result)
+
+
+cdef bint fold_rows(
+    TransposedProduct lanes, Part rows, const index_t[::1] indices, const value_t[::1] values,
+    const value_t[::1] dense, value_t[::1] result,
 ) noexcept nogil:
-    cdef Matrix left = job.rows.matrix
-    cdef const value_t* values = <const value_t*> left.values
-    cdef const value_t* dense = <const value_t*> job.dense
-    cdef int64_t row, start, stop, done, width = job.width
-    cdef bint valid = True
-    for row in range(job.rows.first[task], job.rows.first[task + 1]):
-        if not find_row(&left, row, &start, &stop):
+    """Add each entry of the lane, times its row of `dense`, into its column's row of the table."""
+    cdef Matrix matrix = lanes.product.matrix
+    cdef Part window = lanes.window(rows.number)
+    cdef int64_t row, at, start, stop, k, cell, width = lanes.product.width
+    cdef int64_t size = window.last - window.first
+    cdef value_t* table = &result[0] if lanes.count == 1 else <value_t*> lanes.table(rows.number)
+    cdef value_t* sums
+    cdef value_t value
+    memset(table, 0, size * width * sizeof(value_t))
+    if width == 1:
+        return fold_vector(matrix, rows, window.first, size, indices, values, dense, table)
+    for row in range(rows.first, rows.last):
+        if not find_row(&matrix, row, &start, &stop):
             return False
-        done = 0
-        while done + 16 <= width:
-            valid &= multiply_tile(
-                <Tile16*> NULL, indices + start, values + start, stop - start, dense + done,
-                left.col_count, width, result + row * width + done,
-            )
-            done += 16
-        while done + 4 <= width:
-            valid &= multiply_tile(
-                <Tile4*> NULL, indices + start, values + start, stop - start, dense + done,
-                left.col_count, width, result + row * width + done,
-            )
-            done += 4
-        while done < width:
-            valid &= multiply_tile(
-                <Tile1*> NULL, indices + start, values + start, stop - start, dense + done,
-                left.col_count, width, result + row * width + done,
-            )
-            done += 1
-    return valid
+        for at in range(start, stop):
+            cell, value = <uint64_t> read_once(&indices[at]) - window.first, values[at]
+            if outside(cell, size):
+                return False
+            sums = table + cell * width
+            for k in range(width):
+                sums[k] = add(sums[k], multiply(value, <value_t> dense[row * width + k]))
+    return True
 
 
-cdef inline bint multiply_with(
-    const Product* job, int64_t task, const index_t* indices, value_t* result
+cdef bint fold_vector(
+    Matrix matrix, Part rows, int64_t low, int64_t size, const index_t[::1] indices,
+    const value_t[::1] values, const value_t[::1] vector, value_t* table,
 ) noexcept nogil:
-    if job.width == 1:
-        return multiply_vector(job, task, indices, result)
-    return multiply_matrix(job, task, indices, result)
+    """`fold_rows` for a width of 1, which it makes twice as fast.
+
+    It loads a few indices before it stores through any of them, for the reason given at GROUP.
+    """
+    cdef int64_t cells[<int> UNROLL]
+    cdef int64_t row, at, stop, k, cell
+    cdef value_t factor
+    for row in range(rows.first, rows.last):
+        if not find_row(&matrix, row, &at, &stop):
+            return False
+        prefetch_at(<const char*> &indices[at], 1, STREAM_AHEAD)
+        prefetch_at(<const char*> &values[at], 1, STREAM_AHEAD)
+        factor = vector[row]
+        while at + UNROLL <= stop:
+            for k in range(UNROLL):
+                cells[k] = <uint64_t> read_once(&indices[at + k]) - low
+                if outside(cells[k], size):
+                    return False
+            for k in range(UNROLL):
+                table[cells[k]] = add(table[cells[k]], multiply(<value_t> values[at + k], factor))
+            at += UNROLL
+        for k in range(at, stop):
+            cell = <uint64_t> read_once(&indices[k]) - low
+            if outside(cell, size):
+                return False
+            table[cell] = add(table[cell], multiply(<value_t> values[k], factor))
+    return True
 
 
-cdef bint multiply_as(const Product* job, int64_t task, value_t* result) noexcept nogil:
-    if job.rows.matrix.indices.size == 8:
-        return multiply_with(job, task, <int64_t*> job.rows.matrix.indices.data, result)
-    return multiply_with(job, task, <int32_t*> job.rows.matrix.indices.data, result)
+cdef void merge_table(
+    TransposedProduct lanes, int64_t lane, Part cells, value_t[::1] result
+) noexcept nogil:
+    if lane == 0:
+        memset(&result[cells.first], 0, (cells.last - cells.first) * sizeof(value_t))
+    elif lane == 1:  # the engine starts here, but lane 0's table is not the result
+        merge_table(lanes, 0, cells, result)
+    cdef Part window = lanes.window(lane)
+    cdef int64_t at, width = lanes.product.width, first = window.first * width
+    cdef value_t* table = <value_t*> lanes.table(lane)
+    for at in range(max(cells.first, first), min(cells.last, window.last * width)):
+        result[at] = add(result[at], table[at - first])
 
 
-cdef void multiply_rows(void* context, int64_t task, int _worker) noexcept nogil:
-    cdef Product* job = <Product*> context
-    cdef bint valid
-    if job.dtype == FLOAT32:
-        valid = multiply_as(job, task, <float*> job.result)
-    elif job.dtype == FLOAT64:
-        valid = multiply_as(job, task, <double*> job.result)
-    elif job.dtype == COMPLEX64:
-        valid = multiply_as(job, task, <Complex64*> job.result)
-    elif job.dtype == COMPLEX128:
-        valid = multiply_as(job, task, <Complex128*> job.result)
-    else:
-        valid = multiply_as(job, task, <uint64_t*> job.result)
-    if not valid:
-        job.rows.failed = True
-
-
-cdef bint meets(cnp.ndarray out, const char* data, int64_t byte_count) noexcept:
+cdef bint meets(cnp.ndarray out, cnp.ndarray operand) noexcept:
+    """Whether the dense `out` may share memory with an operand."""
     cdef const char* first = cnp.PyArray_BYTES(out)
-    return data < first + cnp.PyArray_NBYTES(out) and first < data + byte_count
+    cdef const char* data = cnp.PyArray_BYTES(operand)
+    return not cnp.PyArray_IS_C_CONTIGUOUS(operand) or (
+        data < first + cnp.PyArray_NBYTES(out) and first < data + cnp.PyArray_NBYTES(operand)
+    )
 
 
-cdef bint can_receive(
-    cnp.ndarray out, cnp.ndarray dense, const Matrix* matrix, const cnp.npy_intp* shape
-) noexcept:
+cdef bint can_receive(cnp.ndarray out, tuple shape, tuple arrays, cnp.ndarray dense) except -1:
     """Whether `out` has the product's dtype, shape and layout, and overlaps no operand."""
-    cdef Integers indptr = matrix.indptr, indices = matrix.indices
     return (
         cnp.PyArray_TYPE(out) == cnp.PyArray_TYPE(dense)
         and cnp.PyArray_ISCARRAY(out)
-        and out.ndim == dense.ndim
-        and cnp.PyArray_CompareLists(<cnp.npy_intp*> shape, out.shape, out.ndim)
-        and indptr.stride == indptr.size
-        and not meets(out, indptr.data, indptr.length * indptr.size)
-        and not meets(out, indices.data, indices.length * indices.size)
-        and not meets(out, matrix.values, indices.length * out.itemsize)
-        and not meets(out, cnp.PyArray_BYTES(dense), cnp.PyArray_NBYTES(dense))
+        and (<object> out).shape == shape
+        and not (meets(out, arrays[0]) or meets(out, arrays[1]) or meets(out, arrays[2]))
+        and not meets(out, dense)
     )
 
 
 def times_dense(
-    indptr, cnp.ndarray indices not None, cnp.ndarray values not None, int64_t col_count,
-    cnp.ndarray dense not None, cnp.ndarray out, bint check_first,
+    tuple arrays not None, cnp.ndarray dense not None, bint transposed, cnp.ndarray out,
+    bint trusted,
 ):
-    """`matrix @ dense`, or None if the loops cannot take these arrays as they are.
+    """`matrix @ dense` or `matrix.T @ dense`, computed in the dtype of `dense`.
 
-    With `check_first`, a bad index is found before anything is written.
+    The result is `out` if the loops can write there, and otherwise a new array. A bad index is
+    found before `out` is written, unless the structure is `trusted`.
     """
-    cdef Product job
-    cdef cnp.npy_intp shape[2]
-    if not (
-        0 < dense.ndim < 3 and dense.shape[0] == col_count and fit_together(indices, values, dense)
-    ):
-        return None
-    job.rows.matrix = read_matrix(indptr, indices, values, col_count)
-    job.dtype, job.width = common_dtype(values, dense), 1 if dense.ndim == 1 else dense.shape[1]
-    shape[0], shape[1] = job.rows.matrix.indptr.length - 1, job.width
-    if out is None:
-        out = new_result((shape[0], shape[1])[:dense.ndim], values.descr)
-    elif not can_receive(out, dense, &job.rows.matrix, shape):
-        return None
-    if check_first:
-        require_valid(&job.rows.matrix)
-    job.dense, job.result = cnp.PyArray_BYTES(dense), cnp.PyArray_BYTES(out)
-    cdef int threads = threads_for((indices.shape[0] + shape[0]) * min(job.width, 1024))
-    split_rows(&job.rows, tasks_for(threads))
+    cdef Product product = Product.__new__(Product)
+    cdef cnp.dtype dtype = dense.descr
+    cdef Matrix matrix = as_matrix(arrays)
+    cdef int64_t inner = matrix.rows if transposed else matrix.cols
+    cdef int64_t outer = matrix.cols if transposed else matrix.rows
+    require_value_dtype(dtype)
+    cdef tuple shape = (outer,) + (<object> dense).shape[1:]
+    product.matrix, product.width = matrix, shape[1] if len(shape) == 2 else 1
+    index_dtype = loop_index_dtype(matrix.indices.size)
+    indices = as_dense(arrays[1], index_dtype, matrix.entries)
+    product.indices = hold(index_dtype, indices, None, None)
+    if out is None or not can_receive(out, shape, arrays, dense):
+        out = new_array(shape, dtype)
+    elif not trusted:
+        require_rows(&matrix, product.indices)
+    product.values = hold(
+        dtype, as_dense(arrays[2], dtype, matrix.entries),
+        as_dense(dense, dtype, inner * product.width), as_dense(out, dtype, outer * product.width),
+    )
+    if product.width == 0:
+        return out
+
+    cdef Workers workers = workers_for((matrix.entries + matrix.rows) * min(product.width, 1024))
     watch_overflow()
-    require_tasks(multiply_rows, &job.rows, threads)
+    if transposed:
+        TransposedProduct().run(product, workers)
+    else:
+        split_rows(&matrix, workers).run(<RowTask> Product.compute, product)
     if has_overflowed():
         report_overflow(b"matmul")
     return out

@@ -1,24 +1,21 @@
-"""The matrix product of two CSR matrices, by Gustavson's method.
+"""Sums, differences and products of two CSR matrices. The rows of each result ascend."""
 
-Each row is summed in a table that is sized for the longest row, so time and memory follow the terms
-of the product and not the size of the right operand. One pass counts the entries and one writes
-them. The second checks those counts, since the operands may have changed in between.
-"""
-
+cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport sort
+from libcpp.vector cimport vector
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
-from ctensor._core.threads cimport threads_for
+from ctensor._core.abi cimport COMPLEX64, FLOAT32, FLOAT64, INT64
 from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
-from ctensor._cpu.sparse.arrays cimport (
-    Complex64, Complex128, add, load, multiply, outside, read_once, unlikely,
-)
+from ctensor._cpu.common.loop cimport unlikely
+from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
-    MAX_TASKS, Matrix, Rows, accumulate_sizes, common_dtype, find_row, index_t, new_result,
-    read_matrix, require_tasks, split_rows, tasks_for, value_t,
+    Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
+    Int64Arrays, Matrix, RowParts, RowTask, Vector, add, as_dense, as_integers, as_matrix,
+    as_vector, find_entries, find_row, hold, index_t, load, loop_index_dtype, multiply, negate,
+    new_array, outside, read_once, require_value_dtype, split_rows, store, value_t, values_t,
 )
 
 import numpy as np
@@ -26,185 +23,385 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    # A hash table has at least this many cells for each entry of a row.
-    CELLS_PER_ENTRY = 4
+    CELLS_PER_ENTRY = 4  # of a hash table, for each entry of the longest row
 
-cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
+cdef extern from *:
+    const uint64_t GOLDEN_RATIO "0x9E3779B97F4A7C15ULL"
 
-
-cdef struct Cell:
-    int64_t stamp  # says which row of which pass the cell serves, so that it needs no clearing
-    int64_t col
-
-cdef struct Table:
-    Cell* cells
-    int64_t size
-    uint64_t factor  # a column's first cell is col * factor >> shift
-    int shift
-
-cdef struct Product:
-    Rows rows  # of the left operand
-    Matrix right
-    int dtype
-    int64_t longest[<int> MAX_TASKS]  # the most terms in a row of each task
-    int64_t starts[<int> MAX_TASKS + 1]  # each task's terms, and later its first entry
-    int64_t row_limit  # the most entries that a row can have
-    Table table  # the first worker's
-    char* sums  # one for each cell
-    int64_t* indptr
-    char* indices
-    char* values
+ctypedef fused indices_t:
+    Int32Arrays
+    Int64Arrays
 
 
-cdef void count_terms(void* context, int64_t task, int _worker) noexcept nogil:
-    cdef Product* job = <Product*> context
-    cdef Matrix left = job.rows.matrix, right = job.right
-    cdef int64_t row, at, start, stop, middle, first, last, terms, total = 0, longest = 0
-    for row in range(job.rows.first[task], job.rows.first[task + 1]):
-        if not find_row(&left, row, &start, &stop):
-            job.rows.failed = True
-            return
-        terms = 0
-        for at in range(start, stop):
-            middle = load(left.indices, at)
-            if outside(middle, left.col_count) or not find_row(&right, middle, &first, &last):
-                job.rows.failed = True
-                return
-            terms += last - first
-        total, longest = total + terms, max(longest, terms)
-    job.starts[task + 1], job.longest[task] = total, longest
+@cython.no_gc
+cdef class Pair:
+    """Two operands, and the arrays that the loops write."""
+
+    cdef Matrix left, right
+    cdef Arrays indices, values
+    cdef Vector indptr
+    cdef RowParts parts
+
+    cdef int hold_values(self, tuple left, tuple right, cnp.ndarray result) except -1:
+        require_value_dtype(result.descr)
+        self.values = hold(
+            result.descr, as_dense(left[2], result.descr, self.left.entries),
+            as_dense(right[2], result.descr, self.right.entries), result,
+        )
+        return 0
 
 
-cdef inline int64_t cell_of(Table table, int64_t col, int64_t stamp) noexcept nogil:
-    """The cell that holds this column, or else the free one that is to."""
-    cdef int64_t at = <uint64_t> col * table.factor >> table.shift
-    while unlikely(table.cells[at].stamp == stamp and table.cells[at].col != col):
-        at = (at + 1) & (table.size - 1)
+@cython.final
+@cython.no_gc
+cdef class Merge(Pair):
+    """Combines two matrices whose rows strictly ascend, element by element.
+
+    Counting a row's entries would take as long as merging it. So each part merges once, into arrays
+    with room for the worst case, and the pieces are then packed together.
+    """
+
+    cdef bint adding    # or else multiplying
+    cdef bint negating  # the right operand
+    cdef vector[int64_t] staged  # where each part's room begins
+    cdef Vector staged_arrays[2]
+    cdef Vector packed_arrays[2]
+
+    cdef bint reserve(self) except -1:
+        """Set `staged`. False if an indptr is bad."""
+        cdef int64_t number, start, stop, first, last
+        self.staged.resize(self.parts.count + 1)
+        for number in range(self.parts.count):
+            if not (
+                find_entries(&self.left, self.parts.rows(number), &start, &stop)
+                and find_entries(&self.right, self.parts.rows(number), &first, &last)
+            ):
+                return False
+            self.staged[number + 1] = (
+                self.staged[number] + self.adding * (stop - start) + (last - first)
+            )
+        return True
+
+    cdef bint stage(self, Part rows, Workspace _space) noexcept nogil:
+        if self.indices.dtype == INT64:
+            return merge_by(self, rows, <Int64Arrays> self.indices)
+        return merge_by(self, rows, <Int32Arrays> self.indices)
+
+    cdef bint pack(self, Part rows, Workspace _space) noexcept nogil:
+        cdef Vector indptr = self.indptr
+        cdef int64_t row, k, size
+        cdef int64_t source = self.staged[rows.number], target = self.parts.starts[rows.number]
+        for k in range(2):
+            size = self.packed_arrays[k].size
+            memcpy(
+                self.packed_arrays[k].data + target * size,
+                self.staged_arrays[k].data + source * size,
+                (self.parts.starts[rows.number + 1] - target) * size,
+            )
+        for row in range(rows.first, rows.last):
+            store(indptr, row + 1, load(indptr, row + 1) + target)
+        return True
+
+
+cdef bint merge_by(Merge m, Part rows, indices_t i) noexcept nogil:
+    if m.values.dtype == INT64:
+        return merge_as(m, rows, i, <Int64Arrays> m.values)
+    if m.values.dtype == FLOAT32:
+        return merge_as(m, rows, i, <Float32Arrays> m.values)
+    if m.values.dtype == FLOAT64:
+        return merge_as(m, rows, i, <Float64Arrays> m.values)
+    if m.values.dtype == COMPLEX64:
+        return merge_as(m, rows, i, <Complex64Arrays> m.values)
+    return merge_as(m, rows, i, <Complex128Arrays> m.values)
+
+
+cdef bint merge_as(Merge m, Part rows, indices_t i, values_t v) noexcept nogil:
+    return merge_rows(m, rows, i.left, i.right, i.result, v.left, v.right, v.result)
+
+
+cdef inline value_t signed_as(value_t value, bint negating) noexcept nogil:
+    return negate(value) if negating else value
+
+
+cdef bint merge_rows(
+    Merge merge, Part rows, const index_t[::1] left_cols, const index_t[::1] right_cols,
+    index_t[::1] cols, const value_t[::1] left_values, const value_t[::1] right_values,
+    value_t[::1] values,
+) noexcept nogil:
+    """False unless every row is valid and strictly ascends."""
+    cdef Matrix left = merge.left, right = merge.right
+    cdef Vector indptr = merge.indptr
+    cdef bint adding = merge.adding, negating = merge.negating
+    cdef int64_t row, i, i_stop, j, j_stop, a, b, col, previous
+    cdef int64_t first = merge.staged[rows.number], limit = merge.staged[rows.number + 1]
+    cdef int64_t slot = first
+    cdef value_t value
+    for row in range(rows.first, rows.last):
+        if not (find_row(&left, row, &i, &i_stop) and find_row(&right, row, &j, &j_stop)):
+            return False
+        if unlikely(slot + adding * (i_stop - i) + (j_stop - j) > limit):
+            return False
+        previous = -1
+        while i < i_stop and j < j_stop:
+            a, b = read_once(&left_cols[i]), read_once(&right_cols[j])
+            if a == b:
+                col, value = a, signed_as(<value_t> right_values[j], negating)
+                if adding:
+                    value = add(<value_t> left_values[i], value)
+                else:
+                    value = multiply(<value_t> left_values[i], value)
+                i, j = i + 1, j + 1
+            elif a < b:
+                col, value, i = a, left_values[i], i + 1
+            else:
+                col, value, j = b, signed_as(<value_t> right_values[j], negating), j + 1
+            if unlikely(col <= previous):
+                return False
+            previous = col
+            if adding or a == b:
+                cols[slot], values[slot] = <index_t> col, value
+                slot += 1
+        while i < i_stop or j < j_stop:
+            if i < i_stop:
+                col, value = read_once(&left_cols[i]), left_values[i]
+                i += 1
+            else:
+                col = read_once(&right_cols[j])
+                value, j = signed_as(<value_t> right_values[j], negating), j + 1
+            if unlikely(col <= previous):
+                return False
+            previous = col
+            if adding:
+                cols[slot], values[slot] = <index_t> col, value
+                slot += 1
+        if unlikely(previous >= left.cols):
+            return False
+        store(indptr, row + 1, slot - first)
+    merge.parts.starts[rows.number + 1] = slot - first
+    return True
+
+
+def merge(
+    tuple left not None, tuple right not None, ufunc, cnp.dtype dtype not None,
+    cnp.dtype indptr_dtype not None,
+):
+    """The indptr, indices and values of NumPy's add, subtract or multiply, computed in `dtype`.
+
+    The result is None unless both are valid, and the columns of their rows strictly ascend.
+    """
+    cdef Merge kernel = Merge()
+    kernel.left, kernel.right = as_matrix(left), as_matrix(right)
+    if kernel.left.rows != kernel.right.rows:
+        raise ValueError("the shapes do not match")
+    index_dtype = loop_index_dtype(max(kernel.left.indices.size, kernel.right.indices.size))
+    kernel.adding, kernel.negating = ufunc is not np.multiply, ufunc is np.subtract
+
+    cdef Matrix larger = kernel.left if kernel.left.entries > kernel.right.entries else kernel.right
+    cdef Workers workers = workers_for(kernel.left.entries + kernel.right.entries + larger.rows)
+    kernel.parts = split_rows(&larger, workers)
+    if not kernel.reserve():
+        return None
+    room = kernel.staged[kernel.parts.count]
+    indptr = new_array(larger.rows + 1, indptr_dtype)
+    indptr[0], kernel.indptr = 0, as_integers(indptr)
+    indices, values = new_array(room, index_dtype), new_array(room, dtype)
+    kernel.indices = hold(
+        index_dtype, as_dense(left[1], index_dtype, kernel.left.entries),
+        as_dense(right[1], index_dtype, kernel.right.entries), indices,
+    )
+    kernel.hold_values(left, right, values)
+    kernel.staged_arrays[0], kernel.staged_arrays[1] = as_vector(indices), as_vector(values)
+    watch_overflow()
+    if not kernel.parts.attempt(<RowTask> Merge.stage, kernel):
+        return None
+    cdef bint overflowed = has_overflowed()
+
+    count = kernel.parts.accumulate()
+    indices, values = new_array(count, index_dtype), new_array(count, dtype)
+    kernel.packed_arrays[0], kernel.packed_arrays[1] = as_vector(indices), as_vector(values)
+    kernel.parts.run(<RowTask> Merge.pack, kernel)
+    if overflowed:
+        report_overflow(ufunc.__name__.encode())
+    return indptr, indices, values
+
+
+@cython.final
+@cython.no_gc
+cdef class Product(Pair):
+    """The matrix product, by Gustavson's method.
+
+    Each row is summed in a hash table that is sized for the longest row, so time and memory follow
+    the terms of the product and not the size of the right operand. One pass counts the entries and
+    one writes them. The second checks those counts, since the operands may have changed meanwhile.
+    """
+
+    cdef vector[int64_t] longest  # the most terms in a row of each part
+    cdef int64_t row_limit        # the most entries that a row can have
+    # Each worker has a table of 2**bits cells. A cell's stamp says which row of which pass it
+    # serves, so that it needs no clearing.
+    cdef int bits
+    cdef int64_t[:, ::1] cells  # a row for each worker, with the stamp and the column of each cell
+    cdef Arrays sums            # one for each cell of each worker
+
+    cdef bint count_terms(self, Part rows, Workspace _space) noexcept nogil:
+        cdef Matrix left = self.left, right = self.right
+        cdef int64_t row, at, start, stop, middle, first, last, terms, total = 0, longest = 0
+        for row in range(rows.first, rows.last):
+            if not find_row(&left, row, &start, &stop):
+                return False
+            terms = 0
+            for at in range(start, stop):
+                middle = load(left.indices, at)
+                if outside(middle, right.rows) or not find_row(&right, middle, &first, &last):
+                    return False
+                terms += last - first
+            total, longest = total + terms, max(longest, terms)
+        self.parts.starts[rows.number + 1], self.longest[rows.number] = total, longest
+        return True
+
+    cdef Workers make_tables(self, cnp.dtype dtype):
+        """Returns as many workers as keep their tables in proportion to the terms."""
+        cdef int64_t number, terms = self.parts.accumulate()
+        for number in range(self.parts.count):
+            self.row_limit = max(self.row_limit, min(self.longest[number], self.right.cols))
+        cdef Workers workers = workers_for(terms)
+        workers.count = min(workers.count, max(terms // max(self.row_limit, 1), 1))
+        self.bits = 1
+        while (<int64_t> 1 << self.bits) < CELLS_PER_ENTRY * self.row_limit:
+            self.bits += 1
+        cdef int64_t size = <int64_t> 1 << self.bits
+        self.cells = np.zeros((workers.count, 2 * size), np.int64)
+        self.sums = hold(dtype, None, None, new_array((workers.count, size), dtype))
+        return workers
+
+    cdef bint count_entries(self, Part rows, Workspace space) noexcept nogil:
+        if self.indices.dtype == INT64:
+            return count_rows(self, rows, space.worker, (<Int64Arrays> self.indices).right)
+        return count_rows(self, rows, space.worker, (<Int32Arrays> self.indices).right)
+
+    cdef bint write_entries(self, Part rows, Workspace space) noexcept nogil:
+        if self.indices.dtype == INT64:
+            return write_by(self, rows, space.worker, <Int64Arrays> self.indices)
+        return write_by(self, rows, space.worker, <Int32Arrays> self.indices)
+
+
+cdef inline int64_t cell_of(
+    const int64_t[::1] cells, int bits, int64_t col, int64_t stamp
+) noexcept nogil:
+    """The cell that holds this column, or else the free one that should."""
+    cdef int64_t at = col * GOLDEN_RATIO >> (64 - bits)
+    while unlikely(cells[2 * at] == stamp and cells[2 * at + 1] != col):
+        at = (at + 1) & ((<int64_t> 1 << bits) - 1)
     return at
 
 
-cdef inline bint multiply_rows(
-    Product* job, int64_t task, int worker, bint writing, index_t* cols, value_t* result
-) noexcept nogil:
-    cdef Matrix left = job.rows.matrix, right = job.right
-    cdef const index_t* right_cols = <const index_t*> right.indices.data
-    cdef value_t* left_values = <value_t*> left.values
-    cdef value_t* right_values = <value_t*> right.values
-    cdef Table table = job.table
-    cdef value_t* sums = <value_t*> job.sums + worker * table.size
-    cdef int64_t row, at, start, stop, middle, k, first, last, col, cell, stamp, begin, limit
-    cdef int64_t slot = job.starts[task] if writing else 0
-    table.cells += worker * table.size
-    for row in range(job.rows.first[task], job.rows.first[task + 1]):
+cdef bint count_rows(Product p, Part rows, int worker, const index_t[::1] cols) noexcept nogil:
+    cdef int64_t[::1] cells = p.cells[worker]
+    cdef Matrix left = p.left, right = p.right
+    cdef int bits = p.bits
+    cdef int64_t row, at, start, stop, middle, k, first, last, col, cell, stamp, limit, count = 0
+    for row in range(rows.first, rows.last):
         if not find_row(&left, row, &start, &stop):
             return False
-        stamp, begin, limit = 2 * row + 1 + writing, slot, slot + job.row_limit
-        if writing:
-            limit = min(limit, job.starts[task + 1])
+        stamp, limit = 2 * row + 1, count + p.row_limit
         for at in range(start, stop):
             middle = load(left.indices, at)
-            if outside(middle, left.col_count) or not find_row(&right, middle, &first, &last):
+            if outside(middle, right.rows) or not find_row(&right, middle, &first, &last):
                 return False
             for k in range(first, last):
-                col = read_once(right_cols + k)
-                if outside(col, right.col_count):
+                col = read_once(&cols[k])
+                if outside(col, right.cols):
                     return False
-                cell = cell_of(table, col, stamp)
-                if table.cells[cell].stamp != stamp:
+                cell = cell_of(cells, bits, col, stamp)
+                if cells[2 * cell] != stamp:
+                    if unlikely(count == limit):  # a full table would never end a search
+                        return False
+                    cells[2 * cell], cells[2 * cell + 1] = stamp, col
+                    count += 1
+    p.parts.starts[rows.number + 1] = count
+    return True
+
+
+cdef bint write_by(Product p, Part rows, int worker, indices_t i) noexcept nogil:
+    if p.values.dtype == INT64:
+        return write_as(p, rows, worker, i, <Int64Arrays> p.values)
+    if p.values.dtype == FLOAT32:
+        return write_as(p, rows, worker, i, <Float32Arrays> p.values)
+    if p.values.dtype == FLOAT64:
+        return write_as(p, rows, worker, i, <Float64Arrays> p.values)
+    if p.values.dtype == COMPLEX64:
+        return write_as(p, rows, worker, i, <Complex64Arrays> p.values)
+    return write_as(p, rows, worker, i, <Complex128Arrays> p.values)
+
+
+cdef bint write_as(Product p, Part rows, int worker, indices_t i, values_t v) noexcept nogil:
+    return write_rows(
+        p, rows, worker, i.right, i.result, v.left, v.right, (<values_t> p.sums).result, v.result
+    )
+
+
+cdef bint write_rows(
+    Product p, Part rows, int worker, const index_t[::1] right_cols, index_t[::1] cols,
+    const value_t[::1] left_values, const value_t[::1] right_values, value_t[::1] sums,
+    value_t[::1] values,
+) noexcept nogil:
+    cdef Matrix left = p.left, right = p.right
+    cdef int bits = p.bits
+    cdef int64_t[::1] cells = p.cells[worker]
+    cdef int64_t row, at, start, stop, middle, k, first, last, col, cell, stamp, begin, limit
+    cdef int64_t slot = p.parts.starts[rows.number], end = p.parts.starts[rows.number + 1]
+    cdef value_t factor
+    sums = sums[<int64_t> worker << bits:]
+    for row in range(rows.first, rows.last):
+        if not find_row(&left, row, &start, &stop):
+            return False
+        stamp, begin, limit = 2 * row + 2, slot, min(slot + p.row_limit, end)
+        for at in range(start, stop):
+            middle, factor = load(left.indices, at), left_values[at]
+            if outside(middle, right.rows) or not find_row(&right, middle, &first, &last):
+                return False
+            for k in range(first, last):
+                col = read_once(&right_cols[k])
+                if outside(col, right.cols):
+                    return False
+                cell = cell_of(cells, bits, col, stamp)
+                if cells[2 * cell] != stamp:
                     if unlikely(slot == limit):
                         return False
-                    table.cells[cell].stamp, table.cells[cell].col = stamp, col
-                    if writing:
-                        cols[slot] = <index_t> col
-                        memset(sums + cell, 0, sizeof(value_t))
+                    cells[2 * cell], cells[2 * cell + 1], cols[slot] = stamp, col, <index_t> col
+                    memset(&sums[cell], 0, sizeof(value_t))
                     slot += 1
-                if writing:
-                    sums[cell] = add(sums[cell], multiply(left_values[at], right_values[k]))
-        if writing:
-            sort(cols + begin, cols + slot)
-            for at in range(begin, slot):
-                result[at] = sums[cell_of(table, cols[at], stamp)]
-            job.indptr[row + 1] = slot
-    if not writing:
-        job.starts[task + 1] = slot
-    return slot == job.starts[task + 1]
+                sums[cell] = add(sums[cell], multiply(factor, <value_t> right_values[k]))
+        sort(&cols[begin], &cols[slot])
+        for at in range(begin, slot):
+            values[at] = sums[cell_of(cells, bits, cols[at], stamp)]
+        store(p.indptr, row + 1, slot)
+    return slot == end
 
 
-cdef void count_entries(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Product* job = <Product*> context
-    if not (
-        multiply_rows(job, task, worker, False, <int64_t*> NULL, <double*> NULL)
-        if job.right.indices.size == 8
-        else multiply_rows(job, task, worker, False, <int32_t*> NULL, <double*> NULL)
-    ):
-        job.rows.failed = True
+def times_sparse(tuple left not None, tuple right not None, cnp.dtype dtype not None):
+    """The int64 indptr, the indices and the values of `left @ right`, computed in `dtype`.
 
+    It reads, and checks, only the rows of `right` that it needs.
+    """
+    cdef Product kernel = Product()
+    kernel.left, kernel.right = as_matrix(left), as_matrix(right)
+    index_dtype = loop_index_dtype(kernel.right.indices.size)
+    right_cols = as_dense(right[1], index_dtype, kernel.right.entries)
+    kernel.indices = hold(index_dtype, None, right_cols, None)
+    kernel.parts = split_rows(&kernel.left, workers_for(kernel.left.entries))
+    kernel.longest.resize(kernel.parts.count)
+    kernel.parts.run(<RowTask> Product.count_terms, kernel)
+    kernel.parts = split_rows(&kernel.left, kernel.make_tables(dtype))
+    kernel.parts.run(<RowTask> Product.count_entries, kernel)
 
-cdef bint write_as(Product* job, int64_t task, int worker, value_t* result) noexcept nogil:
-    if job.right.indices.size == 8:
-        return multiply_rows(job, task, worker, True, <int64_t*> job.indices, result)
-    return multiply_rows(job, task, worker, True, <int32_t*> job.indices, result)
-
-
-cdef void write_entries(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Product* job = <Product*> context
-    cdef bint valid
-    if job.dtype == FLOAT32:
-        valid = write_as(job, task, worker, <float*> job.values)
-    elif job.dtype == FLOAT64:
-        valid = write_as(job, task, worker, <double*> job.values)
-    elif job.dtype == COMPLEX64:
-        valid = write_as(job, task, worker, <Complex64*> job.values)
-    elif job.dtype == COMPLEX128:
-        valid = write_as(job, task, worker, <Complex128*> job.values)
-    else:
-        valid = write_as(job, task, worker, <uint64_t*> job.values)
-    if not valid:
-        job.rows.failed = True
-
-
-cdef Table plan_table(int64_t col_count, int64_t row_limit, int64_t terms_per_thread) noexcept:
-    """A cell for each column, unless a hash table is smaller and clearing them would not pay."""
-    cdef int bits = 1
-    while (<int64_t> 1 << bits) < CELLS_PER_ENTRY * row_limit:
-        bits += 1
-    if col_count <= max(<int64_t> 1 << bits, terms_per_thread):
-        return Table(NULL, col_count, 1, 0)
-    return Table(NULL, <int64_t> 1 << bits, GOLDEN_RATIO, 64 - bits)
-
-
-def times_sparse(tuple left not None, tuple right not None, int64_t col_count):
-    """The product of two matrices, each (indptr, indices, values), with ascending columns."""
-    cdef Product job
-    job.dtype = common_dtype(left[2], right[2])
-    right_cols = np.ascontiguousarray(right[1], np.promote_types(right[1].dtype, np.int32))
-    job.right = read_matrix(right[0], right_cols, right[2], col_count)
-    job.rows.matrix = read_matrix(left[0], left[1], left[2], job.right.indptr.length - 1)
-    cdef int threads = threads_for(job.rows.matrix.indices.length)
-    split_rows(&job.rows, tasks_for(threads))
-    require_tasks(count_terms, &job.rows, threads)
-
-    cdef int64_t task, terms = accumulate_sizes(job.starts, job.rows.tasks)
-    job.row_limit = 0
-    for task in range(job.rows.tasks):
-        job.row_limit = max(job.row_limit, min(job.longest[task], col_count))
-    # Each thread has its own table; together they stay in proportion to the terms.
-    threads = min(threads_for(terms), max(terms // max(job.row_limit, 1), 1))
-    job.table = plan_table(col_count, job.row_limit, terms // threads)
-    cells = np.zeros((threads, job.table.size, 2), np.int64)
-    sums = np.empty((threads, job.table.size), left[2].dtype)
-    job.table.cells, job.sums = <Cell*> cnp.PyArray_DATA(cells), cnp.PyArray_BYTES(sums)
-    split_rows(&job.rows, tasks_for(threads))
-    require_tasks(count_entries, &job.rows, threads)
-
-    cdef int64_t count = accumulate_sizes(job.starts, job.rows.tasks)
-    indptr = np.empty(job.rows.matrix.indptr.length, np.int64)
-    indices, values = new_result((count,), right_cols.dtype), new_result((count,), sums.dtype)
-    job.indptr = <int64_t*> cnp.PyArray_DATA(indptr)
-    job.indptr[0] = 0
-    job.indices, job.values = cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(values)
+    count = kernel.parts.accumulate()
+    indptr = new_array(kernel.left.rows + 1, np.dtype(np.int64))
+    indices, values = new_array(count, index_dtype), new_array(count, dtype)
+    indptr[0], kernel.indptr = 0, as_integers(indptr)
+    kernel.indices = hold(index_dtype, None, right_cols, indices)
+    kernel.hold_values(left, right, values)
     watch_overflow()
-    require_tasks(write_entries, &job.rows, threads)
+    kernel.parts.run(<RowTask> Product.write_entries, kernel)
     if has_overflowed():
         report_overflow(b"matmul")
     return indptr, indices, values
