@@ -19,11 +19,11 @@ from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
 from ctensor._cpu.common.check cimport check_access, locate_updates
 from ctensor._cpu.scatter.run cimport run_scatter
-from ctensor._cpu.groups.sort cimport group_labels
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
 from ctensor._cpu.grid import deposit, extremes, interpolate
+from ctensor._cpu.groups import edges, factorize, quantiles, scan, softmax, sort
 from ctensor._cpu.math import dot, loops, reduce
 from ctensor._cpu.move import mask
 from ctensor._cpu.sparse import csr, selection, triplets, with_dense, with_sparse
@@ -125,9 +125,6 @@ cdef class CpuBackend(Backend):
     cdef bint finalize(self, const Finalize* work) except -1:
         return finalize_states(work)
 
-    def group(self, Strided labels not None, Strided offsets not None, Strided order not None):
-        return group_labels(&labels.layout, &offsets.layout, &order.layout)
-
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)
 
@@ -148,6 +145,18 @@ cdef class CpuBackend(Backend):
     csr_transpose = staticmethod(triplets.transpose)
     sort_pairs = staticmethod(triplets.sort_pairs)
     sum_triplets = staticmethod(triplets.sum_triplets)
+
+    group = staticmethod(sort.group)
+    number_rows = staticmethod(factorize.number_rows)
+    select_by_labels = staticmethod(quantiles.select_by_labels)
+    select_in_order = staticmethod(quantiles.select_in_order)
+    scan_by_table = staticmethod(scan.scan_by_table)
+    scan_in_order = staticmethod(scan.scan_in_order)
+    softmax_by_group = staticmethod(softmax.softmax_by_group)
+    normalize = staticmethod(softmax.normalize)
+    take_logarithms = staticmethod(softmax.take_logarithms)
+    dot_rows = staticmethod(edges.dot_rows)
+    winning_rows = staticmethod(edges.winning_rows)
 
 
 HOST = CpuBackend()

@@ -11,11 +11,12 @@ import torch
 from ctensor._array.convert import as_tensor, copy_of, new
 from ctensor._array.dispatch import call
 from ctensor._array.pytorch import is_recording
-from ctensor._cpu.groups.winners import winning_rows
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.aggregate import aggregate
-from ctensor._indexed.indexed import take
+from ctensor._indexed.gather import take
+from ctensor._indexed.indexer import narrowest, shaped
 from ctensor._indexed.ops import WIDE
-from ctensor._indexed.plan import Plan, narrowest, shaped
+from ctensor._indexed.plan import Plan
 from ctensor._indexed.reduce import reduce
 from ctensor._indexed.scatter import RAISE
 from ctensor._indexed.states import Reducer
@@ -50,10 +51,11 @@ def find_winners(values: Tensor, groups: Groups, which: Extreme) -> Tensor:
     labels, size, axis = groups
     if isinstance(labels, Plan) and axis == 0 and not values.is_cuda and len(values) < 2**31:
         rows = labels._order if labels._source is None else labels._grouped_source
-        if kept_edges(labels) and (rows is None or rows.dtype == np.int32):
+        if kept_edges(labels):
             table = shaped(values, (len(values), -1))
             winners = new((size, table.shape[1]), np.int32)
-            winning_rows(labels._offsets, rows, table, winners, which == "max")
+            rows = None if rows is None else shaped(rows, -1)
+            HOST.winning_rows(labels._offsets, rows, table, winners, which == "max")
             return shaped(winners, (size, *values.shape[1:]))
     op: Literal["argmin", "argmax"] = "argmin" if which == "min" else "argmax"
     members = aggregate(labels, values, op, size=size, axis=axis, fill_value=0)

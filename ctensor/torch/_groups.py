@@ -15,12 +15,12 @@ from torch.autograd.function import FunctionCtx
 
 from ctensor._array.convert import assign, new
 from ctensor._indexed.aggregate import aggregate
-from ctensor._indexed.bounds import STRICT
+from ctensor._indexed.bounds import STRICT, require_room
+from ctensor._indexed.gather import take
 from ctensor._indexed.groups.edges import group_softmax
-from ctensor._indexed.indexed import scatter_into, take
 from ctensor._indexed.integer_means import floor_means
 from ctensor._indexed.plan import Plan
-from ctensor._indexed.sizes import require_room
+from ctensor._indexed.scatter import scatter_into
 from ctensor._indexed.types import Mode, ScatterOp
 from ctensor.torch._bridge import ours, theirs
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec
 import numpy as np
 
 from ctensor._array.dispatch import call
-from ctensor._indexed.plan import Plan, shaped
+from ctensor._indexed.indexer import shaped
+from ctensor._indexed.plan import Plan
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -52,11 +53,6 @@ def flattened(plan: Plan) -> Plan:
     """The same edges in one vector, and the same bins on one axis."""
     source = None if plan._source is None else shaped(plan._source, -1)
     return Plan(shaped(plan._labels, -1), math.prod(plan._sizes), source=source, mode="drop")
-
-
-@remembered
-def without_source(plan: Plan) -> Plan:
-    return Plan._assemble(plan._labels, plan._offsets, plan._order, plan._sizes, plan._modes, None)
 
 
 @remembered

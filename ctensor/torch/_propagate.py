@@ -15,8 +15,8 @@ from torch.autograd.function import FunctionCtx
 from ctensor._array.convert import new
 from ctensor._indexed.bounds import require_in_bounds
 from ctensor._indexed.groups.edges import take_dot
-from ctensor._indexed.indexed import scatter_into
 from ctensor._indexed.plan import Plan
+from ctensor._indexed.scatter import scatter_into
 from ctensor.torch._bridge import (
     computed_as,
     ours,
@@ -26,7 +26,7 @@ from ctensor.torch._bridge import (
 )
 from ctensor.torch._extremes import extremes, weighted_extremes
 from ctensor.torch._groups import Gather, Groups, Product, Sum, mean_of
-from ctensor.torch._plans import flattened, kept_edges, reversed_edges, source_of, without_source
+from ctensor.torch._plans import flattened, kept_edges, reversed_edges, source_of
 from ctensor.torch._scatter import Reduce, require_reduce, require_same_device
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def send(plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, reduce: Redu
     if reduce == "mul" or (reduce == "mean" and weights is not None and not is_inexact):
         messages = Gather.apply(x, Groups(source_of(plan, len(x)), len(x), 0))
         messages = messages if weights is None else messages * weights[..., None]
-        groups = Groups(without_source(plan), plan._sizes[0], 0)
+        groups = Groups(plan._without_source(), plan._sizes[0], 0)
         if reduce == "mul":
             return Product.apply(messages, groups)
         return mean_of(lambda terms: Sum.apply(terms, groups), [messages], groups.counts(3))

@@ -11,10 +11,9 @@ import torch
 
 from ctensor._array.pytorch import is_recording
 from ctensor._indexed.access import as_index
-from ctensor._indexed.lineup import bin_sizes
-from ctensor._indexed.plan import Plan, shaped
-from ctensor._indexed.plan_base import locate
-from ctensor._indexed.sizes import require_room
+from ctensor._indexed.bounds import require_room
+from ctensor._indexed.plan import Plan
+from ctensor._indexed.request import parse
 from ctensor.torch._bridge import (
     computed_as,
     ours,
@@ -23,7 +22,6 @@ from ctensor.torch._bridge import (
 )
 from ctensor.torch._extremes import Extreme, extremes
 from ctensor.torch._groups import Groups, Product, Softmax, Sum, mean_of
-from ctensor.torch._plans import without_source
 
 Reduce: TypeAlias = Literal["sum", "add", "mean", "min", "max", "mul"]
 
@@ -127,9 +125,8 @@ def group(
         if index.shape != (src.size(dim),) or not isinstance(index.size, int):
             raise ValueError(f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}")
         require_same_device(index, src)
-        (size,) = bin_sizes(index, dim_size, "raise", [], 0)
-        plan = index if index._source is None else without_source(index)
-        return src, Groups(plan, size, dim), (*before, size, *after)
+        (size,) = parse(index, 0, size=dim_size).sizes
+        return src, Groups(index._without_source(), size, dim), (*before, size, *after)
 
     spread = spread_over(index, src, dim)
     varying = [d for d in range(src.ndim) if spread.stride(d) and src.size(d) > 1]
@@ -142,12 +139,13 @@ def group(
     else:
         given = index.expand(src.size(dim)) if index.ndim < 2 else index.new_zeros(src.size(dim))
     labels = as_index(ours(given))
-    (size,) = bin_sizes((labels,), dim_size, "raise", [], 0)
+    request = parse(labels, 0, size=dim_size)
+    (size,) = request.sizes
     shape = (*before, size, *after)
     require_room(math.prod(shape) * src.element_size(), (size,), dim_size is None, labels.device)
     if is_vector:
         if is_recording(src):  # a copy, so that the caller may change the index meanwhile
-            labels = locate([labels], size, "raise", labels.device)
+            labels = request.labels()
         return src, Groups(labels, size, dim), shape
 
     # The axes along which the index varies become one, whose labels number the result's places.
@@ -156,7 +154,7 @@ def group(
         for d, extent in enumerate(src.shape[:leading])
     ]
     indices = [labels if d == dim else ours(each) for d, each in enumerate(places)]
-    labels = shaped(locate(indices, shape[:leading], "raise", labels.device), -1)
+    labels = parse(tuple(indices), 0, size=shape[:leading]).labels()
     return src.flatten(0, leading - 1), Groups(labels, math.prod(shape[:leading]), 0), shape
 
 

@@ -121,6 +121,11 @@ def test_dropped_and_masked_members_get_nothing(width, log, device, rng):
     check(ct.group_softmax(nowhere, given, log=log), looped(labels - 9, values, log=log), log)
 
 
+def test_huge_labels_need_no_huge_table(device):
+    labels = ct.tensor([2**58, 0, 2**58], device=device)
+    assert_same(ct.group_softmax(labels, [3, 9, 3]), np.array([0.5, 1, 0.5]), device=device)
+
+
 def test_bins_stand_in_for_labels():
     bins = ct.Bins([0.2, 1.5, 0.7, 9], 2, (0, 2))
     assert_same(ct.group_softmax(bins, [4, 1, 4, 2]), np.array([0.5, 1, 0.5, 0]))
@@ -160,7 +165,7 @@ def test_integers_scalars_and_nothing(device):
         ([0.0, 1.0], [1, 2], {}, TypeError, "must hold integers"),
         ([0, 1], [1j, 2], {}, TypeError, "not defined for complex128"),
         ([0, 1], [1, 2], {"axis": 1}, ValueError, "axis 1 is out of bounds"),
-        ([0, 2**60], [1, 2], {}, MemoryError, "from_keys"),
+        ([0, 2**63 - 2], [1, 2], {}, MemoryError, "from_keys"),
     ],
 )
 def test_bad_input(index, values, options, error, message, device):
@@ -169,7 +174,7 @@ def test_bad_input(index, values, options, error, message, device):
 
 
 def test_a_plan_has_its_own_shape_and_size():
-    with pytest.raises(ValueError, match=r"does not match an index of shape \(1,\)"):
+    with pytest.raises(ValueError, match=r"values of shape \(2,\) .* index of shape \(1,\)"):
         ct.group_softmax(ct.Plan([0], 2), [1, 2])
     with pytest.raises(ValueError, match="conflicts with the Plan's own"):
         ct.group_softmax(ct.Plan([0, 1], 2), [1, 2], size=3)

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 import ctensor as ct
-from ctensor._cpu.groups.winners import winning_rows
+from ctensor._cpu.backend import HOST
 
 CASES = {}
 REAL = ("f4", "f8")
@@ -125,7 +125,7 @@ def take_dot(make, width, dtype):
 @case(dtype=REAL)
 def winners(make, dtype):
     offsets, found = ct.arange(0, 2001, 50), ct.empty((40, 20), dtype=ct.int32)
-    winning_rows(offsets, None, ct.tensor(make.values((2000, 20), dtype)), found, True)
+    HOST.winning_rows(offsets, None, ct.tensor(make.values((2000, 20), dtype)), found, True)
     return found
 
 

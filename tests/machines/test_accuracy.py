@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 
 import ctensor as ct
-from ctensor._indexed.groups.logarithm import log_of_totals
+from ctensor._indexed.groups.edges import log_of_totals
 from tests.support import assert_same
 
 

@@ -1,7 +1,11 @@
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import ctensor as ct
+from ctensor._cpu.common.scratch import release_scratch
 from tests.support import DTYPES, assert_same
 
 OPS = ("sum", "prod", "min", "max", "count", "last")
@@ -29,6 +33,13 @@ def running(labels, values, op, *, where=True, skipna=False, reverse=False):
     return expected
 
 
+@pytest.fixture
+def force(monkeypatch):
+    """Makes `accumulate` use a table or a sort, with or without splitting its bins."""
+    module = sys.modules["ctensor._indexed.groups.accumulate"]
+    return lambda *method: monkeypatch.setattr(module, "choose_method", lambda *_: method)
+
+
 def sample(rng, shape, dtype=float):
     values = rng.integers(-4, 5, shape).astype(dtype)
     if values.dtype.kind == "c":
@@ -40,11 +51,12 @@ def sample(rng, shape, dtype=float):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("op", OPS)
-def test_every_dtype(rng, dtype, op):
+def test_every_dtype(rng, force, dtype, op):
     labels, values, where = rng.integers(-1, 9, 150), sample(rng, 150, dtype), rng.random(150) < 0.8
     for options in ({}, {"where": where, "reverse": True}, {"skipna": True}):
         expected = running(labels, values, op, **options)
-        for size in (9, 100_000):  # a table, and a sort
+        for size, uses_table in ((9, True), (9, False), (100_000, True), (100_000, False)):
+            force(uses_table, False)
             with np.errstate(over="ignore" if np.isinf(expected).any() else "raise"):
                 found = ct.accumulate(labels, values, op, size=size, mode="drop", **options)
             assert_same(found, expected)
@@ -64,18 +76,29 @@ LABELS = {
 
 @pytest.mark.parametrize("name", LABELS)
 @pytest.mark.parametrize("op", OPS)
-def test_lanes_join_up(rng, threads, name, op):
+def test_lanes_join_up(rng, threads, force, name, op):
     threads(3)
     (labels, size), values = LABELS[name](rng, 280_000), sample(rng, 280_000)
     values[20:90_000] = np.nan  # some lanes see nothing
     options = {"skipna": True, "reverse": op in ("max", "count")}
     if op == "prod":
         values = np.where(values < 0, -1, values / 1e9 + 1)
-    found = ct.accumulate(labels, values, op, size=size, mode="drop", **options)
-    assert_same(found, running(labels, values, op, **options))
+    expected = running(labels, values, op, **options)
+    assert_same(ct.accumulate(labels, values, op, size=size, mode="drop", **options), expected)
+    for uses_table in (True, False):
+        force(uses_table, True)
+        assert_same(ct.accumulate(labels, values, op, size=size, mode="drop", **options), expected)
 
 
-def test_a_sum_too_large_for_the_caches(rng):
+@pytest.mark.parametrize("uses_table", [True, False])
+def test_without_splitting_the_bits_are_a_plain_loops(rng, threads, force, uses_table):
+    threads(3)
+    force(uses_table, False)
+    (labels, size), values = LABELS["a long bin among many"](rng, 150_000), rng.normal(size=150_000)
+    assert_same(ct.accumulate(labels, values, size=size), running(labels, values, "sum"), bits=True)
+
+
+def test_a_long_sum_by_narrow_labels(rng):
     labels = (np.arange(2**22 + 13) % 3).astype(np.int32)
     labels[rng.integers(0, len(labels), 99)] = -1
     found = ct.accumulate(labels, labels + 1.0, size=3, mode="drop").numpy()
@@ -105,17 +128,44 @@ def test_bits_depend_on_neither_threads_nor_a_plan(rng, threads, name):
     ],
 )
 @pytest.mark.parametrize(("op", "reverse"), [("sum", False), ("last", True)])
-def test_other_axes_and_a_mask_for_each_element(rng, threads, shape, size, op, reverse):
+def test_other_axes_and_a_mask_for_each_element(rng, threads, force, shape, size, op, reverse):
     threads(3)
     cube = sample(rng, shape[::-1], np.float32).T if reverse else sample(rng, shape, np.float32)
     labels, where = rng.integers(-1, 2, shape[1]), rng.random(shape) < 0.7
     options = {"skipna": True, "reverse": reverse}
-    found = ct.accumulate(labels, cube, op, size=size, axis=1, where=where, mode="drop", **options)
     expected = np.empty(shape, np.float32)
     for outer, inner in np.ndindex(shape[0], shape[2]):
         line = outer, slice(None), inner
         expected[line] = running(labels, cube[line], op, where=where[line], **options)
-    assert_same(found, expected)
+    options |= {"size": size, "axis": 1, "where": where, "mode": "drop"}
+    assert_same(ct.accumulate(labels, cube, op, **options), expected)
+    for uses_table in (True, False):
+        force(uses_table, True)
+        assert_same(ct.accumulate(labels, cube, op, **options), expected)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("function", [ct.accumulate, ct.group_softmax])
+@pytest.mark.parametrize("width", [1, 8])
+@pytest.mark.parametrize("form", ["labels", "size", "tuple", "masked", "plan", "bins"])
+def test_memory_follows_the_updates_not_the_bins(rng, function, width, form):
+    dense, values = rng.integers(0, 10, 100), rng.normal(size=(100, width))
+    index, size = {
+        "labels": lambda: (dense * 5_000_000, None),
+        "size": lambda: (dense, 2**50),
+        "tuple": lambda: ((dense * 1000, dense * 1000), None),
+        "masked": lambda: (np.ma.array(dense * 5_000_000, mask=False), None),
+        "plan": lambda: (ct.Plan(dense * 100_000), None),
+        "bins": lambda: (ct.Bins(np.stack([dense] * 3, 1), (500,) * 3, [(0, 10)] * 3), None),
+    }[form]()
+    expected = function(dense, values)
+    release_scratch()
+    tracemalloc.start()
+    found = function(index, values, size=size)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_same(found, expected, rtol=1e-14)
+    assert peak < 500_000
 
 
 @pytest.mark.parametrize(

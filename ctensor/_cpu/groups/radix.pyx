@@ -4,216 +4,215 @@ A digit is the top bits of a word's distance from the least in its range, so com
 nothing. All threads split the long ranges together; each short one is then a task.
 """
 
-from libc.stdint cimport int64_t, uint64_t
+cimport cython
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
+from libcpp.vector cimport vector
 
-from ctensor._cpu.common.scratch cimport workspace
-from ctensor._cpu.groups.parts cimport Cut, Part, cut_up, sweep
-from ctensor._cpu.groups.words cimport TOP_WORD, Rows, load_words, widen_range
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.loop cimport BLOCK
+from ctensor._cpu.common.partition cimport Partition, assign_slots, count_keys, prefix_sum
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, workers_for
+from ctensor._cpu.groups.words cimport Extremes, Rows, load_words, widened
 
 import numpy as np
 
-# These affect only speed.
 cdef enum:
+    DIGITS = BLOCK  # so that a task's cursors fit in one of its Workspace's buffers
     INSERTION_ROWS = 24
-    TASK_DIGITS = 4096
-    SHARED_DIGITS = 256
     SHORTEST_SHARED = 1 << 13
-    ROW_WORK = 16
 
-# Rows that agree before `column`, whose words are loaded unless `fresh`.
+# Rows that agree before `column`, and how they are split: by the digit `(word - low) >> shift`.
 cdef struct Range:
-    int64_t first
-    int64_t last
-    int64_t column
-    int64_t fresh
-
-cdef struct Sort:
-    const Rows* rows
-    uint64_t* words
-    int64_t* picks
-    uint64_t* spare_words
-    int64_t* spare_picks
-    # Of the range being split:
-    Range range
+    int64_t first, last, column
+    bint is_loaded  # whether `words` holds that column yet
     uint64_t low
     int shift
-    uint64_t* extremes  # (parts, 2)
-    int64_t* cursors    # (parts, SHARED_DIGITS)
-    const Range* tasks
 
 
-cdef inline int shift_for(uint64_t distance, int64_t digits) noexcept nogil:
+cdef inline int shift_for(Extremes extremes, uint64_t digits) noexcept nogil:
+    """The least shift that leaves at most so many digits."""
+    cdef uint64_t distance = <uint64_t> extremes.high - <uint64_t> extremes.low
     cdef int shift = 0, step = 32
-    while step and distance >= <uint64_t> digits:
-        if distance >> (shift + step) >= <uint64_t> digits:
+    if distance < digits:
+        return 0
+    while step:
+        if distance >> (shift + step) >= digits:
             shift += step
         step >>= 1
-    return shift + (distance >= <uint64_t> digits)
+    return shift + 1
 
 
-cdef inline void measure(
-    const Sort* s, int64_t first, int64_t last, uint64_t* low, uint64_t* high
-) noexcept nogil:
-    if s.range.fresh:
-        load_words(
-            s.rows.fields + s.range.column, 0, s.picks + first, last - first, s.words + first
-        )
-    low[0], high[0] = TOP_WORD, 0
-    widen_range(vector(s.words + first, last - first), low, high)
+cdef inline Range narrowed(Range whole, int64_t first, int64_t last) noexcept nogil:
+    """The rows of one digit. If that digit was the whole word, the next column decides."""
+    return Range(first, last, whole.column + (whole.shift == 0), whole.shift != 0, 0, 0)
 
 
-cdef inline void count_digits(Sort s, int64_t first, int64_t last, int64_t* counts) noexcept nogil:
-    cdef int64_t k
-    for k in range(first, last):
-        counts[(s.words[k] - s.low) >> s.shift] += 1
+cdef inline uint64_t digit_of(int64_t word, Range rows) noexcept nogil:
+    return (<uint64_t> word - rows.low) >> rows.shift
 
 
-cdef inline void spread(Sort s, int64_t first, int64_t last, int64_t* cursors) noexcept nogil:
-    cdef int64_t digit, slot, k
-    for k in range(first, last):
-        digit = (s.words[k] - s.low) >> s.shift
-        slot = cursors[digit]
-        cursors[digit] = slot + 1
-        s.spare_words[slot], s.spare_picks[slot] = s.words[k], s.picks[k]
-
-
-cdef inline void copy_back(const Sort* s, int64_t first, int64_t last) noexcept nogil:
-    memcpy(s.words + first, s.spare_words + first, (last - first) * sizeof(uint64_t))
-    memcpy(s.picks + first, s.spare_picks + first, (last - first) * sizeof(int64_t))
-
-
-cdef void insert_each(Sort s, int64_t first, int64_t last) noexcept nogil:
-    cdef int64_t pick, at, k
-    cdef uint64_t word
-    for k in range(first + 1, last):
-        word, pick, at = s.words[k], s.picks[k], k
-        while at > first and s.words[at - 1] > word:
-            s.words[at], s.picks[at] = s.words[at - 1], s.picks[at - 1]
+cdef inline void insertion_sort(int64_t[::1] words, int64_t[::1] picks, Range rows) noexcept nogil:
+    cdef int64_t word, pick, at, k
+    for k in range(rows.first + 1, rows.last):
+        word, pick, at = words[k], picks[k], k
+        while at > rows.first and words[at - 1] > word:
+            words[at], picks[at] = words[at - 1], picks[at - 1]
             at -= 1
-        s.words[at], s.picks[at] = word, pick
+        words[at], picks[at] = word, pick
 
 
-cdef void order_by_digit(Sort* s) noexcept nogil:
-    """Sets `low` and `shift`, and leaves the rows of each digit together."""
-    cdef int64_t first = s.range.first, last = s.range.last, total = first, digits, digit
-    cdef int64_t* cursors = <int64_t*> workspace().stage
-    cdef uint64_t high
-    if s.range.fresh or last - first > INSERTION_ROWS:
-        measure(s, first, last, &s.low, &high)
-    if last - first <= INSERTION_ROWS or s.low == high:
-        s.low = s.shift = 0
-        insert_each(s[0], first, last)
-        return
-    s.shift = shift_for(high - s.low, min(last - first, TASK_DIGITS))
-    digits = ((high - s.low) >> s.shift) + 1
-    memset(cursors, 0, digits * sizeof(int64_t))
-    count_digits(s[0], first, last, cursors)
-    for digit in range(digits):
-        cursors[digit], total = total, total + cursors[digit]
-    spread(s[0], first, last, cursors)
-    copy_back(s, first, last)
+@cython.final
+cdef class RadixSort(Partition):
+    cdef Rows rows
+    cdef int64_t[::1] words, picks, spare_words, spare_picks
+    cdef Range shared               # the range that all threads are splitting
+    cdef vector[Extremes] extremes  # of each of its parts
+    cdef vector[Range] tasks
+
+    # The steps of a split, on the rows from `first` of a range.
+
+    cdef Extremes measure(self, Range rows, int64_t first, int64_t count) noexcept nogil:
+        if not rows.is_loaded:
+            load_words(
+                &self.rows.fields[rows.column], 0, &self.picks[first], count, &self.words[first]
+            )
+        return widened(Extremes(INT64_MAX, INT64_MIN), &self.words[first], count)
+
+    cdef void read_digits(self, Range rows, int64_t first, uint32_t[::1] digits) noexcept nogil:
+        cdef int64_t k
+        for k in range(digits.shape[0]):
+            digits[k] = digit_of(self.words[first + k], rows)
+
+    cdef void set_aside(self, Range rows, int64_t first, const int64_t[::1] slots) noexcept nogil:
+        cdef int64_t slot, k
+        for k in range(slots.shape[0]):
+            slot = rows.first + slots[k]
+            self.spare_words[slot] = self.words[first + k]
+            self.spare_picks[slot] = self.picks[first + k]
+
+    cdef void copy_back(self, int64_t first, int64_t count) noexcept nogil:
+        memcpy(&self.words[first], &self.spare_words[first], count * sizeof(int64_t))
+        memcpy(&self.picks[first], &self.spare_picks[first], count * sizeof(int64_t))
+
+    # A short range, within one task.
+
+    cdef Range split_alone(self, Range rows, Workspace space) noexcept nogil:
+        """Bring the rows of each digit together. Returns the range with its `low` and `shift`."""
+        cdef int64_t length = rows.last - rows.first, digits = min(length, DIGITS), first, count
+        cdef Extremes extremes = Extremes(0, 0)
+        if length > INSERTION_ROWS or not rows.is_loaded:
+            extremes = self.measure(rows, rows.first, length)
+        if length <= INSERTION_ROWS or extremes.low == extremes.high:
+            insertion_sort(self.words, self.picks, rows)
+            return rows
+        rows.low, rows.shift = extremes.low, shift_for(extremes, digits)
+        memset(&space.places[0], 0, digits * sizeof(int64_t))
+        first = rows.first
+        while first < rows.last:
+            count = min(rows.last - first, BLOCK)
+            self.read_digits(rows, first, space.keys[:count])
+            count_keys(space.keys[:count], space.places)
+            first += BLOCK
+        prefix_sum(space.places[:digits], 0)
+        first = rows.first
+        while first < rows.last:
+            count = min(rows.last - first, BLOCK)
+            self.read_digits(rows, first, space.keys[:count])
+            assign_slots(space.keys[:count], space.places, space.positions)
+            self.set_aside(rows, first, space.positions[:count])
+            first += BLOCK
+        self.copy_back(rows.first, length)
+        return rows
+
+    cdef void sort_alone(self, Range longest, Workspace space) noexcept nogil:
+        """Each digit's rows but the most numerous recurse, so the depth stays logarithmic."""
+        cdef Range whole, run
+        cdef int64_t first, last
+        cdef uint64_t digit
+        while longest.last - longest.first > 1 and longest.column < self.rows.width:
+            whole = self.split_alone(longest, space)
+            longest, last = narrowed(whole, 0, 0), whole.first
+            while last < whole.last and longest.column < self.rows.width:
+                first, digit = last, digit_of(self.words[last], whole)
+                while last < whole.last and digit_of(self.words[last], whole) == digit:
+                    last += 1
+                run = narrowed(whole, first, last)
+                if last - first > longest.last - longest.first:
+                    run, longest = longest, run
+                if run.last - run.first > 1:
+                    self.sort_alone(run, space)
+
+    cdef void sort_tasks(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t k
+        for k in range(part.first, part.last):
+            self.sort_alone(self.tasks[k], space)
+
+    # A long range, on every thread.
+
+    cdef void measure_part(self, Part part, Workspace space) noexcept nogil:
+        self.extremes[part.number] = self.measure(
+            self.shared, self.shared.first + part.first, part.last - part.first
+        )
+
+    cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
+        self.read_digits(self.shared, self.shared.first + first, keys)
+        return True
+
+    cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
+        self.set_aside(self.shared, self.shared.first + first, slots)
+        return True
+
+    cdef void copy_part(self, Part part, Workspace space) noexcept nogil:
+        self.copy_back(self.shared.first + part.first, part.last - part.first)
+
+    cdef int split_together(self, Range rows, vector[Range]& pending) except -1:
+        """Split the rows by one digit, and append the ranges that remain."""
+        cdef int64_t length = rows.last - rows.first, first, last, k
+        cdef Workers workers = workers_for(4 * length)
+        cdef int64_t parts = workers.parts_for(length)
+        self.shared = rows
+        self.extremes.resize(parts)
+        with nogil:
+            workers.split(<Task> RadixSort.measure_part, self, length, parts)
+        cdef Extremes found = self.extremes[0]
+        for k in range(1, parts):
+            found.low = min(found.low, self.extremes[k].low)
+            found.high = max(found.high, self.extremes[k].high)
+        if found.low == found.high:
+            pending.push_back(narrowed(rows, rows.first, rows.last))
+            return 0
+        self.shared.low, self.shared.shift = found.low, shift_for(found, DIGITS)
+        self.count(workers, length, DIGITS)
+        self.spread(workers)
+        with nogil:
+            workers.split(<Task> RadixSort.copy_part, self, length, parts)
+        for k in range(DIGITS):
+            first, last = rows.first + self.starts[k], rows.first + self.starts[k + 1]
+            if last - first > 1:
+                pending.push_back(narrowed(self.shared, first, last))
+        return 0
 
 
-cdef void sort_range(const Sort* shared, Range whole) noexcept nogil:
-    """Each digit's rows but the most numerous recurse, so the depth stays logarithmic."""
-    cdef Sort s = shared[0]
-    cdef Range run, longest = whole
-    cdef int64_t k
-    cdef uint64_t digit
-    while longest.last - longest.first > 1 and longest.column < s.rows.width:
-        s.range = longest
-        order_by_digit(&s)
-        longest = Range(0, 0, s.range.column + (s.shift == 0), s.shift == 0)
-        k = s.range.first if longest.column < s.rows.width else s.range.last
-        while k < s.range.last:
-            run, digit = longest, (s.words[k] - s.low) >> s.shift
-            run.first = k
-            while k < s.range.last and (s.words[k] - s.low) >> s.shift == digit:
-                k += 1
-            run.last = k
-            if run.last - run.first > longest.last - longest.first:
-                run, longest = longest, run
-            if run.last - run.first > 1:
-                sort_range(shared, run)
-
-
-cdef void sort_part(void* context, Part part) noexcept nogil:
-    cdef const Sort* s = <Sort*> context
-    sort_range(s, s.tasks[part.number])
-
-
-cdef void measure_part(void* context, Part part) noexcept nogil:
-    cdef const Sort* s = <Sort*> context
-    cdef uint64_t* found = s.extremes + 2 * part.number
-    measure(s, s.range.first + part.first, s.range.first + part.last, found, found + 1)
-
-
-cdef void count_part(void* context, Part part) noexcept nogil:
-    cdef const Sort* s = <Sort*> context
-    cdef int64_t* counts = s.cursors + part.number * SHARED_DIGITS
-    count_digits(s[0], s.range.first + part.first, s.range.first + part.last, counts)
-
-
-cdef void spread_part(void* context, Part part) noexcept nogil:
-    cdef const Sort* s = <Sort*> context
-    cdef int64_t* cursors = s.cursors + part.number * SHARED_DIGITS
-    spread(s[0], s.range.first + part.first, s.range.first + part.last, cursors)
-
-
-cdef void copy_part(void* context, Part part) noexcept nogil:
-    cdef const Sort* s = <Sort*> context
-    copy_back(s, s.range.first + part.first, s.range.first + part.last)
-
-
-cdef list split(Sort* s):
-    """Order `s.range` by one digit on every thread, and return the ranges that remain."""
-    cdef int64_t count = s.range.last - s.range.first, total = s.range.first, start, digit, part
-    cdef Cut cut = cut_up(count, 4 * count)
-    extremes = np.empty((cut.parts, 2), np.uint64)
-    cdef uint64_t[:, ::1] found = extremes
-    cdef int64_t[:, ::1] cursors = np.zeros((cut.parts, SHARED_DIGITS), np.int64)
-    s.extremes, s.cursors = &found[0, 0], &cursors[0, 0]
-    sweep(measure_part, s, cut)
-    s.low = extremes[:, 0].min()
-    cdef uint64_t high = extremes[:, 1].max()
-    if s.low == high:
-        return [(s.range.first, s.range.last, s.range.column + 1, True)]
-    s.shift = shift_for(high - s.low, SHARED_DIGITS)
-    sweep(count_part, s, cut)
-    ranges = []
-    for digit in range(SHARED_DIGITS):
-        start = total
-        for part in range(cut.parts):
-            cursors[part, digit], total = total, total + cursors[part, digit]
-        if total - start > 1:
-            ranges.append((start, total, s.range.column + (s.shift == 0), s.shift == 0))
-    sweep(spread_part, s, cut)
-    sweep(copy_part, s, cut)
-    return ranges
-
-
-cdef int sort_rows(const Rows* rows, int64_t[::1] picks) except -1:
+cdef int sort_rows(Rows rows, int64_t[::1] picks) except -1:
     """Reorder `picks`, which name distinct rows, so that those ascend."""
     cdef int64_t count = picks.shape[0]
     if count < 2:
         return 0
-    cdef uint64_t[:, ::1] memory = np.empty((3, count), np.uint64)
-    cdef Cut cut = cut_up(count, ROW_WORK * count)
-    cdef int64_t longest = max(count // cut.parts, SHORTEST_SHARED)
-    cdef Sort s
-    s.rows, s.picks, s.words = rows, &picks[0], &memory[0, 0]
-    s.spare_words, s.spare_picks = &memory[1, 0], <int64_t*> &memory[2, 0]
-    pending, short_ones = [(0, count, 0, True)], []
-    while pending:
-        s.range.first, s.range.last, s.range.column, s.range.fresh = entry = pending.pop()
-        if s.range.last - s.range.first > longest and s.range.column < rows.width:
-            pending += split(&s)
+    cdef Workers workers = workers_for(16 * count)
+    cdef int64_t longest = max(count // workers.parts_for(count), SHORTEST_SHARED)
+    cdef RadixSort sort = RadixSort()
+    cdef vector[Range] pending
+    cdef Range next
+    sort.rows, sort.picks = rows, picks
+    sort.words, sort.spare_words, sort.spare_picks = np.empty((3, count), np.int64)
+    pending.push_back(Range(0, count, 0, False, 0, 0))
+    while not pending.empty():
+        next = pending.back()
+        pending.pop_back()
+        if next.last - next.first > longest and next.column < rows.width:
+            sort.split_together(next, pending)
         else:
-            short_ones.append(entry)
-    cdef int64_t[:, ::1] tasks = np.array(short_ones, np.int64).reshape(-1, 4)
-    if short_ones:
-        s.tasks = <const Range*> &tasks[0, 0]
-        sweep(sort_part, &s, Cut(tasks.shape[0], tasks.shape[0], cut.threads))
+            sort.tasks.push_back(next)
+    with nogil:
+        workers.each(<Task> RadixSort.sort_tasks, sort, sort.tasks.size())
     return 0

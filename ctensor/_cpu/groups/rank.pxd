@@ -1,48 +1,44 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
+from libcpp.vector cimport vector
 
-from ctensor._core.abi cimport View
-from ctensor._cpu.groups.words cimport Rows
-
-
-cdef struct Marks:
-    uint64_t* lanes  # a bitmap for each thread, or one for all
-    int64_t lane_count
-    int64_t word_count
-    bint shared
-    uint64_t* pairs  # after the tally: 64 presence bits, and how many are set before them
-    int64_t* totals  # for each part of the tally
+from ctensor._cpu.common.lanes cimport Lanes
+from ctensor._cpu.common.workers cimport Part, Workers, Workspace
+from ctensor._cpu.groups.indices cimport Codes
+from ctensor._cpu.groups.words cimport Extremes, Field, Rows
 
 
 @cython.final
 cdef class Bitmap:
-    cdef Marks marks
-    cdef int64_t count
-    cdef uint64_t[:, ::1] lanes, pairs
+    # For every 64 numbers, two entries: a bit for each, and then how many bits are set before them.
+    cdef uint64_t[::1] pairs
+    cdef int64_t words, count
+    # What the parallel loops work on.
+    cdef int64_t[::1] totals, listed
+    cdef Codes codes
 
-    cdef int64_t tally(self) except -1
-    cdef int64_t[::1] members(self)
-
-cdef Bitmap new_bitmap(int64_t span, int64_t expected, int threads)
-cdef void mark(const Marks* marks, int worker, int64_t[::1] places) noexcept nogil
-cdef int replace_by_ranks(const Marks* marks, const View* codes) except -1
+    cdef int tally(self, Workers workers) except -1
+    cdef int64_t[::1] members(self, Workers workers)
+    cdef void replace_by_ranks(self, Codes codes, Workers workers) noexcept
 
 
-cdef struct Packing:
-    const Rows* rows
-    uint64_t* lows   # for each field; while measuring, for each part and field
-    uint64_t* highs
-    const View* codes
-    const Marks* marks
-    const View* keys  # a vector for each field
+cdef class Marking(Lanes):
+    cdef Bitmap bitmap
+
+    cdef void read(self, int64_t first, int64_t[::1] numbers, Workspace space) noexcept nogil
+    cdef Bitmap mark(self, Workers workers, int64_t items, int64_t span)
 
 
 @cython.final
-cdef class NarrowKeys:
-    cdef Packing packing
-    cdef uint64_t[:, :, ::1] extremes
-    cdef Bitmap bitmap
+cdef class NarrowKeys(Marking):
+    cdef Rows rows
+    cdef Codes codes
+    cdef vector[Extremes] extremes  # of each field, and while measuring of each part and field
+    cdef vector[Field] outputs
 
-    cdef int write(self, const View* keys) except -1
+    cdef bint rank(self, Workers workers) except -1
+    cdef int write_keys(self, outputs, Workers workers) except -1
 
-cdef NarrowKeys rank_narrow(const Rows* rows, const View* codes)
+    cdef int64_t measure(self, int64_t count, Workers workers) except -1
+    cdef void measure_part(self, Part part, Workspace space) noexcept nogil
+    cdef void unpack(self, Part words, Workspace space) noexcept nogil

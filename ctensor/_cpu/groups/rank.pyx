@@ -1,23 +1,32 @@
 """Ranks integers from a narrow range by a bitmap, with neither hashing nor sorting.
 
-A row's columns are the digits of one number. Its rank is the count of set bits before its own.
+A number's rank is the count of set bits before its own.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+cimport numpy as cnp
+from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t
+from libc.string cimport memset
 
-from ctensor._core.abi cimport BOOL, INT32, INT64, UINT8, UINT64, View, item_size
+from ctensor._core.abi cimport BOOL, INT64, UINT8, UINT64, item_size
+from ctensor._cpu.common.lanes cimport Lanes
 from ctensor._cpu.common.load cimport Items, convert_items
 from ctensor._cpu.common.loop cimport BLOCK, GROUP, LOOKAHEAD, prefetch_at
-from ctensor._cpu.common.scratch cimport workspace
-from ctensor._cpu.groups.parts cimport Cut, Part, Visit, cut_up, sweep
-from ctensor._cpu.groups.words cimport (
-    SIGN_BIT, TOP_WORD, Field, Rows, load_words, note_missing, peek, set_bits, store_numbers,
-    widen_range,
-)
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.partition cimport prefix_sum
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up
+from ctensor._cpu.groups.indices cimport Codes, index_t
+from ctensor._cpu.groups.words cimport Extremes, Field, Rows, load_words, widened
 
 import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    BITS_PER_ROW = 32    # a range this much larger than the row count still gets a bitmap
+    TASK_WORDS = 1 << 12
+    TASK_CODES = 1 << 15
+
+ctypedef void (*BitmapTask)(Bitmap, Part, Workspace) noexcept nogil
 
 
 cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
@@ -26,85 +35,30 @@ cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
-    Visit widest "CT_WIDEST"(Visit function)
+    BitmapTask widest "CT_WIDEST"(BitmapTask function)  # AVX2 implies an instruction to count bits
 
 
-# These affect only speed.
-cdef enum:
-    BITS_PER_ROW = 32  # a range this much larger than the row count still gets a bitmap
-    STRETCH = 256      # rows whose columns are read together, while they are in the nearest cache
-
-ctypedef fused code_t:
-    int32_t
-    int64_t
-
-cdef struct Room:
-    uint64_t words[<int> BLOCK]
-    int64_t numbers[<int> BLOCK]
-    uint8_t missing[<int> BLOCK]
-
-cdef struct Listing:
-    const Marks* marks
-    int64_t* members
+cdef void count_part(Bitmap bitmap, Part words, Workspace space) noexcept nogil:
+    cdef int64_t total = 0, k
+    for k in range(words.first, words.last):
+        total += count_bits(bitmap.pairs[2 * k])
+    bitmap.totals[words.number] = total
 
 
-cdef Bitmap new_bitmap(int64_t span, int64_t expected, int threads):
-    """An empty set of numbers below `span`, which `threads` will mark about `expected` times."""
-    cdef Bitmap bitmap = Bitmap.__new__(Bitmap)
-    cdef int64_t words = span // 64 + 1
-    cdef bint shared = threads > 1 and threads * words > expected
-    cdef int64_t lanes = 1 if shared else threads
-    words += -words & 15  # so that lanes share few cache lines
-    bitmap.lanes = np.zeros((lanes, words), np.uint64)
-    bitmap.pairs = np.empty((words, 2), np.uint64)
-    bitmap.marks = Marks(&bitmap.lanes[0, 0], lanes, words, shared, &bitmap.pairs[0, 0], NULL)
-    return bitmap
+cdef void count_before(Bitmap bitmap, Part words, Workspace space) noexcept nogil:
+    cdef int64_t total = bitmap.totals[words.number], k
+    for k in range(words.first, words.last):
+        bitmap.pairs[2 * k + 1] = total
+        total += count_bits(bitmap.pairs[2 * k])
 
 
-cdef void mark(const Marks* marks, int worker, int64_t[::1] places) noexcept nogil:
-    """Add numbers to the set. Negative ones are left out."""
-    cdef int64_t lane = 0 if marks.shared else worker, count = places.shape[0], k = 0, j
-    cdef uint64_t[::1] words = vector(marks.lanes + lane * marks.word_count, marks.word_count)
-    cdef int64_t group[GROUP]
-    cdef uint64_t bit
-    while k + GROUP <= count and not marks.shared:
-        for j in range(GROUP):
-            group[j] = places[k + j]
-        for j in range(GROUP):
-            if group[j] >= 0:
-                words[group[j] >> 6] |= <uint64_t> 1 << (group[j] & 63)
-        k += GROUP
-    for j in range(k, count):
-        bit = <uint64_t> 1 << (places[j] & 63)
-        if places[j] >= 0 and not peek(&words[places[j] >> 6]) & bit:
-            set_bits(&words[places[j] >> 6], bit)
-
-
-cdef void merge_lanes(void* context, Part part) noexcept nogil:
-    cdef Marks m = (<Marks*> context)[0]
-    cdef int64_t total = 0, lane, k
-    for lane in range(1, m.lane_count):
-        for k in range(part.first, part.last):
-            m.lanes[k] |= m.lanes[lane * m.word_count + k]
-    for k in range(part.first, part.last):
-        total += count_bits(m.lanes[k])
-    m.totals[part.number] = total
-
-
-cdef void count_before(void* context, Part part) noexcept nogil:
-    cdef Marks m = (<Marks*> context)[0]
-    cdef int64_t total = m.totals[part.number], k
-    for k in range(part.first, part.last):
-        m.pairs[2 * k], m.pairs[2 * k + 1] = m.lanes[k], total
-        total += count_bits(m.lanes[k])
-
-
-cdef inline int64_t list_words(
-    const uint64_t* pairs, int64_t first, int64_t last, int64_t* members
+cdef inline int64_t list_members(
+    const uint64_t[::1] pairs, Part words, int64_t[::1] members, int64_t count
 ) noexcept nogil:
-    cdef int64_t count = 0, word
+    """Append them to the first `count` entries of `members`, and return the new count."""
+    cdef int64_t word
     cdef uint64_t bits
-    for word in range(first, last):
+    for word in range(words.first, words.last):
         bits = pairs[2 * word]
         while bits:
             members[count] = 64 * word + lowest_bit(bits)
@@ -113,197 +67,234 @@ cdef inline int64_t list_words(
     return count
 
 
-cdef void list_part(void* context, Part part) noexcept nogil:
-    cdef const Listing* job = <Listing*> context
-    cdef const uint64_t* pairs = job.marks.pairs
-    if part.first < part.last:
-        list_words(pairs, part.first, part.last, job.members + pairs[2 * part.first + 1])
+cdef void list_part(Bitmap bitmap, Part words, Workspace space) noexcept nogil:
+    list_members(bitmap.pairs, words, bitmap.listed, bitmap.pairs[2 * words.first + 1])
+
+
+cdef inline void look_up(index_t[::1] codes, const uint64_t[::1] pairs, Part part) noexcept nogil:
+    cdef int64_t number, at, k
+    for k in range(part.first, part.last):
+        prefetch_at(<const char*> &pairs[0], codes[min(k + LOOKAHEAD, part.last - 1)] >> 6, 16)
+        number = codes[k]
+        if number >= 0:
+            at = 2 * (number >> 6)
+            codes[k] = pairs[at + 1] + count_bits(pairs[at] & ((<uint64_t> 1 << (number & 63)) - 1))
+
+
+cdef void rank_part(Bitmap bitmap, Part part, Workspace space) noexcept nogil:
+    if bitmap.codes.is_narrow:
+        look_up(bitmap.codes.narrow, bitmap.pairs, part)
+    else:
+        look_up(bitmap.codes.wide, bitmap.pairs, part)
 
 
 @cython.final
 cdef class Bitmap:
-    cdef int64_t tally(self) except -1:
-        """End the marking, and return the size of the set."""
-        cdef Marks* marks = &self.marks
-        cdef Cut cut = cut_up(marks.word_count, marks.word_count * (marks.lane_count + 3))
-        cdef int64_t[::1] totals = np.empty(cut.parts, np.int64)
-        cdef int64_t part
-        marks.totals = &totals[0]
-        sweep(widest(merge_lanes), marks, cut)
-        for part in range(cut.parts):
-            totals[part], self.count = self.count, self.count + totals[part]
-        sweep(widest(count_before), marks, cut)
-        return self.count
+    """A set of numbers below `span`. Write every word's bits, and then call `tally`."""
 
-    cdef int64_t[::1] members(self):
+    def __cinit__(self, int64_t span):
+        self.words = divide_up(span, 64)
+        self.pairs = np.empty(2 * self.words, np.uint64)
+
+    cdef int tally(self, Workers workers) except -1:
+        self.totals = np.empty(divide_up(self.words, TASK_WORDS), np.int64)
+        with nogil:
+            workers.chunks(<Task> widest(count_part), self, self.words, TASK_WORDS)
+            self.count = prefix_sum(self.totals, 0)
+            workers.chunks(<Task> widest(count_before), self, self.words, TASK_WORDS)
+        return 0
+
+    cdef int64_t[::1] members(self, Workers workers):
         """The numbers in the set, ascending."""
-        cdef int64_t[::1] members = np.empty(self.count, np.int64)
-        cdef Listing job = Listing(&self.marks, &members[0])
-        sweep(list_part, &job, cut_up(self.marks.word_count, self.marks.word_count + self.count))
-        return members
+        self.listed = np.empty(self.count, np.int64)
+        with nogil:
+            workers.chunks(<Task> list_part, self, self.words, TASK_WORDS)
+        return self.listed
+
+    cdef void replace_by_ranks(self, Codes codes, Workers workers) noexcept:
+        """Each code is in the set, or is negative and stays."""
+        self.codes = codes
+        with nogil:
+            workers.chunks(<Task> widest(rank_part), self, codes.count, TASK_CODES)
 
 
-cdef void measure(void* context, Part part) noexcept nogil:
-    cdef Packing p = (<Packing*> context)[0]
-    cdef Room* room = <Room*> workspace().stage
-    cdef int64_t width = p.rows.width, first = part.first, count, kept, column, k
-    cdef uint64_t* lows = p.lows + part.number * width
-    cdef uint64_t* highs = p.highs + part.number * width
-    cdef const Field* field
-    cdef uint64_t low, high
-    while first < part.last:
-        count = min(STRETCH, part.last - first)
-        for column in range(width):
-            field, kept = p.rows.fields + column, count
-            load_words(field, first, NULL, count, room.words)
-            if field.may_miss:
-                kept = 0
-                for k in range(count):
-                    room.words[kept] = room.words[k]
-                    kept += room.words[k] != field.missing
-            low, high = lows[column], highs[column]
-            widen_range(vector(room.words, kept), &low, &high)
-            if low != lows[column] or high != highs[column]:  # parts share cache lines
-                lows[column], highs[column] = low, high
-        first += count
+cdef inline void set_bit(uint64_t* words, int64_t number) noexcept nogil:
+    if number >= 0:
+        words[number >> 6] |= <uint64_t> 1 << (number & 63)
 
 
-cdef void pack(void* context, Part part) noexcept nogil:
-    cdef Packing p = (<Packing*> context)[0]
-    cdef Room* room = <Room*> workspace().stage
-    cdef int64_t first = part.first, count, column, k
-    cdef uint64_t[::1] words
-    cdef int64_t[::1] numbers
-    cdef uint64_t low, top
-    while first < part.last:
-        count = min(STRETCH, part.last - first)
-        words, numbers = vector(room.words, count), vector(room.numbers, count)
-        for k in range(count):
-            numbers[k] = 0
-        for column in range(p.rows.width):
-            load_words(p.rows.fields + column, first, NULL, count, room.words)
-            if p.rows.may_miss:
-                note_missing(p.rows, column, first, words, vector(room.missing, count))
-            low, top = p.lows[column], p.highs[column] - p.lows[column]
-            for k in range(count):
-                # The clamp is for missing keys, and for any that changed since they were measured.
-                numbers[k] = numbers[k] * (top + 1) + min(words[k] - low, top)
-        for k in range(count if p.rows.may_miss else 0):
-            numbers[k] |= -<int64_t> room.missing[k]
-        mark(p.marks, part.worker, numbers)
-        store_numbers(p.codes.data, p.codes.dtype == INT32, first, numbers)
-        first += count
+cdef class Marking(Lanes):
+    """Fills a Bitmap through a private one for each lane. A subclass gives `read`."""
 
+    cdef void read(self, int64_t first, int64_t[::1] numbers, Workspace space) noexcept nogil:
+        """The numbers of a block of items. Negative ones are left out of the set."""
 
-cdef inline void look_up_as(code_t* codes, const uint64_t* pairs, Part part) noexcept nogil:
-    cdef const uint64_t* pair
-    cdef int64_t number, k
-    for k in range(part.first, part.last):
-        number = codes[k]
-        prefetch_at(<const char*> pairs, codes[min(k + LOOKAHEAD, part.last - 1)] >> 6, 16)
-        if number >= 0:
-            pair = pairs + 2 * (number >> 6)
-            codes[k] = pair[1] + count_bits(pair[0] & ((<uint64_t> 1 << (number & 63)) - 1))
+    cdef Bitmap mark(self, Workers workers, int64_t items, int64_t span):
+        self.bitmap = Bitmap(span)
+        # The lanes' bitmaps take at most 32 bytes for each item.
+        self.allocate(max(min(<int64_t> workers.count, 4 * items // self.bitmap.words), 1))
+        with nogil:
+            self.fold_all(workers, items)
+            self.merge_all(workers, self.bitmap.words)
+        self.release()
+        self.bitmap.tally(workers)
+        return self.bitmap
 
+    cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
+        return self.bitmap.words * sizeof(uint64_t)
 
-cdef void look_up(void* context, Part part) noexcept nogil:
-    cdef const Packing* p = <Packing*> context
-    if p.codes.dtype == INT32:
-        look_up_as(<int32_t*> p.codes.data, p.marks.pairs, part)
-    else:
-        look_up_as(<int64_t*> p.codes.data, p.marks.pairs, part)
+    cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
+        cdef uint64_t* words = <uint64_t*> self.table(lane.number)
+        cdef int64_t[::1] numbers = space.places
+        cdef int64_t group[GROUP]
+        cdef int64_t first, count, k, j
+        memset(words, 0, self.table_bytes(lane.number))
+        first = lane.first
+        while first < lane.last:
+            count = min(lane.last - first, BLOCK)
+            self.read(first, numbers[:count], space)
+            for j in range(GROUP):
+                numbers[count + j] = -1
+            k = 0
+            while k < count:
+                for j in range(GROUP):
+                    group[j] = numbers[k + j]
+                for j in range(GROUP):
+                    set_bit(words, group[j])
+                k += GROUP
+            first += BLOCK
+        return True
 
+    cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
+        cdef uint64_t* merged = <uint64_t*> self.table(0)
+        cdef const uint64_t* words = <uint64_t*> self.table(lane)
+        cdef int64_t k
+        for k in range(cells.first, cells.last):
+            merged[k] |= words[k]
 
-cdef int replace_by_ranks(const Marks* marks, const View* codes) except -1:
-    """Each code is negative, and then stays, or is in the tallied set."""
-    cdef Packing job
-    job.marks, job.codes = marks, codes
-    sweep(widest(look_up), &job, cut_up(codes.shape[0], 2 * codes.shape[0]))
-    return 0
-
-
-cdef void unpack(void* context, Part part) noexcept nogil:
-    cdef Packing p = (<Packing*> context)[0]
-    cdef Room* room = <Room*> workspace().stage
-    cdef int64_t first = part.first, last, rank, count, column, k
-    cdef uint64_t span, low, number
-    cdef const View* keys
-    while first < part.last:
-        last, rank = min(first + BLOCK // 64, part.last), p.marks.pairs[2 * first + 1]
-        count = list_words(p.marks.pairs, first, last, room.numbers)
-        for column in range(p.rows.width - 1, -1, -1):
-            keys, low = p.keys + column, p.lows[column]
-            span = p.highs[column] - low + 1
-            if BOOL < keys.dtype <= INT64:
-                low ^= SIGN_BIT
-            for k in range(count if column else 0):
-                number = room.numbers[k]
-                room.words[k], room.numbers[k] = low + number % span, number // span
-            for k in range(0 if column else count):
-                room.words[k] = low + room.numbers[k]
-            convert_items(
-                Items(<char*> room.words, UINT64, 1, NULL), count,
-                UINT8 if keys.dtype == BOOL else keys.dtype,
-                keys.data + rank * keys.strides[0] * item_size(keys.dtype), keys.strides[0],
-            )
-        first = last
+    cdef void finish(self, Part cells, Workspace space) noexcept nogil:
+        cdef const uint64_t* merged = <uint64_t*> self.table(0)
+        cdef int64_t k
+        for k in range(cells.first, cells.last):
+            self.bitmap.pairs[2 * k] = merged[k]
 
 
 @cython.final
-cdef class NarrowKeys:
-    """The distinct rows that `rank_narrow` found."""
+cdef class NarrowKeys(Marking):
+    """Rows of integers or dates, whose columns are read as the digits of one number."""
 
-    cdef int write(self, const View* keys) except -1:
-        """Reading them off their bitmap is much faster than fetching them from all over."""
-        cdef int64_t words = self.bitmap.marks.word_count
-        self.packing.keys = keys
-        sweep(
-            unpack, &self.packing,
-            cut_up(words, words + 2 * self.bitmap.count * self.packing.rows.width),
-        )
+    def __cinit__(self, Rows rows, Codes codes):
+        self.rows, self.codes = rows, codes
+
+    cdef bint rank(self, Workers workers) except -1:
+        """Write each row's rank among the distinct ones, or -1. False if the range is too wide."""
+        cdef int64_t count = self.rows.count
+        if count > BLOCK and not self.measure(BLOCK, workers):
+            return False
+        cdef int64_t span = self.measure(count, workers)
+        if span:
+            self.mark(workers, count, span).replace_by_ranks(self.codes, workers)
+        return span > 0
+
+    cdef int64_t measure(self, int64_t count, Workers workers) except -1:
+        """How many numbers the first `count` rows could make, or 0 if they are too many."""
+        cdef int64_t limit = BITS_PER_ROW * max(self.rows.count, <int64_t> BLOCK), span = 1
+        cdef int64_t width = self.rows.width, parts = workers.parts_for(count // BLOCK), column, k
+        cdef Extremes found
+        if self.codes.is_narrow:
+            limit = min(limit, INT32_MAX)
+        self.extremes.assign(<size_t> (parts * width), Extremes(INT64_MAX, INT64_MIN))
+        with nogil:
+            workers.split(<Task> NarrowKeys.measure_part, self, count, parts)
+        for column in range(width):
+            found = self.extremes[column]
+            for k in range(1, parts):
+                found.low = min(found.low, self.extremes[k * width + column].low)
+                found.high = max(found.high, self.extremes[k * width + column].high)
+            found.low = min(found.low, found.high)  # every key may be missing
+            if <uint64_t> found.high - <uint64_t> found.low >= <uint64_t> (limit // span):
+                return 0
+            self.extremes[column] = found
+            span *= found.high - found.low + 1
+        return span
+
+    cdef void measure_part(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t[::1] words = space.places
+        cdef int64_t first, count, kept, column, k
+        cdef Field field
+        cdef Extremes* known
+        cdef Extremes found
+        first = part.first
+        while first < part.last:
+            count = min(part.last - first, BLOCK)
+            for column in range(self.rows.width):
+                field, kept = self.rows.fields[column], count
+                load_words(&field, first, NULL, count, &words[0])
+                if field.may_miss:
+                    kept = 0
+                    for k in range(count):
+                        words[kept] = words[k]
+                        kept += words[k] != field.missing
+                known = &self.extremes[part.number * self.rows.width + column]
+                found = widened(known[0], &words[0], kept)
+                if found.low != known.low or found.high != known.high:  # parts share cache lines
+                    known[0] = found
+            first += BLOCK
+
+    cdef void read(self, int64_t first, int64_t[::1] numbers, Workspace space) noexcept nogil:
+        cdef int64_t count = numbers.shape[0], column, k
+        cdef int64_t[::1] words = space.picks[:count]
+        cdef uint64_t low, top, digit
+        for column in range(self.rows.width):
+            self.rows.load(column, first, words, space.wanted)
+            low = self.extremes[column].low
+            top = self.extremes[column].high - low
+            for k in range(count):
+                # The clamp is for missing keys, and for any that changed since they were measured.
+                digit = min(<uint64_t> words[k] - low, top)
+                numbers[k] = (numbers[k] * (top + 1) if column else 0) + digit
+        if self.rows.may_miss:
+            for k in range(count):
+                numbers[k] |= -<int64_t> space.wanted[k]
+        self.codes.write(first, numbers)
+
+    cdef int write_keys(self, outputs, Workers workers) except -1:
+        """Into an ndarray for each column. The bitmap gives them faster than their rows would."""
+        cdef cnp.ndarray keys
+        cdef Field field
+        for column, keys in enumerate(outputs):
+            field = self.rows.fields[column]
+            field.data, field.stride = cnp.PyArray_BYTES(keys), keys.strides[0]
+            self.outputs.push_back(field)
+        with nogil:
+            workers.chunks(<Task> NarrowKeys.unpack, self, self.bitmap.words, TASK_WORDS)
         return 0
 
-
-cdef int64_t measure_span(NarrowKeys found, int64_t count, int64_t limit) except -1:
-    """How many numbers the first `count` rows could make, or 0 if that passes `limit`."""
-    cdef Packing* p = &found.packing
-    cdef int64_t width = p.rows.width, span = 1, part, column
-    cdef Cut cut = cut_up(count, count * width)
-    found.extremes = np.zeros((2, cut.parts, width), np.uint64)
-    found.extremes[0, :, :] = TOP_WORD
-    p.lows, p.highs = &found.extremes[0, 0, 0], &found.extremes[1, 0, 0]
-    sweep(measure, p, cut)
-    for column in range(width):
-        for part in range(1, cut.parts):
-            p.lows[column] = min(p.lows[column], p.lows[part * width + column])
-            p.highs[column] = max(p.highs[column], p.highs[part * width + column])
-        p.lows[column] = min(p.lows[column], p.highs[column])  # all may be missing
-        if p.highs[column] - p.lows[column] >= <uint64_t> (limit // span):
-            return 0
-        span *= p.highs[column] - p.lows[column] + 1
-    return span
-
-
-cdef NarrowKeys rank_narrow(const Rows* rows, const View* codes):
-    """Write each row's rank among the distinct ones, or -1. None if a bitmap does not suit them."""
-    cdef NarrowKeys found = NarrowKeys.__new__(NarrowKeys)
-    cdef Packing* p = &found.packing
-    cdef int64_t limit = BITS_PER_ROW * max(rows.count, <int64_t> BLOCK), column
-    for column in range(rows.width):
-        if rows.fields[column].kind > UINT64:
-            return None
-    if codes.dtype == INT32:
-        limit = min(limit, INT32_MAX)
-    p.rows, p.codes = rows, codes
-    if rows.count > BLOCK and not measure_span(found, BLOCK, limit):
-        return None
-    cdef int64_t span = measure_span(found, rows.count, limit)
-    if span == 0:
-        return None
-    cdef Cut cut = cut_up(rows.count, rows.count * (rows.width + 1))
-    found.bitmap = new_bitmap(span, rows.count, cut.threads)
-    p.marks = &found.bitmap.marks
-    sweep(pack, p, cut)
-    found.bitmap.tally()
-    replace_by_ranks(p.marks, codes)
-    return found
+    cdef void unpack(self, Part words, Workspace space) noexcept nogil:
+        cdef int64_t[::1] numbers = space.places, digits = space.picks
+        cdef int64_t first, rank, count, low, span, column, k
+        cdef Field keys
+        first = words.first
+        while first < words.last:
+            rank = self.bitmap.pairs[2 * first + 1]
+            count = list_members(
+                self.bitmap.pairs, Part(0, first, min(first + BLOCK // 64, words.last)), numbers, 0
+            )
+            for column in reversed(range(self.rows.width)):
+                keys, low = self.outputs[column], self.extremes[column].low
+                span = self.extremes[column].high - low + 1
+                if column:
+                    for k in range(count):
+                        digits[k], numbers[k] = low + numbers[k] % span, numbers[k] // span
+                else:
+                    for k in range(count):
+                        digits[k] = low + numbers[k]
+                if keys.kind == UINT64:
+                    for k in range(count):
+                        digits[k] ^= INT64_MIN
+                convert_items(
+                    Items(<char*> &digits[0], INT64, 1, NULL), count,
+                    UINT8 if keys.kind == BOOL else keys.kind,
+                    <char*> keys.data + rank * keys.stride, keys.stride // item_size(keys.kind),
+                )
+            first += BLOCK // 64

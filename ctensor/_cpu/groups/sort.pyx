@@ -1,293 +1,253 @@
-"""A Plan's stable sort: a parallel counting sort, in two rounds when there are many bins.
+"""A Plan's stable sort: a counting sort, in two rounds when there are many bins.
 
 The first round spreads the updates over a few hundred buckets of neighbouring bins, so that its
 write positions stay in cache. The second sorts each bucket: as one task or, if it is crowded, on
 every thread. Labels that ascend already are only scanned for their offsets.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+cimport cython
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from ctensor._core.abi cimport INT32, View
-from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, prefetch, read_once
-from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch, workspace
-from ctensor._cpu.groups.parts cimport Cut, Part, cut_up, sweep
-from ctensor._cpu.groups.words cimport peek, set_bits
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.loop cimport BLOCK, LOOKAHEAD, prefetch
+from ctensor._cpu.common.partition cimport Partition, assign_slots, count_keys, prefix_sum
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, workers_for
+from ctensor._cpu.groups.indices cimport Codes, Indices, index_at, index_t
 
-import numpy as np
-
-ctypedef fused number_t:
-    int32_t
-    int64_t
-
-# These affect only speed.
 cdef enum:
-    ONE_ROUND_BINS = 2048
-    BUCKETS = 256
-    UPDATES_PER_CURSOR = 8
-    FEWEST_CROWDED = 1 << 16
+    ONE_ROUND_BINS = 2048     # with more, the lines being written no longer stay in cache
+    BUCKET_BITS = 8
+    FEWEST_CROWDED = 1 << 16  # a smaller bucket does not repay parallel loops of its own
 
-cdef struct Sort:
-    Round counting
-    const View* order
-    int64_t* offsets
-    int64_t bins
-    char* pairs  # between the rounds: (update, label) by bucket
-    bint wide    # whether those are int64
-    int64_t crowded
-    uint64_t descends
+ctypedef void (*BucketFinder)(
+    const int64_t*, uint32_t*, int64_t, uint64_t, int, uint32_t
+) noexcept nogil
 
 
-cdef inline int64_t read(const char* numbers, bint narrow, int64_t k) noexcept nogil:
-    return read_once(<const int32_t*> numbers + k) if narrow else read_once(
-        <const int64_t*> numbers + k
-    )
+cdef extern from "ctensor/host/loop.h" nogil:
+    BucketFinder widest "CT_WIDEST"(BucketFinder function)
 
 
-cdef inline void write(char* numbers, bint narrow, int64_t k, int64_t value) noexcept nogil:
-    if narrow:
-        (<int32_t*> numbers)[k] = <int32_t> value
-    else:
-        (<int64_t*> numbers)[k] = value
-
-
-cdef inline int64_t bucket_of(const Round* r, const number_t* labels, int64_t k) noexcept nogil:
-    cdef uint64_t distance = <uint64_t> <int64_t> read_once(labels + k * r.stride) - r.lowest
-    return distance >> r.shift if distance < <uint64_t> r.extent else r.buckets
-
-
-cdef inline void advance(
-    Round r, const number_t* labels, int64_t count, int64_t* cursors, int64_t* slots
+cdef void find_buckets(
+    const int64_t* labels, uint32_t* keys, int64_t count, uint64_t bins, int shift, uint32_t outside
 ) noexcept nogil:
-    """Count each label in its bucket, and note the count before it in `slots` unless NULL."""
-    cdef int64_t group[GROUP]
-    cdef int64_t slot, k = 0, j
-    while k < count:
-        if k + GROUP <= count:
-            for j in range(GROUP):
-                group[j] = bucket_of(&r, labels, k + j)
-            for j in range(GROUP):
-                slot = cursors[group[j]]
-                cursors[group[j]] = slot + 1
-                if slots != NULL:
-                    slots[k + j] = slot
-            k += GROUP
-        else:
-            j = bucket_of(&r, labels, k)
-            if slots != NULL:
-                slots[k] = cursors[j]
-            cursors[j] += 1
-            k += 1
+    cdef int64_t k
+    for k in range(count):
+        keys[k] = <uint64_t> labels[k] >> shift if <uint64_t> labels[k] < bins else outside
 
 
-cdef inline void advance_part(
-    const Round* r, Part part, int64_t first, int64_t count, int64_t* slots
-) noexcept nogil:
-    cdef int64_t* cursors = r.cursors + part.number * r.step
-    if r.narrow:
-        advance(r[0], <const int32_t*> r.labels + first * r.stride, count, cursors, slots)
-    else:
-        advance(r[0], <const int64_t*> r.labels + first * r.stride, count, cursors, slots)
+cdef BucketFinder widest_find_buckets = widest(find_buckets)
 
 
-cdef void count_part(void* context, Part part) noexcept nogil:
-    cdef const Round* r = <Round*> context
-    memset(r.cursors + part.number * r.step, 0, r.step * sizeof(int64_t))
-    advance_part(r, part, part.first, part.last - part.first, NULL)
+cdef class ByLabel(Partition):
+    """An item's bucket is `label >> shift`. Labels outside the bins go to the last bucket."""
 
-
-cdef void sum_counts(void* context, Part buckets) noexcept nogil:
-    """Turn the counts into positions within a bucket. The row after the parts' gets the sizes."""
-    cdef Round r = (<Round*> context)[0]
-    cdef int64_t* sizes = r.cursors + r.cut.parts * r.step
-    cdef int64_t* row
-    cdef int64_t part, k
-    memset(sizes + buckets.first, 0, (buckets.last - buckets.first) * sizeof(int64_t))
-    for part in range(r.cut.parts):
-        row = r.cursors + part * r.step
-        for k in range(buckets.first, buckets.last):
-            row[k], sizes[k] = sizes[k], sizes[k] + row[k]
-
-
-cdef void add_starts(void* context, Part parts) noexcept nogil:
-    cdef Round r = (<Round*> context)[0]
-    cdef const int64_t* starts = r.cursors + r.cut.parts * r.step
-    cdef int64_t part, k
-    for part in range(parts.first, parts.last):
-        for k in range(r.buckets + 1):
-            r.cursors[part * r.step + k] += starts[k]
-
-
-cdef object count_round(Round* counting, int64_t count, int64_t start):
-    """Count the labels, whose sorted places begin at `start`. Keep the result while spreading.
-
-    The fields up to `shift` must be set; it sets the others.
-    """
-    cdef Round* r = counting
-    cdef int64_t bucket
-    r.buckets = ((r.extent - 1) >> r.shift) + 1
-    r.step = r.buckets + 1 + CACHE_LINE // sizeof(int64_t)
-    r.cut = cut_up(count, 2 * count)
-    while r.cut.parts > r.cut.threads and r.cut.parts * r.buckets * UPDATES_PER_CURSOR > count:
-        r.cut.parts -= r.cut.threads
-    r.cut.parts = min(r.cut.parts, count // r.buckets + 1)
-    cdef int64_t[:, ::1] cursors = np.empty((r.cut.parts + 1, r.step), np.int64)
-    r.cursors, r.starts = &cursors[0, 0], &cursors[r.cut.parts, 0]
-    sweep(count_part, r, r.cut)
-    sweep(sum_counts, r, cut_up(r.buckets + 1, r.cut.parts * r.buckets))
-    for bucket in range(r.buckets + 1):
-        r.starts[bucket], start = start, start + r.starts[bucket]
-    sweep(add_starts, r, cut_up(r.cut.parts, r.cut.parts * r.buckets))
-    return cursors
-
-
-cdef void next_slots(
-    const Round* counting, Part part, int64_t first, int64_t[::1] slots
-) noexcept nogil:
-    """The sorted places of a part's next labels. Labels that changed can give places too high."""
-    advance_part(counting, part, first, slots.shape[0], &slots[0])
-
-
-cdef inline void spread_block(
-    const Sort* s, int64_t first, int64_t[::1] slots, number_t* out
-) noexcept nogil:
-    cdef Round r = s.counting
-    cdef const char* pairs = r.labels - (4 if r.narrow else 8)
-    cdef int64_t count = slots.shape[0] - LOOKAHEAD, k
-    if r.shift:
-        for k in range(count):
-            prefetch(out + 2 * slots[k] + 16)
-            out[2 * slots[k]] = first + k
-            out[2 * slots[k] + 1] = read(r.labels, r.narrow, first + k)
-    else:
-        for k in range(count):
-            prefetch(out + slots[k + LOOKAHEAD])
-            out[slots[k]] = first + k if r.stride == 1 else read(pairs, r.narrow, 2 * (first + k))
-
-
-cdef void spread_part(void* context, Part part) noexcept nogil:
-    """Spread labels into pairs or into the order, or else a crowded bucket's pairs."""
-    cdef const Sort* s = <Sort*> context
-    cdef int64_t* slots = <int64_t*> workspace().stage
-    cdef char* out = s.pairs if s.counting.shift else s.order.data
-    cdef bint wide = s.wide if s.counting.shift else s.order.dtype != INT32
-    cdef int64_t first = part.first, count
-    while first < part.last:
-        count = min(4 * BLOCK, part.last - first)
-        next_slots(&s.counting, part, first, vector(slots, count))
-        memset(slots + count, 0, LOOKAHEAD * sizeof(int64_t))
-        if wide:
-            spread_block(s, first, vector(slots, count + LOOKAHEAD), <int64_t*> out)
-        else:
-            spread_block(s, first, vector(slots, count + LOOKAHEAD), <int32_t*> out)
-        first += count
-
-
-cdef void sort_bucket(const Sort* s, int64_t bucket, const number_t* pairs) noexcept nogil:
-    cdef int64_t first = s.counting.starts[bucket], last = s.counting.starts[bucket + 1]
-    cdef int64_t first_bin = bucket << s.counting.shift
-    cdef int64_t last_bin = min((bucket + 1) << s.counting.shift, s.bins)
-    cdef int64_t[::1] ends = vector(s.offsets + 1, s.bins)  # a bin's cursor finishes at its end
-    cdef int64_t* slots = <int64_t*> workspace().stage
-    cdef Round whole = s.counting
-    cdef char* order = s.order.data
-    cdef bint narrow = s.order.dtype == INT32
-    cdef int64_t total = first, count, label, k
-    whole.stride, whole.shift = 2, 0
-    memset(&ends[first_bin], 0, (last_bin - first_bin) * sizeof(int64_t))
-    advance(whole, pairs + 2 * first + 1, last - first, &ends[0], NULL)
-    for label in range(first_bin, last_bin):
-        ends[label], total = total, total + ends[label]
-    while first < last:
-        count = min(BLOCK, last - first)
-        advance(whole, pairs + 2 * first + 1, count, &ends[0], slots)
-        for k in range(count):
-            write(order, narrow, slots[k], pairs[2 * (first + k)])
-        first += count
-
-
-cdef void bucket_part(void* context, Part part) noexcept nogil:
-    cdef const Sort* s = <Sort*> context
-    if s.counting.starts[part.last] - s.counting.starts[part.first] >= s.crowded:
-        return
-    if s.wide:
-        sort_bucket(s, part.first, <const int64_t*> s.pairs)
-    else:
-        sort_bucket(s, part.first, <const int32_t*> s.pairs)
-
-
-cdef int sort_crowded(Sort s, int64_t bucket) except -1:
-    cdef Round* r = &s.counting
-    cdef int64_t first = r.starts[bucket], count = r.starts[bucket + 1] - first, k
-    r.labels, r.narrow, r.stride = s.pairs + (2 * first + 1) * (4 << s.wide), not s.wide, 2
-    r.lowest = bucket << r.shift
-    r.extent, r.shift = min(<int64_t> 1 << r.shift, s.bins - r.lowest), 0
-    _cursors = count_round(r, count, first)
-    for k in range(1, r.extent + 1):
-        s.offsets[r.lowest + k] = r.starts[k]
-    sweep(spread_part, &s, r.cut)
-    return 0
-
-
-cdef void check_ascent(void* context, Part part) noexcept nogil:
-    cdef Sort* s = <Sort*> context
-    cdef Round r = s.counting
-    cdef int64_t previous = read(r.labels, r.narrow, part.first - 1) if part.first else 0, label, k
-    for k in range(part.first, 0 if peek(&s.descends) else part.last):
-        label = read(r.labels, r.narrow, k)
-        if label < previous:
-            set_bits(&s.descends, 1)
-            return
-        previous = label
-
-
-cdef void find_offsets(void* context, Part part) noexcept nogil:
-    """For labels that ascend. There is one more item than labels, which ends the last bins."""
-    cdef Sort s = (<Sort*> context)[0]
-    cdef Round r = s.counting
-    cdef int64_t previous = read(r.labels, r.narrow, part.first - 1) if part.first else 0, label, k
-    for k in range(part.first, part.last):
-        label = read(r.labels, r.narrow, k) if k < s.order.shape[0] else s.bins
-        while previous < label:
-            previous += 1
-            s.offsets[previous] = k
-    for k in range(part.first, min(part.last, s.order.shape[0])):
-        write(s.order.data, s.order.dtype == INT32, k, k)
-
-
-cdef bint group_labels(const View* labels, const View* offsets, const View* order) except -1:
-    """`Backend.group`."""
-    cdef Sort s
-    cdef Round* r = &s.counting
-    cdef int64_t updates = labels.shape[0], bucket
-    s.order, s.offsets, s.bins = order, <int64_t*> offsets.data, offsets.shape[0] - 1
-    s.wide, s.descends = labels.dtype != INT32 or order.dtype != INT32, 0
-    r.labels, r.narrow, r.stride = labels.data, labels.dtype == INT32, 1
-    r.lowest, r.extent, r.shift = 0, s.bins, 0
-    s.offsets[0] = 0
-    if s.bins == 0:
-        return False
-    sweep(check_ascent, &s, cut_up(min(updates, BLOCK), 0))
-    if not s.descends:
-        sweep(check_ascent, &s, cut_up(updates, updates))
-    if not s.descends:
-        sweep(find_offsets, &s, cut_up(updates + 1, updates + s.bins))
+    cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
+        """It leaves the labels in `space.places`."""
+        cdef int64_t count = keys.shape[0]
+        self.labels.read(first, space.places[:count])
+        widest_find_buckets(
+            &space.places[0], &keys[0], count, self.bins, self.shift, self.buckets - 1
+        )
         return True
-    while s.bins > ONE_ROUND_BINS and (s.bins - 1) >> r.shift >= BUCKETS:
-        r.shift += 1
-    cdef Scratch pairs = borrow_scratch((r.shift > 0) * updates * (8 << s.wide))
-    s.pairs = pairs.data
-    _cursors = count_round(r, updates, 0)
-    sweep(spread_part, &s, r.cut)
-    cdef int threads = cut_up(updates, 2 * updates + s.bins).threads
-    if r.shift:
-        s.crowded = max(updates // (2 * threads), FEWEST_CROWDED) if threads > 1 else updates + 1
-        sweep(bucket_part, &s, Cut(r.buckets, r.buckets, threads))
-    for bucket in range(r.buckets):
-        if not r.shift:
-            s.offsets[bucket + 1] = r.starts[bucket + 1]
-        elif r.starts[bucket + 1] - r.starts[bucket] >= s.crowded:
-            sort_crowded(s, bucket)
-    return_scratch(pairs)
+
+
+cdef inline void place_as(
+    index_t[::1] order, const int64_t[::1] slots, const int64_t[::1] positions
+) noexcept nogil:
+    cdef int64_t count = slots.shape[0], k
+    for k in range(count):
+        prefetch(&order[slots[min(k + LOOKAHEAD, count - 1)]])
+        order[slots[k]] = <index_t> positions[k]
+
+
+cdef void place(Codes order, const int64_t[::1] slots, const int64_t[::1] positions) noexcept nogil:
+    if order.is_narrow:
+        place_as(order.narrow, slots, positions)
+    else:
+        place_as(order.wide, slots, positions)
+
+
+@cython.final
+cdef class OneRound(ByLabel):
+    cdef Codes order
+
+    cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
+        cdef int64_t[::1] positions = space.picks
+        cdef int64_t k
+        for k in range(slots.shape[0]):
+            positions[k] = first + k
+        place(self.order, slots, positions)
+        return True
+
+
+@cython.final
+cdef class TwoRounds(ByLabel):
+    cdef Codes order
+    cdef int64_t[::1] offsets
+    cdef int64_t[::1] pairs  # between the rounds: a position, and then the label's low `shift` bits
+    cdef int64_t crowded     # the size from which a bucket gets every thread
+
+    cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
+        cdef int64_t[::1] pairs = self.pairs, labels = space.places
+        cdef int64_t shift = self.shift, low_bits = (<int64_t> 1 << shift) - 1, k
+        for k in range(slots.shape[0]):
+            prefetch(&pairs[slots[k]] + 16)
+            pairs[slots[k]] = (first + k) << shift | labels[k] & low_bits
+        return True
+
+    cdef void read_low_bits(self, int64_t first, uint32_t[::1] keys) noexcept nogil:
+        cdef int64_t[::1] pairs = self.pairs
+        cdef int64_t low_bits = (<int64_t> 1 << self.shift) - 1, k
+        for k in range(keys.shape[0]):
+            keys[k] = pairs[first + k] & low_bits
+
+    cdef void write_order(
+        self, int64_t first, const int64_t[::1] slots, Workspace space
+    ) noexcept nogil:
+        cdef int64_t[::1] pairs = self.pairs, positions = space.picks
+        cdef int64_t shift = self.shift, k
+        for k in range(slots.shape[0]):
+            positions[k] = <uint64_t> pairs[first + k] >> shift
+        place(self.order, slots, positions)
+
+    cdef void sort_bucket(self, Part bucket, Workspace space) noexcept nogil:
+        cdef int64_t start = self.starts[bucket.first], end = self.starts[bucket.last], first, count
+        if end - start >= self.crowded:
+            return
+        # Each bin's cursor finishes at its end, which is the next bin's offset.
+        cdef int64_t[::1] cursors = self.offsets[
+            (bucket.first << self.shift) + 1 : min(bucket.last << self.shift, self.bins) + 1
+        ]
+        for first in range(cursors.shape[0]):
+            cursors[first] = 0
+        first = start
+        while first < end:
+            count = min(end - first, BLOCK)
+            self.read_low_bits(first, space.keys[:count])
+            count_keys(space.keys[:count], cursors)
+            first += BLOCK
+        prefix_sum(cursors, start)
+        first = start
+        while first < end:
+            count = min(end - first, BLOCK)
+            self.read_low_bits(first, space.keys[:count])
+            assign_slots(space.keys[:count], cursors, space.positions)
+            self.write_order(first, space.positions[:count], space)
+            first += BLOCK
+
+    cdef int sort_crowded(self, int64_t bucket, Workers workers) except -1:
+        cdef CrowdedBucket crowded = CrowdedBucket()
+        cdef int64_t lowest = bucket << self.shift, k
+        cdef int64_t bins = min(<int64_t> 1 << self.shift, self.bins - lowest)
+        crowded.sort, crowded.start = self, self.starts[bucket]
+        crowded.count(workers, self.starts[bucket + 1] - crowded.start, bins)
+        for k in range(1, bins + 1):
+            self.offsets[lowest + k] = crowded.start + crowded.starts[k]
+        crowded.spread(workers)
+        return 0
+
+    cdef int run(self, Workers workers, int64_t updates) except -1:
+        cdef int64_t buckets = ((self.bins - 1) >> self.shift) + 1, bucket
+        cdef Scratch scratch = borrow_scratch(updates * sizeof(int64_t))
+        self.pairs = <int64_t[:updates]> <int64_t*> scratch.data
+        self.count(workers, updates, buckets + 1)
+        self.spread(workers)
+        self.crowded = updates + 1
+        if workers.count > 1:
+            self.crowded = max(updates // (2 * workers.count), FEWEST_CROWDED)
+        with nogil:
+            workers.each(<Task> TwoRounds.sort_bucket, self, buckets)
+        for bucket in range(buckets):
+            if self.starts[bucket + 1] - self.starts[bucket] >= self.crowded:
+                self.sort_crowded(bucket, workers)
+        return_scratch(scratch)
+        return 0
+
+
+@cython.final
+cdef class CrowdedBucket(Partition):
+    cdef TwoRounds sort
+    cdef int64_t start
+
+    cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
+        self.sort.read_low_bits(self.start + first, keys)
+        return True
+
+    cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
+        cdef int64_t[::1] places = space.places[:slots.shape[0]]
+        cdef int64_t start = self.start, k
+        for k in range(slots.shape[0]):
+            places[k] = start + slots[k]
+        self.sort.write_order(start + first, places, space)
+        return True
+
+
+@cython.final
+cdef class Ascent:
+    """Finds whether the labels ascend with none skipped, and if so their offsets."""
+
+    cdef Indices labels
+    cdef int64_t[::1] offsets
+    cdef bint descends
+
+    cdef void check(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t previous = index_at(self.labels, part.first - 1) if part.first else 0, label, k
+        for k in range(part.first, part.last):
+            label = index_at(self.labels, k)
+            if label < previous:
+                self.descends = True
+                return
+            previous = label
+
+    cdef void find_offsets(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t[::1] offsets = self.offsets
+        cdef int64_t bin = index_at(self.labels, part.first - 1) if part.first else 0, label, k
+        for k in range(part.first, part.last):
+            label = index_at(self.labels, k)
+            while bin < label:
+                bin += 1
+                offsets[bin] = k
+
+
+cdef bint offsets_if_ascending(
+    Indices labels, int64_t updates, int64_t[::1] offsets, Workers workers
+) except -1:
+    cdef Ascent ascent = Ascent()
+    cdef int64_t parts = workers.parts_for(updates)
+    ascent.labels, ascent.offsets = labels, offsets
+    with nogil:
+        ascent.check(Part(0, 0, min(updates, BLOCK)), workers.own)  # usually enough to tell
+        if not ascent.descends:
+            workers.split(<Task> Ascent.check, ascent, updates, parts)
+        if not ascent.descends:
+            workers.split(<Task> Ascent.find_offsets, ascent, updates, parts)
+            offsets[index_at(labels, updates - 1) + 1 if updates else 0 :] = updates
+    return not ascent.descends
+
+
+def group(labels, int64_t[::1] offsets not None, order):
+    """`Backend.group`. If the labels ascend, `order` is left unset."""
+    cdef int64_t updates = len(labels), bins = offsets.shape[0] - 1
+    cdef Workers workers = workers_for(2 * updates + bins)
+    cdef Indices indices = Indices(labels)
+    cdef OneRound once
+    cdef TwoRounds twice
+    offsets[0] = 0
+    if offsets_if_ascending(indices, updates, offsets, workers):
+        return True
+    if bins <= ONE_ROUND_BINS:
+        once = OneRound()
+        once.labels, once.bins, once.order = indices, bins, Codes(order)
+        once.count(workers, updates, bins + 1)
+        once.spread(workers)
+        offsets[:] = once.starts[: bins + 1]
+    else:
+        twice = TwoRounds()
+        twice.labels, twice.bins, twice.order, twice.offsets = indices, bins, Codes(order), offsets
+        # The low bits must fit in a key, and beside a position.
+        twice.shift = min(
+            int(bins - 1).bit_length() - BUCKET_BITS, 32, 63 - int(updates).bit_length()
+        )
+        twice.run(workers, updates)
     return False

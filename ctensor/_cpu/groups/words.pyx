@@ -1,20 +1,31 @@
-"""Reads keys and values of any dtype as unsigned words that compare as they do.
+"""Reads keys and values of any dtype as words: int64 numbers that compare as they do.
 
-Hashing, sorting and selecting then need one version each.
+Hashing, sorting and selecting then need one version each. A string is several words.
 """
 
+cimport cython
+cimport numpy as cnp
 from libc.stdint cimport (
-    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+    INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 
 from ctensor._core.abi cimport (
     BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
 )
+from ctensor._core.dtype cimport code_of
 from ctensor._cpu.common.loop cimport Bool, Half
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.workers cimport Workspace
 
-ctypedef void (*Loader)(const Field*, int64_t, const int64_t*, int64_t, uint64_t*) noexcept nogil
-ctypedef void (*Ranger)(const uint64_t*, int64_t, uint64_t*, uint64_t*) noexcept nogil
+cnp.import_array()
+
+# The kinds of field that are pieces of strings.
+cdef enum:
+    GLYPH_PAIR = 32
+    OCTET = 33
+    SHORT_OCTET = 40  # plus its 0 to 7 bytes
+
+ctypedef void (*Loader)(const Field*, int64_t, const int64_t*, int64_t, int64_t*) noexcept nogil
+ctypedef Extremes (*Widener)(Extremes, const int64_t*, int64_t) noexcept nogil
 
 
 cdef extern from "ctensor/host/words.h" namespace "ct" nogil:
@@ -22,12 +33,12 @@ cdef extern from "ctensor/host/words.h" namespace "ct" nogil:
         pass
     cdef struct GlyphPair:
         pass
-    uint64_t word_at(...)
+    int64_t word_at(...)
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Loader widest_loader "CT_WIDEST"(Loader function)
-    Ranger widest_ranger "CT_WIDEST"(Ranger function)
+    Widener widest_widener "CT_WIDEST"(Widener function)
 
 
 ctypedef fused item_t:
@@ -48,7 +59,7 @@ ctypedef fused item_t:
 
 
 cdef inline void load_as(
-    const item_t* tag, Field field, const int64_t* picks, int64_t count, uint64_t* words
+    const item_t* tag, Field field, const int64_t* picks, int64_t count, int64_t* words
 ) noexcept nogil:
     cdef int64_t k
     if picks != NULL:
@@ -63,10 +74,10 @@ cdef inline void load_as(
 
 
 cdef void load_short(
-    Field field, const int64_t* picks, int64_t count, uint64_t* words
+    Field field, const int64_t* picks, int64_t count, int64_t* words
 ) noexcept nogil:
     cdef const uint8_t* item
-    cdef uint64_t word
+    cdef int64_t word
     cdef int64_t k, at
     for k in range(count):
         item = <const uint8_t*> field.data + (k if picks == NULL else picks[k]) * field.stride
@@ -77,7 +88,7 @@ cdef void load_short(
 
 
 cdef void load_any(
-    const Field* given, int64_t first, const int64_t* picks, int64_t count, uint64_t* words
+    const Field* given, int64_t first, const int64_t* picks, int64_t count, int64_t* words
 ) noexcept nogil:
     cdef Field field = given[0]
     field.data += first * field.stride
@@ -113,56 +124,89 @@ cdef void load_any(
         load_short(field, picks, count, words)
 
 
-cdef void find_range(
-    const uint64_t* words, int64_t count, uint64_t* low, uint64_t* high
-) noexcept nogil:
-    # Signed, because vector units compare only so.
-    cdef int64_t least = low[0] ^ SIGN_BIT, most = high[0] ^ SIGN_BIT, word, k
+cdef Extremes widen(Extremes known, const int64_t* words, int64_t count) noexcept nogil:
+    cdef int64_t low = known.low, high = known.high, k
     for k in range(count):
-        word = words[k] ^ SIGN_BIT
-        least, most = min(least, word), max(most, word)
-    low[0], high[0] = least ^ SIGN_BIT, most ^ SIGN_BIT
+        low, high = min(low, words[k]), max(high, words[k])
+    return Extremes(low, high)
 
 
 cdef Loader loader = widest_loader(load_any)
-cdef Ranger ranger = widest_ranger(find_range)
+cdef Widener widener = widest_widener(widen)
 
 
 cdef void load_words(
-    const Field* field, int64_t first, const int64_t* picks, int64_t count, uint64_t* words
+    const Field* field, int64_t first, const int64_t* picks, int64_t count, int64_t* words
 ) noexcept nogil:
     """The words of `count` rows from `first`, or of the rows `first + picks[k]`."""
     loader(field, first, picks, count, words)
 
 
-cdef void widen_range(uint64_t[::1] words, uint64_t* low, uint64_t* high) noexcept nogil:
-    ranger(&words[0], words.shape[0], low, high)
+cdef Extremes widened(Extremes known, const int64_t* words, int64_t count) noexcept nogil:
+    return widener(known, words, count)
 
 
-cdef void note_missing(
-    const Rows* rows, int64_t column, int64_t first, uint64_t[::1] words, uint8_t[::1] missing
-) noexcept nogil:
-    """Flag the rows of a block that lack a key. Call it for each field in turn, with its words."""
-    cdef Field field = rows.fields[column]
-    cdef const uint8_t* masked = rows.masked
-    cdef int64_t k
-    if column == 0:
-        for k in range(words.shape[0]):
-            missing[k] = masked != NULL and masked[first + k] != 0
-    if field.may_miss:
-        for k in range(words.shape[0]):
-            missing[k] |= words[k] == field.missing
+@cython.final
+cdef class Rows:
+    """Rows of keys, which order as their words do, field by field. It does not own the columns."""
 
+    def __cinit__(self, int64_t count, const uint8_t[::1] masked):
+        self.count, self.masked, self.may_miss = count, masked, masked is not None
 
-cdef void store_numbers(
-    char* numbers, bint narrow, int64_t first, int64_t[::1] block
-) noexcept nogil:
-    """Write a block into a vector of int32 or int64."""
-    cdef int32_t[::1] short_ones = vector(<int32_t*> numbers + first, block.shape[0])
-    cdef int64_t k
-    if narrow:
-        for k in range(block.shape[0]):
-            short_ones[k] = <int32_t> block[k]
-    else:
-        for k in range(block.shape[0]):
-            (<int64_t*> numbers)[first + k] = block[k]
+    cdef int add_field(self, Field field) except -1:
+        self.fields.push_back(field)
+        self.width += 1
+        self.may_miss |= field.may_miss
+        return 0
+
+    cdef int add_column(self, column, bint dropna) except -1:
+        """An ndarray of real numbers, dates or strings. With `dropna`, NaN and NaT are no keys."""
+        cdef cnp.ndarray array = column
+        cdef Field field = Field(array.data, array.strides[0], INT64, False, INT64_MIN)
+        cdef int64_t left = array.itemsize
+        kind = array.dtype.kind
+        if kind not in "SU":
+            field.may_miss = dropna and kind in "fmM"
+            if kind not in "mM":
+                field.kind, field.missing = code_of(array.descr), TOP_WORD
+            return self.add_field(field)
+        while True:
+            if left >= 8:
+                field.kind = OCTET if kind == "S" else GLYPH_PAIR
+            else:
+                field.kind = UINT32 if kind == "U" and left else SHORT_OCTET + left
+            self.add_field(field)
+            field.data, left = field.data + 8, left - 8
+            if left <= 0:
+                return 0
+
+    cdef void load(
+        self, int64_t column, int64_t first, int64_t[::1] words, uint8_t[::1] missing
+    ) noexcept nogil:
+        """Call it for each column in turn. If `may_miss`, it flags the rows that have no key."""
+        cdef Field field = self.fields[column]
+        cdef int64_t count = words.shape[0], k
+        loader(&field, first, NULL, count, &words[0])
+        if column == 0 and self.masked is not None:
+            for k in range(count):
+                missing[k] = self.masked[first + k] != 0
+        elif column == 0 and self.may_miss:
+            for k in range(count):
+                missing[k] = 0
+        if field.may_miss:
+            for k in range(count):
+                missing[k] |= words[k] == field.missing
+
+    cdef void fingerprint(
+        self, int64_t first, uint64_t seed, int64_t[::1] fingerprints, Workspace space
+    ) noexcept nogil:
+        """Hash a block of rows; `space.wanted` flags the missing. Single words never collide."""
+        cdef int64_t count = fingerprints.shape[0], column, k
+        cdef int64_t[::1] words = space.value_offsets[:count]
+        self.load(0, first, fingerprints, space.wanted)
+        for k in range(count):
+            fingerprints[k] = scramble(fingerprints[k], seed)
+        for column in range(1, self.width):
+            self.load(column, first, words, space.wanted)
+            for k in range(count):
+                fingerprints[k] = scramble(<uint64_t> fingerprints[k] + words[k], seed)

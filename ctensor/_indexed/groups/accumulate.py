@@ -2,46 +2,47 @@
 
 from __future__ import annotations
 
-import operator
-from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack, get_args, overload
 
 import numpy as np
 
 from ctensor._array.calling.out import deliver
 from ctensor._array.calling.types import ArrayLike, Axis, Out, ShapeLike, Target
-from ctensor._array.convert import assign, copy_of, is_plain, new, unmask, writable_target
+from ctensor._array.convert import assign, copy_of, is_plain, new, writable_target
+from ctensor._array.devices import unsupported
 from ctensor._array.dispatch import call
+from ctensor._array.tensor import host
 from ctensor._array.views import stretched
 from ctensor._core.device import CPU
 from ctensor._core.overflow import Deferred, watched
-from ctensor._cpu.groups.running import Running
-from ctensor._cpu.groups.scan import scan_by_table, scan_in_order, suits_table
-from ctensor._indexed import skipping
+from ctensor._core.threads import get_num_threads
+from ctensor._cpu.backend import HOST
+from ctensor._indexed.foreign_operands import require_matching_outs
+from ctensor._indexed.gather import take
 from ctensor._indexed.grid.bins import Bins
-from ctensor._indexed.groups.members import Groups, converted
+from ctensor._indexed.groups.common import converted, is_sparse, renumbered, require_numbers_on_cpu
 from ctensor._indexed.hints import unknown_op
-from ctensor._indexed.indexed import take
+from ctensor._indexed.indexer import shaped, sort_labels
 from ctensor._indexed.nullable import exact_beside_nulls
-from ctensor._indexed.ops import OPS, Kind
-from ctensor._indexed.plan import Plan, shaped, sort_labels
-from ctensor._indexed.recipe import result_dtype
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.scatter import RAISE
-from ctensor._indexed.types import AccumulateOp, Modes
+from ctensor._indexed.ops import OPS, Kind, result_dtype
+from ctensor._indexed.plan import Plan
+from ctensor._indexed.request import Request, operand, parse
+from ctensor._indexed.types import RAISE, AccumulateOp, Modes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Written = TypeVar("Written", bound=Target)
 
-RUNNING = {
-    "sum": Running.SUM,
-    "prod": Running.PRODUCT,
-    "min": Running.LEAST,
-    "max": Running.GREATEST,
-    "count": Running.SUM,
-    "last": Running.LATEST,
-}
+RUNNING_OPS = get_args(AccumulateOp)
+
+# These decide whether sums of floats are taken in parts, and so their rounding.
+FEWEST_SPLIT = 1 << 17  # values
+UPDATES_PER_BIN = 32  # enough to give sixteen lanes a table each
+
+# Up to here, one thread with one table is faster than all of them with a sort.
+FEW_THREADS = 4
+NARROW_ROW = 4
 
 
 class Options(TypedDict, total=False):
@@ -84,62 +85,100 @@ def accumulate(
     Before a group's first value, and for a dropped label, the result is that of an empty bin. The
     other arguments are as in `aggregate`. `out` is never left half written.
     """
-    if not isinstance(op, str) or op not in RUNNING:
-        raise unknown_op(op, RUNNING)
+    if not isinstance(op, str) or op not in RUNNING_OPS:
+        raise unknown_op(op, RUNNING_OPS)
     target = None if out is None else writable_target(out)
-    given = skipping.Updates(index, values, None, None, where)
-    if not is_plain(None if skipping.is_prepared(index) else index, values, where, out):
-        skipping.require_matching_outs([op], [out], values, None, None)
-        # A masked value's update has a group to read from; one with a masked label has none.
-        parts = () if skipping.is_prepared(index) else index if type(index) is tuple else (index,)
-        is_masked = any(unmask(part, nulls=True)[1] is not None for part in parts)
-        if is_masked and not isinstance(index, Plan):
-            index = Plan(index, size, mode=mode)
+    if not is_plain(values, out):
+        require_matching_outs([op], [out], values, None, None)
         values, _ = exact_beside_nulls(values, (op,), skipna)
-        given = skipping.skip_masked(
-            index, values, None, None, where, trailing=None, axis=operator.index(axis)
-        )
-    groups = Groups("accumulate", given, size, axis, mode, [target])
-    shape, natural = groups.updates_shape, OPS[op].dtype
-    dtype = natural(groups.values.dtype) if callable(natural) else natural
-    stored = result_dtype(op, dtype, None, target, CPU)
+    request = parse(index, values, size=size, axis=axis, where=where, mode=mode)
+    require_numbers_on_cpu("accumulate", request)
+    if target is not None and target.is_cuda:
+        raise unsupported("accumulate")
+    shape, natural = request.updates_shape, OPS[op].dtype
+    dtype = natural(request.values.dtype) if callable(natural) else natural
+    stored = result_dtype(op, dtype, None, None if target is None else target.dtype)
     if target is not None and target.shape != shape:
         raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
 
-    result = new(groups.extents, dtype, CPU)
+    result = new(request.extents, dtype, CPU)
     with Deferred(b"accumulate", when=out is not None):
-        scan(groups, op, result, bool(skipna), bool(reverse))
+        if result.numel():
+            scan(request, op, result, bool(skipna), bool(reverse))
+        else:
+            request.require_valid()
         if OPS[op].kind is Kind.TOTAL and stored.kind in "iu" and stored != dtype:
             result = copy_of(result, stored)  # sums and products wrap
         return deliver(shaped(converted(op, result, stored), shape), out)
 
 
-def scan(groups: Groups, op: str, result: Tensor, skipna: bool, reverse: bool) -> None:
-    if result.numel() == 0:
-        groups.labels()
-        return
-    values = groups.values if groups.source is None else take(groups.values, groups.source, 1)
-    if op == "count":
-        counts_nan = not skipna or values.dtype.kind not in "fc"
-        ones = operand(1, CPU) if counts_nan else call(np.equal, values, values)
-        values = stretched(ones, values.shape)
-    mask = groups.mask
+def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool) -> None:
+    """Fill `result`, which has the request's `extents`, with a table of the bins or by a sort."""
+    values, mask = terms(request, op, skipna), request.flat_where()
+    if is_sparse(request):
+        (labels, bins), is_unchecked, grouping = renumbered(request.labels()), False, None
+    else:
+        (labels, is_unchecked), bins = request.labels_in_place(), request.bins
+        grouping = None if reverse else request.index._sorted()
     if reverse:
-        values, result = values[:, ::-1], result[:, ::-1]
+        labels, values, result = labels[::-1], values[:, ::-1], result[:, ::-1]
         mask = None if mask is None else mask[:, ::-1]
-    step = -1 if reverse else 1
-    arguments = values, mask, result, RUNNING[op], skipna
-    if suits_table(values, RUNNING[op], groups.bins):
-        labels, strict = groups.labels_in_place()
-        dropped = watched(b"accumulate", scan_by_table, *arguments, labels[::step], groups.bins)
-        if dropped and strict:
-            groups.labels()
+    arguments = values, mask, result, "sum" if op == "count" else op, skipna
+
+    uses_table, splits = choose_method(labels, bins, op, result, grouping)
+    if uses_table:
+        dropped = watched(b"accumulate", HOST.scan_by_table, *arguments, labels, bins, splits)
+        if dropped and is_unchecked:
+            request.labels()
         return
-    offsets, order = (
-        sort_labels(copy_of(groups.labels()[::-1]), groups.bins) if reverse else groups.sorted()
-    )
-    kept = int(offsets[-1])
-    if kept < groups.count:
+    if grouping is None:
+        if not is_sparse(request):
+            labels = request.labels()[:: -1 if reverse else 1]  # checked, and private
+        grouping = sort_labels(labels.contiguous(), bins)
+    if int(grouping[0][-1]) < len(labels):
         assign(result, OPS[op].empty_value(result.dtype))
-    if kept:
-        watched(b"accumulate", scan_in_order, *arguments, offsets, order)
+    watched(b"accumulate", HOST.scan_in_order, *arguments, *grouping, splits)
+
+
+def terms(request: Request, op: str, skipna: bool) -> Tensor:
+    """The values in the request's `extents`. A count sums a one for each value that counts."""
+    values, rows = request.flat_values(), request.rows()
+    if rows is not None:
+        values = take(values, rows, 1)
+    if op != "count":
+        return values
+    counts_nan = not skipna or values.dtype.kind not in "fc"
+    return (
+        stretched(operand(1, CPU), values.shape) if counts_nan else call(np.equal, values, values)
+    )
+
+
+def choose_method(
+    labels: Tensor,
+    bins: int,
+    op: str,
+    result: Tensor,
+    grouping: tuple[Tensor, Tensor | None] | None,
+) -> tuple[bool, bool]:
+    """Whether to use a table of the bins instead of a sort, and whether to split a bin's updates.
+
+    Splitting follows from sizes and labels alone. Without it both methods have the bits of a plain
+    loop, so the thread count may choose between them.
+    """
+    if result.numel() < FEWEST_SPLIT:
+        return True, False
+    # A product from the middle of a bin could overflow where the whole does not.
+    if op != "prod" or result.dtype.kind not in "fc":
+        if bins * UPDATES_PER_BIN <= len(labels):
+            return True, True
+        if has_hub(labels, bins):
+            return False, True
+    ascends = grouping is not None and grouping[1] is None
+    return not ascends and result.shape[2] <= NARROW_ROW and get_num_threads() <= FEW_THREADS, False
+
+
+def has_hub(labels: Tensor, bins: int) -> bool:
+    """Whether a sample shows one bin with a quarter of the updates, too many for one thread."""
+    sample = host(labels)[:: len(labels) // 256 + 1]
+    counts = np.unique_counts(sample[(sample >= 0) & (sample < bins)]).counts
+    return bool(4 * counts.max(initial=0) > len(sample))

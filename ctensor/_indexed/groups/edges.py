@@ -4,44 +4,34 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ctensor._array.calling.types import ArrayLike, Axis, DType, ShapeLike
-from ctensor._array.convert import (
-    as_tensor,
-    assign,
-    copy_of,
-    new,
-    same_labels,
-    same_labels_except,
-    same_labels_from,
-    unmask,
-)
+from ctensor._array.convert import assign, copy_of, new, same_labels, same_labels_except
 from ctensor._array.dispatch import call
-from ctensor._array.tensor import seal_scalar
+from ctensor._array.tensor import host, seal_scalar
 from ctensor._array.views import stretched
 from ctensor._core.device import device as Device
 from ctensor._core.overflow import watched
-from ctensor._cpu.groups import dots, normalize, softmax
-from ctensor._cuda.loader import binding
+from ctensor._core.storage import backend_for
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import require_in_bounds
+from ctensor._indexed.bounds import changed_index_error, require_in_bounds
 from ctensor._indexed.grid.bins import Bins
-from ctensor._indexed.groups.logarithm import log_of_totals
-from ctensor._indexed.indexed import scatter_into
-from ctensor._indexed.lineup import bin_sizes, line_up
+from ctensor._indexed.groups.common import is_sparse, renumbered
+from ctensor._indexed.indexer import shaped, sort_labels
 from ctensor._indexed.ops import FLOAT64, INT64, inexact, widened
-from ctensor._indexed.plan import Plan, narrowest, shaped
-from ctensor._indexed.plan_base import backend_of, locate
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.sizes import device_of, require_room
+from ctensor._indexed.plan import Plan
+from ctensor._indexed.request import device_of, operand, parse
+from ctensor._indexed.scatter import scatter_into
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Shape = tuple[int, ...]
+Grouping: TypeAlias = "tuple[Tensor, Tensor | None]"  # the offsets and the order of a Plan
 
 FLOAT32 = np.dtype(np.float32)
 INDEX_DTYPES = tuple(map(np.dtype, (np.int32, np.int64, np.uint64)))
@@ -71,105 +61,73 @@ def group_softmax(
     A group of only -inf gives zeros, or -inf with `log`. So does a member that is masked, or that
     the Plan drops.
     """
-    index = Plan(index, size) if isinstance(index, Bins) else index
-    plan = index if isinstance(index, Plan) else None
-    device = device_of(values, *(index if isinstance(index, tuple) else (index,)))
-    same_labels(*(index if isinstance(index, tuple) else ()))
-    same_labels_from(axis, values, index)
-    values, visible = unmask(values)
-    scores = operand(values, device)
-    if scores.dtype.kind not in "biuf":
-        raise TypeError(f"group_softmax is not defined for {scores.dtype}")
-    wanted = inexact(scores.dtype)
-    if visible is not None:
-        scores = call(np.where, visible, scores, wanted.type(-math.inf))
-    labels, sizes, before, after = read_groups(index, scores, size, axis)
-    shape = (*before, *labels.shape, *after)
-    try:
-        scores = stretched(scores, shape)
-    except ValueError:
-        raise ValueError(
-            f"values of shape {scores.shape} does not match an index of shape {labels.shape} "
-            f"at axis {axis}"
-        ) from None
-    outer, bins, inner = math.prod(before), math.prod(sizes), math.prod(after)
-    if 0 in shape or bins == 0:
-        return filled(shape, -math.inf if log else 0, wanted, device)
-
-    ready = dense(scores, np.promote_types(wanted, FLOAT32))
-    result = new(shape, ready.dtype, device) if ready is scores or log else ready
-    labels = shaped(labels, -1)
-    source, target = (shaped(each, (outer, len(labels), inner)) for each in (ready, result))
-    if (grouping := grouping_to_visit(plan, labels, bins, inner)) is not None:
-        softmax.softmax_by_group(*grouping, source, target, bool(log))
-    else:
-        require_room(16 * outer * bins * inner, sizes, size is None, device)
-        softmax_by_scatters(plan, labels, bins, source, target, bool(log))
-    return dense(result, wanted)
-
-
-def read_groups(
-    index: ArrayLike | Plan, scores: Tensor, size: ShapeLike | None, axis: Axis
-) -> tuple[Tensor, Shape, Shape, Shape]:
-    """Each member's group or -1, the sizes, and the scores' extents before and after the index."""
     if isinstance(index, Plan):
-        if index._labels is None:
-            raise ValueError("the Plan was never initialised")
-        labels = operand(index._labels, scores.device)
-        _, _, before, after = line_up(labels, scores, axis, None)
-        return labels, bin_sizes(index, size, "raise", [], 0), before, after
-    given = [unmask(part, nulls=True) for part in (index if isinstance(index, tuple) else (index,))]
-    masks = [mask for _, mask in given if mask is not None]
-    parts = tuple(part if mask is None else part * mask for part, mask in given)
-    indices, _, before, after = line_up(parts, scores, axis, None)
-    sizes = bin_sizes(indices, size, "raise", [], 0)
-    require_room(8 * math.prod(sizes), sizes, size is None, scores.device)
-    labels = locate(indices, sizes, "raise", scores.device)
-    for mask in masks:
-        labels = call(np.where, copy_of(as_tensor(mask), device=scores.device), labels, -1)
-    return dense(labels, labels.dtype), sizes, before, after
+        index = index._without_source()
+    request = parse(index, values, size=size, axis=axis)
+    if request.values.dtype.kind not in "biuf":
+        raise TypeError(f"group_softmax is not defined for {request.values.dtype}")
+    wanted, device = inexact(request.values.dtype), request.device
+    labels, bins, grouping = request.labels(), request.bins, request.index._sorted()
+    if 0 not in request.extents and is_sparse(request):
+        (labels, bins), grouping = renumbered(labels), None
+    nothing = -math.inf if log else 0
+    if 0 in request.extents or bins == 0:
+        return filled(request.updates_shape, nothing, wanted, device)
 
-
-def grouping_to_visit(
-    plan: Plan | None, labels: Tensor, bins: int, width: int
-) -> tuple[Tensor, Tensor | None] | None:
-    """The offsets and the order of the members, if the groups are best visited one by one."""
-    count = len(labels)
-    if labels.is_cuda:
-        return None
-    if plan is not None:
-        offsets, order = plan._offsets, plan._order
-        if order is not None and width == 1 and count > MOST_VISITED_SINGLES:
-            return None
-    elif width > 1:
-        offsets, order = new(bins + 1, np.int64), new(count, narrowest(count))
-        backend_of(labels).group(labels, offsets, order)
+    given = stretched(request.values, request.updates_shape)
+    scores, visible = given, request.flat_where()
+    if visible is not None:
+        scores = call(np.where, visible, request.flat_values(), wanted.type(-math.inf))
+    scores = dense(scores, np.promote_types(wanted, FLOAT32))
+    is_copy, scores = scores is not given, shaped(scores, request.extents)
+    visits = suits_visits(scores, grouping)
+    if grouping is None and (visits or scores.is_cuda):
+        grouping = sort_labels(labels, bins)
+    if visits and grouping is not None and int(grouping[0][-1]) < len(labels):
+        result = filled(scores.shape, nothing, scores.dtype, device)
     else:
-        return None
-    return (offsets, order) if int(offsets[-1]) == count else None
+        result = scores if is_copy and not log else new(scores.shape, scores.dtype, device)
+    if visits and grouping is not None:
+        HOST.softmax_by_group(*grouping, scores, result, bool(log))
+    else:
+        softmax_by_scatters(labels, bins, grouping, scores, result, bool(log))
+    return dense(shaped(result, request.updates_shape), wanted)
+
+
+def suits_visits(scores: Tensor, grouping: Grouping | None) -> bool:
+    """Whether to visit the groups one by one. For single values, that must need no sort."""
+    _, count, width = scores.shape
+    is_cheap = grouping is not None and (grouping[1] is None or count <= MOST_VISITED_SINGLES)
+    return not scores.is_cuda and (width > 1 or is_cheap)
 
 
 def softmax_by_scatters(
-    plan: Plan | None, labels: Tensor, bins: int, values: Tensor, result: Tensor, log: bool
+    labels: Tensor, bins: int, grouping: Grouping | None, values: Tensor, result: Tensor, log: bool
 ) -> None:
-    """Two scatters find each group's peak and total, so nothing needs sorting on a CPU."""
-    step = binding().normalize if labels.is_cuda else normalize.normalize
+    """Two scatters find each group's peak and total. On a GPU they share the `grouping`."""
+    normalize = backend_for(values.device).normalize
     groups: Tensor | Plan = labels
-    if labels.is_cuda and plan is None:
-        groups = Plan._from_labels(labels, (bins,), ("drop",), None)
-    elif labels.is_cuda and plan is not None:
-        groups = Plan._assemble(labels, plan._offsets, plan._order, (bins,), ("drop",), None)
+    if values.is_cuda and grouping is not None:
+        groups = Plan._assemble(labels, *grouping, (bins,), ("drop",), None)
     table = (values.shape[0], bins, values.shape[2])
     # Both start a step short of their identities, so that a group of only -inf gives no NaN.
     peaks = filled(table, float(np.finfo(values.dtype).min), values.dtype, values.device)
     totals = filled(table, sys.float_info.min, FLOAT64, values.device)
     scatter_into(peaks, groups, values, "max", axis=1, mode="drop")
-    step(labels, values, peaks, None, result)
+    normalize(labels, values, peaks, None, result)
     scatter_into(totals, groups, result, axis=1, mode="drop")
     if log:
-        step(labels, values, peaks, log_of_totals(totals), result)
+        normalize(labels, values, peaks, log_of_totals(totals), result)
     else:
-        step(labels, result, None, totals, result)
+        normalize(labels, result, None, totals, result)
+
+
+def log_of_totals(totals: Tensor) -> Tensor:
+    """Of dense float64 totals, which it may overwrite. A CPU has the same bits on every machine."""
+    if totals.is_cuda:
+        return call(np.log, totals)
+    HOST.take_logarithms(host(totals).reshape(-1))
+    return totals
 
 
 def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
@@ -214,13 +172,10 @@ def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
         as_vector(columns, edges),
         shaped(result, (-1, heads)),
     )
-    if not (
-        binding().dot_rows(*operands)
-        if result.is_cuda
-        else watched(b"take_dot", dots.dot_rows, *operands)
-    ):
+    dot_rows = backend_for(device).dot_rows
+    if not (dot_rows(*operands) if result.is_cuda else watched(b"take_dot", dot_rows, *operands)):
         require_valid_indices()
-        raise IndexError("an index was out of bounds, and changed while it was being read")
+        raise changed_index_error()
     return dense(result, wanted) if shape else seal_scalar(dense(result, wanted))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ctensor._array.calling.types import Array, ArrayLike
 from ctensor._array.convert import as_tensor, same_labels
 from ctensor._array.foreign import Mask
-from ctensor._cpu.groups.distinct import number_rows
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.groups.key_columns import Column, read_column
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def number_columns(
         return keys
 
     masked = None if dropped is None else dropped.view(np.uint8)
-    return number_rows(columns, masked, sort, dropna, allocate, wide), keys
+    return HOST.number_rows(columns, masked, sort, dropna, allocate, wide), keys
 
 
 def number_matrix(rows: Array, wide: bool = False) -> tuple[Array, Array]:
@@ -109,4 +109,4 @@ def number_matrix(rows: Array, wide: bool = False) -> tuple[Array, Array]:
         found.append(np.empty((count, rows.shape[1]), rows.dtype))
         return found[0].T
 
-    return number_rows(list(rows.T), None, True, False, allocate, wide), found[0]
+    return HOST.number_rows(list(rows.T), None, True, False, allocate, wide), found[0]

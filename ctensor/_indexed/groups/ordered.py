@@ -14,7 +14,7 @@ from ctensor._array.dispatch import call
 from ctensor._array.foreign import unit_of
 from ctensor._array.tensor import host
 from ctensor._core.device import CPU
-from ctensor._cpu.groups.quantiles import Blend, Selection
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.groups.factorize import number_columns
 from ctensor._indexed.groups.members import Groups, converted
 from ctensor._indexed.indexed import take
@@ -50,18 +50,18 @@ class Request(NamedTuple):
 
 class Fractions(NamedTuple):
     values: Array
-    blend: Blend
+    method: str  # as NumPy names it
     is_weak: bool  # a Python number, which leaves narrow floats narrow
 
     def dtype(self, values: DType) -> DType:
-        return inexact(values) if self.is_weak or self.blend is Blend.LOWER else FLOAT64
+        return inexact(values) if self.is_weak or self.method == "lower" else FLOAT64
 
 
 def read_fractions(q: object, ops: Sequence[str]) -> Fractions:
     if "quantile" not in ops:
         if q is not None:
             raise ValueError(f"q applies to quantile, not to {', '.join(ops)}")
-        return Fractions(np.empty(0), Blend.LINEAR, True)
+        return Fractions(np.empty(0), "linear", True)
     if q is None:
         raise TypeError("op 'quantile' needs q, a number from 0 to 1 or a sequence of them")
     if (unit := unit_of(q)) is not None and str(unit) not in ("", "dimensionless"):
@@ -73,8 +73,8 @@ def read_fractions(q: object, ops: Sequence[str]) -> Fractions:
     for outside in fractions[~((fractions >= 0) & (fractions <= 1))][:1]:
         hint = "; divide a percentile by 100" if 1 < outside <= 100 else ""
         raise ValueError(f"q must lie from 0 to 1, but has {outside}{hint}")
-    blend = Blend.LINEAR if given.dtype.kind == "f" else Blend.LOWER
-    return Fractions(fractions, blend, type(q) in (int, float))
+    method = "linear" if given.dtype.kind == "f" else "lower"
+    return Fractions(fractions, method, type(q) in (int, float))
 
 
 def with_order_statistics(
@@ -181,27 +181,30 @@ def select(
     if cells == 0:
         groups.labels()
         return
-    wanted: list[tuple[float, Blend, Any]] = []
+    wanted: list[tuple[float, str, Any]] = []
     if "median" in results:
-        wanted.append((0.5, Blend.MIDPOINT, results["median"]))
+        wanted.append((0.5, "midpoint", results["median"]))
     if "quantile" in results:
         planes = shaped(results["quantile"], (fractions.values.size, cells))
-        wanted += [(q, fractions.blend, planes[at]) for at, q in enumerate(fractions.values.flat)]
+        wanted += [(q, fractions.method, planes[at]) for at, q in enumerate(fractions.values.flat)]
     wanted.sort(key=lambda item: item[0])
     values = groups.values if groups.values.dtype.kind != "c" else numbered(groups.values)
-    selection = Selection(values, wanted, results.get("nunique"), counts, skipna)
+    distinct, counts = (
+        None if each is None else shaped(each, -1) for each in (results.get("nunique"), counts)
+    )
+    arguments = values, wanted, distinct, counts, skipna
     is_plain_vector = outer * inner == 1 and groups.mask is None and groups.source is None
     is_sorted = isinstance(groups.index, Plan) and groups.index._order is None
     if is_plain_vector and not is_sorted and groups.bins <= min(count, MOST_SPREAD_BINS):
         labels, strict = groups.labels_in_place()
-        if not selection.by_labels(labels, groups.bins, strict):
-            selection.by_labels(groups.labels(), groups.bins, False)
+        if not HOST.select_by_labels(*arguments, labels, groups.bins, strict):
+            HOST.select_by_labels(*arguments, groups.labels(), groups.bins, False)
         return
     offsets, order = groups.sorted()
     rows = order
     if groups.source is not None:
         rows = groups.source if order is None else take(groups.source, order)
-    selection.by_order(offsets, order, rows, groups.mask)
+    HOST.select_in_order(*arguments, offsets, order, rows, groups.mask)
 
 
 def numbered(values: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-// The innermost arithmetic of the kernels in _cpu/edges.
+// The innermost arithmetic of _cpu/groups/softmax.pyx and edges.pyx.
 //
-// Eight lanes fix the order of every sum, whatever the width of the processor's vectors.
+// Packs of eight elements fix the order of every sum, whatever the width of the processor's vectors.
 #pragma once
 
 #include <limits>
@@ -9,33 +9,33 @@
 
 // GCC would unroll such a loop before it tries vectors, and then often keep the scalars.
 #if defined(__GNUC__) && !defined(__clang__)
-#define CT_EACH_LANE(k) _Pragma("GCC unroll 1") for (int k = 0; k < ct::LANES; ++k)
+#define CT_EACH_IN_PACK(k) _Pragma("GCC unroll 1") for (int k = 0; k < ct::PACK; ++k)
 #else
-#define CT_EACH_LANE(k) for (int k = 0; k < ct::LANES; ++k)
+#define CT_EACH_IN_PACK(k) for (int k = 0; k < ct::PACK; ++k)
 #endif
 
 namespace ct {
 
-constexpr int LANES = 8;
+constexpr int PACK = 8;
 
 // A float32 dot product moves its sums into float64 after this many elements.
 constexpr int64_t DOT_STRETCH = 512;
 
-// Below, `scores` holds whole sets of lanes: rows of 1, 2, 4 or 8 `columns`, padded with -inf. So
-// lane k belongs to column k % columns, and each lane of a result gets its column's figure.
+// Below, `scores` holds whole packs: rows of 1, 2, 4 or 8 `columns`, padded with -inf. So
+// element k of a pack belongs to column k % columns, and in a result it gets its column's figure.
 
-template <int Half = LANES / 2, class T, class Combine>
-CT_INLINE void spread_over_columns(T* lanes, int columns, Combine combine) {
+template <int Half = PACK / 2, class T, class Combine>
+CT_INLINE void spread_over_columns(T* pack, int columns, Combine combine) {
   if (Half < columns) return;
-  T partners[LANES];
-  for (int k = 0; k < LANES; ++k) partners[k] = lanes[k ^ Half];
-  CT_EACH_LANE(k) lanes[k] = combine(lanes[k], partners[k]);
-  if constexpr (Half > 1) spread_over_columns<Half / 2>(lanes, columns, combine);
+  T partners[PACK];
+  for (int k = 0; k < PACK; ++k) partners[k] = pack[k ^ Half];
+  CT_EACH_IN_PACK(k) pack[k] = combine(pack[k], partners[k]);
+  if constexpr (Half > 1) spread_over_columns<Half / 2>(pack, columns, combine);
 }
 
 template <class T>
 CT_INLINE void pad_scores(T* end) {
-  CT_EACH_LANE(k) end[k] = -std::numeric_limits<T>::infinity();
+  CT_EACH_IN_PACK(k) end[k] = -std::numeric_limits<T>::infinity();
 }
 
 // A peak is never -inf, since -inf - -inf would be NaN. It passes over NaN, which the total keeps.
@@ -43,9 +43,9 @@ template <class T>
 CT_INLINE void find_peaks(const T* __restrict scores, int64_t count, int columns,
                           T* __restrict peaks) {
   const auto higher = [](T peak, T score) { return score > peak ? score : peak; };
-  CT_EACH_LANE(k) peaks[k] = std::numeric_limits<T>::lowest();
-  for (int64_t at = 0; at < count; at += LANES) {
-    CT_EACH_LANE(k) peaks[k] = higher(peaks[k], scores[at + k]);
+  CT_EACH_IN_PACK(k) peaks[k] = std::numeric_limits<T>::lowest();
+  for (int64_t at = 0; at < count; at += PACK) {
+    CT_EACH_IN_PACK(k) peaks[k] = higher(peaks[k], scores[at + k]);
   }
   spread_over_columns(peaks, columns, higher);
 }
@@ -54,9 +54,9 @@ CT_INLINE void find_peaks(const T* __restrict scores, int64_t count, int columns
 template <class T>
 CT_INLINE void exponentiate(T* __restrict scores, int64_t count, int columns,
                             const T* __restrict peaks, double* __restrict totals) {
-  CT_EACH_LANE(k) totals[k] = 0;
-  for (int64_t at = 0; at < count; at += LANES) {
-    CT_EACH_LANE(k) {
+  CT_EACH_IN_PACK(k) totals[k] = 0;
+  for (int64_t at = 0; at < count; at += PACK) {
+    CT_EACH_IN_PACK(k) {
       scores[at + k] = exp_nonpositive(scores[at + k] - peaks[k]);
       totals[k] += scores[at + k];
     }
@@ -67,11 +67,11 @@ CT_INLINE void exponentiate(T* __restrict scores, int64_t count, int columns,
 template <class T>
 CT_INLINE void divide_by_totals(T* __restrict scores, int64_t count,
                                 const double* __restrict totals) {
-  T factors[LANES];
+  T factors[PACK];
   // A total is at least 1, unless every score was -inf. Then any factor but inf gives zeros.
-  CT_EACH_LANE(k) factors[k] = T(1) / (T(totals[k]) + std::numeric_limits<T>::min());
-  for (int64_t at = 0; at < count; at += LANES) {
-    CT_EACH_LANE(k) scores[at + k] *= factors[k];
+  CT_EACH_IN_PACK(k) factors[k] = T(1) / (T(totals[k]) + std::numeric_limits<T>::min());
+  for (int64_t at = 0; at < count; at += PACK) {
+    CT_EACH_IN_PACK(k) scores[at + k] *= factors[k];
   }
 }
 
@@ -80,14 +80,14 @@ CT_INLINE T short_dot(const T* a, const T* b, int64_t width) {
   T total{};
   int64_t at = 0;
   if constexpr (std::is_floating_point_v<T>) {
-    if (width >= LANES) {
-      T sums[LANES];
-      CT_EACH_LANE(k) sums[k] = a[k] * b[k];
-      for (at = LANES; at + LANES <= width; at += LANES) {
-        CT_EACH_LANE(k) sums[k] += a[at + k] * b[at + k];
+    if (width >= PACK) {
+      T sums[PACK];
+      CT_EACH_IN_PACK(k) sums[k] = a[k] * b[k];
+      for (at = PACK; at + PACK <= width; at += PACK) {
+        CT_EACH_IN_PACK(k) sums[k] += a[at + k] * b[at + k];
       }
-      T halves[LANES / 2];
-      for (int k = 0; k < LANES / 2; ++k) halves[k] = sums[k] + sums[k + LANES / 2];
+      T halves[PACK / 2];
+      for (int k = 0; k < PACK / 2; ++k) halves[k] = sums[k] + sums[k + PACK / 2];
       total += (halves[0] + halves[2]) + (halves[1] + halves[3]);
     }
   }
@@ -115,10 +115,10 @@ CT_INLINE void store_dots(T* result, const T* a, int64_t a_step, const T* b, int
     }
   };
   // For the usual narrow heads, a loop over the width would cost more than the arithmetic.
-  if (std::is_floating_point_v<T> && width == LANES) {
-    each_head([](const T* x, const T* y) { return short_dot(x, y, LANES); });
-  } else if (std::is_floating_point_v<T> && width == 2 * LANES) {
-    each_head([](const T* x, const T* y) { return short_dot(x, y, 2 * LANES); });
+  if (std::is_floating_point_v<T> && width == PACK) {
+    each_head([](const T* x, const T* y) { return short_dot(x, y, PACK); });
+  } else if (std::is_floating_point_v<T> && width == 2 * PACK) {
+    each_head([](const T* x, const T* y) { return short_dot(x, y, 2 * PACK); });
   } else if (std::is_integral_v<T> || width <= DOT_STRETCH) {
     each_head([=](const T* x, const T* y) { return short_dot(x, y, width); });
   } else {

@@ -1,4 +1,4 @@
-// Keys and values as unsigned words that compare as they do, and what hashing and selecting need.
+// Keys and values as signed words that compare as they do, and what hashing and selecting need.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 namespace ct {
 
 constexpr uint64_t SIGN_BIT = uint64_t{1} << 63;
-constexpr uint64_t TOP_WORD = ~uint64_t{0};
+constexpr int64_t TOP_WORD = INT64_MAX;
 
 // Up to eight bytes of a byte string, and two characters of a Unicode one.
 struct Octet {
@@ -25,32 +25,32 @@ struct GlyphPair {
 
 // Both zeros share a word, and every NaN is TOP_WORD.
 template <class T>
-CT_INLINE uint64_t word_at(const T*, const char* address) {
+CT_INLINE int64_t word_at(const T*, const char* address) {
   T item;
   memcpy(&item, address, sizeof(T));
   if constexpr (std::is_same_v<T, Octet>) {
     uint64_t word = 0;
     for (int k = 0; k < 8; ++k) word = word << 8 | item.bytes[k];
-    return word;
+    return int64_t(word ^ SIGN_BIT);
   } else if constexpr (std::is_same_v<T, GlyphPair>) {
-    return uint64_t(item.first) << 32 | item.second;
-  } else if constexpr (std::is_same_v<T, Bool> || std::is_unsigned_v<T>) {
-    return convert<uint64_t>(item);
-  } else if constexpr (std::is_integral_v<T>) {
-    return uint64_t(int64_t(item)) ^ SIGN_BIT;
+    return int64_t((uint64_t(item.first) << 32 | item.second) ^ SIGN_BIT);
+  } else if constexpr (std::is_same_v<T, uint64_t>) {
+    return int64_t(item ^ SIGN_BIT);
+  } else if constexpr (std::is_same_v<T, Bool> || std::is_integral_v<T>) {
+    return convert<int64_t>(item);
   } else {
     const uint64_t bits = bit_cast<uint64_t>(convert<double>(item));
     const uint64_t magnitude = bits & ~SIGN_BIT, negative = 0 - (bits >> 63);
     const uint64_t unordered = 0 - (((uint64_t{0x7ff} << 52) - magnitude) >> 63);
-    return (SIGN_BIT + (magnitude ^ negative) - negative) | unordered;
+    return int64_t((((magnitude ^ negative) - negative) & ~unordered) | unordered >> 1);
   }
 }
 
-CT_INLINE double float_of(uint64_t word) {
-  return bit_cast<double>(word >= SIGN_BIT ? word - SIGN_BIT : (SIGN_BIT - word) | SIGN_BIT);
+CT_INLINE double float_of(int64_t word) {
+  return bit_cast<double>(word < 0 ? uint64_t(-word) | SIGN_BIT : uint64_t(word));
 }
 
-// The same order for a float32, in a signed half word. NaN is the largest.
+// The same order for a float32, in half a word. NaN is the largest.
 CT_INLINE int32_t short_word_at(const char* address) {
   int32_t bits;
   memcpy(&bits, address, sizeof(bits));
@@ -59,7 +59,7 @@ CT_INLINE int32_t short_word_at(const char* address) {
   return (((magnitude ^ negative) - negative) & ~unordered) | (INT32_MAX & unordered);
 }
 
-CT_INLINE uint64_t widened(int32_t short_word) {
+CT_INLINE int64_t full_word(int32_t short_word) {
   const float value = bit_cast<float>(short_word < 0 ? -short_word | INT32_MIN : short_word);
   return word_at(&value, reinterpret_cast<const char*>(&value));
 }
@@ -103,10 +103,6 @@ CT_INLINE std::atomic<uint64_t>& shared(uint64_t* word) {
 
 CT_INLINE uint64_t peek(uint64_t* word) { return shared(word).load(std::memory_order_relaxed); }
 
-CT_INLINE void set_bits(uint64_t* word, uint64_t bits) {
-  shared(word).fetch_or(bits, std::memory_order_relaxed);
-}
-
 // Stores `value` if the word is zero. Returns what it holds afterwards.
 CT_INLINE uint64_t claim(uint64_t* word, uint64_t value) {
   uint64_t held = 0;
@@ -120,9 +116,9 @@ CT_INLINE void raise_to(uint64_t* word, uint64_t value) {
 }
 
 // Batcher's odd-even merge network, which has no branch to mispredict.
-CT_INLINE void sort_eight(uint64_t* words) {
+CT_INLINE void sort_eight(int64_t* words) {
   const auto order = [words](int a, int b) {
-    const uint64_t x = words[a], y = words[b], least = x < y ? x : y;
+    const int64_t x = words[a], y = words[b], least = x < y ? x : y;
     words[a] = least;
     words[b] = x ^ y ^ least;
   };

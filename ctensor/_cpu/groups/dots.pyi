@@ -1,3 +1,0 @@
-from ctensor._core.storage import Strided
-
-def dot_rows(a: Strided, i: Strided, b: Strided, j: Strided, result: Strided) -> bool: ...

@@ -1,3 +1,0 @@
-from ctensor._core.storage import Strided
-
-def take_logarithms(totals: Strided) -> None: ...
