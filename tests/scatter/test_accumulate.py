@@ -144,6 +144,13 @@ def test_other_axes_and_a_mask_for_each_element(rng, threads, force, shape, size
         assert_same(ct.accumulate(labels, cube, op, **options), expected)
 
 
+@pytest.mark.parametrize("size", [2000, 40_000, 10**9])  # in a table, ranked, and hashed
+def test_labels_with_gaps(rng, size):
+    labels, values = rng.integers(-1, 300, 2000) * (size // 300), sample(rng, 2000)
+    found = ct.accumulate(labels, values, size=size, mode="drop", reverse=True)
+    assert_same(found, running(labels, values, "sum", reverse=True))
+
+
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("function", [ct.accumulate, ct.group_softmax])
 @pytest.mark.parametrize("width", [1, 8])

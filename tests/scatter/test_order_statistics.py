@@ -100,7 +100,10 @@ def test_any_axis_and_mask(rng, axis, masked):
         )
 
 
-@pytest.mark.parametrize(("shape", "bins"), [((2, 140_000, 2), 1), ((3, 900, 70), 400)])
+@pytest.mark.parametrize(
+    ("shape", "bins"),
+    [((2, 140_000, 2), 1), ((2, 4500, 70), 2), ((3, 900, 70), 400), ((1, 40, 600), 3)],
+)
 def test_large_cubes_are_shared_out(rng, threads, shape, bins):
     threads(3)
     cube, labels = rng.random(shape), np.arange(shape[1]) * 7 % bins

@@ -20,7 +20,13 @@ from ctensor._cpu.backend import HOST
 from ctensor._indexed.foreign_operands import require_matching_outs
 from ctensor._indexed.gather import take
 from ctensor._indexed.grid.bins import Bins
-from ctensor._indexed.groups.common import converted, is_sparse, renumbered, require_numbers_on_cpu
+from ctensor._indexed.groups.common import (
+    Grouping,
+    converted,
+    is_sparse,
+    renumbered,
+    require_numbers_on_cpu,
+)
 from ctensor._indexed.hints import unknown_op
 from ctensor._indexed.indexer import shaped, sort_labels
 from ctensor._indexed.nullable import exact_beside_nulls
@@ -115,10 +121,11 @@ def accumulate(
 def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool) -> None:
     """Fill `result`, which has the request's `extents`, with a table of the bins or by a sort."""
     values, mask = terms(request, op, skipna), request.flat_where()
-    if is_sparse(request):
-        (labels, bins), is_unchecked, grouping = renumbered(request.labels()), False, None
+    bins, grouping = request.bins, None
+    if sparse := is_sparse(request):
+        (labels, bins), is_unchecked = renumbered(request.labels(), bins), False
     else:
-        (labels, is_unchecked), bins = request.labels_in_place(), request.bins
+        labels, is_unchecked = request.labels_in_place()
         grouping = None if reverse else request.index._sorted()
     if reverse:
         labels, values, result = labels[::-1], values[:, ::-1], result[:, ::-1]
@@ -129,10 +136,10 @@ def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool)
     if uses_table:
         dropped = watched(b"accumulate", HOST.scan_by_table, *arguments, labels, bins, splits)
         if dropped and is_unchecked:
-            request.labels()
+            request.require_valid()
         return
     if grouping is None:
-        if not is_sparse(request):
+        if not sparse:
             labels = request.labels()[:: -1 if reverse else 1]  # checked, and private
         grouping = sort_labels(labels.contiguous(), bins)
     if int(grouping[0][-1]) < len(labels):
@@ -158,7 +165,7 @@ def choose_method(
     bins: int,
     op: str,
     result: Tensor,
-    grouping: tuple[Tensor, Tensor | None] | None,
+    grouping: Grouping | None,
 ) -> tuple[bool, bool]:
     """Whether to use a table of the bins instead of a sort, and whether to split a bin's updates.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,10 @@ from ctensor._indexed.request import Request
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-BINS_PER_UPDATE = 4  # with more, numbering the labels anew costs less than a table of every bin
+Grouping: TypeAlias = "tuple[Tensor, Tensor | None]"  # offsets and order, as a Plan has them
+
+BINS_PER_UPDATE = 4  # with more, a table of every bin would dwarf the values
+RANKED_BINS_PER_UPDATE = 32  # up to here, sorted codes come from a bitmap, faster than any hashing
 SMALL_TABLE = 1 << 15  # cells
 
 
@@ -40,13 +43,14 @@ def is_sparse(request: Request) -> bool:
     return request.bins > BINS_PER_UPDATE * count and outer * request.bins * inner > SMALL_TABLE
 
 
-def renumbered(labels: Tensor) -> tuple[Tensor, int]:
+def renumbered(labels: Tensor, bins: int) -> tuple[Tensor, int]:
     """Labels for the same groups without empty bins between them, and the bins' count. -1 stays."""
     if labels.is_cuda:
-        ranks, bins = rank_on_gpu(shaped(labels, (-1, 1)))
-        return call(np.where, call(np.less, labels, 0), -1, ranks), bins
+        ranks, count = rank_on_gpu(shaped(labels, (-1, 1)))
+        return call(np.where, call(np.less, labels, 0), -1, ranks), count
     given = host(labels)
-    codes, (keys,) = number_columns([given], sort=False, dropna=False, dropped=given < 0)
+    sort = bins <= RANKED_BINS_PER_UPDATE * len(given)
+    codes, (keys,) = number_columns([given], sort, dropna=False, dropped=given < 0)
     return as_tensor(codes), len(keys)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ctensor._cpu.backend import HOST
 from ctensor._indexed.access import as_index
 from ctensor._indexed.bounds import changed_index_error, require_in_bounds
 from ctensor._indexed.grid.bins import Bins
-from ctensor._indexed.groups.common import is_sparse, renumbered
+from ctensor._indexed.groups.common import Grouping, is_sparse, renumbered
 from ctensor._indexed.indexer import shaped, sort_labels
 from ctensor._indexed.ops import FLOAT64, INT64, inexact, widened
 from ctensor._indexed.plan import Plan
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Shape = tuple[int, ...]
-Grouping: TypeAlias = "tuple[Tensor, Tensor | None]"  # the offsets and the order of a Plan
 
 FLOAT32 = np.dtype(np.float32)
 INDEX_DTYPES = tuple(map(np.dtype, (np.int32, np.int64, np.uint64)))
@@ -69,7 +68,7 @@ def group_softmax(
     wanted, device = inexact(request.values.dtype), request.device
     labels, bins, grouping = request.labels(), request.bins, request.index._sorted()
     if 0 not in request.extents and is_sparse(request):
-        (labels, bins), grouping = renumbered(labels), None
+        (labels, bins), grouping = renumbered(labels, bins), None
     nothing = -math.inf if log else 0
     if 0 in request.extents or bins == 0:
         return filled(request.updates_shape, nothing, wanted, device)
