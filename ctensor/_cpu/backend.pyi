@@ -1,7 +1,8 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, type_check_only
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctensor._core.storage import Backend, Strided
 
@@ -46,5 +47,72 @@ class CpuBackend(Backend):
     csr_transpose: Callable[[_Csr, np.dtype], _CsrArrays]
     sort_pairs: Callable[[np.ndarray, np.ndarray, int, int], tuple[SlotMap, np.ndarray, np.ndarray]]
     sum_triplets: Callable[[np.ndarray, np.ndarray, np.ndarray, int, int], _CsrArrays]
+    # Groups.
+    def number_rows(
+        self,
+        columns: list[NDArray[Any]],
+        masked: NDArray[np.uint8] | None,
+        sort: bool,
+        dropna: bool,
+        allocate: Callable[[int], Iterable[NDArray[Any]]],
+        wide: bool,
+    ) -> NDArray[np.signedinteger]: ...
+    def select_by_labels(
+        self,
+        values: Strided,
+        results: list[tuple[float, str, Strided]],
+        distinct: Strided | None,
+        counts: Strided | None,
+        skipna: bool,
+        labels: Strided,
+        bins: int,
+        strict: bool,
+    ) -> bool: ...
+    def select_in_order(
+        self,
+        values: Strided,
+        results: list[tuple[float, str, Strided]],
+        distinct: Strided | None,
+        counts: Strided | None,
+        skipna: bool,
+        offsets: Strided,
+        order: Strided | None,
+        rows: Strided | None,
+        mask: Strided | None,
+    ) -> None: ...
+    def scan_by_table(
+        self,
+        values: Strided,
+        mask: Strided | None,
+        out: Strided,
+        op: str,
+        skipna: bool,
+        labels: Strided,
+        bins: int,
+        splits: bool,
+    ) -> bool: ...
+    def scan_in_order(
+        self,
+        values: Strided,
+        mask: Strided | None,
+        out: Strided,
+        op: str,
+        skipna: bool,
+        offsets: Strided,
+        order: Strided | None,
+        splits: bool,
+    ) -> None: ...
+    def softmax_by_group(
+        self, offsets: Strided, order: Strided | None, values: Strided, result: Strided, log: bool
+    ) -> None: ...
+    def take_logarithms(self, totals: NDArray[np.float64]) -> None: ...
+    def winning_rows(
+        self,
+        offsets: Strided,
+        rows: Strided | None,
+        table: Strided,
+        winners: Strided,
+        highest: bool,
+    ) -> None: ...
 
 HOST: CpuBackend
