@@ -206,8 +206,12 @@ inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, R
       constexpr int Order = decltype(order)::value, Dims = decltype(dims)::value;
       Cell* cells = reinterpret_cast<Cell*>(buffer);
       Real* records = reinterpret_cast<Real*>(run.records);
-      if constexpr (Depositing) spread_run<Order, Dims>(*layout, run, cells, records);
-      else read_run<Order, Dims>(*layout, run, cells, records);
+      const auto loop = [&](BufferLayout known) {
+        if constexpr (Depositing) spread_run<Order, Dims>(known, run, cells, records);
+        else read_run<Order, Dims>(known, run, cells, records);
+      };
+      if (layout->channels > 1) return loop(*layout);
+      loop({{layout->steps[0], layout->steps[1], 1}, 1, 1 + Dims + Depositing});  // as constants
     });
   });
 }
