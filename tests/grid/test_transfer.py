@@ -187,6 +187,32 @@ def test_the_two_are_adjoint_and_mass_is_kept(rng, order, mode):
     assert (grid.sum() == pytest.approx(values.sum(), rel=1e-12)) == (mode != "drop")
 
 
+# Each method, by the sizes, the points, and the nodes along each axis that the points lie among.
+METHODS = {
+    "straight to the grid": ((700, 1600), 200, 700),
+    "one tile": ((30, 40), 3000, 30),
+    "one tile in pieces": ((30, 40), 70_000, 30),
+    "sparse tiles": ((700, 1600), 2000, 700),
+    "buffered tiles": ((700, 1600), 30_000, 300),
+    "a tile in pieces": ((700, 1600), 70_000, 20),
+}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_every_method_is_exact_where_nothing_rounds(rng, threads, method, dtype):
+    sizes, count, reach = METHODS[method]
+    positions = rng.integers(-8, 4 * reach, (count, 2)) / 4
+    grid, values = rng.integers(0, 9, sizes).astype(dtype), rng.integers(-9, 9, count).astype(dtype)
+    place = {"mode": ("wrap", "drop")}
+    added = oracle.deposit(grid, positions, values, **place)
+    read = oracle.interpolate(grid, positions, **place)
+    for workers in (1, 5):
+        threads(workers)
+        assert_same(ct.deposit(grid.copy(), positions, values, **place), added, as_is=True)
+        assert_same(ct.interpolate(grid, positions, **place), read)
+
+
 @pytest.mark.parametrize("sizes", [(30, 40), (70, 65, 130)], ids=str)
 @pytest.mark.parametrize("crowded", [False, True])
 def test_the_bits_do_not_depend_on_the_threads(rng, threads, sizes, crowded):

@@ -86,8 +86,6 @@ cdef inline void bin_reals(
 ) noexcept nogil:
     if rule.spacing != EVEN:
         bin_by_table(rule, x, stride, count, ahead, bins)
-    elif stride == 1:  # the same call, compiled for whole vectors
-        bin_evenly(rule, x, 1, count, ahead, bins)
     else:
         bin_evenly(rule, x, stride, count, ahead, bins)
 

@@ -53,18 +53,11 @@ cdef inline void scan(const real* x, int64_t count, int64_t stride, double* ends
         ends[0] = ends[1] = NAN
 
 
-cdef inline void scan_as(const real* x, int64_t count, int64_t stride, double* ends) noexcept nogil:
-    if stride == 1:  # the same call, compiled for whole vectors
-        scan(x, count, 1, ends)
-    else:
-        scan(x, count, stride, ends)
-
-
 cdef void scan_column(Column column, int64_t first, int64_t count, double* ends) noexcept nogil:
     if column.dtype == FLOAT32:
-        scan_as(<const float*> column.data + first * column.stride, count, column.stride, ends)
+        scan(<const float*> column.data + first * column.stride, count, column.stride, ends)
     else:
-        scan_as(<const double*> column.data + first * column.stride, count, column.stride, ends)
+        scan(<const double*> column.data + first * column.stride, count, column.stride, ends)
 
 
 cdef Scanner widest_scan = widest(scan_column)

@@ -52,6 +52,7 @@ cdef class TiledPoints(Segments):
     cdef int64_t pieces_in(self, int64_t tile) noexcept nogil
     cdef char* buffer(self, int64_t number) noexcept nogil
 
+    cdef void choose_lengths(self) noexcept
     cdef int64_t first_refused(self, int64_t first, int64_t last, Workspace space) noexcept nogil
     cdef void check_part(self, Part points, Workspace space) noexcept nogil
     cdef void sort_chunk(self, Part chunk, Workspace space) noexcept nogil

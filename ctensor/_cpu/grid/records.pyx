@@ -3,7 +3,8 @@
 Points are sorted, not their updates, so the scratch does not grow with the stencil. Each becomes a
 record (see stencils.h) that holds all that a tile's loop needs. Each chunk of points is sorted on
 its own, within a cache, which reads the positions only once. A tile's points are then one run of
-records from each chunk.
+records from each chunk. A tile with many points is cut into equal pieces, and one with few does
+without a buffer.
 """
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
@@ -43,6 +44,7 @@ cdef enum:
     FEW_POINTS = 256          # cost less than setting up a sort
     ROUND_BYTES = 256 << 20   # of scratch, or the grid's size if that is more
     PIECE_POINTS = 1 << 15    # a tile with more is split, so that it can occupy several threads
+    VISIT_POINTS = 1 << 12    # the least that a task takes, and the chunk if there is one tile
     CHUNK_POINTS = 1 << 14    # whose records fit the second-level cache
     RUN_POINTS = 16           # with very many tiles, a chunk grows to have this many for each,
     FEWEST_CHUNKS = 64        # as long as this many chunks are left for the threads
@@ -51,8 +53,7 @@ cdef enum:
     CURSORS = 4
 
 cdef enum:
-    VISIT_POINTS = 1 << 12  # the least that a task takes
-    TOTALLED_TILES = 64
+    TOTALLED_TILES = 64  # by one task
     RUNS_AHEAD = 2
     RECORDS_AHEAD = 96
 
@@ -204,44 +205,47 @@ cdef class TiledPoints(Segments):
     cdef int prepare(self, const Transfer* transfer, bint depositing) except -1:
         """Choose the workers, the tiles and the sizes. Only the workers follow the thread count."""
         cdef int64_t count = transfer.count, channels = max(transfer.channels, 1)
-        cdef double work = channels / 4.0, grid_bytes = min(channels, <int64_t> PASS_CHANNELS)
-        for a in range(GRID_AXES):
-            work *= transfer.axes[a].order + 1
-            grid_bytes *= transfer.axes[a].size
+        cdef double work = channels / 4.0
+        for _ in range(transfer.dims):
+            work *= transfer.order + 1
         self.workers = workers_for(<int64_t> min(count * (transfer.dims + work), 2.0 ** 62))
         self.whole, self.depositing = transfer[0], depositing
         self.passes = divide_up(transfer.channels, PASS_CHANNELS)
-        # Passes differ by at most one channel, so that the first one's layout suits them all.
+        # Passes differ by at most one channel, so that the widest one's layout suits them all.
         self.transfer = part_of(self.whole, 0, count, 0, divide_up(channels, max(self.passes, 1)))
         self.tiling = tiling_for(&self.transfer, depositing)
-        cdef const Tiling* tiling = &self.tiling
-        cdef int64_t tiles = tiling.tiles, point_bytes = tiling.record_bytes
-        # A deposit that goes straight to the grid has one thread, so it prefers sparse tiles.
-        cdef bint sparse = count // tiles < tiling.sparse_points and (tiles == 1 or not depositing)
+        cdef int64_t tiles = self.tiling.tiles
         self.direct = (
-            sparse or count <= max(<int64_t> FEW_POINTS, tiles) or self.passes == 0
+            count <= max(<int64_t> FEW_POINTS, tiles) or self.passes == 0
             or transfer.patch_stride != 0
+            # A direct deposit has one thread, so it leaves sparse points to their tiles.
+            or (count // tiles < self.tiling.sparse_points and (tiles == 1 or not depositing))
         )
-        self.round_points = max(count, 1)
-        if self.direct:
-            return 0
-
-        self.piece_points = max(<int64_t> PIECE_POINTS, tiling.buffer_nodes)
-        if tiles == 1 and not depositing:  # its pieces share one buffer, and cost nothing
-            self.piece_points, self.chunk_points = VISIT_POINTS, VISIT_POINTS
-            return 0
-        if tiles == 1:
-            point_bytes = divide_up(tiling.buffer_bytes, self.piece_points)
-        elif not depositing:
-            point_bytes += sizeof(uint32_t)
-        # Every round sweeps the grid, so a large grid has long ones.
-        grid_bytes = max(<double> ROUND_BYTES, grid_bytes * item_size(transfer.dtype))
-        cdef int64_t longest = <int64_t> min(grid_bytes / point_bytes, 2.0 ** 31)
-        self.round_points = divide_up(count, divide_up(count, longest))
-        cdef int64_t longer = min(RUN_POINTS * tiles, self.round_points // FEWEST_CHUNKS)
-        self.chunk_points = VISIT_POINTS if tiles == 1 else max(longer, tiles, <int64_t> CHUNK_POINTS)
-        self.chunk_points = min(self.chunk_points, self.round_points)
+        self.round_points = count
+        if not self.direct:
+            self.choose_lengths()
         return 0
+
+    cdef void choose_lengths(self) noexcept:
+        """Of a piece, a round and a chunk."""
+        cdef int64_t tiles = self.tiling.tiles, count = self.whole.count, longest
+        cdef int64_t point_bytes = self.tiling.record_bytes + (0 if self.depositing else 4)
+        cdef double grid_bytes = self.transfer.channels * item_size(self.whole.dtype)
+        self.piece_points = max(<int64_t> PIECE_POINTS, self.tiling.buffer_nodes)
+        self.chunk_points = min(<int64_t> VISIT_POINTS, count)
+        if tiles == 1 and not self.depositing:  # its pieces share one buffer, and cost nothing
+            self.piece_points = VISIT_POINTS
+            return
+        if tiles == 1:  # each piece has a buffer, and no records are kept
+            point_bytes = divide_up(self.tiling.buffer_bytes, self.piece_points)
+        # Every round sweeps the grid, so a large grid has long ones.
+        for a in range(GRID_AXES):
+            grid_bytes *= self.whole.axes[a].size
+        longest = <int64_t> min(max(<double> ROUND_BYTES, grid_bytes) / point_bytes, 2.0 ** 31)
+        self.round_points = divide_up(count, divide_up(count, longest))
+        if tiles > 1:
+            longest = min(RUN_POINTS * tiles, self.round_points // FEWEST_CHUNKS)
+            self.chunk_points = min(max(longest, tiles, <int64_t> CHUNK_POINTS), self.round_points)
 
     cdef int allocate(self, int64_t buffers) except -1:
         """Lay out all the scratch, before anything is written."""

@@ -56,7 +56,7 @@ class Points(NamedTuple):
 
     @property
     def length(self) -> int:
-        return self.columns[0].shape[0]
+        return len(self.columns[0])
 
     def call(
         self, grid: Tensor, values: Tensor, geometry: Geometry, sizes: tuple[int, ...] | None
@@ -77,7 +77,8 @@ def is_float(dtype: DType) -> bool:
 def read_points(positions: Positions, device: Device) -> Points:
     positions = split_if_mixed(positions)
     parts = positions if isinstance(positions, tuple) else (positions,)
-    columns, masks = [], []
+    columns = []
+    masks: list[Any] = []
     for part in parts:
         data, shown = unmask(part)
         given = operand(data, device)
@@ -88,8 +89,9 @@ def read_points(positions: Positions, device: Device) -> Points:
         if given.ndim == 1:
             columns.append(given)
         elif given.ndim == 2 and not isinstance(positions, tuple):
-            require_dimensions(given.shape[1], f"positions of shape {given.shape}")
-            columns += [given[:, axis] for axis in range(given.shape[1])]
+            shape = given.shape
+            require_dimensions(shape[1], "positions of shape {}", shape)
+            columns += [given[:, axis] for axis in range(shape[1])]
         else:
             raise shape_error(given.shape, isinstance(positions, tuple))
         if len(columns[-1]) != len(columns[0]):
@@ -97,7 +99,7 @@ def read_points(positions: Positions, device: Device) -> Points:
             raise ValueError(f"the vectors of positions differ in length: {lengths}")
         if shown is not None:
             masks.append(np.broadcast_to(shown, given.shape).reshape(len(given), -1).all(axis=1))
-    require_dimensions(len(columns), f"{len(parts)} vectors of positions")
+    require_dimensions(len(columns), "{} vectors of positions", len(parts))
     return Points(columns, all_shown(*masks))
 
 
@@ -108,8 +110,9 @@ def shape_error(shape: tuple[int, ...], in_tuple: bool) -> ValueError:
     )
 
 
-def require_dimensions(count: int, given: str) -> None:
+def require_dimensions(count: int, source: str, detail: object) -> None:
     if not 1 <= count <= 3:
+        given = source.format(detail)
         raise ValueError(f"a point has 1 to 3 coordinates, but {given} give it {count}")
 
 

@@ -64,12 +64,12 @@ class Staged:
         self, grid: Grid, points: Points, geometry: Geometry, rows: Tensor, real_only: bool = False
     ) -> None:
         dims = len(points.columns)
-        self.grid, self.sizes = grid, tuple(grid.shape[:dims])
+        self.grid = grid
         self.copy: Tensor | None = None
         self.in_patches = False
         nodes = as_rows(grid, dims, real_only) if isinstance(grid, TensorBase) else None
         if nodes is None:
-            dtype = computable(dtype_of(grid))
+            dtype, self.sizes = computable(dtype_of(grid)), tuple(grid.shape[:dims])
             patches = (points.length, *(geometry.order + 1,) * dims)
             are_few = PATCH_COST * math.prod(patches) < math.prod(self.sizes)
             self.in_patches = are_few and grid.size > 0 and not rows.is_cuda
@@ -136,7 +136,7 @@ def as_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor | N
         tensor = tensor[..., 0] if real_only else tensor
     elif tensor.dtype not in KERNEL_DTYPES:
         return None
-    shape = tensor.shape
+    shape = tuple(tensor.shape)
     return reshaped(tensor, (*shape[:leading], math.prod(shape[leading:])))
 
 

@@ -92,8 +92,7 @@ def deposit(
     points = read_points(positions, device)
     dims = len(points.columns)
     geometry = read_geometry(positions, dims, order, origin, spacing, mode)
-    require_grid(target.shape, dtype, dims)
-    shape = (points.length, *target.shape[dims:])
+    shape = (points.length, *channels_of(target.shape, dtype, dims))
     same_units(grid, values)
     require_before_channels(point_labels(positions), values, len(shape) - 1)
     data, points = read_values(values, shape, target, points)
@@ -148,8 +147,7 @@ def interpolate(
     points = read_points(positions, device)
     dims = len(points.columns)
     geometry = read_geometry(positions, dims, order, origin, spacing, mode)
-    require_grid(source.shape, dtype, dims)
-    shape = (points.length, *source.shape[dims:])
+    shape = (points.length, *channels_of(source.shape, dtype, dims))
 
     result, rows = None, None
     if out is not None:
@@ -176,6 +174,11 @@ def interpolate(
     return deliver(result if result.dtype == dtype else copy_of(result, dtype), out)
 
 
+def channels_of(shape: tuple[int, ...], dtype: DType, dims: int) -> tuple[int, ...]:
+    require_grid(shape, dtype, dims)
+    return tuple(shape)[dims:]
+
+
 def require_grid(shape: tuple[int, ...], dtype: DType, dims: int) -> None:
     if dtype.kind != "c" and not is_float(dtype):
         raise TypeError(f"the grid must be float or complex, not {dtype}; convert it with astype()")
@@ -193,7 +196,7 @@ def read_values(
     data = operand(float(given) if isinstance(given, int) else given, points.columns[0].device)
     if data.dtype.kind == "c" and grid.dtype.kind != "c":
         raise TypeError(f"cannot deposit {data.dtype} values on a grid of {grid.dtype}")
-    matched = zip(data.shape[::-1], shape[::-1], strict=False)
+    matched = zip(reversed(data.shape), reversed(shape), strict=False)
     if data.ndim > len(shape) or any(ours not in (1, theirs) for ours, theirs in matched):
         raise ValueError(
             f"values of shape {data.shape} do not broadcast to {shape}, "
