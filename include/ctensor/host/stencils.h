@@ -195,23 +195,31 @@ CT_INLINE void read_run(BufferLayout layout, Run run, const Real* buffer, Real* 
   }
 }
 
+template <bool Depositing, int Order, int Dims, class Real>
+inline void transfer_run_as(const BufferLayout& layout, Run run, char* buffer) {
+  using Cell = Real;  // as `Tiling.cell_dtype` says
+  Cell* cells = reinterpret_cast<Cell*>(buffer);
+  Real* records = reinterpret_cast<Real*>(run.records);
+  // What `layout` is for one channel, in constants, so that it gets a loop of its own.
+  const BufferLayout single{{layout.steps[0], layout.steps[1], 1}, 1, 1 + Dims + Depositing};
+  if constexpr (Depositing) {
+    if (layout.channels == 1) spread_run<Order, Dims>(single, run, cells, records);
+    else spread_run<Order, Dims>(layout, run, cells, records);
+  } else {
+    if (layout.channels == 1) read_run<Order, Dims>(single, run, cells, records);
+    else read_run<Order, Dims>(layout, run, cells, records);
+  }
+}
+
 // Adds a run of at least one record to a buffer, or reads a buffer at them.
 template <bool Depositing>
 inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, Run run,
                          char* buffer) {
   with_window(*transfer, [&](auto real, auto order) {
+    using Real = decltype(real);
+    using Order = decltype(order);
     with_constant<1, GRID_AXES>(transfer->dims, [&](auto dims) {
-      using Real = decltype(real);
-      using Cell = Real;  // as `Tiling.cell_dtype` says
-      constexpr int Order = decltype(order)::value, Dims = decltype(dims)::value;
-      Cell* cells = reinterpret_cast<Cell*>(buffer);
-      Real* records = reinterpret_cast<Real*>(run.records);
-      const auto loop = [&](BufferLayout known) {
-        if constexpr (Depositing) spread_run<Order, Dims>(known, run, cells, records);
-        else read_run<Order, Dims>(known, run, cells, records);
-      };
-      if (layout->channels > 1) return loop(*layout);
-      loop({{layout->steps[0], layout->steps[1], 1}, 1, 1 + Dims + Depositing});  // as constants
+      transfer_run_as<Depositing, Order::value, decltype(dims)::value, Real>(*layout, run, buffer);
     });
   });
 }
