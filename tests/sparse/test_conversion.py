@@ -94,6 +94,16 @@ def test_triplets_in_any_order_have_the_bits_of_a_loop(rng, threads, kind, dtype
         entries.to_csr()
 
 
+@pytest.mark.parametrize("length", [1, 7, 8, 9, 64, 65])
+def test_rows_of_any_length_sort_columns_of_32_bits(rng, length):
+    edges = [0, 2**31 - 1, 2**31, 2**32 - 2]
+    places = np.stack([np.arange(5 * length) % 5, rng.choice(edges, 5 * length)], axis=1)
+    distinct, counts = np.unique(places, axis=0, return_counts=True)
+    matrix = ct.COOTensor(places, np.ones(len(places), counts.dtype), (5, 2**32 - 1)).to_csr()
+    assert_same(matrix.to_coo().indices, distinct)
+    assert_same(matrix.values, counts)
+
+
 def test_explicit_zeros_are_kept():
     entries = ct.COOTensor([[1, 1], [0, 1], [1, 1], [0, 0]], [2, 0, -2, 3], (2, 2))
     assert array(entries.coalesce().indices).tolist() == [[0, 0], [0, 1], [1, 1]]

@@ -90,6 +90,7 @@ cdef inline bint select_rows(Selection kernel, Part rows, bint writing) noexcept
     """Count the part's entries, or write them and check that their number is still the same."""
     cdef Matrix matrix = kernel.matrix
     cdef const int64_t[:] chosen = kernel.chosen
+    cdef const int64_t[::1] first_place = kernel.first_place, next_place = kernel.next_place
     cdef Vector indices = kernel.indices, values = kernel.values
     cdef int64_t first_col = kernel.first_col, step = kernel.col_step, width = kernel.col_count
     cdef bint by_table = kernel.by_table, repeats = kernel.repeats, whole_rows = kernel.whole_rows
@@ -113,7 +114,7 @@ cdef inline bint select_rows(Selection kernel, Part rows, bint writing) noexcept
             if outside(col, matrix.cols):
                 return False
             if by_table:
-                place = kernel.first_place[col]
+                place = first_place[col]
             else:
                 place = col - first_col
                 if step != 1:
@@ -125,7 +126,9 @@ cdef inline bint select_rows(Selection kernel, Part rows, bint writing) noexcept
                     store(indices, slot, place)
                     copy_item(values, slot, matrix.values, at)
                 slot += 1
-                place = kernel.next_place[place] if repeats else NOWHERE
+                if not repeats:
+                    break
+                place = next_place[place]
         if writing:
             kernel.indptr[row + 1] = slot
     if not writing:
@@ -141,6 +144,7 @@ def select(
     `cols` is an int64 array or a range.
     """
     cdef Selection kernel = Selection()
+    kernel.first_place = kernel.next_place = None
     cdef Matrix matrix = as_matrix(arrays)
     kernel.matrix, kernel.chosen, kernel.col_count = matrix, rows, len(cols)
     if isinstance(cols, range):
