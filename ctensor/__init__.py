@@ -40,7 +40,8 @@ from ctensor._indexed.grid.transfer import deposit as deposit, interpolate as in
 from ctensor._indexed.groups.accumulate import accumulate as accumulate
 from ctensor._indexed.groups.edges import group_softmax as group_softmax, take_dot as take_dot
 from ctensor._indexed.groups.factorize import factorize as factorize
-from ctensor._indexed.indexed import scatter_into as scatter_into, take as take
+from ctensor._indexed.gather import take as take
+from ctensor._indexed.scatter import scatter_into as scatter_into
 from ctensor._indexed.plan import Plan as Plan
 from ctensor._indexed.spellings.masks import (
     argwhere as argwhere, compress as compress, flatnonzero as flatnonzero, nonzero as nonzero,
@@ -130,5 +131,5 @@ else:
         _Bracketed=_api.creation._Bracketed,
         _Default=_indexed.types._Default,
         _call=_array.dispatch.call,
-        _named_results=_indexed.aggregate.named_results,
+        _named_results=_indexed.types.named_results,
     )

@@ -57,7 +57,6 @@ from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
 from ctensor._indexed.keys import register_subscripts
 from ctensor._indexed.spellings import advanced, masks, numpy_style, torch_style
-from ctensor._indexed.spellings import methods as indexing_methods
 
 if TYPE_CHECKING:
     from ctensor.sparse import COOTensor, CSRTensor
@@ -369,10 +368,10 @@ class Tensor(TensorBase):
     scatter_reduce = torch_style.scatter_reduce
     scatter_reduce_ = torch_style.scatter_reduce_
     take_along_dim = torch_style.take_along_dim
-    take = indexing_methods.take
-    put = indexing_methods.put
-    put_ = indexing_methods.put_
-    compress = indexing_methods.compress
+    take = numpy_style.take_method
+    put = numpy_style.put_method
+    put_ = numpy_style.put_
+    compress = numpy_style.compress_method
 
     # Ufuncs
     add, add_ = method_pair(ufuncs.add)

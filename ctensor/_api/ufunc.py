@@ -40,7 +40,7 @@ from ctensor._array.calling.types import (
 from ctensor._array.dispatch import UfuncBase, run
 from ctensor._array.foreign import hidden_in
 from ctensor._array.tensor import TensorBase, require_writable
-from ctensor._indexed.spellings.at import SCATTER_UFUNCS, ufunc_at
+from ctensor._indexed.spellings.advanced import SCATTER_UFUNCS, ufunc_at
 from ctensor._indexed.spellings.operands import destination
 
 if TYPE_CHECKING:

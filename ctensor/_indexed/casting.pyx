@@ -5,11 +5,11 @@ cimport numpy as cnp
 from ctensor._array.convert cimport cast_for_assignment, duplicate, require_device, snapshot
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT8, INT64,
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT64,
     REPRODUCIBLE, SERIAL, UINT8, UINT16, UINT64, item_size,
 )
 from ctensor._core.dtype cimport code_of, dtype_of, is_complex, is_integer
-from ctensor._core.reducers cimport REDUCER_COUNT, REDUCERS
+from ctensor._core.reducers cimport find_reducer
 from ctensor._core.storage cimport Backend
 
 import numpy as np
@@ -20,30 +20,36 @@ from ctensor._array.views import stretched
 
 cnp.import_array()
 
-cdef dict SUMMATIONS = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
-cdef dict REDUCER_IDS = {
-    (REDUCERS[k].op.decode(), REDUCERS[k].cell_dtype, REDUCERS[k].value_dtype): k
-    for k in range(REDUCER_COUNT)
-}
+cdef dict SUMMATION_CODES = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
 
 
 cdef class Op:
-    def __cinit__(self, str name, Kind kind, str on_booleans, bint only_moves=False):
-        cdef int cell, value
-        self.name, self.kind = name, kind
-        for cell in range(<int> BFLOAT16 + 1):
-            for value in range(<int> BFLOAT16 + 1):
-                self.reducers[cell][value] = find_reducer(name, cell, value)
-        self.reducers[<int> BOOL][<int> BOOL] = reducer_for(on_booleans, UINT8, UINT8)
-        if only_moves:
-            self.reducers[<int> BFLOAT16][<int> BFLOAT16] = reducer_for(name, UINT16, UINT16)
+    def __cinit__(self, str name, Kind kind, str on_booleans):
+        self.name, self.kind, self.on_booleans = name, kind, on_booleans
+
+    cdef int reducer(self, int cell_dtype, int value_dtype, int summation) except -1:
+        """The id of the reducer that combines such values into such cells."""
+        cdef int found = self.reducers[summation][cell_dtype][value_dtype] - 1
+        if found >= 0:
+            return found
+        if cell_dtype == BOOL:
+            found = find_reducer(self.on_booleans, UINT8, UINT8, summation)
+        elif cell_dtype == BFLOAT16 and self.name == "set":
+            found = find_reducer(self.name, UINT16, UINT16, summation)
+        else:
+            found = find_reducer(self.name, cell_dtype, value_dtype, summation)
+        if found < 0:
+            dtype = dtype_of(cell_dtype)
+            raise TypeError(f"op {self.name!r} is not defined for a target of {dtype}")
+        self.reducers[summation][cell_dtype][value_dtype] = found + 1
+        return found
 
 
 # Any byte but 0 is true, so a bitwise "and" of two true ones could give false.
 cdef dict OPS = {
     (<Op> op).name: op
     for op in [
-        Op("set", SELECTS, on_booleans="set", only_moves=True),
+        Op("set", SELECTS, on_booleans="set"),
         Op("sum", ARITHMETIC, on_booleans="or"),
         Op("prod", ARITHMETIC, on_booleans="min"),
         Op("min", SELECTS, on_booleans="min"),
@@ -62,28 +68,11 @@ cdef Op read_op(object op):
 
 
 cdef int read_summation(object summation) except -1:
-    code = SUMMATIONS.get(summation) if isinstance(summation, str) else None
+    code = SUMMATION_CODES.get(summation) if isinstance(summation, str) else None
     if code is None:
-        known = ", ".join(SUMMATIONS)
+        known = ", ".join(SUMMATION_CODES)
         raise ValueError(f"unknown summation {summation!r}; expected one of {known}")
     return code
-
-
-cdef int unsigned_twin(int dtype) noexcept:
-    return dtype + (<int> UINT8 - <int> INT8) if INT8 <= dtype <= INT64 else dtype
-
-
-cdef int find_reducer(str op, int cell_dtype, int value_dtype) except -2:
-    """-1 if there is none. A reducer to which the sign matters has signed entries of its own."""
-    shared = REDUCER_IDS.get((op, unsigned_twin(cell_dtype), unsigned_twin(value_dtype)), -1)
-    return REDUCER_IDS.get((op, cell_dtype, value_dtype), shared)
-
-
-cdef int reducer_for(str op, int cell_dtype, int value_dtype) except -1:
-    cdef int found = find_reducer(op, cell_dtype, value_dtype)
-    if found < 0:
-        raise TypeError(f"op {op!r} is not defined for {dtype_of(cell_dtype)}")
-    return found
 
 
 cdef TensorBase operand_on(object data, Backend backend):
@@ -171,11 +160,6 @@ cdef bint may_overflow(int source, int target) noexcept:
     if target == BOOL or (source <= INT64 < target):
         return True
     return item_size(source) > item_size(target) - (target <= INT64 < source)
-
-
-cdef bint keeps_overflow(str reducer) except -1:
-    """Whether an overflow shows in its state. That of logsumexp is on the way to exp(-inf)."""
-    return reducer in ("sum", "prod", "mean", "moments", "summary")
 
 
 cdef bint leaves_range(object data, int dtype) except -1:

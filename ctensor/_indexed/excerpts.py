@@ -6,6 +6,9 @@ so those that another thread writes meanwhile keep its values.
 
 from __future__ import annotations
 
+import functools
+import math
+import operator
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +17,7 @@ from numpy.typing import NDArray
 from ctensor._array.convert import as_tensor, copy_of
 from ctensor._array.dispatch import call
 from ctensor._indexed.gather import gather
+from ctensor._indexed.indexer import shaped
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -72,10 +76,10 @@ def named(
     return excerpt, np.asarray(codes - dropped).reshape(positions.shape)
 
 
-def differences(before: Tensor, after: Tensor) -> Tensor:
-    """Where the bits of two dense tensors differ."""
-    bits = np.dtype(f"u{min(after.dtype.itemsize, 8)}")
-    differing = call(np.not_equal, after.view(bits), before.view(bits))
-    if differing.shape == after.shape:
-        return differing
-    return call(np.logical_or, differing[..., ::2], differing[..., 1::2])
+def differences(before: Tensor, after: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Which cells of two dense tables differ in some bit. The cells have `shape`, and any size."""
+    word = np.dtype(f"u{min(after.itemsize, 8)}")
+    old, new = (shaped(table, -1).view(word) for table in (before, after))
+    words = shaped(call(np.not_equal, old, new), (math.prod(shape), -1))
+    columns = (words[:, at] for at in range(words.shape[1]))
+    return shaped(functools.reduce(operator.or_, columns), shape)

@@ -11,31 +11,38 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctensor._array import alignment, foreign
+from ctensor._array import alignment, foreign, nulls
 from ctensor._array.convert import as_tensor, same_labels, unmask
 from ctensor._array.foreign import Array, Mask
 from ctensor._indexed.bounds import on_host
 from ctensor._indexed.indexer import Indexer
+from ctensor._indexed.ops import one_per_op
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 KEEP_THE_UNIT = ("min", "max", "mean", "std", "first", "last", "median", "quantile")
+PICK_A_VALUE = ("min", "max", "first", "last")
+TOTALS = ("sum", "prod")
 
 
 class ForeignOperands:
     """A request's five operands, split into their `data` and what is attached to it.
 
     A null among the labels, sources or conditions counts as masked. Unless the call `skips` masked
-    updates, the masks stay on the data, whose conversion then refuses them.
+    updates, it refuses them.
     """
 
     def __init__(
         self, index: Any, values: Any, source: Any, weights: Any, where: Any, skips: bool
     ) -> None:
-        def split(operand: Any, nulls: bool = False) -> tuple[Any, Mask | None]:
-            is_kept = not skips or isinstance(operand, Indexer)
-            return (operand, None) if is_kept else unmask(operand, nulls=nulls)
+        def split(operand: Any, with_nulls: bool = False) -> tuple[Any, Mask | None]:
+            if isinstance(operand, Indexer):  # it dealt with any masks when it was built
+                return operand, None
+            data, visible = unmask(operand, nulls=with_nulls)
+            if visible is not None and not skips:
+                raise foreign.masked_error(operand)
+            return data, visible
 
         self.labels = labels_of_updates(index, values, source, weights, where)
         parts = [split(part, True) for part in (index if isinstance(index, tuple) else (index,))]
@@ -43,7 +50,8 @@ class ForeignOperands:
         # Each mask is True where its operand is visible, or is None if all of it is.
         self.index_masks = [mask for _, mask in parts]
         self.labelled = both(self.index_masks)
-        values, self.values_mask = split(values)
+        # An assignment converts the values itself, since their nulls must suit its dtype.
+        values, self.values_mask = split(values) if skips else (values, None)
         source, self.source_mask = split(source, True)
         weights, self.weights_mask = split(weights)
         self.where, self.where_mask = split(where, True)
@@ -155,3 +163,49 @@ def require_matching_outs(
             require_matching_units(out, values, weights, op)
         elif op in KEEP_THE_UNIT:
             foreign.same_units(values, out, None if isinstance(fill_value, tuple) else fill_value)
+
+
+def exact_beside_nulls(
+    values: Any,
+    ops: tuple[str, ...],
+    skipna: bool,
+    dtype: Any = None,
+    fill_value: Any = None,
+    min_count: int = 0,
+) -> tuple[Any, Any]:
+    """The values and the `dtype` argument with which to go on.
+
+    Nulls that are skipped become a mask, so that sums stay integers. A result that may have to be
+    NaN is given as floats, unless a dtype is asked for: the minimum of only nulls is not 0.
+    """
+    if foreign.is_lazy(values) or not nulls.has_any(values):
+        return values, dtype
+    if not skipna and ("any" in ops or "all" in ops):
+        nulls.require_truth_values(values)
+    exact, missing = foreign.split(values, mask_nulls=True)
+    if missing is None:
+        return exact, dtype
+    fills, asked = one_per_op(fill_value, ops, "fill_value"), one_per_op(dtype, ops, "dtype")
+    as_floats = [
+        op
+        for op, fill, kind in zip(ops, fills, asked, strict=True)
+        if kind is None and may_give_nan(op, fill, min_count)
+    ]
+    if not skipna:
+        as_floats = list(ops)
+    if "sum" in as_floats:
+        nulls.require_exact_sums(exact, missing)
+    if len(as_floats) == len(ops):
+        return nulls.with_nan(exact, missing), dtype
+    if as_floats:
+        nulls.require_exact(exact[~missing])
+        dtype = [
+            np.float64 if op in as_floats else kind for op, kind in zip(ops, asked, strict=True)
+        ]
+    return np.ma.array(exact, mask=missing), dtype
+
+
+def may_give_nan(op: str, fill_value: Any, min_count: int) -> bool:
+    if op in TOTALS:
+        return bool(min_count) or np.asarray(fill_value).dtype.kind == "f"
+    return op in PICK_A_VALUE

@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, int64_t
 
 from ctensor._array.convert cimport assign, duplicate, require_device
 from ctensor._array.tensor cimport TensorBase, alias, allocate
-from ctensor._core.abi cimport DROP, FROM_END, INT32, INT64, STRICT, WRAP, Access, View
+from ctensor._core.abi cimport BOOL, DROP, FROM_END, INT32, INT64, STRICT, WRAP, Access, View
 from ctensor._core.layout cimport (
     as_tuple, checked_count, copy_view, read_extents, reshape_strides, set_dense_strides,
 )
@@ -74,7 +74,7 @@ cdef class Indexer:
         cdef Lowering lowering
         cdef View bins, layout
         bins.data = NULL
-        bins.dtype, bins.ndim = INT64, read_extents(sizes, bins.shape, "size")
+        bins.dtype, bins.ndim = BOOL, read_extents(sizes, bins.shape, "size")
         layout.dtype = INT64 if checked_count(&bins) > INT32_MAX or wide else INT32
         set_dense_strides(&bins, False)
         self.lower(&lowering, &bins, None, 0, False)
@@ -171,7 +171,7 @@ cdef class PlanBase(Indexer):
             access.grouping.order_dtype = self._order.layout.dtype
         if self._layout is not None:
             access.grouping.layout = <const void*> <size_t> self._layout.address
-        if self._source is None:
+        if access.source.operand.data == NULL:
             return True
         access.grouping.source = self._grouped_source.layout.data
         return self._source_span is not None and self._source_span <= access.source.size

@@ -21,8 +21,9 @@ from ctensor._core.storage cimport Storage
 
 import numpy as np
 
-from ctensor._indexed.indexed import gather, scatter
 from ctensor._array.views import stretched
+from ctensor._indexed.gather import gather
+from ctensor._indexed.scatter import scatter
 
 cnp.import_array()
 

@@ -15,6 +15,7 @@ cdef class Request:
     cdef readonly Indexer index
     # Private tensors on the backend's device. All but `values` may be None.
     cdef readonly TensorBase values, weights, where, source
+    cdef tuple factors  # with weights: the values and the weights as the caller gave them
     cdef int summation
 
     cdef TensorBase target  # None if the call makes a new table
@@ -32,8 +33,12 @@ cdef class Request:
     ) except -1
     cdef Request over(self, const View* table)
     cdef int lower(self, Lowering* lowering) except -1
+    cdef int check_shapes(self) except -1
     cdef bint run(self, Scatter* work) except -1
-    cdef bint updates_rows(self) except -1
+    cdef Request for_counting(self)
+    cdef bint has_table(self, const View* shape) noexcept
+    cdef bint is_masked_by_element(self) except -1
+    cdef int product_dtype(self) except -2
     cpdef int require_valid(self) except -1
     cpdef int require_room(self, double cell_bytes) except -1
 

@@ -8,13 +8,15 @@ Only the labels' values are checked later, by the kernel that reads them or by `
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memcmp
 
 from ctensor._array.convert cimport duplicate, require_device, snapshot
 from ctensor._array.tensor cimport TensorBase, steady
 from ctensor._core.abi cimport (
     BFLOAT16, BOOL, CLIP, DROP, FROM_END, INT32, INT64, MAX_DIMS, REPRODUCIBLE, SERIAL, STRICT,
-    UINT16, WRAP, Access, Scatter, View, product,
+    UINT16, WRAP, Access, Scatter, View,
 )
+from ctensor._core.dtype cimport code_of
 from ctensor._core.layout cimport (
     as_tuple, checked_count, copy_view, count_of, is_dense, normalize_axis, set_dense_strides,
 )
@@ -43,6 +45,7 @@ from ctensor._indexed import bounds, hints
 from ctensor._indexed.types import RAISE
 from ctensor._indexed.foreign_operands import ForeignOperands
 from ctensor._indexed.indexer import shaped, sort_labels
+from ctensor._indexed.ops import promoted
 
 cnp.import_array()
 
@@ -101,6 +104,11 @@ cdef class Request:
             attach_modifier(lowering, &lowering.access.where, self.where, "where")
         return 0
 
+    cdef int check_shapes(self) except -1:
+        """For a call that does not `run`, which would check them."""
+        cdef Lowering lowering
+        return self.lower(&lowering)
+
     cdef bint run(self, Scatter* work) except -1:
         """Fold the updates into the cells of `work`. False if there was nothing to do."""
         cdef Lowering lowering
@@ -111,6 +119,8 @@ cdef class Request:
             return False
         if access.stream.dtype == BFLOAT16:
             access.stream.dtype = UINT16
+        for k in range(work.reduction_count):
+            work.reductions[k].weighted &= self.weights is not None
         work.summation = self.summation
         if self.along and self.table.ndim > 1 and self.summation == REPRODUCIBLE:
             # An expanded index and its contiguous copy lower differently, but must round alike.
@@ -120,30 +130,42 @@ cdef class Request:
         if run_kernel(self, access, work):
             return True
         self.require_valid()
-        if self.where is not None and self.where.layout.ndim > lowering.index_ndim:
+        if self.is_masked_by_element():
             # Kernels check every index under such a mask, even one whose elements it all skips.
             accept_any_index(access)
             if run_kernel(self, access, work):
                 return True
         raise bounds.changed_index_error()
 
-    cdef bint updates_rows(self) except -1:
-        """Whether every update is a row of several elements, which `where` keeps or skips whole."""
-        cdef View index
-        cdef int after = self.axis + len(self.sizes)
-        if product(self.table.shape, self.axis) * product(
-            self.table.shape + after, self.table.ndim - after
-        ) <= 1:
-            return False
-        broadcast_indices(self.index.arrays, &index)
-        return self.where is None or self.where.layout.ndim <= index.ndim
+    cdef Request for_counting(self):
+        """A request that brings a 1 for each wanted update, to a table of the bins alone."""
+        cdef Request other = Request.__new__(Request)
+        other.backend, other.index, other.summation = self.backend, self.index, self.summation
+        other.values, other.where, other.sizes = operand_on(1, self.backend), self.where, self.sizes
+        lay_out_table(other, 0)
+        return other
+
+    cdef bint has_table(self, const View* shape) noexcept:
+        return shape.ndim == self.table.ndim and not memcmp(
+            shape.shape, self.table.shape, shape.ndim * sizeof(int64_t)
+        )
+
+    cdef bint is_masked_by_element(self) except -1:
+        """Whether `where` has more axes than the index, and so may skip a part of an update."""
+        return self.where is not None and self.where.layout.ndim > len(self.index._shape)
+
+    cdef int product_dtype(self) except -2:
+        """That of a value times its weight, in which Python's numbers are weak; or -1."""
+        if self.weights is None:
+            return -1
+        return code_of(promoted(self.factors[0], self.values, self.factors[1], self.weights))
 
     cpdef int require_valid(self) except -1:
         """Raise IndexError for the first bad label or source that some wanted element uses."""
         cdef Lowering lowering
         cdef TensorBase where = self.where
         self.lower(&lowering)
-        if where is not None and where.layout.ndim > lowering.index_ndim:
+        if self.is_masked_by_element():
             where = bounds.any_per_update(
                 where, lowering.access.ndim, lowering.position, lowering.index_ndim
             )
@@ -208,7 +230,7 @@ cdef class Request:
         if self.where is None:
             return None
         extents, index_shape = self.extents, self.index._shape
-        if self.where.layout.ndim > len(index_shape):
+        if self.is_masked_by_element():
             return shaped(stretched(self.where, self.updates_shape), extents)
         return stretched(shaped(stretched(self.where, index_shape), (extents[1], 1)), extents)
 
@@ -283,7 +305,7 @@ cdef Request for_groups(
     set_index(request, index, source, mode, False)
     request.values = operand_on(values, request.backend)
     if weights is not None:
-        request.weights = operand_on(weights, request.backend)
+        request.weights, request.factors = operand_on(weights, request.backend), (values, weights)
     cdef int covered = 0 if values is NO_VALUES else find_axis(request, axis)
     set_where(request, where, request.values.layout.ndim - request.axis - covered)
     if covered and request.source is None:
@@ -301,12 +323,11 @@ def parse(
 
     `targets` holds the tensors that results will go to, or Nones. They may settle `size`.
     """
-    cdef Lowering lowering
     cdef Request request = for_groups(
         index, values, size, axis, source, weights, where, mode, summation,
         None if targets is None else tuple(targets),
     )
-    request.lower(&lowering)
+    request.check_shapes()
     return request
 
 
@@ -459,8 +480,8 @@ cdef tuple find_sizes(Request request, size, targets):
     return tuple([implied_size(labels) for labels in arrays])
 
 
-cdef object implied_size(TensorBase labels):
-    """One more than the largest label, and at least 0."""
+cpdef object implied_size(TensorBase labels):
+    """One more than the largest label of a private tensor, and at least 0."""
     cdef View flat
     cdef int64_t bins
     if count_of(&labels.layout) == 0:

@@ -8,11 +8,10 @@ from ctensor._array.tensor import TensorBase
 from ctensor._indexed.excerpts import Excerpt
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.plan import Plan
-from ctensor._indexed.types import Mode, Modes, ScatterOp, Summation
+from ctensor._indexed.request import Request
+from ctensor._indexed.types import Modes, ScatterOp, Summation
 
 _Target = TypeVar("_Target", bound=Target)
-
-RAISE: Mode
 
 def scatter_into(
     target: _Target,
@@ -45,4 +44,15 @@ def scatter(
     negate: bool = False,
     ufunc: np.ufunc | None = None,
 ) -> None: ...
+def parse_scatter(
+    target: object,
+    indices: Sequence[object],
+    axes: Sequence[int],
+    position: int,
+    values: object,
+    op: str,
+    along: bool,
+) -> Request: ...
+def scatter_again(request: Request, cells: TensorBase, values: object, op: str) -> None: ...
+def narrowed(target: object, request: Request) -> tuple[Excerpt, Request]: ...
 def write_changes(excerpt: Excerpt, before: TensorBase, after: TensorBase) -> None: ...

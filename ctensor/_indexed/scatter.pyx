@@ -10,20 +10,25 @@ from ctensor._core.abi cimport (
 )
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.layout cimport count_of, normalize_axis, ranges_meet
-from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_float_errors
+from ctensor._core.overflow cimport (
+    NPY_FPE_OVERFLOW, has_overflowed, report_float_errors, watch_overflow,
+)
+from ctensor._core.reducers cimport REDUCERS
 from ctensor._indexed.access cimport Lowering, first_axis, index_tensor
 from ctensor._indexed.casting cimport (
-    ARITHMETIC, SELECTS, Op, converted, leaves_range, may_overflow, read_op, value_dtype_for,
+    ARITHMETIC, SELECTS, Op, converted, leaves_range, may_overflow, read_op, strict_values,
+    value_dtype_for,
 )
 from ctensor._indexed.indexer cimport Indexer, read_index
 from ctensor._indexed.request cimport Request, for_target, is_plain_operand
+from ctensor._indexed.states cimport finish_states, start_states
 
 import numpy as np
 
 from ctensor._array import foreign
 from ctensor._array.convert import new
 from ctensor._array.dispatch import call
-from ctensor._array.views import reshaped, stretched
+from ctensor._array.views import reshaped, stretched, view_of_storage
 from ctensor._core.overflow import Deferred
 from ctensor._indexed import bounds, excerpts, hints
 from ctensor._indexed.types import RAISE
@@ -101,6 +106,24 @@ def scatter(
         report_float_errors(name, request.errors)
 
 
+def parse_scatter(target, indices, axes, int position, values, op, bint along):
+    """The Request of a `scatter` with these arguments, for a write that takes several steps."""
+    cdef TensorBase table = read_target(target, values, None, op)
+    cdef Request request = for_target(table, tuple(axes), position, along, "reproducible")
+    request.read_updates(tuple(indices), values, None, None, None, RAISE, read_op(op), False, True)
+    return request
+
+
+def scatter_again(Request request not None, cells, values, op):
+    """Combine other values into another table, at the places of a request."""
+    cdef Op combiner = read_op(op)
+    cdef TensorBase table = writable_target(cells)
+    request = request.over(&table.layout)
+    request.target, request.values = table, strict_values(values, table, combiner, "values")
+    write(table, request, combiner, False)
+    report_float_errors("scatter", request.errors & NPY_FPE_OVERFLOW)
+
+
 cdef TensorBase read_target(target, values, weights, op):
     """The target as a private tensor; for an ndarray that none can share, its shape and dtype."""
     if not is_plain_operand(target):
@@ -131,18 +154,21 @@ cdef int write(target, Request request, Op op, bint negate) except -1:
     if dtype == BOOL:
         request.values = converted(request.values, BOOL)
         request.weights = converted(request.weights, BOOL)
-    cdef int state_dtype = state_dtype_for(request, op)
-    cdef int reducer = reducer_for(request, op, state_dtype)
+    cdef int cell_dtype = cell_dtype_for(request, op)
+    cdef int reducer = reducer_for(request, op, cell_dtype)
     if is_unshareable(target):
-        return write_through_copy(np.asarray(target), request, reducer, state_dtype, negate)
-    if state_dtype != dtype or not request.index.can_address(&request.table, request.axis):
-        return write_through_copy(table, request, reducer, state_dtype, negate)
+        return write_through_states(np.asarray(target), request, reducer, cell_dtype, negate)
+    if (
+        cell_dtype != dtype or not REDUCERS[reducer].in_cell
+        or not request.index.can_address(&request.table, request.axis)
+    ):
+        return write_through_states(table, request, reducer, cell_dtype, negate)
     detach_from(request, table)
     return fold_into(request, table.layout.data, reducer, negate)
 
 
-cdef int state_dtype_for(Request request, Op op) except -1:
-    """The dtype in which a cell is kept during the call."""
+cdef int cell_dtype_for(Request request, Op op) except -1:
+    """The dtype of the cells that the reducer sees: the target's, unless that is too narrow."""
     cdef int dtype = request.table.dtype
     if op.kind == ARITHMETIC and request.summation == SERIAL:
         return dtype
@@ -162,9 +188,7 @@ cdef int reducer_for(Request request, Op op, int dtype) except -1:
     cdef int values = request.values.layout.dtype
     cdef int weights = values if request.weights is None else request.weights.layout.dtype
     cdef int step = value_dtype_for(dtype, values, weights, op, request.summation)
-    if op.reducers[dtype][step] < 0:
-        raise TypeError(f"op {op.name!r} is not defined for a target of {request.target.dtype}")
-    return op.reducers[dtype][step]
+    return op.reducer(dtype, step, request.summation)
 
 
 cdef int fold_into(Request request, char* cells, int reducer, bint negate) except -1:
@@ -194,19 +218,35 @@ cdef inline TensorBase apart(TensorBase tensor, TensorBase table):
     return duplicate(tensor, tensor.layout.dtype, tensor.memory.backend)
 
 
-cdef int write_through_copy(
-    target, Request request, int reducer, int state_dtype, bint negate
+cdef int write_through_states(
+    target, Request request, int reducer, int cell_dtype, bint negate
 ) except -1:
-    """Start states from the cells that the updates name, fold into those, and write them back."""
+    """Start states from the cells that the updates name, fold into those, and write them back.
+
+    This serves every reducer whose state is not the target's own cell, and every target that a
+    kernel cannot address.
+    """
     cdef Request inner
     excerpt, inner = narrowed(target, request)
-    cdef TensorBase before = excerpt.read(dtype_of(state_dtype))
-    cdef TensorBase states = duplicate(before, state_dtype, request.backend)
-    inner = inner.over(&states.layout)
+    cdef TensorBase cells = excerpt.read(dtype_of(cell_dtype)), started = cells
+    if not REDUCERS[reducer].in_cell:
+        table = start_states(reducer, cells)
+        started = view_of_storage(table, table.dtype, 0, len(table))
+    cdef TensorBase states = duplicate(started, started.layout.dtype, request.backend)
+    inner = inner.over(&cells.layout)
     fold_into(inner, states.layout.data, reducer, negate)
+    request.errors |= inner.errors
+    if count_of(&cells.layout) == 0:
+        return 0
+
+    changed = excerpts.differences(started, states, cells.shape)
+    if not REDUCERS[reducer].in_cell:
+        watch_overflow()
+        states = finish_states(reducer, states.memory, &cells.layout)
+        request.errors |= NPY_FPE_OVERFLOW if has_overflowed() else 0
     with Deferred() as conversion:
-        write_changes(excerpt, before, states)
-    request.errors |= inner.errors | (NPY_FPE_OVERFLOW if conversion.overflowed else 0)
+        write_cells(excerpt, states, changed)
+    request.errors |= NPY_FPE_OVERFLOW if conversion.overflowed else 0
     return 0
 
 
@@ -220,7 +260,7 @@ cdef bint updates_are_few(Request request, TensorBase among) except -1:
     )
 
 
-cdef tuple narrowed(target, Request request):
+cpdef tuple narrowed(target, Request request):
     """An Excerpt of the target that has every named cell, and a request that addresses it."""
     if not updates_are_few(request, request.target):
         return excerpts.Excerpt(target), request
@@ -243,19 +283,22 @@ cdef tuple narrowed(target, Request request):
 
 def write_changes(excerpt, TensorBase before not None, TensorBase after not None):
     """Write an Excerpt's cells to its target, where the dense `after` differs from `before`."""
-    if count_of(&after.layout) == 0:
-        return
-    target, changed = excerpt.target, excerpts.differences(before, after)
+    if count_of(&after.layout):
+        write_cells(excerpt, after, excerpts.differences(before, after, after.shape))
+
+
+cdef write_cells(excerpt, TensorBase cells, changed):
+    target = excerpt.target
     if not isinstance(target, TensorBase):
-        excerpt.write_to_array(after, changed)
+        excerpt.write_to_array(cells, changed)
         return
-    after = cast_for_assignment(after, target)
+    cells = cast_for_assignment(cells, target)
     if excerpt.axes:
-        scatter(target, excerpt.places, excerpt.axes, excerpt.position, after, "set", where=changed)
+        scatter(target, excerpt.places, excerpt.axes, excerpt.position, cells, "set", where=changed)
     else:
         shape = [extent for extent in target.shape if extent != 1]
         scatter(
-            reshaped(target, [1, *shape]), (0,), 0, 0, reshaped(after, shape), "set",
+            reshaped(target, [1, *shape]), (0,), 0, 0, reshaped(cells, shape), "set",
             where=reshaped(changed, shape),
         )
 
@@ -314,7 +357,7 @@ cdef applied_extreme(Request request, shape, str op):
     cdef TensorBase cells = new(shape, dtype_of(dtype), request.backend.device, zeroed=True)
     cdef Request trial = request.over(&cells.layout)
     trial.summation = SERIAL
-    fold_into(trial, cells.layout.data, read_op(op).reducers[dtype][dtype], False)
+    fold_into(trial, cells.layout.data, read_op(op).reducer(dtype, dtype, SERIAL), False)
     return extremes(cells)[op == "max"]
 
 

@@ -428,29 +428,3 @@ cdef TensorBase finish_states(int reducer, Storage states, const View* like):
     if work.cells:
         states.backend.finalize(&work)
     return cells
-
-
-# For recipe.py, until its callers have moved to States.
-
-def adopt(Aggregation aggregation, list tables, extents, TensorBase counts):
-    cdef States states = States.__new__(States)
-    states.aggregation, states.tables = aggregation, tables
-    states.backend = (<Storage> tables[0]).backend
-    states.layout.ndim = read_extents(extents, states.layout.shape, "size")
-    states.cells = count_of(&states.layout)
-    if counts is not None:
-        counts = duplicate(counts, INT64, states.backend)
-        states.bin_counts = adopt(COUNTING, [counts.memory], counts.shape, None)
-        states.row = 1
-        for extent, whole in zip(counts.shape[::-1], extents[::-1]):
-            if extent != 1:
-                break
-            states.row *= whole
-    return states
-
-
-def __getattr__(name):
-    if name != "Reducer":
-        raise AttributeError(name)
-    from ctensor._indexed.recipe import Reducer
-    return Reducer

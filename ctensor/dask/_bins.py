@@ -21,7 +21,7 @@ from ctensor._indexed.grid.edges import (
     vector_axis,
 )  # fmt: skip
 from ctensor._indexed.grid.frames import split_if_mixed
-from ctensor.dask._lazy import as_dask
+from ctensor.dask._chunks import as_dask
 
 if TYPE_CHECKING:
     from dask.array import Array

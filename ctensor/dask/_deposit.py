@@ -19,17 +19,28 @@ from ctensor._indexed.grid import transfer
 from ctensor._indexed.grid.frames import split_if_mixed
 from ctensor._indexed.grid.geometry import Geometry, Positions, read_geometry, shape_error
 from ctensor._indexed.grid.transfer import GridSummation
-from ctensor._indexed.sizes import device_of, read_sizes
+from ctensor._indexed.indexer import read_sizes
+from ctensor._indexed.request import device_of
 from ctensor._indexed.types import Modes
-from ctensor.dask._graph import Operand, as_dask_operand, merged, pairs, trailing, unified
-from ctensor.dask._lazy import as_dask, dask_array
-from ctensor.dask._tasks import flattened
+from ctensor.dask._chunks import (
+    Operand,
+    as_dask,
+    as_dask_operand,
+    dask_array,
+    flattened,
+    merged,
+    pairs,
+    trailing,
+    unified,
+)
 
 if TYPE_CHECKING:
     from dask.array import Array
 
 
-class Job(NamedTuple):
+class Shared(NamedTuple):
+    """What the tasks of one call have in common: everything but the data."""
+
     shape: tuple[int, ...]
     dtype: DType
     geometry: Geometry
@@ -63,9 +74,9 @@ def deposit(
     result_dtype = default_dtype(values) if dtype is None else as_dtype(dtype)
     transfer.require_grid(sizes, result_dtype, len(columns))
     require_lined_up(columns, values, sizes)
-    job = Job(sizes, transfer.computable(result_dtype), geometry, summation)
+    shared = Shared(sizes, transfer.computable(result_dtype), geometry, summation)
     # A trial with no points raises now what would otherwise be raised by every task.
-    trial = job._replace(shape=(0,) * len(columns))
+    trial = shared._replace(shape=(0,) * len(columns))
     no_values = np.empty(0, values.dtype) if hasattr(values, "dtype") else values
     deposit_chunk(trial, None, no_values, *(np.empty(0, column.dtype) for column in columns))
 
@@ -81,7 +92,7 @@ def deposit(
         start = Operand("start", da.from_array(np.cumsum((0, *lengths[:-1])), chunks=1), (0,))
     present = tuple(sorted({axis for each in operands for axis in each.axes or ()}))
     grids = da.blockwise(
-        partial(deposit_chunk, job),
+        partial(deposit_chunk, shared),
         present,
         *pairs([start, *operands]),
         align_arrays=False,
@@ -135,12 +146,12 @@ def require_lined_up(columns: list[Array], values: object, shape: tuple[int, ...
         raise ValueError(f"values of shape {given} do not broadcast to {wanted}")
 
 
-def deposit_chunk(job: Job, start: HostArray | None, values: Any, *columns: Any) -> HostArray:
+def deposit_chunk(shared: Shared, start: HostArray | None, values: Any, *columns: Any) -> HostArray:
     try:
         with SingleThreaded():
-            grid = new(job.shape, job.dtype, device_of(values, *columns), zeroed=True)
-            placement = job.geometry._asdict()
-            transfer.deposit(grid, columns, values, summation=job.summation, **placement)
+            grid = new(shared.shape, shared.dtype, device_of(values, *columns), zeroed=True)
+            placement = shared.geometry._asdict()
+            transfer.deposit(grid, columns, values, summation=shared.summation, **placement)
     except (IndexError, ValueError) as error:
         if str(error).startswith("point "):
             where = "" if start is None else f" that starts at {start.item()}"

@@ -17,7 +17,8 @@ from ctensor._array.convert import as_tensor, copy_of
 from ctensor._array.dispatch import call
 from ctensor._array.tensor import TensorBase, host
 from ctensor._array.views import stretched
-from ctensor._indexed.indexed import STRICT, gather
+from ctensor._indexed.bounds import STRICT
+from ctensor._indexed.gather import gather
 from ctensor.sparse._checks import read_dense, require_cpu, require_same_device
 from ctensor.sparse._duplicates import sum_duplicates
 from ctensor.sparse._products import direct_product, matmul, merge_csr

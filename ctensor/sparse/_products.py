@@ -13,7 +13,7 @@ from ctensor._array.dispatch import call
 from ctensor._array.tensor import TensorBase, host
 from ctensor._array.views import reversed_axes
 from ctensor._cpu.backend import HOST
-from ctensor._indexed.indexed import take
+from ctensor._indexed.gather import take
 from ctensor.sparse._checks import (
     FrozenStructure,
     cast,

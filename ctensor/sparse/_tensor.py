@@ -20,7 +20,8 @@ from ctensor._array.tensor import host
 from ctensor._array.views import same_view
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
-from ctensor._indexed.indexed import STRICT, scatter
+from ctensor._indexed.bounds import STRICT
+from ctensor._indexed.scatter import scatter
 from ctensor.sparse._checks import (
     cast,
     item,

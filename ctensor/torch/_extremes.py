@@ -11,15 +11,15 @@ import torch
 from ctensor._array.convert import as_tensor, copy_of, new
 from ctensor._array.dispatch import call
 from ctensor._array.pytorch import is_recording
+from ctensor._core.reducers import reducer_of
 from ctensor._cpu.backend import HOST
-from ctensor._indexed.aggregate import aggregate
+from ctensor._indexed.aggregate import aggregate, fold, states_for
 from ctensor._indexed.gather import take
 from ctensor._indexed.indexer import narrowest, shaped
-from ctensor._indexed.ops import WIDE
+from ctensor._indexed.ops import INT64, WIDE, Statistic
 from ctensor._indexed.plan import Plan
-from ctensor._indexed.reduce import reduce
-from ctensor._indexed.scatter import RAISE
-from ctensor._indexed.states import Reducer
+from ctensor._indexed.request import parse
+from ctensor._indexed.states import Aggregation
 from ctensor.torch._bridge import ours, theirs
 from ctensor.torch._groups import Gather, Groups, Sum
 from ctensor.torch._plans import kept_edges, source_of
@@ -70,13 +70,11 @@ def weighted_extremes(
     """`x` is (nodes, heads, width), and `weights` is (edges, heads, 1)."""
     values = ours(x.contiguous())
     # `aggregate` offers no weights for these ops, although its reducers take them.
-    reducer = Reducer(f"arg{which}", WIDE[values.dtype.kind], True)
-    shape = (*plan._sizes, *values.shape[1:])
-    (states,) = reduce(
-        shape, plan, 0, values, [reducer], mode=RAISE, summation="reproducible", source=None,
-        weights=ours(weights), where=None, skip_nan=False,
-    )  # fmt: skip
-    edges = call(np.maximum, reducer.read(states, shape)["position"], 0)
+    op, wide = f"arg{which}", WIDE[values.dtype.kind]
+    winners = Statistic(op, reducer_of(op, wide, weighted=True), INT64, INT64)
+    request = parse(plan, values, weights=ours(weights))
+    (found,) = fold(request, states_for(request, Aggregation([winners], wide))).finalize()
+    edges = call(np.maximum, found, 0)
     empty = theirs(plan.counts)[:, None, None] == 0
     senders, factors = pick(x, take(source_of(plan, len(x)), edges), 0), pick(weights, edges, 0)
     return senders.masked_fill(empty, 0) * factors.masked_fill(empty, 0)

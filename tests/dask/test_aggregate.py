@@ -10,7 +10,8 @@ import pytest
 import ctensor as ct
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed import ops
-from ctensor._indexed.merge import merge
+from ctensor._indexed.aggregate import aggregation_of, states_for
+from ctensor._indexed.request import parse
 from ctensor.dask import _tasks
 from tests.support import assert_same, values_of
 
@@ -199,17 +200,17 @@ def test_the_bits_depend_only_on_the_chunks(rng):
 
 def test_a_task_takes_one_thread_and_other_threads_keep_theirs(threads, monkeypatch):
     threads(3)
-    expected, inside, outside, reduce = ct.get_num_threads(), [], [], _tasks.reduce
+    expected, inside, outside, fold = ct.get_num_threads(), [], [], _tasks.fold
 
     def counting(*arguments, **options):
         inside.append(ct.get_num_threads())
         other = threading.Thread(target=lambda: outside.append(ct.get_num_threads()))
         other.start()
         other.join()
-        return reduce(*arguments, **options)
+        return fold(*arguments, **options)
 
     lazy = ct.dask.aggregate(da.arange(4, chunks=2), size=4)
-    monkeypatch.setattr(_tasks, "reduce", counting)
+    monkeypatch.setattr(_tasks, "fold", counting)
     compute([lazy])
     assert (inside, outside) == ([1, 1], [expected, expected])
     with pytest.raises(KeyError), SingleThreaded():
@@ -250,10 +251,14 @@ def test_bad_data_raises_when_computed():
         compute([ct.dask.aggregate([0, 0], halves, size=1)])
 
 
-@pytest.mark.parametrize(("length", "later"), [(4, 2), (3, 3)])
-def test_tables_of_different_sizes_are_not_merged(length, later):
+def test_tables_of_different_sizes_are_not_merged():
+    requests = [parse([0], 1.0, size=size) for size in (2, 1)]
+    means = aggregation_of(requests[0], "mean", None, None, False, 0, 0, None)
+    states, later = (states_for(request, means) for request in requests)
     with pytest.raises(ValueError, match="cannot merge"):
-        merge("mean", "f8", np.zeros(length, np.int64), np.zeros(later, np.int64))
+        states.merge(later)
+    with pytest.raises(ValueError, match="cannot read"):
+        means.from_arrays([np.zeros((1, 3), np.int64)])
 
 
 def test_a_missing_dask_is_named(monkeypatch):

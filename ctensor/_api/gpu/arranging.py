@@ -26,7 +26,8 @@ from ctensor._array.devices import (
 )
 from ctensor._array.dispatch import on_device as is_on_device
 from ctensor._array.views import stretched, view_of_storage, view_through
-from ctensor._indexed.indexed import STRICT, gather
+from ctensor._indexed.bounds import STRICT
+from ctensor._indexed.gather import gather
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

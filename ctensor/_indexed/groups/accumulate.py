@@ -17,7 +17,7 @@ from ctensor._core.device import CPU
 from ctensor._core.overflow import Deferred, watched
 from ctensor._core.threads import get_num_threads
 from ctensor._cpu.backend import HOST
-from ctensor._indexed.foreign_operands import require_matching_outs
+from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matching_outs
 from ctensor._indexed.gather import take
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.groups.common import (
@@ -29,7 +29,6 @@ from ctensor._indexed.groups.common import (
 )
 from ctensor._indexed.hints import unknown_op
 from ctensor._indexed.indexer import shaped, sort_labels
-from ctensor._indexed.nullable import exact_beside_nulls
 from ctensor._indexed.ops import OPS, Kind, result_dtype
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import Request, operand, parse

@@ -1,4 +1,4 @@
-"""NumPy's advanced indexing: a key becomes a basic view and index arrays into that view."""
+"""NumPy's advanced indexing and `ufunc.at`: a key becomes a view, and index arrays into it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ctensor._array.alignment import Labels, require_before_channels
 from ctensor._array.convert import (
     as_array,
     as_tensor,
@@ -18,10 +17,11 @@ from ctensor._array.convert import (
 )
 from ctensor._array.tensor import TensorBase, seal_scalar
 from ctensor._array.views import stretched
-from ctensor._indexed.indexed import gather, scatter
-from ctensor._indexed.keys import is_integer_key, place_where
+from ctensor._indexed.gather import gather
+from ctensor._indexed.keys import is_integer_key, leading_indices, place_where
+from ctensor._indexed.scatter import scatter
 from ctensor._indexed.spellings.masks import packed, select_where, true_places
-from ctensor._indexed.spellings.operands import ARRAYS, is_shareable, native
+from ctensor._indexed.spellings.operands import ARRAYS, destination, is_shareable, native
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -35,6 +35,18 @@ VALID_TERMS = (
     "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays "
     "are valid indices"
 )
+# Each ufunc's scatter op. Subtraction is a sum of negated values.
+SCATTER_UFUNCS: dict[np.ufunc, str] = {
+    np.add: "sum",
+    np.subtract: "sum",
+    np.multiply: "prod",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+}
+# From 2.6 on, NumPy's `at` first rounds a Python number to the target's precision.
+ROUNDS_NUMBERS = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"
 
 
 class Selection(NamedTuple):
@@ -47,7 +59,6 @@ class Selection(NamedTuple):
     # The same axes as the caller counts them; None for the one that a boolean scalar adds.
     own_axes: tuple[int | None, ...]
     is_element: bool = False  # the key is one integer for each axis
-    labels: Labels = ()  # pandas' or xarray's labels of the integer indices
 
 
 def read_term(item: Any) -> Any:
@@ -89,12 +100,6 @@ def parse(array: Any, key: Any) -> Selection:
     """Interpret any NumPy key for a Tensor or an ndarray."""
     items = key if isinstance(key, tuple) else (key,)
     terms = [read_term(item) for item in items]
-    converted = [
-        item
-        for item, term in zip(items, terms, strict=True)
-        if term is not item and type(term) is np.ndarray and term.dtype.kind != "b"
-    ]
-    labels = same_labels(*converted) if converted else ()
     shape = array.shape
     used = sum(map(axes_used, terms))
     if used > len(shape):
@@ -146,6 +151,8 @@ def parse(array: Any, key: Any) -> Selection:
             is_mask = term.dtype.kind == "b"
             if is_mask:
                 check_mask(term, shape, axis)
+            elif term is not items[number] and same_labels(items[number]):
+                term = items[number]  # with pandas' or xarray's labels, which are yet to be checked
             for index in true_places(as_tensor(term)) if is_mask else (term,):
                 basic.append(EVERYTHING)
                 indices.append(index)
@@ -156,9 +163,7 @@ def parse(array: Any, key: Any) -> Selection:
     if needs_view:
         array = array[tuple(basic) if has_ellipsis else (*basic, ...)]
     is_element = view_axis == 0 and axis == len(shape) and not has_ellipsis
-    return Selection(
-        array, tuple(indices), tuple(axes), position, tuple(own_axes), is_element, labels
-    )
+    return Selection(array, tuple(indices), tuple(axes), position, tuple(own_axes), is_element)
 
 
 def name_own_axis(array: Any, selection: Selection) -> None:
@@ -183,7 +188,6 @@ def name_own_axis(array: Any, selection: Selection) -> None:
 def scatter_at(target: Any, selection: Selection, values: Any, op: str, **options: Any) -> None:
     """`scatter` into the places that a parsed key selects."""
     view, indices, axes, position = selection[:4]
-    require_before_channels(selection.labels, values, view.ndim - len(axes) - position)
     if not indices:
         view, indices, axes, position = view[None], (FIRST,), (0,), 0
     try:
@@ -205,6 +209,7 @@ def read(tensor: Tensor, key: Any) -> Tensor:
     if not selection.indices:
         result = copy_of(selection.view, order="K")
         return seal_scalar(result) if selection.is_element else result
+    same_labels(*selection.indices)
     try:
         return gather(*selection[:4])
     except IndexError:
@@ -242,3 +247,19 @@ def write_where(target: Any, mask: Tensor, values: Any) -> None:
         place_where(as_tensor(target), packed(mask), values)
     else:
         target[mask.numpy()] = values.numpy().copy()
+
+
+def ufunc_at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
+    """`ufunc.at(target, key, values)` for a Tensor or an ndarray, with the bits of NumPy's."""
+    op, negate = SCATTER_UFUNCS[ufunc], ufunc is np.subtract
+    if ROUNDS_NUMBERS and type(values) in (int, float, complex):
+        dtype = destination(target).dtype
+        if dtype.kind in "fc":
+            values = np.result_type(dtype, values).type(values)
+    indices = leading_indices(target, key)
+    if indices is not None:
+        scatter(target, indices, 0, 0, values, op, summation="serial", negate=negate, ufunc=ufunc)
+    else:
+        target = destination(target)
+        selection = parse(target, key)
+        scatter_at(target, selection, values, op, summation="serial", negate=negate, ufunc=ufunc)

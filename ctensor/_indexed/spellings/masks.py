@@ -14,7 +14,7 @@ from ctensor._array.convert import as_tensor, copy_of, is_plain, new, same_label
 from ctensor._array.dispatch import call
 from ctensor._array.views import permuted
 from ctensor._cpu.backend import HOST
-from ctensor._indexed.indexed import gather, take
+from ctensor._indexed.gather import gather, take
 from ctensor._indexed.spellings.operands import as_table, flat
 
 if TYPE_CHECKING:

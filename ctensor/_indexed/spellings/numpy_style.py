@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._array.calling.arguments import one_of
 from ctensor._array.calling.dialect import dialects
-from ctensor._array.calling.types import ArrayLike, Target
+from ctensor._array.calling.types import ArrayLike, Out, Target
 from ctensor._array.convert import (
     as_tensor,
     cast_for_assignment,
@@ -26,13 +27,19 @@ from ctensor._array.views import reshaped, stretched
 from ctensor._core.overflow import Deferred
 from ctensor._indexed import excerpts
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import integers_from_python
-from ctensor._indexed.gather import coordinates
-from ctensor._indexed.indexed import STRICT, gather, scatter, take
-from ctensor._indexed.scatter import write_changes
-from ctensor._indexed.skipping import both, largest_label
-from ctensor._indexed.small import implied_size, small_bincount
-from ctensor._indexed.spellings.operands import as_table, destination, flat, native
+from ctensor._indexed.bounds import STRICT, integers_from_python
+from ctensor._indexed.gather import coordinates, gather, take
+from ctensor._indexed.request import device_of, implied_size
+from ctensor._indexed.scatter import scatter, write_changes
+from ctensor._indexed.spellings.masks import compress
+from ctensor._indexed.spellings.operands import (
+    as_operand,
+    as_table,
+    destination,
+    flat,
+    native,
+    shape_of,
+)
 from ctensor._indexed.types import TakeMode
 
 if TYPE_CHECKING:
@@ -40,7 +47,7 @@ if TYPE_CHECKING:
 
 
 def along_axis(shape: tuple[int, ...], indices: ArrayLike, axis: int) -> tuple[Any, Any, bool]:
-    """The `indices`, `axes` and `along` that pair each index with its own lane of a table."""
+    """The `indices`, `axes` and `along` that pair each index with its own line of a table."""
     try:
         index = as_index(indices)
     except TypeError as error:
@@ -50,12 +57,12 @@ def along_axis(shape: tuple[int, ...], indices: ArrayLike, axis: int) -> tuple[A
     axis = normalize_axis_index(axis, len(shape))
     if index.ndim != len(shape):
         raise ValueError(f"indices has {index.ndim} dimensions, but the tensor has {len(shape)}")
-    lanes = (*shape[:axis], index.shape[axis], *shape[axis + 1 :])
-    if index.shape == lanes:
+    lines = (*shape[:axis], index.shape[axis], *shape[axis + 1 :])
+    if index.shape == lines:
         return (index,), (axis,), True
-    if all(extent in (1, wanted) for extent, wanted in zip(index.shape, lanes, strict=True)):
-        return (stretched(index, lanes),), (axis,), True
-    # The table itself is broadcast, so several lanes of the index share one of its own.
+    if all(extent in (1, wanted) for extent, wanted in zip(index.shape, lines, strict=True)):
+        return (stretched(index, lines),), (axis,), True
+    # The table itself is broadcast, so several lines of the index share one of its own.
     grid: list[Any] = list(np.indices((*shape[:axis], 1, *shape[axis + 1 :]), sparse=True))
     grid[axis] = index
     return tuple(grid), tuple(range(len(shape))), False
@@ -63,7 +70,7 @@ def along_axis(shape: tuple[int, ...], indices: ArrayLike, axis: int) -> tuple[A
 
 @dialects
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
-    """Pick from each lane along `axis` by the matching lane of `indices`, as `argsort` gives it.
+    """Pick from each line along `axis` by the matching line of `indices`, as `argsort` gives it.
 
     The other axes broadcast. With `axis=None`, `indices` is a vector of positions in C order.
     """
@@ -171,29 +178,84 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
 
     Counts are int64. Sums are float64, added in order, so they have the bits of NumPy's.
     """
-    small = small_bincount(x, weights, minlength)
-    if small is not None:
-        return small
     same_labels(x, weights)
-    (x, labelled), (factors, weighed) = unmask(x, nulls=True), unmask(weights)
-    labels = as_numbers(x)
+    data, visible = unmask(x, nulls=True)
+    labels = as_numbers(data)
     if labels.ndim != 1:
         raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")
     size = operator.index(minlength)
     if size < 0:
         raise ValueError(f"minlength must not be negative, but is {size}")
-    if len(labels) == 0:
-        return new(size, np.int64, labels.device, zeroed=True)
-    largest = labels if labelled is None else largest_label(np.asarray(labels), labelled)
-    size = max(size, implied_size(largest))
-    if weights is None:
+    size = max(size, implied_size(labels if visible is None else labels[visible]))
+    if weights is None or len(labels) == 0:
         counts = new(size, np.int64, labels.device, zeroed=True)
-        scatter(counts, (labels,), (0,), 0, 1, "sum", mode=STRICT, where=labelled)
+        scatter(counts, (labels,), 0, 0, 1, "sum", mode=STRICT, where=visible)
         return counts
-    values = as_tensor(factors)
-    if values.shape != labels.shape:
-        raise ValueError(f"weights has shape {values.shape}, but x has {labels.shape}")
-    sums = new(size, np.float64, values.device, zeroed=True)
-    where = weighed if labelled is None else both([labelled, weighed])
-    scatter(sums, (labels,), (0,), 0, values, "sum", mode=STRICT, summation="serial", where=where)
+    values = as_operand(weights)
+    if shape_of(values) != labels.shape:
+        raise ValueError(f"weights has shape {shape_of(values)}, but x has {labels.shape}")
+    sums = new(size, np.float64, device_of(values), zeroed=True)
+    scatter(sums, (labels,), 0, 0, values, "sum", mode=STRICT, summation="serial", where=visible)
     return sums
+
+
+# The Tensor methods whose arguments differ from those of the functions.
+
+
+@dialects(index="indices")
+def take_method(
+    self: Tensor,
+    indices: ArrayLike,
+    axis: int | None = None,
+    out: Out = None,
+    mode: TakeMode = "raise",
+) -> Tensor:
+    """The slices along `axis` that `indices` names; with `axis=None`, elements in C order."""
+    return take(self, indices, axis, cast("Tensor", out), mode)
+
+
+@overload
+def put_method(
+    self: Tensor, indices: ArrayLike, values: ArrayLike, mode: TakeMode = "raise"
+) -> None: ...
+@overload
+def put_method(
+    self: Tensor, indices: ArrayLike, values: ArrayLike, *, accumulate: bool
+) -> Tensor: ...
+@overload
+def put_method(
+    self: Tensor, *, index: ArrayLike, source: ArrayLike, accumulate: bool = False
+) -> Tensor: ...
+def put_method(
+    self: Tensor,
+    indices: ArrayLike | None = None,
+    values: ArrayLike | None = None,
+    mode: TakeMode = "raise",
+    *,
+    index: ArrayLike | None = None,
+    source: ArrayLike | None = None,
+    accumulate: bool | None = None,
+) -> Tensor | None:
+    """Assign `values`, repeated or cut to length, to the C-order positions `indices`.
+
+    With `index=`, `source=` or `accumulate=` it is PyTorch's, which returns a copy.
+    """
+    either: Callable[..., Tensor | None] = put
+    return either(self, indices, values, mode, index=index, source=source, accumulate=accumulate)
+
+
+def put_(self: Tensor, index: ArrayLike, source: ArrayLike, accumulate: bool = False) -> Tensor:
+    """Write, or add, one element of `source` at each of the C-order positions `index`."""
+    same_labels(index, source)
+    places, values = flat(as_numbers(index)), flat(as_tensor(source))
+    if len(places) != len(values):
+        raise ValueError(f"got {len(places)} positions, but {len(values)} values")
+    put_flat(destination(self), places, values, "raise", accumulate)
+    return self
+
+
+def compress_method(
+    self: Tensor, condition: ArrayLike, axis: int | None = None, out: Out = None
+) -> Tensor:
+    """The slices along `axis` whose entry in the vector `condition` is true."""
+    return compress(condition, self, axis, out)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ctensor._array import foreign
 from ctensor._array.calling.types import Array, ArrayLike, DType, Target
-from ctensor._array.convert import as_tensor, copy_of, is_plain, same_units, unmask
+from ctensor._array.convert import as_tensor, is_plain, same_labels, same_units, unmask
 from ctensor._array.tensor import TensorBase, require_writable
-from ctensor._array.views import reshaped
 from ctensor._indexed.access import as_index
+from ctensor._indexed.indexer import shaped
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -85,11 +85,15 @@ def as_table(data: ArrayLike, pick: Callable[..., Any], *args: Any, out: object 
     return values if type(values) is np.ndarray else as_tensor(values)
 
 
-def shape_of(operand: object) -> tuple[int, ...]:
-    return getattr(operand, "shape", ())
+def keeping_labels(convert: Callable[[Any], Any], operand: ArrayLike) -> Any:
+    """`convert(operand)`, unless it has pandas' or xarray's labels for `scatter` to check."""
+    return operand if not is_plain(operand) and same_labels(operand) else convert(operand)
+
+
+def shape_of(operand: Any) -> tuple[int, ...]:
+    return np.shape(operand) if isinstance(operand, list | tuple) else getattr(operand, "shape", ())
 
 
 def flat(tensor: Tensor) -> Tensor:
     """The elements in C order as a vector, which is a view if it can be."""
-    view = reshaped(tensor, -1)
-    return flat(copy_of(tensor)) if view is None else view
+    return shaped(tensor, -1)

@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from math import prod
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._array.calling.out import deliver
-from ctensor._array.calling.types import Array, ArrayLike, Out, Scalar, Target
+from ctensor._array.calling.types import ArrayLike, Out, Scalar, Target
 from ctensor._array.convert import (
     as_tensor,
     copy_of,
-    is_plain,
     new,
     same_labels,
     same_labels_except,
-    same_labels_from,
     same_units,
-    unmask,
 )
 from ctensor._array.dispatch import call
 from ctensor._array.views import stretched
 from ctensor._core.overflow import Deferred
-from ctensor._indexed import excerpts, indexed
+from ctensor._indexed import gather as reading
+from ctensor._indexed import scatter as writing
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import flat_positions, index_per_axis
 from ctensor._indexed.integer_means import floor_means
 from ctensor._indexed.keys import is_integer_key
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.scatter import write_changes
-from ctensor._indexed.skipping import both
+from ctensor._indexed.request import Request
 from ctensor._indexed.spellings.advanced import parse, scatter_at, write, write_where
 from ctensor._indexed.spellings.masks import packed, select_where, true_places
 from ctensor._indexed.spellings.numpy_style import take_along_axis
@@ -43,6 +38,7 @@ from ctensor._indexed.spellings.operands import (
     as_table,
     destination,
     flat,
+    keeping_labels,
     native,
     shape_of,
 )
@@ -60,7 +56,7 @@ WIDEST = {"i": np.int64, "u": np.int64, "f": np.float64, "c": np.complex128}
 
 def with_axis(array: Any) -> Any:
     """PyTorch indexes a 0-d tensor as a vector of one element."""
-    return array if array.ndim else array[None]
+    return array if shape_of(array) else array[None]
 
 
 def fresh(data: ArrayLike, updates: object, dim: int | None = None) -> Tensor:
@@ -91,13 +87,13 @@ def gather(input: ArrayLike, dim: ArrayLike, index: ArrayLike, *, out: Out = Non
     `gather(input, indices, axis)`, is `take`.
     """
     if type(index) is int and not is_integer_key(dim):
-        return indexed.take(input, dim, index, out)
+        return reading.take(input, dim, index, out)
     same_labels_except(cast(int, dim), input, index)
     table, places = with_axis(as_table(input, gather, dim, index, out=out)), as_index(index)
     axes = (normalize_axis_index(cast(int, dim), table.ndim),)
     if places.ndim == 0:
-        return deliver(indexed.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
-    return indexed.gather(table, (places,), axes, 0, along=True, out=out)
+        return deliver(reading.gather(table, (places[None],), axes, 0, along=True)[0, ...], out)
+    return reading.gather(table, (places,), axes, 0, along=True, out=out)
 
 
 def take_along_dim(
@@ -108,29 +104,53 @@ def take_along_dim(
     return deliver(take_along_axis(input, places, dim), out)
 
 
-def corner(src: ArrayLike, places: Tensor) -> Any:
-    """The scalar `src`, or as much of a tensor as the index covers."""
-    values = as_operand(src)
-    shape = shape_of(values)
-    if not shape or shape == places.shape:
-        return values
-    if len(shape) != places.ndim or any(np.less(shape, places.shape)):
-        raise ValueError(f"src of shape {shape} does not cover index of shape {places.shape}")
-    return values[tuple(map(slice, places.shape))]
+class Updates(NamedTuple):
+    """A write in the terms of the general `scatter`."""
+
+    target: Any
+    indices: tuple[Any]
+    axes: tuple[int]
+    position: int
+    values: Any
+    along: bool
+
+    def apply(self, op: str, **options: Any) -> None:
+        writing.scatter(*self[:5], op, along=self.along, **options)
+
+    def request(self, op: str) -> Request:
+        return writing.parse_scatter(*self[:5], op, self.along)
 
 
-def scatter_along(
-    target: Any, dim: int, index: ArrayLike, src: ArrayLike, op: str, where: Array | None = None
-) -> None:
+def by_elements(input: Target, dim: int, index: ArrayLike, src: ArrayLike) -> Updates:
     """The inverse of `gather`. `src` is a scalar, or a tensor whose leading corner is used."""
-    same_labels(index, src)
-    target, places = with_axis(target), with_axis(as_labels(index))
-    values = corner(src, places)
-    axes = (normalize_axis_index(dim, target.ndim),)
-    is_fill = op == "set" and not shape_of(values)
-    indexed.scatter(
-        target, (places,), axes, 0, values, op, along=True, assigning=is_fill, where=where
-    )
+    target = with_axis(destination(input))
+    places, values = with_axis(keeping_labels(as_labels, index)), keeping_labels(as_operand, src)
+    covered, shape = shape_of(places), shape_of(values)
+    if shape and shape != covered:
+        same_labels(index, src)  # the corner has none
+        if len(shape) != len(covered) or any(np.less(shape, covered)):
+            raise ValueError(f"src of shape {shape} does not cover index of shape {covered}")
+        values = as_operand(values)[tuple(map(slice, covered))]
+    return Updates(target, (places,), (normalize_axis_index(dim, target.ndim),), 0, values, True)
+
+
+def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Any], tuple[int], int]:
+    """The first four arguments of `gather` or `scatter` for whole slices along `dim`."""
+    array, places = with_axis(array), with_axis(keeping_labels(as_labels, index))
+    if len(shape_of(places)) != 1:
+        raise IndexError(f"index must be a vector, not of shape {shape_of(places)}")
+    axis = normalize_axis_index(dim, array.ndim)
+    return array, (places,), (axis,), axis
+
+
+def by_slices(input: Target, dim: int, index: ArrayLike, source: ArrayLike) -> Updates:
+    """The inverse of `index_select`. `source` has exactly the shape of the slices."""
+    target, indices, axes, axis = slices_of(destination(input), dim, index)
+    values = keeping_labels(as_operand, source)
+    expected = (*target.shape[:axis], len(indices[0]), *target.shape[axis + 1 :])
+    if (shape_of(values) or (1,)) != expected:
+        raise ValueError(f"source must have shape {expected}, not {shape_of(values)}")
+    return Updates(target, indices, axes, axis, values, False)
 
 
 def scatter_(
@@ -149,8 +169,8 @@ def scatter_(
     values = value if src is None else src
     if values is None or (src is not None and value is not None):
         raise TypeError("scatter takes exactly one of src and value")
-    op = op_named(reduce, SCATTER_OPS)
-    scatter_along(destination(input), dim, index, values, op)
+    op, updates = op_named(reduce, SCATTER_OPS), by_elements(input, dim, index, values)
+    updates.apply(op, assigning=op == "set" and not shape_of(updates.values))
     return input
 
 
@@ -171,7 +191,7 @@ def scatter(
 
 def scatter_add_(input: Written, dim: int, index: ArrayLike, src: ArrayLike) -> Written:
     """Add `src` to the places that `gather` reads."""
-    scatter_along(destination(input), dim, index, src, "sum")
+    by_elements(input, dim, index, src).apply("sum")
     return input
 
 
@@ -194,38 +214,56 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
     return complex(bound, bound) if dtype.kind == "c" else bound
 
 
-def reduced(
-    result: Tensor, dim: int, index: Tensor, src: Any, op: str, where: Array | None, keep: bool
-) -> Tensor:
-    """`result`, with `src` folded in. Unless `keep`, the places that it reaches start afresh."""
-    if not keep:
-        scatter_along(result, dim, index, identity(op, result.dtype), "set", where)
-    scatter_along(result, dim, index, src, op, where)
-    return result
+def combined(cells: Tensor, request: Request, values: Any, op: str, include_self: bool) -> Tensor:
+    """`cells`, with `values` folded in at the request's places."""
+    if not include_self:
+        writing.scatter_again(request, with_axis(cells), identity(op, cells.dtype), "set")
+    writing.scatter_again(request, with_axis(cells), values, op)
+    return cells
 
 
-def means_of(
-    start: Tensor, dim: int, index: Tensor, src: Any, where: Array | None, include_self: bool
-) -> Tensor:
+def means_of(start: Tensor, request: Request, include_self: bool) -> Tensor:
     kind = start.dtype.kind
     if kind not in WIDEST:
         raise TypeError(f"a mean cannot be stored in a tensor of {start.dtype}")
 
-    def total(cells: Tensor, values: Any) -> Tensor:
+    def total(cells: Tensor, values: Tensor) -> Tensor:
         sums = copy_of(cells, WIDEST[kind], order="K")
-        return reduced(sums, dim, index, values, "sum", where, include_self)
+        return combined(sums, request, values, "sum", include_self)
 
-    counts = new(start.shape, np.int64, start.device, zeroed=True)
-    scatter_along(counts, dim, index, 1, "sum", where)
+    counts = combined(
+        new(start.shape, np.int64, start.device, zeroed=True), request, 1, "sum", True
+    )
     counts = call(np.add, counts, 1) if include_self else call(np.maximum, counts, 1)
-    if kind in "iu" and (terms := operand(src, start.device)).dtype.kind in "biu":
-        return floor_means((start, terms), total, counts, index.shape[dim] + 1, start.dtype)
-    sums = total(start, src)
+    if kind in "iu":
+        most = math.prod(request.index_shape) + 1
+        return floor_means((start, request.values), total, counts, most, start.dtype)
+    sums = total(start, request.values)
     with np.errstate(invalid="ignore"):
         means = call(np.divide, sums, counts)
     if kind == "c":  # dividing a complex infinity by one would change it
         means = call(np.where, call(np.equal, counts, 1), sums, means)
     return copy_of(means, start.dtype, order="K")
+
+
+def reduced(cells: Tensor, request: Request, reduce: Reduction, include_self: bool) -> Tensor:
+    """The result of a reduction that starts from private `cells`, which it may overwrite."""
+    if reduce == "mean":
+        return means_of(cells, request, include_self)
+    return combined(cells, request, request.values, REDUCE_OPS[reduce], include_self)
+
+
+def reduce_in_place(updates: Updates, reduce: Reduction, include_self: bool) -> None:
+    op = op_named(reduce, REDUCE_OPS)
+    if include_self and reduce != "mean":
+        updates.apply(op)
+        return
+    # The steps work on a copy, so that the target is written once or not at all.
+    excerpt, request = writing.narrowed(updates.target, updates.request(op))
+    cells = excerpt.read(native(updates.target.dtype))
+    with Deferred(b"scatter"):
+        result = reduced(copy_of(cells), request, reduce, include_self)
+        writing.write_changes(excerpt, cells, result)
 
 
 def scatter_reduce(
@@ -239,19 +277,9 @@ def scatter_reduce(
     out: Out = None,
 ) -> Tensor:
     """`scatter_reduce_` on a copy."""
-    same_units(input, src)
-    same_labels(index, src)
-    same_labels_except(dim, input, src)
-    op, start = op_named(reduce, REDUCE_OPS), as_tensor(input)
-    labels, labelled = unmask(index, nulls=True)
-    places = with_axis(as_index(labels))
-    src, visible = unmask(corner(src, places))
-    where = both([labelled, visible])
-    with Deferred(b"scatter", when=out is not None):
-        if reduce == "mean":
-            return deliver(means_of(start, dim, places, src, where, include_self), out)
-        result = copy_of(start, order="K")
-        return deliver(reduced(result, dim, places, src, op, where, include_self), out)
+    op, copy = op_named(reduce, REDUCE_OPS), fresh(input, src, dim)
+    request = by_elements(copy, dim, index, src).request(op)
+    return on_copy(out, reduced, copy, request, reduce, include_self)
 
 
 def scatter_reduce_(
@@ -268,77 +296,19 @@ def scatter_reduce_(
     `reduce` is "sum", "prod", "mean", "amax" or "amin". With `include_self=False`, a place that
     receives anything forgets its old value. A mean of integers is exact, and rounded down.
     """
-    target = destination(input)
-    if include_self and reduce != "mean":
-        scatter_along(target, dim, index, src, op_named(reduce, REDUCE_OPS))
-        return input
-    same_units(target, src)
-    same_labels(index, src)
-    target, places = with_axis(target), with_axis(as_labels(index))
-    count = int(places.size)
-    if is_plain(places, src) and excerpts.are_few(count, count, int(target.size)):
-        src = corner(src, places)
-        gather(target, dim, places)  # checks the index
-        index = index_per_axis(places, normalize_axis_index(dim, target.ndim))
-        positions = flat_positions(index, target.shape, ["raise"] * target.ndim)
-        excerpt, codes = excerpts.named(target, positions, tuple(range(target.ndim)), 0)
-        dim, places, src = 0, flat(as_tensor(codes)), flat(src) if shape_of(src) else src
-    else:
-        excerpt = excerpts.Excerpt(target)
-    reduce_excerpt(excerpt, dim, places, src, reduce, include_self)
+    reduce_in_place(by_elements(input, dim, index, src), reduce, include_self)
     return input
-
-
-def reduce_excerpt(
-    excerpt: excerpts.Excerpt,
-    dim: int,
-    index: Tensor,
-    src: ArrayLike,
-    reduce: Reduction,
-    include_self: bool,
-) -> None:
-    with Deferred(b"scatter"):
-        cells = excerpt.read(native(excerpt.target.dtype))
-        result = scatter_reduce(cells, dim, index, src, reduce, include_self=include_self)
-        write_changes(excerpt, cells, result)
-
-
-def slices_of(array: Any, dim: int, index: ArrayLike) -> tuple[Any, tuple[Tensor], tuple[int], int]:
-    """The first four arguments of `gather` or `scatter` for whole slices along `dim`."""
-    array, places = with_axis(array), with_axis(as_labels(index))
-    if places.ndim != 1:
-        raise IndexError(f"index must be a vector, not of shape {places.shape}")
-    axis = normalize_axis_index(dim, array.ndim)
-    return array, (places,), (axis,), axis
 
 
 def index_select(input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None) -> Tensor:
     """The slices along `dim` that the vector `index` names."""
     table = as_table(input, index_select, dim, index, out=out)
     if table.ndim:
-        return indexed.gather(*slices_of(table, dim, index), out=out)
-    picked = indexed.gather(*slices_of(table, dim, index))
+        return reading.gather(*slices_of(table, dim, index), out=out)
+    picked = reading.gather(*slices_of(table, dim, index))
     if len(picked) != 1:
         raise IndexError(f"a 0-d tensor takes exactly one index, not {len(picked)}")
     return deliver(picked[0, ...], out)
-
-
-def slices_shape(target: Any, axis: int, places: Tensor, values: Any) -> tuple[int, ...]:
-    """The shape of the slices that `places` names, which `values` must have."""
-    expected = (*target.shape[:axis], len(places), *target.shape[axis + 1 :])
-    if (shape_of(values) or (1,)) != expected:
-        raise ValueError(f"source must have shape {expected}, not {shape_of(values)}")
-    return expected
-
-
-def scatter_slices(
-    input: Target, dim: int, index: ArrayLike, source: ArrayLike, op: str, **options: Any
-) -> None:
-    same_labels_from(dim, source, index)
-    target, (places,), axes, axis = slices_of(destination(input), dim, index)
-    values = as_operand(source)
-    slices_shape(target, axis, places, values)
-    indexed.scatter(target, (places,), axes, axis, values, op, **options)
 
 
 def index_add_(
@@ -347,7 +317,7 @@ def index_add_(
     """Add `alpha` times slice k of `source` to slice `index[k]`, along `dim`."""
     if np.ndim(alpha):
         raise TypeError("alpha must be a scalar")
-    scatter_slices(input, dim, index, source, "sum", weights=None if alpha == 1 else alpha)
+    by_slices(input, dim, index, source).apply("sum", weights=None if alpha == 1 else alpha)
     return input
 
 
@@ -374,28 +344,7 @@ def index_reduce_(
     include_self: bool = True,
 ) -> Written:
     """Combine slice k of `source` into slice `index[k]`, along `dim`, as `scatter_reduce_` does."""
-    same_labels_from(dim, source, index)
-    target, (places,), _, axis = slices_of(destination(input), dim, index)
-    values = as_operand(source)
-    shape = slices_shape(target, axis, places, values)
-    same_units(target, values)
-    column, excerpt = (..., *[None] * (len(shape) - axis - 1)), None
-    if isinstance(places, np.ma.MaskedArray):
-        hidden = np.broadcast_to(places.mask[column], shape)
-        everywhere = np.ma.array(np.broadcast_to(places.data[column], shape), mask=hidden)
-    else:
-        if target.ndim > 1:  # reading nothing names a bad index by its place in the vector
-            index_select(target[:0] if axis else target[:, :0], axis, places)
-            is_direct = include_self and reduce != "mean"
-            if not is_direct and excerpts.are_few(len(places), prod(shape), int(target.size)):
-                rows = flat_positions((places,), (target.shape[axis],), ("raise",))
-                excerpt, codes = excerpts.named(target, rows, (axis,), axis)
-                places = as_tensor(codes)
-        everywhere = stretched(places[column], shape)
-    if excerpt is None:
-        scatter_reduce_(input, axis, everywhere, values, reduce, include_self=include_self)
-    else:
-        reduce_excerpt(excerpt, axis, everywhere, values, reduce, include_self)
+    reduce_in_place(by_slices(input, dim, index, source), reduce, include_self)
     return input
 
 
@@ -416,7 +365,7 @@ def index_reduce(
 
 def index_copy_(input: Written, dim: int, index: ArrayLike, source: ArrayLike) -> Written:
     """Copy slice k of `source` to slice `index[k]`, along `dim`. The last duplicate wins."""
-    scatter_slices(input, dim, index, source, "set")
+    by_slices(input, dim, index, source).apply("set")
     return input
 
 
@@ -436,7 +385,7 @@ def fill_value(value: ArrayLike) -> Any:
 def index_fill_(input: Written, dim: int, index: ArrayLike, value: ArrayLike) -> Written:
     """Fill the slices along `dim` that the vector `index` names with the scalar `value`."""
     places = slices_of(destination(input), dim, index)
-    indexed.scatter(*places, fill_value(value), "set", assigning=True)
+    writing.scatter(*places, fill_value(value), "set", assigning=True)
     return input
 
 
@@ -515,7 +464,7 @@ def masked_scatter_(input: Written, mask: ArrayLike, source: ArrayLike) -> Writt
     if len(values) < count:
         raise ValueError(f"the mask selects {count} elements, but source has only {len(values)}")
     if places:
-        indexed.scatter(target, places, tuple(range(target.ndim)), 0, values[:count], "set")
+        writing.scatter(target, places, tuple(range(target.ndim)), 0, values[:count], "set")
     else:
         write_where(target, wanted, values[:count])
     return input

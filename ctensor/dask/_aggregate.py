@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 import numpy as np
 
 from ctensor._array.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
 from ctensor._array.foreign import is_lazy
-from ctensor._core.device import CPU
-from ctensor._indexed.aggregate import named_results
+from ctensor._indexed.aggregate import aggregation_of
+from ctensor._indexed.foreign_operands import exact_beside_nulls, labels_of_updates, require_aligned
 from ctensor._indexed.grid.binning import BinsBase
 from ctensor._indexed.grid.edges import AxisBins
-from ctensor._indexed.lineup import line_up
-from ctensor._indexed.nullable import exact_beside_nulls
-from ctensor._indexed.ops import OPS, ORDERED_OPS, Kind
-from ctensor._indexed.plan_base import PlanBase
-from ctensor._indexed.recipe import promoted_as, read_ops, write_recipe
-from ctensor._indexed.reduce import operand
-from ctensor._indexed.scatter import RAISE
-from ctensor._indexed.sizes import read_sizes
-from ctensor._indexed.skipping import labels_of_updates, require_aligned
+from ctensor._indexed.hints import size_conflict
+from ctensor._indexed.indexer import PlanBase, read_sizes
+from ctensor._indexed.ops import OPS, ORDERED_OPS, Kind, read_ops
+from ctensor._indexed.request import parse
 from ctensor._indexed.spellings.operands import as_labels
-from ctensor._indexed.types import AggregateOp, Modes, Summation
+from ctensor._indexed.types import RAISE, AggregateOp, Modes, Summation, named_results
 from ctensor.dask import _tasks
 from ctensor.dask._bins import Bins
-from ctensor.dask._lazy import as_dask, dask_array
-from ctensor.dask._tasks import Job
+from ctensor.dask._chunks import (
+    Operand,
+    as_dask,
+    as_dask_operand,
+    dask_array,
+    merged,
+    pairs,
+    trailing,
+    unified,
+)
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -44,20 +46,8 @@ if TYPE_CHECKING:
         def __getattr__(self, op: str) -> Array: ...
 
 
-# A constant, unlike Dask's own split_every, because the shape of the tree decides the rounding.
-FAN_IN = 4
-
-Chunks = tuple[tuple[Any, ...], ...]
-
-
 class UnchunkableOpError(NotImplementedError, ValueError):
     """Not implemented, and a ValueError like any other op that this function does not take."""
-
-
-class Operand(NamedTuple):
-    name: str
-    data: Any
-    axes: tuple[int, ...] | None  # which axes of the updates it has; None if it is no array
 
 
 class Options(TypedDict, total=False):
@@ -118,14 +108,22 @@ def aggregate(
     mode = mode if bins is None else "drop"
     values, weights, where = map(as_dask_operand, (values, weights, where))
 
-    data = operand(sample_of(values), CPU)
-    factors = None if weights is None else operand(sample_of(weights), CPU)
-    sample_index = tuple(map(sample_of, parts))
-    outline = tuple(np.zeros(part.shape, int) for part in sample_index)
-    _, axis, _, after = line_up(outline, data, axis, None)
-    indexed = tuple(range(axis, axis + max(part.ndim for part in parts)))
-    require_aligned(labels, len(indexed), len(after), has_source=False)
-    every_axis = tuple(range(axis + len(indexed) + len(after)))
+    # A request for one element raises now what would otherwise be raised by every task.
+    outline = [np.zeros((1,) * part.ndim, part.dtype if bins is None else int) for part in parts]
+    sample = parse(
+        tuple(outline),
+        sample_of(values),
+        size=(1,) * len(sizes),
+        axis=axis,
+        weights=sample_of(weights),
+        where=sample_of(where),
+        mode=mode,
+        summation=summation,
+    )
+    aggregation = aggregation_of(sample, ops, dtype, fill_value, skipna, ddof, min_count, None)
+    indexed = tuple(range(sample.axis, sample.axis + len(sample.index_shape)))
+    require_aligned(labels, len(indexed), len(sample.after), has_source=False)
+    every_axis = tuple(range(len(sample.updates_shape)))
     operands = [
         trailing("values", values, every_axis),
         trailing("weights", weights, every_axis if ndim_of(weights) > len(indexed) else indexed),
@@ -135,47 +133,40 @@ def aggregate(
     require_broadcastable(operands)
     operands, chunks = unified(operands, len(every_axis))
 
-    # The fused reducer keeps no positions, by which ties between interleaved chunks are settled.
-    consecutive = all(len(chunks[d]) == 1 for d in indexed[1:])
-    promoted = [promoted_as(values, data), promoted_as(weights, factors)]
-    recipe = write_recipe(
-        ops,
-        data.dtype,
-        promoted,
-        dtype,
-        fill_value,
-        skipna,
-        ddof,
-        fuse=consecutive,
-        min_count=min_count,
-    )
-    job = Job(recipe, data.dtype, sizes, axis, mode, summation, bins, consecutive=consecutive)
-    # A trial on one element raises now what would otherwise be raised by every task.
-    trial = job._replace(
-        sizes=(1,) * len(sizes), bins=bins and (AxisBins(np.arange(2)),) * len(bins)
-    )
-    _tasks.reduce_chunk(trial, data, factors, sample_of(where), *sample_index)
-
     shape = tuple(sum(chunks[d]) for d in indexed)
     known = not any(map(math.isnan, shape))
-    picks = any("position" in reducer.fields for reducer in recipe.reducers)
-    if any(OPS[name].kind is Kind.POSITION for name in ops) or (picks and not consecutive):
-        if not known:
-            raise ValueError(f"op {op!r} needs known chunk sizes; call compute_chunk_sizes() first")
-        job = job._replace(index_shape=shape)
+    interleaved = any(len(chunks[d]) > 1 for d in indexed[1:])
+    if interleaved:
+        aggregation = aggregation.for_any_order()
+    needs_positions = any(OPS[name].kind is Kind.POSITION for name in ops) or (
+        interleaved and any(OPS[name].kind is Kind.MEMBER for name in ops)
+    )
+    if needs_positions and not known:
+        raise ValueError(f"op {op!r} needs known chunk sizes; call compute_chunk_sizes() first")
+    shared = _tasks.Shared(
+        aggregation,
+        sample.values.dtype,
+        sizes,
+        sample.axis,
+        mode,
+        summation,
+        bins,
+        shape if needs_positions else None,
+        interleaved,
+    )
     for d in indexed if known else ():
         starts = np.cumsum((0, *chunks[d][:-1]))
         operands.append(Operand("start", da.from_array(starts, chunks=1), (d,)))
 
     partials = da.blockwise(
-        partial(_tasks.reduce_chunk, job),
+        partial(_tasks.reduce_chunk, shared),
         every_axis,
         *pairs(operands),
         align_arrays=False,
         token="aggregate-chunk",
         meta=np.empty((0,) * len(every_axis), object),
     )
-    results = results_of(job, partials, indexed)
+    results = results_of(shared, partials, indexed)
     return results[0] if isinstance(op, str) else named_results(ops, *results)
 
 
@@ -184,9 +175,9 @@ def read_index(
 ) -> tuple[tuple[Array, ...], tuple[int, ...], tuple[AxisBins, ...] | None]:
     """The labels or coordinates of each axis, the number of bins on each, and any edges."""
     if isinstance(index, Bins):
-        BinsBase._require_mode(None if mode is RAISE else mode)
+        BinsBase._require_mode(mode)
         if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
-            raise ValueError(f"size {size} conflicts with the Bins' own, {index.size}")
+            raise size_conflict(size, "Bins", index._sizes)
         return index._columns, index._sizes, index._axes
     parts = index if isinstance(index, tuple) else (index,)
     if any(isinstance(part, PlanBase) for part in parts):
@@ -203,27 +194,9 @@ def ndim_of(data: object) -> int:
     return getattr(data, "ndim", 0)
 
 
-def as_dask_operand(given: object) -> Any:
-    return given if given is None or type(given) in (int, float, complex) else as_dask(given)
-
-
 def sample_of(data: Any) -> Any:
     """One zero with an array's dtype and dimensions. Anything else stands for itself."""
     return np.zeros((1,) * data.ndim, data.dtype) if hasattr(data, "ndim") else data
-
-
-def trailing(name: str, data: Any, axes: tuple[int, ...]) -> Operand:
-    """`data` on the last of `axes`, where broadcasting puts it."""
-    if not hasattr(data, "ndim"):
-        return Operand(name, data, None)
-    if data.ndim > len(axes):
-        raise ValueError(f"{name} of shape {data.shape} has more dimensions than the updates")
-    return Operand(name, data, axes[len(axes) - data.ndim :])
-
-
-def pairs(operands: list[Operand]) -> list[Any]:
-    """The arguments of `blockwise`."""
-    return [item for _, data, axes in operands for item in (data, axes)]
 
 
 def require_broadcastable(operands: list[Operand]) -> None:
@@ -238,70 +211,15 @@ def require_broadcastable(operands: list[Operand]) -> None:
                 raise ValueError(f"shape mismatch: cannot line up {shapes}")
 
 
-def unified(operands: list[Operand], ndim: int) -> tuple[list[Operand], Chunks]:
-    """The operands cut at the same places, and their chunks along each axis."""
-    along: list[list[tuple[Any, ...]]] = [[] for _ in range(ndim)]
-    for _, data, axes in operands:
-        for own, axis in enumerate(axes or ()):
-            if data.shape[own] != 1:
-                along[axis].append(data.chunks[own])
-    chunks = tuple(map(common_chunks, along))
-
-    def recut(operand: Operand) -> Operand:
-        _, data, axes = operand
-        wanted = {
-            own: (1,) if data.shape[own] == 1 else chunks[axis]
-            for own, axis in enumerate(axes or ())
-            if not math.isnan(data.shape[own])
-        }
-        changes = {own: sizes for own, sizes in wanted.items() if sizes != data.chunks[own]}
-        return operand._replace(data=data.rechunk(changes)) if changes else operand
-
-    return list(map(recut, operands)), chunks
-
-
-def common_chunks(each: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-    """Chunks that end wherever any of `each` does."""
-    unknown = [math.isnan(sum(sizes)) for sizes in each]
-    if any(unknown):
-        if not all(unknown) or len(set(map(len, each))) > 1:
-            raise ValueError("cannot line up chunks of unknown size; call compute_chunk_sizes()")
-        return each[0]
-    if len(set(each)) <= 1:
-        return each[0] if each else (1,)
-    ends = sorted({end for sizes in each for end in itertools.accumulate(sizes, initial=0)})
-    return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
-
-
-def merged(partials: Array, axes: tuple[int, ...], merge: Callable[..., object]) -> Array:
-    """One block along `axes`, from `merge(*blocks)` over a tree that only the chunks decide."""
-    cut = [axis for axis in axes if partials.numblocks[axis] > 1]
-    if not cut:
-        return partials
-    step = partial(_tasks.merge_blocks, merge)
-    result: Array = dask_array().reduction(
-        partials,
-        step,
-        step,
-        axis=tuple(cut),
-        keepdims=True,
-        dtype=object,
-        split_every=dict.fromkeys(cut, FAN_IN if len(cut) == 1 else 2),
-        name="merge",
-        concatenate=False,
-        meta=np.empty((0,) * partials.ndim, object),
-    )
-    return result
-
-
-def results_of(job: Job, partials: Array, indexed: tuple[int, ...]) -> list[Array]:
+def results_of(shared: _tasks.Shared, partials: Array, indexed: tuple[int, ...]) -> list[Array]:
     """One array for each op. The kept axes keep their chunks, and the bins are one chunk."""
     blockwise, every_axis = dask_array().blockwise, tuple(range(partials.ndim))
-    states = merged(partials, indexed, partial(_tasks.merge_partials, job))
-    new_axes = dict(enumerate(job.sizes, partials.ndim))
-    axes = (*every_axis[: job.axis], *new_axes, *every_axis[job.axis + len(indexed) :])
+    aggregation = shared.aggregation
+    states = merged(partials, indexed, partial(_tasks.merge_partials, shared))
+    new_axes = dict(enumerate(shared.sizes, partials.ndim))
+    axes = (*every_axis[: shared.axis], *new_axes, *every_axis[shared.axis + len(indexed) :])
     finished = blockwise(
-        partial(_tasks.finish, job),
+        partial(_tasks.finish, shared),
         axes,
         states,
         every_axis,
@@ -317,8 +235,8 @@ def results_of(job: Job, partials: Array, indexed: tuple[int, ...]) -> list[Arra
             finished,
             axes,
             align_arrays=False,
-            token=statistic.op,
-            meta=np.empty((0,) * len(axes), statistic.dtype),
+            token=op,
+            meta=np.empty((0,) * len(axes), dtype),
         )
-        for at, statistic in enumerate(job.recipe.wanted)
+        for at, (op, dtype) in enumerate(zip(aggregation.ops, aggregation.dtypes, strict=True))
     ]

@@ -1,0 +1,193 @@
+"""Group-by reductions into a new tensor: parse a request, fold it into states, finalize those."""
+
+from ctensor._array.convert cimport require_device, writable_target
+from ctensor._array.tensor cimport TensorBase
+from ctensor._core.abi cimport Scatter, product
+from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
+from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
+from ctensor._indexed.states cimport Aggregation, States, aggregation_for, new_states
+
+from ctensor._array.calling.out import deliver_each
+from ctensor._core.overflow import Deferred
+from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matching_outs
+from ctensor._indexed.groups.order_statistics import order_statistics, read_fractions
+from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
+from ctensor._indexed.types import RAISE, Aggregates, named_results
+
+__all__ = ["Aggregates", "aggregate", "aggregation_of", "fold", "named_results", "states_for"]
+
+cdef frozenset ordered_ops = frozenset(ORDERED_OPS)
+
+
+def aggregate(
+    index, values=1, op="sum", *, size=None, axis=0, source=None, weights=None, where=None,
+    mode=RAISE, summation="reproducible", fill_value=None, dtype=None, skipna=False, ddof=0,
+    min_count=0, q=None, out=None,
+):
+    """Reduce `values` by the labels in `index`, into a new tensor.
+
+    index: non-negative integers of any shape, a tuple of them for a grid of bins, a Plan or Bins.
+    values: a scalar, or an array whose axes from `axis` broadcast against `index`; its other axes
+        are kept. With `source`, update k reads `values[source[k]]` along `axis`.
+    op: sum, prod, min, max, any, all, count, mean, var, std, first, last, argmin, argmax,
+        logsumexp, median, quantile or nunique. A tuple of them shares the work and returns a named
+        tuple; `fill_value`, `dtype` and `out` may then be tuples too.
+    size: the number of bins; by default, that of `out` or one more than the largest label.
+    weights, where: broadcast against `index` or, if they have more axes than it, against the
+        updates. Weights apply to sum, mean, var and std.
+    fill_value: what empty bins get instead of their op's default.
+    skipna: leave NaN values out.
+    ddof: var and std divide by the count, or the total weight, less this.
+    min_count: a bin with fewer values counts as empty, and an empty float sum or prod is NaN.
+    q: for quantile, a number from 0 to 1; a sequence of them adds a leading axis.
+
+    An update is skipped if its label, value, source, weight or condition is masked.
+    `mode`, `summation` and overflow are as in `scatter_into`. `out` is never left half written.
+    """
+    cdef bint is_single = isinstance(op, str)
+    cdef tuple ops = (op,) if type(op) is str else read_ops(op)
+    cdef tuple outs = None, targets = None
+    if out is not None:
+        outs = tuple(one_per_op(out, read_ops(ops), "out", shared=False))
+        targets = tuple([None if given is None else writable_target(given) for given in outs])
+    if not (is_plain_operand(values) and is_plain_operand(outs)):
+        require_matching_outs(read_ops(ops), outs or [None] * len(ops), values, weights, fill_value)
+        values, dtype = exact_beside_nulls(values, ops, skipna, dtype, fill_value, min_count)
+
+    cdef Request request = for_groups(
+        index, values, size, axis, source, weights, where, mode, summation,
+        targets and sizing(targets, ops, q),
+    )
+    out_dtypes = targets and check_targets(request, targets, ops, q)
+    if q is None and not has_order_statistic(ops):
+        op = op if is_single else ops
+        results = folded(request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes)
+    else:
+        results = with_order_statistics(
+            request, ops, dtype, fill_value, skipna, ddof, min_count, out_dtypes, q
+        )
+
+    if outs is not None:
+        results = deliver_each(results, outs)
+    if request.errors & NPY_FPE_OVERFLOW:
+        report_overflow(b"aggregate")
+    return results[0] if is_single else named_results(ops, *results)
+
+
+cdef list folded(Request request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes):
+    """The results of ops that have a reducer. Any overflow is left in `request.errors`."""
+    cdef Aggregation aggregation = aggregation_of(
+        request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes
+    )
+    cdef int after = request.axis + len(request.sizes)
+    aggregation = aggregation.for_rows(
+        product(request.table.shape, request.axis),
+        product(request.table.shape + after, request.table.ndim - after),
+        request.is_masked_by_element(),
+    )
+    cdef States states = fold(request, states_for(request, aggregation))
+    cdef list results = states.finalize()
+    request.errors = NPY_FPE_OVERFLOW if states.overflowed else 0
+    return results
+
+
+cpdef Aggregation aggregation_of(
+    Request request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes
+):
+    """What these options of `aggregate` compute from operands with the request's dtypes."""
+    cdef int weights = -1 if request.weights is None else request.weights.layout.dtype
+    return aggregation_for(
+        op, request.values.layout.dtype, weights, request.product_dtype(), dtype, fill_value,
+        skipna, ddof, min_count, out_dtypes, request.summation,
+    )
+
+
+cpdef States states_for(Request request, Aggregation aggregation):
+    """Fresh states for the request's table."""
+    request.require_room(aggregation.cell_bytes)
+    cdef int after_ndim = request.table.ndim - request.axis - len(request.sizes)
+    return new_states(aggregation, request.backend, &request.table, request.axis, after_ndim)
+
+
+cpdef States fold(Request request, States states):
+    """Apply the request's updates to `states`, after any that they hold, and return them.
+
+    If a label is invalid, this raises, and the states keep the updates that they had.
+    """
+    cdef Scatter work
+    if not request.has_table(&states.layout) or states.backend is not request.backend:
+        raise ValueError(f"updates for a table of shape {request.shape} do not fit these states")
+    states.describe(&work)
+    work.negate, request.errors = False, 0
+    if request.run(&work):
+        states.is_fresh = False
+    if request.errors & NPY_FPE_OVERFLOW and states.aggregation.reports_overflow:
+        states.overflowed = True
+    if states.bin_counts is not None:
+        fold(request.for_counting(), states.bin_counts)
+    return states
+
+
+cdef inline bint has_order_statistic(tuple ops) except -1:
+    for op in ops:
+        if op in ordered_ops:
+            return True
+    return False
+
+
+cdef list with_order_statistics(
+    Request request, tuple ops, dtype, fill_value, skipna, ddof, min_count, out_dtypes, q
+):
+    """The results of `ops`, of which some need all of a group's values at once."""
+    request.check_shapes()
+    if q is not None and "quantile" not in read_ops(ops):
+        raise ValueError(f"q applies to quantile, not to {', '.join(ops)}")
+    if request.weights is not None and not any([op in OPS and OPS[op].weighted for op in ops]):
+        raise ValueError(f"weights apply to sum, mean, var and std, not to {', '.join(ops)}")
+    dtypes = one_per_op(dtype, ops, "dtype")
+    if len(ops) > 1 and not isinstance(dtype, (tuple, list)):
+        dtypes = [dtype if follows_values(op) else None for op in ops]
+    fills, stored = one_per_op(fill_value, ops, "fill_value"), one_per_op(out_dtypes, ops, "out")
+    options = list(zip(ops, dtypes, fills, stored))
+
+    names, dtypes, fills, stored = zip(*[each for each in options if each[0] in ordered_ops])
+    with Deferred() as conversion:
+        found = order_statistics(request, names, dtypes, fills, stored, skipna, min_count, q)
+    results = dict(zip(names, found))
+    if len(names) < len(ops):
+        names, dtypes, fills, stored = zip(*[each for each in options if each[0] in OPS])
+        found = folded(request, names, dtypes, fills, skipna, ddof, min_count, stored)
+        results.update(zip(names, found))
+    request.errors |= NPY_FPE_OVERFLOW if conversion.overflowed else 0
+    return [results[op] for op in ops]
+
+
+cdef bint follows_values(op) except -1:
+    """Whether a `dtype` that several ops share applies to this one."""
+    return callable(OPS[op].dtype) if op in OPS else op != "nunique"
+
+
+cdef tuple leading_shape(op, q):
+    """The axes that a result has before those of the table."""
+    return read_fractions(q).values.shape if op == "quantile" else ()
+
+
+cdef tuple sizing(tuple targets, tuple ops, q):
+    """The targets without their leading axes, so that their shapes can stand in for `size`."""
+    views = []
+    for target, op in zip(targets, ops):
+        axes = len(leading_shape(op, q))
+        if target is not None and target.ndim >= axes and 0 not in target.shape[:axes]:
+            views.append(target[(*[0] * axes, ...)] if axes else target)
+    return tuple(views)
+
+
+cdef tuple check_targets(Request request, tuple targets, tuple ops, q):
+    """Raise unless each target can take its result. Returns their dtypes."""
+    for target, op in zip(targets, ops):
+        if target is not None:
+            require_device(<TensorBase> target, request.backend)
+            shape = (*leading_shape(op, q), *request.shape)
+            if target.shape != shape:
+                raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
+    return tuple([None if target is None else target.dtype for target in targets])
