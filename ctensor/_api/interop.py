@@ -15,7 +15,7 @@ import numpy as np
 from ctensor._api import conversion, creation, joining
 from ctensor._api.introspection import API_VERSIONS
 from ctensor._api.ufunc import apply_at
-from ctensor._array.dispatch import is_sparse, on_device, run_politely
+from ctensor._array.dispatch import is_sparse, on_device, run_deferring
 from ctensor._array.foreign_calls import take_over
 from ctensor._array.tensor import TensorBase
 
@@ -98,7 +98,7 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **k
         return NotImplemented
     if method == "at" and isinstance(inputs[0], TensorBase):
         return apply_at(ufunc, *inputs)
-    return run_politely(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+    return run_deferring(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
 
 def array_function(
@@ -114,7 +114,7 @@ def array_function(
         # The other library gets its turn, with ndarrays where there were tensors.
         args = tuple(map(_as_list, args))
         kwargs = {name: _as_list(value) for name, value in kwargs.items()}
-        return NotImplemented if on_device(args) else run_politely(function, args, kwargs)
+        return NotImplemented if on_device(args) else run_deferring(function, args, kwargs)
     elsewhere = on_device(self, args, *kwargs.values())
     position = OWN_KERNELS.get(function, len(args))
     if (
@@ -129,9 +129,9 @@ def array_function(
         if own is not None and _accepts(own, args, kwargs):
             return own(*args, **kwargs)
     if elsewhere:
-        return run_politely(function, args, kwargs)
+        return run_deferring(function, args, kwargs)
     # Skipping the dispatch keeps a tensor inside some other container from coming back here.
-    return run_politely(getattr(function, "_implementation", function), args, kwargs)
+    return run_deferring(getattr(function, "_implementation", function), args, kwargs)
 
 
 def torch_function(

@@ -75,7 +75,8 @@ def _reduction(
 
     @functools.wraps(plain)
     def reduce(*args: Any, **keywords: Any) -> Any:
-        if function is not None and len(args) == 1:  # the commonest forms need no translating
+        # One operand, with at most an integer `axis=` and `keepdims=`, needs no translating.
+        if function is not None and len(args) == 1:
             if not keywords:
                 return run(function, args, keywords)
             if type(keywords.get("axis")) is int and keywords.keys() <= _NUMPYS_KEYWORDS:

@@ -97,10 +97,12 @@ class Quotient:
     ) -> Tensor: ...
 
 
-class Product(Binary): ...
+class Product(Binary):
+    """As a function, it also takes the axes that it contracts."""
 
 
-class TwoResults: ...
+class TwoResults:
+    """It returns a pair, and is no method."""
 
 
 EXTRA_KEYWORDS: dict[type, str] = {Scaled: "alpha", Quotient: "rounding_mode"}
@@ -298,15 +300,15 @@ def _signature(declaration: Callable[..., Any], in_place: bool) -> inspect.Signa
 
 
 def method_of(
-    ufunc: Ufunc[Form], run: Callable[..., Tensor] | None = None, *, in_place: bool = False
+    ufunc: Ufunc[Form], instead: Callable[..., Tensor] | None = None, *, in_place: bool = False
 ) -> Method[Form]:
     """`ufunc` with the tensor as its first operand, and with `in_place` as its `out` too.
 
     ndarray lacks these methods, so they are PyTorch's, and take no `out` by position. Where
-    PyTorch also takes other dtypes, `run` stands in for the ufunc.
+    PyTorch also takes other dtypes, the method calls `instead`.
     """
     others = ufunc.nin - 1
-    function: Callable[..., Tensor] = run or cast(Any, ufunc)
+    function: Callable[..., Tensor] = instead or cast(Any, ufunc)
     advice = "; to scale the operand, write alpha=" if ufunc._form is Scaled else ""
 
     def method(self: Tensor, /, *args: Any, **keywords: Any) -> Tensor:
@@ -323,7 +325,7 @@ def method_of(
 
 
 def method_pair(
-    ufunc: Ufunc[Form], run: Callable[..., Tensor] | None = None
+    ufunc: Ufunc[Form], instead: Callable[..., Tensor] | None = None
 ) -> tuple[Method[Form], Method[Form]]:
     """A method such as `add`, and its in-place twin `add_`."""
-    return method_of(ufunc, run), method_of(ufunc, run, in_place=True)
+    return method_of(ufunc, instead), method_of(ufunc, instead, in_place=True)

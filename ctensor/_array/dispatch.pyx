@@ -287,7 +287,7 @@ cpdef object run(object function, tuple args, dict kwargs):
     return execute(function, args, kwargs, True)
 
 
-cpdef object run_politely(object function, tuple args, dict kwargs):
+cpdef object run_deferring(object function, tuple args, dict kwargs):
     """As `run`, but an operand from pandas, xarray or the like may take the call over."""
     return execute(function, args, kwargs, False)
 

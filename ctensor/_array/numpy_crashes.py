@@ -54,7 +54,7 @@ def _repeat(args: Arguments, kwargs: dict[str, Any]) -> Arguments:
     length = math.prod(shape) if axis is None else shape[normalize_axis_index(axis, len(shape))]
     if counts.dtype.kind in "iuf":
         total = float(counts.sum(dtype=np.float64)) * (length if counts.size == 1 else 1)
-        _require_room(total)
+        _require_possible_size(total)
     return args
 
 
@@ -63,11 +63,11 @@ def _tile(args: Arguments, kwargs: dict[str, Any]) -> Arguments:
     counts = np.asarray(_argument(args, kwargs, 1, "reps"))
     if counts.dtype.kind in "iu":
         size = int(np.size(_argument(args, kwargs, 0, "A")))
-        _require_room(size * math.prod(count or 1 for count in counts.ravel().tolist()))
+        _require_possible_size(size * math.prod(count or 1 for count in counts.ravel().tolist()))
     return args
 
 
-def _require_room(total: float) -> None:
+def _require_possible_size(total: float) -> None:
     if total >= 2**62:
         raise ValueError("the repeats add up to more elements than an array can have")
 
