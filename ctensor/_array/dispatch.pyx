@@ -40,15 +40,20 @@ cdef dict methods = {
     getattr(np, name): getattr(np.ndarray, name)
     for name in "all any argmax argmin max mean min prod std sum var".split()
 }
-cdef dict guards = numpy_crashes.GUARDS
+cdef dict guards = with_implementations(numpy_crashes.GUARDS)
 cdef CpuBackend cpu = HOST
-cdef dict loop_tables = cpu.loop_tables, reductions = cpu.reductions
+cdef dict loop_tables = cpu.loop_tables, reductions = with_implementations(cpu.reductions)
 cdef object power_ufunc = cpu.power_ufunc
 cdef object clip = np.clip, clip_implementation = getattr(np.clip, "_implementation", np.clip)
 cdef object power = np.power, matmul = np.matmul
 cdef tuple REPEATABLE = (list, tuple, str, bytes, bytearray, TypedArray, deque)
 cdef object memory_map = np.memmap
 cdef object device_runner = None
+
+
+cdef dict with_implementations(dict table):
+    """`__array_function__` passes on the function behind NumPy's dispatcher, so list that too."""
+    return table | {getattr(key, "_implementation", key): value for key, value in table.items()}
 
 
 def register_device_runner(runner):

@@ -89,8 +89,7 @@ def _guards() -> dict[object, Guard]:
     for ufunc in vars(np).values():
         if isinstance(ufunc, np.ufunc):
             guards[ufunc.accumulate], guards[ufunc.reduceat] = partial(_scan, 3), partial(_scan, 4)
-    # `__array_function__` passes on the function behind the dispatcher.
-    return guards | {getattr(key, "_implementation", key): guard for key, guard in guards.items()}
+    return guards
 
 
 GUARDS = _guards()

@@ -93,12 +93,7 @@ cdef class CpuBackend(Backend):
 
     loop_tables = loops.LOOP_TABLES
     power_ufunc = staticmethod(loops.power_ufunc)
-    # `__array_function__` passes on the function behind NumPy's dispatcher.
-    reductions = {
-        key: kernel
-        for function, kernel in (reduce.REDUCTIONS | dot.DOT_PRODUCTS).items()
-        for key in (function, getattr(function, "_implementation", function))
-    }
+    reductions = reduce.REDUCTIONS | dot.DOT_PRODUCTS
     pack_mask = staticmethod(mask.PackedMask)
 
     cdef bint check(self, const Access* access) except -1:
