@@ -79,15 +79,12 @@ def group_softmax(
         scores = call(np.where, visible, request.flat_values(), wanted.type(-math.inf))
     scores = dense(scores, np.promote_types(wanted, FLOAT32))
     is_copy, scores = scores is not given, shaped(scores, request.extents)
-    visits = suits_visits(scores, grouping)
-    if grouping is None and (visits or scores.is_cuda):
-        grouping = sort_labels(labels, bins)
-    if visits and grouping is not None and int(grouping[0][-1]) < len(labels):
-        result = filled(scores.shape, nothing, scores.dtype, device)
-    else:
-        result = scores if is_copy and not log else new(scores.shape, scores.dtype, device)
-    if visits and grouping is not None:
-        HOST.softmax_by_group(*grouping, scores, result, bool(log))
+    result = scores if is_copy and not log else new(scores.shape, scores.dtype, device)
+    if suits_visits(scores, grouping):
+        offsets, order = grouping or sort_labels(labels, bins)
+        if int(offsets[-1]) < len(labels):  # the kernel does not write dropped members
+            result = filled(scores.shape, nothing, scores.dtype, device)
+        HOST.softmax_by_group(offsets, order, scores, result, bool(log))
     else:
         softmax_by_scatters(labels, bins, grouping, scores, result, bool(log))
     return dense(shaped(result, request.updates_shape), wanted)
@@ -103,11 +100,12 @@ def suits_visits(scores: Tensor, grouping: Grouping | None) -> bool:
 def softmax_by_scatters(
     labels: Tensor, bins: int, grouping: Grouping | None, values: Tensor, result: Tensor, log: bool
 ) -> None:
-    """Two scatters find each group's peak and total. On a GPU they share the `grouping`."""
+    """Two scatters find each group's peak and total. On a GPU they share one sort."""
     normalize = backend_for(values.device).normalize
     groups: Tensor | Plan = labels
-    if values.is_cuda and grouping is not None:
-        groups = Plan._assemble(labels, *grouping, (bins,), ("drop",), None)
+    if values.is_cuda:
+        offsets, order = grouping or sort_labels(labels, bins)
+        groups = Plan._assemble(labels, offsets, order, (bins,), ("drop",), None)
     table = (values.shape[0], bins, values.shape[2])
     # Both start a step short of their identities, so that a group of only -inf gives no NaN.
     peaks = filled(table, float(np.finfo(values.dtype).min), values.dtype, values.device)

@@ -1,6 +1,6 @@
 // The innermost arithmetic of _cpu/groups/softmax.pyx and edges.pyx.
 //
-// Packs of eight elements fix the order of every sum, whatever the width of the processor's vectors.
+// Packs of eight elements fix the order of every sum, whatever the width of the vectors.
 #pragma once
 
 #include <limits>
