@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ctensor._array.calling.types import ArrayLike
 from ctensor._array.convert import as_tensor, copy_of, point_labels
-from ctensor._indexed.grid.bins import (
-    common_dtype,
-    require_coordinates,
-    require_matching_units,
-    require_usable,
-)
+from ctensor._indexed.grid.bins import require_coordinates, require_usable
 from ctensor._indexed.grid.edges import (
     Ranges,
     for_numpy,
     grid_axes,
     has_histogram_form,
-    is_sequence_of_columns,
     vector_axis,
 )  # fmt: skip
-from ctensor._indexed.grid.frames import split_if_mixed
+from ctensor._indexed.grid.samples import (
+    common_dtype,
+    is_sequence_of_columns,
+    require_matching_units,
+    split_if_mixed,
+)
 from ctensor.dask._chunks import as_dask
 
 if TYPE_CHECKING:

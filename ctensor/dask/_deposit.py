@@ -16,8 +16,9 @@ from ctensor._core.dtype import as_dtype
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed.bounds import on_host
 from ctensor._indexed.grid import transfer
-from ctensor._indexed.grid.frames import split_if_mixed
 from ctensor._indexed.grid.geometry import Geometry, Positions, read_geometry, shape_error
+from ctensor._indexed.grid.samples import split_if_mixed
+from ctensor._indexed.grid.staging import computable
 from ctensor._indexed.grid.transfer import GridSummation
 from ctensor._indexed.indexer import read_sizes
 from ctensor._indexed.request import device_of
@@ -74,7 +75,7 @@ def deposit(
     result_dtype = default_dtype(values) if dtype is None else as_dtype(dtype)
     transfer.require_grid(sizes, result_dtype, len(columns))
     require_lined_up(columns, values, sizes)
-    shared = Shared(sizes, transfer.computable(result_dtype), geometry, summation)
+    shared = Shared(sizes, computable(result_dtype), geometry, summation)
     # A trial with no points raises now what would otherwise be raised by every task.
     trial = shared._replace(shape=(0,) * len(columns))
     no_values = np.empty(0, values.dtype) if hasattr(values, "dtype") else values

@@ -16,8 +16,9 @@ from ctensor._array.convert import as_tensor
 from ctensor._core.overflow import report_overflow
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed.aggregate import fold, states_for
-from ctensor._indexed.grid.bins import Bins, read_sample
+from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.grid.edges import AxisBins
+from ctensor._indexed.grid.samples import read_sample
 from ctensor._indexed.request import parse
 from ctensor._indexed.states import Aggregation, States
 from ctensor._indexed.types import Modes

@@ -27,7 +27,7 @@ from ctensor._indexed.grid.edges import (
     reach_of,
     vector_axis,
 )  # fmt: skip
-from ctensor._indexed.grid.frames import common_dtype, read_sample, require_matching_units
+from ctensor._indexed.grid.samples import common_dtype, read_sample, require_matching_units
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -20,7 +20,6 @@ from ctensor._array.tensor import TensorBase
 from ctensor._array.views import reshaped
 from ctensor._core.storage import backend_for
 from ctensor._indexed.bounds import on_host
-from ctensor._indexed.grid.frames import is_sequence_of_columns as is_sequence_of_columns
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -14,7 +14,7 @@ from ctensor._array.convert import as_array, as_tensor, copy_of, same_units, unm
 from ctensor._array.tensor import TensorBase
 from ctensor._core.device import device as Device
 from ctensor._core.grid import MODES, GridCall, may_overlap
-from ctensor._indexed.grid.frames import all_shown, require_matching_units, split_if_mixed
+from ctensor._indexed.grid.samples import all_shown, require_matching_units, split_if_mixed
 from ctensor._indexed.indexer import modes_of
 from ctensor._indexed.request import operand
 from ctensor._indexed.types import Modes

@@ -49,7 +49,7 @@ from ctensor._indexed.grid.edges import (
     reach_of,
     vector_axis,
 )  # fmt: skip
-from ctensor._indexed.grid.frames import (
+from ctensor._indexed.grid.samples import (
     all_shown,
     common_dtype,
     is_sequence_of_columns,

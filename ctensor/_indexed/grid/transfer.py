@@ -25,7 +25,6 @@ from ctensor._array.views import stretched
 from ctensor._core.grid import may_overlap
 from ctensor._core.overflow import report_overflow
 from ctensor._core.storage import backend_for
-from ctensor._indexed.grid.frames import all_shown
 from ctensor._indexed.grid.geometry import (
     KERNEL_DTYPES,
     Placement,
@@ -36,6 +35,7 @@ from ctensor._indexed.grid.geometry import (
     read_points,
     refusal,
 )
+from ctensor._indexed.grid.samples import all_shown
 from ctensor._indexed.grid.staging import (
     Grid,
     Staged,
