@@ -22,7 +22,7 @@ from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
 from ctensor._cpu.groups.hash cimport count_by_hashing, fresh_seed
-from ctensor._cpu.groups.indices cimport Indices, index_at
+from ctensor._cpu.groups.indices cimport Indices, address_of, index_at
 from ctensor._cpu.groups.select cimport (
     TILE_COLUMNS, Tile, Wanted, count_distinct, fill_row, masked, select_together, select_words,
     sort_columns, suits_network, word_in,
@@ -142,11 +142,16 @@ cdef class Spread(ByLabel):
 
     cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
         cdef int64_t[::1] words = self.words, block = space.picks
-        cdef int64_t count = slots.shape[0], k
+        cdef Field field = self.field
+        cdef const char* labels = address_of(self.labels)
+        cdef int64_t count = slots.shape[0], label_size = self.labels.size, k
         for k in range(min(count, LOOKAHEAD)):
             prefetch(&words[slots[k]])
-        load_words(&self.field, first, NULL, count, &block[0])
+        load_words(&field, first, NULL, count, &block[0])
         for k in range(count):
+            if k % 8 == 0:  # the next block arrives while these stores wait
+                prefetch_at(field.data, first + BLOCK + k, field.stride)
+                prefetch_at(labels, first + BLOCK + k, label_size)
             prefetch(&words[slots[min(k + LOOKAHEAD, count - 1)]])
             words[slots[k]] = block[k]
         return True
