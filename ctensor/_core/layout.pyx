@@ -1,11 +1,16 @@
 """Stride algebra. Nothing here touches the memory that a view describes."""
 
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject
 from libc.stdint cimport INT64_MAX, int64_t
 
 from ctensor._core.abi cimport MAX_DIMS, View, item_size
 
 from numpy.exceptions import AxisError
+
+
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* error) except? -1
 
 
 cdef int read_extents(object sizes, int64_t* extents, str what) except -1:
@@ -29,14 +34,16 @@ cdef int read_extents(object sizes, int64_t* extents, str what) except -1:
 
 
 cdef tuple as_tuple(const int64_t* extents, int count):
+    if count == 1:  # the usual case needs no list
+        return (extents[0],)
     return tuple([extents[d] for d in range(count)])
 
 
 cdef int normalize_axis(object axis, int ndim) except -1:
-    axis = PyNumber_Index(axis)
-    if not -ndim <= axis < ndim:
-        raise AxisError(axis, ndim)
-    return axis + ndim if axis < 0 else axis
+    cdef Py_ssize_t number = PyNumber_AsSsize_t(axis, NULL)  # which clips huge ones
+    if not -ndim <= number < ndim:
+        raise AxisError(PyNumber_Index(axis), ndim)
+    return number + ndim if number < 0 else number
 
 
 cdef int64_t checked_count(const View* view) except -1:

@@ -149,6 +149,7 @@ cpdef Backend backend_for(object device):
 
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 cdef class Storage:
     """Storage(size=0, dtype=None, device=None)
 

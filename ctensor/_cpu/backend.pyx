@@ -38,7 +38,7 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef enum:
-    TINY_BYTES = 256  # up to here, making an ndarray costs more than the work on it
+    TINY_BYTES = 4096  # up to here, making an ndarray costs more than the work on it
     # From here, a tensor starts on a cache line, so that streamed stores fill whole lines.
     ALIGNED_FROM = 16 << 20
     LINE = 64

@@ -56,7 +56,7 @@ cdef int read_modes(object mode, int count, int* modes, bint from_end) except -1
 cdef TensorBase index_tensor(object index, str what, Backend backend):
     """A private integer tensor on `backend`'s device, or where it is if that is None."""
     cdef TensorBase tensor
-    if isinstance(index, TensorBase) or cnp.PyArray_Check(index):
+    if cnp.PyArray_Check(index) or isinstance(index, TensorBase):
         tensor = snapshot(index)
     else:
         tensor = snapshot(bounds.integers_from_python(index, what))
@@ -71,6 +71,8 @@ cdef TensorBase index_tensor(object index, str what, Backend backend):
 
 
 cdef tuple index_tensors(object indices, Backend backend):
+    if type(indices) is tuple and len(<tuple> indices) == 1:  # the usual case needs no list
+        return (index_tensor((<tuple> indices)[0], "index", backend),)
     cdef tuple tensors = tuple([index_tensor(index, "index", backend) for index in indices])
     if not 0 < len(tensors) <= MAX_DIMS:
         raise IndexError(f"an index tuple needs 1 to {MAX_DIMS} entries, not {len(tensors)}")

@@ -1,5 +1,7 @@
 """Group-by reductions into a new tensor: parse a request, fold it into states, finalize those."""
 
+cimport numpy as cnp
+
 from ctensor._array.convert cimport require_device, writable_target
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport Scatter, product
@@ -13,6 +15,8 @@ from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matchi
 from ctensor._indexed.groups.order_statistics import order_statistics, read_fractions
 from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
 from ctensor._indexed.types import RAISE, Aggregates, named_results
+
+cnp.import_array()
 
 __all__ = ["Aggregates", "aggregate", "aggregation_of", "fold", "named_results", "states_for"]
 

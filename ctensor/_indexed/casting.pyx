@@ -21,6 +21,7 @@ from ctensor._array.views import stretched
 cnp.import_array()
 
 cdef dict SUMMATION_CODES = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
+cdef object default_summation = "reproducible"
 
 
 cdef class Op:
@@ -68,6 +69,8 @@ cdef Op read_op(object op):
 
 
 cdef int read_summation(object summation) except -1:
+    if summation is default_summation:
+        return REPRODUCIBLE
     code = SUMMATION_CODES.get(summation) if isinstance(summation, str) else None
     if code is None:
         known = ", ".join(SUMMATION_CODES)

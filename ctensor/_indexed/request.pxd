@@ -1,4 +1,5 @@
 cimport cython
+cimport numpy as cnp
 
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport Scatter, View
@@ -45,4 +46,9 @@ cdef class Request:
 
 cdef Request for_groups(index, values, size, axis, source, weights, where, mode, summation, targets)
 cdef Request for_target(TensorBase table, tuple axes, int position, bint along, summation)
-cdef bint is_plain_operand(object operand) except -1
+cdef bint is_plain_object(object operand) except -1
+
+
+cdef inline bint is_plain_operand(object operand) except -1:
+    """Whether `operand` can have no mask, null, unit or label."""
+    return operand is None or cnp.PyArray_CheckExact(operand) or is_plain_object(operand)

@@ -7,6 +7,7 @@ Only the labels' values are checked later, by the kernel that reads them or by `
 
 cimport cython
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcmp
 
@@ -299,17 +300,20 @@ cdef Request for_groups(
     if not all_plain(index, values, source, weights, where):
         request.foreign = ForeignOperands(index, values, source, weights, where, True)
         index, values, source, weights, where = request.foreign.data
-    cdef Backend backend = gpu_of(values) or gpu_of(weights) or gpu_of(source) or gpu_of(where)
-    request.backend = backend or gpu_among(index) or gpu_among(targets) or host_backend
+    cdef Backend backend = with_gpu_of(weights, with_gpu_of(values, host_backend))
+    backend = with_gpu_of(where, with_gpu_of(source, backend))
+    request.backend = with_gpu_of(targets, with_gpu_of(index, backend))
     request.summation = read_summation(summation)
     set_index(request, index, source, mode, False)
     request.values = operand_on(values, request.backend)
     if weights is not None:
         request.weights, request.factors = operand_on(weights, request.backend), (values, weights)
-    cdef int covered = 0 if values is NO_VALUES else find_axis(request, axis)
+    cdef View common
+    broadcast_indices(request.index.arrays, &common)
+    cdef int covered = 0 if values is NO_VALUES else find_axis(request, axis, common.ndim)
     set_where(request, where, request.values.layout.ndim - request.axis - covered)
     if covered and request.source is None:
-        match_index(request)
+        match_index(request, &common)
     request.sizes = find_sizes(request, size, targets)
     lay_out_table(request, covered)
     return request
@@ -342,7 +346,7 @@ def parse_index(index, size, source, mode):
 
 def device_of(*operands):
     """The GPU that some operand is on, or else the CPU."""
-    return (gpu_among(operands) or host_backend).device
+    return with_gpu_of(operands, host_backend).device
 
 
 def operand(data, device):
@@ -350,32 +354,22 @@ def operand(data, device):
     return operand_on(data, backend_for(device))
 
 
-cdef inline Backend gpu_of(object operand):
-    cdef Backend backend
-    if operand is None or cnp.PyArray_CheckExact(operand):
-        return None
-    if isinstance(operand, Indexer) and (<Indexer> operand).arrays is not None:
-        operand = (<Indexer> operand).arrays[0]
-    if not isinstance(operand, TensorBase):
-        return None
-    backend = steady(<TensorBase> operand).memory.backend
-    return None if backend.is_host else backend
-
-
-cdef Backend gpu_among(object operands):
-    """As `gpu_of`, for a tuple of operands or a single one."""
-    cdef Backend backend = None
-    if not isinstance(operands, tuple):
-        return gpu_of(operands)
-    for operand in <tuple> operands:
-        backend = backend or gpu_of(operand)
+cdef inline Backend with_gpu_of(object operand, Backend backend):
+    """`backend` if that is a GPU's, and otherwise that of `operand` or of a tuple's items."""
+    if operand is None or cnp.PyArray_CheckExact(operand) or not backend.is_host:
+        return backend
+    if isinstance(operand, TensorBase):
+        return steady(<TensorBase> operand).memory.backend
+    if isinstance(operand, Indexer):
+        operand = (<Indexer> operand).arrays
+    if isinstance(operand, tuple):
+        for item in <tuple> operand:
+            if not isinstance(item, tuple):
+                backend = with_gpu_of(item, backend)
     return backend
 
 
-cdef bint is_plain_operand(object operand) except -1:
-    """Whether `operand` can have no mask, null, unit or label. The usual kinds need no call."""
-    if operand is None or cnp.PyArray_CheckExact(operand):
-        return True
+cdef bint is_plain_object(object operand) except -1:
     if type(operand) is tuple and len(<tuple> operand) == 1:
         operand = (<tuple> operand)[0]
     # The labels of a Plan or Bins matter only beside those of another operand.
@@ -423,15 +417,13 @@ cdef TensorBase mask_on(object where, Backend backend):
     return mask if mask.memory.backend is backend else duplicate(mask, BOOL, backend)
 
 
-cdef int find_axis(Request request, axis) except -1:
+cdef int find_axis(Request request, axis, int index_ndim) except -1:
     """Set the first axis of the values that the index addresses, and return how many it does."""
-    cdef View index
-    broadcast_indices(request.index.arrays, &index)
     if request.values.layout.ndim == 0 and request.index._source_span is not None:
         # A scalar is the same, whichever row the Plan's source names.
         request.values = stretched(request.values, request.index._source_span)
     cdef int ndim = request.values.layout.ndim
-    cdef int covered = 1 if request.source is not None else index.ndim if ndim else 0
+    cdef int covered = 1 if request.source is not None else index_ndim if ndim else 0
     request.axis = normalize_axis(axis, ndim + (covered == 0))
     if request.axis + covered > ndim:
         raise ValueError(
@@ -441,13 +433,11 @@ cdef int find_axis(Request request, axis) except -1:
     return covered
 
 
-cdef int match_index(Request request) except -1:
+cdef int match_index(Request request, View* common) except -1:
     """Broadcast the index against the values. Labels stretch for that; a Plan or Bins do not."""
     cdef Indexer index = request.index
     cdef const int64_t* extents = request.values.layout.shape + request.axis
-    cdef View common
     cdef bint stretches = False
-    broadcast_indices(index.arrays, &common)
     for d in range(common.ndim):
         if common.shape[d] == 1 and extents[d] != 1 and index._sizes is None:
             common.shape[d], stretches = extents[d], True
@@ -469,7 +459,7 @@ cdef tuple find_sizes(Request request, size, targets):
     cdef int count = len(index.arrays), k
     if size is not None:
         return read_sizes(size, count)
-    for target in targets or ():
+    for target in () if targets is None else <tuple> targets:
         if target is not None and target.ndim >= request.axis + count:
             return target.shape[request.axis : request.axis + count]
     for k in range(count):
@@ -477,6 +467,8 @@ cdef tuple find_sizes(Request request, size, targets):
             raise ValueError(f"mode {'wrap' if index.modes[k] == WRAP else 'clip'!r} needs size")
     request.is_inferred = True
     arrays = index.arrays if request.foreign is None else request.foreign.visible(index.arrays)
+    if count == 1:  # the usual case needs no list
+        return (implied_size(arrays[0]),)
     return tuple([implied_size(labels) for labels in arrays])
 
 
@@ -501,7 +493,7 @@ cdef int lay_out_table(Request request, int covered) except -1:
     """The table has the values' shape, with the bins in place of the `covered` axes."""
     cdef const View* values = &request.values.layout
     cdef View* table = &request.table
-    cdef int count = len(request.sizes), d
+    cdef int count = len(request.sizes), is_huge, d
     cdef double cells = 1
     table.dtype, table.ndim = BOOL, values.ndim - covered + count
     if table.ndim > MAX_DIMS:
@@ -512,9 +504,10 @@ cdef int lay_out_table(Request request, int covered) except -1:
         elif d >= request.axis + count:
             table.shape[d] = values.shape[d - count + covered]
         else:
-            table.shape[d] = min(request.sizes[d - request.axis], INT64_MAX)
+            size = PyLong_AsLongLongAndOverflow(request.sizes[d - request.axis], &is_huge)
+            table.shape[d] = INT64_MAX if is_huge else size
         cells *= table.shape[d]
-    if cells > 2.0**62:
+    if cells > <double> (INT64_MAX // 2):
         bounds.require_room(8 * cells, request.sizes, request.is_inferred, request.backend.device)
     checked_count(table)
     set_dense_strides(table, False)

@@ -63,7 +63,7 @@ cpdef Aggregation aggregation_for(
         key = op
     else:
         key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes))
-    number = (((summation * 2 + skips) * 16 + weights + 1) * 16 + product + 1) * 16 + values
+    cdef int number = (((summation * 2 + skips) * 16 + weights + 1) * 16 + product + 1) * 16 + values
     cdef dict known = cache.get(key)
     found = None if known is None else known.get(number)
     if found is not None:
@@ -200,7 +200,8 @@ cdef class Aggregation:
         """The fastest form for updates that span `before` cells before the bins and `after` after."""
         if (before > 1 or after > 1) and not (self.skip_nan or masked_by_element):
             return self.variant(WHOLE_ROWS)
-        return self.variant(ROWS_WITH_GAPS) if after > 1 else self
+        # Four series or more are folded side by side, by the same vector loops as rows.
+        return self.variant(ROWS_WITH_GAPS) if after > 1 or before >= 4 else self
 
     def for_any_order(self):
         """The form whose extremes keep positions, to settle ties between interleaved parts."""
@@ -263,12 +264,11 @@ cdef States new_states(
     for k in range(shape.ndim):
         states.layout.shape[k] = shape.shape[k]
     states.cells = checked_count(&states.layout)
-    states.tables = [
-        new_table(
+    states.tables = [None] * aggregation.table_count
+    for k in range(aggregation.table_count):
+        states.tables[k] = new_table(
             backend, aggregation.reductions[k].reducer, states.cells, aggregation.table_dtypes[k]
         )
-        for k in range(aggregation.table_count)
-    ]
     if aggregation.bin_counting is not None:
         bins.ndim = shape.ndim - before_ndim - after_ndim
         for k in range(bins.ndim):
@@ -348,7 +348,9 @@ cdef class States:
         An overflow is only noted in `overflowed`, for the caller to report once `out` is written.
         """
         self.initialize()
-        results = [self.read(<Output> output, keep) for output in self.aggregation.outputs]
+        cdef list outputs = self.aggregation.outputs, results = [None] * len(outputs)
+        for k in range(len(outputs)):
+            results[k] = self.read(<Output> outputs[k], keep)
         if not keep:
             self.tables = None
         return results

@@ -36,6 +36,7 @@ cdef struct Loop:
 # Lists of Workspaces that no call is using. Acquiring their memoryviews anew would cost more than
 # a small scatter does.
 cdef list idle = []
+cdef list last_used = None  # kept apart, since `idle` would reallocate as it empties and refills
 
 
 cdef object aligned_bytes(int64_t size):
@@ -79,6 +80,9 @@ cdef class Workers:
     """The threads of one call, each with a Workspace."""
 
     def __dealloc__(self):
+        global last_used
+        with cython.critical_section(idle):
+            self.spaces, last_used = last_used, self.spaces
         if self.spaces is not None:
             idle.append(self.spaces)
 
@@ -103,12 +107,16 @@ cdef class Workers:
 
 cdef Workers workers_for(int64_t work):
     """As many workers as pay on a job that costs as much as moving `work` elements."""
+    global last_used
     cdef Workers workers = Workers.__new__(Workers)
     workers.count = threads_for(work)
-    try:
-        workers.spaces = idle.pop()
-    except IndexError:
-        workers.spaces = []
+    with cython.critical_section(idle):
+        workers.spaces, last_used = last_used, None
+    if workers.spaces is None:
+        try:
+            workers.spaces = idle.pop()
+        except IndexError:
+            workers.spaces = []
     try:
         while len(workers.spaces) < workers.count:
             workers.spaces.append(new_workspace(len(workers.spaces)))
@@ -123,4 +131,7 @@ cdef Workers workers_for(int64_t work):
 
 
 def release_workspaces():
+    global last_used
+    with cython.critical_section(idle):
+        _dropped, last_used = last_used, None
     del idle[:]

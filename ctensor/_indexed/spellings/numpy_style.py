@@ -33,6 +33,7 @@ from ctensor._indexed.request import device_of, implied_size
 from ctensor._indexed.scatter import scatter, write_changes
 from ctensor._indexed.spellings.masks import compress
 from ctensor._indexed.spellings.operands import (
+    ARRAYS,
     as_operand,
     as_table,
     destination,
@@ -99,7 +100,7 @@ def put_along_axis(arr: Target, indices: ArrayLike, values: ArrayLike, axis: int
 
 def as_numbers(index: ArrayLike) -> Tensor:
     """An integer tensor, in which booleans count as 0 and 1."""
-    data = index if isinstance(index, TensorBase) else integers_from_python(index, "index")
+    data = index if isinstance(index, ARRAYS) else integers_from_python(index, "index")
     return copy_of(as_tensor(data), np.uint8) if data.dtype.kind == "b" else as_index(data)
 
 

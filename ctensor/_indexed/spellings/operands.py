@@ -57,6 +57,8 @@ def as_operand(values: ArrayLike) -> Any:
 
     So do a mask and a unit, for `scatter` to honour.
     """
+    if type(values) is np.ndarray:
+        return as_tensor(values)
     if isinstance(values, TensorBase) or np.isscalar(values):
         return values
     if not is_plain(values) and is_annotated(values) and hasattr(values, "shape"):
