@@ -392,7 +392,7 @@ cdef class CudaBackend(Backend):
         if copy:
             view = tensor.clone()
         # The protocol forbids 0, but those who send it mean the legacy default stream.
-        if stream not in (None, 0, LEGACY_STREAM):
+        if stream is not None and stream not in (0, LEGACY_STREAM):
             self.mark_shared(view.memory)
             if stream != -1:
                 self.order_streams(LEGACY_STREAM, stream)
@@ -520,11 +520,3 @@ cdef class Loan:
             self.old.deleter(self.old)
         if self.new != NULL and self.new.deleter != NULL:
             self.new.deleter(self.new)
-
-
-def dot_rows(*operands):
-    return (<Strided> operands[-1]).memory.backend.dot_rows(*operands)
-
-
-def normalize(*operands):
-    return (<Strided> operands[-1]).memory.backend.normalize(*operands)

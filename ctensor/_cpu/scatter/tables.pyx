@@ -135,18 +135,21 @@ cdef bint read_counts(
     """Give each cell the count of its bin. Returns whether one is below `min_count`."""
     cdef int64_t row = work.row, bin = first // row % work.bins, left = row - first % row
     cdef int64_t done = 0, run, k, held
+    cdef bint fills = False
     while done < count:
         if row == 1:
             run = min(work.bins - bin, count - done)
             memcpy(&counts[done], work.counts + bin, run * sizeof(int64_t))
+            fills |= has_fewer(&counts[done], run, work.min_count)
             bin = 0
         else:
             run, held = min(left, count - done), work.counts[bin]
             for k in range(done, done + run):
                 counts[k] = held
+            fills |= held < work.min_count
             bin, left = bin + 1 if bin + 1 < work.bins else 0, row
         done += run
-    return has_fewer(&counts[0], count, work.min_count)
+    return fills
 
 
 cdef void fill_cells(

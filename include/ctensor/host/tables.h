@@ -1,6 +1,7 @@
 // The CPU's loops over a dense table of states, for each reducer.
 #pragma once
 
+#include "ctensor/host/loop.h"
 #include "ctensor/reducer_list.h"
 
 namespace ct::tables {
@@ -47,22 +48,27 @@ struct TableLoops {
 };
 
 template <class R, class As>
-constexpr Finalizer finalizer() {
-  if constexpr (!offers<R, As>) return nullptr;
-  // All states that are their own result share one loop for each type.
-  else if constexpr (R::in_cell && std::is_same_v<As, as::Value>)
-    return finalize<Set<typename R::State>, As>;
-  else return finalize<R, As>;
+Finalizer finalizer() {
+  if constexpr (!offers<R, As>) {
+    return nullptr;
+  } else if constexpr (R::in_cell && std::is_same_v<As, as::Value>) {
+    return finalize<Set<typename R::State>, As>;  // one copying loop for each type
+  } else if constexpr (!R::in_cell && std::is_same_v<ResultOf<R, As>, double>) {
+    constexpr Finalizer loop = finalize<R, As>;  // it may divide or take a logarithm
+    return CT_WIDEST(loop);
+  } else {
+    return finalize<R, As>;
+  }
 }
 
 template <class R>
-constexpr TableLoops loops_of() {
+TableLoops loops_of() {
 #define CT_FINALIZER(name) finalizer<R, as::name>(),
   return {reset<R>, merge<R>, {CT_RESULTS(CT_FINALIZER)}};
 #undef CT_FINALIZER
 }
 
-inline constexpr TableLoops TABLE_LOOPS[] = {
+inline const TableLoops TABLE_LOOPS[] = {
 #define CT_LOOPS(name, ...) loops_of<name>(),
     CT_REDUCERS(CT_LOOPS)
 #undef CT_LOOPS
