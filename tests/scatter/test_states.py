@@ -1,0 +1,104 @@
+"""Tables of reducer states outlive a call: they take more updates, merge, and become arrays."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+from ctensor._indexed.aggregate import aggregation_of, fold, states_for
+from ctensor._indexed.ops import OPS
+from ctensor._indexed.request import parse
+from tests.scatter.oracle import small_numbers
+from tests.support import assert_same
+
+BINS = 7
+# Positions count within one request, so they do not carry over to the next.
+UNNUMBERED = tuple(op for op in OPS if op not in ("argmin", "argmax"))
+ROUNDED = ("var", "std", "logsumexp")
+
+
+def request_for(device, labels, values):
+    return parse(ct.tensor(labels, device=device), ct.tensor(values, device=device), size=BINS)
+
+
+def filled(request, ops, rows=False, fill_value=None, min_count=0):
+    aggregation = aggregation_of(request, ops, None, fill_value, False, 0, min_count, None)
+    aggregation = aggregation.for_rows(1, 3 if rows else 1, False)
+    return fold(request, states_for(request, aggregation))
+
+
+def assert_results(ops, found, expected):
+    for op, result, wanted in zip(ops, found, expected, strict=True):
+        result, wanted = result.cpu().numpy(), wanted.cpu().numpy()
+        if op in ROUNDED:
+            np.testing.assert_allclose(result, wanted, 1e-6, 1e-12, err_msg=op, strict=True)
+        else:
+            assert_same(result, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", "i8", "u8", "f4", "f8", "c16"])
+@pytest.mark.parametrize("ops", [UNNUMBERED, ("max", "count"), ("mean", "sum")], ids=len)
+@pytest.mark.parametrize("rows", [False, True])
+def test_parts_give_the_results_of_the_whole(rng, device, rows, ops, dtype):
+    labels = rng.integers(0, BINS - 1, 16)
+    values = small_numbers(rng, (16, 3) if rows else (16,), np.dtype(dtype))
+    whole = ct.aggregate(labels, ct.tensor(values, device=device), ops, size=BINS, min_count=2)
+    first, empty, last = (
+        request_for(device, labels[part], values[part]) for part in np.s_[:9, :0, 9:]
+    )
+
+    continued = filled(first, ops, rows, min_count=2)
+    continued.finalize(keep=True)
+    assert_results(ops, fold(last, continued).finalize(), whole)
+
+    merged = filled(empty, ops, rows, min_count=2)
+    for request in first, empty, last:
+        merged.merge(filled(request, ops, rows, min_count=2))
+    assert_results(ops, merged.finalize(), whole)
+
+
+def test_states_come_back_from_arrays(rng, device):
+    request = request_for(device, rng.integers(0, BINS, 20), rng.random(20))
+    states = filled(request, tuple(OPS))
+    aggregation, arrays = pickle.loads(pickle.dumps((states.aggregation, states.to_arrays())))
+    assert_same(aggregation.from_arrays(arrays, device).finalize(), states.finalize(), bits=True)
+    with pytest.raises(ValueError, match="cannot read tables"):
+        aggregation.from_arrays([array[..., 1:] for array in arrays])
+
+
+def test_unlike_or_finalized_states_are_refused():
+    request = request_for("cpu", [0, 1], [1.0, 2.0])
+    states = filled(request, ("sum",))
+    for other in filled(request, ("mean",)), filled(parse([0], [1.0], size=2), ("sum",)):
+        with pytest.raises(ValueError, match="cannot merge"):
+            states.merge(other)
+    states.finalize()
+    with pytest.raises(ValueError, match="have been finalized"):
+        fold(request, states)
+
+
+def test_options_that_compare_equal_keep_their_own_meaning():
+    for fill in (0.0, -0.0, 0, np.float32(-0.0)):
+        assert np.signbit(ct.aggregate([1], [1.0], fill_value=fill)[0].item()) == np.signbit(fill)
+    fills = [1, 2]
+    assert ct.aggregate([1], [5], ("min", "max"), fill_value=fills).max[0] == 2
+    fills[1] = 3
+    assert ct.aggregate([1], [5], ("min", "max"), fill_value=fills).max[0] == 3
+    ct.aggregate([0], min_count=1)
+    with pytest.raises(TypeError, match="min_count"):
+        ct.aggregate([0], min_count=1.0)
+
+
+@pytest.mark.parametrize("shape", [(2, 700, 1), (3, 50, 23), (1, 3, 40_000)], ids=str)
+def test_each_cell_finds_the_count_of_its_bin_across_blocks(rng, device, shape):
+    _, bins, _ = shape
+    labels = rng.integers(0, bins - 1, bins)
+    values = rng.integers(-9, 9, shape).astype(np.float32)
+    counts = np.broadcast_to(np.bincount(labels, minlength=bins)[:, None], shape)
+    sums = np.zeros(shape)
+    np.add.at(sums, (slice(None), labels), values)
+    means = np.where(counts > 0, sums / np.maximum(counts, 1), -1).astype(np.float32)
+    values = ct.tensor(values, device=device)
+    found = ct.aggregate(labels, values, ("mean", "count"), axis=1, size=bins, fill_value=(-1, 0))
+    assert_same(found, (means, counts))
