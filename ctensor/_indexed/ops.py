@@ -283,7 +283,7 @@ def has_usual_reducer(statistic: Statistic) -> bool:
 
 
 def fused(statistics: Sequence[Statistic]) -> list[Statistic]:
-    """For single values: one reducer in place of the float64 moments and any that it also covers."""
+    """For single values: unweighted float64 moments share one state with a sum, mean or extreme."""
     summary = reducer_of("summary", FLOAT64)
     covered = [
         statistic

@@ -40,7 +40,7 @@ cdef class Aggregation:
 cdef class States:
     cdef readonly Aggregation aggregation
     cdef readonly States bin_counts  # None, or one count for each bin, which the caller also folds
-    cdef public bint is_fresh        # the tables are not initialised yet; a kernel's caller clears it
+    cdef public bint is_fresh        # no kernel has filled the tables yet
     cdef public bint overflowed
     cdef Backend backend
     cdef list tables                 # a Storage for each reducer

@@ -32,7 +32,9 @@ from ctensor._indexed import ops
 
 cnp.import_array()
 
-cdef enum:  # what the updates are like, which decides the fastest reducers
+# What the updates are like, which decides the fastest reducers. Parts that are merged in any order
+# need the plain choice.
+cdef enum:
     SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER
 
 cdef enum:
@@ -133,7 +135,7 @@ cdef Output new_output(statistic, double ddof):
 
 @cython.final
 cdef class Aggregation:
-    """The reducers that one pass runs, and the results that are read from their states. Immutable."""
+    """The reducers that one pass runs, and how results are read from their states. Immutable."""
 
     def __cinit__(
         self, statistics, values, bint skipna=False, double ddof=0, int layout=SINGLE_VALUES
@@ -197,7 +199,7 @@ cdef class Aggregation:
         return <Aggregation> found
 
     cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element):
-        """The fastest form for updates that span `before` cells before the bins and `after` after."""
+        """The fastest form for updates that span so many cells before and after the bins."""
         if (before > 1 or after > 1) and not (self.skip_nan or masked_by_element):
             return self.variant(WHOLE_ROWS)
         # Four series or more are folded side by side, by the same vector loops as rows.
@@ -298,7 +300,8 @@ cdef class States:
     cdef int describe(self, Scatter* work) except -1:
         """Make the tables the target of a scatter. Its other fields are the caller's to set."""
         cdef int k
-        work.skip_nan, work.reduction_count = self.aggregation.skip_nan, self.aggregation.table_count
+        work.skip_nan = self.aggregation.skip_nan
+        work.reduction_count = self.aggregation.table_count
         work.fresh_cells = self.cells if self.is_fresh else 0
         for k in range(work.reduction_count):
             work.reductions[k] = self.aggregation.reductions[k]

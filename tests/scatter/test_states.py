@@ -30,9 +30,9 @@ def filled(request, ops, rows=False, fill_value=None, min_count=0):
 
 def assert_results(ops, found, expected):
     for op, result, wanted in zip(ops, found, expected, strict=True):
-        result, wanted = result.cpu().numpy(), wanted.cpu().numpy()
         if op in ROUNDED:
-            np.testing.assert_allclose(result, wanted, 1e-6, 1e-12, err_msg=op, strict=True)
+            close = result.cpu().numpy(), wanted.cpu().numpy()
+            np.testing.assert_allclose(*close, 1e-6, 1e-12, err_msg=op, strict=True)
         else:
             assert_same(result, wanted)
 

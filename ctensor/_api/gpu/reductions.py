@@ -44,7 +44,7 @@ class Reduction:
         self.a, self.where = a, where
 
     def fold(self, op: str, dtype: Any, neutral: Any = 0, result: str = "value") -> Tensor:
-        """A result of the reducer for values of `dtype`. `neutral` stands in where `where` is false."""
+        """A result of the reducer for values of `dtype`. Skipped elements count as `neutral`."""
         a = self.a
         if self.where is not True:
             a = select(self.where, a, np.asarray(neutral).astype(a.dtype)[()])
