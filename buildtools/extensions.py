@@ -9,8 +9,6 @@ import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension
 
-from buildtools.reducer_table import write_reducer_table
-
 INCLUDE = Path("include")
 # Cython's output follows its own version and NumPy's declarations, but it compares only dates.
 GENERATED = Path("build/cython", f"{Cython.__version__}-numpy-{np.__version__}")
@@ -74,7 +72,6 @@ def translate(extensions: list[Extension]) -> list[Extension]:
 
 
 def cpu_extensions() -> list[Extension]:
-    write_reducer_table(INCLUDE / "ctensor/reducer_list.h", GENERATED / "reducer_table.pxi")
     sources = [path for layer in CPU_LAYERS for path in Path("ctensor", layer).rglob("*.pyx")]
     shared = Extension(module_name(SHARED_MODULE), [SHARED_MODULE.as_posix()])
     return translate([shared, *map(extension, sorted(sources))])

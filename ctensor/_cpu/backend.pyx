@@ -12,12 +12,11 @@ from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.scatter.buckets cimport bucket_layout
 from ctensor._cpu.scatter.tables cimport finalize_states, merge_states, reset_states
-from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.math.elementwise cimport run_broadcast, run_direct
 from ctensor._cpu.math.loops cimport LoopTable
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
-from ctensor._cpu.common.check cimport check_access, locate_updates
+from ctensor._cpu.common.check cimport check_indices, largest_label, locate_updates
 from ctensor._cpu.scatter.run cimport run_scatter
 
 from ctensor._core.device import CPU
@@ -97,7 +96,7 @@ cdef class CpuBackend(Backend):
     pack_mask = staticmethod(mask.PackedMask)
 
     cdef bint check(self, const Access* access) except -1:
-        return check_access(access, True)
+        return check_indices(access)
 
     cdef bint locate(self, const Access* access) except -1:
         return locate_updates(access)
@@ -106,9 +105,6 @@ cdef class CpuBackend(Backend):
         return run_gather(access)
 
     cdef bint scatter(self, const Access* access, const Scatter* work) except -1:
-        if suits_tally(access, work):
-            scatter_by_tally(access, work)
-            return True
         return run_scatter(access, work)
 
     cdef int reset(self, int reducer, char* states, int64_t count, const char* values) except -1:
@@ -122,6 +118,9 @@ cdef class CpuBackend(Backend):
 
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)
+
+    def largest_label(self, Strided labels not None):
+        return largest_label(&labels.layout)
 
     deposit = staticmethod(deposit.deposit)
     interpolate = staticmethod(interpolate.interpolate)

@@ -23,8 +23,6 @@ from ctensor._core.layout cimport (
 )
 from ctensor._core.overflow cimport take_float_errors
 from ctensor._core.storage cimport Backend, backend_for
-from ctensor._cpu.scatter.tally cimport suits_tally
-from ctensor._cpu.scatter.vectors cimport bins_for
 from ctensor._indexed.access cimport (
     Lowering, attach_modifier, attach_source, attach_stream, broadcast_indices, finish,
     index_tensor, raise_if_out_of_bounds, reaches_nothing,
@@ -474,18 +472,12 @@ cdef tuple find_sizes(Request request, size, targets):
 
 cpdef object implied_size(TensorBase labels):
     """One more than the largest label of a private tensor, and at least 0."""
-    cdef View flat
-    cdef int64_t bins
     if count_of(&labels.layout) == 0:
         return 0
     if labels.memory.backend.is_host and labels.layout.dtype in (INT32, INT64) and (
         is_dense(&labels.layout, False) or is_dense(&labels.layout, True)
     ):
-        flat.data, flat.dtype = labels.layout.data, labels.layout.dtype
-        flat.ndim, flat.shape[0] = 1, count_of(&labels.layout)
-        bins = bins_for(&flat)
-        if bins < INT64_MAX:
-            return bins
+        return labels.memory.backend.largest_label(labels) + 1
     return max(int(call(np.max, labels)) + 1, 0)
 
 
@@ -518,7 +510,7 @@ cdef inline bint run_kernel(Request request, const Access* access, const Scatter
     take_float_errors()
     if not request.backend.scatter(access, work):
         return False
-    if request.backend.is_host and not suits_tally(access, work):
+    if request.backend.is_host:
         request.errors |= take_float_errors()
     return True
 

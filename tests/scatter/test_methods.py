@@ -1,4 +1,4 @@
-"""The CPU's methods: which is chosen, that each is right, and that all give the same bits."""
+"""Each of the CPU's methods, forced on small inputs, against a plain loop."""
 
 import concurrent.futures
 import zlib
@@ -7,199 +7,243 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._cpu.scatter.choose import method_for
-from ctensor._cpu.scatter.survey import latest_method
+from tests.scatter.oracle import random_problem, small_numbers
 from tests.support import assert_same
 
-EXACT, ROUNDED, SEQUENTIAL = range(3)
-RANDOM = {"crowded": False, "scattered": True, "reach": 1.0}
-CROWDED = RANDOM | {"crowded": True, "scattered": False}
-SORTED = RANDOM | {"scattered": False, "reach": 0.0}
-
-
-def sizes(bins, updates=10**7, width=1, cell_bytes=8, order=ROUNDED, slices=1, **others):
-    row_bytes = width // slices * cell_bytes
-    return {
-        "updates": updates,
-        "width": width,
-        "cells": bins * width,
-        "cell_bytes": cell_bytes,
-        "order": order,
-        "any_bits": False,
-        "free_parts": 0,
-        "slices": slices,
-        "row_bytes": row_bytes,
-        "places": bins,
-        "table_bytes": bins * row_bytes,
-        "bare": True,
-        "laid_out": False,
-    } | others
-
-
-@pytest.mark.parametrize(
-    ("given", "pattern", "count", "expected"),
-    [
-        (sizes(10**3), RANDOM, 1, "64 lanes, undivided"),
-        (sizes(10**3), RANDOM, 64, "64 lanes, undivided"),
-        (sizes(10**5), RANDOM, 16, "8 lanes, undivided"),
-        (sizes(10**5), RANDOM, 64, "8 lanes, buckets"),
-        (sizes(10**5, order=EXACT), RANDOM, 16, "16 lanes, undivided"),
-        (sizes(10**5, any_bits=True), RANDOM, 3, "3 lanes, undivided"),
-        (sizes(10**6), RANDOM, 2, "2 lanes, undivided"),
-        (sizes(10**6), RANDOM, 16, "2 lanes, buckets"),
-        (sizes(10**6), SORTED, 16, "2 lanes, neighbours"),
-        (sizes(10**6), CROWDED, 2, "2 lanes, undivided, crowded"),
-        (sizes(10**6), CROWDED, 16, "2 lanes, buckets, crowded"),
-        (sizes(10**6, order=SEQUENTIAL), CROWDED, 16, "0 lanes, buckets"),
-        (sizes(10**3, order=SEQUENTIAL), RANDOM, 16, "0 lanes, undivided"),
-        (sizes(1_800_000), RANDOM, 2, "0 lanes, owners"),
-        (sizes(1_800_000, bare=False), RANDOM, 1, "0 lanes, undivided"),
-        (sizes(1_800_000, bare=False), RANDOM, 2, "0 lanes, buckets"),
-        (sizes(900_000, cell_bytes=16), RANDOM, 2, "0 lanes, buckets"),
-        (sizes(1_800_000), RANDOM, 16, "0 lanes, buckets"),
-        (sizes(10**7), RANDOM, 1, "0 lanes, buckets"),
-        (sizes(10**7), SORTED, 1, "0 lanes, undivided"),
-        (sizes(10**7), SORTED, 2, "0 lanes, neighbours"),
-        (sizes(10**7, updates=10**5), RANDOM, 3, "0 lanes, owners"),
-        (sizes(10**7, updates=3 * 10**6, laid_out=True), RANDOM, 1, "0 lanes, buckets"),
-        (sizes(10**7, free_parts=100), CROWDED, 16, "0 lanes, axis"),
-        (sizes(200_000, width=3), RANDOM, 16, "2 lanes, buckets"),
-        (sizes(10**5, 10**6, width=64, cell_bytes=4), RANDOM, 2, "0 lanes, buckets"),
-        (sizes(10**4, 10**4, width=64, slices=64), RANDOM, 16, "0 lanes, slices"),
-        (sizes(100, 1000, width=10**4), RANDOM, 16, "0 lanes, slices"),
-    ],
+BINS, COUNT = 1500, 9003
+DIVISIONS = ("slices", "owners", "neighbours", "buckets")
+PATTERNS = ("random", "narrow", "sorted", "mesh", "crowded")
+UFUNCS = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+}
+# These decide how sums are split. Within each, every division must give the same bits.
+each_split = pytest.mark.parametrize(
+    "split",
+    [{"lanes": lanes, "crowded": crowded} for lanes in (0, 3) for crowded in (False, True)],
+    ids=["in order", "stretches", "lanes", "lanes and stretches"],
 )
-def test_the_choice(given, pattern, count, expected):
-    assert method_for(given, pattern, count) == expected
 
 
-def test_what_rounds_never_follows_the_threads(rng):
-    for _ in range(300):
-        bins, updates, width = map(int, 10 ** rng.uniform(0, [8, 9, 3.5]))
-        given = sizes(bins, updates, width, int(rng.choice([4, 8, 16, 48])))
-        choices = [method_for(given, CROWDED, count) for count in (1, 2, 3, 7, 16, 200)]
-        assert len({(name.split()[0], name.endswith("crowded")) for name in choices}) == 1
-
-
-def labels(rng, pattern, bins, count):
+def labels(rng, pattern, bins=BINS, count=COUNT):
     index = rng.integers(0, bins, count)
     if pattern == "sorted":
         return np.sort(index)
     if pattern == "mesh":  # local, with a periodic seam
-        return (np.arange(count) * bins // count + index % 900 - 450) % bins
+        return (np.arange(count) * bins // count + index % 30 - 15) % bins
     if pattern == "crowded":
         return np.where(rng.random(count) < 0.8, index[index % 5], index)
     if pattern == "narrow":
-        return bins // 2 + index % 3000
+        return bins // 2 + index % (bins // 8)
     return index
 
 
-COUNT = 2_200_003
-LARGE = [
-    ("random", 150_000, "2 lanes, buckets"),
-    ("random", 700_000, "0 lanes, buckets"),
-    ("narrow", 700_000, "0 lanes, buckets"),
-    ("sorted", 150_000, "2 lanes, neighbours"),
-    ("mesh", 700_000, "0 lanes, neighbours"),
-    ("crowded", 150_000, "2 lanes, buckets, crowded"),
-    ("crowded", 1_700_000, "0 lanes, buckets, crowded"),
-]
+@pytest.fixture
+def divided(threads, force):
+    """The result of a call, which has the same bits for every division and thread count."""
+
+    def run(call, divisions=DIVISIONS, **split):
+        results = []
+        for division in divisions:
+            force(division, **split)
+            for count in (1, 2, 7):
+                threads(count)
+                results.append(np.array(call()))
+        for result in results[1:]:
+            assert_same(result, results[0], as_is=True, bits=True)
+        return results[0]
+
+    return run
 
 
-def at_every_count(threads, call, method=None, counts=(1, 3, 16)):
-    results = []
-    for count in counts:
-        threads(count)
-        results.append(call())
-    assert method in (None, latest_method())
-    for result in results[1:]:
-        assert_same(result, results[0], as_is=True, bits=True)
-    return results[0]
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f2", "f4", "f8", "c16"])
+def test_serial_scatters_have_a_plain_loops_bits(rng, divided, pattern, dtype):
+    index = labels(rng, pattern).astype(np.int32)
+    is_integer = np.dtype(dtype).kind in "iu"
+    values = (rng.random(2 * COUNT) * (99 if is_integer else 0.1)).astype(dtype)[::-2]
+    plan = ct.Plan(index, BINS)
+    for op in ["set", *UFUNCS] if is_integer else ["set", "sum", "prod", "min", "max"]:
+        expected = np.ones(BINS, dtype)
+        if op == "set":
+            expected[index] = values
+        else:
+            with np.errstate(under="ignore"):
+                UFUNCS[op].at(expected, index, values)
+        for given, divisions in ((index, DIVISIONS), (plan, ["segments"])):
+
+            def call(op=op, given=given):
+                return ct.scatter_into(np.ones(BINS, dtype), given, values, op, summation="serial")
+
+            assert_same(divided(call, divisions, lanes=3), expected, as_is=True, bits=True)
 
 
-@pytest.mark.parametrize(("pattern", "bins", "method"), LARGE)
-def test_weighted_sums_under_a_mask(rng, threads, pattern, bins, method):
-    index, where = labels(rng, pattern, bins, COUNT), rng.random(COUNT) < 0.9
+@each_split
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_weighted_sums_under_a_mask(rng, divided, pattern, split):
+    index, where = labels(rng, pattern), rng.random(COUNT) < 0.9
     values, weights = rng.random(COUNT), rng.random(COUNT, np.float32)
     options = {"weights": weights, "where": where}
-    result = at_every_count(
-        threads, lambda: ct.scatter_into(np.ones(bins), index, values, **options), method
-    )
-    np.testing.assert_allclose(result, 1 + np.bincount(index, values * weights * where, bins))
+    result = divided(lambda: ct.scatter_into(np.ones(BINS), index, values, **options), **split)
+    np.testing.assert_allclose(result, 1 + np.bincount(index, values * weights * where, BINS))
 
 
+def test_lanes_and_stretches_split_a_sum_where_they_say(rng, divided):
+    index, values = np.zeros(1024, int), rng.standard_normal(1024)
+    for split, parts in (({"lanes": 0}, 1), ({"lanes": 2}, 2), ({"lanes": 0, "crowded": True}, 4)):
+        expected = np.cumsum(np.cumsum(values.reshape(parts, -1), 1)[:, -1])[-1:]
+        found = divided(lambda: ct.scatter_into(np.zeros(1), index, values), **split)
+        assert_same(found, expected, as_is=True, bits=True)
+
+
+STATISTICS = {
+    "count": len,
+    "sum": np.sum,
+    "mean": np.mean,
+    "var": np.var,
+    "min": np.min,
+    "max": np.max,
+    "first": lambda group: group[0],
+    "last": lambda group: group[-1],
+    "any": np.any,
+    "logsumexp": lambda group: np.log(np.exp(group).sum()),
+}
+
+
+@each_split
 @pytest.mark.parametrize("pattern", ["random", "mesh", "crowded"])
-def test_positions_and_several_ops(rng, threads, pattern):
-    bins = 400_000
-    index, values = labels(rng, pattern, bins, COUNT), rng.integers(0, 9, COUNT).astype(np.float32)
-    ops = ("argmax", "last", "mean")
-    result = at_every_count(
-        threads, lambda: np.stack(ct.aggregate(index, values, ops, size=bins, fill_value=-1))
-    )
-    best, last = np.zeros(bins, np.int64), np.full(bins, -1.0)
-    np.maximum.at(best, index, values.astype(np.int64) * 2**32 + COUNT - np.arange(COUNT))
-    last[index] = values
-    counts = np.bincount(index, minlength=bins)
-    assert_same(result[0], np.where(counts, COUNT - best % 2**32, -1.0))
-    assert_same(result[1], last)
-    means = np.where(counts, np.bincount(index, values, bins) / counts.clip(1), -1)
-    np.testing.assert_allclose(result[2], means, rtol=1e-6)
+@pytest.mark.parametrize(("dtype", "skipna"), [("i8", False), ("f4", False), ("f8", True)])
+def test_positions_and_several_ops(rng, divided, pattern, dtype, skipna, split):
+    index, values = labels(rng, pattern, 200), rng.integers(0, 9, COUNT).astype(dtype)
+    if skipna:
+        values[rng.random(COUNT) < 0.3] = np.nan
+    groups = [np.flatnonzero((index == label) & (values == values)) for label in range(200)]
+    expected = [
+        [statistic(values[group].astype(float)) for group in groups]
+        for statistic in STATISTICS.values()
+    ]
+    expected.append([group[np.argmax(values[group])] for group in groups])
+    ops = (*STATISTICS, "argmax")
+
+    def call(given):
+        return [each.numpy() for each in ct.aggregate(given, values, ops, size=200, skipna=skipna)]
+
+    plan = ct.Plan(index, 200)
+    np.testing.assert_allclose(divided(lambda: call(index), **split), expected, 1e-6)
+    np.testing.assert_allclose(divided(lambda: call(plan), ["segments"]), expected, 1e-6)
 
 
+@each_split
 @pytest.mark.parametrize("pattern", ["random", "crowded"])
+@pytest.mark.parametrize("width", [3, 20])
 @pytest.mark.parametrize("layout", ["rows", "columns", "ghosts", "source", "each element"])
-def test_rows_of_three(rng, threads, pattern, layout):
-    bins, count = 200_000, 750_000
-    index, rows, options = labels(rng, pattern, bins, count), rng.random((count, 3)), {}
+def test_rows(rng, divided, pattern, width, layout, split):
+    index, rows, options = labels(rng, pattern), rng.random((COUNT, width)), {}
     given = np.asfortranarray(rows) if layout == "columns" else rows
     if layout == "source":
-        options["source"] = rng.integers(0, count, count)
+        options["source"] = rng.integers(0, COUNT, COUNT)
         rows = rows[options["source"]]
     if layout == "each element":
-        options["where"] = rng.random((count, 3)) < 0.5
+        options["where"] = rng.random(rows.shape) < 0.5
         rows = rows * options["where"]
 
     def call():
-        table = np.zeros((bins, 3), order="F" if layout == "columns" else "C")
+        table = np.zeros((BINS, width), order="F" if layout == "columns" else "C")
         if layout == "ghosts":
-            table = np.zeros((bins + 2, 8))[-2:0:-1, 1:7:2]
+            table = np.zeros((BINS + 2, 2 * width + 2))[-2:0:-1, 1:-1:2]
         return ct.scatter_into(table, index, given, **options)
 
-    result = at_every_count(threads, call, counts=(1, 3, 32))
-    assert "buckets" in latest_method()
-    np.testing.assert_allclose(result.T, [np.bincount(index, column, bins) for column in rows.T])
+    expected = [np.bincount(index, column, BINS) for column in rows.T]
+    np.testing.assert_allclose(divided(call, **split).T, expected)
 
 
-@pytest.mark.parametrize("pattern", ["random", "narrow", "sorted", "crowded"])
-@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "c16"])
-def test_serial_sums_have_a_plain_loops_bits(rng, threads, pattern, dtype):
-    bins, count = 300_000, 400_000
-    index = labels(rng, pattern, bins, count).astype(np.int32)
-    values = (rng.random(2 * count) * (3 if dtype == "u1" else 0.1)).astype(dtype)[::-2]
-    target, expected = np.zeros((2, bins), dtype)
-    np.add.at(expected, index, values)
-    threads(16)
-    ct.add.at(target, index, values)
-    assert latest_method().startswith(
-        "0 lanes, neighbours" if pattern == "sorted" else "0 lanes, b"
+@each_split
+@pytest.mark.parametrize("series", [2, 9, 19])
+@pytest.mark.parametrize("op", ["count", "sum", "mean", "var", "max", "last"])
+def test_series_skip_nan(rng, divided, op, series, split):
+    index, values = np.arange(1300) // 30 % 12, rng.random((series, 1300))
+    values[values < 0.2] = np.nan
+    expected = [
+        [STATISTICS[op](row[(index == label) & (row == row)]) for label in range(12)]
+        for row in values
+    ]
+    found = divided(lambda: ct.aggregate(index, values, op, axis=-1, skipna=True), **split)
+    np.testing.assert_allclose(found, expected)
+
+
+@each_split
+def test_any_layout_mode_and_operand(rng, threads, force, split):
+    threads(3)
+    for division in (*DIVISIONS, "segments") * 30:
+        problem = random_problem(rng, "f8", negatives=division != "segments")
+        expected = small_numbers(rng, problem.shape, "f8")
+        target = ct.tensor(expected)
+        index, values, options = problem.arguments(rng, "cpu", planned=division == "segments")
+        for _, key, value, weight in problem.updates():
+            expected[key] += value * (1 if weight is None else weight)
+        force(division, **split)
+        assert_same(ct.scatter_into(target, index, values, **options), expected)
+        force()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_element_wise_index(rng, divided, axis):
+    index, values = rng.integers(0, 40, (40, 250)), rng.standard_normal((40, 250))
+    key = list(np.indices(index.shape))
+    key[axis] = index
+    expected = np.zeros(index.shape)
+    np.add.at(expected, tuple(key), values)
+    found = divided(
+        lambda: ct.scatter_add(np.zeros(index.shape), axis, index, values), ["axis", *DIVISIONS]
     )
-    assert_same(target, expected, as_is=True, bits=True)
+    assert_same(found, expected, as_is=True, bits=True)
 
 
-@pytest.mark.parametrize(("pattern", "bins", "method"), LARGE)
-def test_a_bad_index_changes_nothing(rng, threads, pattern, bins, method):
-    index, target = labels(rng, pattern, bins, COUNT), np.zeros(bins)
-    index[-5] = bins
-    threads(16)
-    with pytest.raises(IndexError, match=str(bins)):
-        ct.scatter_into(target, index, 1.0)
-    with pytest.raises(IndexError, match=str(bins)):
-        ct.aggregate(index, 1.0, size=bins)
+@each_split
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_bad_index_changes_nothing(rng, threads, force, pattern, split):
+    index, target = labels(rng, pattern), np.zeros(BINS)
+    index[-5] = BINS
+    threads(7)
+    for division in DIVISIONS:
+        force(division, **split)
+        with pytest.raises(IndexError, match=str(BINS)):
+            ct.scatter_into(target, index, 1.0)
+        with pytest.raises(IndexError, match=str(BINS)):
+            ct.aggregate(index, 1.0, size=BINS)
     assert not target.any()
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "f8", "c16"])
+@pytest.mark.parametrize("bins", [3, 20_000])
+def test_one_value_for_every_binned_point(rng, threads, dtype, bins):
+    points = rng.uniform(-0.1, 1.1, 300_001)
+    counts = np.histogram(points, bins, (0, 1))[0]
+    for count in (1, 3):
+        threads(count)
+        found = ct.scatter_into(np.ones(bins, dtype), ct.Bins(points, bins, (0, 1)), 3)
+        assert_same(found, (1 + 3 * counts).astype(dtype), as_is=True)
+
+
+def test_what_rounds_never_follows_the_threads(rng, threads):
+    for _ in range(12):
+        bins, width = int(10 ** rng.uniform(0, 6)), int(rng.choice([1, 1, 3, 8]))
+        count = int(10 ** rng.uniform(5, 6.4)) // width
+        index, values = labels(rng, "crowded", bins, count), rng.random((count, width), np.float32)
+        found = set()
+        for team in (1, 3, 16):
+            threads(team)
+            found.add(ct.scatter_into(np.zeros((bins, width), "f4"), index, values).tobytes())
+        assert len(found) == 1
+
+
 @pytest.mark.parametrize("dtype", ["i8", "f8"])
-def test_lanes_leave_other_threads_cells_alone(rng, dtype):
+def test_lanes_leave_other_threads_cells_alone(rng, force, dtype):
+    force(lanes=2)
     table, half = np.zeros(8000, dtype), rng.integers(0, 4000, 70_000)
 
     def add(start):
@@ -209,7 +253,6 @@ def test_lanes_leave_other_threads_cells_alone(rng, dtype):
 
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         list(pool.map(add, [0, 4000]))
-    assert not latest_method().startswith("0 lanes")
     assert_same(
         table, np.tile(300 * np.bincount(half, minlength=4000), 2).astype(dtype), as_is=True
     )
@@ -229,8 +272,9 @@ def test_runs_leave_the_cells_of_empty_bins_alone(threads):
     assert_same(table, np.full(4000, 60_000.0), as_is=True)
 
 
-def test_a_crowded_row_keeps_what_another_thread_adds_to_its_masked_cells(rng, threads):
-    table, index = np.zeros((300_000, 2)), labels(rng, "crowded", 300_000, 1_100_000)
+def test_a_crowded_row_keeps_what_others_add_to_its_masked_cells(rng, threads, force):
+    force(lanes=0, crowded=True)
+    table, index = np.zeros((3000, 2)), labels(rng, "crowded", 3000, 200_000)
 
     def add(column):
         where = np.tile(np.arange(2) == column, (len(index), 1))
@@ -273,7 +317,7 @@ CHECKSUMS = {
 
 @pytest.mark.parametrize(("bins", "op", "crowded"), CHECKSUMS)
 def test_every_build_and_thread_count_gives_the_stored_bits(threads, bins, op, crowded):
-    index, values = noise(COUNT, 1) % bins, noise(COUNT, 1 << 40) / 3
+    index, values = noise(2_200_003, 1) % bins, noise(2_200_003, 1 << 40) / 3
     if crowded:
         index[::3] %= 4
     found = set()

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._cpu.scatter.survey import latest_method
 from tests.support import assert_same
 
 FLOATS = [np.float16, np.float32, np.float64, np.complex64, np.dtype(">f2"), np.dtype(">f4")]
@@ -175,12 +174,12 @@ def test_an_extreme_weight_leaves_the_bits_of_its_neighbours(rng):
 
 
 @pytest.mark.parametrize(("op", "start", "value"), [("sum", 0, 3e38), ("prod", 1, 1e20)])
-def test_updates_that_another_thread_owns_do_not_overflow(rng, threads, op, start, value):
+def test_updates_that_another_thread_owns_do_not_overflow(rng, threads, force, op, start, value):
     threads(2)
-    index = rng.permutation(3_600_000)[:200_000]
+    force("owners")
+    index = rng.permutation(36_000)[:2000]
     values = np.full(len(index), value, np.float32)
-    target = ct.scatter_into(np.full(3_600_000, start, np.float32), index, values, op)
-    assert "owners" in latest_method()
+    target = ct.scatter_into(np.full(36_000, start, np.float32), index, values, op)
     assert np.isfinite(target).all()
     for place in index[[0, 1, 2, -1]]:
         overflows(lambda place=place: ct.scatter_into(target, [place], values[:1], op))
@@ -188,9 +187,10 @@ def test_updates_that_another_thread_owns_do_not_overflow(rng, threads, op, star
 
 
 @pytest.mark.parametrize("drops", [False, True])
-def test_updates_beside_a_crowded_cell_do_not_overflow(rng, threads, drops):
+def test_updates_beside_a_crowded_cell_do_not_overflow(rng, threads, force, drops):
     threads(16)
-    count = 2_200_000
+    force("buckets", crowded=True)
+    count = 22_000
     is_crowded = rng.random(count) < 0.5
     index = np.where(is_crowded, 0, np.arange(count))
     values, weights = np.where(is_crowded, 0.5, 3e38).astype(np.float32), np.ones(count, np.float32)
@@ -198,7 +198,6 @@ def test_updates_beside_a_crowded_cell_do_not_overflow(rng, threads, drops):
         index[1::7], values[1::7], weights[1::7] = -1, 3e38, 3e38
     target = np.zeros(count, np.float32)
     ct.scatter_into(target, index, values, weights=weights, mode="drop")
-    assert latest_method().endswith("buckets, crowded")
     kept = index >= 0
     np.testing.assert_array_equal(
         target, np.bincount(index[kept], values[kept], count).astype(np.float32)

@@ -1,29 +1,30 @@
 """Turns indices of any dtype, layout and mode into checked places, a block at a time."""
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr
 
 from ctensor._core.abi cimport (
-    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, resolve,
-    resolve_unsigned,
+    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
+    resolve, resolve_unsigned,
 )
 from ctensor._core.binning cimport BINNED
 from ctensor._core.layout cimport magnitude
-from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
-from ctensor._cpu.common.slices cimport moves_within_updates
-from ctensor._cpu.grid.bins cimport Axes, place_points
+from ctensor._cpu.common.load cimport (
+    Items, Span, convert_items, items_of, left_range, moves_within_updates, operand_items,
+    take_range_flags,
+)
 from ctensor._cpu.common.loop cimport (
     BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
 )
-from ctensor._cpu.scatter.narrowing cimport left_range, take_range_flags
-from ctensor._cpu.common.scratch cimport Workspace, workspace
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.common.workers cimport Workspace
+from ctensor._cpu.grid.bins cimport Axes, place_points
 
 ctypedef fused index_t:
     int32_t
     int64_t
 
-ctypedef bint (*Reader)(const char*, int64_t, int64_t, int64_t*) noexcept nogil
-ctypedef bint (*Adder)(const Index*, const char*, int64_t, bint, int64_t*) noexcept nogil
+ctypedef bint (*Reader)(Items, int64_t, int64_t, int64_t[::1]) noexcept nogil
+ctypedef bint (*Adder)(const Index*, const char*, int64_t, bint, int64_t[::1]) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
@@ -32,7 +33,7 @@ cdef extern from "ctensor/host/loop.h" nogil:
 
 
 cdef enum:
-    STRETCH = 64    # indices read between two rounds of prefetching
+    BURST = 64      # indices read between two rounds of prefetching
     LONG_RUN = 128  # from this length on, a block stops at the end of a row of the index
 
 
@@ -47,15 +48,16 @@ cdef inline bint is_still(const Access* access) noexcept nogil:
 
 cdef Places places_of(const Access* access) noexcept nogil:
     cdef const Index* first = &access.indices[0]
-    cdef Places places = Places(0, first.stride, first.size, is_still(access))
+    cdef Places places = Places(0, first.stride, first.size, first.size, is_still(access))
     cdef int d
     if places.is_index and access.index_count == 1:
         return places
-    places = Places(0, 1, 1, False)
-    for d in range(access.update_ndim):
-        widen(&places, access.shape[d], access.table.strides[d])
+    places = Places(0, 1, 1, 0, False)
     for d in range(access.index_count):
         widen(&places, access.indices[d].size, access.indices[d].stride)
+    places.reach = places.limit
+    for d in range(access.update_ndim):
+        widen(&places, access.shape[d], access.table.strides[d])
     return places
 
 
@@ -84,57 +86,52 @@ cdef Span next_span(const Access* access, int64_t first, int64_t last) noexcept 
 
 
 cdef inline bint read_plain(
-    const index_t[::1] index, int64_t size, int64_t[::1] out
+    const index_t* index, int64_t count, int64_t size, int64_t[::1] out
 ) noexcept nogil:
     """Copy the index, and say whether the copy lies in 0..size-1. It vectorises: no branches."""
     cdef uint64_t signs = 0, value
     cdef int64_t k
-    for k in range(index.shape[0]):
+    for k in range(count):
         value = <int64_t> index[k]
         out[k] = value
         signs |= value | (<uint64_t> size - 1 - value)
     return <int64_t> signs >= 0
 
 
-cdef bint read_int32(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
-    return read_plain[int32_t](vector(<const int32_t*> index, count), size, vector(out, count))
-
-
-cdef bint read_int64(const char* index, int64_t count, int64_t size, int64_t* out) noexcept nogil:
-    return read_plain[int64_t](vector(<const int64_t*> index, count), size, vector(out, count))
+cdef bint read_index(Items index, int64_t count, int64_t size, int64_t[::1] out) noexcept nogil:
+    if index.dtype == INT32:
+        return read_plain(<const int32_t*> index.data, count, size, out)
+    return read_plain(<const int64_t*> index.data, count, size, out)
 
 
 cdef inline bint add_plain(
-    const index_t* data, int64_t count, int64_t size, uint32_t stride, bint streaming,
+    const index_t* index, int64_t count, int64_t size, uint32_t stride, bint streaming,
     int64_t[::1] out,
 ) noexcept nogil:
     """As `read_plain`, but adds the scaled index. A 32-bit product is one that vectorises."""
-    cdef const index_t[::1] index = vector(data, count)
     cdef uint64_t signs = 0, value
-    cdef int64_t lines = STRETCH * sizeof(index_t) // CACHE_LINE if streaming else 0, start = 0, k
+    cdef int64_t lines = BURST * sizeof(index_t) // CACHE_LINE if streaming else 0, start = 0, k
     while start < count:
         for k in range(lines):
             prefetch_once(<const char*> &index[start], STREAM_AHEAD + k * CACHE_LINE)
-        for k in range(start, min(start + STRETCH, count)):
+        for k in range(start, min(start + BURST, count)):
             value = <int64_t> index[k]
             out[k] += <uint64_t> <uint32_t> value * stride
             signs |= value | (<uint64_t> size - 1 - value)
-        start += STRETCH
+        start += BURST
     return <int64_t> signs >= 0
 
 
 cdef bint add_index(
-    const Index* index, const char* data, int64_t count, bint streaming, int64_t* places
+    const Index* index, const char* data, int64_t count, bint streaming, int64_t[::1] out
 ) noexcept nogil:
-    cdef int64_t[::1] out = vector(places, count)
     if index.operand.dtype == INT32:
         return add_plain(<const int32_t*> data, count, index.size, index.stride, streaming, out)
     return add_plain(<const int64_t*> data, count, index.size, index.stride, streaming, out)
 
 
-cdef Reader read_narrow = widest(read_int32)
-cdef Reader read_wide = widest(read_int64)
-cdef Adder add_scaled = widest_adder(add_index)
+cdef Reader read_widely = widest(read_index)
+cdef Adder add_widely = widest_adder(add_index)
 
 
 cdef inline void prefetch_next_row(
@@ -146,9 +143,11 @@ cdef inline void prefetch_next_row(
     prefetch_row(row, operand.strides[last - 1], size, min(access.shape[last] * size, 2048))
 
 
-cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) noexcept nogil:
-    """The quick way for contiguous indices that are all in range. On False, `out` is spoiled."""
-    cdef bint streaming = access.shape[access.update_ndim - 1] >= STREAMING_ELEMENTS
+cdef bint add_plain_indices(
+    const Access* access, Span span, int64_t[::1] out, Workspace space
+) noexcept nogil:
+    """The fast path for contiguous indices that are all in range. On False, `out` is spoiled."""
+    cdef bint streaming = product(access.shape, access.update_ndim) >= STREAMING_ELEMENTS
     cdef const Index* index
     cdef Items items
     cdef int part
@@ -160,15 +159,12 @@ cdef bint add_plain_indices(const Access* access, Span span, int64_t[::1] out) n
             or index.operand.strides[access.update_ndim - 1] != 1
         ):
             return False
-        items = items_of(
-            access, index.operand.data, index.operand.dtype, index.operand.strides, span,
-            workspace().index_offsets,
-        )
+        items = operand_items(access, &index.operand, span, &space.index_offsets[0])
         if items.offsets != NULL:
             return False
         if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
             prefetch_next_row(access, &index.operand, items.data)
-        if not add_scaled(index, items.data, span.count, streaming, &out[0]):
+        if not add_widely(index, items.data, span.count, streaming, out):
             return False
     return True
 
@@ -183,29 +179,24 @@ cdef inline Outcome resolve_points(
 
 
 cdef Outcome resolve_index(
-    const Access* access, const Index* index, Span span, int64_t[::1] positions
+    const Access* access, const Index* index, Span span, int64_t[::1] positions, Workspace space
 ) noexcept nogil:
     """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
     if index.mode == BINNED:
         return resolve_points(access, Axes(index, 1, False, 0), span, positions)
-    cdef int64_t* buffer = workspace().index_offsets
     cdef int64_t size = index.size, lowest = 0, k
-    cdef int dtype = index.operand.dtype
-    cdef Items items = items_of(
-        access, index.operand.data, dtype, index.operand.strides, span, buffer
-    )
+    cdef Items items = operand_items(access, &index.operand, span, &space.index_offsets[0])
     cdef bint plain
-    if items.offsets == NULL and items.stride == 1 and (dtype == INT32 or dtype == INT64):
-        plain = (read_narrow if dtype == INT32 else read_wide)(
-            items.data, span.count, size, &positions[0]
-        )
+    if is_plain_index(items):
+        plain = read_widely(items, span.count, size, positions)
     else:
         convert_items(items, span.count, INT64, <char*> &positions[0], 1)
-        plain = read_wide(<const char*> &positions[0], span.count, size, buffer)
+        items = Items(<char*> &positions[0], INT64, 1, NULL)
+        plain = read_widely(items, span.count, size, space.index_offsets)
     if plain:
         return ALL_KEPT
     for k in range(span.count):
-        if dtype == UINT64:
+        if index.operand.dtype == UINT64:
             positions[k] = resolve_unsigned(positions[k], size, index.mode)
         else:
             positions[k] = resolve(positions[k], size, index.mode)
@@ -214,27 +205,35 @@ cdef Outcome resolve_index(
 
 
 cdef Outcome resolve_places(
-    const Access* access, const Places* places, Span span, int64_t[::1] out
+    const Access* access, const Places* places, Span span, Workspace space
 ) noexcept nogil:
-    """Write each update's place, or SKIPPED or INVALID."""
-    cdef int64_t[::1] positions = vector(workspace().positions, span.count)
-    cdef int64_t stride, k
-    cdef Outcome outcome = ALL_KEPT
-    cdef int part
+    """Write each update's place to `space.places`, or SKIPPED or INVALID."""
+    cdef Outcome outcome
+    cdef Axes axes
     if places.is_index:
-        return masked(access, span, out, resolve_index(access, &access.indices[0], span, out))
-    if access.indices[0].mode == BINNED and places.limit <= INT32_MAX and is_still(access):
-        outcome = resolve_points(
-            access, Axes(&access.indices[0], access.index_count, True, -places.origin), span, out
-        )
-        return masked(access, span, out, outcome)
+        outcome = resolve_index(access, &access.indices[0], span, space.places, space)
+    elif access.indices[0].mode == BINNED and places.limit <= INT32_MAX and is_still(access):
+        axes = Axes(&access.indices[0], access.index_count, True, -places.origin)
+        outcome = resolve_points(access, axes, span, space.places)
+    else:
+        outcome = combine_indices(access, places, span, space.places, space.positions, space)
+    return apply_mask(access, span, outcome, space)
+
+
+cdef Outcome combine_indices(
+    const Access* access, const Places* places, Span span, int64_t[::1] out,
+    int64_t[::1] positions, Workspace space,
+) noexcept nogil:
+    cdef Outcome outcome = ALL_KEPT
+    cdef int64_t stride, k
+    cdef int part
     start_places(access, places, span, out)
-    if add_plain_indices(access, span, out):
-        return masked(access, span, out, ALL_KEPT)
+    if add_plain_indices(access, span, out, space):
+        return ALL_KEPT
     start_places(access, places, span, out)
     for part in range(access.index_count):
         stride = access.indices[part].stride
-        outcome = max(outcome, resolve_index(access, &access.indices[part], span, positions))
+        outcome = max(outcome, resolve_index(access, &access.indices[part], span, positions, space))
         if outcome != ALL_KEPT:
             for k in range(span.count):
                 if min(out[k], positions[k]) < 0:
@@ -244,7 +243,7 @@ cdef Outcome resolve_places(
         else:
             for k in range(span.count):
                 out[k] += positions[k] * stride
-    return masked(access, span, out, outcome)
+    return outcome
 
 
 cdef inline void start_places(
@@ -253,34 +252,34 @@ cdef inline void start_places(
     """The part of each place that no index decides. It keeps every partial sum non-negative."""
     cdef Items items = items_of(access, NULL, UINT8, access.table.strides, span, &out[0])
     cdef int64_t place = <int64_t> <size_t> items.data - places.origin, k
-    if items.offsets != NULL:
+    if items.offsets == &out[0]:
+        for k in range(span.count if place else 0):
+            out[k] += place
+    elif items.offsets != NULL:
         for k in range(span.count):
             out[k] = place + items.offsets[k] * items.stride
-    elif items.stride == 0:
-        for k in range(span.count):
-            out[k] = place
     else:
         for k in range(span.count):
             out[k] = place
             place += items.stride
 
 
-cdef Outcome masked(
-    const Access* access, Span span, int64_t[::1] out, Outcome outcome
+cdef Outcome apply_mask(
+    const Access* access, Span span, Outcome outcome, Workspace space
 ) noexcept nogil:
-    """Skip the updates for which `where` is false, invalid ones included."""
-    cdef int64_t k
-    cdef bint invalid = False
+    """In `space.places`, skip the updates for which `where` is false, invalid ones included."""
     if access.where.data == NULL or moves_within_updates(access, &access.where):
         return outcome
-    cdef const Operand* where = &access.where
-    cdef Workspace* room = workspace()
-    cdef const uint8_t[::1] wanted = vector(room.wanted, span.count)
-    convert_items(
-        items_of(access, where.data, where.dtype, where.strides, span, room.index_offsets),
-        span.count, UINT8, <char*> room.wanted, 1,
-    )
+    cdef int64_t[::1] places = space.places
+    cdef uint8_t[::1] wanted = space.wanted
+    cdef Items mask = operand_items(access, &access.where, span, &space.index_offsets[0])
+    cdef int64_t k
+    convert_items(mask, span.count, UINT8, <char*> &wanted[0], 1)
+    if memchr(&wanted[0], 0, span.count) == NULL:
+        return outcome
     for k in range(span.count):
-        out[k] |= <int64_t> wanted[k] - 1
-        invalid |= out[k] == INVALID
-    return SOME_INVALID if invalid else SOME_SKIPPED
+        places[k] |= <int64_t> wanted[k] - 1
+    for k in range(span.count if outcome == SOME_INVALID else 0):
+        if places[k] == INVALID:
+            return SOME_INVALID
+    return SOME_SKIPPED

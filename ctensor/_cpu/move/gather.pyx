@@ -1,24 +1,28 @@
 """The gather kernel. Items only move, so its loops are specialised by size, not by dtype."""
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport Access, View, item_size, product
+from ctensor._core.abi cimport (
+    CLIP, INT32, INT64, INVALID, Access, Index, View, item_size, product, resolve,
+)
 from ctensor._core.layout cimport magnitude, set_dense_strides
-from ctensor._core.threads cimport parallel_for, part_start, threads_for
-from ctensor._cpu.common.from_index cimport IndexProducer, produce_from_index
-from ctensor._cpu.common.producer cimport Block, Producer, next_block, report_handled, set_up
-from ctensor._cpu.common.resolve cimport Places, places_of
-from ctensor._cpu.common.slices cimport Slice, Slices, narrow_access, slice_at, slices_of
+from ctensor._cpu.common.blocks cimport (
+    Block, BlockReader, Slice, Slices, narrow_access, next_block, report_handled, slice_at,
+    slices_of, start_reading,
+)
+from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
 from ctensor._cpu.common.loop cimport (
     BLOCK, CACHE_LINE, GROUP, LOOKAHEAD, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_far,
     prefetch_once, prefetch_row, read_once, unlikely,
 )
-from ctensor._cpu.move.copy cimport strided_copy
-from ctensor._cpu.move.short_rows cimport has_short_rows, read_short_rows
+from ctensor._cpu.common.resolve cimport Places, places_of
 from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
-from ctensor._cpu.common.views cimport matrix, vector
+from ctensor._cpu.common.workers cimport (
+    Part, Task, Workers, Workspace, divide_up, part_start, workers_for,
+)
+from ctensor._cpu.move.copy cimport strided_copy
 
 ctypedef fused index_t:
     int32_t
@@ -29,47 +33,46 @@ cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
     STRIP_BYTES = 4 << 20
     NARROWEST_STRIP = 128
+    LONGEST_SHORT_ROW = 64
+    NEAR_BYTES = 8 << 20    # a row that reaches further needs its cells prefetched
 
-cdef struct Gather:
-    const Access* access
+cdef struct Layout:
     Places places
     Slices slices
-    int64_t updates
-    int64_t update_parts
-    int64_t slice_parts
-    bint failed
+    bint prefetches, streams
 
 
-cdef int64_t read_points(
-    const Item[:] table, const index_t[::1] places, Item[:] out, int64_t readable, bint streaming
+cdef inline int64_t read_points(
+    Layout layout, const Item* cells, const index_t* places, Block block
 ) noexcept nogil:
     """Stops at or shortly before the first place past the table, and returns how many it read."""
     cdef Item group[GROUP]
-    cdef int64_t count = out.shape[0], step = table.strides[0], start = 0, k
-    cdef uint64_t limit = table.shape[0], place
-    cdef const char* cells = <const char*> &table[0]
-    if readable == count:  # no earlier block could look ahead into this one
+    cdef Item* out = <Item*> block.stream.data
+    cdef int64_t count = block.span.count, stride = layout.places.stride, start = 0, k
+    cdef int64_t step = stride * <int64_t> sizeof(Item)
+    cdef uint64_t limit = layout.places.limit, place
+    if block.readable == count:  # no earlier block could look ahead into this one
         for k in range(min(count, LOOKAHEAD)):
-            prefetch_far(cells, places[k], step)
+            prefetch_far(<const char*> cells, places[k], step)
     while start + GROUP <= count:
-        if streaming:
+        if layout.streams:
             prefetch_once(<const char*> &places[start], STREAM_AHEAD)
-        if start + LOOKAHEAD + GROUP <= readable:
+        if start + LOOKAHEAD + GROUP <= block.readable:
             for k in range(GROUP):
-                prefetch_far(cells, places[start + LOOKAHEAD + k], step)
+                prefetch_far(<const char*> cells, places[start + LOOKAHEAD + k], step)
         for k in range(GROUP):
             place = <int64_t> read_once(&places[start + k])
             if unlikely(place >= limit):
                 return start
-            group[k] = table[<int64_t> place]
+            group[k] = cells[<int64_t> place * stride]
         for k in range(GROUP):
-            out[start + k] = group[k]
+            out[(start + k) * block.stream.stride] = group[k]
         start += GROUP
     for k in range(start, count):
         place = <int64_t> read_once(&places[k])
         if unlikely(place >= limit):
             return k
-        out[k] = table[<int64_t> place]
+        out[k * block.stream.stride] = cells[<int64_t> place * stride]
     return count
 
 
@@ -91,105 +94,183 @@ cdef inline void move_row(char* out, const char* row, int64_t size) noexcept nog
         memcpy(out + size - 4, row + size - 4, 4)
 
 
-cdef int64_t read_rows(
-    const Item[:, :] table, const index_t[::1] places, const Block* block, int64_t column_stride
+cdef inline int64_t read_rows(
+    Layout layout, const Item* cells, const index_t* places, Block block, int64_t width
 ) noexcept nogil:
     """Returns as `read_points` does."""
-    cdef int64_t width = table.shape[1], size = sizeof(Item), count = block.span.count, k, column
-    cdef bint dense = table.strides[1] == size and column_stride == 1
+    cdef int64_t step = layout.slices.table_step, out_step = layout.slices.stream_step
+    cdef int64_t size = sizeof(Item), stride = layout.places.stride, place, k, column
+    cdef bint dense = step == out_step == 1
     cdef int64_t wanted = min(width * size, 8 * CACHE_LINE) if dense else 1
-    cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1), readable = block.readable
+    cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1)
     cdef const int64_t* offsets = block.stream.offsets
-    cdef Item* first_row = <Item*> block.stream.data
-    cdef int64_t stride = block.stream.stride, place
-    cdef Item[:] out
-    for k in range(count):
-        if k + distance < readable:
-            prefetch_row(<const char*> &table[0, 0], places[k + distance], table.strides[0], wanted)
+    cdef Item* out
+    for k in range(block.span.count):
+        if k + distance < block.readable:
+            prefetch_row(<const char*> cells, places[k + distance], stride * size, wanted)
         place = read_once(&places[k])
-        if unlikely(<uint64_t> place >= <uint64_t> table.shape[0]):
+        if unlikely(<uint64_t> place >= <uint64_t> layout.places.limit):
             return k
-        out = vector(
-            first_row + (k if offsets == NULL else offsets[k]) * stride, width, column_stride
-        )
+        out = <Item*> block.stream.data
+        out += (k if offsets == NULL else offsets[k]) * block.stream.stride
         if dense:
-            move_row(<char*> &out[0], <const char*> &table[place, 0], width * size)
+            move_row(<char*> out, <const char*> (cells + place * stride), width * size)
         else:
             for column in range(width):
-                out[column] = table[place, column]
-    return count
+                out[column * out_step] = cells[place * stride + column * step]
+    return block.span.count
 
 
-cdef inline int64_t read_block(
-    const Item* cells, const index_t* index, const Gather* job, Block block, const Slice* piece
+cdef int64_t read_block(
+    const Layout* layout, const Item* cells, Block block, const Slice* piece
 ) noexcept nogil:
-    cdef int64_t count = block.span.count, limit = job.places.limit, stride = job.places.stride
-    cdef const index_t[::1] places = vector(index, max(count, block.readable))
-    cells += job.places.origin + piece.table_offset
+    cdef const int32_t* narrow = <const int32_t*> block.places
+    cdef const int64_t* wide = <const int64_t*> block.places
+    cells += layout.places.origin + piece.table_offset
     block.stream.data += piece.stream_offset * <int64_t> sizeof(Item)
+    block.readable *= layout.prefetches
     if piece.width == 1 and block.stream.offsets == NULL:
-        return read_points[Item, index_t](
-            vector(cells, limit, stride), places,
-            vector(<Item*> block.stream.data, count, block.stream.stride), block.readable,
-            job.updates >= STREAMING_ELEMENTS,
-        )
-    return read_rows[Item, index_t](
-        matrix(cells, limit, piece.width, stride, job.slices.table_step), places, &block,
-        job.slices.stream_step,
-    )
-
-
-cdef void read_slice(
-    const Item* cells, const Gather* job, Producer* producer, const Slice* piece
-) noexcept nogil:
-    cdef const Block* block = next_block(producer)
-    cdef int64_t count
-    while block != NULL and not producer.failed:
         if block.place_size == 4:
-            count = read_block(cells, <const int32_t*> block.places, job, block[0], piece)
-        else:
-            count = read_block(cells, <const int64_t*> block.places, job, block[0], piece)
-        report_handled(producer, count)
-        block = next_block(producer)
+            return read_points(layout[0], cells, narrow, block)
+        return read_points(layout[0], cells, wide, block)
+    if block.place_size == 4:
+        return read_rows(layout[0], cells, narrow, block, piece.width)
+    return read_rows(layout[0], cells, wide, block, piece.width)
 
 
-cdef void gather_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef Gather* job = <Gather*> context
-    cdef const Access* access = job.access
-    cdef const char* cells = access.table.data
-    cdef int64_t size = item_size(access.table.dtype), limit = job.places.limit, number
-    cdef int64_t stretch = task % job.update_parts, part = task // job.update_parts
-    cdef IndexProducer index
-    cdef Slice piece
-    cdef int64_t first = part_start(job.updates, job.update_parts, stretch)
-    cdef int64_t last = part_start(job.updates, job.update_parts, stretch + 1)
-    if has_short_rows(access):
-        if not read_short_rows(access, first, last):
-            job.failed = True
-        return
-    set_up(
-        &index.producer, access, first, last, 0, limit,
-        limit * job.slices.tile * size > CACHED_BYTES,
+cdef bint has_short_rows(const Access* access) noexcept nogil:
+    """Whether it is `gather(x, 1, index)` on a narrow matrix, or the like.
+
+    That takes one element-wise int32 or int64 index in rows of up to 64, which reaches no further
+    than the caches. Working out a block's places would then cost more than using them.
+    """
+    cdef const Index* index = &access.indices[0]
+    return (
+        access.ndim == access.update_ndim == 2 and access.shape[1] <= LONGEST_SHORT_ROW
+        and (access.table.strides[0] != 0 or access.table.strides[1] != 0)
+        and access.index_count == 1 and index.operand.dtype in (INT32, INT64)
+        and index.mode <= CLIP and index.operand.strides[1] == access.stream.strides[1] == 1
+        and 0 < index.stride <= NEAR_BYTES // item_size(access.table.dtype) // index.size
     )
-    produce_from_index(&index, &job.places, True, False)
-    for number in range(
-        part_start(job.slices.count, job.slice_parts, part),
-        part_start(job.slices.count, job.slice_parts, part + 1),
-    ):
-        piece = slice_at(access, &job.slices, number)
+
+
+cdef inline bint read_short_rows(
+    const Access* access, const Item* cells, const index_t* indices, int64_t first, int64_t last
+) noexcept nogil:
+    """False if some index was invalid."""
+    cdef const Index* index = &access.indices[0]
+    cdef int64_t size = index.size, stride = index.stride, step = access.table.strides[1]
+    cdef int64_t width = access.shape[1], row, at, k
+    cdef const index_t* given
+    cdef const Item* source
+    cdef Item* out
+    for row in range(first, last):
+        given = indices + row * index.operand.strides[0]
+        source = cells + row * access.table.strides[0]
+        out = <Item*> access.stream.data + row * access.stream.strides[0]
+        for k in range(width):
+            at = read_once(given + k)
+            if unlikely(<uint64_t> at >= <uint64_t> size):
+                at = resolve(at, size, index.mode)
+                if at == INVALID:
+                    return False
+                if at < 0:
+                    continue
+            out[k] = source[k * step + at * stride]
+    return True
+
+
+cdef bint read_short_rows_of(const Access* access, const Item* cells, Part rows) noexcept nogil:
+    cdef const char* index = access.indices[0].operand.data
+    if access.indices[0].operand.dtype == INT32:
+        return read_short_rows(access, cells, <const int32_t*> index, rows.first, rows.last)
+    return read_short_rows(access, cells, <const int64_t*> index, rows.first, rows.last)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Gather:
+    """A task takes one range of the updates through one range of the slices."""
+
+    cdef const Access* access
+    cdef Layout layout
+    cdef int64_t updates, update_parts, slice_parts
+    cdef bint failed
+
+    cdef void read_part(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t run = part.number % self.update_parts, share = part.number // self.update_parts
+        cdef int64_t slices = self.layout.slices.count, number
+        cdef const Block* block
+        cdef BlockReader reader
+        cdef Slice piece
+        start_reading(
+            &reader, self.access, &self.layout.places,
+            part_start(self.updates, self.update_parts, run),
+            part_start(self.updates, self.update_parts, run + 1),
+        )
+        for number in range(
+            part_start(slices, self.slice_parts, share),
+            part_start(slices, self.slice_parts, share + 1),
+        ):
+            piece = slice_at(self.access, &self.layout.slices, number)
+            block = next_block(&reader, space)
+            while block != NULL:
+                if reader.failed:
+                    self.failed = True
+                    return
+                report_handled(&reader, self.read(block, &piece))
+                block = next_block(&reader, space)
+
+    cdef void read_short(self, Part rows, Workspace space) noexcept nogil:
+        cdef const char* cells = self.access.table.data
+        cdef int64_t size = item_size(self.access.table.dtype)
+        if not (
+            read_short_rows_of(self.access, <const Bytes8*> cells, rows) if size == 8
+            else read_short_rows_of(self.access, <const Bytes4*> cells, rows) if size == 4
+            else read_short_rows_of(self.access, <const Bytes2*> cells, rows) if size == 2
+            else read_short_rows_of(self.access, <const Bytes1*> cells, rows) if size == 1
+            else read_short_rows_of(self.access, <const Bytes16*> cells, rows)
+        ):
+            self.failed = True
+
+    cdef int64_t read(self, const Block* block, const Slice* piece) noexcept nogil:
+        cdef const char* cells = self.access.table.data
+        cdef int64_t size = item_size(self.access.table.dtype)
         if size == 8:
-            read_slice(<const Bytes8*> cells, job, &index.producer, &piece)
-        elif size == 4:
-            read_slice(<const Bytes4*> cells, job, &index.producer, &piece)
-        elif size == 2:
-            read_slice(<const Bytes2*> cells, job, &index.producer, &piece)
-        elif size == 1:
-            read_slice(<const Bytes1*> cells, job, &index.producer, &piece)
-        else:
-            read_slice(<const Bytes16*> cells, job, &index.producer, &piece)
-        if index.producer.failed:
-            job.failed = True
-            return
+            return read_block(&self.layout, <const Bytes8*> cells, block[0], piece)
+        if size == 4:
+            return read_block(&self.layout, <const Bytes4*> cells, block[0], piece)
+        if size == 2:
+            return read_block(&self.layout, <const Bytes2*> cells, block[0], piece)
+        if size == 1:
+            return read_block(&self.layout, <const Bytes1*> cells, block[0], piece)
+        return read_block(&self.layout, <const Bytes16*> cells, block[0], piece)
+
+
+cdef bint gather_whole(const Access* access) except -1:
+    cdef int64_t elements = product(access.shape, access.ndim)
+    cdef Workers workers = workers_for(elements)
+    cdef int64_t tasks = workers.parts_for(elements)
+    cdef Gather kernel = Gather.__new__(Gather)
+    cdef Layout* layout = &kernel.layout
+    kernel.access, kernel.updates = access, product(access.shape, access.update_ndim)
+    layout.places, layout.slices = places_of(access), slices_of(access, WIDEST_TILE)
+    layout.prefetches = (
+        layout.places.reach * layout.slices.tile * item_size(access.table.dtype) > CACHED_BYTES
+    )
+    layout.streams = kernel.updates >= STREAMING_ELEMENTS
+    kernel.slice_parts = min(layout.slices.count, tasks)
+    kernel.update_parts = min(kernel.updates, divide_up(tasks, kernel.slice_parts))
+    if has_short_rows(access):
+        with nogil:
+            workers.split(<Task> Gather.read_short, kernel, access.shape[0], tasks)
+    elif elements <= 8 * BLOCK:  # too brief to release the GIL
+        kernel.read_part(Part(0, 0, 1), workers.own)
+    else:
+        with nogil:
+            workers.each(<Task> Gather.read_part, kernel, kernel.slice_parts * kernel.update_parts)
+    return not kernel.failed
 
 
 cdef int64_t strip_width(const Access* access) noexcept:
@@ -206,7 +287,10 @@ cdef int64_t strip_width(const Access* access) noexcept:
 
 
 cdef bint gather_by_strips(const Access* access, int64_t width) except -1:
-    """A strip of the result reads only that strip of the table, which is packed to stay cached."""
+    """A strip of the result reads only that strip of the table.
+
+    It is packed first, since a power-of-two row stride would defeat the caches.
+    """
     cdef Scratch scratch = borrow_scratch(STRIP_BYTES)
     cdef int64_t start = 0
     cdef bint valid = True
@@ -234,23 +318,3 @@ cdef bint gather_by_strips(const Access* access, int64_t width) except -1:
 cdef bint run_gather(const Access* access) except -1:
     cdef int64_t width = strip_width(access)
     return gather_by_strips(access, width) if width else gather_whole(access)
-
-
-cdef bint gather_whole(const Access* access) except -1:
-    cdef int64_t work = product(access.shape, access.ndim)
-    cdef int threads = threads_for(work)
-    cdef int64_t tasks = 1 if threads == 1 else 4 * threads
-    cdef Gather job
-    job.access = access
-    job.places = places_of(access)
-    job.slices = slices_of(access, WIDEST_TILE)
-    job.updates = product(access.shape, access.update_ndim)
-    job.slice_parts = min(job.slices.count, tasks)
-    job.update_parts = min(job.updates, (tasks - 1) // job.slice_parts + 1)
-    job.failed = False
-    if work <= BLOCK:
-        gather_task(&job, 0, 0)
-    else:
-        with nogil:
-            parallel_for(gather_task, &job, job.slice_parts * job.update_parts, threads)
-    return not job.failed

@@ -1,42 +1,33 @@
 from libc.stdint cimport int64_t
 
-# How the threads divide the updates of one lane, or of a scatter without lanes. Each way keeps
-# every cell's updates in order, so the choice may follow the thread count.
+from ctensor._core.abi cimport Access
+from ctensor._cpu.common.workers cimport Workers, Workspace
+from ctensor._cpu.scatter.fold cimport Fold
+
+cdef enum:
+    MOST_CROWDED = 128
+    CROWD_BYTES = 22 << 10  # of their states, which are set aside in the rest of the stage
+    WIDE_ROW_BYTES = 128    # such a row reads almost as fast at random as in order
+
+# How threads divide the updates of one lane, or of a scatter without lanes. Each way keeps every
+# cell's updates in order, so the choice may follow the thread count.
 cdef enum Division:
-    UNDIVIDED, BY_AXIS, BY_SLICES, BY_OWNERS, BY_NEIGHBOURS, BY_BUCKETS
-
-cdef struct Sizes:
-    int64_t updates
-    int64_t width        # elements in each update
-    int64_t cells
-    int64_t cell_bytes   # over all the reductions
-    int order            # what splitting the updates does to the bits; SEQUENTIAL if it may not
-    bint any_bits        # "fastest"
-    int64_t free_parts   # into which an update axis that moves the table can be cut; 0 without one
-    int64_t slices
-    int64_t row_bytes    # of one update's cells in one slice
-    int64_t places
-    int64_t table_bytes  # of one slice
-    bint bare            # an update is one value: no weight, source, mask or `serial`
-    bint laid_out        # a Plan has sorted the updates into buckets
-
-# What a sample of the index shows.
-cdef struct Pattern:
-    bint crowded    # a few cells get many of the updates
-    bint scattered  # nearly every update reaches another page than those before it
-    double reach    # the share of all updates that fall among the places of consecutive ones
+    BY_SLICES, BY_AXIS, BY_OWNERS, BY_NEIGHBOURS, BY_BUCKETS, BY_SEGMENTS
 
 cdef struct Method:
-    int64_t lanes
+    int64_t lanes        # 0 for none
     Division division
-    int threads  # for each lane, unless `takes_turns`
+    int threads          # for each lane
+    bint scattered       # nearly every update reaches another page than those before it
+    bint laid_out        # buckets can use a Plan's layout
+    int64_t stretch      # updates whose sum a crowded cell takes in at once
+    int64_t crowd_count
+    int64_t crowd[<int> MOST_CROWDED]  # the crowded places, rising
 
-cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil
-cdef bint may_crowd(const Sizes* sizes) noexcept nogil
-cdef Method choose_method(const Sizes* sizes, Pattern pattern, int threads) noexcept nogil
-cdef str name_of(Method method, bint crowded)
-
-
-cdef inline bint takes_turns(Method method) noexcept nogil:
-    """Whether the lanes run one after another, each on all the threads."""
-    return method.division == BY_NEIGHBOURS or method.division == BY_BUCKETS
+cdef Workers workers_for_scatter(int64_t elements)
+cdef void choose_lanes(Method* method, const Fold* fold, int threads) noexcept nogil
+cdef void choose_division(Method* method, const Fold* fold, int threads, Workspace space) noexcept
+cdef int64_t free_parts(const Access* access, int axis) noexcept nogil
+cdef int64_t sample_places(
+    const Fold* fold, int64_t first, int64_t last, Workspace space
+) noexcept nogil

@@ -1,35 +1,32 @@
+cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
+from ctensor._core.abi cimport MAX_REDUCTIONS
+from ctensor._cpu.common.blocks cimport Slice
 from ctensor._cpu.common.load cimport Span
-from ctensor._cpu.common.producer cimport Block
-from ctensor._cpu.common.slices cimport Slice
-from ctensor._cpu.scatter.apply cimport Job, Share
-from ctensor._cpu.scatter.tuning cimport CROWD_HITS, CROWD_SAMPLE
+from ctensor._cpu.common.workers cimport Workspace
+from ctensor._cpu.scatter.choose cimport Method
+from ctensor._cpu.scatter.fold cimport Fold, Portion
 
-cdef enum:
-    MOST_CROWDED = CROWD_SAMPLE // CROWD_HITS
-    HASH_BITS = 12
 
-cdef struct Crowd:
-    int64_t count
-    int64_t places[<int> MOST_CROWDED]
+@cython.final
+cdef class Crowd:
+    cdef const Fold* fold
+    cdef const Method* method
+    cdef int64_t starts[<int> MAX_REDUCTIONS + 1]  # of each reduction's states in a table
+    cdef uint8_t[:, ::1] tables
+    cdef uint32_t multiplier
+    cdef uint8_t[::1] numbers  # where in the crowd a place with this hash would be
 
-# The crowded cells of one slice, with a small table of them for each stretch of a round.
-cdef struct Annex:
-    Job job  # addresses such a table
-    const Crowd* crowd
-    char* tables
-    uint32_t multiplier
-    uint8_t numbers[1 << <int> HASH_BITS]  # where in the crowd a place with this hash would be
+    cdef int64_t set_up(self, const Fold* fold, const Method* method) except -1
+    cdef char* states(self, int64_t stretch, int reduction) noexcept nogil
+    cdef void clear(self, int64_t stretch) noexcept nogil
+    cdef void divert(
+        self, int64_t stretch, Span span, const Slice* piece, Workspace space
+    ) noexcept nogil
+    cdef void merge(self, int64_t stretch, char** cells, const Slice* piece) noexcept nogil
 
-cdef bint apply_in_stretches(const Job* job, const Share* share, const Crowd* crowd) noexcept nogil
-cdef int64_t annex_bytes(const Job* job, const Crowd* crowd) noexcept nogil
-cdef void open_annex(Annex* annex, const Job* job, const Crowd* crowd, char* tables) noexcept nogil
-cdef void clear_stretch(const Annex* annex, int64_t stretch) noexcept nogil
-cdef Span find_crowded(
-    const Annex* annex, Span span, int64_t[::1] places, bint all_kept
-) noexcept nogil
-cdef void divert(const Annex* annex, int64_t stretch, Slice piece, Block* block) noexcept nogil
-cdef void merge_annex(
-    const Annex* annex, int64_t stretches, const Job* job, const Share* share, const Slice* piece
+
+cdef bint fold_in_stretches(
+    const Fold* fold, const Method* method, Portion portion, Workspace space
 ) noexcept nogil

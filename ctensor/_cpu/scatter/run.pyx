@@ -1,45 +1,362 @@
-"""A scatter from start to end: check what must be checked first, then run the chosen method."""
+"""A scatter from start to end: choose a method, check what must be checked first, and run it."""
 
+cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 
-from ctensor._core.abi cimport Access, Scatter, product
-from ctensor._core.threads cimport threads_for
+from ctensor._core.abi cimport (
+    BOOL, MAX_DIMS, MAX_REDUCTIONS, Access, Scatter, collapse, item_size, offset_of, product,
+)
+from ctensor._core.layout cimport magnitude
+from ctensor._cpu.common.blocks cimport read_integers
 from ctensor._cpu.common.check cimport check_access
-from ctensor._cpu.common.loop cimport BLOCK
-from ctensor._cpu.scatter.apply cimport Job, Share, apply_share, job_of, whole_share
-from ctensor._cpu.scatter.choose cimport Sizes, lane_count, may_crowd
-from ctensor._cpu.scatter.groups cimport scatter_by_groups, suits_groups
-from ctensor._cpu.scatter.lanes cimport reset_fresh_cells, scatter_by_lanes
-from ctensor._cpu.scatter.ordered cimport scatter_in_order
-from ctensor._cpu.scatter.survey cimport Course, set_course, sizes_of
+from ctensor._cpu.common.lanes cimport Lanes
+from ctensor._cpu.common.load cimport Span, convert_items, moves_within_updates, operand_items
+from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
+from ctensor._cpu.common.segments cimport Piece, Segments
+from ctensor._cpu.common.workers cimport (
+    Part, Task, Workers, Workspace, divide_up, part_start, workers_for,
+)
+from ctensor._cpu.scatter.buckets cimport new_buckets
+from ctensor._cpu.scatter.choose cimport (
+    BY_BUCKETS, BY_SEGMENTS, BY_SLICES, Method, choose_division, choose_lanes, workers_for_scatter,
+)
+from ctensor._cpu.scatter.divide cimport Divider, divider_for
+from ctensor._cpu.scatter.fold cimport (
+    Fold, Portion, fold_portion, prepare_fold, state_size, whole_of,
+)
+from ctensor._cpu.scatter.loops cimport loops_of
+from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
+
+import numpy as np
+
+cdef enum:
+    BRIEF = 1 << 13  # elements that take too little time to be worth releasing the GIL
+    CLEARED_TOGETHER = 1 << 15
+    PIECES_PER_WORKER = 8
+    FEWEST_SORTED_BYTES = 1 << 20
+    MOST_SORTED_BYTES = 16 << 20
+
+# All the axes of the target, in the order of the lanes' dense layout.
+cdef struct Outline:
+    int ndim
+    int64_t shape[2 * MAX_DIMS]
+    int64_t strides[2 * MAX_DIMS]
 
 
 cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
-    cdef int64_t elements = product(access.shape, access.ndim)
-    cdef int threads = threads_for(elements)
-    cdef Job job = job_of(access, work, INT64_MAX)
-    cdef bint planned = access.grouping.offsets != NULL, has_lanes = False, by_groups = False
-    cdef Sizes sizes
-    if elements > BLOCK:
-        sizes = sizes_of(&job)
-        has_lanes = lane_count(&sizes, threads) != 0
-        by_groups = planned and suits_groups(access, has_lanes, may_crowd(&sizes))
+    """`Backend.scatter`."""
+    if suits_tally(access, work):
+        scatter_by_tally(access, work)
+        return True
+    cdef Workers workers = workers_for_scatter(product(access.shape, access.ndim))
+    cdef Fold fold
+    cdef Method method
+    prepare_fold(&fold, access, work, work.fresh_cells != 0, INT64_MAX)
+    choose_lanes(&method, &fold, workers.count)
     # Lanes and fresh cells can be thrown away, so they check the indices as they go.
-    cdef bint disposable = has_lanes or work.fresh_cells
-    if not work.trusted and not check_access(access, not (disposable or planned)):
+    cdef bint disposable = method.lanes or work.fresh_cells
+    cdef bint planned = access.grouping.offsets != NULL
+    if not work.trusted and not check_access(access, not (disposable or planned), workers):
         return False
-    if has_lanes and not by_groups:
-        return scatter_by_lanes(access, work, threads)
+    if method.lanes:
+        return scatter_by_lanes(access, work, &method, workers)
     if work.fresh_cells:
-        reset_fresh_cells(work)
-    if by_groups:
-        scatter_by_groups(access, work, threads)
+        clear_fresh_cells(work)
+    if method.division == BY_SEGMENTS:
+        scatter_by_segments(&fold, workers)
         return True
     # After the check, an invalid index is another thread's doing, and too late to raise.
-    cdef Share share
-    if elements <= BLOCK:
-        share = whole_share(&job)
-        return apply_share(&job, &share) or not disposable
-    cdef Course course
-    set_course(&course, access, work, threads)
-    return scatter_in_order(&course) or not disposable
+    return scatter_in_order(&fold, &method, workers) or not disposable
+
+
+cdef bint scatter_in_order(const Fold* fold, Method* method, Workers workers) except -1:
+    """False if some index was invalid; the other updates are applied."""
+    cdef Portion whole = whole_of(fold)
+    cdef bint valid
+    choose_division(method, fold, workers.count, workers.own)
+    if method.division == BY_SLICES and method.threads == 1 and method.crowd_count == 0:
+        if product(fold.access.shape, fold.access.ndim) <= BRIEF:
+            return fold_portion(fold, &whole, workers.own)
+        with nogil:
+            valid = fold_portion(fold, &whole, workers.own)
+        return valid
+    cdef Divider divider = new_divider(fold, method)
+    cdef int64_t size = divider.set_up(fold.updates, workers)
+    cdef Scratch scratch = borrow_scratch(size) if size else None
+    if size:
+        divider.take_scratch(bytes_of(scratch, scratch.data))
+    with nogil:
+        divider.apply(whole_of(&divider.fold), workers)
+    if size:
+        return_scratch(scratch)
+    return not divider.failed
+
+
+cdef Divider new_divider(const Fold* fold, const Method* method):
+    cdef Divider divider = new_buckets() if method.division == BY_BUCKETS else divider_for(method)
+    divider.fold, divider.method = fold[0], method[0]
+    return divider
+
+
+cdef object bytes_of(Scratch scratch, const char* start):
+    """The rest of the scratch, as an ndarray."""
+    return np.asarray(scratch.memory)[start - <char*> &scratch.memory[0]:]
+
+
+cdef void clear_states(
+    const Scatter* work, char** cells, int64_t first, int64_t last
+) noexcept nogil:
+    cdef int r
+    for r in range(work.reduction_count):
+        loops_of(work.reductions[r].reducer).reset(
+            cells[r] + first * state_size(work, r), last - first
+        )
+
+
+@cython.final
+cdef class FreshCells:
+    cdef const Scatter* work
+
+    cdef void clear(self, Part part, Workspace space) noexcept nogil:
+        clear_fresh_range(self.work, part.first, part.last)
+
+
+cdef void clear_fresh_range(const Scatter* work, int64_t first, int64_t last) noexcept nogil:
+    cdef char* cells[<int> MAX_REDUCTIONS]
+    cdef int r
+    for r in range(work.reduction_count):
+        cells[r] = work.reductions[r].cells
+    clear_states(work, cells, first, last)
+
+
+cdef int clear_fresh_cells(const Scatter* work) except -1:
+    if work.fresh_cells <= CLEARED_TOGETHER:
+        clear_fresh_range(work, 0, work.fresh_cells)
+        return 0
+    cdef Workers workers = workers_for(work.fresh_cells)
+    cdef FreshCells kernel = FreshCells.__new__(FreshCells)
+    kernel.work = work
+    with nogil:
+        workers.chunks(<Task> FreshCells.clear, kernel, work.fresh_cells, CLEARED_TOGETHER)
+    return 0
+
+
+@cython.final
+cdef class PlannedScatter(Segments):
+    """Visits a Plan's bins in order, each with all its updates. That needs no scratch or filter."""
+
+    cdef const Fold* fold
+    cdef char* sorted_weights
+
+    cdef void sort_weights(self, Part part, Workspace space) noexcept nogil:
+        cdef const Access* access = self.fold.access
+        cdef int dtype = access.weights.dtype
+        cdef Span span = Span(0, part.last - part.first, &space.picks[0])
+        read_integers(
+            access.grouping.order, access.grouping.order_dtype, part.first, span.count, space.picks
+        )
+        convert_items(
+            operand_items(access, &access.weights, span, &space.weight_offsets[0]), span.count,
+            dtype, self.sorted_weights + part.first * item_size(dtype), 1,
+        )
+
+    cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil:
+        cdef Portion portion = whole_of(self.fold)
+        portion.first, portion.last, portion.by_plan = piece.first, piece.last, True
+        portion.first_slice, portion.last_slice = column, column + 1
+        portion.sorted_weights = self.sorted_weights
+        fold_portion(self.fold, &portion, space)
+
+
+cdef int64_t sorted_weight_bytes(const Access* access) noexcept:
+    """0 unless it pays to put one weight for each update in the Plan's order first.
+
+    It does if they outgrow a core's own cache, but fit the last while no rows push them out.
+    """
+    if (
+        access.grouping.order == NULL or access.weights.data == NULL or access.where.data != NULL
+        or access.weights.dtype == BOOL or moves_within_updates(access, &access.weights)
+        or access.weights.strides[access.update_ndim - 1] == 0
+    ):
+        return 0
+    cdef int64_t size = access.grouping.offsets[access.indices[0].size]
+    size *= item_size(access.weights.dtype)
+    return size if FEWEST_SORTED_BYTES <= size <= MOST_SORTED_BYTES else 0
+
+
+cdef int scatter_by_segments(const Fold* fold, Workers workers) except -1:
+    cdef PlannedScatter kernel = PlannedScatter.__new__(PlannedScatter)
+    cdef const int64_t* offsets = fold.access.grouping.offsets
+    cdef int64_t bins = fold.places.limit, pieces = 1
+    if workers.count > 1:
+        pieces = divide_up(PIECES_PER_WORKER * workers.count, fold.slices.count)
+    kernel.fold = fold
+    cdef int64_t size = sorted_weight_bytes(fold.access)
+    cdef Scratch scratch = borrow_scratch(size) if size else None
+    with nogil:
+        if size:
+            kernel.sorted_weights = scratch.data
+            workers.chunks(<Task> PlannedScatter.sort_weights, kernel, offsets[bins], BLOCK)
+        kernel.cut(offsets, bins, divide_up(offsets[bins] + bins, pieces), False)
+        kernel.visit_all(workers, fold.slices.count)
+    if size:
+        return_scratch(scratch)
+    return 0
+
+
+@cython.final
+cdef class LaneScatter(Lanes):
+    """For tables that are small beside the number of updates.
+
+    The target is untouched until every index has passed. Fresh cells serve as lane 0 themselves.
+    """
+
+    cdef const Scatter* work
+    cdef Divider divider  # of each lane, if there are more threads than lanes
+    cdef Outline outline
+    cdef int64_t cells, divider_bytes
+    cdef int64_t offsets[<int> MAX_REDUCTIONS + 1]  # of each reduction's states within a table
+
+    cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
+        cdef bint is_private = lane or not self.work.fresh_cells
+        cdef int64_t size = self.offsets[self.work.reduction_count] * is_private
+        return size + self.divider_bytes * (lane == self.count - 1)
+
+    cdef char* states(self, int64_t lane, int reduction) noexcept nogil:
+        if lane == 0 and self.work.fresh_cells:
+            return self.work.reductions[reduction].cells
+        return <char*> self.table(lane) + self.offsets[reduction]
+
+    cdef Portion portion(self, int64_t lane) noexcept nogil:
+        cdef Portion portion = whole_of(&self.divider.fold)
+        cdef int64_t updates = portion.last
+        cdef int r
+        portion.first = part_start(updates, self.count, lane)
+        portion.last = part_start(updates, self.count, lane + 1)
+        for r in range(self.work.reduction_count):
+            portion.cells[r] = self.states(lane, r)
+        return portion
+
+    cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
+        cdef Portion portion = self.portion(lane.number)
+        clear_states(self.work, portion.cells, 0, self.cells)  # into this core's cache
+        return self.divider.apply_part(0, portion, space)
+
+    cdef bint fold_divided(self, Workers workers) noexcept nogil:
+        """`fold_all`, with several threads for each lane."""
+        cdef int64_t lane
+        workers.split(<Task> LaneScatter.clear, self, self.cells, workers.parts_for(self.cells))
+        if self.divider.parts:
+            workers.each(<Task> LaneScatter.fold_part, self, self.count * self.divider.parts)
+        else:
+            for lane in range(self.count):
+                self.divider.apply(self.portion(lane), workers)
+        return not (self.failed or self.divider.failed)
+
+    cdef void clear(self, Part cells, Workspace space) noexcept nogil:
+        cdef Portion portion
+        cdef int64_t lane
+        for lane in range(self.count):
+            portion = self.portion(lane)
+            clear_states(self.work, portion.cells, cells.first, cells.last)
+
+    cdef void fold_part(self, Part task, Workspace space) noexcept nogil:
+        cdef int64_t parts = self.divider.parts
+        if not self.divider.apply_part(
+            task.number % parts, self.portion(task.number // parts), space
+        ):
+            self.failed = True
+
+    cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
+        cdef int64_t start
+        cdef int r
+        for r in range(self.work.reduction_count):
+            start = cells.first * state_size(self.work, r)
+            loops_of(self.work.reductions[r].reducer).merge(
+                self.states(0, r) + start, self.states(lane, r) + start, cells.last - cells.first
+            )
+
+    cdef void finish(self, Part cells, Workspace space) noexcept nogil:
+        """Merge lane 0 into the target, one run of its last axis at a time."""
+        cdef const Outline* outline = &self.outline
+        cdef int64_t row = outline.shape[outline.ndim - 1], count, offset, size
+        cdef int r
+        while cells.first < cells.last and not self.work.fresh_cells:
+            count = min(cells.last - cells.first, row - cells.first % row)
+            offset = offset_of(cells.first, outline.ndim, outline.shape, outline.strides)
+            for r in range(self.work.reduction_count):
+                size = state_size(self.work, r)
+                loops_of(self.work.reductions[r].reducer).merge_named(
+                    self.work.reductions[r].cells + offset * size,
+                    outline.strides[outline.ndim - 1], self.states(0, r) + cells.first * size,
+                    count,
+                )
+            cells.first += count
+
+
+cdef bint scatter_by_lanes(
+    const Access* access, const Scatter* work, Method* method, Workers workers
+) except -1:
+    cdef LaneScatter lanes = LaneScatter.__new__(LaneScatter)
+    cdef Access dense = access[0]
+    cdef Fold fold
+    make_dense(&dense, &lanes.outline)
+    prepare_fold(&fold, &dense, work, True, INT64_MAX)
+    choose_division(method, &fold, workers.count, workers.own)
+    cdef Divider divider = new_divider(&fold, method)
+    lanes.work, lanes.divider = work, divider
+    lanes.cells = product(lanes.outline.shape, lanes.outline.ndim)
+    for r in range(work.reduction_count):
+        lanes.offsets[r + 1] = lanes.offsets[r] + CACHE_LINE * (
+            divide_up(lanes.cells * state_size(work, r), CACHE_LINE) + 1
+        )
+    # Only one buffer is kept between calls, so the divider's scratch follows the last table.
+    lanes.divider_bytes = divider.set_up(divide_up(fold.updates, method.lanes), workers)
+    lanes.allocate(method.lanes)
+    cdef int64_t last = method.lanes - 1
+    if lanes.divider_bytes:
+        divider.take_scratch(bytes_of(
+            lanes.scratch, <char*> lanes.table(last) + lanes.table_bytes(last) - lanes.divider_bytes
+        ))
+    cdef bint valid
+    with nogil:
+        if divider.parts == 1:
+            valid = lanes.fold_all(workers, fold.updates)
+        else:
+            valid = lanes.fold_divided(workers)
+        if valid:
+            lanes.merge_all(workers, lanes.cells)
+    lanes.release()
+    return valid
+
+
+cdef void make_dense(Access* access, Outline* outline) noexcept:
+    """Give the table dense strides in the same axis order, and record the real ones."""
+    cdef int64_t* strides[2 * MAX_DIMS]
+    cdef int64_t step = 1
+    cdef int64_t* stride
+    cdef int64_t extent
+    cdef int count = 0, at, d
+    for d in range(access.index_count + access.ndim - access.update_ndim):
+        if d < access.index_count:
+            stride = &access.indices[d].stride
+            extent = access.indices[d].size
+        else:
+            at = d - access.index_count + access.update_ndim
+            stride = &access.table.strides[at]
+            extent = access.shape[at]
+        at = count
+        while at and magnitude(strides[at - 1][0]) < magnitude(stride[0]):
+            strides[at], outline.shape[at] = strides[at - 1], outline.shape[at - 1]
+            at -= 1
+        strides[at], outline.shape[at] = stride, extent
+        count += 1
+    for d in range(count - 1, -1, -1):
+        outline.strides[d] = strides[d][0]
+        strides[d][0] = step
+        step *= outline.shape[d]
+    strides[0] = outline.strides
+    outline.ndim = collapse(outline.shape, strides, 1, 0, count, 0)
+    if outline.ndim == 0:
+        outline.ndim = outline.shape[0] = outline.strides[0] = 1

@@ -1,55 +1,35 @@
-"""Counts binned points: the scatter behind a histogram without weights.
+"""Counts binned points: the fast path behind a histogram without weights.
 
-Counts are exact in any order, so each thread keeps a table of its own. Its counters have 16 bits,
-which keeps four times as many bins in cache, and it notes the rare ones that wrap in a list.
+It serves a lone sum or count whose updates all bring the same value, with no weights, mask or
+source, into dense Bins that have no more cells than points. Each lane counts in 16 bits, which
+keeps four times as many bins in cache, and lists the rare counters that wrap. A cell then gets its
+whole count at once, so the result does not depend on the lanes.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset, strcmp
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.string cimport memset
 
-from ctensor._core.abi cimport FLOAT64, Access, Reduction, Scatter, product
+from ctensor._core.abi cimport SERIAL, Access, Reduction, Scatter, product
 from ctensor._core.binning cimport BINNED
-from ctensor._core.reducers cimport REDUCERS, SumF64Id
-from ctensor._core.threads cimport parallel_for, threads_for
-from ctensor._cpu.common.load cimport Items, Span, convert_items
+from ctensor._core.reducers cimport COUNTS, EXACT, REDUCERS
+from ctensor._cpu.common.lanes cimport Lanes
+from ctensor._cpu.common.load cimport (
+    Items, Span, convert_items, left_range, negate_items, take_range_flags,
+)
+from ctensor._cpu.common.loop cimport BLOCK, GROUP, Complex128, prefetch_at, read_once, unlikely
+from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.grid.bins cimport STRETCH, Axes, place_stretch
-from ctensor._cpu.common.loop cimport GROUP, prefetch_at, read_once, unlikely
-from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.common.views cimport vector
+from ctensor._cpu.scatter.loops cimport FoldLoops, loops_of
 
+import numpy as np
 
-cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
-    enum:
-        SumU64Id
-
-ctypedef fused total_t:
-    int64_t
-    double
-
-# These affect only speed.
 cdef enum:
     MOST_CELLS = 1 << 22
     SCRATCH_BYTES = 64 << 20
-    CACHED_CELLS = 1 << 18
-    TASK_POINTS = 1 << 16
-    MERGE_TASK = 1 << 14
-    MERGE_RUN = 256
-    PADDING = 128  # keeps threads off each other's cache lines
-
-cdef enum:
-    PERIOD = 1 << 16  # of a counter
-
-# The head of a thread's scratch. Its counters follow, and then the places of those that wrapped.
-cdef struct Sheet:
-    bint started
-    int64_t wraps
-
-cdef struct Tally:
-    const Access* access
-    const Scatter* work
-    int64_t points, cells, sheet_bytes, wraps_start
-    int threads
-    char* scratch
+    CACHED_CELLS = 1 << 18  # more need prefetching
+    SMALL_TABLE = 1 << 13   # so cheap that each thread may take several lanes
+    PERIOD = 1 << 16        # of a counter
 
 
 cdef int64_t dense_cells(const Access* access) noexcept:
@@ -63,169 +43,132 @@ cdef int64_t dense_cells(const Access* access) noexcept:
     return cells
 
 
-cdef bint adds_ones(const Access* access) noexcept:
-    cdef double value
-    for d in range(access.ndim):
-        if access.stream.strides[d]:
-            return False
-    convert_items(
-        Items(access.stream.data, access.stream.dtype, 1, NULL), 1, FLOAT64, <char*> &value, 1
-    )
-    return value == 1
+cdef bint read_value(const Access* access, const Scatter* work, Complex128* out) noexcept:
+    """Convert the first value to the reducer's dtype. False if that cannot hold it."""
+    cdef int dtype = REDUCERS[work.reductions[0].reducer].value_dtype, flags = take_range_flags()
+    convert_items(Items(access.stream.data, access.stream.dtype, 1, NULL), 1, dtype, <char*> out, 1)
+    if work.negate:
+        negate_items(<char*> out, 1, dtype)
+    return not left_range(flags, False)
 
 
 cdef bint suits_tally(const Access* access, const Scatter* work) noexcept:
-    if (
-        access.indices[0].mode != BINNED or work.reduction_count != 1 or work.negate
-        or work.reductions[0].weighted or access.ndim != access.update_ndim
-        or access.where.data != NULL or access.source.operand.data != NULL
-        or not 0 < dense_cells(access) <= min(MOST_CELLS, product(access.shape, access.ndim))
-    ):
+    if access.indices[0].mode != BINNED or work.reduction_count != 1:
         return False
-    for d in range(access.ndim):
-        if access.table.strides[d]:
-            return False
     cdef int reducer = work.reductions[0].reducer
-    if strcmp(REDUCERS[reducer].op, "count") == 0:
-        return not work.skip_nan
-    # Floats add ones exactly only if they start from zero.
-    return (reducer == SumU64Id or (reducer == SumF64Id and work.fresh_cells)) and adds_ones(access)
+    cdef bint needs_values = REDUCERS[reducer].action != COUNTS
+    cdef Complex128 value
+    for d in range(access.ndim):
+        if access.table.strides[d] or access.stream.strides[d] and needs_values:
+            return False
+    return (
+        loops_of(reducer).repeat != NULL and not (work.skip_nan or work.reductions[0].weighted)
+        and (work.summation != SERIAL or REDUCERS[reducer].order == EXACT)
+        and access.ndim == access.update_ndim
+        and access.where.data == NULL and access.source.operand.data == NULL
+        and 0 < dense_cells(access) <= min(MOST_CELLS, product(access.shape, access.ndim))
+        and read_value(access, work, &value)
+    )
 
 
-cdef inline Sheet* sheet_of(const Tally* tally, int thread) noexcept nogil:
-    return <Sheet*> (tally.scratch + thread * tally.sheet_bytes)
-
-
-cdef inline uint16_t* counters_of(Sheet* sheet) noexcept nogil:
-    """Place p has counter p + 1. The first takes the outside points, which then need no branch."""
-    return <uint16_t*> (<char*> sheet + PADDING)
-
-
-cdef inline int32_t* wraps_of(const Tally* tally, Sheet* sheet) noexcept nogil:
-    return <int32_t*> (<char*> sheet + tally.wraps_start)
-
-
-cdef inline void count_one(
-    const Tally* tally, Sheet* sheet, uint16_t[::1] counters, int64_t place
+cdef inline int64_t count_places(
+    uint16_t* counters, const int32_t* places, int64_t count, const int32_t* coming,
+    int32_t* wrapped, int64_t wraps,
 ) noexcept nogil:
-    counters[place + 1] += 1
-    if unlikely(counters[place + 1] == 0):
-        wraps_of(tally, sheet)[sheet.wraps] = place
-        sheet.wraps += 1
-
-
-cdef inline void count_places(
-    const Tally* tally, Sheet* sheet, const int32_t* places, int64_t count, const int32_t* coming
-) noexcept nogil:
-    cdef uint16_t[::1] counters = vector(counters_of(sheet), tally.cells + 1)
+    """Returns the new length of `wrapped`. Meanwhile it requests the counters of `coming`."""
     cdef int64_t group[GROUP]
     cdef int64_t k = 0, j
-    while k + GROUP <= count:
+    while k < count:
         for j in range(GROUP if coming != NULL else 0):
-            prefetch_at(<char*> &counters[1], coming[k + j], sizeof(uint16_t))
+            prefetch_at(<char*> counters, coming[k + j], sizeof(uint16_t))
         for j in range(GROUP):
             group[j] = read_once(places + k + j)
         for j in range(GROUP):
-            count_one(tally, sheet, counters, group[j])
+            counters[group[j]] += 1
+            if unlikely(counters[group[j]] == 0) and group[j] >= 0:
+                wrapped[wraps] = group[j]
+                wraps += 1
         k += GROUP
-    for j in range(k, count):
-        count_one(tally, sheet, counters, places[j])
+    return wraps
 
 
-cdef void count_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef const Tally* tally = <const Tally*> context
-    cdef const Access* access = tally.access
-    cdef Sheet* sheet = sheet_of(tally, worker)
-    cdef Axes axes = Axes(&access.indices[0], access.index_count, True, 0)
-    cdef int32_t buffers[2][<int> STRETCH]
-    cdef int32_t* places = buffers[0]
-    cdef int32_t* waiting = buffers[1]
-    cdef int64_t first = task * TASK_POINTS, last = min(first + TASK_POINTS, tally.points)
-    cdef int64_t count, pending = 0
-    if not sheet.started:
-        memset(sheet, 0, tally.wraps_start)
-        sheet.started = True
-    # Counting runs one stretch behind, so that the next one's counters can be requested meanwhile.
-    while first < last:
-        count = min(STRETCH, last - first)
-        place_stretch(access, &axes, Span(first, count, NULL), places)
-        if tally.cells > CACHED_CELLS and count == STRETCH:
-            count_places(tally, sheet, waiting, pending, places)
-        else:
-            count_places(tally, sheet, waiting, pending, NULL)
-        places, waiting, pending = waiting, places, count
-        first += count
-    count_places(tally, sheet, waiting, pending, NULL)
+@cython.final
+cdef class Tally(Lanes):
+    cdef const Access* access
+    cdef const Scatter* work
+    cdef Complex128 value         # room for one of any dtype
+    cdef int64_t cells
+    cdef int32_t[:, ::1] wrapped  # for each lane, the places whose counters wrapped
+    cdef int64_t[::1] wraps       # and how many those are
 
+    cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
+        return (self.cells + 1) * sizeof(uint16_t)
 
-cdef inline void merge_run(const Tally* tally, int64_t first, total_t[::1] cells) noexcept nogil:
-    cdef uint32_t buffer[<int> MERGE_RUN]
-    cdef uint32_t[::1] sums = vector(buffer, cells.shape[0])
-    cdef const uint16_t[::1] counters
-    cdef int64_t k
-    cdef int thread
-    memset(buffer, 0, sizeof(buffer))
-    for thread in range(tally.threads):
-        if sheet_of(tally, thread).started:
-            counters = vector(counters_of(sheet_of(tally, thread)) + 1 + first, cells.shape[0])
-            for k in range(cells.shape[0]):
-                sums[k] += counters[k]
-    if tally.work.fresh_cells:
-        for k in range(cells.shape[0]):
-            cells[k] = <int32_t> sums[k]
-    elif total_t is int64_t:
-        for k in range(cells.shape[0]):
-            if sums[k]:  # another thread may own a cell that no point names
-                cells[k] = <uint64_t> cells[k] + sums[k]
+    cdef inline uint16_t* counters(self, int64_t lane) noexcept nogil:
+        """Counter -1 takes the outside points, which then need no branch."""
+        return <uint16_t*> self.table(lane) + 1
 
+    cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
+        cdef Axes axes = Axes(&self.access.indices[0], self.access.index_count, True, 0)
+        cdef uint16_t* counters = self.counters(lane.number)
+        cdef int32_t* wrapped = &self.wrapped[lane.number, 0]
+        cdef int32_t* places = <int32_t*> &space.keys[0]
+        cdef int32_t* waiting = <int32_t*> &space.places[0]
+        cdef int64_t count, pending = 0, wraps = 0, k
+        cdef int flags = take_range_flags()
+        memset(counters - 1, 0, self.table_bytes(lane.number))
+        # Counting runs a stretch behind, so that the next one's counters can be requested.
+        while lane.first < lane.last:
+            count = min(STRETCH, lane.last - lane.first)
+            place_stretch(self.access, &axes, Span(lane.first, count, NULL), places)
+            for k in range(GROUP):  # fill up the last group
+                places[count + k] = -1
+            if self.cells > CACHED_CELLS and count == STRETCH:
+                wraps = count_places(counters, waiting, pending, places, wrapped, wraps)
+            else:
+                wraps = count_places(counters, waiting, pending, NULL, wrapped, wraps)
+            places, waiting, pending = waiting, places, count
+            lane.first += count
+        self.wraps[lane.number] = count_places(counters, waiting, pending, NULL, wrapped, wraps)
+        left_range(flags, False)  # guessing a far point's bin may overflow, which harms no result
+        return True
 
-cdef void merge_task(void* context, int64_t task, int worker) noexcept nogil:
-    cdef const Tally* tally = <const Tally*> context
-    cdef const Reduction* reduction = &tally.work.reductions[0]
-    cdef int64_t first = task * MERGE_TASK, last = min(first + MERGE_TASK, tally.cells), count
-    while first < last:
-        count = min(MERGE_RUN, last - first)
-        if reduction.reducer == SumF64Id:
-            merge_run[double](tally, first, vector(<double*> reduction.cells + first, count))
-        else:
-            merge_run[int64_t](tally, first, vector(<int64_t*> reduction.cells + first, count))
-        first += count
-
-
-cdef void add_wraps(const Tally* tally, Sheet* sheet) noexcept nogil:
-    cdef const Reduction* reduction = &tally.work.reductions[0]
-    cdef const int32_t[::1] places = vector(wraps_of(tally, sheet), sheet.wraps)
-    cdef int64_t k
-    for k in range(places.shape[0]):
-        if places[k] < 0:
-            continue
-        if reduction.reducer == SumF64Id:
-            (<double*> reduction.cells)[places[k]] += PERIOD
-        else:
-            (<uint64_t*> reduction.cells)[places[k]] += PERIOD
-
-
-cdef inline int64_t padded(int64_t byte_count) noexcept:
-    return byte_count + -<size_t> byte_count % PADDING
+    cdef void finish(self, Part cells, Workspace space) noexcept nogil:
+        cdef const Reduction* reduction = &self.work.reductions[0]
+        cdef const FoldLoops* loops = loops_of(reduction.reducer)
+        cdef int64_t[::1] totals = space.places
+        cdef const uint16_t* counters
+        cdef int64_t count, lane, k
+        cdef char* states
+        while cells.first < cells.last:
+            count = min(cells.last - cells.first, BLOCK)
+            for k in range(count):
+                totals[k] = 0
+            for lane in range(self.count):
+                counters = self.counters(lane) + cells.first
+                for k in range(count):
+                    totals[k] += counters[k]
+                for k in range(self.wraps[lane]):
+                    if 0 <= self.wrapped[lane, k] - cells.first < count:
+                        totals[self.wrapped[lane, k] - cells.first] += PERIOD
+            states = reduction.cells + cells.first * REDUCERS[reduction.reducer].state_size
+            loops.repeat(states, self.work.fresh_cells != 0, &totals[0], count, <char*> &self.value)
+            cells.first += count
 
 
 cdef int scatter_by_tally(const Access* access, const Scatter* work) except -1:
-    cdef Tally tally
-    cdef int thread
-    tally.access, tally.work = access, work
-    tally.points, tally.cells = product(access.shape, access.ndim), dense_cells(access)
-    tally.wraps_start = PADDING + padded((tally.cells + 1) * sizeof(uint16_t))
-    tally.sheet_bytes = tally.wraps_start + padded(tally.points // PERIOD * sizeof(int32_t))
-    tally.threads = max(1, min(threads_for(tally.points), SCRATCH_BYTES // tally.sheet_bytes))
-    cdef int merging_threads = threads_for(tally.cells)
-    cdef Scratch scratch = borrow_scratch(tally.threads * tally.sheet_bytes)
-    tally.scratch = scratch.data
-    for thread in range(tally.threads):
-        sheet_of(&tally, thread)[0] = Sheet(False, 0)
+    cdef int64_t points = product(access.shape, access.ndim)
+    cdef Workers workers = workers_for(points)
+    cdef Tally tally = Tally.__new__(Tally)
+    tally.access, tally.work, tally.cells = access, work, dense_cells(access)
+    read_value(access, work, &tally.value)
+    cdef int64_t lanes = workers.parts_for(points) if tally.cells <= SMALL_TABLE else workers.count
+    lanes = min(lanes, SCRATCH_BYTES // tally.table_bytes(0))
+    tally.wrapped = np.empty((lanes, points // lanes // PERIOD + 1), np.int32)
+    tally.wraps = np.empty(lanes, np.int64)
+    tally.allocate(lanes)
     with nogil:
-        parallel_for(count_task, &tally, (tally.points - 1) // TASK_POINTS + 1, tally.threads)
-        parallel_for(merge_task, &tally, (tally.cells - 1) // MERGE_TASK + 1, merging_threads)
-        for thread in range(tally.threads):
-            add_wraps(&tally, sheet_of(&tally, thread))
-    return_scratch(scratch)
+        tally.fold_all(workers, points)
+        tally.merge_all(workers, tally.cells)
+    tally.release()
     return 0

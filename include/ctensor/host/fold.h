@@ -1,113 +1,372 @@
-// Reducers behind untyped pointers.
+// The CPU scatter's innermost loops, as templates over the reducer. updates.h has their contracts.
 //
-// A null `R*` carries a reducer's type, since Cython can specialise on types but not call their
-// static members.
+// Every loop gives each cell its updates one by one and in order, so all have a plain loop's bits.
+// Each takes a copy of its Updates, which the compiler then knows that no store can change.
 #pragma once
 
+#include "ctensor/host/bits.h"
 #include "ctensor/host/float_flags.h"
-#include "ctensor/host/loop.h"
+#include "ctensor/host/tiles.h"
 #include "ctensor/statistics.h"
 
 namespace ct {
 
-template <class R>
-CT_INLINE int64_t state_size(R*) { return sizeof(typename R::State); }
+// Some processors hold a load back until every earlier store has its address. So a loop reads this
+// many places before it stores anything.
+constexpr int GROUP = 8;
+constexpr int LOOKAHEAD = 48;  // cache lines of cells requested ahead of their use
+
+// These also get loops for fixed steps, which would cost too much build time for all.
+template <class R, class Value = typename R::Value>
+constexpr bool is_tuned = R::order != SEQUENTIAL && (std::is_floating_point_v<Value> ||
+                                                     (R::action == ADDS && std::is_same_v<Value, uint64_t>));
 
 template <class R>
-CT_INLINE int64_t value_size(R*) { return sizeof(typename R::Value); }
-
-template <class R>
-CT_INLINE typename R::State& state_at(char* cell) {
-  return *reinterpret_cast<typename R::State*>(cell);
-}
-
-template <class R>
-CT_INLINE typename R::Value value_at(const char* value) {
-  return *reinterpret_cast<const typename R::Value*>(value);
-}
-
-template <class R>
-CT_INLINE void reset(R*, char* cell) { state_at<R>(cell) = R::identity(); }
-
-template <class R>
-CT_INLINE void update(R*, char* cell, const char* value, int64_t position) {
-  R::update(state_at<R>(cell), value_at<R>(value), position);
-}
-
-// float16 is rounded in software, which would leave the processor's overflow flag unset.
-template <template <class, class> class Arithmetic, class V>
-CT_INLINE void update(Arithmetic<Half, V>*, char* cell, const char* given, int64_t position) {
-  using R = Arithmetic<Half, V>;
-  const auto is_infinite = [](Half half) { return (half.bits & 0x7fff) == 0x7c00; };
-  const Half before = state_at<R>(cell);
-  R::update(state_at<R>(cell), value_at<R>(given), position);
-  if (CT_UNLIKELY(is_infinite(state_at<R>(cell))) && !is_infinite(before) &&
-      std::isfinite(convert<double>(value_at<R>(given)))) {
-    raise_overflow();
+CT_INLINE void update(typename R::State& state, typename R::Value value, int64_t number) {
+  if constexpr (std::is_same_v<typename R::State, Half> && R::reports_overflow) {
+    // float16 is rounded in software, which would leave the processor's overflow flag unset.
+    const auto is_infinite = [](Half half) { return (half.bits & 0x7fff) == 0x7c00; };
+    const Half before = state;
+    R::update(state, value, number);
+    if (CT_UNLIKELY(is_infinite(state)) && !is_infinite(before) && std::isfinite(convert<double>(value))) {
+      raise_overflow();
+    }
+  } else {
+    R::update(state, value, number);
   }
 }
 
-// An update without a branch, for values that are left out at random: those add zero instead.
-CT_INLINE double zero_unless(bool kept, double value) {
-  return bit_cast<double>(bit_cast<uint64_t>(value) & (0 - uint64_t(kept)));
-}
-
-CT_INLINE void blend(Sum<double>*, char* cell, double value, bool kept) {
-  state_at<Sum<double>>(cell) += zero_unless(kept, value);
-}
-
-CT_INLINE void blend(Mean<double>*, char* cell, double value, bool kept) {
-  Mean<double>::merge(state_at<Mean<double>>(cell),
-                      {zero_unless(kept, value), zero_unless(kept, 1)});
-}
-
-CT_INLINE void blend(Count<double>*, char* cell, double, bool kept) {
-  state_at<Count<double>>(cell) += kept;
-}
-
-// Where most updates lose to the state, a loop may sift those out first, without a branch.
 template <class R>
-CT_INLINE bool sifts(R*) { return false; }
+CT_INLINE typename R::State* table_of(const Updates& u, char* cells) {
+  return reinterpret_cast<typename R::State*>(cells) + u.origin;
+}
 
-template <class T, Choice choice>
-CT_INLINE bool sifts(Pick<T, choice>*) { return Pick<T, choice>::is_contest; }
+// Single values
 
-template <class R>
-CT_INLINE bool loses(R*, char*, const char*) { return false; }
+template <class R, bool Weighted>
+CT_INLINE void update_point(const Updates& u, typename R::State& state, int64_t k) {
+  using Value = typename R::Value;
+  const Value value = reinterpret_cast<const Value*>(u.values.data)[k * u.values.stride];
+  if constexpr (Weighted) {
+    const Value weight = reinterpret_cast<const Value*>(u.weights.data)[k * u.weights.stride];
+    R::update(state, value, weight, number_at(u, k));
+  } else {
+    update<R>(state, value, number_at(u, k));
+  }
+}
 
-template <class T, Choice choice, class R = Pick<T, choice>>
-CT_INLINE bool loses(Pick<T, choice>*, char* cell, const char* value) {
-  return R::loses(state_at<R>(cell), value_at<R>(value));
+CT_INLINE void read_group(const Updates& u, int64_t k, uint64_t* group) {
+  if (u.place_size == 8) {
+    for (int j = 0; j < GROUP; ++j) group[j] = place_at<int64_t>(u, k + j);
+  } else {
+    for (int j = 0; j < GROUP; ++j) group[j] = place_at<int32_t>(u, k + j);
+  }
+}
+
+// Calls visit(cell, k) for whole groups of updates with valid places, and returns how many that was.
+// An update has `Width` dense elements.
+template <class R, int Width, class Visit>
+CT_INLINE int64_t visit_groups(const Updates& u, typename R::State* table, Visit visit) {
+  constexpr int64_t state_size = sizeof(*table), value_size = sizeof(typename R::Value);
+  const char* const bytes = reinterpret_cast<char*>(table);
+  uint64_t group[GROUP];
+  int64_t k = 0;
+  for (; k + GROUP <= u.count; k += GROUP) {
+    if (u.values_ahead) {  // as non-temporal, which keeps an 8 MB table in the last-level cache
+      prefetch_once(u.places, k * u.place_size + u.places_ahead);
+      for (int64_t byte = 0; byte < GROUP * Width * value_size; byte += 64) {
+        prefetch_once(u.values.data, k * u.values.stride * value_size + u.values_ahead + byte);
+      }
+      if (u.weights.data) prefetch_once(u.weights.data, k * u.weights.stride * value_size + u.values_ahead);
+    }
+    if (k + LOOKAHEAD + GROUP <= u.readable) {
+      read_group(u, k + LOOKAHEAD, group);
+      for (int j = 0; j < GROUP; ++j) {
+        if (Width > 1) prefetch_row(bytes, group[j], u.stride * state_size, Width * state_size);
+        else prefetch_far(bytes, group[j], u.stride * state_size);
+      }
+    }
+    read_group(u, k, group);
+    for (int j = 0; j < GROUP; ++j) {
+      if (CT_UNLIKELY(group[j] >= u.limit)) return k;
+      CT_KEEP();  // GCC would join these predictable branches into one chain of maxima
+    }
+    CT_UNROLL
+    for (int j = 0; j < GROUP; ++j) visit(table + int64_t(group[j]) * u.stride, k + j);
+  }
+  return k;
+}
+
+template <class R, bool Weighted>
+CT_INLINE int64_t fold_groups(const Updates& u, typename R::State* table) {
+  using State = typename R::State;
+  if constexpr (R::is_contest && !Weighted) {
+    // Whether an update wins is hard to predict. So those that might are flagged without a branch,
+    // and applied afterwards.
+    const auto values = reinterpret_cast<const typename R::Value*>(u.values.data);
+    char* const contends = u.buffer;
+    const int64_t count = visit_groups<R, 1>(u, table, [&](State* cell, int64_t k) CT_LAMBDA {
+      contends[k] = !R::loses(*cell, values[k * u.values.stride]);
+    });
+    for (int64_t first = 0; first < count; first += 64) {
+      uint64_t bits = pack_bits(contends + first, int(std::min<int64_t>(count - first, 64)));
+      for (; bits; bits &= bits - 1) {
+        const int64_t k = first + lowest_bit(bits);
+        const uint64_t place = place_at(u, k);  // another thread may have changed it
+        if (place < u.limit) update_point<R, false>(u, table[int64_t(place) * u.stride], k);
+      }
+    }
+    return count;
+  } else {
+    return visit_groups<R, 1>(u, table, [&](State* cell, int64_t k) CT_LAMBDA {
+      update_point<R, Weighted>(u, *cell, k);
+    });
+  }
+}
+
+// Keeps a state in registers while the place stays the same.
+template <class R, class Index, bool Weighted>
+CT_INLINE int64_t fold_runs(const Updates& u, typename R::State* table, int64_t k) {
+  while (k < u.count) {
+    const uint64_t place = place_at<Index>(u, k);
+    if (CT_UNLIKELY(place >= u.limit)) break;
+    typename R::State state = table[int64_t(place) * u.stride];
+    update_point<R, Weighted>(u, state, k++);
+    if constexpr (!std::is_void_v<Index>) {  // sorted places need only one look for each group
+      while (u.sorted && k + GROUP <= u.count && place_at<Index>(u, k + GROUP - 1) == place) {
+        prefetch_at(u.values.data + u.values_ahead, k, sizeof(typename R::Value));
+        prefetch_at(u.places + u.places_ahead, k, sizeof(Index));
+        for (int j = 0; j < GROUP; ++j) update_point<R, Weighted>(u, state, k + j);
+        k += GROUP;
+      }
+    }
+    while (k < u.count && place_at<Index>(u, k) == place) update_point<R, Weighted>(u, state, k++);
+    table[int64_t(place) * u.stride] = state;
+  }
+  return k;
+}
+
+// Requests the first cells, unless an earlier call could. Returns whether the places mostly repeat.
+CT_NOINLINE inline bool look_over(const Updates* updates, const char* table, int64_t state_size) {
+  const Updates& u = *updates;
+  for (int64_t k = 0; u.readable == u.count && k < std::min<int64_t>(u.count, LOOKAHEAD); ++k) {
+    prefetch_at(table, place_at(u, k), u.stride * state_size);
+  }
+  if (u.count < 64) return false;
+  int repeats = 0;
+  for (int k = 0; k < 48; k += 12) {
+    const uint64_t place = place_at(u, k);
+    repeats += (place == place_at(u, k + 4)) & (place == place_at(u, k + 8));
+  }
+  return repeats >= 3;
 }
 
 template <class R>
-CT_INLINE void update_weighted(R*, char* cell, const char* value, const char* weight,
-                               int64_t position) {
-  R::update(state_at<R>(cell), value_at<R>(value), value_at<R>(weight), position);
+int64_t fold_points(const Updates* updates, char* cells) {
+  const Updates u = *updates;
+  const auto table = table_of<R>(u, cells);
+  const bool repeats = look_over(updates, reinterpret_cast<char*>(table), sizeof(*table));
+  if constexpr (R::takes_weights) {
+    if (u.weights.data) {
+      int64_t done = 0;
+      if constexpr (is_tuned<R>) done = repeats ? 0 : fold_groups<R, true>(u, table);
+      return fold_runs<R, void, true>(u, table, done);
+    }
+  }
+  if constexpr (is_tuned<R>) {
+    if (u.stride == 1 && u.values.stride == 1) {  // the same calls, compiled for the usual layouts
+      if (u.place_size == 8) {
+        return fold_runs<R, int64_t, false>(u, table, repeats ? 0 : fold_groups<R, false>(u, table));
+      }
+      return fold_runs<R, int32_t, false>(u, table, repeats ? 0 : fold_groups<R, false>(u, table));
+    }
+  }
+  return fold_runs<R, void, false>(u, table, repeats ? 0 : fold_groups<R, false>(u, table));
 }
 
-template <class R>
-CT_INLINE void merge(R*, char* cell, char* later) {
-  R::merge(state_at<R>(cell), state_at<R>(later));
-}
+// Rows
 
-template <class R>
-CT_INLINE bool holds_nan(R*, const char* value) { return is_nan(value_at<R>(value)); }
-
-// Room for one state or value. As a local that only `move_*` and the calls above touch, it stays in
-// registers.
-struct alignas(16) Slot {
-  char bytes[MAX_STATE_BYTES];
+// How many bytes of cells and of values to request, for the update that comes `distance` later.
+struct Requests {
+  int64_t distance, cell_bytes, value_bytes;
 };
 
+CT_INLINE void request_update(const Addresses& at, int64_t k, Requests requests) {
+  for (int64_t byte = 0; byte < requests.cell_bytes; byte += 64) prefetch_at(at.cells[k], byte, 1);
+  for (int64_t byte = 0; byte < requests.value_bytes; byte += 64) prefetch_at(at.values[k], byte, 1);
+}
+
+// Plans the requests, and makes those for the first updates.
+CT_NOINLINE inline Requests start_requests(const Updates* u, const Addresses& at, int64_t state_size) {
+  static_assert(LOOKAHEAD / 2 <= FAR_ROWS);
+  const auto reach = [&](int64_t step, int64_t size) {  // wherever the row starts in a cache line
+    return step == 1 ? std::min<int64_t>(u->width * size, 512) + 64 - size : 1;
+  };
+  const int64_t bytes = reach(u->step, state_size);
+  const Requests requests = {LOOKAHEAD / (bytes / 64 + 2), u->readable > 0 ? bytes : 0,
+                             u->values.offsets ? reach(u->values.step, item_size(u->values.dtype)) : 0};
+  for (int64_t k = 0; k < requests.distance; ++k) request_update(at, k, requests);
+  return requests;
+}
+
+template <class R, class Given, bool Dense, bool Weighted>
+CT_INLINE void fold_rows_as(const Updates* updates, const Addresses& at) {
+  using State = typename R::State;
+  using Value = typename R::Value;
+  const Updates u = *updates;
+  const int64_t width = u.width, step = Dense ? 1 : u.step, value_step = Dense ? 1 : u.values.step;
+  const Requests requests = start_requests(updates, at, sizeof(State));
+  const int64_t ahead = u.values.offsets || width * sizeof(Given) > 64 ? 0 : u.values_ahead;
+  for (int64_t k = 0; k < at.count; ++k) {
+    request_update(at, k + requests.distance, requests);
+    if (ahead) prefetch_once(at.values[k], ahead);
+    if (Weighted) prefetch(at.weights[k + requests.distance]);
+    State* const row = reinterpret_cast<State*>(at.cells[k]);
+    const Given* const values = reinterpret_cast<const Given*>(at.values[k]);
+    const int64_t number = number_at(u, k);
+    if constexpr (!Weighted) {
+      for (int64_t j = 0; j < width; ++j) update<R>(row[j * step], Value(values[j * value_step]), number);
+    } else if (auto weights = reinterpret_cast<const Value*>(at.weights[k]); Dense && u.weight_span == 1) {
+      for (int64_t j = 0; j < width; ++j) R::update(row[j], Value(values[j]), weights[j], number);
+    } else {
+      for (int64_t j = 0; j < width; weights += u.weights.step) {
+        const Value weight = *weights;
+        for (const int64_t last = std::min(j + u.weight_span, width); j < last; ++j) {
+          R::update(row[j * step], Value(values[j * value_step]), weight, number);
+        }
+      }
+    }
+  }
+}
+
+// A loop over so few columns would cost more than its body.
+template <class R, int Width>
+CT_NOINLINE int64_t fold_short_rows(const Updates* updates, char* cells) {
+  const Updates u = *updates;
+  const auto values = reinterpret_cast<const typename R::Value*>(u.values.data);
+  const auto table = table_of<R>(u, cells);
+  const auto fold_row = [&](typename R::State* row, int64_t k) CT_LAMBDA {
+    for (int j = 0; j < Width; ++j) update<R>(row[j], values[k * u.values.stride + j], number_at(u, k));
+  };
+  int64_t k = visit_groups<R, Width>(u, table, fold_row);
+  for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit; ++k) {
+    fold_row(table + int64_t(place) * u.stride, k);
+  }
+  return k;
+}
+
+template <class R, class Given = typename R::Value>
+int64_t fold_rows(const Updates* updates, char* cells) {
+  const Updates u = *updates;
+  const bool dense = u.step == 1 && u.values.step == 1;
+  if constexpr (is_tuned<R> && R::in_cell && std::is_same_v<Given, typename R::Value>) {
+    if (dense && !u.weights.data && !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
+      if (u.width == 2) return fold_short_rows<R, 2>(updates, cells);
+      if (u.width == 3) return fold_short_rows<R, 3>(updates, cells);
+      if (u.width == 4) return fold_short_rows<R, 4>(updates, cells);
+    }
+  }
+  if constexpr (has_tiles<R>) {
+    if (dense && suits_tiles<R>(u)) return fold_tiles<R, Given>(updates, cells);
+  }
+  const Addresses& at = find_addresses(updates, cells, sizeof(typename R::State));
+  if (!u.weights.data) {
+    // Only plain states gain from a loop that the compiler can vectorise.
+    if (R::action != OTHER && dense) fold_rows_as<R, Given, true, false>(updates, at);
+    else fold_rows_as<R, Given, false, false>(updates, at);
+  } else if constexpr (R::takes_weights) {
+    if (is_tuned<R> && R::action == ADDS && dense && (u.weight_span > 1 || u.weights.step == 1)) {
+      fold_rows_as<R, Given, true, true>(updates, at);
+    } else {
+      fold_rows_as<R, Given, false, true>(updates, at);
+    }
+  }
+  return at.count;
+}
+
+// Tables
+
 template <class R>
-CT_INLINE void move_state(R*, char* to, char* from) {
-  state_at<R>(to) = state_at<R>(from);
+void reset_states(char* cells, int64_t count) {
+  std::fill_n(reinterpret_cast<typename R::State*>(cells), count, R::identity());
 }
 
 template <class R>
-CT_INLINE void move_value(R*, char* to, const char* from) {
-  *reinterpret_cast<typename R::Value*>(to) = value_at<R>(from);
+CT_NOINLINE void merge_tables(char* cells, const char* later, int64_t count) {
+  using State = typename R::State;
+  for (int64_t k = 0; k < count; ++k) {
+    R::merge(reinterpret_cast<State*>(cells)[k], reinterpret_cast<const State*>(later)[k]);
+  }
+}
+
+template <class R>
+void merge_named(char* cells, int64_t step, const char* later, int64_t count) {
+  using State = typename R::State;
+  const auto earlier = reinterpret_cast<State*>(cells);
+  const auto states = reinterpret_cast<const State*>(later);
+  const State identity = R::identity();
+  char is_named[64];  // flags first, since a branch on each would often be mispredicted
+  for (int64_t first = 0; first < count; first += 64) {
+    const int some = int(std::min<int64_t>(count - first, 64));
+    for (int k = 0; k < some; ++k) is_named[k] = memcmp(states + first + k, &identity, sizeof(State)) != 0;
+    uint64_t bits = pack_bits(is_named, some);
+    if (~bits == 0 && step == 1) {
+      merge_tables<R>(cells + first * sizeof(State), later + first * sizeof(State), 64);
+      continue;
+    }
+    for (; bits; bits &= bits - 1) {
+      const int64_t k = first + lowest_bit(bits);
+      R::merge(earlier[k * step], states[k]);
+    }
+  }
+}
+
+template <class R>
+void repeat_update(char* cells, bool fresh, const int64_t* times, int64_t count, const char* given) {
+  using Value = typename R::Value;
+  const auto states = reinterpret_cast<typename R::State*>(cells);
+  const Value value = *reinterpret_cast<const Value*>(given);
+  if (fresh) reset_states<R>(cells, count);
+  const bool may_add_nothing = fresh && std::is_integral_v<typename R::State>;  // which saves a branch
+  for (int64_t k = 0; k < count; ++k) {
+    if (!may_add_nothing && times[k] == 0) continue;
+    if constexpr (R::action == COUNTS) states[k] += times[k];
+    else R::update(states[k], value, convert<Value>(times[k]), 0);
+  }
+}
+
+template <class R>
+FoldLoops loops_for() {
+  using Value = typename R::Value;
+  FoldLoops loops = {};
+  loops.points = fold_points<R>;
+  loops.rows = fold_rows<R>;
+  loops.reset = reset_states<R>;
+  if constexpr (R::order != SEQUENTIAL) {
+    loops.merge = merge_tables<R>;
+    loops.merge_named = merge_named<R>;
+  }
+  if constexpr (is_tuned<R> && R::action != OTHER) {  // the others' loops do not vectorise
+    loops.rows = CT_WIDEST(fold_rows<R>);
+    loops.merge_named = CT_WIDEST(merge_named<R>);
+  }
+  // The update of a wide state is long enough to gain from three-operand instructions.
+  if constexpr (is_tuned<R> && sizeof(typename R::State) > 32) loops.points = CT_WIDEST(fold_points<R>);
+  if constexpr (R::action == ADDS && std::is_same_v<Value, double>) {
+    constexpr FoldLoop float_rows = fold_rows<R, float>;
+    loops.float_rows = CT_WIDEST(float_rows);
+  }
+#if defined(__GNUC__)
+  if constexpr (FourStates<R>::value) {
+    constexpr FoldLoop float_series = fold_series<R, float>;
+    loops.series = CT_WIDEST(fold_series<R>);
+    loops.float_series = CT_WIDEST(float_series);
+  }
+#endif
+  if constexpr (R::action == COUNTS || (R::action == ADDS && !std::is_same_v<Value, Half>)) {
+    loops.repeat = repeat_update<R>;
+  }
+  return loops;
 }
 
 }  // namespace ct

@@ -27,15 +27,6 @@ inline bool left_range(int earlier, bool weighted) {
   return weighted ? flags : flags & FE_OVERFLOW;
 }
 
-// Raises the flags that converting these to float would.
-CT_INLINE void try_narrowing(const double* numbers, int64_t count, int64_t step) {
-  [[maybe_unused]] volatile float converted;
-  for (; count >= 4; count -= 4, numbers += 4 * step) {
-    for (int k = 0; k < 4; ++k) converted = float(numbers[k * step]);
-  }
-  for (int64_t k = 0; k < count; ++k) converted = float(numbers[k * step]);
-}
-
 template <class T>
 CT_INLINE bool is_finite(T a) {
   if constexpr (is_complex<T>) return is_finite(a.real) && is_finite(a.imag);
@@ -66,39 +57,39 @@ CT_INLINE bool is_spoiled(Narrow narrow, Wide wide) {
   }
 }
 
-// Some rows of an operand, converted twice: to the reducer's dtype, and to the widest of its kind.
+// An operand's dense items, converted twice: to the reducer's dtype, and to the widest of its kind.
 struct Converted {
   char* narrow;  // null if there is no such operand
   char* wide;
-  int64_t width;
-  int64_t span;  // how many columns of the values an element serves
 };
 
-// Overwrites each wanted narrow value with its weighted term, which has the bits of the usual loops
-// unless a factor is spoiled. Returns whether a finite term overflowed, other than to `harmless`.
 template <class Narrow>
-bool make_terms(Narrow*, Converted values, Converted weights, const uint8_t* wanted, int64_t rows,
-                double harmless) {
+bool make_terms_as(Converted values, Converted weights, int64_t count, double harmless) {
   using Wide = std::conditional_t<is_complex<Narrow>, Complex<double>, double>;
   bool overflowed = false;
-  for (int64_t row = 0, at = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < values.width; ++column, ++at) {
-      if (!wanted[at]) continue;
-      Narrow& term = reinterpret_cast<Narrow*>(values.narrow)[at];
-      const Wide value = reinterpret_cast<const Wide*>(values.wide)[at];
-      bool was_finite = is_finite(value);
-      if (weights.narrow) {
-        const int64_t own = row * weights.width + (weights.span > 1 ? column / weights.span : column);
-        const Narrow factor = reinterpret_cast<const Narrow*>(weights.narrow)[own];
-        const Wide weight = reinterpret_cast<const Wide*>(weights.wide)[own];
-        const bool spoiled = is_spoiled(term, value) || is_spoiled(factor, weight);
-        term = spoiled ? convert<Narrow>(weigh(value, weight)) : weigh(term, factor);
-        was_finite &= is_finite(weight);
-      }
-      overflowed |= was_finite && !is_finite(term) && convert<double>(term) != harmless;
+  for (int64_t k = 0; k < count; ++k) {
+    Narrow& term = reinterpret_cast<Narrow*>(values.narrow)[k];
+    const Wide value = reinterpret_cast<const Wide*>(values.wide)[k];
+    bool was_finite = is_finite(value);
+    if (weights.narrow) {
+      const Narrow factor = reinterpret_cast<const Narrow*>(weights.narrow)[k];
+      const Wide weight = reinterpret_cast<const Wide*>(weights.wide)[k];
+      const bool spoiled = is_spoiled(term, value) || is_spoiled(factor, weight);
+      term = spoiled ? convert<Narrow>(weigh(value, weight)) : weigh(term, factor);
+      was_finite &= is_finite(weight);
     }
+    overflowed |= was_finite && !is_finite(term) && convert<double>(term) != harmless;
   }
   return overflowed;
+}
+
+// Overwrites each narrow value with its weighted term, which has the bits of the usual loops unless a
+// factor is spoiled. Returns whether a finite term overflowed, other than to `harmless`.
+inline bool make_terms(int dtype, Converted values, Converted weights, int64_t count, double harmless) {
+  if (dtype == FLOAT16) return make_terms_as<Half>(values, weights, count, harmless);
+  if (dtype == FLOAT32) return make_terms_as<float>(values, weights, count, harmless);
+  if (dtype == FLOAT64) return make_terms_as<double>(values, weights, count, harmless);
+  return make_terms_as<Complex<float>>(values, weights, count, harmless);
 }
 
 }  // namespace ct

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "ctensor/grid.h"
-#include "ctensor/host/tiles.h"
+#include "ctensor/host/vectors.h"
 
 namespace ct {
 

@@ -1,41 +1,31 @@
-// Folds rows into one row, a register-sized tile at a time.
+// Vector loops that fold rows a tile of columns at a time. The tile stays in registers over a run of
+// updates to one place.
 #pragma once
 
 #include <algorithm>
 
-#include "ctensor/host/loop.h"
-
-namespace ct {
-
-// Compilers keep an array of a few vectors in registers, but not one of many scalars.
-template <class T, int Count>
-struct Vector;
-
-template <class T>
-struct Vector<T, 1> {
-  using type = T;
-  struct InMemory {
-    type value;
-  };
-};
+#include "ctensor/host/updates.h"
+#include "ctensor/host/vectors.h"
+#include "ctensor/statistics.h"
 
 #if defined(__GNUC__)
-constexpr int VECTOR_BYTES = 32;
-
-template <class T, int Count>
-struct Vector {
-  typedef T type __attribute__((vector_size(Count * sizeof(T))));
-  struct __attribute__((packed, may_alias)) InMemory {
-    type value;
-  };
-};
+#define CT_NOINLINE __attribute__((noinline))
+#define CT_LAMBDA __attribute__((always_inline))
+#define CT_UNROLL _Pragma("GCC unroll 16")
+#define CT_KEEP() __asm__ volatile("")  // an effect that the optimiser must keep
 #else
-constexpr int VECTOR_BYTES = 0;
+#define CT_NOINLINE
+#define CT_LAMBDA
+#define CT_UNROLL
+#define CT_KEEP()
 #endif
+
+namespace ct {
 
 // Wide tiles are requested twice, since a processor may drop a request: from memory, then from L2.
 constexpr int FAR_ROWS = 24;
 constexpr int NEAR_ROWS = 8;
+constexpr int64_t LONGEST_RUN = 32;  // rows, which stay cached from one tile to the next
 
 template <int Locality, int Bytes>
 CT_INLINE void request_tile(const void* tile) {
@@ -43,132 +33,287 @@ CT_INLINE void request_tile(const void* tile) {
   request<Locality>(tile, Bytes - 1, 1);
 }
 
-enum class Fold { SUM, WEIGHTED_SUM, LOWEST, HIGHEST };
+// Where each update's cells and operands start. FAR_ROWS more entries follow, only to be prefetched.
+struct Addresses {
+  char* cells[MOST_ROWS + FAR_ROWS];
+  const char* values[MOST_ROWS + FAR_ROWS];
+  const char* weights[MOST_ROWS + FAR_ROWS];
+  int64_t weight_offsets[256];  // for `fold_tiles`: of each column, within a row of weights
+  int64_t count;                // of the updates before the first invalid place
 
-template <int Columns, Fold fold, class Cell, class Value>
-CT_INLINE void fold_tile(Cell* target, int64_t column, const Value* const* rows, const Cell* weights,
-                         int64_t count, const Cell* next_target) {
-  constexpr int lanes = std::clamp<int>(VECTOR_BYTES / sizeof(Cell), 1, Columns & -Columns);
-  constexpr int parts = Columns / lanes;
-  using Cells = typename Vector<Cell, lanes>::type;
-  using Values = typename Vector<Value, lanes>::InMemory;
-  const auto cells = reinterpret_cast<typename Vector<Cell, lanes>::InMemory*>(target + column);
-  Cells sums[parts];
-  request_tile<3, Columns * sizeof(Cell)>(next_target + column);
-  for (int j = 0; j < parts; ++j) sums[j] = cells[j].value;
-  for (int64_t k = 0; k < count; ++k) {
-    request_tile<(Columns < 8 ? 3 : 2), Columns * sizeof(Value)>(rows[k + FAR_ROWS] + column);
-    if (Columns >= 8) request_tile<3, Columns * sizeof(Value)>(rows[k + NEAR_ROWS] + column);
-    const auto values = reinterpret_cast<const Values*>(rows[k] + column);
+  // Where the run of one place that starts at `first` ends.
+  CT_INLINE int64_t end_of_run(int64_t first) const {
+    const int64_t stop = std::min(count, first + LONGEST_RUN);
+    int64_t last = first + 1;
+    while (last < stop && cells[last] == cells[first]) ++last;
+    return last;
+  }
+};
+static_assert(sizeof(Addresses) <= LOOP_BUFFER_BYTES);
+
+inline void find_rows(Rows rows, int64_t count, const char** out) {
+  const int64_t step = rows.stride * item_size(rows.dtype);
+  for (int64_t k = 0; k < count; ++k) out[k] = rows.data + (rows.offsets ? rows.offsets[k] : k) * step;
+  std::fill_n(out + count, FAR_ROWS, count ? out[count - 1] : rows.data);
+}
+
+// Returns how many updates have a valid place.
+inline int64_t find_cells(const Updates& u, char* cells, int64_t state_size, char** out) {
+  char* const table = cells + u.origin * state_size;
+  int64_t k = 0;
+  if (u.runs.ends) {
+    for (int64_t place = u.runs.place; k < u.count; ++k) {
+      while (u.runs.ends[place] - u.runs.start <= k) ++place;
+      out[k] = table + place * u.stride * state_size;
+    }
+  } else {
+    for (const int64_t wanted = std::clamp(u.readable, u.count, u.count + FAR_ROWS); k < wanted; ++k) {
+      const uint64_t place = place_at(u, k);
+      if (CT_UNLIKELY(place >= u.limit)) break;
+      out[k] = table + int64_t(place) * u.stride * state_size;
+    }
+  }
+  const int64_t count = std::min(k, u.count);
+  std::fill(out + k, out + count + FAR_ROWS, k ? out[k - 1] : table);
+  return count;
+}
+
+// Fills the buffer of the updates, but for its cells if `cells` is null. It serves every reducer,
+// which keeps their own loops small.
+CT_NOINLINE inline Addresses& find_addresses(const Updates* updates, char* cells, int64_t state_size) {
+  const Updates u = *updates;
+  Addresses& found = *reinterpret_cast<Addresses*>(u.buffer);
+  found.count = cells ? find_cells(u, cells, state_size, found.cells) : u.count;
+  find_rows(u.values, found.count, found.values);
+  if (u.weights.data) find_rows(u.weights, found.count, found.weights);
+  return found;
+}
+
+// Dense rows
+
+// The reducers whose update has a vector form.
+template <class R>
+constexpr bool has_tiles = std::is_floating_point_v<typename R::State> &&
+                           (R::action == ADDS || R::action == KEEPS_LOWEST || R::action == KEEPS_HIGHEST);
+
+template <class Cell>
+constexpr int vector_length = std::max<int>(VECTOR_BYTES / sizeof(Cell), 1);
+
+constexpr int64_t WIDEST_TILED_BYTES = 1024;     // wider rows stream better whole
+constexpr int64_t NARROWEST_TILED_BYTES = 128;  // narrower ones gain only in runs
+
+template <class R>
+CT_INLINE bool suits_tiles(const Updates& u) {
+  using Cell = typename R::State;
+  const int64_t bytes = u.width * sizeof(Cell);
+  if (bytes > WIDEST_TILED_BYTES || (bytes < NARROWEST_TILED_BYTES && !u.sorted)) return false;
+  if (!u.weights.data) return true;
+  return R::action == ADDS && (u.weight_span >= u.width || u.weight_span % vector_length<Cell> == 0);
+}
+
+enum class Weights { NONE, FOR_EACH_ROW, FOR_EACH_VECTOR };
+
+// Consecutive updates of one place.
+template <class Cell, class Given>
+struct RowRun {
+  Cell* cells;
+  const Cell* next_cells;  // only prefetched
+  int64_t count;
+  const Given* const* values;
+  const Cell* const* weights;
+  const int64_t* weight_offsets;
+};
+
+template <Action action, Weights weighting, int Columns, class Cell, class Given>
+CT_INLINE void fold_tile(const RowRun<Cell, Given>& run, int64_t column) {
+  constexpr int length = std::min(vector_length<Cell>, Columns & -Columns), parts = Columns / length;
+  using Cells = typename Vector<Cell, length>::type;
+  const auto cells = reinterpret_cast<typename Vector<Cell, length>::InMemory*>(run.cells + column);
+  Cells held[parts];
+  [[maybe_unused]] int64_t at[parts];
+  request_tile<3, Columns * sizeof(Cell)>(run.next_cells + column);
+  for (int j = 0; j < parts; ++j) {
+    held[j] = cells[j].value;
+    at[j] = weighting == Weights::FOR_EACH_VECTOR ? run.weight_offsets[column + j * length] : 0;
+  }
+  for (int64_t k = 0; k < run.count; ++k) {
+    request_tile<(Columns < 8 ? 3 : 2), Columns * sizeof(Given)>(run.values[k + FAR_ROWS] + column);
+    if (Columns >= 8) request_tile<3, Columns * sizeof(Given)>(run.values[k + NEAR_ROWS] + column);
+    if (weighting != Weights::NONE) prefetch(run.weights[k + FAR_ROWS] + at[0]);
+    if (weighting == Weights::FOR_EACH_VECTOR) prefetch(run.weights[k + FAR_ROWS] + at[parts - 1]);
+    const auto values = reinterpret_cast<const typename Vector<Given, length>::InMemory*>(run.values[k] + column);
     for (int j = 0; j < parts; ++j) {
       Cells term;
-      if constexpr (lanes == 1) term = values[j].value;
+      if constexpr (length == 1) term = values[j].value;
 #if defined(__GNUC__)
       else term = __builtin_convertvector(values[j].value, Cells);
 #endif
-      if constexpr (fold == Fold::WEIGHTED_SUM) {
-        sums[j] += term * weights[k];
-      } else if constexpr (fold == Fold::SUM) {
-        sums[j] += term;
+      if constexpr (weighting != Weights::NONE) term *= run.weights[k][at[j]];
+      if constexpr (action == ADDS) {
+        held[j] += term;
       } else {  // as `beats` decides
-        const auto loses = fold == Fold::HIGHEST ? term <= sums[j] : term >= sums[j];
-        sums[j] = (loses | (sums[j] != sums[j])) ? sums[j] : term;
+        const auto loses = action == KEEPS_HIGHEST ? term <= held[j] : term >= held[j];
+        held[j] = (loses | (held[j] != held[j])) ? held[j] : term;
       }
     }
   }
-  for (int j = 0; j < parts; ++j) cells[j].value = sums[j];
+  for (int j = 0; j < parts; ++j) cells[j].value = held[j];
 }
 
-// `weights` may be null. `next_target`, and the FAR_ROWS entries of `rows` after `count`, are only
-// prefetched.
-template <class Cell, class Value, int Columns = 256 / sizeof(Cell)>
-CT_INLINE void add_rows(Cell* target, int64_t width, const Value* const* rows, const Cell* weights,
-                        int64_t count, const Cell* next_target, int64_t column = 0) {
-  for (; column + Columns <= width; column += Columns) {
-    if (!weights) fold_tile<Columns, Fold::SUM>(target, column, rows, weights, count, next_target);
-    else fold_tile<Columns, Fold::WEIGHTED_SUM>(target, column, rows, weights, count, next_target);
-  }
-  if constexpr (Columns > 1) {
-    if (column == width) return;
-    // Each tile is a pass over the rows, so the last few columns go in one.
-    constexpr int next = Columns > 8 ? Columns / 2 : Columns - 1;
-    add_rows<Cell, Value, next>(target, width, rows, weights, count, next_target, column);
+template <Action action, Weights weighting, class Cell, class Given, int Columns = 256 / sizeof(Cell)>
+CT_INLINE void fold_run(const RowRun<Cell, Given>& run, int64_t width, int64_t column = 0) {
+  for (; column + Columns <= width; column += Columns) fold_tile<action, weighting, Columns>(run, column);
+  if constexpr (Columns > (weighting == Weights::FOR_EACH_VECTOR ? vector_length<Cell> : 1)) {
+    // Each tile is a pass over the rows, so a sum takes its last few columns in one.
+    constexpr bool halves = Columns > 8 || action != ADDS || weighting == Weights::FOR_EACH_VECTOR;
+    constexpr int next = halves ? Columns / 2 : Columns - 1;
+    if (column < width) fold_run<action, weighting, Cell, Given, next>(run, width, column);
   }
 }
 
-// Keeps each column's highest or lowest value. It prefetches as `add_rows` does.
-template <class Cell, int Columns = 256 / sizeof(Cell)>
-CT_INLINE void compare_rows(Cell* target, int64_t width, const Cell* const* rows, bool highest,
-                            int64_t count, const Cell* next_target, int64_t column = 0) {
-  const Cell* const none = nullptr;
-  for (; column + Columns <= width; column += Columns) {
-    if (highest) fold_tile<Columns, Fold::HIGHEST>(target, column, rows, none, count, next_target);
-    else fold_tile<Columns, Fold::LOWEST>(target, column, rows, none, count, next_target);
+template <class R, class Given>
+CT_INLINE int64_t fold_tiles(const Updates* updates, char* cells) {
+  using Cell = typename R::State;
+  const Updates u = *updates;
+  Addresses& at = find_addresses(updates, u.runs.ends ? nullptr : cells, sizeof(Cell));
+  const bool weighs_vectors = u.weights.data && u.weight_span < u.width;
+  for (int64_t j = 0, offset = 0; weighs_vectors && j < u.width; j += u.weight_span, offset += u.weights.step) {
+    std::fill_n(at.weight_offsets + j, u.weight_span, offset);
   }
-  if constexpr (Columns > 1) {
-    if (column == width) return;
-    compare_rows<Cell, Columns / 2>(target, width, rows, highest, count, next_target, column);
+  for (int k = 0; k < NEAR_ROWS; ++k) prefetch_row(at.values[k], 0, 0, u.width * sizeof(Given));
+  for (int64_t first = 0, last, place = u.runs.place; first < at.count; first = last) {
+    RowRun<Cell, Given> run;
+    if (u.runs.ends) {
+      while (u.runs.ends[place] - u.runs.start <= first) ++place;  // another thread may own an empty bin
+      last = std::min({u.runs.ends[place] - u.runs.start, first + LONGEST_RUN, at.count});
+      Cell* const table = reinterpret_cast<Cell*>(cells) + u.origin;
+      run.cells = table + place * u.stride;
+      run.next_cells = table + std::min<int64_t>(place + NEAR_ROWS / 2, u.limit - 1) * u.stride;
+    } else {
+      last = at.end_of_run(first);
+      run.cells = reinterpret_cast<Cell*>(at.cells[first]);
+      run.next_cells = reinterpret_cast<Cell*>(at.cells[last - 1 + NEAR_ROWS]);
+    }
+    run.count = last - first;
+    run.values = reinterpret_cast<const Given**>(at.values + first);
+    run.weights = reinterpret_cast<const Cell**>(at.weights + first);
+    run.weight_offsets = at.weight_offsets;
+    if (!u.weights.data) {
+      fold_run<R::action, Weights::NONE>(run, u.width);
+    } else if constexpr (R::action == ADDS) {
+      if (weighs_vectors) fold_run<ADDS, Weights::FOR_EACH_VECTOR>(run, u.width);
+      else fold_run<ADDS, Weights::FOR_EACH_ROW>(run, u.width);
+    }
   }
+  return at.count;
 }
 
-// Rows whose columns have weights of their own, such as one for each head of an attention layer.
-template <class Value, class Weight>
-struct HeadedRows {
-  const Value* const* values;
-  const Weight* const* weights;
-  const int64_t* weight_offsets;  // of each column, within a row of weights
-  int64_t count;
+// Series side by side, and rows with gaps
+
+// FourStates<R> holds four states in vectors, and has an update that `kept` turns off without a branch.
+template <class R, class = void>
+struct FourStates : std::false_type {};
+
+#if defined(__GNUC__)
+#if !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 builds these vectors half by half
+#endif
+using Doubles = Vector<double, 4>::type;
+using Flags = Vector<int64_t, 4>::type;
+
+template <class R>
+struct FourStates<R, std::enable_if_t<has_tiles<R> && std::is_same_v<typename R::State, double>>>
+    : std::true_type {
+  Doubles held;
+  CT_INLINE FourStates(double a, double b, double c, double d) : held{a, b, c, d} {}
+  CT_INLINE double operator[](int j) const { return held[j]; }
+  CT_INLINE void update(const Doubles& values, const Flags& kept) {
+    if constexpr (R::action == ADDS) {
+      held += kept ? values : -Doubles{};
+    } else {
+      const Flags loses = R::action == KEEPS_HIGHEST ? values <= held : values >= held;
+      held = (loses | (held != held) | ~kept) ? held : values;
+    }
+  }
 };
 
-template <int Lanes, int Parts, class Cell, class Value, class Weight>
-CT_INLINE void add_headed_tile(Cell* target, int64_t column, const HeadedRows<Value, Weight>& rows,
-                               const Cell* next_target) {
-  using Cells = typename Vector<Cell, Lanes>::type;
-  using Values = typename Vector<Value, Lanes>::InMemory;
-  const auto cells = reinterpret_cast<typename Vector<Cell, Lanes>::InMemory*>(target + column);
-  Cells sums[Parts];
-  int64_t at[Parts];
-  request_tile<3, Lanes * Parts * sizeof(Cell)>(next_target + column);
-  for (int j = 0; j < Parts; ++j) {
-    sums[j] = cells[j].value;
-    at[j] = rows.weight_offsets[column + j * Lanes];
+template <class R>
+struct FourStates<R, std::enable_if_t<R::action == COUNTS && std::is_same_v<typename R::Value, double>>>
+    : std::true_type {
+  Flags held;
+  CT_INLINE FourStates(int64_t a, int64_t b, int64_t c, int64_t d) : held{a, b, c, d} {}
+  CT_INLINE int64_t operator[](int j) const { return held[j]; }
+  CT_INLINE void update(const Doubles&, const Flags& kept) { held -= kept; }
+};
+
+template <>
+struct FourStates<Mean<double>> : std::true_type {
+  using State = Mean<double>::State;
+  Doubles sums, weights;
+  CT_INLINE FourStates(State a, State b, State c, State d)
+      : sums{a.sum, b.sum, c.sum, d.sum}, weights{a.weight, b.weight, c.weight, d.weight} {}
+  CT_INLINE State operator[](int j) const { return {sums[j], weights[j]}; }
+  CT_INLINE void update(const Doubles& values, const Flags& kept) {
+    sums += Doubles(Flags(values) & kept);
+    weights += Doubles(Flags(Doubles{} + 1) & kept);
   }
-  for (int64_t k = 0; k < rows.count; ++k) {
-    request_tile<2, Lanes * Parts * sizeof(Value)>(rows.values[k + FAR_ROWS] + column);
-    request_tile<3, Lanes * Parts * sizeof(Value)>(rows.values[k + NEAR_ROWS] + column);
-    prefetch(rows.weights[k + FAR_ROWS] + at[0]);
-    prefetch(rows.weights[k + FAR_ROWS] + at[Parts - 1]);
-    const auto values = reinterpret_cast<const Values*>(rows.values[k] + column);
-    for (int j = 0; j < Parts; ++j) {
-      Cells term;
-      if constexpr (Lanes == 1) term = values[j].value;
-#if defined(__GNUC__)
-      else term = __builtin_convertvector(values[j].value, Cells);
-#endif
-      sums[j] += term * Cell(rows.weights[k][at[j]]);
-    }
+};
+
+// Folds a run into eight columns from `column`. Of fewer, the last is simply done several times.
+template <class R, class Given>
+CT_INLINE void fold_eight(const Updates& u, const Addresses& at, int64_t first, int64_t last, int64_t column,
+                          int64_t columns, int64_t step, int64_t value_step) {
+  const auto cells = reinterpret_cast<typename R::State*>(at.cells[first]) + column * step;
+  const auto nth = [=](int64_t j) CT_LAMBDA { return std::min(j, columns - 1); };
+  const auto state = [&](int j) CT_LAMBDA { return cells + nth(j) * step; };
+  FourStates<R> low(*state(0), *state(1), *state(2), *state(3));
+  FourStates<R> high(*state(4), *state(5), *state(6), *state(7));
+  const Flags keeps_nan = Flags{} - int64_t(!u.skip_nan);
+  for (int64_t k = first; k < last; ++k) {
+    const Given* row = reinterpret_cast<const Given*>(at.values[k]) + column * value_step;
+    const auto update = [&](FourStates<R>& held, int j) CT_LAMBDA {
+      const typename Vector<Given, 4>::type given = {row[nth(j) * value_step], row[nth(j + 1) * value_step],
+                                                     row[nth(j + 2) * value_step], row[nth(j + 3) * value_step]};
+      const Doubles values = __builtin_convertvector(given, Doubles);
+      Flags kept = (values == values) | keeps_nan;
+      if (u.mask.data) {
+        const char* wanted = u.mask.data + k * u.mask.stride + column;
+        kept &= -Flags{wanted[nth(j)], wanted[nth(j + 1)], wanted[nth(j + 2)], wanted[nth(j + 3)]};
+      }
+      held.update(values, kept);
+    };
+    update(low, 0);
+    update(high, 4);
   }
-  for (int j = 0; j < Parts; ++j) cells[j].value = sums[j];
+  for (int j = 0; j < 4; ++j) {
+    *state(j) = low[j];
+    *state(j + 4) = high[j];
+  }
 }
 
-// Each `span` consecutive columns share a weight. It prefetches as `add_rows` does.
-template <class Cell, class Value, class Weight>
-CT_INLINE void add_headed_rows(Cell* target, int64_t width, int64_t span, const Value* const* values,
-                               const Weight* const* weights, const int64_t* weight_offsets,
-                               int64_t count, const Cell* next_target) {
-  constexpr int lanes = std::max<int>(VECTOR_BYTES / sizeof(Cell), 1);
-  const HeadedRows<Value, Weight> rows{values, weights, weight_offsets, count};
-  int64_t at = 0;
-  if (span % lanes == 0) {
-    for (; at + 8 * lanes <= width; at += 8 * lanes) {
-      add_headed_tile<lanes, 8>(target, at, rows, next_target);
+template <class R, class Given = double>
+int64_t fold_series(const Updates* updates, char* cells) {
+  const Updates u = *updates;
+  const Addresses& at = find_addresses(updates, cells, sizeof(typename R::State));
+  const bool dense = u.step == 1 && u.values.step == 1;
+  for (int64_t first = 0, last; first < at.count; first = last) {
+    last = at.end_of_run(first);
+    if (u.readable) prefetch(at.cells[last - 1 + NEAR_ROWS]);
+    int64_t column = 0;
+    for (; column + 8 <= u.width; column += 8) {
+      if (dense) fold_eight<R, Given>(u, at, first, last, column, 8, 1, 1);
+      else fold_eight<R, Given>(u, at, first, last, column, 8, u.step, u.values.step);
     }
-    for (; at + 2 * lanes <= width; at += 2 * lanes) {
-      add_headed_tile<lanes, 2>(target, at, rows, next_target);
+    if (column < u.width) {
+      fold_eight<R, Given>(u, at, first, last, column, u.width - column, u.step, u.values.step);
     }
   }
-  for (; at + 4 <= width; at += 4) add_headed_tile<1, 4>(target, at, rows, next_target);
-  for (; at < width; ++at) add_headed_tile<1, 1>(target, at, rows, next_target);
+  return at.count;
 }
+#if !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+#endif
 
 }  // namespace ct

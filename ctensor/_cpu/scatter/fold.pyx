@@ -1,0 +1,617 @@
+"""The fold engine: applies blocks of updates to states, on one thread and in order.
+
+A block is applied a batch at a time. `apply` converts a batch's operands where it must, and runs
+each reducer's loop (host/fold.h). Where single elements need attention, `apply_elements` first
+lists the wanted ones as updates of their own. Several reducers share a batch, so a tuple of ops is
+one pass over the inputs.
+"""
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memset
+
+from ctensor._core.abi cimport (
+    COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, UINT8, Access, Reduction, Scatter, item_size,
+    product,
+)
+from ctensor._core.dtype cimport is_integer
+from ctensor._core.layout cimport magnitude
+from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, REDUCERS, ReducerInfo
+from ctensor._cpu.common.blocks cimport (
+    Block, BlockReader, Slice, join_heads, next_block, put_abreast, report_handled, slice_at,
+    slices_of, start_reading,
+)
+from ctensor._cpu.common.load cimport (
+    Items, convert_items, left_range, moves_within_updates, negate_items, operand_items,
+    take_range_flags,
+)
+from ctensor._cpu.common.loop cimport (
+    BLOCK, CACHE_LINE, GROUP, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
+    unlikely,
+)
+from ctensor._cpu.common.resolve cimport places_of, raw_places
+from ctensor._cpu.common.workers cimport Workspace, divide_up
+from ctensor._cpu.scatter.loops cimport (
+    LOOP_BUFFER_BYTES, MOST_POINTS, MOST_ROWS, FoldLoop, FoldLoops, Rows, Runs, Updates, loops_of,
+    place_at,
+)
+
+
+cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
+    uint64_t pack_bits(const char* bytes, int count)
+    int lowest_bit(uint64_t word)
+
+
+cdef extern from "ctensor/host/narrowing.h" namespace "ct" nogil:
+    cdef struct Converted:
+        char* narrow
+        char* wide
+
+    void raise_overflow()
+    bint make_terms(int dtype, Converted values, Converted weights, int64_t count, double harmless)
+
+
+ctypedef fused real_t:
+    float
+    double
+
+cdef enum:
+    CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
+    ABREAST = 8             # series that are folded side by side, or twice that by vector loops
+    SERIES_BYTES = 1 << 17  # if all their cells fit in this
+    ROWS_AHEAD = 8          # of a conversion, when the rows are scattered
+    OUT_OF_RANGE = -1
+
+# The engine's use of a Workspace's stage.
+cdef struct Stage:
+    char buffer[<int> LOOP_BUFFER_BYTES]  # the loops', and before them `weigh_carefully`'s
+    # The wanted elements of a batch, and what each has as an update of its own.
+    int64_t listed[<int> BLOCK]
+    int64_t places[<int> BLOCK]
+    int64_t picks[<int> BLOCK]
+    int64_t value_offsets[<int> BLOCK]
+    int64_t weight_offsets[<int> BLOCK]
+
+
+cdef inline bint usable_as(int dtype, int wanted) noexcept nogil:
+    return dtype == wanted or (
+        is_integer(dtype) and is_integer(wanted) and item_size(dtype) == item_size(wanted)
+    )
+
+
+cdef inline bint may_not_hold(int dtype, int given) noexcept nogil:
+    if dtype == FLOAT16:
+        return given != FLOAT16
+    return dtype in (FLOAT32, COMPLEX64) and given in (FLOAT64, COMPLEX128)
+
+
+cdef inline bint weighs_halves(const Scatter* work) noexcept nogil:
+    """Such products are rounded in software, and so raise no flag."""
+    cdef int cell_dtype = REDUCERS[work.reductions[0].reducer].cell_dtype
+    return cell_dtype == FLOAT16 and work.reductions[0].weighted
+
+
+cdef void prepare_fold(
+    Fold* fold, const Access* access, const Scatter* work, bint own_cells, int64_t widest_tile
+) noexcept nogil:
+    cdef bint weighted = access.weights.data != NULL, converts_weights = False
+    cdef bint masked = moves_within_updates(access, &access.where)
+    cdef int reducer, dtype = 0, r
+    fold.access, fold.work, fold.own_cells, fold.cell_bytes = access, work, own_cells, 0
+    fold.updates, fold.places = product(access.shape, access.update_ndim), places_of(access)
+    fold.selects, fold.converts = work.skip_nan or masked, work.negate
+    fold.blends = fold.selects and own_cells and not weighted
+    for r in range(work.reduction_count):
+        reducer = work.reductions[r].reducer
+        dtype = REDUCERS[reducer].value_dtype
+        fold.cell_bytes += REDUCERS[reducer].state_size
+        fold.blends = fold.blends and loops_of(reducer).series != NULL
+        fold.converts |= not usable_as(access.stream.dtype, dtype)
+        converts_weights |= weighted and not usable_as(access.weights.dtype, dtype)
+    # Only a lone reduction is ever narrower than its operands.
+    fold.narrows = work.reduction_count == 1 and (
+        may_not_hold(dtype, access.stream.dtype) or weighs_halves(work)
+        or weighted and may_not_hold(dtype, access.weights.dtype)
+    )
+    if fold.selects or fold.converts or converts_weights or fold.narrows:
+        widest_tile = min(widest_tile, BLOCK)  # a row must fit in a buffer
+    cut_into_slices(fold, widest_tile)
+    if access.stream.dtype == FLOAT32 and fold.converts and (fold.blends or not fold.selects):
+        fold.converts = False
+        for r in range(work.reduction_count):
+            fold.converts |= float_loop_for(fold, &work.reductions[r], fold.slices.tile) == NULL
+
+    if fold.converts or masked:
+        fold.batch = BLOCK // fold.slices.tile
+    elif converts_weights:
+        fold.batch = BLOCK // divide_up(fold.slices.tile, fold.slices.weight_span)
+    else:
+        fold.batch = MOST_POINTS if fold.slices.tile == 1 else MOST_ROWS
+    fold.prefetches = <double> fold.places.reach * place_bytes(fold) > CACHED_BYTES
+    fold.streams = product(access.shape, access.ndim) >= STREAMING_ELEMENTS
+
+
+cdef void cut_into_slices(Fold* fold, int64_t widest_tile) noexcept nogil:
+    cdef const Access* access = fold.access
+    fold.slices = slices_of(access, widest_tile)
+    if access.weights.data != NULL and not fold.selects:
+        join_heads(access, &fold.slices, widest_tile)
+    fold.abreast = fold.slices.columns == 1 and fold.slices.batch_ndim and suits_series(fold)
+    if fold.abreast:
+        put_abreast(access, &fold.slices, min(widest_tile, ABREAST * (1 + fold.blends)))
+
+
+cdef bint suits_series(const Fold* fold) noexcept nogil:
+    """Whether slices of single values go faster side by side, if their cells stay cached.
+
+    Where neighbours share a bin, each update of one series would wait for the one before. Series
+    side by side also share the work of resolving an index, and can skip NaN without a branch.
+    """
+    cdef const Access* access = fold.access
+    if not fold.places.is_index or fold.places.limit > SERIES_BYTES // ABREAST // fold.cell_bytes:
+        return False
+    if fold.selects and not fold.blends or access.shape[access.ndim - 1] < 4:
+        return False
+    cdef const char* index = raw_places(access, &fold.places)
+    if fold.blends or index == NULL or access.grouping.source != NULL:
+        return True
+    cdef int64_t size = item_size(access.indices[0].operand.dtype), repeats = 0, k
+    cdef int64_t pairs = min(fold.updates - 1, 16)
+    for k in range(pairs):
+        repeats += memcmp(index + k * size, index + (k + 1) * size, size) == 0
+    return 2 * repeats > pairs
+
+
+cdef Portion whole_of(const Fold* fold) noexcept nogil:
+    cdef Portion whole
+    cdef int r
+    whole.first, whole.last, whole.by_plan = 0, fold.updates, False
+    whole.sorted_weights = NULL
+    whole.first_slice, whole.last_slice = 0, fold.slices.count
+    whole.first_place, whole.last_place = 0, fold.places.limit
+    for r in range(fold.work.reduction_count):
+        whole.cells[r] = fold.work.reductions[r].cells
+    return whole
+
+
+cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space) noexcept nogil:
+    """False if some index was invalid; its update is left out."""
+    cdef BlockReader reader
+    cdef const Block* block
+    cdef Updates updates
+    cdef Slice piece
+    cdef int64_t number
+    start_reading(&reader, fold.access, &fold.places, portion.first, portion.last)
+    reader.first_place, reader.last_place = portion.first_place, portion.last_place
+    reader.by_plan, reader.sorted_weights = portion.by_plan, portion.sorted_weights
+    reader.numbered = keeps_positions(fold.work)
+    reader.as_runs = portion.by_plan and takes_runs(fold)
+    for number in range(portion.first_slice, portion.last_slice):
+        piece = slice_at(fold.access, &fold.slices, number)
+        block = next_block(&reader, space)
+        while block != NULL:
+            updates = updates_of(fold, block, &piece, space)
+            updates.sorted = portion.by_plan
+            if reader.as_runs:
+                updates.runs = Runs(
+                    fold.access.grouping.offsets + 1, reader.run_place, reader.run_start
+                )
+            report_handled(&reader, fold_updates(fold, &updates, <char**> portion.cells, space))
+            block = next_block(&reader, space)
+    return not reader.failed
+
+
+cdef inline bint takes_runs(const Fold* fold) noexcept nogil:
+    """Whether every block in a Plan's order goes whole to `rows` loops, which need no places."""
+    return (
+        fold.access.grouping.order != NULL and fold.access.where.data == NULL
+        and fold.batch >= BLOCK and 1 < fold.slices.tile == fold.slices.columns
+        and not (fold.selects or fold.narrows or fold.abreast)
+    )
+
+
+cdef inline Rows rows_of(Items items, int64_t offset, int64_t step) noexcept nogil:
+    return Rows(
+        items.data + offset * item_size(items.dtype), items.dtype, items.stride, items.offsets, step
+    )
+
+
+cdef Updates updates_of(
+    const Fold* fold, const Block* block, const Slice* piece, Workspace space
+) noexcept nogil:
+    """One slice of a block."""
+    cdef const Access* access = fold.access
+    cdef Items mask = Items(NULL, UINT8, 0, NULL)
+    cdef int64_t ahead = STREAM_AHEAD * fold.streams
+    if moves_within_updates(access, &access.where):
+        mask = operand_items(access, &access.where, block.span, &space.index_offsets[0])
+    return Updates(
+        count=block.span.count, width=piece.width,
+        places=block.places, place_size=block.place_size, limit=fold.places.limit,
+        runs=Runs(NULL, 0, 0),
+        origin=fold.places.origin + piece.table_offset, stride=fold.places.stride,
+        step=fold.slices.table_step, first=block.span.first, picks=block.span.picks,
+        values=rows_of(block.stream, piece.stream_offset, fold.slices.stream_step),
+        weights=rows_of(block.weights, piece.weight_offset, fold.slices.weight_step),
+        mask=rows_of(mask, piece.mask_offset, fold.slices.mask_step),
+        weight_span=fold.slices.weight_span, skip_nan=fold.work.skip_nan, sorted=False,
+        readable=block.readable * fold.prefetches, places_ahead=ahead, values_ahead=ahead,
+        buffer=<char*> &space.stage[0],
+    )
+
+
+cdef int64_t fold_updates(
+    const Fold* fold, const Updates* updates, char** cells, Workspace space
+) noexcept nogil:
+    """Run every reduction up to the first invalid place, and return how many updates that was."""
+    cdef bint by_element = fold.selects and not (fold.blends and updates.width > 1)
+    cdef Updates batch = updates[0]
+    cdef int64_t left = updates.count, applied
+    by_element |= fold.narrows and weighs_halves(fold.work)
+    while left:
+        if by_element:
+            batch.count = min(left, BLOCK // batch.width)
+            applied = apply_elements(fold, &batch, cells, space)
+        else:
+            batch.count = min(left, fold.batch)
+            applied = apply(fold, &batch, left, cells, space)
+        if applied == OUT_OF_RANGE:
+            by_element = True
+            continue
+        left -= applied
+        if applied < batch.count:
+            break
+        if left:
+            advance(&batch, applied)
+    return updates.count - left
+
+
+cdef inline void advance_rows(Rows* rows, int64_t count) noexcept nogil:
+    if rows.offsets != NULL:
+        rows.offsets += count
+    elif rows.data != NULL:
+        rows.data += count * rows.stride * item_size(rows.dtype)
+
+
+cdef inline void advance(Updates* updates, int64_t count) noexcept nogil:
+    updates.places += count * updates.place_size
+    updates.readable -= count
+    updates.first += count
+    if updates.picks != NULL:
+        updates.picks += count
+    advance_rows(&updates.values, count)
+    advance_rows(&updates.weights, count)
+    advance_rows(&updates.mask, count)
+
+
+cdef int64_t apply(
+    const Fold* fold, const Updates* batch, int64_t left, char** cells, Workspace space
+) noexcept nogil:
+    """As `fold_updates` for one batch, the first of `left` updates.
+
+    If a conversion leaves the reducer's range, it applies nothing and returns OUT_OF_RANGE.
+    """
+    cdef const Scatter* work = fold.work
+    cdef Updates given = batch[0]
+    cdef int flags = take_range_flags() if fold.narrows else 0, loaded = -1, dtype, r
+    cdef FoldLoop loop
+    cdef Rows values
+    if batch.width > 1 and batch.mask.data != NULL:
+        given.mask = read_mask(batch, batch.count, space.wanted)
+    for r in range(work.reduction_count):
+        dtype = REDUCERS[work.reductions[r].reducer].value_dtype
+        loop = float_loop_for(fold, &work.reductions[r], batch.width)
+        if loop != NULL:
+            given.values = batch.values
+        else:
+            loop = loop_for(fold, &work.reductions[r], batch.width)
+            if dtype != loaded:
+                values = load(
+                    batch.values, given.count, left, batch.width, batch.width == 1, dtype,
+                    work.negate, <char*> &space.values[0],
+                )
+                loaded = dtype
+            given.values = values
+        given.weights = Rows(NULL, dtype, 0, NULL, 0)
+        if work.reductions[r].weighted:
+            given.weights = load(
+                batch.weights, given.count, left, divide_up(batch.width, batch.weight_span),
+                batch.width == 1, dtype, False, <char*> &space.weights[0],
+            )
+        if fold.narrows and left_range(flags, work.reductions[r].weighted):
+            return OUT_OF_RANGE
+        given.count = loop(&given, cells[r])
+    return given.count
+
+
+cdef inline FoldLoop loop_for(
+    const Fold* fold, const Reduction* reduction, int64_t width
+) noexcept nogil:
+    cdef const FoldLoops* loops = loops_of(reduction.reducer)
+    if width == 1:
+        return loops.points
+    if fold.selects or fold.abreast and loops.series != NULL and not reduction.weighted:
+        return loops.series
+    return loops.rows
+
+
+cdef inline FoldLoop float_loop_for(
+    const Fold* fold, const Reduction* reduction, int64_t width
+) noexcept nogil:
+    """The twin of `loop_for` that saves converting float32 values, or NULL."""
+    if width == 1 or fold.access.stream.dtype != FLOAT32 or fold.work.negate:
+        return NULL
+    cdef const FoldLoops* loops = loops_of(reduction.reducer)
+    if loop_for(fold, reduction, width) == loops.series:
+        return loops.float_series
+    return loops.float_rows
+
+
+cdef inline Rows load(
+    Rows rows, int64_t count, int64_t left, int64_t width, bint as_points, int dtype, bint negate,
+    char* buffer,
+) noexcept nogil:
+    """The rows as a loop can take them: in place, or converted into `buffer`."""
+    if usable_as(rows.dtype, dtype) and not negate and not (as_points and rows.offsets != NULL):
+        return rows
+    cdef Rows loaded = Rows(buffer, dtype, width, NULL, 1)
+    if rows.stride == 0:  # one row serves all
+        count, loaded.stride = 1, 0
+        rows.offsets = NULL
+    if width > 1 and rows.offsets == NULL and magnitude(rows.step) > magnitude(rows.stride) > 0:
+        # Series keep their layout, so that each is one contiguous conversion.
+        loaded.stride, loaded.step = 1, count
+        rows.stride, rows.step = rows.step, rows.stride
+        convert_rows(rows, width, width, count, dtype, buffer)
+    else:
+        convert_rows(rows, count, left, width, dtype, buffer)
+    if negate:
+        negate_items(buffer, count * width, dtype)
+    return loaded
+
+
+cdef void convert_rows(
+    Rows rows, int64_t count, int64_t left, int64_t width, int dtype, char* out
+) noexcept nogil:
+    """Write the first `count` of `left` rows densely as `dtype`."""
+    cdef int64_t size = item_size(dtype), given_size = item_size(rows.dtype), k
+    cdef int64_t row_bytes = rows.stride * given_size
+    cdef int64_t requested = min(width * given_size, 8 * CACHE_LINE) if rows.step == 1 else 1
+    cdef Items items = Items(rows.data, rows.dtype, rows.step, NULL)
+    if rows.offsets == NULL and rows.stride == width * rows.step:
+        convert_items(items, count * width, dtype, out, 1)
+    elif width < min(count, 16):
+        items.stride, items.offsets = rows.stride, rows.offsets
+        for k in range(width):
+            items.data = rows.data + k * rows.step * given_size
+            convert_items(items, count, dtype, out + k * size, width)
+    else:
+        for k in range(count):
+            if rows.offsets != NULL and k + ROWS_AHEAD < left:
+                prefetch_row(rows.data, rows.offsets[k + ROWS_AHEAD], row_bytes, requested)
+            items.data = rows.data + (k if rows.offsets == NULL else rows.offsets[k]) * row_bytes
+            convert_items(items, width, dtype, out + k * width * size, 1)
+
+
+cdef Rows read_mask(const Updates* batch, int64_t count, uint8_t[::1] wanted) noexcept nogil:
+    """Write 0 or 1 for each element of the first `count` updates."""
+    if batch.mask.data == NULL:
+        memset(&wanted[0], 1, count * batch.width)
+    else:
+        convert_rows(batch.mask, count, count, batch.width, UINT8, <char*> &wanted[0])
+    return Rows(<char*> &wanted[0], UINT8, batch.width, NULL, 1)
+
+
+cdef int64_t apply_elements(
+    const Fold* fold, const Updates* batch, char** cells, Workspace space
+) noexcept nogil:
+    """As `fold_updates` for up to BLOCK elements, of which each wanted one becomes an update.
+
+    The others are never converted or computed with, so they cannot overflow.
+    """
+    cdef Stage* stage = <Stage*> &space.stage[0]
+    cdef Updates points = batch[0]
+    cdef int64_t width = batch.width, valid, count
+    cdef Rows rows
+    if (
+        width == 1 and batch.mask.data == NULL and batch.skip_nan and batch.values.offsets == NULL
+        and batch.values.dtype in (FLOAT32, FLOAT64)
+    ):
+        if batch.values.dtype == FLOAT32:
+            valid = list_numbers(<const float*> batch.values.data, batch, &points, stage)
+        else:
+            valid = list_numbers(<const double*> batch.values.data, batch, &points, stage)
+    else:
+        valid = list_elements(batch, &points, stage, space)
+    count = points.count
+    points.places, points.place_size = <char*> stage.places, sizeof(int64_t)
+    points.width, points.weight_span, points.sorted = 1, 1, False
+    points.readable, points.places_ahead, points.values_ahead = count * (batch.readable > 0), 0, 0
+    if keeps_positions(fold.work):
+        rows = Rows(NULL, 0, 1, batch.picks, 0)
+        find_offsets(
+            rows, width, 1, 0 if batch.picks else batch.first, stage.listed, count, stage.picks
+        )
+        points.picks = stage.picks
+    else:
+        points.picks = NULL
+    if batch.weights.data != NULL:
+        points.weights = pick(
+            batch.weights, width, batch.weight_span, stage.listed, count, stage.weight_offsets
+        )
+    if weighs_halves(fold.work) or apply(fold, &points, count, cells, space) == OUT_OF_RANGE:
+        weigh_carefully(fold, &points, space)
+        loops_of(fold.work.reductions[0].reducer).points(&points, cells[0])
+    return valid
+
+
+cdef int64_t list_elements(
+    const Updates* batch, Updates* points, Stage* stage, Workspace space
+) noexcept nogil:
+    """Give `points` the wanted elements' count, cells and values. Returns as `read_places` does."""
+    cdef int64_t valid = read_places(batch, space.positions), width = batch.width
+    read_mask(batch, valid, space.wanted)
+    if batch.skip_nan:
+        leave_out_nan(batch, valid, space)
+    points.count = list_wanted(space.wanted, valid * width, stage.listed)
+    # An element's place is its cell, counted from the lowest that the batch could reach.
+    cdef int64_t lowest = min(<int64_t> (batch.limit - 1) * batch.stride, 0)
+    lowest += min((width - 1) * batch.step, 0)
+    cdef Rows cells = Rows(NULL, 0, batch.stride, &space.positions[0], batch.step)
+    find_offsets(cells, width, 1, -lowest, stage.listed, points.count, stage.places)
+    points.origin, points.stride, points.limit = batch.origin + lowest, 1, INT64_MAX
+    points.values = pick(batch.values, width, 1, stage.listed, points.count, stage.value_offsets)
+    return valid
+
+
+cdef inline int64_t list_numbers(
+    const real_t* values, const Updates* given, Updates* points, Stage* stage
+) noexcept nogil:
+    """`list_elements` in one pass, for single floats of which only NaN is left out."""
+    cdef Updates batch = given[0]
+    cdef real_t* numbers = <real_t*> stage.value_offsets
+    cdef uint64_t places[GROUP]
+    cdef real_t group[GROUP]
+    cdef int64_t stride = batch.values.stride, kept = 0, k = 0, some = GROUP, at, j
+    while some == GROUP and k < batch.count:
+        prefetch_once(batch.places, k * batch.place_size + batch.places_ahead)
+        prefetch_once(<const char*> (values + k * stride), batch.values_ahead)
+        some = min(batch.count - k, GROUP)
+        for j in range(GROUP):
+            at = min(k + j, batch.count - 1)
+            places[j], group[j] = place_at(batch, at), values[at * stride]
+            if unlikely(places[j] >= batch.limit):
+                some = min(some, j)
+        for j in range(GROUP):
+            if unlikely(j >= some):
+                break
+            stage.listed[kept], stage.places[kept], numbers[kept] = k + j, places[j], group[j]
+            kept += group[j] == group[j]
+        k += some
+    points.count, points.values = kept, Rows(<char*> numbers, batch.values.dtype, 1, NULL, 1)
+    return k
+
+
+cdef inline int64_t read_places(const Updates* given, int64_t[::1] out) noexcept nogil:
+    """Copy the places up to the first invalid one, and return how many that was."""
+    cdef Updates batch = given[0]
+    cdef uint64_t place
+    cdef int64_t k
+    for k in range(batch.count):
+        place = place_at(batch, k)
+        if place >= batch.limit:
+            return k
+        out[k] = place
+    return batch.count
+
+
+cdef inline void clear_nan(
+    const real_t* parts, int64_t count, int64_t each, uint8_t[::1] wanted
+) noexcept nogil:
+    cdef int64_t k
+    for k in range(count):
+        wanted[k] &= (parts[k * each] == parts[k * each]) & (
+            parts[k * each + each - 1] == parts[k * each + each - 1]
+        )
+
+
+cdef void leave_out_nan(const Updates* batch, int64_t count, Workspace space) noexcept nogil:
+    cdef Rows values = batch.values
+    cdef int dtype = COMPLEX128 if values.dtype in (COMPLEX64, COMPLEX128) else FLOAT64
+    cdef bint dense = values.offsets == NULL and values.stride == batch.width and (
+        batch.width == 1 or values.step == 1
+    )
+    if dense and values.dtype == FLOAT32:
+        clear_nan(<const float*> values.data, count * batch.width, 1, space.wanted)
+        return
+    if not dense or values.dtype != dtype:
+        convert_rows(values, count, count, batch.width, dtype, <char*> &space.values[0])
+        values.data = <char*> &space.values[0]
+    if dtype == FLOAT64:
+        clear_nan(<const double*> values.data, count * batch.width, 1, space.wanted)
+    else:
+        clear_nan(<const double*> values.data, count * batch.width, 2, space.wanted)
+
+
+cdef int64_t list_wanted(const uint8_t[::1] wanted, int64_t count, int64_t* listed) noexcept nogil:
+    cdef int64_t first = 0, found = 0
+    cdef uint64_t bits
+    while first < count:
+        bits = pack_bits(<const char*> &wanted[first], min(count - first, 64))
+        while bits:
+            listed[found] = first + lowest_bit(bits)
+            bits &= bits - 1
+            found += 1
+        first += 64
+    return found
+
+
+cdef inline Rows pick(
+    Rows rows, int64_t width, int64_t span, const int64_t* listed, int64_t count, int64_t* offsets
+) noexcept nogil:
+    """The listed elements' items, as rows of one."""
+    if rows.offsets == NULL and width == 1:
+        return Rows(rows.data, rows.dtype, rows.stride, listed, 0)
+    if rows.offsets == NULL and span == 1 and rows.stride == width * rows.step:
+        return Rows(rows.data, rows.dtype, rows.step, listed, 0)
+    find_offsets(rows, width, span, 0, listed, count, offsets)
+    return Rows(rows.data, rows.dtype, 1, offsets, 0)
+
+
+cdef void find_offsets(
+    Rows rows, int64_t width, int64_t span, int64_t start, const int64_t* listed, int64_t count,
+    int64_t* out,
+) noexcept nogil:
+    """Where each listed element's item lies, plus `start`. `span` elements share an item."""
+    # These divide exactly, since no element's number reaches BLOCK.
+    cdef int64_t by_width = (1 << 20) // width + 1, by_span = (1 << 20) // span + 1
+    cdef int64_t row, column, k
+    if width == 1:
+        for k in range(count):
+            row = listed[k]
+            out[k] = start + (row if rows.offsets == NULL else rows.offsets[row]) * rows.stride
+        return
+    for k in range(count):
+        row = listed[k] * by_width >> 20
+        column = (listed[k] - row * width) * by_span >> 20
+        out[k] = start + column * rows.step
+        out[k] += (row if rows.offsets == NULL else rows.offsets[row]) * rows.stride
+
+
+cdef Converted convert_twice(
+    Rows* rows, int64_t count, int dtype, char* narrow, char* wide
+) noexcept nogil:
+    convert_rows(rows[0], count, count, 1, COMPLEX128 if dtype == COMPLEX64 else FLOAT64, wide)
+    convert_rows(rows[0], count, count, 1, dtype, narrow)
+    return Converted(narrow, wide)
+
+
+cdef void weigh_carefully(const Fold* fold, Updates* points, Workspace space) noexcept nogil:
+    """Replace values and weights that the reducer's dtype may not hold by their products.
+
+    Such an element is weighted before it is rounded.
+    """
+    cdef const ReducerInfo* reducer = &REDUCERS[fold.work.reductions[0].reducer]
+    cdef int dtype = reducer.value_dtype, flags = take_range_flags()
+    cdef char* wide = points.buffer
+    cdef Converted weights = Converted(NULL, NULL)
+    cdef Converted values = convert_twice(
+        &points.values, points.count, dtype, <char*> &space.values[0], wide
+    )
+    if fold.work.reductions[0].weighted:
+        wide += LOOP_BUFFER_BYTES // 2
+        weights = convert_twice(
+            &points.weights, points.count, dtype, <char*> &space.weights[0], wide
+        )
+    cdef double harmless = (  # an overflow that changes no cell
+        INFINITY if reducer.action == KEEPS_LOWEST
+        else -INFINITY if reducer.action == KEEPS_HIGHEST else NAN
+    )
+    cdef bint overflowed = make_terms(dtype, values, weights, points.count, harmless)
+    left_range(flags, False)
+    if overflowed:
+        raise_overflow()
+    if fold.work.negate:
+        negate_items(values.narrow, points.count, dtype)
+    points.values = Rows(values.narrow, dtype, 1, NULL, 1)
+    points.weights.data = NULL

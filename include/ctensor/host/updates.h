@@ -1,0 +1,85 @@
+// What the CPU's fold engine hands to a reducer's innermost loops. fold.h has the loops.
+#pragma once
+
+#include "ctensor/host/loop.h"
+
+namespace ct {
+
+// Item j of row k lies (offsets ? offsets[k] : k) * stride + j * step items after `data`.
+struct Rows {
+  const char* data;  // null if there is no such operand
+  int dtype;
+  int64_t stride;
+  const int64_t* offsets;
+  int64_t step;
+};
+
+// Updates in a Plan's order: the run of place p ends at update ends[p] of the whole sequence. These
+// updates begin at `start`, which is not before the run of `place`.
+struct Runs {
+  const int64_t* ends;
+  int64_t place, start;
+};
+
+// Some updates, each with `width` elements. Element j of an update to place p goes to the cell
+// origin + p * stride + j * step.
+struct Updates {
+  int64_t count, width;
+  const char* places;  // may be the caller's own index, so a loop checks each one that it uses
+  int place_size;      // int32 or int64
+  uint64_t limit;      // of the valid places
+  Runs runs;           // unless `ends` is null, `rows` and `float_rows` take these for the places
+  int64_t origin, stride, step;
+  int64_t first;  // update k is number picks[k], or first + k without picks
+  const int64_t* picks;
+  Rows values, weights, mask;
+  int64_t weight_span;  // how many consecutive elements share a weight; `width` or more for all
+  bool skip_nan;
+
+  // These affect only speed.
+  bool sorted;                         // the places ascend, and no other thread can change them
+  int64_t readable;                    // places that may be looked at to prefetch cells; 0 for none
+  int64_t places_ahead, values_ahead;  // bytes to what is read later; 0 if the inputs are cached
+  char* buffer;                        // LOOP_BUFFER_BYTES for the loop's own use
+};
+
+constexpr int64_t MOST_POINTS = 4096, MOST_ROWS = 1024;  // in one call of a loop
+constexpr int64_t LOOP_BUFFER_BYTES = 32 << 10;
+
+// Applies updates whose values and weights have the reducer's dtype. It stops at the first invalid
+// place, and returns how many it applied.
+using FoldLoop = int64_t (*)(const Updates* updates, char* cells);
+
+// The loops of one reducer. Those marked optional may be null.
+struct FoldLoops {
+  FoldLoop points;      // for a width of 1, and operands without offsets
+  FoldLoop rows;        // for any width
+  FoldLoop float_rows;  // optional: as `rows`, for float32 values where the reducer takes float64
+  // Optional: as `rows` without weights, for any steps. It is the only loop that heeds `skip_nan`
+  // and the mask, which must be dense and hold 0 or 1. It stores unwanted cells back unchanged.
+  FoldLoop series;
+  FoldLoop float_series;  // as `float_rows` is to `rows`
+  void (*reset)(char* cells, int64_t count);
+  // These merge the dense states `later` into cells, and are null for a SEQUENTIAL reducer. The second
+  // takes cells that are `step` apart. It neither reads nor writes a cell whose later state is the
+  // identity, since another thread may own it.
+  void (*merge)(char* cells, const char* later, int64_t count);
+  void (*merge_named)(char* cells, int64_t step, const char* later, int64_t count);
+  // Optional: gives cell k of a dense table `times[k]` updates of one value, and leaves it alone for 0.
+  // Fresh cells are reset first.
+  void (*repeat)(char* cells, bool fresh, const int64_t* times, int64_t count, const char* value);
+};
+
+// Without an Index type, `place_size` decides.
+template <class Index = void>
+CT_INLINE uint64_t place_at(const Updates& u, int64_t k) {
+  if constexpr (std::is_void_v<Index>) {
+    return u.place_size == 8 ? place_at<int64_t>(u, k) : place_at<int32_t>(u, k);
+  } else {
+    return int64_t(read_once(reinterpret_cast<const Index*>(u.places) + k));
+  }
+}
+
+CT_INLINE int64_t number_at(const Updates& u, int64_t k) { return u.picks ? u.picks[k] : u.first + k; }
+
+}  // namespace ct
