@@ -78,6 +78,34 @@ def test_imports_point_downward():
     assert {name: layers for name, layers in found.items() if layers} == {}
 
 
+def kernel_imports(name, text):
+    """What a file imports from `_cpu`, other than its backend."""
+    found = [module.split(".") for module in imports_of(name, text)]
+    in_cpu = [parts for parts in found if parts[:2] == ["ctensor", "_cpu"]]
+    return [".".join(parts) for parts in in_cpu if parts[2:3] != ["backend"]]
+
+
+def test_the_cpus_kernels_are_reached_through_its_backend():
+    stubs = [path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.pyi")]
+    outside = [name for name in SOURCES + stubs if not name.startswith("_cpu/")]
+    found = {name: kernel_imports(name, (PACKAGE / name).read_text("utf-8")) for name in outside}
+    assert {name: modules for name, modules in found.items() if modules} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "count"),
+    [
+        ("_array/a.pyx", "from ctensor._cpu.backend cimport CpuBackend", 0),
+        ("sparse/a.py", "from ctensor._cpu import backend", 0),
+        ("_array/a.pxd", "from ctensor._cpu.math.loops cimport Loop", 1),
+        ("sparse/a.py", "def f():\n    from ctensor._cpu import backend, sparse", 1),
+        ("_indexed/a.pyi", "from ctensor import _cpu", 1),
+    ],
+)
+def test_an_import_of_a_kernel_is_found(name, text, count):
+    assert len(kernel_imports(name, text)) == count
+
+
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
