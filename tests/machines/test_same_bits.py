@@ -10,7 +10,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import ctensor as ct
 from tests.machines.cases import CASES
@@ -43,16 +42,10 @@ def run(name):
         return digest_of(CASES[name](Inputs(name)))
 
 
-@pytest.fixture(scope="module")
-def recorded():
-    return json.loads(RECORD.read_text("utf-8"))
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_the_bits_are_as_recorded(name, recorded):
-    assert run(name) == recorded[name], (
-        f"{name} gives other bits. If that is meant, run: python -m {__name__}"
-    )
+def test_the_bits_are_as_recorded():
+    recorded = json.loads(RECORD.read_text("utf-8"))
+    changed = [name for name in CASES if run(name) != recorded.get(name)]
+    assert not changed, f"{changed} give other bits. If that is meant, run: python -m {__name__}"
 
 
 def test_a_digest_sees_every_bit_but_those_of_a_nan():
