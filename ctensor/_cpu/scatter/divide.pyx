@@ -26,6 +26,26 @@ import numpy as np
 cdef enum:
     NARROWEST_TILE_BYTES = 1024  # of a dense row that several threads share
 
+cdef struct Reach:
+    int64_t lowest, highest
+
+ctypedef Reach (*Widener)(Reach, const int64_t[::1], int64_t) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Widener widest "CT_WIDEST"(Widener function)
+
+
+cdef Reach widen(Reach reach, const int64_t[::1] places, int64_t count) noexcept nogil:
+    """Take in the places that are not skipped."""
+    cdef int64_t lowest = reach.lowest, highest = reach.highest, k
+    for k in range(count):
+        lowest, highest = min(lowest, places[k] & INT64_MAX), max(highest, places[k])
+    return Reach(lowest, highest)
+
+
+cdef Widener widen_widely = widest(widen)
+
 
 cdef class Divider:
     """Divides by slices, which repeats little work. Subclasses divide in other ways.
@@ -135,18 +155,16 @@ cdef class ByNeighbours(ByOwners):
         workers.each(<Task> ByNeighbours.apply_range, self, self.edges.shape[0] - 1)
 
     cdef void measure(self, Part run, Workspace space) noexcept nogil:
-        cdef const int64_t[::1] places = space.places
         cdef int64_t first = self.portion.first + run.first, last = self.portion.first + run.last
-        cdef int64_t lowest = INT64_MAX, highest = -1, k
+        cdef Reach reach = Reach(INT64_MAX, -1)
         cdef Span span
         while first < last:
             span = next_span(self.fold.access, first, last)
             if resolve_places(self.fold.access, &self.fold.places, span, space) == SOME_INVALID:
                 self.failed = True
-            for k in range(span.count):
-                lowest, highest = min(lowest, places[k] & INT64_MAX), max(highest, places[k])
+            reach = widen_widely(reach, space.places, span.count)
             first += span.count
-        self.lowest[run.number], self.highest[run.number] = lowest, highest
+        self.lowest[run.number], self.highest[run.number] = reach.lowest, reach.highest
 
     cdef void apply_range(self, Part part, Workspace space) noexcept nogil:
         cdef int64_t low = self.edges[part.number], high = self.edges[part.number + 1], k
