@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, TypeAlias, final
+from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 from ctensor._core.device import DeviceLike
 from ctensor._core.reducers import Reducer
 from ctensor._indexed.ops import Statistic
-from ctensor._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 Words: TypeAlias = NDArray[np.int64]
 

@@ -6,6 +6,8 @@ import pytest
 import scipy.special
 
 import ctensor as ct
+from ctensor._indexed.aggregate import aggregation_of, fold, states_for
+from ctensor._indexed.request import parse
 from tests.scatter.oracle import random_problem
 from tests.support import DTYPES, assert_same, values_of
 
@@ -267,3 +269,23 @@ def test_named_results_pickle():
 def test_bad_input_is_named(arguments, options, error, message):
     with pytest.raises(error, match=message):
         ct.aggregate(*arguments, **options)
+
+
+@pytest.mark.parametrize("count", [40, 60_000])
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_states_take_updates_in_batches(rng, row, count):
+    ops = ("sum", "count", "mean", "max", "first", "last")
+    index, values = rng.integers(0, 6, count), rng.integers(-9, 9, (count, *row)).astype(float)
+    parts = [slice(0), slice(count // 3), slice(count // 3, None)]
+    batches = [parse(index[part], values[part], size=7) for part in parts]
+    aggregation = aggregation_of(batches[0], ops, None, None, False, 0, 0, None)
+    states = states_for(batches[0], aggregation.for_rows(1, values[0].size, False))
+    for batch in batches:
+        fold(batch, states)
+        with pytest.raises(IndexError, match="index 7 at position"):
+            fold(parse(np.append(index[1:], 7), values, size=7), states)
+    with pytest.raises(ValueError, match="do not fit"):
+        fold(parse(index, values, size=8), states)
+    whole = ct.aggregate(index, values, ops, size=7)
+    for found, expected in zip(states.finalize(), whole, strict=True):
+        assert_same(found, expected.numpy())
