@@ -9,14 +9,9 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
     enum:
         OTHER, ASSIGNS, ADDS, MULTIPLIES, KEEPS_LOWEST, KEEPS_HIGHEST, COUNTS
     enum:
-        REDUCER_COUNT, SumF32Id, SumF64Id
+        REDUCER_COUNT
     enum:
         RESULT_COUNT, ValueResult
-
-    cdef struct StateField:
-        const char* name
-        int dtype
-        int64_t offset
 
     cdef struct ReducerInfo:
         const char* op
@@ -26,13 +21,9 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
         int order
         int action
         bint in_cell
-        bint takes_weights
         bint keeps_position
         bint reports_overflow
-        bint is_contest
         int8_t result_dtypes[RESULT_COUNT]
-        const StateField* fields
-        int field_count
 
     const ReducerInfo* REDUCERS
     const char* const* RESULT_NAMES

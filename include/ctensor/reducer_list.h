@@ -1,4 +1,4 @@
-// Every compiled reducer. The build reads this list to specialise the CPU loops.
+// Every compiled reducer. The loops of both devices are instantiated from this list.
 //
 // X(name, op, cell dtype, value dtype, reducer type). A statistic repeats its value dtype as its cell
 // dtype. Where the sign makes no difference, signed integers use the unsigned entry. An op such as
@@ -140,12 +140,6 @@ inline constexpr const char* RESULT_NAMES[] = {
 #undef CT_NAME
 };
 
-struct StateField {
-  const char* name;
-  int dtype;
-  int64_t offset;
-};
-
 // A reducer's traits, for code that has only its id.
 struct ReducerInfo {
   const char* op;
@@ -155,13 +149,9 @@ struct ReducerInfo {
   int order;
   int action;
   bool in_cell;
-  bool takes_weights;
   bool keeps_position;
   bool reports_overflow;
-  bool is_contest;
   int8_t result_dtypes[RESULT_COUNT];  // -1 for a result that it does not offer
-  const StateField* fields;
-  int field_count;
 };
 
 template <class R, class As>
@@ -176,8 +166,7 @@ constexpr ReducerInfo info_of(const char* op, int cell_dtype, int value_dtype) {
   static_assert(R::in_cell || sizeof(typename R::State) % 8 == 0, "tables are stored as words");
 #define CT_DTYPE(name) result_dtype<R, as::name>(),
   return {op, cell_dtype, value_dtype, sizeof(typename R::State), R::order, R::action, R::in_cell,
-          R::takes_weights, R::keeps_position, R::reports_overflow, R::is_contest,
-          {CT_RESULTS(CT_DTYPE)}};
+          R::keeps_position, R::reports_overflow, {CT_RESULTS(CT_DTYPE)}};
 #undef CT_DTYPE
 }
 
