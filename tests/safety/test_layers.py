@@ -24,10 +24,12 @@ LEVELS = [
     {"__init__"},
 ]
 LEVEL = {layer: at for at, layers in enumerate(LEVELS) for layer in layers}
+# Stubs count too. Unless one imports Tensor under TYPE_CHECKING, mypy reads that class before the
+# functions that it binds, and its methods lose their types.
 SOURCES = [
     path.relative_to(PACKAGE).as_posix()
     for path in sorted(PACKAGE.rglob("*"))
-    if path.suffix in (".py", ".pyx", ".pxd", ".pxi")
+    if path.suffix in (".py", ".pyi", ".pyx", ".pxd", ".pxi")
 ]
 NAME_IN_STRING = re.compile(r"""["']ctensor\.(\w+)[\w.]*["']""")
 # A look-up of the package itself, or of a name that is relative or computed, may reach anything.
@@ -86,8 +88,7 @@ def kernel_imports(name, text):
 
 
 def test_the_cpus_kernels_are_reached_through_its_backend():
-    stubs = [path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.pyi")]
-    outside = [name for name in SOURCES + stubs if not name.startswith("_cpu/")]
+    outside = [name for name in SOURCES if not name.startswith("_cpu/")]
     found = {name: kernel_imports(name, (PACKAGE / name).read_text("utf-8")) for name in outside}
     assert {name: modules for name, modules in found.items() if modules} == {}
 
