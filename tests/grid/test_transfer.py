@@ -213,6 +213,26 @@ def test_every_method_is_exact_where_nothing_rounds(rng, threads, method, dtype)
         assert_same(ct.interpolate(grid, positions, **place), read)
 
 
+@each_order
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("dtype", "channels"), [("f4", ()), ("f8", ()), ("f4", (3,))], ids=str)
+def test_a_node_that_gets_nothing_is_not_written(rng, method, order, dtype, channels):
+    """Adding 0 would change -0.0 and a signalling NaN, and could undo another thread's write."""
+    sizes, count, reach = METHODS[method]
+    positions = rng.integers(0, reach // 5 + 1, (count, 2)) * 5.0
+    place = {"order": order, "mode": "drop"}
+    untouched = oracle.deposit(np.zeros(sizes), positions, np.ones(count), **place) == 0
+    grid = np.full(sizes + channels, -0.0, dtype)
+    grid[::2] = np.inf
+    bits = grid.view(f"u{grid.itemsize}")
+    bits[::2] += 1
+    before = bits.copy()
+    ct.deposit(grid, positions, **place)
+    assert untouched.any()
+    assert (bits == before)[untouched].all()
+    assert (bits != before)[~untouched].all()
+
+
 @pytest.mark.parametrize("sizes", [(30, 40), (70, 65, 130)], ids=str)
 @pytest.mark.parametrize("crowded", [False, True])
 def test_the_bits_do_not_depend_on_the_threads(rng, threads, sizes, crowded):

@@ -4,7 +4,7 @@ A buffer holds the tile and its halo: the further `order` nodes along each axis 
 reach. The modes act only here, so the loops over points never meet an edge.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport FLOAT32, WRAP, item_size
@@ -17,6 +17,10 @@ from ctensor._cpu.common.workers cimport divide_up, part_start
 ctypedef fused cell_t:
     float
     double
+
+cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
+    uint64_t pack_bits(const char* flags, int count)
+    int lowest_bit(uint64_t word)
 
 # These decide the order of a deposit's additions, and so its bits.
 cdef enum:
@@ -31,6 +35,7 @@ cdef enum:
 cdef enum:
     LAST = 2
     LINES_AHEAD = 6
+    WORD_BITS = 64
 
 
 cdef Tiling tiling_for(const Transfer* transfer, bint depositing) noexcept nogil:
@@ -120,16 +125,41 @@ cdef struct Side:
     int64_t step
 
 
+cdef inline void add_nonzero(
+    real* nodes, int64_t stride, const cell_t* cells, int64_t step, int count
+) noexcept nogil:
+    """Add up to WORD_BITS cells. A branch on each would often be mispredicted.
+
+    A node that gets nothing must not be written: it may be -0.0, or another thread's to change.
+    """
+    cdef char flags[WORD_BITS]
+    cdef int64_t k
+    for k in range(count):
+        flags[k] = cells[k * step] != 0
+    cdef uint64_t nonzero = pack_bits(flags, count)
+    if nonzero == ~<uint64_t> 0 >> (WORD_BITS - count):
+        for k in range(count):
+            nodes[k * stride] = <real> (nodes[k * stride] + cells[k * step])
+        return
+    while nonzero:
+        k = lowest_bit(nonzero)
+        nodes[k * stride] = <real> (nodes[k * stride] + cells[k * step])
+        nonzero &= nonzero - 1
+
+
 cdef inline void move_run(
     real* nodes, int64_t stride, cell_t* cells, int64_t step, int64_t count, bint adding
 ) noexcept nogil:
-    cdef int64_t k
-    if adding:
-        for k in range(count):
-            nodes[k * stride] = <real> (nodes[k * stride] + cells[k * step])
-    else:
+    cdef int64_t k = 0
+    if not adding:
         for k in range(count):
             cells[k * step] = <cell_t> nodes[k * stride]
+        return
+    while k + WORD_BITS <= count:
+        add_nonzero(nodes + k * stride, stride, cells + k * step, step, WORD_BITS)
+        k += WORD_BITS
+    if k < count:
+        add_nonzero(nodes + k * stride, stride, cells + k * step, step, count - k)
 
 
 cdef inline void move_nodes(

@@ -266,7 +266,9 @@ inline void spread_points(const Transfer& transfer, const ListedPoint* points, i
     const Real* values = reinterpret_cast<const Real*>(listed.row);
     for (int64_t channel = 0; channel < transfer.channels; ++channel) {
       Real* nodes = grid + channel * transfer.channel_stride;
-      stencil.spread(values[channel], [&](int64_t offset, Real share) { nodes[offset] += share; });
+      stencil.spread(values[channel], [&](int64_t offset, Real share) {
+        if (share != 0) nodes[offset] += share;  // as when a tile's buffer joins the grid
+      });
     }
   });
 }
