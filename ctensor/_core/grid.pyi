@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Self, final
 
 import numpy as np
@@ -12,14 +13,14 @@ class GridCall:
     def __new__(
         cls,
         grid: Strided,
-        axes: list[tuple[Strided, float, float, str]],
+        positions: tuple[Strided, ...],
+        geometry: tuple[int, Sequence[float], Sequence[float], Sequence[str]],
         values: Strided,
         masked: Strided | None,
-        order: int,
         sizes: tuple[int, ...] | None = None,
     ) -> Self: ...
     def stencils(self) -> NDArray[np.int64]: ...
     def bounds(self, axis: int) -> tuple[float, float]: ...
     def refuses(self, axis: int, position: Strided) -> bool: ...
 
-def may_overlap(a: Strided, b: Strided) -> bool: ...
+def any_overlaps(written: object, *read: object) -> bool: ...

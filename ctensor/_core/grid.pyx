@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport (
-    BOOL, CLIP, DROP, FLOAT32, FLOAT64, INT64, STRICT, UINT64, WRAP, View,
+    BOOL, CLIP, DROP, FLOAT32, FLOAT64, INT64, STRICT, UINT64, WRAP, View, item_size,
 )
 from ctensor._core.layout cimport as_tuple, count_of, is_dense, ranges_meet
 from ctensor._core.storage cimport Strided
@@ -15,6 +15,7 @@ import math
 import numpy as np
 
 MODES = {"raise": STRICT, "drop": DROP, "wrap": WRAP, "clip": CLIP}
+cdef object float32 = np.float32
 
 
 cdef const View* reals(Strided tensor, int ndim) except NULL:
@@ -23,8 +24,33 @@ cdef const View* reals(Strided tensor, int ndim) except NULL:
     return &tensor.layout
 
 
+cdef int set_positions(Transfer* transfer, tuple positions) except -1:
+    """Give the last `dims` axes their columns, from vectors and matrices."""
+    cdef const View* view
+    cdef GridAxis* axis
+    cdef int a = GRID_AXES - transfer.dims
+    cdef int64_t column
+    for part in positions:
+        view = &(<Strided?> part).layout
+        if view.ndim not in (1, 2) or view.dtype not in (FLOAT32, FLOAT64, INT64, UINT64):
+            raise ValueError("expected 1 or 2 axes of float32, float64, int64 or uint64")
+        if view.shape[0] != transfer.count:
+            raise ValueError("the positions and the values differ in length")
+        for column in range(view.shape[1] if view.ndim == 2 else 1):
+            if a < GRID_AXES:
+                axis = &transfer.axes[a]
+                axis.positions, axis.position_dtype = view.data, view.dtype
+                axis.position_stride = view.strides[0]
+                if column:
+                    axis.positions += column * view.strides[1] * item_size(view.dtype)
+            a += 1
+    if a != GRID_AXES:
+        raise ValueError("expected one column of positions for each axis")
+    return 0
+
+
 cdef int set_scale(GridAxis* axis, origin, spacing) except -1:
-    axis.single = isinstance(origin, np.float32) or isinstance(spacing, np.float32)
+    axis.single = isinstance(origin, float32) or isinstance(spacing, float32)
     axis.origin, axis.spacing = origin, spacing
     if axis.position_dtype not in (INT64, UINT64):
         return 0
@@ -47,21 +73,22 @@ cdef int set_scale(GridAxis* axis, origin, spacing) except -1:
 cdef class GridCall:
     """The operands are private views on one device, and the last axis of two of them is channels.
 
-    `axes` has each axis's positions, origin, spacing and mode. If the grid's `sizes` are given,
-    `grid` only stands in for it, with a patch for each point: see `Transfer.patch_stride`.
+    `geometry` is the order, and the axes' origins, spacings and modes. If the grid's `sizes` are
+    given, `grid` only stands in for it, with a patch for each point: see `Transfer.patch_stride`.
     """
 
     def __cinit__(
-        self, Strided grid not None, list axes not None, Strided values not None, Strided masked,
-        int order, tuple sizes=None,
+        self, Strided grid not None, tuple positions not None, geometry, Strided values not None,
+        Strided masked, tuple sizes=None,
     ):
         cdef Transfer* transfer = &self.transfer
-        cdef int dims = len(axes), a, patched = sizes is not None
+        cdef int order
+        order, origins, spacings, modes = geometry
+        cdef int dims = len(modes), a, patched = sizes is not None
         if not (1 <= dims <= GRID_AXES and 0 <= order <= 3):
             raise ValueError("expected 1 to 3 axes, and an order from 0 to 3")
         cdef const View* nodes = reals(grid, patched + dims + 1)
         cdef const View* rows = reals(values, 2)
-        cdef const View* column
         cdef GridAxis* axis
         cdef const int64_t* shape = &nodes.shape[patched]
         cdef const int64_t* strides = &nodes.strides[patched]
@@ -81,28 +108,22 @@ cdef class GridCall:
         transfer.value_stride, transfer.value_channel_stride = rows.strides[0], rows.strides[1]
         for a in range(GRID_AXES - dims):
             transfer.axes[a].size = transfer.axes[a].extent = 1
-        for a, (positions, origin, spacing, mode) in enumerate(axes):
-            axis, column = &transfer.axes[GRID_AXES - dims + a], &(<Strided?> positions).layout
-            if column.ndim != 1 or column.dtype not in (FLOAT32, FLOAT64, INT64, UINT64):
-                raise ValueError("expected a vector of float32, float64, int64 or uint64")
-            if column.shape[0] != transfer.count:
-                raise ValueError("the positions and the values differ in length")
+        set_positions(transfer, positions)
+        for a in range(dims):
+            axis = &transfer.axes[GRID_AXES - dims + a]
             axis.size = sizes[a] if patched else shape[a]
-            axis.stride, axis.mode = strides[a], MODES[mode]
+            axis.stride, axis.mode = strides[a], MODES[modes[a]]
             if axis.size >= 2.0 ** 47:
                 raise ValueError(f"axis {a} of the grid is too long, at {axis.size} nodes")
-            axis.positions, axis.position_dtype = column.data, column.dtype
-            axis.position_stride = column.strides[0]
-            set_scale(axis, origin, spacing)
+            set_scale(axis, origins[a], spacings[a])
             prepare_axis(axis[0], order)
         if masked is not None:
-            column = &masked.layout
-            if column.dtype != BOOL or not is_dense(column, False):
+            if masked.layout.dtype != BOOL or not is_dense(&masked.layout, False):
                 raise ValueError("expected dense flags")
-            if count_of(column) != transfer.count:
+            if count_of(&masked.layout) != transfer.count:
                 raise ValueError("the flags and the values differ in length")
-            transfer.masked = <const uint8_t*> column.data
-        self.operands = (grid, tuple(axes), values, masked)
+            transfer.masked = <const uint8_t*> masked.layout.data
+        self.operands = (grid, positions, values, masked)
 
     def stencils(self):
         """The node at each place of each point's stencil along each axis, or -1.
@@ -148,5 +169,12 @@ cdef const GridAxis* axis_of(const Transfer* transfer, int axis) except NULL:
     return &transfer.axes[GRID_AXES - transfer.dims + axis]
 
 
-def may_overlap(Strided a not None, Strided b not None):
-    return ranges_meet(&a.layout, &b.layout)
+def any_overlaps(written, *read):
+    """Whether a private tensor may share memory with others. An ndarray is staged, so it cannot."""
+    if isinstance(written, Strided):
+        for each in read:
+            if isinstance(each, Strided) and ranges_meet(
+                &(<Strided> written).layout, &(<Strided> each).layout
+            ):
+                return True
+    return False

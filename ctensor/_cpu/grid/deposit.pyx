@@ -22,8 +22,6 @@ from ctensor._cpu.grid.tiles cimport (
     COLOURS, BufferLayout, ListedPoint, Run, add_buffer, colour_of, real,
 )
 
-import numpy as np
-
 ctypedef void (*Spreader)(const Transfer*, const BufferLayout*, Run, char*) noexcept nogil
 
 cdef extern from "ctensor/host/stencils.h" nogil:
@@ -62,8 +60,8 @@ cdef class Deposit(TiledPoints):
     # changes no sum.
     cdef bint fills_all
     # Of each tile, and then their end: the buffers filled beforehand. The workers' own come first.
-    cdef int64_t[::1] first_buffers
-    cdef int64_t[::1] crowded  # the tiles with several pieces
+    cdef uint32_t[::1] first_buffers
+    cdef uint32_t[::1] crowded  # the tiles with several pieces
     cdef uint32_t[::1] colours, places, by_colour, colour_ends
     cdef int64_t colour_start
 
@@ -73,12 +71,14 @@ cdef class Deposit(TiledPoints):
         self.fills_all = tiles == 1 or (
             workers > 1 and tiles < USUAL_COLOURS * PARTS_PER_WORKER * workers
         )
-        self.allocate(pieces + (tiles if self.fills_all else min(tiles, pieces) + workers))
-        cdef int64_t[:, ::1] lists = np.empty((2, tiles + 1), np.int64)
-        cdef uint32_t[:, ::1] sort = np.empty((4, tiles + COLOURS), np.uint32)
-        self.first_buffers, self.crowded = lists[0], lists[1]
-        self.colours, self.places, self.by_colour = sort[0, :tiles], sort[1], sort[2]
-        self.colour_ends = sort[3, :COLOURS + 1]
+        cdef int64_t buffers = pieces + (tiles if self.fills_all else min(tiles, pieces) + workers)
+        self.allocate(buffers, 6, tiles + COLOURS)
+        self.first_buffers = self.row(self.lists, 0, tiles + 1)
+        self.crowded = self.row(self.lists, 1, tiles)
+        self.colours = self.row(self.lists, 2, tiles)
+        self.places = self.row(self.lists, 3, tiles)
+        self.by_colour = self.row(self.lists, 4, tiles)
+        self.colour_ends = self.row(self.lists, 5, COLOURS + 1)
         return 0
 
     cdef void run_round(self) noexcept nogil:
@@ -135,7 +135,7 @@ cdef class Deposit(TiledPoints):
         cdef int64_t size = item_size(self.tiling.cell_dtype), pieces = self.pieces_in(tile)
         cdef int64_t first = part.number % self.slices() * SUMMED_TOGETHER
         cdef int64_t count = min(SUMMED_TOGETHER, self.tiling.buffer_bytes // size - first)
-        cdef int64_t step = self.buffers.strides[0] // size
+        cdef int64_t step = 4 * self.buffers.step // size
         cdef char* cells = self.buffer(self.first_buffers[tile]) + first * size
         if self.tiling.cell_dtype == FLOAT32:
             sum_pieces(<float*> cells, count, pieces, step, <double*> &space.stage[0])

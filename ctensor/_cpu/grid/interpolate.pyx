@@ -16,7 +16,8 @@ from ctensor._core.grid cimport GRID_AXES, OUTSIDE, REFUSED, GridCall, Transfer
 from ctensor._cpu.common.loop cimport load_lines
 from ctensor._cpu.common.workers cimport Part, Task, Workspace
 from ctensor._cpu.grid.points cimport (
-    BATCH, OUTSIDE_BUCKET, UNDEFINED_BUCKET, Batch, batch_in, list_points, locate_points,
+    BATCH, EXTRA_BUCKETS, OUTSIDE_BUCKET, UNDEFINED_BUCKET, Batch, batch_in, list_points,
+    locate_points,
 )
 from ctensor._cpu.grid.records cimport TiledPoints
 from ctensor._cpu.grid.tiles cimport BufferLayout, ListedPoint, Run, fill_buffer, real
@@ -206,22 +207,22 @@ cdef class Interpolation(TiledPoints):
 
     cdef void restore_chunk(self, Part chunk, Workspace space) noexcept nogil:
         cdef int64_t size = (chunk.last - chunk.first) * self.tiling.record_bytes
-        load_lines(<const char*> &self.records[chunk.number, 0], size)
+        load_lines(self.address(self.records, chunk.number), size)
         self.finish_chunk(chunk.number, chunk, space)
 
     cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil:
         cdef const Transfer* transfer = &self.transfer
-        cdef const uint32_t[::1] slots = self.slots[row, :points.last - points.first]
-        cdef const uint32_t[::1] skipped = self.starts[row, self.tiling.tiles:]
-        cdef int64_t width = self.tiling.layout.width
-        cdef char* records = <char*> &self.records[row, 0]
+        cdef int64_t width = self.tiling.layout.width, tiles = self.tiling.tiles
+        cdef const uint32_t[::1] slots = self.row(self.slots, row, points.last - points.first)
+        cdef const uint32_t[::1] starts = self.row(self.starts, row, tiles + EXTRA_BUCKETS)
+        cdef char* records = self.address(self.records, row)
         cdef char* rows = (
             transfer.values + points.first * transfer.value_stride * item_size(transfer.dtype)
         )
         if transfer.dtype == FLOAT32:
-            copy_results(transfer, <float*> records, width, skipped, slots, <float*> rows)
+            copy_results(transfer, <float*> records, width, starts[tiles:], slots, <float*> rows)
         else:
-            copy_results(transfer, <double*> records, width, skipped, slots, <double*> rows)
+            copy_results(transfer, <double*> records, width, starts[tiles:], slots, <double*> rows)
         reread(transfer, points.first, points.last, batch_in(space))
 
 
@@ -235,5 +236,5 @@ def interpolate(GridCall call not None, bint fresh):
     cdef Interpolation kernel = Interpolation.__new__(Interpolation)
     kernel.prepare(&call.transfer, False)
     if not kernel.direct:
-        kernel.allocate(1 if kernel.tiling.tiles == 1 else kernel.workers.count)
+        kernel.allocate(1 if kernel.tiling.tiles == 1 else kernel.workers.count, 0, 0)
     return kernel.run(not fresh)

@@ -262,6 +262,8 @@ cdef inline bint copy_values(
     cdef bint found = False, screening = transfer.order > 0 or sizeof(given_t) > sizeof(real)
     if width == stride == transfer.channels and (width == 1 or apart == 1):
         return copy_finite(given, 1, count * width, rows, 1, screening)
+    if width == 1 and stride == 0:  # one value for every point, as by default
+        return copy_finite(given, 0, count, rows, 1, screening)
     if width > transfer.channels:
         memset(rows, 0, count * width * sizeof(real))
     for channel in range(transfer.channels):

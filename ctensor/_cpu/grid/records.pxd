@@ -7,6 +7,14 @@ from ctensor._cpu.common.workers cimport Part, Workers, Workspace
 from ctensor._cpu.grid.points cimport Batch
 from ctensor._cpu.grid.tiles cimport Run, Tiling
 
+# Where an array lies in `TiledPoints.words`. A memoryview of its own would cost a microsecond.
+cdef struct Rows:
+    int64_t first, step
+
+
+cdef inline int64_t row_start(Rows rows, int64_t number) noexcept nogil:
+    return rows.first + number * rows.step
+
 
 cdef class TiledPoints(Segments):
     cdef Transfer whole
@@ -19,16 +27,17 @@ cdef class TiledPoints(Segments):
     cdef bint refused     # a task has met a point that its modes refuse
     cdef bint non_finite  # a task has put 0 in place of a value
 
-    # The buffers, records and heads hold reals, and are only addressed by the word.
     cdef Scratch scratch
-    cdef uint32_t[:, ::1] buffers
+    cdef uint32_t[::1] words  # all of the scratch. The buffers, records and heads hold reals.
+    cdef Rows buffers
     # A row for each chunk; or for each worker, if there is one tile.
-    cdef uint32_t[:, ::1] records
-    cdef uint32_t[:, ::1] starts  # each bucket's first record, and then the chunk's length
-    cdef uint32_t[:, ::1] slots   # each point's record. A deposit needs only a row for each worker.
+    cdef Rows records
+    cdef Rows starts  # each bucket's first record, and then the chunk's length
+    cdef Rows slots   # each point's record. A deposit needs only a row for each worker.
     # A row for each worker, which holds the chunk that it is sorting.
-    cdef uint32_t[:, ::1] keys, cursors
-    cdef uint32_t[:, ::1] heads   # the records without their values, in the points' order
+    cdef Rows keys, cursors
+    cdef Rows heads   # the records without their values, in the points' order
+    cdef Rows lists   # for the subclass
     cdef int64_t[::1] tile_starts  # the points in the tiles before each, and then all
 
     # A subclass gives these.
@@ -40,7 +49,7 @@ cdef class TiledPoints(Segments):
 
     # It calls these, in this order.
     cdef int prepare(self, const Transfer* transfer, bint depositing) except -1
-    cdef int allocate(self, int64_t buffers) except -1
+    cdef int allocate(self, int64_t buffers, int64_t lists, int64_t list_length) except -1
     cdef int64_t run(self, bint checks_first) except -2
     cdef bint sort(self) noexcept nogil
     cdef void visit_pieces(self) noexcept nogil
@@ -50,6 +59,8 @@ cdef class TiledPoints(Segments):
 
     cdef int64_t points_in(self, int64_t tile) noexcept nogil
     cdef int64_t pieces_in(self, int64_t tile) noexcept nogil
+    cdef uint32_t[::1] row(self, Rows rows, int64_t number, int64_t length) noexcept nogil
+    cdef char* address(self, Rows rows, int64_t number) noexcept nogil
     cdef char* buffer(self, int64_t number) noexcept nogil
 
     cdef void choose_lengths(self) noexcept

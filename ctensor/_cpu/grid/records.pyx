@@ -173,15 +173,11 @@ cdef inline void request_later(Run* run, Run later, int64_t size) noexcept nogil
         prefetch_row(later.records, covered, size, max((wanted - covered) * size, 1))
 
 
-cdef inline int64_t padded_words(int64_t byte_count) noexcept:
-    """An odd number of pairs of cache lines, so that rows neither share nor evict each other's."""
-    return (divide_up(byte_count, 2 * CACHE_LINE) | 1) * (2 * CACHE_LINE // 4)
-
-
-cdef uint32_t[:, ::1] take_rows(uint32_t** free, int64_t count, int64_t words):
-    cdef uint32_t* start = free[0]
-    free[0] += count * words
-    return <uint32_t[:count, :words]> start
+cdef Rows take_rows(int64_t* used, int64_t count, int64_t row_bytes) noexcept:
+    """A row is an odd number of pairs of cache lines, so that rows neither share nor evict any."""
+    cdef Rows rows = Rows(used[0], (divide_up(row_bytes, 2 * CACHE_LINE) | 1) * 2 * CACHE_LINE // 4)
+    used[0] += count * rows.step
+    return rows
 
 
 cdef class TiledPoints(Segments):
@@ -247,32 +243,22 @@ cdef class TiledPoints(Segments):
             longest = min(RUN_POINTS * tiles, self.round_points // FEWEST_CHUNKS)
             self.chunk_points = min(max(longest, tiles, <int64_t> CHUNK_POINTS), self.round_points)
 
-    cdef int allocate(self, int64_t buffers) except -1:
+    cdef int allocate(self, int64_t buffers, int64_t lists, int64_t list_length) except -1:
         """Lay out all the scratch, before anything is written."""
         cdef int64_t tiles = self.tiling.tiles, points = self.chunk_points
-        cdef int64_t workers = self.workers.count
+        cdef int64_t workers = self.workers.count, buckets = tiles + EXTRA_BUCKETS, used = 0
         cdef int64_t rows = workers if tiles == 1 else divide_up(self.round_points, points)
-        cdef int64_t slot_rows = workers if self.depositing else rows
-        # The length of each array's rows, in words.
-        cdef int64_t cells = padded_words(self.tiling.buffer_bytes)
-        cdef int64_t records = padded_words(points * self.tiling.record_bytes)
-        cdef int64_t heads = padded_words(points * self.tiling.head_bytes)
-        cdef int64_t starts = padded_words(4 * (tiles + EXTRA_BUCKETS + 1))
-        cdef int64_t cursors = padded_words(4 * (tiles + EXTRA_BUCKETS) * CURSORS)
-        cdef int64_t keys = padded_words(4 * points)
-        self.scratch = borrow_scratch(4 * (
-            buffers * cells + rows * (records + starts) + slot_rows * keys
-            + workers * (keys + cursors + heads)
-        ))
-        cdef uint32_t* free = <uint32_t*> self.scratch.data
-        self.buffers = take_rows(&free, buffers, cells)
-        self.records = take_rows(&free, rows, records)
-        self.starts = take_rows(&free, rows, starts)
-        self.slots = take_rows(&free, slot_rows, keys)
-        self.keys = take_rows(&free, workers, keys)
-        self.cursors = take_rows(&free, workers, cursors)
-        self.heads = take_rows(&free, workers, heads)
-        self.tile_starts = np.empty(self.tiling.tiles + 1, np.int64)
+        self.buffers = take_rows(&used, buffers, self.tiling.buffer_bytes)
+        self.records = take_rows(&used, rows, points * self.tiling.record_bytes)
+        self.starts = take_rows(&used, rows, 4 * (buckets + 1))
+        self.slots = take_rows(&used, workers if self.depositing else rows, 4 * points)
+        self.keys = take_rows(&used, workers, 4 * points)
+        self.cursors = take_rows(&used, workers, 4 * buckets * CURSORS)
+        self.heads = take_rows(&used, workers, points * self.tiling.head_bytes)
+        self.lists = take_rows(&used, lists, 4 * list_length)
+        self.scratch = borrow_scratch(4 * used)
+        self.words = <uint32_t[:used]> <uint32_t*> self.scratch.data
+        self.tile_starts = np.empty(tiles + 1, np.int64)
         return 0
 
     cdef int64_t run(self, bint checks_first) except -2:
@@ -346,11 +332,12 @@ cdef class TiledPoints(Segments):
         cdef int64_t corner[GRID_AXES]
         cdef Batch* batch = batch_in(space)
         cdef int dims = self.transfer.dims
+        cdef const char* starts = self.address(self.starts, 0) + 4 * tile
         cdef char* record
         cdef ListedPoint* point
         corner_of(&self.tiling, tile, corner)
         for chunk in range(chunks):
-            prefetch_far(<const char*> &self.starts[chunk, tile], 16, self.starts.strides[0])
+            prefetch_far(starts, chunk + 16, 4 * self.starts.step)
             run = self.run_in(chunk, tile)
             low, high = max(first - seen, 0), min(last - seen, run.count)
             seen += run.count
@@ -380,8 +367,14 @@ cdef class TiledPoints(Segments):
     cdef int64_t pieces_in(self, int64_t tile) noexcept nogil:
         return divide_up(self.points_in(tile), self.piece_points)
 
+    cdef uint32_t[::1] row(self, Rows rows, int64_t number, int64_t length) noexcept nogil:
+        return self.words[row_start(rows, number) : row_start(rows, number) + length]
+
+    cdef char* address(self, Rows rows, int64_t number) noexcept nogil:
+        return <char*> &self.words[row_start(rows, number)]
+
     cdef char* buffer(self, int64_t number) noexcept nogil:
-        return <char*> &self.buffers[number, 0]
+        return self.address(self.buffers, number)
 
     cdef int64_t first_refused(self, int64_t first, int64_t last, Workspace space) noexcept nogil:
         cdef Batch* batch = batch_in(space)
@@ -406,11 +399,12 @@ cdef class TiledPoints(Segments):
         cdef int64_t count = chunk.last - chunk.first, buckets = tiling.tiles + EXTRA_BUCKETS
         cdef int64_t head_bytes = tiling.head_bytes, at = 0, size, k
         cdef int64_t worker = space.worker, slot_row = worker if self.depositing else chunk.number
-        cdef uint32_t[::1] keys = self.keys[worker, :count], slots = self.slots[slot_row, :count]
-        cdef uint32_t[::1] cursors = self.cursors[worker, :buckets * CURSORS]
-        cdef uint32_t[::1] starts = self.starts[chunk.number]
-        cdef char* heads = <char*> &self.heads[worker, 0]
-        cdef char* records = <char*> &self.records[chunk.number, 0]
+        cdef uint32_t[::1] keys = self.row(self.keys, worker, count)
+        cdef uint32_t[::1] slots = self.row(self.slots, slot_row, count)
+        cdef uint32_t[::1] cursors = self.row(self.cursors, worker, buckets * CURSORS)
+        cdef uint32_t[::1] starts = self.row(self.starts, chunk.number, buckets + 1)
+        cdef char* heads = self.address(self.heads, worker)
+        cdef char* records = self.address(self.records, chunk.number)
         cdef Batch* batch = batch_in(space)
         cdef bint inside = True, all_inside = True
 
@@ -460,13 +454,15 @@ cdef class TiledPoints(Segments):
 
     cdef void total_tiles(self, Part tiles, Workspace space) noexcept nogil:
         cdef int64_t[::1] totals = self.tile_starts
-        cdef const uint32_t[:, ::1] starts = self.starts
-        cdef int64_t count = tiles.last - tiles.first, chunk, tile
+        cdef const uint32_t[::1] words = self.words
+        cdef int64_t count = tiles.last - tiles.first, row_bytes = 4 * self.starts.step
+        cdef int64_t chunk, row, tile
         memset(&totals[tiles.first], 0, count * sizeof(int64_t))
         for chunk in range(divide_up(self.transfer.count, self.chunk_points)):
-            prefetch_row(<const char*> &starts[chunk, tiles.first], 4, starts.strides[0], 4 * count)
+            row = row_start(self.starts, chunk)
+            prefetch_row(<const char*> &words[row + tiles.first], 4, row_bytes, 4 * count)
             for tile in range(tiles.first, tiles.last):
-                totals[tile] += starts[chunk, tile + 1] - starts[chunk, tile]
+                totals[tile] += words[row + tile + 1] - words[row + tile]
 
     cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil:
         """A tile's piece falls to the engine's piece in which it begins, and may be longer."""
@@ -480,6 +476,7 @@ cdef class TiledPoints(Segments):
                 self.visit_piece(tile, number, space)
 
     cdef Run run_in(self, int64_t row, int64_t tile) noexcept nogil:
-        cdef int64_t first = self.starts[row, tile]
-        cdef char* records = <char*> &self.records[row, 0] + first * self.tiling.record_bytes
-        return Run(records, self.starts[row, tile + 1] - first, records)
+        cdef int64_t at = row_start(self.starts, row) + tile, first = self.words[at]
+        cdef char* records = <char*> &self.words[row_start(self.records, row)]
+        records += first * self.tiling.record_bytes
+        return Run(records, self.words[at + 1] - first, records)

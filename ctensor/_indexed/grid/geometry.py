@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias, Typ
 import numpy as np
 
 from ctensor._array.calling.types import Array, ArrayLike, DType
-from ctensor._array.convert import as_array, as_tensor, copy_of, same_units, unmask
+from ctensor._array.convert import as_array, copy_of, same_units, unmask
 from ctensor._array.tensor import TensorBase
 from ctensor._core.device import device as Device
-from ctensor._core.grid import MODES, GridCall, may_overlap
+from ctensor._core.grid import MODES, GridCall
 from ctensor._indexed.grid.samples import all_shown, require_matching_units, split_if_mixed
 from ctensor._indexed.indexer import modes_of
 from ctensor._indexed.request import operand
@@ -49,25 +49,10 @@ class Geometry(NamedTuple):
 
 
 class Points(NamedTuple):
-    """A vector of one of POSITION_DTYPES for each axis, and which points are shown, if not all."""
-
-    columns: list[Tensor]
-    shown: Array | None
-
-    @property
-    def length(self) -> int:
-        return len(self.columns[0])
-
-    def call(
-        self, grid: Tensor, values: Tensor, geometry: Geometry, sizes: tuple[int, ...] | None
-    ) -> GridCall:
-        axes: list[Any] = list(zip(self.columns, *geometry[1:], strict=True))
-        masked = None if self.shown is None else copy_of(as_tensor(~self.shown), None, grid.device)
-        return GridCall(grid, axes, values, masked, geometry.order, sizes)
-
-    def apart_from(self, target: Tensor) -> Points:
-        columns = [copy_of(each) if may_overlap(each, target) else each for each in self.columns]
-        return Points(columns, self.shown)
+    parts: tuple[Tensor, ...]  # one matrix, or a vector for each axis, of POSITION_DTYPES
+    length: int
+    dims: int
+    shown: Array | None  # which points are not masked, unless all are
 
 
 def is_float(dtype: DType) -> bool:
@@ -76,31 +61,31 @@ def is_float(dtype: DType) -> bool:
 
 def read_points(positions: Positions, device: Device) -> Points:
     positions = split_if_mixed(positions)
-    parts = positions if isinstance(positions, tuple) else (positions,)
-    columns = []
-    masks: list[Any] = []
-    for part in parts:
+    in_tuple = isinstance(positions, tuple)
+    parts: list[Tensor] = []
+    dims, visible = 0, None
+    for part in positions if isinstance(positions, tuple) else (positions,):
         data, shown = unmask(part)
         given = operand(data, device)
         if given.dtype not in POSITION_DTYPES:
             if given.dtype.kind not in "iu" and not is_float(given.dtype):
                 raise TypeError(f"positions must be real numbers, not {given.dtype}")
             given = copy_of(given, np.float64)
-        if given.ndim == 1:
-            columns.append(given)
-        elif given.ndim == 2 and not isinstance(positions, tuple):
-            shape = given.shape
-            require_dimensions(shape[1], "positions of shape {}", shape)
-            columns += [given[:, axis] for axis in range(shape[1])]
-        else:
-            raise shape_error(given.shape, isinstance(positions, tuple))
-        if len(columns[-1]) != len(columns[0]):
-            lengths = f"{len(columns[0])} and {len(columns[-1])}"
+        shape = given.shape
+        if len(shape) != 1 and (in_tuple or len(shape) != 2):
+            raise shape_error(shape, in_tuple)
+        if parts and len(given) != len(parts[0]):
+            lengths = f"{len(parts[0])} and {len(given)}"
             raise ValueError(f"the vectors of positions differ in length: {lengths}")
+        parts.append(given)
+        dims += shape[1] if len(shape) == 2 else 1
         if shown is not None:
-            masks.append(np.broadcast_to(shown, given.shape).reshape(len(given), -1).all(axis=1))
-    require_dimensions(len(columns), "{} vectors of positions", len(parts))
-    return Points(columns, all_shown(*masks))
+            shown = np.broadcast_to(shown, shape).all(axis=tuple(range(1, len(shape))))
+            visible = all_shown(visible, shown)
+    if not 1 <= dims <= 3:
+        source = f"{dims} vectors of positions" if in_tuple else f"positions of shape {shape}"
+        raise ValueError(f"a point has 1 to 3 coordinates, but {source} give it {dims}")
+    return Points(tuple(parts), shape[0], dims, visible)
 
 
 def shape_error(shape: tuple[int, ...], in_tuple: bool) -> ValueError:
@@ -108,12 +93,6 @@ def shape_error(shape: tuple[int, ...], in_tuple: bool) -> ValueError:
     return ValueError(
         f"positions must have shape (n, d) or (n,), or be a tuple of d vectors, not {found}"
     )
-
-
-def require_dimensions(count: int, source: str, detail: object) -> None:
-    if not 1 <= count <= 3:
-        given = source.format(detail)
-        raise ValueError(f"a point has 1 to 3 coordinates, but {given} give it {count}")
 
 
 def read_geometry(
@@ -133,7 +112,7 @@ def read_geometry(
     origins, spacings = per_axis(origin, dims, "origin"), per_axis(spacing, dims, "spacing")
     if not all(map(math.isfinite, origins)):
         raise ValueError(f"origin must be finite, not {origin!s}")
-    if not all(0 < step < math.inf for step in spacings):
+    if not (all(map(math.isfinite, spacings)) and min(spacings) > 0):
         raise ValueError(f"spacing must be positive and finite, not {spacing!s}")
     modes = modes_of(mode, dims)
     if len(modes) != dims:
@@ -149,7 +128,7 @@ def read_geometry(
 
 
 def per_axis(given: object, dims: int, name: str) -> list[float]:
-    if isinstance(given, int | float):
+    if isinstance(given, (int, float)):
         return [given] * dims
     listed = isinstance(given, tuple | list)
     parts = [host_array(item) for item in (given if isinstance(given, tuple | list) else [given])]
@@ -176,7 +155,7 @@ def refusal(
     point: int, call: GridCall, points: Points, geometry: Geometry, shape: tuple[int, ...]
 ) -> Exception:
     """The error for a point that a kernel refused."""
-    copies = [copy_of(column[point], None, "cpu") for column in points.columns]
+    copies = [copy_of(x, None, "cpu") for part in points.parts for x in part[point].reshape(-1)]
     place = [each.item() for each in copies]
     named = f"point {point}, at {place[0] if len(place) == 1 else tuple(place)},"
     for axis, (x, origin, spacing, mode) in enumerate(zip(place, *geometry[1:], strict=True)):

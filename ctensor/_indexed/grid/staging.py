@@ -17,6 +17,7 @@ from ctensor._array.tensor import TensorBase
 from ctensor._array.views import reinterpreted, reshaped
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
+from ctensor._core.grid import GridCall
 from ctensor._core.overflow import Deferred
 from ctensor._indexed.grid.geometry import KERNEL_DTYPES, Geometry, Points
 from ctensor._indexed.request import operand
@@ -63,7 +64,7 @@ class Staged:
     def __init__(
         self, grid: Grid, points: Points, geometry: Geometry, rows: Tensor, real_only: bool = False
     ) -> None:
-        dims = len(points.columns)
+        dims = points.dims
         self.grid = grid
         self.copy: Tensor | None = None
         self.in_patches = False
@@ -79,7 +80,9 @@ class Staged:
                 self.copy = copy_of(as_tensor(grid), dtype)
             nodes = dense_rows(self.copy, dims + self.in_patches, real_only)
         self.nodes = nodes
-        self.call = points.call(nodes, rows, geometry, self.sizes if self.in_patches else None)
+        shown, sizes = points.shown, self.sizes if self.in_patches else None
+        masked = None if shown is None else copy_of(as_tensor(~shown), None, rows.device)
+        self.call = GridCall(nodes, points.parts, geometry, rows, masked, sizes)
 
     def load(self) -> None:
         """Before an interpolation. A deposit's patches start from 0."""

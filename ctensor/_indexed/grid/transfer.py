@@ -8,7 +8,7 @@ import numpy as np
 
 from ctensor._array.alignment import require_before_channels
 from ctensor._array.calling.out import deliver
-from ctensor._array.calling.types import ArrayLike, DType, Out, Target
+from ctensor._array.calling.types import Array, ArrayLike, DType, Out, Target
 from ctensor._array.convert import (
     copy_of,
     new,
@@ -20,9 +20,9 @@ from ctensor._array.convert import (
     write_back,
 )
 from ctensor._array.dispatch import call as in_numpy
-from ctensor._array.tensor import TensorBase
 from ctensor._array.views import stretched
-from ctensor._core.grid import may_overlap
+from ctensor._core.device import device as Device
+from ctensor._core.grid import any_overlaps
 from ctensor._core.overflow import report_overflow
 from ctensor._core.storage import backend_for
 from ctensor._indexed.grid.geometry import (
@@ -90,15 +90,15 @@ def deposit(
     target = writable_grid(grid)
     device, dtype = device_of(target), dtype_of(target)
     points = read_points(positions, device)
-    dims = len(points.columns)
-    geometry = read_geometry(positions, dims, order, origin, spacing, mode)
-    shape = (points.length, *channels_of(target.shape, dtype, dims))
+    geometry = read_geometry(positions, points.dims, order, origin, spacing, mode)
+    shape = shape_of_values(points, target.shape, dtype)
     same_units(grid, values)
     require_before_channels(point_labels(positions), values, len(shape) - 1)
-    data, points = read_values(values, shape, target, points)
-    if isinstance(target, TensorBase):  # an ndarray is written only after everything is read
-        points = points.apart_from(target)
-        data = copy_of(data) if may_overlap(data, target) else data
+    data, shown = read_values(values, shape, target, device)
+    if shown is not None:
+        points = points._replace(shown=all_shown(shown, points.shown))
+    if any_overlaps(target, data, *points.parts):
+        data, points = copy_of(data), points._replace(parts=tuple(map(copy_of, points.parts)))
     rows = as_rows(stretched(data, shape), 1)
     if rows is None:
         rows = dense_rows(copy_of(stretched(data, shape)), 1)
@@ -145,9 +145,8 @@ def interpolate(
     source = readable_grid(grid, device)
     dtype = dtype_of(source)
     points = read_points(positions, device)
-    dims = len(points.columns)
-    geometry = read_geometry(positions, dims, order, origin, spacing, mode)
-    shape = (points.length, *channels_of(source.shape, dtype, dims))
+    geometry = read_geometry(positions, points.dims, order, origin, spacing, mode)
+    shape = shape_of_values(points, source.shape, dtype)
 
     result, rows = None, None
     if out is not None:
@@ -155,9 +154,8 @@ def interpolate(
         result = writable_target(out)
         if result.shape != shape:
             raise ValueError(f"out has shape {result.shape}, but the result has shape {shape}")
-        read = [each for each in (source, *points.columns) if isinstance(each, TensorBase)]
         fits = (result.dtype, result.device) == (dtype, device)
-        if fits and not any(may_overlap(result, each) for each in read):
+        if fits and not any_overlaps(result, source, *points.parts):
             rows = as_rows(result, 1)
     fresh = rows is None
     if result is None or rows is None:
@@ -174,9 +172,9 @@ def interpolate(
     return deliver(result if result.dtype == dtype else copy_of(result, dtype), out)
 
 
-def channels_of(shape: tuple[int, ...], dtype: DType, dims: int) -> tuple[int, ...]:
-    require_grid(shape, dtype, dims)
-    return tuple(shape)[dims:]
+def shape_of_values(points: Points, grid_shape: tuple[int, ...], dtype: DType) -> tuple[int, ...]:
+    require_grid(grid_shape, dtype, points.dims)
+    return (points.length, *tuple(grid_shape)[points.dims :])
 
 
 def require_grid(shape: tuple[int, ...], dtype: DType, dims: int) -> None:
@@ -187,23 +185,24 @@ def require_grid(shape: tuple[int, ...], dtype: DType, dims: int) -> None:
 
 
 def read_values(
-    values: ArrayLike, shape: tuple[int, ...], grid: Grid, points: Points
-) -> tuple[Tensor, Points]:
-    """Values in a dtype that the kernels read, and the points less the masked ones."""
+    values: ArrayLike, shape: tuple[int, ...], grid: Grid, device: Device
+) -> tuple[Tensor, Array | None]:
+    """Values in a dtype that the kernels read, and which points are shown, unless all are."""
     given, shown = unmask(values)
     if shown is not None:
         given = np.where(shown, given, False)  # type: ignore[arg-type]
-    data = operand(float(given) if isinstance(given, int) else given, points.columns[0].device)
+    data = operand(float(given) if isinstance(given, int) else given, device)
     if data.dtype.kind == "c" and grid.dtype.kind != "c":
         raise TypeError(f"cannot deposit {data.dtype} values on a grid of {grid.dtype}")
-    matched = zip(reversed(data.shape), reversed(shape), strict=False)
-    if data.ndim > len(shape) or any(ours not in (1, theirs) for ours, theirs in matched):
+    try:
+        stretched(data, shape)
+    except ValueError:
         raise ValueError(
             f"values of shape {data.shape} do not broadcast to {shape}, "
             f"for {shape[0]} points on a grid of shape {grid.shape}"
-        )
+        ) from None
     if data.dtype.kind != "c" and data.dtype not in KERNEL_DTYPES:
         data = copy_of(data, part_dtype(computable(dtype_of(grid))))
     if shown is not None:  # a point whose every channel is masked is skipped, wherever it lies
         shown = np.asarray(np.broadcast_to(shown, shape).any(axis=tuple(range(1, len(shape)))))
-    return data, Points(points.columns, all_shown(shown, points.shown))
+    return data, shown
