@@ -138,7 +138,8 @@ def register_backend(kind, opener):
 
 cpdef Backend backend_for(object device):
     """The Backend of anything that names a device. None is the CPU."""
-    device = CPU if device is None else Device(device)
+    if type(device) is not Device:  # parsing its name again would take a microsecond
+        device = CPU if device is None else Device(device)
     backend = backends.get(device)
     if backend is None:
         if device.type not in openers:
