@@ -6,9 +6,7 @@ from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import Request
 from ctensor._indexed.states import Aggregation, States
-from ctensor._indexed.types import AggregateOp, Modes, Summation
-from ctensor._indexed.types import Aggregates as Aggregates
-from ctensor._indexed.types import named_results as named_results
+from ctensor._indexed.types import AggregateOp, Aggregates, Modes, Summation
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor

@@ -14,11 +14,9 @@ from ctensor._core.overflow import Deferred
 from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matching_outs
 from ctensor._indexed.groups.order_statistics import order_statistics, read_fractions
 from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
-from ctensor._indexed.types import RAISE, Aggregates, named_results
+from ctensor._indexed.types import RAISE, named_results
 
 cnp.import_array()
-
-__all__ = ["Aggregates", "aggregate", "aggregation_of", "fold", "named_results", "states_for"]
 
 cdef frozenset ordered_ops = frozenset(ORDERED_OPS)
 

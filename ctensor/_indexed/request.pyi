@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from ctensor._array.calling.types import Axis
 from ctensor._core.device import device as Device
@@ -8,6 +8,7 @@ from ctensor._indexed.indexer import Indexer
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+@final
 class Request:
     index: Indexer
     values: Tensor

@@ -39,7 +39,6 @@ import numpy as np
 from ctensor._array.convert import is_plain, new
 from ctensor._array.dispatch import call
 from ctensor._array.views import reshaped, stretched
-from ctensor._cpu.backend import HOST
 from ctensor._indexed import bounds, hints
 from ctensor._indexed.types import RAISE
 from ctensor._indexed.foreign_operands import ForeignOperands
@@ -48,7 +47,7 @@ from ctensor._indexed.ops import promoted
 
 cnp.import_array()
 
-cdef Backend host_backend = HOST
+cdef Backend host_backend = backend_for(None)
 cdef object NO_VALUES = float("nan")  # this very object says that only the index is read
 
 
@@ -241,21 +240,15 @@ cdef class Request:
         cdef Indexer source = read_index(
             stretched(self.source, self.index._shape), RAISE, self.backend, True
         )
-        rows = source.locate((count,), False, False)
-        if rows is None:
-            self.require_valid()
-            rows = source.locate((max(count, 1),), True, False)
-        return shaped(rows, -1)
+        rows = locate_checked(self, source, (count,))
+        return shaped(rows if count else source.locate((1,), True, False), -1)
 
     def labels(self):
         """Each update's bin, as a vector that must not be written to.
 
         It is -1 where the label is dropped or masked, or is invalid and `where` skips its update.
         """
-        labels = self.index.locate(self.sizes, False, False)
-        if labels is None:
-            self.require_valid()
-            labels = self.index.locate(self.sizes, True, False)
+        labels = locate_checked(self, self.index, self.sizes)
         if self.foreign is not None and self.foreign.labelled is not None:
             labels = call(np.where, mask_on(self.foreign.labelled, self.backend), labels, -1)
         return shaped(labels, -1)
@@ -504,6 +497,17 @@ cdef int lay_out_table(Request request, int covered) except -1:
     checked_count(table)
     set_dense_strides(table, False)
     return 0
+
+
+cdef TensorBase locate_checked(Request request, Indexer index, tuple sizes):
+    """Locate the request's index or source, in which only skipped updates may be invalid."""
+    cdef TensorBase found = index.locate(sizes, False, False)
+    if found is not None:
+        return found
+    request.require_valid()
+    if request.where is None and 0 not in sizes and 0 not in index._shape:
+        raise bounds.changed_index_error()
+    return index.locate(sizes, True, False)
 
 
 cdef inline bint run_kernel(Request request, const Access* access, const Scatter* work) except -1:

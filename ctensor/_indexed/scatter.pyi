@@ -34,7 +34,7 @@ def scatter(
     values: object,
     op: str,
     *,
-    mode: object = "raise",
+    mode: object = ...,
     summation: str = "reproducible",
     weights: object = None,
     where: object = None,

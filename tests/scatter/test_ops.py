@@ -9,8 +9,8 @@ import pytest
 
 import ctensor as ct
 from ctensor._indexed import types
-from ctensor._indexed.aggregate import Aggregates
 from ctensor._indexed.ops import OPS, ORDERED_OPS
+from ctensor._indexed.types import Aggregates
 
 CALLS = {
     "scatter_into": lambda mode: ct.scatter_into(ct.zeros(2), [0], 1, mode=mode),
