@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t
+from libcpp.algorithm cimport upper_bound
 
 from ctensor._core.abi cimport Access, product
 from ctensor._cpu.common.load cimport Items, Span
@@ -41,12 +42,11 @@ cdef struct BlockReader:
     bint stalled       # the kernel stopped at a place that it could not use as it was
     bint failed        # some index was invalid; its update is left out
     Block block
-    # If the range counts updates in the Plan's order, the caller sets the next four.
+    # If the range counts updates in the Plan's order, the caller sets these.
     bint by_plan
     bint numbered                 # the kernel needs each update's own number
-    bint as_runs                  # it needs no places, but only `run_place` and `run_start`
+    bint as_runs                  # it finds the places from the Plan's offsets itself
     const char* sorted_weights    # the weights in that order, or NULL
-    int64_t run_place, run_start  # the bin and the position of the block's first update
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil
 cdef void put_abreast(const Access* access, Slices* slices, int64_t tile) noexcept nogil
@@ -70,6 +70,12 @@ cdef inline void report_handled(BlockReader* reader, int64_t count) noexcept nog
     """What the kernel left of the block comes again in the next one."""
     reader.stalled = count < reader.block.span.count
     reader.next -= reader.block.span.count - count
+
+
+cdef inline int64_t bin_at(const Access* access, int64_t position) noexcept nogil:
+    """The bin of the update at this position in the Plan's order."""
+    cdef const int64_t* ends = access.grouping.offsets + 1
+    return upper_bound(ends, ends + access.indices[0].size, position) - ends
 
 
 cdef inline int64_t elements_per_update(const Access* access) noexcept nogil:

@@ -5,7 +5,6 @@ places first, so that index dtypes, modes and masks do not multiply the innermos
 """
 
 from libc.stdint cimport int64_t, uint64_t
-from libcpp.algorithm cimport upper_bound
 
 from ctensor._core.abi cimport INT64, Access, Grouping, Operand, item_size, offset_of, product
 from ctensor._core.layout cimport magnitude
@@ -220,11 +219,8 @@ cdef void read_by_plan(BlockReader* reader, Workspace space) noexcept nogil:
     ):
         span.picks = &space.picks[0]
         read_integers(plan.order, plan.order_dtype, first, count, space.picks)
-    cdef const int64_t* ends = plan.offsets + 1
-    reader.run_start = first
-    reader.run_place = upper_bound(ends, ends + reader.places.limit, first) - ends
     if not reader.as_runs:
-        find_bins(plan.offsets, reader.run_place, first, count, space.places)
+        find_bins(plan.offsets, bin_at(access, first), first, count, space.places)
     if apply_mask(access, span, ALL_KEPT, space) != ALL_KEPT:
         span = keep_wanted(reader, span, space.places, space.picks)
     if plan.source == NULL or span.count < count:

@@ -18,8 +18,8 @@ from ctensor._core.dtype cimport is_integer
 from ctensor._core.layout cimport magnitude
 from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, REDUCERS, ReducerInfo
 from ctensor._cpu.common.blocks cimport (
-    Block, BlockReader, Slice, join_heads, next_block, put_abreast, report_handled, slice_at,
-    slices_of, start_reading,
+    Block, BlockReader, Slice, bin_at, join_heads, next_block, put_abreast, report_handled,
+    slice_at, slices_of, start_reading,
 )
 from ctensor._cpu.common.load cimport (
     Items, convert_items, left_range, moves_within_updates, negate_items, operand_items,
@@ -194,7 +194,8 @@ cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space
             updates.sorted = portion.by_plan
             if reader.as_runs:
                 updates.runs = Runs(
-                    fold.access.grouping.offsets + 1, reader.run_place, reader.run_start
+                    fold.access.grouping.offsets + 1, bin_at(fold.access, updates.first),
+                    updates.first,
                 )
             report_handled(&reader, fold_updates(fold, &updates, <char**> portion.cells, space))
             block = next_block(&reader, space)
@@ -202,10 +203,9 @@ cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space
 
 
 cdef inline bint takes_runs(const Fold* fold) noexcept nogil:
-    """Whether every block in a Plan's order goes whole to `rows` loops, which need no places."""
+    """Whether every block in a Plan's order goes to `rows` loops, which need no places."""
     return (
-        fold.access.grouping.order != NULL and fold.access.where.data == NULL
-        and fold.batch >= BLOCK and 1 < fold.slices.tile == fold.slices.columns
+        fold.access.where.data == NULL and 1 < fold.slices.tile == fold.slices.columns
         and not (fold.selects or fold.narrows or fold.abreast)
     )
 
@@ -274,9 +274,13 @@ cdef inline void advance_rows(Rows* rows, int64_t count) noexcept nogil:
 
 
 cdef inline void advance(Updates* updates, int64_t count) noexcept nogil:
+    """Pass over `count` updates, which must leave some."""
     updates.places += count * updates.place_size
     updates.readable -= count
     updates.first += count
+    updates.runs.start += count
+    while updates.runs.ends != NULL and updates.runs.ends[updates.runs.place] <= updates.runs.start:
+        updates.runs.place += 1
     if updates.picks != NULL:
         updates.picks += count
     advance_rows(&updates.values, count)
