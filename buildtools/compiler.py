@@ -68,8 +68,7 @@ class BuildExtensions(build_ext):
         flags = ["-std=c++17", level, "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
         if module == "ctensor._cpu.grid.points":
             flags.append("-fno-trapping-math")  # changes no value, and lets GCC vectorise `floor`
-        # GCC warns about branches of Cython's comparisons that None can never take.
-        return [*flags, "-Wno-array-bounds"] if module == "ctensor._array.exports" else flags
+        return flags
 
     def openmp_flags(self, msvc: bool) -> list[str]:
         """The flags that enable OpenMP, or none. CTENSOR_OPENMP=1 demands it and 0 omits it."""

@@ -66,13 +66,6 @@ cdef extern from "ctensor/host/profile.h" namespace "ct" nogil:
     void run_profiled(Loop loop)
 
 
-cdef extern from "ctensor/host/thread_state.h" namespace "ct" nogil:
-    cdef struct ThreadState:
-        char* memory
-    ThreadState* thread_state()
-    bint create_slot "ct::thread_slot.create"()
-
-
 cdef enum:
     MAX_THREADS = 1024
     WORK_PER_THREAD = 32768  # waking a thread costs about as much as moving this many elements
@@ -117,18 +110,11 @@ cdef void parallel_for(Task run, void* context, int64_t tasks, int threads) noex
 
 cdef int threads_for(int64_t work) except -1:
     """The threads worth using on `work` elements."""
-    if thread_state() == NULL:
-        raise MemoryError("cannot allocate this thread's working memory")
     if work < 2 * WORK_PER_THREAD:
         return 1
     if work < LONG_WORK and not (chosen_count.load() or from_environment) and pool.backing_off():
         return 1
     return min(<int64_t> allowed_threads(), work // WORK_PER_THREAD)
-
-
-cdef char* thread_memory() noexcept nogil:
-    cdef ThreadState* state = thread_state()
-    return <char*> NULL if state == NULL else state.memory
 
 
 cdef int wanted_threads() except -1:
@@ -218,6 +204,5 @@ def projected_seconds(call):
 
 # Nanoseconds for which an idle thread polls. The default spans the Python between two calls.
 cdef int64_t spin_time = {"passive": 0, "active": 1_000_000_000}.get(wait_policy(), 200_000)
-create_slot()
 create_pool(launch_team, spin_time, stack_bytes() if CT_HAS_OPENMP else 0)
 register_with_threadpoolctl()

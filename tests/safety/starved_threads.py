@@ -7,7 +7,7 @@ import numpy as np
 import ctensor as ct
 from tests.safety.limits import succeeds
 
-STEP = 100 << 10
+STEP = 50 << 10
 INDEX = np.random.default_rng(0).integers(0, 50, 70_000)
 FEW, VALUES, POINTS = INDEX[:300], np.ones(300), np.linspace(1, 8, 600).reshape(-1, 2)
 PLAN, WIDE = ct.Plan(FEW, 50), ct.zeros(60, 4096)

@@ -1,4 +1,4 @@
-"""The kernels' working memory.
+"""Scratch: working memory that all the threads of a call share.
 
 The operating system clears every page that it hands out, which can cost as much as the scatter
 itself. So one buffer is kept between calls. A second caller at the same time gets its own.
@@ -7,11 +7,10 @@ itself. So one buffer is kept between calls. A second caller at the same time ge
 cimport cython
 from libc.stdint cimport int64_t
 
-from ctensor._core.threads cimport thread_memory
-
 import numpy as np
 
 from ctensor._cpu.common.recycling import release_kept
+from ctensor._cpu.common.workers import release_workspaces
 
 
 cdef extern from *:
@@ -28,9 +27,7 @@ cdef extern from *:
         return 0;
     #endif
     }
-    #define CT_FITS_THREAD_MEMORY(size) static_assert(size <= 256 << 10)
     """
-    void require_fit "CT_FITS_THREAD_MEMORY"(size_t size) nogil
     bint offer_pages(char* data, size_t size)
 
 
@@ -45,12 +42,6 @@ cdef object spare_lock = object()
 @cython.final
 cdef class Scratch:
     pass
-
-
-cdef Workspace* workspace() noexcept nogil:
-    """It may be NULL, for lack of memory, unless the kernel has called `threads_for`."""
-    require_fit(sizeof(Workspace))
-    return <Workspace*> thread_memory()
 
 
 cdef inline Scratch exchange_spare(Scratch scratch):
@@ -79,3 +70,4 @@ def release_scratch():
     """Free all kept memory, so that a measurement sees the next call allocate it."""
     exchange_spare(None)
     release_kept()
+    release_workspaces()

@@ -24,7 +24,7 @@ import numpy as np
 cdef enum:
     ALIGNMENT = 128
     ENTRIES = BLOCK + 64  # a loop may write a group past the end, or look ahead
-    LARGEST_ITEM = 16
+    BUFFERS_BYTES = 86 * ENTRIES  # the 85 rows of `new_workspace`, rounded up to the alignment
 
 cdef struct Loop:
     Task task
@@ -39,12 +39,6 @@ cdef list idle = []
 cdef list last_used = None  # kept apart, since `idle` would reallocate as it empties and refills
 
 
-cdef object aligned_bytes(int64_t size):
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    cdef size_t start = -<size_t> memory.__array_interface__["data"][0] % ALIGNMENT
-    return memory[start : start + size]
-
-
 @cython.final
 @cython.no_gc
 cdef class Workspace:
@@ -54,13 +48,17 @@ cdef class Workspace:
 cdef Workspace new_workspace(int worker):
     cdef Workspace space = Workspace.__new__(Workspace)
     space.worker = worker
+    memory = np.empty(ALIGNMENT + BUFFERS_BYTES + STAGE_BYTES, np.uint8)
+    cdef size_t start = -<size_t> memory.__array_interface__["data"][0] % ALIGNMENT
+    # Each row has a byte for every entry, so a buffer takes as many rows as its items have bytes.
+    rows = memory[start : start + BUFFERS_BYTES].reshape(-1, ENTRIES)
     (
         space.places, space.picks, space.positions, space.index_offsets, space.value_offsets,
         space.weight_offsets,
-    ) = aligned_bytes(6 * ENTRIES * sizeof(int64_t)).view(np.int64).reshape(6, ENTRIES)
-    space.values, space.weights = aligned_bytes(2 * ENTRIES * LARGEST_ITEM).reshape(2, -1)
-    space.keys = aligned_bytes(ENTRIES * sizeof(uint32_t)).view(np.uint32)
-    space.wanted, space.stage = aligned_bytes(ENTRIES), aligned_bytes(STAGE_BYTES)
+    ) = rows[:48].reshape(6, -1).view(np.int64)
+    space.values, space.weights = rows[48:80].reshape(2, -1)
+    space.keys, space.wanted = rows[80:84].ravel().view(np.uint32), rows[84]
+    space.stage = memory[start + BUFFERS_BYTES :][:STAGE_BYTES]
     return space
 
 
