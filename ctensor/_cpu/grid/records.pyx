@@ -11,10 +11,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.grid cimport GRID_AXES, REFUSED, part_of
-from ctensor._cpu.common.loop cimport (
-    CACHE_LINE, GROUP, prefetch_far, prefetch_far_row, prefetch_row,
-)
+from ctensor._core.grid cimport GRID_AXES, REFUSED, GridAxis, part_of
+from ctensor._cpu.common.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
 from ctensor._cpu.common.partition cimport assign_slots, count_keys, prefix_sum
 from ctensor._cpu.common.scratch cimport borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport Task, divide_up, part_start, workers_for
@@ -53,7 +51,9 @@ cdef enum:
     CURSORS = 4
 
 cdef enum:
-    TOTALLED_TILES = 64  # by one task
+    TOTALLED_TILES = 64   # by one task
+    REQUESTED_POINTS = 16  # whose memory is requested at a time
+    POSITIONS_AHEAD = 512
     RUNS_AHEAD = 2
     RECORDS_AHEAD = 96
 
@@ -171,6 +171,55 @@ cdef inline void request_later(Run* run, Run later, int64_t size) noexcept nogil
         run.ahead, covered = run.records + RECORDS_AHEAD * size, 0
     if wanted >= covered:
         prefetch_row(later.records, covered, size, max((wanted - covered) * size, 1))
+
+
+# Memory that a chunk will soon use, with `step` bytes for each point.
+cdef struct Stream:
+    const char* data
+    int64_t step
+
+
+cdef int list_streams(
+    const Transfer* transfer, const Tiling* tiling, int64_t first, const char* records,
+    Stream* streams,
+) noexcept nogil:
+    """List a chunk's records, its values and its later positions. Returns how many there are."""
+    cdef const GridAxis* axis
+    cdef int64_t step = transfer.value_stride * item_size(transfer.value_dtype)
+    cdef size_t start
+    cdef int count = 2 if tiling.record_values else 1, a
+    streams[0] = Stream(records, tiling.record_bytes)
+    streams[1] = Stream(transfer.values + first * step, step)
+    for a in range(GRID_AXES - transfer.dims, GRID_AXES):
+        axis = &transfer.axes[a]
+        step = axis.position_stride * item_size(axis.position_dtype)
+        start = <size_t> axis.positions + (first + POSITIONS_AHEAD) * step
+        if start - <size_t> streams[count - 1].data >= CACHE_LINE:  # a matrix's columns are one
+            streams[count] = Stream(<const char*> start, step)
+            count += 1
+    return count
+
+
+cdef inline void count_and_request(
+    const uint32_t[::1] keys, int64_t first, int64_t last, uint32_t[::1] counts,
+    const Stream* streams, int stream_count,
+) noexcept nogil:
+    """`count_keys`, with requests in between, since a burst of them would stall."""
+    cdef size_t group[REQUESTED_POINTS]
+    cdef int64_t k, line, lines
+    cdef int s
+    while first + REQUESTED_POINTS <= last:
+        for s in range(stream_count):
+            lines = min(streams[s].step, <int64_t> CACHE_LINE) * REQUESTED_POINTS // CACHE_LINE
+            for line in range(lines):
+                prefetch_far(streams[s].data, first * streams[s].step + line * CACHE_LINE, 1)
+        for k in range(REQUESTED_POINTS):
+            group[k] = keys[first + k]
+        for k in range(REQUESTED_POINTS):
+            counts[group[k]] += 1
+        first += REQUESTED_POINTS
+    for k in range(first, last):
+        counts[keys[k]] += 1
 
 
 cdef Rows take_rows(int64_t* used, int64_t count, int64_t row_bytes) noexcept:
@@ -407,14 +456,17 @@ cdef class TiledPoints(Segments):
         cdef char* records = self.address(self.records, chunk.number)
         cdef Batch* batch = batch_in(space)
         cdef bint inside = True, all_inside = True
+        cdef Stream streams[GRID_AXES + 2]
+        cdef int stream_count = list_streams(transfer, tiling, chunk.first, records, streams)
 
+        memset(&cursors[0], 0, cursors.shape[0] * sizeof(uint32_t))
         while at < count:
             size = min(<int64_t> BATCH, count - at)
             inside = place_points(transfer, tiling, chunk.first + at, size, batch, inside)
             all_inside &= inside
-            if tiling.tiles > 1:  # no processor could foresee the order of the writes
-                prefetch_far_row(records, at, tiling.record_bytes, size * tiling.record_bytes)
             widest_stage_batch(transfer, batch, size, heads + at * head_bytes, &keys[at])
+            if tiling.tiles > 1:
+                count_and_request(keys, at, at + size, cursors, streams, stream_count)
             at += size
 
         if tiling.tiles == 1 and all_inside:  # one bucket has them all, in their own order
@@ -426,8 +478,8 @@ cdef class TiledPoints(Segments):
                 memcpy(records, heads, count * head_bytes)
                 return
         else:
-            memset(&cursors[0], 0, cursors.shape[0] * sizeof(uint32_t))
-            count_keys(keys, cursors)
+            if tiling.tiles == 1:
+                count_keys(keys, cursors)
             starts[buckets] = prefix_sum(cursors, 0)
             for k in range(buckets):
                 starts[k] = cursors[k * CURSORS]
