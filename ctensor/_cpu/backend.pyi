@@ -10,6 +10,12 @@ _Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # and the numb
 _CsrArrays: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and values
 
 @type_check_only
+class Multiplier:
+    def times(
+        self, dense: np.ndarray, transposed: bool, out: np.ndarray | None
+    ) -> np.ndarray | None: ...
+
+@type_check_only
 class SlotMap:
     @property
     def entry_count(self) -> int: ...
@@ -39,7 +45,7 @@ class CpuBackend(Backend):
     csr_is_valid: Callable[[_Csr], bool]
     csr_is_canonical: Callable[[_Csr], bool]
     csr_rows: Callable[[_Csr, np.dtype], np.ndarray]
-    csr_times_dense: Callable[[_Csr, np.ndarray, bool, np.ndarray | None, bool], np.ndarray]
+    csr_multiplier: Callable[[_Csr, bool], Multiplier]
     csr_times_csr: Callable[[_Csr, _Csr, np.dtype], _CsrArrays]
     csr_merge: Callable[[_Csr, _Csr, np.ufunc, np.dtype, np.dtype], _CsrArrays | None]
     csr_select: Callable[[_Csr, np.ndarray, np.ndarray | range, np.dtype], _CsrArrays]

@@ -130,7 +130,7 @@ cdef class CpuBackend(Backend):
     csr_is_valid = staticmethod(csr.is_valid)
     csr_is_canonical = staticmethod(csr.is_canonical)
     csr_rows = staticmethod(csr.expand_rows)
-    csr_times_dense = staticmethod(with_dense.times_dense)
+    csr_multiplier = staticmethod(with_dense.Multiplier)
     csr_times_csr = staticmethod(with_sparse.times_sparse)
     csr_merge = staticmethod(with_sparse.merge)
     csr_select = staticmethod(selection.select)

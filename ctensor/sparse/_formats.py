@@ -28,7 +28,6 @@ from ctensor.sparse._duplicates import compress, stack_coordinates, sum_duplicat
 from ctensor.sparse._operators import SparseTensor
 from ctensor.sparse._products import (
     adjoint_product,
-    csr_times_dense,
     direct_product,
     rows_times_dense,
     scattered_product,
@@ -36,6 +35,7 @@ from ctensor.sparse._products import (
 from ctensor.sparse._tensor import densify, scatter_sum
 
 if TYPE_CHECKING:
+    from ctensor._cpu.backend import Multiplier
     from ctensor._tensor import Tensor
 
 Integer: TypeAlias = int | np.integer[Any]
@@ -143,9 +143,10 @@ class CSRTensor(SparseTensor):
 
     # A transposed view has the arrays of its source. Code that pairs `_coordinates()` with
     # `_values` need not know that. Code that needs the rows calls `to_csr()` first.
-    __slots__ = ("_transposed",)
+    __slots__ = ("_kept", "_transposed")
     __module__ = "ctensor"
     _IS_CSR = True
+    _kept: tuple[Tensor, Multiplier] | None  # from the last product: its values, and their kernel
 
     def __init__(
         self,
@@ -157,7 +158,7 @@ class CSRTensor(SparseTensor):
         device: DeviceLike | None = None,
     ) -> None:
         self._shape = checks.read_shape(shape, "CSRTensor", 2)
-        self._transposed = False
+        self._transposed, self._kept = False, None
         same_labels(indices, values)
         self._values = checks.read_values(values, device)
         indptr = checks.read_indices(indptr, "indptr", self.device, device is not None)
@@ -181,8 +182,9 @@ class CSRTensor(SparseTensor):
         shape: tuple[int, ...],
         transposed: bool = False,
     ) -> Self:
-        matrix = super()._of(structure, values, shape)
-        matrix._transposed = transposed
+        matrix = object.__new__(cls)
+        matrix._structure, matrix._values, matrix._shape = structure, values, shape
+        matrix._transposed, matrix._kept = transposed, None
         return matrix
 
     @classmethod
@@ -243,6 +245,10 @@ class CSRTensor(SparseTensor):
     def _materialized(self) -> Self:
         return self._coalesced() if self._transposed else self
 
+    def _replace_values(self, values: Tensor) -> None:
+        self._require_own_values()
+        self._values, self._kept = values, None
+
     def _require_own_values(self) -> None:
         if self._transposed:
             raise ValueError(
@@ -301,7 +307,8 @@ class CSRTensor(SparseTensor):
     def _times(self, dense: Tensor, transposed: bool = False) -> Tensor:
         if self.is_cuda:
             return scattered_product(self, dense, transposed)
-        return as_tensor(csr_times_dense(self, host(dense), transposed))
+        matrix = self._sharing_structure(checks.cast(self._values, dense.dtype))
+        return direct_product(matrix, dense, transposed=transposed)  # type: ignore[return-value]
 
     def _diagonal(self, offset: int, length: int) -> Tensor:
         if self._transposed:
@@ -351,16 +358,19 @@ class CSRTensor(SparseTensor):
         return self._materialized()
 
     def to_coo(self) -> COOTensor:
-        """The same entries, in the same order, as a COOTensor that shares the values."""
+        """The same entries, in the same order. They share the values, unless this is a view."""
         return self._materialized()._entries()
 
     @property
     def T(self) -> Self:
         """The transpose, as a view of the same arrays.
 
-        Its `indptr`, `indices` and `values` are read-only copies, sorted anew on each access.
+        Its `indptr`, `indices` and `values` are read-only copies, sorted anew on each access, and
+        each row takes a search of the whole matrix. Call `to_csr()` before a loop that reads them.
         """
-        return self._of(self._structure, self._values, self._shape[::-1], not self._transposed)
+        view = self._of(self._structure, self._values, self._shape[::-1], not self._transposed)
+        view._kept = self._kept
+        return view
 
     @overload
     def __getitem__(self, key: tuple[Integer, Integer]) -> Tensor: ...

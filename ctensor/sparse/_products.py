@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
     from ctensor.sparse._formats import CSRTensor
 
-KERNEL_DTYPES = frozenset(map(np.dtype, ("i8", "u8", "f4", "f8", "c8", "c16")))
-
 
 def ready_array(operand: object) -> np.ndarray | None:
     """The memory of a CPU tensor or of a plain ndarray, and None for anything else."""
@@ -44,32 +42,27 @@ def direct_product(
 ) -> Tensor | None:
     """`matrix @ dense` or `matrix.T @ dense`, for CSR on the CPU and operands of a kernel's dtype.
 
-    For anything else it returns None. Solvers come here at every step, and on a small matrix the
-    general path takes twice as long.
+    For anything else it returns None. Solvers come here at every step, so it converts nothing.
     """
     operand, target = ready_array(dense), None if out is None else ready_array(out)
-    if (
-        operand is None
-        or (target is None and out is not None)
-        or not matrix._IS_CSR
-        or matrix._values.is_cuda
-        or operand.dtype != matrix._values.dtype
-        or operand.dtype not in KERNEL_DTYPES
-        or not 0 < operand.ndim < 3
-        or len(operand) != matrix._shape[not transposed]
-    ):
+    if operand is None or (target is None and out is not None) or not matrix._IS_CSR:
         return None
-    product = csr_times_dense(matrix, operand, transposed, target)
+    values, kept = matrix._values, matrix._kept
+    if kept is None or kept[0] is not values:  # another thread may have replaced them meanwhile
+        if values.is_cuda:
+            return None
+        trusted = type(matrix._structure) is FrozenStructure
+        matrix._kept = kept = values, HOST.csr_multiplier(matrix._arrays(), trusted)
+    try:
+        product = kept[1].times(operand, transposed != matrix._transposed, target)
+    except IndexError:
+        matrix._validate()
+        raise
+    if product is None:
+        return None
     if out is None:
         return as_tensor(product)
     return out if product is target else deliver(as_tensor(product), out)
-
-
-def csr_times_dense(
-    matrix: CSRTensor, dense: np.ndarray, transposed: bool, out: np.ndarray | None = None
-) -> np.ndarray:
-    trusted = type(matrix._structure) is FrozenStructure
-    return matrix._run(HOST.csr_times_dense, dense, transposed != matrix._transposed, out, trusted)
 
 
 def matmul(left: Any, right: Any) -> Any:

@@ -78,8 +78,8 @@ class SparseBase(abc.ABC):
         """This tensor, or a copy if it is a view whose arrays are not those that it shows."""
         return self
 
-    def _require_own_values(self) -> None:  # noqa: B027
-        """Raise if `values` shows a copy, to which a write would be lost."""
+    def _replace_values(self, values: Tensor) -> None:
+        self._values = values
 
     def _parts(self) -> tuple[Tensor, ...]:
         """Views of the index arrays and the values, which are read-only if they are a copy."""
@@ -99,14 +99,13 @@ class SparseBase(abc.ABC):
 
     @values.setter
     def values(self, values: ArrayLike) -> None:
-        self._require_own_values()
         replacement = read_values(values, None)
         require_same_device(self, replacement)
         if replacement.shape != self._values.shape:
             raise ValueError(
                 f"values must keep the shape {self._values.shape}, not take {replacement.shape}"
             )
-        self._values = replacement
+        self._replace_values(replacement)
 
     @property
     def data(self) -> Tensor:
@@ -248,7 +247,7 @@ class SparseBase(abc.ABC):
         dtype = as_dtype(dtype)
         if dtype == self.dtype:
             return self.copy() if copy else self
-        converted = self._values_as(dtype)
+        converted = self._materialized()._values_as(dtype)
         return converted._with_values(converted._values)
 
     def to(

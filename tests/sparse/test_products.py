@@ -1,5 +1,6 @@
 import itertools
 import operator
+import weakref
 
 import numpy as np
 import pytest
@@ -151,3 +152,26 @@ def test_mixing_with_scipy_names_the_conversions(combine):
     for pair in itertools.permutations([theirs, ct.from_scipy(theirs)]):
         with pytest.raises(TypeError, match=r"from_scipy\(\) or to_scipy"):
             combine(*pair)
+
+
+@pytest.mark.parametrize("index_dtype", [np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("step", [1, 2])
+def test_each_product_sees_the_edits_since_the_last(index_dtype, step):
+    indices, values = np.zeros(2 * step, index_dtype)[::step], np.ones(2 * step)[::step]
+    matrix, x = ct.CSRTensor([0, 1, 2], indices, values, (2, 2)), np.array([1.0, 10.0])
+    assert (matrix @ x).tolist() == [1, 1]
+    view = matrix.T
+    indices[0], values[1] = 1, 3
+    assert ((matrix @ x).tolist(), (view @ x).tolist()) == ([10, 3], [30, 1])
+    matrix.values = np.array([2.0, 2.0])
+    assert ((matrix @ x).tolist(), (matrix.T @ x).tolist()) == ([20, 2], [20, 2])
+    assert (view @ x).tolist() == [30, 1]
+
+
+def test_a_product_does_not_keep_replaced_values_alive():
+    values = np.ones(1)
+    matrix, reference = ct.CSRTensor([0, 1], [0], values, (1, 1)), weakref.ref(values)
+    assert (matrix @ np.ones(1)).tolist() == [1]
+    matrix.values = np.zeros(1)
+    del values
+    assert reference() is None

@@ -44,42 +44,42 @@ ctypedef fused index_t:
     int64_t
 
 
-# A kernel's operands and result of one dtype, flattened. A class cannot have attributes of a fused
-# type, so there is a subclass for each type, and a task casts to the one that `dtype` names.
+# An array to read and one to write, flattened and of one dtype. A class cannot have attributes of a
+# fused type, so there is a subclass for each type, and a task casts to the one that `dtype` names.
 # Unsigned integers count as signed ones, which wrap to the same bits.
 cdef class Arrays:
     cdef int dtype
 
 cdef class Int8Arrays(Arrays):
-    cdef const int8_t[::1] left, right
+    cdef const int8_t[::1] source
     cdef int8_t[::1] result
 
 cdef class Int16Arrays(Arrays):
-    cdef const int16_t[::1] left, right
+    cdef const int16_t[::1] source
     cdef int16_t[::1] result
 
 cdef class Int32Arrays(Arrays):
-    cdef const int32_t[::1] left, right
+    cdef const int32_t[::1] source
     cdef int32_t[::1] result
 
 cdef class Int64Arrays(Arrays):
-    cdef const int64_t[::1] left, right
+    cdef const int64_t[::1] source
     cdef int64_t[::1] result
 
 cdef class Float32Arrays(Arrays):
-    cdef const float[::1] left, right
+    cdef const float[::1] source
     cdef float[::1] result
 
 cdef class Float64Arrays(Arrays):
-    cdef const double[::1] left, right
+    cdef const double[::1] source
     cdef double[::1] result
 
 cdef class Complex64Arrays(Arrays):
-    cdef const Complex64[::1] left, right
+    cdef const Complex64[::1] source
     cdef Complex64[::1] result
 
 cdef class Complex128Arrays(Arrays):
-    cdef const Complex128[::1] left, right
+    cdef const Complex128[::1] source
     cdef Complex128[::1] result
 
 ctypedef fused values_t:
@@ -148,12 +148,12 @@ cdef class Survey:
 
 cdef cnp.ndarray new_array(object shape, cnp.dtype dtype)
 cdef cnp.ndarray as_dense(cnp.ndarray array, cnp.dtype dtype, int64_t count)
-cdef Arrays hold(cnp.dtype dtype, left, right, result)
+cdef Arrays hold(cnp.dtype dtype, source, result)
 cdef Vector as_vector(cnp.ndarray array) except *
 cdef Vector as_integers(cnp.ndarray array) except *
 cdef Matrix as_matrix(tuple arrays) except *
 cdef cnp.dtype loop_index_dtype(int64_t size)
-cdef int require_value_dtype(cnp.dtype dtype) except -1
+cdef bint is_value_dtype(cnp.dtype dtype) except -1
 cdef RowParts split_evenly(int64_t rows, Workers workers, int64_t count=*)
 cdef RowParts split_rows(const Matrix* matrix, Workers workers, int64_t count=*)
 cdef Survey find_windows(const Matrix* matrix, Arrays indices, RowParts parts)

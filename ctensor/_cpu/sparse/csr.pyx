@@ -85,36 +85,35 @@ cdef object flattened(cnp.ndarray array, cnp.dtype signed_dtype):
     return array if array.ndim == 1 else array.reshape(-1)
 
 
-cdef Arrays acquire(arrays_t arrays, int dtype, tuple given):
-    arrays.dtype = dtype
-    arrays.left, arrays.right, arrays.result = given
+cdef Arrays acquire(arrays_t arrays, int dtype, source, result):
+    arrays.dtype, arrays.source, arrays.result = dtype, source, result
     return arrays
 
 
-cdef Arrays hold(cnp.dtype dtype, left, right, result):
-    """Memoryviews of C-contiguous arrays of this dtype. Any of them may be None."""
+cdef Arrays hold(cnp.dtype dtype, source, result):
+    """Memoryviews of C-contiguous arrays of this dtype. Either may be None."""
     cdef int code = code_of(dtype)
     cdef cnp.dtype view = None
     if UINT8 <= code <= UINT64:
         code += INT8 - UINT8
         view = dtype_of(code)
-    cdef tuple given = (flattened(left, view), flattened(right, view), flattened(result, view))
+    source, result = flattened(source, view), flattened(result, view)
     if code == INT8:
-        return acquire(Int8Arrays(), code, given)
+        return acquire(Int8Arrays(), code, source, result)
     if code == INT16:
-        return acquire(Int16Arrays(), code, given)
+        return acquire(Int16Arrays(), code, source, result)
     if code == INT32:
-        return acquire(Int32Arrays(), code, given)
+        return acquire(Int32Arrays(), code, source, result)
     if code == INT64:
-        return acquire(Int64Arrays(), code, given)
+        return acquire(Int64Arrays(), code, source, result)
     if code == FLOAT32:
-        return acquire(Float32Arrays(), code, given)
+        return acquire(Float32Arrays(), code, source, result)
     if code == FLOAT64:
-        return acquire(Float64Arrays(), code, given)
+        return acquire(Float64Arrays(), code, source, result)
     if code == COMPLEX64:
-        return acquire(Complex64Arrays(), code, given)
+        return acquire(Complex64Arrays(), code, source, result)
     if code == COMPLEX128:
-        return acquire(Complex128Arrays(), code, given)
+        return acquire(Complex128Arrays(), code, source, result)
     raise TypeError(f"the sparse kernels do not compute in {dtype}")
 
 
@@ -158,10 +157,9 @@ cdef cnp.dtype loop_index_dtype(int64_t size):
     return dtype_of(INT64 if size == 8 else INT32)
 
 
-cdef int require_value_dtype(cnp.dtype dtype) except -1:
-    if code_of(dtype) not in (INT64, UINT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128):
-        raise TypeError(f"the sparse kernels do not compute in {dtype}")
-    return 0
+cdef bint is_value_dtype(cnp.dtype dtype) except -1:
+    """Whether `hold` gives a `values_t` for it."""
+    return code_of(dtype) in (INT64, UINT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 
 
 @cython.final
@@ -271,9 +269,9 @@ cdef bint find_window(Survey survey, Part rows, Workspace _space) noexcept nogil
     if start == stop:
         return True
     if survey.indices.dtype == INT64:
-        low, high = extremes((<Int64Arrays> survey.indices).left, start, stop)
+        low, high = extremes((<Int64Arrays> survey.indices).source, start, stop)
     else:
-        low, high = extremes((<Int32Arrays> survey.indices).left, start, stop)
+        low, high = extremes((<Int32Arrays> survey.indices).source, start, stop)
     if low < 0 or high >= survey.matrix.cols:
         return False
     survey.low[rows.number], survey.high[rows.number] = low, high + 1
@@ -314,9 +312,9 @@ cdef bint check_ascending(Survey survey, Part rows, Workspace _space) noexcept n
     if not find_entries(&matrix, rows, &start, &stop):
         return False
     if survey.indices.dtype == INT64:
-        falls = count_falls((<Int64Arrays> survey.indices).left, start, stop)
+        falls = count_falls((<Int64Arrays> survey.indices).source, start, stop)
     else:
-        falls = count_falls((<Int32Arrays> survey.indices).left, start, stop)
+        falls = count_falls((<Int32Arrays> survey.indices).source, start, stop)
     for row in range(rows.first, rows.last):
         if not find_row(&matrix, row, &start, &stop):
             return False
@@ -342,7 +340,7 @@ cdef bint passes(tuple arrays, RowTask check) except -1:
         return False
     dtype = loop_index_dtype(matrix.indices.size)
     indices = as_dense(arrays[1], dtype, matrix.entries)
-    return check_all(&matrix, hold(dtype, indices, None, None), check)
+    return check_all(&matrix, hold(dtype, indices, None), check)
 
 
 def is_valid(tuple arrays not None):

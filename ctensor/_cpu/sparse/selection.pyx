@@ -5,7 +5,7 @@ A selection may be a tiny part of its matrix, so these loops read the arrays as 
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from ctensor._cpu.common.loop cimport prefetch_at, unlikely
@@ -119,6 +119,9 @@ cdef inline bint select_rows(Selection kernel, Part rows, bint writing) noexcept
                 place = col - first_col
                 if step != 1:
                     place = NOWHERE if place % step else place // step
+            if not (writing or repeats):  # counted without a branch, which a mask would mispredict
+                slot += <uint64_t> place < <uint64_t> width
+                continue
             while 0 <= place < width:
                 if writing:
                     if unlikely(slot == limit):

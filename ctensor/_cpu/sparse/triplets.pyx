@@ -233,7 +233,7 @@ cdef class SlotMap:
             raise ValueError(f"expected {self.slot_count} sums")
         cdef Summation kernel = Summation()
         values = as_dense(values, sums.descr, self.entry_count)
-        kernel.slots, kernel.values = self, hold(sums.descr, values, None, sums)
+        kernel.slots, kernel.values = self, hold(sums.descr, values, sums)
         watch_overflow()
         self.each_block(<Task> Summation.add_blocks, kernel, workers_for(self.entry_count))
         if has_overflowed():
@@ -290,7 +290,7 @@ cdef class Summation:
 
 
 cdef void sum_as(SlotMap slots, Part blocks, arrays_t values) noexcept nogil:
-    sum_blocks(slots, blocks, values.left, values.result)
+    sum_blocks(slots, blocks, values.source, values.result)
 
 
 cdef void sum_blocks(

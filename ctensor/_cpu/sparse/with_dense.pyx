@@ -13,8 +13,8 @@ from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
     Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
     Int64Arrays, Matrix, RowParts, RowTask, Survey, add, as_dense, as_matrix, bad_index, find_row,
-    find_windows, hold, index_t, loop_index_dtype, multiply, new_array, outside, read_once,
-    require_rows, require_value_dtype, split_rows, value_t, values_t,
+    find_windows, hold, index_t, is_value_dtype, loop_index_dtype, multiply, new_array, outside,
+    read_once, require_rows, split_rows, value_t, values_t,
 )
 
 cnp.import_array()
@@ -56,26 +56,32 @@ cdef class Product:
     """The operands and the result. The dense operand and the result have `width` columns."""
 
     cdef Matrix matrix
-    cdef Arrays indices
-    cdef Arrays values  # the matrix's on the left, and the dense operand on the right
+    cdef Arrays indices, values  # the matrix's
+    cdef Arrays dense            # the other operand, and the result
     cdef int64_t width
 
     cdef bint compute(self, Part rows, Workspace _space) noexcept nogil:
-        if self.values.dtype == INT64:
-            return multiply_as(self, rows, <Int64Arrays> self.values)
-        if self.values.dtype == FLOAT32:
-            return multiply_as(self, rows, <Float32Arrays> self.values)
-        if self.values.dtype == FLOAT64:
-            return multiply_as(self, rows, <Float64Arrays> self.values)
-        if self.values.dtype == COMPLEX64:
-            return multiply_as(self, rows, <Complex64Arrays> self.values)
-        return multiply_as(self, rows, <Complex128Arrays> self.values)
+        if self.dense.dtype == INT64:
+            return multiply_as(self, rows, <Int64Arrays> self.dense)
+        if self.dense.dtype == FLOAT32:
+            return multiply_as(self, rows, <Float32Arrays> self.dense)
+        if self.dense.dtype == FLOAT64:
+            return multiply_as(self, rows, <Float64Arrays> self.dense)
+        if self.dense.dtype == COMPLEX64:
+            return multiply_as(self, rows, <Complex64Arrays> self.dense)
+        return multiply_as(self, rows, <Complex128Arrays> self.dense)
 
 
-cdef bint multiply_as(Product p, Part rows, values_t v) noexcept nogil:
+cdef bint multiply_as(Product p, Part rows, values_t dense) noexcept nogil:
     if p.indices.dtype == INT64:
-        return multiply_rows(p, rows, (<Int64Arrays> p.indices).left, v.left, v.right, v.result)
-    return multiply_rows(p, rows, (<Int32Arrays> p.indices).left, v.left, v.right, v.result)
+        return multiply_rows(
+            p, rows, (<Int64Arrays> p.indices).source, (<values_t> p.values).source,
+            dense.source, dense.result,
+        )
+    return multiply_rows(
+        p, rows, (<Int32Arrays> p.indices).source, (<values_t> p.values).source,
+        dense.source, dense.result,
+    )
 
 
 cdef bint multiply_rows(
@@ -225,38 +231,44 @@ cdef class TransposedProduct(Lanes):
 
     cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
         cdef Part window = self.window(lane)
-        cdef int64_t row_bytes = self.product.width * item_size(self.product.values.dtype)
+        cdef int64_t row_bytes = self.product.width * item_size(self.product.dense.dtype)
         return (window.last - window.first) * row_bytes
 
     cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
         cdef Part rows = self.parts.rows(lane.number)
-        if self.product.values.dtype == INT64:
-            return fold_as(self, self.product, rows, <Int64Arrays> self.product.values)
-        if self.product.values.dtype == FLOAT32:
-            return fold_as(self, self.product, rows, <Float32Arrays> self.product.values)
-        if self.product.values.dtype == FLOAT64:
-            return fold_as(self, self.product, rows, <Float64Arrays> self.product.values)
-        if self.product.values.dtype == COMPLEX64:
-            return fold_as(self, self.product, rows, <Complex64Arrays> self.product.values)
-        return fold_as(self, self.product, rows, <Complex128Arrays> self.product.values)
+        if self.product.dense.dtype == INT64:
+            return fold_as(self, self.product, rows, <Int64Arrays> self.product.dense)
+        if self.product.dense.dtype == FLOAT32:
+            return fold_as(self, self.product, rows, <Float32Arrays> self.product.dense)
+        if self.product.dense.dtype == FLOAT64:
+            return fold_as(self, self.product, rows, <Float64Arrays> self.product.dense)
+        if self.product.dense.dtype == COMPLEX64:
+            return fold_as(self, self.product, rows, <Complex64Arrays> self.product.dense)
+        return fold_as(self, self.product, rows, <Complex128Arrays> self.product.dense)
 
     cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
-        if self.product.values.dtype == INT64:
-            merge_table(self, lane, cells, (<Int64Arrays> self.product.values).result)
-        elif self.product.values.dtype == FLOAT32:
-            merge_table(self, lane, cells, (<Float32Arrays> self.product.values).result)
-        elif self.product.values.dtype == FLOAT64:
-            merge_table(self, lane, cells, (<Float64Arrays> self.product.values).result)
-        elif self.product.values.dtype == COMPLEX64:
-            merge_table(self, lane, cells, (<Complex64Arrays> self.product.values).result)
+        if self.product.dense.dtype == INT64:
+            merge_table(self, lane, cells, (<Int64Arrays> self.product.dense).result)
+        elif self.product.dense.dtype == FLOAT32:
+            merge_table(self, lane, cells, (<Float32Arrays> self.product.dense).result)
+        elif self.product.dense.dtype == FLOAT64:
+            merge_table(self, lane, cells, (<Float64Arrays> self.product.dense).result)
+        elif self.product.dense.dtype == COMPLEX64:
+            merge_table(self, lane, cells, (<Complex64Arrays> self.product.dense).result)
         else:
-            merge_table(self, lane, cells, (<Complex128Arrays> self.product.values).result)
+            merge_table(self, lane, cells, (<Complex128Arrays> self.product.dense).result)
 
 
-cdef bint fold_as(TransposedProduct lanes, Product p, Part rows, values_t v) noexcept nogil:
+cdef bint fold_as(TransposedProduct lanes, Product p, Part rows, values_t dense) noexcept nogil:
     if p.indices.dtype == INT64:
-        return fold_rows(lanes, rows, (<Int64Arrays> p.indices).left, v.left, v.right, v.result)
-    return fold_rows(lanes, rows, (<Int32Arrays> p.indices).left, v.left, v.right, v.result)
+        return fold_rows(
+            lanes, rows, (<Int64Arrays> p.indices).source, (<values_t> p.values).source,
+            dense.source, dense.result,
+        )
+    return fold_rows(
+        lanes, rows, (<Int32Arrays> p.indices).source, (<values_t> p.values).source,
+        dense.source, dense.result,
+    )
 
 
 cdef bint fold_rows(
@@ -354,43 +366,74 @@ cdef bint can_receive(cnp.ndarray out, tuple shape, tuple arrays, cnp.ndarray de
     )
 
 
-def times_dense(
-    tuple arrays not None, cnp.ndarray dense not None, bint transposed, cnp.ndarray out,
-    bint trusted,
-):
-    """`matrix @ dense` or `matrix.T @ dense`, computed in the dtype of `dense`.
+cdef Arrays hold_as(cnp.dtype dtype, cnp.ndarray array):
+    return hold(dtype, as_dense(array, dtype, len(array)), None)
 
-    The result is `out` if the loops can write there, and otherwise a new array. A bad index is
-    found before `out` is written, unless the structure is `trusted`.
+
+@cython.final
+@cython.no_gc
+cdef class Multiplier:
+    """Multiplies by one matrix. It keeps the memoryviews, which cost more than a small product.
+
+    A bad index is found before `out` is written, unless the structure is `trusted`.
     """
-    cdef Product product = Product.__new__(Product)
-    cdef cnp.dtype dtype = dense.descr
-    cdef Matrix matrix = as_matrix(arrays)
-    cdef int64_t inner = matrix.rows if transposed else matrix.cols
-    cdef int64_t outer = matrix.cols if transposed else matrix.rows
-    require_value_dtype(dtype)
-    cdef tuple shape = (outer,) + (<object> dense).shape[1:]
-    product.matrix, product.width = matrix, shape[1] if len(shape) == 2 else 1
-    index_dtype = loop_index_dtype(matrix.indices.size)
-    indices = as_dense(arrays[1], index_dtype, matrix.entries)
-    product.indices = hold(index_dtype, indices, None, None)
-    if out is None or not can_receive(out, shape, arrays, dense):
-        out = new_array(shape, dtype)
-    elif not trusted:
-        require_rows(&matrix, product.indices)
-    product.values = hold(
-        dtype, as_dense(arrays[2], dtype, matrix.entries),
-        as_dense(dense, dtype, inner * product.width), as_dense(out, dtype, outer * product.width),
-    )
-    if product.width == 0:
-        return out
 
-    cdef Workers workers = workers_for((matrix.entries + matrix.rows) * min(product.width, 1024))
-    watch_overflow()
-    if transposed:
-        TransposedProduct().run(product, workers)
-    else:
-        split_rows(&matrix, workers).run(<RowTask> Product.compute, product)
-    if has_overflowed():
-        report_overflow(b"matmul")
-    return out
+    cdef tuple arrays
+    cdef bint trusted
+    cdef cnp.dtype dtype  # of the values, or None if the loops do not compute in it
+    # Each is None if the loops need a copy of the array. One that was kept could become stale.
+    cdef Arrays indices, values
+
+    def __cinit__(self, tuple arrays not None, bint trusted):
+        cdef cnp.ndarray indices = arrays[1], values = arrays[2]
+        self.arrays, self.trusted = arrays, trusted
+        if is_value_dtype(values.descr):
+            self.dtype = values.descr
+            if cnp.PyArray_ISCARRAY_RO(values):
+                self.values = hold_as(values.descr, values)
+        if cnp.PyArray_ISCARRAY_RO(indices) and cnp.PyArray_ITEMSIZE(indices) >= 4:
+            self.indices = hold_as(indices.descr, indices)
+
+    def times(self, cnp.ndarray dense not None, bint transposed, cnp.ndarray out):
+        """`matrix @ dense` or `matrix.T @ dense`; None unless `dense` has the dtype and fits.
+
+        The result is `out` if the loops can write there, and otherwise a new array.
+        """
+        cdef Matrix matrix = as_matrix(self.arrays)
+        cdef cnp.dtype dtype = self.dtype
+        cdef int64_t inner = matrix.rows if transposed else matrix.cols
+        cdef int64_t outer = matrix.cols if transposed else matrix.rows
+        if dtype is None or (dense.descr is not dtype and dense.descr != dtype):
+            return None
+        if not (0 < dense.ndim < 3 and dense.shape[0] == inner):
+            return None
+        cdef int64_t width = dense.shape[1] if dense.ndim == 2 else 1
+        cdef tuple shape = (outer,)
+        if dense.ndim == 2:
+            shape = (outer, width)
+
+        cdef Product product = Product.__new__(Product)
+        product.matrix, product.width = matrix, width
+        product.indices = self.indices or hold_as(
+            loop_index_dtype(matrix.indices.size), self.arrays[1]
+        )
+        product.values = self.values or hold_as(dtype, self.arrays[2])
+        if out is None or not can_receive(out, shape, self.arrays, dense):
+            out = new_array(shape, dtype)
+        elif not self.trusted:
+            require_rows(&matrix, product.indices)
+        product.dense = hold(
+            dtype, as_dense(dense, dtype, inner * width), as_dense(out, dtype, outer * width)
+        )
+        if width == 0:
+            return out
+
+        cdef Workers workers = workers_for((matrix.entries + matrix.rows) * min(width, 1024))
+        watch_overflow()
+        if transposed:
+            TransposedProduct().run(product, workers)
+        else:
+            split_rows(&matrix, workers).run(<RowTask> Product.compute, product)
+        if has_overflowed():
+            report_overflow(b"matmul")
+        return out

@@ -14,8 +14,8 @@ from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
     Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
     Int64Arrays, Matrix, RowParts, RowTask, Vector, add, as_dense, as_integers, as_matrix,
-    as_vector, find_entries, find_row, hold, index_t, load, loop_index_dtype, multiply, negate,
-    new_array, outside, read_once, require_value_dtype, split_rows, store, value_t, values_t,
+    as_vector, find_entries, find_row, hold, index_t, is_value_dtype, load, loop_index_dtype,
+    multiply, negate, new_array, outside, read_once, split_rows, store, value_t, values_t,
 )
 
 import numpy as np
@@ -38,16 +38,17 @@ cdef class Pair:
     """Two operands, and the arrays that the loops write."""
 
     cdef Matrix left, right
-    cdef Arrays indices, values
+    cdef Arrays left_indices, left_values
+    cdef Arrays indices, values  # the right operand's, and the result's
     cdef Vector indptr
     cdef RowParts parts
 
     cdef int hold_values(self, tuple left, tuple right, cnp.ndarray result) except -1:
-        require_value_dtype(result.descr)
-        self.values = hold(
-            result.descr, as_dense(left[2], result.descr, self.left.entries),
-            as_dense(right[2], result.descr, self.right.entries), result,
-        )
+        cdef cnp.dtype dtype = result.descr
+        if not is_value_dtype(dtype):
+            raise TypeError(f"the sparse kernels do not compute in {dtype}")
+        self.left_values = hold(dtype, as_dense(left[2], dtype, self.left.entries), None)
+        self.values = hold(dtype, as_dense(right[2], dtype, self.right.entries), result)
         return 0
 
 
@@ -115,7 +116,10 @@ cdef bint merge_by(Merge m, Part rows, indices_t i) noexcept nogil:
 
 
 cdef bint merge_as(Merge m, Part rows, indices_t i, values_t v) noexcept nogil:
-    return merge_rows(m, rows, i.left, i.right, i.result, v.left, v.right, v.result)
+    return merge_rows(
+        m, rows, (<indices_t> m.left_indices).source, i.source, i.result,
+        (<values_t> m.left_values).source, v.source, v.result,
+    )
 
 
 cdef inline value_t signed_as(value_t value, bint negating) noexcept nogil:
@@ -204,10 +208,10 @@ def merge(
     indptr = new_array(larger.rows + 1, indptr_dtype)
     indptr[0], kernel.indptr = 0, as_integers(indptr)
     indices, values = new_array(room, index_dtype), new_array(room, dtype)
-    kernel.indices = hold(
-        index_dtype, as_dense(left[1], index_dtype, kernel.left.entries),
-        as_dense(right[1], index_dtype, kernel.right.entries), indices,
-    )
+    left_cols = as_dense(left[1], index_dtype, kernel.left.entries)
+    right_cols = as_dense(right[1], index_dtype, kernel.right.entries)
+    kernel.left_indices = hold(index_dtype, left_cols, None)
+    kernel.indices = hold(index_dtype, right_cols, indices)
     kernel.hold_values(left, right, values)
     kernel.staged_arrays[0], kernel.staged_arrays[1] = as_vector(indices), as_vector(values)
     watch_overflow()
@@ -270,13 +274,13 @@ cdef class Product(Pair):
             self.bits += 1
         cdef int64_t size = <int64_t> 1 << self.bits
         self.cells = np.zeros((workers.count, 2 * size), np.int64)
-        self.sums = hold(dtype, None, None, new_array((workers.count, size), dtype))
+        self.sums = hold(dtype, None, new_array((workers.count, size), dtype))
         return workers
 
     cdef bint count_entries(self, Part rows, Workspace space) noexcept nogil:
         if self.indices.dtype == INT64:
-            return count_rows(self, rows, space.worker, (<Int64Arrays> self.indices).right)
-        return count_rows(self, rows, space.worker, (<Int32Arrays> self.indices).right)
+            return count_rows(self, rows, space.worker, (<Int64Arrays> self.indices).source)
+        return count_rows(self, rows, space.worker, (<Int32Arrays> self.indices).source)
 
     cdef bint write_entries(self, Part rows, Workspace space) noexcept nogil:
         if self.indices.dtype == INT64:
@@ -335,7 +339,8 @@ cdef bint write_by(Product p, Part rows, int worker, indices_t i) noexcept nogil
 
 cdef bint write_as(Product p, Part rows, int worker, indices_t i, values_t v) noexcept nogil:
     return write_rows(
-        p, rows, worker, i.right, i.result, v.left, v.right, (<values_t> p.sums).result, v.result
+        p, rows, worker, i.source, i.result, (<values_t> p.left_values).source, v.source,
+        (<values_t> p.sums).result, v.result,
     )
 
 
@@ -387,7 +392,7 @@ def times_sparse(tuple left not None, tuple right not None, cnp.dtype dtype not 
     kernel.left, kernel.right = as_matrix(left), as_matrix(right)
     index_dtype = loop_index_dtype(kernel.right.indices.size)
     right_cols = as_dense(right[1], index_dtype, kernel.right.entries)
-    kernel.indices = hold(index_dtype, None, right_cols, None)
+    kernel.indices = hold(index_dtype, right_cols, None)
     kernel.parts = split_rows(&kernel.left, workers_for(kernel.left.entries))
     kernel.longest.resize(kernel.parts.count)
     kernel.parts.run(<RowTask> Product.count_terms, kernel)
@@ -398,7 +403,7 @@ def times_sparse(tuple left not None, tuple right not None, cnp.dtype dtype not 
     indptr = new_array(kernel.left.rows + 1, np.dtype(np.int64))
     indices, values = new_array(count, index_dtype), new_array(count, dtype)
     indptr[0], kernel.indptr = 0, as_integers(indptr)
-    kernel.indices = hold(index_dtype, None, right_cols, indices)
+    kernel.indices = hold(index_dtype, right_cols, indices)
     kernel.hold_values(left, right, values)
     watch_overflow()
     kernel.parts.run(<RowTask> Product.write_entries, kernel)
