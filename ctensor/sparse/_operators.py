@@ -211,12 +211,13 @@ class SparseTensor(SparseBase):
     def _scale(self, other: object, ufunc: np.ufunc) -> Self:
         """Multiply or divide the stored values; what is not stored stays zero."""
         if isinstance(other, int | float | complex | np.generic):
-            return self._values_as(result_dtype(ufunc, self, other))._map(ufunc, other)
+            dtype = result_dtype(ufunc, self, other)
+            return self._materialized()._values_as(dtype)._map(ufunc, other)
         dense = read_dense(other)
         if dense is None:
             return NotImplemented
         require_same_device(self, dense)
-        source = self._values_as(result_dtype(ufunc, self, dense))
+        source = self._materialized()._values_as(result_dtype(ufunc, self, dense))
         if dense.ndim == 0:
             return source._map(ufunc, dense)
         return source._map(ufunc, elements_at(dense, source))

@@ -140,8 +140,15 @@ def read(matrix: CSRTensor, key: object, vector: type[COOTensor]) -> CSRTensor |
 
 def submatrix(matrix: CSRTensor, rows: Choice, cols: Choice) -> CSRTensor:
     """A copy of the entries where these rows and columns cross, in the order that they had."""
-    if matrix._transposed:  # only the chosen rows, which are the source's columns, are sorted
-        matrix = submatrix(matrix.T, range(matrix.shape[1]), rows).T.to_csr()
+    if matrix._transposed:
+        # Only the chosen entries are sorted: by ascending column, as the view's rows show them.
+        ascending: Choice
+        if isinstance(cols, range):
+            step = 1 if cols.step > 0 else -1
+            ascending, cols = cols[::step], range(len(cols))[::step]
+        else:
+            ascending, cols = np.unique(cols.reshape(-1), return_inverse=True)
+        matrix = submatrix(matrix.T, ascending, rows).T.to_csr()
         rows = range(matrix.shape[0])
     if isinstance(rows, range):
         rows = rows.start + np.arange(len(rows)) * (rows.step if len(rows) > 1 else 1)

@@ -49,6 +49,7 @@ ON_THE_CPU = [
     lambda a: (a.coalesce(), a.to_rows(), a.diagonal(), a.diagonal(1), a.diagonal(-2)),
     lambda a: (a[::-1], a[1:, ::-2], a[:, :1], a[a.to_dense() != 0]),
     lambda a: (a[0], a[:, 0], a[0, -1], a[[-1, 0]][:, [0, 0]], a[0, :, None]) if a.nnz else None,
+    lambda a: (a[:, ::-1], a[:, -1:0:-2], a[:, [-1, 0, -1]], a[[0], ::2]) if a.nnz else None,
     lambda a: saved_and_loaded(a),
 ]
 
@@ -62,6 +63,13 @@ def test_the_view_gives_what_a_copy_gives(rng, device, dtype):
         assert_same(densified(stored), dense.T)
         for run in ON_ANY_DEVICE + ON_THE_CPU * (not source.is_cuda):
             assert_same(run(source.T), run(stored), as_is=True)
+
+
+def test_duplicates_are_summed_before_the_view_is_scaled_or_cast():
+    view = ct.CSRTensor([0, 3], [0, 0, 0], np.float32([2, -1, 2**-30]), (1, 1)).T
+    for result in view * np.inf, view * np.array([np.inf]):
+        assert result.values.tolist() == [np.inf]
+    assert view.astype(np.float64).values.tolist() == view.values.tolist() == [1]
 
 
 def test_scipy_gets_the_csr_form(rng):
