@@ -1,5 +1,6 @@
-from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
+from ctensor._core.storage cimport Strided
 from ctensor._cpu.common.loop cimport GROUP
 from ctensor._cpu.common.workers cimport Part, Workers, Workspace
 
@@ -11,8 +12,19 @@ ctypedef fused slot_t:
     uint32_t
     int64_t
 
+# Keys that come straight from a vector of integers: `min((number - low) >> shift, last)`, unsigned.
+# They are found while counting, which hides the wait for memory and saves about a sixth of a sort.
+cdef struct Digits:
+    const char* numbers
+    int64_t stride  # in elements
+    bint narrow     # int32, or else int64
+    uint64_t low
+    int shift
+    uint64_t last
+
 
 cdef class Partition:
+    cdef Digits digits            # the keys, if it has numbers; otherwise `read_keys` gives them
     cdef int64_t items, buckets
     cdef int64_t[::1] starts      # each bucket's first slot, and then `items`
     cdef int64_t[:, ::1] cursors  # (parts, buckets): each part's counts, and then its next slots
@@ -30,7 +42,24 @@ cdef class Partition:
     cdef void spread_part(self, Part part, Workspace space) noexcept nogil
 
 
-# The three steps. A task that sorts a chunk in its own cache calls them directly.
+cdef Digits digits_of(Strided numbers, int shift, uint64_t last) noexcept
+
+
+cdef inline int64_t number_at(Digits digits, int64_t k) noexcept nogil:
+    if digits.narrow:
+        return (<const int32_t*> digits.numbers)[k * digits.stride]
+    return (<const int64_t*> digits.numbers)[k * digits.stride]
+
+
+# The three steps, for Digits and for keys. A task that sorts a chunk in its own cache calls them.
+
+cdef void count_digits(
+    Digits digits, int64_t first, int64_t last, int64_t[::1] counts
+) noexcept nogil
+cdef void assign_digit_slots(
+    Digits digits, int64_t first, int64_t[::1] cursors, int64_t[::1] slots
+) noexcept nogil
+
 
 cdef inline void count_keys(const key_t[::1] keys, slot_t[::1] counts) noexcept nogil:
     """Add each key's occurrences to `counts`."""

@@ -4,9 +4,11 @@ Each part of the items counts its keys. The prefix sum runs over the buckets, an
 over the parts, so items keep their order and the result is the same for any number of parts.
 """
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE
+from ctensor._core.abi cimport INT32
+from ctensor._core.storage cimport Strided
+from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE, GROUP, prefetch_at, read_once
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace
 
 import numpy as np
@@ -14,17 +16,22 @@ import numpy as np
 cdef enum:
     ITEMS_PER_CURSOR = 8  # more parts than workers pay only while the cursors stay this cheap
     SUMMED_TOGETHER = 2048
+    NUMBERS_AHEAD = 256
+
+ctypedef fused number_t:
+    int32_t
+    int64_t
 
 
 cdef class Partition:
-    """A subclass gives the keys and moves the payload. Call `count`, and then `spread`."""
+    """A subclass gives `move`, and `digits` or `read_keys`. Call `count`, and then `spread`."""
 
     cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
         """Fill `keys` with the buckets of up to BLOCK items from `first`. False if one has none."""
         return False
 
     cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
-        """Write the items from `first` to their slots. `space.keys` still holds their keys."""
+        """Write the items from `first` to their slots. Any keys read are in `space.keys`."""
         return False
 
     cdef bint count(self, Workers workers, int64_t items, int64_t buckets) except -1:
@@ -55,6 +62,9 @@ cdef class Partition:
     cdef void count_part(self, Part part, Workspace space) noexcept nogil:
         cdef int64_t[::1] counts = self.cursors[part.number]
         cdef uint32_t[::1] keys
+        if self.digits.numbers != NULL:
+            count_digits(self.digits, part.first, part.last, counts)
+            return
         while part.first < part.last:
             keys = space.keys[:min(part.last - part.first, BLOCK)]
             if not self.read_keys(part.first, keys, space):
@@ -87,9 +97,12 @@ cdef class Partition:
         while part.first < part.last:
             count = min(part.last - part.first, BLOCK)
             keys, slots = space.keys[:count], space.positions[:count]
-            if not self.read_keys(part.first, keys, space):
+            if self.digits.numbers != NULL:
+                assign_digit_slots(self.digits, part.first, cursors, slots)
+            elif self.read_keys(part.first, keys, space):
+                assign_slots(keys, cursors, slots)
+            else:
                 break
-            assign_slots(keys, cursors, slots)
             if not (all_below(slots, self.items) and self.move(part.first, slots, space)):
                 break
             part.first += count
@@ -103,3 +116,60 @@ cdef inline bint all_below(const int64_t[::1] slots, int64_t limit) noexcept nog
     for k in range(slots.shape[0]):
         signs |= limit - 1 - slots[k]
     return not signs >> 63
+
+
+cdef Digits digits_of(Strided numbers, int shift, uint64_t last) noexcept:
+    """Of an int32 or int64 vector, which must outlive them. Negative numbers get the last digit."""
+    cdef bint narrow = numbers.layout.dtype == INT32
+    return Digits(numbers.layout.data, numbers.layout.strides[0], narrow, 0, shift, last)
+
+
+cdef inline uint64_t digit_at(const number_t* number, Digits digits) noexcept nogil:
+    return min((<uint64_t> <int64_t> read_once(number) - digits.low) >> digits.shift, digits.last)
+
+
+cdef inline void advance(
+    const number_t* numbers, Digits digits, int64_t count, int64_t* cursors, int64_t* slots,
+    bint has_slots,
+) noexcept nogil:
+    cdef size_t group[GROUP]
+    cdef int64_t slot, k = 0, j
+    while k + GROUP <= count:
+        prefetch_at(<const char*> numbers, NUMBERS_AHEAD, digits.stride * sizeof(number_t))
+        for j in range(GROUP):
+            group[j] = digit_at(numbers, digits)
+            numbers += digits.stride
+        for j in range(GROUP):
+            slot = cursors[group[j]]
+            cursors[group[j]] = slot + 1
+            if has_slots:
+                slots[k + j] = slot
+        k += GROUP
+    for j in range(k, count):
+        group[0] = digit_at(numbers + (j - k) * digits.stride, digits)
+        if has_slots:
+            slots[j] = cursors[group[0]]
+        cursors[group[0]] += 1
+
+
+cdef void count_digits(
+    Digits digits, int64_t first, int64_t last, int64_t[::1] counts
+) noexcept nogil:
+    """As `count_keys`, for the numbers from `first` up to `last`."""
+    cdef int64_t start = first * digits.stride, count = last - first
+    if digits.narrow:
+        advance(<const int32_t*> digits.numbers + start, digits, count, &counts[0], NULL, False)
+    else:
+        advance(<const int64_t*> digits.numbers + start, digits, count, &counts[0], NULL, False)
+
+
+cdef void assign_digit_slots(
+    Digits digits, int64_t first, int64_t[::1] cursors, int64_t[::1] slots
+) noexcept nogil:
+    """As `assign_slots`, for one number for each slot, from `first`."""
+    cdef int64_t start = first * digits.stride, count = slots.shape[0]
+    cdef int64_t* out = &slots[0]
+    if digits.narrow:
+        advance(<const int32_t*> digits.numbers + start, digits, count, &cursors[0], out, True)
+    else:
+        advance(<const int64_t*> digits.numbers + start, digits, count, &cursors[0], out, True)

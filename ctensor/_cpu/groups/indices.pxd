@@ -31,10 +31,5 @@ cdef inline int64_t index_at(Indices indices, int64_t k) noexcept nogil:
     return indices.wide[k] if indices.size else k
 
 
-cdef inline const char* address_of(Indices indices) noexcept nogil:
-    """Of the first item, for prefetching."""
-    return <const char*> &indices.narrow[0] if indices.size == 4 else <const char*> &indices.wide[0]
-
-
 cdef inline int64_t code_at(Codes codes, int64_t k) noexcept nogil:
     return codes.narrow[k] if codes.is_narrow else codes.wide[k]

@@ -18,16 +18,16 @@ from ctensor._core.storage cimport Strided
 from ctensor._cpu.common.loop cimport (
     BLOCK, LOOKAHEAD, Half, convert_into, prefetch, prefetch_at, prefetch_row,
 )
+from ctensor._cpu.common.partition cimport Partition, digits_of
 from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
 from ctensor._cpu.groups.hash cimport count_by_hashing, fresh_seed
-from ctensor._cpu.groups.indices cimport Indices, address_of, index_at
+from ctensor._cpu.groups.indices cimport Indices, index_at
 from ctensor._cpu.groups.select cimport (
     TILE_COLUMNS, Tile, Wanted, count_distinct, fill_row, masked, select_together, select_words,
     sort_columns, suits_network, word_in,
 )
-from ctensor._cpu.groups.sort cimport ByLabel
 from ctensor._cpu.groups.words cimport TOP_WORD, Field, Rows, load_words
 
 import numpy as np
@@ -134,7 +134,7 @@ cdef inline double blended(
 
 
 @cython.final
-cdef class Spread(ByLabel):
+cdef class Spread(Partition):
     """Sorts the words of a vector by their labels."""
 
     cdef Field field
@@ -143,15 +143,16 @@ cdef class Spread(ByLabel):
     cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
         cdef int64_t[::1] words = self.words, block = space.picks
         cdef Field field = self.field
-        cdef const char* labels = address_of(self.labels)
-        cdef int64_t count = slots.shape[0], label_size = self.labels.size, k
+        cdef const char* labels = self.digits.numbers
+        cdef int64_t label_stride = self.digits.stride * (4 if self.digits.narrow else 8)
+        cdef int64_t count = slots.shape[0], k
         for k in range(min(count, LOOKAHEAD)):
             prefetch(&words[slots[k]])
         load_words(&field, first, NULL, count, &block[0])
         for k in range(count):
             if k % 8 == 0:  # the next block arrives while these stores wait
                 prefetch_at(field.data, first + BLOCK + k, field.stride)
-                prefetch_at(labels, first + BLOCK + k, label_size)
+                prefetch_at(labels, first + BLOCK + k, label_stride)
             prefetch(&words[slots[min(k + LOOKAHEAD, count - 1)]])
             words[slots[k]] = block[k]
         return True
@@ -449,16 +450,17 @@ def select_in_order(
     selection.select_all(offsets, offsets.shape[0] - 1)
 
 
-def select_by_labels(values, results, distinct, counts, skipna, labels, int64_t bins, bint strict):
+def select_by_labels(
+    values, results, distinct, counts, skipna, Strided labels not None, int64_t bins, bint strict
+):
     """The same for a vector of values, which it spreads by their int32 or int64 labels.
 
     False if `strict` and a label is outside the bins, or if it finds that the labels changed.
     """
     cdef Selection selection = Selection(values, results, distinct, counts, skipna)
     cdef Spread spread = Spread()
-    cdef int64_t count = len(labels)
-    spread.labels, spread.bins = Indices(labels), bins
-    spread.field = column_of(&selection.values, 0, 0)
+    cdef int64_t count = labels.layout.shape[0]
+    spread.digits, spread.field = digits_of(labels, 0, bins), column_of(&selection.values, 0, 0)
     spread.count(workers_for(2 * count), count, bins + 1)
     if strict and spread.starts[bins] < count:
         return False

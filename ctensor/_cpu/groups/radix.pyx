@@ -5,12 +5,14 @@ nothing. All threads split the long ranges together; each short one is then a ta
 """
 
 cimport cython
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from ctensor._cpu.common.loop cimport BLOCK
-from ctensor._cpu.common.partition cimport Partition, assign_slots, count_keys, prefix_sum
+from ctensor._cpu.common.partition cimport (
+    Digits, Partition, assign_digit_slots, count_digits, prefix_sum,
+)
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, workers_for
 from ctensor._cpu.groups.words cimport Extremes, Rows, load_words, widened
 
@@ -78,10 +80,8 @@ cdef class RadixSort(Partition):
             )
         return widened(Extremes(INT64_MAX, INT64_MIN), &self.words[first], count)
 
-    cdef void read_digits(self, Range rows, int64_t first, uint32_t[::1] digits) noexcept nogil:
-        cdef int64_t k
-        for k in range(digits.shape[0]):
-            digits[k] = digit_of(self.words[first + k], rows)
+    cdef Digits digits_in(self, Range rows) noexcept nogil:
+        return Digits(<char*> &self.words[rows.first], 1, False, rows.low, rows.shift, DIGITS - 1)
 
     cdef void set_aside(self, Range rows, int64_t first, const int64_t[::1] slots) noexcept nogil:
         cdef int64_t slot, k
@@ -98,8 +98,9 @@ cdef class RadixSort(Partition):
 
     cdef Range split_alone(self, Range rows, Workspace space) noexcept nogil:
         """Bring the rows of each digit together. Returns the range with its `low` and `shift`."""
-        cdef int64_t length = rows.last - rows.first, digits = min(length, DIGITS), first, count
+        cdef int64_t length = rows.last - rows.first, digits = min(length, DIGITS), first = 0
         cdef Extremes extremes = Extremes(0, 0)
+        cdef int64_t[::1] slots
         if length > INSERTION_ROWS or not rows.is_loaded:
             extremes = self.measure(rows, rows.first, length)
         if length <= INSERTION_ROWS or extremes.low == extremes.high:
@@ -107,19 +108,12 @@ cdef class RadixSort(Partition):
             return rows
         rows.low, rows.shift = extremes.low, shift_for(extremes, digits)
         memset(&space.places[0], 0, digits * sizeof(int64_t))
-        first = rows.first
-        while first < rows.last:
-            count = min(rows.last - first, BLOCK)
-            self.read_digits(rows, first, space.keys[:count])
-            count_keys(space.keys[:count], space.places)
-            first += BLOCK
+        count_digits(self.digits_in(rows), 0, length, space.places)
         prefix_sum(space.places[:digits], 0)
-        first = rows.first
-        while first < rows.last:
-            count = min(rows.last - first, BLOCK)
-            self.read_digits(rows, first, space.keys[:count])
-            assign_slots(space.keys[:count], space.places, space.positions)
-            self.set_aside(rows, first, space.positions[:count])
+        while first < length:
+            slots = space.positions[:min(length - first, BLOCK)]
+            assign_digit_slots(self.digits_in(rows), first, space.places, slots)
+            self.set_aside(rows, rows.first + first, slots)
             first += BLOCK
         self.copy_back(rows.first, length)
         return rows
@@ -142,10 +136,8 @@ cdef class RadixSort(Partition):
                 if run.last - run.first > 1:
                     self.sort_alone(run, space)
 
-    cdef void sort_tasks(self, Part part, Workspace space) noexcept nogil:
-        cdef int64_t k
-        for k in range(part.first, part.last):
-            self.sort_alone(self.tasks[k], space)
+    cdef void sort_task(self, Part part, Workspace space) noexcept nogil:
+        self.sort_alone(self.tasks[part.number], space)
 
     # A long range, on every thread.
 
@@ -153,10 +145,6 @@ cdef class RadixSort(Partition):
         self.extremes[part.number] = self.measure(
             self.shared, self.shared.first + part.first, part.last - part.first
         )
-
-    cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
-        self.read_digits(self.shared, self.shared.first + first, keys)
-        return True
 
     cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
         self.set_aside(self.shared, self.shared.first + first, slots)
@@ -182,6 +170,7 @@ cdef class RadixSort(Partition):
             pending.push_back(narrowed(rows, rows.first, rows.last))
             return 0
         self.shared.low, self.shared.shift = found.low, shift_for(found, DIGITS)
+        self.digits = self.digits_in(self.shared)
         self.count(workers, length, DIGITS)
         self.spread(workers)
         with nogil:
@@ -214,5 +203,5 @@ cdef int sort_rows(Rows rows, int64_t[::1] picks) except -1:
         else:
             sort.tasks.push_back(next)
     with nogil:
-        workers.each(<Task> RadixSort.sort_tasks, sort, sort.tasks.size())
+        workers.each(<Task> RadixSort.sort_task, sort, sort.tasks.size())
     return 0
