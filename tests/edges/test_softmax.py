@@ -60,7 +60,10 @@ def test_equals_a_loop(shape, axis, dtype, form, log, device, rng):
 
 @each_log
 @pytest.mark.parametrize("shuffled", [False, True], ids=["sorted", "shuffled"])
-@pytest.mark.parametrize(("dtype", "width"), [("float32", 1), ("float32", 11), ("float64", 8)])
+@pytest.mark.parametrize(
+    ("dtype", "width"),
+    [("float32", 1), ("float32", 5), ("float32", 11), ("float64", 8), ("float64", 6)],
+)
 def test_hubs(dtype, width, shuffled, log, device, rng):
     labels, size = with_hubs(rng)
     labels = rng.permutation(labels) if shuffled else labels
@@ -121,8 +124,9 @@ def test_dropped_and_masked_members_get_nothing(width, log, device, rng):
     check(ct.group_softmax(nowhere, given, log=log), looped(labels - 9, values, log=log), log)
 
 
-def test_huge_labels_need_no_huge_table(device):
-    labels = ct.tensor([2**58, 0, 2**58], device=device)
+@pytest.mark.parametrize("label", [2**58, 2**60, 2**62 - 1])
+def test_huge_labels_need_no_huge_table(label, device):
+    labels = ct.tensor([label, 0, label], device=device)
     assert_same(ct.group_softmax(labels, [3, 9, 3]), np.array([0.5, 1, 0.5]), device=device)
 
 
@@ -174,7 +178,7 @@ def test_bad_input(index, values, options, error, message, device):
 
 
 def test_a_plan_has_its_own_shape_and_size():
-    with pytest.raises(ValueError, match=r"values of shape \(2,\) .* index of shape \(1,\)"):
+    with pytest.raises(ValueError, match=r"\(2,\) do not broadcast, .* index of shape \(1,\)"):
         ct.group_softmax(ct.Plan([0], 2), [1, 2])
     with pytest.raises(ValueError, match="conflicts with the Plan's own"):
         ct.group_softmax(ct.Plan([0, 1], 2), [1, 2], size=3)

@@ -37,7 +37,8 @@ cdef struct Partial:
     double peak
     double total
 
-# The members `first` to `last` of a group, in at most eight columns.
+# The members `first` to `last` of a group, in at most eight columns. In the stage, copies of its
+# last column pad each row to a power of two.
 cdef struct Tile:
     int64_t first, last
     int64_t outer, column
@@ -110,11 +111,16 @@ cdef extern from "ctensor/host/loop.h" nogil:
     LogarithmTask widest_logarithms "CT_WIDEST"(LogarithmTask function)
 
 
+cdef inline int padded(int columns) noexcept nogil:
+    return 8 if columns > 4 else 4 if columns > 2 else columns
+
+
 cdef inline void move_rows(
     GroupSoftmax kernel, const real_t* values, real_t* result, Tile tile, real_t* stage,
     bint inward, int columns,
 ) noexcept nogil:
     cdef int64_t inner = kernel.inner, last = kernel.offsets[kernel.groups] - 1, member, row, ahead
+    cdef int k
     for member in range(tile.first, tile.last):
         row = index_at(kernel.order, member) * inner
         if inward:
@@ -125,9 +131,11 @@ cdef inline void move_rows(
                 prefetch(values + ahead)
                 prefetch(result + ahead)
             memcpy(stage, values + row, columns * sizeof(real_t))
+            for k in range(columns, padded(columns)):
+                stage[k] = values[row + columns - 1]
         else:
             memcpy(result + row, stage, columns * sizeof(real_t))
-        stage += columns
+        stage += padded(columns)
 
 
 cdef inline void move_tile(
@@ -136,8 +144,16 @@ cdef inline void move_tile(
     """Values into the stage, or the stage into the result. Each width gets its own loop."""
     if tile.columns == 8:
         move_rows(kernel, values, result, tile, stage, inward, 8)
+    elif tile.columns == 7:
+        move_rows(kernel, values, result, tile, stage, inward, 7)
+    elif tile.columns == 6:
+        move_rows(kernel, values, result, tile, stage, inward, 6)
+    elif tile.columns == 5:
+        move_rows(kernel, values, result, tile, stage, inward, 5)
     elif tile.columns == 4:
         move_rows(kernel, values, result, tile, stage, inward, 4)
+    elif tile.columns == 3:
+        move_rows(kernel, values, result, tile, stage, inward, 3)
     elif tile.columns == 2:
         move_rows(kernel, values, result, tile, stage, inward, 2)
     else:
@@ -152,24 +168,24 @@ cdef inline void run_tile(
     cdef const real_t* values = &all_values[tile.outer, 0, tile.column]
     cdef real_t* result = &all_results[tile.outer, 0, tile.column]
     cdef real_t* stage = <real_t*> &space.stage[0]
-    cdef int64_t count = (tile.last - tile.first) * tile.columns, member, row
+    cdef int width = padded(tile.columns), k
+    cdef int64_t count = (tile.last - tile.first) * width, member, row
     cdef real_t peaks[PACK]
     cdef real_t shifts[PACK]
     cdef double totals[PACK]
-    cdef int k
     move_tile(kernel, values, result, tile, stage, True)
-    if tile.columns < PACK:
+    if width < PACK:
         pad_scores(stage + count)
     if kernel.phase == FIND:
-        find_peaks(stage, count, tile.columns, peaks)
+        find_peaks(stage, count, width, peaks)
     else:
         for k in range(PACK):
-            peaks[k] = <real_t> partials[tile.column + k % tile.columns].peak
+            peaks[k] = <real_t> partials[tile.column + min(k % width, tile.columns - 1)].peak
     if kernel.phase == FIND or not kernel.log:
-        exponentiate(stage, count, tile.columns, peaks, totals)
+        exponentiate(stage, count, width, peaks, totals)
     if kernel.phase == WRITE:
         for k in range(PACK):
-            totals[k] = partials[tile.column + k % tile.columns].total
+            totals[k] = partials[tile.column + min(k % width, tile.columns - 1)].total
     elif partials != NULL:
         for k in range(tile.columns):
             partials[tile.column + k] = Partial(peaks[k], totals[k])
@@ -219,8 +235,7 @@ cdef void visit_piece(
                     merge(partials + k, kernel.partials_at(outer, piece.number + later, False)[k])
             continue
         while tile.column < right:
-            while tile.column + tile.columns > right:
-                tile.columns //= 2
+            tile.columns = min(right - tile.column, PACK)
             if kernel.is_single:
                 run_tile(kernel, kernel.single_values, kernel.single_result, tile, partials, space)
             else:
