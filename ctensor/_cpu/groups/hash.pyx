@@ -35,6 +35,7 @@ cdef extern from "ctensor/host/words.h" namespace "ct" nogil:
 cdef enum:
     TASK_ROWS = 1 << 15
     UNSAMPLED_ROWS = 1 << 14
+    CACHED_CODES = 1 << 17  # a larger table of codes is prefetched
     ATTEMPTS = 8  # each with a new seed, after fingerprints collided
 
 # The shared table.
@@ -43,7 +44,6 @@ cdef enum:
     ROWS_PER_KEY = 8        # likewise with fewer
     FEWEST_SLOTS = 1 << 12
     SPARSE_SLOTS = 1 << 19  # up to here a key gets eight slots, so that few searches take two steps
-    CACHED_SLOTS = 1 << 14  # a larger table is prefetched
     LONGEST_PROBE = 512     # a table is full when a search gets this long, at about four fifths
 
 # The buckets.
@@ -117,35 +117,44 @@ cdef inline int64_t probe(
     return -1
 
 
-cdef inline bint find_slots(
-    Entry[::1] entries, Rows rows, int64_t first, const int64_t[::1] fingerprints, Workspace space,
-    bint prefetches,
+cdef inline void request_slot(
+    const Entry* entries, int64_t capacity, uint64_t seed, uint64_t* word, int64_t* slot
 ) noexcept nogil:
-    """Insert a block of rows, whose slots go to `space.places`. False if the table is full."""
+    """Turn a word into its fingerprint, and prefetch the slot at which its search begins."""
+    cdef uint64_t fingerprint = scramble(word[0], seed)
+    cdef int64_t home = scale_down(fingerprint, capacity)
+    word[0], slot[0] = fingerprint, home
+    prefetch(entries + home)
+
+
+cdef inline bint find_slots(
+    Entry[::1] entries, Rows rows, int64_t first, int64_t count, uint64_t seed, Workspace space
+) noexcept nogil:
+    """Insert a block of rows, whose slots go to `space.places`. False if the table is full.
+
+    Their words are in `space.picks`. Later ones are scrambled while this loop waits for the table.
+    """
     cdef int64_t* slots = &space.places[0]
-    cdef int64_t count = fingerprints.shape[0], capacity = entries.shape[0] - 2, slot, k
+    cdef uint64_t* fingerprints = <uint64_t*> &space.picks[0]
+    cdef int64_t capacity = entries.shape[0] - 2, slot, k
     cdef uint64_t to_end = rows.count - first, fingerprint
     cdef Field ahead = rows.fields[0]
-    if prefetches:
-        for k in range(count + LOOKAHEAD):
-            slots[k] = scale_down(fingerprints[min(k, count - 1)], capacity)
-        for k in range(LOOKAHEAD):
-            prefetch(&entries[slots[k]])
+    for k in range(LOOKAHEAD):
+        request_slot(&entries[0], capacity, seed, fingerprints + k, slots + k)
     for k in range(count):
         prefetch_at(ahead.data, first + BLOCK + k, ahead.stride)
-        if prefetches:
-            prefetch(&entries[slots[k + LOOKAHEAD]])
-        fingerprint = fingerprints[k]
-        slot = slots[k] if prefetches else scale_down(fingerprint, capacity)
+        request_slot(
+            &entries[0], capacity, seed, fingerprints + k + LOOKAHEAD, slots + k + LOOKAHEAD
+        )
+        fingerprint, slot = fingerprints[k], slots[k]
         if unlikely(fingerprint == 0):
-            slot = capacity + (rows.may_miss and space.wanted[k] != 0)
+            slots[k] = slot = capacity + (rows.may_miss and space.wanted[k] != 0)
         elif unlikely(peek(&entries[slot].fingerprint) != fingerprint):
-            slot = probe(&entries[0], capacity, slot, fingerprint)
+            slots[k] = slot = probe(&entries[0], capacity, slot, fingerprint)
             if slot < 0:
                 return False
         if unlikely(peek(&entries[slot].row) < to_end - k):
             raise_to(&entries[slot].row, to_end - k)
-        slots[k] = slot
     return True
 
 
@@ -185,8 +194,7 @@ cdef class SharedTable(Marking):
         memset(&self.entries[slots.first], 0, (slots.last - slots.first) * sizeof(Entry))
 
     cdef void insert_rows(self, Part part, Workspace space) noexcept nogil:
-        cdef int64_t first
-        first = part.first
+        cdef int64_t first = part.first
         while first < part.last:
             if self.is_full or not self.insert(first, min(part.last - first, BLOCK), space):
                 self.is_full = True
@@ -194,17 +202,15 @@ cdef class SharedTable(Marking):
             first += BLOCK
 
     cdef bint insert(self, int64_t first, int64_t count, Workspace space) noexcept nogil:
-        cdef int64_t[::1] fingerprints = space.picks[:count]
+        cdef int64_t[::1] words = space.picks[:count]
+        cdef uint8_t[::1] missing = space.wanted
+        cdef uint64_t seed = self.seed  # the one word whose fingerprint is zero
         cdef int64_t k
-        cdef bint fits
-        self.rows.fingerprint(first, self.seed, fingerprints, space)
+        self.rows.combine(first, seed, words, space)
         if self.rows.may_miss:
             for k in range(count):
-                fingerprints[k] &= space.wanted[k] - 1
-        if self.capacity > CACHED_SLOTS:
-            fits = find_slots(self.entries, self.rows, first, fingerprints, space, True)
-        else:
-            fits = find_slots(self.entries, self.rows, first, fingerprints, space, False)
+                words[k] ^= (words[k] ^ seed) & -<int64_t> missing[k]
+        cdef bint fits = find_slots(self.entries, self.rows, first, count, seed, space)
         if fits and self.slots is not None:
             self.slots.write(first, space.places[:count])
         return fits
@@ -276,11 +282,12 @@ cdef class Buckets:
     cdef void classify(
         self, Part chunk, int64_t[::1] words, uint16_t[::1] buckets, Workspace space
     ) noexcept nogil:
-        cdef int64_t[::1] fingerprints = space.picks
+        cdef int64_t[::1] combined = space.picks
         cdef int64_t[::1] recent = space.places, recent_places = space.positions
         cdef uint8_t[::1] missing = space.wanted
         cdef Field ahead = self.rows.fields[0]
         cdef bint may_miss = self.rows.may_miss
+        cdef uint64_t seed = self.seed
         cdef int64_t extra = self.count, shift = 64 - self.bits
         cdef int64_t first, count, fingerprint, repeats, slot, place, k
         for k in range(BLOCK):
@@ -288,17 +295,18 @@ cdef class Buckets:
         first = chunk.first
         while first < chunk.last:
             count = min(chunk.last - first, BLOCK)
-            self.rows.fingerprint(first, self.seed, fingerprints[:count], space)
+            self.rows.combine(first, seed, combined[:count], space)
             for k in range(count):
                 prefetch_at(ahead.data, first + BLOCK + k, ahead.stride)
-                prefetch(&self.words[first + k])  # where the sorted chunk will go
-                prefetch(&self.origins[first + k])
+                if k % 8 == 0:  # where the sorted chunk will go
+                    prefetch(&self.words[first + k])
+                    prefetch(&self.origins[first + k])
                 place = first + k - chunk.first
                 if may_miss and missing[k]:
                     words[place], buckets[place] = CHUNK, extra
                     continue
                 # Selected by masks, since a branch would often be mispredicted.
-                fingerprint = fingerprints[k]
+                fingerprint = scramble(combined[k], seed)
                 slot = fingerprint & (BLOCK - 1)
                 repeats = -<int64_t> (recent[slot] == fingerprint)
                 words[place] = fingerprint & ~repeats | recent_places[slot] & repeats
@@ -405,7 +413,7 @@ cdef inline void assign_as(
 
 cdef inline void replace_as(index_t[::1] codes, index_t[::1] final, Part rows) noexcept nogil:
     cdef uint64_t last = final.shape[0] - 1
-    cdef int64_t ahead = rows.last - LOOKAHEAD if last > 8 * CACHED_SLOTS else 0, k
+    cdef int64_t ahead = rows.last - LOOKAHEAD if last > CACHED_CODES else 0, k
     for k in range(rows.first, ahead):
         prefetch_at(<char*> &final[0], codes[k + LOOKAHEAD], sizeof(index_t))
         codes[k] = final[min(<uint64_t> codes[k], last)]

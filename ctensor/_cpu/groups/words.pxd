@@ -35,8 +35,8 @@ cdef class Rows:
     cdef void load(
         self, int64_t column, int64_t first, int64_t[::1] words, uint8_t[::1] missing
     ) noexcept nogil
-    cdef void fingerprint(
-        self, int64_t first, uint64_t seed, int64_t[::1] fingerprints, Workspace space
+    cdef void combine(
+        self, int64_t first, uint64_t seed, int64_t[::1] combined, Workspace space
     ) noexcept nogil
 
 

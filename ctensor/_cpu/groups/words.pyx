@@ -197,16 +197,17 @@ cdef class Rows:
             for k in range(count):
                 missing[k] |= words[k] == field.missing
 
-    cdef void fingerprint(
-        self, int64_t first, uint64_t seed, int64_t[::1] fingerprints, Workspace space
+    cdef void combine(
+        self, int64_t first, uint64_t seed, int64_t[::1] combined, Workspace space
     ) noexcept nogil:
-        """Hash a block of rows; `space.wanted` flags the missing. Single words never collide."""
-        cdef int64_t count = fingerprints.shape[0], column, k
+        """Hash each row of a block into one word, which for a single field is its own.
+
+        `space.wanted` flags the missing rows.
+        """
+        cdef int64_t count = combined.shape[0], column, k
         cdef int64_t[::1] words = space.value_offsets[:count]
-        self.load(0, first, fingerprints, space.wanted)
-        for k in range(count):
-            fingerprints[k] = scramble(fingerprints[k], seed)
+        self.load(0, first, combined, space.wanted)
         for column in range(1, self.width):
             self.load(column, first, words, space.wanted)
             for k in range(count):
-                fingerprints[k] = scramble(<uint64_t> fingerprints[k] + words[k], seed)
+                combined[k] = scramble(combined[k], seed) + words[k]

@@ -80,7 +80,8 @@ CT_INLINE double round_to(int dtype, double value) {
   return dtype == FLOAT32 ? double(float(value)) : value;
 }
 
-// One to one for each seed, which must be odd. Every bit of the word reaches the high bits.
+// One to one for each seed, which must be odd, and which itself gives zero. Every bit of the word
+// reaches the high bits.
 CT_INLINE uint64_t scramble(uint64_t word, uint64_t seed) {
   word = (word ^ seed) * 0x9e3779b97f4a7c15;
   return (word ^ word >> 32) * seed;
