@@ -98,6 +98,33 @@ def test_without_splitting_the_bits_are_a_plain_loops(rng, threads, force, uses_
     assert_same(ct.accumulate(labels, values, size=size), running(labels, values, "sum"), bits=True)
 
 
+@pytest.mark.parametrize(("width", "dtype"), [(1, float), (2, float), (3, complex), (4, "f4")])
+def test_the_threads_may_choose_the_method_but_not_the_bits(rng, threads, width, dtype):
+    count = 140_000 // width
+    labels, values = rng.integers(-1, 5000, count), rng.normal(size=(count, width)).astype(dtype)
+    expected = np.stack([running(labels, column, "sum") for column in values.T], 1)
+    for workers in (1, 2, 5, 64):
+        threads(workers)
+        assert_same(ct.accumulate(labels, values, size=5000, mode="drop"), expected, bits=True)
+
+
+@pytest.mark.parametrize("width", [2, 3, 11, 12, 65])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bool"])
+@pytest.mark.parametrize("op", ["sum", "max"])
+def test_rows_of_any_width_and_stride(rng, force, width, dtype, op):
+    labels, values = rng.integers(-1, 5, 90), sample(rng, (90, 2 * width), dtype)
+    for rows in (values[:, :width].copy(), values[:, :width], values[:, ::2]):
+        expected = np.stack([running(labels, column, op) for column in rows.T], 1)
+        for uses_table in (True, False):
+            force(uses_table, False)
+            assert_same(ct.accumulate(labels, rows, op, size=5, mode="drop"), expected)
+
+
+@pytest.mark.parametrize("label", [2**60, 2**62 - 1])
+def test_huge_labels(label):
+    assert ct.accumulate([label, 0, label], [1, 2, 3]).tolist() == [1, 2, 4]
+
+
 def test_a_long_sum_by_narrow_labels(rng):
     labels = (np.arange(2**22 + 13) % 3).astype(np.int32)
     labels[rng.integers(0, len(labels), 99)] = -1
@@ -144,7 +171,7 @@ def test_other_axes_and_a_mask_for_each_element(rng, threads, force, shape, size
         assert_same(ct.accumulate(labels, cube, op, **options), expected)
 
 
-@pytest.mark.parametrize("size", [2000, 40_000, 10**9])  # in a table, ranked, and hashed
+@pytest.mark.parametrize("size", [2000, 400_000, 10**9])  # in a table, ranked, and hashed
 def test_labels_with_gaps(rng, size):
     labels, values = rng.integers(-1, 300, 2000) * (size // 300), sample(rng, 2000)
     found = ct.accumulate(labels, values, size=size, mode="drop", reverse=True)

@@ -50,10 +50,10 @@ cdef class Fetch:
                 memcpy(keys + k * key_stride, column + firsts[k] * stride, size)
 
 
-cdef int number(list columns, Rows rows, Codes codes, bint sort, allocate) except -1:
+cdef int number(list columns, Rows rows, Codes codes, sort, allocate) except -1:
     cdef Workers workers
     cdef NarrowKeys narrow
-    if sort and all([column.dtype.kind in "biumM" for column in columns]):
+    if sort is not False and all([column.dtype.kind in "biumM" for column in columns]):
         workers, narrow = workers_for(rows.count * (rows.width + 1)), NarrowKeys(rows, codes)
         if narrow.rank(workers):
             outputs = allocate(narrow.bitmap.count)
@@ -66,14 +66,12 @@ cdef int number(list columns, Rows rows, Codes codes, bint sort, allocate) excep
     return 0
 
 
-def number_rows(
-    list columns, const uint8_t[::1] masked, bint sort, bint dropna, allocate, bint wide
-):
+def number_rows(list columns, const uint8_t[::1] masked, sort, bint dropna, allocate, bint wide):
     """Each row's code, as a new ndarray; -1 where it is masked or, with `dropna`, has NaN or NaT.
 
     `columns` are private vectors of one length, in native byte order: real numbers, dates or
     strings. The keys go into `allocate(count)`, a vector like each column. The codes are int32
-    where that serves, unless `wide`.
+    where that serves, unless `wide`. If `sort` is None, the keys come in the faster order.
     """
     cdef Rows rows = Rows(len(columns[0]), masked)
     for column in columns:

@@ -22,7 +22,10 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    BITS_PER_ROW = 32    # a range this much larger than the row count still gets a bitmap
+    # A bitmap beats hashing with up to so many numbers in the range for each row.
+    BITS_PER_ROW = 32
+    CACHED_BITS_PER_ROW = 512
+    CACHED_BITS = 1 << 23
     TASK_WORDS = 1 << 12
     TASK_CODES = 1 << 15
 
@@ -198,7 +201,8 @@ cdef class NarrowKeys(Marking):
 
     cdef int64_t measure(self, int64_t count, Workers workers) except -1:
         """How many numbers the first `count` rows could make, or 0 if they are too many."""
-        cdef int64_t limit = BITS_PER_ROW * max(self.rows.count, <int64_t> BLOCK), span = 1
+        cdef int64_t rows = max(self.rows.count, 64), span = 1
+        cdef int64_t limit = max(BITS_PER_ROW * rows, min(CACHED_BITS_PER_ROW * rows, CACHED_BITS))
         cdef int64_t width = self.rows.width, parts = workers.parts_for(count // BLOCK), column, k
         cdef Extremes found
         if self.codes.is_narrow:

@@ -16,7 +16,7 @@ from ctensor._core.storage cimport Strided
 from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
 from ctensor._cpu.common.lanes cimport Lanes
 from ctensor._cpu.common.load cimport Items, convert_items
-from ctensor._cpu.common.loop cimport BLOCK, LOOKAHEAD, prefetch_at
+from ctensor._cpu.common.loop cimport BLOCK, LOOKAHEAD, prefetch_at, prefetch_row
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport (
     Part, Task, Workers, Workspace, divide_up, part_start, workers_for,
@@ -30,8 +30,12 @@ cdef extern from "ctensor/host/running.h" namespace "ct" nogil:
     enum:
         EXACT, SEQUENTIAL
 
+    cdef enum Output:
+        STORED, STREAMED, DISCARDED
+
     cdef struct RunningBlock:
-        int64_t count
+        int64_t rows
+        int64_t width
         char* states
         uint64_t bins
         const char* labels
@@ -42,6 +46,7 @@ cdef extern from "ctensor/host/running.h" namespace "ct" nogil:
         char* results
         int64_t result_stride
         const uint8_t* skips
+        Output output
 
     cdef cppclass RunningLoops:
         int64_t state_size
@@ -51,7 +56,12 @@ cdef extern from "ctensor/host/running.h" namespace "ct" nogil:
         bint advance(RunningBlock block)
 
     RunningLoops running_loops(const char* op, int dtype)
+    void finish_streaming()
 
+
+cdef enum:
+    WIDE_ROW = 12               # from here on, rows are copied one by one, and not through offsets
+    STREAMED_RESULTS = 1 << 22  # so many stay in no cache, and should not evict the table
 
 # These decide where sums of floats are cut, and so their rounding.
 cdef enum:
@@ -68,6 +78,28 @@ cdef struct Block:
     const int64_t* picks
 
 
+cdef inline Items row_in(const View* view, Block block, int64_t row) noexcept nogil:
+    cdef int64_t update = block.first + row if block.picks == NULL else block.picks[row]
+    cdef int64_t start = (
+        block.outer * view.strides[0] + update * view.strides[1] + block.column * view.strides[2]
+    )
+    return Items(view.data + start * item_size(view.dtype), view.dtype, view.strides[2], NULL)
+
+
+cdef inline bint is_even(const View* view, Block block) noexcept nogil:
+    """Whether the block's elements, row by row, are evenly spaced."""
+    return block.picks == NULL and (
+        block.width == 1 or view.strides[1] == block.width * view.strides[2]
+    )
+
+
+cdef inline bint is_usable(const View* view, Block block, int dtype) noexcept nogil:
+    """Whether the reducer's loop can take the block where it is."""
+    return view.dtype == dtype and is_even(view, block) and (
+        block.width == 1 or view.strides[2] == 1
+    )
+
+
 cdef Items items_in(const View* view, Block block, int64_t[::1] offsets) noexcept nogil:
     """The block's elements, row by row. `offsets` receives their places if those are uneven."""
     cdef int64_t down = view.strides[1], along = view.strides[2], start, row, k
@@ -75,7 +107,7 @@ cdef Items items_in(const View* view, Block block, int64_t[::1] offsets) noexcep
     cdef const char* data = view.data + origin * item_size(view.dtype)
     if block.width == 1:
         return Items(data, view.dtype, down, block.picks)
-    if block.picks == NULL and down == block.width * along:
+    if is_even(view, block):
         return Items(data, view.dtype, along, NULL)
     for row in range(block.count):
         start = (row if block.picks == NULL else block.picks[row]) * down
@@ -84,9 +116,30 @@ cdef Items items_in(const View* view, Block block, int64_t[::1] offsets) noexcep
     return Items(data, view.dtype, 1, &offsets[0])
 
 
-cdef inline bint is_usable(Items items, int dtype) noexcept nogil:
-    """Whether the reducer's loop can take these items where they are."""
-    return items.offsets == NULL and items.dtype == dtype
+cdef inline bint goes_by_rows(const View* view, Block block) noexcept nogil:
+    return block.width >= WIDE_ROW and not is_even(view, block)
+
+
+cdef inline void request_rows(const View* view, Block block) noexcept nogil:
+    cdef int64_t row
+    if goes_by_rows(view, block) and view.strides[2] == 1:
+        for row in range(block.count):
+            prefetch_row(row_in(view, block, row).data, 0, 0, block.width * item_size(view.dtype))
+
+
+cdef void load(
+    const View* view, Block block, int dtype, char* buffer, Workspace space
+) noexcept nogil:
+    """Copy the block into a dense buffer, as `dtype`."""
+    cdef int64_t row_bytes = block.width * item_size(dtype), row
+    if goes_by_rows(view, block):
+        request_rows(view, block)
+        for row in range(block.count):
+            convert_items(row_in(view, block, row), block.width, dtype, buffer + row * row_bytes, 1)
+    else:
+        convert_items(
+            items_in(view, block, space.value_offsets), block.count * block.width, dtype, buffer, 1
+        )
 
 
 cdef inline void place_as(Item* out, const char* items, Items where, int64_t count) noexcept nogil:
@@ -98,15 +151,24 @@ cdef inline void place_as(Item* out, const char* items, Items where, int64_t cou
         out[where.offsets[k] * where.stride] = (<const Item*> items)[k]
 
 
-cdef void store(Items target, Items results, int64_t count, char* buffer) noexcept nogil:
-    cdef int dtype = UINT8 if target.dtype == BOOL else target.dtype
-    cdef int64_t size = item_size(dtype)
+cdef void store(const View* view, Block block, Items results, Workspace space) noexcept nogil:
+    """The reverse of `load`. It may overwrite `space.values`."""
+    cdef int dtype = UINT8 if view.dtype == BOOL else view.dtype
+    cdef int64_t size = item_size(dtype), count = block.count * block.width, row
+    cdef Items target
+    if goes_by_rows(view, block):
+        for row in range(block.count):
+            target = row_in(view, block, row)
+            convert_items(results, block.width, dtype, <char*> target.data, target.stride)
+            results.data += block.width * item_size(results.dtype)
+        return
+    target = items_in(view, block, space.value_offsets)
     if target.offsets == NULL:
         convert_items(results, count, dtype, <char*> target.data, target.stride)
         return
     if dtype != results.dtype:
-        convert_items(results, count, dtype, buffer, 1)
-        results.data = buffer
+        convert_items(results, count, dtype, <char*> &space.values[0], 1)
+        results.data = <char*> &space.values[0]
     if size == 8:
         place_as(<Bytes8*> target.data, results.data, target, count)
     elif size == 4:
@@ -124,7 +186,7 @@ cdef class Scan:
     """The operands, and the step that both methods take on each block."""
 
     cdef View values, mask, out
-    cdef bint has_mask, skipna
+    cdef bint has_mask, skipna, streams
     cdef int dtype  # of the reducer's values
     cdef RunningLoops loops
     cdef int64_t width, across, strips  # `across` strips lie side by side
@@ -158,20 +220,18 @@ cdef class Scan:
         """Flag the values that are masked, or NaN under `skipna`."""
         cdef uint8_t* skips = &space.wanted[0]
         cdef const double* parts = <const double*> step.values
-        cdef Items wanted
-        cdef int64_t k
+        cdef int64_t count = block.count * block.width, k
         if self.has_mask:
-            wanted = items_in(&self.mask, block, space.value_offsets)
-            convert_items(wanted, step.count, UINT8, <char*> skips, 1)
-            for k in range(step.count):
+            load(&self.mask, block, UINT8, <char*> skips, space)
+            for k in range(count):
                 skips[k] ^= 1
         else:
-            memset(skips, 0, step.count)
+            memset(skips, 0, count)
         if self.skipna and self.dtype == FLOAT64:
-            for k in range(step.count):
+            for k in range(count):
                 skips[k] |= parts[k * step.value_stride] != parts[k * step.value_stride]
         elif self.skipna:
-            for k in range(step.count):
+            for k in range(count):
                 skips[k] |= (parts[0] != parts[0]) | (parts[1] != parts[1])
                 parts += 2 * step.value_stride
         return skips
@@ -179,45 +239,31 @@ cdef class Scan:
     cdef bint advance(
         self, Block block, char* states, int64_t bins, Items labels, Workspace space
     ) noexcept nogil:
-        """Update a row of `states` for each row of the block. True if a label is outside the bins.
-
-        Unless the strip is one column, the labels must be in `space.places`.
-        """
-        cdef int64_t count = block.count * block.width
-        cdef char* converted = <char*> &space.values[0]
-        cdef Items items = items_in(&self.values, block, space.value_offsets)
+        """Update a row of `states` for each row of the block. True if a label is out of bounds."""
         cdef RunningBlock step = RunningBlock(
-            count, states, bins * block.width, labels.data, labels.stride, labels.dtype == INT32,
-            items.data, items.stride, <char*> &space.weights[0], 1, NULL,
+            block.count, block.width, states, bins, labels.data, labels.stride,
+            labels.dtype == INT32, <char*> &space.values[0], 1, <char*> &space.weights[0], 1, NULL,
+            STORED if self.writes else DISCARDED,
         )
-        if block.width > 1:
-            label_each_column(space.places, block, bins)
-        if not is_usable(items, self.dtype):
-            convert_items(items, count, self.dtype, converted, 1)
-            step.values, step.value_stride = converted, 1
+        cdef Items items
+        if is_usable(&self.values, block, self.dtype):
+            items = items_in(&self.values, block, space.value_offsets)
+            step.values, step.value_stride = items.data, items.stride
+        else:
+            load(&self.values, block, self.dtype, <char*> &space.values[0], space)
         if self.has_mask or self.skipna:
             step.skips = self.find_skips(block, step, space)
         if not self.writes:
             return self.loops.advance(step)
-        items = items_in(&self.out, block, space.value_offsets)
-        if is_usable(items, self.dtype):
+        if is_usable(&self.out, block, self.dtype):
+            items = items_in(&self.out, block, space.value_offsets)
             step.results, step.result_stride = <char*> items.data, items.stride
+            step.output = STREAMED if self.streams else STORED
             return self.loops.advance(step)
+        request_rows(&self.out, block)
         cdef bint dropped = self.loops.advance(step)
-        store(items, Items(step.results, self.dtype, 1, NULL), count, converted)
+        store(&self.out, block, Items(step.results, self.dtype, 1, NULL), space)
         return dropped
-
-
-cdef inline Items buffered_labels(Workspace space) noexcept nogil:
-    return Items(<char*> &space.places[0], INT64, 1, NULL)
-
-
-cdef inline void label_each_column(int64_t[::1] labels, Block block, uint64_t bins) noexcept nogil:
-    cdef int64_t start, row, k
-    for row in reversed(range(block.count)):
-        start = min(<uint64_t> labels[row], bins) * block.width
-        for k in range(block.width):
-            labels[row * block.width + k] = start + k
 
 
 @cython.final
@@ -269,13 +315,11 @@ cdef class TableScan(Lanes):
             labels = Items(
                 self.labels.data + block.first * stride * size, self.labels.dtype, stride, NULL
             )
-            if block.width > 1:
-                convert_items(labels, block.count, INT64, <char*> &space.places[0], 1)
-                labels = buffered_labels(space)
             # It is written only once, since every worker reads that cache line.
             if self.scan.advance(block, states, self.bins, labels, space) and not self.dropped:
                 self.dropped = True
             block.first += block.count
+        finish_streaming()
 
 
 cdef int64_t count_lanes(Scan scan, int64_t bins) noexcept:
@@ -302,8 +346,9 @@ def scan_by_table(
     cdef TableScan kernel = TableScan()
     kernel.scan, kernel.labels, kernel.bins, kernel.lanes = scan, labels.layout, bins, 1
     kernel.cells = (bins + 1) * scan.width
-    if scan.loops.order == EXACT and workers.count == 1:
-        splits = False  # the results are the same, and take one pass
+    scan.streams = scan.strips * scan.values.shape[1] >= STREAMED_RESULTS
+    if scan.loops.order == EXACT and workers.count <= 2:
+        splits = False  # the results are the same, and one pass beats two that are shared
     if splits and scan.loops.order != SEQUENTIAL:
         kernel.lanes = count_lanes(scan, bins)
     cdef int64_t lanes = scan.strips * kernel.lanes
@@ -365,7 +410,9 @@ cdef class SortedScan(Segments):
                 block.picks = &space.picks[0]
             else:
                 block.first = first
-            self.scan.advance(block, states, label + 1, buffered_labels(space), space)
+            self.scan.advance(
+                block, states, label + 1, Items(<char*> &labels[0], INT64, 1, NULL), space
+            )
             if label:
                 memcpy(states, states + label * row_bytes, row_bytes)
             first += block.count

@@ -45,9 +45,13 @@ RUNNING_OPS = get_args(AccumulateOp)
 FEWEST_SPLIT = 1 << 17  # values
 UPDATES_PER_BIN = 32  # enough to give sixteen lanes a table each
 
-# Up to here, one thread with one table is faster than all of them with a sort.
+# Up to here, one thread with one table is faster than all of them with a sort. For rows wider
+# than NARROW_ROW, the table must also be much smaller than the values.
 FEW_THREADS = 4
 NARROW_ROW = 4
+WIDE_ROWS_PER_BIN = 4
+
+CHEAP_CELLS = 1 << 18  # clearing so many states costs less than renumbering even a few labels
 
 
 class Options(TypedDict, total=False):
@@ -121,8 +125,8 @@ def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool)
     """Fill `result`, which has the request's `extents`, with a table of the bins or by a sort."""
     values, mask = terms(request, op, skipna), request.flat_where()
     bins, grouping = request.bins, None
-    if sparse := is_sparse(request):
-        (labels, bins), is_unchecked = renumbered(request.labels(), bins), False
+    if sparse := is_sparse(request, CHEAP_CELLS):
+        (labels, bins), is_unchecked = renumbered(request.labels()), False
     else:
         labels, is_unchecked = request.labels_in_place()
         grouping = None if reverse else request.index._sorted()
@@ -169,7 +173,8 @@ def choose_method(
     """Whether to use a table of the bins instead of a sort, and whether to split a bin's updates.
 
     Splitting follows from sizes and labels alone. Without it both methods have the bits of a plain
-    loop, so the thread count may choose between them.
+    loop, so the thread count may choose between them. Only which of two NaNs survives a sum can
+    differ, which the library does not promise.
     """
     if result.numel() < FEWEST_SPLIT:
         return True, False
@@ -180,7 +185,8 @@ def choose_method(
         if has_hub(labels, bins):
             return False, True
     ascends = grouping is not None and grouping[1] is None
-    return not ascends and result.shape[2] <= NARROW_ROW and get_num_threads() <= FEW_THREADS, False
+    is_small = result.shape[2] <= NARROW_ROW or bins * WIDE_ROWS_PER_BIN <= len(labels)
+    return is_small and not ascends and get_num_threads() <= FEW_THREADS, False
 
 
 def has_hub(labels: Tensor, bins: int) -> bool:

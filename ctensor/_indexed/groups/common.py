@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 Grouping: TypeAlias = "tuple[Tensor, Tensor | None]"  # offsets and order, as a Plan has them
 
 BINS_PER_UPDATE = 4  # with more, a table of every bin would dwarf the values
-RANKED_BINS_PER_UPDATE = 32  # up to here, sorted codes come from a bitmap, faster than any hashing
-SMALL_TABLE = 1 << 15  # cells
 
 
 def require_numbers_on_cpu(name: str, request: Request) -> None:
@@ -37,20 +35,19 @@ def require_numbers_on_cpu(name: str, request: Request) -> None:
         )
 
 
-def is_sparse(request: Request) -> bool:
-    """Whether most bins must be empty, so that no work should be spent on each."""
+def is_sparse(request: Request, cheap_cells: int) -> bool:
+    """Whether most bins must be empty, and a table of them all has more than `cheap_cells`."""
     outer, count, inner = request.extents
-    return request.bins > BINS_PER_UPDATE * count and outer * request.bins * inner > SMALL_TABLE
+    return request.bins > BINS_PER_UPDATE * count and outer * request.bins * inner > cheap_cells
 
 
-def renumbered(labels: Tensor, bins: int) -> tuple[Tensor, int]:
+def renumbered(labels: Tensor) -> tuple[Tensor, int]:
     """Labels for the same groups without empty bins between them, and the bins' count. -1 stays."""
     if labels.is_cuda:
         ranks, count = rank_on_gpu(shaped(labels, (-1, 1)))
         return call(np.where, call(np.less, labels, 0), -1, ranks), count
     given = host(labels)
-    sort = bins <= RANKED_BINS_PER_UPDATE * len(given)
-    codes, (keys,) = number_columns([given], sort, dropna=False, dropped=given < 0)
+    codes, (keys,) = number_columns([given], sort=None, dropna=False, dropped=given < 0)
     return as_tensor(codes), len(keys)
 
 

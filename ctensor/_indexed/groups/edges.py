@@ -38,6 +38,7 @@ INDEX_DTYPES = tuple(map(np.dtype, (np.int32, np.int64, np.uint64)))
 # Single values are fetched in a Plan's order only up to this many, which stay cached. It chooses
 # the softmax's method, and so affects the bits.
 MOST_VISITED_SINGLES = 1 << 20
+CHEAP_CELLS = 1 << 15  # so many empty groups cost less than renumbering even a few labels
 
 
 def group_softmax(
@@ -67,8 +68,8 @@ def group_softmax(
         raise TypeError(f"group_softmax is not defined for {request.values.dtype}")
     wanted, device = inexact(request.values.dtype), request.device
     labels, bins, grouping = request.labels(), request.bins, request.index._sorted()
-    if 0 not in request.extents and is_sparse(request):
-        (labels, bins), grouping = renumbered(labels, bins), None
+    if 0 not in request.extents and is_sparse(request, CHEAP_CELLS):
+        (labels, bins), grouping = renumbered(labels), None
     nothing = -math.inf if log else 0
     if 0 in request.extents or bins == 0:
         return filled(request.updates_shape, nothing, wanted, device)

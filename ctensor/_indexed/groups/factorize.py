@@ -88,7 +88,11 @@ def keys_of(column: Column, *fields: Array) -> Keys:
 
 
 def number_columns(
-    columns: list[Array], sort: bool, dropna: bool, dropped: Mask | None = None, wide: bool = False
+    columns: list[Array],
+    sort: bool | None,
+    dropna: bool,
+    dropped: Mask | None = None,
+    wide: bool = False,
 ) -> tuple[Array, list[Array]]:
     """Each row's code, and the keys. Rows that are `dropped`, or with `dropna` hold NaN, get -1."""
     keys: list[Array] = []

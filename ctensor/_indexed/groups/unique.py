@@ -10,7 +10,7 @@ from ctensor._array.convert import as_tensor, is_plain
 from ctensor._array.tensor import TensorBase, host
 from ctensor._indexed.aggregate import aggregate
 from ctensor._indexed.groups.factorize import number_columns, number_matrix
-from ctensor._indexed.plan import shaped
+from ctensor._indexed.indexer import shaped
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
