@@ -59,7 +59,7 @@ class CpuBackend(Backend):
         self,
         columns: list[NDArray[Any]],
         masked: NDArray[np.uint8] | None,
-        sort: bool,
+        sort: bool | None,
         dropna: bool,
         allocate: Callable[[int], Iterable[NDArray[Any]]],
         wide: bool,

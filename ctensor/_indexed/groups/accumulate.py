@@ -138,8 +138,9 @@ def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool)
     uses_table, splits = choose_method(labels, bins, op, result, grouping)
     if uses_table:
         dropped = watched(b"accumulate", HOST.scan_by_table, *arguments, labels, bins, splits)
-        if dropped and is_unchecked:
-            request.require_valid()
+        if dropped and is_unchecked:  # the label is bad or unwanted, or has been rewritten since
+            labels = request.labels()[:: -1 if reverse else 1]
+            watched(b"accumulate", HOST.scan_by_table, *arguments, labels, bins, splits)
         return
     if grouping is None:
         if not sparse:
