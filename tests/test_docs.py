@@ -61,6 +61,16 @@ def test_examples_run_as_shown(page, sandbox):
     run_page(page.read_text("utf-8"), str(page))
 
 
+@pytest.mark.skipif(not (ROOT / "include").exists(), reason="needs the source tree")
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_files_that_a_guide_names_exist(page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    names = set(re.findall(r"`([\w/]+\.(?:pyx|pxd|pyi|py|h))`", text))
+    folders = [ROOT, ROOT / "ctensor", ROOT / "include" / "ctensor"]
+    assert len(names) > 10
+    assert {name for name in names if not any((at / name).exists() for at in folders)} == set()
+
+
 def test_wrong_examples_are_caught_and_marked_ones_skipped():
     setup = "```python\nx = 1\n```\n```python notest\nx = 5\n```\n"
     run_page(setup + "- item\n  ```pycon\n  >>> x + 1\n  2\n  ```\n", "page")
