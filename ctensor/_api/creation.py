@@ -45,7 +45,7 @@ from ctensor._array.convert import (
 )
 from ctensor._array.dispatch import call
 from ctensor._array.foreign import masked_error
-from ctensor._array.tensor import TensorBase
+from ctensor._array.tensor import TensorBase, host
 from ctensor._array.views import permuted
 from ctensor._core.dtype import as_dtype
 
@@ -177,7 +177,13 @@ def copyto(
     with write_into(dst) as target:
         np.copyto(np.empty((), target.dtype), _stand_in(data), casting)
         values = cast_for_assignment(data, target)
-        assign(target, values if where is True else call(np.where, where, values, target))
+        if where is True:
+            assign(target, values)
+        elif target.is_cuda:
+            assign(target, call(np.where, where, values, target))
+        else:  # the other elements are not written, since another thread may own them
+            wanted = np.asarray(call(np.where, where, True, False))
+            np.copyto(host(target), host(values), where=wanted)
 
 
 def _stand_in(value: ArrayLike) -> Any:

@@ -42,6 +42,28 @@ def test_views_of_one_storage_that_do_not_overlap_lose_no_update(rng, at_once):
     assert (shared.numpy() == 10 * np.bincount(index)[:, None]).all()
 
 
+# Each sets the elements of its own half of a target to `turn`, from `turn - 1`.
+OWN_HALF = {
+    "deposit": lambda target, own, turn: ct.deposit(target, np.flatnonzero(own), order=0),
+    "copyto": lambda target, own, turn: ct.copyto(target, turn, where=own),
+    "putmask": lambda target, own, turn: ct.putmask(target, own, turn),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4", "f4"])
+@pytest.mark.parametrize("write", OWN_HALF.values(), ids=OWN_HALF)
+def test_a_write_through_a_copy_leaves_other_threads_elements_alone(at_once, write, dtype):
+    target, is_first = np.zeros(UPDATES, dtype), np.arange(UPDATES) < UPDATES // 2
+
+    def work(own):
+        for turn in range(1, 40):
+            write(target, own, turn)
+            assert (target[own] == turn).all()
+
+    at_once(lambda: work(is_first), lambda: work(~is_first))
+    assert (target == 39).all()
+
+
 ZEROS = np.zeros(UPDATES, np.int64)
 # Each works on a tensor of zeros that is being given other shapes and storages, and gives only
 # zeros back. Freed memory would hold something else.

@@ -11,14 +11,7 @@ import numpy as np
 
 from ctensor._array import pytorch
 from ctensor._array.calling.types import ArrayLike, DeviceLike, DTypeLike, Out, ShapeLike
-from ctensor._array.convert import (
-    as_array,
-    as_tensor,
-    copy_of,
-    is_plain,
-    writable_target,
-    write_back,
-)
+from ctensor._array.convert import as_array, as_tensor, copy_of, is_plain, writable_target
 from ctensor._array.foreign import unit_of
 from ctensor._array.tensor import TensorBase, host, is_readonly, is_scalar
 from ctensor._core.dtype import get_default_dtype
@@ -171,7 +164,15 @@ def one_of(first: Any, second: Any, names: str) -> Any:
 
 @contextlib.contextmanager
 def write_into(target: Any) -> Iterator[Tensor]:
-    """A tensor whose writes reach `target`, if need be through a copy that is written back."""
+    """A tensor whose writes reach `target`, if need be through a copy.
+
+    Only the elements that changed go back, since another thread may be writing the others.
+    """
     tensor = writable_target(target)
+    if not isinstance(target, np.ndarray) or target.ctypes.data == tensor.data_ptr():
+        yield tensor
+        return
+    items = f"V{tensor.itemsize}"
+    before = host(tensor).copy().view(items)
     yield tensor
-    write_back(target, tensor)
+    np.copyto(np.asarray(target), host(tensor), where=host(tensor).view(items) != before)

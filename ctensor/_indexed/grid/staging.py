@@ -12,15 +12,17 @@ import numpy as np
 
 from ctensor._array import foreign
 from ctensor._array.calling.types import Array, DType
-from ctensor._array.convert import as_array, as_tensor, assign, copy_of, new, share, writable_target
+from ctensor._array.convert import as_array, as_tensor, copy_of, new, share, writable_target
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import reinterpreted, reshaped
 from ctensor._core.device import device as Device
 from ctensor._core.dtype import as_dtype
 from ctensor._core.grid import GridCall
 from ctensor._core.overflow import Deferred
+from ctensor._indexed.excerpts import Excerpt
 from ctensor._indexed.grid.geometry import KERNEL_DTYPES, Geometry, Points
 from ctensor._indexed.request import operand
+from ctensor._indexed.scatter import write_changes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -77,7 +79,7 @@ class Staged:
             if self.in_patches:
                 self.copy = new((*patches, *grid.shape[dims:]), dtype, zeroed=True)
             else:
-                self.copy = copy_of(as_tensor(grid), dtype)
+                self.copy = Excerpt(grid).read(dtype)
             nodes = dense_rows(self.copy, dims + self.in_patches, real_only)
         self.nodes = nodes
         shown, sizes = points.shown, self.sizes if self.in_patches else None
@@ -90,17 +92,19 @@ class Staged:
             places, present = self.patch_places()
             np.asarray(self.copy)[present] = np.asarray(self.grid)[tuple(places[:, present])]
 
-    def store(self) -> bool:
+    def remember(self) -> Tensor | None:
+        """Before a deposit: a whole copy as it is now, so that `store` can tell what changed."""
+        return None if self.copy is None or self.in_patches else copy_of(self.copy)
+
+    def store(self, before: Tensor | None) -> bool:
         """After a deposit. Returns whether a node overflowed."""
         if self.copy is None:
             return False
         with Deferred() as errors:
-            if self.in_patches:
+            if before is None:
                 self.add_patches()
-            elif isinstance(self.grid, TensorBase):
-                assign(self.grid, self.copy)
             else:
-                np.copyto(self.grid, np.asarray(self.copy))
+                write_changes(Excerpt(self.grid), before, self.copy)
         return errors.overflowed
 
     def add_patches(self) -> None:

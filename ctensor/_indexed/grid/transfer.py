@@ -104,12 +104,13 @@ def deposit(
         rows = dense_rows(copy_of(stretched(data, shape)), 1)
 
     staged = Staged(target, points, geometry, rows, real_only=data.dtype.kind != "c")
+    before = staged.remember()
     refused, overflowed = backend_for(device).deposit(staged.call, summation == "reproducible")
     if refused >= 0:
         raise refusal(refused, staged.call, points, geometry, target.shape)
     # The kernel cannot tell whether it was only a far point's coordinate that overflowed.
     overflowed = overflowed and not in_numpy(np.isfinite, staged.nodes).all()
-    overflowed |= staged.store()
+    overflowed |= staged.store(before)
     if overflowed:
         report_overflow(b"deposit")
     return grid
