@@ -128,6 +128,7 @@ else:
         MinAndMax=_api.reductions.MinAndMax,
         NegativeLabelError=_indexed.bounds.NegativeLabelError,
         TensorBase=_array.tensor.TensorBase,
+        Ufunc=_api.ufunc.Ufunc,
         _Bracketed=_api.creation._Bracketed,
         _Default=_indexed.types._Default,
         _call=_array.dispatch.call,

@@ -8,7 +8,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-# For each public module, the private ones in which release 0.1 defined its contents.
+# For each public module, the private ones that stored pickles name, and their packages. Those of
+# `_core` that they name still exist: dtype, sizes, storage and threads.
 OLD_MODULES = {
     "ctensor": """
         _include _base _base.bounds _base.dispatch _base.exports _base.gather _base.keys
@@ -16,7 +17,7 @@ OLD_MODULES = {
         _ops.scatter.plan _ops.indexing _ops.indexing.masks _ops.indexing.methods
         _ops.indexing.numpy_style _ops.indexing.torch_style _ops.math _ops.math.elementwise
         _ops.math.everyday _ops.math.introspection _ops.math.methods _ops.math.products
-        _ops.math.protocols _ops.math.reductions _ops.math.sorting _ops.structure
+        _ops.math.protocols _ops.math.reductions _ops.math.sorting _ops.math.ufunc _ops.structure
         _ops.structure.attributes _ops.structure.axes _ops.structure.casting _ops.structure.config
         _ops.structure.creation _ops.structure.einops_backend _ops.structure.grids
         _ops.structure.joining _ops.structure.matrices _ops.structure.memory _ops.structure.methods

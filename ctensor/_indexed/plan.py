@@ -301,7 +301,9 @@ class Plan(PlanBase):
             None if tensor is None else copy_of(tensor)
             for tensor in (self._labels, self._source, self._keys)
         )
-        return self._restore, (PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
+        state = PICKLE_VERSION, labels, self._sizes, self._modes, source, keys
+        # Given the class method itself, cloudpickle would store its code.
+        return operator.methodcaller("_restore", *state), (type(self),)
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes

@@ -118,18 +118,33 @@ def paths_in(data):
 
 FRESH = samples.plans() | samples.errors() | samples.results() | samples.results_since_0_2() | {
     "flags": ct.zeros(2).flags,
+    "ufunc class": type(ct.add),
+    "ufunc method": type(ct.add).reduce,
     "vectorized": ct.vectorize(abs),
 }  # fmt: skip
 PICKLES = samples.public_objects() | {name: pickle.dumps(item) for name, item in FRESH.items()}
 
 
 def test_new_pickles_name_only_public_modules():
-    """An unbound operator, such as `Tensor.__add__`, can only name the class that compiles it."""
     private = {name: {path for path in paths_in(PICKLES[name]) if "._" in path} for name in PICKLES}
-    operators = {f"ct.Tensor.{name}" for name in surface.protocols(ct.Tensor.__base__)}
-    for name in operators & private.keys():
-        private[name].discard("ctensor._array.tensor")
     assert {name: paths for name, paths in private.items() if paths} == {}
+
+
+def test_cloudpickle_stores_none_of_our_code():
+    """It stores the code of any function that it cannot find by name, private globals and all."""
+    cloudpickle = pytest.importorskip("cloudpickle")
+    items = FRESH | {"reduce": ct.add.reduce, "at": ct.add.at, "sum": ct.zeros(2).sum}
+
+    def check(name):
+        data = cloudpickle.dumps(items[name])
+        assert b"_make_function" not in data
+        assert not any("._" in path for path in paths_in(data))
+
+    check_each(check, items)
+
+
+def test_the_class_of_ufuncs_loads_from_its_path_in_0_2():
+    assert pickle.loads(b"cctensor._ops.math.ufunc\nUfunc\n.") is type(ct.add)
 
 
 def test_what_a_release_could_pickle_still_can_be(stored):
