@@ -30,6 +30,13 @@ from ctensor._cpu.backend import HOST
 
 cnp.import_array()
 
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_Descr:
+        pass
+    cnp.ndarray PyArray_FromScalar(object scalar, PyArray_Descr* dtype)
+
+
 cdef enum:
     NESTING = 34  # deeper than any array, yet bounded for a list that contains itself
 
@@ -124,10 +131,12 @@ cpdef TensorBase as_scalar(TensorBase tensor):
 
 cdef object wrapped(object result):
     """`result` with tensors for arrays, except where that would lose a mask or a dtype."""
+    cdef cnp.ndarray array
     if cnp.PyArray_CheckExact(result) or type(result) is memory_map:
         return as_tensor(result) if fits_a_tensor((<cnp.ndarray> result).descr) else result
     if isinstance(result, numpy_scalar):
-        return as_scalar(as_tensor(np.array(result))) if fits_a_tensor(result.dtype) else result
+        array = PyArray_FromScalar(result, NULL)
+        return as_scalar(as_tensor(array)) if fits_a_tensor(array.descr) else result
     if type(result) in (list, tuple):
         return type(result)([wrapped(item) for item in result])
     if isinstance(result, tuple) and hasattr(result, "_make"):

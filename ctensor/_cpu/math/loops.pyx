@@ -98,22 +98,29 @@ cdef class WhereLoops(LoopTable):
     """`numpy.where`, which is no ufunc, and so has no loops to borrow."""
 
     cdef Loop search(self, tuple types):
-        cdef Inner inner = Inner(NULL, NULL)
         dtype = np.result_type(*[kind() if type(kind) is type else kind for kind in types[1:]])
-        if dtype.itemsize == 1:
-            inner.function = select_1
-        elif dtype.itemsize == 2:
-            inner.function = select_2
-        elif dtype.itemsize == 4:
-            inner.function = select_4
-        elif dtype.itemsize == 8:
-            inner.function = select_8
-        else:
+        cdef size_t size = dtype.itemsize
+        if size > 8:
             return None
+        cdef Inner inner = Inner(select, <void*> size)
         return new_loop("where", 3, [BOOL] + [builtin_code(dtype)] * 3, inner)
 
 
-cdef inline void select(
+cdef void select(
+    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* item_bytes
+) noexcept nogil:
+    cdef size_t size = <size_t> item_bytes
+    if size == 1:
+        select_words(data, count[0], steps, <uint8_t> -1)
+    elif size == 2:
+        select_words(data, count[0], steps, <uint16_t> -1)
+    elif size == 4:
+        select_words(data, count[0], steps, <uint32_t> -1)
+    else:
+        select_words(data, count[0], steps, <uint64_t> -1)
+
+
+cdef inline void select_words(
     char** data, cnp.npy_intp count, const cnp.npy_intp* steps, Word everything
 ) noexcept nogil:
     cdef char* conditions = data[0]
@@ -129,30 +136,6 @@ cdef inline void select(
         mask = everything * (conditions[k * a] != 0)
         result = (first & mask) | (second & ~mask)
         memcpy(results + k * d, &result, sizeof(Word))
-
-
-cdef void select_1(
-    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
-) noexcept nogil:
-    select(data, count[0], steps, <uint8_t> -1)
-
-
-cdef void select_2(
-    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
-) noexcept nogil:
-    select(data, count[0], steps, <uint16_t> -1)
-
-
-cdef void select_4(
-    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
-) noexcept nogil:
-    select(data, count[0], steps, <uint32_t> -1)
-
-
-cdef void select_8(
-    char** data, const cnp.npy_intp* count, const cnp.npy_intp* steps, void* _extra
-) noexcept nogil:
-    select(data, count[0], steps, <uint64_t> -1)
 
 
 cdef object builtin_code(cnp.dtype dtype):

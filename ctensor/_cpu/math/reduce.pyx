@@ -7,7 +7,7 @@ The tree follows from the sizes alone, and so do the bits.
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memset
 from libcpp.atomic cimport atomic
 
@@ -93,7 +93,7 @@ cdef class NumpyReduction:
         cdef View source
         if not args or not read_view(args[0], &source) or count_of(&source) < REDUCED_FROM:
             return None
-        cdef dict options = dict(zip(self.parameters, args[1:]))
+        cdef dict options = dict(zip(self.parameters, args[1:])) if len(args) > 1 else {}
         for name, value in kwargs.items():
             options["ddof" if name == "correction" else name] = value
         if len(options) != len(args) - 1 + len(kwargs):
@@ -270,10 +270,11 @@ cdef int fold_axes(
         span = span // 2 + 8
         tree.level_bytes += STAGED_BYTES
     cdef cnp.npy_intp size = (
-        workers.count * tree.level_bytes + (tree.parts - 1) * tree.kept.count * tree.size + 1
+        workers.count * tree.level_bytes + (tree.parts - 1) * tree.kept.count * tree.size
     )
-    tree.scratch = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
-    tree.partials = <char*> &tree.scratch[workers.count * tree.level_bytes]
+    cdef cnp.ndarray scratch = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
+    tree.levels = cnp.PyArray_BYTES(scratch)
+    tree.partials = tree.levels + workers.count * tree.level_bytes
     with nogil:
         workers.each(<Task> TreeFold.fold_part, tree, tree.groups * tree.parts)
         if tree.parts > 1:
@@ -296,12 +297,10 @@ cdef class TreeFold:
     cdef int64_t tile               # results that go through the tree together
     cdef int64_t leaf               # the most positions that are not halved
     cdef int64_t groups, parts      # tasks for the results, and for the positions
-    cdef char* results
-    # The scratch holds, for each worker, a tile of totals for each level of the tree. After those
-    # come the results of every part but the first.
-    cdef uint8_t[::1] scratch
-    cdef int64_t level_bytes
-    cdef char* partials
+    cdef char* results              # of the first part, and in the end of all
+    cdef char* partials             # the results of each other part
+    cdef char* levels               # for each worker, a tile of totals for each level of the tree
+    cdef int64_t level_bytes        # of one worker
     cdef atomic[int] errors, settled
 
     cdef int64_t divide_work(self) noexcept:
@@ -343,7 +342,7 @@ cdef class TreeFold:
         cdef int64_t group = task.number // self.parts, part = task.number % self.parts
         cdef int64_t start = 0, stop = self.reduced.count, bit = self.parts // 2
         cdef int64_t end = part_start(self.kept.count, self.groups, group + 1)
-        cdef char* levels = <char*> &self.scratch[space.worker * self.level_bytes]
+        cdef char* levels = self.levels + space.worker * self.level_bytes
         cdef char* stage = <char*> &space.stage[0]
         cdef Tile tile = Tile(
             part_start(self.kept.count, self.groups, group), 0, stage, stage + <int> STAGED_BYTES

@@ -13,7 +13,6 @@ from ctensor._core.abi cimport BOOL, MAX_DIMS, View, collapse, item_size, offset
 from ctensor._core.layout cimport copy_view, count_of, is_dense
 from ctensor._core.storage cimport Storage, Strided
 from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
-from ctensor._cpu.common.loop cimport unlikely
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
 
 cnp.import_array()
@@ -203,21 +202,19 @@ cdef void move_items(Move move, Part part, Item* whole) noexcept nogil:
     cdef int64_t row_end = 0, origin = 0  # in this row, a position lies at origin + position * step
     cdef int64_t chosen_step = move.chosen.strides[0], position, row, k
     cdef Item* chosen = <Item*> move.chosen.data + move.bits.true_before(part.first) * chosen_step
-    cdef bint writes_whole = move.writes_whole, dense = last == 0 and step == chosen_step == 1
+    cdef bint writes_whole = move.writes_whole
     cdef uint64_t word
     for k in range(move.bits.first_word(part.first), move.bits.first_word(part.last)):
         word = move.bits.words[k]
-        if dense and word == UINT64_MAX:  # 64 true places in a row, between contiguous vectors
-            if writes_whole:
-                memcpy(whole + 64 * k, chosen, 64 * sizeof(Item))
-            else:
-                memcpy(chosen, whole + 64 * k, 64 * sizeof(Item))
-            chosen += 64
+        if 64 * k + 64 <= row_end:  # the whole word lies in the current row
+            chosen = move_word(
+                word, whole + origin + 64 * k * step, step, chosen, chosen_step, writes_whole
+            )
             continue
         while word:
             position = 64 * k + lowest_bit(word)
             word &= word - 1
-            if unlikely(position >= row_end):
+            if position >= row_end:
                 row = position // width
                 row_end = (row + 1) * width
                 origin = offset_of(row, last, view.shape, view.strides) - row * width * step
@@ -226,3 +223,23 @@ cdef void move_items(Move move, Part part, Item* whole) noexcept nogil:
             else:
                 chosen[0] = whole[origin + position * step]
             chosen += chosen_step
+
+
+cdef inline Item* move_word(
+    uint64_t word, Item* whole, int64_t step, Item* chosen, int64_t chosen_step, bint writes_whole
+) noexcept nogil:
+    """Move an item for each bit of `word`, and return the end of those in `chosen`."""
+    if word == UINT64_MAX and step == chosen_step == 1:  # 64 true places in a row, all contiguous
+        if writes_whole:
+            memcpy(whole, chosen, 64 * sizeof(Item))
+        else:
+            memcpy(chosen, whole, 64 * sizeof(Item))
+        return chosen + 64
+    while word:
+        if writes_whole:
+            whole[lowest_bit(word) * step] = chosen[0]
+        else:
+            chosen[0] = whole[lowest_bit(word) * step]
+        word &= word - 1
+        chosen += chosen_step
+    return chosen
