@@ -1,5 +1,10 @@
-"""Group-by reductions into a new tensor: parse a request, fold it into states, finalize those."""
+"""Group-by reductions into a new tensor: parse a request, fold it into states, finalize those.
 
+`fold` reaches the kernels through `Request.run` and `Backend.scatter`. On the CPU, that leads to
+_cpu/scatter/run.pyx, then to fold.pyx beside it, and so to the loops of host/fold.h.
+"""
+
+cimport cython
 cimport numpy as cnp
 
 from ctensor._array.convert cimport require_device, writable_target
@@ -58,7 +63,7 @@ def aggregate(
 
     cdef Request request = for_groups(
         index, values, size, axis, source, weights, where, mode, summation,
-        targets and sizing(targets, ops, q),
+        targets and without_leading_axes(targets, ops, q),
     )
     out_dtypes = targets and check_targets(request, targets, ops, q)
     if q is None and not has_order_statistic(ops):
@@ -93,6 +98,7 @@ cdef list folded(Request request, op, dtype, fill_value, skipna, ddof, min_count
     return results
 
 
+@cython.nonecheck(True)
 cpdef Aggregation aggregation_of(
     Request request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes
 ):
@@ -104,6 +110,7 @@ cpdef Aggregation aggregation_of(
     )
 
 
+@cython.nonecheck(True)
 cpdef States states_for(Request request, Aggregation aggregation):
     """Fresh states for the request's table."""
     request.require_room(aggregation.cell_bytes)
@@ -111,6 +118,7 @@ cpdef States states_for(Request request, Aggregation aggregation):
     return new_states(aggregation, request.backend, &request.table, request.axis, after_ndim)
 
 
+@cython.nonecheck(True)
 cpdef States fold(Request request, States states):
     """Apply the request's updates to `states`, after any that they hold, and return them.
 
@@ -174,8 +182,8 @@ cdef tuple leading_shape(op, q):
     return read_fractions(q).values.shape if op == "quantile" else ()
 
 
-cdef tuple sizing(tuple targets, tuple ops, q):
-    """The targets without their leading axes, so that their shapes can stand in for `size`."""
+cdef tuple without_leading_axes(tuple targets, tuple ops, q):
+    """Views of the targets that have the table's shape, which can stand in for `size`."""
     views = []
     for target, op in zip(targets, ops):
         axes = len(leading_shape(op, q))

@@ -62,10 +62,15 @@ cdef dict OPS = {
 
 
 cdef Op read_op(object op):
-    found = OPS.get(op) if isinstance(op, str) else None
-    if found is None:
+    found = OPS.get(op) if isinstance(op, str) else op
+    if type(found) is not Op:
         raise ValueError(f"unknown op {op!r}; expected one of {', '.join(OPS)}")
     return <Op> found
+
+
+def op_of_reducer(str name not None):
+    """For tests: an `op` with which `scatter_into` runs any reducer of reducer_list.h."""
+    return Op(name, ARITHMETIC, on_booleans=name)
 
 
 cdef int read_summation(object summation) except -1:

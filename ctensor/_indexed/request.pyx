@@ -57,6 +57,9 @@ cdef object NO_VALUES = float("nan")  # this very object says that only the inde
 cdef class Request:
     """The updates of one call, and the shape of the table that they go to."""
 
+    def __init__(self):
+        raise TypeError("a Request comes from parse")
+
     cdef int read_updates(
         self, index, values, source, weights, where, mode, Op op, bint assigning, bint skips
     ) except -1:
@@ -463,6 +466,7 @@ cdef tuple find_sizes(Request request, size, targets):
     return tuple([implied_size(labels) for labels in arrays])
 
 
+@cython.nonecheck(True)
 cpdef object implied_size(TensorBase labels):
     """One more than the largest label of a private tensor, and at least 0."""
     if count_of(&labels.layout) == 0:

@@ -1,5 +1,6 @@
 """Indexed writes into a target. The order is always: parse, validate, resolve overlap, write."""
 
+cimport cython
 cimport numpy as cnp
 
 from ctensor._array.convert cimport cast_for_assignment, duplicate, writable_target
@@ -260,6 +261,7 @@ cdef bint updates_are_few(Request request, TensorBase among) except -1:
     )
 
 
+@cython.nonecheck(True)
 cpdef tuple narrowed(target, Request request):
     """An Excerpt of the target that has every named cell, and a request that addresses it."""
     if not updates_are_few(request, request.target):

@@ -64,7 +64,7 @@ cpdef Aggregation aggregation_for(
     ):
         key = op
     else:
-        key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes))
+        key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes), 2)
     cdef int number = (((summation * 2 + skips) * 16 + weights + 1) * 16 + product + 1) * 16 + values
     cdef dict known = cache.get(key)
     found = None if known is None else known.get(number)
@@ -88,11 +88,14 @@ cdef inline bint is_zero(object option) except -1:
     return type(option) is int and not option
 
 
-cdef object key_of(object option):
-    """A key that only options with the same meaning share, or None if the option could change."""
+cdef object key_of(object option, int depth):
+    """A key that only options with the same meaning share, or None if the option could change.
+
+    Sequences nested more than `depth` deep have no key, since a list may contain itself.
+    """
     cdef type kind = type(option)
-    if kind is tuple or kind is list:
-        keys = tuple([key_of(item) for item in option])
+    if depth and (kind is tuple or kind is list):
+        keys = tuple([key_of(item, depth - 1) for item in option])
         return None if None in keys else (kind, keys)
     if kind is float:  # -0.0 equals 0.0, and NaN does not equal itself
         return kind, option.hex()
@@ -123,7 +126,9 @@ cdef Output new_output(statistic, double ddof):
     if work.result_dtype == REDUCERS[work.reducer].value_dtype:
         work.result_dtype = code_of(reducer.dtype)  # signed values may share an unsigned reducer
     work.dtype = UINT8 if output.dtype == BOOL else output.dtype
-    work.ddof, work.weighted, work.count_result = ddof, reducer.weighted, -1
+    work.ddof, work.count_result = ddof, -1
+    # A plain number cannot record a negative weight, and looking for one waits for the GPU.
+    work.weighted = reducer.weighted and not REDUCERS[work.reducer].in_cell
     if statistic.fill is not None:
         fill = statistic.fill.astype(dtype_of(output.dtype))
         memcpy(work.fill, cnp.PyArray_DATA(fill), item_size(work.dtype))
@@ -285,6 +290,9 @@ cdef States new_states(
 @cython.freelist(4)
 cdef class States:
     """One dense table of states for each reducer of an Aggregation. For one thread at a time."""
+
+    def __init__(self):
+        raise TypeError("States come from states_for or Aggregation.from_arrays")
 
     @property
     def shape(self):

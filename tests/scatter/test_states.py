@@ -7,8 +7,11 @@ import pytest
 
 import ctensor as ct
 from ctensor._indexed.aggregate import aggregation_of, fold, states_for
+from ctensor._indexed.casting import op_of_reducer
 from ctensor._indexed.ops import OPS
-from ctensor._indexed.request import parse
+from ctensor._indexed.request import Request, implied_size, parse
+from ctensor._indexed.scatter import narrowed
+from ctensor._indexed.states import States
 from tests.scatter.oracle import small_numbers
 from tests.support import assert_same
 
@@ -90,6 +93,14 @@ def test_options_that_compare_equal_keep_their_own_meaning():
         ct.aggregate([0], min_count=1.0)
 
 
+@pytest.mark.parametrize("option", ["fill_value", "ddof", "min_count"])
+def test_an_option_that_contains_itself_is_refused(option):
+    endless = []
+    endless.append(endless)
+    with pytest.raises(TypeError, match=option):
+        ct.aggregate([0], **{option: endless})
+
+
 @pytest.mark.parametrize("shape", [(2, 700, 1), (3, 50, 23), (1, 3, 40_000)], ids=str)
 def test_each_cell_finds_the_count_of_its_bin_across_blocks(rng, device, shape):
     _, bins, _ = shape
@@ -102,3 +113,69 @@ def test_each_cell_finds_the_count_of_its_bin_across_blocks(rng, device, shape):
     values = ct.tensor(values, device=device)
     found = ct.aggregate(labels, values, ("mean", "count"), axis=1, size=bins, fill_value=(-1, 0))
     assert_same(found, (means, counts))
+
+
+# Every op of `scatter_into` has its cell as its state, so these tests borrow other reducers.
+BORROWED = [
+    ("mean", "f8", lambda members: sum(members) / len(members)),
+    ("mean", "c16", lambda members: sum(members) / len(members)),
+    ("argmax", "i8", max),
+    ("last", "i8", lambda members: members[-1]),
+]
+
+
+def reduced_with_cells(start, labels, values, wanted, reduce):
+    expected = start.copy()
+    for label, column in np.ndindex(labels.max() + 1, start.shape[1]):
+        members = values[(labels == label) & wanted[:, column], column]
+        if len(members):
+            expected[label, column] = reduce([start[label, column], *members])
+    return expected
+
+
+@pytest.mark.parametrize("bins", [BINS, 1000], ids=["whole table", "named slices"])
+@pytest.mark.parametrize(("reducer", "dtype", "reduce"), BORROWED)
+def test_a_scatter_starts_states_from_its_cells(rng, device, bins, reducer, dtype, reduce):
+    labels, wanted = rng.integers(0, BINS - 1, 12), rng.random((12, 3)) < 0.7
+    start, values = (rng.integers(-9, 9, (rows, 3)).astype(dtype) for rows in (bins, 12))
+    start[BINS - 1] = -0.0  # a mean would make it 0.0, if cells without updates were written
+    expected = reduced_with_cells(start, labels, values, wanted, reduce)
+    values, op = ct.tensor(values, device=device), op_of_reducer(reducer)
+    for index in labels, ct.Plan(labels, bins).to(device):
+        targets = [ct.tensor(start, device=device), ct.tensor(start.T.copy(), device=device).T]
+        if not values.is_cuda:
+            targets.append(start.astype(start.dtype.newbyteorder()))
+        for target in targets:
+            ct.scatter_into(target, index, values, op, where=wanted)
+            found = ct.asarray(target).cpu().numpy()
+            np.testing.assert_allclose(found, expected, 1e-15)
+            assert found[BINS - 1 :].tobytes() == start[BINS - 1 :].tobytes()
+
+
+def test_a_scatter_through_states_is_refused_whole_and_reports_overflow():
+    target, op = np.array([1e308, 2.0]), op_of_reducer("mean")
+    with pytest.raises(IndexError):
+        ct.scatter_into(target, [1, 2], 4.0, op)
+    assert target.tolist() == [1e308, 2.0]
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        ct.scatter_into(target, [0, 1], [1e308, 4.0], op)
+    assert target.tolist() == [np.inf, 3.0]
+
+
+def test_a_missing_or_blank_request_or_states_is_an_error():
+    request = request_for("cpu", [0], [1.0])
+    states = filled(request, ("sum",))
+    for function, *arguments in [
+        (aggregation_of, None, "sum", None, None, False, 0, 0, None),
+        (states_for, None, states.aggregation),
+        (states_for, request, None),
+        (fold, None, states),
+        (fold, request, None),
+        (narrowed, np.zeros(1), None),
+        (implied_size, None),
+    ]:
+        with pytest.raises(AttributeError, match="NoneType"):
+            function(*arguments)
+    for kind in Request, States:
+        with pytest.raises(TypeError, match="from"):
+            kind()
