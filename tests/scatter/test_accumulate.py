@@ -108,7 +108,7 @@ def test_the_threads_may_choose_the_method_but_not_the_bits(rng, threads, width,
         assert_same(ct.accumulate(labels, values, size=5000, mode="drop"), expected, bits=True)
 
 
-@pytest.mark.parametrize("width", [2, 3, 11, 12, 65])
+@pytest.mark.parametrize("width", [2, 3, 11, 12, 65, 513])
 @pytest.mark.parametrize("dtype", ["float64", "float32", "bool"])
 @pytest.mark.parametrize("op", ["sum", "max"])
 def test_rows_of_any_width_and_stride(rng, force, width, dtype, op):
@@ -150,6 +150,7 @@ def test_bits_depend_on_neither_threads_nor_a_plan(rng, threads, name):
         ((3, 40, 2), 5),
         ((2, 70, 130), 5),
         ((2, 70, 130), 900),
+        ((1, 600, 515), 2),
         ((1, 9000, 17), 2),
         ((2, 9000, 17), 900),
     ],

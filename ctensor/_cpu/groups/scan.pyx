@@ -65,7 +65,7 @@ cdef enum:
 
 # These decide where sums of floats are cut, and so their rounding.
 cdef enum:
-    STRIP_COLUMNS = 64
+    STRIP_COLUMNS = 512    # at most BLOCK; short pieces of rows are slow to fetch
     PART_VALUES = 1 << 16  # at least, in a lane or a piece
     MOST_LANES = 64        # over all the strips
     WANTED_LANES = 16      # worth tables so large that a lane has only two updates for each bin
