@@ -14,6 +14,8 @@ from buildtools import cuda
 # The one module that contains a parallel loop.
 OPENMP_MODULE = "ctensor._core.threads"
 OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
+# On x86, GCC otherwise clears a new object's View with `rep stos`, which takes 30 ns to start.
+CALL_MEMSET = "-mstringop-strategy=libcall"
 
 
 class BuildExtensions(build_ext):
@@ -40,8 +42,11 @@ class BuildExtensions(build_ext):
         if not openmp:
             print("ctensor: building without OpenMP; kernels will use C++ threads", file=sys.stderr)
         profile = ["-DCT_PROFILE=1"] if os.environ.get("CTENSOR_PROFILE") == "1" else []
+        can_call_memset = not msvc and self.accepts(CALL_MEMSET)
         for module in self.extensions:
             module.extra_compile_args = self.compile_flags(msvc, module.name)
+            if can_call_memset and module.name.split(".")[1] in ("_core", "_array", "_indexed"):
+                module.extra_compile_args.append(CALL_MEMSET)
             if module.name == OPENMP_MODULE:
                 module.extra_compile_args += openmp + profile
                 module.extra_link_args = [] if msvc else [*openmp, "-pthread"]
@@ -69,6 +74,16 @@ class BuildExtensions(build_ext):
         if module == "ctensor._cpu.grid.points":
             flags.append("-fno-trapping-math")  # changes no value, and lets GCC vectorise `floor`
         return flags
+
+    def accepts(self, flag: str) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "optional_flag.cpp")
+            probe.write_text("int main() {}\n", encoding="utf-8")
+            try:
+                self.compiler.compile([str(probe)], folder, extra_postargs=["-Werror", flag])
+            except CompileError:
+                return False
+        return True
 
     def openmp_flags(self, msvc: bool) -> list[str]:
         """The flags that enable OpenMP, or none. CTENSOR_OPENMP=1 demands it and 0 omits it."""
