@@ -48,6 +48,7 @@ from ctensor._indexed.ops import promoted
 cnp.import_array()
 
 cdef Backend host_backend = backend_for(None)
+cdef object largest_label = host_backend.largest_label
 cdef object NO_VALUES = float("nan")  # this very object says that only the index is read
 
 
@@ -240,18 +241,23 @@ cdef class Request:
         if self.source is None:
             return None
         count = self.values.layout.shape[self.axis]
-        cdef Indexer source = read_index(
-            stretched(self.source, self.index._shape), RAISE, self.backend, True
-        )
-        rows = locate_checked(self, source, (count,))
-        return shaped(rows if count else source.locate((1,), True, False), -1)
+        rows = source_index(self).locate((count,), False, False)
+        if rows is None:
+            self.source = private_copy(self.source)
+            self.require_valid()
+            rows = source_index(self).locate((max(count, 1),), True, False)
+        return shaped(rows, -1)
 
     def labels(self):
         """Each update's bin, as a vector that must not be written to.
 
         It is -1 where the label is dropped or masked, or is invalid and `where` skips its update.
         """
-        labels = locate_checked(self, self.index, self.sizes)
+        labels = self.index.locate(self.sizes, False, False)
+        if labels is None:
+            self.index = self.index.with_arrays(tuple([private_copy(x) for x in self.index.arrays]))
+            self.require_valid()
+            labels = self.index.locate(self.sizes, True, False)
         if self.foreign is not None and self.foreign.labelled is not None:
             labels = call(np.where, mask_on(self.foreign.labelled, self.backend), labels, -1)
         return shaped(labels, -1)
@@ -294,9 +300,10 @@ cdef Request for_groups(
     if not all_plain(index, values, source, weights, where):
         request.foreign = ForeignOperands(index, values, source, weights, where, True)
         index, values, source, weights, where = request.foreign.data
-    cdef Backend backend = with_gpu_of(weights, with_gpu_of(values, host_backend))
-    backend = with_gpu_of(where, with_gpu_of(source, backend))
-    request.backend = with_gpu_of(targets, with_gpu_of(index, backend))
+    if targets is None and all_arrays(index, values, source, weights, where):
+        request.backend = host_backend
+    else:
+        request.backend = backend_of((values, weights, source, where, index, targets), 2)
     request.summation = read_summation(summation)
     set_index(request, index, source, mode, False)
     request.values = operand_on(values, request.backend)
@@ -340,7 +347,7 @@ def parse_index(index, size, source, mode):
 
 def device_of(*operands):
     """The GPU that some operand is on, or else the CPU."""
-    return with_gpu_of(operands, host_backend).device
+    return backend_of(operands, 1).device
 
 
 def operand(data, device):
@@ -348,19 +355,31 @@ def operand(data, device):
     return operand_on(data, backend_for(device))
 
 
-cdef inline Backend with_gpu_of(object operand, Backend backend):
-    """`backend` if that is a GPU's, and otherwise that of `operand` or of a tuple's items."""
-    if operand is None or cnp.PyArray_CheckExact(operand) or not backend.is_host:
-        return backend
-    if isinstance(operand, TensorBase):
-        return steady(<TensorBase> operand).memory.backend
-    if isinstance(operand, Indexer):
-        operand = (<Indexer> operand).arrays
-    if isinstance(operand, tuple):
-        for item in <tuple> operand:
-            if not isinstance(item, tuple):
-                backend = with_gpu_of(item, backend)
+cdef Backend backend_of(tuple operands, int depth):
+    """That of the first operand on a GPU, in tuples nested up to `depth` deep; or the CPU's."""
+    cdef Backend backend = host_backend
+    for operand in operands:
+        if isinstance(operand, TensorBase):
+            backend = steady(<TensorBase> operand).memory.backend
+        elif isinstance(operand, Indexer):
+            backend = backend_of((<Indexer> operand).arrays or (), 1)
+        elif isinstance(operand, tuple) and depth > 1:
+            backend = backend_of(tuple(operand), depth - 1)
+        if not backend.is_host:
+            break
     return backend
+
+
+cdef inline bint is_array_or_none(object operand) noexcept:
+    return operand is None or cnp.PyArray_CheckExact(operand)
+
+
+cdef inline bint all_arrays(index, values, source, weights, where) noexcept:
+    """Whether each is an ndarray or None, and so is on the CPU."""
+    return (
+        is_array_or_none(index) and is_array_or_none(values) and is_array_or_none(source)
+        and is_array_or_none(weights) and is_array_or_none(where)
+    )
 
 
 cdef bint is_plain_object(object operand) except -1:
@@ -474,7 +493,7 @@ cpdef object implied_size(TensorBase labels):
     if labels.memory.backend.is_host and labels.layout.dtype in (INT32, INT64) and (
         is_dense(&labels.layout, False) or is_dense(&labels.layout, True)
     ):
-        return labels.memory.backend.largest_label(labels) + 1
+        return largest_label(labels) + 1
     return max(int(call(np.max, labels)) + 1, 0)
 
 
@@ -503,15 +522,13 @@ cdef int lay_out_table(Request request, int covered) except -1:
     return 0
 
 
-cdef TensorBase locate_checked(Request request, Indexer index, tuple sizes):
-    """Locate the request's index or source, in which only skipped updates may be invalid."""
-    cdef TensorBase found = index.locate(sizes, False, False)
-    if found is not None:
-        return found
-    request.require_valid()
-    if request.where is None and 0 not in sizes and 0 not in index._shape:
-        raise bounds.changed_index_error()
-    return index.locate(sizes, True, False)
+cdef Indexer source_index(Request request):
+    return read_index(stretched(request.source, request.index._shape), RAISE, request.backend, True)
+
+
+cdef TensorBase private_copy(TensorBase labels):
+    """Labels that no other thread can rewrite between their check and their use."""
+    return duplicate(labels, labels.layout.dtype, labels.memory.backend)
 
 
 cdef inline bint run_kernel(Request request, const Access* access, const Scatter* work) except -1:

@@ -78,6 +78,15 @@ def test_labels_rewritten_meanwhile_are_counted_once_or_refused(count):
                 assert count(index, 8).sum() == len(index)
 
 
+def test_labels_rewritten_meanwhile_beside_a_mask_are_not_dropped():
+    with rewritten_index(100_000) as index:
+        wanted = np.arange(len(index)) > 0
+        source = np.ma.array(np.zeros_like(index), mask=~wanted)
+        for _ in range(20):
+            with contextlib.suppress(IndexError):
+                assert ct.Plan(index, 8, source=source).counts.sum() == wanted.sum()
+
+
 def test_keys_rewritten_meanwhile_each_get_one_bin():
     with rewritten_index(100_000) as keys:
         for _ in range(20):
