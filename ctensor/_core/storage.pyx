@@ -31,6 +31,7 @@ cdef extern from "Python.h":
 
 cdef dict openers = {}
 cdef dict backends = {}
+cdef Backend host_backend = None
 cdef Storage EMPTY = None
 
 # Memory that went back and forth between libraries has a chain of owners. Releasing them one inside
@@ -138,8 +139,10 @@ def register_backend(kind, opener):
 
 cpdef Backend backend_for(object device):
     """The Backend of anything that names a device. None is the CPU."""
+    if device is None or device is CPU:  # hashing a device runs Python code
+        return host_backend
     if type(device) is not Device:  # parsing its name again would take a microsecond
-        device = CPU if device is None else Device(device)
+        device = Device(device)
     backend = backends.get(device)
     if backend is None:
         if device.type not in openers:
@@ -328,6 +331,6 @@ cdef class Strided:
 
 def register_host(Backend backend):
     """Install the CPU's backend, which must come before any tensor."""
-    global EMPTY
-    backends[CPU] = backend
+    global EMPTY, host_backend
+    host_backend = backends[CPU] = backend
     EMPTY = backend.allocate(0, code_of(as_dtype(np.float64)), False)

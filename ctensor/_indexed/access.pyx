@@ -4,6 +4,7 @@ The steps are `begin`, an `attach_` for each operand, and `finish`.
 """
 
 cimport numpy as cnp
+from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport int64_t, uint64_t
 
 from ctensor._array.convert cimport duplicate, require_device, snapshot
@@ -87,22 +88,27 @@ def as_index(index, what="index", device=None):
 cdef int broadcast_indices(tuple indices, View* common) except -1:
     """Give `common` the shape to which the indices broadcast."""
     cdef const View* view
-    cdef int d, at
-    common.ndim = 0
-    for index in indices:
-        common.ndim = max(common.ndim, (<TensorBase> index).layout.ndim)
-    for d in range(common.ndim):
-        common.shape[d] = 1
-    for index in indices:
-        view = &(<TensorBase> index).layout
-        for d in range(view.ndim):
-            at = common.ndim - view.ndim + d
-            if common.shape[at] == 1:
-                common.shape[at] = view.shape[d]
-            elif view.shape[d] != 1 and view.shape[d] != common.shape[at]:
+    cdef int count = len(indices), ndim = 0, back, k
+    cdef int64_t extent, own
+    for k in range(count):
+        ndim = max(ndim, layout_of(indices, k).ndim)
+    for back in range(1, ndim + 1):
+        extent = 1
+        for k in range(count):
+            view = layout_of(indices, k)
+            own = view.shape[view.ndim - back] if back <= view.ndim else 1
+            if extent == 1:
+                extent = own
+            elif own != 1 and own != extent:
                 shapes = " ".join([str(index.shape) for index in indices])
                 raise IndexError(f"shape mismatch: indices of shapes {shapes} do not broadcast")
+        common.shape[ndim - back] = extent
+    common.ndim = ndim
     return 0
+
+
+cdef inline const View* layout_of(tuple tensors, int k) noexcept:
+    return &(<TensorBase> PyTuple_GET_ITEM(tensors, k)).layout
 
 
 cdef int begin(

@@ -66,36 +66,17 @@ def aggregate(
         targets and without_leading_axes(targets, ops, q),
     )
     out_dtypes = targets and check_targets(request, targets, ops, q)
-    if q is None and not has_order_statistic(ops):
-        op = op if is_single else ops
-        results = folded(request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes)
-    else:
+    if q is not None or has_order_statistic(ops):
         results = with_order_statistics(
             request, ops, dtype, fill_value, skipna, ddof, min_count, out_dtypes, q
         )
+        return deliver(request, results, outs, None if is_single else ops)
 
-    if outs is not None:
-        results = deliver_each(results, outs)
-    if request.errors & NPY_FPE_OVERFLOW:
-        report_overflow(b"aggregate")
-    return results[0] if is_single else named_results(ops, *results)
-
-
-cdef list folded(Request request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes):
-    """The results of ops that have a reducer. Any overflow is left in `request.errors`."""
     cdef Aggregation aggregation = aggregation_of(
-        request, op, dtype, fill_value, skipna, ddof, min_count, out_dtypes
+        request, op if is_single else ops, dtype, fill_value, skipna, ddof, min_count, out_dtypes
     )
-    cdef int after = request.axis + len(request.sizes)
-    aggregation = aggregation.for_rows(
-        product(request.table.shape, request.axis),
-        product(request.table.shape + after, request.table.ndim - after),
-        request.is_masked_by_element(),
-    )
-    cdef States states = fold(request, states_for(request, aggregation))
-    cdef list results = states.finalize()
-    request.errors = NPY_FPE_OVERFLOW if states.overflowed else 0
-    return results
+    cdef States states = fold(request, fastest_states(request, aggregation))
+    return deliver(request, finalize(request, states), outs, None if is_single else ops)
 
 
 @cython.nonecheck(True)
@@ -118,6 +99,17 @@ cpdef States states_for(Request request, Aggregation aggregation):
     return new_states(aggregation, request.backend, &request.table, request.axis, after_ndim)
 
 
+cdef States fastest_states(Request request, Aggregation aggregation):
+    """As `states_for`, with the reducers that suit the shape of the updates."""
+    cdef int after = request.axis + len(request.sizes)
+    aggregation = aggregation.for_rows(
+        product(request.table.shape, request.axis),
+        product(request.table.shape + after, request.table.ndim - after),
+        request.is_masked_by_element(),
+    )
+    return states_for(request, aggregation)
+
+
 @cython.nonecheck(True)
 cpdef States fold(Request request, States states):
     """Apply the request's updates to `states`, after any that they hold, and return them.
@@ -136,6 +128,22 @@ cpdef States fold(Request request, States states):
     if states.bin_counts is not None:
         fold(request.for_counting(), states.bin_counts)
     return states
+
+
+cdef list finalize(Request request, States states):
+    """The results. Any overflow is left in `request.errors`, for `deliver` to report."""
+    cdef list results = states.finalize()
+    request.errors = NPY_FPE_OVERFLOW if states.overflowed else 0
+    return results
+
+
+cdef object deliver(Request request, list results, tuple outs, tuple names):
+    """Write the results to `outs`. Return them as a named tuple or, without `names`, the one."""
+    if outs is not None:
+        results = list(deliver_each(results, outs))
+    if request.errors & NPY_FPE_OVERFLOW:
+        report_overflow(b"aggregate")
+    return results[0] if names is None else named_results(names, *results)
 
 
 cdef inline bint has_order_statistic(tuple ops) except -1:
@@ -166,8 +174,9 @@ cdef list with_order_statistics(
     results = dict(zip(names, found))
     if len(names) < len(ops):
         names, dtypes, fills, stored = zip(*[each for each in options if each[0] in OPS])
-        found = folded(request, names, dtypes, fills, skipna, ddof, min_count, stored)
-        results.update(zip(names, found))
+        aggregation = aggregation_of(request, names, dtypes, fills, skipna, ddof, min_count, stored)
+        states = fold(request, fastest_states(request, aggregation))
+        results.update(zip(names, finalize(request, states)))
     request.errors |= NPY_FPE_OVERFLOW if conversion.overflowed else 0
     return [results[op] for op in ops]
 

@@ -387,10 +387,11 @@ cdef class States:
         else:
             result = allocate(self.backend, &self.layout, False, False)
         work.out = result.layout.data
-        watch_overflow()
+        if not output.in_place:  # a result with its state's dtype cannot overflow
+            watch_overflow()
         if self.cells and not self.backend.finalize(&work):
             raise ValueError(f"the weights of {output.statistic.op} cannot be negative")
-        self.overflowed |= has_overflowed() and self.backend.is_host
+        self.overflowed |= not output.in_place and has_overflowed() and self.backend.is_host
         for dtype in output.casts:
             with Deferred() as errors:
                 result = duplicate(result, code_of(dtype), self.backend)

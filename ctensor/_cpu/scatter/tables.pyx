@@ -27,6 +27,9 @@ cdef extern from "ctensor/host/tables.h" namespace "ct::tables" nogil:
 
 cdef enum:
     TASK_CELLS = 32 * BLOCK
+    STEP = 512  # cells that are finalized together, through buffers on the stack
+
+cdef int64_t NO_COUNTS[<int> STEP]  # zeros, for results that do not depend on a count
 
 
 @cython.final
@@ -68,49 +71,49 @@ cdef int merge_states(int reducer, char* states, int64_t count, const char* late
 
 
 @cython.final
-@cython.freelist(4)
 cdef class Finisher:
     cdef const Finalize* work
     cdef bint refused
 
-    cdef void finalize(self, Part part, Workspace space) noexcept nogil:
+    cdef void finalize(self, Part part, Workspace _space) noexcept nogil:
         cdef int64_t first = part.first
         while first < part.last:
-            if finalize_block(self.work, first, min(part.last - first, BLOCK), space):
+            if finalize_block(self.work, first, min(part.last - first, STEP)):
                 self.refused = True
-            first += BLOCK
+            first += STEP
 
 
 cdef bint finalize_states(const Finalize* work) except -1:
+    if work.cells <= STEP:  # letting go of the GIL would cost as much as the work
+        return not finalize_block(work, 0, work.cells)
     cdef Finisher kernel = Finisher.__new__(Finisher)
     cdef Workers workers = workers_for(work.cells)
     kernel.work = work
-    if work.cells <= BLOCK:  # letting go of the GIL would cost as much as the work
-        kernel.finalize(Part(0, 0, work.cells), workers.own)
-    else:
-        with nogil:
-            workers.chunks(<Task> Finisher.finalize, kernel, work.cells, TASK_CELLS)
+    with nogil:
+        workers.chunks(<Task> Finisher.finalize, kernel, work.cells, TASK_CELLS)
     return not kernel.refused
 
 
-cdef bint finalize_block(
-    const Finalize* work, int64_t first, int64_t count, Workspace space
-) noexcept nogil:
+cdef bint finalize_block(const Finalize* work, int64_t first, int64_t count) noexcept nogil:
     """Count, finalize, convert and fill. Returns whether some state had a negative weight."""
     cdef const TableLoops* loops = &TABLE_LOOPS[work.reducer]
     cdef const char* states = work.states + first * REDUCERS[work.reducer].state_size
     cdef char* out = work.out + first * item_size(work.dtype)
-    cdef int64_t* counts = &space.places[0]
+    cdef int64_t found[<int> STEP]
+    cdef int64_t* counts = NO_COUNTS
+    cdef double unconverted[2 * <int> STEP]  # room for any dtype
     cdef bint fills = False, refused = False
+    if work.count_result >= 0 or work.counts != NULL:
+        counts = found
     if work.count_result >= 0:
-        loops.finalize[work.count_result](states, count, counts, 0, 0, <char*> counts)
+        loops.finalize[work.count_result](states, count, NO_COUNTS, 0, 0, <char*> counts)
         fills = has_fewer(counts, count, work.min_count)
     elif work.counts != NULL:
-        fills = read_counts(work, first, count, space.places)
+        fills = read_counts(work, first, count, counts)
     if work.states == NULL:
         states = <char*> counts
 
-    cdef char* results = out if work.dtype == work.result_dtype else <char*> &space.values[0]
+    cdef char* results = out if work.dtype == work.result_dtype else <char*> unconverted
     if results != states or work.result != ValueResult or not REDUCERS[work.reducer].in_cell:
         refused = loops.finalize[work.result](
             states, count, counts, work.min_count if fills else 0, work.ddof, results
@@ -118,7 +121,7 @@ cdef bint finalize_block(
     if results != out:
         convert_items(Items(results, work.result_dtype, 1, NULL), count, work.dtype, out, 1)
     if fills:
-        fill_cells(work, space.places, count, out)
+        fill_cells(work, counts, count, out)
     return refused
 
 
@@ -130,7 +133,7 @@ cdef inline bint has_fewer(const int64_t* counts, int64_t count, int64_t least) 
 
 
 cdef bint read_counts(
-    const Finalize* work, int64_t first, int64_t count, int64_t[::1] counts
+    const Finalize* work, int64_t first, int64_t count, int64_t* counts
 ) noexcept nogil:
     """Give each cell the count of its bin. Returns whether one is below `min_count`."""
     cdef int64_t row = work.row, bin = first // row % work.bins, left = row - first % row
@@ -153,7 +156,7 @@ cdef bint read_counts(
 
 
 cdef void fill_cells(
-    const Finalize* work, const int64_t[::1] counts, int64_t count, char* out
+    const Finalize* work, const int64_t* counts, int64_t count, char* out
 ) noexcept nogil:
     cdef int64_t size = item_size(work.dtype), least = work.min_count, k
     for k in range(count):

@@ -182,19 +182,20 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     same_labels(x, weights)
     data, visible = unmask(x, nulls=True)
     labels = as_numbers(data)
-    if labels.ndim != 1:
-        raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")
+    shape = labels.shape
+    if len(shape) != 1:
+        raise ValueError(f"bincount needs a 1-D tensor, not one of shape {shape}")
     size = operator.index(minlength)
     if size < 0:
         raise ValueError(f"minlength must not be negative, but is {size}")
     size = max(size, implied_size(labels if visible is None else labels[visible]))
-    if weights is None or len(labels) == 0:
+    if weights is None or shape == (0,):
         counts = new(size, np.int64, labels.device, zeroed=True)
         scatter(counts, (labels,), 0, 0, 1, "sum", mode=STRICT, where=visible)
         return counts
     values = as_operand(weights)
-    if shape_of(values) != labels.shape:
-        raise ValueError(f"weights has shape {shape_of(values)}, but x has {labels.shape}")
+    if shape_of(values) != shape:
+        raise ValueError(f"weights has shape {shape_of(values)}, but x has {shape}")
     sums = new(size, np.float64, device_of(values), zeroed=True)
     scatter(sums, (labels,), 0, 0, values, "sum", mode=STRICT, summation="serial", where=visible)
     return sums

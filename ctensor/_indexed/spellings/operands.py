@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Written = TypeVar("Written", bound=Target)  # changed in place, and returned
 
 ARRAYS = (TensorBase, np.ndarray)
+SEQUENCES = (list, tuple)
 
 
 def destination(target: Target) -> Any:
@@ -93,7 +94,7 @@ def keeping_labels(convert: Callable[[Any], Any], operand: ArrayLike) -> Any:
 
 
 def shape_of(operand: Any) -> tuple[int, ...]:
-    return np.shape(operand) if isinstance(operand, list | tuple) else getattr(operand, "shape", ())
+    return np.shape(operand) if isinstance(operand, SEQUENCES) else getattr(operand, "shape", ())
 
 
 def flat(tensor: Tensor) -> Tensor:
