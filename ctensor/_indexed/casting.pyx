@@ -1,6 +1,7 @@
 """A scatter's dtype rules: which values a target accepts, and which reducer combines them."""
 
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 
 from ctensor._array.convert cimport cast_for_assignment, duplicate, require_device, snapshot
 from ctensor._array.tensor cimport TensorBase
@@ -103,7 +104,7 @@ cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
     cdef int dtype = target.layout.dtype
     cdef Backend backend = target.memory.backend
     cdef TensorBase values
-    if isinstance(data, (int, list, tuple)):
+    if isinstance(data, (list, tuple)) or isinstance(data, int) and not fits_int64(data):
         staged = as_array(data)
         if staged.size == 0:
             staged = staged.astype(dtype_of(dtype))
@@ -122,6 +123,12 @@ cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
     if values.layout.dtype != dtype and BFLOAT16 in (values.layout.dtype, dtype):
         return converted(values, dtype)
     return values
+
+
+cdef inline bint fits_int64(object number) except -1:
+    cdef int overflows
+    PyLong_AsLongLongAndOverflow(number, &overflows)
+    return not overflows
 
 
 cdef TensorBase assigned_values(object data, TensorBase target):
