@@ -1,5 +1,6 @@
 import pickle
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -289,3 +290,27 @@ def test_states_take_updates_in_batches(rng, row, count):
     whole = ct.aggregate(index, values, ops, size=7)
     for found, expected in zip(states.finalize(), whole, strict=True):
         assert_same(found, expected.numpy())
+
+
+def test_a_call_lets_go_of_its_operands():
+    index, values, target = np.array([0, 1]), np.ones(2), np.zeros(2)
+    values.flags.writeable = False
+    watched = [weakref.ref(array) for array in (index, values, target)]
+    ct.aggregate(index, values)
+    ct.scatter_into(target, index, values)
+    del index, values, target
+    assert [reference() for reference in watched] == [None] * 3
+    later = [ct.from_numpy(np.zeros(3, np.int8)) for _ in range(8)]
+    for tensor in later:
+        tensor[...] = 1
+        assert tensor.storage().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("keep", [lambda tensor: tensor, lambda tensor: tensor[:]])
+def test_an_operand_outlives_its_request(keep):
+    index, values = np.array([0, 1]), np.array([5.0, 6.0])
+    request = parse(index, values)
+    kept = keep(request.values)
+    del request
+    ct.aggregate(index, -values)
+    assert kept.tolist() == kept.storage().tolist() == [5, 6]
