@@ -23,6 +23,7 @@ OLD_MODULES = {
         _ops.structure.joining _ops.structure.matrices _ops.structure.memory _ops.structure.methods
         _ops.structure.printing _ops.structure.reshaping _ops.structure.sampling
         _ops.structure.sources _ops.structure.splitting _ops.structure.typed
+        _base.convert _base.plan _ops.scatter.bins _ops.scatter.sizes
     """,
     "ctensor.dask": "_graph",
     "ctensor.io": "_api _errors _nesting",
@@ -44,6 +45,11 @@ OLD_NAMES = {
         "numpy_method": "Generator.__getattr__",
         "sort_in_place": "Tensor.sort",
         "split_by_size": "Tensor.split",
+        # cloudpickle stored the code of `Plan._restore` with each Plan, and that code calls these.
+        "copy_of": "_array.convert.copy_of",
+        "device_of": "_indexed.request.device_of",
+        "locate": "_indexed.plan.stored_labels",
+        "read_sizes": "_indexed.indexer.read_sizes",
     },
     "ctensor.sparse": dict.fromkeys(("SparseBase", "SparseTensor"), "CSRTensor.__base__"),
 }  # fmt: skip

@@ -289,8 +289,7 @@ class Plan(PlanBase):
         if version != PICKLE_VERSION:
             raise ValueError(f"this Plan has format {version}; it needs a newer ctensor")
         sizes = read_sizes(sizes, len(modes))
-        request, _ = parse_index(as_index(labels), math.prod(sizes), None, "drop")
-        labels = shaped(request.labels(), request.index_shape)
+        labels = stored_labels([labels], math.prod(sizes))
         plan = cls._from_labels(labels, sizes, tuple(modes), source)
         object.__setattr__(plan, "_keys", None if keys is None else copy_of(keys))
         return plan
@@ -340,3 +339,9 @@ def private_source(source: object, labels: Tensor) -> tuple[Tensor, int]:
     return (
         private if private.dtype == narrowest(span) else copy_of(private, narrowest(span))
     ), span
+
+
+def stored_labels(indices: list[Any], bins: int, *_: object) -> Tensor:
+    """A pickle's labels, with -1 for those outside the bins. The arguments are a stored format."""
+    request, _source = parse_index(as_index(indices[0]), bins, None, "drop")
+    return shaped(request.labels(), request.index_shape)

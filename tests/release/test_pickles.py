@@ -50,6 +50,15 @@ def test_plans(loaded, name, sums):
     assert repr(plan.keys) == repr(fresh.keys)
 
 
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the fixture holds bytecode")
+def test_plans_that_cloudpickle_stored():
+    pytest.importorskip("cloudpickle")
+    plans = pickle.loads((samples.FIXTURES / "plans-0.2-python-3.11.cloudpickle").read_bytes())
+    sums = [ct.aggregate(plan, [1, 10, 100, 1000]).tolist() for plan in plans]
+    assert sums == [[10, 1000, 101], [10, 0, 101], [10, 1000, 101]]
+    assert plans[2].keys.tolist() == [10, 20, 30]
+
+
 @pytest.mark.parametrize("name", STORED["0.1"]["errors"])
 def test_errors(loaded, name):
     error = loaded("errors", name)
