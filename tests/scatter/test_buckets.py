@@ -19,6 +19,7 @@ ROWS, ROW_UPDATES = 66_000, 200_001
 def scratch_between(least, most):
     """The scratch shows that buckets were used, and that they kept to their documented size."""
     release_scratch()
+    ct.take(np.zeros(1, np.uint8), np.zeros(1 << 23, np.uint8))  # gives each thread its Workspace
     tracemalloc.start()
     try:
         yield

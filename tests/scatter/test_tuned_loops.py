@@ -130,3 +130,37 @@ def test_an_element_wise_index_in_short_rows(rng, threads, axis, labels, dtype):
     index[-1, -1] = table.shape[axis]
     with pytest.raises(IndexError, match=r"position \(30010, 4\)"):
         ct.gather(table, axis, index)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i4", "f4", "f8"])
+def test_short_rows_serve_every_reducer(rng, threads, dtype):
+    index = rng.integers(0, 6, (30_011, 5))
+    key = (np.arange(len(index))[:, None], index)
+    threads(3)
+    ufuncs = {"sum": np.add, "prod": np.multiply, "amin": np.minimum, "amax": np.maximum}
+    for op, ufunc in ufuncs.items():
+        table = (rng.random((len(index), 6)) * 3).astype(dtype)
+        values, expected = (rng.random((len(index), 10)) * 3).astype(dtype), table.copy()
+        for given in (values[:, :5], values[:, ::-2]):
+            ufunc.at(expected, key, given)
+            table = ct.scatter_reduce(table, 1, index, given, op)
+            assert_same(table, expected, bits=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_taking_rows_that_move_as_one_item(rng, dtype):
+    table = rng.integers(0, 99, (50, 19)).astype(dtype)
+    index = rng.integers(-50, 50, 1003)
+    for width in (2, 4, 8, 16):
+        for rows in (table[:, 1 : 1 + width], table[::-1, :width], table[:, width:0:-1]):
+            assert_same(ct.take(rows, index, axis=0), rows[index])
+
+
+def test_the_largest_label_among_negative_and_wide_ones(rng):
+    for place in (0, 15, 4096, 9000, 9002):
+        index = rng.integers(0, 5, 9003)
+        index[place], index[5000] = 9, -1
+        assert len(ct.aggregate(index, mode="drop")) == 10
+        index[5000], index[place] = 0, 2**62 + 3
+        with pytest.raises((MemoryError, ValueError)):
+            ct.aggregate(index)

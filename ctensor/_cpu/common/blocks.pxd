@@ -48,8 +48,9 @@ cdef struct BlockReader:
     bint as_runs                  # it finds the places from the Plan's offsets itself
     const char* sorted_weights    # the weights in that order, or NULL
 
+cdef bint has_short_rows(const Access* access, int64_t cell_bytes) noexcept nogil
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil
-cdef void put_abreast(const Access* access, Slices* slices, int64_t tile) noexcept nogil
+cdef void take_columns(const Access* access, Slices* slices, int64_t tile) noexcept nogil
 cdef void join_heads(const Access* access, Slices* slices, int64_t widest_tile) noexcept nogil
 cdef Slice slice_at(const Access* access, const Slices* slices, int64_t number) noexcept nogil
 cdef int64_t narrow_access(Access* access, int axis, int64_t start, int64_t stop) noexcept nogil

@@ -6,7 +6,9 @@ places first, so that index dtypes, modes and masks do not multiply the innermos
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ctensor._core.abi cimport INT64, Access, Grouping, Operand, item_size, offset_of, product
+from ctensor._core.abi cimport (
+    CLIP, INT32, INT64, Access, Grouping, Index, Operand, item_size, offset_of, product,
+)
 from ctensor._core.layout cimport magnitude
 from ctensor._cpu.common.load cimport Items, Span, convert_items, operand_items
 from ctensor._cpu.common.loop cimport BLOCK, GROUP
@@ -20,6 +22,25 @@ cdef enum:
     FEW_UPDATES = 16
     # With few updates, this many strided columns stay cached from one update to the next.
     STRIDED_TILE = 256
+    LONGEST_SHORT_ROW = 64
+    SHORT_ROW_REACH = 8 << 20  # bytes; a row that reaches further needs its cells prefetched
+
+
+cdef bint has_short_rows(const Access* access, int64_t cell_bytes) noexcept nogil:
+    """Whether it is `gather(x, 1, index)` on a narrow matrix, or a scatter of that form.
+
+    That takes one element-wise int32 or int64 index in rows of up to 64, which reaches no further
+    than the caches. Working out a block's places would cost more than using them, so gather and
+    scatter each have a loop that needs no blocks.
+    """
+    cdef const Index* index = &access.indices[0]
+    return (
+        access.ndim == access.update_ndim == 2 and access.shape[1] <= LONGEST_SHORT_ROW
+        and (access.table.strides[0] != 0 or access.table.strides[1] != 0)
+        and access.index_count == 1 and index.operand.dtype in (INT32, INT64)
+        and index.mode <= CLIP and index.operand.strides[1] == 1
+        and 0 < <double> index.stride * index.size * cell_bytes <= SHORT_ROW_REACH
+    )
 
 
 cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
@@ -27,13 +48,13 @@ cdef Slices slices_of(const Access* access, int64_t widest_tile) noexcept nogil:
     cdef Slices slices = Slices(1, access.ndim - access.update_ndim, 1, 1, 0, 0, 0, 0, 1)
     cdef bint tight = slices.batch_ndim and runs_tighter_than_updates(access, last)
     if tight or (slices.batch_ndim and product(access.shape, access.update_ndim) < FEW_UPDATES):
-        put_abreast(access, &slices, widest_tile if tight else min(widest_tile, STRIDED_TILE))
+        take_columns(access, &slices, widest_tile if tight else min(widest_tile, STRIDED_TILE))
     else:
         slices.count = elements_per_update(access)
     return slices
 
 
-cdef void put_abreast(const Access* access, Slices* slices, int64_t tile) noexcept nogil:
+cdef void take_columns(const Access* access, Slices* slices, int64_t tile) noexcept nogil:
     """Let the last axis supply the columns of slices that have none."""
     cdef int last = access.ndim - 1
     slices.batch_ndim -= 1

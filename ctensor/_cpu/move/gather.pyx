@@ -4,13 +4,11 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport (
-    CLIP, INT32, INT64, INVALID, Access, Index, View, item_size, product, resolve,
-)
+from ctensor._core.abi cimport INT32, INVALID, Access, Index, View, item_size, product, resolve
 from ctensor._core.layout cimport magnitude, set_dense_strides
 from ctensor._cpu.common.blocks cimport (
-    Block, BlockReader, Slice, Slices, narrow_access, next_block, report_handled, slice_at,
-    slices_of, start_reading,
+    Block, BlockReader, Slice, Slices, has_short_rows, narrow_access, next_block, report_handled,
+    slice_at, slices_of, start_reading,
 )
 from ctensor._cpu.common.items cimport Bytes1, Bytes2, Bytes4, Bytes8, Bytes16, Item
 from ctensor._cpu.common.loop cimport (
@@ -33,23 +31,26 @@ cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
     STRIP_BYTES = 4 << 20
     NARROWEST_STRIP = 128
-    LONGEST_SHORT_ROW = 64
-    NEAR_BYTES = 8 << 20    # a row that reaches further needs its cells prefetched
 
 cdef struct Layout:
     Places places
     Slices slices
+    int64_t item_bytes
     bint prefetches, streams
 
 
 cdef inline int64_t read_points(
     Layout layout, const Item* cells, const index_t* places, Block block
 ) noexcept nogil:
-    """Stops at or shortly before the first place past the table, and returns how many it read."""
+    """Stops at or shortly before the first place past the table, and returns how many it read.
+
+    An Item may be a whole row of the table's own items, so the steps count bytes.
+    """
     cdef Item group[GROUP]
-    cdef Item* out = <Item*> block.stream.data
-    cdef int64_t count = block.span.count, stride = layout.places.stride, start = 0, k
-    cdef int64_t step = stride * <int64_t> sizeof(Item)
+    cdef char* out = <char*> block.stream.data
+    cdef int64_t count = block.span.count, start = 0, k
+    cdef int64_t step = layout.places.stride * layout.item_bytes
+    cdef int64_t out_step = block.stream.stride * layout.item_bytes
     cdef uint64_t limit = layout.places.limit, place
     if block.readable == count:  # no earlier block could look ahead into this one
         for k in range(min(count, LOOKAHEAD)):
@@ -64,15 +65,15 @@ cdef inline int64_t read_points(
             place = <int64_t> read_once(&places[start + k])
             if unlikely(place >= limit):
                 return start
-            group[k] = cells[<int64_t> place * stride]
+            group[k] = (<const Item*> (<const char*> cells + <int64_t> place * step))[0]
         for k in range(GROUP):
-            out[(start + k) * block.stream.stride] = group[k]
+            memcpy(out + (start + k) * out_step, &group[k], sizeof(Item))
         start += GROUP
     for k in range(start, count):
         place = <int64_t> read_once(&places[k])
         if unlikely(place >= limit):
             return k
-        out[k * block.stream.stride] = cells[<int64_t> place * stride]
+        memcpy(out + k * out_step, <const char*> cells + <int64_t> place * step, sizeof(Item))
     return count
 
 
@@ -122,69 +123,52 @@ cdef inline int64_t read_rows(
 
 
 cdef int64_t read_block(
-    const Layout* layout, const Item* cells, Block block, const Slice* piece
+    const Layout* layout, const Item* cells, Block block, int64_t width
 ) noexcept nogil:
+    """Each update reads `width` Items."""
     cdef const int32_t* narrow = <const int32_t*> block.places
     cdef const int64_t* wide = <const int64_t*> block.places
-    cells += layout.places.origin + piece.table_offset
-    block.stream.data += piece.stream_offset * <int64_t> sizeof(Item)
-    block.readable *= layout.prefetches
-    if piece.width == 1 and block.stream.offsets == NULL:
+    if width == 1 and block.stream.offsets == NULL:
         if block.place_size == 4:
             return read_points(layout[0], cells, narrow, block)
         return read_points(layout[0], cells, wide, block)
     if block.place_size == 4:
-        return read_rows(layout[0], cells, narrow, block, piece.width)
-    return read_rows(layout[0], cells, wide, block, piece.width)
-
-
-cdef bint has_short_rows(const Access* access) noexcept nogil:
-    """Whether it is `gather(x, 1, index)` on a narrow matrix, or the like.
-
-    That takes one element-wise int32 or int64 index in rows of up to 64, which reaches no further
-    than the caches. Working out a block's places would then cost more than using them.
-    """
-    cdef const Index* index = &access.indices[0]
-    return (
-        access.ndim == access.update_ndim == 2 and access.shape[1] <= LONGEST_SHORT_ROW
-        and (access.table.strides[0] != 0 or access.table.strides[1] != 0)
-        and access.index_count == 1 and index.operand.dtype in (INT32, INT64)
-        and index.mode <= CLIP and index.operand.strides[1] == access.stream.strides[1] == 1
-        and 0 < index.stride <= NEAR_BYTES // item_size(access.table.dtype) // index.size
-    )
+        return read_rows(layout[0], cells, narrow, block, width)
+    return read_rows(layout[0], cells, wide, block, width)
 
 
 cdef inline bint read_short_rows(
-    const Access* access, const Item* cells, const index_t* indices, int64_t first, int64_t last
+    const Access* access, const Item* cells, const index_t* indices, Part rows, int64_t stride,
+    int64_t step,
 ) noexcept nogil:
-    """False if some index was invalid."""
+    """`stride` lies between the places of a row, and `step` between its columns."""
     cdef const Index* index = &access.indices[0]
-    cdef int64_t size = index.size, stride = index.stride, step = access.table.strides[1]
-    cdef int64_t width = access.shape[1], row, at, k
-    cdef const index_t* given
-    cdef const Item* source
-    cdef Item* out
-    for row in range(first, last):
-        given = indices + row * index.operand.strides[0]
-        source = cells + row * access.table.strides[0]
-        out = <Item*> access.stream.data + row * access.stream.strides[0]
+    cdef int64_t size = index.size, width = access.shape[1], table_stride = access.table.strides[0]
+    cdef int64_t index_stride = index.operand.strides[0], out_stride = access.stream.strides[0]
+    cdef Item* out = <Item*> access.stream.data
+    cdef int64_t row, at, k
+    for row in range(rows.first, rows.last):
         for k in range(width):
-            at = read_once(given + k)
+            at = read_once(indices + row * index_stride + k)
             if unlikely(<uint64_t> at >= <uint64_t> size):
                 at = resolve(at, size, index.mode)
                 if at == INVALID:
                     return False
                 if at < 0:
                     continue
-            out[k] = source[k * step + at * stride]
+            out[row * out_stride + k] = cells[row * table_stride + k * step + at * stride]
     return True
 
 
 cdef bint read_short_rows_of(const Access* access, const Item* cells, Part rows) noexcept nogil:
+    """False if some index was invalid."""
     cdef const char* index = access.indices[0].operand.data
+    cdef int64_t stride = access.indices[0].stride, step = access.table.strides[1]
     if access.indices[0].operand.dtype == INT32:
-        return read_short_rows(access, cells, <const int32_t*> index, rows.first, rows.last)
-    return read_short_rows(access, cells, <const int64_t*> index, rows.first, rows.last)
+        return read_short_rows(access, cells, <const int32_t*> index, rows, stride, step)
+    if stride == 1 and step == 0:  # the same call, compiled for the usual layout
+        return read_short_rows(access, cells, <const int64_t*> index, rows, 1, 0)
+    return read_short_rows(access, cells, <const int64_t*> index, rows, stride, step)
 
 
 @cython.final
@@ -219,12 +203,12 @@ cdef class Gather:
                 if reader.failed:
                     self.failed = True
                     return
-                report_handled(&reader, self.read(block, &piece))
+                report_handled(&reader, self.read(block[0], &piece))
                 block = next_block(&reader, space)
 
     cdef void read_short(self, Part rows, Workspace space) noexcept nogil:
         cdef const char* cells = self.access.table.data
-        cdef int64_t size = item_size(self.access.table.dtype)
+        cdef int64_t size = self.layout.item_bytes
         if not (
             read_short_rows_of(self.access, <const Bytes8*> cells, rows) if size == 8
             else read_short_rows_of(self.access, <const Bytes4*> cells, rows) if size == 4
@@ -234,18 +218,27 @@ cdef class Gather:
         ):
             self.failed = True
 
-    cdef int64_t read(self, const Block* block, const Slice* piece) noexcept nogil:
+    cdef int64_t read(self, Block block, const Slice* piece) noexcept nogil:
+        cdef const Slices* slices = &self.layout.slices
+        cdef int64_t size = self.layout.item_bytes, width = piece.width
         cdef const char* cells = self.access.table.data
-        cdef int64_t size = item_size(self.access.table.dtype)
+        cells += (self.layout.places.origin + piece.table_offset) * size
+        block.stream.data += piece.stream_offset * size
+        block.readable *= self.layout.prefetches
+        if (
+            width * size in (2, 4, 8, 16) and slices.table_step == slices.stream_step == 1
+            and block.stream.offsets == NULL
+        ):
+            size, width = width * size, 1  # such a row moves as one item
         if size == 8:
-            return read_block(&self.layout, <const Bytes8*> cells, block[0], piece)
+            return read_block(&self.layout, <const Bytes8*> cells, block, width)
         if size == 4:
-            return read_block(&self.layout, <const Bytes4*> cells, block[0], piece)
+            return read_block(&self.layout, <const Bytes4*> cells, block, width)
         if size == 2:
-            return read_block(&self.layout, <const Bytes2*> cells, block[0], piece)
+            return read_block(&self.layout, <const Bytes2*> cells, block, width)
         if size == 1:
-            return read_block(&self.layout, <const Bytes1*> cells, block[0], piece)
-        return read_block(&self.layout, <const Bytes16*> cells, block[0], piece)
+            return read_block(&self.layout, <const Bytes1*> cells, block, width)
+        return read_block(&self.layout, <const Bytes16*> cells, block, width)
 
 
 cdef bint gather_whole(const Access* access) except -1:
@@ -256,13 +249,12 @@ cdef bint gather_whole(const Access* access) except -1:
     cdef Layout* layout = &kernel.layout
     kernel.access, kernel.updates = access, product(access.shape, access.update_ndim)
     layout.places, layout.slices = places_of(access), slices_of(access, WIDEST_TILE)
-    layout.prefetches = (
-        layout.places.reach * layout.slices.tile * item_size(access.table.dtype) > CACHED_BYTES
-    )
+    layout.item_bytes = item_size(access.table.dtype)
+    layout.prefetches = layout.places.reach * layout.slices.tile * layout.item_bytes > CACHED_BYTES
     layout.streams = kernel.updates >= STREAMING_ELEMENTS
     kernel.slice_parts = min(layout.slices.count, tasks)
     kernel.update_parts = min(kernel.updates, divide_up(tasks, kernel.slice_parts))
-    if has_short_rows(access):
+    if has_short_rows(access, layout.item_bytes) and access.stream.strides[1] == 1:
         with nogil:
             workers.split(<Task> Gather.read_short, kernel, access.shape[0], tasks)
     elif elements <= 8 * BLOCK:  # too brief to release the GIL

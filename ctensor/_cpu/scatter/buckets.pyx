@@ -1,8 +1,13 @@
 """Divides a scatter by partitioning its updates into buckets of cells, which threads then take.
 
 Its total work does not grow with the threads, and in a table that no cache holds it costs less than
-missing on every update. A round sorts as many chunks of updates as its scratch allows. Then each
-bucket gets its segment of every chunk in turn, so each cell still gets its updates in their order.
+missing on every update. `Buckets.apply` works in rounds, each as long as the scratch allows:
+
+1. `sort` sorts each chunk of consecutive updates by bucket, stably. A sorted chunk is a row of
+   slots, and a bucket's slots in it are a segment. If a Plan has sorted its labels already
+   (BucketLayout), `reorder` only moves the values and weights.
+2. `apply_bucket` folds the bucket's segment of every chunk in turn, so each cell still gets its
+   updates in their order.
 """
 
 cimport cython
@@ -41,14 +46,14 @@ cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
 
 cdef enum:
     MOST_BUCKETS = 1024
-    BUCKET_BYTES = 1 << 19  # of cells, and CHUNK_BYTES of updates: each fits a core's own cache
-    CHUNK_BYTES = 1 << 19
+    BUCKET_BYTES = 1 << 19  # of a bucket's cells, which should fit a core's own cache
+    CHUNK_BYTES = 1 << 19   # of a sorted chunk, likewise
     SMALLEST_CHUNK = 1 << 12
-    ROUND_BYTES = 64 << 20
+    ROUND_BYTES = 64 << 20  # of a round's sorted chunks
     ENOUGH_PER_LINE = 8     # updates in a round for each cache line; more would gain nothing
     LINE_BITS = 3           # the places of a cache line, if they are 8 bytes each
     SEGMENT_AHEAD = 2048    # the most bytes of a segment's array that are requested early
-    PLANNED_CHUNK = 1 << 15
+    PLANNED_CHUNK = 1 << 15  # so that a slot's number fits 16 bits
     FEWEST_PLANNED_BINS = 1 << 21
 
 # Place p is in bucket ((p + skew) >> low) * multiplier >> high, in 32 bits. Buckets are either
@@ -57,11 +62,11 @@ cdef struct Rule:
     uint32_t count, skew, multiplier
     int low, high
 
-ctypedef void (*Namer)(Rule, const int64_t[::1], int32_t[::1], uint16_t[::1]) noexcept nogil
+ctypedef void (*BucketFinder)(Rule, const int64_t[::1], int32_t[::1], uint16_t[::1]) noexcept nogil
 
 
 cdef extern from "ctensor/host/loop.h" nogil:
-    Namer widest "CT_WIDEST"(Namer function)
+    BucketFinder widest "CT_WIDEST"(BucketFinder function)
 
 
 cdef Rule ranges_for(int64_t places, int64_t size, int64_t fewest) noexcept nogil:
@@ -76,13 +81,14 @@ cdef Rule ranges_for(int64_t places, int64_t size, int64_t fewest) noexcept nogi
 
 
 cdef Rule hashed_lines(int64_t fewest) noexcept nogil:
+    """Spreads neighbouring cache lines over the buckets, which balances a skewed index."""
     cdef int bits = 1
     while 1 << bits < min(fewest, MOST_BUCKETS):
         bits += 1
     return Rule(1 << bits, 0, 0x9E3779B1U, LINE_BITS, 32 - bits)
 
 
-cdef void name_buckets(
+cdef void find_buckets(
     Rule rule, const int64_t[::1] places, int32_t[::1] narrow, uint16_t[::1] keys
 ) noexcept nogil:
     """Narrow the places to 32 bits, and write each one's bucket."""
@@ -95,7 +101,7 @@ cdef void name_buckets(
         keys[k] = min(bucket | <uint32_t> (narrow[k] >> 31), rule.count)
 
 
-cdef Namer name_widely = widest(name_buckets)
+cdef BucketFinder find_buckets_widely = widest(find_buckets)
 
 
 cdef inline void spread_items(
@@ -172,7 +178,7 @@ cdef void collect(
     void* target, const Operand* given, int64_t offset, int64_t width, int64_t step,
     const uint16_t* origins, int64_t count,
 ) noexcept nogil:
-    """Fill each slot with the row that its origin names, counting from `offset` elements in."""
+    """The inverse of `spread`: slot k gets row origins[k], counted from `offset` elements in."""
     cdef int64_t size = item_size(given.dtype), stride = given.strides[0]
     cdef const char* data = given.data + offset * size
     if size == 1:
@@ -187,24 +193,24 @@ cdef void collect(
         collect_as(<Bytes16*> target, <Bytes16*> data, stride, width, step, origins, count)
 
 
-cdef inline void publish(void* target, const void* source, int64_t size) noexcept nogil:
+cdef inline void stream_lines(void* target, const void* source, int64_t size) noexcept nogil:
     """Copy whole cache lines past the caches."""
     cdef int64_t k
     for k in range(divide_up(size, CACHE_LINE) * (CACHE_LINE // 16)):
         stream_out(<char*> target + 16 * k, <char*> source + 16 * k)
 
 
-cdef inline int64_t padded(int64_t size) noexcept nogil:
-    """Whole cache lines, and one more so that arrays of equal size do not share cache sets."""
-    return (divide_up(size, CACHE_LINE) + 1) * CACHE_LINE
+cdef int64_t array_bytes(int64_t rows, int64_t length, dtype) except -1:
+    """A row has whole cache lines, and one more so that equal rows do not share cache sets."""
+    return rows * (divide_up(length * np.dtype(dtype).itemsize, CACHE_LINE) + 1) * CACHE_LINE
 
 
 cdef inline int64_t lines_of(const Fold* fold) noexcept nogil:
-    """The cache lines that start the places of one slice."""
+    """How many cache lines one slice's table has, counting only the first of a longer row."""
     return fold.places.limit * min(place_bytes(fold), CACHE_LINE) // CACHE_LINE
 
 
-cdef inline void request(const void* data, int64_t size) noexcept nogil:
+cdef inline void prefetch_start(const void* data, int64_t size) noexcept nogil:
     if size > 0:
         prefetch_row(<const char*> data, 0, 0, min(size, SEGMENT_AHEAD) + 1)
 
@@ -213,9 +219,10 @@ cdef inline void request(const void* data, int64_t size) noexcept nogil:
 cdef class Sorter:
     """One worker's memory for sorting a chunk."""
 
-    cdef int32_t[::1] given  # the places, in the order of the updates
-    cdef uint16_t[::1] keys
-    cdef uint32_t[::1] cursors
+    cdef int32_t[::1] unsorted  # each update's place
+    cdef uint16_t[::1] keys     # and its bucket
+    cdef uint32_t[::1] cursors  # each bucket's next slot
+    # The sorted chunk, as a row of the arrays in Buckets.
     cdef uint8_t[::1] values, weights
     cdef int32_t[::1] places
     cdef uint16_t[::1] origins
@@ -292,13 +299,14 @@ cdef object bucket_layout(const View* labels, int64_t bins):
 @cython.final
 cdef class Buckets(Divider):
     cdef Rule rule
-    cdef int64_t chunk, most_chunks  # its updates, and how many a round may have
+    cdef int64_t chunk_length        # updates in a chunk
+    cdef int64_t most_chunks         # in a round
     cdef int64_t task_length         # updates that one task sorts: a chunk, or a crowd's stretch
-    cdef bint is_hashed
-    cdef bint sweeps                 # a bucket's cells are all brought into the cache first
-    cdef bint carries                # the values and weights; else they are found by their origins
+    cdef bint is_hashed              # the rule is `hashed_lines`
+    cdef bint preloads               # a bucket's cells are all brought into the cache first
+    cdef bint moves_operands         # values and weights are sorted too, not found by their origins
     cdef int64_t value_bytes, weight_bytes, origin_bytes  # in each slot
-    cdef int64_t crowd_bytes
+    cdef int64_t crowd_bytes         # of one stretch's table
     # A row for each sorted chunk. An origin says which update of the chunk a slot holds, and a
     # start where a bucket's segment begins. With a layout, the last three are its own.
     cdef uint8_t[:, ::1] values, weights
@@ -309,14 +317,15 @@ cdef class Buckets(Divider):
     cdef PyObject** sorter_of        # by worker
     cdef Crowd crowd
     # The current round.
-    cdef int64_t first, last, chunks, first_row
+    cdef int64_t first, last, chunks
+    cdef int64_t first_row           # of its chunks in a layout's arrays; otherwise 0
     cdef Slice piece
 
     cdef int64_t set_up(self, int64_t updates, Workers workers) except -1:
         cdef const Fold* fold = &self.fold
         cdef int64_t threads = workers.count, fewest = PARTS_PER_WORKER * threads
         self.choose_payload()
-        if self.method.laid_out and self.carries:
+        if self.method.laid_out and self.moves_operands:
             self.layout = <BucketLayout> fold.access.grouping.layout
         self.size_rounds(updates, threads)
         # Ranges would leave a few threads to do the work, unless the updates are scattered.
@@ -327,8 +336,10 @@ cdef class Buckets(Divider):
             self.rule = ranges_for(fold.places.limit, place_bytes(fold), fewest)
         else:
             self.rule = self.layout.rule
-        self.sweeps = (
-            self.carries and not self.is_hashed and self.most_chunks * self.chunk >= lines_of(fold)
+        # That pays if the cells are dense, fit the cache, and get an update for each line.
+        self.preloads = (
+            self.moves_operands and not self.is_hashed
+            and self.most_chunks * self.chunk_length >= lines_of(fold)
             and place_bytes(fold) << self.rule.low <= 2 * BUCKET_BYTES
             and fold.places.stride == (fold.slices.tile if fold.places.is_index else 1)
             and (fold.slices.tile == 1 or fold.slices.table_step == 1)
@@ -339,81 +350,92 @@ cdef class Buckets(Divider):
         self.sorters = [Sorter.__new__(Sorter) for _ in range(threads)]
         self.sorter_of = PySequence_Fast_ITEMS(self.sorters)
         return sum([
-            rows * padded(length * np.dtype(dtype).itemsize)
-            for rows, length, dtype in self.arrays()
+            array_bytes(rows, length, dtype)
+            for rows, length, dtype in self.scratch_arrays().values()
         ])
 
+    cdef void choose_payload(self) noexcept:
+        """Decide what a slot holds beside its place. Wide rows are not worth moving."""
+        cdef const Access* access = self.fold.access
+        cdef int64_t row_bytes = self.fold.slices.tile * item_size(access.stream.dtype)
+        cdef bint values_differ = access.source.operand.data != NULL
+        for d in range(access.update_ndim):
+            values_differ |= access.stream.strides[d] != 0
+        self.moves_operands = row_bytes < WIDE_ROW_BYTES and not (
+            moves_within_updates(access, &access.weights)
+            or moves_within_updates(access, &access.where)
+        )
+        self.value_bytes = row_bytes if self.moves_operands and values_differ else 0
+        if self.moves_operands and access.weights.data != NULL:
+            self.weight_bytes = item_size(access.weights.dtype)
+        if keeps_positions(self.fold.work) or not self.moves_operands:
+            self.origin_bytes = sizeof(uint16_t)
+
     cdef void size_rounds(self, int64_t updates, int64_t threads) noexcept:
-        cdef int64_t slot_bytes = self.value_bytes + self.weight_bytes, room = 2 * ROUND_BYTES
+        """Choose the lengths of a chunk and a task, and cut the updates into equal rounds."""
+        cdef int64_t slot_bytes = self.value_bytes + self.weight_bytes, budget = 2 * ROUND_BYTES
         cdef int64_t fewest = PARTS_PER_WORKER * threads
-        self.chunk = PLANNED_CHUNK
+        self.chunk_length = PLANNED_CHUNK
         if self.layout is None:
             slot_bytes += sizeof(int32_t) + self.origin_bytes
-            self.chunk, room = self.method.stretch, ROUND_BYTES
-            while self.chunk > SMALLEST_CHUNK and (
-                self.chunk * slot_bytes > CHUNK_BYTES or 2 * threads * self.chunk > updates
+            self.chunk_length, budget = self.method.stretch, ROUND_BYTES
+            while self.chunk_length > SMALLEST_CHUNK and (
+                self.chunk_length * slot_bytes > CHUNK_BYTES
+                or 2 * threads * self.chunk_length > updates
             ):
-                self.chunk //= 2
-        self.task_length = self.method.stretch if self.method.crowd_count else self.chunk
+                self.chunk_length //= 2
+        self.task_length = self.method.stretch if self.method.crowd_count else self.chunk_length
         cdef int64_t tasks = divide_up(updates, self.task_length)
         cdef int64_t most = max(ENOUGH_PER_LINE * lines_of(&self.fold) // self.task_length, fewest)
-        most = max(1, min(most, room // (self.task_length * max(slot_bytes, 1))))
+        most = max(1, min(most, budget // (self.task_length * max(slot_bytes, 1))))
         if self.layout is None and self.value_bytes and tasks > fewest:
             # The scratch stays smaller than the values.
             most = min(most, divide_up(tasks, 2 if self.value_bytes > 4 else 3))
         tasks = divide_up(tasks, divide_up(tasks, most))
-        self.most_chunks = tasks * self.task_length // self.chunk
+        self.most_chunks = tasks * self.task_length // self.chunk_length
 
-    cdef void choose_payload(self) noexcept:
-        cdef const Access* access = self.fold.access
-        cdef int64_t row_bytes = self.fold.slices.tile * item_size(access.stream.dtype)
-        cdef bint differs = access.source.operand.data != NULL
-        for d in range(access.update_ndim):
-            differs |= access.stream.strides[d] != 0
-        self.carries = row_bytes < WIDE_ROW_BYTES and not (
-            moves_within_updates(access, &access.weights)
-            or moves_within_updates(access, &access.where)
-        )
-        self.value_bytes = row_bytes if self.carries and differs else 0
-        if self.carries and access.weights.data != NULL:
-            self.weight_bytes = item_size(access.weights.dtype)
-        if keeps_positions(self.fold.work) or not self.carries:
-            self.origin_bytes = sizeof(uint16_t)
-
-    cdef list arrays(self):
-        """The rows, length and dtype of each array in the scratch."""
-        cdef int64_t chunks = self.most_chunks, own = self.chunk * (self.layout is None)
-        cdef int64_t threads = len(self.sorters)
-        payload = [
-            (self.chunk * self.value_bytes, np.uint8), (self.chunk * self.weight_bytes, np.uint8),
-            (own, np.int32), (own if self.origin_bytes else 0, np.uint16),
-        ]
-        return [
-            *[(chunks, length, dtype) for length, dtype in payload],
-            (chunks, self.rule.count + 1, np.uint16),
-            (chunks * self.chunk // self.task_length, self.crowd_bytes, np.uint8),
-            *[(threads, length if own else 0, dtype) for length, dtype in payload],
-            (threads, own, np.int32),
-            (threads, own, np.uint16),
-            (threads, self.rule.count + 1, np.uint32),
-        ]
+    cdef dict scratch_arrays(self):
+        """The rows, length and dtype of each array in the scratch, by name."""
+        cdef int64_t chunks = self.most_chunks, threads = len(self.sorters)
+        cdef int64_t slots = self.chunk_length if self.layout is None else 0  # that need sorting
+        cdef int64_t origins = slots if self.origin_bytes else 0
+        cdef int64_t stretches = chunks * self.chunk_length // self.task_length
+        return {
+            "values": (chunks, self.chunk_length * self.value_bytes, np.uint8),
+            "weights": (chunks, self.chunk_length * self.weight_bytes, np.uint8),
+            "places": (chunks, slots, np.int32),
+            "origins": (chunks, origins, np.uint16),
+            "starts": (chunks, self.rule.count + 1, np.uint16),
+            "crowd tables": (stretches, self.crowd_bytes, np.uint8),
+            "sorter values": (threads, slots * self.value_bytes, np.uint8),
+            "sorter weights": (threads, slots * self.weight_bytes, np.uint8),
+            "sorter places": (threads, slots, np.int32),
+            "sorter origins": (threads, origins, np.uint16),
+            "unsorted places": (threads, slots, np.int32),
+            "keys": (threads, slots, np.uint16),
+            "cursors": (threads, self.rule.count + 1, np.uint32),
+        }
 
     cdef int take_scratch(self, memory) except -1:
         cdef Sorter sorter
-        arrays = []
-        for rows, length, dtype in self.arrays():
-            size = rows * padded(length * np.dtype(dtype).itemsize)
-            arrays.append(memory[:size].view(dtype).reshape(rows, -1))
-            memory = memory[size:]
-        self.values, self.weights, self.places, self.origins, self.starts, tables = arrays[:6]
-        if self.layout is not None:
+        arrays = {}
+        for name, (rows, length, dtype) in self.scratch_arrays().items():
+            size = array_bytes(rows, length, dtype)
+            arrays[name], memory = memory[:size].view(dtype).reshape(rows, -1), memory[size:]
+        self.values, self.weights = arrays["values"], arrays["weights"]
+        if self.layout is None:
+            self.places, self.origins = arrays["places"], arrays["origins"]
+            self.starts = arrays["starts"]
+        else:
             self.places, self.origins = self.layout.places, self.layout.origins
             self.starts = self.layout.starts
         if self.crowd is not None:
-            self.crowd.tables = tables
-        for sorter, own in zip(self.sorters, zip(*arrays[6:])):
-            sorter.values, sorter.weights, sorter.places, sorter.origins = own[:4]
-            sorter.given, sorter.keys, sorter.cursors = own[4:]
+            self.crowd.tables = arrays["crowd tables"]
+        for k, sorter in enumerate(self.sorters):
+            sorter.values, sorter.weights = arrays["sorter values"][k], arrays["sorter weights"][k]
+            sorter.places, sorter.origins = arrays["sorter places"][k], arrays["sorter origins"][k]
+            sorter.unsorted = arrays["unsorted places"][k]
+            sorter.keys, sorter.cursors = arrays["keys"][k], arrays["cursors"][k]
         return 0
 
     cdef void apply(self, Portion portion, Workers workers) noexcept nogil:
@@ -427,21 +449,25 @@ cdef class Buckets(Divider):
             self.last = portion.first
             while self.last < portion.last:
                 self.first = self.last
-                self.last = min(self.first + self.most_chunks * self.chunk, portion.last)
-                self.chunks = divide_up(self.last - self.first, self.chunk)
+                self.last = min(self.first + self.most_chunks * self.chunk_length, portion.last)
+                self.chunks = divide_up(self.last - self.first, self.chunk_length)
                 if self.layout is None:
                     workers.chunks(
                         <Task> Buckets.sort, self, self.last - self.first, self.task_length
                     )
                 else:
-                    self.first_row = self.first // self.chunk
+                    self.first_row = self.first // self.chunk_length
                     workers.each(<Task> Buckets.reorder, self, self.chunks)
                 workers.each(<Task> Buckets.apply_bucket, self, self.rule.count + 1)
+
+    cdef inline int64_t start_of(self, int64_t chunk) noexcept nogil:
+        """The number of the first update in a chunk of the current round."""
+        return self.first + chunk * self.chunk_length
 
     cdef void reorder(self, Part part, Workspace space) noexcept nogil:
         """`sort`, where a Plan knows the order."""
         cdef const Access* access = self.fold.access
-        cdef int64_t row = self.first_row + part.number, first = row * self.chunk
+        cdef int64_t row = self.first_row + part.number, first = row * self.chunk_length
         cdef int64_t kept = self.starts[row, self.rule.count]
         if self.value_bytes:
             collect(
@@ -456,10 +482,11 @@ cdef class Buckets(Divider):
             )
 
     cdef void sort(self, Part part, Workspace space) noexcept nogil:
-        cdef int64_t chunk
+        """The updates of crowded cells go to their stretch's table instead."""
+        cdef int64_t length = self.chunk_length, chunk
         if self.crowd is not None:
             self.crowd.clear(part.number)
-        for chunk in range(part.first // self.chunk, divide_up(part.last, self.chunk)):
+        for chunk in range(part.first // length, divide_up(part.last, length)):
             self.count_chunk(chunk, part.number, <Sorter> self.sorter_of[space.worker], space)
             self.spread_chunk(chunk, <Sorter> self.sorter_of[space.worker], space)
 
@@ -470,8 +497,8 @@ cdef class Buckets(Divider):
         cdef const Access* access = self.fold.access
         cdef uint32_t[::1] cursors = sorter.cursors[:self.rule.count + 1]
         cdef uint16_t[::1] keys
-        cdef int64_t first = self.first + chunk * self.chunk, done = 0, k
-        cdef int64_t last = min(first + self.chunk, self.last)
+        cdef int64_t first = self.start_of(chunk), done = 0, k
+        cdef int64_t last = min(first + self.chunk_length, self.last)
         cdef Span span
         for k in range(cursors.shape[0]):
             cursors[k] = 0
@@ -482,7 +509,7 @@ cdef class Buckets(Divider):
             if self.crowd is not None:
                 self.crowd.divert(stretch, span, &self.piece, space)
             keys = sorter.keys[done : done + span.count]
-            name_widely(self.rule, space.places, sorter.given[done:], keys)
+            find_buckets_widely(self.rule, space.places, sorter.unsorted[done:], keys)
             count_keys(keys, cursors)
             done += span.count
         prefix_sum(cursors, 0)
@@ -495,8 +522,8 @@ cdef class Buckets(Divider):
         Writing straight over lines that another core had read made this three times as slow.
         """
         cdef const Access* access = self.fold.access
-        cdef int64_t first = self.first + chunk * self.chunk, done = 0, k
-        cdef int64_t last = min(first + self.chunk, self.last)
+        cdef int64_t first = self.start_of(chunk), done = 0, k
+        cdef int64_t last = min(first + self.chunk_length, self.last)
         cdef uint16_t[::1] origins = sorter.origins
         cdef uint32_t[::1] slots
         cdef Items places
@@ -506,7 +533,7 @@ cdef class Buckets(Divider):
             span = next_span(access, first + done, last)
             slots = space.keys[:span.count]
             assign_slots(sorter.keys[done : done + span.count], sorter.cursors, slots)
-            places = Items(<char*> &sorter.given[done], INT32, 1, NULL)
+            places = Items(<char*> &sorter.unsorted[done], INT32, 1, NULL)
             spread(&sorter.places[0], places, 1, 0, slots)
             if self.value_bytes or self.weight_bytes:
                 describe_block(&block, access, span, space)
@@ -522,23 +549,24 @@ cdef class Buckets(Divider):
                 origins[slots[k]] = done + k
             done += span.count
         cdef int64_t kept = self.starts[chunk, self.rule.count]
-        publish(&self.values[chunk, 0], &sorter.values[0], kept * self.value_bytes)
-        publish(&self.weights[chunk, 0], &sorter.weights[0], kept * self.weight_bytes)
-        publish(&self.places[chunk, 0], &sorter.places[0], kept * sizeof(int32_t))
-        publish(&self.origins[chunk, 0], &origins[0], kept * self.origin_bytes)
+        stream_lines(&self.values[chunk, 0], &sorter.values[0], kept * self.value_bytes)
+        stream_lines(&self.weights[chunk, 0], &sorter.weights[0], kept * self.weight_bytes)
+        stream_lines(&self.places[chunk, 0], &sorter.places[0], kept * sizeof(int32_t))
+        stream_lines(&self.origins[chunk, 0], &origins[0], kept * self.origin_bytes)
         finish_streaming()
 
     cdef void apply_bucket(self, Part bucket, Workspace space) noexcept nogil:
+        """The task after the last bucket merges the crowded cells' tables."""
         cdef int64_t stretch
-        if bucket.number < self.rule.count and self.carries:
-            self.apply_carried(bucket.number, space)
+        if bucket.number < self.rule.count and self.moves_operands:
+            self.apply_moved(bucket.number, space)
         elif bucket.number < self.rule.count:
             self.apply_fetched(bucket.number, space)
         elif self.crowd is not None:
             for stretch in range(divide_up(self.last - self.first, self.task_length)):
                 self.crowd.merge(stretch, self.portion.cells, &self.piece)
 
-    cdef void sweep(self, int64_t bucket) noexcept nogil:
+    cdef void preload(self, int64_t bucket) noexcept nogil:
         cdef const Fold* fold = &self.fold
         cdef int64_t first = bucket << self.rule.low, size
         cdef int64_t count = min(<int64_t> 1 << self.rule.low, fold.places.limit - first)
@@ -551,7 +579,7 @@ cdef class Buckets(Divider):
                 count * fold.places.stride * size,
             )
 
-    cdef void apply_carried(self, int64_t bucket, Workspace space) noexcept nogil:
+    cdef void apply_moved(self, int64_t bucket, Workspace space) noexcept nogil:
         """Apply each of the bucket's segments where it lies."""
         cdef const Access* access = self.fold.access
         cdef int64_t[::1] picks = space.picks
@@ -568,22 +596,22 @@ cdef class Buckets(Divider):
         cdef Updates updates = updates_of(&self.fold, &block, &self.piece, space)
         if self.value_bytes:
             updates.values.stride, updates.values.step = self.piece.width, 1
-        if self.sweeps:
-            self.sweep(bucket)
+        if self.preloads:
+            self.preload(bucket)
         for chunk in range(self.chunks):
             row = self.first_row + chunk
             slot, last = self.starts[row, bucket], self.starts[row, bucket + 1]
             self.look_ahead(chunk, bucket, &updates)
             while slot < last:
                 updates.count = min(last - slot, BLOCK)
-                updates.readable = 0 if self.sweeps else updates.count
+                updates.readable = 0 if self.preloads else updates.count
                 updates.places = <char*> &self.places[row, slot]
                 if self.value_bytes:
                     updates.values.data = <char*> &self.values[chunk, slot * row_bytes]
                 if self.weight_bytes:
                     updates.weights.data = <char*> &self.weights[chunk, slot * self.weight_bytes]
                 for k in range(updates.count if self.origin_bytes else 0):
-                    picks[k] = self.first + chunk * self.chunk + self.origins[row, slot + k]
+                    picks[k] = self.start_of(chunk) + self.origins[row, slot + k]
                 fold_updates(&self.fold, &updates, self.portion.cells, space)
                 slot += updates.count
 
@@ -597,18 +625,20 @@ cdef class Buckets(Divider):
         updates.places_ahead = updates.values_ahead = 0
         if chunk + 2 >= self.chunks:
             return
-        cdef int64_t row = self.first_row + chunk, done = 0, size = self.value_bytes
+        cdef int64_t row = self.first_row + chunk, size = self.value_bytes
+        cdef int64_t done = 0  # slots that the loops will request
         cdef int64_t now = self.starts[row, bucket], slot = self.starts[row + 2, bucket]
         cdef int64_t count = self.starts[row + 2, bucket + 1] - slot
-        if self.fold.slices.tile <= 4 and not (self.fold.converts or self.fold.selects):
+        if self.fold.slices.tile <= 4 and not (self.fold.converts or self.fold.has_gaps):
             updates.places_ahead = 2 * self.places.strides[0] + (slot - now) * sizeof(int32_t)
             updates.values_ahead = 2 * self.values.strides[0] + (slot - now) * size
             done = min((self.starts[row, bucket + 1] - now) // GROUP * GROUP, count)
-        request(&self.values[chunk + 2, (slot + done) * size], (count - done) * size)
-        request(&self.places[row + 2, slot + done], (count - done) * sizeof(int32_t))
-        request(&self.weights[chunk + 2, slot * self.weight_bytes], count * self.weight_bytes)
+        prefetch_start(&self.values[chunk + 2, (slot + done) * size], (count - done) * size)
+        prefetch_start(&self.places[row + 2, slot + done], (count - done) * sizeof(int32_t))
+        size = self.weight_bytes
+        prefetch_start(&self.weights[chunk + 2, slot * size], count * size)
         if self.origin_bytes:
-            request(&self.origins[row + 2, slot], count * self.origin_bytes)
+            prefetch_start(&self.origins[row + 2, slot], count * self.origin_bytes)
         prefetch_at(<char*> &self.starts[row, bucket], 8, self.starts.strides[0])
 
     cdef void apply_fetched(self, int64_t bucket, Workspace space) noexcept nogil:
@@ -618,7 +648,7 @@ cdef class Buckets(Divider):
         for chunk in range(self.chunks):
             for slot in range(self.starts[chunk, bucket], self.starts[chunk, bucket + 1]):
                 places[count] = self.places[chunk, slot]
-                picks[count] = self.first + chunk * self.chunk + self.origins[chunk, slot]
+                picks[count] = self.start_of(chunk) + self.origins[chunk, slot]
                 count += 1
                 if count == BLOCK:
                     self.apply_picked(count, space)

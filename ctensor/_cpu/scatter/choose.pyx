@@ -1,7 +1,13 @@
 """Chooses a scatter's method, from its sizes and a sample of its index.
 
-Three things decide how sums are split, and so their bits: lanes, a Plan's order in place of lanes,
-and crowded cells. They follow sizes and data alone. The division among threads changes no bit.
+Three things decide how sums are split, and so their bits. They follow sizes and data alone:
+
+    lanes          runs of the updates go to private tables, which are merged in order
+    segments       a Plan's bins are visited in turn, in place of lanes
+    crowded cells  those with many of the updates are summed a stretch at a time (crowd.pyx)
+
+`choose_lanes` settles the first two. `choose_division` then finds the crowded cells, and picks how
+the threads divide a lane, or the whole scatter (divide.pyx, buckets.pyx). That changes no bit.
 """
 
 from libc.stdint cimport INT32_MAX, INT64_MAX, int64_t, uint8_t, uint64_t
@@ -22,17 +28,18 @@ cdef enum:
     MAX_LANES = 64
     LANE_WORK = 1 << 15         # elements that make a lane worth starting
     UPDATES_PER_CELL = 4        # in each lane, so that clearing and merging it stay cheap
+    UPDATES_PER_WORD = 3        # of the table, for two lanes where nothing else divides well
     WIDE_SLICES = 1024          # slices this large divide well without lanes
     CACHED_BYTES = 12 << 20     # the largest table that gains from the last-level cache
     FEW_LANES = 8
     SMALL_LANE_BYTES = 3 << 20  # a larger table gets two lanes, and a smaller one up to FEW_LANES
     MANY_LANES_BYTES = 8 << 20  # the scratch for more
 
-    STRETCH = 1 << 15
-    SAMPLE = 1024
+    STRETCH = 1 << 15           # updates whose sum a crowded cell takes in at once
+    SAMPLE = 1024               # updates that are looked at to find the crowded cells
     CROWD_ELEMENTS = 1 << 21    # below these, one chain of additions is short enough
     CROWD_UPDATES = 1 << 18
-    CROWD_ROW_BYTES = 512
+    CROWD_ROW_BYTES = 512       # a wider row is never crowded
     CROWD_LANES = 16            # from here on the lanes share out a crowded cell well enough
 
     HOT_BIN = 8                 # a bin with more than one in this many updates would hold up a Plan
@@ -54,11 +61,13 @@ cdef enum:
     NARROWEST_TILE_BYTES = 1024
     SHARED_RANGE = 32  # a shorter range of the last axis would share cache lines with the next
 
+    # `study_blocks` reads so many runs of so many updates, and notes their pages in a hashed set.
     SAMPLED_BLOCKS = 6
     SAMPLED_UPDATES = 512
     PAGE = 4096
     PAGE_SET = 1 << 15
 
+# What the choice depends on, apart from the values of the index.
 cdef struct Sizes:
     int64_t updates
     int64_t width        # elements in each update
@@ -79,6 +88,7 @@ cdef struct Pattern:
     bint scattered  # nearly every update reaches another page than those before it
     double reach    # the share of all updates that fall among the places of consecutive ones
 
+# What `force` asked for.
 cdef struct Forced:
     bint active
     int division    # -1 to leave the choice, as for `lanes`
@@ -108,6 +118,7 @@ cdef Workers workers_for_scatter(int64_t elements):
 
 
 cdef inline bint can_split(const Sizes* sizes) noexcept nogil:
+    """Whether one cell's updates may be summed in parts, and no axis divides them for free."""
     return sizes.order != SEQUENTIAL and sizes.free_parts == 0
 
 
@@ -116,12 +127,16 @@ cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil:
     cdef int64_t elements = sizes.updates * sizes.width, lanes = 2
     if not can_split(sizes) or sizes.width >= WIDE_SLICES or elements < 2 * LANE_WORK:
         return 0
-    cdef int64_t most = min(
-        elements // LANE_WORK, elements // sizes.cells // UPDATES_PER_CELL, MAX_LANES
-    )
+    cdef int64_t per_cell = elements // sizes.cells
+    cdef int64_t most = min(elements // LANE_WORK, per_cell // UPDATES_PER_CELL, MAX_LANES)
+    if sizes.width * sizes.cell_bytes < CACHE_LINE and (
+        per_cell >= UPDATES_PER_WORD * divide_up(sizes.cell_bytes, 8)
+    ):
+        most = max(most, 2)
     if most < 2 or sizes.cells > CACHED_BYTES // sizes.cell_bytes:
         return 0
     cdef int64_t lane_bytes = sizes.cells * sizes.cell_bytes
+    # A power of two divides evenly among the usual thread counts.
     while 2 * lanes <= most and (
         lane_bytes <= SMALL_LANE_BYTES if lanes < FEW_LANES
         else 2 * lanes * lane_bytes <= MANY_LANES_BYTES
@@ -151,9 +166,9 @@ cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads)
     if sizes.laid_out and not pattern.crowded:
         return True
     cdef int64_t lines = sizes.table_bytes // max(sizes.row_bytes, CACHE_LINE)
-    cdef int64_t carried = sizes.row_bytes * (sizes.row_bytes < WIDE_ROW_BYTES)
+    cdef int64_t moved_bytes = sizes.row_bytes if sizes.row_bytes < WIDE_ROW_BYTES else 0
     cdef int64_t in_a_round = min(
-        sizes.updates // (2 if carried else 1), SORTED_BYTES // (carried + 4)
+        sizes.updates // (2 if moved_bytes else 1), SORTED_BYTES // (moved_bytes + 4)
     )
     return pattern.scattered and in_a_round >= FEWEST_PER_LINE * lines
 
@@ -161,10 +176,11 @@ cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads)
 cdef Division division_for(
     const Sizes* sizes, Pattern pattern, int64_t lanes, int threads
 ) noexcept nogil:
-    cdef int64_t busy = max(lanes, 1), each = divide_up(threads, busy)
+    """The first division that suits, from the cheapest on. BY_SLICES may leave threads idle."""
+    cdef int64_t tables = max(lanes, 1), threads_each = divide_up(threads, tables)
     cdef bint divisible = (
-        sizes.updates >= busy * FEWEST_DIVIDED_UPDATES
-        and sizes.updates * sizes.width >= busy * FEWEST_DIVIDED_ELEMENTS
+        sizes.updates >= tables * FEWEST_DIVIDED_UPDATES
+        and sizes.updates * sizes.width >= tables * FEWEST_DIVIDED_ELEMENTS
     )
     cdef bint sortable = (
         divisible and sizes.places <= INT32_MAX
@@ -175,18 +191,19 @@ cdef Division division_for(
     )
     if sortable and sorting_saves_misses(sizes, pattern, threads):
         return BY_BUCKETS
-    if each == 1:
+    if threads_each == 1:
         return BY_SLICES
     if sizes.free_parts >= threads:
         return BY_AXIS
-    if sizes.slices >= each or sizes.row_bytes >= each * NARROWEST_TILE_BYTES:
+    if sizes.slices >= threads_each or sizes.row_bytes >= threads_each * NARROWEST_TILE_BYTES:
         return BY_SLICES
+    # Neighbours pay if most runs of updates fall within one owner's range.
     if (
         divisible and not pattern.crowded and threads > (2 * lanes or 1) * sizes.slices
-        and 2 * threads * busy * pattern.reach <= 1
+        and 2 * threads * tables * pattern.reach <= 1
     ):
         return BY_NEIGHBOURS
-    if sortable and threads > sorting_cost * busy * sizes.slices:
+    if sortable and threads > sorting_cost * tables * sizes.slices:
         return BY_BUCKETS
     # Each owner reads the whole index, which pays only if an update is slow.
     if sizes.row_bytes >= CACHE_LINE or sizes.table_bytes > CACHED_BYTES:
@@ -228,6 +245,7 @@ cdef Sizes sizes_of(const Fold* fold) noexcept nogil:
 
 
 cdef bint has_hot_bin(const int64_t* offsets, int64_t bins) noexcept nogil:
+    """Such a bin covers one of HOT_BIN - 1 evenly spaced positions, so only those are tried."""
     cdef int64_t total = offsets[bins], part, end
     for part in range(1, HOT_BIN):
         end = upper_bound(offsets, offsets + bins + 1, total // HOT_BIN * part) - offsets
@@ -237,8 +255,10 @@ cdef bint has_hot_bin(const int64_t* offsets, int64_t bins) noexcept nogil:
 
 
 cdef bint suits_segments(const Access* access, bint has_lanes, bint may_crowd) noexcept nogil:
-    """A Plan's order suits sorted labels, whose values stream; `source`, whose values are fetched
-    at random anyway; and wide rows.
+    """Whether to visit the updates in the Plan's order.
+
+    That suits sorted labels, whose values stream; `source`, whose values are fetched at random
+    anyway; and wide rows.
     """
     cdef const Grouping* plan = &access.grouping
     cdef int64_t bins = access.indices[0].size, updates = plan.offsets[bins]
@@ -271,6 +291,9 @@ cdef void choose_lanes(Method* method, const Fold* fold, int threads) noexcept n
 
 cdef void choose_division(Method* method, const Fold* fold, int threads, Workspace space) noexcept:
     """The second step, for the layout of the table that the updates will go to."""
+    method.division, method.threads, method.crowd_count = BY_SLICES, 1, 0
+    if threads == 1 and fold.updates < FEWEST_DIVIDED_UPDATES and not forced.active:
+        return
     cdef const Access* access = fold.access
     cdef Sizes sizes = sizes_of(fold)
     cdef Pattern pattern = Pattern(False, False, 1)
@@ -278,9 +301,9 @@ cdef void choose_division(Method* method, const Fold* fold, int threads, Workspa
     cdef bint crowds = may_crowd(&sizes) and (
         fold.work.fresh_cells != 0 or not moves_within_updates(access, &access.where)
     )
-    method.division, method.threads, method.crowd_count = BY_SLICES, 1, 0
     if threads == 1 and sizes.table_bytes <= UNCACHED_BYTES and not (crowds or forced.active):
         return
+    # The index is sampled only if some pattern in it could change the choice.
     cdef bint order_matters = forced.active or division_for(
         &sizes, Pattern(False, True, 0), method.lanes, threads
     ) in (BY_NEIGHBOURS, BY_BUCKETS)
@@ -295,7 +318,14 @@ cdef void choose_division(Method* method, const Fold* fold, int threads, Workspa
     method.division = division_for(&sizes, pattern, method.lanes, threads)
     method.threads, method.scattered = divide_up(threads, max(method.lanes, 1)), pattern.scattered
     method.laid_out = sizes.laid_out and not (pattern.crowded or method.lanes)
-    method.stretch = FORCED_STRETCH if forced.crowded else <int64_t> STRETCH
+    method.stretch = STRETCH
+    if forced.active:
+        force_division(method, &sizes, pattern)
+
+
+cdef void force_division(Method* method, const Sizes* sizes, Pattern pattern) noexcept nogil:
+    if forced.crowded:
+        method.stretch = FORCED_STRETCH
     if 0 <= forced.division < BY_SEGMENTS and not (
         forced.division == BY_AXIS and sizes.free_parts < method.threads
         or forced.division == BY_NEIGHBOURS and pattern.crowded
@@ -331,7 +361,7 @@ cdef int64_t sample_places(
 cdef void find_crowd(
     Method* method, const int64_t[::1] sample, int64_t count, int64_t row_bytes
 ) noexcept nogil:
-    """A place is crowded if it has so much of the sample that all such places must fit."""
+    """List the places with `hits` of the sorted sample: so many that all such places fit."""
     cdef int64_t hits = divide_up(SAMPLE, min(CROWD_BYTES // row_bytes, MOST_CROWDED)), k
     for k in range(count - hits + 1):
         if sample[k] == sample[k + hits - 1] and (k == 0 or sample[k - 1] < sample[k]):

@@ -60,7 +60,7 @@ cdef void exchange_crowd(
     for r in range(fold.work.reduction_count):
         loops, size = loops_of(fold.work.reductions[r].reducer), state_size(fold.work, r)
         if not merging:
-            loops.reset(aside, method.crowd_count * piece.width)
+            loops.reset(aside, NULL, method.crowd_count * piece.width)
         for k in range(method.crowd_count):
             if stretch.first_place <= method.crowd[k] < stretch.last_place:
                 row = stretch.cells[r] + (origin + method.crowd[k] * fold.places.stride) * size
@@ -108,7 +108,7 @@ cdef class Crowd:
         cdef int r
         for r in range(self.fold.work.reduction_count):
             loops_of(self.fold.work.reductions[r].reducer).reset(
-                self.states(stretch, r), self.method.crowd_count * self.fold.slices.tile
+                self.states(stretch, r), NULL, self.method.crowd_count * self.fold.slices.tile
             )
 
     cdef void divert(

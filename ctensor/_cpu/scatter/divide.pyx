@@ -18,7 +18,7 @@ from ctensor._cpu.scatter.choose cimport (
 )
 from ctensor._cpu.scatter.crowd cimport fold_in_stretches
 from ctensor._cpu.scatter.fold cimport (
-    Fold, Portion, fold_portion, prepare_fold, state_size, whole_of,
+    Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
 )
 
 import numpy as np
@@ -101,7 +101,7 @@ cdef class ByAxis(Divider):
             part_start(extent, self.parts, part + 1),
         )
         prepare_fold(&fold, &access, self.fold.work, self.fold.own_cells, INT64_MAX)
-        portion = whole_of(&fold)
+        take_whole(&portion, &fold)
         for r in range(fold.work.reduction_count):
             portion.cells[r] += moved * state_size(fold.work, r)
         return fold_portion(&fold, &portion, space)

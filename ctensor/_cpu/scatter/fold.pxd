@@ -10,7 +10,7 @@ from ctensor._cpu.scatter.loops cimport Updates
 cdef enum:
     FOLD_STAGE_BYTES = 72 << 10  # the engine's share of a Workspace's stage, from its start
 
-# What the engine works out once for a scatter.
+# What `prepare_fold` works out once for a scatter.
 cdef struct Fold:
     const Access* access
     const Scatter* work
@@ -19,14 +19,14 @@ cdef struct Fold:
     int64_t updates
     int64_t cell_bytes  # over all the reductions
     int64_t batch       # updates applied at a time, so that their operands fit the buffers
-    bint own_cells      # no other call can see them
-    bint selects        # a mask or `skip_nan` leaves out single elements
-    bint blends         # and every reducer's `series` loop can do that
-    bint abreast        # the columns are series, side by side
+    bint own_cells      # no other call can see the cells, so unnamed ones may be stored back
+    bint has_gaps       # a mask or `skip_nan` leaves out single elements
+    bint blends         # every reducer has a `series` loop, which skips such gaps itself
+    bint side_by_side   # the columns are series, which would otherwise be slices
     bint converts       # some reducer cannot take the values as they are
     bint narrows        # the reducer's dtype may not hold a value or a weight
     bint prefetches     # the cells do not stay in the nearest caches
-    bint streams        # nor do the inputs stay in any
+    bint streams        # the inputs do not stay in any cache
 
 # A portion of a scatter that is applied in order. Its ranges are half-open.
 cdef struct Portion:
@@ -40,7 +40,7 @@ cdef struct Portion:
 cdef void prepare_fold(
     Fold* fold, const Access* access, const Scatter* work, bint own_cells, int64_t widest_tile
 ) noexcept nogil
-cdef Portion whole_of(const Fold* fold) noexcept nogil
+cdef void take_whole(Portion* portion, const Fold* fold) noexcept nogil
 cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space) noexcept nogil
 
 cdef Updates updates_of(

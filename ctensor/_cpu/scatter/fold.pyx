@@ -1,9 +1,17 @@
 """The fold engine: applies blocks of updates to states, on one thread and in order.
 
-A block is applied a batch at a time. `apply` converts a batch's operands where it must, and runs
-each reducer's loop (host/fold.h). Where single elements need attention, `apply_elements` first
-lists the wanted ones as updates of their own. Several reducers share a batch, so a tuple of ops is
-one pass over the inputs.
+An update brings a row of elements to a place, which is a row of cells; most rows have one element.
+From the outside in:
+
+    prepare_fold    decides once how the scatter is cut up, and what needs converting
+    fold_portion    reads the updates of each slice, a block at a time (common/blocks.pyx)
+    fold_updates    cuts a block into batches whose operands fit the buffers
+    apply_elements  only where single elements are left out or may overflow: lists the wanted ones
+                    as updates of their own
+    apply           converts a batch's operands where it must, and runs each reducer's loop
+
+The loops are in host/fold.h. Several reducers share a batch, so a tuple of ops is one pass over the
+inputs.
 """
 
 from libc.math cimport INFINITY, NAN
@@ -18,8 +26,8 @@ from ctensor._core.dtype cimport is_integer
 from ctensor._core.layout cimport magnitude
 from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, REDUCERS, ReducerInfo
 from ctensor._cpu.common.blocks cimport (
-    Block, BlockReader, Slice, bin_at, join_heads, next_block, put_abreast, report_handled,
-    slice_at, slices_of, start_reading,
+    Block, BlockReader, Slice, bin_at, has_short_rows, join_heads, next_block, take_columns,
+    report_handled, slice_at, slices_of, start_reading,
 )
 from ctensor._cpu.common.load cimport (
     Items, convert_items, left_range, moves_within_updates, negate_items, operand_items,
@@ -57,10 +65,10 @@ ctypedef fused real_t:
 
 cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
-    ABREAST = 8             # series that are folded side by side, or twice that by vector loops
+    SIDE_BY_SIDE = 8        # series that are folded side by side, or twice that by vector loops
     SERIES_BYTES = 1 << 17  # if all their cells fit in this
     ROWS_AHEAD = 8          # of a conversion, when the rows are scattered
-    OUT_OF_RANGE = -1
+    OUT_OF_RANGE = -1       # what `apply` returns if a conversion overflowed
 
 # The engine's use of a Workspace's stage.
 cdef struct Stage:
@@ -74,12 +82,14 @@ cdef struct Stage:
 
 
 cdef inline bint usable_as(int dtype, int wanted) noexcept nogil:
+    """Whether converting would change no bit."""
     return dtype == wanted or (
         is_integer(dtype) and is_integer(wanted) and item_size(dtype) == item_size(wanted)
     )
 
 
 cdef inline bint may_not_hold(int dtype, int given) noexcept nogil:
+    """Whether converting from `given` to `dtype` can overflow."""
     if dtype == FLOAT16:
         return given != FLOAT16
     return dtype in (FLOAT32, COMPLEX64) and given in (FLOAT64, COMPLEX128)
@@ -94,13 +104,14 @@ cdef inline bint weighs_halves(const Scatter* work) noexcept nogil:
 cdef void prepare_fold(
     Fold* fold, const Access* access, const Scatter* work, bint own_cells, int64_t widest_tile
 ) noexcept nogil:
+    """A slice gets at most `widest_tile` columns."""
     cdef bint weighted = access.weights.data != NULL, converts_weights = False
     cdef bint masked = moves_within_updates(access, &access.where)
     cdef int reducer, dtype = 0, r
     fold.access, fold.work, fold.own_cells, fold.cell_bytes = access, work, own_cells, 0
     fold.updates, fold.places = product(access.shape, access.update_ndim), places_of(access)
-    fold.selects, fold.converts = work.skip_nan or masked, work.negate
-    fold.blends = fold.selects and own_cells and not weighted
+    fold.has_gaps, fold.converts = work.skip_nan or masked, work.negate
+    fold.blends = fold.has_gaps and own_cells and not weighted
     for r in range(work.reduction_count):
         reducer = work.reductions[r].reducer
         dtype = REDUCERS[reducer].value_dtype
@@ -113,10 +124,11 @@ cdef void prepare_fold(
         may_not_hold(dtype, access.stream.dtype) or weighs_halves(work)
         or weighted and may_not_hold(dtype, access.weights.dtype)
     )
-    if fold.selects or fold.converts or converts_weights or fold.narrows:
+    if fold.has_gaps or fold.converts or converts_weights or fold.narrows:
         widest_tile = min(widest_tile, BLOCK)  # a row must fit in a buffer
     cut_into_slices(fold, widest_tile)
-    if access.stream.dtype == FLOAT32 and fold.converts and (fold.blends or not fold.selects):
+    # Some loops widen float32 themselves.
+    if access.stream.dtype == FLOAT32 and fold.converts and (fold.blends or not fold.has_gaps):
         fold.converts = False
         for r in range(work.reduction_count):
             fold.converts |= float_loop_for(fold, &work.reductions[r], fold.slices.tile) == NULL
@@ -134,11 +146,11 @@ cdef void prepare_fold(
 cdef void cut_into_slices(Fold* fold, int64_t widest_tile) noexcept nogil:
     cdef const Access* access = fold.access
     fold.slices = slices_of(access, widest_tile)
-    if access.weights.data != NULL and not fold.selects:
+    if access.weights.data != NULL and not fold.has_gaps:
         join_heads(access, &fold.slices, widest_tile)
-    fold.abreast = fold.slices.columns == 1 and fold.slices.batch_ndim and suits_series(fold)
-    if fold.abreast:
-        put_abreast(access, &fold.slices, min(widest_tile, ABREAST * (1 + fold.blends)))
+    fold.side_by_side = fold.slices.columns == 1 and fold.slices.batch_ndim and suits_series(fold)
+    if fold.side_by_side:
+        take_columns(access, &fold.slices, min(widest_tile, SIDE_BY_SIDE * (1 + fold.blends)))
 
 
 cdef bint suits_series(const Fold* fold) noexcept nogil:
@@ -148,9 +160,10 @@ cdef bint suits_series(const Fold* fold) noexcept nogil:
     side by side also share the work of resolving an index, and can skip NaN without a branch.
     """
     cdef const Access* access = fold.access
-    if not fold.places.is_index or fold.places.limit > SERIES_BYTES // ABREAST // fold.cell_bytes:
+    cdef int64_t most_places = SERIES_BYTES // SIDE_BY_SIDE // fold.cell_bytes
+    if not fold.places.is_index or fold.places.limit > most_places:
         return False
-    if fold.selects and not fold.blends or access.shape[access.ndim - 1] < 4:
+    if fold.has_gaps and not fold.blends or access.shape[access.ndim - 1] < 4:
         return False
     cdef const char* index = raw_places(access, &fold.places)
     if fold.blends or index == NULL or access.grouping.source != NULL:
@@ -162,20 +175,21 @@ cdef bint suits_series(const Fold* fold) noexcept nogil:
     return 2 * repeats > pairs
 
 
-cdef Portion whole_of(const Fold* fold) noexcept nogil:
-    cdef Portion whole
+cdef void take_whole(Portion* portion, const Fold* fold) noexcept nogil:
+    """Every update, slice and place, into the scatter's own cells."""
     cdef int r
-    whole.first, whole.last, whole.by_plan = 0, fold.updates, False
-    whole.sorted_weights = NULL
-    whole.first_slice, whole.last_slice = 0, fold.slices.count
-    whole.first_place, whole.last_place = 0, fold.places.limit
+    portion.first, portion.last, portion.by_plan = 0, fold.updates, False
+    portion.sorted_weights = NULL
+    portion.first_slice, portion.last_slice = 0, fold.slices.count
+    portion.first_place, portion.last_place = 0, fold.places.limit
     for r in range(fold.work.reduction_count):
-        whole.cells[r] = fold.work.reductions[r].cells
-    return whole
+        portion.cells[r] = fold.work.reductions[r].cells
 
 
 cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space) noexcept nogil:
     """False if some index was invalid; its update is left out."""
+    if suits_along(fold, portion):
+        return loops_of(fold.work.reductions[0].reducer).along(fold.access, portion.cells[0])
     cdef BlockReader reader
     cdef const Block* block
     cdef Updates updates
@@ -202,11 +216,24 @@ cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space
     return not reader.failed
 
 
+cdef inline bint suits_along(const Fold* fold, const Portion* portion) noexcept nogil:
+    """Whether it is the whole of a scatter in short rows, of values that are used as they are."""
+    cdef const Access* access = fold.access
+    return (
+        access.update_ndim == 2 and has_short_rows(access, fold.cell_bytes)
+        and access.weights.data == access.where.data == access.source.operand.data == NULL
+        and not (fold.converts or fold.has_gaps) and fold.work.reduction_count == 1
+        and loops_of(fold.work.reductions[0].reducer).along != NULL
+        and portion.last - portion.first == fold.updates
+        and portion.last_place - portion.first_place == fold.places.limit
+    )
+
+
 cdef inline bint takes_runs(const Fold* fold) noexcept nogil:
     """Whether every block in a Plan's order goes to `rows` loops, which need no places."""
     return (
         fold.access.where.data == NULL and 1 < fold.slices.tile == fold.slices.columns
-        and not (fold.selects or fold.narrows or fold.abreast)
+        and not (fold.has_gaps or fold.narrows or fold.side_by_side)
     )
 
 
@@ -244,7 +271,7 @@ cdef int64_t fold_updates(
     const Fold* fold, const Updates* updates, char** cells, Workspace space
 ) noexcept nogil:
     """Run every reduction up to the first invalid place, and return how many updates that was."""
-    cdef bint by_element = fold.selects and not (fold.blends and updates.width > 1)
+    cdef bint by_element = fold.has_gaps and not (fold.blends and updates.width > 1)
     cdef Updates batch = updates[0]
     cdef int64_t left = updates.count, applied
     by_element |= fold.narrows and weighs_halves(fold.work)
@@ -310,7 +337,7 @@ cdef int64_t apply(
         else:
             loop = loop_for(fold, &work.reductions[r], batch.width)
             if dtype != loaded:
-                values = load(
+                values = load_rows(
                     batch.values, given.count, left, batch.width, batch.width == 1, dtype,
                     work.negate, <char*> &space.values[0],
                 )
@@ -318,7 +345,7 @@ cdef int64_t apply(
             given.values = values
         given.weights = Rows(NULL, dtype, 0, NULL, 0)
         if work.reductions[r].weighted:
-            given.weights = load(
+            given.weights = load_rows(
                 batch.weights, given.count, left, divide_up(batch.width, batch.weight_span),
                 batch.width == 1, dtype, False, <char*> &space.weights[0],
             )
@@ -334,7 +361,7 @@ cdef inline FoldLoop loop_for(
     cdef const FoldLoops* loops = loops_of(reduction.reducer)
     if width == 1:
         return loops.points
-    if fold.selects or fold.abreast and loops.series != NULL and not reduction.weighted:
+    if fold.has_gaps or fold.side_by_side and loops.series != NULL and not reduction.weighted:
         return loops.series
     return loops.rows
 
@@ -351,7 +378,7 @@ cdef inline FoldLoop float_loop_for(
     return loops.float_rows
 
 
-cdef inline Rows load(
+cdef inline Rows load_rows(
     Rows rows, int64_t count, int64_t left, int64_t width, bint as_points, int dtype, bint negate,
     char* buffer,
 ) noexcept nogil:
@@ -440,7 +467,7 @@ cdef int64_t apply_elements(
     else:
         points.picks = NULL
     if batch.weights.data != NULL:
-        points.weights = pick(
+        points.weights = listed_rows(
             batch.weights, width, batch.weight_span, stage.listed, count, stage.weight_offsets
         )
     if weighs_halves(fold.work) or apply(fold, &points, count, cells, space) == OUT_OF_RANGE:
@@ -464,7 +491,9 @@ cdef int64_t list_elements(
     cdef Rows cells = Rows(NULL, 0, batch.stride, &space.positions[0], batch.step)
     find_offsets(cells, width, 1, -lowest, stage.listed, points.count, stage.places)
     points.origin, points.stride, points.limit = batch.origin + lowest, 1, INT64_MAX
-    points.values = pick(batch.values, width, 1, stage.listed, points.count, stage.value_offsets)
+    points.values = listed_rows(
+        batch.values, width, 1, stage.listed, points.count, stage.value_offsets
+    )
     return valid
 
 
@@ -512,6 +541,7 @@ cdef inline int64_t read_places(const Updates* given, int64_t[::1] out) noexcept
 cdef inline void clear_nan(
     const real_t* parts, int64_t count, int64_t each, uint8_t[::1] wanted
 ) noexcept nogil:
+    """A number has `each` parts: two if it is complex."""
     cdef int64_t k
     for k in range(count):
         wanted[k] &= (parts[k * each] == parts[k * each]) & (
@@ -520,6 +550,7 @@ cdef inline void clear_nan(
 
 
 cdef void leave_out_nan(const Updates* batch, int64_t count, Workspace space) noexcept nogil:
+    """Clear `space.wanted` for each NaN in the first `count` updates."""
     cdef Rows values = batch.values
     cdef int dtype = COMPLEX128 if values.dtype in (COMPLEX64, COMPLEX128) else FLOAT64
     cdef bint dense = values.offsets == NULL and values.stride == batch.width and (
@@ -538,6 +569,7 @@ cdef void leave_out_nan(const Updates* batch, int64_t count, Workspace space) no
 
 
 cdef int64_t list_wanted(const uint8_t[::1] wanted, int64_t count, int64_t* listed) noexcept nogil:
+    """Write the numbers of the wanted elements, and return how many there are."""
     cdef int64_t first = 0, found = 0
     cdef uint64_t bits
     while first < count:
@@ -550,7 +582,7 @@ cdef int64_t list_wanted(const uint8_t[::1] wanted, int64_t count, int64_t* list
     return found
 
 
-cdef inline Rows pick(
+cdef inline Rows listed_rows(
     Rows rows, int64_t width, int64_t span, const int64_t* listed, int64_t count, int64_t* offsets
 ) noexcept nogil:
     """The listed elements' items, as rows of one."""
@@ -567,7 +599,7 @@ cdef void find_offsets(
     int64_t* out,
 ) noexcept nogil:
     """Where each listed element's item lies, plus `start`. `span` elements share an item."""
-    # These divide exactly, since no element's number reaches BLOCK.
+    # Multiplying by these and shifting divides exactly, since no element's number reaches BLOCK.
     cdef int64_t by_width = (1 << 20) // width + 1, by_span = (1 << 20) // span + 1
     cdef int64_t row, column, k
     if width == 1:

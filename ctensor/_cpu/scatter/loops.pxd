@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+from ctensor._core.abi cimport Access
+
 
 cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
     enum:
@@ -36,11 +38,12 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
         char* buffer
 
     ctypedef int64_t (*FoldLoop)(const Updates* updates, char* cells) noexcept
+    ctypedef void (*TableLoop)(char* cells, const char* operands, int64_t count) noexcept
 
     cdef struct FoldLoops:
         FoldLoop points, rows, float_rows, series, float_series
-        void (*reset)(char* cells, int64_t count) noexcept nogil
-        void (*merge)(char* cells, const char* later, int64_t count) noexcept nogil
+        bint (*along)(const Access* access, char* cells) noexcept nogil
+        TableLoop reset, merge
         void (*merge_named)(
             char* cells, int64_t step, const char* later, int64_t count
         ) noexcept nogil

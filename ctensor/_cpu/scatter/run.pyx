@@ -14,25 +14,23 @@ from ctensor._cpu.common.load cimport Span, convert_items, moves_within_updates,
 from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE
 from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
-from ctensor._cpu.common.workers cimport (
-    Part, Task, Workers, Workspace, divide_up, part_start, workers_for,
-)
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, part_start
 from ctensor._cpu.scatter.buckets cimport new_buckets
 from ctensor._cpu.scatter.choose cimport (
     BY_BUCKETS, BY_SEGMENTS, BY_SLICES, Method, choose_division, choose_lanes, workers_for_scatter,
 )
 from ctensor._cpu.scatter.divide cimport Divider, divider_for
 from ctensor._cpu.scatter.fold cimport (
-    Fold, Portion, fold_portion, prepare_fold, state_size, whole_of,
+    Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
 )
 from ctensor._cpu.scatter.loops cimport loops_of
+from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 
 import numpy as np
 
 cdef enum:
     BRIEF = 1 << 13  # elements that take too little time to be worth releasing the GIL
-    CLEARED_TOGETHER = 1 << 15
     PIECES_PER_WORKER = 8
     FEWEST_SORTED_BYTES = 1 << 20
     MOST_SORTED_BYTES = 16 << 20
@@ -72,8 +70,9 @@ cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
 
 cdef bint scatter_in_order(const Fold* fold, Method* method, Workers workers) except -1:
     """False if some index was invalid; the other updates are applied."""
-    cdef Portion whole = whole_of(fold)
+    cdef Portion whole
     cdef bint valid
+    take_whole(&whole, fold)
     choose_division(method, fold, workers.count, workers.own)
     if method.division == BY_SLICES and method.threads == 1 and method.crowd_count == 0:
         if product(fold.access.shape, fold.access.ndim) <= BRIEF:
@@ -86,8 +85,9 @@ cdef bint scatter_in_order(const Fold* fold, Method* method, Workers workers) ex
     cdef Scratch scratch = borrow_scratch(size) if size else None
     if size:
         divider.take_scratch(bytes_of(scratch, scratch.data))
+    take_whole(&whole, &divider.fold)  # which may have more slices
     with nogil:
-        divider.apply(whole_of(&divider.fold), workers)
+        divider.apply(whole, workers)
     if size:
         return_scratch(scratch)
     return not divider.failed
@@ -110,35 +110,14 @@ cdef void clear_states(
     cdef int r
     for r in range(work.reduction_count):
         loops_of(work.reductions[r].reducer).reset(
-            cells[r] + first * state_size(work, r), last - first
+            cells[r] + first * state_size(work, r), NULL, last - first
         )
 
 
-@cython.final
-cdef class FreshCells:
-    cdef const Scatter* work
-
-    cdef void clear(self, Part part, Workspace space) noexcept nogil:
-        clear_fresh_range(self.work, part.first, part.last)
-
-
-cdef void clear_fresh_range(const Scatter* work, int64_t first, int64_t last) noexcept nogil:
-    cdef char* cells[<int> MAX_REDUCTIONS]
+cdef int clear_fresh_cells(const Scatter* work) except -1:
     cdef int r
     for r in range(work.reduction_count):
-        cells[r] = work.reductions[r].cells
-    clear_states(work, cells, first, last)
-
-
-cdef int clear_fresh_cells(const Scatter* work) except -1:
-    if work.fresh_cells <= CLEARED_TOGETHER:
-        clear_fresh_range(work, 0, work.fresh_cells)
-        return 0
-    cdef Workers workers = workers_for(work.fresh_cells)
-    cdef FreshCells kernel = FreshCells.__new__(FreshCells)
-    kernel.work = work
-    with nogil:
-        workers.chunks(<Task> FreshCells.clear, kernel, work.fresh_cells, CLEARED_TOGETHER)
+        reset_states(work.reductions[r].reducer, work.reductions[r].cells, work.fresh_cells, NULL)
     return 0
 
 
@@ -162,7 +141,8 @@ cdef class PlannedScatter(Segments):
         )
 
     cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil:
-        cdef Portion portion = whole_of(self.fold)
+        cdef Portion portion
+        take_whole(&portion, self.fold)
         portion.first, portion.last, portion.by_plan = piece.first, piece.last, True
         portion.first_slice, portion.last_slice = column, column + 1
         portion.sorted_weights = self.sorted_weights
@@ -229,9 +209,10 @@ cdef class LaneScatter(Lanes):
         return <char*> self.table(lane) + self.offsets[reduction]
 
     cdef Portion portion(self, int64_t lane) noexcept nogil:
-        cdef Portion portion = whole_of(&self.divider.fold)
-        cdef int64_t updates = portion.last
+        cdef int64_t updates = self.divider.fold.updates
+        cdef Portion portion
         cdef int r
+        take_whole(&portion, &self.divider.fold)
         portion.first = part_start(updates, self.count, lane)
         portion.last = part_start(updates, self.count, lane + 1)
         for r in range(self.work.reduction_count):

@@ -9,17 +9,16 @@ from ctensor._core.reducers cimport REDUCERS, RESULT_COUNT, ValueResult
 from ctensor._cpu.common.load cimport Items, convert_items
 from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, workers_for
+from ctensor._cpu.scatter.loops cimport TableLoop, loops_of
 
 
 cdef extern from "ctensor/host/tables.h" namespace "ct::tables" nogil:
-    ctypedef void (*Step)(char* states, int64_t count, const char* operands) noexcept nogil
     ctypedef bint (*Finalizer)(
         const char* states, int64_t count, const int64_t* counts, int64_t min_count, double ddof,
         char* out,
     ) noexcept nogil
 
     cdef struct TableLoops:
-        Step reset, merge
         Finalizer finalize[RESULT_COUNT]
 
     const TableLoops* TABLE_LOOPS
@@ -36,21 +35,25 @@ cdef int64_t NO_COUNTS[<int> STEP]  # zeros, for results that do not depend on a
 cdef class Updater:
     """Takes one step on each state, with one operand for each, or none."""
 
-    cdef Step step
+    cdef TableLoop step
     cdef char* states
     cdef const char* operands
     cdef int64_t state_size, operand_size
 
     cdef void apply(self, Part part, Workspace _space) noexcept nogil:
         self.step(
-            self.states + part.first * self.state_size, part.last - part.first,
-            self.operands + part.first * self.operand_size,
+            self.states + part.first * self.state_size,
+            self.operands + part.first * self.operand_size, part.last - part.first,
         )
 
 
 cdef int update_each(
-    Step step, int reducer, char* states, int64_t count, const char* operands, int64_t operand_size
+    TableLoop step, int reducer, char* states, int64_t count, const char* operands,
+    int64_t operand_size,
 ) except -1:
+    if count <= BLOCK:  # letting go of the GIL would cost as much as the work
+        step(states, operands, count)
+        return 0
     cdef Updater kernel = Updater.__new__(Updater)
     cdef Workers workers = workers_for(count)
     kernel.step, kernel.states, kernel.state_size = step, states, REDUCERS[reducer].state_size
@@ -62,12 +65,12 @@ cdef int update_each(
 
 cdef int reset_states(int reducer, char* states, int64_t count, const char* values) except -1:
     cdef int64_t size = 0 if values == NULL else item_size(REDUCERS[reducer].value_dtype)
-    return update_each(TABLE_LOOPS[reducer].reset, reducer, states, count, values, size)
+    return update_each(loops_of(reducer).reset, reducer, states, count, values, size)
 
 
 cdef int merge_states(int reducer, char* states, int64_t count, const char* later) except -1:
     cdef int64_t size = REDUCERS[reducer].state_size
-    return update_each(TABLE_LOOPS[reducer].merge, reducer, states, count, later, size)
+    return update_each(loops_of(reducer).merge, reducer, states, count, later, size)
 
 
 @cython.final

@@ -1,9 +1,9 @@
 """Counts binned points: the fast path behind a histogram without weights.
 
 It serves a lone sum or count whose updates all bring the same value, with no weights, mask or
-source, into dense Bins that have no more cells than points. Each lane counts in 16 bits, which
-keeps four times as many bins in cache, and lists the rare counters that wrap. A cell then gets its
-whole count at once, so the result does not depend on the lanes.
+source, into dense Bins that have no more cells than points, of which there are some thousands. Each
+lane counts in 16 bits, which keeps four times as many bins in cache, and lists the rare counters
+that wrap. A cell then gets its whole count at once, so the result does not depend on the lanes.
 """
 
 cimport cython
@@ -26,6 +26,7 @@ import numpy as np
 
 cdef enum:
     MOST_CELLS = 1 << 22
+    FEWEST_POINTS = 1 << 12  # fewer would not repay setting up the lanes
     SCRATCH_BYTES = 64 << 20
     CACHED_CELLS = 1 << 18  # more need prefetching
     SMALL_TABLE = 1 << 13   # so cheap that each thread may take several lanes
@@ -67,7 +68,7 @@ cdef bint suits_tally(const Access* access, const Scatter* work) noexcept:
         and access.ndim == access.update_ndim
         and access.where.data == NULL and access.source.operand.data == NULL
         and 0 < dense_cells(access) <= min(MOST_CELLS, product(access.shape, access.ndim))
-        and read_value(access, work, &value)
+        and product(access.shape, access.ndim) >= FEWEST_POINTS and read_value(access, work, &value)
     )
 
 

@@ -63,15 +63,15 @@ CT_INLINE void read_group(const Updates& u, int64_t k, uint64_t* group) {
   }
 }
 
-// Calls visit(cell, k) for whole groups of updates with valid places, and returns how many that was.
-// An update has `Width` dense elements.
+// Calls visit(cell, k) for whole groups of updates with valid places, from `k` and before `last`.
+// Returns where it stopped. An update has `Width` dense elements.
 template <class R, int Width, class Visit>
-CT_INLINE int64_t visit_groups(const Updates& u, typename R::State* table, Visit visit) {
+CT_INLINE int64_t visit_groups(const Updates& u, typename R::State* table, int64_t k, int64_t last,
+                               Visit visit) {
   constexpr int64_t state_size = sizeof(*table), value_size = sizeof(typename R::Value);
   const char* const bytes = reinterpret_cast<char*>(table);
   uint64_t group[GROUP];
-  int64_t k = 0;
-  for (; k + GROUP <= u.count; k += GROUP) {
+  for (; k + GROUP <= last; k += GROUP) {
     if (u.values_ahead) {  // as non-temporal, which keeps an 8 MB table in the last-level cache
       prefetch_once(u.places, k * u.place_size + u.places_ahead);
       for (int64_t byte = 0; byte < GROUP * Width * value_size; byte += 64) {
@@ -97,28 +97,32 @@ CT_INLINE int64_t visit_groups(const Updates& u, typename R::State* table, Visit
   return k;
 }
 
+// Whether an update wins a contest is hard to predict. So those of a word's worth that might are
+// flagged without a branch, and applied afterwards. That gains 1.3 times where bins get few values.
+template <class R>
+CT_INLINE int64_t fold_contest(const Updates& u, typename R::State* table) {
+  const auto values = reinterpret_cast<const typename R::Value*>(u.values.data);
+  char* const contends = u.buffer;
+  for (int64_t first = 0;; first += 64) {
+    const int64_t stop = std::min(first + 64, u.count);
+    const int64_t last = visit_groups<R, 1>(u, table, first, stop, [&](auto* cell, int64_t k) CT_LAMBDA {
+      contends[k - first] = !R::loses(*cell, values[k * u.values.stride]);
+    });
+    for (uint64_t bits = pack_bits(contends, int(last - first)); bits; bits &= bits - 1) {
+      const int64_t k = first + lowest_bit(bits);
+      const uint64_t place = place_at(u, k);  // another thread may have changed it
+      if (place < u.limit) update_point<R, false>(u, table[int64_t(place) * u.stride], k);
+    }
+    if (last < first + 64) return last;
+  }
+}
+
 template <class R, bool Weighted>
 CT_INLINE int64_t fold_groups(const Updates& u, typename R::State* table) {
-  using State = typename R::State;
   if constexpr (R::is_contest && !Weighted) {
-    // Whether an update wins is hard to predict. So those that might are flagged without a branch,
-    // and applied afterwards.
-    const auto values = reinterpret_cast<const typename R::Value*>(u.values.data);
-    char* const contends = u.buffer;
-    const int64_t count = visit_groups<R, 1>(u, table, [&](State* cell, int64_t k) CT_LAMBDA {
-      contends[k] = !R::loses(*cell, values[k * u.values.stride]);
-    });
-    for (int64_t first = 0; first < count; first += 64) {
-      uint64_t bits = pack_bits(contends + first, int(std::min<int64_t>(count - first, 64)));
-      for (; bits; bits &= bits - 1) {
-        const int64_t k = first + lowest_bit(bits);
-        const uint64_t place = place_at(u, k);  // another thread may have changed it
-        if (place < u.limit) update_point<R, false>(u, table[int64_t(place) * u.stride], k);
-      }
-    }
-    return count;
+    return fold_contest<R>(u, table);
   } else {
-    return visit_groups<R, 1>(u, table, [&](State* cell, int64_t k) CT_LAMBDA {
+    return visit_groups<R, 1>(u, table, 0, u.count, [&](auto* cell, int64_t k) CT_LAMBDA {
       update_point<R, Weighted>(u, *cell, k);
     });
   }
@@ -248,7 +252,7 @@ CT_NOINLINE int64_t fold_short_rows(const Updates* updates, char* cells) {
   const auto fold_row = [&](typename R::State* row, int64_t k) CT_LAMBDA {
     for (int j = 0; j < Width; ++j) update<R>(row[j], values[k * u.values.stride + j], number_at(u, k));
   };
-  int64_t k = visit_groups<R, Width>(u, table, fold_row);
+  int64_t k = visit_groups<R, Width>(u, table, 0, u.count, fold_row);
   for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit; ++k) {
     fold_row(table + int64_t(place) * u.stride, k);
   }
@@ -284,11 +288,55 @@ int64_t fold_rows(const Updates* updates, char* cells) {
   return at.count;
 }
 
+// An element-wise index
+
+template <class R, class Index>
+CT_INLINE bool fold_along_as(const Access& access, char* cells, int64_t stride, int64_t step,
+                             int64_t value_step) {
+  const ct::Index& index = access.indices[0];
+  const int64_t width = access.shape[1], size = index.size, table_stride = access.table.strides[0];
+  const int64_t index_stride = index.operand.strides[0], value_stride = access.stream.strides[0];
+  bool valid = true;
+  for (int64_t k = 0, rows = access.shape[0]; k < rows; ++k) {
+    const auto row = reinterpret_cast<typename R::State*>(cells) + k * table_stride;
+    const auto given = reinterpret_cast<const Index*>(index.operand.data) + k * index_stride;
+    const auto values = reinterpret_cast<const typename R::Value*>(access.stream.data) + k * value_stride;
+    for (int64_t j = 0; j < width; ++j) {
+      int64_t at = read_once(given + j);
+      if (CT_UNLIKELY(uint64_t(at) >= uint64_t(size))) {
+        at = resolve(at, size, index.mode);
+        valid &= at != INVALID;
+        if (at < 0) continue;
+      }
+      update<R>(row[j * step + at * stride], values[j * value_step], 0);
+    }
+  }
+  return valid;
+}
+
+template <class R>
+bool fold_along(const Access* access, char* cells) {
+  const int64_t stride = access->indices[0].stride, step = access->table.strides[1];
+  const int64_t value_step = access->stream.strides[1];
+  if (access->indices[0].operand.dtype == INT32) {
+    return fold_along_as<R, int32_t>(*access, cells, stride, step, value_step);
+  }
+  if constexpr (is_tuned<R>) {  // the same call, compiled for the usual layout
+    if (stride == 1 && step == 0 && value_step == 1) return fold_along_as<R, int64_t>(*access, cells, 1, 0, 1);
+  }
+  return fold_along_as<R, int64_t>(*access, cells, stride, step, value_step);
+}
+
 // Tables
 
 template <class R>
-void reset_states(char* cells, int64_t count) {
-  std::fill_n(reinterpret_cast<typename R::State*>(cells), count, R::identity());
+void reset_states(char* cells, const char* given, int64_t count) {
+  const auto states = reinterpret_cast<typename R::State*>(cells);
+  const auto values = reinterpret_cast<const typename R::Value*>(given);
+  std::fill_n(states, count, R::identity());
+  if constexpr (!R::in_cell) {
+    for (int64_t k = 0; values && k < count; ++k) R::update(states[k], values[k], 0);
+  }
 }
 
 template <class R>
@@ -326,7 +374,7 @@ void repeat_update(char* cells, bool fresh, const int64_t* times, int64_t count,
   using Value = typename R::Value;
   const auto states = reinterpret_cast<typename R::State*>(cells);
   const Value value = *reinterpret_cast<const Value*>(given);
-  if (fresh) reset_states<R>(cells, count);
+  if (fresh) reset_states<R>(cells, nullptr, count);
   const bool may_add_nothing = fresh && std::is_integral_v<typename R::State>;  // which saves a branch
   for (int64_t k = 0; k < count; ++k) {
     if (!may_add_nothing && times[k] == 0) continue;
@@ -342,10 +390,9 @@ FoldLoops loops_for() {
   loops.points = fold_points<R>;
   loops.rows = fold_rows<R>;
   loops.reset = reset_states<R>;
-  if constexpr (R::order != SEQUENTIAL) {
-    loops.merge = merge_tables<R>;
-    loops.merge_named = merge_named<R>;
-  }
+  loops.merge = merge_tables<R>;
+  if constexpr (R::order != SEQUENTIAL) loops.merge_named = merge_named<R>;
+  if constexpr (R::in_cell) loops.along = fold_along<R>;
   if constexpr (is_tuned<R> && R::action != OTHER) {  // the others' loops do not vectorise
     loops.rows = CT_WIDEST(fold_rows<R>);
     loops.merge_named = CT_WIDEST(merge_named<R>);

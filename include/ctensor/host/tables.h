@@ -1,27 +1,10 @@
-// The CPU's loops over a dense table of states, for each reducer.
+// The CPU's loops that finalize a dense table of states, for each reducer. fold.h resets and merges it.
 #pragma once
 
 #include "ctensor/host/loop.h"
 #include "ctensor/reducer_list.h"
 
 namespace ct::tables {
-
-template <class R>
-void reset(char* table, int64_t count, const char* given) {
-  const auto states = reinterpret_cast<typename R::State*>(table);
-  const auto values = reinterpret_cast<const typename R::Value*>(given);
-  for (int64_t k = 0; k < count; ++k) {
-    states[k] = R::identity();
-    if (values) R::update(states[k], values[k], 0);
-  }
-}
-
-template <class R>
-void merge(char* table, int64_t count, const char* given) {
-  const auto states = reinterpret_cast<typename R::State*>(table);
-  const auto later = reinterpret_cast<const typename R::State*>(given);
-  for (int64_t k = 0; k < count; ++k) R::merge(states[k], later[k]);
-}
 
 // A state with fewer than `min_count` values gives zero, which cannot overflow when it is converted.
 // Returns whether some state had a negative weight.
@@ -39,11 +22,9 @@ bool finalize(const char* table, int64_t count, const int64_t* counts, int64_t m
   return refused;
 }
 
-using Step = void (*)(char*, int64_t, const char*);
 using Finalizer = bool (*)(const char*, int64_t, const int64_t*, int64_t, double, char*);
 
 struct TableLoops {
-  Step reset, merge;
   Finalizer finalize[RESULT_COUNT];
 };
 
@@ -64,7 +45,7 @@ Finalizer finalizer() {
 template <class R>
 TableLoops loops_of() {
 #define CT_FINALIZER(name) finalizer<R, as::name>(),
-  return {reset<R>, merge<R>, {CT_RESULTS(CT_FINALIZER)}};
+  return {{CT_RESULTS(CT_FINALIZER)}};
 #undef CT_FINALIZER
 }
 

@@ -260,10 +260,10 @@ struct FourStates<Mean<double>> : std::true_type {
   }
 };
 
-// Folds a run into eight columns from `column`. Of fewer, the last is simply done several times.
-template <class R, class Given>
-CT_INLINE void fold_eight(const Updates& u, const Addresses& at, int64_t first, int64_t last, int64_t column,
-                          int64_t columns, int64_t step, int64_t value_step) {
+// Folds a run into four or eight columns from `column`. Of fewer, the last is done several times.
+template <class R, class Given, int Count>
+CT_INLINE void fold_columns(const Updates& u, const Addresses& at, int64_t first, int64_t last, int64_t column,
+                            int64_t columns, int64_t step, int64_t value_step) {
   const auto cells = reinterpret_cast<typename R::State*>(at.cells[first]) + column * step;
   const auto nth = [=](int64_t j) CT_LAMBDA { return std::min(j, columns - 1); };
   const auto state = [&](int j) CT_LAMBDA { return cells + nth(j) * step; };
@@ -284,11 +284,11 @@ CT_INLINE void fold_eight(const Updates& u, const Addresses& at, int64_t first, 
       held.update(values, kept);
     };
     update(low, 0);
-    update(high, 4);
+    if (Count > 4) update(high, 4);
   }
   for (int j = 0; j < 4; ++j) {
     *state(j) = low[j];
-    *state(j + 4) = high[j];
+    if (Count > 4) *state(j + 4) = high[j];
   }
 }
 
@@ -296,17 +296,19 @@ template <class R, class Given = double>
 int64_t fold_series(const Updates* updates, char* cells) {
   const Updates u = *updates;
   const Addresses& at = find_addresses(updates, cells, sizeof(typename R::State));
-  const bool dense = u.step == 1 && u.values.step == 1;
+  const bool dense = u.step == 1 && u.values.step == 1, only_nan = u.skip_nan && !u.mask.data;
   for (int64_t first = 0, last; first < at.count; first = last) {
     last = at.end_of_run(first);
     if (u.readable) prefetch(at.cells[last - 1 + NEAR_ROWS]);
     int64_t column = 0;
     for (; column + 8 <= u.width; column += 8) {
-      if (dense) fold_eight<R, Given>(u, at, first, last, column, 8, 1, 1);
-      else fold_eight<R, Given>(u, at, first, last, column, 8, u.step, u.values.step);
+      // These are one call, compiled for rows, for series that only skip NaN, and for the rest.
+      if (dense) fold_columns<R, Given, 8>(u, at, first, last, column, 8, 1, 1);
+      else if (only_nan) fold_columns<R, Given, 8>(u, at, first, last, column, 8, u.step, u.values.step);
+      else fold_columns<R, Given, 8>(u, at, first, last, column, 8, u.step, u.values.step);
     }
-    if (column < u.width) {
-      fold_eight<R, Given>(u, at, first, last, column, u.width - column, u.step, u.values.step);
+    for (; column < u.width; column += 4) {
+      fold_columns<R, Given, 4>(u, at, first, last, column, u.width - column, u.step, u.values.step);
     }
   }
   return at.count;

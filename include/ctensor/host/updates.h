@@ -1,6 +1,7 @@
 // What the CPU's fold engine hands to a reducer's innermost loops. fold.h has the loops.
 #pragma once
 
+#include "ctensor/access.h"
 #include "ctensor/host/loop.h"
 
 namespace ct {
@@ -50,6 +51,9 @@ constexpr int64_t LOOP_BUFFER_BYTES = 32 << 10;
 // place, and returns how many it applied.
 using FoldLoop = int64_t (*)(const Updates* updates, char* cells);
 
+// Takes one step on each state of a dense table, with one operand for each.
+using TableLoop = void (*)(char* cells, const char* operands, int64_t count);
+
 // The loops of one reducer. Those marked optional may be null.
 struct FoldLoops {
   FoldLoop points;      // for a width of 1, and operands without offsets
@@ -59,11 +63,14 @@ struct FoldLoops {
   // and the mask, which must be dense and hold 0 or 1. It stores unwanted cells back unchanged.
   FoldLoop series;
   FoldLoop float_series;  // as `float_rows` is to `rows`
-  void (*reset)(char* cells, int64_t count);
-  // These merge the dense states `later` into cells, and are null for a SEQUENTIAL reducer. The second
-  // takes cells that are `step` apart. It neither reads nor writes a cell whose later state is the
-  // identity, since another thread may own it.
-  void (*merge)(char* cells, const char* later, int64_t count);
+  // Optional: applies a whole access that `has_short_rows`, whose values have the reducer's dtype.
+  // Returns false if some index was invalid; the other updates are applied.
+  bool (*along)(const Access* access, char* cells);
+  // Sets each state to the identity. One that is not `in_cell` may be given its first value too.
+  TableLoop reset;
+  TableLoop merge;  // the operands are later states
+  // As `merge`, into cells that are `step` apart; null for a SEQUENTIAL reducer. It neither reads nor
+  // writes a cell whose later state is the identity, since another thread may own it.
   void (*merge_named)(char* cells, int64_t step, const char* later, int64_t count);
   // Optional: gives cell k of a dense table `times[k]` updates of one value, and leaves it alone for 0.
   // Fresh cells are reset first.
