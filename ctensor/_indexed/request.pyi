@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, Never, final
 
 from ctensor._array.calling.types import Axis
 from ctensor._core.device import device as Device
@@ -25,6 +25,7 @@ class Request:
     index_shape: tuple[int, ...]
     updates_shape: tuple[int, ...]
     extents: tuple[int, int, int]
+    def __init__(self, *args: Never) -> None: ...
     def require_valid(self) -> int: ...
     def require_room(self, cell_bytes: float) -> int: ...
     def flat_values(self) -> Tensor: ...

@@ -65,7 +65,8 @@ cpdef Aggregation aggregation_for(
         key = op
     else:
         key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes), 2)
-    cdef int number = (((summation * 2 + skips) * 16 + weights + 1) * 16 + product + 1) * 16 + values
+    cdef int number = values | (weights + 1) << 4 | (product + 1) << 8 | skips << 12
+    number |= summation << 13
     cdef dict known = cache.get(key)
     found = None if known is None else known.get(number)
     if found is not None:
