@@ -163,11 +163,13 @@ cdef bint suits_series(const Fold* fold) noexcept nogil:
     cdef int64_t most_places = SERIES_BYTES // SIDE_BY_SIDE // fold.cell_bytes
     if not fold.places.is_index or fold.places.limit > most_places:
         return False
-    if fold.has_gaps and not fold.blends or access.shape[access.ndim - 1] < 4:
+    cdef int64_t series = access.shape[access.ndim - 1]
+    if fold.has_gaps and not fold.blends or series < 4:
         return False
     cdef const char* index = raw_places(access, &fold.places)
-    if fold.blends or index == NULL or access.grouping.source != NULL:
+    if fold.blends and series >= SIDE_BY_SIDE or index == NULL or access.grouping.source != NULL:
         return True
+    # Otherwise it pays only if neighbours mostly share a bin.
     cdef int64_t size = item_size(access.indices[0].operand.dtype), repeats = 0, k
     cdef int64_t pairs = min(fold.updates - 1, 16)
     for k in range(pairs):
