@@ -14,8 +14,9 @@ from buildtools import cuda
 # The one module that contains a parallel loop.
 OPENMP_MODULE = "ctensor._core.threads"
 OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
-# On x86, GCC otherwise clears a new object's View with `rep stos`, which takes 30 ns to start.
-CALL_MEMSET = "-mstringop-strategy=libcall"
+# For the layers that a small call spends its time in, if the compiler takes them. On x86, GCC
+# otherwise clears a new object's View with `rep stos`, which takes 30 ns to start.
+SMALL_CALL_FLAGS = ["-mstringop-strategy=libcall", "-fno-plt"]
 
 
 class BuildExtensions(build_ext):
@@ -42,11 +43,11 @@ class BuildExtensions(build_ext):
         if not openmp:
             print("ctensor: building without OpenMP; kernels will use C++ threads", file=sys.stderr)
         profile = ["-DCT_PROFILE=1"] if os.environ.get("CTENSOR_PROFILE") == "1" else []
-        can_call_memset = not msvc and self.accepts(CALL_MEMSET)
+        for_small_calls = [flag for flag in SMALL_CALL_FLAGS if not msvc and self.accepts(flag)]
         for module in self.extensions:
             module.extra_compile_args = self.compile_flags(msvc, module.name)
-            if can_call_memset and module.name.split(".")[1] in ("_core", "_array", "_indexed"):
-                module.extra_compile_args.append(CALL_MEMSET)
+            if module.name.split(".")[1] in ("_core", "_array", "_indexed"):
+                module.extra_compile_args += for_small_calls
             if module.name == OPENMP_MODULE:
                 module.extra_compile_args += openmp + profile
                 module.extra_link_args = [] if msvc else [*openmp, "-pthread"]

@@ -49,7 +49,7 @@ if nested_releases == NULL or PyThread_tss_create(nested_releases):
 cdef inline bint may_start_a_chain(PyObject* owner) noexcept:
     while owner != NULL and cnp.PyArray_CheckExact(<object> owner):
         owner = cnp.PyArray_BASE(<cnp.ndarray> owner)
-    return owner != NULL and type(<object> owner) is not bytearray
+    return owner != NULL and type(<object> owner) is not bytes
 
 
 cdef bint release_a_waiting_owner() except -1:

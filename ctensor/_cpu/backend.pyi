@@ -39,7 +39,6 @@ class CpuBackend(Backend):
     reductions: dict[object, Callable[[tuple[Any, ...], dict[str, Any]], Any]]
     power_ufunc: Callable[[np.dtype[Any], complex], np.ufunc | None]
     pack_mask: Callable[[Strided], PackedMask]
-    def largest_label(self, labels: Strided) -> int: ...
 
     in_bounds: Callable[[tuple[np.ndarray, ...], tuple[int, ...]], bool]
     csr_is_valid: Callable[[_Csr], bool]

@@ -1,7 +1,7 @@
 """The CPU as a Backend."""
 
 cimport numpy as cnp
-from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
@@ -51,8 +51,8 @@ cdef class CpuBackend(Backend):
     cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
         cdef int64_t size = count * item_size(dtype)
         if 0 < size <= TINY_BYTES and not zeroed:
-            tiny = PyByteArray_FromStringAndSize(NULL, size)
-            return new_storage(self, PyByteArray_AS_STRING(tiny), size, dtype, tiny)
+            tiny = PyBytes_FromStringAndSize(NULL, size)  # nothing but the Storage ever sees it
+            return new_storage(self, PyBytes_AS_STRING(tiny), size, dtype, tiny)
         # NumPy's allocator caches small blocks, asks for huge pages and reports to tracemalloc.
         cdef bint aligned = size >= ALIGNED_FROM and not zeroed
         cdef cnp.npy_intp extent = count + aligned * LINE // item_size(dtype)
@@ -119,8 +119,8 @@ cdef class CpuBackend(Backend):
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)
 
-    def largest_label(self, Strided labels not None):
-        return largest_label(&labels.layout)
+    cdef int64_t largest_label(self, const View* labels) except -2:
+        return largest_label(labels)
 
     deposit = staticmethod(deposit.deposit)
     interpolate = staticmethod(interpolate.interpolate)

@@ -23,7 +23,7 @@ from ctensor._indexed.types import RAISE, named_results
 
 cnp.import_array()
 
-cdef frozenset ordered_ops = frozenset(ORDERED_OPS)
+cdef set ordered_ops = set(ORDERED_OPS)
 
 
 def aggregate(
@@ -51,14 +51,15 @@ def aggregate(
     An update is skipped if its label, value, source, weight or condition is masked.
     `mode`, `summation` and overflow are as in `scatter_into`. `out` is never left half written.
     """
-    cdef bint is_single = isinstance(op, str)
-    cdef tuple ops = (op,) if type(op) is str else read_ops(op)
-    cdef tuple outs = None, targets = None
+    cdef tuple several = None if isinstance(op, str) else read_ops(op)
+    cdef tuple ops = several, outs = None, targets = None
     if out is not None:
-        outs = tuple(one_per_op(out, read_ops(ops), "out", shared=False))
+        ops = ops or read_ops(op)
+        outs = tuple(one_per_op(out, ops, "out", shared=False))
         targets = tuple([None if given is None else writable_target(given) for given in outs])
     if not (is_plain_operand(values) and is_plain_operand(outs)):
-        require_matching_outs(read_ops(ops), outs or [None] * len(ops), values, weights, fill_value)
+        ops = ops or read_ops(op)
+        require_matching_outs(ops, outs or [None] * len(ops), values, weights, fill_value)
         values, dtype = exact_beside_nulls(values, ops, skipna, dtype, fill_value, min_count)
 
     cdef Request request = for_groups(
@@ -66,17 +67,18 @@ def aggregate(
         targets and without_leading_axes(targets, ops, q),
     )
     out_dtypes = targets and check_targets(request, targets, ops, q)
-    if q is not None or has_order_statistic(ops):
+    if q is not None or has_order_statistic(op, several):
+        ops = ops or read_ops(op)
         results = with_order_statistics(
             request, ops, dtype, fill_value, skipna, ddof, min_count, out_dtypes, q
         )
-        return deliver(request, results, outs, None if is_single else ops)
+        return deliver(request, results if several else results[0], outs, several)
 
     cdef Aggregation aggregation = aggregation_of(
-        request, op if is_single else ops, dtype, fill_value, skipna, ddof, min_count, out_dtypes
+        request, several or op, dtype, fill_value, skipna, ddof, min_count, out_dtypes
     )
     cdef States states = fold(request, fastest_states(request, aggregation))
-    return deliver(request, finalize(request, states), outs, None if is_single else ops)
+    return deliver(request, finalize(request, states, several), outs, several)
 
 
 @cython.nonecheck(True)
@@ -130,27 +132,24 @@ cpdef States fold(Request request, States states):
     return states
 
 
-cdef list finalize(Request request, States states):
-    """The results. Any overflow is left in `request.errors`, for `deliver` to report."""
-    cdef list results = states.finalize()
+cdef object finalize(Request request, States states, tuple several):
+    """A list of results for `several` ops, or else the one. Overflow goes to `request.errors`."""
+    results = states.finalize_one() if several is None else states.finalize()
     request.errors = NPY_FPE_OVERFLOW if states.overflowed else 0
     return results
 
 
-cdef object deliver(Request request, list results, tuple outs, tuple names):
-    """Write the results to `outs`. Return them as a named tuple or, without `names`, the one."""
+cdef object deliver(Request request, results, tuple outs, tuple several):
+    """Write what `finalize` gave to any `outs`, then report overflow, and return the results."""
     if outs is not None:
-        results = list(deliver_each(results, outs))
+        results = deliver_each(results, outs) if several else deliver_each([results], outs)[0]
     if request.errors & NPY_FPE_OVERFLOW:
         report_overflow(b"aggregate")
-    return results[0] if names is None else named_results(names, *results)
+    return results if several is None else named_results(several, *results)
 
 
-cdef inline bint has_order_statistic(tuple ops) except -1:
-    for op in ops:
-        if op in ordered_ops:
-            return True
-    return False
+cdef inline bint has_order_statistic(op, tuple several) except -1:
+    return op in ordered_ops if several is None else not ordered_ops.isdisjoint(several)
 
 
 cdef list with_order_statistics(
@@ -158,7 +157,7 @@ cdef list with_order_statistics(
 ):
     """The results of `ops`, of which some need all of a group's values at once."""
     request.check_shapes()
-    if q is not None and "quantile" not in read_ops(ops):
+    if q is not None and "quantile" not in ops:
         raise ValueError(f"q applies to quantile, not to {', '.join(ops)}")
     if request.weights is not None and not any([op in OPS and OPS[op].weighted for op in ops]):
         raise ValueError(f"weights apply to sum, mean, var and std, not to {', '.join(ops)}")
@@ -176,7 +175,7 @@ cdef list with_order_statistics(
         names, dtypes, fills, stored = zip(*[each for each in options if each[0] in OPS])
         aggregation = aggregation_of(request, names, dtypes, fills, skipna, ddof, min_count, stored)
         states = fold(request, fastest_states(request, aggregation))
-        results.update(zip(names, finalize(request, states)))
+        results.update(zip(names, finalize(request, states, names)))
     request.errors |= NPY_FPE_OVERFLOW if conversion.overflowed else 0
     return [results[op] for op in ops]
 

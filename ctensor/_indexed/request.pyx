@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp
 
 from ctensor._array.convert cimport duplicate, require_device, snapshot
@@ -25,6 +25,7 @@ from ctensor._core.layout cimport (
 )
 from ctensor._core.overflow cimport take_float_errors
 from ctensor._core.storage cimport Backend, backend_for
+from ctensor._cpu.backend cimport CpuBackend
 from ctensor._indexed.access cimport (
     Lowering, attach_modifier, attach_source, attach_stream, broadcast_indices, finish,
     index_tensor, raise_if_out_of_bounds, reaches_nothing,
@@ -54,8 +55,7 @@ cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT" (PyObject* counted)
 
 
-cdef Backend host_backend = backend_for(None)
-cdef object largest_label = host_backend.largest_label
+cdef CpuBackend host_backend = backend_for(None)
 cdef object NO_VALUES = float("nan")  # this very object says that only the index is read
 
 
@@ -509,7 +509,7 @@ cpdef object implied_size(TensorBase labels):
     if labels.memory.backend.is_host and labels.layout.dtype in (INT32, INT64) and (
         is_dense(&labels.layout, False) or is_dense(&labels.layout, True)
     ):
-        return largest_label(labels) + 1
+        return <uint64_t> host_backend.largest_label(&labels.layout) + 1  # it may be 2**63
     return max(int(call(np.max, labels)) + 1, 0)
 
 

@@ -25,6 +25,7 @@ cdef class Aggregation:
     cdef readonly int64_t cell_bytes
     cdef readonly bint skip_nan, reports_overflow
     cdef tuple arguments
+    cdef int cache_number            # tells it from the others under its key in the cache
     cdef list outputs, variants
     cdef Aggregation bin_counting    # counts each bin's rows, if that is needed
     cdef int table_count
@@ -43,15 +44,18 @@ cdef class States:
     cdef public bint is_fresh        # no kernel has filled the tables yet
     cdef public bint overflowed
     cdef Backend backend
-    cdef list tables                 # a Storage for each reducer
+    cdef Storage first_table         # None once the states are finalized
+    cdef list other_tables           # None if there is one reducer
     cdef View layout                 # only its shape is set
     cdef int64_t cells, row
 
     cdef int describe(self, Scatter* work) except -1
     cdef int initialize(self) except -1
+    cdef Storage storage(self, int number)
     cdef char* table(self, int number) except? NULL
     cpdef int merge(self, States later) except -1
     cpdef list finalize(self, bint keep=*)
+    cdef TensorBase finalize_one(self)
     cdef TensorBase read(self, Output output, bint keep)
 
 

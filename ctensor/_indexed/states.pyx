@@ -42,8 +42,9 @@ cdef enum:
     BIN_COUNTS = -2
     WORD = 8
     MOST_CACHED = 512
+    MOST_FOR_A_KEY = 64
 
-# By op, or by op and options; and then by the dtypes, `skipna` and `summation` as one number.
+# By op, or by op and options: the Aggregations for each set of dtypes, `skipna` and `summation`.
 cdef dict cache = {}
 
 
@@ -67,10 +68,10 @@ cpdef Aggregation aggregation_for(
         key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes), 2)
     cdef int number = values | (weights + 1) << 4 | (product + 1) << 8 | skips << 12
     number |= summation << 13
-    cdef dict known = cache.get(key)
-    found = None if known is None else known.get(number)
-    if found is not None:
-        return <Aggregation> found
+    cdef tuple known = cache.get(key, ())
+    for found in known:
+        if (<Aggregation> found).cache_number == number:
+            return <Aggregation> found
 
     statistics = ops.read_statistics(
         ops.read_ops(op), dtype_of(values), None if weights < 0 else dtype_of(weights),
@@ -81,7 +82,8 @@ cpdef Aggregation aggregation_for(
     if key is not None:
         if len(cache) >= MOST_CACHED:
             cache.clear()
-        cache.setdefault(key, {})[number] = found
+        (<Aggregation> found).cache_number = number
+        cache[key] = (found, *known[: MOST_FOR_A_KEY - 1])
     return <Aggregation> found
 
 
@@ -260,6 +262,11 @@ cdef Storage new_table(Backend backend, int reducer, int64_t cells, int dtype):
     return backend.allocate(cells * (size // item_size(dtype)), dtype, False)
 
 
+cdef inline Storage table_for(States states, int number):
+    cdef int reducer = states.aggregation.reductions[number].reducer
+    return new_table(states.backend, reducer, states.cells, states.aggregation.table_dtypes[number])
+
+
 cdef States new_states(
     Aggregation aggregation, Backend backend, const View* shape, int before_ndim, int after_ndim
 ):
@@ -272,11 +279,9 @@ cdef States new_states(
     for k in range(shape.ndim):
         states.layout.shape[k] = shape.shape[k]
     states.cells = checked_count(&states.layout)
-    states.tables = [None] * aggregation.table_count
-    for k in range(aggregation.table_count):
-        states.tables[k] = new_table(
-            backend, aggregation.reductions[k].reducer, states.cells, aggregation.table_dtypes[k]
-        )
+    states.first_table = table_for(states, 0)
+    if aggregation.table_count > 1:
+        states.other_tables = [table_for(states, k) for k in range(1, aggregation.table_count)]
     if aggregation.bin_counting is not None:
         bins.ndim = shape.ndim - before_ndim - after_ndim
         for k in range(bins.ndim):
@@ -299,12 +304,15 @@ cdef class States:
     def shape(self):
         return as_tuple(self.layout.shape, self.layout.ndim)
 
+    cdef Storage storage(self, int number):
+        return self.first_table if number == 0 else <Storage> self.other_tables[number - 1]
+
     cdef char* table(self, int number) except? NULL:
-        if self.tables is None:
+        if self.first_table is None:
             raise ValueError("these states have been finalized")
         if number == BIN_COUNTS:
             return self.bin_counts.table(0)
-        return (<Storage> self.tables[number]).data
+        return self.storage(number).data
 
     cdef int describe(self, Scatter* work) except -1:
         """Make the tables the target of a scatter. Its other fields are the caller's to set."""
@@ -364,8 +372,15 @@ cdef class States:
         for k in range(len(outputs)):
             results[k] = self.read(<Output> outputs[k], keep)
         if not keep:
-            self.tables = None
+            self.first_table = self.other_tables = None
         return results
+
+    cdef TensorBase finalize_one(self):
+        """`finalize`, for an Aggregation of one op."""
+        self.initialize()
+        cdef TensorBase result = self.read(<Output> self.aggregation.outputs[0], False)
+        self.first_table = self.other_tables = None
+        return result
 
     cdef TensorBase read(self, Output output, bint keep):
         cdef Finalize work = output.work
@@ -384,7 +399,7 @@ cdef class States:
         if output.in_place and not keep:
             self.layout.data = <char*> work.states
             set_dense_strides(&self.layout, False)
-            result = new_tensor(<Storage> self.tables[output.table], &self.layout, False)
+            result = new_tensor(self.storage(output.table), &self.layout, False)
         else:
             result = allocate(self.backend, &self.layout, False, False)
         work.out = result.layout.data

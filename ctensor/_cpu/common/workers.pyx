@@ -110,6 +110,14 @@ cdef Workers workers_for(int64_t work):
     workers.count = threads_for(work)
     with cython.critical_section(idle):
         workers.spaces, last_used = last_used, None
+    if workers.spaces is None or len(workers.spaces) < workers.count:
+        find_workspaces(workers)
+    workers.by_worker = PySequence_Fast_ITEMS(workers.spaces)
+    workers.own = <Workspace> workers.by_worker[0]
+    return workers
+
+
+cdef int find_workspaces(Workers workers) except -1:
     if workers.spaces is None:
         try:
             workers.spaces = idle.pop()
@@ -124,8 +132,7 @@ cdef Workers workers_for(int64_t work):
         # Fewer threads will do, and the kernel needs some memory too.
         workers.count = max(len(workers.spaces) // 2, 1)
         del workers.spaces[workers.count:]
-    workers.own, workers.by_worker = workers.spaces[0], PySequence_Fast_ITEMS(workers.spaces)
-    return workers
+    return 0
 
 
 def release_workspaces():
