@@ -297,6 +297,7 @@ def test_a_grid_longer_than_2_to_the_31(rng):
 
 
 def peak_bytes(call):
+    call()  # the threads keep their workspaces
     release_scratch()
     tracemalloc.start()
     try:
@@ -327,7 +328,6 @@ STAGED_GRIDS = {
 @pytest.mark.parametrize("kind", STAGED_GRIDS)
 def test_a_few_points_do_not_copy_the_grid(rng, kind):
     grid, positions = STAGED_GRIDS[kind]((160,) * 3), rng.uniform(1, 150, (10, 3))
-    ct.deposit(np.zeros(2), [0])  # a thread keeps its workspace
     assert peak_bytes(lambda: ct.deposit(grid, positions, order=3)) < grid.nbytes / 16
     assert peak_bytes(lambda: ct.interpolate(grid, positions, order=3)) < grid.nbytes / 16
 

@@ -66,8 +66,9 @@ cdef void return_scratch(Scratch scratch) noexcept:
         exchange_spare(scratch)
 
 
-def release_scratch():
-    """Free all kept memory, so that a measurement sees the next call allocate it."""
+def release_scratch(bint workspaces=False):
+    """Free the kept memory, so that a measurement sees the next call allocate it."""
     exchange_spare(None)
     release_kept()
-    release_workspaces()
+    if workspaces:
+        release_workspaces()
