@@ -14,8 +14,12 @@ from buildtools import cuda
 # The one module that contains a parallel loop.
 OPENMP_MODULE = "ctensor._core.threads"
 OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
-# For the layers that a small call spends its time in, if the compiler takes them. On x86, GCC
-# otherwise clears a new object's View with `rep stos`, which takes 30 ns to start.
+# The modules that a small call spends its time in get these flags, if the compiler takes them. On
+# x86, GCC otherwise clears and copies structs with `rep` instructions, which take 30 ns to start.
+SMALL_CALL_MODULES = (
+    *("_core.", "_array.", "_indexed."),
+    *("_cpu.backend", "_cpu.common.blocks", "_cpu.scatter.fold", "_cpu.scatter.run"),
+)
 SMALL_CALL_FLAGS = ["-mstringop-strategy=libcall", "-fno-plt"]
 
 
@@ -46,7 +50,7 @@ class BuildExtensions(build_ext):
         for_small_calls = [flag for flag in SMALL_CALL_FLAGS if not msvc and self.accepts(flag)]
         for module in self.extensions:
             module.extra_compile_args = self.compile_flags(msvc, module.name)
-            if module.name.split(".")[1] in ("_core", "_array", "_indexed"):
+            if module.name.removeprefix("ctensor.").startswith(SMALL_CALL_MODULES):
                 module.extra_compile_args += for_small_calls
             if module.name == OPENMP_MODULE:
                 module.extra_compile_args += openmp + profile

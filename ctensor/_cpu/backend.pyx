@@ -16,7 +16,8 @@ from ctensor._cpu.math.elementwise cimport run_broadcast, run_direct
 from ctensor._cpu.math.loops cimport LoopTable
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
-from ctensor._cpu.common.check cimport check_indices, largest_label, locate_updates
+from ctensor._cpu.common.check cimport check_indices, locate_updates
+from ctensor._cpu.common.check cimport largest_label as find_largest_label
 from ctensor._cpu.scatter.run cimport run_scatter
 
 from ctensor._core.device import CPU
@@ -120,7 +121,7 @@ cdef class CpuBackend(Backend):
         return bucket_layout(&labels.layout, bins)
 
     cdef int64_t largest_label(self, const View* labels) except -2:
-        return largest_label(labels)
+        return find_largest_label(labels)
 
     deposit = staticmethod(deposit.deposit)
     interpolate = staticmethod(interpolate.interpolate)

@@ -97,13 +97,13 @@ cpdef Aggregation aggregation_of(
 cpdef States states_for(Request request, Aggregation aggregation):
     """Fresh states for the request's table."""
     request.require_room(aggregation.cell_bytes)
-    cdef int after_ndim = request.table.ndim - request.axis - len(request.sizes)
+    cdef int after_ndim = request.table.ndim - request.axis - request.bin_ndim
     return new_states(aggregation, request.backend, &request.table, request.axis, after_ndim)
 
 
 cdef States fastest_states(Request request, Aggregation aggregation):
     """As `states_for`, with the reducers that suit the shape of the updates."""
-    cdef int after = request.axis + len(request.sizes)
+    cdef int after = request.axis + request.bin_ndim
     aggregation = aggregation.for_rows(
         product(request.table.shape, request.axis),
         product(request.table.shape + after, request.table.ndim - after),

@@ -24,8 +24,8 @@ cdef class Request:
     cdef readonly int axis  # where the index's axes lie among those of the updates
     cdef tuple axes         # the table's indexed axes, or None if they run on from `axis`
     cdef bint along         # the index has all the table's axes, as in `take_along_axis`
-    cdef readonly tuple sizes  # the bins on each indexed axis; None over a target
-    cdef bint is_inferred      # those follow from the largest labels
+    cdef int bin_ndim       # how many axes of a new table are bins; 0 over a target
+    cdef bint is_inferred   # their sizes follow from the largest labels
     cdef object foreign     # a ForeignOperands, if some operand is another library's
     cdef int errors         # the kernels' floating-point errors so far, as NumPy numbers them
 

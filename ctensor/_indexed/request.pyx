@@ -159,8 +159,9 @@ cdef class Request:
         """A request that brings a 1 for each wanted update, to a table of the bins alone."""
         cdef Request other = Request.__new__(Request)
         other.backend, other.index, other.summation = self.backend, self.index, self.summation
-        other.values, other.where, other.sizes = operand_on(1, self.backend), self.where, self.sizes
-        lay_out_table(other, 0)
+        other.values, other.where = operand_on(1, self.backend), self.where
+        other.bin_ndim = self.bin_ndim
+        lay_out_table(other, 0, self.table.shape + self.axis)
         return other
 
     cdef bint has_table(self, const View* shape) noexcept:
@@ -208,12 +209,17 @@ cdef class Request:
         return as_tuple(self.table.shape, self.table.ndim)
 
     @property
+    def sizes(self):
+        """The bins on each indexed axis; None over a target."""
+        return as_tuple(self.table.shape + self.axis, self.bin_ndim) or None
+
+    @property
     def before(self):
         return self.shape[: self.axis]
 
     @property
     def after(self):
-        return self.shape[self.axis + len(self.sizes) :]
+        return self.shape[self.axis + self.bin_ndim :]
 
     @property
     def bins(self):
@@ -313,14 +319,24 @@ cdef Request for_groups(
 ):
     """A request for a new table. `targets` is None, or the tensors or Nones that results go to."""
     cdef Request request = Request.__new__(Request)
-    if not all_plain(index, values, source, weights, where):
+    request.summation = read_summation(summation)
+    if all_plain(index, values, source, weights, where):
+        read_groups(request, index, values, size, axis, source, weights, where, mode, targets)
+    else:
         request.foreign = ForeignOperands(index, values, source, weights, where, True)
-        index, values, source, weights, where = request.foreign.data
+        labels, data, rows, factors, wanted = request.foreign.data
+        read_groups(request, labels, data, size, axis, rows, factors, wanted, mode, targets)
+    return request
+
+
+cdef int read_groups(
+    Request request, index, values, size, axis, source, weights, where, mode, targets
+) except -1:
+    """The rest of `for_groups`, for operands that have no masks or labels left."""
     if targets is None and all_arrays(index, values, source, weights, where):
         request.backend = host_backend
     else:
         request.backend = backend_of((values, weights, source, where, index, targets), 2)
-    request.summation = read_summation(summation)
     set_index(request, index, source, mode, False)
     request.values = operand_on(values, request.backend)
     if weights is not None:
@@ -331,9 +347,9 @@ cdef Request for_groups(
     set_where(request, where, request.values.layout.ndim - request.axis - covered)
     if covered and request.source is None:
         match_index(request, &common)
-    request.sizes = find_sizes(request, size, targets)
-    lay_out_table(request, covered)
-    return request
+    cdef int64_t sizes[MAX_DIMS]
+    find_sizes(request, size, targets, sizes)
+    return lay_out_table(request, covered, sizes)
 
 
 def parse(
@@ -478,8 +494,29 @@ cdef int match_index(Request request, View* common) except -1:
     return 0
 
 
-cdef tuple find_sizes(Request request, size, targets):
-    """The index's own sizes, or `size`, or those of a target, or else what the labels imply."""
+cdef int find_sizes(Request request, size, targets, int64_t* sizes) except -1:
+    """Set `bin_ndim` and so many `sizes`: those stated, or else those that the labels imply."""
+    cdef tuple stated = stated_sizes(request, size, targets), arrays = request.index.arrays
+    cdef int is_huge, k
+    request.is_inferred = stated is None
+    request.bin_ndim = len(arrays if stated is None else stated)
+    if request.bin_ndim > MAX_DIMS:
+        raise ValueError(f"a tensor has at most {MAX_DIMS} dimensions; the result has more")
+    if stated is None and request.foreign is not None:
+        arrays = tuple(request.foreign.visible(arrays))
+    for k in range(request.bin_ndim):
+        extent = implied_size(<TensorBase> arrays[k]) if stated is None else stated[k]
+        sizes[k] = PyLong_AsLongLongAndOverflow(extent, &is_huge)
+        if is_huge:
+            stated = stated or tuple([implied_size(labels) for labels in arrays])
+            byte_count = 8 * min(math.prod(stated), 1e300)
+            bounds.require_room(byte_count, stated, request.is_inferred, request.backend.device)
+            raise ValueError(f"size holds {extent}, which does not fit in 64 bits")
+    return 0
+
+
+cdef tuple stated_sizes(Request request, size, targets):
+    """The index's own sizes, or `size`, or those of a target. None if the labels may decide."""
     cdef Indexer index = request.index
     if index._sizes is not None:
         if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
@@ -494,11 +531,7 @@ cdef tuple find_sizes(Request request, size, targets):
     for k in range(count):
         if index.modes[k] in (WRAP, CLIP):
             raise ValueError(f"mode {'wrap' if index.modes[k] == WRAP else 'clip'!r} needs size")
-    request.is_inferred = True
-    arrays = index.arrays if request.foreign is None else request.foreign.visible(index.arrays)
-    if count == 1:  # the usual case needs no list
-        return (implied_size(arrays[0]),)
-    return tuple([implied_size(labels) for labels in arrays])
+    return None
 
 
 @cython.nonecheck(True)
@@ -513,11 +546,11 @@ cpdef object implied_size(TensorBase labels):
     return max(int(call(np.max, labels)) + 1, 0)
 
 
-cdef int lay_out_table(Request request, int covered) except -1:
+cdef int lay_out_table(Request request, int covered, const int64_t* sizes) except -1:
     """The table has the values' shape, with the bins in place of the `covered` axes."""
     cdef const View* values = &request.values.layout
     cdef View* table = &request.table
-    cdef int count = len(request.sizes), is_huge, d
+    cdef int count = request.bin_ndim, d
     cdef double cells = 1
     table.dtype, table.ndim = BOOL, values.ndim - covered + count
     if table.ndim > MAX_DIMS:
@@ -528,8 +561,7 @@ cdef int lay_out_table(Request request, int covered) except -1:
         elif d >= request.axis + count:
             table.shape[d] = values.shape[d - count + covered]
         else:
-            size = PyLong_AsLongLongAndOverflow(request.sizes[d - request.axis], &is_huge)
-            table.shape[d] = INT64_MAX if is_huge else size
+            table.shape[d] = sizes[d - request.axis]
         cells *= table.shape[d]
     if cells > <double> (INT64_MAX // 2):
         bounds.require_room(8 * cells, request.sizes, request.is_inferred, request.backend.device)

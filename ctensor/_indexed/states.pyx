@@ -46,6 +46,7 @@ cdef enum:
 
 # By op, or by op and options: the Aggregations for each set of dtypes, `skipna` and `summation`.
 cdef dict cache = {}
+cdef object ZERO = 0
 
 
 cpdef Aggregation aggregation_for(
@@ -87,8 +88,8 @@ cpdef Aggregation aggregation_for(
     return <Aggregation> found
 
 
-cdef inline bint is_zero(object option) except -1:
-    return type(option) is int and not option
+cdef inline bint is_zero(object option) noexcept:
+    return option is ZERO  # any other zero only takes the longer key
 
 
 cdef object key_of(object option, int depth):
