@@ -6,26 +6,28 @@ cdef enum:
     DTYPES = BFLOAT16 + 1
     SUMMATIONS = FASTEST + 1
 
-cdef enum Kind:
+cdef enum Effect:
     SELECTS     # a cell takes one of the values, which must therefore fit
     ARITHMETIC  # integers wrap and floats round
     BITWISE
 
 # An op of `scatter_into`.
-cdef class Op:
+cdef class ScatterOp:
     cdef str name
-    cdef Kind kind
+    cdef Effect effect
     cdef str on_booleans  # the op on bytes that does this one's work
     cdef short reducers[SUMMATIONS][DTYPES][DTYPES]  # each one's id + 1, once it has been looked up
 
     cdef int reducer(self, int cell_dtype, int value_dtype, int summation) except -1
 
-cdef Op read_op(object op)
+cdef ScatterOp read_op(object op)
 cdef int read_summation(object summation) except -1
 cdef TensorBase operand_on(object data, Backend backend)
-cdef TensorBase strict_values(object data, TensorBase target, Op op, str what)
+cdef TensorBase strict_values(object data, TensorBase target, ScatterOp op, str what)
 cdef TensorBase assigned_values(object data, TensorBase target)
 cdef TensorBase converted(TensorBase tensor, int dtype)
 cdef bint may_overflow(int source, int target) noexcept
 cdef bint leaves_range(object data, int dtype) except -1
-cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1
+cdef int value_dtype_for(
+    int target, int values, int weights, ScatterOp op, int summation
+) except -1

@@ -25,9 +25,9 @@ cdef dict SUMMATION_CODES = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fa
 cdef object default_summation = "reproducible"
 
 
-cdef class Op:
-    def __cinit__(self, str name, Kind kind, str on_booleans):
-        self.name, self.kind, self.on_booleans = name, kind, on_booleans
+cdef class ScatterOp:
+    def __cinit__(self, str name, Effect effect, str on_booleans):
+        self.name, self.effect, self.on_booleans = name, effect, on_booleans
 
     cdef int reducer(self, int cell_dtype, int value_dtype, int summation) except -1:
         """The id of the reducer that combines such values into such cells."""
@@ -48,30 +48,30 @@ cdef class Op:
 
 
 # Any byte but 0 is true, so a bitwise "and" of two true ones could give false.
-cdef dict OPS = {
-    (<Op> op).name: op
+cdef dict SCATTER_OPS = {
+    (<ScatterOp> op).name: op
     for op in [
-        Op("set", SELECTS, on_booleans="set"),
-        Op("sum", ARITHMETIC, on_booleans="or"),
-        Op("prod", ARITHMETIC, on_booleans="min"),
-        Op("min", SELECTS, on_booleans="min"),
-        Op("max", SELECTS, on_booleans="or"),
-        Op("and", BITWISE, on_booleans="min"),
-        Op("or", BITWISE, on_booleans="or"),
+        ScatterOp("set", SELECTS, on_booleans="set"),
+        ScatterOp("sum", ARITHMETIC, on_booleans="or"),
+        ScatterOp("prod", ARITHMETIC, on_booleans="min"),
+        ScatterOp("min", SELECTS, on_booleans="min"),
+        ScatterOp("max", SELECTS, on_booleans="or"),
+        ScatterOp("and", BITWISE, on_booleans="min"),
+        ScatterOp("or", BITWISE, on_booleans="or"),
     ]
 }
 
 
-cdef Op read_op(object op):
-    found = OPS.get(op) if isinstance(op, str) else op
-    if type(found) is not Op:
-        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(OPS)}")
-    return <Op> found
+cdef ScatterOp read_op(object op):
+    found = SCATTER_OPS.get(op) if isinstance(op, str) else op
+    if type(found) is not ScatterOp:
+        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(SCATTER_OPS)}")
+    return <ScatterOp> found
 
 
 def op_of_reducer(str name not None):
     """For tests: an `op` with which `scatter_into` runs any reducer of reducer_list.h."""
-    return Op(name, ARITHMETIC, on_booleans=name)
+    return ScatterOp(name, ARITHMETIC, on_booleans=name)
 
 
 cdef int read_summation(object summation) except -1:
@@ -99,7 +99,7 @@ cdef inline int kind_of(int dtype) noexcept:
     return 0 if dtype <= UINT64 else 2 if is_complex(dtype) else 1
 
 
-cdef TensorBase strict_values(object data, TensorBase target, Op op, str what):
+cdef TensorBase strict_values(object data, TensorBase target, ScatterOp op, str what):
     """`data` on the target's device, in a dtype that kernels can convert without changing kind."""
     cdef int dtype = target.layout.dtype
     cdef Backend backend = target.memory.backend
@@ -154,14 +154,14 @@ cdef distinct_part(array):
     return array[(*[slice(None if stride else 1) for stride in array.strides], ...)]
 
 
-cdef from_wide_integers(data, staged, int dtype, Op op):
+cdef from_wide_integers(data, staged, int dtype, ScatterOp op):
     """Python integers that no single NumPy integer dtype holds; anything else stays as staged."""
     items = np.asarray(data, dtype=object)
     if not all([isinstance(item, (int, np.integer)) for item in items.flat]):
         return staged
     if kind_of(dtype):
         return items.astype(np.float64)
-    if op.kind == SELECTS:
+    if op.effect == SELECTS:
         exact = [int(item) for item in items.flat]  # NumPy checks the range of Python's only
         return np.array(exact, dtype_of(UINT8 if dtype == BOOL else dtype)).reshape(items.shape)
     wrapped = [bool(item) if dtype == BOOL else int(item) % (1 << 64) for item in items.flat]
@@ -190,12 +190,14 @@ cdef bint leaves_range(object data, int dtype) except -1:
     return call(np.any, is_tiny) or call(np.any, call(np.greater, sizes, float(limits.max)))
 
 
-cdef int value_dtype_for(int target, int values, int weights, Op op, int summation) except -1:
+cdef int value_dtype_for(
+    int target, int values, int weights, ScatterOp op, int summation
+) except -1:
     """The dtype of each step: the target's, except that `serial` promotes as np.add.at does.
 
     So does a product by doubles, in which the cell can bring a factor back into range.
     """
-    if op.kind != ARITHMETIC or not FLOAT16 <= target <= COMPLEX128:
+    if op.effect != ARITHMETIC or not FLOAT16 <= target <= COMPLEX128:
         return target
     if summation != SERIAL and not (
         target in (FLOAT32, COMPLEX64) and op.name == "prod"

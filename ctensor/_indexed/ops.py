@@ -74,6 +74,8 @@ def real(values: DType) -> DType:
     return np.finfo(inexact(values)).dtype
 
 
+# The reducer named here is not always the one that runs: `fused` puts one in place of several,
+# and `with_plain_states` picks a simpler one for rows.
 OPS = {
     "sum": Op(Kind.TOTAL, "sum", widened, 0, weighted=True),
     "prod": Op(Kind.TOTAL, "prod", widened, 1),
@@ -107,7 +109,7 @@ class Statistic(NamedTuple):
     stored: DType  # that of `out`, if there is one
     fill: Array | None = None  # None where the reducer's own result for an empty bin stands
     min_count: int = 1  # a bin with fewer values gets `fill`
-    narrowed: tuple[DType, ...] = ()  # the integer dtypes that might not hold it
+    must_fit: tuple[DType, ...] = ()  # the integer dtypes that might not hold it
 
     @property
     def result(self) -> str:
@@ -263,14 +265,14 @@ def read_statistics(
             fill = default_fill(name, result, least)
         elif stored != result:
             read_fill(name, fill, stored)  # it must fit both
-        narrowed = tuple(
+        must_fit = tuple(
             kind
             for kind in (result, stored)
             if kind.kind in "iu" and op.kind is not Kind.TOTAL and not np.can_cast(natural, kind)
         )
         reducer = op.reducer_for(source, result, weighted, summation)
         fill = None if fill is None else read_fill(name, fill, result)
-        statistics.append(Statistic(name, reducer, result, stored, fill, max(least, 1), narrowed))
+        statistics.append(Statistic(name, reducer, result, stored, fill, max(least, 1), must_fit))
     return statistics
 
 

@@ -5,7 +5,7 @@ from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport Scatter, View
 from ctensor._core.storage cimport Backend
 from ctensor._indexed.access cimport Lowering
-from ctensor._indexed.casting cimport Op
+from ctensor._indexed.casting cimport ScatterOp
 from ctensor._indexed.indexer cimport Indexer
 
 
@@ -30,7 +30,7 @@ cdef class Request:
     cdef int errors         # the kernels' floating-point errors so far, as NumPy numbers them
 
     cdef int read_updates(
-        self, index, values, source, weights, where, mode, Op op, bint assigning, bint skips
+        self, index, values, source, weights, where, mode, ScatterOp op, bint assigning, bint skips
     ) except -1
     cdef Request over(self, const View* table)
     cdef int lower(self, Lowering* lowering) except -1

@@ -31,7 +31,7 @@ from ctensor._indexed.access cimport (
     index_tensor, raise_if_out_of_bounds, reaches_nothing,
 )
 from ctensor._indexed.casting cimport (
-    Op, assigned_values, operand_on, read_summation, strict_values,
+    ScatterOp, assigned_values, operand_on, read_summation, strict_values,
 )
 from ctensor._indexed.indexer cimport Indexer, read_index, read_sizes
 
@@ -78,7 +78,7 @@ cdef class Request:
         raise TypeError("a Request comes from parse")
 
     cdef int read_updates(
-        self, index, values, source, weights, where, mode, Op op, bint assigning, bint skips
+        self, index, values, source, weights, where, mode, ScatterOp op, bint assigning, bint skips
     ) except -1:
         """Complete a request from `for_target`. Unless it `skips`, a masked operand is refused."""
         if not all_plain(index, values, source, weights, where):

@@ -17,7 +17,7 @@ from ctensor._core.overflow cimport (
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._indexed.access cimport Lowering, first_axis, index_tensor
 from ctensor._indexed.casting cimport (
-    ARITHMETIC, SELECTS, Op, converted, leaves_range, may_overflow, read_op, strict_values,
+    ARITHMETIC, SELECTS, ScatterOp, converted, leaves_range, may_overflow, read_op, strict_values,
     value_dtype_for,
 )
 from ctensor._indexed.indexer cimport Indexer, read_index
@@ -62,7 +62,7 @@ def scatter_into(
 
     An update is skipped if its label, value, source, weight or condition is masked.
     """
-    cdef Op combiner = read_op(op)
+    cdef ScatterOp combiner = read_op(op)
     cdef TensorBase table = read_target(target, values, weights, op)
     cdef int first = normalize_axis(axis, table.layout.ndim)
     cdef Request request = for_target(table, None, first, False, summation)
@@ -89,7 +89,7 @@ def scatter(
     "set" refuses masked operands, and other ops skip them. Overflow is reported after the write.
     For the `at` of a `ufunc`, so is any error of arithmetic.
     """
-    cdef Op combiner = read_op(op)
+    cdef ScatterOp combiner = read_op(op)
     cdef TensorBase table = read_target(target, values, weights, op)
     if negate and (op != "sum" or table.layout.dtype == BOOL):
         raise TypeError(f"cannot subtract with op {op!r} from a target of {table.dtype}")
@@ -100,7 +100,7 @@ def scatter(
         tuple(indices), values, source, weights, where, mode, combiner, assigning, op != "set"
     )
     write(target, request, combiner, negate)
-    if ufunc is None or combiner.kind != ARITHMETIC:
+    if ufunc is None or combiner.effect != ARITHMETIC:
         request.errors &= NPY_FPE_OVERFLOW
     if request.errors:
         name = b"scatter" if ufunc is None else ufunc.__name__.encode()
@@ -117,7 +117,7 @@ def parse_scatter(target, indices, axes, int position, values, op, bint along):
 
 def scatter_again(Request request not None, cells, values, op):
     """Combine other values into another table, at the places of a request."""
-    cdef Op combiner = read_op(op)
+    cdef ScatterOp combiner = read_op(op)
     cdef TensorBase table = writable_target(cells)
     request = request.over(&table.layout)
     request.target, request.values = table, strict_values(values, table, combiner, "values")
@@ -138,12 +138,12 @@ cdef TensorBase read_target(target, values, weights, op):
     return stretched(new((), array.dtype.newbyteorder("=")), array.shape)
 
 
-cdef int write(target, Request request, Op op, bint negate) except -1:
+cdef int write(target, Request request, ScatterOp op, bint negate) except -1:
     cdef TensorBase table = request.target
     cdef int dtype = table.layout.dtype
     if op.name == "set" and not is_plain_operand(target):
         require_no_hidden_cell(request, foreign.hidden_in(target))
-    cdef bint checks_fit = op.kind == SELECTS and dtype < FLOAT16 and (
+    cdef bint checks_fit = op.effect == SELECTS and dtype < FLOAT16 and (
         request.weights is not None or may_overflow(request.values.layout.dtype, dtype)
     )
     if request.source is not None and (
@@ -165,15 +165,15 @@ cdef int write(target, Request request, Op op, bint negate) except -1:
     ):
         return write_through_states(table, request, reducer, cell_dtype, negate)
     detach_from(request, table)
-    return fold_into(request, table.layout.data, reducer, negate)
+    return update_cells(request, table.layout.data, reducer, negate)
 
 
-cdef int cell_dtype_for(Request request, Op op) except -1:
+cdef int cell_dtype_for(Request request, ScatterOp op) except -1:
     """The dtype of the cells that the reducer sees: the target's, unless that is too narrow."""
     cdef int dtype = request.table.dtype
-    if op.kind == ARITHMETIC and request.summation == SERIAL:
+    if op.effect == ARITHMETIC and request.summation == SERIAL:
         return dtype
-    if dtype == FLOAT16 and op.kind == ARITHMETIC:
+    if dtype == FLOAT16 and op.effect == ARITHMETIC:
         dtype = FLOAT32
     # A GPU's kernels convert a value and its weight before they multiply them.
     if (
@@ -185,14 +185,14 @@ cdef int cell_dtype_for(Request request, Op op) except -1:
     return dtype
 
 
-cdef int reducer_for(Request request, Op op, int dtype) except -1:
+cdef int reducer_for(Request request, ScatterOp op, int dtype) except -1:
     cdef int values = request.values.layout.dtype
     cdef int weights = values if request.weights is None else request.weights.layout.dtype
     cdef int step = value_dtype_for(dtype, values, weights, op, request.summation)
     return op.reducer(dtype, step, request.summation)
 
 
-cdef int fold_into(Request request, char* cells, int reducer, bint negate) except -1:
+cdef int update_cells(Request request, char* cells, int reducer, bint negate) except -1:
     cdef Scatter work
     work.reductions[0] = Reduction(reducer, request.weights is not None, cells)
     work.reduction_count, work.fresh_cells = 1, 0
@@ -228,14 +228,14 @@ cdef int write_through_states(
     kernel cannot address.
     """
     cdef Request inner
-    excerpt, inner = narrowed(target, request)
+    excerpt, inner = excerpt_for(target, request)
     cdef TensorBase cells = excerpt.read(dtype_of(cell_dtype)), started = cells
     if not REDUCERS[reducer].in_cell:
         table = start_states(reducer, cells)
         started = view_of_storage(table, table.dtype, 0, len(table))
     cdef TensorBase states = duplicate(started, started.layout.dtype, request.backend)
     inner = inner.over(&cells.layout)
-    fold_into(inner, states.layout.data, reducer, negate)
+    update_cells(inner, states.layout.data, reducer, negate)
     request.errors |= inner.errors
     if count_of(&cells.layout) == 0:
         return 0
@@ -262,7 +262,7 @@ cdef bint updates_are_few(Request request, TensorBase among) except -1:
 
 
 @cython.nonecheck(True)
-cpdef tuple narrowed(target, Request request):
+cpdef tuple excerpt_for(target, Request request):
     """An Excerpt of the target that has every named cell, and a request that addresses it."""
     if not updates_are_few(request, request.target):
         return excerpts.Excerpt(target), request
@@ -327,7 +327,7 @@ cdef int require_no_hidden_cell(Request request, hidden) except -1:
     cdef Request marking = request.over(&written.layout)
     marking.values = stretched(writable_target(np.ones((), bool)), request.values.shape)
     marking.weights = None
-    fold_into(marking, written.layout.data, reducer_for(marking, read_op("set"), BOOL), False)
+    update_cells(marking, written.layout.data, reducer_for(marking, read_op("set"), BOOL), False)
     if (written.numpy() & hidden).any():
         raise foreign.hidden_target_error()
     return 0
@@ -342,7 +342,7 @@ cdef int require_values_fit(Request request) except -1:
         reach = [value * weight for value in reach for weight in extremes(request.weights)]
     if lowest <= min(reach) and max(reach) <= highest:
         return 0
-    excerpt, inner = narrowed(request.target, request)
+    excerpt, inner = excerpt_for(request.target, request)
     for op in ("min", "max"):
         applied = applied_extreme(inner, excerpt.shape, op)
         # Products were rounded to float64, so those at the 64-bit limits get no benefit of doubt.
@@ -359,7 +359,7 @@ cdef applied_extreme(Request request, shape, str op):
     cdef TensorBase cells = new(shape, dtype_of(dtype), request.backend.device, zeroed=True)
     cdef Request trial = request.over(&cells.layout)
     trial.summation = SERIAL
-    fold_into(trial, cells.layout.data, read_op(op).reducer(dtype, dtype, SERIAL), False)
+    update_cells(trial, cells.layout.data, read_op(op).reducer(dtype, dtype, SERIAL), False)
     return extremes(cells)[op == "max"]
 
 

@@ -14,7 +14,7 @@ cdef class Output:
     cdef int counter     # where its counts are, or BIN_COUNTS, or NO_TABLE
     cdef int dtype
     cdef bint in_place   # it may overwrite its states, since no later output reads them
-    cdef bint is_narrowed
+    cdef bint checks_fit
     cdef tuple casts     # the dtypes that it goes through after the kernel
 
 
@@ -32,7 +32,7 @@ cdef class Aggregation:
     cdef Reduction reductions[MAX_REDUCTIONS]  # without their cells
     cdef int table_dtypes[MAX_REDUCTIONS]
 
-    cdef Aggregation variant(self, int layout)
+    cdef Aggregation variant(self, int form)
     cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element)
 
 

@@ -24,7 +24,7 @@ class Aggregation:
         values: np.dtype[Any],
         skipna: bool = False,
         ddof: float = 0,
-        layout: int = ...,
+        form: int = ...,
     ) -> Self: ...
     @property
     def ops(self) -> tuple[str, ...]: ...

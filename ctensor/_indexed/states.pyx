@@ -32,8 +32,8 @@ from ctensor._indexed import ops
 
 cnp.import_array()
 
-# What the updates are like, which decides the fastest reducers. Parts that are merged in any order
-# need the plain choice.
+# An Aggregation's form: what the updates are like, which decides the fastest reducers. Parts that
+# are merged in any order need the plain choice.
 cdef enum:
     SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER
 
@@ -120,7 +120,7 @@ cdef Output new_output(statistic, double ddof):
     cdef Finalize* work = &output.work
     cdef cnp.ndarray fill
     reducer = statistic.reducer
-    output.statistic, output.is_narrowed = statistic, len(statistic.narrowed)
+    output.statistic, output.checks_fit = statistic, len(statistic.must_fit)
     output.dtype = code_of(statistic.dtype)
     output.casts = () if statistic.stored == statistic.dtype else (statistic.stored,)
     if output.dtype == BFLOAT16:  # kernels do not compute with it
@@ -147,26 +147,26 @@ cdef class Aggregation:
     """The reducers that one pass runs, and how results are read from their states. Immutable."""
 
     def __cinit__(
-        self, statistics, values, bint skipna=False, double ddof=0, int layout=SINGLE_VALUES
+        self, statistics, values, bint skipna=False, double ddof=0, int form=SINGLE_VALUES
     ):
         cdef Output output
-        self.arguments = tuple(statistics), values, skipna, ddof, layout
+        self.arguments = tuple(statistics), values, skipna, ddof, form
         self.variants = [None] * (ANY_ORDER + 1)
         self.skip_nan = skipna and values.kind in "fc"
         self.ops = tuple([statistic.op for statistic in statistics])
         self.dtypes = tuple([statistic.dtype for statistic in statistics])
 
-        if layout == SINGLE_VALUES:
+        if form == SINGLE_VALUES:
             statistics = ops.fused(statistics)
-        elif layout != ANY_ORDER:
-            statistics = ops.with_plain_states(statistics, values, layout == WHOLE_ROWS)
+        elif form != ANY_ORDER:
+            statistics = ops.with_plain_states(statistics, values, form == WHOLE_ROWS)
         statistics = ops.with_shared_count(statistics)
         counter = reducer_of("count", ops.WIDE[values.kind])
         reducers = [statistic.reducer for statistic in statistics]
         reducers += [counter for statistic in statistics if statistic.needs_counter]
         reducers = list(dict.fromkeys(reducers))
         tables = {}
-        if layout == WHOLE_ROWS and counter in reducers and len(reducers) > 1:
+        if form == WHOLE_ROWS and counter in reducers and len(reducers) > 1:
             reducers.remove(counter)
             tables[counter], self.bin_counting = BIN_COUNTS, COUNTING
         if len(reducers) > MAX_REDUCTIONS:
@@ -198,13 +198,13 @@ cdef class Aggregation:
     def __reduce__(self):
         return Aggregation, self.arguments
 
-    cdef Aggregation variant(self, int layout):
+    cdef Aggregation variant(self, int form):
         with cython.critical_section(self):
-            found = self.variants[layout]
+            found = self.variants[form]
         if found is None:
-            found = Aggregation(*self.arguments[:4], layout)
+            found = Aggregation(*self.arguments[:4], form)
             with cython.critical_section(self):
-                self.variants[layout] = found
+                self.variants[form] = found
         return <Aggregation> found
 
     cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element):
@@ -393,7 +393,7 @@ cdef class States:
             work.counts = <int64_t*> self.table(output.counter)
         if output.counter == BIN_COUNTS:
             work.bins, work.row = self.bin_counts.cells, self.row
-        if output.is_narrowed and self.cells:
+        if output.checks_fit and self.cells:
             require_fit(self, output.statistic, work)
 
         self.layout.dtype = output.dtype
@@ -424,7 +424,7 @@ cdef int require_fit(States states, statistic, Finalize work) except -1:
     memset(work.fill, 0, sizeof(work.fill))
     states.backend.finalize(&work)
     for value in (int(call(np.min, wide)), int(call(np.max, wide))):
-        for dtype in statistic.narrowed:
+        for dtype in statistic.must_fit:
             if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
                 raise OverflowError(
                     f"{statistic.op!r} gives {value}, which does not fit in {dtype}"

@@ -10,7 +10,7 @@ from ctensor._indexed.aggregate import aggregation_of, fold, states_for
 from ctensor._indexed.casting import op_of_reducer
 from ctensor._indexed.ops import OPS
 from ctensor._indexed.request import Request, implied_size, parse
-from ctensor._indexed.scatter import narrowed
+from ctensor._indexed.scatter import excerpt_for
 from ctensor._indexed.states import States
 from tests.scatter.oracle import small_numbers
 from tests.support import assert_same
@@ -171,7 +171,7 @@ def test_a_missing_or_blank_request_or_states_is_an_error():
         (states_for, request, None),
         (fold, None, states),
         (fold, request, None),
-        (narrowed, np.zeros(1), None),
+        (excerpt_for, np.zeros(1), None),
         (implied_size, None),
     ]:
         with pytest.raises(AttributeError, match="NoneType"):

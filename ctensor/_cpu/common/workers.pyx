@@ -14,7 +14,7 @@ freely, but indexes a shared array from `part.first`.
 cimport cython
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t
 
 from ctensor._core.threads cimport parallel_for, threads_for
 from ctensor._cpu.common.loop cimport BLOCK

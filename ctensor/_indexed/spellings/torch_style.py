@@ -259,7 +259,7 @@ def reduce_in_place(updates: Updates, reduce: Reduction, include_self: bool) -> 
         updates.apply(op)
         return
     # The steps work on a copy, so that the target is written once or not at all.
-    excerpt, request = writing.narrowed(updates.target, updates.request(op))
+    excerpt, request = writing.excerpt_for(updates.target, updates.request(op))
     cells = excerpt.read(native(updates.target.dtype))
     with Deferred(b"scatter"):
         result = reduced(copy_of(cells), request, reduce, include_self)
