@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import Request
 from ctensor._indexed.types import Modes, ScatterOp, Summation
+
+if TYPE_CHECKING:
+    from ctensor._tensor import Tensor
 
 _Target = TypeVar("_Target", bound=Target)
 
@@ -44,6 +47,7 @@ def scatter(
     negate: bool = False,
     ufunc: np.ufunc | None = None,
 ) -> None: ...
+def sum_by_label(labels: Tensor, weights: object, minlength: int, where: object) -> Tensor: ...
 def parse_scatter(
     target: object,
     indices: Sequence[object],

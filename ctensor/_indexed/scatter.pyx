@@ -4,17 +4,19 @@ cimport cython
 cimport numpy as cnp
 
 from ctensor._array.convert cimport cast_for_assignment, duplicate, writable_target
-from ctensor._array.tensor cimport TensorBase
+from ctensor._array.tensor cimport TensorBase, allocate
 from ctensor._array.unshared cimport is_unshareable
 from ctensor._core.abi cimport (
-    BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, SERIAL, Reduction, Scatter, product,
+    BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, INT64, SERIAL, Reduction, Scatter, View,
+    product,
 )
 from ctensor._core.dtype cimport dtype_of
-from ctensor._core.layout cimport count_of, normalize_axis, ranges_meet
+from ctensor._core.layout cimport count_of, normalize_axis, ranges_meet, read_extents
 from ctensor._core.overflow cimport (
     NPY_FPE_OVERFLOW, has_overflowed, report_float_errors, watch_overflow,
 )
 from ctensor._core.reducers cimport REDUCERS
+from ctensor._core.storage cimport Backend, backend_for
 from ctensor._indexed.access cimport Lowering, first_axis, index_tensor
 from ctensor._indexed.casting cimport (
     ARITHMETIC, SELECTS, ScatterOp, converted, leaves_range, may_overflow, read_op, strict_values,
@@ -36,6 +38,7 @@ from ctensor._indexed.types import RAISE
 from ctensor._indexed.foreign_operands import require_matching_units
 from ctensor._indexed.gather import take
 from ctensor._indexed.indexer import shaped
+from ctensor._indexed.request import device_of, implied_size
 
 cnp.import_array()
 
@@ -105,6 +108,31 @@ def scatter(
     if request.errors:
         name = b"scatter" if ufunc is None else ufunc.__name__.encode()
         report_float_errors(name, request.errors)
+
+
+def sum_by_label(TensorBase labels not None, weights, minlength, where):
+    """`bincount`, for a private tensor of integers, and weights that are None or have a shape."""
+    cdef View layout
+    cdef Backend backend = labels.memory.backend
+    if labels.layout.ndim != 1:
+        raise ValueError(f"bincount needs a 1-D tensor, not one of shape {labels.shape}")
+    if minlength < 0:
+        raise ValueError(f"minlength must not be negative, but is {minlength}")
+    size = max(minlength, implied_size(labels if where is None else labels[where]))
+    layout.ndim = read_extents((size,), layout.shape, "shape")
+    if weights is None or labels.layout.shape[0] == 0:
+        layout.dtype, weights, summation = INT64, 1, "reproducible"
+    elif (shape := getattr(weights, "shape", ())) != labels.shape:
+        raise ValueError(f"weights has shape {shape}, but x has {labels.shape}")
+    else:
+        layout.dtype, backend, summation = FLOAT64, backend_for(device_of(weights)), "serial"
+    cdef TensorBase sums = allocate(backend, &layout, True, False)
+    cdef ScatterOp op = read_op("sum")
+    cdef Request request = for_target(sums, None, 0, False, summation)
+    request.read_updates(labels, weights, None, None, where, bounds.STRICT, op, False, True)
+    write(sums, request, op, False)
+    report_float_errors("scatter", request.errors & NPY_FPE_OVERFLOW)
+    return sums
 
 
 def parse_scatter(target, indices, axes, int position, values, op, bint along):

@@ -27,10 +27,9 @@ from ctensor._array.views import reshaped, stretched
 from ctensor._core.overflow import Deferred
 from ctensor._indexed import excerpts
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import STRICT, integers_from_python
+from ctensor._indexed.bounds import integers_from_python
 from ctensor._indexed.gather import coordinates, gather, take
-from ctensor._indexed.request import device_of, implied_size
-from ctensor._indexed.scatter import scatter, write_changes
+from ctensor._indexed.scatter import scatter, sum_by_label, write_changes
 from ctensor._indexed.spellings.masks import compress
 from ctensor._indexed.spellings.operands import (
     ARRAYS,
@@ -39,7 +38,6 @@ from ctensor._indexed.spellings.operands import (
     destination,
     flat,
     native,
-    shape_of,
 )
 from ctensor._indexed.types import TakeMode
 
@@ -181,24 +179,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     """
     same_labels(x, weights)
     data, visible = unmask(x, nulls=True)
-    labels = as_numbers(data)
-    shape = labels.shape
-    if len(shape) != 1:
-        raise ValueError(f"bincount needs a 1-D tensor, not one of shape {shape}")
-    size = operator.index(minlength)
-    if size < 0:
-        raise ValueError(f"minlength must not be negative, but is {size}")
-    size = max(size, implied_size(labels if visible is None else labels[visible]))
-    if weights is None or shape == (0,):
-        counts = new(size, np.int64, labels.device, zeroed=True)
-        scatter(counts, (labels,), 0, 0, 1, "sum", mode=STRICT, where=visible)
-        return counts
-    values = as_operand(weights)
-    if shape_of(values) != shape:
-        raise ValueError(f"weights has shape {shape_of(values)}, but x has {shape}")
-    sums = new(size, np.float64, device_of(values), zeroed=True)
-    scatter(sums, (labels,), 0, 0, values, "sum", mode=STRICT, summation="serial", where=visible)
-    return sums
+    values = weights if weights is None or type(weights) is np.ndarray else as_operand(weights)
+    return sum_by_label(as_numbers(data), values, operator.index(minlength), visible)
 
 
 # The Tensor methods whose arguments differ from those of the functions.
