@@ -1,6 +1,5 @@
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport View
@@ -47,7 +46,6 @@ cdef int rebind(TensorBase tensor, TensorBase source) except -1
 cdef TensorBase allocate(Backend backend, View* layout, bint zeroed, bint fortran)
 cdef cnp.ndarray new_array(TensorBase tensor)
 cdef TensorBase share_array(cnp.ndarray array)
-cdef void recycle(PyObject* tensor) noexcept
 cdef int64_t offset_in_storage(TensorBase tensor) noexcept
 cpdef cnp.ndarray host(TensorBase tensor)
 cpdef int require_writable(TensorBase tensor) except -1

@@ -11,7 +11,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_ND, PyObject_GetBuffer
 from cpython.memoryview cimport PyMemoryView_Check
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport MAX_DIMS, View, item_size
@@ -44,11 +44,6 @@ cdef extern from *:
     static PyObject* instantiate(PyObject* type, PyObject* arguments) {
         return ((PyTypeObject*) type)->tp_new((PyTypeObject*) type, arguments, NULL);
     }
-    // Whether a tensor or a Storage has one reference, and no weak one.
-    static bool has_one_holder(PyObject* held) {
-        const Py_ssize_t weak_list = Py_TYPE(held)->tp_weaklistoffset;
-        return Py_REFCNT(held) == 1 && !*(PyObject**) ((char*) held + weak_list);
-    }
     static void clear_exporter(Py_buffer* buffer) { Py_CLEAR(buffer->obj); }
     static PyObject* exporter_of(PyObject* view) {
         PyObject* exporter = PyObject_GetAttrString(view, "obj");
@@ -61,9 +56,7 @@ cdef extern from *:
         ((PyTypeObject*) type)->tp_name = "ctensor.TensorBase";
     }
     """
-    Py_ssize_t references "Py_REFCNT" (PyObject* counted)
     object instantiate(object type, tuple arguments)
-    bint has_one_holder(PyObject* held)
     void clear_exporter(Py_buffer* buffer)
     PyObject* exporter_of(PyObject* view)
     void rename_base(object type)
@@ -71,14 +64,6 @@ cdef extern from *:
 
 cdef Backend host_backend = HOST
 cdef type tensor_class = TensorBase
-
-# Empty tensors, each with a Storage of its own, for `share_array` to fill. Making and freeing the
-# two objects for each ndarray operand would take a third of a small scatter's time.
-cdef enum:
-    MOST_SPARES = 4
-
-cdef PyObject* spares[MOST_SPARES]
-cdef int spare_count = 0
 
 
 @cython.no_gc
@@ -480,55 +465,14 @@ cdef TensorBase share_array(cnp.ndarray array):
     cdef Storage memory = storage_under(array)
     cdef char* first = layout.data + low * size
     if (
-        memory is not None
-        and not (first - memory.data) & (size - 1)
-        and memory.data <= first
-        and layout.data + high * size <= memory.data + memory.byte_count
+        memory is None
+        or (first - memory.data) & (size - 1)
+        or first < memory.data
+        or layout.data + high * size > memory.data + memory.byte_count
     ):
-        return new_tensor(memory, &layout, readonly)
-    cdef TensorBase tensor = take_spare()
-    memory = tensor.memory
-    memory.data, memory.byte_count, memory.dtype_code = first, (high - low) * size, layout.dtype
-    memory.owner = array
-    memory.readonly = tensor.readonly = readonly
-    copy_view(&tensor.layout, &layout)
-    return tensor
-
-
-cdef inline TensorBase take_spare():
-    global spare_count
-    cdef TensorBase tensor
-    if spare_count:
-        spare_count -= 1
-        tensor = <TensorBase> spares[spare_count]
-        Py_DECREF(tensor)
-    else:
-        tensor = <TensorBase> instantiate(tensor_class, ())
-        tensor.memory = new_storage(host_backend, tensor.layout.data, 0, tensor.layout.dtype, None)
-    return tensor
-
-
-cdef void recycle(PyObject* dropped) noexcept:
-    """Keep a tensor as a spare, if the reference that the caller is about to drop is its only one.
-
-    The tensor may be None. No Python code runs: an ndarray that would be freed is left alone.
-    """
-    global spare_count
-    if FREE_THREADED or spare_count == MOST_SPARES or not has_one_holder(dropped):
-        return
-    cdef TensorBase tensor = <TensorBase> dropped
-    if not (
-        type(tensor) is tensor_class and tensor.host_array is None and tensor.lent is None
-        and not tensor.is_scalar and has_one_holder(<PyObject*> tensor.memory)
-        and tensor.memory.backend is host_backend
-        and references(<PyObject*> tensor.memory.owner) > 1
-    ):
-        return
-    tensor.memory.owner, tensor.memory.byte_count = (), 0
-    tensor.layout.ndim, tensor.layout.shape[0] = 1, 0
-    Py_INCREF(tensor)
-    spares[spare_count] = dropped
-    spare_count += 1
+        memory = new_storage(host_backend, first, (high - low) * size, layout.dtype, array)
+        memory.readonly = readonly
+    return new_tensor(memory, &layout, readonly)
 
 
 cdef Storage storage_under(cnp.ndarray array):

@@ -8,13 +8,11 @@ Only the labels' values are checked later, by the kernel that reads them or by `
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.object cimport PyObject
-from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp
 
 from ctensor._array.convert cimport duplicate, require_device, snapshot
-from ctensor._array.tensor cimport TensorBase, recycle, steady
+from ctensor._array.tensor cimport TensorBase, steady
 from ctensor._core.abi cimport (
     BFLOAT16, BOOL, CLIP, DROP, FROM_END, INT32, INT64, MAX_DIMS, REPRODUCIBLE, SERIAL, STRICT,
     UINT16, WRAP, Access, Scatter, View,
@@ -50,11 +48,6 @@ from ctensor._indexed.ops import promoted
 
 cnp.import_array()
 
-
-cdef extern from "Python.h":
-    Py_ssize_t references "Py_REFCNT" (PyObject* counted)
-
-
 cdef CpuBackend host_backend = backend_for(None)
 cdef object NO_VALUES = float("nan")  # this very object says that only the index is read
 
@@ -64,15 +57,6 @@ cdef object NO_VALUES = float("nan")  # this very object says that only the inde
 @cython.freelist(4)
 cdef class Request:
     """The updates of one call, and the shape of the table that they go to."""
-
-    def __dealloc__(self):
-        recycle(<PyObject*> self.values)
-        recycle(<PyObject*> self.target)
-        if (
-            references(<PyObject*> self.index) == 1 and self.index.arrays
-            and references(<PyObject*> self.index.arrays) == 1
-        ):
-            recycle(PyTuple_GET_ITEM(self.index.arrays, 0))
 
     def __init__(self):
         raise TypeError("a Request comes from parse")

@@ -21,12 +21,6 @@ from ctensor._cpu.common.loop cimport BLOCK
 
 import numpy as np
 
-
-cdef extern from "Python.h":
-    const bint FREE_THREADED "CYTHON_COMPILING_IN_CPYTHON_FREETHREADING"
-    Py_ssize_t references "Py_REFCNT" (PyObject* counted)
-
-
 cdef enum:
     ALIGNMENT = 128
     ENTRIES = BLOCK + 64  # a loop may write a group past the end, or look ahead
@@ -42,7 +36,7 @@ cdef struct Loop:
 # Lists of Workspaces that no call is using. Acquiring their memoryviews anew would cost more than
 # a small scatter does.
 cdef list idle = []
-cdef Workers latest = None  # the next call takes it whole, if no other still holds it
+cdef list last_used = None  # kept apart, since `idle` would reallocate as it empties and refills
 
 
 @cython.final
@@ -84,6 +78,9 @@ cdef class Workers:
     """The threads of one call, each with a Workspace."""
 
     def __dealloc__(self):
+        global last_used
+        with cython.critical_section(idle):
+            self.spaces, last_used = last_used, self.spaces
         if self.spaces is not None:
             idle.append(self.spaces)
 
@@ -108,15 +105,11 @@ cdef class Workers:
 
 cdef Workers workers_for(int64_t work):
     """As many workers as pay on a job that costs as much as moving `work` elements."""
-    global latest
-    cdef Workers workers
-    if latest is not None and references(<PyObject*> latest) == 1:
-        workers = latest
-    else:
-        workers = Workers.__new__(Workers)
-        if not FREE_THREADED:  # there, two threads could take it at once
-            latest = workers
+    global last_used
+    cdef Workers workers = Workers.__new__(Workers)
     workers.count = threads_for(work)
+    with cython.critical_section(idle):
+        workers.spaces, last_used = last_used, None
     if workers.spaces is None or len(workers.spaces) < workers.count:
         find_workspaces(workers)
     workers.by_worker = PySequence_Fast_ITEMS(workers.spaces)
@@ -143,7 +136,7 @@ cdef int find_workspaces(Workers workers) except -1:
 
 
 def release_workspaces():
-    global latest
-    if not FREE_THREADED:
-        latest = None
+    global last_used
+    with cython.critical_section(idle):
+        _dropped, last_used = last_used, None
     del idle[:]

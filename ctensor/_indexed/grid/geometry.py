@@ -80,8 +80,8 @@ def read_points(positions: Positions, device: Device) -> Points:
         parts.append(given)
         dims += shape[1] if len(shape) == 2 else 1
         if shown is not None:
-            shown = np.broadcast_to(shown, shape).all(axis=tuple(range(1, len(shape))))
-            visible = all_shown(visible, shown)
+            whole = np.broadcast_to(shown, shape).all(axis=tuple(range(1, len(shape))))
+            visible = all_shown(visible, np.asarray(whole))
     if not 1 <= dims <= 3:
         source = f"{dims} vectors of positions" if in_tuple else f"positions of shape {shape}"
         raise ValueError(f"a point has 1 to 3 coordinates, but {source} give it {dims}")
