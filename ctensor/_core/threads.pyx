@@ -177,9 +177,6 @@ cdef int register_with_threadpoolctl() except -1:
         return 0
 
     class Controller(module.LibController):
-        user_api, internal_api = "openmp", "ctensor"
-        filename_prefixes, check_symbols = ("threads.",), ("PyInit_threads",)
-
         def get_num_threads(self):
             return limits.threadpoolctl or wanted_threads()
 
@@ -189,6 +186,8 @@ cdef int register_with_threadpoolctl() except -1:
         def get_version(self):
             return __version__
 
+    Controller.user_api, Controller.internal_api = "openmp", "ctensor"
+    Controller.filename_prefixes, Controller.check_symbols = ("threads.",), ("PyInit_threads",)
     module.register(Controller)
     return 0
 

@@ -12,7 +12,7 @@ from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
 from ctensor._cpu.scatter.buckets cimport bucket_layout
 from ctensor._cpu.scatter.tables cimport finalize_states, merge_states, reset_states
-from ctensor._cpu.math.elementwise cimport run_broadcast, run_direct
+from ctensor._cpu.math cimport elementwise
 from ctensor._cpu.math.loops cimport LoopTable
 from ctensor._cpu.move.copy cimport strided_copy
 from ctensor._cpu.move.gather cimport run_gather
@@ -86,10 +86,10 @@ cdef class CpuBackend(Backend):
         self, object table, int inputs, object first, object second, Strided target,
         Strided (*new_result)(View* layout, bint fortran),
     ):
-        return run_direct(<LoopTable> table, inputs, first, second, target, new_result)
+        return elementwise.run_direct(<LoopTable> table, inputs, first, second, target, new_result)
 
     cdef tuple run_broadcast(self, object table, tuple inputs, tuple outs):
-        return run_broadcast(<LoopTable> table, inputs, outs)
+        return elementwise.run_broadcast(<LoopTable> table, inputs, outs)
 
     loop_tables = loops.LOOP_TABLES
     power_ufunc = staticmethod(loops.power_ufunc)
