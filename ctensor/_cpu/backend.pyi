@@ -53,9 +53,8 @@ class CpuBackend(Backend):
     csr_transpose: Callable[[_Csr, np.dtype], _CsrArrays]
     sort_pairs: Callable[[np.ndarray, np.ndarray, int, int], tuple[SlotMap, np.ndarray, np.ndarray]]
     sum_triplets: Callable[[np.ndarray, np.ndarray, np.ndarray, int, int], _CsrArrays]
-    # Groups.
+    @staticmethod
     def number_rows(
-        self,
         columns: list[NDArray[Any]],
         masked: NDArray[np.uint8] | None,
         sort: bool | None,
@@ -63,8 +62,8 @@ class CpuBackend(Backend):
         allocate: Callable[[int], Iterable[NDArray[Any]]],
         wide: bool,
     ) -> NDArray[np.signedinteger]: ...
+    @staticmethod
     def select_by_labels(
-        self,
         values: Strided,
         results: list[tuple[float, str, Strided]],
         distinct: Strided | None,
@@ -74,8 +73,8 @@ class CpuBackend(Backend):
         bins: int,
         strict: bool,
     ) -> bool: ...
+    @staticmethod
     def select_in_order(
-        self,
         values: Strided,
         results: list[tuple[float, str, Strided]],
         distinct: Strided | None,
@@ -86,8 +85,8 @@ class CpuBackend(Backend):
         rows: Strided | None,
         mask: Strided | None,
     ) -> None: ...
+    @staticmethod
     def scan_by_table(
-        self,
         values: Strided,
         mask: Strided | None,
         out: Strided,
@@ -97,8 +96,8 @@ class CpuBackend(Backend):
         bins: int,
         splits: bool,
     ) -> bool: ...
+    @staticmethod
     def scan_in_order(
-        self,
         values: Strided,
         mask: Strided | None,
         out: Strided,
@@ -108,12 +107,14 @@ class CpuBackend(Backend):
         order: Strided | None,
         splits: bool,
     ) -> None: ...
+    @staticmethod
     def softmax_by_group(
-        self, offsets: Strided, order: Strided | None, values: Strided, result: Strided, log: bool
+        offsets: Strided, order: Strided | None, values: Strided, result: Strided, log: bool
     ) -> None: ...
-    def take_logarithms(self, totals: NDArray[np.float64]) -> None: ...
+    @staticmethod
+    def take_logarithms(totals: NDArray[np.float64]) -> None: ...
+    @staticmethod
     def winning_rows(
-        self,
         offsets: Strided,
         rows: Strided | None,
         table: Strided,

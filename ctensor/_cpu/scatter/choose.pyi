@@ -1,1 +1,3 @@
+DIVISIONS: tuple[str, ...]
+
 def force(division: str | None = None, lanes: int | None = None, crowded: bool = False) -> None: ...
