@@ -49,7 +49,6 @@ cdef extern from "ctensor/host/thread_pool.h" namespace "ct" nogil:
         pass
     cdef cppclass ThreadPool:
         void run(Loop loop)
-        bint backing_off()
         void join(Team* team, int number, int count)
         void launch_plain_threads(Team* team, int count)
 
@@ -69,7 +68,6 @@ cdef extern from "ctensor/host/profile.h" namespace "ct" nogil:
 cdef enum:
     MAX_THREADS = 1024
     WORK_PER_THREAD = 32768  # waking a thread costs about as much as moving this many elements
-    LONG_WORK = 1 << 22      # outlasts a time slice, so it gains even from threads that share cores
 
 HAS_OPENMP = bool(CT_HAS_OPENMP)
 HAS_PROFILE = bool(CT_PROFILE)
@@ -111,8 +109,6 @@ cdef void parallel_for(Task run, void* context, int64_t tasks, int threads) noex
 cdef int threads_for(int64_t work) except -1:
     """The threads worth using on `work` elements."""
     if work < 2 * WORK_PER_THREAD:
-        return 1
-    if work < LONG_WORK and not (chosen_count.load() or from_environment) and pool.backing_off():
         return 1
     return min(<int64_t> allowed_threads(), work // WORK_PER_THREAD)
 

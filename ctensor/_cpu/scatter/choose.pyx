@@ -58,7 +58,7 @@ cdef enum:
     FEWEST_DIVIDED_ELEMENTS = 1 << 18
     FEWEST_DIVIDED_UPDATES = 1 << 14
     SMALLEST_DIVIDED_BYTES = 1 << 17  # threads would share the cache lines of a smaller table
-    NARROWEST_TILE_BYTES = 1024
+    SHARED_ROW_BYTES = 8192           # a thread's part of a row; less, and prefetches collide
     SHARED_RANGE = 32  # a shorter range of the last axis would share cache lines with the next
 
     # `study_blocks` reads so many runs of so many updates, and notes their pages in a hashed set.
@@ -195,7 +195,10 @@ cdef Division division_for(
         return BY_SLICES
     if sizes.free_parts >= threads:
         return BY_AXIS
-    if sizes.slices >= threads_each or sizes.row_bytes >= threads_each * NARROWEST_TILE_BYTES:
+    if (
+        sizes.slices >= threads_each or sizes.row_bytes >= threads_each * SHARED_ROW_BYTES
+        or sizes.places < threads_each and sizes.row_bytes >= SHARED_ROW_BYTES // 4
+    ):
         return BY_SLICES
     # Neighbours pay if most runs of updates fall within one owner's range.
     if (

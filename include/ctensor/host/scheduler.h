@@ -83,9 +83,8 @@ class Scheduler {
  public:
   Scheduler(int workers, int64_t spin_time) : workers_(workers), spin_time_(spin_time) {}
 
-  // Runs the loop. Returns the nanoseconds that the helpers saved, judged by the caller's own pace.
-  int64_t run(const Loop& loop) {
-    const int64_t start = nanoseconds(), tasks = loop.last - loop.first;
+  void run(const Loop& loop) {
+    const int64_t tasks = loop.last - loop.first;
     loop_ = loop;
     // A worker starts on the same range of tasks in every call, so its cache may still hold their data.
     for (int64_t worker = 0, next = loop.first; worker < loop.threads; ++worker) {
@@ -103,7 +102,6 @@ class Scheduler {
     const int64_t due = std::min<int64_t>(spin_time_, 50000) + task_time(worked, done);
     workers_[0].event.wait(due, [this] { return joined_ == 0; });
     if (float_flags_) raise_flags(float_flags_);
-    return int64_t(done ? double(worked) / done * tasks : 0) - (nanoseconds() - start);
   }
 
   // Helps with every loop until `stop`.

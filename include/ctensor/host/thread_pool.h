@@ -81,13 +81,10 @@ class ThreadPool {
     if (loop.first == loop.last) return;
     if (!team_ || team_->scheduler.capacity() < loop.threads) start_team(loop.threads);
     loop.threads = team_ ? std::min<int>(loop.threads, team_->size) : 1;
-    if (loop.threads > 1) record_saving(team_->scheduler.run(loop));
+    if (loop.threads > 1) team_->scheduler.run(loop);
     taken_ = false;
     while (loop.threads < 2 && loop.first < loop.last) loop.run(loop.context, loop.first++, 0);
   }
-
-  // True if recent parallel loops were slower than serial ones, as when others need the cores.
-  bool backing_off() const { return back_off_ends_ && nanoseconds() < back_off_ends_; }
 
   // Returns when the team ends. Only number 0 needs to know the `count`.
   void join(Team* team, int number, int count) {
@@ -121,16 +118,6 @@ class ThreadPool {
  private:
   // libgomp lets PyTorch's threads spin less while it counts ours too, so an idle team ends.
   static constexpr std::chrono::milliseconds IDLE{4000};
-  // In nanoseconds. Trying again after 30 times the loss wastes a thirtieth of the time.
-  static constexpr int64_t MOST_SAVED = 4000000, LEAST_LOSS = 200000, LONGEST_BACK_OFF = 200000000;
-  static constexpr int64_t BACK_OFF_PER_LOSS = 30;
-
-  void record_saving(int64_t saving) {
-    saved_ = std::min(saved_ + saving, MOST_SAVED);
-    if (saved_ > -LEAST_LOSS) return;
-    back_off_ends_ = nanoseconds() + std::min(-saved_ * BACK_OFF_PER_LOSS, LONGEST_BACK_OFF);
-    saved_ = 0;
-  }
 
   void start_team(int workers) {
     end_team();
@@ -143,7 +130,6 @@ class ThreadPool {
       }).detach();
       team->starting.wait(0, [&] { return team->ready(); });
       team_ = team;
-      saved_ = MOST_SAVED;
     } catch (const std::exception&) {  // no memory, or no more threads: the caller works alone
     }
   }
@@ -171,8 +157,6 @@ class ThreadPool {
   const size_t stack_bytes_;
   std::atomic<bool> taken_{false};  // guards the next two
   std::shared_ptr<Team> team_;
-  int64_t saved_ = 0;
-  std::atomic<int64_t> back_off_ends_{0};
 };
 
 // Never destroyed, since its threads may outlive the end of the program.
