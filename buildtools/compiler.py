@@ -1,6 +1,7 @@
 """Compiler flags and OpenMP detection."""
 
 import os
+import platform
 import sys
 import tempfile
 from pathlib import Path
@@ -47,7 +48,8 @@ class BuildExtensions(build_ext):
         if not openmp:
             print("ctensor: building without OpenMP; kernels will use C++ threads", file=sys.stderr)
         profile = ["-DCT_PROFILE=1"] if os.environ.get("CTENSOR_PROFILE") == "1" else []
-        for_small_calls = [flag for flag in SMALL_CALL_FLAGS if not msvc and self.accepts(flag)]
+        is_x86 = platform.machine() == "x86_64"  # elsewhere the probe would only print an error
+        for_small_calls = [flag for flag in SMALL_CALL_FLAGS if is_x86 and self.accepts(flag)]
         for module in self.extensions:
             module.extra_compile_args = self.compile_flags(msvc, module.name)
             if module.name.removeprefix("ctensor.").startswith(SMALL_CALL_MODULES):
