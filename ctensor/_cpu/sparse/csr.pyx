@@ -42,7 +42,7 @@ cdef cnp.ndarray new_array(object shape, cnp.dtype dtype):
 cdef cnp.ndarray as_dense(cnp.ndarray array, cnp.dtype dtype, int64_t count):
     """An array of `count` elements, copied unless it is C-contiguous and of this dtype."""
     if array.descr is not dtype or not cnp.PyArray_ISCARRAY_RO(array):
-        array = np.require(array, dtype, "CAE")
+        array = np.require(array, dtype, ["C", "A", "E"])
     if cnp.PyArray_NBYTES(array) != count * dtype.itemsize:
         raise ValueError(f"expected {count} elements, not {array.size}")
     return array
