@@ -273,7 +273,10 @@ def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
     if (rising[:-1] > rising[1:]).any():
         raise ValueError("bins must be monotonically increasing or decreasing")
     ends: Any = (-np.inf, np.nan)
-    if is_wide_integer(points.dtype) and are_huge_integers(edges):
+    side: Any = "right"
+    if points.dtype == edges.dtype and not is_worth_it(points, len(edges)):
+        starts, side = rising, "left" if right else "right"  # they compare exactly, without a copy
+    elif is_wide_integer(points.dtype) and are_huge_integers(edges):
         ends = lowest, highest = np.iinfo(points.dtype).min, np.iinfo(points.dtype).max
         reached = rising[: bisect.bisect_right(rising, highest - bool(right), key=int)]
         starts = clipped(reached, lowest, highest, points.dtype)
@@ -289,9 +292,7 @@ def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
         )
         found = index._locate(wide=True)
     else:
-        found = as_tensor(
-            np.asarray(np.searchsorted(starts, np.asarray(points), "right"), np.int64)
-        )
+        found = as_tensor(np.asarray(np.searchsorted(starts, np.asarray(points), side), np.int64))
     if falling:
         call(np.subtract, len(edges), found, out=found)
     return found if found.ndim else as_scalar(found)
