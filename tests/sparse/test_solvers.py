@@ -95,8 +95,8 @@ def test_out_needs_no_allocation(rng, wrap, dtype, columns):
     assembled = ct.SparsePattern(rows, cols, shape).assemble(np.ones(1, dtype))
     x = small_numbers(rng, (shape[1], *columns), dtype)
     for matrix in assembled, assembled.copy():
-        out = wrap(np.zeros_like(x))
-        assert peak_memory(lambda: matrix.matmul(wrap(x), out=out)) < 4000  # noqa: B023
+        given, out = wrap(x), wrap(np.zeros_like(x))
+        assert peak_memory(lambda: matrix.matmul(given, out=out)) < 4000  # noqa: B023
         assert_same(ct.asarray(out), matrix.to_scipy() @ x)
 
 
