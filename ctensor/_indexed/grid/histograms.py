@@ -274,7 +274,8 @@ def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
         raise ValueError("bins must be monotonically increasing or decreasing")
     ends: Any = (-np.inf, np.nan)
     side: Any = "right"
-    if points.dtype == edges.dtype and not is_worth_it(points, len(edges)):
+    by_table = is_worth_it(points, len(edges))
+    if points.dtype == edges.dtype and not by_table:
         starts, side = rising, "left" if right else "right"  # they compare exactly, without a copy
     elif is_wide_integer(points.dtype) and are_huge_integers(edges):
         ends = lowest, highest = np.iinfo(points.dtype).min, np.iinfo(points.dtype).max
@@ -284,7 +285,7 @@ def ranks(points: Tensor, edges: Array, right: bool) -> Tensor:
             starts[bisect.bisect_left(reached, lowest, key=int) :] += 1
     else:
         starts = just_above(as_doubles(rising)) if right else as_doubles(rising)
-    if is_worth_it(points, len(edges)):
+    if by_table:
         ends = np.array(ends, starts.dtype)
         index = BinsBase()
         index._install(
