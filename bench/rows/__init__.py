@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from bench.case import Row
 
-LETTERS = "SGIPACDHKQNLOMX"  # in the order of the report
+LETTERS = "SGIPACDHKQNLERWOMX"  # in the order of the report
 
 
 def stem(row: Row) -> str:
