@@ -25,7 +25,7 @@ def decoded(data: Any) -> Any:
         return data
     if isinstance(data, arrow.Table | arrow.RecordBatch):
         return arrow.table([decoded(column) for column in data.columns], data.column_names)
-    column = _in_arrow(data)
+    column = in_arrow(data)
     if column is None:
         return data
     if isinstance(column.type, arrow.RunEndEncodedType):
@@ -49,7 +49,7 @@ def in_declared_order(data: Any) -> Categorical | None:
         return Categorical(*sys.modules["pandas"].factorize(data, sort=True))
     if type(dtype).__name__ == "Enum":  # Polars'
         return Categorical(data.to_physical(), dtype.categories)
-    column = _in_arrow(data)
+    column = in_arrow(data)
     if column is None or not getattr(column.type, "ordered", False):
         return None
     # Each chunk has a dictionary of its own, which may repeat a value or hold a null.
@@ -73,7 +73,7 @@ def _categories(chunk: Any) -> Any:
     )
 
 
-def _in_arrow(data: Any) -> Any:
+def in_arrow(data: Any) -> Any:
     """The Arrow column that `data` is, or that pandas keeps it in; otherwise None."""
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, arrow.Array | arrow.ChunkedArray):

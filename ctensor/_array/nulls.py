@@ -26,7 +26,7 @@ def split(source: Any, array: Array) -> tuple[Array, Mask | None]:
 
     Integers and booleans stay exact, with their nulls masked. Among floats, nulls are NaN.
     """
-    if array.dtype.kind not in "fO" or isinstance(_declared_type(source), np.dtype):
+    if array.dtype.kind not in "fO" or isinstance(declared_type(source), np.dtype):
         return array, None
     if array.dtype == object and hasattr(source, "__array__") and array.ndim:
         array = _as_floats(array)
@@ -109,7 +109,7 @@ def is_null(item: object) -> bool:
 
 
 def is_nullable(column: object) -> bool:
-    declared = _declared_type(column)
+    declared = declared_type(column)
     is_numpy = declared is None or isinstance(declared, np.dtype)
     return not is_numpy and any(hasattr(type(column), name) for name in DROP_NULLS)
 
@@ -125,7 +125,7 @@ def _has_nulls(column: Any) -> bool:
 def _is_masked(column: Any) -> bool:
     """Whether a column of numbers has nulls that NaN cannot stand for without a change of dtype."""
     floats = "float", "double", "halffloat"
-    return _has_nulls(column) and not str(_declared_type(column)).lower().startswith(floats)
+    return _has_nulls(column) and not str(declared_type(column)).lower().startswith(floats)
 
 
 def _without_nulls(column: Any) -> Array:
@@ -145,7 +145,7 @@ def _as_floats(objects: Array) -> Array:
     return np.array(items).reshape(objects.shape)
 
 
-def _declared_type(column: Any) -> object:
+def declared_type(column: Any) -> object:
     name = "dtype" if hasattr(type(column), "dtype") else "type"
     return getattr(column, name) if hasattr(type(column), name) else None
 
@@ -158,7 +158,7 @@ def _columns_in(source: Any, depth: int = NESTING) -> list[Any]:
 
 def _flat_columns(source: Any) -> list[Any]:
     """The columns of numbers in a frame or a column, which in Polars may hold arrays or structs."""
-    declared = _declared_type(source) if is_nullable(source) else None
+    declared = declared_type(source) if is_nullable(source) else None
     if hasattr(declared, "inner") and hasattr(source, "arr"):
         parts: Iterable[Any] = [source.explode()]
     elif hasattr(declared, "fields") and hasattr(source, "struct"):

@@ -15,10 +15,12 @@ from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
 from ctensor._indexed.states cimport Aggregation, States, aggregation_for, new_states
 
 from ctensor._array.calling.out import deliver_each
+from ctensor._array.times import read_times
 from ctensor._core.overflow import Deferred
 from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matching_outs
 from ctensor._indexed.groups.order_statistics import order_statistics, read_fractions
 from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
+from ctensor._indexed.time_aggregate import aggregate_times
 from ctensor._indexed.types import RAISE, named_results
 
 cnp.import_array()
@@ -48,9 +50,18 @@ def aggregate(
     min_count: a bin with fewer values counts as empty, and an empty float sum or prod is NaN.
     q: for quantile, a number from 0 to 1; a sequence of them adds a leading axis.
 
+    Dates and durations have min, max, first, last, count, mean, median, quantile and the arg ops,
+    and durations also sum. NaT acts as NaN, and a result that is a time is an ndarray.
+
     An update is skipped if its label, value, source, weight or condition is masked.
     `mode`, `summation` and overflow are as in `scatter_into`. `out` is never left half written.
     """
+    if may_hold_times(values) and (times := read_times(values)) is not None:
+        return aggregate_times(
+            aggregate, index, times, op, size=size, axis=axis, source=source, weights=weights,
+            where=where, mode=mode, summation=summation, fill_value=fill_value, dtype=dtype,
+            skipna=skipna, min_count=min_count, q=q, out=out,
+        )
     cdef tuple several = None if isinstance(op, str) else read_ops(op)
     cdef tuple ops = several, outs = None, targets = None
     if out is not None:
@@ -79,6 +90,12 @@ def aggregate(
     )
     cdef States states = fold(request, fastest_states(request, aggregation))
     return deliver(request, finalize(request, states, several), outs, several)
+
+
+cdef inline bint may_hold_times(object values) noexcept:
+    if cnp.PyArray_Check(values):
+        return not cnp.PyArray_ISNUMBER(values)
+    return not isinstance(values, (TensorBase, int, float))
 
 
 @cython.nonecheck(True)

@@ -28,7 +28,7 @@ from ctensor._cpu.groups.select cimport (
     TILE_COLUMNS, Tile, Wanted, count_distinct, fill_row, masked, select_together, select_words,
     sort_columns, suits_network, word_in,
 )
-from ctensor._cpu.groups.words cimport TOP_WORD, Field, Rows, load_words
+from ctensor._cpu.groups.words cimport TOP_WORD, Field, Rows, load_words, scale_down
 
 import numpy as np
 
@@ -45,11 +45,15 @@ cdef enum:
     FEWEST_TILED = 4       # with fewer columns, each is read on its own
     ROWS_AHEAD = 12
 
-# How a result follows from the two values beside its position. Each mirrors NumPy's method.
+# How a result follows from the two values beside its position. The first three mirror NumPy's
+# methods. The others give the int64 nearest to LINEAR's point, and say where a tie goes.
 cdef enum Blend:
-    MIDPOINT, LINEAR, LOWER
+    MIDPOINT, LINEAR, LOWER, TIES_DOWN, TIES_TO_ZERO
 
-cdef dict BLENDS = {"midpoint": MIDPOINT, "linear": LINEAR, "lower": LOWER}
+cdef dict BLENDS = {
+    "midpoint": MIDPOINT, "linear": LINEAR, "lower": LOWER, "ties down": TIES_DOWN,
+    "ties to zero": TIES_TO_ZERO,
+}
 
 cdef struct Result:
     double fraction
@@ -133,6 +137,14 @@ cdef inline double blended(
     return b - round_to(precision, step * round_to(precision, 1 - weight))
 
 
+cdef inline int64_t nearest(Blend blend, int64_t lower, int64_t upper, double weight) noexcept nogil:
+    """In fixed point, since a double would round the nanoseconds of a date."""
+    cdef uint64_t step = <uint64_t> upper - <uint64_t> lower, half = <uint64_t> 1 << 63
+    cdef uint64_t fraction = <uint64_t> (weight * 2.0 ** 64), rest = fraction * step
+    cdef int64_t below = <int64_t> (<uint64_t> lower + scale_down(fraction, step))
+    return below + (rest > half or (rest == half and blend == TIES_TO_ZERO and below < 0))
+
+
 @cython.final
 cdef class Spread(Partition):
     """Sorts the words of a vector by their labels."""
@@ -181,10 +193,10 @@ cdef class Selection(Segments):
         self, Strided values not None, list results, int64_t[::1] distinct, int64_t[::1] counts,
         bint skipna,
     ):
-        cdef Strided floats
-        for fraction, method, floats in results:
+        cdef Strided cells
+        for fraction, method, cells in results:
             self.results.push_back(
-                Result(fraction, BLENDS[method], floats.layout.dtype, floats.layout.data)
+                Result(fraction, BLENDS[method], cells.layout.dtype, cells.layout.data)
             )
         self.values, self.distinct, self.counts = values.layout, distinct, counts
         self.skipna = skipna and values.layout.dtype >= FLOAT16
@@ -399,9 +411,9 @@ cdef class Selection(Segments):
         cdef int64_t row = cell.outer * self.groups + cell.bin
         cdef int64_t number = row * self.values.shape[2] + cell.inner
         cdef int64_t valid = cell.count - (tally.tops if self.skipna else tally.masked)
-        cdef int64_t at = 0, lower, k
+        cdef int64_t at = 0, below = 0, above = 0, lower, k
         cdef const Result* result
-        cdef double value = NAN
+        cdef double value = NAN, weight = 0
         if self.counts is not None:
             self.counts[number] = valid
         if self.distinct is not None:
@@ -412,11 +424,12 @@ cdef class Selection(Segments):
                 lower = lower_rank(result, valid)
                 while wanted.ranks[at] < lower:
                     at += 1
-                value = blended(
-                    result, self.values.dtype, wanted.found[at],
-                    wanted.found[at + (lower + 1 < valid)], (valid - 1) * result.fraction - lower,
-                )
-            if result.dtype == FLOAT64:
+                below, above = wanted.found[at], wanted.found[at + (lower + 1 < valid)]
+                weight = (valid - 1) * result.fraction - lower
+                value = blended(result, self.values.dtype, below, above, weight)
+            if result.dtype == INT64:
+                (<int64_t*> result.cells)[number] = nearest(result.blend, below, above, weight)
+            elif result.dtype == FLOAT64:
                 (<double*> result.cells)[number] = value
             elif result.dtype == FLOAT32:
                 (<float*> result.cells)[number] = <float> value
@@ -440,7 +453,7 @@ def select_in_order(
     """Through a Plan's sort. The values are read at `rows`, and the mask at `order`.
 
     `values` and `mask` are (outer, updates, inner), and there is at least one cell. `results` holds
-    `(fraction, method, floats)` by rising fraction. `distinct` and `counts`, the number of values
+    `(fraction, method, cells)` by rising fraction. `distinct` and `counts`, the number of values
     that count, are int64 vectors or None. Every tensor is private, and those written are dense.
     """
     cdef Selection selection = Selection(values, results, distinct, counts, skipna)

@@ -109,18 +109,33 @@ def order_statistics(
     return results
 
 
+def select_ticks(
+    request: Request, ops: Sequence[str], q: object, toward_zero: bool
+) -> dict[str, Tensor]:
+    """Medians and quantiles of int64 values, as the nearest int64. An empty bin gives 0."""
+    fractions = read_fractions(q if "quantile" in ops else [])
+    request.require_room(8 * (fractions.values.size + len(ops)))
+    leads = {"quantile": fractions.values.shape}
+    found = {op: new((*leads.get(op, ()), *request.shape), INT64, CPU) for op in ops}
+    method = "ties to zero" if toward_zero else "ties down"
+    if math.prod(request.shape):
+        select(request, found, fractions._replace(method=method), None, False, method)
+    return found
+
+
 def select(
     request: Request,
     results: dict[str, Tensor],
     fractions: Fractions,
     counts: Tensor | None,
     skipna: bool,
+    median_method: str = "midpoint",
 ) -> None:
     """Fill the results, and the counts of the values that they rest on."""
     (outer, count, inner), bins = request.extents, request.bins
     wanted: list[tuple[float, str, Any]] = []
     if "median" in results:
-        wanted.append((0.5, "midpoint", results["median"]))
+        wanted.append((0.5, median_method, results["median"]))
     if "quantile" in results:
         planes = shaped(results["quantile"], (fractions.values.size, outer * bins * inner))
         wanted += [(q, fractions.method, planes[at]) for at, q in enumerate(fractions.values.flat)]
