@@ -11,7 +11,7 @@ from bench.machine import core_count
 
 PEERS = (
     *("numpy", "numba", "torch", "jax", "numpy_groupies", "scipy", "abacusutils", "fast_histogram"),
-    *("boost_histogram", "pandas", "polars", "duckdb", "numbagg"),
+    *("boost_histogram", "pandas", "polars", "duckdb", "numbagg", "flox"),
 )
 UNCHECKED = "promise_in_bounds"  # JAX's fastest indexing mode
 

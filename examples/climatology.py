@@ -1,58 +1,99 @@
-"""A monthly climatology of daily temperatures with gaps: grouping by dates, with a median."""
+"""A monthly climatology and regional anomalies, from a netCDF file to a plot. It needs xarray."""
 
 import argparse
 import calendar
-from typing import Final
+import tempfile
+from pathlib import Path
 
 import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
 
-import ctensor as ct
+import ctensor.xarray  # noqa: F401 (it adds .ct)
+
+BANDS = {"south": -90, "tropics": -23.5, "north": 23.5}  # the lowest latitude of each
+
+
+def write_sample(path: Path, years: int) -> None:
+    """Daily temperatures with seasons, a trend and gaps, laid out as in a reanalysis file."""
+    rng = np.random.default_rng(0)
+    time = xr.date_range("1991", str(1991 + years), freq="D", inclusive="left")
+    lat, lon = np.linspace(87.5, -87.5, 36), np.arange(2.5, 360, 5)
+    year, sine = np.arange(len(time))[:, None, None] / 365.25, np.sin(np.deg2rad(lat))[:, None]
+    usual = 27 - 40 * sine**2 - 15 * sine * np.cos(2 * np.pi * (year - 0.04)) + 0.05 * year
+    values = rng.normal(usual, 3, (len(time), len(lat), len(lon))).astype(np.float32)
+    values[rng.random(values.shape, np.float32) < 0.1] = np.nan
+    coords = {"time": time, "lat": lat, "lon": lon}
+    xr.DataArray(values, coords, name="t2m", attrs={"units": "degC"}).to_netcdf(path)
+
+
+def read(path: Path, name: str) -> xr.DataArray:
+    with xr.open_dataset(path) as file:
+        if name not in file:
+            raise ValueError(f"it has no {name!r}: pass one of {list(file)} as --variable")
+        field = file[name].squeeze(drop=True)
+        usual = {"valid_time": "time", "latitude": "lat", "longitude": "lon"}
+        field = field.rename({old: new for old, new in usual.items() if old in field.dims})
+        if set(field.dims) != {"time", "lat", "lon"}:
+            raise ValueError(f"{name} has the dimensions {field.dims}, not time, lat and lon")
+        return field.load()
+
+
+def draw(climate: xr.DataArray, anomalies: xr.DataArray, path: Path) -> None:
+    figure = Figure(figsize=(12, 4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    climate.sel(statistic="mean").isel(month=0).plot(ax=left, x="lon")
+    for band in anomalies.band.values:
+        series = anomalies.sel(band=band)
+        right.plot(series.time.dt.year + (series.time.dt.month - 0.5) / 12, series, label=band)
+    right.set(title="monthly anomaly, weighted by area", ylabel=climate.attrs.get("units"))
+    right.legend()
+    figure.savefig(path)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--years", type=int, default=30)
-    parser.add_argument("--stations", type=int, default=1000)
+    parser.add_argument("file", nargs="?", type=Path, help="by default, a generated one")
+    parser.add_argument("--variable", default="t2m")
+    parser.add_argument("--years", type=int, default=10, help="of the generated file")
+    parser.add_argument("--picture", type=Path, default=Path("climatology.png"))
     options = parser.parse_args()
-    if min(options.years, options.stations) < 1:
-        parser.error("--years and --stations must be positive")
+    if options.years < 1:
+        parser.error("--years must be positive")
+    with tempfile.TemporaryDirectory() as folder:
+        path = options.file or Path(folder, "sample.nc")
+        if options.file is None:
+            write_sample(path, options.years)
+        try:
+            field = read(path, options.variable)
+        except (OSError, ValueError) as error:
+            parser.error(f"{path}: {error}")
 
-    # Generated readings, as (day, station): a yearly cycle and noise, with a tenth missing.
-    rng = np.random.default_rng(0)
-    days = np.arange("1991", str(1991 + options.years), dtype="datetime64[D]")
-    season = 10 - 12 * np.cos(2 * np.pi * (np.arange(len(days)) - 15) / 365.25)
-    readings = rng.normal(season[:, None], 3, (len(days), options.stations)).astype(np.float32)
-    readings[rng.random(readings.shape) < 0.1] = np.nan
+    # Four statistics of each calendar month, in one pass.
+    climate = field.ct.groupby("time.month").agg(["mean", "std", "min", "max"])
 
-    # Group by date for a series of monthly means, each resting on at least 20 readings.
-    codes, periods = ct.factorize(days.astype("datetime64[M]"))
-    series = np.asarray(ct.aggregate(codes, readings, "mean", skipna=True, min_count=20))
-    warmest = np.nanargmax(series[:, 0])
+    # The mean of each band of latitude, by area, and then of each month of each year.
+    area = np.cos(np.deg2rad(field.lat))
+    bands = field.ct.groupby_bins(
+        "lat", [*BANDS.values(), 90], labels=list(BANDS), include_lowest=True, weights=area
+    )
+    daily = bands.mean(["lat", "lon"]).rename(lat_bins="band")
+    monthly = daily.ct.resample(time="MS").mean()
+    usual = daily.ct.groupby("time.month").mean()
+    draw(climate, monthly - usual.sel(month=monthly.time.dt.month), options.picture)
 
-    # Group by calendar month for the climatology. Each result is (month, station).
-    month = ct.take(np.asarray(periods).astype(np.int64) % 12, codes)
-    ops: Final = ("median", "mean", "std", "min", "max")
-    found = np.stack(ct.aggregate(month, readings, ops, skipna=True, ddof=1), axis=1)
-
-    months = [readings[np.asarray(month) == number].astype(np.float64) for number in range(12)]
-    expected = [
-        (
-            np.nanmedian(m, 0),
-            np.nanmean(m, 0),
-            np.nanstd(m, 0, ddof=1),
-            np.nanmin(m, 0),
-            np.nanmax(m, 0),
+    print(f"{field.size:,} readings, {int(field.isnull().sum()):,} missing; the usual means:")
+    print("   ", *(f"{band:>8}" for band in BANDS))
+    for month in usual.month.values:
+        print(
+            calendar.month_abbr[month], *(f"{mean:8.1f}" for mean in usual.sel(month=month).values)
         )
-        for m in months
-    ]
-    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6, equal_nan=False)
+    print(f"drew {options.picture}")
 
-    print(f"{readings.size:,} readings, {np.isnan(readings).sum():,} missing; the first station:")
-    print("   ", *(f"{op:>6}" for op in ops))
-    for name, figures in zip(calendar.month_abbr[1:], found[:, :, 0], strict=True):
-        print(name, *(f"{figure:6.1f}" for figure in figures))
-    print(f"its warmest month was {periods[warmest]}, at {series[warmest, 0]:.1f}")
-    print(f"agrees with NumPy: largest difference {np.abs(found - expected).max():.1e}")
+    first = field.sel(time=field.time.dt.month == climate.month[0]).astype(float)
+    expected = [getattr(first, op)("time") for op in climate.statistic.values]
+    np.testing.assert_allclose(climate.isel(month=0), expected, rtol=1e-5, atol=1e-5)
+    print("the first month agrees with NumPy")
 
 
 if __name__ == "__main__":

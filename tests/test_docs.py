@@ -15,6 +15,7 @@ import ctensor as ct
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^( *)```([^\n`]*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+PEER_IMPORT = re.compile(r"(?:import|from) (pandas|polars|pyarrow|torch\w*|xarray)\b")
 
 
 def examples(text):
@@ -52,12 +53,17 @@ def sandbox(tmp_path, monkeypatch, threads):
     ct.set_default_dtype(default)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if any(examples(page.read_text("utf-8")))],
-    ids=lambda page: page.name,
-)
-def test_examples_run_as_shown(page, sandbox):
+def pages_with_examples():
+    for page in PAGES:
+        if code := "".join(block for *_, block in examples(page.read_text("utf-8"))):
+            peers = PEER_IMPORT.findall(code)
+            yield pytest.param(page, peers, id=page.name, marks=pytest.mark.peers if peers else ())
+
+
+@pytest.mark.parametrize(("page", "peers"), list(pages_with_examples()))
+def test_examples_run_as_shown(page, peers, sandbox):
+    for name in peers:
+        pytest.importorskip(name)
     run_page(page.read_text("utf-8"), str(page))
 
 

@@ -77,9 +77,15 @@ def test_centroids_stay_in_their_voxels(run):
     assert 0 < figures(r"at most (\S+) from", output)[0] < 0.25 * 3**0.5
 
 
-def test_climatology_finds_the_seasons(run):
-    output = run("climatology", "--years", 3, "--stations", 4)
-    assert figures(r"(?s)Jan +(\S+).*Jul +(\S+)", output) == pytest.approx([-2, 22], abs=1.5)
+@pytest.mark.peers
+@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")  # on importing netCDF4
+def test_climatology_finds_the_seasons(run, tmp_path):
+    pytest.importorskip("xarray")
+    pytest.importorskip("netCDF4")
+    output = run("climatology", "--years", 2, "--picture", tmp_path / "a.png")
+    # From the formula of the sample, averaged over the sphere south of 23.5 degrees.
+    assert figures(r"(?s)Jan +(\S+).*Jul +(\S+)", output) == pytest.approx([16.2, -4.8], abs=0.3)
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

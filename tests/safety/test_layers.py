@@ -21,6 +21,7 @@ LEVELS = [
     {"_config", "cuda", "fft", "lib", "linalg", "random", "sparse"},
     {"_tensor"},
     {"dask", "io", "torch"},
+    {"xarray"},
     {"__init__"},
 ]
 LEVEL = {layer: at for at, layers in enumerate(LEVELS) for layer in layers}
