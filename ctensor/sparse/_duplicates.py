@@ -31,6 +31,12 @@ def summing_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype.kind not in "iu" and dtype.itemsize == 2 else dtype
 
 
+def total_dtype(dtype: np.dtype) -> np.dtype:
+    """As `summing_dtype`, for a plain loop: floats add up in double precision."""
+    dtype = summing_dtype(dtype)
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
 def sort_pairs(
     rows: np.ndarray, cols: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[SlotMap, np.ndarray, np.ndarray]:
@@ -88,9 +94,9 @@ def sum_duplicates(
         return stack_coordinates([rows, host(cols)]), sums
     plan = Plan.from_keys(indices)
     keys, dtype = as_tensor(plan.keys), summing_dtype(values.dtype)
-    sums = new((len(keys), *values.shape[1:]), dtype, values.device, zeroed=True)
+    sums = new((len(keys), *values.shape[1:]), total_dtype(dtype), values.device, zeroed=True)
     scatter_into(sums, plan, cast(values, dtype), summation="serial")
-    return copy_of(keys, indices.dtype), cast(sums, values.dtype)
+    return copy_of(keys, indices.dtype), cast(cast(sums, dtype), values.dtype)
 
 
 def stack_coordinates(coordinates: Any) -> Tensor:

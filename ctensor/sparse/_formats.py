@@ -242,6 +242,12 @@ class CSRTensor(SparseTensor):
         scatter_sum(ends, (indptr[1:],), 1)
         return checks.cast(call(np.cumsum, ends)[:-1], dtype), indices
 
+    def to_dense(self) -> Tensor:
+        """The dense tensor that this one stands for."""
+        coordinates = self._coordinates()
+        distinct = not self.is_cuda and self._is_canonical()
+        return densify(coordinates, self._values, self._shape, distinct)
+
     def _materialized(self) -> Self:
         return self._coalesced() if self._transposed else self
 

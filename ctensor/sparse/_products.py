@@ -22,12 +22,14 @@ from ctensor.sparse._checks import (
     require_cpu,
     require_same_device,
 )
-from ctensor.sparse._duplicates import summing_dtype
+from ctensor.sparse._duplicates import summing_dtype, total_dtype
 from ctensor.sparse._tensor import SparseBase, scatter_sum
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
     from ctensor.sparse._formats import CSRTensor
+
+SHORT_SUM = 128  # terms that single precision adds to within 1e-5
 
 
 def ready_array(operand: object) -> np.ndarray | None:
@@ -151,10 +153,16 @@ def rows_times_dense(rows: SparseBase, dense: Tensor, transposed: bool) -> Tenso
     (indices,) = rows._coordinates()
     values = cast(rows._values, dense.dtype)
     if transposed:
-        return call(np.matmul, reversed_axes(values), take(dense, indices, axis=0))
+        return dense_product(reversed_axes(values), take(dense, indices, axis=0))
     product = new((rows.shape[0], *dense.shape[1:]), dense.dtype, dense.device, zeroed=True)
-    scatter_sum(product, (indices,), call(np.matmul, values, dense))
+    scatter_sum(product, (indices,), dense_product(values, dense))
     return product
+
+
+def dense_product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` in one dtype. Long sums, which BLAS adds in turn, take double precision."""
+    dtype = total_dtype(left.dtype) if len(right) > SHORT_SUM else left.dtype
+    return cast(call(np.matmul, cast(left, dtype), cast(right, dtype)), left.dtype)
 
 
 def csr_times_csr(left: CSRTensor, right: CSRTensor) -> CSRTensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 import operator
 from collections.abc import Callable
 from types import ModuleType
@@ -31,11 +32,19 @@ from ctensor.sparse._checks import (
     require_same_device,
     scipy_sparse,
 )
-from ctensor.sparse._duplicates import ROWS_PER_ENTRY, summing_dtype
+from ctensor.sparse._duplicates import (
+    ROWS_PER_ENTRY,
+    stack_coordinates,
+    sum_duplicates,
+    summing_dtype,
+    total_dtype,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
     from ctensor.sparse._formats import COOTensor, CSRTensor, RowTensor
+
+WIDE_CELLS_PER_VALUE = 4  # beyond this, sorting the entries costs less than a wider dense tensor
 
 
 class SparseBase(abc.ABC):
@@ -398,13 +407,19 @@ class SparseBase(abc.ABC):
         scatter_sum(dense, source._coordinates(), source._values, negate=negate)
 
 
-def densify(coordinates: tuple[Tensor, ...], values: Tensor, shape: tuple[int, ...]) -> Tensor:
+def densify(
+    coordinates: tuple[Tensor, ...], values: Tensor, shape: tuple[int, ...], distinct: bool = False
+) -> Tensor:
     """The dense tensor that has `values` at `coordinates`, with duplicates summed."""
     dtype = values.dtype if values.dtype == np.bool_ else summing_dtype(values.dtype)
-    dense = new(shape, dtype, values.device, zeroed=True)
+    wide = total_dtype(dtype) if dtype.kind in "fc" and not distinct else dtype
+    if wide != dtype and math.prod(shape) > WIDE_CELLS_PER_VALUE * values.numel():
+        indices, values = sum_duplicates(stack_coordinates(coordinates), values, shape)
+        coordinates, wide = tuple(indices[:, d] for d in range(len(coordinates))), dtype
+    dense = new(shape, wide, values.device, zeroed=True)
     # In order, so that duplicates round exactly as they do in `coalesce`.
     scatter_sum(dense, coordinates, cast(values, dtype), summation="serial")
-    return cast(dense, values.dtype)
+    return cast(cast(dense, dtype), values.dtype)
 
 
 def scatter_sum(

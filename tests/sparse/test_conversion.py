@@ -84,9 +84,9 @@ def test_triplets_in_any_order_have_the_bits_of_a_loop(rng, threads, kind, dtype
     rows, cols, shape = large_triplets(rng, kind, 200_001)
     cols, values = cols % 50, (9 * rng.standard_normal(len(rows))).astype(dtype)
     places, slots = np.unique(rows * shape[1] + cols, return_inverse=True)
-    sums = np.zeros(len(places), dtype)
+    sums = np.zeros(len(places), "f8" if dtype == "f4" else dtype)
     np.add.at(sums, slots, values)
-    indices = np.stack([rows, cols], axis=1)
+    indices, sums = np.stack([rows, cols], axis=1), sums.astype(dtype)
     entries = ct.COOTensor(indices, values, shape)
     assert_same_csr(entries.to_csr(), sp.csr_array((sums, np.divmod(places, shape[1])), shape))
     indices[-1, 1] = 2**32

@@ -207,7 +207,7 @@ def cumsum(a: Tensor, axis: int | None = None, dtype: Any = None, out: Any = Non
         a = shaped(a, -1)
     axis = normalize_axis_index(axis or 0, a.ndim)
     dtype = dtype_of(np.cumsum, a, dtype, out)
-    wide = np.promote_types(dtype, np.float32) if dtype.kind in "fc" else np.int64
+    wide = np.promote_types(dtype, np.float64) if dtype.kind in "fc" else np.int64
     sums = copy_of(readable_as(a, dtype), wide)
     if sums.numel():
         parts = real_parts(sums) if dtype.kind == "c" else sums

@@ -3,7 +3,7 @@
 The rows are cut into blocks, each with so few entries that its work stays in cache. A block knows
 its entries as runs of consecutive input positions, which are long when the input comes from a mesh,
 and knows each entry's slot in the result as an offset from its own first slot. One thread sums a
-block, in input order. So neither cuts nor threads can change a sum's bits.
+block, in input order. So neither cuts nor threads can change a sum's bits. Each sum is a Total.
 """
 
 cimport cython
@@ -22,10 +22,11 @@ from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
 from ctensor._cpu.sparse.csr cimport (
     Arrays, Complex64, Complex64Arrays, Complex128, Complex128Arrays, Float32Arrays, Float64Arrays,
-    Int8Arrays, Int16Arrays, Int32Arrays, Int64Arrays, Matrix, Vector, add, arrays_t, as_dense,
+    Int8Arrays, Int16Arrays, Int32Arrays, Int64Arrays, Matrix, Vector, arrays_t, as_dense,
     as_integers, as_matrix, as_vector, bad_index, copy_item, hold, load, load_ahead, new_array,
     outside, require_valid, store, widest,
 )
+from ctensor._cpu.sparse.total cimport Total, round_totals, wide_size, widens
 
 import numpy as np
 
@@ -39,6 +40,7 @@ cdef enum:
     LENGTH_BITS = 16
     LONGEST_RUN = 65535
     RUNS_AHEAD = 16
+    PADDING = 128  # keeps the workers' totals off each other's cache lines
     # Loops that store through an index first load this many indices, for the reason given at GROUP.
     # Runs and rows are too short for groups of that size.
     BATCH = 4
@@ -234,8 +236,18 @@ cdef class SlotMap:
         cdef Summation kernel = Summation()
         values = as_dense(values, sums.descr, self.entry_count)
         kernel.slots, kernel.values = self, hold(sums.descr, values, sums)
+        cdef Workers workers = workers_for(self.entry_count)
+        cdef int64_t block, size = wide_size(kernel.values.dtype), most = 1
+        if size:
+            for block in range(self.block_count):
+                most = max(most, self.first_slot[block + 1] - self.first_slot[block])
+            workers.count = min(workers.count, self.slot_count // most + 1)
+            kernel.worker_bytes = divide_up(most * size, PADDING) * PADDING
+            kernel.totals = borrow_scratch(workers.count * kernel.worker_bytes)
         watch_overflow()
-        self.each_block(<Task> Summation.add_blocks, kernel, workers_for(self.entry_count))
+        self.each_block(<Task> Summation.add_blocks, kernel, workers)
+        if size:
+            return_scratch(kernel.totals)
         if has_overflowed():
             report_overflow(b"add")
 
@@ -269,44 +281,53 @@ cdef class SlotMap:
 cdef class Summation:
     cdef SlotMap slots
     cdef Arrays values
+    cdef Scratch totals  # for each worker, those of one block, if they are wider than the sums
+    cdef int64_t worker_bytes
 
-    cdef void add_blocks(self, Part blocks, Workspace _space) noexcept nogil:
+    cdef void add_blocks(self, Part blocks, Workspace space) noexcept nogil:
+        cdef char* wide = NULL
+        if self.worker_bytes:
+            wide = self.totals.data + space.worker * self.worker_bytes
         if self.values.dtype == INT8:
-            sum_as(self.slots, blocks, <Int8Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Int8Arrays> self.values)
         elif self.values.dtype == INT16:
-            sum_as(self.slots, blocks, <Int16Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Int16Arrays> self.values)
         elif self.values.dtype == INT32:
-            sum_as(self.slots, blocks, <Int32Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Int32Arrays> self.values)
         elif self.values.dtype == INT64:
-            sum_as(self.slots, blocks, <Int64Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Int64Arrays> self.values)
         elif self.values.dtype == FLOAT32:
-            sum_as(self.slots, blocks, <Float32Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Float32Arrays> self.values)
         elif self.values.dtype == FLOAT64:
-            sum_as(self.slots, blocks, <Float64Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Float64Arrays> self.values)
         elif self.values.dtype == COMPLEX64:
-            sum_as(self.slots, blocks, <Complex64Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Complex64Arrays> self.values)
         else:
-            sum_as(self.slots, blocks, <Complex128Arrays> self.values)
+            sum_as(self.slots, blocks, wide, <Complex128Arrays> self.values)
 
 
-cdef void sum_as(SlotMap slots, Part blocks, arrays_t values) noexcept nogil:
-    sum_blocks(slots, blocks, values.source, values.result)
+cdef void sum_as(SlotMap slots, Part blocks, char* wide, arrays_t values) noexcept nogil:
+    sum_blocks(slots, blocks, wide, values.source, values.result)
 
 
 cdef void sum_blocks(
-    SlotMap slots, Part blocks, const summand_t[::1] values, summand_t[::1] sums
+    SlotMap slots, Part blocks, char* wide, const summand_t[::1] values, summand_t[::1] sums
 ) noexcept nogil:
     cdef const uint64_t[::1] runs = slots.runs
     cdef const uint32_t[::1] offsets = slots.offsets
     cdef int64_t batch[<int> BATCH]
-    cdef int64_t block, run, base, size, pace, upcoming, at, stop, k
+    cdef Total[summand_t]* totals
+    cdef int64_t block, run, base, count, size, pace, upcoming, at, stop, k
     cdef int64_t entry = slots.first_entry[blocks.first]
     for block in range(blocks.first, blocks.last):
         base = slots.first_slot[block]
-        size = (slots.first_slot[block + 1] - base) * sizeof(summand_t)
-        memset(&sums[base], 0, size)
-        # Fetch the next block's sums meanwhile, at the pace that covers a block like this one.
-        upcoming, pace = size, size * BATCH // (slots.first_entry[block + 1] - entry + 1)
+        count = slots.first_slot[block + 1] - base
+        totals = <Total[summand_t]*> (wide if widens(&sums[0]) else <char*> &sums[base])
+        memset(totals, 0, count * sizeof(totals[0]))
+        # Fetch the sums that are written next, at the pace that covers a block like this one.
+        size = count * sizeof(summand_t)
+        upcoming = 0 if widens(&sums[0]) else size
+        pace = size * BATCH // (slots.first_entry[block + 1] - entry + 1)
         for run in range(slots.first_run[block], slots.first_run[block + 1]):
             at = runs[run + RUNS_AHEAD] >> LENGTH_BITS
             prefetch_at(<const char*> &values[0], at, sizeof(summand_t))
@@ -317,13 +338,14 @@ cdef void sum_blocks(
                 prefetch_at(<const char*> &offsets[entry], 1, STREAM_AHEAD)
                 prefetch_at(<const char*> &sums[base], 1, upcoming)
                 for k in range(BATCH):
-                    batch[k] = base + offsets[entry + k]
+                    batch[k] = offsets[entry + k]
                 for k in range(BATCH):
-                    sums[batch[k]] = add(sums[batch[k]], <summand_t> values[at + k])
+                    totals[batch[k]].add(values[at + k])
                 at, entry, upcoming = at + BATCH, entry + BATCH, upcoming + pace
             for k in range(at, stop):
-                batch[0], entry = base + offsets[entry], entry + 1
-                sums[batch[0]] = add(sums[batch[0]], <summand_t> values[k])
+                totals[offsets[entry]].add(values[k])
+                entry += 1
+        round_totals(&sums[base], totals, count * widens(&sums[0]))
 
 
 cdef extern from * nogil:

@@ -2,13 +2,13 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport COMPLEX64, FLOAT32, FLOAT64, INT64, item_size
 from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.common.lanes cimport Lanes
-from ctensor._cpu.common.loop cimport STREAM_AHEAD, prefetch_at
+from ctensor._cpu.common.loop cimport STREAM_AHEAD, prefetch_at, unlikely
 from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
     Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
@@ -16,6 +16,7 @@ from ctensor._cpu.sparse.csr cimport (
     find_windows, hold, index_t, is_value_dtype, loop_index_dtype, multiply, new_array, outside,
     read_once, require_rows, split_rows, value_t, values_t,
 )
+from ctensor._cpu.sparse.total cimport Total, carry, round_totals, wide_size, widens
 
 cnp.import_array()
 
@@ -23,8 +24,10 @@ cdef enum:
     UNROLL = 4          # entries of a row that are taken at a time
     ROWS_TOGETHER = 16  # their entries stay in cache from one tile of columns to the next
 
-# These decide the lanes, and so the bits of a transposed product.
+# These decide the bits. In single precision, a STRETCH of terms at most is added before it is
+# carried into a Total. With a rounding for each lane, the error stays under 1e-5 of the terms.
 cdef enum:
+    STRETCH = 64
     MAX_LANES = 64
     LANE_ENTRIES = 32768
     TABLES_PER_RESULT = 4
@@ -120,24 +123,36 @@ cdef bint multiply_tile(
     """These rows, times a tile of the columns of `dense` from `first` on."""
     cdef Matrix matrix = p.matrix
     cdef value_t sums[16]
+    cdef Total[value_t] totals[16]
+    cdef value_t* out
     cdef value_t value
-    cdef int64_t row, at, start, stop, col, width = p.width
+    cdef int64_t row, at, start, stop, col, begin, width = p.width
     cdef size_t k
     for row in range(rows.first, rows.last):
         if not find_row(&matrix, row, &start, &stop):
             return False
         prefetch_at(<const char*> &indices[start], 1, STREAM_AHEAD)
         prefetch_at(<const char*> &values[start], 1, STREAM_AHEAD)
-        for k in range(sizeof(tile.columns)):
-            memset(sums + k, 0, sizeof(value_t))
-        for at in range(start, stop):
-            col, value = read_once(&indices[at]), values[at]
-            if outside(col, matrix.cols):
-                return False
+        begin, out = start, &result[row * width + first]
+        while True:
             for k in range(sizeof(tile.columns)):
-                sums[k] = add(sums[k], multiply(value, <value_t> dense[col * width + first + k]))
-        for k in range(sizeof(tile.columns)):
-            result[row * width + first + k] = sums[k]
+                memset(sums + k, 0, sizeof(value_t))
+            for at in range(begin, min(stop, begin + STRETCH) if widens(out) else stop):
+                col, value = read_once(&indices[at]), values[at]
+                if outside(col, matrix.cols):
+                    return False
+                col = col * width + first
+                for k in range(sizeof(tile.columns)):
+                    sums[k] = add(sums[k], multiply(value, <value_t> dense[col + k]))
+            for k in range(sizeof(tile.columns)):
+                out[k] = sums[k]
+            if not unlikely(widens(out) and stop - start > STRETCH):
+                break
+            carry(out, totals, sizeof(tile.columns), begin == start)
+            begin += STRETCH
+            if begin >= stop:
+                round_totals(out, totals, sizeof(tile.columns))
+                break
     return True
 
 
@@ -151,6 +166,12 @@ cdef bint multiply_vector(
     for row in range(rows.first, rows.last):
         if not find_row(&matrix, row, &at, &stop):
             return False
+        if unlikely(widens(&total) and stop - at > STRETCH):
+            if not multiply_long_row(
+                &indices[at], &values[at], stop - at, &vector[0], matrix.cols, &result[row]
+            ):
+                return False
+            continue
         prefetch_at(<const char*> &indices[at], 1, STREAM_AHEAD)
         prefetch_at(<const char*> &values[at], 1, STREAM_AHEAD)
         memset(&total, 0, sizeof(value_t))
@@ -170,6 +191,29 @@ cdef bint multiply_vector(
     return True
 
 
+cdef bint multiply_long_row(
+    const index_t* indices, const value_t* values, int64_t count, const value_t* vector,
+    int64_t cols, value_t* result,
+) noexcept nogil:
+    cdef Total[value_t] total
+    cdef value_t few
+    cdef int64_t at = 0, col, k
+    memset(&total, 0, sizeof(total))
+    while at < count:
+        memset(&few, 0, sizeof(value_t))
+        for k in range(at, at + 2 * UNROLL):
+            if unlikely(k == count):
+                break
+            col = read_once(&indices[k])
+            if outside(col, cols):
+                return False
+            few = add(few, multiply(<value_t> values[k], <value_t> vector[col]))
+        total.add(few)
+        at += 2 * UNROLL
+    result[0] = total.rounded()
+    return True
+
+
 @cython.final
 @cython.no_gc
 cdef class TransposedProduct(Lanes):
@@ -177,6 +221,9 @@ cdef class TransposedProduct(Lanes):
 
     So consecutive rows form a lane, with a private table over the window of columns that they
     reach. The lanes follow from the operands alone. A single lane adds straight into the result.
+
+    In single precision, a Total for each cell comes before the table, and a count for each column
+    after it.
     """
 
     cdef Product product
@@ -193,14 +240,15 @@ cdef class TransposedProduct(Lanes):
         while self.parts.count > 1 and not self.tables_fit():
             self.join_pairs()
         self.count = self.parts.count
-        if self.count == 1:
-            with nogil:
-                self.fold_lane(Part(0, 0, 1), workers.own)
-        else:
+        cdef bint needs_scratch = self.table_bytes(0) or self.count > 1
+        if needs_scratch:
             self.allocate(self.count)
-            with nogil:
-                if self.fold_all(workers, self.count):
-                    self.merge_all(workers, product.matrix.cols * product.width)
+        with nogil:
+            if self.count == 1:
+                self.fold_lane(Part(0, 0, 1), workers.own)
+            elif self.fold_all(workers, self.count):
+                self.merge_all(workers, product.matrix.cols * product.width)
+        if needs_scratch:
             self.release()
         return bad_index() if self.failed else 0
 
@@ -231,8 +279,15 @@ cdef class TransposedProduct(Lanes):
 
     cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
         cdef Part window = self.window(lane)
-        cdef int64_t row_bytes = self.product.width * item_size(self.product.dense.dtype)
+        cdef int dtype = self.product.dense.dtype
+        cdef int64_t cell_bytes = wide_size(dtype) + item_size(dtype) * (self.count > 1)
+        cdef int64_t row_bytes = self.product.width * cell_bytes + (wide_size(dtype) > 0)
         return (window.last - window.first) * row_bytes
+
+    cdef uint8_t* sums(self, int64_t lane) noexcept nogil:
+        cdef Part window = self.window(lane)
+        cdef int64_t cells = (window.last - window.first) * self.product.width
+        return self.table(lane) + cells * wide_size(self.product.dense.dtype)
 
     cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
         cdef Part rows = self.parts.rows(lane.number)
@@ -280,12 +335,23 @@ cdef bint fold_rows(
     cdef Part window = lanes.window(rows.number)
     cdef int64_t row, at, start, stop, k, cell, width = lanes.product.width
     cdef int64_t size = window.last - window.first
-    cdef value_t* table = &result[0] if lanes.count == 1 else <value_t*> lanes.table(rows.number)
+    cdef value_t* table = &result[0] if lanes.count == 1 else <value_t*> lanes.sums(rows.number)
+    cdef Total[value_t]* totals = <Total[value_t]*> table
+    cdef uint8_t* counts = NULL  # of the terms since the last carry, plus STRETCH if there was one
     cdef value_t* sums
     cdef value_t value
-    memset(table, 0, size * width * sizeof(value_t))
+    if widens(table) and size:
+        totals = <Total[value_t]*> lanes.table(rows.number)
+        counts = lanes.table(rows.number) + lanes.table_bytes(rows.number) - size
     if width == 1:
-        return fold_vector(matrix, rows, window.first, size, indices, values, dense, table)
+        memset(totals, 0, size * sizeof(totals[0]))
+        if not fold_vector(matrix, rows, window.first, size, indices, values, dense, totals):
+            return False
+        round_totals(table, totals, size * widens(table))
+        return True
+    memset(table, 0, size * width * sizeof(value_t))
+    if counts != NULL:
+        memset(counts, 0, size)
     for row in range(rows.first, rows.last):
         if not find_row(&matrix, row, &start, &stop):
             return False
@@ -296,17 +362,27 @@ cdef bint fold_rows(
             sums = table + cell * width
             for k in range(width):
                 sums[k] = add(sums[k], multiply(value, <value_t> dense[row * width + k]))
+            if widens(table):
+                counts[cell] += 1
+                if unlikely(counts[cell] % STRETCH == 0):
+                    carry(sums, totals + cell * width, width, counts[cell] == STRETCH)
+                    counts[cell] = STRETCH
+    for cell in range(size * widens(table)):
+        if counts[cell] >= STRETCH:
+            carry(table + cell * width, totals + cell * width, width, False)
+            round_totals(table + cell * width, totals + cell * width, width)
     return True
 
 
 cdef bint fold_vector(
     Matrix matrix, Part rows, int64_t low, int64_t size, const index_t[::1] indices,
-    const value_t[::1] values, const value_t[::1] vector, value_t* table,
+    const value_t[::1] values, const value_t[::1] vector, void* totals,
 ) noexcept nogil:
     """`fold_rows` for a width of 1, which it makes twice as fast.
 
     It loads a few indices before it stores through any of them, for the reason given at GROUP.
     """
+    cdef Total[value_t]* table = <Total[value_t]*> totals
     cdef int64_t cells[<int> UNROLL]
     cdef int64_t row, at, stop, k, cell
     cdef value_t factor
@@ -322,13 +398,13 @@ cdef bint fold_vector(
                 if outside(cells[k], size):
                     return False
             for k in range(UNROLL):
-                table[cells[k]] = add(table[cells[k]], multiply(<value_t> values[at + k], factor))
+                table[cells[k]].add(multiply(<value_t> values[at + k], factor))
             at += UNROLL
         for k in range(at, stop):
             cell = <uint64_t> read_once(&indices[k]) - low
             if outside(cell, size):
                 return False
-            table[cell] = add(table[cell], multiply(<value_t> values[k], factor))
+            table[cell].add(multiply(<value_t> values[k], factor))
     return True
 
 
@@ -341,7 +417,7 @@ cdef void merge_table(
         merge_table(lanes, 0, cells, result)
     cdef Part window = lanes.window(lane)
     cdef int64_t at, width = lanes.product.width, first = window.first * width
-    cdef value_t* table = <value_t*> lanes.table(lane)
+    cdef value_t* table = <value_t*> lanes.sums(lane)
     for at in range(max(cells.first, first), min(cells.last, window.last * width)):
         result[at] = add(result[at], table[at - first])
 

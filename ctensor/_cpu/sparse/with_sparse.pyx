@@ -2,12 +2,13 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
 from ctensor._core.abi cimport COMPLEX64, FLOAT32, FLOAT64, INT64
+from ctensor._core.dtype cimport code_of
 from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.common.loop cimport unlikely
 from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
@@ -17,6 +18,7 @@ from ctensor._cpu.sparse.csr cimport (
     as_vector, find_entries, find_row, hold, index_t, is_value_dtype, load, loop_index_dtype,
     multiply, negate, new_array, outside, read_once, split_rows, store, value_t, values_t,
 )
+from ctensor._cpu.sparse.total cimport Total, wide_size
 
 import numpy as np
 
@@ -244,7 +246,7 @@ cdef class Product(Pair):
     # serves, so that it needs no clearing.
     cdef int bits
     cdef int64_t[:, ::1] cells  # a row for each worker, with the stamp and the column of each cell
-    cdef Arrays sums            # one for each cell of each worker
+    cdef uint8_t[:, ::1] sums   # likewise, with a Total for each cell
 
     cdef bint count_terms(self, Part rows, Workspace _space) noexcept nogil:
         cdef Matrix left = self.left, right = self.right
@@ -274,7 +276,8 @@ cdef class Product(Pair):
             self.bits += 1
         cdef int64_t size = <int64_t> 1 << self.bits
         self.cells = np.zeros((workers.count, 2 * size), np.int64)
-        self.sums = hold(dtype, None, new_array((workers.count, size), dtype))
+        size *= max(wide_size(code_of(dtype)), dtype.itemsize)
+        self.sums = new_array((workers.count, size), np.dtype(np.uint8))
         return workers
 
     cdef bint count_entries(self, Part rows, Workspace space) noexcept nogil:
@@ -339,15 +342,13 @@ cdef bint write_by(Product p, Part rows, int worker, indices_t i) noexcept nogil
 
 cdef bint write_as(Product p, Part rows, int worker, indices_t i, values_t v) noexcept nogil:
     return write_rows(
-        p, rows, worker, i.source, i.result, (<values_t> p.left_values).source, v.source,
-        (<values_t> p.sums).result, v.result,
+        p, rows, worker, i.source, i.result, (<values_t> p.left_values).source, v.source, v.result
     )
 
 
 cdef bint write_rows(
     Product p, Part rows, int worker, const index_t[::1] right_cols, index_t[::1] cols,
-    const value_t[::1] left_values, const value_t[::1] right_values, value_t[::1] sums,
-    value_t[::1] values,
+    const value_t[::1] left_values, const value_t[::1] right_values, value_t[::1] values,
 ) noexcept nogil:
     cdef Matrix left = p.left, right = p.right
     cdef int bits = p.bits
@@ -355,7 +356,7 @@ cdef bint write_rows(
     cdef int64_t row, at, start, stop, middle, k, first, last, col, cell, stamp, begin, limit
     cdef int64_t slot = p.parts.starts[rows.number], end = p.parts.starts[rows.number + 1]
     cdef value_t factor
-    sums = sums[<int64_t> worker << bits:]
+    cdef Total[value_t]* sums = <Total[value_t]*> &p.sums[worker, 0]
     for row in range(rows.first, rows.last):
         if not find_row(&left, row, &start, &stop):
             return False
@@ -373,12 +374,12 @@ cdef bint write_rows(
                     if unlikely(slot == limit):
                         return False
                     cells[2 * cell], cells[2 * cell + 1], cols[slot] = stamp, col, <index_t> col
-                    memset(&sums[cell], 0, sizeof(value_t))
+                    memset(&sums[cell], 0, sizeof(sums[0]))
                     slot += 1
-                sums[cell] = add(sums[cell], multiply(factor, <value_t> right_values[k]))
+                sums[cell].add(multiply(factor, <value_t> right_values[k]))
         sort(&cols[begin], &cols[slot])
         for at in range(begin, slot):
-            values[at] = sums[cell_of(cells, bits, cols[at], stamp)]
+            values[at] = sums[cell_of(cells, bits, cols[at], stamp)].rounded()
         store(p.indptr, row + 1, slot)
     return slot == end
 
