@@ -6,19 +6,24 @@ _cpu/scatter/run.pyx, then to fold.pyx beside it, and so to the loops of host/fo
 
 cimport cython
 cimport numpy as cnp
+from libc.stdint cimport int64_t
 
 from ctensor._array.convert cimport require_device, writable_target
 from ctensor._array.tensor cimport TensorBase
-from ctensor._core.abi cimport Scatter, product
+from ctensor._core.abi cimport Scatter, View, product
+from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
 from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
+from ctensor._indexed.indexer cimport read_index
 from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
 from ctensor._indexed.states cimport Aggregation, States, aggregation_for, new_states
 
 from ctensor._array.calling.out import deliver_each
+from ctensor._array.convert import as_tensor
 from ctensor._array.times import read_times
 from ctensor._core.overflow import Deferred
 from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matching_outs
 from ctensor._indexed.groups.order_statistics import order_statistics, read_fractions
+from ctensor._indexed.indexer import shaped
 from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
 from ctensor._indexed.time_aggregate import aggregate_times
 from ctensor._indexed.types import RAISE, named_results
@@ -136,7 +141,7 @@ cpdef States fold(Request request, States states):
     If a label is invalid, this raises, and the states keep the updates that they had.
     """
     cdef Scatter work
-    if not request.has_table(&states.layout) or states.backend is not request.backend:
+    if not fits(request, states):
         raise ValueError(f"updates for a table of shape {request.shape} do not fit these states")
     states.describe(&work)
     work.negate, request.errors = False, 0
@@ -147,6 +152,32 @@ cpdef States fold(Request request, States states):
     if states.bin_counts is not None:
         fold(request.for_counting(), states.bin_counts)
     return states
+
+
+@cython.nonecheck(True)
+cdef bint fits(Request request, States states) except -1:
+    """Whether they have one device and one table, whose bins may lie along different axes."""
+    return states.backend is request.backend and (
+        request.has_table(&states.layout)
+        or (request.before, request.bins, request.after)
+        == (states.before, states.bins, states.after)
+    )
+
+
+def relabelled(Request request not None, labels, int64_t count):
+    """The request with one label for each update, in `count` bins. Other labels are dropped."""
+    cdef View table
+    cdef tuple shape = (*request.before, count, *request.after)
+    table.data = NULL
+    table.dtype = request.table.dtype
+    table.ndim = read_extents(shape, table.shape, "size")
+    checked_count(&table)
+    set_dense_strides(&table, False)
+    cdef Request other = request.over(&table)
+    labels = shaped(as_tensor(labels), request.index_shape)
+    other.index = read_index(labels, "drop", request.backend, False)
+    other.bin_ndim, other.factors = 1, request.factors
+    return other
 
 
 cdef object finalize(Request request, States states, tuple several):

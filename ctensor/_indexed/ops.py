@@ -320,6 +320,16 @@ def with_plain_states(
     return changed
 
 
+def with_scaled_products(statistics: Sequence[Statistic]) -> list[Statistic]:
+    """For parts that are merged: products of floats that cannot overflow before their result."""
+    return [
+        item._replace(reducer=reducer_of("scaled prod", item.reducer.dtype))
+        if item.op == "prod" and item.reducer.dtype.kind in "fc"
+        else item
+        for item in statistics
+    ]
+
+
 def with_shared_count(statistics: Sequence[Statistic]) -> list[Statistic]:
     """Read the op "count" from another op's states, if those count their values."""
     for other in statistics:

@@ -47,13 +47,19 @@ cdef class States:
     cdef Storage first_table         # None once the states are finalized
     cdef list other_tables           # None if there is one reducer
     cdef View layout                 # only its shape is set
-    cdef int64_t cells, row
+    cdef int before_ndim, after_ndim  # how many of its axes come before and after the bins'
+    cdef int64_t cells
+    cdef readonly int64_t outer, bins, row  # its shape as three axes
 
     cdef int describe(self, Scatter* work) except -1
     cdef int initialize(self) except -1
     cdef Storage storage(self, int number)
     cdef char* table(self, int number) except? NULL
-    cpdef int merge(self, States later) except -1
+    cdef int require_like(self, States other, int64_t bins) except -1
+    cdef int copy_bins(self, const int64_t[::1] bins, States part, bint to_part) except -1
+    cpdef States take(self, bins=*)
+    cpdef int put(self, bins, States part) except -1
+    cpdef int merge(self, States later, at=*, bint by_position=*) except -1
     cpdef list finalize(self, bint keep=*)
     cdef TensorBase finalize_one(self)
     cdef TensorBase read(self, Output output, bint keep)

@@ -2,12 +2,14 @@
 
 An Aggregation says which reducers a call runs and how each result is finalized. States are its
 tables for one shape on one device. They can outlive a call, take more updates, and be merged.
+On the CPU, some of their bins can be taken out as a part, which is States too, and be put back or
+merged into others. Bins are then numbered in C order.
 """
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from ctensor._array.convert cimport duplicate
 from ctensor._array.tensor cimport TensorBase, allocate, new_tensor
@@ -218,6 +220,17 @@ cdef class Aggregation:
         """The form whose extremes keep positions, to settle ties between interleaved parts."""
         return self.variant(ANY_ORDER)
 
+    def for_parts(self):
+        """The same form, with products that do not overflow or underflow between merged parts."""
+        return Aggregation(ops.with_scaled_products(self.arguments[0]), *self.arguments[1:])
+
+    def empty(self, before, sizes, after):
+        """States on the CPU with no updates. The bins have `sizes`, between the kept axes."""
+        cdef View shape
+        before, after = tuple(before), tuple(after)
+        shape.ndim = read_extents((*before, *sizes, *after), shape.shape, "size")
+        return new_states(self, backend_for(None), &shape, len(before), len(after))
+
     def positions(self, arrays):
         """For each array of `States.to_arrays`, a view of its states' positions, or None."""
         return [
@@ -280,6 +293,10 @@ cdef States new_states(
     for k in range(shape.ndim):
         states.layout.shape[k] = shape.shape[k]
     states.cells = checked_count(&states.layout)
+    states.before_ndim, states.after_ndim = before_ndim, after_ndim
+    states.outer = product_of(shape.shape, before_ndim)
+    states.bins = product_of(&shape.shape[before_ndim], shape.ndim - before_ndim - after_ndim)
+    states.row = product_of(&shape.shape[shape.ndim - after_ndim], after_ndim)
     states.first_table = table_for(states, 0)
     if aggregation.table_count > 1:
         states.other_tables = [table_for(states, k) for k in range(1, aggregation.table_count)]
@@ -288,8 +305,30 @@ cdef States new_states(
         for k in range(bins.ndim):
             bins.shape[k] = shape.shape[before_ndim + k]
         states.bin_counts = new_states(aggregation.bin_counting, backend, &bins, 0, 0)
-        states.row = product_of(&shape.shape[shape.ndim - after_ndim], after_ndim)
     return states
+
+
+def restore_states(Aggregation aggregation not None, shapes, arrays, States bin_counts, overflowed):
+    """Unpickle States. Their pickles pass between workers, and are not meant to be stored."""
+    cdef States states = aggregation.empty(*shapes)
+    states.is_fresh, states.overflowed = False, overflowed
+    for table, array in zip(states.arrays(), arrays, strict=True):
+        table[...] = array
+    if states.bin_counts is not None:
+        states.bin_counts.put(None, bin_counts)
+    return states
+
+
+cdef cnp.ndarray checked_bins(bins, int64_t count):
+    """A private vector of the bins' numbers, which must be below `count`."""
+    if bins is None:
+        return None
+    cdef cnp.ndarray copy = np.array(bins, np.int64)
+    cdef const int64_t[::1] numbers = copy
+    for k in range(numbers.shape[0]):
+        if not 0 <= numbers[k] < count:
+            raise IndexError(f"bin {numbers[k]} is out of bounds for {count} bins")
+    return copy
 
 
 @cython.final
@@ -299,11 +338,37 @@ cdef class States:
     """One dense table of states for each reducer of an Aggregation. For one thread at a time."""
 
     def __init__(self):
-        raise TypeError("States come from states_for or Aggregation.from_arrays")
+        raise TypeError("States come from states_for or Aggregation.empty")
 
     @property
     def shape(self):
         return as_tuple(self.layout.shape, self.layout.ndim)
+
+    @property
+    def before(self):
+        return self.shape[: self.before_ndim]
+
+    @property
+    def sizes(self):
+        return self.shape[self.before_ndim : self.layout.ndim - self.after_ndim]
+
+    @property
+    def after(self):
+        return self.shape[self.layout.ndim - self.after_ndim :]
+
+    @property
+    def nbytes(self):
+        counts = 0 if self.bin_counts is None else self.bin_counts.nbytes
+        return self.cells * self.aggregation.cell_bytes + counts
+
+    def __sizeof__(self):
+        return object.__sizeof__(self) + self.nbytes
+
+    def __reduce__(self):
+        shapes = self.before, self.sizes, self.after
+        return restore_states, (
+            self.aggregation, shapes, self.arrays(), self.bin_counts, self.overflowed
+        )
 
     cdef Storage storage(self, int number):
         return self.first_table if number == 0 else <Storage> self.other_tables[number - 1]
@@ -337,15 +402,104 @@ cdef class States:
         self.is_fresh = False
         return 0 if self.bin_counts is None else self.bin_counts.initialize()
 
-    cpdef int merge(self, States later) except -1:
-        """Take in States whose updates all come after these."""
-        cdef int k, reducer
-        if later is None or (later.aggregation.reducers, later.shape, later.row, later.backend) != (
-            self.aggregation.reducers, self.shape, self.row, self.backend
+    def arrays(self):
+        """A writable view of each table's bytes, in the shape (outer, bins, row, state)."""
+        cdef cnp.npy_intp shape[4]
+        cdef cnp.ndarray array
+        require_host(self)
+        self.initialize()
+        shape[0], shape[1], shape[2] = self.outer, self.bins, self.row
+        arrays = []
+        for k in range(self.aggregation.table_count):
+            shape[3] = state_size(self, k)
+            array = cnp.PyArray_SimpleNewFromData(4, shape, cnp.NPY_UINT8, self.table(k))
+            cnp.set_array_base(array, self.storage(k))
+            arrays.append(array)
+        return arrays
+
+    def positions(self):
+        """A writable view of the positions in each table that keeps them; -1 stands for none."""
+        return [
+            array.view(np.int64)[..., array.shape[3] // WORD - 1].reshape(self.shape)
+            for reducer, array in zip(self.aggregation.reducers, self.arrays())
+            if REDUCERS[<int> reducer.id].keeps_position
+        ]
+
+    def occupied(self):
+        """The bins, ascending, in which some state is not the identity."""
+        cdef uint8_t[::1] marks = np.zeros(self.bins, np.uint8)
+        mark_occupied(self, marks)
+        return np.flatnonzero(marks).astype(np.int64, copy=False)
+
+    cdef int require_like(self, States other, int64_t bins) except -1:
+        """Raise unless `other` differs only in having so many `bins`."""
+        if (
+            other is None or other.aggregation.reducers != self.aggregation.reducers
+            or (other.bin_counts is None) != (self.bin_counts is None)
+            or (other.outer, other.bins, other.row) != (self.outer, bins, self.row)
+            or other.backend is not self.backend
         ):
             raise ValueError("cannot merge states of other ops, another shape or another device")
+        return 0
+
+    cdef int copy_bins(self, const int64_t[::1] bins, States part, bint to_part) except -1:
+        """Copy between these `bins`, or all if they are None, and all the bins of `part`."""
+        cdef const int64_t* numbers = <const int64_t*> NULL if bins is None else &bins[0]
+        cdef int64_t count = part.bins, size, block
+        cdef char* mine
+        cdef char* theirs
+        for k in range(self.aggregation.table_count if part.cells else 0):
+            size, mine, theirs = self.row * state_size(self, k), self.table(k), part.table(k)
+            with nogil:
+                for block in range(self.outer):
+                    copy_runs(
+                        mine + block * self.bins * size, numbers, theirs + block * count * size,
+                        count, size, to_part,
+                    )
+        if self.bin_counts is not None:
+            self.bin_counts.copy_bins(bins, part.bin_counts, to_part)
+            part.bin_counts.is_fresh = False
+        return 0
+
+    cpdef States take(self, bins=None):
+        """A copy of these bins as a part, which has one axis of them. None copies everything."""
+        require_host(self)
+        numbers = checked_bins(bins, self.bins)
+        sizes = self.sizes if bins is None else (len(numbers),)
+        cdef States part = self.aggregation.empty(self.before, sizes, self.after)
+        self.initialize()
+        self.copy_bins(numbers, part, True)
+        part.is_fresh, part.overflowed = False, self.overflowed
+        return part
+
+    cpdef int put(self, bins, States part) except -1:
+        """Overwrite these bins, or all for None, with those of `part`. It never fails midway."""
+        require_host(self)
+        numbers = checked_bins(bins, self.bins)
+        self.require_like(part, self.bins if bins is None else len(numbers))
+        self.initialize()
+        part.initialize()
+        self.overflowed |= part.overflowed
+        return self.copy_bins(numbers, part, False)
+
+    cpdef int merge(self, States later, at=None, bint by_position=False) except -1:
+        """Take in States whose updates come after these, and which do not change.
+
+        With `at`, `later` is a part that holds those bins, which are distinct. With `by_position`,
+        the updates may interleave: of two states that keep a position, the earlier counts first.
+        """
+        cdef States part
+        cdef int k, reducer
+        if at is not None:
+            part = self.take(at)
+            part.merge(later, None, by_position)
+            return self.put(at, part)
+        self.require_like(later, self.bins)
         self.initialize()
         later.initialize()
+        if by_position and self.positions():
+            later = later.take()
+            put_earlier_first(self, later)
         for k in range(self.aggregation.table_count if self.cells else 0):
             reducer = self.aggregation.reductions[k].reducer
             watch_overflow()
@@ -353,6 +507,35 @@ cdef class States:
             self.overflowed |= has_overflowed() and REDUCERS[reducer].reports_overflow
         self.overflowed |= later.overflowed
         return 0 if self.bin_counts is None else self.bin_counts.merge(later.bin_counts)
+
+    def read_as(self, Aggregation aggregation not None):
+        """These very tables, under an Aggregation that runs some of their reducers."""
+        cdef States other = States.__new__(States)
+        self.initialize()
+        self.table(0)  # raises once they are finalized
+        if aggregation.bin_counting is not None and self.bin_counts is None:
+            raise ValueError("these states have no counts of their bins")
+        numbers = [self.aggregation.reducers.index(each) for each in aggregation.reducers]
+        other.first_table, *other.other_tables = [self.storage(k) for k in numbers]
+        other.aggregation, other.backend, other.layout = aggregation, self.backend, self.layout
+        other.before_ndim, other.after_ndim = self.before_ndim, self.after_ndim
+        other.outer, other.bins, other.row = self.outer, self.bins, self.row
+        other.cells = self.cells
+        other.bin_counts = None if aggregation.bin_counting is None else self.bin_counts
+        return other
+
+    def to_host(self):
+        """These States if they are on the CPU, and otherwise a copy there."""
+        if self.backend.is_host:
+            return self
+        cdef States copy = self.aggregation.empty(self.before, self.sizes, self.after)
+        self.initialize()
+        for k in range(self.aggregation.table_count if self.cells else 0):
+            self.backend.download(copy.table(k), self.table(k), self.cells * state_size(self, k))
+        copy.is_fresh, copy.overflowed = False, self.overflowed
+        if self.bin_counts is not None:
+            copy.bin_counts = self.bin_counts.to_host()
+        return copy
 
     def to_arrays(self):
         """A copy of each table, with the shape of the results and then the words of a state."""
@@ -414,6 +597,66 @@ cdef class States:
                 result = duplicate(result, code_of(dtype), self.backend)
             self.overflowed |= <bint> errors.overflowed
         return result
+
+
+cdef inline int64_t state_size(States states, int number) noexcept:
+    return REDUCERS[states.aggregation.reductions[number].reducer].state_size
+
+
+cdef int require_host(States states) except -1:
+    if not states.backend.is_host:
+        raise NotImplementedError("parts of states on a GPU cannot be taken or read")
+    return 0
+
+
+cdef void copy_runs(
+    char* table, const int64_t* bins, char* part, int64_t count, int64_t size, bint to_part
+) noexcept nogil:
+    """Copy `count` bins of `size` bytes, each run of consecutive ones at once. NULL is all."""
+    cdef int64_t first = 0, last
+    cdef char* place
+    while first < count:
+        last = count if bins == NULL else first + 1
+        while last < count and bins[last] == bins[last - 1] + 1:
+            last += 1
+        place = table if bins == NULL else table + bins[first] * size
+        if to_part:
+            memmove(part + first * size, place, (last - first) * size)
+        else:
+            memmove(place, part + first * size, (last - first) * size)
+        first = last
+
+
+cdef int mark_occupied(States states, uint8_t[::1] marks) except -1:
+    cdef Storage identity
+    cdef int64_t size, _block, bin, cell
+    cdef const char* row
+    require_host(states)
+    for k in range(0 if states.is_fresh else states.aggregation.table_count):
+        size, row = state_size(states, k), states.table(k)
+        reducer = states.aggregation.reductions[k].reducer
+        identity = new_table(states.backend, reducer, 1, UINT8)
+        states.backend.reset(reducer, identity.data, 1, NULL)
+        with nogil:
+            for _block in range(states.outer):
+                for bin in range(states.bins):
+                    cell = 0
+                    while cell < states.row and not marks[bin]:
+                        marks[bin] = memcmp(row + cell * size, identity.data, size) != 0
+                        cell += 1
+                    row += states.row * size
+    return 0 if states.bin_counts is None else mark_occupied(states.bin_counts, marks)
+
+
+cdef int put_earlier_first(States first, States second) except -1:
+    """Exchange the states for which that of `second` has the earlier position."""
+    for reducer, ours, theirs in zip(first.aggregation.reducers, first.arrays(), second.arrays()):
+        if REDUCERS[<int> reducer.id].keeps_position:
+            ours, theirs = ours.view(np.int64), theirs.view(np.int64)
+            last = ours.shape[3] - 1
+            swapped = (theirs[..., last] >= 0) & (theirs[..., last] < ours[..., last])
+            ours[swapped], theirs[swapped] = theirs[swapped], ours[swapped]
+    return 0
 
 
 cdef int require_fit(States states, statistic, Finalize work) except -1:

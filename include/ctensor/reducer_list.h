@@ -110,6 +110,8 @@
   X(MomentsC128, "moments", COMPLEX128, COMPLEX128, Moments<Complex<double>>) \
   X(LogSumExpF64, "logsumexp", FLOAT64, FLOAT64, LogSumExp<double>) \
   X(LogSumExpC128, "logsumexp", COMPLEX128, COMPLEX128, LogSumExp<Complex<double>>) \
+  X(ScaledProdF64, "scaled prod", FLOAT64, FLOAT64, ScaledProd<double>) \
+  X(ScaledProdC128, "scaled prod", COMPLEX128, COMPLEX128, ScaledProd<Complex<double>>) \
   X(SummaryF64, "summary", FLOAT64, FLOAT64, Summary)
 
 #define CT_REDUCERS(X) CT_SCATTER_REDUCERS(X) CT_STATISTIC_REDUCERS(X)

@@ -117,6 +117,7 @@ struct Mean : Reducer {
   static CT_INLINE T finalize(const State& state, as::Value) {
     return quotient(state.sum, state.weight);
   }
+  static CT_INLINE T finalize(const State& state, as::Sum) { return state.sum; }
   static CT_INLINE int64_t finalize(const State& state, as::Count) { return int64_t(state.weight); }
 };
 
@@ -130,7 +131,6 @@ struct IntegerMean : Reducer {
   };
   using Value = T;
   static constexpr Order order = EXACT;
-  static constexpr bool takes_weights = false;
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, 0, 1}); }
   static CT_INLINE void merge(State& state, const State& later) {
@@ -143,6 +143,7 @@ struct IntegerMean : Reducer {
   static CT_INLINE double finalize(const State& state, as::Value) {
     return quotient(double(state.wraps) * 0x1p64 + double(state.sum), double(state.count));
   }
+  static CT_INLINE T finalize(const State& state, as::Sum) { return state.sum; }
   static CT_INLINE int64_t finalize(const State& state, as::Count) { return state.count; }
   CT_WEIGHT_SCALES_VALUE
 };
@@ -284,6 +285,47 @@ struct LogSumExp : Reducer {
       return log_of_total(state.sum) + state.peak;
 #endif
     }
+  }
+  CT_WEIGHT_SCALES_VALUE
+};
+
+// A product as mantissa * 2^exponent, for parts that are merged: one part's product may leave the range
+// of a double where the whole does not. Scaling is exact, so the bits are those of a plain product
+// wherever that stays normal.
+template <class T>
+struct ScaledProd : Reducer {
+  struct State {
+    T mantissa;
+    int64_t exponent;
+  };
+  using Value = T;
+  static constexpr Order order = SEQUENTIAL;
+  static constexpr bool takes_weights = false;
+  static CT_INLINE State identity() { return {convert<T>(1), 0}; }
+  static CT_INLINE double power_of_two(int64_t exponent) {
+    return bit_cast<double>(uint64_t(1023 + exponent) << 52);
+  }
+  // Brings a finite mantissa so near to 1 that the product of two is a normal number.
+  static CT_INLINE State normalized(State state) {
+    double size = std::fabs(real_part(state.mantissa));
+    if constexpr (is_complex<T>) size = std::fmax(size, std::fabs(state.mantissa.imag));
+    const int64_t exponent = int64_t(bit_cast<uint64_t>(size) >> 52) - 1023;
+    if (CT_UNLIKELY(exponent < -128 || exponent > 128) && size != 0 && exponent != 1024) {
+      const int64_t shift = exponent > 1000 ? 1000 : exponent;
+      return {scale(state.mantissa, power_of_two(-shift)), add(state.exponent, shift)};
+    }
+    return state;
+  }
+  static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, 0}); }
+  static CT_INLINE void merge(State& state, const State& later) {
+    const State factor = normalized(later);
+    state = normalized({multiply(state.mantissa, factor.mantissa), add(state.exponent, factor.exponent)});
+  }
+  // Only the last of the three steps can round or overflow.
+  static CT_INLINE T finalize(const State& state, as::Value) {
+    const int64_t exponent = state.exponent < -1290 ? -1290 : state.exponent > 1290 ? 1290 : state.exponent;
+    const double third = power_of_two(exponent / 3);
+    return scale(scale(scale(state.mantissa, third), third), power_of_two(exponent - exponent / 3 * 2));
   }
   CT_WEIGHT_SCALES_VALUE
 };

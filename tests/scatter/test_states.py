@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from ctensor._indexed.aggregate import aggregation_of, fold, states_for
+from ctensor._indexed.aggregate import aggregation_of, fold, relabelled, states_for
 from ctensor._indexed.casting import op_of_reducer
 from ctensor._indexed.ops import OPS
 from ctensor._indexed.request import Request, implied_size, parse
@@ -68,6 +68,80 @@ def test_states_come_back_from_arrays(rng, device):
     assert_same(aggregation.from_arrays(arrays, device).finalize(), states.finalize(), bits=True)
     with pytest.raises(ValueError, match="cannot read tables"):
         aggregation.from_arrays([array[..., 1:] for array in arrays])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", "f4", "c16"])
+@pytest.mark.parametrize("ops", [UNNUMBERED, ("max", "count"), ("mean", "min")], ids=len)
+@pytest.mark.parametrize(("before", "after"), [((), ()), ((2,), (3,)), ((5,), ())], ids=str)
+def test_parts_that_hold_some_bins_merge_at_them(rng, before, after, ops, dtype):
+    labels = rng.integers(0, 3, 16), rng.integers(0, 3, 16) * 2
+    values = small_numbers(rng, (*before, 16, *after), np.dtype(dtype))
+    axis, options = len(before), {"size": (4, 5), "axis": len(before)}
+    whole = parse(labels, values, **options)
+    aggregation = aggregation_of(whole, ops, None, None, False, 0, 0, None).for_parts()
+    aggregation = aggregation.for_rows(whole.extents[0], whole.extents[2], False)
+    totals = aggregation.empty(before, (4, 5), after)
+    for rows in np.split(np.arange(16), [7, 7]):
+        request = parse(tuple(each[rows] for each in labels), values.take(rows, axis), **options)
+        bins, codes = np.unique(request.labels(), return_inverse=True)
+        request = relabelled(request, codes, len(bins))
+        part = pickle.loads(pickle.dumps(fold(request, states_for(request, aggregation))))
+        totals.merge(part, bins)
+    occupied = totals.occupied()
+    assert occupied.tolist() == sorted(set(labels[0] * 5 + labels[1]))
+    part = totals.take(occupied[::-1])
+    assert part.nbytes * 20 == totals.nbytes * len(occupied)
+    totals = aggregation.empty(before, (4, 5), after)
+    totals.put(occupied[::-1], part)
+    assert_results(ops, totals.finalize(), ct.aggregate(labels, values, ops, **options))
+    with pytest.raises(IndexError, match="bin 20"):
+        part.take([20])
+
+
+def test_interleaved_parts_merge_by_position(rng):
+    labels, values = rng.integers(0, BINS, 30), rng.integers(0, 3, 30)
+    ops, parts = ("first", "last", "argmin", "argmax"), []
+    for start in 2, 0, 1:
+        parts.append(filled(request_for("cpu", labels[start::3], values[start::3]), ops))
+        for positions in parts[-1].positions():
+            positions[...] = np.where(positions < 0, -1, 3 * positions + start)
+    before = pickle.dumps(parts[1:])
+    for later in parts[1:]:
+        parts[0].merge(later, by_position=True)
+    assert pickle.dumps(parts[1:]) == before
+    assert_results(ops, parts[0].finalize(), ct.aggregate(labels, values, ops, size=BINS))
+
+
+@pytest.mark.parametrize("unit", [1.0, 1 + 0j])
+@pytest.mark.parametrize(
+    ("exponents", "product"),
+    [
+        ([-700, -300, 700, 700, -400, 0], 1.0),
+        ([-1074, -1074, 1023, 1023, 102, 0], 1.0),
+        ([-1000, -1000, 926, 0], 5e-324),
+        ([1000, 1000, -977, 0], 2.0**1023),
+        ([-1000, -1000, -1000, 0], 0.0),
+        ([1000, 1000, 1000, 0], np.inf),
+    ],
+)
+def test_a_product_overflows_only_in_its_result(exponents, product, unit):
+    requests = [
+        parse([0, 0], np.ldexp(1.0, pair) * unit) for pair in np.reshape(exponents, (-1, 2))
+    ]
+    aggregation = aggregation_of(requests[0], "prod", None, None, False, 0, 0, None).for_parts()
+    totals = aggregation.empty((), (1,), ())
+    for request in requests:
+        totals.merge(fold(request, states_for(request, aggregation)))
+    assert not totals.overflowed
+    assert totals.finalize()[0].item() == product
+    assert totals.overflowed == np.isinf(product)
+
+
+def test_states_come_to_the_host(rng, device):
+    request = request_for(device, rng.integers(0, BINS, 20), rng.random((20, 3)))
+    states = filled(request, ("mean", "first"), rows=True)
+    copy = pickle.loads(pickle.dumps(states.to_host()))
+    assert_same(copy.finalize(), [result.cpu() for result in states.finalize()], bits=True)
 
 
 def test_unlike_or_finalized_states_are_refused():
