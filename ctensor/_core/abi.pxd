@@ -27,7 +27,7 @@ cdef extern from "ctensor/access.h" namespace "ct" nogil:
     enum:
         FROM_END, STRICT, DROP, WRAP, CLIP
     enum:
-        REPRODUCIBLE, SERIAL, FASTEST
+        REPRODUCIBLE, SERIAL, FASTEST, EXACT_SUMS
     enum:
         MAX_REDUCTIONS
     const int64_t SKIPPED
@@ -72,11 +72,15 @@ cdef extern from "ctensor/access.h" namespace "ct" nogil:
         bint weighted
         char* cells
 
+    cdef cppclass Spill
+
     cdef struct Scatter:
         int summation
         bint skip_nan
         bint negate
         bint trusted
+        bint in_order
+        Spill* spill
         int64_t fresh_cells
         int reduction_count
         Reduction reductions[MAX_REDUCTIONS]

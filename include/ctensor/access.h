@@ -88,7 +88,7 @@ struct Access {
   Index indices[MAX_DIMS];
 };
 
-enum Summation : int { REPRODUCIBLE, SERIAL, FASTEST };
+enum Summation : int { REPRODUCIBLE, SERIAL, FASTEST, EXACT_SUMS };
 
 constexpr int MAX_REDUCTIONS = 12;
 
@@ -98,12 +98,16 @@ struct Reduction {
   char* cells;    // its states, addressed by the table's strides
 };
 
+class Spill;  // host/spill.h
+
 // What one pass of a scatter computes.
 struct Scatter {
   int summation;
   bool skip_nan;  // leave out the stream's NaNs
   bool negate;    // fold in -value; the reducer is a sum
   bool trusted;   // the indices and the source are private and known to be valid
+  bool in_order;  // no cell's updates may be summed in parts
+  Spill* spill;   // set only if some reducer `spills`
   // The cells are a new, dense allocation of this many states each: the kernel first fills them
   // with the identity, and may leave them in any state on failure. Otherwise 0.
   int64_t fresh_cells;

@@ -26,7 +26,7 @@ enum Order : int {
 // What an update does to a state that is a plain number, for kernels with a vector or atomic form.
 enum Action : int { OTHER, ASSIGNS, ADDS, MULTIPLIES, KEEPS_LOWEST, KEEPS_HIGHEST, COUNTS };
 
-// The space that kernels keep for one state, on the CPU and on the GPU.
+// The space that kernels keep for one state on the GPU.
 constexpr int MAX_STATE_BYTES = 64;
 
 // The traits, with their defaults. Kernels test these, and never which reducer they have.
@@ -36,6 +36,7 @@ struct Reducer {
   static constexpr bool takes_weights = true;     // if not, kernels need no weighted loop for it
   static constexpr bool keeps_position = false;   // in an int64_t that ends the state; -1 for none
   static constexpr bool reports_overflow = false;  // an overflow on the way shows in the result
+  static constexpr bool spills = false;  // its states may own memory in a Spill; see host/exact.h
   // Most updates change nothing, and `loses` finds those cheaply. It must hold for later states too.
   static constexpr bool is_contest = false;
   template <class State, class Value>
@@ -45,9 +46,11 @@ struct Reducer {
 };
 
 // The results that a reducer may offer. An op of `aggregate` takes the one with its own name, or else
-// Value. Count is the number of values; Occupied only tells whether there were any.
-#define CT_RESULTS(X) \
-  X(Value) X(Sum) X(Mean) X(Var) X(Std) X(Min) X(Max) X(Any) X(All) X(Position) X(Count) X(Occupied)
+// Value. Count is the number of values; Occupied only tells whether there were any. Odd is
+// the sum rounded to odd, which a narrower dtype can round again as if for the first time.
+#define CT_RESULTS(X)                                                                  \
+  X(Value) X(Sum) X(Mean) X(Var) X(Std) X(Min) X(Max) X(Any) X(All) X(Position) X(Count) \
+  X(Occupied) X(Odd)
 
 namespace as {
 

@@ -70,7 +70,7 @@ cdef void exchange_crowd(
                         row + column * step * size,
                     )
                 if merging:
-                    loops.merge_named(row, step, aside, piece.width)
+                    loops.merge_named(row, step, aside, piece.width, fold.work.spill)
             aside += piece.width * size
         aside += -<size_t> aside % CACHE_LINE
 
@@ -156,7 +156,7 @@ cdef class Crowd:
                 loops_of(fold.work.reductions[r].reducer).merge_named(
                     cells[r] + (origin + self.method.crowd[k] * fold.places.stride) * size,
                     fold.slices.table_step, self.states(stretch, r) + k * fold.slices.tile * size,
-                    piece.width,
+                    piece.width, fold.work.spill,
                 )
 
 

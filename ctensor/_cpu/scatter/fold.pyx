@@ -265,7 +265,7 @@ cdef Updates updates_of(
         mask=rows_of(mask, piece.mask_offset, fold.slices.mask_step),
         weight_span=fold.slices.weight_span, skip_nan=fold.work.skip_nan, sorted=False,
         readable=block.readable * fold.prefetches, places_ahead=ahead, values_ahead=ahead,
-        buffer=<char*> &space.stage[0],
+        buffer=<char*> &space.stage[0], spill=fold.work.spill,
     )
 
 

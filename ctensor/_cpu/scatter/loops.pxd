@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from ctensor._core.abi cimport Access
+from ctensor._core.abi cimport Access, Spill
 
 
 cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
@@ -32,6 +32,7 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
         Rows values, weights, mask
         int64_t weight_span
         bint skip_nan
+        Spill* spill
         bint sorted
         int64_t readable
         int64_t places_ahead, values_ahead
@@ -45,7 +46,7 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
         bint (*along)(const Access* access, char* cells) noexcept nogil
         TableLoop reset, merge
         void (*merge_named)(
-            char* cells, int64_t step, const char* later, int64_t count
+            char* cells, int64_t step, const char* later, int64_t count, Spill* spill
         ) noexcept nogil
         void (*repeat)(
             char* cells, bint fresh, const int64_t* times, int64_t count, const char* value

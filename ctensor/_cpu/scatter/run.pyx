@@ -23,7 +23,7 @@ from ctensor._cpu.scatter.divide cimport Divider, divider_for
 from ctensor._cpu.scatter.fold cimport (
     Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
 )
-from ctensor._cpu.scatter.loops cimport loops_of
+from ctensor._cpu.scatter.loops cimport FoldLoops, loops_of
 from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 
@@ -250,13 +250,19 @@ cdef class LaneScatter(Lanes):
             self.failed = True
 
     cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
-        cdef int64_t start
+        cdef int64_t count = cells.last - cells.first, start
+        cdef const FoldLoops* loops
         cdef int r
         for r in range(self.work.reduction_count):
+            loops = loops_of(self.work.reductions[r].reducer)
             start = cells.first * state_size(self.work, r)
-            loops_of(self.work.reductions[r].reducer).merge(
-                self.states(0, r) + start, self.states(lane, r) + start, cells.last - cells.first
-            )
+            if loops.merge != NULL:
+                loops.merge(self.states(0, r) + start, self.states(lane, r) + start, count)
+            else:
+                loops.merge_named(
+                    self.states(0, r) + start, 1, self.states(lane, r) + start, count,
+                    self.work.spill,
+                )
 
     cdef void finish(self, Part cells, Workspace space) noexcept nogil:
         """Merge lane 0 into the target, one run of its last axis at a time."""
@@ -271,7 +277,7 @@ cdef class LaneScatter(Lanes):
                 loops_of(self.work.reductions[r].reducer).merge_named(
                     self.work.reductions[r].cells + offset * size,
                     outline.strides[outline.ndim - 1], self.states(0, r) + cells.first * size,
-                    count,
+                    count, self.work.spill,
                 )
             cells.first += count
 

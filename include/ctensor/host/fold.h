@@ -348,7 +348,7 @@ CT_NOINLINE void merge_tables(char* cells, const char* later, int64_t count) {
 }
 
 template <class R>
-void merge_named(char* cells, int64_t step, const char* later, int64_t count) {
+void merge_named(char* cells, int64_t step, const char* later, int64_t count, Spill*) {
   using State = typename R::State;
   const auto earlier = reinterpret_cast<State*>(cells);
   const auto states = reinterpret_cast<const State*>(later);

@@ -36,6 +36,7 @@ struct Updates {
   Rows values, weights, mask;
   int64_t weight_span;  // how many consecutive elements share a weight; `width` or more for all
   bool skip_nan;
+  Spill* spill;
 
   // These affect only speed.
   bool sorted;                         // the places ascend, and no other thread can change them
@@ -68,10 +69,10 @@ struct FoldLoops {
   bool (*along)(const Access* access, char* cells);
   // Sets each state to the identity. One that is not `in_cell` may be given its first value too.
   TableLoop reset;
-  TableLoop merge;  // the operands are later states
+  TableLoop merge;  // the operands are later states; null if the reducer `spills`
   // As `merge`, into cells that are `step` apart; null for a SEQUENTIAL reducer. It neither reads nor
   // writes a cell whose later state is the identity, since another thread may own it.
-  void (*merge_named)(char* cells, int64_t step, const char* later, int64_t count);
+  void (*merge_named)(char* cells, int64_t step, const char* later, int64_t count, Spill* spill);
   // Optional: gives cell k of a dense table `times[k]` updates of one value, and leaves it alone for 0.
   // Fresh cells are reset first.
   void (*repeat)(char* cells, bool fresh, const int64_t* times, int64_t count, const char* value);
