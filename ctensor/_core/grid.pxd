@@ -18,12 +18,15 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         const char* positions
         int position_dtype
         int64_t position_stride
-        uint64_t base, step
+        uint64_t base, step, mirror
         int order
         int64_t shift, extent
         double least_accepted, most_accepted, least, most
-        double slack, inverse
-        bint lifts
+        double slack, inverse, lift
+
+    cdef struct Derivative:
+        int orders[GRID_AXES]
+        double scale
 
     cdef struct Transfer:
         int dims, order
@@ -37,6 +40,9 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         int64_t value_stride, value_channel_stride
         const uint8_t* masked
         int64_t patch_stride
+        Derivative derivatives[GRID_AXES]
+        int outputs
+        bint derived
 
     cdef struct Location:
         double anchor, fraction
@@ -46,8 +52,9 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         double fractions[GRID_AXES]
 
     void prepare_axis(GridAxis& axis, int order)
+    void prepare_derivative(GridAxis& axis, int& order)
     Transfer part_of(Transfer, int64_t first, int64_t count, int64_t channel, int64_t channels)
-    double lifted(float position)
+    double lifted(float position, double lift)
     void integer_positions(GridAxis axis, int64_t first, int64_t count, double* positions)
     double position_at(const GridAxis& axis, int64_t at)
     Location split_coordinate(double coordinate, int order)
@@ -55,6 +62,8 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
     Location locate_bounded(const GridAxis& axis, double position)
     Location wrap_nearby(const GridAxis& axis, double coordinate)
     Location locate(const GridAxis& axis, double position)
+    float pack_fraction "ct::pack_fraction<float>"(double fraction)
+    double unpack_fraction(float packed)
     int64_t node_at(const GridAxis& axis, int64_t place)
 
 

@@ -1,7 +1,7 @@
 """A deposit or an interpolation, described for the kernels of either device."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport (
@@ -57,15 +57,37 @@ cdef int set_scale(GridAxis* axis, origin, spacing) except -1:
     is_integer = isinstance(origin, int)
     if not is_integer and abs(axis.origin) >= 2.0 ** 53:  # it has been rounded already
         return 0
-    base, step = math.ceil(origin), int(spacing)
+    descends = spacing < 0
+    base, step = math.floor(origin) if descends else math.ceil(origin), abs(int(spacing))
     lowest = 0 if axis.position_dtype == UINT64 else -(<object> 1 << 63)
     if (base - lowest) >> 64:  # no position could equal it
         return 0
-    if step == spacing and not step >> 64:
+    if step == abs(spacing) and not step >> 64:
         axis.step = step
     if is_integer or axis.step:
         axis.base = base % (<object> 1 << 64)
         axis.origin = 0 if is_integer else axis.origin - base
+        if descends:
+            axis.mirror, axis.base = UINT64_MAX, ~axis.base
+            axis.origin, axis.spacing = 0 - axis.origin, -axis.spacing
+    return 0
+
+
+cdef int set_derivatives(Transfer* transfer, derivatives, spacings) except -1:
+    cdef Derivative* derivative
+    cdef int a
+    transfer.derivatives[0].scale = 1
+    for number, orders in enumerate(derivatives):
+        derivative = &transfer.derivatives[<int> number]
+        derivative.scale = 1
+        if len(orders) != transfer.dims or min(orders) < 0:
+            raise ValueError("a derivative needs an order of at least 0 for each axis")
+        for a, (order, spacing) in enumerate(zip(orders, spacings), GRID_AXES - transfer.dims):
+            derivative.orders[a] = min(order, transfer.order + 1)
+            prepare_derivative(transfer.axes[a], derivative.orders[a])
+            for _ in range(derivative.orders[a] if order <= transfer.order else 0):
+                derivative.scale /= <double> spacing
+        transfer.derived |= number > 0 or max(orders) > 0
     return 0
 
 
@@ -75,11 +97,12 @@ cdef class GridCall:
 
     `geometry` is the order, and the axes' origins, spacings and modes. If the grid's `sizes` are
     given, `grid` only stands in for it, with a patch for each point: see `Transfer.patch_stride`.
+    Each of the `derivatives` is an order for each axis, and has a column for each channel.
     """
 
     def __cinit__(
         self, Strided grid not None, tuple positions not None, geometry, Strided values not None,
-        Strided masked, tuple sizes=None,
+        Strided masked, tuple sizes=None, derivatives=(),
     ):
         cdef Transfer* transfer = &self.transfer
         cdef int order
@@ -87,12 +110,16 @@ cdef class GridCall:
         cdef int dims = len(modes), a, patched = sizes is not None
         if not (1 <= dims <= GRID_AXES and 0 <= order <= 3):
             raise ValueError("expected 1 to 3 axes, and an order from 0 to 3")
+        derivatives = tuple(derivatives)
+        if len(derivatives) > GRID_AXES:
+            raise ValueError("expected at most 3 derivatives")
+        cdef int outputs = max(len(derivatives), 1)
         cdef const View* nodes = reals(grid, patched + dims + 1)
         cdef const View* rows = reals(values, 2)
         cdef GridAxis* axis
         cdef const int64_t* shape = &nodes.shape[patched]
         cdef const int64_t* strides = &nodes.strides[patched]
-        if rows.shape[1] != shape[dims]:
+        if rows.shape[1] != shape[dims] * outputs:
             raise ValueError("the grid and the values differ in their channels")
         memset(transfer, 0, sizeof(Transfer))
         if patched:
@@ -102,6 +129,7 @@ cdef class GridCall:
             ):
                 raise ValueError("expected a patch of its own for each point, on the host")
         transfer.dims, transfer.order, transfer.count = dims, order, rows.shape[0]
+        transfer.outputs = outputs
         transfer.grid, transfer.dtype = nodes.data, nodes.dtype
         transfer.channels, transfer.channel_stride = shape[dims], strides[dims]
         transfer.values, transfer.value_dtype = rows.data, rows.dtype
@@ -117,6 +145,7 @@ cdef class GridCall:
                 raise ValueError(f"axis {a} of the grid is too long, at {axis.size} nodes")
             set_scale(axis, origins[a], spacings[a])
             prepare_axis(axis[0], order)
+        set_derivatives(transfer, derivatives, spacings)
         if masked is not None:
             if masked.layout.dtype != BOOL or not is_dense(&masked.layout, False):
                 raise ValueError("expected dense flags")

@@ -15,6 +15,7 @@ constexpr int SPAN_BITS = 5;               // a long run is summed as a tree of 
 
 constexpr int MAX_LEVELS = 27 / SPAN_BITS;
 constexpr int64_t CHANNELS_PER_ITEM = 4;
+constexpr int64_t CELLS_PER_VALUE = 8;  // with more, a grid of doubles takes more room than a sort
 
 // Returns a Status, or 0 if the point counts.
 CT_DEVICE int find_point(const Transfer& transfer, int64_t at, Point& point) {
@@ -55,34 +56,77 @@ int64_t first_refused(const Transfer& transfer, Workspace& workspace) {
   return found;
 }
 
-// A work item takes a few channels of one point.
-template <class Real, int Order, bool Depositing>
-void visit_points(const Transfer& transfer) {
+// In these two, a work item takes a few channels of one point.
+template <class Real, int Order>
+void read_points(const Transfer& transfer) {
   const int64_t groups = divide_up(transfer.channels, CHANNELS_PER_ITEM);
   launch(transfer.count * groups, CT_LAMBDA(int64_t item) {
     const int64_t at = groups == 1 ? item : item / groups;
-    Real* results = reinterpret_cast<Real*>(transfer.values);
+    Real* results = reinterpret_cast<Real*>(transfer.values) + at * transfer.value_stride;
     Point point;
     const int status = find_point(transfer, at, point);
     if (status) point = {};
-    if (status && Depositing) return;
-    const Stencil<Real, Order> stencil(transfer, point);
     CT_NO_UNROLL
-    for (int64_t channel = item - at * groups; channel < transfer.channels; channel += groups) {
-      Real* grid = reinterpret_cast<Real*>(transfer.grid) + channel * transfer.channel_stride;
-      if (Depositing) {
-        const auto add = [&](int64_t offset, double share) { atomic_add(grid + offset, Real(share)); };
-        const double value = value_at(transfer, at, channel);
-        if (!is_finite<Real>(value)) spread_non_finite<Order>(transfer, point, value, add);
-        else stencil.spread(Real(value), add);
-      } else {
-        Real value = status == 0 ? stencil.read(grid) : status == OUTSIDE ? Real(0) : Real(NAN);
+    for (int output = 0; output < transfer.outputs; ++output) {
+      const Stencil<Real, Order> stencil(transfer, point, output);
+      CT_NO_UNROLL
+      for (int64_t channel = item - at * groups; channel < transfer.channels; channel += groups) {
+        const Real* grid = reinterpret_cast<Real*>(transfer.grid) + channel * transfer.channel_stride;
+        Real value = status == OUTSIDE ? Real(0) : Real(NAN);
+        if (!status) value = scaled(transfer, output, stencil.read(grid));
         if (!status && !is_finite<Real>(value)) {
-          value = read_non_finite<Real, Order>(transfer, point, grid);
+          value = read_non_finite<Real, Order>(transfer, point, output, grid);
         }
-        results[at * transfer.value_stride + channel * transfer.value_channel_stride] = value;
+        results[(channel * transfer.outputs + output) * transfer.value_channel_stride] = value;
       }
     }
+  });
+}
+
+// The grid holds doubles.
+template <int Order>
+void add_atomically(const Transfer& transfer) {
+  const int64_t groups = divide_up(transfer.channels, CHANNELS_PER_ITEM);
+  launch(transfer.count * groups, CT_LAMBDA(int64_t item) {
+    const int64_t at = groups == 1 ? item : item / groups;
+    Point point;
+    if (find_point(transfer, at, point)) return;
+    const Stencil<double, Order> stencil(transfer, point);
+    CT_NO_UNROLL
+    for (int64_t channel = item - at * groups; channel < transfer.channels; channel += groups) {
+      double* grid = reinterpret_cast<double*>(transfer.grid) + channel * transfer.channel_stride;
+      const auto add = [&](int, int64_t offset, double share) { atomic_add(grid + offset, share); };
+      spread(transfer, point, stencil, value_at(transfer, at, channel), add);
+    }
+  });
+}
+
+int64_t cells_of(const Transfer& transfer) {
+  return transfer.axes[0].size * transfer.axes[1].size * transfer.axes[2].size * transfer.channels;
+}
+
+// Float32 atomics would round at every point, so they go to a dense grid of doubles first.
+template <int Order>
+void add_through_doubles(const Transfer& transfer, Workspace& workspace) {
+  const int64_t cells = cells_of(transfer);
+  double* sums = workspace.take<double>(cells);
+  set_bytes(sums, 0, cells * sizeof(double));
+  Transfer wide = transfer;
+  wide.grid = reinterpret_cast<char*>(sums), wide.dtype = FLOAT64, wide.channel_stride = 1;
+  int64_t stride = transfer.channels;
+  for (int a = GRID_AXES - 1; a >= 0; --a) wide.axes[a].stride = stride, stride *= wide.axes[a].size;
+  add_atomically<Order>(wide);
+  launch(cells, CT_LAMBDA(int64_t cell) {
+    if (sums[cell] == 0) return;
+    int64_t rest = cell / transfer.channels;
+    int64_t offset = cell % transfer.channels * transfer.channel_stride;
+    CT_EACH_NODE(back, GRID_AXES) {
+      const GridAxis& axis = transfer.axes[GRID_AXES - 1 - back];
+      offset += rest % axis.size * axis.stride;
+      rest /= axis.size;
+    }
+    float* node = reinterpret_cast<float*>(transfer.grid) + offset;
+    *node = float(*node + sums[cell]);
   });
 }
 
@@ -105,7 +149,7 @@ struct SortedPoints {
   int64_t skipped_key;
   Integers keys;
   Integers order;   // each point's number in the transfer
-  Real* fractions;  // a column for each real axis
+  Real* fractions;  // packed, in a column for each real axis
   int8_t* moves;    // the same, of each anchor less its keyed anchor
   Real* values;
   // Level l has the sums of those aligned spans of 2^(SPAN_BITS * l) points that have one key.
@@ -120,16 +164,16 @@ struct SortedPoints {
     return (a - (GRID_AXES - transfer.dims)) * transfer.count + at;
   }
 
-  template <class Weight, class Fraction>
-  CT_DEVICE Weight weight_at(int64_t at, const Corner& corner, Fraction fraction_along) const {
-    Weight product = 1;
+  template <class Fraction>
+  CT_DEVICE double weight_at(int64_t at, const Corner& corner, Fraction fraction_along) const {
+    double product = 1;
     CT_EACH_NODE(a, GRID_AXES) {
       if (a < GRID_AXES - transfer.dims) continue;
       const GridAxis& axis = transfer.axes[a];
       const int move = axis.mode == CLIP ? moves[cell_of(at, a)] : 0;
       const int last = axis.mode == CLIP && axis.size <= Order ? int(axis.size) - 1 : Order;
-      Weight weights[Order + 1], weight = 0;
-      Window<Order>::weigh(fraction_along(a), weights);
+      double weights[Order + 1], weight = 0;
+      Window<Order>::weigh_derivative(fraction_along(a), transfer.derivatives[0].orders[a], weights);
       CT_EACH_NODE(k, Order + 1) {
         const int step = k + move < 0 ? 0 : k + move > last ? last : k + move;
         if (step == corner.steps[a]) weight += weights[k];
@@ -145,14 +189,15 @@ struct SortedPoints {
     Point point;
     find_point(transfer, order[at], point);
     if (!is_finite<double>(value)) point = snapped(transfer, point);
-    const double weight = weight_at<double>(at, corner, [&](int a) { return point.fractions[a]; });
+    const double weight = weight_at(at, corner, [&](int a) { return point.fractions[a]; });
     return weight == 0 ? 0 : value * weight;
   }
 
   CT_DEVICE double share(int64_t at, int64_t channel, const Corner& corner) const {
     const Real value = values[at * transfer.channels + channel];
     if (CT_UNLIKELY(!is_finite<Real>(value))) return non_finite_share(at, channel, corner);
-    return value * weight_at<Real>(at, corner, [&](int a) { return fractions[cell_of(at, a)]; });
+    const auto fraction_along = [&](int a) { return unpack_fraction(fractions[cell_of(at, a)]); };
+    return value * weight_at(at, corner, fraction_along);
   }
 
   CT_DEVICE double span_sum(int64_t first, int level, int64_t channel, const Corner& corner) const {
@@ -218,7 +263,7 @@ SortedPoints<Real, Order> sort_points(const Transfer& transfer, KeyFields fields
     CT_EACH_NODE(a, GRID_AXES) {
       if (a < GRID_AXES - points.dims) continue;
       const int64_t cell = sorted.cell_of(at, a), anchor = point.anchors[a];
-      sorted.fractions[cell] = Real(point.fractions[a]);
+      sorted.fractions[cell] = pack_fraction<Real>(point.fractions[a]);
       sorted.moves[cell] = int8_t(anchor - keyed_anchor(points.axes[a], anchor));
     }
     for (int64_t channel = 0; channel < points.channels; ++channel) {
@@ -275,7 +320,8 @@ void add_corner(const SortedPoints<Real, Order>& sorted, KeyFields fields, int l
       key >>= fields.bits[a];
     }
     Real* cell = reinterpret_cast<Real*>(transfer.grid) + offset;
-    *cell = Real(*cell + sorted.run_sum(at, levels, channel, corner));
+    const double sum = sorted.run_sum(at, levels, channel, corner);
+    if (sum != 0) *cell = Real(*cell + scaled(transfer, 0, sum));
   });
 }
 
@@ -304,21 +350,24 @@ void deposit_in_order(const Transfer& transfer) {
 enum class Work { INTERPOLATE, ADD_ATOMICALLY, ADD_IN_ORDER };
 
 template <class Real, int Order = 3>
-void run_as(const Transfer& transfer, Work work) {
+void run_as(const Transfer& transfer, Work work, Workspace& workspace) {
   if constexpr (Order > 0) {
-    if (transfer.order < Order) return run_as<Real, Order - 1>(transfer, work);
+    if (transfer.order < Order) return run_as<Real, Order - 1>(transfer, work, workspace);
   }
-  if (work == Work::INTERPOLATE) visit_points<Real, Order, false>(transfer);
-  else if (work == Work::ADD_ATOMICALLY) visit_points<Real, Order, true>(transfer);
-  else deposit_in_order<Real, Order>(transfer);
+  if (work == Work::INTERPOLATE) read_points<Real, Order>(transfer);
+  else if (work == Work::ADD_IN_ORDER) deposit_in_order<Real, Order>(transfer);
+  else if (sizeof(Real) == 4) add_through_doubles<Order>(transfer, workspace);
+  else add_atomically<Order>(transfer);
 }
 
 int run(int device, const Transfer& transfer, Work work, int64_t* refused) {
   return guarded(device, [&](Workspace& workspace) {
     *refused = first_refused(transfer, workspace);
     if (*refused >= 0 || !transfer.channels) return;
-    if (transfer.dtype == FLOAT32) run_as<float>(transfer, work);
-    else run_as<double>(transfer, work);
+    // An axis with no nodes drops every point, and would leave the keys no room.
+    if (work != Work::INTERPOLATE && !cells_of(transfer)) return;
+    if (transfer.dtype == FLOAT32) run_as<float>(transfer, work, workspace);
+    else run_as<double>(transfer, work, workspace);
   });
 }
 
@@ -329,8 +378,8 @@ using namespace ct;
 using namespace ct::gpu;
 
 int ct_cuda_deposit(int device, const Transfer* transfer, bool reproducible, int64_t* refused) {
-  // An axis with no nodes drops every point, and would leave the keys no room.
-  for (const GridAxis& axis : transfer->axes) reproducible &= axis.size > 0;
+  const bool is_sparse = cells_of(*transfer) / CELLS_PER_VALUE > transfer->count * transfer->channels;
+  reproducible |= transfer->dtype == FLOAT32 && is_sparse;
   return run(device, *transfer, reproducible ? Work::ADD_IN_ORDER : Work::ADD_ATOMICALLY, refused);
 }
 

@@ -18,15 +18,28 @@ def spline(order, distance):
     return sum(terms) / math.factorial(order)
 
 
-def updates(shape, positions, order=1, origin=0, spacing=1, mode="raise"):
+def spline_derivative(order, distance, derivative):
+    """From the truncated powers. Where it jumps, it has the value from the right."""
+    total = np.zeros_like(distance)
+    for k in range(order + 2 if derivative <= order else 0):
+        past = distance + (order + 1) / 2 - k
+        total += (-1) ** k * math.comb(order + 1, k) * (past >= 0) * past ** (order - derivative)
+    return total / math.factorial(max(order - derivative, 0))
+
+
+def updates(shape, positions, order=1, origin=0, spacing=1, mode="raise", derivative=(0, 0, 0)):
     """For each corner of the stencil, every point's node and weight."""
-    positions = np.asarray(positions, float).reshape(len(positions), -1)
+    positions = np.atleast_2d(np.asarray(positions, float).T).T
     coordinates = (positions - origin) / spacing
     modes = (mode,) * positions.shape[1] if isinstance(mode, str) else mode
     axes = []
-    for along, size, rule in zip(coordinates.T, shape, modes, strict=False):
+    steps = np.broadcast_to(spacing, positions.shape[1]).astype(float)
+    each_axis = zip(coordinates.T, shape, modes, steps, derivative, strict=False)
+    for along, size, rule, step, times in each_axis:
         nodes = np.floor(along - (order - 1) / 2).astype(int) + np.arange(order + 1)[:, None]
         weights = spline(order, along - nodes)
+        if times:
+            weights = spline_derivative(order, along - nodes, times) / step**times
         if rule in ("drop", "raise"):
             weights *= (nodes >= 0) & (nodes < size)
         nodes = nodes % size if rule == "wrap" else nodes.clip(0, size - 1)

@@ -35,6 +35,56 @@ def test_a_point_on_an_edge_is_in_the_upper_cell(rng, device, mode, dtype):
         assert_same(counted(device, size, before, **place), np.r_[np.ones(size - 1), 0])
 
 
+@each_mode
+@pytest.mark.parametrize("order", range(4))
+@pytest.mark.parametrize("count", [60, 900])
+@pytest.mark.parametrize(
+    ("dtype", "origin", "spacing"),
+    [
+        ("f8", -90.0, 0.1),
+        ("f4", -179.95, 0.1),
+        ("f4", np.float32(0.7), np.float32(1 / 3)),
+        ("f8", 3, 0.25),
+        ("i8", START, 10**9),
+        ("i8", START, 2**55 + 2),
+        ("i8", START, 2.5),
+        ("i8", -7.5, 3),
+    ],
+)
+def test_a_negative_spacing_is_the_mirror_image(
+    rng, device, mode, order, count, dtype, origin, spacing
+):
+    """On nodes and edges too, and at both ends, where the allowances for rounding matter."""
+    margin = max(order - 1, 0) if mode == "raise" else -5
+    halves = rng.integers(margin, 41 - margin, count)
+    if dtype == "i8":
+        positions = math.floor(origin) + halves * int(spacing) // 2 + 2 * (halves < 10)
+    else:
+        positions = (origin + halves / 2 * spacing).astype(dtype)
+    field, found = ct.tensor(rng.random(21), device=device), []
+    for sign in (1, -1):
+        place = {"order": order, "mode": mode, "origin": sign * origin, "spacing": sign * spacing}
+        points = ct.tensor(sign * positions, device=device)
+        slope = sign * ct.interpolate(field, points, gradient=True, **place)
+        grid = ct.deposit(ct.zeros_like(field), points, **place)
+        found.append((grid, ct.interpolate(field, points, **place), slope))
+    for mirrored, plain in zip(*found, strict=True):
+        assert_same(mirrored, plain.cpu().numpy())
+
+
+def test_latitudes_that_descend(device):
+    lat = np.linspace(90, -90, 1801)
+    place = {"origin": lat[0], "spacing": lat[1] - lat[0]}
+    grid = ct.tensor(lat, device=device)
+    assert_same(ct.interpolate(grid, grid, **place), lat, atol=1e-9)
+    assert_same(ct.interpolate(grid, grid, gradient=True, **place), np.ones((1801, 1)), atol=1e-9)
+    assert_same(counted(device, 1800, lat[:-1], origin=89.95, spacing=-0.1), np.ones(1800))
+    top = 2**64 - 1
+    times = np.array([top, top - DAY + 1, top - DAY, top - 3 * DAY + 1], np.uint64)
+    found = counted(device, 3, times, origin=top - DAY // 2, spacing=-DAY)
+    assert_same(found, np.array([2.0, 1, 1]))
+
+
 def test_edges_in_other_spellings(device):
     edges = np.linspace(-180, 180, 3601)
     for points in (edges[:-1], edges[:-1].round(1)):

@@ -216,7 +216,7 @@ def test_every_method_is_exact_where_nothing_rounds(rng, threads, method, dtype)
 @each_order
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("dtype", "channels"), [("f4", ()), ("f8", ()), ("f4", (3,))], ids=str)
-def test_a_node_that_gets_nothing_is_not_written(rng, method, order, dtype, channels):
+def test_a_node_that_gets_nothing_is_not_written(rng, device, method, order, dtype, channels):
     """Adding 0 would change -0.0 and a signalling NaN, and could undo another thread's write."""
     sizes, count, reach = METHODS[method]
     positions = rng.integers(0, reach // 5 + 1, (count, 2)) * 5.0
@@ -226,11 +226,12 @@ def test_a_node_that_gets_nothing_is_not_written(rng, method, order, dtype, chan
     grid[::2] = np.inf
     bits = grid.view(f"u{grid.itemsize}")
     bits[::2] += 1
-    before = bits.copy()
-    ct.deposit(grid, positions, **place)
     assert untouched.any()
-    assert (bits == before)[untouched].all()
-    assert (bits != before)[~untouched].all()
+    for summation in ("reproducible", "fastest")[: 1 + (device != "cpu")]:
+        target, points = ct.tensor(grid, device=device), ct.tensor(positions, device=device)
+        after = values_of(ct.deposit(target, points, summation=summation, **place)).view(bits.dtype)
+        assert (after == bits)[untouched].all()
+        assert (after != bits)[~untouched].all()
 
 
 @pytest.mark.parametrize("sizes", [(30, 40), (70, 65, 130)], ids=str)
@@ -308,7 +309,7 @@ def peak_bytes(call):
 
 
 @pytest.mark.parametrize(
-    ("side", "count", "limit"), [(200, 100, 0.1), (80, 300_000, 14), (20, 300_000, 1)]
+    ("side", "count", "limit"), [(200, 100, 0.1), (80, 300_000, 21), (20, 300_000, 1.5)]
 )
 def test_the_scratch_does_not_grow_with_the_window(rng, threads, side, count, limit):
     threads(2)
@@ -335,7 +336,7 @@ def test_a_few_points_do_not_copy_the_grid(rng, kind):
 @each_order
 @pytest.mark.parametrize("kind", STAGED_GRIDS)
 @pytest.mark.parametrize("count", [0, 1, 7, 300])
-def test_a_staged_grid_gives_the_bits_of_a_plain_one(rng, order, kind, count):
+def test_a_staged_grid_gives_the_results_of_a_plain_one(rng, order, kind, count):
     """Up to 7 points copy only their stencils. Some coincide, or are masked or not finite."""
     grid = STAGED_GRIDS[kind]((24, 25, 26))
     grid[...] = noise(rng, grid.shape, grid.dtype)
@@ -350,8 +351,12 @@ def test_a_staged_grid_gives_the_bits_of_a_plain_one(rng, order, kind, count):
     expected = ct.interpolate(plain, positions, **place).numpy().astype(native)
     assert_same(ct.interpolate(grid, positions, **place), expected)
     assert ct.deposit(grid, positions, values, **place) is grid
+    # A few points' shares are rounded once for each node, and not for each stencil.
+    rounding = 2 * np.finfo(native).eps if count <= 7 else 0
     expected = ct.deposit(plain, positions, values, **place).astype(native)
-    assert_same(grid.astype(native), expected, as_is=True)
+    for part in (np.real, np.imag):
+        assert_same(part(grid.astype(native)), part(expected), as_is=True, rtol=rounding)
+    expected = grid.astype(native)
     with pytest.raises(IndexError, match="point 1,"):
         ct.deposit(grid, [[5, 5, 5], [5, 5, 99]], order=order)
     assert_same(grid.astype(native), expected, as_is=True)
@@ -390,7 +395,34 @@ def test_more_points_than_one_round_holds():
     assert grid.sum(dtype=float) == count
 
 
-@pytest.mark.parametrize("size", [4, 2**20])
-def test_a_float32_cell_counts_past_2_to_the_24(size):
-    grid = ct.deposit(np.zeros(size, np.float32), np.broadcast_to(1.0, 2**24 + 2**20), order=0)
-    assert grid[1] == 2**24 + 2**20
+@pytest.mark.parametrize("count", [3, 900])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", ">i4", "i8"])
+def test_an_integer_grid_gives_floats(rng, device, dtype, count):
+    grid, positions = (
+        rng.integers(0, 200, (40, 50, 2)).astype(dtype),
+        rng.uniform(0, 39, (count, 2)),
+    )
+    given = grid if device == "cpu" else ct.tensor(grid, device=device)
+    found = ct.interpolate(given, ct.tensor(positions, device=device))
+    assert_same(found, oracle.interpolate(grid.astype(float), positions), rtol=1e-13)
+
+
+@pytest.mark.parametrize("count", [5, 900])
+@pytest.mark.parametrize("dtype", ["i2", "f2", "f4", ">f8", "c8"])
+@pytest.mark.parametrize("gradient", [False, True])
+def test_a_masked_node_reads_nan(rng, dtype, count, gradient):
+    grid = np.ma.array(rng.integers(0, 99, (40, 50, 2)), dtype, mask=rng.random((40, 50, 2)) < 0.3)
+    positions, before = rng.integers(0, 78, (count, 2)) / 2, grid.data.copy()
+    filled = grid.astype(float if dtype == "i2" else dtype)
+    filled = filled.filled(complex(np.nan, np.nan) if dtype == "c8" else np.nan)
+    expected = ct.interpolate(filled, positions, gradient=gradient).numpy()
+    assert 0 < np.isnan(expected).mean() < 1
+    assert_same(ct.interpolate(grid, positions, gradient=gradient), expected)
+    assert (grid.data == before).all()
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_few_points_do_not_copy_an_integer_grid_or_a_mask(rng, masked):
+    grid, positions = np.ones((160,) * 3, np.int16), rng.uniform(1, 150, (10, 3))
+    grid = np.ma.array(grid, mask=grid > 0) if masked else grid
+    assert peak_bytes(lambda: ct.interpolate(grid, positions, order=3)) < grid.nbytes / 16

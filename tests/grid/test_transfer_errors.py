@@ -110,7 +110,6 @@ def test_extreme_positions_stay_in_bounds(device, order, mode, size, copies):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"grid": np.zeros((4, 4), int)}, TypeError, "float or complex, not int64"),
         ({"grid": np.zeros(4)}, ValueError, r"2 coordinates do not fit a grid of shape \(4,\)"),
         ({"grid": np.zeros((4, 0)), "mode": "wrap"}, IndexError, "point 0, .* axis 1 has 0 nodes"),
         ({"grid": np.zeros((4, 2)), "order": 3}, IndexError, "2 nodes, too few for order 3"),
@@ -122,9 +121,9 @@ def test_extreme_positions_stay_in_bounds(device, order, mode, size, copies):
         ({"positions": [1j]}, TypeError, "real numbers, not complex128"),
         ({"order": 4}, ValueError, r"order must be 0 \(NGP\)"),
         ({"order": "cic"}, TypeError, "order must be the integer"),
-        ({"spacing": 0}, ValueError, "spacing must be positive and finite, not 0"),
-        ({"spacing": (1, -1)}, ValueError, "spacing must be positive"),
-        ({"spacing": np.nan}, ValueError, "spacing must be positive"),
+        ({"spacing": 0}, ValueError, "spacing must be finite and other than 0, not 0"),
+        ({"spacing": (1, -0.0)}, ValueError, "spacing must be finite and other than 0"),
+        ({"spacing": np.nan}, ValueError, "spacing must be finite"),
         ({"spacing": (1, 1, 1)}, ValueError, "each of the 2 axes"),
         ({"origin": np.inf}, ValueError, "origin must be finite"),
         ({"origin": None}, TypeError, "origin must be a real number"),
@@ -149,7 +148,10 @@ def test_bad_arguments(function, change, error, message):
         (lambda g: ct.deposit(ct.asarray(g)[:1].expand(3), [1]), ValueError, "share one place"),
         (lambda g: ct.interpolate(g + 1, [1], out=g), ValueError, r"out has shape \(4,\)"),
         (lambda g: ct.interpolate(g + 1j, [1] * 4, out=g), TypeError, "cannot cast"),
-        (lambda g: ct.interpolate(np.ma.masked_equal(g, 0), [1]), TypeError, "masked"),
+        (lambda g: ct.deposit(g.view(np.int64), [1]), TypeError, "float or complex, not int64"),
+        (lambda g: ct.interpolate(g, [1], gradient="yes"), TypeError, "gradient must be True"),
+        (lambda g: ct.interpolate(g, [1] * 4, gradient=True, out=g), ValueError, r"\(4, 1\)"),
+        (lambda g: ct.deposit(g, [1], spacing=-2), IndexError, "takes positions from -6 to 0"),
     ],
 )
 def test_bad_values_and_targets(call, error, message):

@@ -2,14 +2,14 @@
 
 Each tile adds its points in a buffer, which joins the grid when the tile's colour has its turn.
 A crowded tile is split into pieces, whose buffers are filled beforehand and summed in order.
+Buffers hold doubles, so a float32 node is rounded once for each tile that reaches it.
 Values that are not finite count as 0 in all of that, and are added afterwards, one at a time.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.grid cimport GridCall, Transfer
 from ctensor._core.overflow cimport has_overflowed, watch_overflow
 from ctensor._cpu.common.partition cimport assign_slots, count_keys, prefix_sum
@@ -18,40 +18,28 @@ from ctensor._cpu.grid.points cimport (
     BATCH, Batch, batch_in, list_points, load_values, locate_points,
 )
 from ctensor._cpu.grid.records cimport TiledPoints
-from ctensor._cpu.grid.tiles cimport (
-    COLOURS, BufferLayout, ListedPoint, Run, add_buffer, colour_of, real,
-)
+from ctensor._cpu.grid.tiles cimport COLOURS, BufferLayout, ListedPoint, Run, add_buffer, colour_of
+
+import numpy as np
 
 ctypedef void (*Spreader)(const Transfer*, const BufferLayout*, Run, char*) noexcept nogil
 
 cdef extern from "ctensor/host/stencils.h" nogil:
     Spreader widest "CT_WIDEST"(Spreader function)
-    void spread_run "ct::transfer_run<true>"(
+    void spread_run "(ct::transfer_run<true, false>)"(
         const Transfer*, const BufferLayout*, Run, char*
     ) noexcept
-    void spread_points "ct::spread_points"(const Transfer&, const ListedPoint*, int64_t)
-    void spread_non_finite_values "ct::spread_non_finite_values"(
-        const Transfer&, const ListedPoint*, int64_t
-    )
+    void spread_derivative "(ct::transfer_run<true, true>)"(
+        const Transfer*, const BufferLayout*, Run, char*
+    ) noexcept
+    void spread_points "ct::spread_points"(const Transfer&, ListedPoint*, int64_t, bint)
 
 cdef enum:
+    CELL_BYTES = 8
     USUAL_COLOURS = 8
     SUMMED_TOGETHER = 1024  # cells of a crowded tile's buffers
 
-cdef Spreader widest_spread = widest(spread_run)
-
-
-cdef inline void sum_pieces(
-    real* cells, int64_t count, int64_t pieces, int64_t step, double* sums
-) noexcept nogil:
-    """Sum buffers that lie `step` apart into the first, in double precision."""
-    cdef int64_t piece, k
-    memset(sums, 0, count * sizeof(double))
-    for piece in range(pieces):
-        for k in range(count):
-            sums[k] += cells[piece * step + k]
-    for k in range(count):
-        cells[k] = <real> sums[k]
+cdef Spreader widest_spread = widest(spread_run), widest_derivative = widest(spread_derivative)
 
 
 @cython.final
@@ -64,6 +52,7 @@ cdef class Deposit(TiledPoints):
     cdef uint32_t[::1] crowded  # the tiles with several pieces
     cdef uint32_t[::1] colours, places, by_colour, colour_ends
     cdef int64_t colour_start
+    cdef uint8_t[::1] listed  # room for every point of a direct deposit, if a batch has too little
 
     cdef int set_up(self) except -1:
         cdef int64_t tiles = self.tiling.tiles, workers = self.workers.count
@@ -82,33 +71,41 @@ cdef class Deposit(TiledPoints):
         return 0
 
     cdef void run_round(self) noexcept nogil:
-        self.non_finite = False
         if self.direct:
-            self.add_directly(False)
-        elif self.sort() and self.fill_beforehand():
+            self.add_directly()
+            return
+        self.non_finite = False
+        if self.sort() and self.fill_beforehand():
             self.join_by_colour()
         if self.non_finite and not self.refused:
-            self.add_directly(True)
+            self.add_non_finite()
 
-    cdef void add_directly(self, bint only_non_finite) noexcept nogil:
-        """Add either the finite values or the others to the grid itself, on this thread."""
+    cdef void add_directly(self) noexcept nogil:
+        """List the points together, so that those which share their nodes are summed first."""
         cdef const Transfer* transfer = &self.transfer
         cdef Batch* batch = batch_in(self.workers.own)
-        cdef int64_t row_bytes = transfer.channels * item_size(transfer.dtype)
+        cdef ListedPoint* points = batch.points
+        cdef int64_t number, first, count, listed = 0
+        if transfer.count > BATCH:
+            points = <ListedPoint*> &self.listed[0]
+        for number in range(divide_up(transfer.count, BATCH)):
+            first = number * BATCH
+            count = min(<int64_t> BATCH, transfer.count - first)
+            locate_points(transfer, first, count, batch)
+            listed += list_points(transfer, first, count, batch, NULL, 0, points + listed)
+        spread_points(transfer[0], points, listed, False)
+
+    cdef void add_non_finite(self) noexcept nogil:
+        cdef const Transfer* transfer = &self.transfer
+        cdef Batch* batch = batch_in(self.workers.own)
         cdef int64_t number, first, count, listed
         for number in range(divide_up(transfer.count, BATCH)):
             first = number * BATCH
             count = min(<int64_t> BATCH, transfer.count - first)
             if load_values(transfer, first, count, transfer.channels, batch):
-                self.non_finite = True
-            elif only_non_finite:
-                continue
-            locate_points(transfer, first, count, batch)
-            listed = list_points(transfer, first, count, batch, <char*> batch.values, row_bytes)
-            if only_non_finite:
-                spread_non_finite_values(transfer[0], batch.points, listed)
-            else:
-                self.apply_points(batch, listed)
+                locate_points(transfer, first, count, batch)
+                listed = list_points(transfer, first, count, batch, NULL, 0, batch.points)
+                spread_points(transfer[0], batch.points, listed, True)
 
     cdef bint fill_beforehand(self) noexcept nogil:
         """Leave each such tile's sum in its first buffer. False if a point is refused."""
@@ -132,15 +129,14 @@ cdef class Deposit(TiledPoints):
 
     cdef void sum_crowded(self, Part part, Workspace space) noexcept nogil:
         cdef int64_t tile = self.crowded[part.number // self.slices()]
-        cdef int64_t size = item_size(self.tiling.cell_dtype), pieces = self.pieces_in(tile)
-        cdef int64_t first = part.number % self.slices() * SUMMED_TOGETHER
-        cdef int64_t count = min(SUMMED_TOGETHER, self.tiling.buffer_bytes // size - first)
-        cdef int64_t step = 4 * self.buffers.step // size
-        cdef char* cells = self.buffer(self.first_buffers[tile]) + first * size
-        if self.tiling.cell_dtype == FLOAT32:
-            sum_pieces(<float*> cells, count, pieces, step, <double*> &space.stage[0])
-        else:
-            sum_pieces(<double*> cells, count, pieces, step, <double*> &space.stage[0])
+        cdef int64_t first = part.number % self.slices() * SUMMED_TOGETHER, piece, k
+        cdef int64_t count = min(SUMMED_TOGETHER, self.tiling.buffer_bytes // CELL_BYTES - first)
+        cdef double* sums = <double*> self.buffer(self.first_buffers[tile]) + first
+        cdef const double* cells
+        for piece in range(1, self.pieces_in(tile)):
+            cells = <double*> self.buffer(self.first_buffers[tile] + piece) + first
+            for k in range(count):
+                sums[k] += cells[k]
 
     cdef void join_by_colour(self) noexcept nogil:
         cdef int64_t tile, colour, count
@@ -174,11 +170,12 @@ cdef class Deposit(TiledPoints):
         memset(buffer, 0, self.tiling.buffer_bytes)
         self.apply_piece(tile, piece, buffer, space)
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
-        widest_spread(&self.transfer, &self.tiling.layout, run, buffer)
+    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil:
+        cdef Spreader spread = widest_derivative if self.transfer.derived else widest_spread
+        spread(&self.transfer, &self.tiling.layout, run, buffer)
 
-    cdef void apply_points(self, const Batch* batch, int64_t count) noexcept nogil:
-        spread_points(self.transfer, batch.points, count)
+    cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil:
+        spread_points(self.transfer, batch.points, count, False)
 
     cdef bint is_sparse(self, int64_t tile) noexcept nogil:
         return self.tiling.tiles > 1 and self.points_in(tile) < self.tiling.sparse_points
@@ -188,8 +185,7 @@ cdef class Deposit(TiledPoints):
 
     cdef int64_t slices(self) noexcept nogil:
         """The tasks that sum one tile's buffers."""
-        cdef int64_t slice_bytes = SUMMED_TOGETHER * item_size(self.tiling.cell_dtype)
-        return divide_up(self.tiling.buffer_bytes, slice_bytes)
+        return divide_up(self.tiling.buffer_bytes, SUMMED_TOGETHER * CELL_BYTES)
 
 
 def deposit(GridCall call not None, bint reproducible):
@@ -198,9 +194,11 @@ def deposit(GridCall call not None, bint reproducible):
     Returns that point or -1, and whether some arithmetic overflowed: perhaps only a coordinate's.
     """
     cdef Deposit kernel = Deposit.__new__(Deposit)
-    kernel.prepare(&call.transfer, True)
+    kernel.prepare(&call.transfer, True, CELL_BYTES)
     if not kernel.direct:
         kernel.set_up()
+    elif kernel.passes and call.transfer.count > BATCH:
+        kernel.listed = np.empty(call.transfer.count * sizeof(ListedPoint), np.uint8)
     # A single round of tiles meets every point before it writes.
     cdef bint is_single = kernel.passes == 1 and kernel.round_points == call.transfer.count
     watch_overflow()

@@ -28,7 +28,10 @@ ctypedef int64_t (*Lister)(const Transfer*, int64_t, int64_t, Batch*) noexcept n
 cdef extern from "ctensor/host/stencils.h" nogil:
     Reader widest_reader "CT_WIDEST"(Reader function)
     Lister widest_lister "CT_WIDEST"(Lister function)
-    void read_run "ct::transfer_run<false>"(
+    void read_run "(ct::transfer_run<false, false>)"(
+        const Transfer*, const BufferLayout*, Run, char*
+    ) noexcept
+    void read_derivatives "(ct::transfer_run<false, true>)"(
         const Transfer*, const BufferLayout*, Run, char*
     ) noexcept
     void read_points "ct::read_points"(const Transfer&, const ListedPoint*, int64_t, int64_t)
@@ -37,6 +40,12 @@ cdef extern from "ctensor/host/stencils.h" nogil:
     )
 
 cdef Reader widest_read = widest_reader(read_run)
+cdef Reader widest_derivatives = widest_reader(read_derivatives)
+
+
+cdef inline int64_t columns_of(const Transfer* transfer) noexcept nogil:
+    """The results of one point."""
+    return transfer.channels * transfer.outputs
 
 
 cdef inline bint all_finite(const real* values, int64_t count, int64_t stride) noexcept nogil:
@@ -51,11 +60,11 @@ cdef inline bint all_finite(const real* values, int64_t count, int64_t stride) n
 cdef inline bint rows_are_finite(
     const Transfer* transfer, const real* rows, int64_t count
 ) noexcept nogil:
-    cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, channel
-    if stride == transfer.channels and (stride == 1 or apart == 1):
+    cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, column
+    if stride == columns_of(transfer) and (stride == 1 or apart == 1):
         return all_finite(rows, count * stride, 1)
-    for channel in range(transfer.channels):
-        if not all_finite(rows + channel * apart, count, stride):
+    for column in range(columns_of(transfer)):
+        if not all_finite(rows + column * apart, count, stride):
             return False
     return True
 
@@ -64,7 +73,7 @@ cdef inline int64_t list_doubtful(
     const Transfer* transfer, int64_t first, int64_t count, Batch* batch, real* results
 ) noexcept nogil:
     """List the points of a batch whose results a second reading might change."""
-    cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, channel, k
+    cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, column, k
     cdef real* rows = results + first * stride
     cdef double* doubts = batch.coordinates
     cdef double far
@@ -73,21 +82,22 @@ cdef inline int64_t list_doubtful(
         return 0
     locate_points(transfer, first, count, batch)
     for k in range(count):
-        doubts[k] = 0
+        doubts[k] = transfer.derived  # whose weights may also be 0 between the nodes
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         # Closer to a node than this, a weight may be 0, or a product of weights may underflow.
         far = 0.5 - max(transfer.axes[a].slack, 2.0 ** -16)
         for k in range(count):
             doubts[k] = 1 if fabs(batch.fractions[a][k] - 0.5) >= far else doubts[k]
-    for channel in range(transfer.channels):
+    for column in range(columns_of(transfer)):
         for k in range(count):
-            doubts[k] = 1 if fabs(rows[k * stride + channel * apart]) == INFINITY else doubts[k]
+            doubts[k] = 1 if fabs(rows[k * stride + column * apart]) == INFINITY else doubts[k]
     for k in range(count):
         batch.status[k] = batch.status[k] if doubts[k] else OUTSIDE
         doubted |= doubts[k] != 0
     if not doubted:
         return 0
-    return list_points(transfer, first, count, batch, <char*> rows, stride * sizeof(real))
+    stride *= sizeof(real)
+    return list_points(transfer, first, count, batch, <char*> rows, stride, batch.points)
 
 
 cdef int64_t list_any_doubtful(
@@ -106,7 +116,7 @@ cdef void reread(
 ) noexcept nogil:
     """Read points again, with care, where their results are not finite and might be."""
     cdef int64_t listed
-    while first < last and transfer.order > 0:  # at order 0 every weight is 1
+    while first < last and (transfer.order > 0 or transfer.derived):  # or every weight is 1
         listed = widest_list(transfer, first, min(<int64_t> BATCH, last - first), batch)
         if listed:
             reread_non_finite_results(transfer[0], batch.points, listed)
@@ -114,12 +124,12 @@ cdef void reread(
 
 
 cdef inline void write_skipped(const Transfer* transfer, char* row, double value) noexcept nogil:
-    cdef int64_t channel
-    for channel in range(transfer.channels):
+    cdef int64_t column
+    for column in range(columns_of(transfer)):
         if transfer.dtype == FLOAT32:
-            (<float*> row)[channel * transfer.value_channel_stride] = <float> value
+            (<float*> row)[column * transfer.value_channel_stride] = <float> value
         else:
-            (<double*> row)[channel * transfer.value_channel_stride] = value
+            (<double*> row)[column * transfer.value_channel_stride] = value
 
 
 cdef inline void copy_results(
@@ -128,22 +138,22 @@ cdef inline void copy_results(
 ) noexcept nogil:
     """Return a chunk's results to the points' order. `skipped` has the starts after the tiles'."""
     cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride
-    cdef int64_t channels = transfer.channels, count = slots.shape[0], channel, k
+    cdef int64_t columns = columns_of(transfer), count = slots.shape[0], column, k
     cdef const real* record
     cdef real* row
     for k in range(skipped[<int> OUTSIDE_BUCKET] * width, count * width):
         records[k] = 0 if k < skipped[<int> UNDEFINED_BUCKET] * width else NAN
-    if channels == 1:
+    if columns == 1:
         for k in range(count):
             rows[k * stride] = records[slots[k] * width]
         return
-    for k in range(count):  # a loop over as few as three channels would cost more than the copies
+    for k in range(count):  # a loop over as few as three columns would cost more than the copies
         record, row = records + slots[k] * width, rows + k * stride
         row[0], row[apart] = record[0], record[1]
-        if channels > 2:
+        if columns > 2:
             row[2 * apart] = record[2]
-        for channel in range(3, channels):
-            row[channel * apart] = record[channel]
+        for column in range(3, columns):
+            row[column * apart] = record[column]
 
 
 @cython.final
@@ -174,7 +184,7 @@ cdef class Interpolation(TiledPoints):
             count = min(<int64_t> BATCH, points.last - first)
             rows = transfer.values + first * row_bytes
             locate_points(transfer, first, count, batch)
-            listed = list_points(transfer, first, count, batch, rows, row_bytes)
+            listed = list_points(transfer, first, count, batch, rows, row_bytes, batch.points)
             read_points(transfer[0], batch.points, listed, transfer.value_channel_stride)
             for k in range(count if listed < count else 0):
                 if batch.status[k] == REFUSED:
@@ -199,10 +209,11 @@ cdef class Interpolation(TiledPoints):
             fill_buffer(&self.transfer, &self.tiling, tile, self.buffer(space.worker), 0, 1)
             self.apply_piece(tile, piece, self.buffer(space.worker), space)
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
-        widest_read(&self.transfer, &self.tiling.layout, run, buffer)
+    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil:
+        cdef Reader read = widest_derivatives if self.transfer.derived else widest_read
+        read(&self.transfer, &self.tiling.layout, run, buffer)
 
-    cdef void apply_points(self, const Batch* batch, int64_t count) noexcept nogil:
+    cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil:
         read_points(self.transfer, batch.points, count, 1)
 
     cdef void restore_chunk(self, Part chunk, Workspace space) noexcept nogil:
@@ -234,7 +245,7 @@ def interpolate(GridCall call not None, bint fresh):
     if call.transfer.value_dtype != call.transfer.dtype:
         raise TypeError("the values must have the grid's dtype")
     cdef Interpolation kernel = Interpolation.__new__(Interpolation)
-    kernel.prepare(&call.transfer, False)
+    kernel.prepare(&call.transfer, False, item_size(call.transfer.dtype))
     if not kernel.direct:
         kernel.allocate(1 if kernel.tiling.tiles == 1 else kernel.workers.count, 0, 0)
     return kernel.run(not fresh)

@@ -2,11 +2,10 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from ctensor._core.grid cimport GRID_AXES, Transfer
 from ctensor._cpu.common.workers cimport Workspace
-from ctensor._cpu.grid.tiles cimport ListedPoint, Tiling
+from ctensor._cpu.grid.tiles cimport PASS_CHANNELS, ListedPoint, Tiling
 
 cdef enum:
-    BATCH = 256         # points located at a time
-    PASS_CHANNELS = 16  # more channels take more passes over the points
+    BATCH = 256  # points located at a time
     # A point's bucket is its tile, or one of these after the last tile.
     OUTSIDE_BUCKET = 0
     UNDEFINED_BUCKET = 1
@@ -40,8 +39,8 @@ cdef void locate_points(
     const Transfer* transfer, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil
 cdef int64_t list_points(
-    const Transfer* transfer, int64_t first, int64_t count, Batch* batch, char* rows,
-    int64_t row_bytes,
+    const Transfer* transfer, int64_t first, int64_t count, const Batch* batch, char* rows,
+    int64_t row_bytes, ListedPoint* points,
 ) noexcept nogil
 cdef bint place_points(
     const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch,

@@ -12,7 +12,7 @@ from libc.string cimport memchr, memset
 from ctensor._core.abi cimport CLIP, FLOAT32, FLOAT64, STRICT, WRAP, item_size
 from ctensor._core.grid cimport (
     UNDEFINED, GridAxis, Location, coordinate_of, integer_positions, lifted, locate, locate_bounded,
-    split_coordinate, wrap_nearby,
+    pack_fraction, split_coordinate, wrap_nearby,
 )
 from ctensor._cpu.common.workers cimport STAGE_BYTES
 from ctensor._cpu.grid.tiles cimport real
@@ -47,10 +47,11 @@ cdef inline void load_positions(
 ) noexcept nogil:
     """`position_at` for each of the points."""
     cdef int64_t stride = axis.position_stride, k
+    cdef double lift = axis.lift
     cdef const char* start = axis.positions + first * stride * item_size(axis.position_dtype)
-    if axis.lifts:
+    if axis.lift:
         for k in range(count):
-            positions[k] = lifted((<const float*> start)[k * stride])
+            positions[k] = lifted((<const float*> start)[k * stride], lift)
     elif axis.position_dtype == FLOAT32:
         widen(<const float*> start, stride, count, positions)
     elif axis.position_dtype == FLOAT64:
@@ -102,11 +103,11 @@ cdef void locate_points(
 
 
 cdef int64_t list_points(
-    const Transfer* transfer, int64_t first, int64_t count, Batch* batch, char* rows,
-    int64_t row_bytes,
+    const Transfer* transfer, int64_t first, int64_t count, const Batch* batch, char* rows,
+    int64_t row_bytes, ListedPoint* points,
 ) noexcept nogil:
     """List the located points that are not skipped, each with its row. Returns their number."""
-    cdef ListedPoint* listed = batch.points
+    cdef ListedPoint* listed = points
     cdef int64_t k
     cdef int a
     for k in range(count):
@@ -115,13 +116,19 @@ cdef int64_t list_points(
             listed.point.anchors[a] = <int64_t> batch.anchors[a][k]
             listed.point.fractions[a] = batch.fractions[a][k]
         listed += batch.status[k] >= 0
-    return listed - batch.points
+    return listed - points
 
 
-cdef inline void round_fractions(const double* exact, real* rounded, int64_t count) noexcept nogil:
+cdef inline void round_fraction(double fraction, real* rounded, bint packs) noexcept nogil:
+    rounded[0] = pack_fraction(fraction) if real is float and packs else <real> fraction
+
+
+cdef inline void round_fractions(
+    const double* exact, real* rounded, int64_t count, bint packs
+) noexcept nogil:
     cdef int64_t k
     for k in range(count):
-        rounded[k] = <real> exact[k]
+        round_fraction(exact[k], &rounded[k], packs)
 
 
 cdef bint place_any(
@@ -129,6 +136,7 @@ cdef bint place_any(
 ) noexcept nogil:
     cdef double edge, inverse, across, step, tile, last_tile = tiling.tiles - 1
     cdef int64_t k, skipped = 0
+    cdef bint packs = tiling.record_values > 0
     cdef int a
     widest_locate(transfer, first, count, batch)
     cdef double* tiles = batch.coordinates
@@ -142,9 +150,9 @@ cdef bint place_any(
             tiles[k] = tiles[k] * across + tile
             batch.offsets[k] += <int32_t> ((batch.anchors[a][k] - tile * edge) * step)
         if transfer.dtype == FLOAT32:
-            round_fractions(batch.fractions[a], <float*> batch.rounded[a], count)
+            round_fractions(batch.fractions[a], <float*> batch.rounded[a], count, packs)
         else:
-            round_fractions(batch.fractions[a], batch.rounded[a], count)
+            round_fractions(batch.fractions[a], batch.rounded[a], count, False)
     for k in range(count):
         tile = last_tile - batch.status[k] if batch.status[k] < 0 else tiles[k]
         batch.buckets[k] = <int32_t> tile
@@ -163,7 +171,7 @@ cdef inline void scale_positions(GridAxis axis, int64_t count, double* positions
 
 
 cdef inline void split_coordinates(
-    Batch* batch, int64_t count, double limit, int parity, real* fractions
+    Batch* batch, int64_t count, double limit, int parity, real* fractions, bint packs
 ) noexcept nogil:
     """A coordinate beyond `limit`, or NaN, becomes one that `place_axis` finds to be outside."""
     cdef double near
@@ -173,7 +181,8 @@ cdef inline void split_coordinates(
         near = batch.coordinates[k] if batch.coordinates[k] > -limit else -limit
         near = near if near < limit else limit
         found = split_coordinate(near, 1) if parity else split_coordinate(near, 0)
-        batch.wholes[k], fractions[k] = <int32_t> found.anchor, <real> found.fraction
+        batch.wholes[k] = <int32_t> found.anchor
+        round_fraction(found.fraction, &fractions[k], packs)
 
 
 cdef inline bint place_axis(
@@ -206,6 +215,7 @@ cdef bint place_inside(
     cdef const GridAxis* axis
     cdef double limit
     cdef int a, parity = transfer.order % 2
+    cdef bint packs = tiling.record_values > 0
     if transfer.masked != NULL and memchr(transfer.masked + first, True, count) != NULL:
         return False
     memset(batch.buckets, 0, count * sizeof(uint32_t))
@@ -218,9 +228,9 @@ cdef bint place_inside(
         load_positions(axis, first, count, batch.coordinates)
         scale_positions(axis[0], count, batch.coordinates)
         if transfer.dtype == FLOAT32:
-            split_coordinates(batch, count, limit, parity, <float*> batch.rounded[a])
+            split_coordinates(batch, count, limit, parity, <float*> batch.rounded[a], packs)
         else:
-            split_coordinates(batch, count, limit, parity, batch.rounded[a])
+            split_coordinates(batch, count, limit, parity, batch.rounded[a], False)
         if not place_axis(axis, tiling, a, count, batch):
             return False
     return True
@@ -259,7 +269,8 @@ cdef inline bint copy_values(
 ) noexcept nogil:
     cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, channel
     # At order 0 every weight is 1, so only a value that has to be narrowed needs care.
-    cdef bint found = False, screening = transfer.order > 0 or sizeof(given_t) > sizeof(real)
+    cdef bint screening = transfer.order > 0 or transfer.derived or sizeof(given_t) > sizeof(real)
+    cdef bint found = False
     if width == stride == transfer.channels and (width == 1 or apart == 1):
         return copy_finite(given, 1, count * width, rows, 1, screening)
     if width == 1 and stride == 0:  # one value for every point, as by default

@@ -22,6 +22,7 @@ cdef class TiledPoints(Segments):
     cdef Tiling tiling
     cdef Workers workers
     cdef int64_t passes, round_points, chunk_points, piece_points
+    cdef int64_t first_channel  # of the present pass
     cdef bint depositing
     cdef bint direct      # too few points to sort: they go straight to the grid
     cdef bint refused     # a task has met a point that its modes refuse
@@ -43,12 +44,12 @@ cdef class TiledPoints(Segments):
     # A subclass gives these.
     cdef void run_round(self) noexcept nogil
     cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil
-    cdef void apply_points(self, const Batch* batch, int64_t count) noexcept nogil
+    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil
+    cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil
     cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil
 
     # It calls these, in this order.
-    cdef int prepare(self, const Transfer* transfer, bint depositing) except -1
+    cdef int prepare(self, const Transfer* transfer, bint depositing, int64_t cell_bytes) except -1
     cdef int allocate(self, int64_t buffers, int64_t lists, int64_t list_length) except -1
     cdef int64_t run(self, bint checks_first) except -2
     cdef bint sort(self) noexcept nogil

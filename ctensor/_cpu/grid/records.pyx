@@ -11,16 +11,17 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ctensor._core.abi cimport FLOAT32, item_size
-from ctensor._core.grid cimport GRID_AXES, REFUSED, GridAxis, part_of
+from ctensor._core.grid cimport GRID_AXES, REFUSED, GridAxis, part_of, unpack_fraction
 from ctensor._cpu.common.loop cimport CACHE_LINE, GROUP, prefetch_far, prefetch_row
 from ctensor._cpu.common.partition cimport assign_slots, count_keys, prefix_sum
 from ctensor._cpu.common.scratch cimport borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport Task, divide_up, part_start, workers_for
 from ctensor._cpu.grid.points cimport (
-    BATCH, EXTRA_BUCKETS, PASS_CHANNELS, REFUSED_BUCKET, batch_in, load_values, locate_points,
-    place_points,
+    BATCH, EXTRA_BUCKETS, REFUSED_BUCKET, batch_in, load_values, locate_points, place_points,
 )
-from ctensor._cpu.grid.tiles cimport CHANNEL_GROUP, ListedPoint, corner_of, real, tiling_for
+from ctensor._cpu.grid.tiles cimport (
+    CHANNEL_GROUP, PASS_CHANNELS, ListedPoint, corner_of, real, tiling_for,
+)
 
 import numpy as np
 
@@ -158,6 +159,8 @@ cdef inline void decode_record(
         step = tiling.layout.steps[a]
         listed.point.anchors[a] = corner[a] + offset // step
         listed.point.fractions[a] = record[1 + a - (GRID_AXES - dims)]
+        if real is float and tiling.record_values:
+            listed.point.fractions[a] = unpack_fraction(<float> listed.point.fractions[a])
         offset %= step
     listed.number = 0
     listed.row = <char*> (record + 1 + dims if tiling.record_values else record)
@@ -238,19 +241,21 @@ cdef class TiledPoints(Segments):
     cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil:
         """The task of `visit_pieces`."""
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
+    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil:
         """Work on a run of records in their tile's buffer."""
 
-    cdef void apply_points(self, const Batch* batch, int64_t count) noexcept nogil:
+    cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil:
         """Work on some of a sparse tile's records, listed in `batch.points`, in the grid itself."""
 
     cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil:
         """If there is one tile, this follows `apply_run` before the row is used again."""
 
-    cdef int prepare(self, const Transfer* transfer, bint depositing) except -1:
+    cdef int prepare(self, const Transfer* transfer, bint depositing, int64_t cell_bytes) except -1:
         """Choose the workers, the tiles and the sizes. Only the workers follow the thread count."""
         cdef int64_t count = transfer.count, channels = max(transfer.channels, 1)
-        cdef double work = channels / 4.0
+        cdef double work = channels * transfer.outputs / 4.0
+        if depositing and transfer.outputs > 1:
+            raise ValueError("a deposit takes one derivative")
         for _ in range(transfer.dims):
             work *= transfer.order + 1
         self.workers = workers_for(<int64_t> min(count * (transfer.dims + work), 2.0 ** 62))
@@ -258,7 +263,7 @@ cdef class TiledPoints(Segments):
         self.passes = divide_up(transfer.channels, PASS_CHANNELS)
         # Passes differ by at most one channel, so that the widest one's layout suits them all.
         self.transfer = part_of(self.whole, 0, count, 0, divide_up(channels, max(self.passes, 1)))
-        self.tiling = tiling_for(&self.transfer, depositing)
+        self.tiling = tiling_for(&self.transfer, depositing, cell_bytes)
         cdef int64_t tiles = self.tiling.tiles
         self.direct = (
             count <= max(<int64_t> FEW_POINTS, tiles) or self.passes == 0
@@ -325,7 +330,7 @@ cdef class TiledPoints(Segments):
             for number in range(self.passes):
                 first, channel = 0, part_start(channels, self.passes, number)
                 taken = part_start(channels, self.passes, number + 1) - channel
-                self.tiling.layout.channels = taken
+                self.first_channel, self.tiling.layout.channels = channel, taken
                 while first < count and not self.refused:
                     self.transfer = part_of(self.whole, first, self.round_points, channel, taken)
                     self.run_round()
@@ -371,7 +376,7 @@ cdef class TiledPoints(Segments):
                 self.sort_chunk(points, space)
                 run = self.run_in(space.worker, 0)
                 if run.count:
-                    self.apply_run(run, buffer)
+                    self.apply_run(run, tile, buffer)
                 self.finish_chunk(space.worker, points, space)
                 first = points.last
             return
@@ -395,7 +400,7 @@ cdef class TiledPoints(Segments):
             run.records, run.count = run.records + low * size, high - low
             request_later(&run, self.run_in(min(chunk + RUNS_AHEAD, chunks - 1), tile), size)
             if buffer != NULL:
-                self.apply_run(run, buffer)
+                self.apply_run(run, tile, buffer)
             for k in range(run.count if buffer == NULL else 0):
                 record, point = run.records + k * size, &batch.points[listed]
                 if self.transfer.dtype == FLOAT32:

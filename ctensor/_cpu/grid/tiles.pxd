@@ -9,7 +9,7 @@ ctypedef fused real:
 
 cdef extern from "ctensor/host/stencils.h" namespace "ct" nogil:
     enum:
-        CHANNEL_GROUP
+        CHANNEL_GROUP, PASS_CHANNELS
 
     cdef struct BufferLayout:
         int64_t steps[GRID_AXES]
@@ -32,7 +32,6 @@ cdef struct Tiling:
     int64_t counts[GRID_AXES]
     int64_t tiles
     int64_t sparse_points      # a tile with fewer is better off in the grid than in a buffer
-    int cell_dtype             # of a buffer
     int64_t buffer_nodes, buffer_bytes
     BufferLayout layout
     int64_t record_bytes
@@ -43,7 +42,7 @@ cdef enum:
     COLOURS = 27
 
 
-cdef Tiling tiling_for(const Transfer* transfer, bint depositing) noexcept nogil
+cdef Tiling tiling_for(const Transfer* transfer, bint depositing, int64_t cell_bytes) noexcept nogil
 cdef int colour_of(const Transfer* transfer, const Tiling* tiling, int64_t tile) noexcept nogil
 cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcept nogil
 cdef void add_buffer(

@@ -25,6 +25,7 @@ cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
 # These decide the order of a deposit's additions, and so its bits.
 cdef enum:
     TILE_BYTES = 128 << 10  # stay in the second-level cache
+    WIDE_TILE_BYTES = 256 << 10  # of cells wider than the nodes, since more tiles slow the sort
     LAST_AXIS_STRETCH = 4   # a tile is this much longer along the last axis, whose nodes adjoin
     SHORTEST_EDGE = 4       # more than any order, so that a halo reaches only into the next tile
     # A grid up to this size is one tile, and needs no sort. Readers share their one buffer.
@@ -38,21 +39,20 @@ cdef enum:
     WORD_BITS = 64
 
 
-cdef Tiling tiling_for(const Transfer* transfer, bint depositing) noexcept nogil:
+cdef Tiling tiling_for(const Transfer* transfer, bint depositing, int64_t cell_bytes) noexcept nogil:
     cdef Tiling tiling
     cdef int64_t channels = transfer.channels, stencil_nodes = 1
     cdef int64_t padded = 1 if channels == 1 else divide_up(channels, CHANNEL_GROUP) * CHANNEL_GROUP
     # A read may take a group that runs into the next node, but a write may not.
     cdef int64_t node_cells = padded if depositing else channels, cells = node_cells
     cdef int a
-    tiling.cell_dtype = transfer.dtype
-    cdef int64_t cell_bytes = item_size(tiling.cell_dtype)
+    cdef int64_t tile_bytes = WIDE_TILE_BYTES if cell_bytes > item_size(transfer.dtype) else TILE_BYTES
     cdef double whole_bytes = node_cells * cell_bytes
     for a in range(GRID_AXES):
         tiling.edges[a] = max(transfer.axes[a].extent, 1)
         whole_bytes *= tiling.edges[a] + transfer.axes[a].order
     if whole_bytes > (WHOLE_DEPOSIT_BYTES if depositing else WHOLE_READ_BYTES):
-        choose_edges(transfer, tiling.edges, TILE_BYTES // (node_cells * cell_bytes))
+        choose_edges(transfer, tiling.edges, tile_bytes // (node_cells * cell_bytes))
     tiling.tiles = 1
     for a in reversed(range(GRID_AXES)):
         tiling.bits[a] = 0
@@ -68,7 +68,7 @@ cdef Tiling tiling_for(const Transfer* transfer, bint depositing) noexcept nogil
     tiling.sparse_points = tiling.buffer_nodes // (stencil_nodes * SPARSE_NODES)
     tiling.record_values = padded if depositing else 0
     tiling.layout.channels = channels
-    tiling.layout.width = max(1 + transfer.dims + tiling.record_values, padded)
+    tiling.layout.width = max(1 + transfer.dims + tiling.record_values, padded * transfer.outputs)
     tiling.record_bytes = tiling.layout.width * item_size(transfer.dtype)
     tiling.head_bytes = (1 + transfer.dims) * item_size(transfer.dtype)
     return tiling
@@ -250,10 +250,12 @@ cdef void move_tile(
             magnitude(sides[a].axis.stride) < magnitude(sides[LAST].axis.stride)
         ):
             sides[a], sides[LAST] = sides[LAST], sides[a]
-    if tiling.cell_dtype == FLOAT32:
-        move_box(transfer, <float*> transfer.grid, <float*> buffer, sides, adding)
-    else:
+    if transfer.dtype != FLOAT32:
         move_box(transfer, <double*> transfer.grid, <double*> buffer, sides, adding)
+    elif adding:
+        move_box(transfer, <float*> transfer.grid, <double*> buffer, sides, True)
+    else:
+        move_box(transfer, <float*> transfer.grid, <float*> buffer, sides, False)
 
 
 cdef void add_buffer(

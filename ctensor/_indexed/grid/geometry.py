@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Positions: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
+Derivative: TypeAlias = tuple[int, ...]  # the order of the derivative along each axis
 
 KERNEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 POSITION_DTYPES = (*KERNEL_DTYPES, np.dtype(np.int64), np.dtype(np.uint64))
@@ -112,8 +113,8 @@ def read_geometry(
     origins, spacings = per_axis(origin, dims, "origin"), per_axis(spacing, dims, "spacing")
     if not all(map(math.isfinite, origins)):
         raise ValueError(f"origin must be finite, not {origin!s}")
-    if not (all(map(math.isfinite, spacings)) and min(spacings) > 0):
-        raise ValueError(f"spacing must be positive and finite, not {spacing!s}")
+    if not (all(map(math.isfinite, spacings)) and all(spacings)):
+        raise ValueError(f"spacing must be finite and other than 0, not {spacing!s}")
     modes = modes_of(mode, dims)
     if len(modes) != dims:
         raise ValueError(f"mode {mode} needs one entry for each of the {dims} axes")
@@ -170,7 +171,7 @@ def refusal(
                 f"too few for order {geometry.order} under mode {mode!r}"
             )
         if call.refuses(axis, copies[axis]):
-            first, last = (float(origin) + bound * float(spacing) for bound in (least, most))
+            first, last = sorted(float(origin) + bound * float(spacing) for bound in (least, most))
             span = f"from {first:.15g} to {last:.15g}"
             return IndexError(
                 f"{named} reaches outside the grid: with {shape[axis]} nodes and order "

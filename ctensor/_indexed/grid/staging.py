@@ -6,13 +6,22 @@ Any other grid is staged in a copy. If the points are few, only their stencils' 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ctensor._array import foreign
 from ctensor._array.calling.types import Array, DType
-from ctensor._array.convert import as_array, as_tensor, copy_of, new, share, writable_target
+from ctensor._array.convert import (
+    as_array,
+    as_tensor,
+    copy_of,
+    is_plain,
+    new,
+    share,
+    writable_target,
+)
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import reinterpreted, reshaped
 from ctensor._core.device import device as Device
@@ -20,7 +29,7 @@ from ctensor._core.dtype import as_dtype
 from ctensor._core.grid import GridCall
 from ctensor._core.overflow import Deferred
 from ctensor._indexed.excerpts import Excerpt
-from ctensor._indexed.grid.geometry import KERNEL_DTYPES, Geometry, Points
+from ctensor._indexed.grid.geometry import KERNEL_DTYPES, Derivative, Geometry, Points
 from ctensor._indexed.request import operand
 from ctensor._indexed.scatter import write_changes
 
@@ -33,14 +42,15 @@ Grid: TypeAlias = "Tensor | Array"
 PATCH_COST = 32  # of one node of a patch, in nodes copied with the whole grid
 
 
-def readable_grid(given: object, device: Device) -> Grid:
+def readable_grid(given: object, device: Device) -> tuple[Grid, Array | None]:
+    """The grid, and its mask if that hides anything."""
     if isinstance(given, TensorBase) or device.type != "cpu":
-        return operand(given, device)
-    array = as_array(given)
+        return operand(given, device), None
+    array, hidden = (as_array(given), None) if is_plain(given) else foreign.split(given)
     try:
-        return share(array)
+        return share(array), hidden
     except ValueError:
-        return array
+        return array, hidden
 
 
 def writable_grid(given: object) -> Grid:
@@ -64,33 +74,51 @@ class Staged:
     """A kernel's `call` on a grid. Its `nodes` are a view of the grid itself, or else of `copy`."""
 
     def __init__(
-        self, grid: Grid, points: Points, geometry: Geometry, rows: Tensor, real_only: bool = False
+        self,
+        grid: Grid,
+        points: Points,
+        geometry: Geometry,
+        rows: Tensor,
+        derivatives: Sequence[Derivative],
+        *,
+        real_only: bool = False,
+        depositing: bool = False,
+        hidden: Array | None = None,
     ) -> None:
         dims = points.dims
-        self.grid = grid
+        self.grid, self.hidden = grid, hidden
         self.copy: Tensor | None = None
         self.in_patches = False
-        nodes = as_rows(grid, dims, real_only) if isinstance(grid, TensorBase) else None
+        nodes = None
+        if isinstance(grid, TensorBase) and hidden is None:
+            nodes = as_rows(grid, dims, real_only)
         if nodes is None:
             dtype, self.sizes = computable(dtype_of(grid)), tuple(grid.shape[:dims])
             patches = (points.length, *(geometry.order + 1,) * dims)
             are_few = PATCH_COST * math.prod(patches) < math.prod(self.sizes)
             self.in_patches = are_few and grid.size > 0 and not rows.is_cuda
             if self.in_patches:
+                dtype = np.promote_types(dtype, np.float64) if depositing else dtype
                 self.copy = new((*patches, *grid.shape[dims:]), dtype, zeroed=True)
             else:
                 self.copy = Excerpt(grid).read(dtype)
             nodes = dense_rows(self.copy, dims + self.in_patches, real_only)
         self.nodes = nodes
-        shown, sizes = points.shown, self.sizes if self.in_patches else None
-        masked = None if shown is None else copy_of(as_tensor(~shown), None, rows.device)
-        self.call = GridCall(nodes, points.parts, geometry, rows, masked, sizes)
+        sizes, masked = self.sizes if self.in_patches else None, masked_points(points, rows.device)
+        self.call = GridCall(nodes, points.parts, geometry, rows, masked, sizes, derivatives)
 
     def load(self) -> None:
         """Before an interpolation. A deposit's patches start from 0."""
         if self.in_patches:
             places, present = self.patch_places()
-            np.asarray(self.copy)[present] = np.asarray(self.grid)[tuple(places[:, present])]
+            key = tuple(places[:, present])
+            nodes = np.asarray(self.grid)[key]
+            if self.hidden is not None:
+                nodes = np.where(self.hidden[key], nan_of(nodes.dtype), nodes)
+            np.asarray(self.copy)[present] = nodes
+        elif self.hidden is not None:
+            copy = np.asarray(self.copy)
+            np.copyto(copy, nan_of(copy.dtype), where=self.hidden)
 
     def remember(self) -> Tensor | None:
         """Before a deposit: a whole copy as it is now, so that `store` can tell what changed."""
@@ -108,7 +136,7 @@ class Staged:
         return errors.overflowed
 
     def add_patches(self) -> None:
-        """Each node's shares are summed in the patches' dtype, and then rounded once."""
+        """Each node's shares are summed in double precision, and then rounded once."""
         grid, shares = np.asarray(self.grid), np.asarray(self.copy)
         places, present = self.patch_places()
         present &= (shares != 0).any(axis=tuple(range(present.ndim, shares.ndim)))
@@ -128,7 +156,21 @@ class Staged:
         return places, np.asarray((places >= 0).all(axis=0))
 
 
+def masked_points(points: Points, device: Device) -> Tensor | None:
+    return None if points.shown is None else copy_of(as_tensor(~points.shown), None, device)
+
+
+def nan_of(dtype: DType) -> complex:
+    return complex(math.nan, math.nan) if dtype.kind == "c" else math.nan
+
+
+def floating(dtype: DType) -> DType:
+    """What an interpolation of such nodes gives."""
+    return np.dtype(np.float64) if dtype.kind in "biu" else dtype
+
+
 def computable(dtype: DType) -> DType:
+    dtype = floating(dtype)
     return dtype if dtype.itemsize > 2 else np.dtype(np.float32)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, SupportsIndex, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
@@ -20,13 +21,14 @@ from ctensor._array.convert import (
     write_back,
 )
 from ctensor._array.dispatch import call as in_numpy
-from ctensor._array.views import stretched
+from ctensor._array.views import permuted, reinterpreted, stretched
 from ctensor._core.device import device as Device
 from ctensor._core.grid import any_overlaps
 from ctensor._core.overflow import report_overflow
 from ctensor._core.storage import backend_for
 from ctensor._indexed.grid.geometry import (
     KERNEL_DTYPES,
+    Derivative,
     Placement,
     Points,
     Positions,
@@ -43,6 +45,7 @@ from ctensor._indexed.grid.staging import (
     computable,
     dense_rows,
     dtype_of,
+    floating,
     part_dtype,
     readable_grid,
     writable_grid,
@@ -76,6 +79,7 @@ def deposit(
     values: broadcast to `(n, *channels)`.
     order: the B-spline: 0 is NGP, 1 CIC, 2 TSC and 3 PCS. A point's weights sum to 1.
     origin, spacing: node `i` lies at `origin + i * spacing`; a number, or one for each axis.
+        A spacing may be negative.
     mode: what happens to a node outside the grid, for all axes or for each. "raise" refuses it
         unless its weight is 0, "wrap" is periodic, "clip" uses the edge node, and "drop" skips it.
         Only "drop" accepts a NaN or infinite position, and skips it.
@@ -87,10 +91,35 @@ def deposit(
     """
     if summation not in ("reproducible", "fastest"):
         raise ValueError(f"summation must be 'reproducible' or 'fastest', not {summation!r}")
+    placement: Placement = {"order": order, "origin": origin, "spacing": spacing, "mode": mode}
+    add_points(grid, positions, values, (), placement, summation)
+    return grid
+
+
+def deposit_derivative(
+    grid: Written,
+    positions: Positions,
+    values: ArrayLike,
+    derivative: Derivative,
+    **placement: Unpack[Placement],
+) -> Written:
+    """`deposit` with a derivative of the window: the adjoint of `interpolate_derivative`."""
+    add_points(grid, positions, values, [derivative], placement, "reproducible")
+    return grid
+
+
+def add_points(
+    grid: Target,
+    positions: Positions,
+    values: ArrayLike,
+    derivatives: Sequence[Derivative],
+    placement: Placement,
+    summation: GridSummation,
+) -> None:
     target = writable_grid(grid)
     device, dtype = device_of(target), dtype_of(target)
     points = read_points(positions, device)
-    geometry = read_geometry(positions, points.dims, order, origin, spacing, mode)
+    geometry = read_geometry(positions, points.dims, **placement)
     shape = shape_of_values(points, target.shape, dtype)
     same_units(grid, values)
     require_before_channels(point_labels(positions), values, len(shape) - 1)
@@ -103,7 +132,8 @@ def deposit(
     if rows is None:
         rows = dense_rows(copy_of(stretched(data, shape)), 1)
 
-    staged = Staged(target, points, geometry, rows, real_only=data.dtype.kind != "c")
+    is_real = data.dtype.kind != "c"
+    staged = Staged(target, points, geometry, rows, derivatives, real_only=is_real, depositing=True)
     before = staged.remember()
     refused, overflowed = backend_for(device).deposit(staged.call, summation == "reproducible")
     if refused >= 0:
@@ -113,15 +143,14 @@ def deposit(
     overflowed |= staged.store(before)
     if overflowed:
         report_overflow(b"deposit")
-    return grid
 
 
 # fmt: off
 @overload
-def interpolate(grid: ArrayLike, positions: Positions, *, out: None = None,
+def interpolate(grid: ArrayLike, positions: Positions, *, gradient: bool = False, out: None = None,
                 **placement: Unpack[Placement]) -> Tensor: ...
 @overload
-def interpolate(grid: ArrayLike, positions: Positions, *, out: Written,
+def interpolate(grid: ArrayLike, positions: Positions, *, gradient: bool = False, out: Written,
                 **placement: Unpack[Placement]) -> Written: ...
 # fmt: on
 def interpolate(
@@ -132,6 +161,7 @@ def interpolate(
     origin: ArrayLike = 0,
     spacing: ArrayLike = 1,
     mode: Modes = "raise",
+    gradient: bool = False,
     out: Out = None,
 ) -> Target:
     """The weighted sum of the nodes around each point, with shape `(n, *channels)`.
@@ -140,14 +170,53 @@ def interpolate(
     and 3 smooth the grid. A node whose weight is 0 is not read, and a dropped one reads 0. A masked
     position reads NaN, and so does a NaN or infinite one under "drop". A refused call leaves `out`
     unchanged.
+
+    grid: may also hold integers or booleans, which give float64, and masked nodes, which read NaN.
+    gradient: give the derivative by the position along each axis, with shape `(n, *channels, d)`.
     """
+    if not isinstance(gradient, bool | np.bool_):
+        raise TypeError(f"gradient must be True or False, not {gradient!r}")
+    placement: Placement = {"order": order, "origin": origin, "spacing": spacing, "mode": mode}
+    return read_grid(grid, positions, None if gradient else (), bool(gradient), placement, out)
+
+
+def interpolate_derivative(
+    grid: ArrayLike,
+    positions: Positions,
+    derivative: Derivative | list[Derivative],
+    *,
+    out: Out = None,
+    **placement: Unpack[Placement],
+) -> Target:
+    """A derivative of `interpolate` by the positions. A list of up to 3 gives a last axis."""
+    if isinstance(derivative, list):
+        return read_grid(grid, positions, derivative, True, placement, out)
+    return read_grid(grid, positions, [derivative], False, placement, out)
+
+
+def read_grid(
+    grid: ArrayLike,
+    positions: Positions,
+    derivatives: Sequence[Derivative] | None,
+    stacked: bool,
+    placement: Placement,
+    out: Out,
+) -> Target:
+    """`derivatives` of None are the gradient's. If they are `stacked`, they make a last axis."""
     device = device_of(grid, *(positions if isinstance(positions, tuple) else (positions,)))
     same_labels(positions)
-    source = readable_grid(grid, device)
-    dtype = dtype_of(source)
+    source, hidden = readable_grid(grid, device)
+    dtype = floating(dtype_of(source))
     points = read_points(positions, device)
-    geometry = read_geometry(positions, points.dims, order, origin, spacing, mode)
+    geometry = read_geometry(positions, points.dims, **placement)
     shape = shape_of_values(points, source.shape, dtype)
+    if derivatives is None:
+        axes = range(points.dims)
+        derivatives = [tuple(int(axis == along) for axis in axes) for along in axes]
+    if stacked:
+        shape = (*shape, len(derivatives))
+    # The kernels take a complex number as two channels, each with its own run of derivatives.
+    parts_apart = dtype.kind == "c" and len(derivatives) > 1
 
     result, rows = None, None
     if out is not None:
@@ -155,14 +224,14 @@ def interpolate(
         result = writable_target(out)
         if result.shape != shape:
             raise ValueError(f"out has shape {result.shape}, but the result has shape {shape}")
-        fits = (result.dtype, result.device) == (dtype, device)
+        fits = (result.dtype, result.device) == (dtype, device) and not parts_apart
         if fits and not any_overlaps(result, source, *points.parts):
             rows = as_rows(result, 1)
     fresh = rows is None
     if result is None or rows is None:
         result = new(shape, computable(dtype), device)
         rows = dense_rows(result, 1)
-    staged = Staged(source, points, geometry, rows)
+    staged = Staged(source, points, geometry, rows, derivatives, hidden=hidden)
     staged.load()
     refused = backend_for(device).interpolate(staged.call, fresh)
     if refused >= 0:
@@ -170,6 +239,9 @@ def interpolate(
     if out is not None and not fresh:
         write_back(out, result)
         return out
+    if parts_apart:
+        parts = rows.reshape(rows.size // (2 * shape[-1]), 2, shape[-1])
+        result = reinterpreted(copy_of(permuted(parts, (0, 2, 1))), dtype).reshape(shape)
     return deliver(result if result.dtype == dtype else copy_of(result, dtype), out)
 
 

@@ -9,8 +9,9 @@
 
 namespace ct {
 
-constexpr int CHANNEL_GROUP = 4;  // channels that one vector holds
-constexpr int POINTS_AHEAD = 8;   // whose nodes are requested before they are needed
+constexpr int CHANNEL_GROUP = 4;   // channels that one vector holds
+constexpr int PASS_CHANNELS = 16;  // more channels take more passes over the points
+constexpr int POINTS_AHEAD = 8;    // whose nodes are requested before they are needed
 
 // Calls `f` with `value`, which lies from Low to High, as a compile-time constant. These two are
 // not CT_INLINE, which would stop GCC from compiling `f` into a CT_WIDEST function.
@@ -32,6 +33,7 @@ inline void with_window(const Transfer& transfer, F f) {
 }
 
 // ---- In a tile's buffer, which has no edges to check, and CHANNEL_GROUP spare cells at its end.
+// A deposit's cells are doubles, so that their error does not grow with the points.
 
 // A *record* is a row of `width` reals. The first holds the bits of the anchor's offset in the
 // buffer. The fractions follow, and then a deposit's values. An interpolation's results replace it.
@@ -57,7 +59,7 @@ CT_INLINE uint32_t offset_in(const Real* record) {
 // A few reals in vector registers, where the compiler has them.
 template <class Real, int Count>
 struct Pack {
-  static constexpr int each = VECTOR_BYTES ? std::min<int>(16 / sizeof(Real), Count) : 1;
+  static constexpr int each = VECTOR_BYTES ? Count : 1;
   static constexpr int parts = Count / each;
   using Stored = typename Vector<Real, each>::InMemory;
   using Part = typename Vector<Real, each>::type;
@@ -69,8 +71,9 @@ struct Pack {
     return pack;
   }
 
-  // As `at`, for scalars that are in registers.
-  static CT_INLINE Pack of(const Real* items) {
+  // As `at`, for scalars that are in registers, or are narrower.
+  template <class Item>
+  static CT_INLINE Pack of(const Item* items) {
     Pack pack;
     for (int p = 0; p < parts; ++p) {
       if constexpr (each == 1) pack.part[p] = items[p];
@@ -113,8 +116,35 @@ struct TileStencil {
   Real weights[Dims][width];
   const BufferLayout& layout;
 
-  CT_INLINE TileStencil(const BufferLayout& layout, const Real* record) : layout(layout) {
-    for (int a = 0; a < Dims; ++a) Window<Order>::weigh(record[1 + a], weights[a]);
+  // `derivative` is null for the window itself.
+  template <class Stored>
+  CT_INLINE TileStencil(const BufferLayout& layout, const Stored* record,
+                        const Derivative* derivative = nullptr)
+      : layout(layout) {
+    if constexpr (VECTOR_BYTES && sizeof(Stored) < sizeof(Real) && Dims == 3) {
+      if (!derivative) {
+        weigh_together(record + 1);
+        return;
+      }
+    }
+    for (int a = 0; a < Dims; ++a) {
+      Real fraction = record[1 + a];
+      if constexpr (sizeof(Stored) < sizeof(Real)) fraction = unpack_fraction(record[1 + a]);
+      const int order = derivative ? derivative->orders[GRID_AXES - Dims + a] : 0;
+      Window<Order>::weigh_derivative(fraction, order, weights[a]);
+    }
+  }
+
+  // The same for three packed fractions at once. The fourth lane is a value, and goes unused.
+  template <class Stored>
+  CT_INLINE void weigh_together(const Stored* packed) {
+    using Axes = typename Vector<Real, VECTOR_BYTES ? 4 : 1>::type;
+    const Axes given{packed[0], packed[1], packed[2], packed[3]}, zero{};
+    Axes together[width];
+    Window<Order>::template weigh<Real>(given + (given < zero ? zero + 1 : zero), together);
+    for (int a = 0; a < Dims; ++a) {
+      for (int k = 0; k < width; ++k) weights[a][k] = together[k][a];
+    }
   }
 
   CT_INLINE int64_t offset(int line) const {
@@ -126,7 +156,8 @@ struct TileStencil {
     else return Dims == 2 ? weights[0][line] : 1;
   }
 
-  CT_INLINE void spread(Real* nodes, const Real* values) const {
+  template <class Stored>
+  CT_INLINE void spread(Real* nodes, const Stored* values) const {
     if (layout.channels == 1) {
       Real terms[4] = {};  // a line of three is stored as four
       for (int k = 0; k < width; ++k) terms[k] = values[0] * weights[Dims - 1][k];
@@ -137,7 +168,7 @@ struct TileStencil {
       return;
     }
     for (int64_t channel = 0; channel < layout.channels; channel += CHANNEL_GROUP) {
-      const Group group = Group::at(values + channel);
+      const Group group = Group::of(values + channel);
       for (int line = 0; line < lines; ++line) {
         for (int k = 0; k < width; ++k) {
           Real* node = nodes + channel + offset(line) + k * layout.steps[2];
@@ -172,17 +203,21 @@ struct TileStencil {
   }
 };
 
-template <int Order, int Dims, class Cell, class Real>
-CT_INLINE void spread_run(BufferLayout layout, Run run, Cell* buffer, const Real* records) {
+template <bool Derived, int Order, int Dims, class Real>
+CT_INLINE void spread_run(const Transfer& transfer, BufferLayout layout, Run run, double* buffer,
+                          const Real* records) {
+  const Derivative derivative = transfer.derivatives[0];
   const int64_t last = (run.count - 1) * layout.width;
   uint32_t offset = offset_in(records);
   for (int64_t at = 0; at <= last; at += layout.width) {
     prefetch_at(run.ahead, at, sizeof(Real));
-    Cell* nodes = buffer + offset;
+    double* nodes = buffer + offset;
     // The next offset is read before the stores, so that its own have their addresses early.
     offset = offset_in(records + std::min(at + layout.width, last));
     const Real* record = records + at;
-    TileStencil<Cell, Order, Dims>(layout, record).spread(nodes, record + 1 + Dims);
+    TileStencil<double, Order, Dims> stencil(layout, record, Derived ? &derivative : nullptr);
+    for (int k = 0; Derived && k <= Order; ++k) stencil.weights[Dims - 1][k] *= derivative.scale;
+    stencil.spread(nodes, record + 1 + Dims);
   }
 }
 
@@ -195,31 +230,53 @@ CT_INLINE void read_run(BufferLayout layout, Run run, const Real* buffer, Real* 
   }
 }
 
-template <bool Depositing, int Order, int Dims, class Real>
-inline void transfer_run_as(const BufferLayout& layout, Run run, char* buffer) {
-  using Cell = Real;  // as `Tiling.cell_dtype` says
-  Cell* cells = reinterpret_cast<Cell*>(buffer);
+template <int Order, int Dims, class Real>
+CT_INLINE void read_derivatives(const Transfer& transfer, BufferLayout layout, Run run,
+                                const Real* buffer, Real* records) {
+  const int outputs = transfer.outputs;
+  for (int64_t at = 0; at < run.count * layout.width; at += layout.width) {
+    prefetch_at(run.ahead, at, sizeof(Real));
+    Real *record = records + at, head[1 + Dims], totals[PASS_CHANNELS];
+    memcpy(head, record, sizeof head);
+    for (int output = 0; output < outputs; ++output) {
+      const Derivative& derivative = transfer.derivatives[output];
+      TileStencil<Real, Order, Dims>(layout, head, &derivative).read(buffer + offset_in(head), totals);
+      for (int64_t channel = 0; channel < layout.channels; ++channel) {
+        record[channel * outputs + output] = Real(totals[channel] * derivative.scale);
+      }
+    }
+  }
+}
+
+template <bool Depositing, bool Derived, int Order, int Dims, class Real>
+inline void transfer_run_as(const Transfer& transfer, const BufferLayout& layout, Run run,
+                            char* buffer) {
+  auto* cells = reinterpret_cast<std::conditional_t<Depositing, double, Real>*>(buffer);
   Real* records = reinterpret_cast<Real*>(run.records);
   // What `layout` is for one channel, in constants, so that it gets a loop of its own.
   const BufferLayout single{{layout.steps[0], layout.steps[1], 1}, 1, 1 + Dims + Depositing};
+  const bool is_single = !Derived && layout.channels == 1;
   if constexpr (Depositing) {
-    if (layout.channels == 1) spread_run<Order, Dims>(single, run, cells, records);
-    else spread_run<Order, Dims>(layout, run, cells, records);
+    if (is_single) spread_run<Derived, Order, Dims>(transfer, single, run, cells, records);
+    else spread_run<Derived, Order, Dims>(transfer, layout, run, cells, records);
+  } else if constexpr (Derived) {
+    read_derivatives<Order, Dims>(transfer, layout, run, cells, records);
   } else {
-    if (layout.channels == 1) read_run<Order, Dims>(single, run, cells, records);
+    if (is_single) read_run<Order, Dims>(single, run, cells, records);
     else read_run<Order, Dims>(layout, run, cells, records);
   }
 }
 
 // Adds a run of at least one record to a buffer, or reads a buffer at them.
-template <bool Depositing>
+template <bool Depositing, bool Derived>
 inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, Run run,
                          char* buffer) {
   with_window(*transfer, [&](auto real, auto order) {
     using Real = decltype(real);
     using Order = decltype(order);
     with_constant<1, GRID_AXES>(transfer->dims, [&](auto dims) {
-      transfer_run_as<Depositing, Order::value, decltype(dims)::value, Real>(*layout, run, buffer);
+      transfer_run_as<Depositing, Derived, Order::value, decltype(dims)::value, Real>(
+          *transfer, *layout, run, buffer);
     });
   });
 }
@@ -229,8 +286,48 @@ inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, R
 struct ListedPoint {
   Point point;
   int64_t number;  // among the transfer's points, unless it was decoded from a record
-  char* row;       // its values or results, in the grid's dtype
+  char* row;       // its results or its record's values, in the grid's dtype; or null
+  // From `chain_by_anchor`.
+  int32_t next;      // the next point with the same anchor, or -1
+  bool follows;      // whether an earlier point has that anchor
+  int32_t slots[2];  // of the hash table that finds them
 };
+
+// From the point's record; or else from the caller's values, of which records hold the finite ones.
+inline double listed_value(const Transfer& transfer, const ListedPoint& listed, int64_t channel,
+                           bool only_non_finite) {
+  const bool narrow = transfer.dtype == FLOAT32;
+  if (listed.row) {
+    return narrow ? reinterpret_cast<const float*>(listed.row)[channel]
+                  : reinterpret_cast<const double*>(listed.row)[channel];
+  }
+  const double value = value_at(transfer, listed.number, channel);
+  return only_non_finite && (narrow ? is_finite<float>(value) : is_finite<double>(value)) ? 0 : value;
+}
+
+inline void chain_by_anchor(const Transfer& transfer, ListedPoint* points, int32_t count) {
+  const int first_axis = GRID_AXES - transfer.dims;
+  const auto slot = [&](uint64_t at) -> int32_t& { return points[at / 2].slots[at % 2]; };
+  const uint64_t slots = 2 * uint64_t(count);
+  for (uint64_t at = 0; at < slots; ++at) slot(at) = -1;
+  for (int32_t k = count - 1; k >= 0; --k) {
+    const int64_t* anchors = points[k].point.anchors;
+    uint64_t hash = 0;
+    for (int a = first_axis; a < GRID_AXES; ++a) hash = (hash + anchors[a]) * 0x9e3779b97f4a7c15;
+    const auto differs = [&](int32_t other) {
+      const int64_t* others = points[other].point.anchors;
+      for (int a = first_axis; a < GRID_AXES; ++a) {
+        if (others[a] != anchors[a]) return true;
+      }
+      return false;
+    };
+    uint64_t at = (hash >> 32) * slots >> 32;
+    while (slot(at) >= 0 && differs(slot(at))) at = at + 1 < slots ? at + 1 : 0;
+    points[k].next = slot(at), points[k].follows = false;
+    if (slot(at) >= 0) points[slot(at)].follows = true;
+    slot(at) = k;
+  }
+}
 
 // Requests the start of each line around a point. Edges are ignored, since a request cannot fault.
 CT_INLINE void request_nodes(const Transfer& transfer, const Point& point) {
@@ -259,16 +356,41 @@ CT_INLINE void each_point(const Transfer& transfer, const ListedPoint* points, i
   });
 }
 
-inline void spread_points(const Transfer& transfer, const ListedPoint* points, int64_t count) {
+// A float32 node is rounded once for each anchor that reaches it, however many points have that.
+inline void spread_points(const Transfer& transfer, ListedPoint* points, int64_t count,
+                          bool only_non_finite) {
+  if (transfer.dtype == FLOAT32) chain_by_anchor(transfer, points, int32_t(count));
   each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
     using Real = std::remove_pointer_t<decltype(grid)>;
-    const Stencil<Real, decltype(order)::value> stencil(transfer, listed.point);
-    const Real* values = reinterpret_cast<const Real*>(listed.row);
+    constexpr int Order = decltype(order)::value, places = (Order + 1) * (Order + 1) * (Order + 1);
+    constexpr bool chained = sizeof(Real) == 4;
+    if (chained && listed.follows) return;
+    const auto stencil_of = [&](const ListedPoint& point) {
+      Stencil<double, Order> stencil(transfer, point.point);
+      if (chained) stencil.merge_clipped(transfer);
+      return stencil;
+    };
+    const auto stencil = stencil_of(listed);
     for (int64_t channel = 0; channel < transfer.channels; ++channel) {
       Real* nodes = grid + channel * transfer.channel_stride;
-      stencil.spread(values[channel], [&](int64_t offset, Real share) {
-        if (share != 0) nodes[offset] += share;  // as when a tile's buffer joins the grid
-      });
+      if (!chained || listed.next < 0) {
+        const double value = listed_value(transfer, listed, channel, only_non_finite);
+        const auto add = [&](int, int64_t at, double share) { nodes[at] = Real(nodes[at] + share); };
+        spread(transfer, listed.point, stencil, value, add);
+        continue;
+      }
+      double sums[places] = {};
+      int64_t offsets[places];
+      const auto add = [&](int place, int64_t at, double share) {
+        sums[place] += share, offsets[place] = at;
+      };
+      for (int64_t k = &listed - points; k >= 0; k = points[k].next) {
+        const double value = listed_value(transfer, points[k], channel, only_non_finite);
+        spread(transfer, points[k].point, stencil_of(points[k]), value, add);
+      }
+      for (int place = 0; place < places; ++place) {
+        if (sums[place] != 0) nodes[offsets[place]] = Real(nodes[offsets[place]] + sums[place]);
+      }
     }
   });
 }
@@ -278,25 +400,13 @@ inline void read_points(const Transfer& transfer, const ListedPoint* points, int
                         int64_t stride) {
   each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
     using Real = std::remove_pointer_t<decltype(grid)>;
-    const Stencil<Real, decltype(order)::value> stencil(transfer, listed.point);
-    Real* results = reinterpret_cast<Real*>(listed.row);
-    for (int64_t channel = 0; channel < transfer.channels; ++channel) {
-      results[channel * stride] = stencil.read(grid + channel * transfer.channel_stride);
-    }
-  });
-}
-
-// Adds only the values that are not finite in the grid's dtype, as the caller gave them.
-inline void spread_non_finite_values(const Transfer& transfer, const ListedPoint* points,
-                                     int64_t count) {
-  each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
-    using Real = std::remove_pointer_t<decltype(grid)>;
-    for (int64_t channel = 0; channel < transfer.channels; ++channel) {
-      const double value = value_at(transfer, listed.number, channel);
-      if (is_finite<Real>(value)) continue;
-      Real* nodes = grid + channel * transfer.channel_stride;
-      const auto add = [&](int64_t at, double share) { nodes[at] = Real(nodes[at] + share); };
-      spread_non_finite<decltype(order)::value>(transfer, listed.point, value, add);
+    for (int output = 0; output < transfer.outputs; ++output) {
+      const Stencil<Real, decltype(order)::value> stencil(transfer, listed.point, output);
+      Real* results = reinterpret_cast<Real*>(listed.row) + output * stride;
+      for (int64_t channel = 0; channel < transfer.channels; ++channel) {
+        const Real total = stencil.read(grid + channel * transfer.channel_stride);
+        results[channel * transfer.outputs * stride] = scaled(transfer, output, total);
+      }
     }
   });
 }
@@ -306,11 +416,12 @@ inline void reread_non_finite_results(const Transfer& transfer, const ListedPoin
                                       int64_t count) {
   each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
     using Real = std::remove_pointer_t<decltype(grid)>;
-    for (int64_t channel = 0; channel < transfer.channels; ++channel) {
-      Real& result = reinterpret_cast<Real*>(listed.row)[channel * transfer.value_channel_stride];
+    for (int64_t column = 0; column < transfer.channels * transfer.outputs; ++column) {
+      Real& result = reinterpret_cast<Real*>(listed.row)[column * transfer.value_channel_stride];
       if (is_finite<Real>(result)) continue;
-      const Real* nodes = grid + channel * transfer.channel_stride;
-      result = read_non_finite<Real, decltype(order)::value>(transfer, listed.point, nodes);
+      const Real* nodes = grid + column / transfer.outputs * transfer.channel_stride;
+      const int output = int(column % transfer.outputs);
+      result = read_non_finite<Real, decltype(order)::value>(transfer, listed.point, output, nodes);
     }
   });
 }
