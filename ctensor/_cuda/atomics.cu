@@ -147,7 +147,8 @@ void apply_with(const Task& task, const Bins& bins, int64_t count) {
   launch(threads, body);
 }
 
-template <class R>
+// A Cell may be narrower than the states.
+template <class R, class Cell = typename R::State>
 struct Merge {
   using State = typename R::State;
   Task task;
@@ -155,7 +156,30 @@ struct Merge {
 
   CT_DEVICE void operator()(int64_t item) const {
     const State later = states[item];
-    if (!is_identity<R>(later)) R::merge(*cell_at<State>(task, item), later);
+    if (is_identity<R>(later)) return;
+    Cell& cell = *cell_at<Cell>(task, item);
+    if constexpr (std::is_same_v<Cell, State>) R::merge(cell, later);
+    else Sum<Cell, State>::update(cell, later, 0);
+  }
+};
+
+// Bins share counters if there are many, so a count may be too high but never too low.
+struct CountUpdates {
+  Locator locator;
+  int64_t count;
+  int* counters;
+  int bits;
+  bool hashed;
+
+  CT_DEVICE void operator()(int64_t thread) const {
+    Batch<> batch(thread, count);
+    int64_t bins[BATCH];
+    locator.find(batch.items, bins, batch.live);
+    CT_EACH(u, BATCH) {
+      if (!batch.live[u]) continue;
+      int* counter = counters + (hashed ? uint64_t(bins[u]) * 0x9E3779B97F4A7C15 >> (64 - bits) : bins[u]);
+      if (*counter <= MOST_ADDITIONS) atomic_add(counter, 1);  // so few queue up at a busy one
+    }
   }
 };
 
@@ -192,6 +216,29 @@ void merge_states(const Task& task, const char* states, int64_t bins) {
     launch(bins * task.width.value,
            Merge<R>{task, reinterpret_cast<const typename R::State*>(states)});
   });
+}
+
+void merge_wide_sums(const Task& task, const char* sums, int64_t bins) {
+  const int64_t cells = bins * task.width.value;
+  if (task.reducer == SumF64Id) {
+    launch(cells, Merge<SumF64, float>{task, reinterpret_cast<const double*>(sums)});
+  } else {
+    launch(cells, Merge<SumC128, Complex<float>>{task, reinterpret_cast<const Complex<double>*>(sums)});
+  }
+}
+
+bool has_busy_bin(const Bins& bins, int64_t count, Workspace& workspace) {
+  int bits = 4;
+  while (int64_t{8} << bits < count) ++bits;
+  const int64_t size = std::min(bins.count, int64_t{1} << bits);
+  int* counters = workspace.take<int>(size);
+  Findings* findings = bins.locator.findings;
+  set_bytes(counters, 0, size * sizeof(int));
+  launch(Batch<>::threads_for(count), CountUpdates{bins.locator, count, counters, bits, size < bins.count});
+  launch(size, CT_LAMBDA(int64_t k) {
+    if (counters[k] > MOST_ADDITIONS) report(findings->busy);
+  });
+  return collect(findings).busy;
 }
 
 }  // namespace ct::gpu

@@ -1,7 +1,8 @@
 // Chooses how a scatter runs, and prepares its updates for that method.
 //
 //   with a Plan                              fold along the Plan's sort
-//   `fastest`, or the order cannot matter    atomics, unless they would be slower than the sort
+//   `fastest`, or the order cannot matter    atomics, unless they would be slower than the sort, or
+//                                            would add too often to a cell of single precision
 //   otherwise                                sort stably by bin, then fold
 //
 // All or nothing: the host learns whether the indices are valid, and takes all its scratch memory,
@@ -224,12 +225,15 @@ class Scatterer {
   }
 
   Task task_for(int r, Updates updates, const Walk& rows, const int64_t* end = nullptr) {
-    const Reduction& reduction = work.reductions[r];
+    return task_for(work.reductions[r], updates, rows, end);
+  }
+
+  Task task_for(const Reduction& reduction, Updates updates, const Walk& rows, const int64_t* end) {
     if (reduction.weighted && access.weights.data) {
       updates.weights = weights_in(updates.order, REDUCERS[reduction.reducer].value_dtype, end);
     }
     if (reduction.weighted) updates.element_weights = element_weights;
-    return {reduction.reducer, packed, work.summation, Divisor::of(width), updates,
+    return {reduction.reducer, packed, work.summation, work.in_order, Divisor::of(width), updates,
             {reduction.cells, rows, slice_walk(access, access.table.strides, workspace)}};
   }
 
@@ -258,27 +262,35 @@ class Scatterer {
     }
     const int64_t row_bytes =
         width * (packed ? 16 : REDUCERS[work.reductions[0].reducer].state_size);
+    // Private cells cost three passes over the table, and save the pass that checks the indices.
+    const bool staged = !work.fresh_cells && work.reduction_count == 1 &&
+                        bins.count <= (tentative ? 4 * count : count / 4 / width);
+    const int first = work.reductions[0].reducer;
+    const bool drifts = (first == SumF32Id || first == SumC64Id) && count > MOST_ADDITIONS;
+    const bool widens = drifts && staged && !packed;
+    if (drifts && !widens && has_busy_bin(bins, count, workspace)) return false;
     const bool is_large = count >= 8192 * limits().multiprocessors;
     if (adds && is_large && !frugal && bins.count * row_bytes > limits().shared_bytes) {
       if (is_crowded(bins.locator, count)) return false;
       // Each atomic that misses the cache moves a whole sector of memory in and out.
       if (bins.count * row_bytes > limits().cache_bytes && count >= bins.count / 2) {
-        if (!tentative && can_sort_values()) {
+        if (!tentative && can_sort_values() && !(widens && has_busy_bin(bins, count, workspace))) {
           apply_by_region(bins);
           return true;
         }
         if (row_bytes >= 64) return false;
       }
     }
-    // Private cells cost three passes over the table, and save the pass that checks the indices.
-    const bool staged = !work.fresh_cells && work.reduction_count == 1 &&
-                        bins.count <= (tentative ? 4 * count : count / 4 / width);
     if (!work.fresh_cells && !staged) {
       if (tentative) return false;
-      if (!work.trusted) check(bins);
+      if (!work.trusted && !drifts) check(bins);
     }
     const Updates updates = updates_in({});
-    if (staged) return apply_staged(task_for(0, updates, bins.cells), bins, tentative);
+    if (staged) {
+      Reduction only = work.reductions[0];
+      if (widens) only.reducer = first == SumF32Id ? SumF64Id : SumC128Id;
+      return apply_staged(task_for(only, updates, bins.cells, nullptr), bins, tentative, widens);
+    }
     for (int r = 0; r < work.reduction_count; ++r) {
       apply_atomically(task_for(r, updates, bins.cells), bins, count);
     }
@@ -304,7 +316,7 @@ class Scatterer {
     }
   }
 
-  bool apply_staged(const Task& task, const Bins& bins, bool tentative) {
+  bool apply_staged(const Task& task, const Bins& bins, bool tentative, bool widens) {
     const int64_t state_bytes = REDUCERS[task.reducer].state_size;
     const int64_t states = bins.count * width * (packed ? 16 / state_bytes : 1);
     Task staging = task;
@@ -312,7 +324,7 @@ class Scatterer {
     fill_identity(task.reducer, staging.cells.data, states);
     apply_atomically(staging, bins, count);
     if (collect(bins.locator.findings).order_matters && tentative) return false;
-    merge_states(task, staging.cells.data, bins.count);
+    (widens ? merge_wide_sums : merge_states)(task, staging.cells.data, bins.count);
     return true;
   }
 
@@ -366,7 +378,7 @@ void reduce(const View& source, int reducer, char* states, Workspace& workspace)
   const Walk columns = Walk::over(source.ndim - 1, source.shape + 1, source.strides + 1, workspace);
   const Updates updates{{source.data, source.dtype}, {}, source.strides[0], columns, {}, nullptr,
                         false, false};
-  fold({reducer, false, REPRODUCIBLE, Divisor::of(width), updates,
+  fold({reducer, false, REPRODUCIBLE, false, Divisor::of(width), updates,
         {states, Walk::line(0), Walk::line(1)}},
        {1, count, nullptr, {}}, workspace);
 }

@@ -124,9 +124,10 @@ cdef class Request:
         for k in range(work.reduction_count):
             work.reductions[k].weighted &= self.weights is not None
         work.summation = self.summation
-        if self.along and self.table.ndim > 1 and self.summation == REPRODUCIBLE:
-            # An expanded index and its contiguous copy lower differently, but must round alike.
-            work.summation = SERIAL
+        # An expanded index and its contiguous copy lower differently, but must round alike.
+        work.in_order = self.summation == SERIAL or (
+            self.along and self.table.ndim > 1 and self.summation == REPRODUCIBLE
+        )
         work.trusted = self.index.describe_order(access)
         finish(&lowering, False)
         if run_kernel(self, access, work):

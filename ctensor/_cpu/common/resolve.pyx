@@ -4,7 +4,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.string cimport memchr
 
 from ctensor._core.abi cimport (
-    INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
+    DROP, INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
     resolve, resolve_unsigned,
 )
 from ctensor._core.binning cimport BINNED
@@ -195,6 +195,10 @@ cdef Outcome resolve_index(
         plain = read_widely(items, span.count, size, space.index_offsets)
     if plain:
         return ALL_KEPT
+    if index.mode == DROP:  # a branch would be mispredicted where many are dropped
+        for k in range(span.count):
+            positions[k] |= (positions[k] | <int64_t> (<uint64_t> size - 1 - positions[k])) >> 63
+        return SOME_SKIPPED
     for k in range(span.count):
         if index.operand.dtype == UINT64:
             positions[k] = resolve_unsigned(positions[k], size, index.mode)

@@ -8,13 +8,14 @@ Three things decide how sums are split, and so their bits. They follow sizes and
 
 `choose_lanes` settles the first two. `choose_division` then finds the crowded cells, and picks how
 the threads divide a lane, or the whole scatter (divide.pyx, buckets.pyx). That changes no bit.
+Before all this, run.pyx decides which cells of a float32 sum are summed in float64.
 """
 
 from libc.stdint cimport INT32_MAX, INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 from libcpp.algorithm cimport lower_bound, sort, upper_bound
 
-from ctensor._core.abi cimport FASTEST, SERIAL, Access, Grouping, Scatter, item_size
+from ctensor._core.abi cimport FASTEST, Access, Grouping, Scatter, item_size
 from ctensor._core.reducers cimport EXACT, REDUCERS, SEQUENTIAL
 from ctensor._cpu.common.blocks cimport elements_per_update
 from ctensor._cpu.common.load cimport Span, moves_within_updates
@@ -233,7 +234,7 @@ cdef Sizes sizes_of(const Fold* fold) noexcept nogil:
     sizes.order, sizes.any_bits, sizes.free_parts = EXACT, work.summation == FASTEST, 0
     for k in range(work.reduction_count):
         sizes.order = max(sizes.order, REDUCERS[work.reductions[k].reducer].order)
-    if work.summation == SERIAL and sizes.order != EXACT:
+    if work.in_order and sizes.order != EXACT:
         sizes.order = SEQUENTIAL
     for k in range(access.update_ndim):
         sizes.free_parts = max(sizes.free_parts, free_parts(access, k))

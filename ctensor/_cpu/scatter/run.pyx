@@ -2,12 +2,10 @@
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
+from libcpp.algorithm cimport lower_bound
 
-from ctensor._core.abi cimport (
-    BOOL, MAX_DIMS, MAX_REDUCTIONS, Access, Scatter, collapse, item_size, offset_of, product,
-)
-from ctensor._core.layout cimport magnitude
-from ctensor._cpu.common.blocks cimport read_integers
+from ctensor._core.abi cimport BOOL, MAX_REDUCTIONS, Access, Scatter, item_size, offset_of, product
+from ctensor._cpu.common.blocks cimport elements_per_update, read_integers
 from ctensor._cpu.common.check cimport check_access
 from ctensor._cpu.common.lanes cimport Lanes
 from ctensor._cpu.common.load cimport Span, convert_items, moves_within_updates, operand_items
@@ -16,6 +14,7 @@ from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, part_start
 from ctensor._cpu.scatter.buckets cimport new_buckets
+from ctensor._cpu.scatter.census cimport Census, find_busy_bins
 from ctensor._cpu.scatter.choose cimport (
     BY_BUCKETS, BY_SEGMENTS, BY_SLICES, Method, choose_division, choose_lanes, workers_for_scatter,
 )
@@ -26,6 +25,9 @@ from ctensor._cpu.scatter.fold cimport (
 from ctensor._cpu.scatter.loops cimport FoldLoops, loops_of
 from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
+from ctensor._cpu.scatter.wide cimport (
+    Outline, WideSums, cell_count, make_dense, may_drift, wide_sums,
+)
 
 import numpy as np
 
@@ -35,11 +37,15 @@ cdef enum:
     FEWEST_SORTED_BYTES = 1 << 20
     MOST_SORTED_BYTES = 16 << 20
 
-# All the axes of the target, in the order of the lanes' dense layout.
-cdef struct Outline:
-    int ndim
-    int64_t shape[2 * MAX_DIMS]
-    int64_t strides[2 * MAX_DIMS]
+# When float64 sums for the whole table cost less than finding the busy places. Changing one of
+# these changes the bits of `reproducible` results.
+cdef enum:
+    UPDATES_PER_CELL = 80
+    SHORT_UPDATES_PER_CELL = 16  # for updates of fewer than SHORT_ROW elements
+    SHORT_ROW = 4
+    # Once some place is known to be busy, and the updates are not rows of LONG_ROW elements.
+    CELLS_PER_ELEMENT = 2
+    LONG_ROW = 16
 
 
 cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
@@ -48,6 +54,80 @@ cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
         scatter_by_tally(access, work)
         return True
     cdef Workers workers = workers_for_scatter(product(access.shape, access.ndim))
+    if may_drift(access, work):
+        return scatter_accurately(access, work, workers)
+    return scatter_plainly(access, work, workers)
+
+
+cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers workers) except -1:
+    """Sums at least the busy places in float64. Which others it does follows sizes and data alone.
+
+    Under `in_order`, it does not even follow how the elements are grouped into updates.
+    """
+    cdef int64_t elements = product(access.shape, access.ndim), cells = cell_count(access)
+    cdef int64_t[::1] busy_bins = None
+    if access.grouping.offsets != NULL and access.indices[0].size <= CELLS_PER_ELEMENT * elements:
+        busy_bins = find_busy_bins(&access.grouping, access.indices[0].size, workers)
+        if busy_bins.shape[0] == 0:
+            return scatter_plainly(access, work, workers)
+    cdef bint is_short = elements_per_update(access) < SHORT_ROW and not work.in_order
+    if elements // cells >= (SHORT_UPDATES_PER_CELL if is_short else UPDATES_PER_CELL):
+        return scatter_widely(access, work, workers)
+
+    if not (work.trusted or check_access(access, False, workers)):
+        return False
+    cdef Fold fold
+    cdef Method method
+    prepare_fold(&fold, access, work, False, INT64_MAX)
+    choose_lanes(&method, &fold, workers.count)
+    if method.division == BY_SEGMENTS and busy_bins is not None:
+        return scatter_by_segments(&fold, wide_sums(access, work, busy_bins), workers)
+
+    cdef Census census = Census.__new__(Census)
+    cdef bint all_or_none = (
+        (fold.slices.tile < LONG_ROW or fold.side_by_side) and not work.in_order
+        and cells <= CELLS_PER_ELEMENT * elements
+    )
+    census.start(access, workers, all_or_none)
+    if all_or_none and census.any_over:
+        return scatter_widely(access, work, workers)
+    census.narrow_down()
+    if census.failed:
+        return False
+    cdef Scatter checked = work[0]
+    checked.trusted = True
+    if census.any_over:
+        return scatter_apart(access, &checked, census, workers)
+    return scatter_plainly(access, &checked, workers)
+
+
+cdef bint scatter_widely(const Access* access, const Scatter* work, Workers workers) except -1:
+    cdef WideSums wide = wide_sums(access, work, None)
+    if not scatter_plainly(&wide.access, &wide.work, workers):
+        return False
+    wide.deliver(workers)
+    return True
+
+
+cdef bint scatter_apart(
+    const Access* access, const Scatter* work, Census census, Workers workers
+) except -1:
+    """One scatter into float64 sums for the busy places, and one into the target for the rest."""
+    census.separate()
+    cdef WideSums wide = wide_sums(access, work, census.busy)
+    cdef Access quiet = access[0]
+    census.redirect(&wide.access, census.busy_index)
+    census.redirect(&quiet, census.quiet_index)
+    if census.failed or not scatter_plainly(&wide.access, &wide.work, workers):
+        return False
+    if not scatter_plainly(&quiet, work, workers):
+        return False
+    wide.deliver(workers)
+    return True
+
+
+cdef bint scatter_plainly(const Access* access, const Scatter* work, Workers workers) except -1:
+    """In the reducers' own states."""
     cdef Fold fold
     cdef Method method
     prepare_fold(&fold, access, work, work.fresh_cells != 0, INT64_MAX)
@@ -62,8 +142,7 @@ cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
     if work.fresh_cells:
         clear_fresh_cells(work)
     if method.division == BY_SEGMENTS:
-        scatter_by_segments(&fold, workers)
-        return True
+        return scatter_by_segments(&fold, None, workers)
     # After the check, an invalid index is another thread's doing, and too late to raise.
     return scatter_in_order(&fold, &method, workers) or not disposable
 
@@ -123,9 +202,16 @@ cdef int clear_fresh_cells(const Scatter* work) except -1:
 
 @cython.final
 cdef class PlannedScatter(Segments):
-    """Visits a Plan's bins in order, each with all its updates. That needs no scratch or filter."""
+    """Visits a Plan's bins in order, each with all its updates. That needs no scratch or filter.
+
+    The bins that `wide` lists go to its sums instead. Its slices are the columns after the others.
+    """
 
     cdef const Fold* fold
+    cdef WideSums wide
+    cdef Fold wide_fold
+    cdef const int64_t* busy_bins
+    cdef int64_t busy_count
     cdef char* sorted_weights
 
     cdef void sort_weights(self, Part part, Workspace space) noexcept nogil:
@@ -141,12 +227,29 @@ cdef class PlannedScatter(Segments):
         )
 
     cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil:
+        cdef bint is_wide = column >= self.fold.slices.count
+        cdef const Fold* fold = <const Fold*> &self.wide_fold if is_wide else self.fold
+        cdef int64_t start = piece.first, bin, k
         cdef Portion portion
-        take_whole(&portion, self.fold)
-        portion.first, portion.last, portion.by_plan = piece.first, piece.last, True
-        portion.first_slice, portion.last_slice = column, column + 1
-        portion.sorted_weights = self.sorted_weights
-        fold_portion(self.fold, &portion, space)
+        take_whole(&portion, fold)
+        portion.by_plan, portion.sorted_weights = True, self.sorted_weights
+        portion.first_slice = column - self.fold.slices.count * is_wide
+        portion.last_slice = portion.first_slice + 1
+        for k in range(self.busy_before(piece.first_group), self.busy_before(piece.last_group)):
+            bin = self.busy_bins[k]
+            portion.first, portion.last = start, self.offsets[bin]
+            start = self.offsets[bin + 1]
+            if is_wide:
+                portion.first, portion.last = portion.last, start
+                portion.cells[0] = fold.work.reductions[0].cells
+                portion.cells[0] += k * self.wide.width * fold.cell_bytes
+            fold_portion(fold, &portion, space)
+        portion.first, portion.last = start, piece.last
+        if not is_wide:
+            fold_portion(fold, &portion, space)
+
+    cdef inline int64_t busy_before(self, int64_t bin) noexcept nogil:
+        return lower_bound(self.busy_bins, self.busy_bins + self.busy_count, bin) - self.busy_bins
 
 
 cdef int64_t sorted_weight_bytes(const Access* access) noexcept:
@@ -165,13 +268,19 @@ cdef int64_t sorted_weight_bytes(const Access* access) noexcept:
     return size if FEWEST_SORTED_BYTES <= size <= MOST_SORTED_BYTES else 0
 
 
-cdef int scatter_by_segments(const Fold* fold, Workers workers) except -1:
+cdef bint scatter_by_segments(const Fold* fold, WideSums wide, Workers workers) except -1:
     cdef PlannedScatter kernel = PlannedScatter.__new__(PlannedScatter)
     cdef const int64_t* offsets = fold.access.grouping.offsets
     cdef int64_t bins = fold.places.limit, pieces = 1
     if workers.count > 1:
         pieces = divide_up(PIECES_PER_WORKER * workers.count, fold.slices.count)
     kernel.fold = fold
+    if wide is not None:
+        kernel.wide, kernel.busy_bins, kernel.busy_count = wide, &wide.listed[0], len(wide.listed)
+        wide.access.indices[0].size = bins
+        wide.access.indices[0].stride = 0  # `visit` picks the row
+        clear_fresh_cells(&wide.work)
+        prepare_fold(&kernel.wide_fold, &wide.access, &wide.work, True, INT64_MAX)
     cdef int64_t size = sorted_weight_bytes(fold.access)
     cdef Scratch scratch = borrow_scratch(size) if size else None
     with nogil:
@@ -179,10 +288,12 @@ cdef int scatter_by_segments(const Fold* fold, Workers workers) except -1:
             kernel.sorted_weights = scratch.data
             workers.chunks(<Task> PlannedScatter.sort_weights, kernel, offsets[bins], BLOCK)
         kernel.cut(offsets, bins, divide_up(offsets[bins] + bins, pieces), False)
-        kernel.visit_all(workers, fold.slices.count)
+        kernel.visit_all(workers, fold.slices.count + kernel.wide_fold.slices.count)
     if size:
         return_scratch(scratch)
-    return 0
+    if wide is not None:
+        wide.deliver(workers)
+    return True
 
 
 @cython.final
@@ -316,34 +427,3 @@ cdef bint scatter_by_lanes(
             lanes.merge_all(workers, lanes.cells)
     lanes.release()
     return valid
-
-
-cdef void make_dense(Access* access, Outline* outline) noexcept:
-    """Give the table dense strides in the same axis order, and record the real ones."""
-    cdef int64_t* strides[2 * MAX_DIMS]
-    cdef int64_t step = 1
-    cdef int64_t* stride
-    cdef int64_t extent
-    cdef int count = 0, at, d
-    for d in range(access.index_count + access.ndim - access.update_ndim):
-        if d < access.index_count:
-            stride = &access.indices[d].stride
-            extent = access.indices[d].size
-        else:
-            at = d - access.index_count + access.update_ndim
-            stride = &access.table.strides[at]
-            extent = access.shape[at]
-        at = count
-        while at and magnitude(strides[at - 1][0]) < magnitude(stride[0]):
-            strides[at], outline.shape[at] = strides[at - 1], outline.shape[at - 1]
-            at -= 1
-        strides[at], outline.shape[at] = stride, extent
-        count += 1
-    for d in range(count - 1, -1, -1):
-        outline.strides[d] = strides[d][0]
-        strides[d][0] = step
-        step *= outline.shape[d]
-    strides[0] = outline.strides
-    outline.ndim = collapse(outline.shape, strides, 1, 0, count, 0)
-    if outline.ndim == 0:
-        outline.ndim = outline.shape[0] = outline.strides[0] = 1

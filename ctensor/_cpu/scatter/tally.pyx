@@ -10,7 +10,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport SERIAL, Access, Reduction, Scatter, product
+from ctensor._core.abi cimport Access, Reduction, Scatter, product
 from ctensor._core.binning cimport BINNED
 from ctensor._core.reducers cimport COUNTS, EXACT, REDUCERS
 from ctensor._cpu.common.lanes cimport Lanes
@@ -64,7 +64,7 @@ cdef bint suits_tally(const Access* access, const Scatter* work) noexcept:
             return False
     return (
         loops_of(reducer).repeat != NULL and not (work.skip_nan or work.reductions[0].weighted)
-        and (work.summation != SERIAL or REDUCERS[reducer].order == EXACT)
+        and (not work.in_order or REDUCERS[reducer].order == EXACT)
         and access.ndim == access.update_ndim
         and access.where.data == NULL and access.source.operand.data == NULL
         and 0 < dense_cells(access) <= min(MOST_CELLS, product(access.shape, access.ndim))

@@ -4,6 +4,9 @@
 // segment would leave the device idle. Where the reducer may be split, earlier launches therefore
 // fold each aligned span of 64, 64^2, ... visits that lies inside a long segment, and its thread
 // merges those in order. The spans depend on the data alone, so the bits are the same on every run.
+//
+// Where a sum in single precision would drift, its thread moves it into float64 after every span's
+// worth of visits. An update is then rounded at most 64 times, and once more for each level.
 #pragma once
 
 #include "ctensor/cuda/sorting.h"
@@ -14,6 +17,31 @@ namespace ct::gpu {
 constexpr int SPAN_BITS = 6;
 constexpr int MAX_LEVELS = 10;
 constexpr int64_t LONG_SEGMENT = 3 << SPAN_BITS;
+
+// The float64 sum of states that consist of floats.
+template <class R>
+struct WideSum {
+  using State = typename R::State;
+  static constexpr int PARTS = may_drift<R> ? sizeof(State) / sizeof(float) : 1;
+  struct Floats {
+    float part[PARTS];
+  };
+  double part[PARTS];
+
+  CT_DEVICE WideSum() { CT_EACH(k, PARTS) part[k] = -0.0; }
+
+  CT_DEVICE void take(State& state) {
+    const Floats given = bit_cast<Floats>(state);
+    CT_EACH(k, PARTS) part[k] += given.part[k];
+    state = R::identity();
+  }
+
+  CT_DEVICE State rounded() const {
+    Floats result;
+    CT_EACH(k, PARTS) result.part[k] = float(part[k]);
+    return bit_cast<State>(result);
+  }
+};
 
 template <class R>
 struct Fold {
@@ -74,9 +102,15 @@ struct Fold {
       if (R::action == ASSIGNS && !task.updates.skip_nan && !task.updates.mask) begin = end - 1;
     }
     const int64_t column_offset = task.updates.columns(column);
+    [[maybe_unused]] const bool widens = task.summation != SERIAL && end - begin > MOST_ADDITIONS;
+    [[maybe_unused]] WideSum<R> wide;
     CT_NO_UNROLL
     while (begin < end) {
       int64_t stop = end;
+      if constexpr (may_drift<R>) {
+        if (widens) wide.take(state);
+        if (widens && end - begin > 1 << SPAN_BITS) stop = begin + (1 << SPAN_BITS);
+      }
       if constexpr (R::order != SEQUENTIAL) {
         int taken = 0;
         CT_NO_UNROLL
@@ -95,6 +129,9 @@ struct Fold {
       absorb(state, begin, stop, column, column_offset);
       begin = stop;
     }
+    if constexpr (may_drift<R>) {
+      if (widens) wide.take(state), state = wide.rounded();
+    }
     *home = state;
   }
 };
@@ -105,7 +142,7 @@ void fold_with(const Task& task, const Segments& segments, Workspace& workspace)
   const auto states_at = [&](int level) {
     return (segments.visits >> SPAN_BITS * level) * task.width.value;
   };
-  const bool splits = R::order == EXACT || (R::order == ROUNDED && task.summation != SERIAL);
+  const bool splits = R::order == EXACT || (R::order == ROUNDED && !task.in_order);
   if (splits && segments.visits > LONG_SEGMENT) {
     while (body.levels < MAX_LEVELS && states_at(body.levels + 1)) {
       ++body.levels;

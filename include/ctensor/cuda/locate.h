@@ -11,6 +11,7 @@ struct Findings {
   int bad_index;
   int unsorted;
   int order_matters;
+  int busy;
   int repeats;  // among the sampled pairs of neighbouring updates
 
   static Findings* take(Workspace& workspace);

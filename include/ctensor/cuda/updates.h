@@ -1,6 +1,7 @@
 // What the two scatter methods, folding and atomics, have in common.
 #pragma once
 
+#include "ctensor/accuracy.h"
 #include "ctensor/cuda/locate.h"
 #include "ctensor/reducer_list.h"
 
@@ -25,6 +26,11 @@ struct PackedSum : Reducer {
     for (int k = 0; k < State::lanes; ++k) state.lane[k] += value.lane[k] * weight;
   }
 };
+
+// Whether it adds in single precision, which a cell can bear for only MOST_ADDITIONS updates.
+template <class R>
+constexpr bool may_drift =
+    std::is_same_v<R, SumF32> || std::is_same_v<R, SumC64> || std::is_same_v<R, PackedSum<float>>;
 
 template <class Value>
 struct WeightOf {
@@ -103,6 +109,7 @@ struct Task {
   int reducer;
   bool packed;  // it adds float32 or float64, and everything counts in Packs
   int summation;
+  bool in_order;  // as in Scatter
   Divisor width;
   Updates updates;
   Cells cells;
@@ -136,5 +143,11 @@ void apply_atomically(const Task& task, const Bins& bins, int64_t count);
 
 // Merges dense states, `task.width` for each bin, into the task's cells.
 void merge_states(const Task& task, const char* states, int64_t bins);
+
+// Likewise for float64 or complex128 sums, into cells of single precision.
+void merge_wide_sums(const Task& task, const char* sums, int64_t bins);
+
+// Whether some bin may get more than MOST_ADDITIONS updates. It checks the indices, and waits.
+bool has_busy_bin(const Bins& bins, int64_t count, Workspace& workspace);
 
 }  // namespace ct::gpu

@@ -1,0 +1,257 @@
+"""Finds the busy places: those that get more than MOST_ADDITIONS updates. It misses none.
+
+The counters must be few beside the updates, whatever the table's size. So a place has a hash that
+no other shares, and a first round counts by its top bits alone. Usually no counter goes over the
+limit, and that round has only replaced the check of the indices. Otherwise each further round
+splits the counters that did by more bits, until each stands for one place.
+"""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, UINT8_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+from ctensor._core.abi cimport DROP, INT32, INT64, Access, Grouping, item_size, product
+from ctensor._core.storage cimport Storage, backend_for
+from ctensor._cpu.common.lanes cimport Lanes
+from ctensor._cpu.common.load cimport Items, Span, convert_items, moves_within_updates
+from ctensor._cpu.common.loop cimport BLOCK, GROUP
+from ctensor._cpu.common.resolve cimport (
+    SOME_INVALID, next_span, places_of, resolve_index, resolve_places,
+)
+from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up
+
+import numpy as np
+
+cdef enum:
+    ELEMENTS_PER_COUNTER = 48  # at most, in the first round
+    UPDATES_PER_COUNTER = 4    # at least, in later rounds
+    SPARE = 64                 # counters below 0, for the updates that a round leaves out
+    TASK = 32 * BLOCK
+
+
+cdef inline int bits_for(int64_t count) noexcept:
+    """How many number so many things; at least 1."""
+    cdef int bits = 1
+    while <uint64_t> 1 << bits < <uint64_t> count:
+        bits += 1
+    return bits
+
+
+cdef Storage new_array(int64_t count, int dtype):
+    return backend_for(None).allocate(count, dtype, False)
+
+
+cdef inline int64_t counter_of(int64_t group, uint64_t digits, int bits) noexcept nogil:
+    """A negative group gets one of the spare counters, without a branch."""
+    return <int64_t> (<uint64_t> group << bits | digits >> (64 - bits)) | (group >> 63 & -SPARE)
+
+
+@cython.final
+cdef class Census(Lanes):
+    """Call `start`, and then `narrow_down` and `separate` as long as `any_over` holds."""
+
+    cdef int start(self, const Access* access, Workers workers, bint stops_early) except -1:
+        """The first round, which sets `failed` for an invalid index.
+
+        If it `stops_early`, a counter that goes over the limit ends both the census and the check.
+        """
+        self.access, self.workers, self.stops_early = access, workers, stops_early
+        self.places, self.updates = places_of(access), product(access.shape, access.update_ndim)
+        self.hash_bits = bits_for(self.places.limit)
+        cdef int64_t counters = product(access.shape, access.ndim) // ELEMENTS_PER_COUNTER
+        cdef int bits = max(bits_for(min(counters, self.updates)), FEWEST_BITS)
+        # Multiplying by an odd number permutes the places, and the golden ratio spreads them best.
+        cdef int unused = 64 - self.hash_bits
+        self.multiplier = 0x9E3779B97F4A7C15ULL >> unused if bits < self.hash_bits else 0
+        self.multiplier = (self.multiplier | 1) << unused
+        return self.run_round(1, bits)
+
+    cdef int narrow_down(self) except -1:
+        """Run rounds until a counter that is over the limit stands for one place."""
+        while self.any_over and not self.failed and self.known_bits < self.hash_bits:
+            self.run_round(
+                self.over,
+                max(bits_for(self.updates // UPDATES_PER_COUNTER // self.over) - 1, FEWEST_BITS),
+            )
+        return 0
+
+    cdef int separate(self) except -1:
+        """Write two indices that share out the updates, each with -1 for the other's.
+
+        `quiet_index` stands in for the access's first. `busy_index` gives positions in `busy`.
+        """
+        self.busy = np.zeros(self.over, np.int64)
+        self.busy_index = new_array(self.updates, INT32)
+        self.quiet_index = new_array(
+            self.updates, INT32 if self.access.indices[0].size <= INT32_MAX else INT64
+        )
+        with nogil:
+            self.workers.chunks(<Task> Census.write_indices, self, self.updates, TASK)
+        return 0
+
+    cdef void redirect(self, Access* access, Storage index) noexcept:
+        """Put one of those two in place of the first index."""
+        cdef int64_t step = 1
+        access.indices[0].mode = DROP
+        access.indices[0].operand.data = index.data
+        access.indices[0].operand.dtype = index.dtype_code
+        for d in range(access.ndim - 1, -1, -1):
+            access.indices[0].operand.strides[d] = step if d < access.update_ndim else 0
+            step *= access.shape[d] if d < access.update_ndim else 1
+        memset(&access.grouping, 0, sizeof(Grouping))
+        if not moves_within_updates(access, &access.where):
+            access.where.data = NULL  # both leave out what it skips
+
+    cdef int run_round(self, int64_t groups, int bits) except -1:
+        cdef Round* round = &self.rounds[self.round_count]
+        cdef Workspace own = self.workers.own
+        round.known, round.bits = self.known_bits, min(bits, self.hash_bits - self.known_bits)
+        self.known_bits += round.bits
+        self.round_count += 1
+        self.size, self.any_over = groups << round.bits, False
+        self.only_lane = NULL
+        if self.updates <= TASK and self.table_bytes(0) <= own.stage.shape[0]:
+            self.only_lane = &own.stage[0]  # setting up lanes would take as long as counting
+            self.failed = not self.fold(Part(0, 0, self.updates), own)
+            self.finish(Part(0, 0, self.size), own)
+            return self.number_counters()
+        self.allocate(min(self.workers.count, divide_up(self.updates, TASK)))
+        with nogil:
+            self.fold_all(self.workers, self.updates)
+            self.merge_all(self.workers, self.size)
+        self.number_counters()
+        self.release()
+        return 0
+
+    cdef int number_counters(self) except -1:
+        if self.stops_early or not self.any_over:
+            return 0
+        cdef const uint8_t* counters = self.counters(0)
+        cdef Storage array = new_array(SPARE + self.size, INT32)
+        cdef int32_t* numbers = <int32_t*> array.data + SPARE
+        cdef int64_t over = 0, k
+        memset(numbers - SPARE, -1, (SPARE + self.size) * sizeof(int32_t))
+        for k in range(self.size):
+            if counters[k] > MOST_ADDITIONS:
+                numbers[k] = over
+                over += 1
+        self.rounds[self.round_count - 1].numbers, self.over = numbers, over
+        self.memory = (self.memory, array)
+        return 0
+
+    cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
+        return SPARE + self.size
+
+    cdef uint8_t* counters(self, int64_t lane) noexcept nogil:
+        return (self.table(lane) if self.only_lane == NULL else self.only_lane) + SPARE
+
+    cdef Span find_counters(self, Part part, Workspace space) noexcept nogil:
+        """For a part's first block: the places, and in `space.positions` their latest counters."""
+        cdef int64_t[::1] places = space.places, keys = space.positions
+        cdef Span span = next_span(self.access, part.first, part.last)
+        cdef uint64_t multiplier = self.multiplier
+        cdef const int32_t* numbers
+        cdef Round round = self.rounds[0]
+        cdef int64_t k
+        cdef int number
+        if resolve_places(self.access, &self.places, span, space) == SOME_INVALID:
+            self.failed = True
+        for k in range(span.count):
+            keys[k] = counter_of(places[k] >> 63, places[k] * multiplier, round.bits)
+        for number in range(1, self.round_count):
+            numbers, round = round.numbers, self.rounds[number]
+            for k in range(span.count):
+                keys[k] = counter_of(
+                    numbers[keys[k]], places[k] * multiplier << round.known, round.bits
+                )
+        return span
+
+    cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
+        cdef uint8_t* counters = self.counters(lane.number)
+        cdef int64_t[::1] keys = space.positions
+        cdef int64_t group[GROUP]
+        cdef int64_t count, k, j
+        memset(counters - SPARE, 0, self.table_bytes(lane.number))
+        while lane.first < lane.last:
+            count, k = self.find_counters(lane, space).count, 0
+            for j in range(GROUP):  # fill up the last group
+                keys[count + j] = -1
+            while k < count:
+                for j in range(GROUP):
+                    group[j] = keys[k + j]
+                for j in range(GROUP):
+                    counters[group[j]] += counters[group[j]] < UINT8_MAX
+                k += GROUP
+            if self.stops_early and keys[0] >= 0 and counters[keys[0]] > MOST_ADDITIONS:
+                break
+            lane.first += count
+        return not self.failed
+
+    cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
+        cdef uint8_t* totals = self.counters(0)
+        cdef const uint8_t* counters = self.counters(lane)
+        cdef int64_t k
+        for k in range(cells.first, cells.last):
+            totals[k] += min(counters[k], <uint8_t> ~totals[k])
+
+    cdef void finish(self, Part cells, Workspace space) noexcept nogil:
+        cdef const uint8_t* totals = self.counters(0)
+        cdef uint8_t most = 0
+        cdef int64_t k
+        for k in range(cells.first, cells.last):
+            most = max(most, totals[k])
+        if most > MOST_ADDITIONS:
+            self.any_over = True
+
+    cdef void write_indices(self, Part part, Workspace space) noexcept nogil:
+        cdef const int32_t* numbers = self.rounds[self.round_count - 1].numbers
+        cdef int64_t[::1] places = space.places, keys = space.positions
+        cdef int64_t[::1] positions = space.places if self.places.is_index else space.picks
+        cdef int64_t* busy = &self.busy[0]
+        cdef int32_t* rows
+        cdef int dtype = self.quiet_index.dtype_code
+        cdef int64_t row, k
+        cdef Span span
+        while part.first < part.last:
+            span = self.find_counters(part, space)
+            rows = <int32_t*> self.busy_index.data + span.first
+            if not self.places.is_index:
+                resolve_index(self.access, &self.access.indices[0], span, positions, space)
+            for k in range(span.count):
+                rows[k] = row = numbers[keys[k]]
+                if (row >= 0) & (busy[max(row, 0)] != places[k]):  # seldom, so threads share lines
+                    busy[row] = places[k]
+                keys[k] = positions[k] | (places[k] | ~row) >> 63
+            convert_items(
+                Items(<char*> &keys[0], INT64, 1, NULL), span.count, dtype,
+                self.quiet_index.data + span.first * item_size(dtype), 1,
+            )
+            part.first += span.count
+
+
+@cython.final
+cdef class BusyBins:
+    cdef const int64_t* offsets
+    cdef int64_t[::1] found  # for every MOST_ADDITIONS updates, a busy bin that starts there, or -1
+
+    cdef void scan(self, Part bins, Workspace space) noexcept nogil:
+        cdef const int64_t* offsets = self.offsets
+        cdef int64_t bin
+        for bin in range(bins.first, bins.last):
+            if offsets[bin + 1] - offsets[bin] > MOST_ADDITIONS:
+                self.found[offsets[bin] // MOST_ADDITIONS] = bin
+
+
+cdef int64_t[::1] find_busy_bins(const Grouping* plan, int64_t bins, Workers workers):
+    """A Plan has its counts already. The bins ascend."""
+    cdef BusyBins kernel = BusyBins.__new__(BusyBins)
+    cdef int64_t[::1] found = np.empty(plan.offsets[bins] // MOST_ADDITIONS + 1, np.int64)
+    cdef int64_t count = 0, k
+    found[:] = -1
+    kernel.offsets, kernel.found = plan.offsets, found
+    with nogil:
+        workers.chunks(<Task> BusyBins.scan, kernel, bins, TASK)
+    for k in range(found.shape[0]):
+        found[count] = found[k]
+        count += found[k] >= 0
+    return found[:count]
