@@ -1,42 +1,34 @@
-"""Checks a call and builds its graph: one pass per chunk, then a fixed tree of merges."""
+"""Checks a call of `aggregate`, and hands each kind of op to the module that builds its graph."""
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
-from ctensor._array.calling.types import ArrayLike, Axis, DTypeLike, Scalar, ShapeLike
+from ctensor._array.calling.types import ArrayLike, Axis, DType, DTypeLike, Scalar, ShapeLike
 from ctensor._array.foreign import is_lazy
-from ctensor._indexed.aggregate import aggregation_of
+from ctensor._array.times import read_times
+from ctensor._indexed.aggregate import aggregate as aggregate_in_memory
 from ctensor._indexed.foreign_operands import exact_beside_nulls, labels_of_updates, require_aligned
-from ctensor._indexed.grid.binning import BinsBase
-from ctensor._indexed.grid.edges import AxisBins
-from ctensor._indexed.hints import size_conflict
-from ctensor._indexed.indexer import PlanBase, read_sizes
-from ctensor._indexed.ops import OPS, ORDERED_OPS, Kind, read_ops
+from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
 from ctensor._indexed.request import parse
-from ctensor._indexed.spellings.operands import as_labels
+from ctensor._indexed.time_ops import TimeOps
 from ctensor._indexed.types import RAISE, AggregateOp, Modes, Summation, named_results
-from ctensor.dask import _tasks
-from ctensor.dask._bins import Bins
-from ctensor.dask._chunks import (
-    Operand,
-    as_dask,
-    as_dask_operand,
-    dask_array,
-    merged,
-    pairs,
-    trailing,
-    unified,
-)
+from ctensor.dask._chunks import Operand, dask_array, each_chunk, in_memory, is_known, read_operand
+from ctensor.dask._folded import folded
+from ctensor.dask._index import read_index
+from ctensor.dask._ordered import ordered
+from ctensor.dask._updates import Options, Updates
 
 if TYPE_CHECKING:
     from dask.array import Array
+
+    from ctensor._indexed.grid.bins import Bins as BinsInMemory
+    from ctensor._indexed.plan import Plan
+    from ctensor.dask._bins import Bins
 
     class Aggregates(tuple[Array, ...]):
         """The lazy results of several ops, in order and by name."""
@@ -45,13 +37,16 @@ if TYPE_CHECKING:
 
         def __getattr__(self, op: str) -> Array: ...
 
+    AnyIndex: TypeAlias = ArrayLike | Plan | BinsInMemory | Bins
+
 
 class UnchunkableOpError(NotImplementedError, ValueError):
     """Not implemented, and a ValueError like any other op that this function does not take."""
 
 
-class Options(TypedDict, total=False):
+class Keywords(TypedDict, total=False):
     axis: Axis
+    source: ArrayLike | None
     weights: ArrayLike | None
     where: ArrayLike | None
     mode: Modes
@@ -61,23 +56,25 @@ class Options(TypedDict, total=False):
     skipna: bool
     ddof: float
     min_count: int
+    q: ArrayLike | None
 
 
 # fmt: off
 @overload
-def aggregate(index: ArrayLike | Bins, values: ArrayLike = 1, op: AggregateOp = "sum", *,
-              size: ShapeLike | None = None, **options: Unpack[Options]) -> Array: ...
+def aggregate(index: AnyIndex, values: ArrayLike = 1, op: AggregateOp = "sum", *,
+              size: ShapeLike | None = None, **options: Unpack[Keywords]) -> Array: ...
 @overload
-def aggregate(index: ArrayLike | Bins, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
-              size: ShapeLike | None = None, **options: Unpack[Options]) -> Aggregates: ...
+def aggregate(index: AnyIndex, values: ArrayLike = 1, op: Sequence[AggregateOp] = ..., *,
+              size: ShapeLike | None = None, **options: Unpack[Keywords]) -> Aggregates: ...
 # fmt: on
 def aggregate(
-    index: ArrayLike | Bins,
+    index: AnyIndex,
     values: ArrayLike = 1,
     op: AggregateOp | Sequence[AggregateOp] = "sum",
     *,
     size: ShapeLike | None = None,
     axis: Axis = 0,
+    source: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
     mode: Modes = RAISE,
@@ -87,156 +84,116 @@ def aggregate(
     skipna: bool = False,
     ddof: float = 0,
     min_count: int = 0,
+    q: ArrayLike | None = None,
 ) -> Array | Aggregates:
     """`ctensor.aggregate` over Dask arrays: a lazy Dask array, or a named tuple of them.
 
     `index`, `values`, `weights` and `where` are Dask arrays of ndarrays or Tensors, in any chunks,
-    or arrays in memory. Unless `index` is `ctensor.dask.Bins`, `size` is required, since inferring
-    it would read the data. The arg ops give flat positions in the whole index. The same chunks give
-    the same bits on any scheduler.
+    or arrays in memory. Lazy labels need `size`, since inferring it would read them.
+
+    With an index in memory, which may be a Plan or Bins, the result is chunked along its bins too,
+    and each chunk depends only on the input that touches it. `source`, median, quantile and nunique
+    need such an index. The arg ops give flat positions in the whole index. The same chunks give the
+    same bits on any scheduler, and with `summation="exact"` so do any chunks.
     """
-    da = dask_array()
+    dask_array()
     ops = read_ops(op)
-    for name in filter(ORDERED_OPS.__contains__, ops):
+    unfolded = [name for name in ops if name in ORDERED_OPS]
+    axis_labels = labels_of_updates(index, values, source, weights, where)
+    values, dtype = read_values(values, ops, skipna, dtype, fill_value, min_count)
+    weights, where = read_operand(weights), read_operand(where)
+    may_skip = where is not None or is_masked(values) or is_masked(weights)
+    bins = read_index(index, size, source, mode, bool(unfolded), may_skip)
+    if unfolded and not bins.is_located:
         raise UnchunkableOpError(
-            f"{name} does not run under Dask, since it needs all of a group's values at once; "
-            "rechunk so that the indexed axis is whole, and call ctensor.aggregate in map_blocks"
+            f"{unfolded[0]} does not run under Dask with a lazy index, since it must bring each "
+            "bin's values together; compute() the labels or the coordinates first"
         )
-    labels = labels_of_updates(index, values, None, weights, where)
+    if source is None and not getattr(values, "ndim", 0):
+        bins = bins._replace(source=None)  # a scalar is the same, whichever row a Plan names
+    times = values.dtype.newbyteorder("=") if has_times(values) else None
+    if times is not None and weights is not None:
+        raise TypeError("dates and durations take no weights under Dask")
+
+    # Two calls raise now what would otherwise be raised by every task. The first has the operands'
+    # shapes, and reads nothing. The second finds the results' dtypes, from one element.
+    parts = [np.broadcast_to(0, outline(x).shape) if bins.edges else x for x in bins.parts]
+    operands = {"values": values, "source": bins.source, "weights": weights, "where": where}
+    shared: dict[str, Any] = {"axis": axis, "mode": bins.mode, "summation": summation}
+    outlines = {name: outline(data) for name, data in operands.items()}
+    request = parse(tuple(map(outline, parts)), size=bins.part_sizes, **outlines, **shared)
+    ndim, has_source = len(request.index_shape), bins.source is not None
+    require_aligned(axis_labels, ndim, len(request.after), has_source)
+    shared |= {name: one_of(data) for name, data in operands.items()}
+    shared |= {"op": ops, "size": (1,) * len(parts), "fill_value": fill_value, "dtype": dtype}
+    shared |= {"skipna": skipna, "ddof": ddof, "min_count": min_count, "q": q}
+    trial = aggregate_in_memory(tuple(map(one_of, parts)), **shared)
+    dtypes = tuple(result.dtype for result in trial)
+    q = q if q is None or type(q) in (int, float) else np.array(q)  # the caller may change theirs
+    options = Options(ops, dtypes, fills_of(fill_value, ops, dtypes), skipna, ddof, min_count, q)
+
+    updates = Updates(request, bins, values, weights, where)
+    results: dict[str, Array] = {}
+    for build, own in (folded, options.only(OPS)), (ordered, options.only(ORDERED_OPS)):
+        if own.ops:
+            time_ops = None if times is None else TimeOps(own.ops, times, None, skipna)
+            results |= each_op(build(updates, updates.reader(summation, time_ops), own), own)
+    return results[op] if isinstance(op, str) else named_results(ops, *map(results.get, ops))
+
+
+def read_values(
+    values: Any, ops: tuple[str, ...], skipna: bool, dtype: Any, fill_value: Any, min_count: int
+) -> tuple[Any, Any]:
+    """The values and the `dtype` argument with which to go on."""
+    if not is_lazy(values) and (times := read_times(values)):
+        if times.zone is not None:
+            raise TypeError(
+                f"a Dask array cannot keep the time zone {times.zone}; convert the dates to UTC, "
+                "and remove the zone"
+            )
+        array, hidden = times.array, times.hidden
+        return array if hidden is None else np.ma.array(array, mask=hidden), dtype
     values, dtype = exact_beside_nulls(values, ops, skipna, dtype, fill_value, min_count)
-    parts, sizes, bins = read_index(index, size, mode)
-    mode = mode if bins is None else "drop"
-    values, weights, where = map(as_dask_operand, (values, weights, where))
-
-    # A request for one element raises now what would otherwise be raised by every task.
-    outline = [np.zeros((1,) * part.ndim, part.dtype if bins is None else int) for part in parts]
-    sample = parse(
-        tuple(outline),
-        sample_of(values),
-        size=(1,) * len(sizes),
-        axis=axis,
-        weights=sample_of(weights),
-        where=sample_of(where),
-        mode=mode,
-        summation=summation,
-    )
-    aggregation = aggregation_of(sample, ops, dtype, fill_value, skipna, ddof, min_count, None)
-    indexed = tuple(range(sample.axis, sample.axis + len(sample.index_shape)))
-    require_aligned(labels, len(indexed), len(sample.after), has_source=False)
-    every_axis = tuple(range(len(sample.updates_shape)))
-    operands = [
-        trailing("values", values, every_axis),
-        trailing("weights", weights, every_axis if ndim_of(weights) > len(indexed) else indexed),
-        trailing("where", where, every_axis if ndim_of(where) > len(indexed) else indexed),
-        *(trailing("index", part, indexed) for part in parts),
-    ]
-    require_broadcastable(operands)
-    operands, chunks = unified(operands, len(every_axis))
-
-    shape = tuple(sum(chunks[d]) for d in indexed)
-    known = not any(map(math.isnan, shape))
-    interleaved = any(len(chunks[d]) > 1 for d in indexed[1:])
-    if interleaved:
-        aggregation = aggregation.for_any_order()
-    needs_positions = any(OPS[name].kind is Kind.POSITION for name in ops) or (
-        interleaved and any(OPS[name].kind is Kind.MEMBER for name in ops)
-    )
-    if needs_positions and not known:
-        raise ValueError(f"op {op!r} needs known chunk sizes; call compute_chunk_sizes() first")
-    shared = _tasks.Shared(
-        aggregation,
-        sample.values.dtype,
-        sizes,
-        sample.axis,
-        mode,
-        summation,
-        bins,
-        shape if needs_positions else None,
-        interleaved,
-    )
-    for d in indexed if known else ():
-        starts = np.cumsum((0, *chunks[d][:-1]))
-        operands.append(Operand("start", da.from_array(starts, chunks=1), (d,)))
-
-    partials = da.blockwise(
-        partial(_tasks.reduce_chunk, shared),
-        every_axis,
-        *pairs(operands),
-        align_arrays=False,
-        token="aggregate-chunk",
-        meta=np.empty((0,) * len(every_axis), object),
-    )
-    results = results_of(shared, partials, indexed)
-    return results[0] if isinstance(op, str) else named_results(ops, *results)
+    return read_operand(values), dtype
 
 
-def read_index(
-    index: Any, size: object, mode: Modes
-) -> tuple[tuple[Array, ...], tuple[int, ...], tuple[AxisBins, ...] | None]:
-    """The labels or coordinates of each axis, the number of bins on each, and any edges."""
-    if isinstance(index, Bins):
-        BinsBase._require_mode(mode)
-        if size is not None and read_sizes(size, len(index._sizes)) != index._sizes:
-            raise size_conflict(size, "Bins", index._sizes)
-        return index._columns, index._sizes, index._axes
-    parts = index if isinstance(index, tuple) else (index,)
-    if any(isinstance(part, PlanBase) for part in parts):
-        raise TypeError("a Plan cannot be cut into chunks; pass the labels themselves")
-    if any(isinstance(part, BinsBase) for part in parts):
-        raise TypeError("ctensor.Bins cannot be cut into chunks; use ctensor.dask.Bins")
-    if size is None:
-        raise TypeError("size is required, since inferring it would read the whole index")
-    lazy = tuple(as_dask(part if is_lazy(part) else as_labels(part)) for part in parts)
-    return lazy, read_sizes(size, len(parts)), None
+def has_times(data: Any) -> bool:
+    return hasattr(data, "dtype") and data.dtype.kind in "mM"
 
 
-def ndim_of(data: object) -> int:
-    return getattr(data, "ndim", 0)
+def is_masked(data: Any) -> bool:
+    return np.ma.isMaskedArray(data if in_memory(data) else data._meta)
 
 
-def sample_of(data: Any) -> Any:
+def outline(data: Any) -> Any:
+    """A plain array of numbers that stands for an operand. A size that is not known is 1."""
+    if not hasattr(data, "ndim"):
+        return data
+    if in_memory(data) and not has_times(data):
+        return np.asarray(data)
+    dtype = np.int64 if has_times(data) else data.dtype.newbyteorder("=")
+    return np.broadcast_to(np.ones((), dtype), [n if is_known(n) else 1 for n in data.shape])
+
+
+def one_of(data: Any) -> Any:
     """One zero with an array's dtype and dimensions. Anything else stands for itself."""
     return np.zeros((1,) * data.ndim, data.dtype) if hasattr(data, "ndim") else data
 
 
-def require_broadcastable(operands: list[Operand]) -> None:
-    """The index and the values set the extents, which the others may not enlarge."""
-    extents: dict[int, Any] = {}
-    for name, data, axes in sorted(operands, key=lambda item: item.name not in ("index", "values")):
-        for axis, extent in zip(axes or (), getattr(data, "shape", ()), strict=True):
-            if name in ("index", "values") and extents.get(axis, 1) == 1:
-                extents[axis] = extent
-            elif extent not in (1, extents[axis]) and not math.isnan(extent + extents[axis]):
-                shapes = ", ".join(f"{n} {d.shape}" for n, d, a in operands if a is not None)
-                raise ValueError(f"shape mismatch: cannot line up {shapes}")
+def fills_of(fill_value: Any, ops: tuple[str, ...], dtypes: tuple[DType, ...]) -> tuple[Any, ...]:
+    fills = one_per_op(fill_value, ops, "fill_value")
+    are_times = [dtype.kind in "mM" for dtype in dtypes]
+    if any(are_times) and not isinstance(fill_value, tuple | list | int):
+        # One date or NaT for all the ops cannot be meant for counts and positions.
+        return tuple(fill_value if is_time else None for is_time in are_times)
+    return tuple(fills)
 
 
-def results_of(shared: _tasks.Shared, partials: Array, indexed: tuple[int, ...]) -> list[Array]:
-    """One array for each op. The kept axes keep their chunks, and the bins are one chunk."""
-    blockwise, every_axis = dask_array().blockwise, tuple(range(partials.ndim))
-    aggregation = shared.aggregation
-    states = merged(partials, indexed, partial(_tasks.merge_partials, shared))
-    new_axes = dict(enumerate(shared.sizes, partials.ndim))
-    axes = (*every_axis[: shared.axis], *new_axes, *every_axis[shared.axis + len(indexed) :])
-    finished = blockwise(
-        partial(_tasks.finish, shared),
-        axes,
-        states,
-        every_axis,
-        new_axes=new_axes,
-        align_arrays=False,
-        token="aggregate-finish",
-        meta=np.empty((0,) * len(axes), object),
-    )
-    return [
-        blockwise(
-            operator.itemgetter(at),
-            axes,
-            finished,
-            axes,
-            align_arrays=False,
-            token=op,
-            meta=np.empty((0,) * len(axes), dtype),
-        )
-        for at, (op, dtype) in enumerate(zip(aggregation.ops, aggregation.dtypes, strict=True))
-    ]
+def each_op(blocks: Array, options: Options) -> dict[str, Array]:
+    """An array for each op, from one whose blocks are lists of their results."""
+    axes, results = tuple(range(blocks.ndim)), {}
+    for at, (op, dtype) in enumerate(zip(options.ops, options.dtypes, strict=True)):
+        leading = dict(enumerate(np.shape(options.q) if op == "quantile" else (), blocks.ndim))
+        pick, operands = operator.itemgetter(at), [Operand(blocks, axes)]
+        results[op] = each_chunk(pick, op, (*leading, *axes), operands, dtype, new_axes=leading)
+    return results

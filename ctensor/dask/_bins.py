@@ -20,7 +20,7 @@ from ctensor._indexed.grid.samples import (
     require_matching_units,
     split_if_mixed,
 )
-from ctensor.dask._chunks import as_dask
+from ctensor.dask._chunks import read_array
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -74,13 +74,13 @@ def lazy_columns(sample: Any) -> tuple[tuple[Array, ...], bool]:
     """The coordinates on each axis, and whether the sample was one vector."""
     sample = split_if_mixed(sample)
     if is_sequence_of_columns(sample):
-        columns = tuple(map(as_dask, sample))
+        columns = tuple(map(read_array, sample))
         # Unknown lengths are NaN, which only their text makes equal.
         if any(x.ndim != 1 or str(x.shape) != str(columns[0].shape) for x in columns):
             shapes = ", ".join(str(column.shape) for column in columns)
             raise ValueError(f"coordinates must be vectors of one length, but have shapes {shapes}")
         return columns, False
-    points = as_dask(sample)
+    points = read_array(sample)
     if points.ndim == 1:
         return (points,), True
     if points.ndim != 2 or not points.shape[1] > 0:

@@ -1,10 +1,11 @@
-"""Lines up the chunks of Dask arrays, and merges per-chunk results in a fixed tree."""
+"""Lines up the chunks of Dask arrays, and makes arrays of tasks."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
 FAN_IN = 4
 
 Chunks = tuple[tuple[Any, ...], ...]
+Block = tuple[int, ...]
+Key = tuple[Any, ...]
 
 
 class Operand(NamedTuple):
-    name: str
     data: Any
     axes: tuple[int, ...] | None  # which axes of the updates it has; None if it is no array
 
@@ -37,60 +39,56 @@ def dask_array() -> Any:
     return dask.array
 
 
-def as_dask(data: Any) -> Any:
+def plans_queries(array: Array) -> bool:
+    return hasattr(array, "expr")
+
+
+def read_array(data: Any) -> Any:
+    """A Dask array, or else an ndarray, which is masked if anything is."""
     da = dask_array()
     if is_lazy(data):
         return da.asarray(data)
     values, visible = unmask(data)
-    array = np.asarray(values) if visible is None else np.ma.array(values, mask=~visible)
-    return da.from_array(array, chunks=-1)
+    return np.asarray(values) if visible is None else np.ma.array(values, mask=~visible)
 
 
-def as_dask_operand(given: object) -> Any:
-    return given if given is None or type(given) in (int, float, complex) else as_dask(given)
+def read_operand(given: object) -> Any:
+    return given if given is None or type(given) in (int, float, complex) else read_array(given)
 
 
-def trailing(name: str, data: Any, axes: tuple[int, ...]) -> Operand:
+def in_memory(data: object) -> bool:
+    return not isinstance(data, dask_array().Array)
+
+
+def is_known(*extents: float) -> bool:
+    return not math.isnan(sum(extents))
+
+
+def trailing(data: Any, axes: tuple[int, ...]) -> Operand:
     """`data` on the last of `axes`, where broadcasting puts it."""
-    if not hasattr(data, "ndim"):
-        return Operand(name, data, None)
-    if data.ndim > len(axes):
-        raise ValueError(f"{name} of shape {data.shape} has more dimensions than the updates")
-    return Operand(name, data, axes[len(axes) - data.ndim :])
-
-
-def pairs(operands: list[Operand]) -> list[Any]:
-    """The arguments of `blockwise`."""
-    return [item for _, data, axes in operands for item in (data, axes)]
+    return Operand(data, axes[len(axes) - data.ndim :] if hasattr(data, "ndim") else None)
 
 
 def unified(operands: list[Operand], ndim: int) -> tuple[list[Operand], Chunks]:
-    """The operands cut at the same places, and their chunks along each axis."""
+    """The operands as Dask arrays that are cut at the same places, and each axis's chunks."""
+    chunks = shared_chunks(operands, ndim)
+    return [recut(operand, chunks) for operand in operands], chunks
+
+
+def shared_chunks(operands: list[Operand], ndim: int) -> Chunks:
     along: list[list[tuple[Any, ...]]] = [[] for _ in range(ndim)]
-    for _, data, axes in operands:
+    for data, axes in operands:
         for own, axis in enumerate(axes or ()):
-            if data.shape[own] != 1:
-                along[axis].append(data.chunks[own])
-    chunks = tuple(map(common_chunks, along))
-
-    def recut(operand: Operand) -> Operand:
-        _, data, axes = operand
-        wanted = {
-            own: (1,) if data.shape[own] == 1 else chunks[axis]
-            for own, axis in enumerate(axes or ())
-            if not math.isnan(data.shape[own])
-        }
-        changes = {own: sizes for own, sizes in wanted.items() if sizes != data.chunks[own]}
-        return operand._replace(data=data.rechunk(changes)) if changes else operand
-
-    return list(map(recut, operands)), chunks
+            if (extent := data.shape[own]) != 1:
+                along[axis].append((extent,) if in_memory(data) else data.chunks[own])
+    return tuple(map(common_chunks, along))
 
 
 def common_chunks(each: list[tuple[Any, ...]]) -> tuple[Any, ...]:
     """Chunks that end wherever any of `each` does."""
-    unknown = [math.isnan(sum(sizes)) for sizes in each]
-    if any(unknown):
-        if not all(unknown) or len(set(map(len, each))) > 1:
+    known = [is_known(*sizes) for sizes in each]
+    if not all(known):
+        if any(known) or len(set(map(len, each))) > 1:
             raise ValueError("cannot line up chunks of unknown size; call compute_chunk_sizes()")
         return each[0]
     if len(set(each)) <= 1:
@@ -99,36 +97,127 @@ def common_chunks(each: list[tuple[Any, ...]]) -> tuple[Any, ...]:
     return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
 
 
-def merged(partials: Array, axes: tuple[int, ...], merge: Callable[..., object]) -> Array:
-    """One block along `axes`, from `merge(*blocks)` over a tree that only the chunks decide."""
-    cut = [axis for axis in axes if partials.numblocks[axis] > 1]
-    if not cut:
-        return partials
-    step = partial(merge_blocks, merge)
-    result: Array = dask_array().reduction(
-        partials,
-        step,
-        step,
-        axis=tuple(cut),
-        keepdims=True,
-        dtype=object,
-        split_every=dict.fromkeys(cut, FAN_IN if len(cut) == 1 else 2),
-        name="merge",
-        concatenate=False,
-        meta=np.empty((0,) * partials.ndim, object),
+def recut(operand: Operand, chunks: Chunks) -> Operand:
+    """`operand` as a Dask array in `chunks`, but for the axes along which it is broadcast."""
+    data, axes = operand
+    if axes is None:
+        return operand
+    wanted = [(1,) if n == 1 else chunks[axis] for n, axis in zip(data.shape, axes, strict=True)]
+    if in_memory(data):
+        return Operand(dask_array().from_array(data, tuple(wanted)), axes)
+    changes = {
+        own: sizes
+        for own, sizes in enumerate(wanted)
+        if is_known(*sizes) and sizes != data.chunks[own]
+    }
+    return Operand(rechunked(data, changes), axes)
+
+
+def rechunked(array: Array, changes: dict[int, Any]) -> Array:
+    # The query planner would choose peer-to-peer, or several steps, yet can do neither.
+    options: Any = {"method": "tasks", "threshold": math.inf} if plans_queries(array) else {}
+    found: Array = array.rechunk(changes, **options) if changes else array
+    return found
+
+
+def starts_of(chunks: Chunks, axes: Sequence[int]) -> list[Operand]:
+    """For each of `axes`, an operand that tells a chunk where it starts, if that is known."""
+    if not all(is_known(*chunks[axis]) for axis in axes):
+        return []
+    from_array = dask_array().from_array
+    return [Operand(from_array(np.cumsum((0, *chunks[d][:-1])), 1), (d,)) for d in axes]
+
+
+def each_chunk(
+    task: Callable[..., object],
+    name: str,
+    axes: tuple[int, ...],
+    operands: Sequence[Operand],
+    dtype: Any = object,
+    **options: Any,
+) -> Array:
+    """`task` of the blocks at each place. Blocks of `object` dtype may be any Python object."""
+    pairs = itertools.chain.from_iterable(operands)
+    meta = np.empty((0,) * len(axes), dtype)
+    found: Array = dask_array().blockwise(
+        task, axes, *pairs, align_arrays=False, token=name, meta=meta, **options
     )
-    return result
+    return found
 
 
-def merge_blocks(
-    merge: Callable[..., object], blocks: Any, computing_meta: bool = False, **_: object
-) -> object:
-    """A step of Dask's `reduction`."""
-    first, *others = flattened(blocks)
-    return merge(first, *others) if others and not computing_meta else first
+def blocks_of(chunks: Chunks) -> Iterator[Block]:
+    """Every block's place, in C order."""
+    return itertools.product(*(range(len(sizes)) for sizes in chunks))
 
 
-def flattened(blocks: Any) -> list[Any]:
-    return (
-        [leaf for item in blocks for leaf in flattened(item)] if type(blocks) is list else [blocks]
-    )
+def shape_of(chunks: Chunks, block: Block) -> Block:
+    return tuple(sizes[at] for sizes, at in zip(chunks, block, strict=True))
+
+
+def keys_of(array: Array) -> Callable[[Block], Key]:
+    """A function that gives a block's key. An axis of one block is broadcast."""
+    key, counts = array.__dask_keys__(), array.numblocks
+    while isinstance(key, list):
+        key = key[0]
+    return lambda block: (key[0], *(at % n for at, n in zip(block, counts, strict=True)))
+
+
+class Graph:
+    """Tasks that are written one by one, for a result whose chunks each need different inputs.
+
+    `parameters` must hold whatever the tasks depend on, beside the `inputs` and the `chunks`.
+    """
+
+    def __init__(
+        self, name: str, inputs: list[Array], chunks: Chunks, dtype: Any, *parameters: object
+    ) -> None:
+        from dask.base import tokenize
+
+        self.token = tokenize(name, [array.name for array in inputs], chunks, *parameters)
+        self.inputs = inputs
+        self.tasks: dict[Key, Any] = {}
+        # An array whose graph `to_array` replaces, as `persist` does. That is the one public way
+        # to an array of one's own tasks that also works under query planning. Its own task
+        # never runs, and only makes its keys unique.
+        axes = tuple(range(len(chunks)))
+        blank = Operand(dask_array().empty(tuple(map(sum, chunks)), chunks=chunks), axes)
+        self.outline = each_chunk(partial(str, self.token), name, axes, [blank], dtype)
+        self.key_of = keys_of(self.outline)
+
+    def add(self, name: str, task: Callable[..., object], *keys: Key) -> Key:
+        """An intermediate task."""
+        key = f"{name}-{self.token}", len(self.tasks)
+        self.tasks[key] = task, *keys
+        return key
+
+    def tree(self, merge: Callable[..., object], keys: list[Key]) -> list[Key]:
+        """At most `FAN_IN` keys, from merging neighbours."""
+        while len(keys) > FAN_IN:
+            groups = [keys[at : at + FAN_IN] for at in range(0, len(keys), FAN_IN)]
+            keys = [self.add("merge", merge, *each) if each[1:] else each[0] for each in groups]
+        return keys
+
+    def set_block(self, block: Block, task: Callable[..., object], *keys: Key) -> None:
+        self.tasks[self.key_of(block)] = task, *keys
+
+    def to_array(self) -> Array:
+        from dask.highlevelgraph import HighLevelGraph
+
+        graph: Any
+        if plans_queries(self.outline):
+            graph = NamedTasks(self.tasks, *(array.__dask_graph__() for array in self.inputs))
+            graph.name = self.token
+        else:
+            graph = HighLevelGraph.from_collections(self.outline.name, self.tasks, self.inputs)
+        rebuild, arguments = self.outline.__dask_postpersist__()
+        array: Array = rebuild(graph, *arguments)
+        return array
+
+
+class NamedTasks(ChainMap[Key, Any]):
+    """Spares the query planner from hashing every task, and all the data in them."""
+
+    name: str
+
+    def __dask_tokenize__(self) -> str:
+        return self.name

@@ -1,51 +1,44 @@
-"""Deposits each chunk of points on a grid of its own, and sums those in a fixed tree."""
+"""Checks a call of `deposit`, and builds its graph: a task for each chunk, then a tree of sums."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from ctensor._array.alignment import require_before_channels
 from ctensor._array.calling.types import Array as HostArray
 from ctensor._array.calling.types import ArrayLike, DType, DTypeLike, ShapeLike
-from ctensor._array.convert import new, point_labels
+from ctensor._array.convert import point_labels
 from ctensor._core.dtype import as_dtype
 from ctensor._core.threads import SingleThreaded
-from ctensor._indexed.bounds import on_host
 from ctensor._indexed.grid import transfer
-from ctensor._indexed.grid.geometry import Geometry, Positions, read_geometry, shape_error
+from ctensor._indexed.grid.geometry import Positions, read_geometry, shape_error
 from ctensor._indexed.grid.samples import split_if_mixed
-from ctensor._indexed.grid.staging import computable
 from ctensor._indexed.grid.transfer import GridSummation
 from ctensor._indexed.indexer import read_sizes
-from ctensor._indexed.request import device_of
 from ctensor._indexed.types import Modes
 from ctensor.dask._chunks import (
+    Graph,
     Operand,
-    as_dask,
-    as_dask_operand,
     dask_array,
-    flattened,
-    merged,
-    pairs,
+    each_chunk,
+    in_memory,
+    keys_of,
+    read_array,
+    read_operand,
+    rechunked,
+    starts_of,
     trailing,
     unified,
 )
+from ctensor.dask._meshes import ExactMesh, Mesh
 
 if TYPE_CHECKING:
     from dask.array import Array
-
-
-class Shared(NamedTuple):
-    """What the tasks of one call have in common: everything but the data."""
-
-    shape: tuple[int, ...]
-    dtype: DType
-    geometry: Geometry
-    summation: GridSummation
 
 
 def deposit(
@@ -64,61 +57,44 @@ def deposit(
 
     `positions` and `values` are Dask arrays in any chunks, or arrays in memory. `dtype` defaults to
     that of `values` if it is a float or complex array, and otherwise to the default float. The same
-    chunks give the same bits on any scheduler.
+    chunks give the same bits on any scheduler, and with `summation="exact"` so do any chunks.
     """
-    da = dask_array()
+    dask_array()
     sizes = read_sizes(shape, len(shape) if isinstance(shape, tuple | list) else 1)
     columns = columns_of(positions)
     require_before_channels(point_labels(positions), values, len(sizes) - len(columns))
-    values = as_dask_operand(values)
+    values = read_operand(values)
     geometry = read_geometry(positions, len(columns), order, origin, spacing, mode)
     result_dtype = default_dtype(values) if dtype is None else as_dtype(dtype)
     transfer.require_grid(sizes, result_dtype, len(columns))
     require_lined_up(columns, values, sizes)
-    shared = Shared(sizes, computable(result_dtype), geometry, summation)
+    mesh = (ExactMesh if summation == "exact" else Mesh)(sizes, result_dtype, geometry, summation)
     # A trial with no points raises now what would otherwise be raised by every task.
-    trial = shared._replace(shape=(0,) * len(columns))
+    trial = replace(mesh, shape=(0,) * len(columns))
     no_values = np.empty(0, values.dtype) if hasattr(values, "dtype") else values
     deposit_chunk(trial, None, no_values, *(np.empty(0, column.dtype) for column in columns))
 
     every_axis = tuple(range(1 + len(sizes) - len(columns)))
-    if getattr(values, "ndim", 0):
+    if not in_memory(values) and values.ndim:
         channel_axes = range(max(values.ndim + 1 - len(every_axis), 0), values.ndim)
-        values = values.rechunk(dict.fromkeys(channel_axes, -1)) if channel_axes else values
-    operands = [trailing("values", values, every_axis)]
-    operands += [Operand("positions", column, (0,)) for column in columns]
-    operands, (lengths, *_) = unified(operands, len(every_axis))
-    start = Operand("start", None, None)
-    if not math.isnan(sum(lengths)):
-        start = Operand("start", da.from_array(np.cumsum((0, *lengths[:-1])), chunks=1), (0,))
+        values = rechunked(values, dict.fromkeys(channel_axes, -1))
+    operands = [trailing(values, every_axis), *(Operand(column, (0,)) for column in columns)]
+    operands, chunks = unified(operands, len(every_axis))
+    operands = (starts_of(chunks, [0]) or [Operand(None, None)]) + operands
     present = tuple(sorted({axis for each in operands for axis in each.axes or ()}))
-    grids = da.blockwise(
-        partial(deposit_chunk, shared),
-        present,
-        *pairs([start, *operands]),
-        align_arrays=False,
-        token="deposit-chunk",
-        meta=np.empty((0,) * len(present), object),
-    )
-    new_axes = dict(enumerate(sizes, len(every_axis)))
-    grid: Array = da.blockwise(
-        partial(finish, result_dtype),
-        tuple(new_axes),
-        merged(grids, (0,), add_grids),
-        present,
-        new_axes=new_axes,
-        align_arrays=False,
-        token="deposit",
-        meta=np.empty((0,) * len(sizes), result_dtype),
-    )
-    return grid
+    parts = each_chunk(partial(deposit_chunk, mesh), "deposit-chunk", present, operands)
+    graph = Graph("deposit", [parts], tuple((size,) for size in sizes), result_dtype)
+    key_of = keys_of(parts)
+    keys = [key_of((at, *[0] * len(present[1:]))) for at in range(len(chunks[0]))]
+    graph.set_block((0,) * len(sizes), mesh.finish, *graph.tree(mesh.merge, keys))
+    return graph.to_array()
 
 
 def columns_of(positions: Positions) -> list[Array]:
     positions = split_if_mixed(positions)
     in_tuple = isinstance(positions, tuple)
     columns = []
-    for part in map(as_dask, positions if isinstance(positions, tuple) else (positions,)):
+    for part in map(read_array, positions if isinstance(positions, tuple) else (positions,)):
         if part.ndim == 1:
             columns.append(part)
         elif part.ndim == 2 and not in_tuple and part.shape[1] in (1, 2, 3):
@@ -147,27 +123,12 @@ def require_lined_up(columns: list[Array], values: object, shape: tuple[int, ...
         raise ValueError(f"values of shape {given} do not broadcast to {wanted}")
 
 
-def deposit_chunk(shared: Shared, start: HostArray | None, values: Any, *columns: Any) -> HostArray:
+def deposit_chunk(mesh: Mesh, start: HostArray | None, values: Any, *columns: Any) -> object:
     try:
         with SingleThreaded():
-            grid = new(shared.shape, shared.dtype, device_of(values, *columns), zeroed=True)
-            placement = shared.geometry._asdict()
-            transfer.deposit(grid, columns, values, summation=shared.summation, **placement)
+            return mesh.deposit(columns, values)
     except (IndexError, ValueError) as error:
         if str(error).startswith("point "):
             where = "" if start is None else f" that starts at {start.item()}"
             error.add_note(f"The point's number counts within the chunk{where}.")
         raise
-    return on_host(grid)
-
-
-def add_grids(first: HostArray, second: HostArray, *others: HostArray) -> HostArray:
-    total = first + second
-    for other in others:
-        total += other
-    return total
-
-
-def finish(dtype: DType, blocks: object) -> HostArray:
-    (grid,) = flattened(blocks)
-    return np.asarray(grid, dtype)

@@ -10,15 +10,14 @@ import pytest
 import ctensor as ct
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed import ops
-from ctensor._indexed.aggregate import aggregation_of, states_for
-from ctensor._indexed.request import parse
-from ctensor.dask import _tasks
+from ctensor.dask import _partials
 from tests.support import assert_same, values_of
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
 OPS = tuple(ops.OPS)
+ORDERED = tuple(ops.ORDERED_OPS)
 
 
 def chunked(rng, array):
@@ -43,15 +42,25 @@ def compute(lazy):
 
 
 def check(rng, index, values, ops, **options):
-    expected = ct.aggregate(index, values, ops, **options)
+    """With lazy labels, and then with labels in memory and the ops that only those allow."""
     parts = tuple(chunked(rng, part) for part in (index if isinstance(index, tuple) else (index,)))
-    options = {name: chunked(rng, given) for name, given in options.items()}
-    lazy = ct.dask.aggregate(parts, chunked(rng, values), ops, **options)
+    compare(rng, parts, index, values, ops, **options)
+    more = ("nunique",) if np.iscomplexobj(values) else ORDERED
+    options |= {"q": [0.25, 1]} if "quantile" in more else {}
+    compare(rng, index, index, values, ops + more, **options)
+
+
+def compare(rng, given, index, values, ops, **options):
+    expected = ct.aggregate(index, values, ops, **options)
+    options |= {
+        name: chunked(rng, options[name]) for name in ("weights", "where") if name in options
+    }
+    lazy = ct.dask.aggregate(given, chunked(rng, values), ops, **options)
     assert lazy._fields == ops
     for op, array, found, wanted in zip(ops, lazy, compute(lazy), expected, strict=True):
         assert (array.shape, array.dtype) == (found.shape, found.dtype), op
         error = 200 * np.finfo(found.dtype).eps if found.dtype.kind in "fc" else 0
-        assert_same(found, wanted.numpy(), as_is=True, rtol=error, atol=error)
+        assert_same(found, np.asarray(wanted), as_is=True, rtol=error, atol=error)
 
 
 def sample(rng, shape, dtype):
@@ -200,7 +209,7 @@ def test_the_bits_depend_only_on_the_chunks(rng):
 
 def test_a_task_takes_one_thread_and_other_threads_keep_theirs(threads, monkeypatch):
     threads(3)
-    expected, inside, outside, fold = ct.get_num_threads(), [], [], _tasks.fold
+    expected, inside, outside, fold = ct.get_num_threads(), [], [], _partials.fold
 
     def counting(*arguments, **options):
         inside.append(ct.get_num_threads())
@@ -210,7 +219,7 @@ def test_a_task_takes_one_thread_and_other_threads_keep_theirs(threads, monkeypa
         return fold(*arguments, **options)
 
     lazy = ct.dask.aggregate(da.arange(4, chunks=2), size=4)
-    monkeypatch.setattr(_tasks, "fold", counting)
+    monkeypatch.setattr(_partials, "fold", counting)
     compute([lazy])
     assert (inside, outside) == ([1, 1], [expected, expected])
     with pytest.raises(KeyError), SingleThreaded():
@@ -227,12 +236,21 @@ def test_a_task_takes_one_thread_and_other_threads_keep_theirs(threads, monkeypa
         ({"mode": "skip"}, ValueError, "skip"),
         ({"summation": "any"}, ValueError, "summation"),
         ({"index": np.zeros(4)}, TypeError, "integers"),
-        ({"index": ct.Plan([0, 1, 0, 1], 2)}, TypeError, "Plan"),
-        ({"values": np.ones(5)}, ValueError, r"values \(5,\)"),
+        ({"index": ct.Plan([0, 1, 0, 1], 3)}, ValueError, "Plan"),
+        ({"index": [0, 1, 0, 2]}, IndexError, "index 2 at position 3"),
+        ({"source": np.arange(4)}, TypeError, "in memory"),
+        ({"index": [0, 1], "source": [0, 4]}, IndexError, "source 4"),
+        ({"index": [0, 1, 0, 1], "op": "quantile"}, TypeError, "needs q"),
+        ({"q": 0.5}, ValueError, "q applies"),
+        ({"values": np.ones(5)}, ValueError, r"values of shape \(5,\)"),
         ({"axis": 1}, ValueError, "axis"),
-        ({"weights": np.ones(3)}, ValueError, r"weights \(3,\)"),
+        ({"weights": np.ones(3)}, ValueError, r"weights of shape \(3,\)"),
         ({"weights": np.ones((4, 4))}, ValueError, "weights of shape"),
-        ({"index": [0], "values": 1, "where": np.ones(4, bool)}, ValueError, r"where \(4,\)"),
+        (
+            {"index": [0], "values": 1, "where": np.ones(4, bool)},
+            ValueError,
+            r"where of shape \(4,\)",
+        ),
         ({"where": np.ones(4)}, TypeError, "booleans"),
         ({"op": "count", "fill_value": 0.5}, ValueError, "fill_value"),
     ],
@@ -251,14 +269,39 @@ def test_bad_data_raises_when_computed():
         compute([ct.dask.aggregate([0, 0], halves, size=1)])
 
 
-def test_tables_of_different_sizes_are_not_merged():
-    requests = [parse([0], 1.0, size=size) for size in (2, 1)]
-    means = aggregation_of(requests[0], "mean", None, None, False, 0, 0, None)
-    states, later = (states_for(request, means) for request in requests)
-    with pytest.raises(ValueError, match="cannot merge"):
-        states.merge(later)
-    with pytest.raises(ValueError, match="cannot read"):
-        means.from_arrays([np.zeros((1, 3), np.int64)])
+def test_a_bad_label_that_is_skipped_does_not_matter():
+    wanted = da.from_array(np.array([True, False, True]), 1)
+    assert compute([ct.dask.aggregate([0, 9, 1], size=2, where=wanted)])[0].tolist() == [1, 1]
+    with pytest.raises(IndexError, match="index 9"):
+        compute([ct.dask.aggregate([0, 1, 9], size=2, where=wanted)])
+
+
+@pytest.mark.parametrize("lazy_labels", [False, True])
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_a_product_does_not_overflow_between_chunks(lazy_labels, row):
+    factors = np.multiply.outer([1e-200, 1e-100, 1e200, 1e200, 1e-100, 1], np.ones(row))
+    labels = da.zeros(6, dtype=int, chunks=2) if lazy_labels else np.zeros(6, int)
+    (found,) = compute([ct.dask.aggregate(labels, da.from_array(factors, 2), "prod", size=1)])
+    assert_same(found, np.ones((1, *row)), as_is=True, rtol=1e-14)
+
+
+def test_float32_sums_do_not_drift():
+    tenths = da.full((200_000, 2), 0.1, dtype=np.float32, chunks=(7_000, 2))
+    (found,) = compute([ct.dask.aggregate(np.zeros(200_000, int), tenths)])
+    assert_same(found, np.full((1, 2), 20_000, np.float32), as_is=True, rtol=1e-6)
+
+
+@pytest.mark.parametrize("skipna", [False, True])
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[s]"])
+def test_dates_and_durations(rng, dtype, skipna):
+    index, values = rng.integers(0, 5, 40), (2**55 + rng.integers(0, 9, (40, 2))).astype(dtype)
+    values[rng.random(values.shape) < 0.05] = "NaT"
+    ops = ("min", "max", "mean", "first", "last", "count", "argmax", *["sum"] * (dtype[0] == "m"))
+    options = {"size": 6, "skipna": skipna, "fill_value": np.array(7, dtype)[()]}
+    compare(rng, chunked(rng, index), index, values, ops, **options)
+    compare(rng, index, index, values, ("count", "median", "quantile"), q=0.3, **options)
+    with pytest.raises(TypeError, match="not defined"):
+        ct.dask.aggregate(index, chunked(rng, values), "var")
 
 
 def test_a_missing_dask_is_named(monkeypatch):

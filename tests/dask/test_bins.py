@@ -59,7 +59,6 @@ def unreadable(*shape):
         (lambda: ct.dask.Bins(unreadable(4, 2, 2), 3), ValueError, r"\(n, d\)"),
         (lambda: ct.dask.Bins((unreadable(4), unreadable(5)), BINS), ValueError, "one length"),
         (lambda: ct.dask.Bins(unreadable(4) * 1j, [0, 1]), TypeError, "real"),
-        (lambda: ct.dask.aggregate(ct.Bins([1, 2])), TypeError, "use ctensor.dask.Bins"),
         (
             lambda: ct.aggregate(ct.dask.Bins(unreadable(4), [0, 1])),
             TypeError,

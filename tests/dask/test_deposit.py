@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.dask.test_aggregate import chunked, da
+from tests.dask.test_aggregate import chunked, da, filtered
 from tests.grid import oracle
 from tests.support import assert_same
 
@@ -44,9 +44,9 @@ def test_any_chunks(rng, as_tuple, shape, dims, values_shape, dtype):
 def test_masks_tensors_and_chunks_of_unknown_size(rng):
     x = rng.uniform(-4, 9, 300)
     expected = oracle.deposit(np.zeros(10), x[x >= 0])
-    lazy = da.from_array(x, 17)
     tensors = da.from_array(x[x >= 0], 50).map_blocks(ct.tensor, meta=ct.zeros(0))
-    for positions in (lazy[lazy >= 0], da.ma.masked_less(lazy, 0), tensors, x[x >= 0]):
+    masked = da.from_array(np.ma.masked_less(x, 0), 17)
+    for positions in (filtered(x, x >= 0, 17), masked, tensors, x[x >= 0]):
         assert_same(computed(ct.dask.deposit(10, positions)), expected, as_is=True, rtol=1e-13)
 
 

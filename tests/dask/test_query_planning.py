@@ -20,6 +20,12 @@ PROGRAM = """
         assert found.tolist() == expected.tolist()
     assert (lazy.sum + 1)[2].compute().tolist() == (values[index == 2].sum(0) + 1).tolist()
 
+    days = np.arange(20) // 3
+    lazy = ct.dask.aggregate(days, da.from_array(values, (6, 4, 3)), ("median", "max"))
+    assert lazy.median.chunks == lazy.max.chunks == ((2, 2, 2, 1), (4, 2), (3,))
+    for found, expected in zip(dask.compute(*lazy), ct.aggregate(days, values, lazy._fields)):
+        assert found.tolist() == expected.tolist()
+
     points = rng.random((99, 2))
     bins = ct.dask.Bins(da.from_array(points, 10), 3, [(0, 1)] * 2)
     expected, _ = np.histogramdd(points, 3, [(0, 1)] * 2)
@@ -38,5 +44,6 @@ def test_query_planning_on_and_off(planning):
 
 @pytest.mark.slow
 def test_the_other_tests_under_query_planning(request):
-    paths = [request.path.with_name(f"test_{name}.py") for name in ("aggregate", "bins", "deposit")]
+    names = "aggregate", "bins", "deposit", "labels_in_memory", "cluster"
+    paths = [request.path.with_name(f"test_{name}.py") for name in names]
     run_python("-m", "pytest", "-q", *paths, DASK_ARRAY__QUERY_PLANNING="True")
