@@ -43,6 +43,7 @@ from ctensor._indexed.groups.factorize import factorize as factorize
 from ctensor._indexed.gather import take as take
 from ctensor._indexed.scatter import scatter_into as scatter_into
 from ctensor._indexed.plan import Plan as Plan
+from ctensor._indexed.streams.aggregator import Aggregator as Aggregator
 from ctensor._indexed.spellings.masks import (
     argwhere as argwhere, compress as compress, flatnonzero as flatnonzero, nonzero as nonzero,
 )

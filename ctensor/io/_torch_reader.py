@@ -21,7 +21,7 @@ from ctensor._array.tensor import TensorBase
 from ctensor._array.views import view_of_storage
 from ctensor._core.sizes import Size
 from ctensor._core.storage import Storage
-from ctensor.io import _sparse
+from ctensor.io import _aggregators, _sparse
 from ctensor.io._arrays import MAX_AXES, NAMES, STORAGE_CLASSES, dtype_named, from_order, is_sparse
 from ctensor.io._errors import BadFileError, corrupt, parsing
 from ctensor.io._files import Source
@@ -344,6 +344,8 @@ def _unpickle(data: bytes, objects: TorchObjects, options: Options) -> Any:
             raise refusal(node.name)
         if type(node) is Unfinished:
             raise ValueError("a NumPy object lacks its state")
+        if _aggregators.is_tagged(node):
+            return _aggregators.from_tagged(node, objects.allowance)
         return _sparse.from_tagged(node, objects.allowance) if _sparse.is_tagged(node) else node
 
     def finish_all(root: Any) -> Any:

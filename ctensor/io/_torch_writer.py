@@ -20,7 +20,8 @@ from ctensor._array.views import same_view, view_of_storage
 from ctensor._core.device import device
 from ctensor._core.sizes import Count, Size
 from ctensor._core.storage import Storage
-from ctensor.io import _sparse
+from ctensor._indexed.streams.aggregator import Aggregator
+from ctensor.io import _aggregators, _sparse
 from ctensor.io._arrays import (
     NAMES,
     STORAGE_CLASSES,
@@ -158,6 +159,10 @@ def _portable(node: Any) -> Any:
         return replace_leaves(dict(node), _portable)
     if _sparse.is_tagged(node):
         node = _sparse.from_tagged(replace_leaves(dict(node), _as_tensor_if_array), None)
+    if _aggregators.is_tagged(node):
+        node = _aggregators.from_tagged(node, None)
+    if isinstance(node, Aggregator):
+        return replace_leaves(Aggregator.__getstate__(node), _as_tensor_if_array)
     if is_sparse(node):
         native = _sparse.to_torch(node)
         if native is None:

@@ -57,7 +57,7 @@ UNSWEPT = names("""
     printoptions promote_types register_einops save savetxt savez savez_compressed
     set_default_dtype set_default_tensor_type set_num_threads set_printoptions seterr show_config
     eye identity randint randperm fromiter view_as_complex iscomplexobj isrealobj
-    vectorize ValuesAndIndices ndarray tofile dump new_empty setflags data_ptr
+    Aggregator vectorize ValuesAndIndices ndarray tofile dump new_empty setflags data_ptr
 """)
 PRODUCTS = {
     "matmul",
@@ -127,6 +127,10 @@ def quietly():
         yield
 
 
+def streamed(index, values=1, **options):
+    return ct.Aggregator(3).update(index, values, **options).result()
+
+
 def public_callables():
     """By name: each callable, and whether it is a method."""
     found = {name: (getattr(ct, name), False) for name in ct.__all__}
@@ -138,6 +142,7 @@ def public_callables():
             found[f"{ufunc}.{name}"] = getattr(getattr(ct, ufunc), name), False
     for name in "from_keys", "from_offsets":
         found[f"Plan.{name}"] = getattr(ct.Plan, name), False
+    found["Aggregator.update"] = streamed, False
     found["Plan.gather"] = ct.Plan([2, 1, 1], 3).gather, False
     found["SparsePattern.assemble"] = ct.SparsePattern([0, 1, 1], [0, 2, 2], (3, 3)).assemble, False
     matrix = ct.tensor(ARRAYS["V"]).to_csr()

@@ -25,6 +25,7 @@ SEEM_MATCHED = {
     *names("correlate gather index_select interpolate logit searchsorted"),
     *names("take take_along_axis take_along_dim"),
     "aggregate(i i source=i), operand 1",
+    "Aggregator.update(i i source=i), operand 1",
     "compress(i [vvv]), operand 0",
     "scatter_into(v (i) v source=i), operand 2",
     *(f"{name}(v 0 i v), operand 0" for name in ("index_add", "scatter_add")),

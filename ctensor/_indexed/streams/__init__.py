@@ -1,0 +1,1 @@
+"""`aggregate` over batches: the Aggregator, its running states and its stored form."""
