@@ -11,7 +11,7 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
     enum:
         REDUCER_COUNT
     enum:
-        RESULT_COUNT, ValueResult
+        RESULT_COUNT, ValueResult, SumResult, OddResult, OccupiedResult
 
     cdef struct ReducerInfo:
         const char* op
@@ -23,6 +23,7 @@ cdef extern from "ctensor/reducer_list.h" namespace "ct" nogil:
         bint in_cell
         bint keeps_position
         bint reports_overflow
+        bint spills
         int8_t result_dtypes[RESULT_COUNT]
 
     const ReducerInfo* REDUCERS

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._core.storage import Backend, Strided
+from ctensor._core.storage import Backend, Storage, Strided
 
 _Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # and the number of columns
 _CsrArrays: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and values
@@ -34,7 +34,13 @@ class PackedMask:
     def select(self, source: Strided, out: Strided) -> None: ...
     def place(self, target: Strided, values: Strided) -> None: ...
 
+@type_check_only
+class ExactTables:
+    @property
+    def nbytes(self) -> int: ...
+
 class CpuBackend(Backend):
+    exact_tables: Callable[[dict[Storage, int]], ExactTables]
     loop_tables: dict[object, object]
     reductions: dict[object, Callable[[tuple[Any, ...], dict[str, Any]], Any]]
     power_ufunc: Callable[[np.dtype[Any], complex], np.ufunc | None]

@@ -26,6 +26,7 @@ from ctensor._cpu.grid import deposit, extremes, interpolate
 from ctensor._cpu.groups import edges, factorize, quantiles, scan, softmax, sort
 from ctensor._cpu.math import dot, loops, reduce
 from ctensor._cpu.move import mask
+from ctensor._cpu.scatter import exact
 from ctensor._cpu.sparse import csr, selection, triplets, with_dense, with_sparse
 
 cnp.import_array()
@@ -116,6 +117,8 @@ cdef class CpuBackend(Backend):
 
     cdef bint finalize(self, const Finalize* work) except -1:
         return finalize_states(work)
+
+    exact_tables = exact.ExactTables
 
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)

@@ -138,7 +138,8 @@ cdef States fastest_states(Request request, Aggregation aggregation):
 cpdef States fold(Request request, States states):
     """Apply the request's updates to `states`, after any that they hold, and return them.
 
-    If a label is invalid, this raises, and the states keep the updates that they had.
+    If a label is invalid, this raises, and the states keep the updates that they had. Only states
+    whose Aggregation `spills` can be left half updated, by a MemoryError.
     """
     cdef Scatter work
     if not fits(request, states):
@@ -147,6 +148,9 @@ cpdef States fold(Request request, States states):
     work.negate, request.errors = False, 0
     if request.run(&work):
         states.is_fresh = False
+        if states.exact is not None:  # the processor's flag also shows sums that only spilled
+            request.errors = 0
+            states.overflowed |= <bint> states.exact.finish()
     if request.errors & NPY_FPE_OVERFLOW and states.aggregation.reports_overflow:
         states.overflowed = True
     if states.bin_counts is not None:

@@ -1,10 +1,10 @@
 from ctensor._array.tensor cimport TensorBase
-from ctensor._core.abi cimport BFLOAT16, FASTEST
+from ctensor._core.abi cimport BFLOAT16, EXACT_SUMS
 from ctensor._core.storage cimport Backend
 
 cdef enum:
     DTYPES = BFLOAT16 + 1
-    SUMMATIONS = FASTEST + 1
+    SUMMATIONS = EXACT_SUMS + 1
 
 cdef enum Effect:
     SELECTS     # a cell takes one of the values, which must therefore fit

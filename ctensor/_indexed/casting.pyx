@@ -6,7 +6,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from ctensor._array.convert cimport cast_for_assignment, duplicate, require_device, snapshot
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT64,
+    BFLOAT16, BOOL, COMPLEX64, COMPLEX128, EXACT_SUMS, FASTEST, FLOAT16, FLOAT32, FLOAT64, INT64,
     REPRODUCIBLE, SERIAL, UINT8, UINT16, UINT64, item_size,
 )
 from ctensor._core.dtype cimport code_of, dtype_of, is_complex, is_integer
@@ -21,7 +21,9 @@ from ctensor._array.views import stretched
 
 cnp.import_array()
 
-cdef dict SUMMATION_CODES = {"reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST}
+cdef dict SUMMATION_CODES = {
+    "reproducible": REPRODUCIBLE, "serial": SERIAL, "fastest": FASTEST, "exact": EXACT_SUMS
+}
 cdef object default_summation = "reproducible"
 
 
@@ -71,6 +73,8 @@ cdef ScatterOp read_op(object op):
 
 def op_of_reducer(str name not None):
     """For tests: an `op` with which `scatter_into` runs any reducer of reducer_list.h."""
+    if name.startswith("exact"):
+        raise ValueError("exact sums need a Spill, which only their summation provides")
     return ScatterOp(name, ARITHMETIC, on_booleans=name)
 
 

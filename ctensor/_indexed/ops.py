@@ -74,6 +74,10 @@ def real(values: DType) -> DType:
     return np.finfo(inexact(values)).dtype
 
 
+def is_narrow(dtype: DType) -> bool:
+    return dtype not in (FLOAT64, WIDE["c"])
+
+
 # The reducer named here is not always the one that runs: `fused` puts one in place of several,
 # and `with_plain_states` picks a simpler one for rows.
 OPS = {
@@ -96,6 +100,15 @@ OPS = {
     "logsumexp": Op(Kind.ESTIMATE, "logsumexp", inexact, -math.inf),
 }
 
+# What replaces each reducer of floats under `summation="exact"`, without weights and with them.
+EXACT_REDUCERS = {
+    "sum": ("exact sum", "exact sum"),
+    "mean": ("exact sum", "exact weighted mean"),
+    "var": ("exact moments", "exact weighted moments"),
+    "std": ("exact moments", "exact weighted moments"),
+}
+INEXACT_OPS = ("prod", "logsumexp")
+
 # These fold nothing, so they have no reducer. Each gives this for an empty bin.
 ORDERED_OPS = {"median": math.nan, "quantile": math.nan, "nunique": 0}
 
@@ -115,6 +128,8 @@ class Statistic(NamedTuple):
     def result(self) -> str:
         """Which of its reducer's results it takes."""
         name = "position" if OPS[self.op].kind is Kind.POSITION else self.op
+        if name == "sum" and "odd" in self.reducer.results and is_narrow(self.dtype):
+            return "odd"
         return name if name in self.reducer.results else "value"
 
     @property
@@ -274,6 +289,29 @@ def read_statistics(
         fill = None if fill is None else read_fill(name, fill, result)
         statistics.append(Statistic(name, reducer, result, stored, fill, max(least, 1), must_fit))
     return statistics
+
+
+def refuse_inexact(op: str) -> None:
+    if op in INEXACT_OPS:
+        raise ValueError(f"summation 'exact' is for sum, mean, var and std, not for {op!r}")
+
+
+def with_exact_sums(statistics: Sequence[Statistic], values: DType) -> list[Statistic]:
+    """The reducers for `summation="exact"`. Those of other ops, and of integer sums, round nothing."""
+    has_moments = any(item.op in ("var", "std") for item in statistics)
+    changed = []
+    for item in statistics:
+        refuse_inexact(item.op)
+        dtype, weighted = item.reducer.dtype, item.reducer.weighted
+        if item.op == "sum" and item.dtype.kind not in "biufc":
+            raise TypeError(f"an exact sum cannot be rounded to {item.dtype}")
+        if item.op in EXACT_REDUCERS and item.dtype.kind not in "biu":
+            name = EXACT_REDUCERS["var" if has_moments and not weighted else item.op][weighted]
+            if values.kind in "iu" and values.itemsize == 8 and not weighted:
+                dtype = values  # which float64 would round
+            item = item._replace(reducer=reducer_of(name, dtype, weighted=weighted))
+        changed.append(item)
+    return changed
 
 
 # Faster reducers that give the same results. Each function takes statistics and returns them with

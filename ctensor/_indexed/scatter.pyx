@@ -2,21 +2,24 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.stdint cimport uintptr_t
 
 from ctensor._array.convert cimport cast_for_assignment, duplicate, writable_target
 from ctensor._array.tensor cimport TensorBase, allocate
 from ctensor._array.unshared cimport is_unshareable
 from ctensor._core.abi cimport (
-    BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, INT64, SERIAL, Reduction, Scatter, View,
-    product,
+    BOOL, COMPLEX64, COMPLEX128, EXACT_SUMS, FLOAT16, FLOAT32, FLOAT64, INT64, SERIAL, UINT8,
+    UINT64, Reduction, Scatter, Spill, View, product,
 )
-from ctensor._core.dtype cimport dtype_of
+from ctensor._core.dtype cimport dtype_of, is_complex
 from ctensor._core.layout cimport count_of, normalize_axis, ranges_meet, read_extents
 from ctensor._core.overflow cimport (
     NPY_FPE_OVERFLOW, has_overflowed, report_float_errors, watch_overflow,
 )
-from ctensor._core.reducers cimport REDUCERS
-from ctensor._core.storage cimport Backend, backend_for
+from ctensor._core.reducers cimport (
+    REDUCERS, OccupiedResult, OddResult, SumResult, ValueResult, find_reducer,
+)
+from ctensor._core.storage cimport Backend, Storage, backend_for
 from ctensor._indexed.access cimport Lowering, first_axis, index_tensor
 from ctensor._indexed.casting cimport (
     ARITHMETIC, SELECTS, ScatterOp, converted, leaves_range, may_overflow, read_op, strict_values,
@@ -38,6 +41,7 @@ from ctensor._indexed.types import RAISE
 from ctensor._indexed.foreign_operands import require_matching_units
 from ctensor._indexed.gather import take
 from ctensor._indexed.indexer import shaped
+from ctensor._indexed.ops import refuse_inexact
 from ctensor._indexed.request import device_of, implied_size
 
 cnp.import_array()
@@ -61,7 +65,8 @@ def scatter_into(
         more axes than it, against the updates.
     mode: "raise" (negatives count from the end), "drop", "wrap" or "clip"; or one for each index.
     summation: "reproducible" gives the same bits at any thread count, "serial" the bits of a plain
-        loop, and "fastest" any order.
+        loop, and "fastest" any order. "exact" rounds each cell's true sum once, so that its bits do
+        not depend on the order.
 
     An update is skipped if its label, value, source, weight or condition is masked.
     """
@@ -171,6 +176,11 @@ cdef int write(target, Request request, ScatterOp op, bint negate) except -1:
     cdef int dtype = table.layout.dtype
     if op.name == "set" and not is_plain_operand(target):
         require_no_hidden_cell(request, foreign.hidden_in(target))
+    if request.summation == EXACT_SUMS and op.effect == ARITHMETIC:
+        refuse_inexact(op.name)
+        if FLOAT16 <= dtype <= COMPLEX128:
+            target = np.asarray(target) if is_unshareable(target) else table
+            return add_exactly(target, request, negate)
     cdef bint checks_fit = op.effect == SELECTS and dtype < FLOAT16 and (
         request.weights is not None or may_overflow(request.values.layout.dtype, dtype)
     )
@@ -220,11 +230,13 @@ cdef int reducer_for(Request request, ScatterOp op, int dtype) except -1:
     return op.reducer(dtype, step, request.summation)
 
 
-cdef int update_cells(Request request, char* cells, int reducer, bint negate) except -1:
+cdef int update_cells(
+    Request request, char* cells, int reducer, bint negate, Spill* spill=NULL
+) except -1:
     cdef Scatter work
     work.reductions[0] = Reduction(reducer, request.weights is not None, cells)
     work.reduction_count, work.fresh_cells = 1, 0
-    work.skip_nan, work.negate = False, negate
+    work.skip_nan, work.negate, work.spill = False, negate, spill
     request.run(&work)
     return 0
 
@@ -271,11 +283,42 @@ cdef int write_through_states(
     changed = excerpts.differences(started, states, cells.shape)
     if not REDUCERS[reducer].in_cell:
         watch_overflow()
-        states = finish_states(reducer, states.memory, &cells.layout)
+        states = finish_states(reducer, ValueResult, states.memory, &cells.layout)
         request.errors |= NPY_FPE_OVERFLOW if has_overflowed() else 0
     with Deferred() as conversion:
         write_cells(excerpt, states, changed)
     request.errors |= NPY_FPE_OVERFLOW if conversion.overflowed else 0
+    return 0
+
+
+cdef int add_exactly(target, Request request, bint negate) except -1:
+    """`write_through_states` for exact sums. Their states count updates, which tells what to write."""
+    cdef Request inner
+    cdef int dtype = request.table.dtype, wide = COMPLEX128 if is_complex(dtype) else FLOAT64
+    cdef int values = request.values.layout.dtype
+    cdef int reducer = find_reducer("exact sum", wide, wide, -1)
+    excerpt, inner = excerpt_for(target, request)
+    cdef TensorBase cells = excerpt.read(dtype_of(wide))
+    cdef Storage states = start_states(reducer, cells)
+    if values in (INT64, UINT64) and request.weights is None and not negate:
+        # float64 would round these. Their reducer has the same state.
+        reducer = find_reducer("exact sum", wide if wide == COMPLEX128 else values, values, -1)
+    tables = request.backend.exact_tables({states: reducer})
+    cdef uintptr_t spill = tables.start()
+    update_cells(inner.over(&cells.layout), states.data, reducer, negate, <Spill*> spill)
+    cdef bint overflowed = tables.finish()
+    if count_of(&cells.layout) == 0:
+        return 0
+
+    cdef View layout = cells.layout
+    cells, layout.dtype = None, UINT8
+    named = finish_states(reducer, OccupiedResult, states, &layout).view(bool)
+    layout.dtype = dtype
+    watch_overflow()
+    cells = finish_states(reducer, SumResult if dtype == wide else OddResult, states, &layout)
+    overflowed |= has_overflowed()
+    write_cells(excerpt, cells, named)
+    request.errors |= NPY_FPE_OVERFLOW if overflowed else 0
     return 0
 
 

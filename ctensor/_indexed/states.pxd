@@ -23,7 +23,7 @@ cdef class Aggregation:
     cdef readonly tuple ops, dtypes  # one entry for each result
     cdef readonly tuple reducers     # one for each table
     cdef readonly int64_t cell_bytes
-    cdef readonly bint skip_nan, reports_overflow
+    cdef readonly bint skip_nan, reports_overflow, spills
     cdef tuple arguments
     cdef int cache_number            # tells it from the others under its key in the cache
     cdef list outputs, variants
@@ -46,6 +46,7 @@ cdef class States:
     cdef Backend backend
     cdef Storage first_table         # None once the states are finalized
     cdef list other_tables           # None if there is one reducer
+    cdef object exact                # the ExactTables, if the aggregation spills
     cdef View layout                 # only its shape is set
     cdef int before_ndim, after_ndim  # how many of its axes come before and after the bins'
     cdef int64_t cells
@@ -58,7 +59,7 @@ cdef class States:
     cdef int require_like(self, States other, int64_t bins) except -1
     cdef int copy_bins(self, const int64_t[::1] bins, States part, bint to_part) except -1
     cpdef States take(self, bins=*)
-    cpdef int put(self, bins, States part) except -1
+    cpdef int put(self, bins, States part, bint consume=*) except -1
     cpdef int merge(self, States later, at=*, bint by_position=*) except -1
     cpdef list finalize(self, bint keep=*)
     cdef TensorBase finalize_one(self)
@@ -73,4 +74,4 @@ cdef States new_states(
     Aggregation aggregation, Backend backend, const View* shape, int before_ndim, int after_ndim
 )
 cdef Storage start_states(int reducer, TensorBase cells)
-cdef TensorBase finish_states(int reducer, Storage states, const View* like)
+cdef TensorBase finish_states(int reducer, int result, Storage states, const View* like)

@@ -8,22 +8,22 @@ merged into others. Bins are then numbered in C order.
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memmove, memset
 
 from ctensor._array.convert cimport duplicate
 from ctensor._array.tensor cimport TensorBase, allocate, new_tensor
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, FLOAT64, INT64, MAX_REDUCTIONS, REPRODUCIBLE, UINT8, Finalize, Reduction,
-    Scatter, View, item_size, product as product_of,
+    BFLOAT16, BOOL, EXACT_SUMS, FLOAT64, INT64, MAX_REDUCTIONS, REPRODUCIBLE, UINT8, Finalize,
+    Reduction, Scatter, Spill, View, item_size, product as product_of,
 )
 from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.layout cimport (
     as_tuple, checked_count, count_of, read_extents, set_dense_strides,
 )
 from ctensor._core.overflow cimport has_overflowed, watch_overflow
-from ctensor._core.reducers cimport REDUCERS, ValueResult
-from ctensor._core.storage cimport Backend, Storage, backend_for
+from ctensor._core.reducers cimport REDUCERS
+from ctensor._core.storage cimport Backend, Storage, backend_for, new_storage
 
 import numpy as np
 
@@ -43,6 +43,7 @@ cdef enum:
     NO_TABLE = -1
     BIN_COUNTS = -2
     WORD = 8
+    CACHE_LINE = 64
     MOST_CACHED = 512
     MOST_FOR_A_KEY = 64
 
@@ -81,6 +82,8 @@ cpdef Aggregation aggregation_for(
         None if product < 0 else dtype_of(product), dtype, fill_value, min_count, out_dtypes,
         summation,
     )
+    if summation == EXACT_SUMS:
+        statistics = ops.with_exact_sums(statistics, dtype_of(values))
     found = Aggregation(statistics, dtype_of(values), skips, ops.read_ddof(ddof))
     if key is not None:
         if len(cache) >= MOST_CACHED:
@@ -182,6 +185,7 @@ cdef class Aggregation:
             self.table_dtypes[k] = code_of(reducer.dtype) if is_plain else INT64
             self.cell_bytes += REDUCERS[<int> reducer.id].state_size
             self.reports_overflow |= REDUCERS[<int> reducer.id].reports_overflow
+            self.spills |= REDUCERS[<int> reducer.id].spills
 
         self.outputs = []
         read_later = {BIN_COUNTS}
@@ -259,6 +263,8 @@ cdef class Aggregation:
 
 cdef list array_shapes(States states):
     sizes = [REDUCERS[<int> reducer.id].state_size for reducer in states.aggregation.reducers]
+    if states.aggregation.spills:
+        raise NotImplementedError("the states of exact sums have no form as arrays")
     if states.bin_counts is not None or any([size % WORD for size in sizes]):
         raise ValueError("the states of an Aggregation for rows have no form as arrays")
     return [(*states.shape, size // WORD) for size in sizes]
@@ -273,7 +279,15 @@ cdef Storage new_table(Backend backend, int reducer, int64_t cells, int dtype):
     cdef int64_t size = REDUCERS[reducer].state_size
     if cells >> 56 and cells > INT64_MAX // size:
         raise MemoryError(f"cannot allocate {cells} states of {size} bytes")
-    return backend.allocate(cells * (size // item_size(dtype)), dtype, False)
+    if not REDUCERS[reducer].spills:
+        return backend.allocate(cells * (size // item_size(dtype)), dtype, False)
+    if not backend.is_host:
+        raise NotImplementedError("exact sums of floats run only on the CPU; use cpu()")
+    # An exact sum is 1.5 times as slow in a state that straddles two cache lines.
+    cdef Storage room = backend.allocate(cells * size + CACHE_LINE, UINT8, False)
+    return new_storage(
+        backend, room.data + -<uintptr_t> room.data % CACHE_LINE, cells * size, dtype, room
+    )
 
 
 cdef inline Storage table_for(States states, int number):
@@ -300,6 +314,11 @@ cdef States new_states(
     states.first_table = table_for(states, 0)
     if aggregation.table_count > 1:
         states.other_tables = [table_for(states, k) for k in range(1, aggregation.table_count)]
+    if aggregation.spills:
+        states.exact = backend.exact_tables({
+            states.storage(k): aggregation.reductions[k].reducer
+            for k in range(aggregation.table_count) if spills(states, k)
+        })
     if aggregation.bin_counting is not None:
         bins.ndim = shape.ndim - before_ndim - after_ndim
         for k in range(bins.ndim):
@@ -308,12 +327,18 @@ cdef States new_states(
     return states
 
 
-def restore_states(Aggregation aggregation not None, shapes, arrays, States bin_counts, overflowed):
+def restore_states(
+    Aggregation aggregation not None, shapes, arrays, States bin_counts, overflowed, digits
+):
     """Unpickle States. Their pickles pass between workers, and are not meant to be stored."""
     cdef States states = aggregation.empty(*shapes)
     states.is_fresh, states.overflowed = False, overflowed
     for table, array in zip(states.arrays(), arrays, strict=True):
         table[...] = array
+    if aggregation.spills:
+        states.exact.forget_digits()
+        for (number, name), rows in digits.items():
+            states.add_digits(number, name, rows)
     if states.bin_counts is not None:
         states.bin_counts.put(None, bin_counts)
     return states
@@ -359,15 +384,20 @@ cdef class States:
     @property
     def nbytes(self):
         counts = 0 if self.bin_counts is None else self.bin_counts.nbytes
-        return self.cells * self.aggregation.cell_bytes + counts
+        spilled = 0 if self.exact is None else self.exact.nbytes
+        return self.cells * self.aggregation.cell_bytes + counts + spilled
 
     def __sizeof__(self):
         return object.__sizeof__(self) + self.nbytes
 
     def __reduce__(self):
         shapes = self.before, self.sizes, self.after
+        digits = {
+            (number, name): self.digits(number, name)
+            for number in range(self.aggregation.table_count) for name in self.sums(number)
+        }
         return restore_states, (
-            self.aggregation, shapes, self.arrays(), self.bin_counts, self.overflowed
+            self.aggregation, shapes, self.arrays(), self.bin_counts, self.overflowed, digits
         )
 
     cdef Storage storage(self, int number):
@@ -389,6 +419,9 @@ cdef class States:
         for k in range(work.reduction_count):
             work.reductions[k] = self.aggregation.reductions[k]
             work.reductions[k].cells = self.table(k)
+        if self.exact is not None:
+            collect_garbage(self)
+            work.spill = <Spill*> <uintptr_t> self.exact.start()
         return 0
 
     cdef int initialize(self) except -1:
@@ -424,6 +457,31 @@ cdef class States:
             for reducer, array in zip(self.aggregation.reducers, self.arrays())
             if REDUCERS[<int> reducer.id].keeps_position
         ]
+
+    def sums(self, int number):
+        """The exact sums in a table's states, by name, and the words that hold each one's doubles.
+
+        A sum is those doubles plus its `digits`. Word 0 counts the values. The word after each
+        sum's doubles is an address, which must not be written or copied to other States.
+        """
+        return self.exact.columns(checked_storage(self, number)) if spills(self, number) else {}
+
+    def digits(self, int number, name):
+        """Rows of (cell, place, digit), each of which adds digit * 2^(52 place) to a sum."""
+        return self.exact.digits(checked_storage(self, number), name)
+
+    def add_digits(self, int number, name, rows):
+        """Add such rows. Raises ValueError for one that is not valid."""
+        self.exact.add_digits(checked_storage(self, number), name, rows)
+
+    def canonicalize(self):
+        """Give exact sums the doubles and digits that follow from their values alone.
+
+        This is for a private copy, since a MemoryError leaves it spoiled.
+        """
+        if self.exact is not None:
+            checked_storage(self, 0)
+            self.exact.canonicalize()
 
     def occupied(self):
         """The bins, ascending, in which some state is not the identity."""
@@ -469,39 +527,60 @@ cdef class States:
         cdef States part = self.aggregation.empty(self.before, sizes, self.after)
         self.initialize()
         self.copy_bins(numbers, part, True)
+        if self.exact is not None and self.exact.nbytes:
+            part.exact.adopt()
         part.is_fresh, part.overflowed = False, self.overflowed
         return part
 
-    cpdef int put(self, bins, States part) except -1:
-        """Overwrite these bins, or all for None, with those of `part`. It never fails midway."""
+    cpdef int put(self, bins, States part, bint consume=False) except -1:
+        """Overwrite these bins, or all for None, with those of `part`. It never fails midway.
+
+        With `consume`, the part may not be used again, and exact sums then need no new memory.
+        """
         require_host(self)
         numbers = checked_bins(bins, self.bins)
         self.require_like(part, self.bins if bins is None else len(numbers))
         self.initialize()
         part.initialize()
+        self.table(0)  # raises once they are finalized
+        if self.exact is not None:
+            if not consume or part is self or part.exact.is_shared:
+                part = part.take()
+            self.exact.absorb(part.exact)
         self.overflowed |= part.overflowed
-        return self.copy_bins(numbers, part, False)
+        self.copy_bins(numbers, part, False)
+        if self.exact is not None:
+            part.first_table = part.other_tables = None
+        return 0
 
     cpdef int merge(self, States later, at=None, bint by_position=False) except -1:
         """Take in States whose updates come after these, and which do not change.
 
         With `at`, `later` is a part that holds those bins, which are distinct. With `by_position`,
         the updates may interleave: of two states that keep a position, the earlier counts first.
+        Without `at`, a MemoryError can leave exact sums half merged.
         """
         cdef States part
         cdef int k, reducer
+        if self.exact is not None:
+            collect_garbage(self)
         if at is not None:
             part = self.take(at)
             part.merge(later, None, by_position)
-            return self.put(at, part)
+            return self.put(at, part, True)
         self.require_like(later, self.bins)
         self.initialize()
         later.initialize()
         if by_position and self.positions():
             later = later.take()
             put_earlier_first(self, later)
+        elif self.exact is not None and later.exact is self.exact:
+            later = later.take()
         for k in range(self.aggregation.table_count if self.cells else 0):
             reducer = self.aggregation.reductions[k].reducer
+            if spills(self, k):
+                self.exact.merge(checked_storage(self, k), later.exact, checked_storage(later, k))
+                continue
             watch_overflow()
             self.backend.merge(reducer, self.table(k), self.cells, later.table(k))
             self.overflowed |= has_overflowed() and REDUCERS[reducer].reports_overflow
@@ -521,6 +600,8 @@ cdef class States:
         other.before_ndim, other.after_ndim = self.before_ndim, self.after_ndim
         other.outer, other.bins, other.row = self.outer, self.bins, self.row
         other.cells = self.cells
+        if aggregation.spills:
+            other.exact, self.exact.is_shared = self.exact, True
         other.bin_counts = None if aggregation.bin_counting is None else self.bin_counts
         return other
 
@@ -603,6 +684,28 @@ cdef inline int64_t state_size(States states, int number) noexcept:
     return REDUCERS[states.aggregation.reductions[number].reducer].state_size
 
 
+cdef inline bint spills(States states, int number) noexcept:
+    cdef Aggregation aggregation = states.aggregation
+    return 0 <= number < aggregation.table_count and (
+        REDUCERS[aggregation.reductions[number].reducer].spills
+    )
+
+
+cdef Storage checked_storage(States states, int number):
+    """That of a table that has been filled, and not finalized."""
+    if not 0 <= number < states.aggregation.table_count:
+        raise IndexError(f"these states have no table {number}")
+    states.initialize()
+    states.table(number)
+    return states.storage(number)
+
+
+cdef int collect_garbage(States states) except -1:
+    if not states.is_fresh and states.first_table is not None:
+        states.exact.collect_garbage()
+    return 0
+
+
 cdef int require_host(States states) except -1:
     if not states.backend.is_host:
         raise NotImplementedError("parts of states on a GPU cannot be taken or read")
@@ -676,18 +779,19 @@ cdef int require_fit(States states, statistic, Finalize work) except -1:
 
 
 cdef Storage start_states(int reducer, TensorBase cells):
-    """For a reducer that is not `in_cell`: a dense table whose states start from these cells."""
+    """For a reducer that is not `in_cell`: a dense table whose states start from dense cells."""
     cdef Backend backend = cells.memory.backend
     cdef int64_t count = count_of(&cells.layout)
-    cdef TensorBase values = duplicate(cells, REDUCERS[reducer].value_dtype, backend)
     cdef Storage states = new_table(backend, reducer, count, INT64)
+    if cells.layout.dtype != REDUCERS[reducer].value_dtype:
+        cells = duplicate(cells, REDUCERS[reducer].value_dtype, backend)
     if count:
-        backend.reset(reducer, states.data, count, values.layout.data)
+        backend.reset(reducer, states.data, count, cells.layout.data)
     return states
 
 
-cdef TensorBase finish_states(int reducer, Storage states, const View* like):
-    """The cells that such a table stands for, with the shape and dtype of `like`.
+cdef TensorBase finish_states(int reducer, int result, Storage states, const View* like):
+    """A result of each state in such a table, with the shape and dtype of `like`.
 
     An overflow shows in the processor's flag.
     """
@@ -695,8 +799,8 @@ cdef TensorBase finish_states(int reducer, Storage states, const View* like):
     cdef TensorBase cells = allocate(states.backend, &layout, False, False)
     cdef Finalize work
     memset(&work, 0, sizeof(work))
-    work.reducer, work.result, work.count_result = reducer, ValueResult, -1
-    work.result_dtype = REDUCERS[reducer].result_dtypes[<int> ValueResult]
+    work.reducer, work.result, work.count_result = reducer, result, -1
+    work.result_dtype = REDUCERS[reducer].result_dtypes[result]
     work.states, work.cells = states.data, count_of(like)
     work.out, work.dtype = cells.layout.data, like.dtype
     if work.cells:

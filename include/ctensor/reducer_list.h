@@ -5,6 +5,7 @@
 // "serial sum" takes the place of "sum" under that summation.
 #pragma once
 
+#include "ctensor/exact.h"
 #include "ctensor/statistics.h"
 #include "ctensor/view.h"
 
@@ -114,17 +115,37 @@
   X(ScaledProdC128, "scaled prod", COMPLEX128, COMPLEX128, ScaledProd<Complex<double>>) \
   X(SummaryF64, "summary", FLOAT64, FLOAT64, Summary)
 
+#define CT_EXACT_REDUCERS(X) \
+  X(ExactSumI64, "exact sum", INT64, INT64, exact::Sum<double, int64_t>) \
+  X(ExactSumU64, "exact sum", UINT64, UINT64, exact::Sum<double, uint64_t>) \
+  X(ExactSumF64, "exact sum", FLOAT64, FLOAT64, exact::Sum<double>) \
+  X(ExactSumC128, "exact sum", COMPLEX128, COMPLEX128, exact::Sum<Complex<double>>) \
+  X(ExactSumC128ByI64, "exact sum", COMPLEX128, INT64, exact::Sum<Complex<double>, int64_t>) \
+  X(ExactSumC128ByU64, "exact sum", COMPLEX128, UINT64, exact::Sum<Complex<double>, uint64_t>) \
+  X(ExactMeanF64, "exact weighted mean", FLOAT64, FLOAT64, exact::Sum<double, double, true>) \
+  X(ExactMeanC128, "exact weighted mean", COMPLEX128, COMPLEX128, \
+    exact::Sum<Complex<double>, Complex<double>, true>) \
+  X(ExactMomentsI64, "exact moments", INT64, INT64, exact::Moments<double, int64_t>) \
+  X(ExactMomentsU64, "exact moments", UINT64, UINT64, exact::Moments<double, uint64_t>) \
+  X(ExactMomentsF64, "exact moments", FLOAT64, FLOAT64, exact::Moments<double>) \
+  X(ExactMomentsC128, "exact moments", COMPLEX128, COMPLEX128, exact::Moments<Complex<double>>) \
+  X(ExactWeightedF64, "exact weighted moments", FLOAT64, FLOAT64, exact::Moments<double, double, true>) \
+  X(ExactWeightedC128, "exact weighted moments", COMPLEX128, COMPLEX128, \
+    exact::Moments<Complex<double>, Complex<double>, true>)
+
+// Those of both devices, and those of the CPU.
 #define CT_REDUCERS(X) CT_SCATTER_REDUCERS(X) CT_STATISTIC_REDUCERS(X)
+#define CT_ALL_REDUCERS(X) CT_REDUCERS(X) CT_EXACT_REDUCERS(X)
 
 namespace ct {
 
 #define CT_ALIAS(name, op, cell, value, ...) using name = __VA_ARGS__;
-CT_REDUCERS(CT_ALIAS)
+CT_ALL_REDUCERS(CT_ALIAS)
 #undef CT_ALIAS
 
 enum ReducerId : int {
 #define CT_ID(name, ...) name##Id,
-  CT_REDUCERS(CT_ID)
+  CT_ALL_REDUCERS(CT_ID)
 #undef CT_ID
   REDUCER_COUNT
 };
@@ -153,6 +174,7 @@ struct ReducerInfo {
   bool in_cell;
   bool keeps_position;
   bool reports_overflow;
+  bool spills;
   int8_t result_dtypes[RESULT_COUNT];  // -1 for a result that it does not offer
 };
 
@@ -164,17 +186,17 @@ constexpr int8_t result_dtype() {
 
 template <class R>
 constexpr ReducerInfo info_of(const char* op, int cell_dtype, int value_dtype) {
-  static_assert(sizeof(typename R::State) <= MAX_STATE_BYTES);
+  static_assert(R::spills || sizeof(typename R::State) <= MAX_STATE_BYTES);
   static_assert(R::in_cell || sizeof(typename R::State) % 8 == 0, "tables are stored as words");
 #define CT_DTYPE(name) result_dtype<R, as::name>(),
   return {op, cell_dtype, value_dtype, sizeof(typename R::State), R::order, R::action, R::in_cell,
-          R::keeps_position, R::reports_overflow, {CT_RESULTS(CT_DTYPE)}};
+          R::keeps_position, R::reports_overflow, R::spills, {CT_RESULTS(CT_DTYPE)}};
 #undef CT_DTYPE
 }
 
 inline constexpr ReducerInfo REDUCERS[] = {
 #define CT_INFO(name, op, cell, value, ...) info_of<name>(op, cell, value),
-    CT_REDUCERS(CT_INFO)
+    CT_ALL_REDUCERS(CT_INFO)
 #undef CT_INFO
 };
 

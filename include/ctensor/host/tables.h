@@ -1,6 +1,7 @@
 // The CPU's loops that finalize a dense table of states, for each reducer. fold.h resets and merges it.
 #pragma once
 
+#include "ctensor/host/exact_results.h"
 #include "ctensor/host/loop.h"
 #include "ctensor/reducer_list.h"
 
@@ -34,7 +35,7 @@ Finalizer finalizer() {
     return nullptr;
   } else if constexpr (R::in_cell && std::is_same_v<As, as::Value>) {
     return finalize<Set<typename R::State>, As>;  // one copying loop for each type
-  } else if constexpr (!R::in_cell && std::is_same_v<ResultOf<R, As>, double>) {
+  } else if constexpr (!R::in_cell && !R::spills && std::is_same_v<ResultOf<R, As>, double>) {
     constexpr Finalizer loop = finalize<R, As>;  // it may divide or take a logarithm
     return CT_WIDEST(loop);
   } else {
@@ -51,7 +52,7 @@ TableLoops loops_of() {
 
 inline const TableLoops TABLE_LOOPS[] = {
 #define CT_LOOPS(name, ...) loops_of<name>(),
-    CT_REDUCERS(CT_LOOPS)
+    CT_ALL_REDUCERS(CT_LOOPS)
 #undef CT_LOOPS
 };
 
