@@ -73,6 +73,22 @@ def test_overflow_follows_errstate(size):
     assert totals.update([2], [1.0]).result().sum[:3].tolist() == [np.inf, 1e200, 1]
 
 
+@pytest.mark.parametrize("size", [3, 50_000])
+def test_one_bad_number_in_a_large_batch_is_found(rng, size):
+    totals = stream(size, "var", [([0, 1], [1.0, 2.0])])
+    before, labels = contents(totals), rng.integers(0, 3, 20_000)
+    values, weights = rng.choice([1, np.nan, np.inf], (2, 40_000), p=[0.98, 0.01, 0.01])[:, ::2]
+    labels[-9:], values[-9:], weights[-9:] = 2, 1, 1
+    options = {"where": np.isfinite(values + weights)}
+    weights[-3] = -1
+    with pytest.raises(ValueError, match="negative"):
+        totals.update(labels, values, weights=weights, **options)
+    values[-2] = -1e300
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        totals.update(labels, values, **options)
+    assert contents(totals) == before
+
+
 def test_a_result_that_overflows_reports_it_each_time():
     totals = stream(1, "sum", [([0, 0], np.float16([6e4, 6e4]))])
     for _ in range(2):

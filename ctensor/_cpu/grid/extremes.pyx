@@ -20,7 +20,7 @@ cdef struct Column:
     int64_t stride
     int dtype
 
-ctypedef void (*Scanner)(Column, int64_t, int64_t, double*) noexcept nogil
+ctypedef bint (*Scanner)(Column, int64_t, int64_t, double*) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Scanner widest "CT_WIDEST"(Scanner function)
@@ -30,8 +30,8 @@ cdef enum:
     RUN = 2048  # points of one axis, after which the next axis finds the same rows in cache
 
 
-cdef inline void scan(const real* x, int64_t count, int64_t stride, double* ends) noexcept nogil:
-    """Widen `ends`, a lowest and a highest number, to take in `x`. NaN replaces both for good."""
+cdef inline bint scan(const real* x, int64_t count, int64_t stride, double* ends) noexcept nogil:
+    """Widen `ends`, a lowest and a highest number, to take in `x`. Returns whether it has NaN."""
     cdef real lows[WIDTH]
     cdef real highs[WIDTH]
     cdef real value
@@ -42,22 +42,20 @@ cdef inline void scan(const real* x, int64_t count, int64_t stride, double* ends
     while first < count:
         for k in range(min(WIDTH, count - first)):
             value = x[(first + k) * stride]
-            lows[k] = lows[k] if lows[k] < value else value
-            highs[k] = highs[k] if highs[k] > value else value
+            lows[k] = value if value < lows[k] else lows[k]
+            highs[k] = value if value > highs[k] else highs[k]
             unordered |= value != value
         first += WIDTH
     for k in range(WIDTH):
         ends[0] = lows[k] if lows[k] < ends[0] else ends[0]
         ends[1] = highs[k] if highs[k] > ends[1] else ends[1]
-    if unordered:
-        ends[0] = ends[1] = NAN
+    return unordered
 
 
-cdef void scan_column(Column column, int64_t first, int64_t count, double* ends) noexcept nogil:
+cdef bint scan_column(Column column, int64_t first, int64_t count, double* ends) noexcept nogil:
     if column.dtype == FLOAT32:
-        scan(<const float*> column.data + first * column.stride, count, column.stride, ends)
-    else:
-        scan(<const double*> column.data + first * column.stride, count, column.stride, ends)
+        return scan(<const float*> column.data + first * column.stride, count, column.stride, ends)
+    return scan(<const double*> column.data + first * column.stride, count, column.stride, ends)
 
 
 cdef Scanner widest_scan = widest(scan_column)
@@ -67,18 +65,25 @@ cdef Scanner widest_scan = widest(scan_column)
 cdef class Extremes:
     cdef Column columns[MAX_DIMS]
     cdef double[:, :, ::1] ends  # (parts, axes, 2): the lowest and the highest so far
+    cdef bint skip_nan
 
     cdef void search(self, Part part, Workspace space) noexcept nogil:
         cdef int64_t axis, count
+        cdef double* ends
         while part.first < part.last:
             count = min(<int64_t> RUN, part.last - part.first)
             for axis in range(self.ends.shape[1]):
-                widest_scan(self.columns[axis], part.first, count, &self.ends[part.number, axis, 0])
+                ends = &self.ends[part.number, axis, 0]
+                if widest_scan(self.columns[axis], part.first, count, ends) and not self.skip_nan:
+                    ends[0] = ends[1] = NAN  # for good, since it wins no comparison
             part.first += count
 
 
-def extremes(columns):
-    """(lowest, highest) for each of some private float vectors of one length; NaN if it has any."""
+def extremes(columns, bint skip_nan=False):
+    """(lowest, highest) for each of some private float vectors of one length.
+
+    Unless NaN is skipped, a vector that has any gives NaN.
+    """
     cdef Extremes kernel = Extremes.__new__(Extremes)
     cdef tuple held = tuple(columns)
     cdef const View* view
@@ -94,6 +99,7 @@ def extremes(columns):
         kernel.columns[axis] = Column(view.data, view.strides[0], view.dtype)
     cdef Workers workers = workers_for(points)
     cdef int64_t parts = workers.parts_for(points)
+    kernel.skip_nan = skip_nan
     kernel.ends = ends = np.full((parts, len(held), 2), (INFINITY, -INFINITY))
     with nogil:
         workers.split(<Task> Extremes.search, kernel, points, parts)

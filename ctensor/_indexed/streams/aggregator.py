@@ -16,8 +16,10 @@ from ctensor._array.tensor import host
 from ctensor._array.times import read_times
 from ctensor._core.device import CPU
 from ctensor._core.overflow import report_overflow
+from ctensor._core.storage import backend_for
 from ctensor._indexed.bounds import require_room
 from ctensor._indexed.foreign_operands import KEEP_THE_UNIT, exact_beside_nulls, may_give_nan
+from ctensor._indexed.grid.edges import OWN_SEARCH
 from ctensor._indexed.indexer import modes_of, read_sizes
 from ctensor._indexed.ops import (
     FLOAT64,
@@ -239,7 +241,7 @@ class Aggregator(Generic[Result]):
         batches = stored.describe(schema)
         return state | {"batches": batches, "updates": updates, "bins": bins, "states": fields}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self: Aggregator[Any], state: dict[str, Any]) -> None:
         Aggregator.__init__(self, **stored.read_options(state))
         if state["batches"] is None:
             stored.require(not state["updates"] and not state["states"], "it lacks its batches")
@@ -320,7 +322,7 @@ class Aggregator(Generic[Result]):
             self._is_extreme = is_extreme(values) or (weights is not None and is_extreme(weights))
         if weights is None or self._is_extreme or {"var", "std"}.isdisjoint(self._ops):
             return self._is_extreme
-        return bool(np.fmin.reduce(weights, None, initial=0) < 0)
+        return ends_of(weights)[0] < 0
 
     def _numbers(self, totals: Totals, fill_value: Any, dtype: Any, min_count: int) -> list[Any]:
         schema, floated = totals.schema, []
@@ -374,13 +376,20 @@ def is_alike(states: States, aggregation: Aggregation) -> bool:
     )  # fmt: skip
 
 
+def ends_of(numbers: Array) -> tuple[float, float]:
+    """The lowest and highest of some real numbers, NaN aside."""
+    if numbers.dtype.char in "fd" and numbers.size >= OWN_SEARCH:
+        return backend_for(CPU).extremes([as_tensor(numbers.ravel("K"))], skip_nan=True)[0]
+    return np.fmin.reduce(numbers, None, initial=0), np.fmax.reduce(numbers, None, initial=0)
+
+
 def is_extreme(numbers: Array) -> bool:
     """Whether some finite number is not MODERATE."""
     if numbers.dtype.kind == "c":
         return is_extreme(numbers.real) or is_extreme(numbers.imag)
     if numbers.dtype != FLOAT64:
         return False
-    highest, lowest = (end.reduce(numbers, None, initial=0) for end in (np.fmax, np.fmin))
+    lowest, highest = ends_of(numbers)
     if (size := max(highest, -lowest)) == math.inf:
         size = np.max(np.abs(numbers), initial=0, where=np.isfinite(numbers))
     return bool(size >= MODERATE)

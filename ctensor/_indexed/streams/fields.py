@@ -33,7 +33,7 @@ MEMBERS = {
     **dict.fromkeys(("min", "max"), "value"),
     **dict.fromkeys(("first", "last", "argmin", "argmax"), "value position"),
 }
-DTYPES = dict.fromkeys(("exponent", "count", "seen", "position", "wraps"), INT64)
+DTYPES: dict[str, DType] = dict.fromkeys(("exponent", "count", "seen", "position", "wraps"), INT64)
 DTYPES |= dict.fromkeys(("weight", "spread", "peak"), FLOAT64)
 # The fields of each op, of which it stores those that its reducer has.
 FIELDS = {

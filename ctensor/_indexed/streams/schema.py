@@ -56,7 +56,7 @@ class Schema(NamedTuple):
         if keeps_dtypes:
             return self
         if str(later.times) != str(self.times):
-            ours, theirs = (x.values if x.times is None else x.times for x in (self, later))
+            ours, theirs = (str(x.values if x.times is None else x.times) for x in (self, later))
             raise TypeError(f"cannot add values of {theirs} to totals of {ours}")
         for name, mark in later.marks.items():
             self.require_mark(name, mark)
@@ -182,7 +182,7 @@ def reducers_for(
         is_integer = held[name].dtype.kind in "iu"
         held[name] = with_count(held[name], is_integer and weights is None)
         if is_integer:
-            held[f"float {name}"] = with_count(*read((name,), FLOAT64), True)
+            held[f"float {name}"] = with_count(read((name,), FLOAT64)[0], True)
     held["count"] = plain[names.index("count")]  # which may now share the state of a sum
     statistics = ops.with_shared_count(ops.with_scaled_products(list(held.values())))
     return Reducers(dict(zip(held, statistics, strict=True)), with_statistics(fastest, statistics))

@@ -127,7 +127,8 @@ cdef class Totals:
         require_countable(self, count)
         self.reserve(count)
         cdef States states = self.states
-        if self.slots is not None or self.numbered or may_fail:
+        found = None  # stands for every bin
+        if self.slots is not None or ((self.numbered or may_fail) and count < states.bins):
             found = np.asarray(request.labels())
             found = found.astype(np.int64) if self.slots is None else self.slots.find(found)
             request = relabelled(request, found, states.bins)
@@ -207,7 +208,7 @@ cdef int require_countable(Totals totals, int64_t more) except -1:
 
 cdef object distinct(labels, int64_t bins):
     """The bins that the labels name, in time that follows the labels. None stands for all."""
-    if bins <= len(labels):
+    if labels is None or bins <= len(labels):
         return None
     if bins > BINS_PER_SLOT * len(labels):
         return np.unique(labels[labels >= 0])
