@@ -68,7 +68,7 @@ def test_seasons_of_each_year(rng):
 @pytest.mark.parametrize("calendar", ["standard", "noleap"])
 @pytest.mark.parametrize("op", ["min", "last", "count"])
 def test_bounds_of_time_are_reduced_too(rng, calendar, op):
-    check(dataset(rng, calendar).drop_vars("note"), GROUPS["gaps"], op)
+    check(dataset(rng, calendar)[["sst", "time_bnds"]], GROUPS["gaps"], op)
 
 
 @pytest.mark.parametrize("calendar", ["standard", "noleap"])
