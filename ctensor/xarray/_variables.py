@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +77,7 @@ def group_statistics(
     """
     ops = reduction.ops
     if (epoch := first_date(variable)) is not None and ops != ("count",):
-        elapsed = xr.Variable(variable.dims, (variable.data - epoch).astype("m8[us]"))
+        elapsed = each_block(lambda dates: (dates - epoch).astype("m8[us]"), variable, "m8[us]")
         results = group_statistics(elapsed, keys, dims, reduction, weights)
         return [dates_after(epoch, result) for result in results]
     if variable.dtype.kind in "OSUT":
@@ -143,8 +143,17 @@ def result_dtype(op: str, values: np.dtype, min_count: int) -> type | None:
 
 
 def dates_after(epoch: Any, elapsed: xr.Variable) -> xr.Variable:
-    known = elapsed.fillna(np.timedelta64(0, "us")).data.astype("m8[us]").astype(object)
-    return xr.Variable(elapsed.dims, known + epoch).where(elapsed.notnull())
+    def add(block: np.ndarray) -> np.ndarray:
+        dates = np.full(block.shape, np.nan, object)
+        known = ~np.isnat(block)
+        dates[known] = block[known].astype("m8[us]").astype(object) + epoch
+        return dates
+
+    return each_block(add, elapsed, object)
+
+
+def each_block(function: Callable[[Any], Any], variable: xr.Variable, dtype: Any) -> xr.Variable:
+    return xr.apply_ufunc(function, variable, dask="parallelized", output_dtypes=[dtype])
 
 
 def occupied_groups(keys: Sequence[Key]) -> xr.Variable | None:
