@@ -15,17 +15,16 @@ SPLITS = [{}, {"lanes": 3}, {"lanes": 0, "crowded": True}]
 DIVISIONS = ("slices", "owners", "neighbours", "buckets", "segments")
 
 
-def labels(rng, pattern, count=COUNT):
+def labels(rng, pattern):
     """An index and its table's length. Each has cells with too many updates for float32."""
     if pattern == "few cells":
-        return rng.integers(0, 5, count), 5
-    if pattern == "many busy":  # 200 to 1,000 updates each
-        return rng.permutation(
-            np.repeat(np.arange(20) * 997, np.linspace(200, 1000, 20, dtype=int))
-        ), 20_000
-    size = 2000 if pattern == "skewed" else 100_000
-    index = rng.integers(0, size, count)
-    index[rng.random(count) < 0.3] = size - 7
+        return rng.integers(0, 5, COUNT), 5
+    if pattern == "many busy":
+        counts = np.linspace(200, 1000, 20, dtype=int)
+        return rng.permutation(np.repeat(np.arange(20) * 997, counts)), 20_000
+    size = 2000 if pattern == "skewed" else 25_000
+    index = rng.integers(0, size, COUNT)
+    index[rng.random(COUNT) < 0.3] = size - 7
     return (np.sort(index) if pattern == "sorted" else index), size
 
 
@@ -97,6 +96,26 @@ def test_weighted_doubles_from_a_source(rng, device, pattern, planned, summation
         )
         kept = slice(None) if mask is None else mask
         assert_accurate(found, start, index[kept], terms[kept])
+
+
+@pytest.mark.parametrize("pattern", ["many busy", "skewed", "sorted"])
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize("sourced", [False, True])
+def test_a_plan_with_a_weight_for_each_head(rng, force, threads, pattern, dtype, sourced):
+    force("segments")
+    threads(3)
+    index, _ = labels(rng, pattern)
+    index = np.unique(index[-6000:], return_inverse=True)[1].reshape(2, -1)
+    start, term = hard((index.max() + 1, 2, 17), dtype)
+    values = (term * rng.uniform(0.9, 1, (index.size, 2, 17))).astype(dtype)
+    source = rng.integers(0, index.size, index.shape) if sourced else None
+    updates = values[source] if sourced else values.reshape(*index.shape, 2, 17)
+    plan, given = ct.Plan(index, len(start), source=source), values if sourced else updates
+    weights, where = rng.uniform(0.9, 1, (*index.shape, 2, 1)), rng.random(index.shape) < 0.9
+    found = ct.scatter_into(start.copy(), plan, given, weights=weights)
+    assert_accurate(found, start, index, updates * weights)
+    found = ct.scatter_into(start.copy()[:, ::-1], plan, given, where=where)
+    assert_accurate(found, start, index[where], updates[where])
 
 
 SPELLINGS = {

@@ -166,7 +166,9 @@ cdef const Block* next_block(BlockReader* reader, Workspace space) noexcept nogi
     if reader.next >= reader.last:
         reader.next = reader.first
         return NULL
-    if reader.by_plan and reader.access.grouping.order != NULL:
+    if reader.by_plan and (
+        reader.access.grouping.order != NULL or reader.access.indices[0].operand.data == NULL
+    ):
         read_by_plan(reader, space)
     elif reader.raw != NULL and not (filters or reader.stalled):
         read_in_place(reader, space)
@@ -227,6 +229,7 @@ cdef void read_resolved(BlockReader* reader, bint filters, Workspace space) noex
 
 
 cdef void read_by_plan(BlockReader* reader, Workspace space) noexcept nogil:
+    """It finds the places from the Plan's offsets, and needs no labels."""
     cdef const Access* access = reader.access
     cdef const Grouping* plan = &access.grouping
     cdef int64_t first = reader.next, count = min(reader.last - first, BLOCK)
@@ -235,8 +238,9 @@ cdef void read_by_plan(BlockReader* reader, Workspace space) noexcept nogil:
         return
     reader.held = first
     cdef Span span = Span(first, count, NULL)
-    if reader.numbered or plan.source == NULL or access.where.data != NULL or (
-        access.weights.data != NULL and reader.sorted_weights == NULL
+    if plan.order != NULL and (
+        reader.numbered or plan.source == NULL or access.where.data != NULL
+        or access.weights.data != NULL and reader.sorted_weights == NULL
     ):
         span.picks = &space.picks[0]
         read_integers(plan.order, plan.order_dtype, first, count, space.picks)

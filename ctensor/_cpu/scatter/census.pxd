@@ -51,7 +51,7 @@ cdef class Census(Lanes):
     cdef int run_round(self, int64_t groups, int bits) except -1
     cdef int number_counters(self) except -1
     cdef uint8_t* counters(self, int64_t lane) noexcept nogil
-    cdef Span find_counters(self, Part part, Workspace space) noexcept nogil
+    cdef int64_t* find_counters(self, Span span, Workspace space) noexcept nogil
     cdef void write_indices(self, Part part, Workspace space) noexcept nogil
 
 

@@ -7,14 +7,14 @@ splits the counters that did by more bits, until each stands for one place.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, UINT8_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from ctensor._core.abi cimport DROP, INT32, INT64, Access, Grouping, item_size, product
 from ctensor._core.storage cimport Storage, backend_for
 from ctensor._cpu.common.lanes cimport Lanes
 from ctensor._cpu.common.load cimport Items, Span, convert_items, moves_within_updates
-from ctensor._cpu.common.loop cimport BLOCK, GROUP
+from ctensor._cpu.common.loop cimport BLOCK, GROUP, unlikely
 from ctensor._cpu.common.resolve cimport (
     SOME_INVALID, next_span, places_of, resolve_index, resolve_places,
 )
@@ -24,9 +24,16 @@ import numpy as np
 
 cdef enum:
     ELEMENTS_PER_COUNTER = 48  # at most, in the first round
+    CACHED_COUNTERS = 1 << 14  # so many cost next to nothing, if there are as many updates
     UPDATES_PER_COUNTER = 4    # at least, in later rounds
     SPARE = 64                 # counters below 0, for the updates that a round leaves out
     TASK = 32 * BLOCK
+
+ctypedef void (*Hasher)(const int64_t*, int64_t, uint64_t, int, int64_t*) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Hasher widest "CT_WIDEST"(Hasher function)
 
 
 cdef inline int bits_for(int64_t count) noexcept:
@@ -41,9 +48,16 @@ cdef Storage new_array(int64_t count, int dtype):
     return backend_for(None).allocate(count, dtype, False)
 
 
-cdef inline int64_t counter_of(int64_t group, uint64_t digits, int bits) noexcept nogil:
-    """A negative group gets one of the spare counters, without a branch."""
-    return <int64_t> (<uint64_t> group << bits | digits >> (64 - bits)) | (group >> 63 & -SPARE)
+cdef void hash_places(
+    const int64_t* places, int64_t count, uint64_t multiplier, int bits, int64_t* keys
+) noexcept nogil:
+    """The top bits of each hash, or -1 for an update that is skipped."""
+    cdef int64_t k
+    for k in range(count):
+        keys[k] = places[k] * multiplier >> (64 - bits) | -(<uint64_t> places[k] >> 63)
+
+
+cdef Hasher hash_widely = widest(hash_places)
 
 
 @cython.final
@@ -59,11 +73,10 @@ cdef class Census(Lanes):
         self.places, self.updates = places_of(access), product(access.shape, access.update_ndim)
         self.hash_bits = bits_for(self.places.limit)
         cdef int64_t counters = product(access.shape, access.ndim) // ELEMENTS_PER_COUNTER
-        cdef int bits = max(bits_for(min(counters, self.updates)), FEWEST_BITS)
+        cdef int bits = bits_for(min(max(counters, CACHED_COUNTERS), self.updates))
         # Multiplying by an odd number permutes the places, and the golden ratio spreads them best.
         cdef int unused = 64 - self.hash_bits
-        self.multiplier = 0x9E3779B97F4A7C15ULL >> unused if bits < self.hash_bits else 0
-        self.multiplier = (self.multiplier | 1) << unused
+        self.multiplier = (0x9E3779B97F4A7C15ULL >> unused | 1) << unused
         return self.run_round(1, bits)
 
     cdef int narrow_down(self) except -1:
@@ -145,42 +158,49 @@ cdef class Census(Lanes):
     cdef uint8_t* counters(self, int64_t lane) noexcept nogil:
         return (self.table(lane) if self.only_lane == NULL else self.only_lane) + SPARE
 
-    cdef Span find_counters(self, Part part, Workspace space) noexcept nogil:
-        """For a part's first block: the places, and in `space.positions` their latest counters."""
-        cdef int64_t[::1] places = space.places, keys = space.positions
-        cdef Span span = next_span(self.access, part.first, part.last)
+    cdef int64_t* find_counters(self, Span span, Workspace space) noexcept nogil:
+        """Resolve the places, and return each one's counter in the latest round."""
+        cdef int64_t* places = &space.places[0]
+        cdef int64_t* keys = &space.positions[0]
         cdef uint64_t multiplier = self.multiplier
         cdef const int32_t* numbers
         cdef Round round = self.rounds[0]
-        cdef int64_t k
+        cdef int64_t* digits = &space.value_offsets[0]
+        cdef int64_t group, size, k
         cdef int number
         if resolve_places(self.access, &self.places, span, space) == SOME_INVALID:
             self.failed = True
-        for k in range(span.count):
-            keys[k] = counter_of(places[k] >> 63, places[k] * multiplier, round.bits)
+        if round.bits == self.hash_bits:  # each place has its own
+            return places
+        hash_widely(places, span.count, multiplier, round.bits, keys)
         for number in range(1, self.round_count):
             numbers, round = round.numbers, self.rounds[number]
-            for k in range(span.count):
-                keys[k] = counter_of(
-                    numbers[keys[k]], places[k] * multiplier << round.known, round.bits
-                )
-        return span
+            size = <int64_t> 1 << round.bits
+            hash_widely(places, span.count, multiplier << round.known, round.bits, digits)
+            for k in range(span.count):  # a group of -1 gets a spare counter, without a branch
+                group = numbers[keys[k]]
+                keys[k] = group * size | digits[k] | (group >> 63 & -SPARE)
+        return keys
 
     cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
         cdef uint8_t* counters = self.counters(lane.number)
-        cdef int64_t[::1] keys = space.positions
+        cdef int64_t* keys
         cdef int64_t group[GROUP]
         cdef int64_t count, k, j
+        cdef Span span
         memset(counters - SPARE, 0, self.table_bytes(lane.number))
         while lane.first < lane.last:
-            count, k = self.find_counters(lane, space).count, 0
+            span = next_span(self.access, lane.first, lane.last)
+            keys, count, k = self.find_counters(span, space), span.count, 0
             for j in range(GROUP):  # fill up the last group
                 keys[count + j] = -1
             while k < count:
                 for j in range(GROUP):
                     group[j] = keys[k + j]
                 for j in range(GROUP):
-                    counters[group[j]] += counters[group[j]] < UINT8_MAX
+                    counters[group[j]] += 1
+                    if unlikely(counters[group[j]] == 0):  # stay over the limit
+                        counters[group[j]] = MOST_ADDITIONS + 1
                 k += GROUP
             if self.stops_early and keys[0] >= 0 and counters[keys[0]] > MOST_ADDITIONS:
                 break
@@ -205,7 +225,8 @@ cdef class Census(Lanes):
 
     cdef void write_indices(self, Part part, Workspace space) noexcept nogil:
         cdef const int32_t* numbers = self.rounds[self.round_count - 1].numbers
-        cdef int64_t[::1] places = space.places, keys = space.positions
+        cdef int64_t[::1] places = space.places
+        cdef int64_t* keys
         cdef int64_t[::1] positions = space.places if self.places.is_index else space.picks
         cdef int64_t* busy = &self.busy[0]
         cdef int32_t* rows
@@ -213,7 +234,8 @@ cdef class Census(Lanes):
         cdef int64_t row, k
         cdef Span span
         while part.first < part.last:
-            span = self.find_counters(part, space)
+            span = next_span(self.access, part.first, part.last)
+            keys = self.find_counters(span, space)
             rows = <int32_t*> self.busy_index.data + span.first
             if not self.places.is_index:
                 resolve_index(self.access, &self.access.indices[0], span, positions, space)
@@ -223,7 +245,7 @@ cdef class Census(Lanes):
                     busy[row] = places[k]
                 keys[k] = positions[k] | (places[k] | ~row) >> 63
             convert_items(
-                Items(<char*> &keys[0], INT64, 1, NULL), span.count, dtype,
+                Items(<char*> keys, INT64, 1, NULL), span.count, dtype,
                 self.quiet_index.data + span.first * item_size(dtype), 1,
             )
             part.first += span.count

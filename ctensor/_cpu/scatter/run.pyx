@@ -2,19 +2,16 @@
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
-from libcpp.algorithm cimport lower_bound
 
-from ctensor._core.abi cimport BOOL, MAX_REDUCTIONS, Access, Scatter, item_size, offset_of, product
-from ctensor._cpu.common.blocks cimport elements_per_update, read_integers
+from ctensor._core.abi cimport MAX_REDUCTIONS, Access, Scatter, offset_of, product
+from ctensor._cpu.common.blocks cimport elements_per_update
 from ctensor._cpu.common.check cimport check_access
 from ctensor._cpu.common.lanes cimport Lanes
-from ctensor._cpu.common.load cimport Span, convert_items, moves_within_updates, operand_items
-from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE
+from ctensor._cpu.common.loop cimport CACHE_LINE
 from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
-from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, part_start
 from ctensor._cpu.scatter.buckets cimport new_buckets
-from ctensor._cpu.scatter.census cimport Census, find_busy_bins
+from ctensor._cpu.scatter.census cimport MOST_ADDITIONS, Census, find_busy_bins
 from ctensor._cpu.scatter.choose cimport (
     BY_BUCKETS, BY_SEGMENTS, BY_SLICES, Method, choose_division, choose_lanes, workers_for_scatter,
 )
@@ -23,6 +20,7 @@ from ctensor._cpu.scatter.fold cimport (
     Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
 )
 from ctensor._cpu.scatter.loops cimport FoldLoops, loops_of
+from ctensor._cpu.scatter.planned cimport scatter_by_segments
 from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.scatter.wide cimport (
@@ -33,17 +31,16 @@ import numpy as np
 
 cdef enum:
     BRIEF = 1 << 13  # elements that take too little time to be worth releasing the GIL
-    PIECES_PER_WORKER = 8
-    FEWEST_SORTED_BYTES = 1 << 20
-    MOST_SORTED_BYTES = 16 << 20
 
 # When float64 sums for the whole table cost less than finding the busy places. Changing one of
 # these changes the bits of `reproducible` results.
 cdef enum:
-    UPDATES_PER_CELL = 80
-    SHORT_UPDATES_PER_CELL = 16  # for updates of fewer than SHORT_ROW elements
+    # For updates of fewer than SHORT_ROW elements, in a table that has lanes and in a larger one.
+    UPDATES_PER_CACHED_CELL = 4
+    UPDATES_PER_CELL = 32
+    CACHED_CELLS = 3 << 19
     SHORT_ROW = 4
-    # Once some place is known to be busy, and the updates are not rows of LONG_ROW elements.
+    # Once some place is known to be busy, unless the updates are rows of LONG_ROW elements or more.
     CELLS_PER_ELEMENT = 2
     LONG_ROW = 16
 
@@ -65,29 +62,47 @@ cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers 
     Under `in_order`, it does not even follow how the elements are grouped into updates.
     """
     cdef int64_t elements = product(access.shape, access.ndim), cells = cell_count(access)
-    cdef int64_t[::1] busy_bins = None
+    cdef int64_t per_cell = elements // cells
+    cdef bint all_or_none = (
+        cells <= CELLS_PER_ELEMENT * elements and not (has_long_rows(access) or work.in_order)
+    )
+    cdef int64_t[::1] busy_bins
+    cdef Fold fold
+    cdef Method method
     if access.grouping.offsets != NULL and access.indices[0].size <= CELLS_PER_ELEMENT * elements:
         busy_bins = find_busy_bins(&access.grouping, access.indices[0].size, workers)
         if busy_bins.shape[0] == 0:
             return scatter_plainly(access, work, workers)
-    cdef bint is_short = elements_per_update(access) < SHORT_ROW and not work.in_order
-    if elements // cells >= (SHORT_UPDATES_PER_CELL if is_short else UPDATES_PER_CELL):
+        if all_or_none:
+            return scatter_widely(access, work, workers)
+        prepare_fold(&fold, access, work, False, INT64_MAX)
+        choose_lanes(&method, &fold, workers.count)
+        if method.division == BY_SEGMENTS and has_long_rows(access):
+            if not (work.trusted or check_access(access, False, workers)):
+                return False
+            scatter_by_segments(&fold, wide_sums(access, work, busy_bins), workers)
+            return True
+    if per_cell > MOST_ADDITIONS or all_or_none and elements_per_update(access) < SHORT_ROW and (
+        per_cell >= (UPDATES_PER_CACHED_CELL if cells <= CACHED_CELLS else UPDATES_PER_CELL)
+    ):
         return scatter_widely(access, work, workers)
+    return scatter_by_census(access, work, all_or_none, workers)
 
+
+cdef inline bint has_long_rows(const Access* access) noexcept:
+    cdef int last = access.ndim - 1
+    return (
+        last >= access.update_ndim and access.shape[last] >= LONG_ROW
+        and access.table.strides[last] == 1
+    )
+
+
+cdef bint scatter_by_census(
+    const Access* access, const Scatter* work, bint all_or_none, Workers workers
+) except -1:
     if not (work.trusted or check_access(access, False, workers)):
         return False
-    cdef Fold fold
-    cdef Method method
-    prepare_fold(&fold, access, work, False, INT64_MAX)
-    choose_lanes(&method, &fold, workers.count)
-    if method.division == BY_SEGMENTS and busy_bins is not None:
-        return scatter_by_segments(&fold, wide_sums(access, work, busy_bins), workers)
-
     cdef Census census = Census.__new__(Census)
-    cdef bint all_or_none = (
-        (fold.slices.tile < LONG_ROW or fold.side_by_side) and not work.in_order
-        and cells <= CELLS_PER_ELEMENT * elements
-    )
     census.start(access, workers, all_or_none)
     if all_or_none and census.any_over:
         return scatter_widely(access, work, workers)
@@ -142,7 +157,8 @@ cdef bint scatter_plainly(const Access* access, const Scatter* work, Workers wor
     if work.fresh_cells:
         clear_fresh_cells(work)
     if method.division == BY_SEGMENTS:
-        return scatter_by_segments(&fold, None, workers)
+        scatter_by_segments(&fold, None, workers)
+        return True
     # After the check, an invalid index is another thread's doing, and too late to raise.
     return scatter_in_order(&fold, &method, workers) or not disposable
 
@@ -198,102 +214,6 @@ cdef int clear_fresh_cells(const Scatter* work) except -1:
     for r in range(work.reduction_count):
         reset_states(work.reductions[r].reducer, work.reductions[r].cells, work.fresh_cells, NULL)
     return 0
-
-
-@cython.final
-cdef class PlannedScatter(Segments):
-    """Visits a Plan's bins in order, each with all its updates. That needs no scratch or filter.
-
-    The bins that `wide` lists go to its sums instead. Its slices are the columns after the others.
-    """
-
-    cdef const Fold* fold
-    cdef WideSums wide
-    cdef Fold wide_fold
-    cdef const int64_t* busy_bins
-    cdef int64_t busy_count
-    cdef char* sorted_weights
-
-    cdef void sort_weights(self, Part part, Workspace space) noexcept nogil:
-        cdef const Access* access = self.fold.access
-        cdef int dtype = access.weights.dtype
-        cdef Span span = Span(0, part.last - part.first, &space.picks[0])
-        read_integers(
-            access.grouping.order, access.grouping.order_dtype, part.first, span.count, space.picks
-        )
-        convert_items(
-            operand_items(access, &access.weights, span, &space.weight_offsets[0]), span.count,
-            dtype, self.sorted_weights + part.first * item_size(dtype), 1,
-        )
-
-    cdef void visit(self, int64_t column, Piece piece, Workspace space) noexcept nogil:
-        cdef bint is_wide = column >= self.fold.slices.count
-        cdef const Fold* fold = <const Fold*> &self.wide_fold if is_wide else self.fold
-        cdef int64_t start = piece.first, bin, k
-        cdef Portion portion
-        take_whole(&portion, fold)
-        portion.by_plan, portion.sorted_weights = True, self.sorted_weights
-        portion.first_slice = column - self.fold.slices.count * is_wide
-        portion.last_slice = portion.first_slice + 1
-        for k in range(self.busy_before(piece.first_group), self.busy_before(piece.last_group)):
-            bin = self.busy_bins[k]
-            portion.first, portion.last = start, self.offsets[bin]
-            start = self.offsets[bin + 1]
-            if is_wide:
-                portion.first, portion.last = portion.last, start
-                portion.cells[0] = fold.work.reductions[0].cells
-                portion.cells[0] += k * self.wide.width * fold.cell_bytes
-            fold_portion(fold, &portion, space)
-        portion.first, portion.last = start, piece.last
-        if not is_wide:
-            fold_portion(fold, &portion, space)
-
-    cdef inline int64_t busy_before(self, int64_t bin) noexcept nogil:
-        return lower_bound(self.busy_bins, self.busy_bins + self.busy_count, bin) - self.busy_bins
-
-
-cdef int64_t sorted_weight_bytes(const Access* access) noexcept:
-    """0 unless it pays to put one weight for each update in the Plan's order first.
-
-    It does if they outgrow a core's own cache, but fit the last while no rows push them out.
-    """
-    if (
-        access.grouping.order == NULL or access.weights.data == NULL or access.where.data != NULL
-        or access.weights.dtype == BOOL or moves_within_updates(access, &access.weights)
-        or access.weights.strides[access.update_ndim - 1] == 0
-    ):
-        return 0
-    cdef int64_t size = access.grouping.offsets[access.indices[0].size]
-    size *= item_size(access.weights.dtype)
-    return size if FEWEST_SORTED_BYTES <= size <= MOST_SORTED_BYTES else 0
-
-
-cdef bint scatter_by_segments(const Fold* fold, WideSums wide, Workers workers) except -1:
-    cdef PlannedScatter kernel = PlannedScatter.__new__(PlannedScatter)
-    cdef const int64_t* offsets = fold.access.grouping.offsets
-    cdef int64_t bins = fold.places.limit, pieces = 1
-    if workers.count > 1:
-        pieces = divide_up(PIECES_PER_WORKER * workers.count, fold.slices.count)
-    kernel.fold = fold
-    if wide is not None:
-        kernel.wide, kernel.busy_bins, kernel.busy_count = wide, &wide.listed[0], len(wide.listed)
-        wide.access.indices[0].size = bins
-        wide.access.indices[0].stride = 0  # `visit` picks the row
-        clear_fresh_cells(&wide.work)
-        prepare_fold(&kernel.wide_fold, &wide.access, &wide.work, True, INT64_MAX)
-    cdef int64_t size = sorted_weight_bytes(fold.access)
-    cdef Scratch scratch = borrow_scratch(size) if size else None
-    with nogil:
-        if size:
-            kernel.sorted_weights = scratch.data
-            workers.chunks(<Task> PlannedScatter.sort_weights, kernel, offsets[bins], BLOCK)
-        kernel.cut(offsets, bins, divide_up(offsets[bins] + bins, pieces), False)
-        kernel.visit_all(workers, fold.slices.count + kernel.wide_fold.slices.count)
-    if size:
-        return_scratch(scratch)
-    if wide is not None:
-        wide.deliver(workers)
-    return True
 
 
 @cython.final
