@@ -27,9 +27,13 @@ def is_xarray(data: object) -> bool:
 
 def arrays_in(items: Sequence[Any], depth: int) -> list[Any]:
     """The items of a list that are not numbers. Raises if no `depth` is left to look into it."""
+    require_depth(depth)
+    return [item for item in items if not isinstance(item, NUMBERS)]
+
+
+def require_depth(depth: int) -> None:
     if depth == 0:
         raise ValueError("the list is nested too deeply, or contains itself")
-    return [item for item in items if not isinstance(item, NUMBERS)]
 
 
 def labels_of(data: Any, depth: int = NESTING) -> Labels:

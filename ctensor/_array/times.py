@@ -57,10 +57,12 @@ def _types_in(data: Any, depth: int) -> list[Any]:
     kind = type(data)
     if isinstance(data, SCALARS):
         return [np.dtype(object)]
-    if isinstance(data, list | tuple):
+    if isinstance(data, list | tuple):  # its first item tells whether the others are worth a look
         first = next((item for item in data if item is not None), None)
-        if depth == 0 or first is None or isinstance(first, (*SCALARS, *alignment.NUMBERS)):
-            return _types_in(first, 0) if depth else []
+        alignment.require_depth(depth)
+        types = _types_in(first, depth - 1)
+        if isinstance(first, SCALARS) or not any(map(_may_be_time, types)):
+            return types
         return [found for item in data for found in _types_in(item, depth - 1)]
     if hasattr(kind, "column_names") and hasattr(kind, "schema"):
         types = list(data.schema.types)

@@ -90,9 +90,9 @@ class TimeOps:
         arrays = {op: np.asarray(result) for op, result in found.items()}
         counts, least = arrays["count"], read_min_count(min_count)
         fills = one_per_op(fill_value, self.ops, "fill_value")
-        if len(self.ops) > 1 and not isinstance(fill_value, tuple | list):
-            if is_missing(fill_value) or read_times(fill_value):  # it cannot be meant for integers
-                fills = [None if op in INTEGER_RESULTS else fill_value for op in self.ops]
+        is_shared = len(self.ops) > 1 and not isinstance(fill_value, tuple | list)
+        if is_shared and (is_missing(fill_value) or read_times(fill_value)):
+            fills = [None if op in INTEGER_RESULTS else fill_value for op in self.ops]
         results: list[Any] = []
         for op, kind, fill in zip(self.ops, self.dtypes(dtype), fills, strict=True):
             too_few = counts < (1 if op == "count" else max(least, 1))

@@ -137,7 +137,9 @@ cdef inline double blended(
     return b - round_to(precision, step * round_to(precision, 1 - weight))
 
 
-cdef inline int64_t nearest(Blend blend, int64_t lower, int64_t upper, double weight) noexcept nogil:
+cdef inline int64_t nearest(
+    Blend blend, int64_t lower, int64_t upper, double weight
+) noexcept nogil:
     """In fixed point, since a double would round the nanoseconds of a date."""
     cdef uint64_t step = <uint64_t> upper - <uint64_t> lower, half = <uint64_t> 1 << 63
     cdef uint64_t fraction = <uint64_t> (weight * 2.0 ** 64), rest = fraction * step
