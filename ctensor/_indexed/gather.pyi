@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._array.calling.types import ArrayLike, Axis, Target
-from ctensor._indexed.types import TakeMode
+from ctensor._array.calling.types import ArrayLike, Axis, Scalar, Target
+from ctensor._indexed.types import Mode
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -21,6 +21,7 @@ def gather(
     mode: object = "raise",
     out: object = None,
     along: bool = False,
+    fill: object = None,
 ) -> Tensor: ...
 @overload
 def take(
@@ -28,8 +29,9 @@ def take(
     indices: ArrayLike,
     axis: Axis | None = None,
     out: None = None,
-    mode: TakeMode = "raise",
+    mode: Mode = "raise",
     *,
+    fill_value: Scalar = 0,
     index: None = None,
 ) -> Tensor: ...
 @overload
@@ -38,7 +40,9 @@ def take(
     indices: ArrayLike,
     axis: Axis | None = None,
     out: _Out = ...,
-    mode: TakeMode = "raise",
+    mode: Mode = "raise",
+    *,
+    fill_value: Scalar = 0,
 ) -> _Out: ...
 @overload
 def take(

@@ -22,6 +22,7 @@ from ctensor._indexed import bounds
 from ctensor._array.convert import as_array, new, same_units, unmask
 from ctensor._array.foreign import masked_error
 from ctensor._array.views import stretched
+from ctensor._indexed.ops import read_fill
 
 cnp.import_array()
 
@@ -29,39 +30,54 @@ cdef enum:
     COORDINATES_COST = 16  # of turning a flat position into coordinates, in copied cells
 
 
-def gather(table, indices, axes, int position, *, mode="raise", out=None, bint along=False):
+def gather(
+    table, indices, axes, int position, *, mode="raise", out=None, bint along=False, fill=None
+):
     """Read `table` at `indices`, one for each of `axes`; the index's axes go at `position`.
 
-    With `along`, the one index has the table's dimensions and gives the result its shape.
+    With `along`, the one index has the table's dimensions and gives the result its shape. Mode
+    "drop" needs `fill`, a 0-d ndarray of the table's dtype.
     """
     if is_unshareable(table):
-        return gather_bytes(as_array(table), indices, axes, position, mode, out, along)
-    return gather_from(snapshot(table), indices, axes, position, mode, out, along)
+        return gather_bytes(as_array(table), indices, axes, position, mode, out, along, fill)
+    return gather_from(snapshot(table), indices, axes, position, mode, out, along, fill)
 
 
-def take(x=None, indices=None, axis=None, out=None, mode="raise", *, input=None, index=None):
+def take(
+    x=None, indices=None, axis=None, out=None, mode="raise", *, fill_value=0, input=None,
+    index=None,
+):
     """The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
 
-    `mode` is "raise" (negatives count from the end), "wrap" or "clip". A refused call leaves `out`
-    unchanged. `input` and `index` are PyTorch's names for the first two arguments.
+    `mode` is "raise" (negatives count from the end), "wrap", "clip" or "drop", which gives
+    `fill_value` for an index outside `0..n-1`. A refused call leaves `out` unchanged. `input` and
+    `index` are PyTorch's names for the first two arguments.
     """
     if x is None or indices is None or input is not None or index is not None:
         if (x is None) == (input is None) or (indices is None) == (index is None):
             raise TypeError("take() needs exactly one tensor and one index")
         x, indices = input if x is None else x, index if indices is None else indices
+    cdef bint drops = isinstance(mode, str) and mode == "drop"
+    if not drops and (type(fill_value) is not int or fill_value):
+        raise ValueError(f"fill_value applies to mode 'drop', not {mode!r}")
     if not (isinstance(x, TensorBase) or cnp.PyArray_CheckExact(x)):
-        same_units(x, out)
+        same_units(x, out, fill_value)
         data, visible = unmask(x)
-        if visible is not None and not take(visible, indices, axis, None, mode).all():
+        if visible is not None and take(~visible, indices, axis, None, mode).any():
             raise masked_error(x)
         x = data
     if not cnp.PyArray_Check(indices) or cnp.PyArray_TYPE(indices) == cnp.NPY_BOOL:
         indices = with_booleans_as_integers(indices)
     table = as_array(x) if is_unshareable(x) else snapshot(x)
+    fill = None
+    if drops:
+        fill = read_fill("take", fill_value, table.dtype)
+        if out is not None:
+            read_fill("take", fill_value, writable_target(out).dtype)  # it must fit both
     if axis is None:
-        result = take_flat(table, indices, mode, out)
+        result = take_flat(table, indices, mode, out, fill)
     else:
-        result = take_along(table, indices, PyNumber_Index(axis), mode, out)
+        result = take_along(table, indices, PyNumber_Index(axis), mode, out, fill)
     if out is None and (<TensorBase> result).layout.ndim == 0:
         return seal_scalar(result)
     return result
@@ -79,25 +95,30 @@ cdef with_booleans_as_integers(indices):
     return duplicate(tensor, UINT8, tensor.memory.backend)
 
 
-cdef take_along(table, indices, axis, mode, out):
+cdef take_along(table, indices, axis, mode, out, fill):
     if not isinstance(table, TensorBase):
-        return gather_bytes(np.atleast_1d(table), (indices,), axis, 0, mode, out, False)
+        return gather_bytes(np.atleast_1d(table), (indices,), axis, 0, mode, out, False, fill)
     if (<TensorBase> table).layout.ndim == 0:
         flatten(table)
-    return gather_from(table, (indices,), axis, 0, mode, out, False)
+    return gather_from(table, (indices,), axis, 0, mode, out, False, fill)
 
 
-cdef take_flat(table, indices, mode, out):
+cdef take_flat(table, indices, mode, out, fill):
     cdef TensorBase index, dense
     if flatten(table) if isinstance(table, TensorBase) else table.ndim <= 1:
-        return take_along(table, indices, 0, mode, out)
+        return take_along(table, indices, 0, mode, out, fill)
     index = index_tensor(indices, "index", None)
     if count_of(&index.layout) < table.size // COORDINATES_COST:
-        return gather(table, coordinates(index, table.shape, mode), 0, 0, out=out)
+        if fill is None:
+            return gather(table, coordinates(index, table.shape, mode), 0, 0, out=out)
+        # Only the first coordinate can then be out of range.
+        first, rest = np.divmod(bounds.on_host(index).astype(np.int64), table.size // len(table))
+        places = first, *np.unravel_index(rest, table.shape[1:])
+        return gather(table, places, 0, 0, mode=mode, out=out, fill=fill)
     dense = snapshot(table)
     dense = duplicate(dense, dense.layout.dtype, dense.memory.backend)
     flatten(dense)
-    return gather_from(dense, (index,), 0, 0, mode, out, False)
+    return gather_from(dense, (index,), 0, 0, mode, out, False, fill)
 
 
 def coordinates(TensorBase index not None, tuple shape, mode):
@@ -120,31 +141,32 @@ cdef bint flatten(TensorBase table) except -1:
 
 
 cdef int begin_reading(
-    Lowering* lowering, TensorBase table, tuple indices, axes, int position, mode, bint along
+    Lowering* lowering, TensorBase table, tuple indices, axes, int position, mode, bint along, fill
 ) except -1:
     cdef int modes[MAX_DIMS]
     read_modes(mode, len(indices), modes, True)
     for k in range(len(indices)):
-        if modes[k] == DROP:
-            raise ValueError("mode 'drop' is for writing; reading takes 'raise', 'wrap' or 'clip'")
+        if modes[k] == DROP and fill is None:
+            raise ValueError("mode 'drop' is for writing and take; use 'raise', 'wrap' or 'clip'")
     position = first_axis(axes, position, table.layout.ndim)
     axes = axes if isinstance(axes, (tuple, list)) else None
     return begin(lowering, &table.layout, indices, modes, axes, position, along)
 
 
-cdef gather_bytes(array, indices, axes, int position, mode, out, bint along):
+cdef gather_bytes(array, indices, axes, int position, mode, out, bint along, fill):
     """Gather from an ndarray that no tensor can share: its bytes can be shared all the same."""
     cdef TensorBase model = stretched(new((), array.dtype.newbyteorder("=")), array.shape)
     cdef tuple tensors = index_tensors(indices, model.memory.backend)
     cdef Lowering lowering
-    begin_reading(&lowering, model, tensors, axes, position, mode, along)
+    begin_reading(&lowering, model, tensors, axes, position, mode, along, fill)
     if max(array.ndim, lowering.access.ndim) == MAX_DIMS or reaches_nothing(&lowering):
-        return gather_from(snapshot(array), tensors, axes, position, mode, out, along)
+        return gather_from(snapshot(array), tensors, axes, position, mode, out, along, fill)
     axes = [lowering.axes[k] for k in range(len(tensors))]
     if along:
         tensors, axes = bounds.index_per_axis(tensors[0], axes[0]), 0
     items = snapshot(array[..., None].view(np.uint8))
-    items = gather_from(items, tensors, axes, lowering.position, mode, None, False)
+    fill = None if fill is None else fill[None].view(np.uint8)
+    items = gather_from(items, tensors, axes, lowering.position, mode, None, False, fill)
     cdef TensorBase result = snapshot(np.asarray(items).view(array.dtype)[..., 0])
     if out is None:
         return result
@@ -155,13 +177,13 @@ cdef gather_bytes(array, indices, axes, int position, mode, out, bint along):
     return out
 
 
-cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint along):
+cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint along, fill):
     cdef Backend backend = table.memory.backend
     cdef tuple tensors = index_tensors(indices, backend)
     cdef Lowering lowering
     cdef View layout
     cdef TensorBase result = None, target = None
-    begin_reading(&lowering, table, tensors, axes, position, mode, along)
+    begin_reading(&lowering, table, tensors, axes, position, mode, along, fill)
     layout.dtype, layout.ndim = table.layout.dtype, lowering.access.ndim
     layout.shape = lowering.access.shape
     if out is not None:
@@ -171,6 +193,8 @@ cdef gather_from(TensorBase table, indices, axes, int position, mode, out, bint 
             result = target
     if result is None:
         result = allocate(backend, &layout, False, False)
+    if fill is not None:  # the kernels skip what is dropped
+        assign(result, duplicate(snapshot(fill), layout.dtype, backend))
     if reaches_nothing(&lowering):
         raise_if_out_of_bounds(&lowering, tensors, None, None, False)
     else:

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ctensor._array.calling.arguments import one_of
 from ctensor._array.calling.dialect import dialects
-from ctensor._array.calling.types import ArrayLike, Out, Target
+from ctensor._array.calling.types import ArrayLike, Out, Scalar, Target
 from ctensor._array.convert import (
     as_tensor,
     cast_for_assignment,
@@ -39,7 +39,7 @@ from ctensor._indexed.spellings.operands import (
     flat,
     native,
 )
-from ctensor._indexed.types import TakeMode
+from ctensor._indexed.types import Mode, TakeMode
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -192,10 +192,12 @@ def take_method(
     indices: ArrayLike,
     axis: int | None = None,
     out: Out = None,
-    mode: TakeMode = "raise",
+    mode: Mode = "raise",
+    *,
+    fill_value: Scalar = 0,
 ) -> Tensor:
     """The slices along `axis` that `indices` names; with `axis=None`, elements in C order."""
-    return take(self, indices, axis, cast("Tensor", out), mode)
+    return take(self, indices, axis, cast("Tensor", out), mode, fill_value=fill_value)
 
 
 @overload
