@@ -23,6 +23,7 @@ cdef extern from "ctensor/binning.h" namespace "ct" nogil:
         int32_t cells
         uint32_t doubt
         int spacing
+        int descends
 
     double* starts_of(const Binning* rule)
     int64_t* integer_edges_of(const Binning* rule)
@@ -37,6 +38,7 @@ cdef extern from "ctensor/binning.h" namespace "ct" nogil:
     int32_t bin_from_guess(const Binning* rule, int32_t guess, double x)
     int32_t bin_from_cell(const double* starts, const int32_t* tops, int32_t cell, double x)
     int32_t bin_of_integer(const Binning* rule, int64_t bits, int dtype)
+    int32_t mirrored(int64_t count, int32_t bin)
 
     void set_binning(Index* index, const Binning* rule)
     const Binning* binning_of(const Index* index)

@@ -11,11 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctensor._array.calling.types import DType
-from ctensor._array.convert import as_tensor
 from ctensor._array.times import read_times
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.grid.edges import AxisBins
-from ctensor._indexed.grid.samples import read_sample
 from ctensor._indexed.request import Request, parse
 from ctensor._indexed.time_ops import TimeOps
 from ctensor._indexed.types import Modes
@@ -65,8 +63,7 @@ class Reader:
     def __call__(self, values: Any, weights: Any, where: Any, source: Any, *parts: Any) -> Request:
         index: Any = parts
         if self.edges:
-            columns, shown, _ = read_sample(parts)
-            index = Bins._over(list(map(as_tensor, columns)), self.edges, shown)
+            index = Bins._of_chunk(parts, self.edges)
         if self.times and (times := read_times(values)):
             values = self.times.ticks(times)
         request = parse(

@@ -24,6 +24,7 @@ struct Binning {
   int32_t cells;
   uint32_t doubt;  // EVEN: no bin starts further into its cell than this
   int spacing;
+  int descends;  // the bins are numbered from the highest down
 };
 
 // Doubles from 2^20 to 2^21 have 32 bits of fraction, so adding this leaves a fixed-point number in
@@ -85,7 +86,13 @@ CT_INLINE int32_t last_reached(const T* starts, int32_t low, int32_t high, T x) 
   return low;
 }
 
-// The next three give a bin, or for an outside point a number that is negative or at least `count`.
+// A bin's number from the highest down. What is outside stays outside.
+CT_INLINE int32_t mirrored(int64_t count, int32_t bin) {
+  return int32_t(uint32_t(count - 1) - uint32_t(bin));
+}
+
+// The next two give a bin, counted from the lowest, or for an outside point a number that is
+// negative or at least `count`. `bin_of_integer` and `bin_of` also heed `descends`.
 
 CT_INLINE int32_t bin_from_guess(const Binning* rule, int32_t guess, double x) {
   const uint32_t beyond = uint32_t(rule->count + 1);
@@ -104,7 +111,9 @@ CT_INLINE int32_t bin_from_cell(const double* starts, const int32_t* tops, int32
 CT_INLINE int32_t bin_of_integer(const Binning* rule, int64_t bits, int dtype) {
   const int64_t* edges = integer_edges_of(rule);
   const int64_t x = dtype == UINT64 ? bits ^ INT64_MIN : bits;
-  return x > edges[rule->count] ? -1 : last_reached(edges, -1, int32_t(rule->count - 1), x);
+  if (x > edges[rule->count]) return -1;
+  const int32_t bin = last_reached(edges, -1, int32_t(rule->count - 1), x);
+  return rule->descends ? mirrored(rule->count, bin) : bin;
 }
 
 CT_INLINE int32_t cell_of(const Binning* rule, double x) {
@@ -113,8 +122,10 @@ CT_INLINE int32_t cell_of(const Binning* rule, double x) {
 
 // All the steps for one point. The CPU takes each step for many points at once.
 CT_INLINE int32_t bin_of(const Binning* rule, double x) {
-  if (rule->spacing == EVEN) return bin_from_guess(rule, even_cell(fixed_point(rule, x)), x);
-  return bin_from_cell(starts_of(rule), tops_of(rule), cell_of(rule, x), x);
+  const int32_t bin = rule->spacing == EVEN
+                          ? bin_from_guess(rule, even_cell(fixed_point(rule, x)), x)
+                          : bin_from_cell(starts_of(rule), tops_of(rule), cell_of(rule, x), x);
+  return rule->descends ? mirrored(rule->count, bin) : bin;
 }
 
 CT_INLINE void set_binning(Index* index, const Binning* rule) {

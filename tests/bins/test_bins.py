@@ -1,5 +1,3 @@
-import copy
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -242,8 +240,8 @@ X = np.array([0.5, 1.5, 1.5])
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: ct.Bins(X, [2, 1, 0]), ValueError, "monotonic"),
-        (lambda: ct.Bins((X, X), [3, [1, 0]]), ValueError, r"bins\[1\].*monotonic"),
+        (lambda: ct.Bins(X, [2, 3, 0]), ValueError, "monotonic"),
+        (lambda: ct.Bins((X, X), [3, [1, 0, 2]]), ValueError, r"bins\[1\].*monotonic"),
         (lambda: ct.Bins(X, [0, np.nan, 2]), ValueError, "NaN"),
         (lambda: ct.Bins(X, []), ValueError, "empty"),
         (lambda: ct.Bins(X, 0), ValueError, "positive"),
@@ -266,21 +264,12 @@ X = np.array([0.5, 1.5, 1.5])
         (lambda: ct.scatter_into(np.zeros(9), ct.Bins(X), 1), ValueError, "conflicts"),
         (lambda: ct.scatter_into(np.zeros(2), ct.Bins((X, X), 2), 1), IndexError, "too many"),
         (lambda: ct.aggregate(ct.Bins((X, X, X), 10**5)), MemoryError, "^size .* GiB"),
-        (lambda: ct.Bins(np.zeros(3, "M8[D]")), TypeError, "then to int64"),
+        (lambda: ct.Bins(X, closed="both"), ValueError, "'left' or 'right'"),
     ],
 )
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
-
-
-@pytest.mark.parametrize(
-    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
-)
-def test_a_plan_is_copied_in_place_of_bins(clone):
-    with pytest.raises(TypeError, match=r"cannot be pickled or copied; keep Plan\(bins\)"):
-        clone(ct.Bins(X))
-    assert_same(clone(ct.Plan(ct.Bins(X))).counts, np.histogram(X)[0])
 
 
 @pytest.mark.gpu

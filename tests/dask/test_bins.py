@@ -55,7 +55,7 @@ def unreadable(*shape):
         (lambda: ct.dask.Bins(unreadable(4), 3), ValueError, "axis 0 needs a range"),
         (lambda: ct.dask.Bins(unreadable(4, 2), 3, RANGE), ValueError, "axis 1 needs a range"),
         (lambda: ct.dask.Bins(unreadable(4), "auto", (0, 1)), ValueError, "estimator"),
-        (lambda: ct.dask.Bins(unreadable(4), [1, 0]), ValueError, "monotonic"),
+        (lambda: ct.dask.Bins(unreadable(4), [1, 2, 0]), ValueError, "monotonic"),
         (lambda: ct.dask.Bins(unreadable(4, 2, 2), 3), ValueError, r"\(n, d\)"),
         (lambda: ct.dask.Bins((unreadable(4), unreadable(5)), BINS), ValueError, "one length"),
         (lambda: ct.dask.Bins(unreadable(4) * 1j, [0, 1]), TypeError, "real"),

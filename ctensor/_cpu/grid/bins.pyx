@@ -5,7 +5,7 @@ from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from ctensor._core.abi cimport FLOAT32, FLOAT64, INT64, Access, Index, item_size
 from ctensor._core.binning cimport (
     EVEN, INTEGRAL, LOGARITHMIC, Binning, bin_from_cell, bin_from_guess, bin_of_integer, binning_of,
-    even_cell, fixed_point, magnitude_of, starts_of, table_cell, tops_of,
+    even_cell, fixed_point, magnitude_of, mirrored, starts_of, table_cell, tops_of,
 )
 from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
 from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_once
@@ -118,6 +118,9 @@ cdef inline void bin_axis(
         bin_reals(rule, <const float*> items.data, items.stride, span.count, ahead, bins)
     else:
         bin_reals(rule, <const double*> items.data, items.stride, span.count, ahead, bins)
+    if rule.descends:
+        for k in range(span.count):
+            bins[k] = mirrored(index.size, bins[k])
 
 
 cdef void place_all_axes(

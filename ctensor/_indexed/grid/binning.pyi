@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
 from ctensor._array.calling.types import Array
@@ -11,8 +11,14 @@ if TYPE_CHECKING:
 class BinsBase(Indexer):
     @property
     def _coordinates(self) -> list[Tensor]: ...
+    @property
+    def _limits(self) -> list[Array]: ...
     def _install(
-        self, columns: Iterable[TensorBase], limits: Iterable[Array], keep_outsiders: bool = False
+        self,
+        columns: Iterable[TensorBase],
+        limits: Iterable[Array],
+        descending: Container[int] = (),
+        keep_outsiders: bool = False,
     ) -> None: ...
     @staticmethod
     def _require_mode(mode: object) -> None: ...

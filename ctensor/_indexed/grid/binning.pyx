@@ -13,7 +13,7 @@ from ctensor._core.binning cimport (
     tops_of,
 )
 from ctensor._core.layout cimport count_of
-from ctensor._core.storage cimport Backend
+from ctensor._core.storage cimport Backend, backend_for
 from ctensor._indexed.access cimport Lowering
 from ctensor._indexed.indexer cimport Indexer
 
@@ -159,13 +159,25 @@ cdef TensorBase rule_for(TensorBase column, limits, bint keep_outsiders):
     return memory
 
 
+cdef limits_in(TensorBase memory, TensorBase column):
+    memory = duplicate(memory, INT64, backend_for(None))
+    cdef Binning* rule = rule_in(memory)
+    words = np.array(<int64_t[:rule.count + 1]> integer_edges_of(rule))
+    if rule.spacing != INTEGRAL:
+        return words.view(np.float64)
+    return words ^ INT64_MIN if column.layout.dtype == UINT64 else words
+
+
 cdef class BinsBase(Indexer):
     """Its arrays are the coordinates on each axis, and have one shape."""
 
     _name = "Bins"
 
-    def _install(self, columns, limits, bint keep_outsiders=False):
-        """`limits` is what `limits_for` gives for each column. Outsiders may join the last bin."""
+    def _install(self, columns, limits, descending=(), bint keep_outsiders=False):
+        """`limits` is what `limits_for` gives for each column. Outsiders may join the last bin.
+
+        The axes that are listed as `descending` number their bins from the highest down.
+        """
         cdef TensorBase column, rule
         if self.arrays is not None:
             raise TypeError("Bins are immutable")
@@ -176,6 +188,7 @@ cdef class BinsBase(Indexer):
         for column, bounds in zip(held, limits, strict=True):
             require_device(column, (<TensorBase> held[0]).memory.backend)
             rule = rule_for(column, bounds, keep_outsiders)
+            rule_in(rule).descends = len(rules) in descending
             sizes.append(rule_in(rule).count)
             if not column.memory.backend.is_host:
                 rule = duplicate(rule, INT64, column.memory.backend)
@@ -191,6 +204,12 @@ cdef class BinsBase(Indexer):
         """Views of the sample, one for each axis."""
         self.require_ready()
         return [snapshot(column) for column in self.arrays]
+
+    @property
+    def _limits(self):
+        """What `_install` was given, with unsigned integers as their bits."""
+        self.require_ready()
+        return [limits_in(rule, column) for rule, column in zip(self.rules, self.arrays)]
 
     @staticmethod
     def _require_mode(mode):

@@ -2,92 +2,131 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
 from ctensor._array.alignment import Labels
-from ctensor._array.calling.types import Array, ArrayLike, DType
-from ctensor._array.convert import as_tensor, copy_of, point_labels
+from ctensor._array.calling.types import Array, ArrayLike
+from ctensor._array.convert import as_tensor, copy_of
 from ctensor._array.dispatch import call
 from ctensor._array.views import same_view
 from ctensor._indexed.bounds import on_host
+from ctensor._indexed.grid.axes import Closed, find_axes, shown_edges, time_limits, time_reach
 from ctensor._indexed.grid.binning import BinsBase
-from ctensor._indexed.grid.edges import (
-    AxisBins,
-    Ranges,
-    can_bin_by,
-    ends_of,
-    for_numpy,
-    grid_axes,
-    has_histogram_form,
-    is_real,
-    limits_for,
-    reach_of,
-    vector_axis,
-)  # fmt: skip
-from ctensor._indexed.grid.samples import common_dtype, read_sample, require_matching_units
+from ctensor._indexed.grid.edges import AxisBins, Ranges, ends_of, is_real, limits_for, reach_of
+from ctensor._indexed.grid.samples import (
+    labels_of_points,
+    read_points,
+    require_matching_units,
+    require_one_shape,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+PICKLE_VERSION = 1
 
 
 class Bins(BinsBase):
     """The bins that points fall in. It stands in for the index of `aggregate` and its kin.
 
-    The arguments are `np.histogramdd`'s: `sample` is `(n, d)`, a sequence of `d` vectors, or one
-    vector, which also takes `np.histogram`'s `bins` and `range`. Every point falls in the bin that
-    NumPy gives it, except that integers beyond 2^53 are never rounded. Points outside the edges,
-    NaN and masked points are skipped.
+    The arguments are `np.histogramdd`'s: `sample` is `(n, d)`, a sequence of `d` arrays of one
+    shape, or one vector, which also takes `np.histogram`'s `bins` and `range`. Every point falls in
+    the bin that NumPy gives it, except that integers beyond 2^53 are never rounded. Points outside
+    the edges, NaN, NaT and masked points are skipped.
+
+    An axis may hold dates or durations. Edges may descend, and bins are numbered in their order.
+    With `closed="right"`, a bin is `(low, high]`, and the lowest holds both its edges.
 
     The edges are fixed here. The sample is not copied, but read again by each call that uses it.
-    Bins cannot be pickled or copied, but a `Plan` made of them can.
+    A pickle holds the sample.
     """
 
     __slots__ = ("_axis_labels", "_edges")
     __module__ = "ctensor"
     _axis_labels: Labels  # pandas' or xarray's labels of the points, which values must share
-    _edges: tuple[Array, ...]
+    _edges: tuple[tuple[Array, bool, Any], ...]  # the arguments of `shown_edges` for each axis
 
-    def __new__(cls, sample: ArrayLike, bins: ArrayLike = 10, range: Ranges = None) -> Self:
+    def __new__(
+        cls, sample: ArrayLike, bins: Any = 10, range: Ranges = None, *, closed: Closed = "left"
+    ) -> Self:
         require_matching_units(sample, bins, range)
-        labels = point_labels(sample)
-        parts, shown, is_vector = read_sample(sample)
-        parts = [
-            part.astype(np.float32) if part.dtype.name == "bfloat16" else part for part in parts
-        ]
-        for part in parts:
-            require_coordinates(part.dtype)
-        columns = [same_view(as_tensor(part)) for part in parts]
-        visible = columns if shown is None else [as_tensor(on_host(x)[shown]) for x in columns]
-        axes = find_axes(visible, is_vector, for_numpy(bins), for_numpy(range))
-        require_usable(axes)
-        self = cls._over(
-            columns, [axis._replace(edges=np.array(axis.edges)) for axis in axes], shown
-        )
+        labels = labels_of_points(sample)
+        parts, zones, shown, is_vector = read_points(sample)
+        columns = list(map(as_column, parts))
+
+        def visible(k: int) -> Any:
+            if shown is None:
+                return columns[k]
+            return as_column((parts[k] if is_dated(parts[k]) else on_host(columns[k]))[shown])
+
+        def reach(axes: list[int]) -> Sequence[Array]:
+            if is_dated(columns[axes[0]]):  # those are asked for one by one
+                return [time_reach(visible(axes[0]))]
+            return reach_of([visible(k) for k in axes])([at for at, _ in enumerate(axes)])
+
+        def estimate(estimator: str, span: Any) -> AxisBins:
+            return estimated_axis(visible(0), estimator, span)
+
+        dtypes = [column.dtype for column in columns]
+        axes = find_axes(dtypes, zones, is_vector, bins, range, closed, reach, estimate)
+        self = cls._over(columns, axes, shown)
         self._axis_labels = labels
         return self
 
     @classmethod
+    def _of_chunk(cls, parts: Sequence[Any], axes: Sequence[AxisBins]) -> Self:
+        """Bins with these edges, over a part of their sample."""
+        columns, _, shown, _ = read_points(tuple(parts))
+        return cls._over(list(map(as_column, columns)), axes, shown)
+
+    @classmethod
     def _over(
-        cls, columns: Sequence[Tensor], axes: Sequence[AxisBins], shown: Array | None = None
+        cls, columns: Sequence[Any], axes: Sequence[AxisBins], shown: Array | None = None
     ) -> Self:
-        """Bins that keep these edges, over coordinates that may have any one shape."""
-        limits = [limits_for(axis, x.dtype) for x, axis in zip(columns, axes, strict=True)]
+        """Bins that keep these edges, over tensors, or ndarrays of times, of any one shape."""
+        limits = [
+            (time_limits if is_dated(x) else limits_for)(axis, x.dtype)
+            for x, axis in zip(columns, axes, strict=True)
+        ]
+        columns = [as_tensor(x.view(np.int64)) if is_dated(x) else x for x in columns]
         if shown is not None:
             first, limits[0] = moved_outside(columns[0], shown, limits[0])
             columns = [first, *columns[1:]]
+        return cls._holding(columns, limits, [(x.edges, x.descends, x.zone) for x in axes])
+
+    @classmethod
+    def _holding(cls, columns: Sequence[Tensor], limits: Sequence[Array], edges: Any) -> Self:
         self = BinsBase.__new__(cls)
-        self._install(columns, limits)
-        self._edges = tuple(axis.edges for axis in axes)
+        self._install(columns, limits, [k for k, (_, descends, _) in enumerate(edges) if descends])
+        self._edges = tuple(edges)
         return self
 
+    @classmethod
+    def _restore(cls, version: int, *state: Any) -> Self:
+        """Pickles call this, so its name and arguments are a stored format.
+
+        For each axis, `state` has the coordinates, with times as ticks; the limits, as `limits_for`
+        defines them; and the rising edges, whether they were given descending, and their zone.
+        """
+        if version != PICKLE_VERSION:
+            raise ValueError(f"these Bins have format {version}; they need a newer ctensor")
+        columns, limits, edges = state
+        require_one_shape(columns)
+        if [np.shape(each) for each in limits] != [np.shape(rising) for rising, *_ in edges]:
+            raise ValueError("the limits of these Bins do not match their edges")
+        # Copies in this machine's byte order, since out-of-band pickling shares its buffers.
+        limits = [each.astype(each.dtype.kind + "8") for each in limits]
+        return cls._holding(columns, limits, [(np.array(first), *rest) for first, *rest in edges])
+
     @property
-    def edges(self) -> tuple[Tensor, ...]:
-        """The edges of each axis, as new tensors on the sample's device."""
+    def edges(self) -> tuple[Any, ...]:
+        """The edges of each axis, as new tensors on the sample's device, or ndarrays of times."""
         device = self._coordinates[0].device
-        return tuple(copy_of(as_tensor(edges), device=device) for edges in self._edges)
+        return tuple(shown_edges(*axis, device) for axis in self._edges)
 
     @property
     def size(self) -> int | tuple[int, ...]:
@@ -97,34 +136,37 @@ class Bins(BinsBase):
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("Bins hold no labels, and this call needs some; try Plan(bins)")
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            "Bins refer to their sample, and cannot be pickled or copied; keep Plan(bins), or make "
-            "them again from the sample and their edges"
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = PICKLE_VERSION, self._coordinates, self._limits, self._edges
+        # Given the class method itself, cloudpickle would store its code.
+        return operator.methodcaller("_restore", *state), (type(self),)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        twin = self._holding(list(map(copy_of, self._coordinates)), self._limits, self._edges)
+        twin._axis_labels = getattr(self, "_axis_labels", ())
+        return twin
 
     def __sizeof__(self) -> int:
         sample = sum(column.__sizeof__() for column in self._coordinates)
-        return object.__sizeof__(self) + sample + sum(edges.nbytes for edges in self._edges)
+        return object.__sizeof__(self) + sample + sum(edges.nbytes for edges, *_ in self._edges)
 
     def __repr__(self) -> str:
         first = self._coordinates[0]
         return f"Bins(points={first.numel()}, size={self.size}, device='{first.device}')"
 
 
-def require_coordinates(dtype: DType) -> None:
-    if not is_real(dtype):
-        hint = "; cast dates and their edges to one unit, then to int64" * (dtype.kind in "mM")
-        raise TypeError(f"coordinates must be real numbers, not {dtype}{hint}")
+def is_dated(column: Any) -> bool:
+    return column.dtype.kind in "mM"
 
 
-def find_axes(columns: Sequence[Tensor], is_vector: bool, bins: Any, range: Any) -> list[AxisBins]:
-    dtype, reach = common_dtype(columns), reach_of(columns)
-    if is_vector and isinstance(bins, str):
-        return [estimated_axis(columns[0], bins, range)]
-    if is_vector and has_histogram_form(bins, range):
-        return [vector_axis(dtype, bins, range, reach)]
-    return grid_axes(dtype, len(columns), bins, range, reach)
+def as_column(part: Any) -> Any:
+    """A private tensor for real numbers. Times stay an ndarray, and so does what is refused."""
+    if part.dtype.name == "bfloat16":
+        part = part.astype(np.float32)
+    return same_view(as_tensor(part)) if is_real(part.dtype) else part
 
 
 def estimated_axis(column: Tensor, estimator: str, range: Any, rounds: bool = False) -> AxisBins:
@@ -132,14 +174,6 @@ def estimated_axis(column: Tensor, estimator: str, range: Any, rounds: bool = Fa
     if range is None and not rounds and column.dtype.kind in "iu":
         range = reach_of([column])([0])[0]
     return AxisBins(edges, ends_of(range), rounds)
-
-
-def require_usable(axes: Sequence[AxisBins]) -> None:
-    for k, (edges, *_) in enumerate(axes):
-        if not is_real(edges.dtype):
-            raise TypeError(f"the edges of axis {k} must be real numbers, not {edges.dtype}")
-        if not can_bin_by(edges):
-            raise ValueError(f"the edges of axis {k} must not be empty or hold NaN")
 
 
 def moved_outside(column: Tensor, shown: Array, limits: Array) -> tuple[Tensor, Array]:

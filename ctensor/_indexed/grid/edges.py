@@ -7,6 +7,7 @@ extremes.
 from __future__ import annotations
 
 import builtins
+import datetime
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -24,7 +25,8 @@ from ctensor._indexed.bounds import on_host
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-Interval: TypeAlias = "Sequence[Real] | Array | Tensor"
+Time: TypeAlias = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
+Interval: TypeAlias = "Sequence[Real | Time] | Array | Tensor"
 Ranges: TypeAlias = "Interval | Sequence[Interval | None] | None"
 # Gives the lowest and highest coordinate of each of the axes that it is asked for.
 Reach: TypeAlias = Callable[[list[int]], Sequence[Array]]
@@ -34,13 +36,16 @@ OWN_SEARCH = 1 << 12  # points from which the parallel search for extremes beats
 
 
 class AxisBins(NamedTuple):
-    edges: Array
+    edges: Array  # rising
     # The numbers that the first and last edge were made from, and may have been rounded from.
     ends: tuple[Any, Any] | None = None
     # Whether 64-bit integers are rounded before they meet float edges, as in NumPy's functions.
     rounds: bool = False
     # The edges as they were listed. Beside a float such as `inf`, NumPy rounds the integers.
     listed: list[Any] | None = None
+    right: bool = False  # a point on an inner edge belongs to the bin below it
+    descends: bool = False  # the bins are numbered from the highest down
+    zone: Any = None  # that of dates, whose edges are then in UTC
 
 
 def is_real(dtype: DType) -> bool:
@@ -162,21 +167,26 @@ def limits_for(axis: AxisBins, column: DType) -> Array:
     if axis.ends:
         low, high = (np.result_type(column, end, 0.0).type(end) for end in axis.ends)
         starts[0], starts[-1] = min(float(low), starts[1]), max(float(high), starts[-2])
-    starts[-1:] = just_above(starts[-1:])  # the last bin is closed
+    upper = slice(1 if axis.right else -1, None)  # the edges that close the bin below them
+    starts[upper] = just_above(starts[upper])
     return starts
 
 
 def unrounded_edges(axis: AxisBins, column: DType) -> Array:
-    """The edges as the caller meant them, or the integers next above them."""
+    """The edges as the caller meant them, or integers that divide the points alike."""
     if axis.listed is not None:
         return np.array([np.asarray(edge).item() for edge in axis.listed], object)
     if (ends := integer_ends(axis.ends)) is None:
         return axis.edges
-    low, high, count = int(ends[0]), int(ends[1]), len(axis.edges) - 1
+    return evenly_between(int(ends[0]), int(ends[1]), len(axis.edges) - 1, column, not axis.right)
+
+
+def evenly_between(low: int, high: int, count: int, column: DType, upward: bool) -> Array:
+    """The edges of `count` equal bins, each rounded up or down to an integer."""
     fits = np.iinfo(column).min <= low and high <= np.iinfo(column).max
     k: Array = np.arange(count + 1, dtype=np.uint64 if fits else object)
     step, rest = divmod(high - low, count)
-    past = k * step + (k * rest + (count - 1)) // count
+    past = k * step + (k * rest + (count - 1) * upward) // count
     return (past + low % 2**64).view(column) if fits else past + low
 
 
@@ -188,14 +198,15 @@ def clipped(numbers: Array, low: int, high: int, dtype: DType) -> Array:
 
 def integer_limits(axis: AxisBins, column: DType) -> Array | None:
     """The least integer in each bin and then the greatest in the last; None if doubles will do."""
-    edges, ends, rounds, _ = axis
+    edges, ends, rounds, *_ = axis
     rounds = rounds and edges.dtype.kind == "f"
     if (rounds and not ends) or not is_beyond_doubles(edges):
         return None
     numbers = edges if rounds else unrounded_edges(axis, column)
     first, last = (np.asarray(end).item() for end in ends or (numbers[0], numbers[-1]))
     extent = np.iinfo(column)
-    if first > extent.max or last < extent.min or numbers[-2:].item(0) > extent.max:
+    last_start = numbers[-2:].item(0) + (axis.right and len(edges) > 2)
+    if first > extent.max or last < extent.min or last_start > extent.max:
         return None  # the dtype has no number that could keep points out of the bins beyond it
     first, last = max(first, extent.min), min(last, extent.max)
     low, high = math.ceil(first), math.floor(last)
@@ -209,9 +220,11 @@ def integer_limits(axis: AxisBins, column: DType) -> Array | None:
     limits[0], limits[-1] = low, high
     if numbers.dtype.kind in "iu":
         limits[1:-1] = clipped(numbers[1:-1], low, ceiling, column)
+        if axis.right:
+            limits[1:-1] += (numbers[1:-1] >= low) & (limits[1:-1] < ceiling)
     else:
-        least = least_reaching if rounds else math.ceil
-        inner = (max(edge, extent.min) for edge in numbers[1:-1].tolist())
+        least: Any = least_reaching if rounds else least_above if axis.right else math.ceil
+        inner = (max(edge, extent.min - axis.right) for edge in numbers[1:-1].tolist())
         limits[1:-1] = [min(max(least(edge), low), ceiling) for edge in inner]
     return limits
 
@@ -220,6 +233,10 @@ def just_above(edges: Array) -> Array:
     """The next doubles. Nothing lies above infinity, and nothing reaches NaN."""
     with np.errstate(all="ignore"):
         return np.where(edges == np.inf, np.nan, np.nextafter(edges, np.inf))
+
+
+def least_above(edge: float) -> int:
+    return math.floor(edge) + 1
 
 
 def least_reaching(edge: float) -> int:

@@ -4,16 +4,52 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ctensor._array.alignment import Labels
 from ctensor._array.calling.types import Array, ArrayLike, DType
-from ctensor._array.convert import same_units, unmask
+from ctensor._array.convert import point_labels, same_labels, same_units, unmask
 from ctensor._array.tensor import TensorBase
+from ctensor._array.times import read_times
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
+
+
+class Sample(NamedTuple):
+    columns: list[Any]  # the coordinates on each axis, as tensors or ndarrays
+    zones: list[Any]  # the time zone of each, or None
+    shown: Array | None  # which points are not masked
+    is_vector: bool
+
+
+def read_points(sample: Any) -> Sample:
+    """As `read_sample`, for Bins. Separate coordinates may have any one shape, and be dates."""
+    sample = split_if_mixed(sample)
+    is_split = is_sequence_of_columns(sample)
+    times = [read_times(part) for part in (sample if is_split else [sample])]
+    zones = [each and each.zone for each in times]
+    if not is_split:
+        columns, shown, is_vector = read_sample(times[0].array if times[0] else sample)
+        return Sample(columns, zones * len(columns), shown, is_vector)
+    parts = [each.array if each else part for each, part in zip(times, sample, strict=True)]
+    arrays, masks = zip(*map(read_array, parts), strict=True)
+    require_one_shape(arrays)
+    return Sample(list(arrays), zones, all_shown(*masks), False)
+
+
+def require_one_shape(columns: Sequence[Any]) -> None:
+    shapes = [str(tuple(column.shape)) for column in columns]  # Dask's unknown lengths are NaN
+    if len(set(shapes)) > 1:
+        raise ValueError(
+            f"coordinates must have one length or shape, but have shapes {', '.join(shapes)}"
+        )
+
+
+def labels_of_points(sample: Any) -> Labels:
+    return same_labels(*sample) if is_sequence_of_columns(sample) else point_labels(sample)
 
 
 def read_sample(sample: Any) -> tuple[list[Tensor | Array], Array | None, bool]:
