@@ -689,6 +689,8 @@ class Tensor(TensorBase):
     __torch_function__: classmethod[Tensor, ..., Any] = classmethod(interop.torch_function)
     numpy = numpy
     __array__ = exports.as_array
+    __arrow_array__ = exports.arrow_array
+    __arrow_c_stream__ = property(exports.arrow_stream)
     __dlpack__ = exports.dlpack
     __dlpack_device__ = exports.dlpack_device
 

@@ -105,6 +105,34 @@ def sum_by_id(distinct: int, sort: bool, rng: np.random.Generator, scale: float)
     return case
 
 
+def sum_by_column(kind: str, rng: np.random.Generator, scale: float) -> Case:
+    """A pandas frame whose key column has 1,000 values, each side sorting them."""
+    import pandas as pd
+
+    count = scaled(10**6, scale)
+    if kind == "zoned":
+        pool = pd.date_range("2024-01-01", periods=1000, freq="D", tz="Europe/Berlin")
+    else:
+        pool = pd.Index([f"station-{number}" for number in rng.permutation(10**5)[:1000]])
+    keys = pd.Series(pool.take(rng.integers(0, len(pool), count)))
+    values = rng.random(count)
+    frame = pd.DataFrame(
+        {"key": keys.astype(kind) if kind == "category" else keys, "value": values}
+    )
+
+    def run() -> Any:
+        codes, found = ct.factorize(frame["key"])
+        return ct.aggregate(codes, frame["value"], size=len(found))
+
+    case = Case(Contender(run), (values,), tolerance=1e-9)
+
+    @case.peer("pandas", "groupby")
+    def _() -> Contender:
+        return Contender(lambda: frame.groupby("key", observed=True)["value"].sum(), np.asarray)
+
+    return case
+
+
 def median(rng: np.random.Generator, scale: float) -> Case:
     size, count = scaled(10**4, scale), scaled(ROWS_OF_DATA, scale)
     index, values = rng.integers(0, size, count), rng.random(count)
@@ -262,6 +290,9 @@ ROWS = [
     Row("K1", "sum 10^7 by 100 random 64-bit ids", 1.0, partial(sum_by_id, 100, True)),
     Row("K2", "sum 10^7 by 10^5 ids", 1.5, partial(sum_by_id, 10**5, True)),
     Row("K3", "sum 10^7 by ids from 5 x 10^6, unsorted", 1.2, partial(sum_by_id, 5 * 10**6, False)),
+    Row("K4", "sum 10^6 by 1,000 categories", 2.0, partial(sum_by_column, "category"), "pandas"),
+    Row("K5", "the same by strings", 0.8, partial(sum_by_column, "text"), "pandas"),
+    Row("K6", "the same by dates with a time zone", 1.5, partial(sum_by_column, "zoned"), "pandas"),
     Row("Q1", "median of 10^7 in 10^4 groups", 2.0, median),
     Row("Q2", "monthly 90th percentile, 1,200 x 72 x 144 with NaN", 2.0, percentile),
     Row("Q3", "running sum of 10^7 in 10^5 groups", 1.3, running_sum),

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +47,33 @@ def cuda_array_interface(self: Tensor) -> dict[str, Any]:
     from ctensor._api.gpu import interop
 
     return interop.cuda_array_interface(lend_storage(self))
+
+
+def _column(tensor: Tensor) -> Array:
+    if tensor.ndim != 1:
+        raise ValueError(f"a column must be a vector, but this tensor has shape {tensor.shape}")
+    if tensor.dtype.kind not in "biuf":
+        raise TypeError(f"Arrow has no type for {tensor.dtype}")
+    return numpy(tensor)
+
+
+def arrow_array(self: Tensor, type: Any = None) -> Any:
+    return importlib.import_module("pyarrow").array(_column(self), type)
+
+
+def arrow_stream(self: Tensor) -> Callable[..., Any]:
+    """Only a vector has this method, since its mere presence changes what libraries try."""
+    if self.ndim != 1:
+        raise AttributeError(f"a tensor of shape {self.shape} has no __arrow_c_stream__")
+
+    def export(requested_schema: Any = None) -> Any:
+        # Either library can make the stream, and each is used without the other.
+        if requested_schema is None and "polars" in sys.modules:
+            return sys.modules["polars"].Series(_column(self)).__arrow_c_stream__()
+        column = importlib.import_module("pyarrow").chunked_array([arrow_array(self)])
+        return column.__arrow_c_stream__(requested_schema)
+
+    return export
 
 
 def _has_negative_strides(tensor: Tensor) -> bool:

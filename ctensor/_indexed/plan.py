@@ -12,6 +12,7 @@ from ctensor._array.alignment import Labels, index_labels, joined, labels_of
 from ctensor._array.calling.types import Array, ArrayLike, Axis, Scalar, ShapeLike
 from ctensor._array.convert import as_tensor, copy_of, is_plain, new, same_labels, unmask
 from ctensor._array.dispatch import call
+from ctensor._array.encodings import encoded
 from ctensor._array.tensor import host
 from ctensor._array.views import reinterpreted, reshaped, stretched
 from ctensor._core.device import DeviceLike
@@ -22,7 +23,7 @@ from ctensor._indexed.access import as_index
 from ctensor._indexed.bounds import on_host, require_room
 from ctensor._indexed.gather import gather, take
 from ctensor._indexed.grid.bins import Bins
-from ctensor._indexed.groups.factorize import number_matrix
+from ctensor._indexed.groups.factorize import number_keys, number_matrix
 from ctensor._indexed.hints import as_labels
 from ctensor._indexed.indexer import (
     PlanBase,
@@ -53,7 +54,7 @@ class Plan(PlanBase):
     __slots__ = ("_axis_labels", "_identity", "_keys")
     __module__ = "ctensor"
     _axis_labels: Labels  # pandas' or xarray's labels of the index, which values must share
-    _keys: Tensor | None
+    _keys: Tensor | Array | None
     _identity: Tensor | None  # the order of labels that ascend, once it has been asked for
 
     def __new__(
@@ -106,7 +107,11 @@ class Plan(PlanBase):
 
     @classmethod
     def from_keys(cls, keys: ArrayLike) -> Self:
-        """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows."""
+        """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows.
+
+        A column of pandas, Arrow or Polars may also hold categories, strings or dates, which are
+        ordered as by `factorize`. A row whose key is masked or null is dropped.
+        """
         if isinstance(keys, tuple) and keys and all(getattr(key, "ndim", 0) for key in keys):
             raise TypeError(
                 "a tuple of arrays could be the rows of the keys or their columns; for rows pass "
@@ -116,7 +121,12 @@ class Plan(PlanBase):
 
     @classmethod
     def _of_keys(cls, keys: ArrayLike) -> Self:
-        keys, visible = unmask(keys)
+        if (coded := encoded(keys)) is not None:
+            return cls._of_column(coded)
+        is_column = hasattr(type(keys), "to_numpy")
+        keys, visible = unmask(keys, nulls=True)
+        if is_column and np.ndim(keys) == 1 and np.asarray(keys).dtype.kind in "mMO":
+            return cls._of_column(keys)
         if visible is not None:
             return cls._of_visible_keys(np.asarray(keys), visible)
         given = as_labels(keys, "keys")
@@ -133,6 +143,13 @@ class Plan(PlanBase):
             plan = cls._from_labels(as_tensor(codes), (len(found),), ("raise",), None)
             distinct = as_tensor(found.reshape(len(found), *given.shape[1:]))
         object.__setattr__(plan, "_keys", distinct)
+        return plan
+
+    @classmethod
+    def _of_column(cls, column: object) -> Self:
+        codes, (keys,) = number_keys([column], sort=True, dropna=True)
+        plan = cls._from_labels(as_tensor(codes), (len(keys),), ("raise",), None)
+        object.__setattr__(plan, "_keys", as_tensor(keys) if keys.dtype.kind in "biuf" else keys)
         return plan
 
     @classmethod
@@ -215,8 +232,13 @@ class Plan(PlanBase):
         return shaped(call(np.subtract, self._offsets[1:], self._offsets[:-1]), self._sizes)
 
     @property
-    def keys(self) -> Tensor | None:
-        """Each bin's key, sorted and read-only, if the Plan came from `from_keys`; else None."""
+    def keys(self) -> Any:
+        """Each bin's key, sorted and read-only, if the Plan came from `from_keys`; else None.
+
+        Keys that no tensor can hold come as a new ndarray.
+        """
+        if isinstance(self._keys, np.ndarray):
+            return self._keys.copy()
         return None if self._keys is None else frozen(self._keys)
 
     @property
@@ -239,10 +261,12 @@ class Plan(PlanBase):
     def nbytes(self) -> int:
         """The memory that the Plan holds."""
         held = (self._labels, self._offsets, self._order, self._source, self._grouped_source)
-        shown = self._keys, self._identity
+        keys = self._keys
+        shown = None if isinstance(keys, np.ndarray) else keys, self._identity
         storages = {tensor.storage() for tensor in (*held, *shown) if tensor is not None}
         layout = 0 if self._layout is None else self._layout.nbytes
-        return sum(storage.nbytes for storage in storages) + layout
+        objects = keys.nbytes if isinstance(keys, np.ndarray) else 0
+        return sum(storage.nbytes for storage in storages) + layout + objects
 
     def gather(self, values: ArrayLike, axis: Axis = 0, fill_value: Scalar = 0) -> Tensor:
         """Send each bin's value back to its members. Dropped members get `fill_value`."""
@@ -274,10 +298,7 @@ class Plan(PlanBase):
         """This Plan if it is on `device`, otherwise an equal one there."""
         if Device(device) == self.device:
             return self
-        labels, source, keys = (
-            None if tensor is None else copy_of(tensor, device=device)
-            for tensor in (self._labels, self._source, self._keys)
-        )
+        labels, source, keys = (copied(x, device) for x in (self._labels, self._source, self._keys))
         moved = self._restore(PICKLE_VERSION, labels, self._sizes, self._modes, source, keys)
         return moved._labelled(self._axis_labels)
 
@@ -291,15 +312,12 @@ class Plan(PlanBase):
         sizes = read_sizes(sizes, len(modes))
         labels = stored_labels([labels], math.prod(sizes))
         plan = cls._from_labels(labels, sizes, tuple(modes), source)
-        object.__setattr__(plan, "_keys", None if keys is None else copy_of(keys))
+        object.__setattr__(plan, "_keys", copied(keys))
         return plan
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copies, because out-of-band pickling hands the very memory to the caller.
-        labels, source, keys = (
-            None if tensor is None else copy_of(tensor)
-            for tensor in (self._labels, self._source, self._keys)
-        )
+        labels, source, keys = map(copied, (self._labels, self._source, self._keys))
         state = PICKLE_VERSION, labels, self._sizes, self._modes, source, keys
         # Given the class method itself, cloudpickle would store its code.
         return operator.methodcaller("_restore", *state), (type(self),)
@@ -316,6 +334,13 @@ class Plan(PlanBase):
     def __repr__(self) -> str:
         described = f"shape={self.shape}, size={self.size}, mode={self.mode!r}"
         return f"Plan({described}, device='{self.device}')"
+
+
+def copied(part: Any, device: DeviceLike | None = None) -> Any:
+    """A copy of a tensor, or of an ndarray of keys, which stays on the CPU; or None."""
+    if isinstance(part, np.ndarray):
+        return part.copy()
+    return None if part is None else copy_of(part, device=device)
 
 
 def rank_on_gpu(rows: Tensor) -> tuple[Tensor, int]:

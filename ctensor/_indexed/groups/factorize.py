@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
 from ctensor._array.calling.types import Array, ArrayLike
 from ctensor._array.convert import as_tensor, same_labels
+from ctensor._array.encodings import Encoded, encoded
 from ctensor._array.foreign import Mask
+from ctensor._array.tensor import host
 from ctensor._cpu.backend import HOST
-from ctensor._indexed.groups.key_columns import Column, read_column
+from ctensor._indexed.gather import take
+from ctensor._indexed.groups.key_columns import (
+    Column,
+    encoded_texts,
+    if_any,
+    read_column,
+    read_ordered,
+)
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -45,21 +55,54 @@ def factorize(
     if not columns:
         raise TypeError("factorize needs at least one column")
     same_labels(*(column for column in columns if not isinstance(column, list | tuple)))
-    read = [read_column(column, bool(sort)) for column in columns]
+    codes, found = number_keys(columns, bool(sort), bool(dropna))
+    keys = [
+        as_tensor(each) if type(each) is np.ndarray and each.dtype.kind in "biuf" else each
+        for each in found
+    ]
+    return as_tensor(codes), keys[0] if len(keys) == 1 else tuple(keys)
+
+
+def number_keys(columns: Sequence[Any], sort: bool, dropna: bool) -> tuple[Array, list[Array]]:
+    """`factorize`, in ndarrays. A column may be `Encoded` already."""
+    read = []
+    for column in columns:
+        coded = column if isinstance(column, Encoded) else encoded(column) or encoded_texts(column)
+        if coded is None:
+            read.append(read_column(column, sort))
+        elif coded.is_ordered:
+            read.append(read_ordered(coded))
+        else:
+            codes, keys = number_encoded(coded, sort, dropna)
+            if len(columns) == 1:
+                return codes, [keys]
+            read.append(Column(codes, if_any(codes < 0), keys.take))
+    return number_rows(read, sort, dropna)
+
+
+def number_encoded(column: Encoded, sort: bool, dropna: bool) -> tuple[Array, Array]:
+    """Only the values that occur are decoded. Those may repeat, or be missing."""
+    codes, (used,) = number_columns([column.codes.view()], None if sort else False, False)
+    ranks, (keys,) = number_rows([read_column(column.decode(used), sort)], sort, dropna)
+    if (ranks != np.arange(len(ranks))).any():
+        codes = host(take(ranks.astype(codes.dtype), codes))
+    return codes, keys
+
+
+def number_rows(read: list[Column], sort: bool, dropna: bool) -> tuple[Array, list[Array]]:
     if len(lengths := {len(column.items) for column in read}) > 1:
         raise ValueError(f"the columns must have one length, but have {sorted(lengths)}")
     masks = [column.missing for column in read if column.missing is not None]
     dropped = np.logical_or.reduce(masks) if dropna and masks else None
     fields = [[column.items] if dropna else fields_of(column) for column in read]
     codes, distinct = number_columns(
-        [field for each in fields for field in each], bool(sort), bool(dropna), dropped
+        [field for each in fields for field in each], sort, dropna, dropped
     )
     found = iter(distinct)
-    keys = [
+    return codes, [
         keys_of(column, *(next(found) for _ in each))
         for column, each in zip(read, fields, strict=True)
     ]
-    return as_tensor(codes), keys[0] if len(keys) == 1 else tuple(keys)
 
 
 def fields_of(column: Column) -> list[Array]:
@@ -71,11 +114,11 @@ def fields_of(column: Column) -> list[Array]:
     return [missing, np.where(missing, items[np.argmin(missing)], items)]
 
 
-def keys_of(column: Column, *fields: Array) -> Keys:
+def keys_of(column: Column, *fields: Array) -> Array:
     """A column's keys, from the distinct values of its fields."""
     *flags, found = fields
     present = ~flags[0] if flags else ...
-    keys = found[present] if column.keys is None else column.keys[found[present]]
+    keys = found[present] if column.decode is None else column.decode(found[present])
     if flags:
         kind = keys.dtype.kind
         if kind in "biu":
@@ -84,7 +127,7 @@ def keys_of(column: Column, *fields: Array) -> Keys:
             shown = np.full(len(found), None, keys.dtype if kind in "fmM" else object)
         shown[present] = keys
         keys = shown
-    return as_tensor(keys) if type(keys) is np.ndarray and keys.dtype.kind in "biuf" else keys
+    return keys
 
 
 def number_columns(

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctensor._array import columns, nulls
+from ctensor._array import nulls
 from ctensor._array.calling.types import Array
 from ctensor._array.convert import unmask
+from ctensor._array.encodings import Encoded
 from ctensor._array.foreign import Mask
 from ctensor._array.tensor import TensorBase, host
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+MOST_PADDING = 4  # strings get a fixed width if that takes at most so many times their characters
 
 
 class Column(NamedTuple):
     items: Array  # what the kernel compares
     missing: Mask | None  # the rows without a key, except that floats show them as NaN
-    keys: Array | None = None  # if the items only number these
+    decode: Callable[[Array], Array] | None = None  # if the items only stand for the keys
 
 
 class Instant(NamedTuple):
@@ -29,8 +34,6 @@ class Instant(NamedTuple):
 
 
 def read_column(given: Any, sort: bool) -> Column:
-    if (categorical := columns.in_declared_order(given)) is not None:
-        return read_categorical(categorical)
     array, visible = column_array(given)
     if array.ndim != 1:
         raise ValueError(
@@ -58,11 +61,47 @@ def if_any(missing: Mask | None) -> Mask | None:
     return missing if missing is not None and missing.any() else None
 
 
-def read_categorical(column: columns.Categorical) -> Column:
-    found, present = unmask(column.codes, nulls=True)
-    codes = np.asarray(found)
-    missing = codes < 0 if present is None else ~present
-    return Column(codes, if_any(missing), column_array(column.categories)[0])
+def read_ordered(column: Encoded) -> Column:
+    codes = column.codes.view()
+    missing = np.isnat(codes) if codes.dtype.kind == "m" else codes < 0
+    return Column(codes, if_any(missing), lambda found: column_array(column.decode(found))[0])
+
+
+def encoded_texts(given: Any) -> Encoded | None:
+    """Strings in a list or among objects, numbered by one pass through a dict."""
+    is_list = isinstance(given, list | tuple)
+    if not is_list:
+        dtype = given.dtype if hasattr(type(given), "dtype") else None
+        if getattr(dtype, "kind", None) not in ("O", "T") or np.ndim(given) != 1:
+            return None
+        given, visible = unmask(given, nulls=True)
+        if visible is not None:
+            return None
+    if not isinstance(next(itertools.filterfalse(marks_gap, given), None), str | bytes):
+        return None
+    numbers: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(numbers.__getitem__, given), np.int32, len(given))
+    except (TypeError, OverflowError):
+        return None
+    if not all(isinstance(key, str | bytes) or marks_gap(key) for key in numbers):
+        return None
+    distinct = np.fromiter(numbers, object, len(numbers))
+    if is_list:
+        return Encoded(codes, lambda used: distinct[used].tolist(), False)
+    return Encoded(codes, lambda used: distinct[used].astype(given.dtype), False)
+
+
+def marks_gap(item: object) -> bool:
+    return nulls.is_null(item) or (isinstance(item, float) and item != item)
+
+
+def is_compact(texts: Sequence[Any]) -> bool:
+    """Whether a fixed width wastes little, and cuts off no final NUL."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    nul = "\0" if isinstance(texts[0], str) else b"\0"
+    is_even = lengths.max() <= MOST_PADDING * (lengths.mean() + 8)
+    return bool(is_even) and not any(text.endswith(nul) for text in texts)
 
 
 def column_array(given: Any) -> tuple[Array, Mask | None]:
@@ -81,10 +120,8 @@ def column_array(given: Any) -> tuple[Array, Mask | None]:
         kinds = set(map(type, given))
         if kinds in ({float}, {bool}):
             return np.array(given), None
-        if kinds in ({str}, {bytes}):
-            texts = np.array(given)
-            if np.strings.str_len(texts).sum() == sum(map(len, given)):  # no trailing NUL was cut
-                return texts, None
+        if kinds in ({str}, {bytes}) and is_compact(given):
+            return np.array(given), None
         if kinds == {int} and (integers := np.array(given)).dtype.kind in "iu":
             return integers, None
         # NumPy would make strings or floats of a mixture, and so merge keys or hide missing ones.
@@ -144,7 +181,7 @@ def number_objects(array: Array, visible: Mask | None, sort: bool) -> Column:
     if is_confused:
         firsts = dict(zip(reversed(items), reversed(given), strict=True))
         keys = [firsts[key] for key in keys]
-    return Column(codes, missing, array_of_keys(keys, array.dtype))
+    return Column(codes, missing, array_of_keys(keys, array.dtype).take)
 
 
 def array_of_keys(keys: list[Any], dtype: np.dtype[Any]) -> Array:
