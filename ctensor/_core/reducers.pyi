@@ -3,6 +3,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 RESULTS: tuple[str, ...]
+EXACT_SUMMATION: int
 
 class Reducer(NamedTuple):
     name: str

@@ -1,6 +1,6 @@
 """Looks up the compiled reducers, which include/ctensor/reducer_list.h lists."""
 
-from ctensor._core.abi cimport FASTEST, INT8, INT64, REPRODUCIBLE, SERIAL, UINT8
+from ctensor._core.abi cimport EXACT_SUMS, FASTEST, INT8, INT64, REPRODUCIBLE, SERIAL, UINT8
 from ctensor._core.dtype cimport code_of
 
 from collections import namedtuple
@@ -13,6 +13,8 @@ cdef dict IDS = {
 cdef set NAMES = {name for name, _, _ in IDS}
 
 RESULTS = tuple([RESULT_NAMES[k].decode().lower() for k in range(RESULT_COUNT)])
+
+EXACT_SUMMATION = <int> EXACT_SUMS
 
 Reducer = namedtuple("Reducer", ["name", "id", "dtype", "weighted", "results"], module=__name__)
 

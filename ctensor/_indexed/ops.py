@@ -16,7 +16,7 @@ import numpy as np
 
 from ctensor._array.calling.types import Array, DType
 from ctensor._core.dtype import as_dtype
-from ctensor._core.reducers import Reducer, reducer_of
+from ctensor._core.reducers import EXACT_SUMMATION, Reducer, reducer_of
 from ctensor._indexed.hints import unknown_op
 
 if TYPE_CHECKING:
@@ -288,7 +288,7 @@ def read_statistics(
         reducer = op.reducer_for(source, result, weighted, summation)
         fill = None if fill is None else read_fill(name, fill, result)
         statistics.append(Statistic(name, reducer, result, stored, fill, max(least, 1), must_fit))
-    return statistics
+    return with_exact_sums(statistics, values) if summation == EXACT_SUMMATION else statistics
 
 
 def refuse_inexact(op: str) -> None:
@@ -297,7 +297,7 @@ def refuse_inexact(op: str) -> None:
 
 
 def with_exact_sums(statistics: Sequence[Statistic], values: DType) -> list[Statistic]:
-    """The reducers for `summation="exact"`. Those of other ops, and of integer sums, round nothing."""
+    """The reducers for `summation="exact"`. Those of other ops and integer sums round nothing."""
     has_moments = any(item.op in ("var", "std") for item in statistics)
     changed = []
     for item in statistics:

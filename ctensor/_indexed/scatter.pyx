@@ -292,7 +292,7 @@ cdef int write_through_states(
 
 
 cdef int add_exactly(target, Request request, bint negate) except -1:
-    """`write_through_states` for exact sums. Their states count updates, which tells what to write."""
+    """`write_through_states` for exact sums, whose counts tell which cells to write."""
     cdef Request inner
     cdef int dtype = request.table.dtype, wide = COMPLEX128 if is_complex(dtype) else FLOAT64
     cdef int values = request.values.layout.dtype

@@ -14,8 +14,8 @@ from libc.string cimport memcmp, memcpy, memmove, memset
 from ctensor._array.convert cimport duplicate
 from ctensor._array.tensor cimport TensorBase, allocate, new_tensor
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, EXACT_SUMS, FLOAT64, INT64, MAX_REDUCTIONS, REPRODUCIBLE, UINT8, Finalize,
-    Reduction, Scatter, Spill, View, item_size, product as product_of,
+    BFLOAT16, BOOL, FLOAT64, INT64, MAX_REDUCTIONS, REPRODUCIBLE, UINT8, Finalize, Reduction,
+    Scatter, Spill, View, item_size, product as product_of,
 )
 from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.layout cimport (
@@ -82,8 +82,6 @@ cpdef Aggregation aggregation_for(
         None if product < 0 else dtype_of(product), dtype, fill_value, min_count, out_dtypes,
         summation,
     )
-    if summation == EXACT_SUMS:
-        statistics = ops.with_exact_sums(statistics, dtype_of(values))
     found = Aggregation(statistics, dtype_of(values), skips, ops.read_ddof(ddof))
     if key is not None:
         if len(cache) >= MOST_CACHED:
@@ -234,40 +232,6 @@ cdef class Aggregation:
         before, after = tuple(before), tuple(after)
         shape.ndim = read_extents((*before, *sizes, *after), shape.shape, "size")
         return new_states(self, backend_for(None), &shape, len(before), len(after))
-
-    def positions(self, arrays):
-        """For each array of `States.to_arrays`, a view of its states' positions, or None."""
-        return [
-            array[..., array.shape[array.ndim - 1] - 1]
-            if REDUCERS[<int> reducer.id].keeps_position else None
-            for reducer, array in zip(self.reducers, arrays, strict=True)
-        ]
-
-    def from_arrays(self, arrays, device=None):
-        """States with a copy of what `States.to_arrays` gave."""
-        cdef View shape
-        cdef cnp.ndarray words
-        cdef int k
-        *extents, _ = np.shape(arrays[0])
-        shape.ndim = read_extents(extents, shape.shape, "size")
-        cdef States states = new_states(self, backend_for(device), &shape, 0, 0)
-        wanted = array_shapes(states)
-        if (given := [np.shape(array) for array in arrays]) != wanted:
-            raise ValueError(f"cannot read tables of the shapes {given} as states of {wanted}")
-        for k in range(self.table_count if states.cells else 0):
-            words = np.ascontiguousarray(arrays[k], np.int64)
-            states.backend.upload(states.table(k), cnp.PyArray_BYTES(words), words.nbytes)
-        states.is_fresh = False
-        return states
-
-
-cdef list array_shapes(States states):
-    sizes = [REDUCERS[<int> reducer.id].state_size for reducer in states.aggregation.reducers]
-    if states.aggregation.spills:
-        raise NotImplementedError("the states of exact sums have no form as arrays")
-    if states.bin_counts is not None or any([size % WORD for size in sizes]):
-        raise ValueError("the states of an Aggregation for rows have no form as arrays")
-    return [(*states.shape, size // WORD) for size in sizes]
 
 
 cdef Aggregation COUNTING = aggregation_for(
@@ -617,15 +581,6 @@ cdef class States:
         if self.bin_counts is not None:
             copy.bin_counts = self.bin_counts.to_host()
         return copy
-
-    def to_arrays(self):
-        """A copy of each table, with the shape of the results and then the words of a state."""
-        cdef cnp.ndarray words
-        self.initialize()
-        arrays = tuple([np.empty(shape, np.int64) for shape in array_shapes(self)])
-        for k, words in enumerate(arrays if self.cells else ()):
-            self.backend.download(cnp.PyArray_BYTES(words), self.table(k), words.nbytes)
-        return arrays
 
     cpdef list finalize(self, bint keep=False):
         """One tensor for each op. Unless `keep` is set, the results may take over the tables.

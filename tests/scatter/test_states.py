@@ -1,4 +1,4 @@
-"""Tables of reducer states outlive a call: they take more updates, merge, and become arrays."""
+"""Tables of reducer states outlive a call: they take more updates, merge, and are pickled."""
 
 import pickle
 
@@ -61,13 +61,11 @@ def test_parts_give_the_results_of_the_whole(rng, device, rows, ops, dtype):
     assert_results(ops, merged.finalize(), whole)
 
 
-def test_states_come_back_from_arrays(rng, device):
+def test_states_come_back_from_a_pickle(rng, device):
     request = request_for(device, rng.integers(0, BINS, 20), rng.random(20))
     states = filled(request, tuple(OPS))
-    aggregation, arrays = pickle.loads(pickle.dumps((states.aggregation, states.to_arrays())))
-    assert_same(aggregation.from_arrays(arrays, device).finalize(), states.finalize(), bits=True)
-    with pytest.raises(ValueError, match="cannot read tables"):
-        aggregation.from_arrays([array[..., 1:] for array in arrays])
+    copy = pickle.loads(pickle.dumps(states.to_host()))
+    assert_results(OPS, copy.finalize(), [result.cpu() for result in states.finalize()])
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i8", "f4", "c16"])

@@ -11,11 +11,13 @@ import numpy as np
 
 from ctensor._array.calling.types import Array, DType
 from ctensor._core.reducers import Reducer
-from ctensor._indexed.ops import FLOAT64, INT64, OPS, Kind, Statistic
+from ctensor._indexed.ops import EXACT_REDUCERS, FLOAT64, INT64, OPS, Kind, Statistic
 from ctensor._indexed.states import States
+from ctensor._indexed.streams.exact_fields import read_sums, write_sums
 from ctensor._indexed.streams.schema import Reducers
 
 # By statistic, then by field: an array in the shape of a part, with 0 in its empty cells.
+# Exact sums have those of exact_fields.py.
 Fields: TypeAlias = dict[str, dict[str, Array]]
 
 # The members of each reducer's State, in order. They have the reducer's dtype, unless listed below.
@@ -32,6 +34,7 @@ MEMBERS = {
     "logsumexp": "sum peak",
     **dict.fromkeys(("min", "max"), "value"),
     **dict.fromkeys(("first", "last", "argmin", "argmax"), "value position"),
+    **{name: "count" for names in EXACT_REDUCERS.values() for name in names},  # and then sums
 }
 DTYPES: dict[str, DType] = dict.fromkeys(("exponent", "count", "seen", "position", "wraps"), INT64)
 DTYPES |= dict.fromkeys(("weight", "spread", "peak"), FLOAT64)
@@ -65,7 +68,7 @@ def members_of(statistic: Statistic) -> dict[str, str]:
 
 
 def dtypes_of(reducers: Reducers) -> dict[str, dict[str, DType]]:
-    """Those of the fields that `read_fields` gives."""
+    """Those of the fields that `read_fields` gives, apart from exact sums."""
     return {
         key: {name: state_dtype(each.reducer)[member] for name, member in members_of(each).items()}
         for key, each in reducers.held.items()
@@ -73,18 +76,20 @@ def dtypes_of(reducers: Reducers) -> dict[str, dict[str, DType]]:
 
 
 def tables_of(part: States) -> dict[Reducer, Array]:
+    dtypes = {reducer: state_dtype(reducer) for reducer in part.aggregation.reducers}
     return {
-        reducer: array.view(state_dtype(reducer)).reshape(part.shape)
-        for reducer, array in zip(part.aggregation.reducers, part.arrays(), strict=True)
+        reducer: array[..., : dtype.itemsize].view(dtype).reshape(part.shape)
+        for (reducer, dtype), array in zip(dtypes.items(), part.arrays(), strict=True)
     }
 
 
 def read_fields(reducers: Reducers, part: States) -> Fields:
     counting = reducers.reading([reducers.held["count"]])
     counts = part.read_as(counting).finalize(keep=True)[0].numpy()
-    tables, is_occupied = tables_of(part), counts > 0
+    tables, is_occupied, sums = tables_of(part), counts > 0, read_sums(reducers.held, part)
     return {
-        key: {
+        key: sums[key]
+        or {
             name: np.where(is_occupied, tables[statistic.reducer][member], 0)
             for name, member in members_of(statistic).items()
         }
@@ -100,8 +105,10 @@ def write_fields(reducers: Reducers, fields: Fields, part: States) -> None:
     for table in tables.values():
         for name in defaults.keys() & set(table.dtype.names or ()):
             np.copyto(table[name], defaults[name], where=is_occupied)
+    write_sums(reducers.held, fields, part)
     for key, statistic in reducers.held.items():
-        members, given = members_of(statistic), promoted(key, statistic, fields)
+        members = members_of(statistic)
+        given = promoted(key, statistic, fields) if members else {}
         for name in members.keys() & given.keys():
             column = tables[statistic.reducer][members[name]]
             np.copyto(column, exactly(given[name], column.dtype, key), where=is_occupied)

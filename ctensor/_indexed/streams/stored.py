@@ -10,7 +10,8 @@ import numpy as np
 from ctensor._array.calling.types import Array, DType
 from ctensor._array.tensor import TensorBase
 from ctensor._indexed.bounds import on_host
-from ctensor._indexed.ops import INT64, WIDE
+from ctensor._indexed.ops import FLOAT64, INT64, WIDE
+from ctensor._indexed.streams.exact_fields import read_sums
 from ctensor._indexed.streams.fields import Fields, dtypes_of
 from ctensor._indexed.streams.schema import ZONE_NAME, Reducers, Schema
 from ctensor._indexed.streams.totals import MOST_UPDATES
@@ -91,25 +92,42 @@ def read_dtype(what: str, name: str | None) -> DType | None:
     return dtype
 
 
-def read_array(given: Any, dtype: DType, shape: tuple[int, ...] | None, what: str) -> Array:
-    """A vector of any length if `shape` is None."""
+def read_array(given: Any, dtype: DType, shape: tuple[int, ...], what: str) -> Array:
+    """A `shape` that starts with -1 allows any length."""
     require(isinstance(given, TensorBase) or type(given) is np.ndarray, f"{what} is not an array")
-    fits = given.ndim == 1 if shape is None else given.shape == shape
+    fits = given.ndim == len(shape) and shape in (given.shape, (-1, *given.shape[1:]))
     require(fits and given.dtype.name == dtype.name, f"{what} has the wrong shape or dtype")
     return np.asarray(on_host(given) if isinstance(given, TensorBase) else given, dtype)
 
 
+def read_sum(given: Any, shape: tuple[int, ...], name: str, key: str) -> Array:
+    """A field of an exact sum, whose terms have `shape`. States check digits as they take them."""
+    what = f"the array of {name} of {key}"
+    if name.endswith("digits"):
+        return read_array(given, INT64, (-1, 3), what)
+    terms = read_array(given, FLOAT64, shape, what)
+    require(np.isfinite(terms[..., 1:]).all(), f"{what} is impossible")
+    may_be_negative = name != "weight terms" or key == "mean"
+    require(may_be_negative or not (terms[..., 0] < 0).any(), f"{what} is negative")
+    return terms
+
+
 def read_states(state: dict[str, Any], schema: Schema, reducers: Reducers) -> tuple[Array, Fields]:
     """The occupied bins, and their fields."""
-    bins = np.array(read_array(state["bins"], INT64, None, "bins"))
+    bins = np.array(read_array(state["bins"], INT64, (-1,), "bins"))
     in_bounds = not len(bins) or 0 <= bins[0] <= int(bins[-1]) < math.prod(state["size"])
     require(in_bounds and (bins[1:] > bins[:-1]).all(), "the bins must ascend within the size")
     shape, dtypes = (*schema.before, len(bins), *schema.after), dtypes_of(reducers)
     require_entries(state["states"], dict.fromkeys(dtypes, dict), "states")
     limits = {"count": state["updates"], "position": state["updates"] - 1, "seen": 3}
     fields: Fields = {key: {} for key in dtypes}
+    sums = read_sums(reducers.held, reducers.aggregation.empty((), (0,), ()))
     for key, given in state["states"].items():
-        require_entries(given, dict.fromkeys(dtypes[key], object), f"the states of {key}")
+        require_entries(
+            given, dict.fromkeys(sums[key] or dtypes[key], object), f"the states of {key}"
+        )
+        for name, like in sums[key].items():
+            fields[key][name] = read_sum(given[name], (*shape, like.shape[1]), name, key)
         for name, dtype in dtypes[key].items():
             what = f"the {name} of {key}"
             array = fields[key][name] = read_array(given[name], dtype, shape, what)

@@ -120,30 +120,36 @@ cdef class Totals:
         return 0
 
     def add(self, Request request not None, schema, bint may_fail):
-        """Fold in a batch. If its numbers `may_fail`, the bins that it names are saved first."""
+        """Fold in a batch. If its numbers `may_fail`, the bins that it names are saved first.
+
+        So are those of exact sums, which may run out of memory halfway.
+        """
         cdef int64_t count = request.extents[1]
         cdef States saved = None
         cdef const int64_t[::1] labels = None
         require_countable(self, count)
         self.reserve(count)
         cdef States states = self.states
+        cdef bint saves = may_fail or states.aggregation.spills
         found = None  # stands for every bin
-        if self.slots is not None or ((self.numbered or may_fail) and count < states.bins):
+        if self.slots is not None or ((self.numbered or saves) and count < states.bins):
             found = np.asarray(request.labels())
             found = found.astype(np.int64) if self.slots is None else self.slots.find(found)
             request = relabelled(request, found, states.bins)
             labels = found
-        if may_fail:
+        if saves:
             named = distinct(found, states.bins)
             saved = states.take(named)
         try:
             fold(request, states)
             self.move_positions(states, labels, 0, IN_STREAM + self.updates)
             if may_fail:
-                require_sound(states, named)
+                require_weights(states, named)
+            if saves and states.overflowed:
+                report_overflow(b"Aggregator.update")
         except BaseException:
-            if may_fail:
-                states.put(named, saved)
+            if saves:
+                states.put(named, saved, True)
             raise
         finally:
             states.overflowed = False
@@ -163,7 +169,7 @@ cdef class Totals:
             if merged.overflowed:
                 report_overflow(b"Aggregator.merge")
         merged.overflowed = False
-        self.states.put(at, merged)
+        self.states.put(at, merged, True)
         self.updates, self.schema = self.updates + updates, schema
 
     def part(self):
@@ -217,13 +223,13 @@ cdef object distinct(labels, int64_t bins):
     return np.flatnonzero(marks[:bins])
 
 
-cdef int require_sound(States states, bins) except -1:
-    """Raise for a negative weight that a reducer refuses, and report an overflow."""
+cdef int require_weights(States states, bins) except -1:
+    """Raise for a negative weight that a reducer refuses."""
     cdef Output output
     for output in states.aggregation.outputs:
         if output.work.weighted:
             states.take(bins).read(output, True)
-    return report_overflow(b"Aggregator.update") if states.overflowed else 0
+    return 0
 
 
 def statistics_of(Aggregation aggregation not None):
