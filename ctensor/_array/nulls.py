@@ -108,6 +108,11 @@ def is_null(item: object) -> bool:
     return item is None or type(item).__name__ == "NAType"
 
 
+def is_gap(item: object) -> bool:
+    """Whether it is a null or NaN, either of which marks a gap among objects."""
+    return is_null(item) or (isinstance(item, float) and item != item)
+
+
 def is_nullable(column: object) -> bool:
     declared = declared_type(column)
     is_numpy = declared is None or isinstance(declared, np.dtype)
@@ -165,13 +170,13 @@ def _flat_columns(source: Any) -> list[Any]:
         parts = source.struct.unnest().get_columns()
     elif hasattr(type(source), "columns"):
         dtypes = source.dtypes if hasattr(type(source), "dtypes") else [None]
-        parts = () if all(isinstance(dtype, np.dtype) for dtype in dtypes) else _columns(source)
+        parts = () if all(isinstance(dtype, np.dtype) for dtype in dtypes) else columns_of(source)
     else:
         return [source]
     return [column for part in parts for column in _flat_columns(decoded(part))]
 
 
-def _columns(frame: Any) -> Iterable[Any]:
+def columns_of(frame: Any) -> Iterable[Any]:
     if hasattr(type(frame), "items"):
         return [column for _, column in frame.items()]
     if hasattr(type(frame), "get_columns"):

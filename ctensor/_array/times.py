@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import importlib
+import itertools
 import re
 from typing import Any, NamedTuple
 
@@ -27,13 +29,26 @@ class Times(NamedTuple):
     labels: alignment.Labels = ()
 
 
-def read_times(data: Any) -> Times | None:
+def read_times(data: Any, depth: int = alignment.NESTING) -> Times | None:
     """None, unless `data` holds dates or durations. Numbers are not read to find that out."""
-    types = _types_in(data, alignment.NESTING)
-    if not any(map(_may_be_time, types)):
+    if isinstance(data, list | tuple):
+        alignment.require_depth(depth)
+        first = next(itertools.filterfalse(nulls.is_gap, data), None)
+        if isinstance(first, SCALARS):
+            return _of_objects(np.fromiter(data, object, len(data)), None)
+        if first is None or (head := read_times(first, depth - 1)) is None:
+            return None
+        rows = [head if item is first else read_times(item, depth - 1) for item in data]
+        return _stacked(data, rows, axis=0)
+    is_arrow = hasattr(type(data), "column_names") and hasattr(type(data), "schema")
+    if is_arrow or (hasattr(type(data), "columns") and hasattr(type(data), "dtypes")):
+        types = data.schema.types if is_arrow else data.dtypes
+        if not any(_may_be_time(_value_type(each)) for each in types):
+            return None
+        return _stacked(data, list(map(read_times, nulls.columns_of(data))), axis=1)
+    kind = _value_type(nulls.declared_type(data))
+    if not (isinstance(data, SCALARS) or _may_be_time(kind)):
         return None
-    if isinstance(data, list | tuple) and any(isinstance(item, SCALARS) for item in data):
-        return _of_objects(np.fromiter(data, object, len(data)), None)
     labels, data = alignment.labels_of(data), columns.decoded(data)
     if (column := columns.in_arrow(data)) is not None:
         data = column
@@ -48,46 +63,43 @@ def read_times(data: Any) -> Times | None:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if hidden is not None:
         array = np.where(hidden, np.array("NaT", array.dtype), array)
-    zones = [getattr(kind, "tz", None) or getattr(kind, "time_zone", None) for kind in types]
-    return Times(array, common_zone(zones), hidden, labels)
+    return Times(array, getattr(kind, "tz", getattr(kind, "time_zone", None)), hidden, labels)
 
 
-def _types_in(data: Any, depth: int) -> list[Any]:
-    """The types that `data` declares for its values, or for those of each of its columns."""
-    kind = type(data)
-    if isinstance(data, SCALARS):
-        return [np.dtype(object)]
-    if isinstance(data, list | tuple):  # its first item tells whether the others are worth a look
-        first = next((item for item in data if item is not None), None)
-        alignment.require_depth(depth)
-        types = _types_in(first, depth - 1)
-        if isinstance(first, SCALARS) or not any(map(_may_be_time, types)):
-            return types
-        return [found for item in data for found in _types_in(item, depth - 1)]
-    if hasattr(kind, "column_names") and hasattr(kind, "schema"):
-        types = list(data.schema.types)
-    elif hasattr(kind, "columns") and hasattr(kind, "dtypes"):
-        types = list(data.dtypes)
-    else:
-        types = [nulls.declared_type(data)]
+def _value_type(declared: Any) -> Any:
     for name in INNER_TYPES:
-        types = [getattr(each, name, each) for each in types]
-    return types
+        declared = getattr(declared, name, declared)
+    return declared
 
 
 def _may_be_time(kind: Any) -> bool:
     return kind.kind in "mMO" if isinstance(kind, np.dtype) else bool(TYPE_NAMES.match(str(kind)))
 
 
+def _stacked(whole: Any, parts: list[Times | None], axis: int) -> Times | None:
+    """The rows of a list or the columns of a frame. Their own conversion could wrap around."""
+    found = [part for part in parts if part is not None]
+    if not found:
+        return None
+    if len(found) < len(parts) or len({part.array.dtype.kind for part in found}) > 1:
+        raise TypeError("dates, durations and numbers cannot share an array; pass each on its own")
+    dtype = functools.reduce(finest, [part.array.dtype for part in found])
+    array = np.stack([in_unit(part.array, dtype) for part in found], axis)
+    hidden = None
+    if any(part.hidden is not None for part in found):
+        masks = [np.zeros(x.array.shape, bool) if x.hidden is None else x.hidden for x in found]
+        hidden = np.stack(masks, axis)
+    zone = common_zone([part.zone for part in found])
+    return Times(array, zone, hidden, alignment.labels_of(whole))
+
+
 def _of_objects(objects: Array, hidden: Mask | None) -> Times | None:
     scalars: dict[int, Any] = {}
     zones = []
     for at, item in enumerate(objects.flat):
-        if nulls.is_null(item) or (hidden is not None and hidden.flat[at]):
+        if nulls.is_gap(item) or (hidden is not None and hidden.flat[at]):
             continue
         if not isinstance(item, SCALARS):
-            if isinstance(item, float) and item != item:
-                continue
             return None
         if item == item:
             scalars[at] = _as_numpy(item)
@@ -98,7 +110,7 @@ def _of_objects(objects: Array, hidden: Mask | None) -> Times | None:
     dtypes = {scalar.dtype for scalar in scalars.values()}
     if len({dtype.kind for dtype in dtypes}) != 1:
         return None
-    array = np.full(objects.size, "NaT", np.result_type(*dtypes))
+    array = np.full(objects.size, "NaT", functools.reduce(finest, dtypes))
     for dtype in dtypes:
         places = [at for at, scalar in scalars.items() if scalar.dtype == dtype]
         array[places] = in_unit(np.array([scalars[at] for at in places]), array.dtype)
@@ -110,8 +122,9 @@ def _as_numpy(item: Any) -> Any:
         return item.to_numpy()
     if getattr(item, "tzinfo", None) is not None:
         item = item.astimezone(datetime.UTC).replace(tzinfo=None)
-    is_date = isinstance(item, datetime.date | np.datetime64)
-    return np.datetime64(item) if is_date else np.timedelta64(item)
+    if isinstance(item, datetime.timedelta):  # NumPy's own conversion wraps around
+        return np.timedelta64(item // datetime.timedelta(microseconds=1), "us")
+    return np.datetime64(item) if isinstance(item, datetime.date) else item
 
 
 def common_zone(zones: list[Any]) -> Any:
@@ -124,6 +137,14 @@ def common_zone(zones: list[Any]) -> Any:
             "dates with a time zone cannot meet dates without one; give all of them a zone, or none"
         )
     return datetime.UTC
+
+
+def finest(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
+    """A unit that holds the times of both. Months and weeks have only days in common."""
+    units = {np.datetime_data(dtype)[0] for dtype in (first, second)}
+    if first.kind == "M" and len(units) > 1 and units & {"Y", "M"}:
+        return np.result_type(first, "M8[D]", second)
+    return np.result_type(first, second)
 
 
 def in_unit(array: Array, dtype: np.dtype[Any]) -> Array:

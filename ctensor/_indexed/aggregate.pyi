@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, ov
 
 from ctensor._array.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
 from ctensor._indexed.grid.bins import Bins
+from ctensor._indexed.grid.edges import Time
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import Request
 from ctensor._indexed.states import Aggregation, States
@@ -22,7 +23,7 @@ class _Options(TypedDict, total=False):
     where: ArrayLike | None
     mode: Modes
     summation: Summation
-    fill_value: Scalar | Sequence[Scalar | None] | None
+    fill_value: Scalar | Time | Sequence[Scalar | Time | None] | None
     dtype: DTypeLike | Sequence[DTypeLike | None] | None
     skipna: bool
     ddof: float

@@ -125,7 +125,7 @@ class Plan(PlanBase):
             return cls._of_column(coded)
         is_column = hasattr(type(keys), "to_numpy")
         keys, visible = unmask(keys, nulls=True)
-        if is_column and np.ndim(keys) == 1 and np.asarray(keys).dtype.kind in "mMO":
+        if is_column and (array := np.asarray(keys)).ndim == 1 and array.dtype.kind in "mMO":
             return cls._of_column(keys)
         if visible is not None:
             return cls._of_visible_keys(np.asarray(keys), visible)

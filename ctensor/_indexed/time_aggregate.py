@@ -12,7 +12,7 @@ from ctensor._array import foreign
 from ctensor._array.calling.types import Array, DType
 from ctensor._array.convert import as_tensor, copy_of, writable_target, write_together
 from ctensor._array.tensor import host
-from ctensor._array.times import NAT, Times
+from ctensor._array.times import NAT, Times, finest
 from ctensor._indexed.groups.order_statistics import read_fractions, select_ticks
 from ctensor._indexed.ops import INT64, ORDERED_OPS, one_per_op, read_ops, result_dtype
 from ctensor._indexed.request import Request, parse
@@ -58,7 +58,7 @@ def aggregate_times(
         elif given is not None:
             dtypes[k] = targets[k].dtype
     # A finer unit for the result must also be that of the arithmetic.
-    unit = np.result_type(own.dtype, *(kind for kind in dtypes if kind.kind in "mM"))
+    unit = functools.reduce(finest, [kind for kind in dtypes if kind.kind in "mM"], own.dtype)
     time_ops = TimeOps(ops, unit, times.zone, skipna)
     ticks = time_ops.ticks(times)
 
@@ -119,7 +119,7 @@ def weighted_ticks(aggregate: Callable[..., Any], request: Request, op: str, uni
     """A weighted sum or mean. It is exact if the weights are integers."""
     ticks, rows, labels = host(request.flat_values()), request.rows(), host(request.labels())
     ticks = ticks if rows is None else ticks[:, host(rows)]
-    weights = host(request.weights)
+    weights = np.asarray(request.weights)
     if weights.dtype.kind not in "biuf":
         raise TypeError(f"the weights of {unit} must be real, not {weights.dtype}")
     is_whole = weights.dtype.kind != "f"

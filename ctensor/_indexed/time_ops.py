@@ -18,6 +18,7 @@ from ctensor._array.alignment import Labels
 from ctensor._array.calling.types import Array, DType
 from ctensor._array.convert import as_tensor
 from ctensor._array.dispatch import call
+from ctensor._array.nulls import is_null
 from ctensor._array.times import NAT, Times, common_zone, in_unit, in_zone, read_times
 from ctensor._indexed.groups.common import converted
 from ctensor._indexed.ops import INT64, one_per_op, read_fill, read_min_count, result_dtype
@@ -147,7 +148,7 @@ class TimeOps:
 
 
 def is_missing(fill: Any) -> bool:
-    return np.ndim(fill) == 0 and bool(fill != fill)
+    return is_null(fill) or (np.ndim(fill) == 0 and bool(fill != fill))
 
 
 def nearest_ticks(estimates: Array) -> Array:

@@ -19,7 +19,7 @@ AccumulateOp: TypeAlias = Literal["sum", "prod", "min", "max", "count", "last"]
 TakeMode: TypeAlias = Literal["raise", "wrap", "clip"]
 Mode: TypeAlias = Literal[TakeMode, "drop"]
 Modes: TypeAlias = Mode | Sequence[Mode]
-Summation: TypeAlias = Literal["reproducible", "serial", "fastest"]
+Summation: TypeAlias = Literal["reproducible", "serial", "fastest", "exact"]
 
 
 class _Default(str):

@@ -142,11 +142,31 @@ def test_masks_lists_and_objects():
     first, second = datetime.date(2024, 1, 1), datetime.date(2024, 1, 5)
     masked = np.ma.array(np.array([first, "NaT", second], "M8[D]"), mask=[0, 1, 0])
     assert ct.aggregate([0, 0, 0], masked, "mean").tolist() == [datetime.date(2024, 1, 3)]
-    for values in [None, first, second], np.array([first, np.nan, second]):
+    for values in [None, first, second], [np.nan, first, second], np.array([first, np.nan, second]):
         assert ct.aggregate([0, 0, 0], values, "max").tolist() == [None]
         assert ct.aggregate([0, 0, 0], values, "max", skipna=True).tolist() == [second]
     assert_same(ct.aggregate([0, 0, 1], np.timedelta64(2, "D")), days(4, 2), as_is=True)
     assert_same(ct.aggregate([], days(), "median"), days(), as_is=True)
+
+
+def test_mixed_units_never_wrap_around():
+    late, fine = np.datetime64("9999"), np.datetime64(1, "ns")
+    for values in [late, fine], [[late], [fine]], [datetime.timedelta.max, datetime.timedelta(1)]:
+        with pytest.raises(OverflowError):
+            ct.aggregate([0, 0], values, "max")
+    rows = [np.ma.array(days(9, 1), mask=[1, 0]), days(2, 3).astype("m8[h]")]
+    assert_same(ct.aggregate([0, 0], rows), days(2, 4).astype("m8[h]")[None], as_is=True)
+
+
+@pytest.mark.peers
+def test_frames_of_unlike_columns():
+    pd, pl = map(pytest.importorskip, ("pandas", "polars"))
+    late, fine = np.array(["2500"], "M8[ms]"), np.array([1], "M8[ns]")
+    for frame in pd.DataFrame, pl.DataFrame:
+        with pytest.raises(OverflowError):
+            ct.aggregate([0], frame({"a": late, "b": fine}), "max")
+        with pytest.raises(TypeError, match="cannot share an array"):
+            ct.aggregate([0], frame({"a": late, "b": [1]}), "max")
 
 
 DATES = np.array(["2024-01-01", "9999-01-02"], "M8[D]")

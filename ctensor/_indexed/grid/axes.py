@@ -13,7 +13,7 @@ import numpy as np
 
 from ctensor._array.calling.types import Array, DType
 from ctensor._array.convert import as_tensor, copy_of
-from ctensor._array.times import NAT, common_zone, in_unit, in_zone, read_times
+from ctensor._array.times import NAT, common_zone, finest, in_unit, in_zone, read_times
 from ctensor._core.device import DeviceLike
 from ctensor._indexed.grid.edges import (
     AxisBins,
@@ -67,7 +67,7 @@ def find_axes(
         else:
             dated[k] = time_axis(k, dtype, zones[k], each[k], spans[k], right, reach)
             each[k], spans[k] = 1, (0, 1)  # so that NumPy's errors number the other axes rightly
-    common = np.result_type(*numeric or [float])
+    common = np.result_type(*numeric or [np.dtype(float)])
     if not is_bare:
         axes = grid_axes(common, count, each, spans, reach)
     elif isinstance(each[0], str):
@@ -122,14 +122,6 @@ def time_axis(
     high = min(max(high, low + 1), np.iinfo(np.int64).max)
     ticks = evenly_between(low, high, count, np.dtype(np.int64), upward=not right)
     return AxisBins(ticks.view(ends.dtype), right=right, zone=zone)
-
-
-def finest(first: DType, second: DType) -> DType:
-    """A unit that holds the times of both. Months and weeks have only days in common."""
-    units = {np.datetime_data(dtype)[0] for dtype in (first, second)}
-    if first.kind == "M" and len(units) > 1 and units & {"Y", "M"}:
-        return np.result_type(first, "M8[D]", second)
-    return np.result_type(first, second)
 
 
 def time_reach(column: Array) -> Array:

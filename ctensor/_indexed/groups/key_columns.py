@@ -77,23 +77,19 @@ def encoded_texts(given: Any) -> Encoded | None:
         given, visible = unmask(given, nulls=True)
         if visible is not None:
             return None
-    if not isinstance(next(itertools.filterfalse(marks_gap, given), None), str | bytes):
+    if not isinstance(next(itertools.filterfalse(nulls.is_gap, given), None), str | bytes):
         return None
     numbers: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
     try:
         codes = np.fromiter(map(numbers.__getitem__, given), np.int32, len(given))
     except (TypeError, OverflowError):
         return None
-    if not all(isinstance(key, str | bytes) or marks_gap(key) for key in numbers):
+    if not all(isinstance(key, str | bytes) or nulls.is_gap(key) for key in numbers):
         return None
     distinct = np.fromiter(numbers, object, len(numbers))
     if is_list:
         return Encoded(codes, lambda used: distinct[used].tolist(), False)
     return Encoded(codes, lambda used: distinct[used].astype(given.dtype), False)
-
-
-def marks_gap(item: object) -> bool:
-    return nulls.is_null(item) or (isinstance(item, float) and item != item)
 
 
 def is_compact(texts: Sequence[Any]) -> bool:
