@@ -8,6 +8,8 @@ from ctensor._indexed.types import Mode
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
+export_to_torch: Any
+
 class Indexer:
     _name: str
     @property
@@ -27,6 +29,8 @@ class PlanBase(Indexer):
     _grouped_source: Tensor | None
     _layout: Any
     _modes: tuple[Mode, ...]
+    @property
+    def _torch_tensors(self) -> tuple[Any, ...]: ...
     def _install(
         self,
         labels: Tensor,

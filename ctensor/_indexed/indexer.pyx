@@ -29,6 +29,8 @@ from ctensor._indexed import hints
 from ctensor._indexed.types import RAISE
 from ctensor._indexed.gather import take
 
+export_to_torch = None  # ctensor.torch sets this
+
 
 @cython.freelist(4)
 cdef class Indexer:
@@ -183,6 +185,21 @@ cdef class PlanBase(Indexer):
 
     def _sorted(self):
         return self._offsets, self._order
+
+    @property
+    def _torch_tensors(self):
+        """What stands for this Plan in PyTorch's graphs.
+
+        torch.compile would trace Python code, but takes a compiled property's value as an input.
+        """
+        with cython.critical_section(self):
+            tensors = self.torch_tensors
+        if tensors is None and export_to_torch is not None:
+            self.require_ready()
+            tensors = export_to_torch(self)
+            with cython.critical_section(self):
+                self.torch_tensors = tensors
+        return tensors
 
 
 cdef bint merge_axes(PlanBase plan, const View* table, int axis, View* merged) except -1:

@@ -1,41 +1,20 @@
-"""Message passing, `out[dst] = reduce(w * x[src])`, in which the messages are never stored.
-
-Inside, the Plan is flat, features are (nodes, heads, width), and weights are (edges, heads).
-"""
+"""Message passing and dot products on a graph's edges, without a row in memory for each edge."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
-from torch.autograd.function import FunctionCtx
 
-from ctensor._array.convert import new
-from ctensor._indexed.bounds import require_in_bounds
-from ctensor._indexed.groups.edges import take_dot
 from ctensor._indexed.plan import Plan
-from ctensor._indexed.scatter import scatter_into
-from ctensor.torch._bridge import (
-    computed_as,
-    ours,
-    require_tensor,
-    theirs,
-    untraced,
-)
-from ctensor.torch._extremes import extremes, weighted_extremes
-from ctensor.torch._groups import Gather, Groups, Product, Sum, mean_of
-from ctensor.torch._plans import flattened, kept_edges, reversed_edges, source_of
-from ctensor.torch._scatter import Reduce, require_reduce, require_same_device
-
-if TYPE_CHECKING:
-    from ctensor._tensor import Tensor
-
-Gradients = tuple[torch.Tensor | None, torch.Tensor | None, None]
+from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, require_tensor
+from ctensor.torch._edges import dots, send
+from ctensor.torch._extremes import extremes, pick, winners
+from ctensor.torch._groups import Groups, group_count, group_gather
+from ctensor.torch._plans import tensors_of
+from ctensor.torch._scatter import Reduce, mean_of, reduced, require_reduce
 
 
-@untraced
 def propagate(
     plan: Plan, x: torch.Tensor, weights: torch.Tensor | None = None, reduce: Reduce = "sum"
 ) -> torch.Tensor:
@@ -50,127 +29,98 @@ def propagate(
     The first backward pass sorts the edges by their source, and keeps that beside the Plan.
     """
     require_tensor(x, "x")
-    require_graph(plan, x)
-    if weights is not None:
-        require_tensor(weights, "weights", x.device)
-    dtype = x.dtype if weights is None else torch.result_type(x, weights)
-    require_reduce(reduce, dtype)
-    row, shape = x.shape[1:], (*plan._sizes, *x.shape[1:])
-    edges = math.prod(plan.shape)
-    if weights is not None:
-        weights = per_edge(weights, plan.shape, row).to(computed_as(dtype, reduce))
-    if kept_edges(plan) == 0 or x.numel() == 0:
-        nothing = x[:0].sum() + (0 if weights is None else weights[:0].sum())  # it has a gradient
-        return x.new_full(shape, reduce == "mul", dtype=dtype) + nothing.to(dtype)
-
-    # The axes along which the weights vary become the heads, and the others the width.
-    varies = [weights is not None and weights.size(d) > 1 for d in range(1, x.ndim)]
-    axes = [0, *sorted(range(1, x.ndim), key=lambda d: not varies[d - 1])]
-    heads = math.prod(extent for extent, chosen in zip(row, varies, strict=True) if chosen)
-    features = x.to(computed_as(dtype, reduce)).permute(axes)
-    result = send(
-        plan if len(plan.shape) == len(plan._sizes) == 1 else flattened(plan),
-        features.reshape(len(x), heads, -1),
-        None if weights is None else weights.reshape(edges, heads),
-        reduce,
-    )
-    result = result.view(-1, *features.shape[1:]).permute(np.argsort(axes).tolist())
-    return result.contiguous().view(shape).to(dtype)
-
-
-def require_graph(plan: Plan, x: torch.Tensor) -> None:
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be a Plan(dst, size, source=src), not {type(plan).__name__}")
-    if plan._source is None:
+    labels, source, bins = tensors_of(plan, x)
+    if source is None:
         raise ValueError("the Plan has no source; make it as Plan(dst, size, source=src)")
     if x.ndim == 0:
         raise ValueError("x needs an axis of nodes")
-    if plan._source_span > len(x):
-        require_in_bounds(plan._source, plan.shape, None, len(x), "raise", "source", "axis 0 of x")
-    require_same_device(plan, x)
+    dtype = x.dtype
+    if weights is not None:
+        require_tensor(weights, "weights", x.device)
+        dtype = product_dtype(x, weights)
+        weights = per_edge(cast(weights, computed_as(dtype)), labels, x)
+    require_reduce(reduce, dtype)
+    groups = Groups(labels.flatten(), bins.flatten(), 0, "dropping")
+    result = pass_messages(cast(x, computed_as(dtype)), weights, groups, source.flatten(), reduce)
+    return cast(result if bins.ndim == 1 else result.unflatten(0, bins.shape), dtype)
 
 
-def per_edge(weights: torch.Tensor, edges: tuple[int, ...], row: tuple[int, ...]) -> torch.Tensor:
-    """One axis of edges, and then one for each of a row's, of its extent or 1."""
-    lined = (*weights.shape, *[1] * (len(row) if weights.ndim <= len(edges) else 0))
-    messages = (*edges, *row)
-    lined = (1,) * (len(messages) - len(lined)) + lined
-    if len(lined) > len(messages) or any(n not in (1, messages[d]) for d, n in enumerate(lined)):
+def product_dtype(x: torch.Tensor, weights: torch.Tensor) -> torch.dtype:
+    """`torch.result_type`, which torch.compile cannot trace."""
+    if weights.ndim:
+        return torch.promote_types(x.dtype, weights.dtype)
+    return (x.new_empty(0) * weights.detach()).dtype
+
+
+def per_edge(weights: torch.Tensor, labels: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """One axis of edges, and then one for each of a row's. Any of them may have length 1."""
+    edges, row = labels.ndim, x.ndim - 1
+    lined = weights[(..., *[None] * row)] if row and weights.ndim <= edges else weights
+    if lined.ndim > edges + row:
         raise ValueError(
-            f"weights of shape {tuple(weights.shape)} must broadcast to the edges, {edges}, or to "
-            f"the messages, {messages}"
+            f"weights of shape {tuple(weights.shape)} must broadcast to the edges, "
+            f"{tuple(labels.shape)}, or to the messages, {(*labels.shape, *x.shape[1:])}"
         )
-    rest = lined[len(edges) :]
-    return weights.view(lined).expand((*edges, *rest)).reshape(math.prod(edges), *rest)
+    if lined.ndim < edges + row:
+        lined = lined[(None,) * (edges + row - lined.ndim)]
+    if edges == 1:
+        return lined
+    # Unlike `expand`, a gather has a gradient whose bits ignore PyTorch's thread count.
+    count = math.prod(lined.shape[:edges])
+    numbers = torch.arange(count, device=x.device).view(lined.shape[:edges]).expand(labels.shape)
+    table = lined.reshape(count, *lined.shape[edges:])
+    return group_gather(table, numbers.flatten(), extent(labels.numel(), x), 0, "labels")
 
 
-def send(plan: Plan, x: torch.Tensor, weights: torch.Tensor | None, reduce: Reduce) -> torch.Tensor:
-    if reduce == "min" or reduce == "max":
-        if weights is None:
-            return extremes(x, Groups(plan, plan._sizes[0], 0), reduce)
-        return weighted_extremes(plan, x, weights[..., None], reduce)
-    is_inexact = x.is_floating_point() or x.is_complex()
-    if reduce == "mul" or (reduce == "mean" and weights is not None and not is_inexact):
-        messages = Gather.apply(x, Groups(source_of(plan, len(x)), len(x), 0))
-        messages = messages if weights is None else messages * weights[..., None]
-        groups = Groups(plan._without_source(), plan._sizes[0], 0)
-        if reduce == "mul":
-            return Product.apply(messages, groups)
-        return mean_of(lambda terms: Sum.apply(terms, groups), [messages], groups.counts(3))
-    if reduce != "mean":
-        return SumMessages.apply(x, weights, plan)
-    counts = theirs(plan.counts)[:, None, None]
-    return mean_of(lambda terms: SumMessages.apply(terms, weights, plan), [x], counts)
+def pass_messages(
+    x: torch.Tensor, weights: torch.Tensor | None, groups: Groups, source: torch.Tensor, reduce: str
+) -> torch.Tensor:
+    def total(terms: torch.Tensor) -> torch.Tensor:
+        return send(terms, weights, groups.index, source, True, groups.like, False)
+
+    if reduce == "sum" or reduce == "add":
+        return total(x)
+    if reduce == "mean" and (weights is None or is_inexact(x.dtype)):
+        members = groups.index[(..., *[None] * (x.ndim - 1))]
+        return mean_of(total, x, None, group_count(members, *groups))
+    if weights is None and reduce != "mul":
+        return extremes(x, *groups, source, reduce)
+    if weights is None or reduce == "mul" or reduce == "mean":
+        if weights is not None and reduce == "mean":
+            x, weights = x.long(), weights.long()
+        each = torch.arange(source.size(0), device=x.device)
+        messages = send(x, weights, each, source, False, source, False)
+        return reduced(messages, groups, reduce, None)
+
+    edges = winners(x, *groups, source, reduce, weights)
+    rows = source.long() % x.size(0)
+    senders = pick(rows + 1, edges.flatten(), 0).view(edges.shape) - 1  # -1 for an empty group
+    columns = torch.arange(math.prod(weights.shape[1:]), device=x.device).view(weights.shape[1:])
+    places = edges.clamp(max=weights.size(0) - 1) * columns.numel() + columns
+    factors = pick(weights.flatten(), places.masked_fill(senders < 0, -1).flatten(), 0)
+    return pick(x, senders, 0) * factors.view(edges.shape)
 
 
-def factors_of(weights: torch.Tensor | None) -> Tensor | None:
-    if weights is None:
-        return None
-    return ours(weights[:, 0] if weights.size(1) == 1 else weights[..., None])
+def take_dot(a: torch.Tensor, i: torch.Tensor, b: torch.Tensor, j: torch.Tensor) -> torch.Tensor:
+    """`(a[i] * b[j]).sum(-1)`, without the gathered rows: one dot product for each edge.
 
-
-class SumMessages(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: FunctionCtx, x: torch.Tensor, weights: torch.Tensor | None, plan: Plan
-    ) -> torch.Tensor:
-        ctx.plan, ctx.rows = plan, len(x)
-        wants_x, wants_weights, _ = ctx.needs_input_grad
-        ctx.save_for_backward(x if wants_weights else None, weights if wants_x else None)
-        values = ours(x.contiguous())  # each row is read many times
-        sums = new((*plan._sizes, *values.shape[1:]), values.dtype, values.device, zeroed=True)
-        return theirs(scatter_into(sums, plan, values, weights=factors_of(weights)))
-
-    @staticmethod
-    def backward(ctx: FunctionCtx, gradient: torch.Tensor) -> Gradients:
-        x, weights = (None if saved is None else saved.conj() for saved in ctx.saved_tensors)
-        of_x = of_weights = None
-        if ctx.needs_input_grad[0]:
-            of_x = SumMessages.apply(gradient, weights, reversed_edges(ctx.plan, ctx.rows))
-        if ctx.needs_input_grad[1]:
-            of_weights = DotEnds.apply(gradient, x, ctx.plan)
-        return of_x, of_weights, None
-
-
-class DotEnds(torch.autograd.Function):
-    """For each edge and head, the dot product of its receiver's row and its sender's."""
-
-    @staticmethod
-    def forward(
-        ctx: FunctionCtx, receivers: torch.Tensor, senders: torch.Tensor, plan: Plan
-    ) -> torch.Tensor:
-        ctx.plan = plan
-        ctx.save_for_backward(receivers, senders)
-        dots = take_dot(ours(receivers), plan._labels, ours(senders), source_of(plan, len(senders)))
-        if kept_edges(plan) < len(dots):
-            dots[plan._labels < 0] = 0
-        return theirs(dots)
-
-    @staticmethod
-    def backward(ctx: FunctionCtx, gradient: torch.Tensor) -> Gradients:
-        receivers, senders = (saved.conj() for saved in ctx.saved_tensors)
-        return (
-            SumMessages.apply(senders, gradient, ctx.plan),
-            SumMessages.apply(receivers, gradient, reversed_edges(ctx.plan, len(senders))),
-            None,
+    a, b: tables with the same number of axes, at least two. Those after the first broadcast, so
+        `(nodes, heads, width)` gives a product for each head.
+    i, j: integers that broadcast against each other. Negatives count from the end.
+    """
+    require_tensor(a, "a")
+    for tensor, name in ((i, "i"), (b, "b"), (j, "j")):
+        require_tensor(tensor, name, a.device)
+    if a.ndim != b.ndim or a.ndim < 2:
+        raise ValueError(
+            "a and b need the same number of axes, and at least two, but have shapes "
+            f"{tuple(a.shape)} and {tuple(b.shape)}"
         )
+    dtype = torch.promote_types(a.dtype, b.dtype)
+    dtype = dtype if is_inexact(dtype) else torch.int64
+    i, j = torch.broadcast_tensors(i, j)
+    wide = computed_as(dtype)
+    found = dots(cast(a, wide), cast(b, wide), i.flatten(), j.flatten(), False, [-1])
+    return cast(found.view((*i.shape, *found.shape[1:-1])), dtype)

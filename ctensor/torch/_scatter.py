@@ -1,37 +1,36 @@
-"""torch_scatter's `scatter` and `scatter_softmax`."""
+"""torch_scatter's `scatter` and its named forms, and the steps that its other functions share."""
 
 from __future__ import annotations
 
-import math
 import operator
-from typing import Literal, TypeAlias, get_args
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
 
-from ctensor._array.pytorch import is_recording
-from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import require_room
 from ctensor._indexed.plan import Plan
-from ctensor._indexed.request import parse
-from ctensor.torch._bridge import (
-    computed_as,
-    ours,
-    require_tensor,
-    untraced,
-)
-from ctensor.torch._extremes import Extreme, extremes
-from ctensor.torch._groups import Groups, Product, Softmax, Sum, mean_of
+from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, require_tensor
+from ctensor.torch._eager import eager_sum
+from ctensor.torch._extremes import extremes, pick, winners
+from ctensor.torch._groups import Groups, group_count, group_product, group_sum, reach
+from ctensor.torch._index import resized
+from ctensor.torch._plans import tensors_of
 
 Reduce: TypeAlias = Literal["sum", "add", "mean", "min", "max", "mul"]
+Index: TypeAlias = torch.Tensor | Plan
+Out: TypeAlias = torch.Tensor | None
+Pair: TypeAlias = tuple[torch.Tensor, torch.Tensor]
+
+REDUCES = ("sum", "add", "mean", "min", "max", "mul")
+DIGIT_BITS = 22  # sums of up to 2^40 such digits fit in 64 bits
 
 
-@untraced
 def scatter(
     src: torch.Tensor,
-    index: torch.Tensor | Plan,
+    index: Index,
     dim: int = -1,
-    out: torch.Tensor | None = None,
+    out: Out = None,
     dim_size: int | None = None,
     reduce: Reduce = "sum",
 ) -> torch.Tensor:
@@ -46,137 +45,170 @@ def scatter(
     reduce: "sum" (or "add"), "mean", "min", "max" or "mul". An empty bin gives 0, or 1 for "mul".
         Of equal extremes, the first gets the gradient.
     """
-    dim = read_dim(src, dim)
-    require_reduce(reduce, src.dtype)
+    if (reduce == "sum" or reduce == "add") and out is None and not torch.compiler.is_compiling():
+        found = eager_sum(src, index, dim, dim_size)
+        if found is not None:
+            return found
+    return deliver(reduced(src, group(src, index, dim, out, dim_size), reduce, out), src, out)
+
+
+def scatter_sum(
+    src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
+) -> torch.Tensor:
+    """`scatter` with `reduce="sum"`."""
+    return scatter(src, index, dim, out, dim_size, "sum")
+
+
+def scatter_add(
+    src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
+) -> torch.Tensor:
+    """Another name for `scatter_sum`."""
+    return scatter(src, index, dim, out, dim_size, "sum")
+
+
+def scatter_mul(
+    src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
+) -> torch.Tensor:
+    """`scatter` with `reduce="mul"`."""
+    return scatter(src, index, dim, out, dim_size, "mul")
+
+
+def scatter_mean(
+    src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
+) -> torch.Tensor:
+    """`scatter` with `reduce="mean"`."""
+    return scatter(src, index, dim, out, dim_size, "mean")
+
+
+def scatter_min(
+    src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
+) -> Pair:
+    """The minima, and their first positions along `dim`, as in `scatter_max`."""
+    found, places = located(src, group(src, index, dim, out, dim_size), "min", out)
+    return deliver(found, src, out), places
+
+
+def scatter_max(
+    src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
+) -> Pair:
+    """The maxima, and their first positions along `dim`.
+
+    The position is `src.size(dim)` for an empty bin, and where `out` keeps its own value.
+    """
+    found, places = located(src, group(src, index, dim, out, dim_size), "max", out)
+    return deliver(found, src, out), places
+
+
+def group(
+    src: torch.Tensor, index: Index, dim: int, out: Out, dim_size: int | None, form: str = "labels"
+) -> Groups:
+    """Reads the arguments. Operators check the index's shape and values, also in a traced graph."""
+    require_tensor(src, "src")
+    dim = operator.index(dim)
+    if not -src.ndim <= dim < src.ndim:
+        raise np.exceptions.AxisError(dim, src.ndim, "dim")
+    dim %= src.ndim
     if out is not None:
         dim_size = size_of_out(out, src, dim)
-    members, groups, shape = group(src.to(computed_as(src.dtype, reduce)), index, dim, dim_size)
-
-    def fold(members: torch.Tensor, before: torch.Tensor | None = None) -> torch.Tensor:
-        if reduce == "min" or reduce == "max":
-            found = extremes(members, groups, reduce)
-        else:
-            found = (Product if reduce == "mul" else Sum).apply(members, groups)
-        return (
-            found
-            if before is None
-            else combined(before.reshape(found.shape), found, groups, reduce)
-        )
-
-    terms = [members] if out is None else [members, out.to(members.dtype)]
-    result = mean_of(fold, terms, groups.counts(members.ndim)) if reduce == "mean" else fold(*terms)
-    return result.view(shape).to(src.dtype) if out is None else out.copy_(result.reshape(shape))
-
-
-@untraced
-def scatter_softmax(
-    src: torch.Tensor, index: torch.Tensor | Plan, dim: int = -1, dim_size: int | None = None
-) -> torch.Tensor:
-    """The softmax over the elements of `src` that have the same `index` along `dim`.
-
-    The arguments are as in `scatter`. A group of only -inf gives zeros.
-    """
-    dim = read_dim(src, dim)
-    if not src.is_floating_point():
-        raise ValueError(f"scatter_softmax needs floating-point values, not {src.dtype}")
-    scores, groups, _ = group(src.to(computed_as(src.dtype)), index, dim, dim_size)
-    return Softmax.apply(scores, groups).view(src.shape).to(src.dtype)
+    if isinstance(index, Plan):
+        labels, _, like = tensors_of(index, src)
+        if (labels.ndim, like.ndim) != (1, 1) or differ(labels.shape, (src.size(dim),)):
+            raise ValueError(f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}")
+        if dim_size is not None and differ(like.shape, (dim_size,)):
+            raise ValueError(f"size {dim_size} conflicts with the Plan's own, {len(like)}")
+        return Groups(labels, like, dim, "dropping")
+    require_tensor(index, "index", src.device)
+    if src.requires_grad and index.ndim == 1:  # the caller may change it before the backward pass
+        index = index.clone()
+    if dim_size is None:
+        return Groups(index, reach(index, form), dim, form)
+    if not torch.compiler.is_compiling() and isinstance(dim_size, int) and dim_size < 0:
+        raise ValueError(f"dim_size cannot be negative, but is {dim_size}")
+    return Groups(index, extent(dim_size, src), dim, form)
 
 
-def read_dim(src: torch.Tensor, dim: int) -> int:
-    require_tensor(src, "src")
-    return np.lib.array_utils.normalize_axis_index(operator.index(dim), src.ndim, "dim")
-
-
-def require_reduce(reduce: str, dtype: torch.dtype) -> None:
-    if reduce not in get_args(Reduce):
-        expected = ", ".join(get_args(Reduce))
-        raise ValueError(f"unknown reduce {reduce!r}; expected one of {expected}")
-    if (reduce in get_args(Extreme) and dtype.is_complex) or (reduce, dtype) == (
-        "mean",
-        torch.bool,
-    ):
-        raise TypeError(f"{reduce} is not defined for {dtype}")
-
-
-def require_same_device(plan: Plan, values: torch.Tensor) -> None:
-    if plan.device != (device := ours(values.new_empty(0, dtype=torch.uint8)).device):
-        raise ValueError(f"the Plan is on {plan.device}, but the values are on {device}; use to()")
+def differ(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Under torch.jit.trace the extents are tensors, and comparing those would only warn."""
+    return not torch.jit.is_tracing() and tuple(first) != tuple(second)
 
 
 def size_of_out(out: torch.Tensor, src: torch.Tensor, dim: int) -> int:
     require_tensor(out, "out", src.device)
     if out.dtype != src.dtype:
         raise TypeError(f"out holds {out.dtype}, but src holds {src.dtype}")
-    if out.ndim != src.ndim or any(out.size(d) != src.size(d) for d in range(out.ndim) if d != dim):
+    if out.ndim != src.ndim or differ(resized(out.shape, dim, 0), resized(src.shape, dim, 0)):
         raise ValueError(
             f"out has shape {tuple(out.shape)}, which must equal that of src, {tuple(src.shape)}, "
             f"except along dim {dim}"
         )
-    return int(out.size(dim))
+    return out.size(dim)
 
 
-def group(
-    src: torch.Tensor, index: torch.Tensor | Plan, dim: int, dim_size: int | None
-) -> tuple[torch.Tensor, Groups, tuple[int, ...]]:
-    """`src` with its members along one axis, their groups, and the shape of one value a group."""
-    before, after = src.shape[:dim], src.shape[dim + 1 :]
-    if isinstance(index, Plan):
-        if index.shape != (src.size(dim),) or not isinstance(index.size, int):
-            raise ValueError(f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}")
-        require_same_device(index, src)
-        (size,) = parse(index, 0, size=dim_size).sizes
-        return src, Groups(index._without_source(), size, dim), (*before, size, *after)
-
-    spread = spread_over(index, src, dim)
-    varying = [d for d in range(src.ndim) if spread.stride(d) and src.size(d) > 1]
-    is_vector = set(varying) <= {dim} or src.numel() == 0
-    leading = 1 + max(dim, *varying) if not is_vector else 0
-    if not is_vector:
-        given = spread[(..., *[0] * (src.ndim - leading))]
-    elif src.numel():
-        given = spread[(*[0] * dim, slice(None), *[0] * len(after))]
-    else:
-        given = index.expand(src.size(dim)) if index.ndim < 2 else index.new_zeros(src.size(dim))
-    labels = as_index(ours(given))
-    request = parse(labels, 0, size=dim_size)
-    (size,) = request.sizes
-    shape = (*before, size, *after)
-    require_room(math.prod(shape) * src.element_size(), (size,), dim_size is None, labels.device)
-    if is_vector:
-        if is_recording(src):  # a copy, so that the caller may change the index meanwhile
-            labels = request.labels()
-        return src, Groups(labels, size, dim), shape
-
-    # The axes along which the index varies become one, whose labels number the result's places.
-    places = [
-        torch.arange(extent, device=src.device).view(extent, *[1] * (leading - d - 1))
-        for d, extent in enumerate(src.shape[:leading])
-    ]
-    indices = [labels if d == dim else ours(each) for d, each in enumerate(places)]
-    labels = parse(tuple(indices), 0, size=shape[:leading]).labels()
-    return src.flatten(0, leading - 1), Groups(labels, math.prod(shape[:leading]), 0), shape
+def require_reduce(reduce: str, dtype: torch.dtype, known: tuple[str, ...] = REDUCES) -> None:
+    if reduce not in known:
+        raise ValueError(f"unknown reduce {reduce!r}; expected one of {', '.join(known)}")
+    if (reduce in ("min", "max") and dtype.is_complex) or (
+        reduce == "mean" and dtype == torch.bool
+    ):
+        raise TypeError(f"{reduce} is not defined for {dtype}")
 
 
-def spread_over(index: torch.Tensor, src: torch.Tensor, dim: int) -> torch.Tensor:
-    require_tensor(index, "index", src.device)
-    lined = (*[1] * (dim if index.ndim == 1 else 0), *index.shape)
-    lined += (1,) * (src.ndim - len(lined))
-    if len(lined) > src.ndim or any(n not in (1, src.size(d)) for d, n in enumerate(lined)):
-        raise ValueError(
-            f"index of shape {tuple(index.shape)} does not broadcast to src of shape "
-            f"{tuple(src.shape)} along dim {dim}"
-        )
-    return index.view(lined).expand(src.shape)
+def deliver(result: torch.Tensor, src: torch.Tensor, out: Out) -> torch.Tensor:
+    return cast(result, src.dtype) if out is None else out.copy_(result)
 
 
-def combined(
-    before: torch.Tensor, found: torch.Tensor, groups: Groups, reduce: Reduce
-) -> torch.Tensor:
-    """What `out` held, reduced together with what the members gave."""
+def reduced(src: torch.Tensor, groups: Groups, reduce: str, start: Out) -> torch.Tensor:
+    """Each group's members, reduced together with its value in `start`."""
+    require_reduce(reduce, src.dtype)
+    members = cast(src, computed_as(src.dtype))
+    if reduce == "min" or reduce == "max":
+        if start is None:
+            return extremes(members, *groups, None, reduce)
+        return located(src, groups, reduce, start)[0]
     if reduce == "mul":
-        return before.clone() * found  # the backward pass needs what `out` is about to lose
-    if reduce not in get_args(Extreme):
-        return before + found
-    wins = (found < before if reduce == "min" else found > before) | found.isnan()
-    return torch.where(wins & (groups.counts(found.ndim) > 0), found, before)
+        found = group_product(members, *groups)
+        return found if start is None else found * start.clone()  # `out` is about to lose it
+    if reduce == "mean":
+        counts = group_count(members, *groups)
+        return mean_of(lambda terms: group_sum(terms, *groups), members, start, counts)
+    found = group_sum(members, *groups)
+    return found if start is None else found + start
+
+
+def located(src: torch.Tensor, groups: Groups, which: str, start: Out) -> Pair:
+    """Each group's extreme, and its position. A value in `start` counts as the first member."""
+    require_reduce(which, src.dtype)
+    members, count = cast(src, computed_as(src.dtype)), src.size(groups.dim)
+    places = winners(members, *groups, None, which, None)
+    found = pick(members, places, groups.dim)
+    if start is None:
+        return found, places.clone() if found.requires_grad else places
+    holds = (start <= found if which == "min" else start >= found) | start.isnan()
+    holds = holds | (places == count)
+    return torch.where(holds, start, found), torch.where(holds, count, places)
+
+
+def mean_of(
+    total: Callable[..., torch.Tensor], terms: torch.Tensor, start: Out, counts: torch.Tensor
+) -> torch.Tensor:
+    """`(total(terms) + start) / counts`. Integers round down, and an empty group keeps its sum."""
+    counts = counts.clamp(min=1)
+
+    def summed(part: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        return total(part(terms)) if start is None else total(part(terms)) + part(start)
+
+    if terms.is_complex():  # PyTorch's complex division rounds by where its threads cut the work
+        parts = torch.view_as_real(summed(lambda x: x))
+        return torch.view_as_complex(parts / counts[..., None])
+    if is_inexact(terms.dtype):
+        return summed(lambda x: x) / counts
+    if terms.dtype.itemsize < 8:
+        return summed(lambda x: x.long()) // counts
+    # The sums may not fit in 64 bits, so this is a long division.
+    low = (1 << DIGIT_BITS) - 1
+    rest = summed(lambda x: x >> 2 * DIGIT_BITS)
+    means = rest // counts
+    for digits in (summed(lambda x: x >> DIGIT_BITS & low), summed(lambda x: x & low)):
+        rest = (rest % counts << DIGIT_BITS) + digits
+        means = (means << DIGIT_BITS) + rest // counts
+    return means

@@ -24,7 +24,7 @@ from ctensor._indexed.groups.common import Grouping, is_sparse, renumbered
 from ctensor._indexed.indexer import shaped, sort_labels
 from ctensor._indexed.ops import FLOAT64, INT64, inexact, widened
 from ctensor._indexed.plan import Plan
-from ctensor._indexed.request import device_of, operand, parse
+from ctensor._indexed.request import Request, device_of, operand, parse
 from ctensor._indexed.scatter import scatter_into
 
 if TYPE_CHECKING:
@@ -66,29 +66,37 @@ def group_softmax(
     request = parse(index, values, size=size, axis=axis)
     if request.values.dtype.kind not in "biuf":
         raise TypeError(f"group_softmax is not defined for {request.values.dtype}")
-    wanted, device = inexact(request.values.dtype), request.device
+    wanted = inexact(request.values.dtype)
+    result = new(request.updates_shape, np.promote_types(wanted, FLOAT32), request.device)
+    softmax_into(result, request, bool(log))
+    return dense(result, wanted)
+
+
+def softmax_into(result: Tensor, request: Request, log: bool) -> None:
+    """`result` is dense float32 or float64, in the shape of the updates."""
     labels, bins, grouping = request.labels(), request.bins, request.index._sorted()
     if 0 not in request.extents and is_sparse(request, CHEAP_CELLS):
         (labels, bins), grouping = renumbered(labels), None
     nothing = -math.inf if log else 0
     if 0 in request.extents or bins == 0:
-        return filled(request.updates_shape, nothing, wanted, device)
+        assign(result, nothing)
+        return
 
-    given = stretched(request.values, request.updates_shape)
-    scores, visible = given, request.flat_where()
-    if visible is not None:
-        scores = call(np.where, visible, request.flat_values(), wanted.type(-math.inf))
-    scores = dense(scores, np.promote_types(wanted, FLOAT32))
-    is_copy, scores = scores is not given, shaped(scores, request.extents)
-    result = scores if is_copy and not log else new(scores.shape, scores.dtype, device)
+    result, scores = shaped(result, request.extents), request.flat_values()
+    if (visible := request.flat_where()) is not None:
+        scores = call(np.where, visible, scores, result.dtype.type(-math.inf))
+    if not log and not (scores.dtype == result.dtype and scores.is_contiguous()):
+        assign(result, scores)  # the kernels then work in place
+        scores = result
+    scores = dense(scores, result.dtype)
     if suits_visits(scores, grouping):
         offsets, order = grouping or sort_labels(labels, bins)
         if int(offsets[-1]) < len(labels):  # the kernel does not write dropped members
-            result = filled(scores.shape, nothing, scores.dtype, device)
-        HOST.softmax_by_group(offsets, order, scores, result, bool(log))
+            scores = copy_of(scores) if scores is result else scores
+            assign(result, nothing)
+        HOST.softmax_by_group(offsets, order, scores, result, log)
     else:
-        softmax_by_scatters(labels, bins, grouping, scores, result, bool(log))
-    return dense(shaped(result, request.updates_shape), wanted)
+        softmax_by_scatters(labels, bins, grouping, scores, result, log)
 
 
 def suits_visits(scores: Tensor, grouping: Grouping | None) -> bool:
@@ -153,33 +161,43 @@ def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
     row = common_shape("the rows of a and b", left.shape[1:], right.shape[1:])
     edges = common_shape("i and j", rows.shape, columns.shape)
     wanted = widened(np.promote_types(left.dtype, right.dtype))
-    shape, heads = (*edges, *row[:-1]), math.prod(row[:-1])
+    result = new((*edges, *row[:-1]), FLOAT32 if wanted == np.float16 else wanted, device)
+    dots_into(result, left, rows, right, columns)
+    return dense(result, wanted) if result.ndim else seal_scalar(dense(result, wanted))
+
+
+def dots_into(result: Tensor, a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> None:
+    """`take_dot` of private tensors whose shapes fit, into a dense result of at least 32 bits."""
+    row, edges = broadcast(a.shape[1:], b.shape[1:]), broadcast(i.shape, j.shape)
 
     def require_valid_indices() -> None:
-        require_in_bounds(rows, edges, None, len(left), "raise", "i", "axis 0 of a")
-        require_in_bounds(columns, edges, None, len(right), "raise", "j", "axis 0 of b")
+        require_in_bounds(i, edges, None, len(a), "raise", "i", "axis 0 of a")
+        require_in_bounds(j, edges, None, len(b), "raise", "j", "axis 0 of b")
 
-    if 0 in (*edges, *row, len(left), len(right)):
+    if 0 in (*edges, *row, len(a), len(b)):
         require_valid_indices()
-        return new(shape, wanted, device, zeroed=True)
-    result = new(shape, FLOAT32 if wanted == np.float16 else wanted, device)
+        assign(result, 0)
+        return
     operands = (
-        as_rows(left, row, result.dtype),
-        as_vector(rows, edges),
-        as_rows(right, row, result.dtype),
-        as_vector(columns, edges),
-        shaped(result, (-1, heads)),
+        as_rows(a, row, result.dtype),
+        as_vector(i, edges),
+        as_rows(b, row, result.dtype),
+        as_vector(j, edges),
+        shaped(result, (-1, math.prod(row[:-1]))),
     )
-    dot_rows = backend_for(device).dot_rows
+    dot_rows = backend_for(result.device).dot_rows
     if not (dot_rows(*operands) if result.is_cuda else watched(b"take_dot", dot_rows, *operands)):
         require_valid_indices()
         raise changed_index_error()
-    return dense(result, wanted) if shape else seal_scalar(dense(result, wanted))
+
+
+def broadcast(first: Shape, second: Shape) -> Shape:
+    return first if first == second else np.broadcast_shapes(first, second)
 
 
 def common_shape(what: str, first: Shape, second: Shape) -> Shape:
     try:
-        return first if first == second else np.broadcast_shapes(first, second)
+        return broadcast(first, second)
     except ValueError:
         raise ValueError(f"{what} have shapes {first} and {second}, which do not match") from None
 

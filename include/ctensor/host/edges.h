@@ -105,6 +105,11 @@ CT_INLINE T long_dot(const T* a, const T* b, int64_t width) {
   return convert<T>(total);
 }
 
+template <class T>
+CT_INLINE void multiply_each(T* __restrict result, const T* a, const T* b, int64_t count) {
+  for (int64_t k = 0; k < count; ++k) result[k] = short_dot(a + k, b + k, 1);
+}
+
 // One product for each head of two rows.
 template <class T>
 CT_INLINE void store_dots(T* result, const T* a, int64_t a_step, const T* b, int64_t b_step,
@@ -115,7 +120,9 @@ CT_INLINE void store_dots(T* result, const T* a, int64_t a_step, const T* b, int
     }
   };
   // For the usual narrow heads, a loop over the width would cost more than the arithmetic.
-  if (std::is_floating_point_v<T> && width == PACK) {
+  if (width == 1 && a_step == 1 && b_step == 1) {
+    multiply_each(result, a, b, heads);
+  } else if (std::is_floating_point_v<T> && width == PACK) {
     each_head([](const T* x, const T* y) { return short_dot(x, y, PACK); });
   } else if (std::is_floating_point_v<T> && width == 2 * PACK) {
     each_head([](const T* x, const T* y) { return short_dot(x, y, 2 * PACK); });

@@ -10,96 +10,25 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.torch.support import (
+    DST,
+    LAYOUTS,
+    MARKS,
+    NODES,
+    SRC,
+    WEIGHT_SHAPES,
+    assert_same_with_gradients,
+    check_derivatives,
+    each_layout,
+    each_reduce,
+    looped,
+    torch,
+)
 
-torch = pytest.importorskip("torch")
-from ctensor.torch import _bridge, propagate, scatter, scatter_softmax  # noqa: E402
+# isort: split
+from ctensor.torch import propagate, scatter, scatter_softmax
 
-pytestmark = pytest.mark.peers
-
-REDUCES = ("sum", "mean", "min", "max", "mul")
-each_reduce = pytest.mark.parametrize("reduce", REDUCES)
-# The shapes of src and of the index, and dim.
-LAYOUTS = [
-    ((7,), (7,), -1),
-    ((7, 3), (7,), 0),
-    ((2, 7, 3), (7,), 1),
-    ((2, 7), (7,), -1),
-    ((7, 3), (7, 1), 0),
-    ((7, 3), (7, 3), 0),
-    ((2, 7, 3), (2, 7), 1),
-    ((2, 3, 7), (2, 1, 7), 2),
-    ((2, 7), (2, 1), 1),
-]
-each_layout = pytest.mark.parametrize(("shape", "index_shape", "dim"), LAYOUTS)
-# Nodes 1 and 4 receive nothing, the last edge repeats the first, and the one before it is dropped.
-DST, SRC, NODES = [0, 2, 2, 3, 0, 2, -1, 0], [1, 0, -1, 3, 2, 2, 0, 1], 5
-WEIGHT_SHAPES = [None, (), (8,), (8, 1, 1), (8, 2, 1), (8, 1, 3), (8, 2, 3), (2, 1)]
-
-
-@pytest.fixture
-def place(device, monkeypatch):
-    """PyTorch's device. For a pretend GPU it is the CPU, and the bridge copies."""
-    if device == "cpu" or torch.cuda.is_available():
-        return device
-    monkeypatch.setattr(_bridge, "from_dlpack", lambda x: ct.from_dlpack(x).to(device))
-    monkeypatch.setattr(torch, "from_dlpack", lambda x: torch.from_numpy(x.cpu().numpy()))
-    return "cpu"
-
-
-@pytest.fixture
-def normal(rng, place):
-    def make(*shape, dtype=torch.float64):
-        parts = torch.from_numpy(rng.normal(size=(*shape, 2)))
-        values = torch.view_as_complex(parts) if dtype.is_complex else parts[..., 0]
-        return values.to(place, dtype).clone().requires_grad_()
-
-    return make
-
-
-@pytest.fixture
-def labels(rng, place):
-    """Groups 1 and 4 stay empty."""
-    return lambda shape: torch.tensor(rng.choice([0, 2, 3], shape), device=place)
-
-
-@pytest.fixture
-def graph(device):
-    return ct.Plan(DST, NODES, source=SRC, mode="drop").to(device)
-
-
-def looped(src, index, dim, size, reduce, start=None):
-    """Element by element, from differentiable scalars. Python's min and max keep the first."""
-    dim %= src.ndim
-    lined = (1,) * (dim if index.ndim == 1 else 0) + index.shape
-    index = index.view(lined + (1,) * (src.ndim - len(lined))).expand(src.shape)
-    shape = (*src.shape[:dim], size, *src.shape[dim + 1 :])
-    bins = {at: [] for at in np.ndindex(shape)}
-    for at in np.ndindex(src.shape):
-        if index[at] >= 0:
-            bins[(*at[:dim], int(index[at]), *at[dim + 1 :])].append(src[at])
-    results = []
-    for at, members in bins.items():
-        terms = members if start is None else [start[at], *members]
-        terms = terms or [src.new_full((), reduce == "mul")]
-        if reduce in ("min", "max"):
-            results.append((min if reduce == "min" else max)(terms))
-        elif reduce == "mul":
-            results.append(torch.stack(terms).prod())
-        else:
-            results.append(sum(terms) / (max(len(members), 1) if reduce == "mean" else 1))
-    return torch.stack(results).view(shape)
-
-
-def assert_same_with_gradients(found, expected, *inputs):
-    torch.testing.assert_close(found, expected)
-    pull = torch.arange(1.0, found.numel() + 1).view(found.shape).to(found)
-    ours, theirs = (torch.autograd.grad(result, inputs, pull) for result in (found, expected))
-    torch.testing.assert_close(ours, theirs)
-
-
-def check_derivatives(function, *inputs):
-    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
-    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+pytestmark = MARKS
 
 
 @each_reduce
@@ -157,28 +86,10 @@ def test_a_product_that_leaves_the_range_of_floats_keeps_its_gradient(place):
     values = [1e-200, -1e-200, 1e200, 1e200, 2, 3, 0, 1e200, 1e200, 1e-100]
     src = torch.tensor(values, dtype=torch.float64, device=place, requires_grad=True)
     index = torch.tensor([0, 0, 1, 1, 2, 2, 3, 3, 3, 3], device=place)
-    with np.errstate(over="ignore"):
-        products = scatter(src, index, reduce="mul")
+    products = scatter(src, index, reduce="mul")
     (found,) = torch.autograd.grad(products.sum(), src)
     expected = [-1e-200, 1e-200, 1e200, 1e200, 3, 2, 1e300, 0, 0, 0]
     np.testing.assert_allclose(found.cpu(), expected, rtol=1e-12)
-
-
-@pytest.mark.filterwarnings("ignore:`torch.jit")
-def test_tracers_are_refused():
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    def pooled(src):
-        return scatter(src, index, dim_size=2, reduce="max")
-
-    index, example = torch.tensor([0, 1, 1]), torch.ones(3)
-    for trace in (
-        make_fx(pooled),
-        torch.func.functionalize(pooled),
-        lambda x: torch.jit.trace(pooled, x),
-    ):
-        with pytest.raises(NotImplementedError, match="call it eagerly"):
-            trace(example)
 
 
 def test_products_with_zeros_pass_gradcheck(place):
@@ -294,17 +205,6 @@ def test_results_may_change_in_place_and_so_may_the_index(normal, labels, graph)
     assert gradient[:, 0].tolist() == [5, 8, 8, 8]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_a_tangent_is_never_dropped():
-    forward_ad, plan = torch.autograd.forward_ad, ct.Plan([0, 0], 1, source=[0, 1])
-    with forward_ad.dual_level():
-        x = forward_ad.make_dual(torch.tensor([1.0, 2]), torch.tensor([5.0, 7]))
-        with pytest.raises(NotImplementedError, match="forward mode"):
-            scatter(x, plan, reduce="max")
-        with pytest.raises(NotImplementedError, match="forward mode"):
-            propagate(plan, x, reduce="max")
-
-
 def test_gradients_do_not_keep_a_plan_alive():
     plan, x = ct.Plan([1, 0], 2, source=[0, 1]), torch.ones(2, requires_grad=True)
     propagate(plan, x, scatter_softmax(x, plan)).sum().backward()
@@ -359,9 +259,13 @@ def test_errors_name_their_cause(call, error, message):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("call", [lambda p, x: scatter(x, p, 0, reduce="max"), propagate])
-def test_a_plan_on_another_device_is_refused(call):
+def test_a_plan_on_another_device_is_refused(call, monkeypatch):
+    if not torch.cuda.is_available():
+        monkeypatch.setattr(torch, "from_dlpack", lambda x: torch.empty(x.shape, device="meta"))
     plan = ct.Plan([0, 1], 2, source=[1, 0]).to("cuda")
-    with pytest.raises(ValueError, match="the Plan is on cuda:0, but the values are on cpu"):
+    with pytest.raises(
+        ValueError, match=r"the Plan is on (cuda:0|meta), but the values are on cpu"
+    ):
         call(plan, torch.ones(2, 8, requires_grad=True))
 
 
