@@ -263,9 +263,99 @@ def training(rng: np.random.Generator, scale: float) -> Case:
     return case
 
 
+def with_gradients(function: Callable[..., Any], pull: Any, *inputs: Any) -> Callable[[], Any]:
+    """A forward and a backward pass."""
+    (torch,) = load_torch()
+
+    def step() -> tuple[Any, ...]:
+        result = function(*inputs)
+        return result.detach(), *torch.autograd.grad(result, inputs, pull)
+
+    return step
+
+
+def small_scatter(rows: int, rng: np.random.Generator, scale: float) -> Case:
+    """Ten rows for each bin. One run is many calls."""
+    from ctensor.torch import scatter
+
+    rows, calls = scaled(rows, scale), 10**5 // rows
+    bins = rows // 10 + 1
+    values, pulls = (rng.standard_normal((n, FEATURES), np.float32) for n in (rows, bins))
+    torch, x, pull, index = load_torch(values, pulls, rng.integers(0, bins, rows))
+
+    def repeated(function: Callable[..., Any]) -> Contender:
+        step = with_gradients(function, pull, x.requires_grad_())
+
+        def run() -> Any:
+            for _ in range(calls - 1):
+                step()
+            return step()
+
+        return Contender(run)
+
+    case = Case(
+        repeated(lambda x: scatter(x, index, 0, dim_size=bins)), calls=calls, tolerance=1e-5
+    )
+
+    @case.peer("torch", "index_add_")
+    def _() -> Contender:
+        return repeated(lambda x: torch.zeros(bins, FEATURES).index_add_(0, index, x))
+
+    @case.peer("torch", "scatter_add_")
+    def _() -> Contender:
+        return repeated(
+            lambda x: torch.zeros(bins, FEATURES).scatter_add_(0, index[:, None].expand_as(x), x)
+        )
+
+    return case
+
+
+def channel_weights(rng: np.random.Generator, scale: float) -> Case:
+    """The convolution of SchNet and its kin, with 20 edges for each node."""
+    from ctensor.torch import propagate
+
+    edges = scaled(10**5, scale)
+    nodes = edges // 20 + 1
+    dst, src = rng.integers(0, nodes, (2, edges))
+    arrays = [rng.standard_normal((n, FEATURES), np.float32) for n in (nodes, nodes, edges)]
+    torch, d, s, pull, x, w = load_torch(dst, src, *arrays)
+    inputs, plan = (x.requires_grad_(), w.requires_grad_()), ct.Plan(dst, nodes, source=src)
+    case = Case(Contender(with_gradients(partial(propagate, plan), pull, *inputs)), tolerance=1e-5)
+
+    def plain(x: Any, w: Any) -> Any:
+        return torch.zeros_like(x).index_add_(0, d, x.index_select(0, s) * w)
+
+    @case.peer("torch", "index_add_")
+    def _() -> Callable[[], Any]:
+        return with_gradients(plain, pull, *inputs)
+
+    @case.peer("torch", "torch.compile")
+    def _() -> Callable[[], Any]:
+        if scale < 0.5:  # compiling takes far longer than such a run
+            return with_gradients(torch.compile(plain, backend="eager"), pull, *inputs)
+        return with_gradients(torch.compile(plain), pull, *inputs)
+
+    return case
+
+
 ROWS = [
     Row("N1", "planned max over 2 x 10^6 power-law edges, 64 float32", 1.4, neighbour_maxima),
     Row("N2", "attention on 2 x 10^6 power-law edges: softmax and sum, 8 x 8", 2.5, attention),
     Row("N3", "a dot product of 64 float32 for each of those edges", 1.2, edge_dots),
     Row("N4", "a training step of a two-layer GCN on them", 2.0, training, needs="torch"),
+    Row(
+        "N5a",
+        "`ctensor.torch.scatter` of 10^3 rows of 64, with its gradient",
+        0.7,
+        partial(small_scatter, 10**3),
+        needs="torch",
+    ),
+    Row(
+        "N6",
+        "`propagate` with 64 weights on each of 10^5 edges, with gradients",
+        1.0,
+        channel_weights,
+        needs="torch",
+    ),
+    Row("N5b", "N5a with 10^4 rows", 1.1, partial(small_scatter, 10**4), needs="torch"),
 ]
