@@ -422,3 +422,36 @@ def dots(out, a, i, b, j):
         for column in range(a.shape[1]):
             total += a[i[k], column] * b[j[k], column]
         out[k] = total
+
+
+@njit(cache=True, parallel=True, error_model="numpy")
+def area_means(labels, area, fields, size):
+    means = np.empty((len(fields), size), np.float32)
+    for t in prange(len(fields)):
+        sums, field = np.zeros((size, 2)), fields[t]
+        for k in range(len(labels)):
+            if field[k] == field[k]:
+                sums[labels[k], 0] += field[k] * area[k]
+                sums[labels[k], 1] += area[k]
+        means[t] = sums[:, 0] / sums[:, 1]
+    return means
+
+
+@njit(cache=True, parallel=True, error_model="numpy", fastmath={"reassoc", "nsz"})
+def area_means_by_runs(labels, area, fields, size):
+    """Sums each run of one region in registers, in any order and without a branch."""
+    ends = np.append(np.flatnonzero(labels[1:] != labels[:-1]) + 1, len(labels)).astype(np.uint64)
+    means = np.empty((len(fields), size), np.float32)
+    for t in prange(len(fields)):
+        sums, field, start = np.zeros((size, 2)), fields[t], np.uint64(0)
+        for end in ends:
+            total = weight = 0.0
+            for k in range(start, end):
+                value, factor = field[k], area[k]
+                total += value * factor if value == value else 0.0
+                weight += factor if value == value else 0.0
+            sums[labels[start], 0] += total
+            sums[labels[start], 1] += weight
+            start = end
+        means[t] = sums[:, 0] / sums[:, 1]
+    return means

@@ -93,6 +93,13 @@ def cube(make, op, axis, dtype):
     return ct.aggregate(np.arange(300) // 25, values, op, axis=axis, skipna=True)
 
 
+@case(axis=(0, 1), dtype=REAL)
+def weighted_cube(make, axis, dtype):
+    values = np.where(make.labels((300, 300), 9), make.values((300, 300), dtype), np.nan)
+    options = {"axis": axis, "weights": make.positions(300, 3), "skipna": True}
+    return ct.aggregate(np.arange(300) // 25, values, ("sum", "mean", "var"), **options)
+
+
 @case(bins=(10, 5000), dtype=REAL)
 def quantile(make, bins, dtype):
     index, values = make.crowded(300_000, bins), make.values(300_000, dtype)

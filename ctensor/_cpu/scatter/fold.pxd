@@ -21,7 +21,8 @@ cdef struct Fold:
     int64_t batch       # updates applied at a time, so that their operands fit the buffers
     bint own_cells      # no other call can see the cells, so unnamed ones may be stored back
     bint has_gaps       # a mask or `skip_nan` leaves out single elements
-    bint blends         # every reducer has a `series` loop, which skips such gaps itself
+    bint has_runs       # neighbours mostly share a place; only found out where it matters
+    bint blends         # every reducer may run its `series` loop, which skips such gaps itself
     bint side_by_side   # the columns are series, which would otherwise be slices
     bint converts       # some reducer cannot take the values as they are
     bint narrows        # the reducer's dtype may not hold a value or a weight

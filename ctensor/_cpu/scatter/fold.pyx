@@ -10,8 +10,8 @@ From the outside in:
                     as updates of their own
     apply           converts a batch's operands where it must, and runs each reducer's loop
 
-The loops are in host/fold.h. Several reducers share a batch, so a tuple of ops is one pass over the
-inputs.
+The loops are in host/fold.h, tiles.h and series.h. Several reducers share a batch, so a tuple of
+ops is one pass over the inputs.
 """
 
 from libc.math cimport INFINITY, NAN
@@ -19,15 +19,15 @@ from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memset
 
 from ctensor._core.abi cimport (
-    COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, UINT8, Access, Reduction, Scatter, item_size,
-    product,
+    COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, UINT8, Access, Grouping, Operand, Reduction,
+    Scatter, item_size, offset_of, product,
 )
 from ctensor._core.dtype cimport is_integer
 from ctensor._core.layout cimport magnitude
-from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, REDUCERS, ReducerInfo
+from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, OTHER, REDUCERS, ReducerInfo
 from ctensor._cpu.common.blocks cimport (
-    Block, BlockReader, Slice, bin_at, has_short_rows, join_heads, next_block, take_columns,
-    report_handled, slice_at, slices_of, start_reading,
+    Block, BlockReader, Slice, Slices, bin_at, has_short_rows, join_heads, next_block,
+    report_handled, slice_at, slices_of, start_reading, take_columns,
 )
 from ctensor._cpu.common.load cimport (
     Items, convert_items, left_range, moves_within_updates, negate_items, operand_items,
@@ -65,10 +65,18 @@ ctypedef fused real_t:
 
 cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
-    SIDE_BY_SIDE = 8        # series that are folded side by side, or twice that by vector loops
-    SERIES_BYTES = 1 << 17  # if all their cells fit in this
+    SIDE_BY_SIDE = 8        # series that are folded side by side, or a few times that
+    MANY_SERIES = 512       # enough for wide slices on every thread
+    # The cells of one series, if those of all stay in a core's own cache, or in the shared one.
+    SMALL_SERIES_BYTES = 1 << 14
+    LARGE_SERIES_BYTES = 1 << 19
     ROWS_AHEAD = 8          # of a conversion, when the rows are scattered
     OUT_OF_RANGE = -1       # what `apply` returns if a conversion overflowed
+
+# A reducer's loop for some updates, and which operands it takes as they are.
+cdef struct Loop:
+    FoldLoop run
+    bint is_series, takes_values, takes_weights
 
 # The engine's use of a Workspace's stage.
 cdef struct Stage:
@@ -111,7 +119,7 @@ cdef void prepare_fold(
     fold.access, fold.work, fold.own_cells, fold.cell_bytes = access, work, own_cells, 0
     fold.updates, fold.places = product(access.shape, access.update_ndim), places_of(access)
     fold.has_gaps, fold.converts = work.skip_nan or masked, work.negate
-    fold.blends = fold.has_gaps and own_cells and not weighted
+    fold.blends = own_cells or not fold.has_gaps
     for r in range(work.reduction_count):
         reducer = work.reductions[r].reducer
         dtype = REDUCERS[reducer].value_dtype
@@ -124,23 +132,38 @@ cdef void prepare_fold(
         may_not_hold(dtype, access.stream.dtype) or weighs_halves(work)
         or weighted and may_not_hold(dtype, access.weights.dtype)
     )
+    fold.blends = fold.blends and not fold.narrows
     if fold.has_gaps or fold.converts or converts_weights or fold.narrows:
         widest_tile = min(widest_tile, BLOCK)  # a row must fit in a buffer
     cut_into_slices(fold, widest_tile)
-    # Some loops widen float32 themselves.
-    if access.stream.dtype == FLOAT32 and fold.converts and (fold.blends or not fold.has_gaps):
-        fold.converts = False
-        for r in range(work.reduction_count):
-            fold.converts |= float_loop_for(fold, &work.reductions[r], fold.slices.tile) == NULL
-
-    if fold.converts or masked:
-        fold.batch = BLOCK // fold.slices.tile
-    elif converts_weights:
-        fold.batch = BLOCK // divide_up(fold.slices.tile, fold.slices.weight_span)
+    if fold.slices.tile > 1:
+        size_batches(fold)
+    elif fold.converts or converts_weights or blends_singles(fold, True):
+        fold.batch = BLOCK
     else:
-        fold.batch = MOST_POINTS if fold.slices.tile == 1 else MOST_ROWS
+        fold.batch = MOST_POINTS
     fold.prefetches = <double> fold.places.reach * place_bytes(fold) > CACHED_BYTES
     fold.streams = product(access.shape, access.ndim) >= STREAMING_ELEMENTS
+
+
+cdef void size_batches(Fold* fold) noexcept nogil:
+    """Some loops take operands as they are that others need converted into a buffer."""
+    cdef const Access* access = fold.access
+    cdef const Reduction* reduction
+    cdef int64_t tile = fold.slices.tile, buffered = 1
+    cdef bint converts = fold.converts
+    cdef Loop loop
+    cdef int r
+    fold.converts = False
+    for r in range(fold.work.reduction_count):
+        reduction = &fold.work.reductions[r]
+        loop = loop_for(fold, reduction, tile, False)
+        fold.converts |= converts and not loop.takes_values
+        if reduction.weighted and not loop.takes_weights and not usable_as(
+            access.weights.dtype, REDUCERS[reduction.reducer].value_dtype
+        ):
+            buffered = max(buffered, divide_up(tile, fold.slices.weight_span))
+    fold.batch = min(BLOCK // (tile if fold.converts else buffered), MOST_ROWS)
 
 
 cdef void cut_into_slices(Fold* fold, int64_t widest_tile) noexcept nogil:
@@ -148,32 +171,62 @@ cdef void cut_into_slices(Fold* fold, int64_t widest_tile) noexcept nogil:
     fold.slices = slices_of(access, widest_tile)
     if access.weights.data != NULL and not fold.has_gaps:
         join_heads(access, &fold.slices, widest_tile)
-    fold.side_by_side = fold.slices.columns == 1 and fold.slices.batch_ndim and suits_series(fold)
-    if fold.side_by_side:
-        take_columns(access, &fold.slices, min(widest_tile, SIDE_BY_SIDE * (1 + fold.blends)))
+    cdef bint has_series = fold.slices.columns == 1 and fold.slices.batch_ndim
+    cdef bint has_wide_states = fold.cell_bytes > 8 and fold.slices.tile > 1
+    fold.has_runs = (has_series or has_wide_states) and finds_runs(fold)
+    cdef int64_t series = series_together(fold) if has_series else 0
+    fold.side_by_side = series > 0
+    if series:
+        take_columns(access, &fold.slices, min(widest_tile, series))
 
 
-cdef bint suits_series(const Fold* fold) noexcept nogil:
-    """Whether slices of single values go faster side by side, if their cells stay cached.
+cdef int64_t series_together(const Fold* fold) noexcept nogil:
+    """How many slices of single values to fold side by side; 0 if they go faster one by one.
 
     Where neighbours share a bin, each update of one series would wait for the one before. Series
-    side by side also share the work of resolving an index, and can skip NaN without a branch.
+    side by side also share the work of reading an index, a source and a weight, and can skip NaN
+    without a branch. But they need the cells of all in cache.
     """
     cdef const Access* access = fold.access
-    cdef int64_t most_places = SERIES_BYTES // SIDE_BY_SIDE // fold.cell_bytes
-    if not fold.places.is_index or fold.places.limit > most_places:
-        return False
-    cdef int64_t series = access.shape[access.ndim - 1]
-    if fold.has_gaps and not fold.blends or series < 4:
-        return False
-    cdef const char* index = raw_places(access, &fold.places)
-    if fold.blends and series >= SIDE_BY_SIDE or index == NULL or access.grouping.source != NULL:
+    cdef int64_t series = access.shape[access.ndim - 1], together = SIDE_BY_SIDE
+    if fold.has_gaps and not fold.blends or series < (2 if fold.blends else 4):
+        return 0
+    cdef double table_bytes = <double> fold.places.reach * fold.cell_bytes
+    cdef bint is_small = table_bytes <= SMALL_SERIES_BYTES, by_plan = may_follow_plan(access)
+    cdef bint converts = fold.converts and access.stream.dtype != FLOAT32  # in short batches
+    if fold.blends and (is_small or by_plan) and not converts:
+        together *= 4 if by_plan or series >= MANY_SERIES else 2
+    cdef int shared = fold.has_gaps + (access.weights.data != NULL)
+    shared += access.source.operand.data != NULL
+    if (
+        fold.has_runs and (fold.blends or is_small or access.grouping.source != NULL)
+        or is_small and series >= 4 and raw_places(access, &fold.places) == NULL
+        or fold.blends and table_bytes <= LARGE_SERIES_BYTES and series * shared >= 6
+    ):
+        return together
+    return 0
+
+
+cdef inline bint may_follow_plan(const Access* access) noexcept nogil:
+    cdef const Grouping* plan = &access.grouping
+    return plan.offsets != NULL and (plan.order == NULL or plan.source != NULL)
+
+
+cdef bint finds_runs(const Fold* fold) noexcept nogil:
+    """Whether consecutive updates mostly share a place, going by a few short stretches."""
+    cdef const Access* access = fold.access
+    cdef const Operand* index = &access.indices[0].operand
+    if may_follow_plan(access):
         return True
-    # Otherwise it pays only if neighbours mostly share a bin.
-    cdef int64_t size = item_size(access.indices[0].operand.dtype), repeats = 0, k
-    cdef int64_t pairs = min(fold.updates - 1, 16)
+    if access.index_count > 1:
+        return False
+    cdef int64_t size = item_size(index.dtype), pairs = min(fold.updates - 1, 16), repeats = 0
+    cdef int64_t first, here, following, k
     for k in range(pairs):
-        repeats += memcmp(index + k * size, index + (k + 1) * size, size) == 0
+        first = (fold.updates - 1) // 4 * (k // 4) + k % 4 if pairs == 16 else k
+        here = offset_of(first, access.update_ndim, access.shape, index.strides)
+        following = offset_of(first + 1, access.update_ndim, access.shape, index.strides)
+        repeats += memcmp(index.data + here * size, index.data + following * size, size) == 0
     return 2 * repeats > pairs
 
 
@@ -232,10 +285,18 @@ cdef inline bint suits_along(const Fold* fold, const Portion* portion) noexcept 
 
 
 cdef inline bint takes_runs(const Fold* fold) noexcept nogil:
-    """Whether every block in a Plan's order goes to `rows` loops, which need no places."""
+    """Whether no block in a Plan's order goes to a `points` loop, which alone needs places."""
+    cdef bint has_rows = fold.slices.tile > 1 and fold.slices.columns % fold.slices.tile != 1
     return (
-        fold.access.where.data == NULL and 1 < fold.slices.tile == fold.slices.columns
-        and not (fold.has_gaps or fold.narrows or fold.side_by_side)
+        fold.access.where.data == NULL and (has_rows or blends_singles(fold, True))
+        and (fold.blends or not fold.has_gaps) and not fold.narrows
+    )
+
+
+cdef inline bint blends_singles(const Fold* fold, bint is_sorted) noexcept nogil:
+    """Whether even one series takes the `series` loop, rather than have its gaps taken out."""
+    return fold.blends and (
+        fold.side_by_side or fold.has_gaps and is_sorted and fold.access.grouping.source != NULL
     )
 
 
@@ -273,7 +334,9 @@ cdef int64_t fold_updates(
     const Fold* fold, const Updates* updates, char** cells, Workspace space
 ) noexcept nogil:
     """Run every reduction up to the first invalid place, and return how many updates that was."""
-    cdef bint by_element = fold.has_gaps and not (fold.blends and updates.width > 1)
+    cdef bint by_element = fold.has_gaps and not (
+        fold.blends and updates.width > 1 or blends_singles(fold, updates.sorted)
+    )
     cdef Updates batch = updates[0]
     cdef int64_t left = updates.count, applied
     by_element |= fold.narrows and weighs_halves(fold.work)
@@ -327,57 +390,74 @@ cdef int64_t apply(
     cdef const Scatter* work = fold.work
     cdef Updates given = batch[0]
     cdef int flags = take_range_flags() if fold.narrows else 0, loaded = -1, dtype, r
-    cdef FoldLoop loop
+    cdef const Reduction* reduction
+    cdef int64_t weights = divide_up(batch.width, batch.weight_span)
+    cdef Loop loop
     cdef Rows values
-    if batch.width > 1 and batch.mask.data != NULL:
-        given.mask = read_mask(batch, batch.count, space.wanted)
     for r in range(work.reduction_count):
-        dtype = REDUCERS[work.reductions[r].reducer].value_dtype
-        loop = float_loop_for(fold, &work.reductions[r], batch.width)
-        if loop != NULL:
-            given.values = batch.values
-        else:
-            loop = loop_for(fold, &work.reductions[r], batch.width)
-            if dtype != loaded:
-                values = load_rows(
-                    batch.values, given.count, left, batch.width, batch.width == 1, dtype,
-                    work.negate, <char*> &space.values[0],
-                )
-                loaded = dtype
-            given.values = values
-        given.weights = Rows(NULL, dtype, 0, NULL, 0)
-        if work.reductions[r].weighted:
-            given.weights = load_rows(
-                batch.weights, given.count, left, divide_up(batch.width, batch.weight_span),
-                batch.width == 1, dtype, False, <char*> &space.weights[0],
+        reduction = &work.reductions[r]
+        dtype = REDUCERS[reduction.reducer].value_dtype
+        loop = loop_for(fold, reduction, batch.width, batch.sorted)
+        if batch.width == 1 and not loop.is_series and suits_float_points(fold, reduction, batch):
+            loop.run, loop.takes_values = loops_of(reduction.reducer).float_points, True
+        if dtype != loaded and not loop.takes_values:
+            values = load_rows(
+                batch.values, given.count, left, batch.width, batch.width == 1, dtype, work.negate,
+                <char*> &space.values[0],
             )
-        if fold.narrows and left_range(flags, work.reductions[r].weighted):
+            loaded = dtype
+        given.values = batch.values if loop.takes_values else values
+        given.weights = batch.weights
+        if not reduction.weighted:
+            given.weights = Rows(NULL, dtype, 0, NULL, 0)
+        elif not loop.takes_weights:
+            given.weights = load_rows(
+                batch.weights, given.count, left, weights,
+                weights == 1 and (batch.width == 1 or loop.is_series), dtype, False,
+                <char*> &space.weights[0],
+            )
+        if fold.narrows and left_range(flags, reduction.weighted):
             return OUT_OF_RANGE
-        given.count = loop(&given, cells[r])
+        given.count = loop.run(&given, cells[r])
     return given.count
 
 
-cdef inline FoldLoop loop_for(
-    const Fold* fold, const Reduction* reduction, int64_t width
+cdef inline Loop loop_for(
+    const Fold* fold, const Reduction* reduction, int64_t width, bint is_sorted
 ) noexcept nogil:
+    """Apart from a width of 1, it is the same for every batch of a scatter."""
     cdef const FoldLoops* loops = loops_of(reduction.reducer)
-    if width == 1:
-        return loops.points
-    if fold.has_gaps or fold.side_by_side and loops.series != NULL and not reduction.weighted:
-        return loops.series
-    return loops.rows
+    if width == 1 and not blends_singles(fold, is_sorted):
+        return Loop(loops.points, False, False, False)
+    cdef const Access* access = fold.access
+    cdef const Slices* slices = &fold.slices
+    cdef bint floats = access.stream.dtype == FLOAT32 and not fold.work.negate
+    cdef bint own_weights = reduction.weighted and slices.weight_span == 1 and width > 1
+    cdef FoldLoop series = loops.float_series if floats else loops.series
+    if series != NULL and not fold.narrows and slices.weight_span in (1, slices.tile) and (
+        fold.has_gaps or fold.side_by_side or width == 1
+        or REDUCERS[reduction.reducer].action == OTHER and fold.has_runs and slices.tile >= 4
+    ):
+        return Loop(
+            series, True, floats, own_weights and access.weights.dtype in (FLOAT32, FLOAT64)
+        )
+    if floats and loops.float_rows != NULL:
+        return Loop(
+            loops.float_rows, False, True,
+            own_weights and access.weights.dtype == FLOAT32
+            and slices.weight_step == slices.stream_step == slices.table_step == 1,
+        )
+    return Loop(loops.rows, False, False, False)
 
 
-cdef inline FoldLoop float_loop_for(
-    const Fold* fold, const Reduction* reduction, int64_t width
+cdef inline bint suits_float_points(
+    const Fold* fold, const Reduction* reduction, const Updates* batch
 ) noexcept nogil:
-    """The twin of `loop_for` that saves converting float32 values, or NULL."""
-    if width == 1 or fold.access.stream.dtype != FLOAT32 or fold.work.negate:
-        return NULL
-    cdef const FoldLoops* loops = loops_of(reduction.reducer)
-    if loop_for(fold, reduction, width) == loops.series:
-        return loops.float_series
-    return loops.float_rows
+    return (
+        batch.values.dtype == FLOAT32 and batch.values.offsets == NULL
+        and loops_of(reduction.reducer).float_points != NULL
+        and not (reduction.weighted or fold.work.negate)
+    )
 
 
 cdef inline Rows load_rows(

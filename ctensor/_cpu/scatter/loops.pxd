@@ -42,7 +42,7 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
     ctypedef void (*TableLoop)(char* cells, const char* operands, int64_t count) noexcept
 
     cdef struct FoldLoops:
-        FoldLoop points, rows, float_rows, series, float_series
+        FoldLoop points, float_points, rows, float_rows, series, float_series
         bint (*along)(const Access* access, char* cells) noexcept nogil
         TableLoop reset, merge
         void (*merge_named)(

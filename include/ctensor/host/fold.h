@@ -6,14 +6,11 @@
 
 #include "ctensor/host/bits.h"
 #include "ctensor/host/float_flags.h"
-#include "ctensor/host/tiles.h"
+#include "ctensor/host/series.h"
 #include "ctensor/statistics.h"
 
 namespace ct {
 
-// Some processors hold a load back until every earlier store has its address. So a loop reads this
-// many places before it stores anything.
-constexpr int GROUP = 8;
 constexpr int LOOKAHEAD = 48;  // cache lines of cells requested ahead of their use
 
 // These also get loops for fixed steps, which would cost too much build time for all.
@@ -43,10 +40,10 @@ CT_INLINE typename R::State* table_of(const Updates& u, char* cells) {
 
 // Single values
 
-template <class R, bool Weighted>
+template <class R, bool Weighted, class Given = typename R::Value>
 CT_INLINE void update_point(const Updates& u, typename R::State& state, int64_t k) {
   using Value = typename R::Value;
-  const Value value = reinterpret_cast<const Value*>(u.values.data)[k * u.values.stride];
+  const Value value = reinterpret_cast<const Given*>(u.values.data)[k * u.values.stride];
   if constexpr (Weighted) {
     const Value weight = reinterpret_cast<const Value*>(u.weights.data)[k * u.weights.stride];
     R::update(state, value, weight, number_at(u, k));
@@ -55,20 +52,12 @@ CT_INLINE void update_point(const Updates& u, typename R::State& state, int64_t 
   }
 }
 
-CT_INLINE void read_group(const Updates& u, int64_t k, uint64_t* group) {
-  if (u.place_size == 8) {
-    for (int j = 0; j < GROUP; ++j) group[j] = place_at<int64_t>(u, k + j);
-  } else {
-    for (int j = 0; j < GROUP; ++j) group[j] = place_at<int32_t>(u, k + j);
-  }
-}
-
 // Calls visit(cell, k) for whole groups of updates with valid places, from `k` and before `last`.
 // Returns where it stopped. An update has `Width` dense elements.
-template <class R, int Width, class Visit>
+template <class R, int Width, class Given = typename R::Value, class Visit>
 CT_INLINE int64_t visit_groups(const Updates& u, typename R::State* table, int64_t k, int64_t last,
                                Visit visit) {
-  constexpr int64_t state_size = sizeof(*table), value_size = sizeof(typename R::Value);
+  constexpr int64_t state_size = sizeof(*table), value_size = sizeof(Given);
   const char* const bytes = reinterpret_cast<char*>(table);
   uint64_t group[GROUP];
   for (; k + GROUP <= last; k += GROUP) {
@@ -117,34 +106,34 @@ CT_INLINE int64_t fold_contest(const Updates& u, typename R::State* table) {
   }
 }
 
-template <class R, bool Weighted>
+template <class R, bool Weighted, class Given = typename R::Value>
 CT_INLINE int64_t fold_groups(const Updates& u, typename R::State* table) {
   if constexpr (R::is_contest && !Weighted) {
     return fold_contest<R>(u, table);
   } else {
-    return visit_groups<R, 1>(u, table, 0, u.count, [&](auto* cell, int64_t k) CT_LAMBDA {
-      update_point<R, Weighted>(u, *cell, k);
+    return visit_groups<R, 1, Given>(u, table, 0, u.count, [&](auto* cell, int64_t k) CT_LAMBDA {
+      update_point<R, Weighted, Given>(u, *cell, k);
     });
   }
 }
 
 // Keeps a state in registers while the place stays the same.
-template <class R, class Index, bool Weighted>
+template <class R, class Index, bool Weighted, class Given = typename R::Value>
 CT_INLINE int64_t fold_runs(const Updates& u, typename R::State* table, int64_t k) {
   while (k < u.count) {
     const uint64_t place = place_at<Index>(u, k);
     if (CT_UNLIKELY(place >= u.limit)) break;
     typename R::State state = table[int64_t(place) * u.stride];
-    update_point<R, Weighted>(u, state, k++);
+    update_point<R, Weighted, Given>(u, state, k++);
     if constexpr (!std::is_void_v<Index>) {  // sorted places need only one look for each group
       while (u.sorted && k + GROUP <= u.count && place_at<Index>(u, k + GROUP - 1) == place) {
-        prefetch_at(u.values.data + u.values_ahead, k, sizeof(typename R::Value));
+        prefetch_at(u.values.data + u.values_ahead, k, sizeof(Given));
         prefetch_at(u.places + u.places_ahead, k, sizeof(Index));
-        for (int j = 0; j < GROUP; ++j) update_point<R, Weighted>(u, state, k + j);
+        for (int j = 0; j < GROUP; ++j) update_point<R, Weighted, Given>(u, state, k + j);
         k += GROUP;
       }
     }
-    while (k < u.count && place_at<Index>(u, k) == place) update_point<R, Weighted>(u, state, k++);
+    while (k < u.count && place_at<Index>(u, k) == place) update_point<R, Weighted, Given>(u, state, k++);
     table[int64_t(place) * u.stride] = state;
   }
   return k;
@@ -165,12 +154,12 @@ CT_NOINLINE inline bool look_over(const Updates* updates, const char* table, int
   return repeats >= 3;
 }
 
-template <class R>
+template <class R, class Given = typename R::Value>
 int64_t fold_points(const Updates* updates, char* cells) {
   const Updates u = *updates;
   const auto table = table_of<R>(u, cells);
   const bool repeats = look_over(updates, reinterpret_cast<char*>(table), sizeof(*table));
-  if constexpr (R::takes_weights) {
+  if constexpr (R::takes_weights && std::is_same_v<Given, typename R::Value>) {
     if (u.weights.data) {
       int64_t done = 0;
       if constexpr (is_tuned<R>) done = repeats ? 0 : fold_groups<R, true>(u, table);
@@ -180,12 +169,12 @@ int64_t fold_points(const Updates* updates, char* cells) {
   if constexpr (is_tuned<R>) {
     if (u.stride == 1 && u.values.stride == 1) {  // the same calls, compiled for the usual layouts
       if (u.place_size == 8) {
-        return fold_runs<R, int64_t, false>(u, table, repeats ? 0 : fold_groups<R, false>(u, table));
+        return fold_runs<R, int64_t, false, Given>(u, table, repeats ? 0 : fold_groups<R, false, Given>(u, table));
       }
-      return fold_runs<R, int32_t, false>(u, table, repeats ? 0 : fold_groups<R, false>(u, table));
+      return fold_runs<R, int32_t, false, Given>(u, table, repeats ? 0 : fold_groups<R, false, Given>(u, table));
     }
   }
-  return fold_runs<R, void, false>(u, table, repeats ? 0 : fold_groups<R, false>(u, table));
+  return fold_runs<R, void, false, Given>(u, table, repeats ? 0 : fold_groups<R, false, Given>(u, table));
 }
 
 // Rows
@@ -271,7 +260,7 @@ int64_t fold_rows(const Updates* updates, char* cells) {
     }
   }
   if constexpr (has_tiles<R>) {
-    if (dense && suits_tiles<R>(u)) return fold_tiles<R, Given>(updates, cells);
+    if (dense && suits_tiles<R, Given>(u)) return fold_tiles<R, Given>(updates, cells);
   }
   const Addresses& at = find_addresses(updates, cells, sizeof(typename R::State));
   if (!u.weights.data) {
@@ -402,6 +391,9 @@ FoldLoops loops_for() {
   if constexpr (R::action == ADDS && std::is_same_v<Value, double>) {
     constexpr FoldLoop float_rows = fold_rows<R, float>;
     loops.float_rows = CT_WIDEST(float_rows);
+  }
+  if constexpr (std::is_same_v<R, Sum<double>> || std::is_same_v<R, Mean<double>>) {
+    loops.float_points = fold_points<R, float>;
   }
 #if defined(__GNUC__)
   if constexpr (FourStates<R>::value) {

@@ -22,6 +22,18 @@
 
 namespace ct {
 
+// Some processors hold a load back until every earlier store has its address. So a loop reads this
+// many places before it stores anything.
+constexpr int GROUP = 8;
+
+CT_INLINE void read_group(const Updates& u, int64_t k, uint64_t* group) {
+  if (u.place_size == 8) {
+    for (int j = 0; j < GROUP; ++j) group[j] = place_at<int64_t>(u, k + j);
+  } else {
+    for (int j = 0; j < GROUP; ++j) group[j] = place_at<int32_t>(u, k + j);
+  }
+}
+
 // Wide tiles are requested twice, since a processor may drop a request: from memory, then from L2.
 constexpr int FAR_ROWS = 24;
 constexpr int NEAR_ROWS = 8;
@@ -102,16 +114,24 @@ constexpr int vector_length = std::max<int>(VECTOR_BYTES / sizeof(Cell), 1);
 constexpr int64_t WIDEST_TILED_BYTES = 1024;     // wider rows stream better whole
 constexpr int64_t NARROWEST_TILED_BYTES = 128;  // narrower ones gain only in runs
 
-template <class R>
+// Whether each value has a weight of its own, and the two have one dtype and layout.
+template <class Given>
+CT_INLINE bool weighs_elements(const Updates& u) {
+  return u.weights.data && u.weights.dtype == dtype_code<Given> && u.weight_span == 1 && u.weights.step == 1;
+}
+
+template <class R, class Given>
 CT_INLINE bool suits_tiles(const Updates& u) {
   using Cell = typename R::State;
+  if (!std::is_same_v<Given, Cell> && weighs_elements<Given>(u)) return true;  // no other loop widens those
   const int64_t bytes = u.width * sizeof(Cell);
   if (bytes > WIDEST_TILED_BYTES || (bytes < NARROWEST_TILED_BYTES && !u.sorted)) return false;
   if (!u.weights.data) return true;
-  return R::action == ADDS && (u.weight_span >= u.width || u.weight_span % vector_length<Cell> == 0);
+  return R::action == ADDS && (u.weight_span >= u.width || u.weight_span % vector_length<Cell> == 0 ||
+                               weighs_elements<Given>(u));
 }
 
-enum class Weights { NONE, FOR_EACH_ROW, FOR_EACH_VECTOR };
+enum class Weights { NONE, FOR_EACH_ROW, FOR_EACH_VECTOR, FOR_EACH_ELEMENT };
 
 // Consecutive updates of one place.
 template <class Cell, class Given>
@@ -120,9 +140,18 @@ struct RowRun {
   const Cell* next_cells;  // only prefetched
   int64_t count;
   const Given* const* values;
-  const Cell* const* weights;
+  const Cell* const* weights;  // FOR_EACH_ELEMENT, they are really Given
   const int64_t* weight_offsets;
 };
+
+template <int Length, class Given, class Cells>
+CT_INLINE void read_vector(const Given* items, Cells& out) {
+  using InMemory = typename Vector<Given, Length>::InMemory;
+  if constexpr (Length == 1) out = reinterpret_cast<const InMemory*>(items)->value;
+#if defined(__GNUC__)
+  else out = __builtin_convertvector(reinterpret_cast<const InMemory*>(items)->value, Cells);
+#endif
+}
 
 template <Action action, Weights weighting, int Columns, class Cell, class Given>
 CT_INLINE void fold_tile(const RowRun<Cell, Given>& run, int64_t column) {
@@ -139,16 +168,25 @@ CT_INLINE void fold_tile(const RowRun<Cell, Given>& run, int64_t column) {
   for (int64_t k = 0; k < run.count; ++k) {
     request_tile<(Columns < 8 ? 3 : 2), Columns * sizeof(Given)>(run.values[k + FAR_ROWS] + column);
     if (Columns >= 8) request_tile<3, Columns * sizeof(Given)>(run.values[k + NEAR_ROWS] + column);
-    if (weighting != Weights::NONE) prefetch(run.weights[k + FAR_ROWS] + at[0]);
+    [[maybe_unused]] const auto factors = [&](int64_t row) CT_LAMBDA {
+      return reinterpret_cast<const Given*>(run.weights[row]) + column;
+    };
+    if constexpr (weighting == Weights::FOR_EACH_ELEMENT) {
+      request_tile<(Columns < 8 ? 3 : 2), Columns * sizeof(Given)>(factors(k + FAR_ROWS));
+      if (Columns >= 8) request_tile<3, Columns * sizeof(Given)>(factors(k + NEAR_ROWS));
+    } else if constexpr (weighting != Weights::NONE) {
+      prefetch(run.weights[k + FAR_ROWS] + at[0]);
+    }
     if (weighting == Weights::FOR_EACH_VECTOR) prefetch(run.weights[k + FAR_ROWS] + at[parts - 1]);
-    const auto values = reinterpret_cast<const typename Vector<Given, length>::InMemory*>(run.values[k] + column);
     for (int j = 0; j < parts; ++j) {
-      Cells term;
-      if constexpr (length == 1) term = values[j].value;
-#if defined(__GNUC__)
-      else term = __builtin_convertvector(values[j].value, Cells);
-#endif
-      if constexpr (weighting != Weights::NONE) term *= run.weights[k][at[j]];
+      [[maybe_unused]] Cells term, factor;
+      read_vector<length>(run.values[k] + column + j * length, term);
+      if constexpr (weighting == Weights::FOR_EACH_ELEMENT) {
+        read_vector<length>(factors(k) + j * length, factor);
+        term *= factor;
+      } else if constexpr (weighting != Weights::NONE) {
+        term *= run.weights[k][at[j]];
+      }
       if constexpr (action == ADDS) {
         held[j] += term;
       } else {  // as `beats` decides
@@ -165,7 +203,7 @@ CT_INLINE void fold_run(const RowRun<Cell, Given>& run, int64_t width, int64_t c
   for (; column + Columns <= width; column += Columns) fold_tile<action, weighting, Columns>(run, column);
   if constexpr (Columns > (weighting == Weights::FOR_EACH_VECTOR ? vector_length<Cell> : 1)) {
     // Each tile is a pass over the rows, so a sum takes its last few columns in one.
-    constexpr bool halves = Columns > 8 || action != ADDS || weighting == Weights::FOR_EACH_VECTOR;
+    constexpr bool halves = Columns > 8 || action != ADDS || weighting >= Weights::FOR_EACH_VECTOR;
     constexpr int next = halves ? Columns / 2 : Columns - 1;
     if (column < width) fold_run<action, weighting, Cell, Given, next>(run, width, column);
   }
@@ -176,7 +214,7 @@ CT_INLINE int64_t fold_tiles(const Updates* updates, char* cells) {
   using Cell = typename R::State;
   const Updates u = *updates;
   Addresses& at = find_addresses(updates, u.runs.ends ? nullptr : cells, sizeof(Cell));
-  const bool weighs_vectors = u.weights.data && u.weight_span < u.width;
+  const bool each = weighs_elements<Given>(u), weighs_vectors = u.weights.data && u.weight_span < u.width && !each;
   for (int64_t j = 0, offset = 0; weighs_vectors && j < u.width; j += u.weight_span, offset += u.weights.step) {
     std::fill_n(at.weight_offsets + j, u.weight_span, offset);
   }
@@ -201,121 +239,12 @@ CT_INLINE int64_t fold_tiles(const Updates* updates, char* cells) {
     if (!u.weights.data) {
       fold_run<R::action, Weights::NONE>(run, u.width);
     } else if constexpr (R::action == ADDS) {
-      if (weighs_vectors) fold_run<ADDS, Weights::FOR_EACH_VECTOR>(run, u.width);
+      if (each) fold_run<ADDS, Weights::FOR_EACH_ELEMENT>(run, u.width);
+      else if (weighs_vectors) fold_run<ADDS, Weights::FOR_EACH_VECTOR>(run, u.width);
       else fold_run<ADDS, Weights::FOR_EACH_ROW>(run, u.width);
     }
   }
   return at.count;
 }
-
-// Series side by side, and rows with gaps
-
-// FourStates<R> holds four states in vectors, and has an update that `kept` turns off without a branch.
-template <class R, class = void>
-struct FourStates : std::false_type {};
-
-#if defined(__GNUC__)
-#if !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 builds these vectors half by half
-#endif
-using Doubles = Vector<double, 4>::type;
-using Flags = Vector<int64_t, 4>::type;
-
-template <class R>
-struct FourStates<R, std::enable_if_t<has_tiles<R> && std::is_same_v<typename R::State, double>>>
-    : std::true_type {
-  Doubles held;
-  CT_INLINE FourStates(double a, double b, double c, double d) : held{a, b, c, d} {}
-  CT_INLINE double operator[](int j) const { return held[j]; }
-  CT_INLINE void update(const Doubles& values, const Flags& kept) {
-    if constexpr (R::action == ADDS) {
-      held += kept ? values : -Doubles{};
-    } else {
-      const Flags loses = R::action == KEEPS_HIGHEST ? values <= held : values >= held;
-      held = (loses | (held != held) | ~kept) ? held : values;
-    }
-  }
-};
-
-template <class R>
-struct FourStates<R, std::enable_if_t<R::action == COUNTS && std::is_same_v<typename R::Value, double>>>
-    : std::true_type {
-  Flags held;
-  CT_INLINE FourStates(int64_t a, int64_t b, int64_t c, int64_t d) : held{a, b, c, d} {}
-  CT_INLINE int64_t operator[](int j) const { return held[j]; }
-  CT_INLINE void update(const Doubles&, const Flags& kept) { held -= kept; }
-};
-
-template <>
-struct FourStates<Mean<double>> : std::true_type {
-  using State = Mean<double>::State;
-  Doubles sums, weights;
-  CT_INLINE FourStates(State a, State b, State c, State d)
-      : sums{a.sum, b.sum, c.sum, d.sum}, weights{a.weight, b.weight, c.weight, d.weight} {}
-  CT_INLINE State operator[](int j) const { return {sums[j], weights[j]}; }
-  CT_INLINE void update(const Doubles& values, const Flags& kept) {
-    sums += Doubles(Flags(values) & kept);
-    weights += Doubles(Flags(Doubles{} + 1) & kept);
-  }
-};
-
-// Folds a run into four or eight columns from `column`. Of fewer, the last is done several times.
-template <class R, class Given, int Count>
-CT_INLINE void fold_columns(const Updates& u, const Addresses& at, int64_t first, int64_t last, int64_t column,
-                            int64_t columns, int64_t step, int64_t value_step) {
-  const auto cells = reinterpret_cast<typename R::State*>(at.cells[first]) + column * step;
-  const auto nth = [=](int64_t j) CT_LAMBDA { return std::min(j, columns - 1); };
-  const auto state = [&](int j) CT_LAMBDA { return cells + nth(j) * step; };
-  FourStates<R> low(*state(0), *state(1), *state(2), *state(3));
-  FourStates<R> high(*state(4), *state(5), *state(6), *state(7));
-  const Flags keeps_nan = Flags{} - int64_t(!u.skip_nan);
-  for (int64_t k = first; k < last; ++k) {
-    const Given* row = reinterpret_cast<const Given*>(at.values[k]) + column * value_step;
-    const auto update = [&](FourStates<R>& held, int j) CT_LAMBDA {
-      const typename Vector<Given, 4>::type given = {row[nth(j) * value_step], row[nth(j + 1) * value_step],
-                                                     row[nth(j + 2) * value_step], row[nth(j + 3) * value_step]};
-      const Doubles values = __builtin_convertvector(given, Doubles);
-      Flags kept = (values == values) | keeps_nan;
-      if (u.mask.data) {
-        const char* wanted = u.mask.data + k * u.mask.stride + column;
-        kept &= -Flags{wanted[nth(j)], wanted[nth(j + 1)], wanted[nth(j + 2)], wanted[nth(j + 3)]};
-      }
-      held.update(values, kept);
-    };
-    update(low, 0);
-    if (Count > 4) update(high, 4);
-  }
-  for (int j = 0; j < 4; ++j) {
-    *state(j) = low[j];
-    if (Count > 4) *state(j + 4) = high[j];
-  }
-}
-
-template <class R, class Given = double>
-int64_t fold_series(const Updates* updates, char* cells) {
-  const Updates u = *updates;
-  const Addresses& at = find_addresses(updates, cells, sizeof(typename R::State));
-  const bool dense = u.step == 1 && u.values.step == 1, only_nan = u.skip_nan && !u.mask.data;
-  for (int64_t first = 0, last; first < at.count; first = last) {
-    last = at.end_of_run(first);
-    if (u.readable) prefetch(at.cells[last - 1 + NEAR_ROWS]);
-    int64_t column = 0;
-    for (; column + 8 <= u.width; column += 8) {
-      // These are one call, compiled for rows, for series that only skip NaN, and for the rest.
-      if (dense) fold_columns<R, Given, 8>(u, at, first, last, column, 8, 1, 1);
-      else if (only_nan) fold_columns<R, Given, 8>(u, at, first, last, column, 8, u.step, u.values.step);
-      else fold_columns<R, Given, 8>(u, at, first, last, column, 8, u.step, u.values.step);
-    }
-    for (; column < u.width; column += 4) {
-      fold_columns<R, Given, 4>(u, at, first, last, column, u.width - column, u.step, u.values.step);
-    }
-  }
-  return at.count;
-}
-#if !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
-#endif
 
 }  // namespace ct

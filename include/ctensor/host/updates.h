@@ -57,11 +57,15 @@ using TableLoop = void (*)(char* cells, const char* operands, int64_t count);
 
 // The loops of one reducer. Those marked optional may be null.
 struct FoldLoops {
-  FoldLoop points;      // for a width of 1, and operands without offsets
-  FoldLoop rows;        // for any width
-  FoldLoop float_rows;  // optional: as `rows`, for float32 values where the reducer takes float64
-  // Optional: as `rows` without weights, for any steps. It is the only loop that heeds `skip_nan`
-  // and the mask, which must be dense and hold 0 or 1. It stores unwanted cells back unchanged.
+  FoldLoop points;  // for a width of 1, and operands without offsets
+  // Optional: as `points` without weights, for float32 values where the reducer takes float64.
+  FoldLoop float_points;
+  FoldLoop rows;  // for any width
+  // Optional: as `rows`, for float32 values where the reducer takes float64. The weights may be float32
+  // too, if each element has its own and all steps are 1.
+  FoldLoop float_rows;
+  // Optional: as `rows`, with a `weight_span` of 1 or the whole width, and weights of either float dtype.
+  // It is the only loop that heeds `skip_nan` and the mask. It stores unwanted cells back unchanged.
   FoldLoop series;
   FoldLoop float_series;  // as `float_rows` is to `rows`
   // Optional: applies a whole access that `has_short_rows`, whose values have the reducer's dtype.
