@@ -34,4 +34,4 @@ def finish(state, counts, means, variances, lowest, highest):
             means[cell], variances[cell] = state[cell, 1], state[cell, 2] / count
             lowest[cell], highest[cell] = state[cell, 3], state[cell, 4]
         else:
-            means[cell] = variances[cell] = lowest[cell] = highest[cell] = np.nan
+            means[cell] = variances[cell] = lowest[cell] = highest[cell] = 0

@@ -32,7 +32,7 @@ def swaths(rng: np.random.Generator, scale: float) -> Case:
         totals = ct.Aggregator(size, STATISTICS, skipna=True)
         for lat, lon, values in batches:
             totals.update(ct.Bins((lat, lon), size, GLOBE), values)
-        return totals.result()
+        return totals.result(fill_value=0)
 
     reads = tuple(array for batch in batches for array in batch)
     case = Case(Contender(stream), reads, 8 * len(STATISTICS) * cells, tolerance=1e-9)
@@ -67,9 +67,8 @@ def swaths(rng: np.random.Generator, scale: float) -> Case:
                 kept = np.flatnonzero(values == values)
                 histogram.fill(lat[kept], lon[kept], sample=values[kept])
             view = histogram.view()
-            with np.errstate(invalid="ignore"):
-                variance = view["_sum_of_deltas_squared"] / view.count
-            return view.count, np.where(view.count, view.value, np.nan), variance
+            variance = view["_sum_of_deltas_squared"] / np.maximum(view.count, 1)
+            return view.count, view.value, variance
 
         return Contender(run, lambda found: (*found, *map(np.asarray, stream()[3:])))
 

@@ -88,6 +88,21 @@ def test_climatology_finds_the_seasons(run, tmp_path):
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.peers
+@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")  # on importing netCDF4
+def test_swaths_resume_from_a_checkpoint(run, tmp_path):
+    pytest.importorskip("netCDF4")
+    pytest.importorskip("tqdm")
+    picture = tmp_path / "a.png"
+    output = run("swaths", "--swaths", 5, "--scans", 100, "--rows", 36, "--picture", picture)
+    assert "2 files are in the checkpoint; binning 3 more" in output
+    assert "100,000 updates" in output
+    assert "5/5" in output
+    assert "gives the same bits" in output
+    assert figures(r"equator: (\S+) K", output) == pytest.approx([302], abs=0.3)
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_normals_of_a_cube(run, encoding):
     output = run("vertex_normals", text=CUBE.replace("\n", "\r\n"), encoding=encoding)

@@ -1,17 +1,22 @@
-"""The Aggregators in `fixtures`. Run this to write new files there; never rewrite old ones."""
+"""The Aggregators in tests/io/fixtures. Never rewrite those files.
+
+`python -m tests.streams.samples STEM [CASE ...]` writes new ones.
+"""
 
 import pickle
 import sys
-from pathlib import Path
 
 import numpy as np
 
 import ctensor as ct
+from tests.io.support import FIXTURES
 from tests.streams.support import OPS
 
-FIXTURES = Path(__file__).parent / "fixtures"
 LABELS = np.array([4, 0, 4, 2, 0, 4])
 NUMBERS = np.array([3, -2, 7, 0, 5, 1])
+# Too far apart for the terms of an exact sum, so that it has digits.
+SPREAD = np.array([1e150, -1e-200, 0.1, 2.0**60, -1e150, 1e-100])
+EXACT = {"op": ("sum", "mean", "var", "std", "max"), "summation": "exact"}
 DATES = ("min", "mean", "last", "argmax")
 
 # By name: the options of the Aggregator, its values, and the other operands of its update.
@@ -28,6 +33,10 @@ CASES = {
         {"axis": 1},
     ),
     "dates": ({"op": DATES}, (NUMBERS + 10**18).astype("M8[ns]"), {}),
+    "exact": (EXACT, SPREAD, {}),
+    "exact int64": (EXACT, NUMBERS + 2**62, {}),
+    "exact complex": (EXACT, SPREAD[:, None] * [1, 2 - 1j], {}),
+    "exact weighted": (EXACT, SPREAD, {"weights": NUMBERS**2 / 7}),
 }
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.io.support import loaded, round_trip, saved
-from tests.streams.samples import CASES, FIXTURES, LABELS, checkpoint
+from tests.io.support import FIXTURES, loaded, round_trip, saved
+from tests.streams.samples import CASES, LABELS, checkpoint
 from tests.streams.support import OPS, assert_results, contents, stream
+from tests.support import assert_same
 
 TAG = "__ctensor_aggregator__"
 
@@ -32,13 +33,15 @@ def assert_resumes(restored):
         expected = ct.aggregate(labels, values, size=5, **options, **operands)
         if isinstance(options["op"], str):
             np.testing.assert_array_equal(found, expected)
+        elif name.startswith("exact"):
+            assert_same(found, expected, bits=True)
         elif name == "dates":
             assert [each.tolist() for each in found] == [each.tolist() for each in expected]
         else:
             assert_results(found, expected)
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("aggregator-*")), ids=lambda path: path.name)
 def test_stored_files_still_open(path):
     assert_resumes(ct.load(path) if path.suffix == ".pth" else pickle.loads(path.read_bytes()))
 
@@ -107,7 +110,9 @@ def damaged(value):
             yield np.full(value.nbytes, byte, np.uint8).view(value.dtype).reshape(value.shape)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("int16", "rows")])
+@pytest.mark.parametrize(
+    "name", ["floats", "int64", "complex", "weighted", "dates", "exact weighted"]
+)
 def test_damage_is_refused_or_harmless(name):
     options, values, operands = CASES[name]
     state = ct.Aggregator(5, **options).update(LABELS, values, **operands).__getstate__()
@@ -139,6 +144,7 @@ def test_damage_is_refused_or_harmless(name):
         (("states", "argmax", "position"), np.array([0, 2]), "position of argmax is impossible"),
         (("states", "argmax", "value"), np.zeros(3), "wrong shape or dtype"),
         (("bins",), np.broadcast_to(np.int64(0), 2**40), "far more data"),
+        (("size",), (2**40, 2**40), "size is impossible"),
         ((TAG,), 2, "version 2; a newer ctensor"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -56,6 +56,8 @@ def read_options(state: Any) -> dict[str, Any]:
     require(version == VERSION, f"its form has version {version}; a newer ctensor can read it")
     require_entries(state, {TAG: int, **OPTIONS, **TOTALS}, "its form")
     require(0 <= state["updates"] <= MOST_UPDATES, "its number of updates is impossible")
+    are_extents = all(type(extent) is int for extent in state["size"])
+    require(are_extents and math.prod(state["size"]) < 2**62, "its size is impossible")
     return {name: state[name] for name in OPTIONS if state[name] is not None}
 
 
