@@ -97,10 +97,15 @@ def aggregate(
     return deliver(request, finalize(request, states, several), outs, several)
 
 
-cdef inline bint may_hold_times(object values) noexcept:
+cdef inline bint may_hold_times(object values) except -1:
+    """A quick test that rules out the usual numbers. NaN may begin a list of dates."""
     if cnp.PyArray_Check(values):
         return not cnp.PyArray_ISNUMBER(values)
-    return not isinstance(values, (TensorBase, int, float))
+    if type(values) is list and values:
+        values = values[0]
+    return not isinstance(values, (TensorBase, int, float)) or (
+        type(values) is float and values != values
+    )
 
 
 @cython.nonecheck(True)

@@ -214,7 +214,7 @@ def result_dtype(op: str, natural: DType, asked: Any, stored: DType | None) -> D
 
 def read_fill(op: str, fill: Any, dtype: DType) -> Array:
     number = fill.item() if hasattr(fill, "item") else fill
-    if not isinstance(number, numbers.Number):
+    if not isinstance(number, numbers.Number) or np.ma.is_masked(fill):
         raise TypeError(f"fill_value must be a number, not {fill!r}")
     fill = number
     problem = f"fill_value {fill!r} does not fit in the {dtype} result of {op!r}"
@@ -229,11 +229,11 @@ def read_fill(op: str, fill: Any, dtype: DType) -> Array:
         )
         if not lowest <= fill <= highest:
             raise OverflowError(problem)
-    try:
-        with np.errstate(over="raise"):
-            return np.array(fill if dtype.kind == "c" else fill.real, dtype)
-    except FloatingPointError:
-        raise OverflowError(problem) from None
+    with np.errstate(over="ignore"):  # bfloat16 would not report it
+        stored = np.array(fill if dtype.kind == "c" else fill.real, dtype)
+    if np.isinf(stored) and abs(fill) != math.inf:
+        raise OverflowError(problem)
+    return stored
 
 
 def default_fill(name: str, dtype: DType, min_count: int) -> float | None:

@@ -60,6 +60,7 @@ def test_a_mask_matters_only_where_it_is_picked():
         ("f2", 1e6, OverflowError),
         ("f8", 1j, ValueError),
         ("f8", None, TypeError),
+        ("f8", np.ma.masked, TypeError),
     ],
 )
 def test_a_fill_must_fit(dtype, fill, error):
@@ -67,6 +68,13 @@ def test_a_fill_must_fit(dtype, fill, error):
     with pytest.raises(error, match="fill_value"):
         ct.take(np.zeros(2, dtype), [0], out=out, mode="drop", fill_value=fill)
     assert out.all()
+
+
+def test_a_fill_must_fit_bfloat16():
+    x = np.ones(1, pytest.importorskip("ml_dtypes").bfloat16)
+    assert ct.take(x, [1], mode="drop", fill_value=np.inf).item() == np.inf
+    with pytest.raises(OverflowError, match="fill_value"):
+        ct.take(x, [1], mode="drop", fill_value=1e39)
 
 
 def test_a_fill_needs_the_mode():

@@ -18,6 +18,7 @@ from ctensor._array.foreign import Mask
 from ctensor._array.tensor import TensorBase, host
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+SAMPLED_TEXTS = 4096
 MOST_PADDING = 4  # strings get a fixed width if that takes at most so many times their characters
 
 
@@ -80,7 +81,10 @@ def encoded_texts(given: Any) -> Encoded | None:
     if not isinstance(next(itertools.filterfalse(nulls.is_gap, given), None), str | bytes):
         return None
     numbers: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
+    sample = given[:: len(given) // SAMPLED_TEXTS + 1]
     try:
+        if is_list and len(set(sample)) > 0.95 * len(sample):  # so few repeats do not repay a dict
+            return None
         codes = np.fromiter(map(numbers.__getitem__, given), np.int32, len(given))
     except (TypeError, OverflowError):
         return None
@@ -92,12 +96,13 @@ def encoded_texts(given: Any) -> Encoded | None:
     return Encoded(codes, lambda used: distinct[used].astype(given.dtype), False)
 
 
-def is_compact(texts: Sequence[Any]) -> bool:
-    """Whether a fixed width wastes little, and cuts off no final NUL."""
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    nul = "\0" if isinstance(texts[0], str) else b"\0"
-    is_even = lengths.max() <= MOST_PADDING * (lengths.mean() + 8)
-    return bool(is_even) and not any(text.endswith(nul) for text in texts)
+def fixed_width(texts: Sequence[Any]) -> Array | None:
+    """None if that would waste much memory, or cut off a final NUL."""
+    total = sum(map(len, texts))
+    if max(map(len, texts)) > MOST_PADDING * (total / len(texts) + 8):
+        return None
+    array = np.array(texts)
+    return array if np.strings.str_len(array).sum() == total else None
 
 
 def column_array(given: Any) -> tuple[Array, Mask | None]:
@@ -116,8 +121,8 @@ def column_array(given: Any) -> tuple[Array, Mask | None]:
         kinds = set(map(type, given))
         if kinds in ({float}, {bool}):
             return np.array(given), None
-        if kinds in ({str}, {bytes}) and is_compact(given):
-            return np.array(given), None
+        if kinds in ({str}, {bytes}) and (texts := fixed_width(given)) is not None:
+            return texts, None
         if kinds == {int} and (integers := np.array(given)).dtype.kind in "iu":
             return integers, None
         # NumPy would make strings or floats of a mixture, and so merge keys or hide missing ones.
