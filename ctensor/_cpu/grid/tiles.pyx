@@ -18,8 +18,12 @@ ctypedef fused cell_t:
     float
     double
 
+ctypedef void (*Adder)(const Transfer*, const Tiling*, int64_t, char*) noexcept nogil
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Adder widest "CT_WIDEST"(Adder function)
+
 cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
-    uint64_t pack_bits(const char* flags, int count)
     int lowest_bit(uint64_t word)
 
 # These decide the order of a deposit's additions, and so its bits.
@@ -126,17 +130,16 @@ cdef struct Side:
 
 
 cdef inline void add_nonzero(
-    real* nodes, int64_t stride, const cell_t* cells, int64_t step, int count
+    real* nodes, int64_t stride, const cell_t* cells, int64_t step, int64_t count
 ) noexcept nogil:
     """Add up to WORD_BITS cells. A branch on each would often be mispredicted.
 
     A node that gets nothing must not be written: it may be -0.0, or another thread's to change.
     """
-    cdef char flags[WORD_BITS]
+    cdef uint64_t nonzero = 0
     cdef int64_t k
     for k in range(count):
-        flags[k] = cells[k * step] != 0
-    cdef uint64_t nonzero = pack_bits(flags, count)
+        nonzero |= <uint64_t> (cells[k * step] != 0) << k
     if nonzero == ~<uint64_t> 0 >> (WORD_BITS - count):
         for k in range(count):
             nodes[k * stride] = <real> (nodes[k * stride] + cells[k * step])
@@ -258,10 +261,19 @@ cdef void move_tile(
         move_box(transfer, <float*> transfer.grid, <float*> buffer, sides, False)
 
 
-cdef void add_buffer(
+cdef void add_tile(
     const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer
 ) noexcept nogil:
     move_tile(transfer, tiling, tile, buffer, 0, 1, True)
+
+
+cdef Adder widest_add = widest(add_tile)
+
+
+cdef void add_buffer(
+    const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer
+) noexcept nogil:
+    widest_add(transfer, tiling, tile, buffer)
 
 
 cdef void fill_buffer(

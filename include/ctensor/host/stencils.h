@@ -56,7 +56,7 @@ CT_INLINE uint32_t offset_in(const Real* record) {
   return uint32_t(offset);
 }
 
-// A few reals in vector registers, where the compiler has them.
+// One, two or four reals in a vector, where the compiler has them.
 template <class Real, int Count>
 struct Pack {
   static constexpr int each = VECTOR_BYTES ? Count : 1;
@@ -71,15 +71,14 @@ struct Pack {
     return pack;
   }
 
-  // As `at`, for scalars that are in registers, or are narrower.
-  template <class Item>
+  // As `at`, for scalars that are in registers, or are narrower. Zeros follow the `Given` ones.
+  template <int Given = Count, class Item>
   static CT_INLINE Pack of(const Item* items) {
     Pack pack;
-    for (int p = 0; p < parts; ++p) {
-      if constexpr (each == 1) pack.part[p] = items[p];
-      else if constexpr (each == 2) pack.part[p] = Part{items[2 * p], items[2 * p + 1]};
-      else pack.part[p] = Part{items[0], items[1], items[2], items[3]};
-    }
+    if constexpr (each == 1) std::copy_n(items, Given, pack.part);
+    else if constexpr (each == 2) pack.part[0] = Part{items[0], items[1]};
+    // GCC would put a literal 0 in place through memory, and then wait for that.
+    else pack.part[0] = Part{items[0], items[1], items[2], items[Given - 1]} * Part{1, 1, 1, Given == 4};
     return pack;
   }
 
@@ -111,7 +110,7 @@ template <class Real, int Order, int Dims>
 struct TileStencil {
   static constexpr int width = Order + 1;
   static constexpr int planes = Dims > 2 ? width : 1, lines = planes * (Dims > 1 ? width : 1);
-  using Line = Pack<Real, width == 3 ? 4 : width>;
+  using Line = Pack<Real, width == 3 ? 4 : width>;  // a line of three is stored as four
   using Group = Pack<Real, CHANNEL_GROUP>;
   Real weights[Dims][width];
   const BufferLayout& layout;
@@ -141,7 +140,7 @@ struct TileStencil {
     using Axes = typename Vector<Real, VECTOR_BYTES ? 4 : 1>::type;
     const Axes given{packed[0], packed[1], packed[2], packed[3]}, zero{};
     Axes together[width];
-    Window<Order>::template weigh<Real>(given + (given < zero ? zero + 1 : zero), together);
+    Window<Order>::template weigh<Real>(given + (given < zero ? zero + PACKING : zero), together);
     for (int a = 0; a < Dims; ++a) {
       for (int k = 0; k < width; ++k) weights[a][k] = together[k][a];
     }
@@ -159,9 +158,7 @@ struct TileStencil {
   template <class Stored>
   CT_INLINE void spread(Real* nodes, const Stored* values) const {
     if (layout.channels == 1) {
-      Real terms[4] = {};  // a line of three is stored as four
-      for (int k = 0; k < width; ++k) terms[k] = values[0] * weights[Dims - 1][k];
-      const Line shares = Line::of(terms);
+      const Line shares = Line::template of<width>(weights[Dims - 1]) * values[0];
       for (int line = 0; line < lines; ++line) {
         (Line::at(nodes + offset(line)) + shares * weight(line)).store(nodes + offset(line));
       }
