@@ -1,4 +1,4 @@
-"""Rows D: float32 points on a periodic cube, from their positions to the answer."""
+"""Rows D and E5: float32 points on a periodic cube, from their positions to the answer."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -98,6 +98,24 @@ def deposit(
     return case
 
 
+def exact_deposit(rng: np.random.Generator, scale: float) -> Case:
+    side = scaled(128, scale, axes=3)
+    positions = uniform(rng, scaled(2 * 10**6, scale), side)
+    masses = rng.random(len(positions), np.float32)
+    exactly = partial(ct.deposit, mode="wrap", summation="exact")
+    ours = updating(resident_zeros((side,) * 3, np.float64), exactly, positions, masses)
+    case = Case(ours, (positions, masses), 8 * side**3, in_place=True, tolerance=1e-4)
+
+    @case.peer("numba", "loop")
+    def _() -> Contender:
+        from bench import job_loops
+
+        grid = resident_zeros((side,) * 3, np.float64)
+        return updating(grid, job_loops.deposit, positions, masses, 1)
+
+    return case
+
+
 def interpolate(rng: np.random.Generator, scale: float, order: int) -> Case:
     side = scaled(256, scale, axes=3)
     positions = uniform(rng, scaled(10**7, scale), side)
@@ -142,4 +160,5 @@ ROWS = [
     ),
     Row("D4", "CIC interpolation, 3 channels, 10^7 points", 1.4, partial(interpolate, order=1)),
     Row("D5", "TSC interpolation, 3 channels, 10^7 points", 2.5, partial(interpolate, order=2)),
+    Row("E5", "exact CIC deposit, 2 x 10^6 random points, float64 128^3", 0.8, exact_deposit),
 ]

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
+from ctensor._core.grid import GridCall
 from ctensor._core.storage import Backend, Storage, Strided
 
 _Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # and the number of columns
@@ -127,5 +128,8 @@ class CpuBackend(Backend):
         winners: Strided,
         highest: bool,
     ) -> None: ...
+    def deposit_terms(
+        self, call: GridCall
+    ) -> tuple[int, NDArray[np.int64], NDArray[np.float64]]: ...
 
 HOST: CpuBackend

@@ -22,7 +22,7 @@ from ctensor._cpu.scatter.run cimport run_scatter
 
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
-from ctensor._cpu.grid import deposit, extremes, interpolate
+from ctensor._cpu.grid import deposit, extremes, interpolate, terms
 from ctensor._cpu.groups import edges, factorize, quantiles, scan, softmax, sort
 from ctensor._cpu.math import dot, loops, reduce
 from ctensor._cpu.move import mask
@@ -127,6 +127,7 @@ cdef class CpuBackend(Backend):
         return find_largest_label(labels)
 
     deposit = staticmethod(deposit.deposit)
+    deposit_terms = staticmethod(terms.deposit_terms)
     interpolate = staticmethod(interpolate.interpolate)
     extremes = staticmethod(extremes.extremes)
 

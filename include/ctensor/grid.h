@@ -331,12 +331,10 @@ struct Window {
 };
 
 // A deposit sorts its fractions as Reals. A float32 just below 1 would leave few digits for the
-// small weight, so those above a half are made negative, even 1 itself, by taking this away.
-constexpr double PACKING = 1 + DBL_EPSILON;
-
+// small weight, so those above a half are kept less 1, and 1 itself as a tiny negative number.
 template <class Real>
 CT_INLINE Real pack_fraction(double fraction) {
-  return Real(fraction - (sizeof(Real) == 4 && fraction > 0.5 ? PACKING : 0));
+  return Real(sizeof(Real) == 4 && fraction > 0.5 ? fraction - 1 - 0x1p-100 : fraction);
 }
 
 template <class Real>
@@ -344,7 +342,7 @@ CT_INLINE double unpack_fraction(Real packed) {
   if constexpr (sizeof(Real) == 8) return packed;
   // A comparison might become a branch, which would be mispredicted half the time.
   const int64_t negative = bit_cast<int64_t>(double(packed)) >> 63;
-  return packed + bit_cast<double>(negative & bit_cast<int64_t>(PACKING));
+  return packed + bit_cast<double>(negative & bit_cast<int64_t>(1.0));
 }
 
 // A point that is neither skipped nor refused. Its entries for axes that are not real are unused.

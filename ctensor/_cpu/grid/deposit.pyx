@@ -170,7 +170,7 @@ cdef class Deposit(TiledPoints):
         memset(buffer, 0, self.tiling.buffer_bytes)
         self.apply_piece(tile, piece, buffer, space)
 
-    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil:
+    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
         cdef Spreader spread = widest_derivative if self.transfer.derived else widest_spread
         spread(&self.transfer, &self.tiling.layout, run, buffer)
 

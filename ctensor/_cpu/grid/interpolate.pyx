@@ -209,7 +209,7 @@ cdef class Interpolation(TiledPoints):
             fill_buffer(&self.transfer, &self.tiling, tile, self.buffer(space.worker), 0, 1)
             self.apply_piece(tile, piece, self.buffer(space.worker), space)
 
-    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil:
+    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
         cdef Reader read = widest_derivatives if self.transfer.derived else widest_read
         read(&self.transfer, &self.tiling.layout, run, buffer)
 

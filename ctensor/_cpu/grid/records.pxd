@@ -44,7 +44,7 @@ cdef class TiledPoints(Segments):
     # A subclass gives these.
     cdef void run_round(self) noexcept nogil
     cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil
-    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil
+    cdef void apply_run(self, Run run, char* buffer) noexcept nogil
     cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil
     cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil
 

@@ -241,7 +241,7 @@ cdef class TiledPoints(Segments):
     cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil:
         """The task of `visit_pieces`."""
 
-    cdef void apply_run(self, Run run, int64_t tile, char* buffer) noexcept nogil:
+    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
         """Work on a run of records in their tile's buffer."""
 
     cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil:
@@ -376,7 +376,7 @@ cdef class TiledPoints(Segments):
                 self.sort_chunk(points, space)
                 run = self.run_in(space.worker, 0)
                 if run.count:
-                    self.apply_run(run, tile, buffer)
+                    self.apply_run(run, buffer)
                 self.finish_chunk(space.worker, points, space)
                 first = points.last
             return
@@ -400,7 +400,7 @@ cdef class TiledPoints(Segments):
             run.records, run.count = run.records + low * size, high - low
             request_later(&run, self.run_in(min(chunk + RUNS_AHEAD, chunks - 1), tile), size)
             if buffer != NULL:
-                self.apply_run(run, tile, buffer)
+                self.apply_run(run, buffer)
             for k in range(run.count if buffer == NULL else 0):
                 record, point = run.records + k * size, &batch.points[listed]
                 if self.transfer.dtype == FLOAT32:

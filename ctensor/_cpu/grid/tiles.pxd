@@ -45,6 +45,9 @@ cdef enum:
 cdef Tiling tiling_for(const Transfer* transfer, bint depositing, int64_t cell_bytes) noexcept nogil
 cdef int colour_of(const Transfer* transfer, const Tiling* tiling, int64_t tile) noexcept nogil
 cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcept nogil
+cdef int64_t side_length(
+    const Transfer* transfer, const Tiling* tiling, int a, int64_t corner
+) noexcept nogil
 cdef void add_buffer(
     const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer
 ) noexcept nogil

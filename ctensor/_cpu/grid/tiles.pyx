@@ -121,6 +121,13 @@ cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcep
         tile //= tiling.counts[a]
 
 
+cdef int64_t side_length(
+    const Transfer* transfer, const Tiling* tiling, int a, int64_t corner
+) noexcept nogil:
+    """The places along axis `a` that a tile's points can reach."""
+    return min(tiling.edges[a], transfer.axes[a].extent - corner) + transfer.axes[a].order
+
+
 # The part of a buffer to move along one axis: the places from `first` up to `last`.
 cdef struct Side:
     const GridAxis* axis
@@ -236,12 +243,10 @@ cdef void move_tile(
     cdef int64_t corner[GRID_AXES]
     cdef int64_t length
     cdef int a, longest = 0
-    cdef const GridAxis* axis
     corner_of(tiling, tile, corner)
     for a in range(GRID_AXES):
-        axis = &transfer.axes[a]
-        length = min(tiling.edges[a], axis.extent - corner[a]) + axis.order
-        sides[a] = Side(axis, corner[a], 0, length, tiling.layout.steps[a])
+        length = side_length(transfer, tiling, a, corner[a])
+        sides[a] = Side(&transfer.axes[a], corner[a], 0, length, tiling.layout.steps[a])
         if length > sides[longest].last:
             longest = a
     length = sides[longest].last

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 # A private tensor; or an ndarray that no tensor can share, being byte-swapped or unaligned.
 Grid: TypeAlias = "Tensor | Array"
+AnyGrid = TypeVar("AnyGrid", bound=Grid)
 
 PATCH_COST = 32  # of one node of a patch, in nodes copied with the whole grid
 
@@ -178,12 +179,21 @@ def part_dtype(dtype: DType) -> DType:
     return KERNEL_DTYPES[dtype.itemsize == 16] if dtype.kind == "c" else dtype
 
 
+def as_reals(grid: AnyGrid, real_only: bool) -> AnyGrid:
+    """A view in which complex numbers have their parts along one more axis, or only the first."""
+    if grid.dtype.kind != "c":
+        return grid
+    if isinstance(grid, TensorBase):
+        parts: Any = reinterpreted(grid[..., None], part_dtype(grid.dtype))
+    else:
+        parts = grid[..., None].view(grid.real.dtype)
+    return parts[..., 0] if real_only else parts
+
+
 def as_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor | None:
     """A view with one axis of real channels after the `leading` ones, if there is such a view."""
-    if tensor.dtype.kind == "c":
-        tensor = reinterpreted(tensor[..., None], part_dtype(tensor.dtype))
-        tensor = tensor[..., 0] if real_only else tensor
-    elif tensor.dtype not in KERNEL_DTYPES:
+    tensor = as_reals(tensor, real_only)
+    if tensor.dtype not in KERNEL_DTYPES:
         return None
     shape = tuple(tensor.shape)
     return reshaped(tensor, (*shape[:leading], math.prod(shape[leading:])))

@@ -21,14 +21,17 @@ from ctensor._array.convert import (
     write_back,
 )
 from ctensor._array.dispatch import call as in_numpy
-from ctensor._array.views import permuted, reinterpreted, stretched
+from ctensor._array.tensor import TensorBase
+from ctensor._array.views import permuted, reinterpreted, reshaped, stretched
 from ctensor._core.device import device as Device
-from ctensor._core.grid import any_overlaps
-from ctensor._core.overflow import report_overflow
+from ctensor._core.grid import GridCall, any_overlaps
+from ctensor._core.overflow import Deferred, report_overflow
 from ctensor._core.storage import backend_for
+from ctensor._cpu.backend import HOST
 from ctensor._indexed.grid.geometry import (
     KERNEL_DTYPES,
     Derivative,
+    Geometry,
     Placement,
     Points,
     Positions,
@@ -41,23 +44,26 @@ from ctensor._indexed.grid.samples import all_shown
 from ctensor._indexed.grid.staging import (
     Grid,
     Staged,
+    as_reals,
     as_rows,
     computable,
     dense_rows,
     dtype_of,
     floating,
+    masked_points,
     part_dtype,
     readable_grid,
     writable_grid,
 )
 from ctensor._indexed.request import device_of, operand
+from ctensor._indexed.scatter import scatter_into
 from ctensor._indexed.types import Modes
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 Written = TypeVar("Written", bound=Target)
-GridSummation: TypeAlias = Literal["reproducible", "fastest"]
+GridSummation: TypeAlias = Literal["reproducible", "fastest", "exact"]
 
 
 def deposit(
@@ -84,15 +90,20 @@ def deposit(
         unless its weight is 0, "wrap" is periodic, "clip" uses the edge node, and "drop" skips it.
         Only "drop" accepts a NaN or infinite position, and skips it.
     summation: "reproducible" gives the same bits on every run and at any thread count. "fastest"
-        lets a GPU use atomics.
+        lets a GPU use atomics. "exact" rounds each node's true sum once, so that the order of the
+        points does not matter either; it runs only on the CPU.
 
     Masked positions and values are skipped, and so is a node whose weight is 0. An overflow is
     reported as `numpy.errstate` asks, once all is added. Any other error leaves `grid` unchanged.
     """
-    if summation not in ("reproducible", "fastest"):
-        raise ValueError(f"summation must be 'reproducible' or 'fastest', not {summation!r}")
+    if summation not in ("reproducible", "fastest", "exact"):
+        choices = "'reproducible', 'fastest' or 'exact'"
+        raise ValueError(f"summation must be {choices}, not {summation!r}")
     placement: Placement = {"order": order, "origin": origin, "spacing": spacing, "mode": mode}
-    add_points(grid, positions, values, (), placement, summation)
+    if summation == "exact":
+        add_exactly(grid, positions, values, placement)
+    else:
+        add_points(grid, positions, values, (), placement, summation == "reproducible")
     return grid
 
 
@@ -104,7 +115,7 @@ def deposit_derivative(
     **placement: Unpack[Placement],
 ) -> Written:
     """`deposit` with a derivative of the window: the adjoint of `interpolate_derivative`."""
-    add_points(grid, positions, values, [derivative], placement, "reproducible")
+    add_points(grid, positions, values, [derivative], placement, True)
     return grid
 
 
@@ -114,28 +125,14 @@ def add_points(
     values: ArrayLike,
     derivatives: Sequence[Derivative],
     placement: Placement,
-    summation: GridSummation,
+    reproducible: bool,
 ) -> None:
     target = writable_grid(grid)
-    device, dtype = device_of(target), dtype_of(target)
-    points = read_points(positions, device)
-    geometry = read_geometry(positions, points.dims, **placement)
-    shape = shape_of_values(points, target.shape, dtype)
     same_units(grid, values)
-    require_before_channels(point_labels(positions), values, len(shape) - 1)
-    data, shown = read_values(values, shape, target, device)
-    if shown is not None:
-        points = points._replace(shown=all_shown(shown, points.shown))
-    if any_overlaps(target, data, *points.parts):
-        data, points = copy_of(data), points._replace(parts=tuple(map(copy_of, points.parts)))
-    rows = as_rows(stretched(data, shape), 1)
-    if rows is None:
-        rows = dense_rows(copy_of(stretched(data, shape)), 1)
-
-    is_real = data.dtype.kind != "c"
+    points, geometry, rows, is_real = read_deposit(target, positions, values, placement)
     staged = Staged(target, points, geometry, rows, derivatives, real_only=is_real, depositing=True)
     before = staged.remember()
-    refused, overflowed = backend_for(device).deposit(staged.call, summation == "reproducible")
+    refused, overflowed = backend_for(rows.device).deposit(staged.call, reproducible)
     if refused >= 0:
         raise refusal(refused, staged.call, points, geometry, target.shape)
     # The kernel cannot tell whether it was only a far point's coordinate that overflowed.
@@ -143,6 +140,62 @@ def add_points(
     overflowed |= staged.store(before)
     if overflowed:
         report_overflow(b"deposit")
+
+
+def add_exactly(
+    grid: Target, positions: Positions, values: ArrayLike, placement: Placement
+) -> None:
+    target = writable_grid(grid)
+    same_units(grid, values)
+    cells, terms, is_real = terms_for(target, positions, values, placement)
+    reals = as_reals(target, is_real)
+    flat = reshaped(reals, (reals.size,)) if isinstance(reals, TensorBase) else None
+    with Deferred(b"deposit"):
+        if flat is not None:
+            scatter_into(flat, cells, terms, summation="exact")
+        else:
+            scatter_into(reals, np.unravel_index(cells, reals.shape), terms, summation="exact")
+
+
+def terms_for(
+    grid: Grid, positions: Positions, values: ArrayLike, placement: Placement
+) -> tuple[Array, Array, bool]:
+    """Flat cells, float64 terms whose true sums are the deposit, and whether the values are real.
+
+    The grid's nodes are not read. Complex values have their parts along one more axis of cells.
+    """
+    device = device_of(grid)
+    if device.type != "cpu":
+        raise NotImplementedError("deposit has no summation='exact' on a GPU; use the CPU")
+    points, geometry, rows, is_real = read_deposit(grid, positions, values, placement, exact=True)
+    nodes = stretched(new((), np.float64), (*grid.shape[: points.dims], rows.shape[1]))
+    call = GridCall(nodes, points.parts, geometry, rows, masked_points(points, device))
+    refused, cells, terms = HOST.deposit_terms(call)
+    if refused >= 0:
+        raise refusal(refused, call, points, geometry, grid.shape)
+    return cells, terms, is_real
+
+
+def read_deposit(
+    grid: Grid, positions: Positions, values: ArrayLike, placement: Placement, exact: bool = False
+) -> tuple[Points, Geometry, Tensor, bool]:
+    """The points, the geometry, a row of reals for each point, and whether the values are real."""
+    device, dtype = device_of(grid), dtype_of(grid)
+    points = read_points(positions, device)
+    geometry = read_geometry(positions, points.dims, **placement)
+    shape = shape_of_values(points, grid.shape, dtype)
+    require_before_channels(point_labels(positions), values, len(shape) - 1)
+    data, shown = read_values(values, shape, grid, device)
+    if data.dtype.kind != "c" and data.dtype not in KERNEL_DTYPES:
+        data = copy_of(data, np.float64 if exact else part_dtype(computable(dtype)))
+    if shown is not None:
+        points = points._replace(shown=all_shown(shown, points.shown))
+    if any_overlaps(grid, data, *points.parts):
+        data, points = copy_of(data), points._replace(parts=tuple(map(copy_of, points.parts)))
+    rows = as_rows(stretched(data, shape), 1)
+    if rows is None:
+        rows = dense_rows(copy_of(stretched(data, shape)), 1)
+    return points, geometry, rows, data.dtype.kind != "c"
 
 
 # fmt: off
@@ -260,7 +313,7 @@ def require_grid(shape: tuple[int, ...], dtype: DType, dims: int) -> None:
 def read_values(
     values: ArrayLike, shape: tuple[int, ...], grid: Grid, device: Device
 ) -> tuple[Tensor, Array | None]:
-    """Values in a dtype that the kernels read, and which points are shown, unless all are."""
+    """The values, with 0 for masked ones, and which points are shown, unless all are."""
     given, shown = unmask(values)
     if shown is not None:
         given = np.where(shown, given, False)  # type: ignore[arg-type]
@@ -274,8 +327,6 @@ def read_values(
             f"values of shape {data.shape} do not broadcast to {shape}, "
             f"for {shape[0]} points on a grid of shape {grid.shape}"
         ) from None
-    if data.dtype.kind != "c" and data.dtype not in KERNEL_DTYPES:
-        data = copy_of(data, part_dtype(computable(dtype_of(grid))))
     if shown is not None:  # a point whose every channel is masked is skipped, wherever it lies
         shown = np.asarray(np.broadcast_to(shown, shape).any(axis=tuple(range(1, len(shape)))))
     return data, shown

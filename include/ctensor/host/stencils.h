@@ -77,8 +77,9 @@ struct Pack {
     Pack pack;
     if constexpr (each == 1) std::copy_n(items, Given, pack.part);
     else if constexpr (each == 2) pack.part[0] = Part{items[0], items[1]};
+    else pack.part[0] = Part{items[0], items[1], items[2], items[Given - 1]};
     // GCC would put a literal 0 in place through memory, and then wait for that.
-    else pack.part[0] = Part{items[0], items[1], items[2], items[Given - 1]} * Part{1, 1, 1, Given == 4};
+    if constexpr (each > Given) pack.part[0] *= Part{1, 1, 1, 0};
     return pack;
   }
 
@@ -104,12 +105,13 @@ struct Pack {
   }
 };
 
-// As Stencil, with the same order of operations, but in a buffer. With several channels, `values`
-// is padded to whole groups.
+// As Stencil, but in a buffer; `read` has the same order of operations. With several channels,
+// `values` is padded to whole groups.
 template <class Real, int Order, int Dims>
 struct TileStencil {
   static constexpr int width = Order + 1;
-  static constexpr int planes = Dims > 2 ? width : 1, lines = planes * (Dims > 1 ? width : 1);
+  static constexpr int planes = Dims > 2 ? width : 1, rows = Dims > 1 ? width : 1;
+  static constexpr int lines = planes * rows;
   using Line = Pack<Real, width == 3 ? 4 : width>;  // a line of three is stored as four
   using Group = Pack<Real, CHANNEL_GROUP>;
   Real weights[Dims][width];
@@ -120,7 +122,7 @@ struct TileStencil {
   CT_INLINE TileStencil(const BufferLayout& layout, const Stored* record,
                         const Derivative* derivative = nullptr)
       : layout(layout) {
-    if constexpr (VECTOR_BYTES && sizeof(Stored) < sizeof(Real) && Dims == 3) {
+    if constexpr (VECTOR_BYTES && sizeof(Stored) < sizeof(Real) && Dims > 1) {
       if (!derivative) {
         weigh_together(record + 1);
         return;
@@ -134,15 +136,18 @@ struct TileStencil {
     }
   }
 
-  // The same for three packed fractions at once. The fourth lane is a value, and goes unused.
+  // The same for packed fractions, several axes at a time. A value may fill the last lane.
   template <class Stored>
   CT_INLINE void weigh_together(const Stored* packed) {
-    using Axes = typename Vector<Real, VECTOR_BYTES ? 4 : 1>::type;
-    const Axes given{packed[0], packed[1], packed[2], packed[3]}, zero{};
-    Axes together[width];
-    Window<Order>::template weigh<Real>(given + (given < zero ? zero + PACKING : zero), together);
-    for (int a = 0; a < Dims; ++a) {
-      for (int k = 0; k < width; ++k) weights[a][k] = together[k][a];
+    constexpr int lanes = Order > 1 && Dims == 3 ? 4 : 2;  // wide vectors are slow to take apart
+    using Axes = Pack<Real, lanes>;
+    for (int first = 0; first < Dims; first += lanes) {
+      const typename Axes::Part given = Axes::of(packed + first).part[0], zero{};
+      typename Axes::Part together[width];
+      Window<Order>::template weigh<Real>(given + (given < zero ? zero + 1 : zero), together);
+      for (int a = first; a < std::min(first + lanes, Dims); ++a) {
+        for (int k = 0; k < width; ++k) weights[a][k] = together[k][a - first];
+      }
     }
   }
 
@@ -159,8 +164,14 @@ struct TileStencil {
   CT_INLINE void spread(Real* nodes, const Stored* values) const {
     if (layout.channels == 1) {
       const Line shares = Line::template of<width>(weights[Dims - 1]) * values[0];
-      for (int line = 0; line < lines; ++line) {
-        (Line::at(nodes + offset(line)) + shares * weight(line)).store(nodes + offset(line));
+      for (int i = 0; i < planes; ++i, nodes += layout.steps[0]) {
+        const Line plane = Dims == 3 ? shares * weights[0][i] : shares;
+        Line sums[rows];
+        for (int j = 0; j < rows; ++j) {
+          const Line row = Dims == 1 ? plane : plane * weights[Dims == 3][j];
+          sums[j] = Line::at(nodes + j * layout.steps[1]) + row;
+        }
+        for (int j = 0; j < rows; ++j) sums[j].store(nodes + j * layout.steps[1]);
       }
       return;
     }
