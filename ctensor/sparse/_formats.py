@@ -227,7 +227,7 @@ class CSRTensor(SparseTensor):
             checks.require_in_bounds((indices,), (self._shape[not self._transposed],), ("column",))
 
     def _is_canonical(self) -> bool:
-        return HOST.csr_is_canonical(self._arrays())
+        return not self.is_cuda and HOST.csr_is_canonical(self._arrays())
 
     def _coordinates(self) -> tuple[Tensor, ...]:
         if self._transposed:
@@ -241,12 +241,6 @@ class CSRTensor(SparseTensor):
         ends = new((self.nnz + 1,), np.int64, self.device, zeroed=True)
         scatter_sum(ends, (indptr[1:],), 1)
         return checks.cast(call(np.cumsum, ends)[:-1], dtype), indices
-
-    def to_dense(self) -> Tensor:
-        """The dense tensor that this one stands for."""
-        coordinates = self._coordinates()
-        distinct = not self.is_cuda and self._is_canonical()
-        return densify(coordinates, self._values, self._shape, distinct)
 
     def _materialized(self) -> Self:
         return self._coalesced() if self._transposed else self
@@ -271,7 +265,7 @@ class CSRTensor(SparseTensor):
         return super()._with_values(values)
 
     def _without_duplicates(self) -> Self:
-        if not self.is_cuda and self._is_canonical():
+        if self._is_canonical():
             return self
         coalesced = self._coalesced()
         return self if coalesced.nnz == len(self._values) else coalesced

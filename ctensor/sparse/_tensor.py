@@ -87,6 +87,10 @@ class SparseBase(abc.ABC):
         """This tensor, or a copy if it is a view whose arrays are not those that it shows."""
         return self
 
+    def _is_canonical(self) -> bool:
+        """True if a quick look shows the entries to be sorted and distinct."""
+        return False
+
     def _replace_values(self, values: Tensor) -> None:
         self._values = values
 
@@ -287,7 +291,7 @@ class SparseBase(abc.ABC):
 
     def to_dense(self) -> Tensor:
         """The dense tensor that this one stands for."""
-        return densify(self._coordinates(), self._values, self._shape)
+        return densify(self._coordinates(), self._values, self._shape, self._is_canonical())
 
     def to_csr(self) -> CSRTensor:
         """This matrix as a CSRTensor, with sorted indices and duplicates summed."""

@@ -74,3 +74,15 @@ def test_many_duplicates(dtype, shape):
         assert_close(unsorted[[1, 1], [0, 1]], truth, dtype)
         assert_close(unsorted.diagonal()[1], truth[1], dtype)
         assert_close(unsorted.T.to_csr().values, truth, dtype)
+
+
+@pytest.mark.parametrize("rows", [2, 100_000])
+def test_on_each_device(device, rows):
+    values, places = tenths(COUNT, np.float32), np.ones(COUNT, np.int64)
+    a = ct.CSRTensor([0, *[COUNT] * rows], places, values, (rows, 3)).to(device)
+    truth = COUNT * wide(values[0])
+    for matrix in a, a.to_coo():
+        assert_close(matrix.to_dense()[0, 1], truth, np.float32)
+        assert_close((matrix @ ct.ones(3, np.float32, device=device))[0], truth, np.float32)
+        assert_close((ct.ones(rows, np.float32, device=device) @ matrix)[1], truth, np.float32)
+    assert_close(a.to_coo().coalesce().values[0], truth, np.float32)
