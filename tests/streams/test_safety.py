@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.safety.processes import run_python
 from tests.streams.support import OPS, SIZES, contents, stream
 
 each_size = pytest.mark.parametrize("size", SIZES)
@@ -130,6 +131,15 @@ def test_an_error_at_any_call_leaves_all_of_a_batch_or_none(size, step, error):
             sys.settrace(previous)
         seen.add(contents(totals))
     assert seen == outcomes
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_a_failed_allocation_changes_nothing():
+    malloc = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
+    failures = run_python("-m", "tests.streams.starved", **malloc).split()
+    assert len(failures) == 8
+    assert "0" not in failures
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")

@@ -17,6 +17,7 @@ from ctensor._indexed.request cimport Request
 from ctensor._indexed.states cimport Aggregation, Output, States
 
 import math
+import os
 
 import numpy as np
 
@@ -34,6 +35,10 @@ cdef enum:
 cdef int64_t IN_STREAM = <int64_t> 1 << 62
 MOST_UPDATES = IN_STREAM - 1
 
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
+# So that no file can list bins that all collide. The slots' numbers do not depend on it.
+cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
+
 
 @cython.final
 cdef class Slots:
@@ -49,7 +54,8 @@ cdef class Slots:
         self.shift = 64 - bits
 
     cdef inline int64_t slot_of(self, int64_t bin) noexcept nogil:
-        cdef uint64_t at = <uint64_t> bin * 0x9E3779B97F4A7C15ULL >> self.shift
+        cdef uint64_t at = (<uint64_t> bin ^ SEED) * GOLDEN
+        at = (at ^ at >> 32) * GOLDEN >> self.shift
         while self.table[at] and self.bins[self.table[at] - 1] != bin:
             at = (at + 1) & (self.table.shape[0] - 1)
         if not self.table[at]:
