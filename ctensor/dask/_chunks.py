@@ -156,7 +156,8 @@ def shape_of(chunks: Chunks, block: Block) -> Block:
 
 def keys_of(array: Array) -> Callable[[Block], Key]:
     """A function that gives a block's key. An axis of one block is broadcast."""
-    key, counts = array.__dask_keys__(), array.numblocks
+    key: Any = array.__dask_keys__()
+    counts = array.numblocks
     while isinstance(key, list):
         key = key[0]
     return lambda block: (key[0], *(at % n for at, n in zip(block, counts, strict=True)))
@@ -169,13 +170,13 @@ class Graph:
     """
 
     def __init__(
-        self, name: str, inputs: list[Array], chunks: Chunks, dtype: Any, *parameters: object
+        self, name: str, inputs: list[Any], chunks: Chunks, dtype: Any, *parameters: object
     ) -> None:
         from dask.base import tokenize
 
         self.token = tokenize(name, [array.name for array in inputs], chunks, *parameters)
         self.inputs = inputs
-        self.tasks: dict[Key, Any] = {}
+        self.tasks: dict[Any, Any] = {}
         # An array whose graph `to_array` replaces, as `persist` does. That is the one public way
         # to an array of one's own tasks that also works under query planning. Its own task
         # never runs, and only makes its keys unique.
@@ -190,9 +191,9 @@ class Graph:
         self.tasks[key] = task, *keys
         return key
 
-    def tree(self, merge: Callable[..., object], keys: list[Key]) -> list[Key]:
-        """At most `FAN_IN` keys, from merging neighbours."""
-        while len(keys) > FAN_IN:
+    def tree(self, merge: Callable[..., object], keys: list[Key], most: int = FAN_IN) -> list[Key]:
+        """At `most` so many keys, from merging neighbours."""
+        while len(keys) > most:
             groups = [keys[at : at + FAN_IN] for at in range(0, len(keys), FAN_IN)]
             keys = [self.add("merge", merge, *each) if each[1:] else each[0] for each in groups]
         return keys

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from ctensor.dask._chunks import (
     shape_of,
     starts_of,
 )
-from ctensor.dask._layout import Layout, whole_layout, with_sizes
+from ctensor.dask._layout import Cohort, Layout, whole_layout, with_sizes
 from ctensor.dask._partials import Merger, Partial, partial_of
 from ctensor.dask._updates import Options, Reader, Updates
 
@@ -41,9 +42,17 @@ MOST_READERS = 2
 
 def folded(updates: Updates, reader: Reader, options: Options) -> Array:
     """An array with the result's chunks, whose blocks are lists of one ndarray for each op."""
+    if updates.index.is_located and is_known(*itertools.chain(*updates.before, *updates.after)):
+        layout = updates.touches().for_states(updates.row)
+    else:
+        layout = whole_layout(updates.index.sizes, updates.index_chunks)
+    inputs = layout.cohorts(updates.row)
+    is_reordered = any(a[-1] > b[0] for each in inputs for a, b in itertools.pairwise(each))
+
     aggregation = aggregation_for(updates, reader, options)
     kinds = {OPS[op].kind for op in aggregation.ops}
-    by_position = updates.is_interleaved and bool(kinds & {Kind.POSITION, Kind.MEMBER})
+    picks = bool(kinds & {Kind.POSITION, Kind.MEMBER})
+    by_position = picks and (updates.is_interleaved or is_reordered)
     aggregation = (aggregation.for_any_order() if by_position else aggregation).for_parts()
     shape = tuple(map(sum, updates.index_chunks))
     renumbers = by_position or Kind.POSITION in kinds
@@ -59,13 +68,8 @@ def folded(updates: Updates, reader: Reader, options: Options) -> Array:
         places += starts_of(updates.chunks, updates.indexed)
     task = Folder(reader, aggregation, shape if renumbers else None)
     partials = each_chunk(task, "aggregate-chunk", updates.axes, [*updates.operands, *places])
-
-    if updates.index.is_located and is_known(*itertools.chain(*updates.before, *updates.after)):
-        layout = updates.touches().for_states(updates.row)
-    else:
-        layout = whole_layout(updates.index.sizes, updates.index_chunks)
     merger = partial(Merger, aggregation, by_position=by_position)
-    return merged(updates, partials, layout, merger, partial(finish, reader, options))
+    return merged(updates, partials, layout, inputs, merger, partial(finish, reader, options))
 
 
 def aggregation_for(updates: Updates, reader: Reader, options: Options) -> Aggregation:
@@ -84,22 +88,26 @@ def merged(
     updates: Updates,
     partials: Array,
     layout: Layout,
+    inputs: list[list[Cohort]],
     merger: Callable[[range], Merger],
     finish: Callable[..., object],
 ) -> Array:
     chunks = (*updates.before, *layout.chunks, *updates.after)
-    graph = Graph("aggregate", [partials], chunks, object, layout, finish)
+    graph = Graph("aggregate", [partials], chunks, object, layout.cuts, inputs, finish)
     key_of, corner = keys_of(partials), (0,) * len(layout.sizes[1:])
-    readers = Counter(link.block for links in layout.links for link in links)
-    pieces = list(enumerate(zip(map(merger, layout.spans), layout.links, strict=True)))
+    numbers: dict[Cohort, int] = {}
+    needs = [[numbers.setdefault(cohort, len(numbers)) for cohort in each] for each in inputs]
+    readers = Counter(itertools.chain(*needs))
+    merges, merge_all = list(map(merger, layout.spans)), merger(range(math.prod(layout.sizes)))
     for before, after in itertools.product(blocks_of(updates.before), blocks_of(updates.after)):
         kept = shape_of(updates.before, before), shape_of(updates.after, after)
-        for at, (merge, links) in pieces:
-            keys = [key_of((*before, *link.block, *after)) for link in links]
+        members = [[key_of((*before, *block, *after)) for block in cohort] for cohort in numbers]
+        parts = [graph.tree(merge_all, keys, 1)[0] for keys in members]
+        for at, (merge, needed) in enumerate(zip(merges, needs, strict=True)):
             split = partial(Partial.within, span=merge.span)
             keys = [
-                graph.add("split", split, key) if readers[link.block] > MOST_READERS else key
-                for key, link in zip(keys, links, strict=True)
+                graph.add("split", split, parts[k]) if readers[k] > MOST_READERS else parts[k]
+                for k in needed
             ]
             task = partial(finish, merge, layout.sizes_of(at), *kept)
             graph.set_block((*before, at, *corner, *after), task, *graph.tree(merge, keys))

@@ -12,6 +12,7 @@ from ctensor._array.calling.types import Array
 from ctensor._array.foreign import is_lazy
 from ctensor._indexed.bounds import on_host
 from ctensor._indexed.grid.binning import BinsBase
+from ctensor._indexed.grid.bins import Bins as BinsInMemory
 from ctensor._indexed.grid.edges import AxisBins
 from ctensor._indexed.hints import size_conflict
 from ctensor._indexed.indexer import read_sizes
@@ -46,6 +47,8 @@ def read_index(
 
     If the call `may_skip` updates, only a task can tell whether a bad label matters.
     """
+    if isinstance(index, Bins) and all(map(in_memory, index._columns)):
+        index = BinsInMemory._of_chunk(index._columns, index._axes)
     parts = index if isinstance(index, tuple) else (index,)
     if isinstance(index, Bins) or any(map(is_lazy, (*parts, source))):
         if source is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ from ctensor.dask._partials import compacted
 MOST_LINKS = 3
 # Of one result chunk. It is no setting, since the cuts decide the tree of merges, and so the bits.
 MOST_CELLS = 1 << 23
+# A cohort whose result chunks exceed that may span only so many times the bins of one member.
+MOST_SPREAD = 4
+
+Cohort = tuple[Block, ...]
 
 
 class Link(NamedTuple):
@@ -23,6 +28,7 @@ class Link(NamedTuple):
 
     block: Block  # its place along the indexed axes
     labels: int = 0  # how many of its labels do
+    bins: int = 0  # how many distinct bins those name
 
 
 class Layout(NamedTuple):
@@ -42,6 +48,30 @@ class Layout(NamedTuple):
         """Each chunk's bins, numbered in C order."""
         inner = math.prod(self.sizes[1:])
         return [range(low * inner, high * inner) for low, high in itertools.pairwise(self.cuts)]
+
+    def cohorts(self, row: int) -> list[list[Cohort]]:
+        """Each result chunk's inputs, in groups that are merged once for all that need them.
+
+        Input chunks that touch the same several result chunks are such a group. Otherwise Dask,
+        which finishes one result chunk after another, would hold a piece of each until the last.
+        """
+        targets: dict[Block, list[int]] = defaultdict(list)
+        bins: dict[Block, int] = defaultdict(int)
+        for at, links in enumerate(self.links):
+            for link in links:
+                targets[link.block].append(at)
+                bins[link.block] += link.bins
+        groups: dict[Block, list[Block]] = defaultdict(list)
+        for block in sorted(targets):
+            groups[tuple(targets[block])].append(block)
+        found: list[list[Cohort]] = [[] for _ in self.links]
+        spans = self.spans
+        for shared, blocks in groups.items():
+            most = max(MOST_CELLS // max(row, 1), MOST_SPREAD * max(map(bins.__getitem__, blocks)))
+            is_joined = len(shared) > 1 and sum(len(spans[at]) for at in shared) <= most
+            for at in shared:
+                found[at] += [tuple(blocks)] if is_joined else [(block,) for block in blocks]
+        return list(map(sorted, found))
 
     def sizes_of(self, chunk: int) -> Block:
         return self.cuts[chunk + 1] - self.cuts[chunk], *self.sizes[1:]
@@ -71,8 +101,8 @@ class Touches:
             updates = math.prod(each.stop - each.start for each in slices)
             key = [slice(None) if n == 1 else s for n, s in zip(labels.shape, slices, strict=True)]
             part = labels[tuple(key)].ravel()[:updates]
-            touched, codes = compacted(part // inner if inner > 1 else part)
-            bins.append(touched)
+            touched, codes = compacted(part)
+            bins.append(touched // inner)
             repeats = updates // max(len(part), 1)
             counts.append(np.bincount(codes + 1, minlength=1)[1:] * repeats)
         # One entry for each chunk and bin, in that order.
@@ -116,7 +146,7 @@ class Touches:
     def layout(self, cuts: Array) -> Layout:
         links: list[list[Link]] = [[] for _ in range(len(cuts) + 1)]
         firsts, targets = self.link_starts(cuts)
-        counts = np.add.reduceat(self.counts, firsts).tolist()
-        for owner, target, count in zip(self.owners[firsts], targets, counts, strict=True):
-            links[target].append(Link(self.blocks[owner], count))
+        labels, bins = np.add.reduceat(self.counts, firsts), np.diff(firsts, append=len(self.bins))
+        for owner, target, *counts in np.c_[self.owners[firsts], targets, labels, bins].tolist():
+            links[target].append(Link(self.blocks[owner], *counts))
         return Layout(self.sizes, [0, *cuts.tolist(), self.sizes[0]], links)

@@ -10,22 +10,24 @@ import numpy as np
 
 from ctensor._array.calling.types import Array, DType
 from ctensor._array.convert import new
+from ctensor._array.views import stretched
+from ctensor._core.device import CPU
 from ctensor._core.threads import SingleThreaded
-from ctensor._indexed.aggregate import aggregation_of
+from ctensor._indexed.aggregate import aggregate, aggregation_of
 from ctensor._indexed.bounds import on_host
 from ctensor._indexed.grid import transfer
 from ctensor._indexed.grid.geometry import Geometry
-from ctensor._indexed.grid.staging import computable
+from ctensor._indexed.grid.staging import computable, part_dtype
 from ctensor._indexed.grid.transfer import GridSummation
 from ctensor._indexed.request import Request, device_of, parse
 from ctensor.dask._partials import Merger, Partial, compacted, partial_of
 
-# A part lists its nodes if the grid has so many times as many. Otherwise it is the whole grid.
+# A part lists its cells if the grid has so many times as many. Otherwise it is the whole grid.
 SPARSENESS = 8
 
 
 class Patch(NamedTuple):
-    """What some points add to a grid, whose nodes and channels are numbered in C order."""
+    """What some points add to a grid."""
 
     cells: Array | slice
     sums: Array
@@ -33,57 +35,77 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class Mesh:
+    """Its cells are the grid's real numbers in C order, so a complex node is two."""
+
     shape: tuple[int, ...]
     dtype: DType
     geometry: Geometry
     summation: GridSummation
 
+    @property
+    def cell_count(self) -> int:
+        return math.prod(self.shape) * (1 + (self.dtype.kind == "c"))
+
+    def terms(self, columns: tuple[Any, ...], values: Any) -> tuple[Array, Array]:
+        """Cells, and the unrounded terms that the points add to them. No grid is made."""
+        grid = stretched(new((), self.dtype, device_of(values, *columns)), self.shape)
+        placement: Any = self.geometry._asdict()
+        cells, terms, are_real = transfer.terms_for(grid, columns, values, placement)
+        return 2 * cells if are_real and self.dtype.kind == "c" else cells, terms
+
     def deposit(self, columns: tuple[Any, ...], values: Any) -> Any:
-        grid = new(self.shape, computable(self.dtype), device_of(values, *columns), zeroed=True)
+        device, dims = device_of(values, *columns), len(columns)
+        reached = len(columns[0]) * (self.geometry.order + 1) ** dims
+        if device == CPU and SPARSENESS * reached < math.prod(self.shape[:dims]):
+            return joined(*self.terms(columns, values))
+        grid = new(self.shape, computable(self.dtype), device, zeroed=True)
         transfer.deposit(grid, columns, values, summation=self.summation, **self.geometry._asdict())
-        sums = on_host(grid).ravel()
+        sums = on_host(grid).ravel().view(self.cell_dtype)
         if SPARSENESS * np.count_nonzero(sums) > len(sums):
             return Patch(slice(None), sums)
         cells = np.flatnonzero(sums)
         return Patch(cells, sums[cells])
 
-    def merge(self, *parts: Any) -> Any:
-        count = math.prod(self.shape)
-        if SPARSENESS * sum(len(part.sums) for part in parts) > count:
-            return self.summed(parts)
-        with SingleThreaded():
-            cells, codes = compacted(np.concatenate([part.cells for part in parts]))
-        sums = np.zeros(len(cells), parts[0].sums.dtype)
-        np.add.at(sums, codes, np.concatenate([part.sums for part in parts]))
-        return Patch(cells, sums)
+    @property
+    def cell_dtype(self) -> DType:
+        return part_dtype(computable(self.dtype))
 
-    def summed(self, parts: tuple[Patch, ...]) -> Patch:
-        total = np.zeros(math.prod(self.shape), parts[0].sums.dtype)
+    def merge(self, *parts: Any) -> Any:
+        if SPARSENESS * sum(len(part.sums) for part in parts) > self.cell_count:
+            return Patch(slice(None), self.summed(parts))
+        with SingleThreaded():
+            return joined(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def summed(self, parts: tuple[Patch, ...]) -> Array:
+        total = np.zeros(self.cell_count, self.cell_dtype)
         for cells, sums in parts:
             total[cells] += sums
-        return Patch(slice(None), total)
+        return total
 
     def finish(self, *parts: Any) -> Array:
-        return np.asarray(self.summed(parts).sums.reshape(self.shape), self.dtype)
+        nodes = self.summed(parts).view(computable(self.dtype))
+        return np.asarray(nodes.reshape(self.shape), self.dtype)
+
+
+def joined(cells: Array, terms: Array) -> Patch:
+    distinct, codes = compacted(cells)
+    return Patch(distinct, aggregate(codes, terms, size=len(distinct), dtype=np.float64).numpy())
 
 
 class ExactMesh(Mesh):
-    """Its parts are the exact states of real cells: a complex node is two."""
+    """Its parts are exact states, so that a cell is rounded only at the end."""
 
     def request(self, cells: Array, terms: Array) -> Request:
-        count = math.prod(self.shape) * (1 + (self.dtype.kind == "c"))
-        return parse(cells, terms, size=count, summation="exact")
+        return parse(cells, terms, size=self.cell_count, summation="exact")
 
     @property
     def merger(self) -> Merger:
-        request = self.request(np.empty(0, int), np.empty(0))
-        real = np.finfo(self.dtype).dtype if self.dtype.kind == "c" else self.dtype
-        aggregation = aggregation_of(request, "sum", real, None, False, 0, 0, None)
-        return Merger(aggregation, range(request.bins))
+        request, dtype = self.request(np.empty(0, int), np.empty(0)), part_dtype(self.dtype)
+        aggregation = aggregation_of(request, "sum", dtype, None, False, 0, 0, None)
+        return Merger(aggregation, range(self.cell_count))
 
     def deposit(self, columns: tuple[Any, ...], values: Any) -> Partial:
-        cells, terms = transfer.exact_terms(self.shape, columns, values, **self.geometry._asdict())
-        return partial_of(self.request(cells, terms), self.merger.aggregation)
+        return partial_of(self.request(*self.terms(columns, values)), self.merger.aggregation)
 
     def merge(self, *parts: Partial) -> Partial:
         return self.merger(*parts)

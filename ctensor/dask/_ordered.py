@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ from ctensor.dask._chunks import (
     rechunked,
     shape_of,
 )
-from ctensor.dask._layout import Layout, with_sizes
+from ctensor.dask._layout import Layout, Link, with_sizes
 from ctensor.dask._updates import Options, Reader, Updates
 
 if TYPE_CHECKING:
@@ -77,12 +77,12 @@ def dealt_rows(updates: Updates, reader: Reader, layout: Layout, lengths: Block)
     pieces = [
         (partial(rows_within, reader.axis, span), link)
         for span, links in zip(layout.spans, layout.links, strict=True)
-        for link in links or [None]
+        for link in links or [Link(())]
     ]
     for before, after in itertools.product(blocks_of(updates.before), blocks_of(updates.after)):
         one_row = (*shape_of(updates.before, before), 1, *shape_of(updates.after, after))
         for at, (task, link) in enumerate(pieces):
-            if link is None:
+            if not link.labels:
                 graph.set_block((*before, at, *after), partial(np.zeros, one_row, dtype))
             else:
                 graph.set_block((*before, at, *after), task, key_of((*before, *link.block, *after)))
@@ -135,10 +135,10 @@ def select(
 ) -> list[NDArray[Any]]:
     labels, sizes = bins
     with SingleThreaded():
-        results: Any = aggregate(  # type: ignore[call-overload]
+        results = aggregate(
             labels,
             rows,
-            options.ops,
+            cast("Any", options.ops),
             size=math.prod(sizes),
             axis=axis,
             mode="drop",

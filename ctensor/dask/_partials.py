@@ -22,7 +22,7 @@ from ctensor._indexed.request import Request
 from ctensor._indexed.states import Aggregation, States
 
 # With so many labels for each cell, filling the whole table costs less than numbering their bins.
-LABELS_PER_CELL = 4
+LABELS_PER_CELL = 2
 
 
 @dataclass(frozen=True)

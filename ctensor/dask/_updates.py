@@ -44,7 +44,8 @@ class Options(NamedTuple):
 
     def only(self, known: Container[str]) -> Options:
         wanted = [op in known for op in self.ops]
-        ops, dtypes, fills = (tuple(itertools.compress(each, wanted)) for each in self[:3])
+        own: list[Any] = [tuple(itertools.compress(each, wanted)) for each in self[:3]]
+        ops, dtypes, fills = own
         return Options(ops, dtypes, fills, self.skipna, self.ddof, self.min_count, self.q)
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import ctensor as ct
 from tests.dask.test_aggregate import OPS, ORDERED, compute, da, dask
+from tests.dask.test_exact import hard
 from tests.safety.processes import run_python
 from tests.support import assert_same
 
@@ -51,6 +52,16 @@ def test_a_cluster_gives_the_bits_of_one_process(rng, client):
     for remote, local, whole in zip(found, compute(lazy), expected, strict=True):
         assert_same(remote, local, as_is=True, bits=True)
         assert_same(remote, np.asarray(whole), as_is=True, rtol=1e-10)
+
+
+def test_exact_states_cross_between_workers(rng, client):
+    index, values = rng.integers(0, 9, 900), hard(rng, 900, "f8")
+    points, exact = rng.uniform(0, 7, 900), {"summation": "exact"}
+    lazy = ct.dask.aggregate(index, da.from_array(values, 50), ("sum", "var"), **exact)
+    grid = ct.dask.deposit(8, da.from_array(points, 50), values, **exact)
+    expected = [each.numpy() for each in ct.aggregate(index, values, ("sum", "var"), **exact)]
+    expected.append(ct.deposit(np.zeros(8), points, values, **exact))
+    assert_same(client.compute([*lazy, grid], sync=True), expected, as_is=True, bits=True)
 
 
 @pytest.mark.parametrize("method", ["tasks", "p2p"])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
-from tests.dask.test_aggregate import chunked, da, filtered
+from ctensor.dask._meshes import Patch
+from tests.dask.test_aggregate import chunked, da, dask, filtered
 from tests.grid import oracle
 from tests.support import assert_same
 
@@ -27,6 +28,9 @@ def computed(lazy):
         ((6, 2, 3), 1, (200, 1, 3), "f8"),
         ((6, 2, 3), 1, (1, 2, 1), "f8"),
         ((6, 2), 1, (), "f8"),
+        ((150, 150), 2, (200,), "f4"),
+        ((150, 150, 2), 2, (200, 2), "c16"),
+        ((40, 40), 2, (200,), "f8"),
     ],
     ids=str,
 )
@@ -39,6 +43,30 @@ def test_any_chunks(rng, as_tuple, shape, dims, values_shape, dtype):
     )
     expected = oracle.deposit(np.zeros(shape, dtype), positions, values, **placement)
     assert_same(computed(lazy), expected, as_is=True, rtol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("nodes", [4, 10**5])
+@pytest.mark.parametrize("chunk", [5_000, 200_000])
+def test_float32_nodes_do_not_drift(nodes, chunk):
+    points = da.full(10**6, 1.5, chunks=chunk)
+    grid = computed(ct.dask.deposit(nodes, points, np.float32(0.1)))
+    assert_same(grid[:4], np.array([0, 5e4, 5e4, 0], np.float32), as_is=True, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize("count", [100, 100_000])
+def test_a_task_keeps_only_the_nodes_that_it_touches(rng, count, dtype):
+    points, sizes = rng.uniform(0, 9, (count, 2)), []
+    lazy = ct.dask.deposit((300, 300), da.from_array(points, (count // 10, 2)), dtype=dtype)
+
+    def measure(key, block, *_):
+        if isinstance(block, Patch):
+            sizes.append(len(block.sums))
+
+    with dask.callbacks.Callback(posttask=measure):
+        grid = computed(lazy)
+    assert_same(grid, oracle.deposit(np.zeros((300, 300), dtype), points), as_is=True, rtol=1e-4)
+    assert 0 < max(sizes) <= 100
 
 
 def test_masks_tensors_and_chunks_of_unknown_size(rng):
@@ -68,7 +96,7 @@ def test_the_dtype(values, dtype, expected):
         ({"values": np.ones(5)}, ValueError, r"\(5,\) do not broadcast to \(6,\)"),
         ({"positions": (np.ones(1), np.ones(6))}, ValueError, "differ in length"),
         ({"positions": np.ones((2, 6))}, ValueError, r"not shape \(2, 6\)"),
-        ({"spacing": 0}, ValueError, "spacing must be positive"),
+        ({"spacing": 0}, ValueError, "spacing must be"),
         ({"summation": "serial"}, ValueError, "summation must be"),
     ],
 )

@@ -86,6 +86,34 @@ def test_a_task_holds_only_the_bins_that_it_touches(lazy_labels):
     assert 25 * 16 < min(sizes) <= max(sizes) < 10_000
 
 
+@pytest.mark.parametrize("chunk", [31, 360])
+def test_a_climatology_does_not_hold_its_input(monkeypatch, chunk):
+    """Counts the bins that are held if tasks run in the order of Dask's priorities."""
+    monkeypatch.setattr(_layout, "MOST_CELLS", 45)
+    days = np.arange(200 * 360)
+    result = ct.dask.aggregate(days % 360, da.ones(len(days), chunks=chunk), "mean")
+    graph = dict(result.__dask_graph__())
+    needs, readers = dask.core.get_deps(graph)
+    priorities, held, most = dask.order.order(graph), set(), 0
+    for key in sorted(graph, key=priorities.get):
+        held |= {key} if key[0].startswith(("aggregate-chunk", "merge", "split")) else set()
+        most = max(most, sum(45 if each[0].startswith("split") else chunk for each in held))
+        for need in needs[key]:
+            readers[need].discard(key)
+            held -= set() if readers[need] else {need}
+    assert len(result.chunks[0]) >= 8
+    assert 0 < most < len(days) / 10
+
+
+@pytest.mark.parametrize("chunk", [31, 100])
+def test_ties_in_a_climatology_go_to_the_earlier_year(rng, chunk):
+    labels, values = np.arange(6 * 120) % 120, rng.choice([0.0, -0.0], (6 * 120, 2))
+    ops = ("first", "last", "min", "max", "argmin", "argmax")
+    found = compute(ct.dask.aggregate(labels, da.from_array(values, (chunk, 2)), ops))
+    expected = [each.numpy() for each in ct.aggregate(labels, values, ops)]
+    assert_same(list(found), expected, as_is=True, bits=True)
+
+
 def test_labels_that_broadcast_are_not_stretched():
     cube = da.zeros((400, 500, 500), chunks=(50, 500, 500))
     tracemalloc.start()
@@ -135,6 +163,7 @@ def test_plans_and_bins(rng):
     bins = ct.Bins(points, (4, 3), [(-1, 1)] * 2)
     for index in bins, ct.Plan(bins), ct.Plan.from_keys(rng.integers(0, 9, 90) * 1000):
         compare(rng, index, index, values, (*OPS, "median"), axis=1, weights=rng.random(90))
+    compare(rng, ct.dask.Bins(points, (4, 3), [(-1, 1)] * 2), bins, values, ("median",), axis=1)
 
 
 @pytest.mark.parametrize("shape", [(60,), (1,), (0,), (12, 5)], ids=str)

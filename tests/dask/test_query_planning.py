@@ -44,6 +44,6 @@ def test_query_planning_on_and_off(planning):
 
 @pytest.mark.slow
 def test_the_other_tests_under_query_planning(request):
-    names = "aggregate", "bins", "deposit", "labels_in_memory", "cluster"
+    names = "aggregate", "bins", "deposit", "labels_in_memory", "exact", "cluster"
     paths = [request.path.with_name(f"test_{name}.py") for name in names]
     run_python("-m", "pytest", "-q", *paths, DASK_ARRAY__QUERY_PLANNING="True")
