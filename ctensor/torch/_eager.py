@@ -1,4 +1,4 @@
-"""A fast path for the commonest call, with the bits of the operators `sum` and `gather`.
+"""A fast path for the commonest calls, with the bits of the operators `sum` and `gather`.
 
 On a thousand rows, the general path spends three times as long in Python as in its kernels.
 """
@@ -12,6 +12,8 @@ import numpy as np
 import torch
 
 from ctensor._array.convert import as_tensor, assign
+from ctensor._array.tensor import host
+from ctensor._indexed.aggregate import aggregate
 from ctensor._indexed.bounds import STRICT
 from ctensor._indexed.gather import gather
 from ctensor._indexed.request import implied_size
@@ -24,12 +26,11 @@ FEW_ELEMENTS = 1 << 16  # one thread clears so many
 MOST_ELEMENTS = 1 << 24  # of a result. A larger one gains nothing, and may not fit in memory.
 
 
-@torch.compiler.disable
-def eager_sum(src: Any, index: Any, dim: Any, size: Any) -> torch.Tensor | None:
-    """`scatter` of plain floats by a vector of int64 or int32. None for any other arguments."""
-    if not (isinstance(src, torch.Tensor) and isinstance(index, torch.Tensor)):
+def eager_sum(src: Any, index: Any, dim: Any, size: Any, mean: bool) -> torch.Tensor | None:
+    """Sums or means of plain floats by a vector of int64 or int32. None for other arguments."""
+    if torch.compiler.is_dynamo_compiling() or type(index) is not torch.Tensor:
         return None
-    if not are_plain(src, index):
+    if not (isinstance(src, torch.Tensor) and are_plain(src, index)):
         return None
     shape = list(src.shape)
     if not (
@@ -45,7 +46,12 @@ def eager_sum(src: Any, index: Any, dim: Any, size: Any) -> torch.Tensor | None:
     shape[dim] = size = implied_size(as_tensor(labels)) if size is None else size
     if type(size) is not int or not 0 < math.prod(shape) <= MOST_ELEMENTS:
         return None
-    return apply(src, (labels, dim % len(shape), shape))
+    dim %= len(shape)
+    sums = apply(src, (labels, dim, shape))
+    if not mean:
+        return sums
+    counts = np.maximum(host(aggregate(labels, 1, "count", size=size)), 1)
+    return sums / torch.from_numpy(counts.reshape(size, *[1] * (len(shape) - dim - 1)))
 
 
 class Sum(torch.autograd.Function):
@@ -66,11 +72,15 @@ class Sum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
         labels, dim, shape = ctx.how
-        if torch.compiler.is_compiling() or torch.is_grad_enabled() or not are_plain(gradient):
+        if (
+            torch.compiler.is_dynamo_compiling()
+            or torch.is_grad_enabled()
+            or not are_plain(gradient)
+        ):
             index, like = torch.from_numpy(labels), extent(shape[dim], gradient)
             return group_gather(gradient, index, like, dim, "labels"), None
         result = gradient.new_empty(shape)
-        gather(gradient.numpy(), (labels,), dim, dim, out=as_array(result))
+        gather(gradient.numpy(), (labels,), dim, dim, out=result.numpy())
         return result, None
 
 

@@ -138,7 +138,7 @@ def by_positions(grid: Any, values: Any, points: Any, *how: Any) -> torch.Tensor
     """The gradient of the real part of `sum(conj(values) * from_grid(grid, points))`."""
     slopes = unless_dropped(from_grid(grid, points, *how, True), points, how[-1])
     factors = values.conj().expand(slopes.shape[:-1])[..., None]
-    if slopes.ndim == 2:
+    if slopes.ndim == 2 and not slopes.is_complex():
         found = slopes * factors
     else:
         each = torch.arange(points.size(0), device=points.device)

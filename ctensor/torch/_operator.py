@@ -18,8 +18,7 @@ from torch._C import _AutoDispatchBelowAutograd as below_autograd
 from torch._C import _dispatch_keys as keys_of
 from torch._C import _dispatch_tls_local_include_set as active_keys
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd.forward_ad import _set_fwd_grad_enabled as forward_mode
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 from torch.overrides import has_torch_function
 
 from ctensor._core.device import CPU
@@ -51,12 +50,9 @@ PLAIN_KEYS = (
 
 def are_plain(*tensors: torch.Tensor) -> bool:
     """Whether these are ordinary CPU tensors, and only a backward pass may be following them."""
-    if active_keys() != IDLE_KEYS or has_torch_function(tensors):
+    if active_keys() != IDLE_KEYS or forward_ad._current_level >= 0 or has_torch_function(tensors):
         return False
-    for tensor in tensors:
-        if keys_of(tensor) != PLAIN_KEYS or unpack_dual(tensor)[1] is not None:
-            return False
-    return True
+    return list(map(keys_of, tensors)).count(PLAIN_KEYS) == len(tensors)
 
 
 class Step(NamedTuple):
@@ -160,9 +156,10 @@ class Derivative(torch.autograd.Function):
     def jvp(cls, ctx: Any, _: None, *tangents: torch.Tensor | None) -> torch.Tensor:
         cls.require_constant([tangent is not None for tangent in tangents])
         result, args, _ = ctx.call
-        with forward_mode(True):  # or else an outer jvp would take this tangent for a constant
+        # Or else an outer jvp would take this tangent for a constant.
+        with forward_ad._set_fwd_grad_enabled(True):
             primals = [
-                arg if tangent is None else unpack_dual(arg, level=0).primal
+                arg if tangent is None else forward_ad.unpack_dual(arg, level=0).primal
                 for arg, tangent in zip(args, tangents, strict=True)
             ]
             return cls.rules.tangent(result, tangents[: cls.rules.operands], *primals)

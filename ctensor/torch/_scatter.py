@@ -9,12 +9,15 @@ from typing import Literal, TypeAlias
 import numpy as np
 import torch
 
+from ctensor._array.tensor import host
 from ctensor._indexed.plan import Plan
-from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, require_tensor
+from ctensor._indexed.request import parse
+from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, ours, require_tensor
 from ctensor.torch._eager import eager_sum
 from ctensor.torch._extremes import extremes, pick, winners
 from ctensor.torch._groups import Groups, group_count, group_product, group_sum, reach
 from ctensor.torch._index import resized
+from ctensor.torch._operator import are_plain
 from ctensor.torch._plans import tensors_of
 
 Reduce: TypeAlias = Literal["sum", "add", "mean", "min", "max", "mul"]
@@ -23,6 +26,7 @@ Out: TypeAlias = torch.Tensor | None
 Pair: TypeAlias = tuple[torch.Tensor, torch.Tensor]
 
 REDUCES = ("sum", "add", "mean", "min", "max", "mul")
+PLACES_PER_LABEL = 4  # with more, finding the distinct labels costs less than a pass over `out`
 DIGIT_BITS = 22  # sums of up to 2^40 such digits fit in 64 bits
 
 
@@ -45,11 +49,11 @@ def scatter(
     reduce: "sum" (or "add"), "mean", "min", "max" or "mul". An empty bin gives 0, or 1 for "mul".
         Of equal extremes, the first gets the gradient.
     """
-    if (reduce == "sum" or reduce == "add") and out is None and not torch.compiler.is_compiling():
-        found = eager_sum(src, index, dim, dim_size)
+    if reduce in ("sum", "add", "mean") and out is None:
+        found = eager_sum(src, index, dim, dim_size, reduce == "mean")
         if found is not None:
             return found
-    return deliver(reduced(src, group(src, index, dim, out, dim_size), reduce, out), src, out)
+    return scattered(src, group(src, index, dim, out, dim_size), reduce, out)
 
 
 def scatter_sum(
@@ -157,6 +161,25 @@ def deliver(result: torch.Tensor, src: torch.Tensor, out: Out) -> torch.Tensor:
     return cast(result, src.dtype) if out is None else out.copy_(result)
 
 
+def scattered(src: torch.Tensor, groups: Groups, reduce: str, out: Out) -> torch.Tensor:
+    """Of a large `out`, an eager call touches only the places that its labels name."""
+    index, _, dim, form = groups
+    if (
+        out is None
+        or torch.compiler.is_compiling()
+        or form == "dropping"
+        or not are_plain(src, index, out)
+        or index.ndim != 1
+        or len(index) * PLACES_PER_LABEL >= out.size(dim)
+    ):
+        return deliver(reduced(src, groups, reduce, out), src, out)
+    checked = torch.from_numpy(host(parse(ours(index), 0, size=out.size(dim)).labels()))
+    named, labels = checked.long().unique(return_inverse=True)
+    groups = Groups(labels, extent(len(named), src), dim, form)
+    found = reduced(src, groups, reduce, out.index_select(dim, named))
+    return out.index_copy_(dim, named, cast(found, out.dtype))
+
+
 def reduced(src: torch.Tensor, groups: Groups, reduce: str, start: Out) -> torch.Tensor:
     """Each group's members, reduced together with its value in `start`."""
     require_reduce(reduce, src.dtype)
@@ -206,9 +229,13 @@ def mean_of(
         return summed(lambda x: x.long()) // counts
     # The sums may not fit in 64 bits, so this is a long division.
     low = (1 << DIGIT_BITS) - 1
-    rest = summed(lambda x: x >> 2 * DIGIT_BITS)
+    top = -1 if terms.dtype.is_signed else (1 << 64 - 2 * DIGIT_BITS) - 1
+    rest = summed(lambda x: x.long() >> 2 * DIGIT_BITS & top)
     means = rest // counts
-    for digits in (summed(lambda x: x >> DIGIT_BITS & low), summed(lambda x: x & low)):
+    for digits in (
+        summed(lambda x: x.long() >> DIGIT_BITS & low),
+        summed(lambda x: x.long() & low),
+    ):
         rest = (rest % counts << DIGIT_BITS) + digits
         means = (means << DIGIT_BITS) + rest // counts
     return means

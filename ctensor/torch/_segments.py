@@ -15,6 +15,7 @@ from ctensor.torch._scatter import (
     group,
     located,
     reduced,
+    scattered,
     size_of_out,
 )
 
@@ -30,7 +31,7 @@ def segment_coo(
 
     It is meant for an index that ascends along that axis. Any other is sorted first.
     """
-    return deliver(reduced(src, sorted_groups(src, index, out, dim_size), reduce, out), src, out)
+    return scattered(src, sorted_groups(src, index, out, dim_size), reduce, out)
 
 
 def segment_sum_coo(

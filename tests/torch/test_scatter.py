@@ -114,6 +114,35 @@ def test_out_takes_part(shape, index_shape, dim, reduce, normal, labels):
 
 
 @each_reduce
+def test_a_few_updates_leave_the_rest_of_a_large_out_alone(reduce, normal, labels):
+    src, start, index = normal(2, 5), normal(2, 40), labels(5)
+    out = start.clone()
+    assert scatter(src, index, 1, out, reduce=reduce) is out
+    assert_same_with_gradients(out, looped(src, index, 1, 40, reduce, start), src, start)
+    out = torch.full((40,), -0.0)  # adding 0 would clear the sign
+    for bad in (40, -1):
+        with pytest.raises(IndexError, match=f"{bad} at position 1"):
+            scatter(torch.ones(2), torch.tensor([0, bad]), out=out, reduce=reduce)
+    scatter(torch.ones(2), torch.tensor([0, 0]), out=out, reduce=reduce)
+    assert out[1:].signbit().all()
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_the_eager_path_has_the_bits_of_the_operators(reduce, rng):
+    def pooled(x):
+        return scatter(x, index, 1, reduce=reduce)
+
+    x, index = (
+        torch.tensor(rng.normal(size=(2, 9000, 9))).float(),
+        torch.tensor(rng.integers(0, 30, 9000)),
+    )
+    expected, pull_back = torch.func.vjp(pooled, x)
+    found = pooled(x.requires_grad_())
+    assert torch.equal(found, expected)
+    assert torch.equal(torch.autograd.grad(found, x, expected)[0], pull_back(expected)[0])
+
+
+@each_reduce
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "int64", "float16", "bfloat16", "float32"])
 def test_dtypes_are_kept(dtype, reduce, place, graph):
     src = torch.tensor([1, 2, 4, 3], dtype=getattr(torch, dtype), device=place)
@@ -313,7 +342,9 @@ def test_a_side_stream_sees_finished_work(reduce):
             torch.testing.assert_close(step(), expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.int32])
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.uint64]
+)
 def test_an_integer_mean_does_not_wrap(place, device, dtype):
     top = torch.iinfo(dtype).max
     values = torch.tensor([top, top - 1, top - 3], dtype=dtype, device=place)
@@ -323,6 +354,6 @@ def test_an_integer_mean_does_not_wrap(place, device, dtype):
         scatter(values, index, reduce="mean"),
         scatter(values, index, out=values.new_zeros(1), reduce="mean"),
         propagate(plan, values, reduce="mean"),
-        propagate(plan, values, torch.ones_like(values), "mean"),
+        propagate(plan, values, torch.ones(3, device=place).to(dtype), "mean"),
     ):
         assert (mean.dtype, mean.tolist()) == (dtype, [top - 2])
