@@ -17,7 +17,7 @@ from ctensor._array.convert import as_tensor
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-OLDEST = (2, 5)  # the first with torch.library.register_vmap
+OLDEST = (2, 7)  # the first whose compiler can read `Plan._torch_tensors`
 
 if tuple(map(int, torch.__version__.split(".")[:2])) < OLDEST:
     raise ImportError(

@@ -39,20 +39,24 @@ TAGS = [
     if hasattr(torch.Tag, name)
 ]
 # Those of a thread with no tracer, transform or mode, and those of an ordinary CPU tensor.
-IDLE_KEYS = DispatchKeySet(DispatchKey.ADInplaceOrView).add(DispatchKey.BackendSelect)
+IDLE_KEYS = DispatchKeySet(DispatchKey.ADInplaceOrView).add(DispatchKey.BackendSelect).raw_repr()
 PLAIN_KEYS = (
     DispatchKeySet(DispatchKey.ADInplaceOrView)
     .add(DispatchKey.CPU)
     .add(DispatchKey.AutogradCPU)
     .add(DispatchKey.AutocastCPU)
+    .raw_repr()
 )
 
 
 def are_plain(*tensors: torch.Tensor) -> bool:
     """Whether these are ordinary CPU tensors, and only a backward pass may be following them."""
-    if active_keys() != IDLE_KEYS or forward_ad._current_level >= 0 or has_torch_function(tensors):
+    if active_keys().raw_repr() != IDLE_KEYS or forward_ad._current_level >= 0:
         return False
-    return list(map(keys_of, tensors)).count(PLAIN_KEYS) == len(tensors)
+    for tensor in tensors:
+        if keys_of(tensor).raw_repr() != PLAIN_KEYS:
+            return False
+    return not has_torch_function(tensors)
 
 
 class Step(NamedTuple):

@@ -84,8 +84,8 @@ def inputs(rng):
 @pytest.fixture(autouse=True)
 def fresh_compiler():
     torch.compiler.reset()
-    # Releases since 2.9 do this by themselves under fullgraph=True.
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=torch.__version__ < "2.9"):
+    # Recent releases do this by themselves under fullgraph=True.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=torch.__version__ < "2.13"):
         yield
 
 
@@ -121,7 +121,8 @@ def test_export_follows_new_inputs_after_it_is_stored(function, inputs):
     rows, stored = torch.export.Dim("rows", min=9, max=99), io.BytesIO()
     shapes = {0: rows}, {0: rows}
     torch.export.save(
-        torch.export.export(Layer(function), inputs(10), dynamic_shapes=shapes), stored
+        torch.export.export(Layer(function), inputs(10), dynamic_shapes=shapes, strict=False),
+        stored,
     )
     loaded = torch.export.load(io.BytesIO(stored.getvalue())).module()
     assert_follows(loaded, function, *inputs(12, 3))
@@ -285,6 +286,6 @@ def test_bits_ignore_both_thread_counts(rng, threads):
 
 
 def test_an_old_pytorch_is_refused():
-    program = "import torch; torch.__version__ = '2.4.1+cpu'; import ctensor.torch"
+    program = "import torch; torch.__version__ = '2.6.0+cpu'; import ctensor.torch"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "ImportError: ctensor.torch needs PyTorch 2.5 or later, not 2.4.1+cpu" in done.stderr
+    assert "ImportError: ctensor.torch needs PyTorch 2.7 or later, not 2.6.0+cpu" in done.stderr
