@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from ctensor._array.convert cimport require_device, writable_target
 from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport Scatter, View, product
-from ctensor._core.layout cimport checked_count, read_extents, set_dense_strides
+from ctensor._core.layout cimport checked_count, count_of, read_extents, set_dense_strides
 from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
 from ctensor._indexed.indexer cimport read_index
 from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
@@ -24,7 +24,7 @@ from ctensor._core.overflow import Deferred
 from ctensor._indexed.foreign_operands import exact_beside_nulls, require_matching_outs
 from ctensor._indexed.groups.order_statistics import order_statistics, read_fractions
 from ctensor._indexed.indexer import shaped
-from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
+from ctensor._indexed.ops import FEWEST_COMPACT_CELLS, OPS, ORDERED_OPS, one_per_op, read_ops
 from ctensor._indexed.time_aggregate import aggregate_times
 from ctensor._indexed.types import RAISE, named_results
 
@@ -136,6 +136,8 @@ cdef States fastest_states(Request request, Aggregation aggregation):
         product(request.table.shape + after, request.table.ndim - after),
         request.is_masked_by_element(),
     )
+    if aggregation.spills and count_of(&request.table) >= FEWEST_COMPACT_CELLS:
+        aggregation = aggregation.for_one_call()
     return states_for(request, aggregation)
 
 

@@ -108,6 +108,8 @@ EXACT_REDUCERS = {
     "std": ("exact moments", "exact weighted moments"),
 }
 INEXACT_OPS = ("prod", "logsumexp")
+# From so many cells, a compact sum gains more in the caches than it loses on hard data.
+FEWEST_COMPACT_CELLS = 1 << 18
 
 # These fold nothing, so they have no reducer. Each gives this for an empty bin.
 ORDERED_OPS = {"median": math.nan, "quantile": math.nan, "nunique": 0}
@@ -366,6 +368,16 @@ def with_scaled_products(statistics: Sequence[Statistic]) -> list[Statistic]:
         else item
         for item in statistics
     ]
+
+
+def with_compact_sums(statistics: Sequence[Statistic]) -> list[Statistic]:
+    """For states that end with their call: exact sums without a count, where none is needed."""
+    usual = reducer_of("exact sum", FLOAT64).id
+    users = [item for item in statistics if item.reducer.id == usual or item.op == "count"]
+    if [(item.op, item.min_count) for item in users] != [("sum", 1)]:
+        return list(statistics)
+    compact = reducer_of("exact compact sum", FLOAT64, weighted=users[0].reducer.weighted)
+    return [item._replace(reducer=compact) if item is users[0] else item for item in statistics]
 
 
 def with_shared_count(statistics: Sequence[Statistic]) -> list[Statistic]:

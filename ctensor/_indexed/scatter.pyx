@@ -41,7 +41,7 @@ from ctensor._indexed.types import RAISE
 from ctensor._indexed.foreign_operands import require_matching_units
 from ctensor._indexed.gather import take
 from ctensor._indexed.indexer import shaped
-from ctensor._indexed.ops import refuse_inexact
+from ctensor._indexed.ops import FEWEST_COMPACT_CELLS, refuse_inexact
 from ctensor._indexed.request import device_of, implied_size
 
 cnp.import_array()
@@ -292,16 +292,19 @@ cdef int write_through_states(
 
 
 cdef int add_exactly(target, Request request, bint negate) except -1:
-    """`write_through_states` for exact sums, whose counts tell which cells to write."""
+    """`write_through_states` for exact sums, whose states tell which cells were named."""
     cdef Request inner
     cdef int dtype = request.table.dtype, wide = COMPLEX128 if is_complex(dtype) else FLOAT64
     cdef int values = request.values.layout.dtype
-    cdef int reducer = find_reducer("exact sum", wide, wide, -1)
+    # float64 would round these. Their reducers have the state of a plain sum.
+    cdef bint are_long = values in (INT64, UINT64) and request.weights is None and not negate
     excerpt, inner = excerpt_for(target, request)
     cdef TensorBase cells = excerpt.read(dtype_of(wide))
+    cdef bint is_large = count_of(&cells.layout) >= FEWEST_COMPACT_CELLS
+    name = "exact compact sum" if is_large and wide == FLOAT64 and not are_long else "exact sum"
+    cdef int reducer = find_reducer(name, wide, wide, -1)
     cdef Storage states = start_states(reducer, cells)
-    if values in (INT64, UINT64) and request.weights is None and not negate:
-        # float64 would round these. Their reducer has the same state.
+    if are_long:
         reducer = find_reducer("exact sum", wide if wide == COMPLEX128 else values, values, -1)
     tables = request.backend.exact_tables({states: reducer})
     cdef uintptr_t spill = tables.start()

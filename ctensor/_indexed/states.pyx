@@ -226,6 +226,10 @@ cdef class Aggregation:
         """The same form, with products that do not overflow or underflow between merged parts."""
         return Aggregation(ops.with_scaled_products(self.arguments[0]), *self.arguments[1:])
 
+    def for_one_call(self):
+        """The same form with smaller exact sums, which cannot be taken, merged or pickled."""
+        return Aggregation(ops.with_compact_sums(self.arguments[0]), *self.arguments[1:])
+
     def empty(self, before, sizes, after):
         """States on the CPU with no updates. The bins have `sizes`, between the kept axes."""
         cdef View shape

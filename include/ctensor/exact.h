@@ -3,8 +3,8 @@
 // A sum is kept unrounded, as pairs of doubles. A term is added to a pair without error (Knuth's
 // TwoSum) while the pair spans about 106 bits or fewer. Whatever does not fit goes to integer
 // digits in a Spill (host/spill.h), to which the state links. So these reducers take a Spill in
-// place of a position, and a copy of a state shares memory with the original. All zero bits are an
-// empty state. Results follow from the true sums alone, never from how they are held.
+// place of a position, and a copy of a state shares memory with the original. Results follow from
+// the true sums alone, never from how they are held.
 #pragma once
 
 #include "ctensor/access.h"
@@ -96,6 +96,7 @@ struct Total {
 inline void add_slowly(Total total, int pair, double term, Spill* spill);
 inline void add_extreme_moments(Total sum, Total squares, double value, double weight,
                                 Spill* spill);
+inline void add_compact_slowly(Pair& state, double term, Spill* spill);
 inline void note_overflow(Spill* spill);
 inline double rounded_sum(Total sum, bool odd);
 inline double rounded_mean(Total sum, Total weight);
@@ -109,9 +110,18 @@ void add_term(Total total, int pair, double term, Arena* spill) {
   if (!try_add(held.high, held.low, term)) add_slowly(total, pair, term, spill);
 }
 
+// A value times its weight, rounded.
+template <class V, class Arena>
+V weighted_term(V value, V weight, Arena* spill) {
+  const auto finite = [](V number) { return !is_nan(add(number, negate(number))); };
+  const V term = weigh(value, weight);
+  if (CT_UNLIKELY(!finite(term)) && finite(value) && finite(weight)) note_overflow(spill);
+  return term;
+}
+
 enum Part : int { REAL_PART, IMAG_PART, WEIGHT_PART, SQUARES_PART, PART_COUNT };
 
-// A state is the count of its values, and then each sum that has any pairs.
+// A state is the count of its values, and then each sum that has any pairs. It starts as zero bits.
 struct Layout {
   int pairs[PART_COUNT];
 
@@ -188,7 +198,7 @@ struct ExactReducer : Reducer {
     return by_parts(state, [=](Total sum) { return rounded_mean(sum, weight); });
   }
   static int64_t finalize(const State& state, as::Count) { return state.count; }
-  static uint8_t finalize(const State& state, as::Occupied) { return state.count != 0; }
+  static int64_t finalize(const State& state, as::Occupied) { return state.count != 0; }
 };
 
 // A weight scales the value, and the product is rounded. With `KeepsWeight`, it serves a weighted mean.
@@ -203,16 +213,46 @@ struct Sum : ExactReducer<T, V, 1, KeepsWeight, 0> {
     if constexpr (KeepsWeight) add_term(Base::part(state, WEIGHT_PART), 0, 1, spill);
   }
   static void update(State& state, V value, V weight, Spill* spill) {
-    const auto finite = [](V number) { return !is_nan(add(number, negate(number))); };
     ++state.count;
     if constexpr (KeepsWeight) {
       if (convert<double>(weight) == 0) return;
       add_term(Base::part(state, WEIGHT_PART), 0, convert<double>(weight), spill);
     }
-    const V term = weigh(value, weight);
-    if (CT_UNLIKELY(!finite(term)) && finite(value) && finite(weight)) note_overflow(spill);
-    Base::add_value(state, term, spill);
+    Base::add_value(state, weighted_term(value, weight, spill), spill);
   }
+};
+
+// A sum in half the space, and so up to twice as fast in a large table, for states that end with
+// their call. One that spills moves into the Spill, and leaves a NaN and its address. An update
+// never leaves `low` at -0.0, which therefore means that none came.
+template <class V>
+struct CompactSum : Reducer {
+  static constexpr Layout layout = {};
+  using State = Pair;
+  using Value = V;
+  static constexpr Order order = EXACT;
+  static constexpr bool spills = true;
+  static State identity() { return {0.0, -0.0}; }
+  static bool is_empty(const State& state) { return bit_cast<uint64_t>(state.low) == uint64_t{1} << 63; }
+
+  // Where it has moved to, or null.
+  static Pair* moved(const State& state) {
+    return is_nan(state.high) ? reinterpret_cast<Pair*>(uintptr_t(bit_cast<uint64_t>(std::fabs(state.low)))) : nullptr;
+  }
+  static void update(State& state, V value, Spill* spill) {
+    if (!try_add(state.high, state.low, value)) add_compact_slowly(state, value, spill);
+  }
+  static void update(State& state, V value, V weight, Spill* spill) {
+    update(state, weighted_term(value, weight, spill), spill);
+  }
+
+  static V rounded(const State& state, bool odd) {
+    Pair room[2] = {state, {}};
+    return rounded_sum({moved(state) ? moved(state) : room, 1}, odd);
+  }
+  static V finalize(const State& state, as::Sum) { return rounded(state, false); }
+  static V finalize(const State& state, as::Odd) { return rounded(state, true); }
+  static int64_t finalize(const State& state, as::Occupied) { return !is_empty(state); }
 };
 
 // Sums w, w * x and w * x * x with no product rounded, so the variance may cancel to any depth. A
@@ -235,7 +275,7 @@ struct Moments : ExactReducer<T, V, 1 + Weighted, Weighted, 2 + 2 * Weighted> {
   }
   static void add_part(State& state, int which, double value, double weight, Spill* spill) {
     const Total sum = part(state, which), squares = part(state, SQUARES_PART);
-    if (CT_UNLIKELY(!is_moderate(value) || !is_moderate(weight))) {
+    if (CT_UNLIKELY(!is_moderate(value) || (Weighted && !is_moderate(weight)))) {
       add_extreme_moments(sum, squares, value, weight, spill);
     } else if constexpr (Weighted) {
       const Pair weighed = two_product(value, weight);

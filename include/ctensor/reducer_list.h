@@ -122,6 +122,7 @@
   X(ExactSumC128, "exact sum", COMPLEX128, COMPLEX128, exact::Sum<Complex<double>>) \
   X(ExactSumC128ByI64, "exact sum", COMPLEX128, INT64, exact::Sum<Complex<double>, int64_t>) \
   X(ExactSumC128ByU64, "exact sum", COMPLEX128, UINT64, exact::Sum<Complex<double>, uint64_t>) \
+  X(ExactCompactF64, "exact compact sum", FLOAT64, FLOAT64, exact::CompactSum<double>) \
   X(ExactMeanF64, "exact weighted mean", FLOAT64, FLOAT64, exact::Sum<double, double, true>) \
   X(ExactMeanC128, "exact weighted mean", COMPLEX128, COMPLEX128, \
     exact::Sum<Complex<double>, Complex<double>, true>) \

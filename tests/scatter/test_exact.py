@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+import sys
 import tracemalloc
 from fractions import Fraction
 from functools import partial
@@ -27,6 +28,7 @@ from tests.support import assert_same
 aggregate = partial(ct.aggregate, summation="exact")
 scatter_into = partial(ct.scatter_into, summation="exact")
 each_kind = pytest.mark.parametrize("kind", KINDS)
+each_state_of_sums = pytest.mark.usefixtures("each_state")
 MOMENTS = ("sum", "mean", "var", "std")
 
 
@@ -34,6 +36,16 @@ MOMENTS = ("sum", "mean", "var", "std")
 def overflow_raises():
     with np.errstate(over="raise"):
         yield
+
+
+@pytest.fixture(params=["usual", "compact"])
+def each_state(request, monkeypatch):
+    """Gives small tables the states of large ones too."""
+    if request.param == "compact":
+        for module in "aggregate", "scatter":
+            monkeypatch.setattr(
+                sys.modules[f"ctensor._indexed.{module}"], "FEWEST_COMPACT_CELLS", 0
+            )
 
 
 def assert_bits(found, wanted):
@@ -46,6 +58,7 @@ def in_one_bin(values, op="sum", **options):
 
 @each_kind
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "c16", "c8"])
+@each_state_of_sums
 def test_a_sum_is_rounded_once(rng, kind, dtype):
     labels, values = rng.integers(0, 150, 900), hard_values(rng, kind, 900)
     if dtype[0] == "c":
@@ -57,6 +70,7 @@ def test_a_sum_is_rounded_once(rng, kind, dtype):
 
 
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "every size", "subnormal"])
+@each_state_of_sums
 def test_it_is_fsum_and_a_mean_divides_it(rng, kind):
     values = hard_values(rng, kind, 20_000)
     assert in_one_bin(values) == math.fsum(values)
@@ -68,6 +82,7 @@ def test_it_is_fsum_and_a_mean_divides_it(rng, kind):
 
 
 @each_kind
+@each_state_of_sums
 def test_every_method_gives_the_same_bits(rng, threads, force, kind):
     labels = np.where(rng.random(3001) < 0.5, 7, rng.integers(0, 300, 3001))
     values, old = hard_values(rng, kind, 3001), hard_values(rng, kind, 300)
@@ -81,6 +96,7 @@ def test_every_method_gives_the_same_bits(rng, threads, force, kind):
             order = rng.permutation(len(labels))
             assert_bits(scatter_into(old.copy(), labels[order], values[order]), sums)
             assert_bits(aggregate(labels[order], values[order], MOMENTS, size=300), first)
+            assert_bits(aggregate(np.sort(labels), values[np.argsort(labels)], size=300), first.sum)
         force("segments")
         plan = ct.Plan(labels, 300)
         assert_bits(scatter_into(old.copy(), plan, values), sums)
@@ -89,6 +105,7 @@ def test_every_method_gives_the_same_bits(rng, threads, force, kind):
 
 @pytest.mark.parametrize("width", [2, 5, 40])
 @pytest.mark.parametrize("weights_shape", [None, "update", "element"])
+@each_state_of_sums
 def test_rows_and_series_with_gaps_and_weights(rng, width, weights_shape):
     labels, source = rng.integers(0, 4, 60), rng.integers(0, 30, 60)
     rows = hard_values(rng, "lognormal", 30 * width).reshape(30, width)
@@ -150,6 +167,7 @@ def test_long_integers_are_not_rounded_first(rng, dtype):
 @pytest.mark.parametrize(
     "terms", [[BIG, BIG, -BIG], [BIG, 2.0**969, 5e-324], [BIG, BIG, -BIG, -BIG]]
 )
+@each_state_of_sums
 def test_partial_sums_do_not_overflow(terms):
     for order in itertools.permutations(terms):
         assert in_one_bin(order) == rounded(true_sum(terms))
@@ -171,6 +189,7 @@ def test_partial_sums_do_not_overflow(terms):
         lambda: scatter_into(np.zeros(1, "f2"), [0, 0], 6e4).item(),
     ],
 )
+@each_state_of_sums
 def test_a_true_overflow_is_reported(call):
     with np.errstate(over="warn"), pytest.warns(RuntimeWarning, match="overflow"):
         assert call() == math.inf
@@ -188,13 +207,16 @@ def test_a_true_overflow_is_reported(call):
         ([-0.0, 1e-20, -1e-20], 0.0),
     ],
 )
-def test_infinities_nan_and_zeros(terms, total):
+@pytest.mark.parametrize("lanes", [0, 2])
+@each_state_of_sums
+def test_infinities_nan_and_zeros(force, lanes, terms, total):
+    force(lanes=lanes)
     for first, *rest in itertools.permutations(terms):
         assert_bits(in_one_bin([first, *rest]), total)
         assert_bits(in_one_bin([first, *rest], "mean"), total)
         assert_bits(in_one_bin([first, *rest], "var") * 0, 0.0 if total == 0 else math.nan)
-        found = scatter_into(np.array([first, -0.0]), [0] * len(rest), rest)
-        assert_bits(found, [total, -0.0])
+        found = scatter_into(np.array([first, -0.0, -math.nan]), [0] * len(rest), rest)
+        assert_bits(found, [total, -0.0, -math.nan])
 
 
 @pytest.mark.parametrize("offset", [0, 1e8, -1e15, 1e150, 3e-150, 1e165])
@@ -227,6 +249,7 @@ def test_std_where_the_variance_overflows_or_underflows():
     ids=str,
 )
 @pytest.mark.parametrize("shape", [(12,), (12, 3)], ids=str)
+@each_state_of_sums
 def test_easy_data_give_the_default_results(rng, dtype, options, shape):
     ops = (*MOMENTS, "count", "min", "max", "first", "last", "argmin", "argmax", "any", "all")
     labels, values = np.repeat([0, 2, 3, 4], [1, 2, 3, 6]), rng.integers(0, 9, shape).astype(dtype)

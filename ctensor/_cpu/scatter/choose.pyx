@@ -74,6 +74,7 @@ cdef struct Sizes:
     int64_t width        # elements in each update
     int64_t cells
     int64_t cell_bytes   # over all the reductions
+    int64_t cached_bytes  # CACHED_BYTES, or twice that for exact sums, whose work hides a miss
     int order            # what splitting the updates does to the bits; SEQUENTIAL if it may not
     bint any_bits        # "fastest"
     int64_t free_parts   # into which an update axis that moves the table can be cut; 0 without one
@@ -134,7 +135,7 @@ cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil:
         per_cell >= UPDATES_PER_WORD * divide_up(sizes.cell_bytes, 8)
     ):
         most = max(most, 2)
-    if most < 2 or sizes.cells > CACHED_BYTES // sizes.cell_bytes:
+    if most < 2 or sizes.cells > sizes.cached_bytes // sizes.cell_bytes:
         return 0
     cdef int64_t lane_bytes = sizes.cells * sizes.cell_bytes
     # A power of two divides evenly among the usual thread counts.
@@ -162,7 +163,8 @@ cdef bint may_crowd(const Sizes* sizes) noexcept nogil:
 
 cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads) noexcept nogil:
     """Whether buckets pay even on one or two threads."""
-    if sizes.slices > 1 or sizes.table_bytes <= (CACHED_BYTES if threads > 1 else UNCACHED_BYTES):
+    cdef int64_t most_bytes = max(sizes.cached_bytes, UNCACHED_BYTES * (threads == 1))
+    if sizes.slices > 1 or sizes.table_bytes <= most_bytes:
         return False
     if sizes.laid_out and not pattern.crowded:
         return True
@@ -232,8 +234,11 @@ cdef Sizes sizes_of(const Fold* fold) noexcept nogil:
     for k in range(access.index_count):
         sizes.cells *= access.indices[k].size
     sizes.order, sizes.any_bits, sizes.free_parts = EXACT, work.summation == FASTEST, 0
+    sizes.cached_bytes = CACHED_BYTES
     for k in range(work.reduction_count):
         sizes.order = max(sizes.order, REDUCERS[work.reductions[k].reducer].order)
+        if REDUCERS[work.reductions[k].reducer].spills:
+            sizes.cached_bytes = 2 * CACHED_BYTES
     if work.in_order and sizes.order != EXACT:
         sizes.order = SEQUENTIAL
     for k in range(access.update_ndim):

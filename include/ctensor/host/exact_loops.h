@@ -1,6 +1,8 @@
 // The CPU's loops for the reducers of exact.h. updates.h has their contracts.
 #pragma once
 
+#include <iterator>
+
 #include "ctensor/host/exact_results.h"
 #include "ctensor/host/fold.h"
 #include "ctensor/reducer_list.h"
@@ -8,30 +10,33 @@
 namespace ct::exact {
 
 template <class R>
-constexpr bool is_plain_sum = std::is_same_v<R, Sum<double>>;
+constexpr bool is_compact = std::is_same_v<R, CompactSum<double>>;
+template <class R>
+constexpr bool is_plain_sum = is_compact<R> || std::is_same_v<R, Sum<double>>;
+
+template <class R>
+CT_INLINE Pair& first_pair(typename R::State& state) {
+  if constexpr (is_compact<R>) return state;
+  else return *R::part(state, REAL_PART).pairs;
+}
 
 // Two updates of plain sums at once, which is 1.5 times as fast as one by one.
 template <class R>
 CT_INLINE bool try_both(typename R::State& a, typename R::State& b, double a_term, double b_term) {
-  Pair &first = *R::part(a, REAL_PART).pairs, &second = *R::part(b, REAL_PART).pairs;
-  if (CT_UNLIKELY(&a == &b) || !try_add_both(first, second, a_term, b_term)) return false;
-  ++a.count;
-  ++b.count;
+  if (CT_UNLIKELY(&a == &b) || !try_add_both(first_pair<R>(a), first_pair<R>(b), a_term, b_term)) return false;
+  if constexpr (!is_compact<R>) {
+    ++a.count;
+    ++b.count;
+  }
   return true;
 }
 
-template <class R, bool Weighted>
-CT_INLINE void update(typename R::State& state, const typename R::Value* value,
-                      const typename R::Value* weight, Spill* spill) {
-  if constexpr (Weighted) R::update(state, *value, *weight, spill);
-  else R::update(state, *value, spill);
-}
-
-// The same, for loops that are unrolled, or that seldom need it.
+// Not inlined, since the loops are unrolled, and those of plain sums seldom need it.
 template <class R, bool Weighted>
 CT_NOINLINE void update_apart(typename R::State& state, const typename R::Value* value,
                               const typename R::Value* weight, Spill* spill) {
-  update<R, Weighted>(state, value, weight, spill);
+  if constexpr (Weighted) R::update(state, *value, *weight, spill);
+  else R::update(state, *value, spill);
 }
 
 template <class R, bool Weighted>
@@ -46,6 +51,39 @@ CT_INLINE void update_two(typename R::State& a, typename R::State& b, const type
   update_apart<R, Weighted>(b, values + value_step, weights + weight_step, spill);
 }
 
+// As `visit_groups`, two updates at a time. An update is long, so cells are requested further ahead.
+template <class R, bool Weighted, class Index>
+CT_INLINE int64_t fold_groups_as(const Updates& u, typename R::State* table, int64_t stride, int64_t value_stride) {
+  using Value = typename R::Value;
+  constexpr int64_t size = sizeof(*table), ahead = size > 32 ? LOOKAHEAD / 2 : 2 * LOOKAHEAD;
+  const auto values = reinterpret_cast<const Value*>(u.values.data);
+  const auto weights = reinterpret_cast<const Value*>(u.weights.data);
+  const int64_t weight_stride = Weighted ? u.weights.stride : 0;
+  int64_t k = 0;
+  for (; k + GROUP <= u.count; k += GROUP) {
+    if (u.values_ahead) {
+      prefetch_once(u.places, k * u.place_size + u.places_ahead);
+      prefetch_once(u.values.data, k * value_stride * int64_t{sizeof(Value)} + u.values_ahead);
+    }
+    for (int j = 0; k + ahead + GROUP <= u.readable && j < GROUP; ++j) {
+      const auto bytes = reinterpret_cast<const char*>(table);
+      if (size > 32) prefetch_row(bytes, place_at<Index>(u, k + ahead + j), stride * size, size);
+      else prefetch_at(bytes, place_at<Index>(u, k + ahead + j), stride * size);
+    }
+    uint64_t group[GROUP];
+    for (int j = 0; j < GROUP; ++j) {
+      if (CT_UNLIKELY((group[j] = place_at<Index>(u, k + j)) >= u.limit)) return k;
+    }
+    CT_UNROLL
+    for (int j = 0; j < GROUP; j += 2) {
+      update_two<R, Weighted>(table[int64_t(group[j]) * stride], table[int64_t(group[j + 1]) * stride],
+                              values + (k + j) * value_stride, value_stride, weights + (k + j) * weight_stride,
+                              weight_stride, u.spill);
+    }
+  }
+  return k;
+}
+
 template <class R, bool Weighted>
 int64_t fold_points_as(const Updates* updates, char* cells) {
   using Value = typename R::Value;
@@ -54,20 +92,28 @@ int64_t fold_points_as(const Updates* updates, char* cells) {
   const auto values = reinterpret_cast<const Value*>(u.values.data);
   const auto weights = reinterpret_cast<const Value*>(u.weights.data);
   const int64_t stride = u.values.stride, weight_stride = Weighted ? u.weights.stride : 0;
-  typename R::State* waiting = table;
   int64_t k = 0;
   if (!look_over(updates, reinterpret_cast<char*>(table), sizeof(*table))) {
-    k = visit_groups<R, 1>(u, table, 0, u.count, [&](auto* cell, int64_t at) CT_LAMBDA {
-      if (at % 2 == 0) {
-        waiting = cell;
-        return;
-      }
-      update_two<R, Weighted>(*waiting, *cell, values + (at - 1) * stride, stride,
-                              weights + (at - 1) * weight_stride, weight_stride, u.spill);
-    });
+    if (is_plain_sum<R> && u.stride == 1 && stride == 1) {  // the same call, compiled for the usual layouts
+      k = u.place_size == 8 ? fold_groups_as<R, Weighted, int64_t>(u, table, 1, 1)
+                            : fold_groups_as<R, Weighted, int32_t>(u, table, 1, 1);
+    } else {
+      k = fold_groups_as<R, Weighted, void>(u, table, u.stride, stride);
+    }
   }
-  for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit; ++k) {
-    update<R, Weighted>(table[int64_t(place) * u.stride], values + k * stride, weights + k * weight_stride, u.spill);
+  for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit;) {
+    auto& state = table[int64_t(place) * u.stride];
+    update_apart<R, Weighted>(state, values + k * stride, weights + k * weight_stride, u.spill);
+    [[maybe_unused]] const int64_t next = ++k;
+    if constexpr (is_plain_sum<R>) {  // the rest of a run stays in registers
+      auto [high, low] = first_pair<R>(state);
+      while (k < u.count && place_at(u, k) == place &&
+             try_add(high, low, Weighted ? values[k * stride] * weights[k * weight_stride] : values[k * stride])) {
+        ++k;
+      }
+      first_pair<R>(state) = {high, low};
+      if constexpr (!is_compact<R>) state.count += k - next;
+    }
   }
   return k;
 }
@@ -104,20 +150,39 @@ int64_t fold_rows_as(const Updates* updates, char* cells) {
 template <class R, bool AsRows>
 int64_t fold(const Updates* updates, char* cells) {
   if constexpr (R::takes_weights) {
-    if (updates->weights.data) return (AsRows ? fold_rows_as<R, true> : fold_points_as<R, true>)(updates, cells);
+    if (updates->weights.data) {
+      return AsRows ? fold_rows_as<R, true>(updates, cells) : fold_points_as<R, true>(updates, cells);
+    }
   }
-  return (AsRows ? fold_rows_as<R, false> : fold_points_as<R, false>)(updates, cells);
+  return AsRows ? fold_rows_as<R, false>(updates, cells) : fold_points_as<R, false>(updates, cells);
 }
 
-// A first value is a term of a plain sum, but is not counted.
+// A first value is a term of a plain sum, but does not count as an update.
 template <class R>
 void reset(char* cells, const char* given, int64_t count) {
   const auto states = reinterpret_cast<typename R::State*>(cells);
   const auto values = reinterpret_cast<const typename R::Value*>(given);
   std::fill_n(states, count, R::identity());
   for (int64_t k = 0; values && k < count; ++k) {
-    R::part(states[k], REAL_PART).pairs->high = convert<double>(values[k]);
+    first_pair<R>(states[k]).high = convert<double>(values[k]);
     if constexpr (is_complex<typename R::Value>) R::part(states[k], IMAG_PART).pairs->high = values[k].imag;
+  }
+}
+
+template <class R>
+CT_INLINE void merge(typename R::State& state, const typename R::State& later, Spill* spill) {
+  if constexpr (is_compact<R>) {
+    if (Pair* const moved = R::moved(later)) {
+      if (Pair* const room = move_out(state, spill)) merge_totals({room, 1}, {moved, 1}, spill);
+    } else if (!R::is_empty(later)) {
+      R::update(state, later.high, spill);
+      R::update(state, later.low, spill);
+    }
+  } else if (later.count != 0) {
+    state.count = add(state.count, later.count);
+    for (int part = 0; part < PART_COUNT; ++part) {
+      if (R::layout.pairs[part]) merge_totals(R::part(state, part), R::part(later, part), spill);
+    }
   }
 }
 
@@ -126,11 +191,17 @@ void merge_named(char* cells, int64_t step, const char* given, int64_t count, Sp
   const auto states = reinterpret_cast<typename R::State*>(cells);
   const auto later = reinterpret_cast<const typename R::State*>(given);
   for (int64_t k = 0; k < count; ++k) {
-    if (later[k].count == 0) continue;
-    states[k * step].count = add(states[k * step].count, later[k].count);
-    for (int part = 0; part < PART_COUNT; ++part) {
-      if (R::layout.pairs[part]) merge_totals(R::part(states[k * step], part), R::part(later[k], part), spill);
+    if constexpr (is_compact<R>) {  // its tables are large, so two states go at once where they can
+      if (k + 1 < count && !R::is_empty(later[k]) && !R::is_empty(later[k + 1])) {
+        Pair a = states[k * step], b = states[(k + 1) * step];
+        if (try_add_both(a, b, later[k].high, later[k + 1].high) && try_add_both(a, b, later[k].low, later[k + 1].low)) {
+          states[k * step] = a;
+          states[++k * step] = b;
+          continue;
+        }
+      }
     }
+    merge<R>(states[k * step], later[k], spill);
   }
 }
 
@@ -142,7 +213,9 @@ struct Loops {
 template <class R>
 Loops loops_for() {
   FoldLoops loops = {};
-  loops.points = fold<R, false>;
+  constexpr FoldLoop points = fold<R, false>;
+  loops.points = points;
+  if constexpr (is_plain_sum<R>) loops.points = CT_WIDEST(points);
   loops.rows = fold<R, true>;
   loops.reset = reset<R>;
   loops.merge_named = merge_named<R>;

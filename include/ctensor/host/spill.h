@@ -176,6 +176,27 @@ inline void add_extreme_moments(Total sum, Total squares, double value, double w
   }
 }
 
+// Moves a CompactSum into the Spill, unless it is there. Returns null on failure.
+inline Pair* move_out(Pair& state, Spill* spill) {
+  if (Pair* const moved = CompactSum<double>::moved(state)) return moved;
+  Window* const room = spill->allocate(0, 3, &state);  // for a pair and its link
+  if (!room) return nullptr;
+  const auto moved = reinterpret_cast<Pair*>(room->digits());
+  *moved = state;
+  state = {NAN, bit_cast<double>(uint64_t(uintptr_t(moved)))};
+  return moved;
+}
+
+inline void add_compact_slowly(Pair& state, double term, Spill* spill) {
+  if (Pair* const moved = CompactSum<double>::moved(state)) {
+    add_term({moved, 1}, 0, term, spill);
+  } else if (!is_finite(term) || !is_finite(state.high)) {
+    state = {state.high + term, 0};
+  } else if (const double rest = add_to_pair(state.high, state.low, term); rest != 0) {
+    if (Pair* const room = move_out(state, spill)) spill_term({room, 1}, rest, 0, spill);
+  }
+}
+
 // `later` does not change, and must be another sum.
 inline void merge_totals(Total total, Total later, Spill* spill) {
   for (int k = 0; k < later.count; ++k) {
