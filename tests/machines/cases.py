@@ -63,6 +63,15 @@ def weighted_rows(make, width, planned, dtype):
     return ct.scatter_into(table, index, rows, **options)
 
 
+@case(width=(1, 20), planned=("index", "plan"), dtype=("f4", "c8"))
+def busy_places(make, width, planned, dtype):
+    index = np.where(make.labels(9000, 20), make.labels(9000, 30_000), make.labels(9000, 2))
+    if planned == "plan":
+        index = ct.Plan(np.sort(index), 30_000)
+    table = make.values((30_000, width), dtype)
+    return ct.scatter_into(table, index, make.values((9000, width), dtype))
+
+
 @case(width=(16, 300), dtype=REAL)
 def by_element(make, width, dtype):
     table, index = ct.tensor(make.values((400, width), dtype)), make.labels((400, width), width)

@@ -1,5 +1,7 @@
 """Sums in single precision stay within 1e-5 of the truth, however many updates a cell gets."""
 
+import contextlib
+import threading
 import tracemalloc
 
 import numpy as np
@@ -240,6 +242,32 @@ def test_only_a_sum_that_does_not_fit_overflows(rng, pattern):
         ct.scatter_into(np.zeros(size, "f4"), index, 1e34)
         with pytest.raises(FloatingPointError):
             ct.scatter_into(np.zeros(size, "f4"), index, 1e36)
+
+
+@pytest.mark.parametrize("row", [(), (20,)])
+def test_an_index_that_changes_meanwhile_stays_inside_the_table(rng, threads, row):
+    threads(3)
+    size, count = 200_000 // (row or (1,))[0], 70_000
+    memory, done = np.zeros((size + 2, *row), "f4"), threading.Event()
+    versions = [np.where(rng.random(count) < 0.5, k, rng.integers(0, size, count)) for k in (0, 9)]
+    index = versions[0].copy()
+
+    def rewrite():
+        while not done.is_set():
+            index[:], index[count // 2] = versions[0], size
+            index[:] = versions[1]
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        for _ in range(40):
+            with contextlib.suppress(IndexError):
+                ct.scatter_into(memory[1:-1], index, 1)
+            ct.scatter_into(memory[1:-1], index, 1, mode="drop")
+    finally:
+        done.set()
+        writer.join()
+    assert memory.any() and not memory[[0, -1]].any()
 
 
 @pytest.mark.parametrize("row", [(), (20,)])

@@ -37,7 +37,7 @@ cdef extern from "ctensor/host/loop.h" nogil:
 
 
 cdef inline int bits_for(int64_t count) noexcept:
-    """How many number so many things; at least 1."""
+    """The bits that it takes to number `count` things; at least 1."""
     cdef int bits = 1
     while <uint64_t> 1 << bits < <uint64_t> count:
         bits += 1
