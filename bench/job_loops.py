@@ -447,9 +447,9 @@ def area_means_by_runs(labels, area, fields, size):
         for end in ends:
             total = weight = 0.0
             for k in range(start, end):
-                value, factor = field[k], area[k]
-                total += value * factor if value == value else 0.0
-                weight += factor if value == value else 0.0
+                known = field[k] == field[k]
+                total += np.fmax(field[k], -3e38) * (known * area[k])  # NaN times 0 would be NaN
+                weight += known * area[k]
             sums[labels[start], 0] += total
             sums[labels[start], 1] += weight
             start = end

@@ -23,7 +23,8 @@ POSITIONAL = ("axis", "dtype", "out")
 
 def run(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """`function(*args, **keywords)` for one of FUNCTIONS, with NumPy's dtype and errors."""
-    name, a = function.__name__, args[0] if args else keywords.get("a")
+    name = function.__name__
+    a: Any = args[0] if args else keywords.get("a")
     named, options = POSITIONAL[: len(args[1:])], keywords.copy()
     if named:
         options.update(zip(named, args[1:], strict=False))
