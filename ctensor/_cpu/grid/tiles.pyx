@@ -43,14 +43,17 @@ cdef enum:
     WORD_BITS = 64
 
 
-cdef Tiling tiling_for(const Transfer* transfer, bint depositing, int64_t cell_bytes) noexcept nogil:
+cdef Tiling tiling_for(
+    const Transfer* transfer, bint depositing, int64_t cell_bytes
+) noexcept nogil:
     cdef Tiling tiling
     cdef int64_t channels = transfer.channels, stencil_nodes = 1
     cdef int64_t padded = 1 if channels == 1 else divide_up(channels, CHANNEL_GROUP) * CHANNEL_GROUP
     # A read may take a group that runs into the next node, but a write may not.
     cdef int64_t node_cells = padded if depositing else channels, cells = node_cells
     cdef int a
-    cdef int64_t tile_bytes = WIDE_TILE_BYTES if cell_bytes > item_size(transfer.dtype) else TILE_BYTES
+    cdef bint is_wide = cell_bytes > item_size(transfer.dtype)
+    cdef int64_t tile_bytes = WIDE_TILE_BYTES if is_wide else TILE_BYTES
     cdef double whole_bytes = node_cells * cell_bytes
     for a in range(GRID_AXES):
         tiling.edges[a] = max(transfer.axes[a].extent, 1)

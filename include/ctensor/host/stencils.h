@@ -364,41 +364,50 @@ CT_INLINE void each_point(const Transfer& transfer, const ListedPoint* points, i
   });
 }
 
+// Sums the shares of points that have one anchor, and then adds them.
+template <int Order>
+void spread_chain(const Transfer& transfer, const ListedPoint* points, int64_t first, float* grid,
+                  bool only_non_finite) {
+  constexpr int places = (Order + 1) * (Order + 1) * (Order + 1);
+  for (int64_t channel = 0; channel < transfer.channels; ++channel) {
+    double sums[places] = {};
+    int64_t offsets[places];
+    const auto add = [&](int place, int64_t at, double share) {
+      sums[place] += share, offsets[place] = at;
+    };
+    for (int64_t k = first; k >= 0; k = points[k].next) {
+      Stencil<double, Order> stencil(transfer, points[k].point);
+      stencil.merge_clipped(transfer);
+      const double value = listed_value(transfer, points[k], channel, only_non_finite);
+      spread(transfer, points[k].point, stencil, value, add);
+    }
+    float* nodes = grid + channel * transfer.channel_stride;
+    for (int place = 0; place < places; ++place) {
+      if (sums[place] != 0) nodes[offsets[place]] = float(nodes[offsets[place]] + sums[place]);
+    }
+  }
+}
+
 // A float32 node is rounded once for each anchor that reaches it, however many points have that.
 inline void spread_points(const Transfer& transfer, ListedPoint* points, int64_t count,
                           bool only_non_finite) {
   if (transfer.dtype == FLOAT32) chain_by_anchor(transfer, points, int32_t(count));
   each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
     using Real = std::remove_pointer_t<decltype(grid)>;
-    constexpr int Order = decltype(order)::value, places = (Order + 1) * (Order + 1) * (Order + 1);
-    constexpr bool chained = sizeof(Real) == 4;
-    if (chained && listed.follows) return;
-    const auto stencil_of = [&](const ListedPoint& point) {
-      Stencil<double, Order> stencil(transfer, point.point);
-      if (chained) stencil.merge_clipped(transfer);
-      return stencil;
-    };
-    const auto stencil = stencil_of(listed);
+    using Order = decltype(order);
+    if constexpr (sizeof(Real) == 4) {
+      if (listed.follows) return;
+      if (listed.next >= 0) {
+        return spread_chain<Order::value>(transfer, points, &listed - points, grid, only_non_finite);
+      }
+    }
+    Stencil<double, Order::value> stencil(transfer, listed.point);
+    if constexpr (sizeof(Real) == 4) stencil.merge_clipped(transfer);
     for (int64_t channel = 0; channel < transfer.channels; ++channel) {
       Real* nodes = grid + channel * transfer.channel_stride;
-      if (!chained || listed.next < 0) {
-        const double value = listed_value(transfer, listed, channel, only_non_finite);
-        const auto add = [&](int, int64_t at, double share) { nodes[at] = Real(nodes[at] + share); };
-        spread(transfer, listed.point, stencil, value, add);
-        continue;
-      }
-      double sums[places] = {};
-      int64_t offsets[places];
-      const auto add = [&](int place, int64_t at, double share) {
-        sums[place] += share, offsets[place] = at;
-      };
-      for (int64_t k = &listed - points; k >= 0; k = points[k].next) {
-        const double value = listed_value(transfer, points[k], channel, only_non_finite);
-        spread(transfer, points[k].point, stencil_of(points[k]), value, add);
-      }
-      for (int place = 0; place < places; ++place) {
-        if (sums[place] != 0) nodes[offsets[place]] = Real(nodes[offsets[place]] + sums[place]);
-      }
+      const auto add = [&](int, int64_t at, double share) { nodes[at] = Real(nodes[at] + share); };
+      const double value = listed_value(transfer, listed, channel, only_non_finite);
+      spread(transfer, listed.point, stencil, value, add);
     }
   });
 }
