@@ -178,6 +178,18 @@ def interpolate(make, grid, order, dtype):
     ]
 
 
+@case(grid=GRIDS, order=(1, 3), dtype=REAL)
+def grid_gradient(make, grid, order, dtype):
+    nodes, positions, options = cloud(make, grid, 5000, dtype)
+    return ct.interpolate(nodes, positions, order=order, gradient=True, **options)
+
+
+@case(grid=GRIDS, order=(1, 2), dtype=REAL)
+def exact_deposit(make, grid, order, dtype):
+    nodes, positions, options = cloud(make, grid, 5000, dtype)
+    return ct.deposit(nodes, positions, 0.1, order=order, summation="exact", **options)
+
+
 @case(edges=("even", "uneven"), dtype=REAL)
 def histogram(make, edges, dtype):
     sample = make.values((150_000, 2), dtype)
