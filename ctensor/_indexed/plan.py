@@ -18,6 +18,7 @@ from ctensor._array.views import reinterpreted, reshaped, stretched
 from ctensor._core.device import DeviceLike
 from ctensor._core.device import device as Device
 from ctensor._core.storage import backend_for
+from ctensor._cpu.backend import HOST
 from ctensor._indexed import excerpts
 from ctensor._indexed.access import as_index
 from ctensor._indexed.bounds import on_host, require_room
@@ -101,7 +102,9 @@ class Plan(PlanBase):
         bins, updates = offsets.size - 1, int(offsets[-1])
         require_room(4 * updates, (updates,), False, given.device)
         starts = offsets.astype(np.int64)
-        labels = np.repeat(np.arange(bins, dtype=narrowest(bins)), np.diff(starts))
+        # The labels are the rows of a sparse matrix, whose columns and values are not read.
+        unread = np.broadcast_to(np.int16(0), updates)
+        labels = HOST.csr_rows((starts, unread, unread, 0), np.dtype(narrowest(bins)))
         moved = [as_index(array, device=given.device) for array in (labels, starts)]
         return cls._assemble(moved[0], moved[1], None, (bins,), ("raise",), None)
 

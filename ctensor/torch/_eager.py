@@ -66,7 +66,7 @@ class Sum(torch.autograd.Function):
             assign(as_tensor(sums), 0)
         else:
             sums.fill(0)
-        scatter_into(sums, labels, src.numpy(), axis=dim, mode=STRICT)
+        scatter_into(sums, labels, src.numpy(), axis=dim, mode=STRICT)  # type: ignore[arg-type]
         return result
 
     @staticmethod

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
@@ -76,22 +76,24 @@ class Winners(OnGroups):
         index, _, dim, _, source, which, weights = how
         groups, values, count = read_members(src, *how[:-2]), ours(src), src.size(dim)
         if weights is None and suits_rows(values, groups):
-            return find_rows(result, ours(src.contiguous()), groups.sorted().plan, which)
-        (labels, mode), op, wide = groups.arguments(), f"arg{which}", WIDE[values.dtype.kind]
+            find_rows(result, ours(src.contiguous()), groups.sorted().plan, which)
+            return
+        op: Literal["argmin", "argmax"] = "argmin" if which == "min" else "argmax"
+        (labels, mode), wide = groups.arguments(), WIDE[values.dtype.kind]
         if weights is None:
-            options: Any = {"size": groups.sizes, "axis": groups.axis, "mode": mode}
-            found = places = aggregate(labels, values, op, **options)  # type: ignore[call-overload]
+            found = aggregate(labels, values, op, size=groups.sizes, axis=groups.axis, mode=mode)
         else:  # `aggregate` offers no weights for these ops, although its reducers take them
             first = Statistic(op, reducer_of(op, wide, weighted=True), INT64, INT64)
             request = parse(labels, values, axis=dim, weights=ours(weights))
             (found,) = fold(request, states_for(request, Aggregation([first], wide))).finalize()
-            places, count = found, len(index)
+            count = len(index)
+        places = found
         if len(groups.sizes) > 1 and values.numel():  # positions run over all the addressed axes
             inner = math.prod(groups.sizes[dim - groups.axis + 1 :])
             places = call(np.remainder, call(np.floor_divide, found, inner), count)
         if source is not None and weights is None and len(source):
             places = call(np.remainder, take(ours(source), found), np.int64(count))
-        return assign(result, call(np.where, call(np.less, found, 0), count, places))
+        assign(result, call(np.where, call(np.less, found, 0), count, places))
 
 
 def suits_rows(values: Tensor, groups: Index) -> bool:

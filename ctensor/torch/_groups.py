@@ -22,7 +22,7 @@ from ctensor._indexed.indexer import shaped
 from ctensor._indexed.request import implied_size, parse
 from ctensor._indexed.scatter import scatter, scatter_into
 from ctensor.torch._bridge import extent, ours
-from ctensor.torch._index import lined_shape, read_groups, read_index, resized
+from ctensor.torch._index import checked_offsets, lined_shape, read_groups, read_index, resized
 from ctensor.torch._operator import (
     BatchAxes,
     Derivatives,
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 class Groups(NamedTuple):
     """The arguments that follow `src`."""
 
-    index: torch.Tensor  # type: ignore[assignment]
+    index: torch.Tensor
     like: torch.Tensor
     dim: int
     form: str
@@ -175,13 +175,18 @@ class Count(OnGroups):
         return resized(lined_shape(index.shape, dim, src.ndim), dim, like.size(0))
 
     def run(self, result: Tensor, src: Any, index: Any, like: Any, dim: int, form: str) -> None:
-        groups = read_index(index, resized(result.shape, dim, src.size(dim)), len(like), dim, form)
-        if groups.plan is None:
-            counts = aggregate(groups.arrays, 1, "count", size=groups.sizes, mode=groups.mode)
+        members = resized(result.shape, dim, src.size(dim))
+        if form == "offsets":
+            lengths = np.diff(checked_offsets(index, members, len(like), dim))
+            counts, axis = as_index(lengths, device=result.device), 0
         else:
-            counts = groups.plan.counts
-        after = result.ndim - groups.axis - counts.ndim
-        assign(result, shaped(counts, (*counts.shape, *[1] * after)))
+            groups = read_index(index, members, len(like), dim, form)
+            if groups.plan is None:
+                counts = aggregate(groups.arrays, 1, "count", size=groups.sizes, mode=groups.mode)
+            else:
+                counts = groups.plan.counts
+            axis = groups.axis
+        assign(result, shaped(counts, (*counts.shape, *[1] * (result.ndim - axis - counts.ndim))))
 
 
 class Softmax(OnGroups):

@@ -17,9 +17,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
+from ctensor._array.calling.types import Array
 from ctensor._array.views import stretched
 from ctensor._indexed.access import as_index
-from ctensor._indexed.bounds import STRICT, on_host, require_in_bounds
+from ctensor._indexed.bounds import STRICT, changed_index_error, on_host, require_in_bounds
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.types import RAISE
 from ctensor.torch._bridge import ours
@@ -83,7 +84,7 @@ def read_index(index: torch.Tensor, shape: Sequence[int], size: int, dim: int, f
     mode = "drop" if form == "dropping" else STRICT
     if index.shape == (shape[dim],):
         graph = known_graph(index, size) if form == "dropping" else None
-        return Index(ours(index), dim, dim, (size,), mode, graph and graph.groups)
+        return Index(ours(index), dim, dim, (size,), mode, graph.groups if graph else None)
 
     lined = lined_shape(index.shape, dim, len(shape))
     if len(lined) > len(shape) or any(n not in (1, shape[d]) for d, n in enumerate(lined)):
@@ -98,8 +99,8 @@ def read_index(index: torch.Tensor, shape: Sequence[int], size: int, dim: int, f
     return Index(labels, dim, first, resized(shape, dim, size)[first:end], mode)
 
 
-def read_offsets(indptr: torch.Tensor, shape: Sequence[int], size: int, dim: int) -> Index:
-    """Members before the first offset, or from the last one on, belong to no group."""
+def checked_offsets(indptr: torch.Tensor, shape: Sequence[int], size: int, dim: int) -> Array:
+    """A copy on the CPU, with the members' axes up to `dim`."""
     count, lined = shape[dim], lined_shape(indptr.shape, dim, len(shape))
     if max(lined[dim] - 1, 0) != size or len(lined) > len(shape):
         raise ValueError(f"indptr of shape {tuple(indptr.shape)} does not bound {size} segments")
@@ -107,15 +108,23 @@ def read_offsets(indptr: torch.Tensor, shape: Sequence[int], size: int, dim: int
     offsets = on_host(given).astype(np.int64).reshape(lined[: dim + 1])
     if offsets.size and not 0 <= offsets.min() <= offsets.max() <= count:
         require_in_bounds(given, given.shape, None, count + 1, STRICT, "indptr", "the offsets")
+        raise changed_index_error()
     if (falls := offsets[..., 1:] < offsets[..., :-1]).any():
         at = np.argwhere(falls)[0, -1] + 1
         raise IndexError(f"indptr must not decrease, but falls at position {at}")
-    if offsets.size == size + 1 and (offsets.flat[0], offsets.flat[-1]) == (0, count):
-        plan = Plan.from_offsets(as_index(offsets.reshape(-1), device=given.device))
+    return offsets
+
+
+def read_offsets(indptr: torch.Tensor, shape: Sequence[int], size: int, dim: int) -> Index:
+    """Members before the first offset, or from the last one on, belong to no group."""
+    offsets, count = checked_offsets(indptr, shape, size, dim), shape[dim]
+    *before, bounds = offsets.shape
+    if set(before) <= {1} and bounds and (offsets.flat[0], offsets.flat[-1]) == (0, count):
+        plan = Plan.from_offsets(as_index(offsets.reshape(-1), device=ours(indptr).device))
         return Index(plan._labels, dim, dim, (size,), STRICT, plan)
     edges = np.pad(offsets, [(0, 0)] * dim + [(1, 1)], constant_values=(0, count))
-    groups = np.broadcast_to(np.arange(-1, lined[dim]), (*lined[:dim], lined[dim] + 1))
-    labels = np.repeat(groups, np.diff(edges).reshape(-1)).reshape(*lined[:dim], count)
+    groups = np.broadcast_to(np.arange(-1, bounds), (*before, bounds + 1))
+    labels = np.repeat(groups, np.diff(edges).reshape(-1)).reshape(*before, count)
     return read_index(torch.from_numpy(labels).to(indptr.device), shape, size, dim, "dropping")
 
 

@@ -12,7 +12,7 @@ import torch
 from ctensor._array.tensor import host
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import parse
-from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, ours, require_tensor
+from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, require_tensor
 from ctensor.torch._eager import eager_sum
 from ctensor.torch._extremes import extremes, pick, winners
 from ctensor.torch._groups import Groups, group_count, group_product, group_sum, reach
@@ -173,7 +173,7 @@ def scattered(src: torch.Tensor, groups: Groups, reduce: str, out: Out) -> torch
         or len(index) * PLACES_PER_LABEL >= out.size(dim)
     ):
         return deliver(reduced(src, groups, reduce, out), src, out)
-    checked = torch.from_numpy(host(parse(ours(index), 0, size=out.size(dim)).labels()))
+    checked = torch.from_numpy(host(parse(index.numpy(), 0, size=out.size(dim)).labels()))
     named, labels = checked.long().unique(return_inverse=True)
     groups = Groups(labels, extent(len(named), src), dim, form)
     found = reduced(src, groups, reduce, out.index_select(dim, named))

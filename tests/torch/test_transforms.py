@@ -117,6 +117,7 @@ def test_make_fx_follows_new_inputs(function, mode, inputs):
 
 
 @pytest.mark.parametrize("function", [everything, inferred])
+@pytest.mark.filterwarnings("ignore:.*(get_attr Node|does not reference an nn.Module)")  # in 2.7
 def test_export_follows_new_inputs_after_it_is_stored(function, inputs):
     rows, stored = torch.export.Dim("rows", min=9, max=99), io.BytesIO()
     shapes = {0: rows}, {0: rows}
