@@ -125,7 +125,8 @@ cdef TensorBase strict_values(object data, TensorBase target, ScatterOp op, str 
             "convert one of them with astype()"
         )
     if values.layout.dtype != dtype and BFLOAT16 in (values.layout.dtype, dtype):
-        return converted(values, dtype)
+        # float16 would round a term before it is weighted or summed.
+        return converted(values, FLOAT32 if dtype == FLOAT16 and op.effect == ARITHMETIC else dtype)
     return values
 
 

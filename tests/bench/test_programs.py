@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import ctensor
-from bench import beside, cores, math_sizes, peers, report, rows, scaling, sharing, sweep
+from bench import beside, cores, math_sizes, peers, report, rows, scaling, sharing, summation, sweep
 from bench import chart as chart_labels
 from bench.__main__ import main
 from bench.measure import Result, measure
@@ -172,6 +172,11 @@ def test_every_expression_agrees_with_numpy_and_gets_a_line(tmp_path):
     assert math_sizes.main([*quick, "--markdown", str(tmp_path / "a.md")]) == 0
     table = (tmp_path / "a.md").read_text()
     assert all(f"| `{text}` |" in table for text in math_sizes.EXPRESSIONS + math_sizes.SMALL_CALLS)
+
+
+def test_every_summation_gets_a_cost(tmp_path):
+    assert summation.main([*QUICK, "--markdown", str(tmp_path / "a.md")]) == 0
+    assert "| var with weights" in (tmp_path / "a.md").read_text()
 
 
 def test_shared_cores(tmp_path):

@@ -128,6 +128,17 @@ def test_rows_and_series_with_gaps_and_weights(rng, width, weights_shape):
     assert_bits(aggregate(labels, series, axis=1, weights=turned, skipna=True), masked.T)
 
 
+def test_many_cells_of_hard_data(rng):
+    """Enough digits to outgrow the caches, and enough cells for the compact states."""
+    labels, values = rng.integers(0, 30_000, 300_000), hard_values(rng, "every size", 300_000)
+    order = np.argsort(labels)
+    groups = np.split(values[order], np.cumsum(np.bincount(labels, minlength=30_000))[:-1])
+    sums = np.array([math.fsum(group) + 0.0 for group in groups])
+    assert_bits(aggregate(labels, values, ("sum", "std"), size=30_000).sum, sums)
+    assert_bits(aggregate(labels, values, size=30_000), sums)
+    assert_bits(aggregate(labels * 10, values, size=300_000)[::10], sums)
+
+
 def test_weights_that_heads_share(rng):
     labels, values = rng.integers(0, 3, 50), hard_values(rng, "lognormal", 750).reshape(50, 3, 5)
     weights = rng.random((50, 3, 1))
@@ -146,6 +157,12 @@ def test_narrow_values_and_weights_are_multiplied_in_float64(rng):
     wanted = true_sums(labels, values.astype(float) * weights, 50, "f4")
     assert_bits(aggregate(labels, values, size=50, weights=weights), wanted)
     assert_bits(scatter_into(np.zeros(50, "f4"), labels, values, weights=weights), wanted)
+
+
+def test_bfloat16_terms_need_not_fit_the_target():
+    pytest.importorskip("ml_dtypes")
+    values = ct.tensor([1e30, 1.0, -1e30], dtype=ct.bfloat16)
+    assert scatter_into(np.zeros(1, "f2"), [0, 0, 0], values).tolist() == [1]
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8"])

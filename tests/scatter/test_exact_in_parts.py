@@ -2,11 +2,13 @@
 
 import copy
 import pickle
+import sys
 
 import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.safety.processes import run_code
 from tests.scatter.exact_oracle import KINDS, hard_values, true_sums
 from tests.support import assert_same
 
@@ -86,6 +88,34 @@ def test_a_refused_batch_leaves_the_digits_as_they_were(rng, size):
         totals.update(np.r_[labels[1:], size], values)
     assert_same(totals.__getstate__()["states"], before.__getstate__()["states"], as_is=True)
     assert_results(totals.update(labels, values).result(), before.update(labels, values).result())
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_running_out_of_memory_for_digits_changes_nothing():
+    program = """
+        import numpy as np, ctensor as ct
+        from tests.safety.limits import succeeds
+        rng, size = np.random.default_rng(0), 20_000
+        labels = rng.integers(0, size, 200_000)
+        values = np.ldexp(rng.random(len(labels)), rng.integers(-900, 900, len(labels), np.int32))
+        totals = ct.Aggregator(size, summation="exact").update(labels[:9000], values[:9000])
+        target, other = np.ones(size), ct.Aggregator(size, summation="exact").update(labels, values)
+        for call in (
+            lambda: totals.update(labels, values),
+            lambda: totals.merge(other),
+            lambda: ct.scatter_into(target, labels, values, summation="exact"),
+        ):
+            before, spare = totals.__getstate__()["states"]["sum"], 1 << 20
+            while not succeeds(call, spare):
+                after = totals.__getstate__()["states"]["sum"]
+                assert all(np.array_equal(before[name], after[name]) for name in before)
+                assert (target == 1).all()
+                spare += 2 << 20
+            print(spare > 1 << 20)
+    """
+    malloc = {"MALLOC_MMAP_THRESHOLD_": "4096", "MALLOC_ARENA_MAX": "1"}
+    assert run_code(program, **malloc).split() == ["True"] * 3
 
 
 @pytest.mark.parametrize(

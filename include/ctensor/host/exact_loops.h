@@ -9,6 +9,8 @@
 
 namespace ct::exact {
 
+constexpr int64_t CACHED_DIGIT_BYTES = 8 << 20;
+
 template <class R>
 constexpr bool is_compact = std::is_same_v<R, CompactSum<double>>;
 template <class R>
@@ -51,6 +53,23 @@ CT_INLINE void update_two(typename R::State& a, typename R::State& b, const type
   update_apart<R, Weighted>(b, values + value_step, weights + weight_step, spill);
 }
 
+// Hard data would wait for memory twice: for a sum's window, and then for the digits in it. This
+// requests both for later groups, which gains 3 times once the windows outgrow the caches.
+template <class R>
+CT_NOINLINE void request_digits(const Updates& u, typename R::State* table, int64_t first, int part, int power) {
+  const auto window_at = [&](int64_t k) -> Window* {
+    const uint64_t place = k < u.count ? place_at(u, k) : u.limit;
+    return place < u.limit ? R::part(table[int64_t(place) * u.stride], part).link() : nullptr;
+  };
+  for (int64_t k = first + GROUP; k < first + 2 * GROUP; ++k) {
+    prefetch(window_at(k + 2 * GROUP));
+    if (Window* const window = window_at(k)) {
+      const int place = power * digits_of(reinterpret_cast<const double*>(u.values.data)[k * u.values.stride]).place;
+      prefetch_row(reinterpret_cast<char*>(window->digits()), place - window->first, 8, 16 * power);
+    }
+  }
+}
+
 // As `visit_groups`, two updates at a time. An update is long, so cells are requested further ahead.
 template <class R, bool Weighted, class Index>
 CT_INLINE int64_t fold_groups_as(const Updates& u, typename R::State* table, int64_t stride, int64_t value_stride) {
@@ -59,8 +78,15 @@ CT_INLINE int64_t fold_groups_as(const Updates& u, typename R::State* table, int
   const auto values = reinterpret_cast<const Value*>(u.values.data);
   const auto weights = reinterpret_cast<const Value*>(u.weights.data);
   const int64_t weight_stride = Weighted ? u.weights.stride : 0;
+  [[maybe_unused]] const bool is_hard = u.spill->bytes() > CACHED_DIGIT_BYTES;
   int64_t k = 0;
   for (; k + GROUP <= u.count; k += GROUP) {
+    if constexpr (std::is_same_v<Value, double> && !is_compact<R>) {
+      if (CT_UNLIKELY(is_hard)) {
+        request_digits<R>(Updates(u), table, k, REAL_PART, 1);
+        if (R::layout.pairs[SQUARES_PART]) request_digits<R>(Updates(u), table, k, SQUARES_PART, 2);
+      }
+    }
     if (u.values_ahead) {
       prefetch_once(u.places, k * u.place_size + u.places_ahead);
       prefetch_once(u.values.data, k * value_stride * int64_t{sizeof(Value)} + u.values_ahead);
@@ -194,7 +220,8 @@ void merge_named(char* cells, int64_t step, const char* given, int64_t count, Sp
     if constexpr (is_compact<R>) {  // its tables are large, so two states go at once where they can
       if (k + 1 < count && !R::is_empty(later[k]) && !R::is_empty(later[k + 1])) {
         Pair a = states[k * step], b = states[(k + 1) * step];
-        if (try_add_both(a, b, later[k].high, later[k + 1].high) && try_add_both(a, b, later[k].low, later[k + 1].low)) {
+        if (try_add_both(a, b, later[k].high, later[k + 1].high) &&
+            try_add_both(a, b, later[k].low, later[k + 1].low)) {
           states[k * step] = a;
           states[++k * step] = b;
           continue;

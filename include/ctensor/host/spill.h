@@ -106,6 +106,10 @@ inline bool widen(Window*& link, int place, Spill* spill) {
     first = place < link->first ? std::min(place - 1, link->first - spare) : link->first;
     last = place >= end ? std::max(place + 2, end + spare) : end;
   }
+  if (last - first > 16) {  // so wide a sum would soon grow again, so take in every double now
+    first = std::min(first, -22);
+    last = std::max(last, 21);
+  }
   first = std::max(first, LOWEST_PLACE);
   Window* const wider = spill->allocate(first, std::min(last, HIGHEST_PLACE + 1) - first, &link);
   if (!wider) return false;
