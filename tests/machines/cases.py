@@ -89,6 +89,14 @@ def complex_aggregate(make, op):
     return ct.aggregate(make.labels(3000, 300), make.values(3000, "c16"), op)
 
 
+@case(bins=(900, 300_000), weights=("plain", "weighted"), op=("sum", "mean", "std"))
+def exact_aggregate(make, bins, weights, op):
+    factors = make.positions(150_000, 3) if weights == "weighted" else None
+    values = np.ldexp(make.values(150_000), 100 - make.labels(150_000, 200).astype(np.int32))
+    labels = make.labels(150_000, 900) * (bins // 900)
+    return ct.aggregate(labels, values, op, size=bins, weights=factors, summation="exact")
+
+
 @case(weights=("plain", "weighted"))
 def summary(make, weights):
     factors = make.positions(150_000, 3) if weights == "weighted" else None
