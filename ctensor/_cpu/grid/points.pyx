@@ -52,8 +52,6 @@ cdef inline void load_positions(
     if axis.lift:
         for k in range(count):
             positions[k] = lifted((<const float*> start)[k * stride], lift)
-    elif axis.position_dtype == FLOAT32 and stride == GRID_AXES:  # a constant lets it vectorise
-        widen(<const float*> start, GRID_AXES, count, positions)
     elif axis.position_dtype == FLOAT32:
         widen(<const float*> start, stride, count, positions)
     elif axis.position_dtype == FLOAT64:
