@@ -119,7 +119,7 @@ class GroupBy(Generic[Data]):
                 raise unknown_op(op, list(OPS))
         if not ops or len(set(ops)) < len(ops):
             raise ValueError(f"agg needs at least one op, and each only once, but got {ops}")
-        if (q is None) == ("quantile" in ops) or np.ndim(q):
+        if (q is None) == ("quantile" in ops) or np.asarray(q).ndim:
             raise ValueError('in agg, "quantile" and a single number `q` go together')
         reduction = Reduction(ops, skipna, ddof, q=None if q is None else np.asarray(q, float))
         return self._grouping.reduce(reduction, dim, keep_attrs, stack=True)

@@ -98,7 +98,7 @@ def group_statistics(
     if weights is not None:
         factors = laid_along(weights, reduced if set(weights.dims) <= set(reduced) else layout)
 
-    found = {}
+    found: dict[str, Any] = {}
     for skipna in (False, True):
         names = tuple(op for op in ops if reduction.skips(op, variable.dtype.kind) == skipna)
         if names:
@@ -122,13 +122,13 @@ def group_statistics(
     result_dims = [*kept[:axis], *(key.name for key in keys), *kept[axis:]]
     variables = []
     for op in ops:
-        leading = ["quantile"] if op == "quantile" and np.ndim(reduction.q) else []
+        leading = ["quantile"] if op == "quantile" and np.asarray(reduction.q).ndim else []
         data = found[op] if keys else found[op].squeeze(len(leading) + axis)
         variables.append(xr.Variable([*leading, *result_dims], data))
     return variables
 
 
-def run(index: tuple[Any, ...], values: Any, ops: tuple[str, ...], **options: Any) -> list[Any]:
+def run(index: tuple[Any, ...], values: Any, ops: tuple[Any, ...], **options: Any) -> list[Any]:
     """Dask arrays if any operand is one, and otherwise ndarrays."""
     if any(hasattr(operand, "dask") for operand in (*index, values, options.get("weights"))):
         lazy = importlib.import_module("ctensor.dask")
