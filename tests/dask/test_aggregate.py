@@ -154,6 +154,11 @@ def test_chunks_may_be_tensors(rng, device):
     lazy = ct.dask.aggregate(*tensors, OPS, size=5)
     for found, expected in zip(compute(lazy), ct.aggregate(index, values, OPS), strict=True):
         assert_same(found, expected.numpy(), as_is=True, rtol=1e-7)
+    lazy = ct.dask.aggregate(index * 9, tensors[1], ("var", "last", "median"))
+    for found, expected in zip(
+        compute(lazy), ct.aggregate(index * 9, values, lazy._fields), strict=True
+    ):
+        assert_same(found, expected.numpy(), as_is=True, rtol=1e-7)
     whole = ct.dask.aggregate(ct.tensor(index), da.from_array(ct.tensor(values), 7), size=5)
     assert_same(compute([whole])[0], ct.aggregate(index, values).numpy(), as_is=True, rtol=1e-7)
 

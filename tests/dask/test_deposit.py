@@ -69,10 +69,10 @@ def test_a_task_keeps_only_the_nodes_that_it_touches(rng, count, dtype):
     assert 0 < max(sizes) <= 100
 
 
-def test_masks_tensors_and_chunks_of_unknown_size(rng):
+def test_masks_tensors_and_chunks_of_unknown_size(rng, device):
     x = rng.uniform(-4, 9, 300)
     expected = oracle.deposit(np.zeros(10), x[x >= 0])
-    tensors = da.from_array(x[x >= 0], 50).map_blocks(ct.tensor, meta=ct.zeros(0))
+    tensors = da.from_array(x[x >= 0], 50).map_blocks(ct.tensor, device=device, meta=ct.zeros(0))
     masked = da.from_array(np.ma.masked_less(x, 0), 17)
     for positions in (filtered(x, x >= 0, 17), masked, tensors, x[x >= 0]):
         assert_same(computed(ct.dask.deposit(10, positions)), expected, as_is=True, rtol=1e-13)
