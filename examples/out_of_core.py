@@ -1,6 +1,7 @@
 """Statistics per sensor of more readings than a Dask cluster can hold, while a worker dies."""
 
 import argparse
+import contextlib
 import logging
 import signal
 import tempfile
@@ -79,7 +80,8 @@ def main() -> None:
         count, mean, peak = client.gather(futures)
 
         print(f"\nworkers killed on the way: {int(marker.exists())}")
-        client.wait_for_workers(WORKERS)  # so that its replacement is not stopped half started
+        with contextlib.suppress(TimeoutError):  # so that no replacement is stopped half started
+            client.wait_for_workers(WORKERS, timeout=60)
 
     check_with_numpy(options.chunks, count, mean, peak)
     print(f"sensor 0: {count[0]:,} readings, mean {mean[0]:.5f}, highest {peak[0]:.7f}")

@@ -1,5 +1,6 @@
 """Two worker processes on loopback."""
 
+import contextlib
 import logging
 import signal
 from pathlib import Path
@@ -28,7 +29,8 @@ def client():
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
-        client.wait_for_workers(2)  # so that a replacement is not stopped half started
+        with contextlib.suppress(TimeoutError):  # so that no replacement is stopped half started
+            client.wait_for_workers(2, timeout=60)
 
 
 def test_a_cluster_gives_the_bits_of_one_process(rng, client):
