@@ -81,6 +81,7 @@ cdef extern from "ctensor/access.h" namespace "ct" nogil:
         bint trusted
         bint in_order
         Spill* spill
+        int64_t first_position
         int64_t fresh_cells
         int reduction_count
         Reduction reductions[MAX_REDUCTIONS]

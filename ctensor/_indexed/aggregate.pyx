@@ -142,17 +142,18 @@ cdef States fastest_states(Request request, Aggregation aggregation):
 
 
 @cython.nonecheck(True)
-cpdef States fold(Request request, States states):
+cpdef States fold(Request request, States states, int64_t first_position=0):
     """Apply the request's updates to `states`, after any that they hold, and return them.
 
     If a label is invalid, this raises, and the states keep the updates that they had. Only states
     whose Aggregation `spills` can be left half updated, by a MemoryError.
+    On the CPU, the updates' positions count from `first_position`.
     """
     cdef Scatter work
     if not fits(request, states):
         raise ValueError(f"updates for a table of shape {request.shape} do not fit these states")
     states.describe(&work)
-    work.negate, request.errors = False, 0
+    work.negate, work.first_position, request.errors = False, first_position, 0
     if request.run(&work):
         states.is_fresh = False
         if states.exact is not None:  # the processor's flag also shows sums that only spilled

@@ -235,7 +235,7 @@ cdef int update_cells(
 ) except -1:
     cdef Scatter work
     work.reductions[0] = Reduction(reducer, request.weights is not None, cells)
-    work.reduction_count, work.fresh_cells = 1, 0
+    work.reduction_count, work.fresh_cells, work.first_position = 1, 0, 0
     work.skip_nan, work.negate, work.spill = False, negate, spill
     request.run(&work)
     return 0

@@ -230,6 +230,15 @@ cdef class Aggregation:
         """The same form with smaller exact sums, which cannot be taken, merged or pickled."""
         return Aggregation(ops.with_compact_sums(self.arguments[0]), *self.arguments[1:])
 
+    @property
+    def statistics(self):
+        """With the reducers that really run."""
+        return [(<Output> output).statistic for output in self.outputs]
+
+    def with_statistics(self, statistics):
+        """One with the same options that runs these very reducers. Only a count may share one."""
+        return Aggregation(statistics, *self.arguments[1:4], ANY_ORDER)
+
     def empty(self, before, sizes, after):
         """States on the CPU with no updates. The bins have `sizes`, between the kept axes."""
         cdef View shape

@@ -108,6 +108,7 @@ struct Scatter {
   bool trusted;   // the indices and the source are private and known to be valid
   bool in_order;  // no cell's updates may be summed in parts
   Spill* spill;   // set only if some reducer `spills`
+  int64_t first_position;  // what a reducer that `keeps_position` records for update 0; CPU only
   // The cells are a new, dense allocation of this many states each: the kernel first fills them
   // with the identity, and may leave them in any state on failure. Otherwise 0.
   int64_t fresh_cells;

@@ -131,6 +131,7 @@ struct IntegerMean : Reducer {
   };
   using Value = T;
   static constexpr Order order = EXACT;
+  static constexpr bool takes_weights = false;
   static CT_INLINE State identity() { return {}; }
   static CT_INLINE void update(State& state, Value value, int64_t) { merge(state, {value, 0, 1}); }
   static CT_INLINE void merge(State& state, const State& later) {

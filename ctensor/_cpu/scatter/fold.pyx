@@ -321,6 +321,7 @@ cdef Updates updates_of(
         runs=Runs(NULL, 0, 0),
         origin=fold.places.origin + piece.table_offset, stride=fold.places.stride,
         step=fold.slices.table_step, first=block.span.first, picks=block.span.picks,
+        first_position=fold.work.first_position,
         values=rows_of(block.stream, piece.stream_offset, fold.slices.stream_step),
         weights=rows_of(block.weights, piece.weight_offset, fold.slices.weight_step),
         mask=rows_of(mask, piece.mask_offset, fold.slices.mask_step),

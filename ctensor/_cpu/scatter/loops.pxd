@@ -29,6 +29,7 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
         int64_t origin, stride, step
         int64_t first
         const int64_t* picks
+        int64_t first_position
         Rows values, weights, mask
         int64_t weight_span
         bint skip_nan

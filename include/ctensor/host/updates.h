@@ -33,6 +33,7 @@ struct Updates {
   int64_t origin, stride, step;
   int64_t first;  // update k is number picks[k], or first + k without picks
   const int64_t* picks;
+  int64_t first_position;  // the Scatter's
   Rows values, weights, mask;
   int64_t weight_span;  // how many consecutive elements share a weight; `width` or more for all
   bool skip_nan;
@@ -92,6 +93,8 @@ CT_INLINE uint64_t place_at(const Updates& u, int64_t k) {
   }
 }
 
-CT_INLINE int64_t number_at(const Updates& u, int64_t k) { return u.picks ? u.picks[k] : u.first + k; }
+CT_INLINE int64_t number_at(const Updates& u, int64_t k) {
+  return u.first_position + (u.picks ? u.picks[k] : u.first + k);
+}
 
 }  // namespace ct
