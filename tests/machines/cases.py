@@ -213,6 +213,15 @@ def matrix(make, dtype):
     return ct.COOTensor(places, values, (3000, 3000)).to_csr()
 
 
+@case()
+def durations(make):
+    ticks = (make.words(5000).view(np.int64) >> 1).view("m8[ns]")
+    edges = (np.arange(20, -21, -1) * 2**57 + np.arange(41) ** 10).view("m8[ns]")
+    bins = ct.Bins(ticks, edges, closed="right")
+    found = ct.aggregate(bins, ticks, ("mean", "quantile"), q=[0.3, 0.5])
+    return [ct.tensor(each.view(np.int64)) for each in found]
+
+
 @case(width=(1, 3, 40), dtype=INEXACT)
 def sparse_times_dense(make, width, dtype):
     a, x = matrix(make, dtype), make.values((3000, width), dtype).squeeze()

@@ -1,11 +1,12 @@
 """Turns coordinates into places by the rule of include/ctensor/binning.h, a step at a time."""
 
-from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MIN, UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 
-from ctensor._core.abi cimport FLOAT32, FLOAT64, INT64, Access, Index, item_size
+from ctensor._core.abi cimport FLOAT32, FLOAT64, INT64, UINT64, Access, Index, item_size
 from ctensor._core.binning cimport (
     EVEN, INTEGRAL, LOGARITHMIC, Binning, bin_from_cell, bin_from_guess, bin_of_integer, binning_of,
-    even_cell, fixed_point, magnitude_of, mirrored, starts_of, table_cell, tops_of,
+    even_cell, fixed_point, integer_edges_of, magnitude_of, mirrored, starts_of, table_cell,
+    tops_of,
 )
 from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
 from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_once
@@ -90,6 +91,26 @@ cdef inline void bin_reals(
         bin_evenly(rule, x, stride, count, ahead, bins)
 
 
+cdef inline void bin_integers(
+    const Binning* rule, const int64_t* bits, int64_t count, int dtype, int32_t* bins
+) noexcept nogil:
+    """Such edges are mostly times, and about even. Search only where that guess is wrong."""
+    cdef const int64_t* edges = integer_edges_of(rule)
+    cdef int64_t size = rule.count, flip = INT64_MIN if dtype == UINT64 else 0, misses = 0, k, x
+    cdef double low = edges[0], scale = size / max(<double> edges[size] - low, 1.0)
+    cdef double last = max(size - 1.0, 0.0)
+    cdef int32_t missed[<int> STRETCH]
+    cdef int32_t guess
+    for k in range(count):
+        x = bits[k] ^ flip
+        guess = <int32_t> min(max((<double> x - low) * scale, 0.0), last)
+        bins[k] = mirrored(size, guess) if rule.descends else guess
+        missed[misses] = <int32_t> k
+        misses += (x < edges[guess]) | (x >= edges[guess + 1]) | (x >= edges[size])
+    for k in range(misses):
+        bins[missed[k]] = bin_of_integer(rule, bits[missed[k]], dtype)
+
+
 cdef inline void bin_axis(
     const Access* access, const Index* index, int axis, Span span, int32_t* bins
 ) noexcept nogil:
@@ -108,8 +129,7 @@ cdef inline void bin_axis(
     )
     if rule.spacing == INTEGRAL:
         convert_items(items, span.count, INT64, <char*> converted, 1)
-        for k in range(span.count):
-            bins[k] = bin_of_integer(rule, converted[k], dtype)
+        bin_integers(rule, converted, span.count, dtype, bins)
         return
     if items.offsets != NULL or dtype not in (FLOAT32, FLOAT64):
         convert_items(items, span.count, FLOAT64, <char*> converted, 1)
