@@ -12,6 +12,8 @@ import numpy as np
 from ctensor._array.alignment import is_xarray
 from ctensor._array.columns import chunks_of, decoded, in_arrow, without_views
 from ctensor._array.foreign import Array
+from ctensor._array.nulls import declared_type
+from ctensor._array.times import Times, in_zone, read_times, zone_of
 
 # The Arrow types whose values NumPy would read as objects, by the start of their names.
 ARROW_OBJECTS = (
@@ -22,34 +24,51 @@ ARROW_TIMES = ("timestamp", "duration", "date")  # so would these, through panda
 
 
 class Encoded(NamedTuple):
-    codes: Array  # integers, with -1 for a null; or ticks as timedelta64, with NaT
+    codes: Array  # integers, with -1 for a null; or dates or durations, with NaT
     decode: Callable[[Array], Any]  # from a few codes to a column of their values
     # Whether each key has one code, and those sort as the keys should. Nulls are then not decoded.
     is_ordered: bool
 
 
 def encoded(data: Any) -> Encoded | None:
-    """None for anything but a column that has codes, or that NumPy would read as objects."""
+    """None for anything but a column that has codes, or whose keys are objects."""
     data = data.data if is_xarray(data) else data
+    dtype = declared_type(data)
     if hasattr(type(data), "to_physical"):
-        return _of_polars(data)
+        return _of_polars(data) or _of_zoned(data)
     if (column := in_arrow(data)) is not None:
         if column is data:
-            return _of_arrow(column, ARROW_OBJECTS)
+            found = _of_arrow(column, ARROW_OBJECTS)
+            return _decoding_to(_with_zone, found) or _of_zoned(column)
         found = _of_arrow(column, ARROW_OBJECTS + ARROW_TIMES)
-        wrap = sys.modules["pandas"].arrays.ArrowExtensionArray
-        return found and found._replace(decode=lambda codes: wrap(found.decode(codes)))
-    dtype: Any = data.dtype if hasattr(type(data), "dtype") else None
+        return _decoding_to(sys.modules["pandas"].arrays.ArrowExtensionArray, found)
     if type(dtype).__module__.partition(".")[0] == "pandas":
-        return _of_pandas(getattr(data, "array", data), dtype)
+        return _of_pandas(getattr(data, "array", data), dtype) or _of_zoned(data)
     return None
+
+
+def _decoding_to(convert: Callable[[Any], Any], found: Encoded | None) -> Encoded | None:
+    return found and found._replace(decode=lambda codes: convert(found.decode(codes)))
+
+
+def _zoned(column: Any) -> Times | None:
+    """Dates with a zone. NumPy shows Arrow's and Polars' in UTC, which only suits that zone."""
+    return None if zone_of(declared_type(column)) in (None, "UTC") else read_times(column)
+
+
+def _with_zone(column: Any) -> Any:
+    times = _zoned(column)
+    return column if times is None else in_zone(times.array, times.zone)
+
+
+def _of_zoned(column: Any) -> Encoded | None:
+    if (times := _zoned(column)) is None or times.array.ndim != 1:
+        return None
+    return Encoded(times.array, lambda instants: in_zone(instants, times.zone), True)
 
 
 def _of_pandas(array: Any, dtype: Any) -> Encoded | None:
     pandas = sys.modules["pandas"]
-
-    def in_zone(ticks: Array) -> Any:
-        return pandas.DatetimeIndex(ticks.view(dtype.base), tz="UTC").tz_convert(dtype.tz)
 
     def periods(ticks: Array) -> Any:
         return pandas.arrays.PeriodArray(ticks.view(np.int64), dtype=dtype)
@@ -57,9 +76,8 @@ def _of_pandas(array: Any, dtype: Any) -> Encoded | None:
     if isinstance(dtype, pandas.CategoricalDtype):
         from_codes = pandas.Categorical.from_codes
         return Encoded(array.codes, lambda x: from_codes(x, dtype=dtype), bool(dtype.ordered))
-    if isinstance(dtype, pandas.DatetimeTZDtype | pandas.PeriodDtype):
-        decode = periods if isinstance(dtype, pandas.PeriodDtype) else in_zone
-        return Encoded(array.view(np.int64).view("m8[s]"), decode, True)
+    if isinstance(dtype, pandas.PeriodDtype):
+        return Encoded(array.view(np.int64).view("m8[s]"), periods, True)
     if isinstance(dtype, pandas.StringDtype) and dtype.storage != "python":
         return _of_arrow(array.__arrow_array__(), ARROW_OBJECTS)
     return None

@@ -15,6 +15,7 @@ from ctensor._array import alignment, columns, foreign, nulls
 from ctensor._array.foreign import Array, Mask
 
 NAT = np.iinfo(np.int64).min  # the ticks of NaT
+EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 SCALARS = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 # How pandas, Arrow and Polars begin the names of these types.
 TYPE_NAMES = re.compile("date|timestamp|duration", re.IGNORECASE)
@@ -52,8 +53,8 @@ def read_times(data: Any, depth: int = alignment.NESTING) -> Times | None:
     labels, data = alignment.labels_of(data), columns.decoded(data)
     if (column := columns.in_arrow(data)) is not None:
         data = column
-    elif getattr(getattr(data, "dtype", None), "tz", None) is not None:
-        data = np.asarray(data, data.dtype.base)  # pandas would make an object of each
+    elif hasattr(kind, "tz") and hasattr(kind, "base"):
+        data = np.asarray(data.astype(kind), kind.base)  # pandas would make an object of each
     array, hidden = foreign.split(data)
     if array.dtype == object:
         times = _of_objects(array, hidden)
@@ -63,7 +64,13 @@ def read_times(data: Any, depth: int = alignment.NESTING) -> Times | None:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if hidden is not None:
         array = np.where(hidden, np.array("NaT", array.dtype), array)
-    return Times(array, getattr(kind, "tz", getattr(kind, "time_zone", None)), hidden, labels)
+    return Times(array, zone_of(kind), hidden, labels)
+
+
+def zone_of(declared: Any) -> Any:
+    """The time zone in a column's type: a tzinfo from pandas, a name from Arrow and Polars."""
+    kind = _value_type(declared)
+    return getattr(kind, "tz", getattr(kind, "time_zone", None))
 
 
 def _value_type(declared: Any) -> Any:
@@ -161,15 +168,33 @@ def in_unit(array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def in_zone(instants: Array, zone: Any) -> Array:
-    """Dates in UTC as they are shown to a caller: datetime64 has no zone, so objects keep it."""
+    """Dates in UTC as a caller gets them. datetime64 has no zone, so objects keep it.
+
+    NaT becomes None, which Arrow and Polars read too.
+    """
     if zone is None:
         return instants
+    present = ~np.isnat(instants)
+    objects = np.full(instants.shape, None)
     try:
         pandas = importlib.import_module("pandas")
     except ImportError:
-        raise TypeError(
-            f"only pandas' timestamps can keep the time zone {zone}; install pandas, or remove the "
-            "zone from the dates"
+        objects[present] = _as_datetimes(instants[present], zone)
+    else:
+        objects[present] = pandas.DatetimeIndex(instants[present], tz="UTC").tz_convert(zone)
+    return objects
+
+
+def _as_datetimes(instants: Array, zone: Any) -> list[datetime.datetime]:
+    if isinstance(zone, str) and re.fullmatch(r"(UTC)?[+-][\d:]+", zone):
+        zone = datetime.datetime.strptime(zone.removeprefix("UTC"), "%z").tzinfo
+    elif isinstance(zone, str):
+        zone = importlib.import_module("zoneinfo").ZoneInfo(zone)
+    try:
+        ticks = in_unit(instants, np.dtype("M8[us]")).view(np.int64).tolist()
+    except ValueError:
+        raise ValueError(
+            f"only pandas' timestamps can keep both nanoseconds and the time zone {zone}; install "
+            "pandas, or remove the zone from the dates"
         ) from None
-    local = pandas.DatetimeIndex(instants.ravel()).tz_localize("UTC").tz_convert(zone)
-    return np.asarray(local, object).reshape(instants.shape)
+    return [(EPOCH + datetime.timedelta(microseconds=tick)).astimezone(zone) for tick in ticks]

@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
+import numpy as np
+import numpy.typing as npt
+
 from ctensor._array.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.grid.edges import Time
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 _Index: TypeAlias = ArrayLike | Plan | Bins
+_Times: TypeAlias = npt.NDArray[np.datetime64 | np.timedelta64] | Time | Sequence[Time | None]
 _Written = TypeVar("_Written", bound=Target)
 
 class _Options(TypedDict, total=False):
@@ -30,6 +34,16 @@ class _Options(TypedDict, total=False):
     min_count: int
     q: ArrayLike | None
 
+# A result that is a time is an ndarray, and a count or a position is a Tensor.
+@overload
+def aggregate(
+    index: _Index,
+    values: _Times,
+    op: AggregateOp | Sequence[AggregateOp] = "sum",
+    *,
+    out: Out | Sequence[Out] = None,
+    **options: Unpack[_Options],
+) -> Any: ...
 @overload
 def aggregate(
     index: _Index,

@@ -25,6 +25,10 @@ from ctensor._indexed.time_ops import (
 )
 from ctensor._indexed.types import named_results
 
+# The total of integer weights up to which int64 is exact. A mean's float estimate may be off by
+# thousands of ticks, and that error times the total must fit.
+MOST_WHOLE_WEIGHT = {"sum": 2.0**63, "mean": 2.0**48}
+
 
 def aggregate_times(
     aggregate: Callable[..., Any],
@@ -116,18 +120,21 @@ def write_of(result: Any, target: Any, out: Any) -> tuple[Any, Any, Any]:
 
 
 def weighted_ticks(aggregate: Callable[..., Any], request: Request, op: str, unit: DType) -> Array:
-    """A weighted sum or mean. It is exact if the weights are integers."""
+    """A weighted sum or mean. It is exact if the weights are integers, and not huge."""
     ticks, rows, labels = host(request.flat_values()), request.rows(), host(request.labels())
     ticks = ticks if rows is None else ticks[:, host(rows)]
     weights = np.asarray(request.weights)
     if weights.dtype.kind not in "biuf":
         raise TypeError(f"the weights of {unit} must be real, not {weights.dtype}")
-    is_whole = weights.dtype.kind != "f"
-    weights = weights.astype(np.int64 if is_whole else np.float64, copy=False)
     if weights.ndim <= len(request.index_shape):
         weights = weights[(..., *[None] * len(request.after))]
     weights = np.broadcast_to(weights, request.updates_shape).reshape(request.extents)
     options = {"size": request.bins, "axis": 1, "where": request.flat_where(), "mode": "drop"}
+    is_whole = weights.dtype.kind != "f"
+    if is_whole:
+        sizes = host(aggregate(labels, np.abs(weights, dtype=np.float64), **options))
+        is_whole = sizes.max(initial=0) < MOST_WHOLE_WEIGHT[op]
+    weights = weights.astype(np.int64 if is_whole else np.float64, copy=False)
     reduce = functools.partial(aggregate, labels, weights=weights, **options)
 
     estimates = host(reduce(np.where(ticks == NAT, np.nan, ticks), op))

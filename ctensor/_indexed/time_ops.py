@@ -32,6 +32,8 @@ NEEDS = {
 INTEGER_RESULTS = ("count", "argmin", "argmax")
 # NaT is the least tick, so a bin's minimum tells whether it spoils these.
 SPOILED_BY_NAT = ("max", "argmax", "sum", "mean", "median", "quantile")
+# A day or an hour of UTC is none of another zone, and no object holds less than a nanosecond.
+ZONED_DTYPES = [np.dtype(f"M8[{unit}]") for unit in ("s", "ms", "us", "ns")]
 
 
 class Ticks(np.ma.MaskedArray):
@@ -74,7 +76,13 @@ class TimeOps:
             kind = self.dtype if kind is None else np.dtype(kind)
             if not np.can_cast(self.dtype, kind, "same_kind") or kind.kind != self.dtype.kind:
                 raise TypeError(f"cannot give the {self.dtype} result of {op!r} as {kind}")
-            found.append(self.dtype if np.datetime_data(kind)[0] == "generic" else kind)
+            kind = self.dtype if np.datetime_data(kind)[0] == "generic" else kind
+            if self.zone is not None and kind not in ZONED_DTYPES:
+                raise TypeError(
+                    f"dates in the time zone {self.zone} come in s, ms, us or ns, not as {kind}; "
+                    "round them in their own library, or remove the zone"
+                )
+            found.append(kind)
         return found
 
     def results(

@@ -136,7 +136,7 @@ def test_dates_beside_numbers_and_masks():
     [
         ((DAYS, [1, 2]), TypeError, "sequence of dates"),
         ((DAYS, DAYS[:2] - DAYS[0]), TypeError, "sequence of dates"),
-        ((DAYS, "auto"), TypeError, "sequence of dates"),
+        ((DAYS, "auto"), TypeError, "an integer or edges"),
         ((DAYS, 2, (0, 1)), TypeError, "range must be"),
         ((DAYS, 2.5), TypeError, "integer"),
         ((DAYS, 0), ValueError, "positive"),

@@ -85,6 +85,9 @@ def hours(ticks):
 OTHERS = {
     "zoned": hours,
     "zoned in Arrow": lambda x: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(hours(x)))),
+    "zoned arrow": lambda x: pa.array(hours(x)),
+    "zoned dictionary": lambda x: pa.array(hours(x)).dictionary_encode(),
+    "zoned polars": lambda x: pl.Series(hours(x)),
     "periods": lambda x: hours(x).dt.tz_convert(None).dt.to_period("h"),
     "intervals": lambda x: pd.Series(pd.cut(np.array(x, float), np.arange(-9.0, 9))),
     "decimals": lambda x: pa.array([k if k is None else Decimal(k) for k in x]),
@@ -113,6 +116,40 @@ def test_a_plan_from_a_column(name):
         assert ct.aggregate(each, [1, 2, 4, 8, 16, 32]).tolist() == [36, 9]
         assert each.keys.tolist() == ct.factorize(column, dropna=True)[1].tolist()
         assert each.nbytes > 0
+
+
+@pytest.mark.parametrize("name", [name for name in OTHERS if name.startswith("zoned")])
+def test_keys_and_results_keep_their_zone(name):
+    column = OTHERS[name]([None, 15])
+    codes, keys = ct.factorize(column)
+    for found in keys, ct.aggregate(codes, column, "max"):
+        assert list(map(str, found)) == ["1970-01-02 00:00:00+09:00", "None"]
+        assert pa.array(found).type.tz == pl.Series(found.tolist()).dtype.time_zone == "Asia/Tokyo"
+    assert ct.factorize(column[:1], dropna=True)[1].tolist() == []
+
+
+def test_keys_in_utc_stay_datetime64():
+    column = pa.array([5, 3], pa.timestamp("ms", "UTC"))
+    for each in column, column.dictionary_encode(), pl.Series(column):
+        keys = ct.factorize(each)[1]
+        assert keys.dtype == "M8[ms]" and keys.view("i8").tolist() == [3, 5]
+
+
+def test_a_zone_needs_no_pandas():
+    pytest.importorskip("polars")
+    run_code("""
+        import sys
+        sys.modules["pandas"] = None
+        import datetime, polars, ctensor, pytest
+        column = polars.Series([1000, None, 1]).cast(polars.Datetime("ns", "Asia/Tokyo"))
+        keys = ctensor.factorize(column[:2])[1]
+        assert list(map(str, keys)) == ["1970-01-01 09:00:00.000001+09:00", "None"]
+        with pytest.raises(ValueError, match="install pandas"):
+            ctensor.factorize(column)
+        noon = datetime.datetime.fromisoformat("2024-01-01 12:00:00-03:30")
+        found = ctensor.Aggregator(1, "max").update([0], [noon]).result()
+        assert str(found[0]) == str(ctensor.aggregate([0], [noon], "max")[0]) == str(noon)
+    """)
 
 
 def peak_of(call):

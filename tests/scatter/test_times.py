@@ -111,6 +111,14 @@ def test_weights(rng, pool):
     assert max(abs(a - b) for a, b in zip(found.view("i8").tolist(), means, strict=True)) <= allowed
 
 
+def test_huge_integer_weights_do_not_wrap_around():
+    for weights in np.full(4, 2**62), np.full(4, 2**64 - 1, np.uint64):
+        found = ct.aggregate([0] * 4, days(1, 2, 4, 9) + days(10**18), "mean", weights=weights)
+        assert found.view("i8").tolist() == [10**18 + 4]
+    with pytest.raises(OverflowError):
+        ct.aggregate([0], days(1), weights=np.array([2**64 - 1], np.uint64))
+
+
 def test_weights_beside_nat_masks_and_sources():
     values = np.stack([days(1, "NaT", 4), days(10, 20, 30)], 1)
     found = ct.aggregate([0, 0, 0], values, ("sum", "mean", "max"), weights=[2, 0, 1])
@@ -221,6 +229,9 @@ def test_columns_of_other_libraries(zone):
     with pytest.raises(ValueError, match="indexes differ"):
         ct.aggregate(pd.Series([0, 0, 1]), series[::-1], "min")
     if zone:
-        for options in {"out": np.zeros(1, "M8[ns]")}, {"fill_value": np.datetime64("2000")}:
+        for options in (
+            {"out": np.zeros(1, "M8[ns]")}, {"fill_value": np.datetime64("2000")},
+            {"dtype": "M8[D]"},
+        ):  # fmt: skip
             with pytest.raises(TypeError, match="time zone"):
                 ct.aggregate([0, 0, 0], series, "min", **options)

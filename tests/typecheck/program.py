@@ -27,6 +27,8 @@ def correct() -> None:
     plan = ct.Plan([0, 2, 2], 3)
     assert_type(ct.aggregate(plan, [1.0, 2.0, 3.0], "mean"), ct.Tensor)
     assert_type(ct.aggregate(plan, [1.0, 2.0, 3.0], ("sum", "max")).sum, ct.Tensor)
+    assert_type(ct.aggregate(plan, np.ones(3), "mean"), ct.Tensor)
+    assert_type(ct.aggregate(plan, np.zeros(3, "M8[D]"), "max"), Any)
     assert_type(ct.Aggregator(3, "mean").update(plan, 1.0).result(), ct.Tensor)
     assert_type(ct.Aggregator(3, ("sum", "max")).result(min_count=1).max, ct.Tensor)
     assert_type(ct.scatter_into(t, [0, 1], 1.0, "max", mode="clip"), ct.Tensor)

@@ -62,7 +62,8 @@ def find_axes(
         if is_real(dtype):
             each[k], spans[k] = for_numpy(each[k]), for_numpy(spans[k])
             if descends(each[k]):
-                each[k] = each[k][::-1]
+                each[k] = each[k][::-1]  # a list stays one, and so keeps its integers exact
+                require_rising(each[k], k)
                 descending.append(k)
         else:
             dated[k] = time_axis(k, dtype, zones[k], each[k], spans[k], right, reach)
@@ -90,6 +91,11 @@ def descends(edges: Any) -> bool:
     return bool(np.asarray(edges[0]).item() > np.asarray(edges[-1]).item())
 
 
+def require_rising(edges: Any, k: int) -> None:
+    if np.less(edges[1:], edges[:-1]).any():
+        raise ValueError(f"the edges of axis {k} must rise or fall monotonically")
+
+
 def time_axis(
     k: int, dtype: DType, zone: Any, bins: Any, span: Any, right: bool, reach: Reach
 ) -> AxisBins:
@@ -103,12 +109,11 @@ def time_axis(
             raise ValueError(f"the {what} of axis {k} must not be empty or hold NaT")
         return times.array
 
-    if np.iterable(bins):
+    if np.iterable(bins) and not isinstance(bins, str):
         edges = times_in(bins, "edges")
         falls = bool(edges[0] > edges[-1])
         edges = np.array(edges[::-1] if falls else edges)
-        if (edges[:-1] > edges[1:]).any():
-            raise ValueError(f"the edges of axis {k} must rise or fall monotonically")
+        require_rising(edges, k)
         return AxisBins(edges, right=right, descends=falls, zone=zone)
     if not hasattr(type(bins), "__index__"):
         raise TypeError(f"the bins of axis {k} must be an integer or edges, not {bins!r}")

@@ -16,8 +16,8 @@ from ctensor._array.convert import unmask
 from ctensor._array.encodings import Encoded
 from ctensor._array.foreign import Mask
 from ctensor._array.tensor import TensorBase, host
+from ctensor._array.times import EPOCH
 
-EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 SAMPLED_TEXTS = 4096
 MOST_PADDING = 4  # strings get a fixed width if that takes at most so many times their characters
 
@@ -64,7 +64,7 @@ def if_any(missing: Mask | None) -> Mask | None:
 
 def read_ordered(column: Encoded) -> Column:
     codes = column.codes.view()
-    missing = np.isnat(codes) if codes.dtype.kind == "m" else codes < 0
+    missing = np.isnat(codes) if codes.dtype.kind in "mM" else codes < 0
     return Column(codes, if_any(missing), lambda found: column_array(column.decode(found))[0])
 
 
