@@ -46,6 +46,8 @@ def calls(scale: float) -> Iterator[tuple[str, Callable[..., Any]]]:
     yield "var, 10^3 bins", grouped(3, normal, "var")
     yield "var with weights, 10^3 bins", grouped(3, normal, "var", weights=weights)
     yield "sum of lognormal values (sigma 8), 10^5 bins", grouped(5, np.exp(8 * normal))
+    outliers = np.where(weights < 1e-3, 1e36, normal)
+    yield "sum with one value in 1,000 at 10^36, 10^3 bins", grouped(3, outliers)
     spread = normal * 10 ** (600 * weights - 300)
     yield "sum over 600 orders of magnitude, 10^5 bins", grouped(5, spread)
 

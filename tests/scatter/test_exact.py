@@ -139,6 +139,20 @@ def test_many_cells_of_hard_data(rng):
     assert_bits(aggregate(labels * 10, values, size=300_000)[::10], sums)
 
 
+@pytest.mark.parametrize("bins", [2, 5, 60])
+@pytest.mark.parametrize("outlier", [1e36, -1e300, 1e-200])
+@each_state_of_sums
+def test_outliers_among_ordinary_values(rng, bins, outlier):
+    labels, values = rng.integers(0, bins, 4000), rng.standard_normal(4000)
+    values[rng.random(4000) < 0.02] = outlier
+    labels = np.r_[labels, labels[values == outlier]]
+    values = np.r_[values, -values[values == outlier]]  # so that every ordinary digit counts
+    sums = [math.fsum(values[labels == k]) for k in range(bins)]
+    assert_bits(aggregate(labels, values), sums)
+    assert_bits(aggregate(labels, values / 4, weights=np.full(len(values), 4.0)), sums)
+    assert_bits(aggregate(labels, values, ("sum", "std")).sum, sums)
+
+
 def test_weights_that_heads_share(rng):
     labels, values = rng.integers(0, 3, 50), hard_values(rng, "lognormal", 750).reshape(50, 3, 5)
     weights = rng.random((50, 3, 1))

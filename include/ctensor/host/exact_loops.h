@@ -22,18 +22,7 @@ CT_INLINE Pair& first_pair(typename R::State& state) {
   else return *R::part(state, REAL_PART).pairs;
 }
 
-// Two updates of plain sums at once, which is 1.5 times as fast as one by one.
-template <class R>
-CT_INLINE bool try_both(typename R::State& a, typename R::State& b, double a_term, double b_term) {
-  if (CT_UNLIKELY(&a == &b) || !try_add_both(first_pair<R>(a), first_pair<R>(b), a_term, b_term)) return false;
-  if constexpr (!is_compact<R>) {
-    ++a.count;
-    ++b.count;
-  }
-  return true;
-}
-
-// Not inlined, since the loops are unrolled, and those of plain sums seldom need it.
+// Not inlined, since the loops of plain sums are unrolled, and seldom need it.
 template <class R, bool Weighted>
 CT_NOINLINE void update_apart(typename R::State& state, const typename R::Value* value,
                               const typename R::Value* weight, Spill* spill) {
@@ -42,15 +31,45 @@ CT_NOINLINE void update_apart(typename R::State& state, const typename R::Value*
 }
 
 template <class R, bool Weighted>
+CT_INLINE void update_one(typename R::State& state, const typename R::Value* value,
+                          const typename R::Value* weight, Spill* spill) {
+  if constexpr (is_plain_sum<R>) {
+    if (try_add(first_pair<R>(state).high, first_pair<R>(state).low, Weighted ? *value * *weight : *value)) {
+      if constexpr (!is_compact<R>) ++state.count;
+      return;
+    }
+  }
+  update_apart<R, Weighted>(state, value, weight, spill);
+}
+
+// For plain sums in two distinct cells, this is 1.7 times as fast as one by one.
+template <class R, bool Weighted>
 CT_INLINE void update_two(typename R::State& a, typename R::State& b, const typename R::Value* values,
                           int64_t value_step, const typename R::Value* weights, int64_t weight_step, Spill* spill) {
   if constexpr (is_plain_sum<R>) {
     const double first = Weighted ? values[0] * weights[0] : values[0];
     const double second = Weighted ? values[value_step] * weights[weight_step] : values[value_step];
-    if (try_both<R>(a, b, first, second)) return;
+    if (!CT_UNLIKELY(&a == &b) && try_add_both(first_pair<R>(a), first_pair<R>(b), first, second)) {
+      if constexpr (!is_compact<R>) {
+        ++a.count;
+        ++b.count;
+      }
+      return;
+    }
   }
   update_apart<R, Weighted>(a, values, weights, spill);
   update_apart<R, Weighted>(b, values + value_step, weights + weight_step, spill);
+}
+
+// Whether neighbouring updates often name one cell, as among a few groups. Going two at a time would
+// then take up to twice as long.
+CT_NOINLINE inline bool often_collide(const Updates* updates) {
+  constexpr int sample = 64, fewest = 7;
+  int collisions = 0;
+  for (int k = 0; updates->count > sample && k < sample; ++k) {
+    collisions += place_at(*updates, k) == place_at(*updates, k + 1);
+  }
+  return collisions >= fewest;
 }
 
 // Hard data would wait for memory twice: for a sum's window, and then for the digits in it. This
@@ -70,9 +89,10 @@ CT_NOINLINE void request_digits(const Updates& u, typename R::State* table, int6
   }
 }
 
-// As `visit_groups`, two updates at a time. An update is long, so cells are requested further ahead.
+// As `visit_groups`, but an update is long, so cells are requested further ahead.
 template <class R, bool Weighted, class Index>
-CT_INLINE int64_t fold_groups_as(const Updates& u, typename R::State* table, int64_t stride, int64_t value_stride) {
+CT_INLINE int64_t fold_groups_as(const Updates& u, typename R::State* table, int64_t stride, int64_t value_stride,
+                                 bool in_twos) {
   using Value = typename R::Value;
   constexpr int64_t size = sizeof(*table), ahead = size > 32 ? LOOKAHEAD / 2 : 2 * LOOKAHEAD;
   const auto values = reinterpret_cast<const Value*>(u.values.data);
@@ -100,6 +120,13 @@ CT_INLINE int64_t fold_groups_as(const Updates& u, typename R::State* table, int
     for (int j = 0; j < GROUP; ++j) {
       if (CT_UNLIKELY((group[j] = place_at<Index>(u, k + j)) >= u.limit)) return k;
     }
+    if (!in_twos) {
+      for (int j = 0; j < GROUP; ++j) {
+        update_one<R, Weighted>(table[int64_t(group[j]) * stride], values + (k + j) * value_stride,
+                                weights + (k + j) * weight_stride, u.spill);
+      }
+      continue;
+    }
     CT_UNROLL
     for (int j = 0; j < GROUP; j += 2) {
       update_two<R, Weighted>(table[int64_t(group[j]) * stride], table[int64_t(group[j + 1]) * stride],
@@ -120,11 +147,12 @@ int64_t fold_points_as(const Updates* updates, char* cells) {
   const int64_t stride = u.values.stride, weight_stride = Weighted ? u.weights.stride : 0;
   int64_t k = 0;
   if (!look_over(updates, reinterpret_cast<char*>(table), sizeof(*table))) {
+    const bool in_twos = is_plain_sum<R> && !often_collide(updates);
     if (is_plain_sum<R> && u.stride == 1 && stride == 1) {  // the same call, compiled for the usual layouts
-      k = u.place_size == 8 ? fold_groups_as<R, Weighted, int64_t>(u, table, 1, 1)
-                            : fold_groups_as<R, Weighted, int32_t>(u, table, 1, 1);
+      k = u.place_size == 8 ? fold_groups_as<R, Weighted, int64_t>(u, table, 1, 1, in_twos)
+                            : fold_groups_as<R, Weighted, int32_t>(u, table, 1, 1, in_twos);
     } else {
-      k = fold_groups_as<R, Weighted, void>(u, table, u.stride, stride);
+      k = fold_groups_as<R, Weighted, void>(u, table, u.stride, stride, in_twos);
     }
   }
   for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit;) {
@@ -166,7 +194,7 @@ int64_t fold_rows_as(const Updates* updates, char* cells) {
                                 weights + j * weight_step, weight_step, u.spill);
       }
       for (; j < last; ++j) {
-        update_apart<R, Weighted>(row[j * u.step], values + j * u.values.step, weights + j * weight_step, u.spill);
+        update_one<R, Weighted>(row[j * u.step], values + j * u.values.step, weights + j * weight_step, u.spill);
       }
     }
   }

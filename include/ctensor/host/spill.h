@@ -13,6 +13,7 @@ namespace ct::exact {
 // The digit at place p counts units of 2^(52 p). The places cover any product of three doubles.
 constexpr int DIGIT_BITS = 52, LOWEST_PLACE = -67, HIGHEST_PLACE = 61;
 constexpr int64_t DIGIT_MASK = (int64_t{1} << DIGIT_BITS) - 1;
+constexpr int NARROW_DIGITS = 16;  // a window that needs more gets the whole range of a double
 
 // The digits of one sum, at `count` places from `first`. They follow it in memory.
 struct Window {
@@ -106,7 +107,7 @@ inline bool widen(Window*& link, int place, Spill* spill) {
     first = place < link->first ? std::min(place - 1, link->first - spare) : link->first;
     last = place >= end ? std::max(place + 2, end + spare) : end;
   }
-  if (last - first > 16) {  // so wide a sum would soon grow again, so take in every double now
+  if (last - first > NARROW_DIGITS) {  // it would soon grow again
     first = std::min(first, -22);
     last = std::max(last, 21);
   }
@@ -156,10 +157,21 @@ inline void spill_term(Total total, double term, int shift, Spill* spill) {
   add_digit(total.link(), digits.place + 1, digits.high, spill);
 }
 
+// After its first spill, a sum empties its pair to make room. Otherwise one outlier in the pair would
+// send every later term this way. If the terms have every size, that would only add work.
 inline void add_slowly(Total total, int pair, double term, Spill* spill) {
   Pair& held = total.pairs[pair];
-  if (is_finite(term) && is_finite(held.high)) spill_term(total, add_to_pair(held.high, held.low, term), 0, spill);
-  else held.high += term;
+  if (!is_finite(term) || !is_finite(held.high)) {
+    held.high += term;
+  } else if (!total.link()) {
+    spill_term(total, add_to_pair(held.high, held.low, term), 0, spill);
+  } else if (total.link()->count > NARROW_DIGITS) {
+    spill_term(total, term, 0, spill);
+  } else if (!try_add(held.high, held.low, term)) {
+    spill_term(total, held.high, 0, spill);
+    spill_term(total, held.low, 0, spill);
+    held = {term, 0};
+  }
 }
 
 // Multiplies the significands, since the products themselves might overflow or underflow.
