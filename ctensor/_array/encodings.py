@@ -47,6 +47,24 @@ def encoded(data: Any) -> Encoded | None:
     return None
 
 
+def ranked(values: Any) -> Encoded | None:
+    """What `decode` gave, in order, if its library can sort it. Python's sort is far slower."""
+    if hasattr(type(values), "to_physical"):
+        return _of_polars(values)
+    if hasattr(type(values), "categories"):  # pandas, which may keep their strings in Arrow
+        if not _is_arrow_text(values.categories.dtype):
+            return None
+        values = values.astype(values.categories.dtype).__arrow_array__()
+    column = in_arrow(values)
+    if column is None or not str(column.type).startswith(ARROW_OBJECTS):
+        return None
+    ranks = np.asarray(importlib.import_module("pyarrow.compute").rank(column, tiebreaker="dense"))
+    codes = np.where(np.asarray(column.is_null()), -1, ranks.astype(np.int64))
+    rows = np.empty(len(codes) + 2, np.int64)  # one with each code
+    rows[codes] = np.arange(len(codes))
+    return Encoded(codes, lambda used: column.take(rows[used]), True)
+
+
 def _decoding_to(convert: Callable[[Any], Any], found: Encoded | None) -> Encoded | None:
     return found and found._replace(decode=lambda codes: convert(found.decode(codes)))
 
@@ -78,9 +96,11 @@ def _of_pandas(array: Any, dtype: Any) -> Encoded | None:
         return Encoded(array.codes, lambda x: from_codes(x, dtype=dtype), bool(dtype.ordered))
     if isinstance(dtype, pandas.PeriodDtype):
         return Encoded(array.view(np.int64).view("m8[s]"), periods, True)
-    if isinstance(dtype, pandas.StringDtype) and dtype.storage != "python":
-        return _of_arrow(array.__arrow_array__(), ARROW_OBJECTS)
-    return None
+    return _of_arrow(array.__arrow_array__(), ARROW_OBJECTS) if _is_arrow_text(dtype) else None
+
+
+def _is_arrow_text(dtype: Any) -> bool:
+    return isinstance(dtype, sys.modules["pandas"].StringDtype) and dtype.storage != "python"
 
 
 def _of_arrow(column: Any, as_objects: tuple[str, ...]) -> Encoded | None:
@@ -114,18 +134,19 @@ def _of_arrow(column: Any, as_objects: tuple[str, ...]) -> Encoded | None:
 
 def _of_polars(column: Any) -> Encoded | None:
     polars, kind = sys.modules["polars"], type(column.dtype).__name__
-    if kind == "String":
-        column, kind = column.cast(polars.Enum(column.unique().drop_nulls().sort())), "Enum"
+    index = np.int32 if len(column) < 2**31 else np.int64
     if kind == "Enum":
         return Encoded(_polars_codes(column.to_physical()), column.dtype.categories.gather, True)
     if kind == "Categorical":  # its categories are shared with other columns, and may be many
-        codes, index = _polars_codes(column.to_physical()), np.min_scalar_type(len(column))
+        codes = _polars_codes(column.to_physical())
         rows = np.empty(int(codes.max(initial=0)) + 2, index)  # one with each code, and with -1
         rows[codes] = np.arange(len(codes), dtype=index)
         return Encoded(codes, lambda used: column.gather(rows[used]).cast(str), False)
-    if kind in ("Binary", "Decimal", "Time"):
+    if kind in ("String", "Binary", "Decimal", "Time"):
         distinct = column.unique().drop_nulls().sort()
-        return Encoded(_polars_codes(column.rank("dense") - 1), distinct.gather, True)
+        ranks = polars.Series(np.arange(len(distinct), dtype=index))
+        codes = column.replace_strict(distinct, ranks, default=-1, return_dtype=ranks.dtype)
+        return Encoded(codes.to_numpy(), distinct.gather, True)
     return None
 
 

@@ -93,6 +93,9 @@ OTHERS = {
     "decimals": lambda x: pa.array([k if k is None else Decimal(k) for k in x]),
     "polars decimals": lambda x: pl.Series([k if k is None else Decimal(k) for k in x]),
     "polars bytes": lambda x: pl.Series([k if k is None else bytes([k + 9]) for k in x]),
+    "fixed bytes": lambda x: pa.array(
+        [k if k is None else bytes([k + 9]) for k in x], pa.binary(1)
+    ),
     "times": lambda x: pa.array([k if k is None else datetime.time(k + 9) for k in x]),
 }
 

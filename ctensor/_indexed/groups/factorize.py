@@ -9,7 +9,7 @@ import numpy as np
 
 from ctensor._array.calling.types import Array, ArrayLike
 from ctensor._array.convert import as_tensor, same_labels
-from ctensor._array.encodings import Encoded, encoded
+from ctensor._array.encodings import Encoded, encoded, ranked
 from ctensor._array.foreign import Mask
 from ctensor._array.tensor import host
 from ctensor._cpu.backend import HOST
@@ -83,7 +83,10 @@ def number_keys(columns: Sequence[Any], sort: bool, dropna: bool) -> tuple[Array
 def number_encoded(column: Encoded, sort: bool, dropna: bool) -> tuple[Array, Array]:
     """Only the values that occur are decoded. Those may repeat, or be missing."""
     codes, (used,) = number_columns([column.codes.view()], None if sort else False, False)
-    ranks, (keys,) = number_rows([read_column(column.decode(used), sort)], sort, dropna)
+    values = column.decode(used)
+    in_order = ranked(values)
+    read = read_column(values, sort) if in_order is None else read_ordered(in_order)
+    ranks, (keys,) = number_rows([read], sort, dropna)
     if (ranks != np.arange(len(ranks))).any():
         codes = host(take(ranks.astype(codes.dtype), codes))
     return codes, keys
