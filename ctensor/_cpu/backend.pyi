@@ -40,8 +40,14 @@ class ExactTables:
     @property
     def nbytes(self) -> int: ...
 
+@type_check_only
+class Slots:
+    def find(self, bins: np.ndarray) -> NDArray[np.int64]: ...
+    def used(self) -> NDArray[np.int64]: ...
+
 class CpuBackend(Backend):
     exact_tables: Callable[[dict[Storage, int]], ExactTables]
+    bin_slots: Callable[[int], Slots]
     loop_tables: dict[object, object]
     reductions: dict[object, Callable[[tuple[Any, ...], dict[str, Any]], Any]]
     power_ufunc: Callable[[np.dtype[Any], complex], np.ufunc | None]

@@ -23,7 +23,7 @@ from ctensor._cpu.scatter.run cimport run_scatter
 from ctensor._core.device import CPU
 from ctensor._core.storage import register_host
 from ctensor._cpu.grid import deposit, extremes, interpolate, terms
-from ctensor._cpu.groups import edges, factorize, quantiles, scan, softmax, sort
+from ctensor._cpu.groups import edges, factorize, quantiles, scan, slots, softmax, sort
 from ctensor._cpu.math import dot, loops, reduce
 from ctensor._cpu.move import mask
 from ctensor._cpu.scatter import exact
@@ -119,6 +119,7 @@ cdef class CpuBackend(Backend):
         return finalize_states(work)
 
     exact_tables = exact.ExactTables
+    bin_slots = slots.Slots
 
     def arrange(self, Strided labels not None, int64_t bins):
         return bucket_layout(&labels.layout, bins)

@@ -33,6 +33,7 @@ CASES = {
         {"axis": 1},
     ),
     "dates": ({"op": DATES}, (NUMBERS + 10**18).astype("M8[ns]"), {}),
+    "durations": ({"op": ("sum", "max"), "skipna": True}, NUMBERS.astype("m8[s]"), {}),
     "exact": (EXACT, SPREAD, {}),
     "exact int64": (EXACT, NUMBERS + 2**62, {}),
     "exact complex": (EXACT, SPREAD[:, None] * [1, 2 - 1j], {}),

@@ -11,7 +11,7 @@ from tests.streams.support import assert_results, stream
 
 def assert_refused(totals, error, message, *batch, **options):
     """By `update` and by `merge`, also after a checkpoint."""
-    other = ct.Aggregator(totals._sizes, totals._op).update(*batch, **options)
+    other = ct.Aggregator(totals._options.size, totals._options.op).update(*batch, **options)
     for target in totals, copy.copy(totals):
         with pytest.raises(error, match=message):
             target.update(*batch, **options)
@@ -65,7 +65,9 @@ def test_the_labels_of_kept_axes_must_agree():
     totals = ct.Aggregator(1).update([0], field, axis=2)
     totals.update([0], field.assign_coords(y=[1.0, 2.0]), axis=2)
     assert_refused(totals, ValueError, "labels along axis 0", [0], field[::-1], axis=2)
-    assert_refused(totals, ValueError, "dimensions", [0], field.transpose("x", "y", ...), axis=2)
+    assert_refused(
+        totals, ValueError, "dimension of axis 0", [0], field.transpose("x", "y", ...), axis=2
+    )
 
 
 @pytest.mark.peers

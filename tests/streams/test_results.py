@@ -148,6 +148,37 @@ def test_no_integer_is_rounded(op):
         assert contents(totals) == before
 
 
+def test_float_weights_round_no_later_integer():
+    totals = ct.Aggregator(1).update([0], [1], weights=[0.5])
+    with pytest.raises(ValueError, match="would round 9007199254740993"):
+        totals.update([0], [2**53 + 1])
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4"])
+def test_a_large_sum_of_narrow_integers_stays_exact(dtype):
+    value, totals = np.iinfo(dtype).max, ct.Aggregator(1, ("sum", "mean"))
+    for doublings in range(1, 33):
+        totals.merge(totals).update([0], np.array([value], dtype))
+        total, mean = copy.copy(totals).update([0], np.int64([1])).result()
+        assert total.item() % 2**64 == (2**doublings - 1) * value + 1
+        assert mean.item() == pytest.approx(((2**doublings - 1) * value + 1) / 2**doublings, 1e-15)
+
+
+@pytest.mark.parametrize("summation", ["reproducible", "exact"])
+def test_floats_may_follow_a_large_sum_of_integers_that_fit_them(summation):
+    totals = stream(1, ("sum", "mean"), [([0] * 5, [2**52 + 1] * 5)], summation=summation)
+    total, mean = totals.update([0], [-(2.0**54)]).result()
+    assert total.item() == pytest.approx(2**52 + 5, abs=0 if summation == "exact" else 1)
+    assert mean.item() == total.item() / 6
+
+
+@pytest.mark.parametrize("summation", ["reproducible", "exact"])
+@pytest.mark.parametrize("value", [-(2**63), -3, 2**63 - 1, np.uint64(2**64 - 1)])
+def test_a_sum_of_integers_is_rounded_once_as_a_float(value, summation):
+    totals = stream(1, "sum", [([0] * 1000, value)] * 3, summation=summation)
+    assert totals.result(dtype=float).item() == float(3000 * int(value))
+
+
 def test_a_sum_or_product_that_wrapped_is_right_as_floats():
     totals = stream(1, ("sum", "prod"), [([0, 0], [2**62, 2**62])] * 2)
     assert [each.item() for each in totals.result()] == [0, 0]
@@ -197,11 +228,12 @@ def test_before_any_update(size):
 
 @each_size
 def test_results_and_copies_are_independent(size):
-    totals = stream(size, ("sum", "count", "argmax"), [([1, 2], [[1.0], [2.0]])])
+    ops = "sum", "count", "argmax"
+    totals = stream(size, ops, [([1, 2], [[1.0], [2.0]])])
     before = contents(totals)
     for result in totals.result():
         result.fill_(7)
-    for other in copy.copy(totals), copy.deepcopy(totals), ct.Aggregator(size, totals._op):
+    for other in copy.copy(totals), copy.deepcopy(totals), ct.Aggregator(size, ops):
         other.merge(totals).update([1], [[5.0]])
     assert contents(totals) == before
     assert totals.merge(totals).result().sum[:3].tolist() == [[0], [2], [4]]
@@ -226,12 +258,65 @@ def test_dates_and_durations(rng, size, dtype, skipna):
         first.update([0], [1])
 
 
-def test_dates_are_not_rounded_to_an_earlier_unit():
-    totals = stream(1, "max", [([0], np.array(["2020-01-01T12"], "M8[h]"))])
-    totals.update([0], np.array(["2020-01-02"], "M8[D]"))
-    with pytest.raises(ValueError, match="does not fit"):
-        totals.update([0], np.array(["2020-01-03T00:30"], "M8[m]"))
-    assert totals.result()[0] == np.datetime64("2020-01-02T00")
+@each_size
+@pytest.mark.parametrize("skipna", [False, True])
+@pytest.mark.parametrize(
+    ("first", "second"), [("M8[D]", "M8[ns]"), ("m8[Y]", "m8[M]"), ("m8[h]", "m8[ms]")]
+)
+def test_a_finer_unit_promotes(rng, size, first, second, skipna):
+    ops = ("mean", "max", "last", "argmin", *["sum"] * (first[0] == "m"))
+    labels = sample(rng, size, "?", count=40)[0]
+    parts = [rng.integers(-90_000, 90_000, 20).astype(dtype) for dtype in (first, second)]
+    parts[0][3] = "NaT"
+
+    def assert_gives(totals, labels, values, **options):
+        expected = ct.aggregate(labels, values, ops, size=size, skipna=skipna, **options)
+        for result, wanted in zip(totals.result(**options), expected, strict=True):
+            np.testing.assert_array_equal(np.asarray(result), np.asarray(wanted), strict=True)
+
+    for values in parts, parts[::-1]:
+        batches = list(zip(np.split(labels, 2), values, strict=True))
+        early, late = (stream(size, ops, [batch], skipna=skipna) for batch in batches)
+        assert_gives(early, *batches[0], dtype=second)
+        for totals in early.merge(late), stream(size, ops, batches, skipna=skipna):
+            assert_gives(totals, labels, np.concatenate(values))
+
+
+def test_a_unit_that_cannot_hold_the_dates_is_refused():
+    months, moment = np.array(["2020-01", "3000-02"], "M8[M]"), np.zeros(1, "M8[ns]")
+    for op, dates, error in [
+        ("max", months, OverflowError),
+        ("mean", months.astype("M8[D]"), OverflowError),
+        ("mean", months[:1], TypeError),
+    ]:
+        totals = stream(1, op, [(np.zeros(len(dates), int), dates)], skipna=True)
+        before = contents(totals)
+        with pytest.raises(error, match=r"ns"):
+            totals.update([0], moment)
+        assert contents(totals) == before
+    assert stream(1, "min", [([0], months[:1]), ([0], moment)]).result() == moment
+
+
+@pytest.mark.parametrize("first", [np.empty(0, "M8[Y]"), np.array(["NaT"], "M8")], ids=len)
+def test_a_first_batch_without_dates_fixes_no_unit(first):
+    hour = np.array(["2020-01-01T05"], "M8[h]")
+    totals = stream(1, "mean", [(np.zeros(len(first), int), first), ([0], hour)], skipna=True)
+    np.testing.assert_array_equal(totals.result(), hour, strict=True)
+
+
+@pytest.mark.parametrize("size", [7, 50_000, 10**7])
+@pytest.mark.parametrize("kind", ["labels", "plan", "rows"])
+def test_positions_run_on_through_large_batches(rng, threads, size, kind):
+    threads(4)
+    labels, values = rng.integers(0, min(size, 50_000), (2, 150_000)), rng.random((2, 150_000))
+    values = values[..., None] if kind == "rows" else values
+    totals = ct.Aggregator(size, "argmax")
+    for index, batch in zip(labels, values, strict=True):
+        totals.update(ct.Plan(index, size) if kind == "plan" else index, batch)
+    order, expected = np.lexsort((values.ravel(), labels.ravel())), np.full(min(size, 50_000), -1)
+    last = order[np.flatnonzero(np.diff(labels.ravel()[order], append=-1))]
+    expected[labels.ravel()[last]] = last
+    np.testing.assert_array_equal(totals.result().numpy().ravel()[:50_000], expected)
 
 
 def test_repr():

@@ -90,6 +90,22 @@ def test_one_bad_number_in_a_large_batch_is_found(rng, size):
     assert contents(totals) == before
 
 
+def test_a_large_batch_leaves_an_extreme_state_that_a_small_one_overflows():
+    totals = stream(2, "var", [(np.zeros(1000, int), 1e200)])
+    before = contents(totals)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        totals.update([1, 0], [1.0, 1.0])
+    assert contents(totals) == before
+
+
+def test_a_handler_that_runs_within_an_update_can_take_a_checkpoint():
+    totals, copies = stream(1, ("sum", "count"), [([0], [1e308])]), []
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda *_: copies.append(copy.copy(totals))
+        totals.update([0], [1e308])
+    assert [contents(each) for each in copies] == [contents(totals)]
+
+
 def test_a_result_that_overflows_reports_it_each_time():
     totals = stream(1, "sum", [([0, 0], np.float16([6e4, 6e4]))])
     for _ in range(2):

@@ -2,8 +2,11 @@
 
 import contextlib
 import copy
+import hashlib
 import pickle
 import pickletools
+import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -35,7 +38,7 @@ def assert_resumes(restored):
             np.testing.assert_array_equal(found, expected)
         elif name.startswith("exact"):
             assert_same(found, expected, bits=True)
-        elif name == "dates":
+        elif values.dtype.kind in "mM":
             assert [each.tolist() for each in found] == [each.tolist() for each in expected]
         else:
             assert_results(found, expected)
@@ -95,6 +98,93 @@ def test_the_fields_do_not_depend_on_the_other_ops():
         np.testing.assert_equal(fields(op)[op], together[op])
 
 
+def documented_fields(op, values, weights, is_exact):
+    """By the tables in docs/files.md, for values and weights of these dtypes."""
+    if op not in ("sum", "mean", "var", "std"):
+        weights = None
+    kind = np.result_type(values, bool if weights is None else weights).kind
+    wide = {"b": "i8", "i": "i8", "u": "u8", "f": "f8", "c": "c16"}[kind]
+    floats, weight = "c16" if kind == "c" else "f8", {} if weights is None else {"weight": "f8"}
+    is_whole = kind in "biu" and weights is None
+    if op == "float sum" or (op == "sum" and kind in "fc"):
+        wide, op, weight = floats, "sum", {}
+    elif op == "sum":
+        return {"sum": wide} | ({"wraps": "i8"} if is_whole else {})
+    if is_exact and op in ("sum", "mean", "var", "std"):
+        names = ["real", *["imag"] * (kind == "c"), *weight, *["squares"] * (op in ("var", "std"))]
+        return {f"{x} {y}": z for x in names for y, z in [("terms", "f8"), ("digits", "i8")]}
+    scaled = {"mantissa": floats, "exponent": "i8"}
+    spread = {"mean": floats, "spread": "f8"} | ({"origin": wide} if is_whole else weight)
+    return {
+        "count": {"count": "i8"},
+        "sum": {"sum": wide},
+        "mean": {"sum": wide, "wraps": "i8"} if is_whole else {"sum": floats} | weight,
+        **dict.fromkeys(("var", "std"), spread),
+        "prod": {"product": wide} if is_whole else scaled,
+        "float prod": scaled,
+        **{name: {"value": wide} for name in ("min", "max", "first", "last")},
+        **{name: {"value": wide, "position": "i8"} for name in ("argmin", "argmax")},
+        **{name: {"seen": "i8"} for name in ("any", "all")},
+        "logsumexp": {"peak": "f8", "sum": floats},
+    }[op]
+
+
+@pytest.mark.parametrize("summation", ["reproducible", "exact"])
+@pytest.mark.parametrize("weights", [None, "u1", "f4"])
+@pytest.mark.parametrize("dtype", ["?", "i2", "u8", "f4", "c8"])
+def test_the_fields_are_those_in_the_manual(dtype, weights, summation):
+    is_exact = summation == "exact"
+    ops = [op for op in OPS if not (is_exact and op in ("prod", "logsumexp"))]
+    keys = {*ops, *["float prod"] * ("prod" in ops and dtype[0] in "?iu")}
+    keys |= {"float sum"} if weights == "u1" and dtype[0] in "?iu" else set()
+    expected = {key: documented_fields(key, dtype, weights, is_exact) for key in keys}
+    for shape in (1,), (1, 3):
+        totals = ct.Aggregator(2, ops, summation=summation)
+        totals.update([1], np.ones(shape, dtype), weights=weights and np.ones(1, weights))
+        states = totals.__getstate__()["states"]
+        found = {key: {x: y.dtype.str[1:] for x, y in states[key].items()} for key in states}
+        assert found == expected
+
+
+def test_a_form_that_was_written_from_the_manual():
+    terms = [2.0**900, 0.1, -(2.0**900), 5e-324, -3e200, *[0.0] * 9, 3e200, -1 / 3]
+    edges = hashlib.sha256(b"32:" + struct.pack("<4d", 0, 1, 2, 3)).hexdigest()
+    totals = ct.Aggregator.__new__(ct.Aggregator)
+    totals.__setstate__({
+        TAG: 1, "size": (3,), "op": ("sum", "argmax"), "mode": None, "skipna": False, "ddof": 0.0,
+        "summation": "exact", "updates": 20, "bins": np.int64([1]),
+        "batches": {
+            "before": (), "after": (), "values": "float64", "weights": None, "product": None,
+            "nulls": False, "times": None, "zone": None, "marks": {"edges of the bins": edges},
+        },
+        "states": {
+            "count": {"count": np.int64([17])},
+            "sum": {"real terms": np.array([terms]), "real digits": np.int64([[0, -1, 2**50]])},
+            "argmax": {"value": np.array([2.0**900]), "position": np.int64([4])},
+        },
+    })  # fmt: skip
+    exact = sum(map(Fraction, terms)) + Fraction(1, 4)
+    totals.update(ct.Bins([2.5, 1.5], 3, (0, 3)), [7.0, -float(exact)])
+    total, position = totals.result()
+    assert total.tolist() == [0, float(exact - Fraction(float(exact))), 7]
+    assert position.tolist() == [-1, 4, 20]
+
+
+@pytest.mark.parametrize(
+    ("edges", "data"),
+    [
+        (np.float32([-0.0, 1.5]), struct.pack("<2d", 0, 1.5)),
+        (np.array([1, 2**53 + 1]), b"1\x009007199254740993"),
+        (np.array(["2020-01-01T00", "2020-01-01T06"], "M8[s]"), b"2020-01-01\x002020-01-01T06:00"),
+        (np.array([1, 2], "m8[s]"), b"1 seconds\x002 seconds"),
+    ],
+    ids=["floats", "large integers", "dates", "durations"],
+)
+def test_digests_never_change(edges, data):
+    marks = ct.Aggregator(1).update(ct.Bins(edges, edges)).__getstate__()["batches"]["marks"]
+    assert marks == {"edges of the bins": hashlib.sha256(b"%d:" % len(data) + data).hexdigest()}
+
+
 def paths_in(node):
     for key, value in node.items():
         yield (key,)
@@ -144,6 +234,7 @@ def test_damage_is_refused_or_harmless(name):
         (("states", "argmax", "position"), np.array([0, 2]), "position of argmax is impossible"),
         (("states", "argmax", "value"), np.zeros(3), "wrong shape or dtype"),
         (("bins",), np.broadcast_to(np.int64(0), 2**40), "far more data"),
+        (("updates",), 1, "more occupied bins than updates"),
         (("size",), (2**40, 2**40), "size is impossible"),
         ((TAG,), 2, "version 2; a newer ctensor"),
     ],

@@ -1,6 +1,7 @@
 """States as named arrays, which do not depend on the reducers that ran.
 
-They are an Aggregator's stored form (docs/files.md), and carry its totals to a wider dtype.
+They are an Aggregator's stored form (docs/files.md), and carry its totals to a wider dtype. Only
+this module knows how the reducers lay out their states.
 """
 
 from __future__ import annotations
@@ -13,12 +14,14 @@ from ctensor._array.calling.types import Array, DType
 from ctensor._core.reducers import Reducer
 from ctensor._indexed.ops import EXACT_REDUCERS, FLOAT64, INT64, OPS, Kind, Statistic
 from ctensor._indexed.states import States
-from ctensor._indexed.streams.exact_fields import read_sums, write_sums
-from ctensor._indexed.streams.schema import Reducers
+from ctensor._indexed.streams.reducers import Reducers
 
-# By statistic, then by field: an array in the shape of a part, with 0 in its empty cells.
-# Exact sums have those of exact_fields.py.
+# By statistic, then by field: an array in the shape of a part, with 0 in its empty cells. An exact
+# sum has two: "terms", with a further axis, and rows of "digits".
 Fields: TypeAlias = dict[str, dict[str, Array]]
+
+EXACT = {name for names in EXACT_REDUCERS.values() for name in names}
+DIGIT_BITS = 52
 
 # The members of each reducer's State, in order. They have the reducer's dtype, unless listed below.
 MEMBERS = {
@@ -34,13 +37,13 @@ MEMBERS = {
     "logsumexp": "sum peak",
     **dict.fromkeys(("min", "max"), "value"),
     **dict.fromkeys(("first", "last", "argmin", "argmax"), "value position"),
-    **{name: "count" for names in EXACT_REDUCERS.values() for name in names},  # and then sums
+    **dict.fromkeys(EXACT, "count"),  # and then their sums
 }
 DTYPES: dict[str, DType] = dict.fromkeys(("exponent", "count", "seen", "position", "wraps"), INT64)
 DTYPES |= dict.fromkeys(("weight", "spread", "peak"), FLOAT64)
 # The fields of each op, of which it stores those that its reducer has.
 FIELDS = {
-    "sum": "sum",
+    "sum": "sum wraps",
     "prod": "product mantissa exponent",
     "mean": "sum wraps weight",
     "logsumexp": "sum peak",
@@ -67,15 +70,33 @@ def members_of(statistic: Statistic) -> dict[str, str]:
     return {name: name for name in FIELDS.get(op, "").split() if name in stored}
 
 
-def dtypes_of(reducers: Reducers) -> dict[str, dict[str, DType]]:
-    """Those of the fields that `read_fields` gives, apart from exact sums."""
-    return {
-        key: {name: state_dtype(each.reducer)[member] for name, member in members_of(each).items()}
-        for key, each in reducers.held.items()
-    } | {"count": {"count": INT64}}
+def sums_of(statistic: Statistic) -> list[str]:
+    """The names of the exact sums that it stores."""
+    reducer, op = statistic.reducer, statistic.op
+    if reducer.name not in EXACT or op == "count":
+        return []
+    is_stored = {
+        "real": True,
+        "imag": reducer.dtype.kind == "c",
+        "weight": reducer.weighted and op != "sum",
+        "squares": op in ("var", "std"),
+    }
+    return [name for name in is_stored if is_stored[name]]
+
+
+def field_dtypes(reducers: Reducers) -> dict[str, dict[str, DType]]:
+    """Those of the fields that `read_fields` gives."""
+    found = {}
+    for key, statistic in reducers.held.items():
+        state = state_dtype(statistic.reducer)
+        found[key] = {name: state[member] for name, member in members_of(statistic).items()}
+        for name in sums_of(statistic):
+            found[key] |= {f"{name} terms": FLOAT64, f"{name} digits": INT64}
+    return found | {"count": {"count": INT64}}
 
 
 def tables_of(part: States) -> dict[Reducer, Array]:
+    """A view of each reducer's states, as records."""
     dtypes = {reducer: state_dtype(reducer) for reducer in part.aggregation.reducers}
     return {
         reducer: array[..., : dtype.itemsize].view(dtype).reshape(part.shape)
@@ -83,63 +104,60 @@ def tables_of(part: States) -> dict[Reducer, Array]:
     }
 
 
+def terms_in(part: States, table: int, name: str) -> Array:
+    """A view of the doubles of an exact sum, which lie along a last axis."""
+    terms = part.arrays()[table].view(np.float64)[..., part.sums(table)[name]]
+    return terms.reshape(*part.shape, terms.shape[-1])
+
+
 def read_fields(reducers: Reducers, part: States) -> Fields:
+    """The part must be private."""
     counting = reducers.reading([reducers.held["count"]])
     counts = part.read_as(counting).finalize(keep=True)[0].numpy()
-    tables, is_occupied, sums = tables_of(part), counts > 0, read_sums(reducers.held, part)
-    return {
-        key: sums[key]
-        or {
-            name: np.where(is_occupied, tables[statistic.reducer][member], 0)
-            for name, member in members_of(statistic).items()
-        }
-        for key, statistic in reducers.held.items()
-    } | {"count": {"count": counts}}
-
-
-def write_fields(reducers: Reducers, fields: Fields, part: States) -> None:
-    """Fill an empty part. The fields may be those of narrower dtypes, or lack weights."""
-    counts, tables = fields["count"]["count"], tables_of(part)
-    is_occupied = counts > 0
-    defaults = {"count": counts, "weight": counts, "position": np.zeros((), INT64)}
-    for table in tables.values():
-        for name in defaults.keys() & set(table.dtype.names or ()):
-            np.copyto(table[name], defaults[name], where=is_occupied)
-    write_sums(reducers.held, fields, part)
+    part.canonicalize()
+    fields: Fields = {}
+    tables, is_occupied = tables_of(part), counts > 0
     for key, statistic in reducers.held.items():
-        members = members_of(statistic)
-        given = promoted(key, statistic, fields) if members else {}
-        for name in members.keys() & given.keys():
-            column = tables[statistic.reducer][members[name]]
-            np.copyto(column, exactly(given[name], column.dtype, key), where=is_occupied)
+        states, table = tables[statistic.reducer], list(tables).index(statistic.reducer)
+        members = members_of(statistic).items()
+        fields[key] = {name: np.where(is_occupied, states[member], 0) for name, member in members}
+        for name in sums_of(statistic):
+            terms = terms_in(part, table, name)
+            used = 1 + sum(bool(terms[..., k].any()) for k in range(1, terms.shape[-1]))
+            fields[key][f"{name} terms"] = terms[..., :used].copy()
+            fields[key][f"{name} digits"] = part.digits(table, name)
+    return fields | {"count": {"count": counts}}
 
 
-def promoted(key: str, statistic: Statistic, fields: Fields) -> dict[str, Array]:
-    """A statistic's fields, in the terms of floats if it has turned from integers to those."""
-    given = fields[key]
-    if statistic.reducer.dtype.kind not in "fc":
-        return given
-    if f"float {key}" in fields:
-        exactly(given.get("sum", np.zeros(0)), FLOAT64, key)
-        return fields[f"float {key}"]
-    if "origin" in given:
-        return given | {"mean": given["mean"] + exactly(given["origin"], FLOAT64, key)}
-    if "wraps" in given:
-        return given | {"sum": exactly(given["sum"], FLOAT64, key) + given["wraps"] * 2.0**64}
-    return given
+def part_of(reducers: Reducers, fields: Fields, axis: int) -> States:
+    """The inverse of `read_fields`. The bins lie along `axis`."""
+    counts = fields["count"]["count"]
+    shape, is_occupied = counts.shape, counts > 0
+    part = reducers.aggregation.empty(shape[:axis], (shape[axis],), shape[axis + 1 :])
+    tables = tables_of(part)
+    unstored = {"count": counts, "weight": counts, "position": np.zeros((), INT64)}
+    for states in tables.values():
+        for name in unstored.keys() & set(states.dtype.names or ()):
+            np.copyto(states[name], unstored[name], where=is_occupied)
+    sums = {}  # several statistics may share one
+    for key, statistic in reducers.held.items():
+        for name, member in members_of(statistic).items():
+            np.copyto(tables[statistic.reducer][member], fields[key][name], where=is_occupied)
+        table = list(tables).index(statistic.reducer)
+        sums |= {(table, name): fields[key] for name in sums_of(statistic)}
+    for (table, name), given in sums.items():
+        terms, room = given[f"{name} terms"], terms_in(part, table, name)
+        fitting = min(terms.shape[-1], room.shape[-1])
+        room[..., :fitting] = terms[..., :fitting]
+        part.add_digits(table, name, given[f"{name} digits"])
+        part.add_digits(table, name, digits_of(terms[..., fitting:]))
+    return part
 
 
-def exactly(array: Array, dtype: DType, what: str) -> Array:
-    """`array` as `dtype`. Raises if that would round an integer. Between integers, it may wrap."""
-    if array.dtype.kind not in "iu" or dtype.kind in "iu":
-        return array.astype(dtype, copy=False)
-    large = array[(array > 2**53) | (array < -(2**53))] if array.itemsize == 8 else array[:0]
-    with np.errstate(invalid="ignore"):
-        floats = large.astype(FLOAT64)
-        is_rounded = (floats.astype(large.dtype) != large) | (floats >= np.iinfo(large.dtype).max)
-    for value in large[is_rounded][:1]:
-        raise ValueError(
-            f"these batches must be combined as {dtype}, which would round {value} ({what}); give "
-            "them all one dtype with astype()"
-        )
-    return array.astype(dtype)
+def digits_of(terms: Array) -> Array:
+    """Rows of (cell, place, digit) that add up to the same as these finite terms."""
+    (at,) = terms.ravel().nonzero()
+    cells, numbers = at // max(terms.shape[-1], 1), terms.ravel()[at]
+    places = (np.frexp(numbers)[1] - 53) // DIGIT_BITS  # that of a number's lowest bit
+    high, low = np.divmod(np.ldexp(numbers, -DIGIT_BITS * places), 2.0**DIGIT_BITS)
+    return np.hstack([(cells, places, low), (cells, places + 1, high)]).T.astype(np.int64)

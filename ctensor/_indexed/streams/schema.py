@@ -1,9 +1,8 @@
-"""What an Aggregator's options and batches have settled, and which reducers follow from that."""
+"""What an Aggregator's options and batches have settled, and later batches must agree with."""
 
 from __future__ import annotations
 
 import datetime
-import functools
 import hashlib
 import re
 from collections.abc import Mapping
@@ -12,20 +11,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctensor._array import foreign
-from ctensor._array.calling.types import DType
+from ctensor._array.calling.types import Array, DType
 from ctensor._array.convert import same_labels
-from ctensor._array.times import common_zone
-from ctensor._core.reducers import reducer_of
-from ctensor._indexed import ops
+from ctensor._array.times import common_zone, finest
 from ctensor._indexed.grid.bins import Bins
-from ctensor._indexed.ops import FLOAT64, Statistic
+from ctensor._indexed.ops import FLOAT64
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import Request
-from ctensor._indexed.states import Aggregation
-from ctensor._indexed.streams.totals import statistics_of, with_statistics
 
-UNIT = "unit of the values"
+# The names of the marks are stored, so they must never change.
+UNIT, EDGES = "unit of the values", "edges of the bins"
 ZONE_NAME = re.compile(r"(?!dateutil/)[\w+-][\w+:/-]{,63}")
+
+
+class Options(NamedTuple):
+    """The arguments of `Aggregator`, as they are stored."""
+
+    size: tuple[int, ...]
+    op: str | tuple[str, ...]
+    mode: tuple[str, ...] | None  # None leaves it to a Plan or Bins
+    skipna: bool
+    ddof: float
+    summation: str
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return (self.op,) if isinstance(self.op, str) else self.op
 
 
 class Schema(NamedTuple):
@@ -41,42 +52,47 @@ class Schema(NamedTuple):
     zone: str | None = None
     marks: Mapping[str, str] = {}  # units, and digests of labels and edges: batches must agree
 
-    def joined(self, later: Schema, keeps_dtypes: bool = False) -> Schema:
+    @property
+    def terms(self) -> DType:
+        """The dtype of what a sum adds up."""
+        return self.values if self.product is None else self.product
+
+    def joined(self, later: Schema) -> Schema:
         """That of these batches and later ones. Raises unless they can be concatenated."""
-        if (later.weights is None, later.times is None, later) == (
-            self.weights is None, self.times is None, self
-        ):  # fmt: skip
+        if self == later and (self.weights is None) == (later.weights is None):  # float64 == None
             return self
+        self.require_shape(later)
+        ours, theirs = (each.values if each.times is None else each.times for each in (self, later))
+        if ours.kind != theirs.kind and {ours.kind, theirs.kind} & {"m", "M"}:
+            raise TypeError(f"cannot add values of {theirs} to totals of {ours}")
+        for name, mark in later.marks.items():
+            self.require_mark(name, mark)
+        weights = [each.weights for each in (self, later) if each.weights is not None]
+        return self._replace(
+            values=np.promote_types(self.values, later.values),
+            weights=np.result_type(*weights) if weights else None,
+            product=np.promote_types(self.terms, later.terms) if weights else None,
+            nulls=self.nulls or later.nulls,
+            times=None if self.times is None else finest(ours, theirs),
+            zone=zone_name(common_zone([self.zone, later.zone])),
+            marks={**self.marks, **later.marks},
+        )
+
+    def require_shape(self, later: Schema) -> None:
         if (later.before, later.after) != (self.before, self.after):
             ours, theirs = (", ".join(map(str, (*x.before, "n", *x.after))) for x in (self, later))
             raise ValueError(
                 f"the first update fixed the shape of the values at ({ours}), with the index along "
                 f"n, but these have ({theirs})"
             )
-        if keeps_dtypes:
-            return self
-        if str(later.times) != str(self.times):
-            ours, theirs = (str(x.values if x.times is None else x.times) for x in (self, later))
-            raise TypeError(f"cannot add values of {theirs} to totals of {ours}")
-        for name, mark in later.marks.items():
-            self.require_mark(name, mark)
-        weights = [each.weights for each in (self, later) if each.weights is not None]
-        products = [each.values if each.product is None else each.product for each in (self, later)]
-        return self._replace(
-            values=np.promote_types(self.values, later.values),
-            weights=np.result_type(*weights) if weights else None,
-            product=np.result_type(*products) if weights else None,
-            nulls=self.nulls or later.nulls,
-            zone=zone_name(common_zone([self.zone, later.zone])),
-            marks={**later.marks, **self.marks},
-        )
 
     def require_mark(self, name: str, mark: str) -> None:
         if self.marks.get(name, mark) == mark:
             return
         if name.startswith("unit"):
             raise foreign.units_error(self.marks[name], mark)
-        raise ValueError(f"the {name} must be the same in every batch, but they have changed")
+        hint = "; give Bins their edges, or a range and coordinates of one dtype" * (name == EDGES)
+        raise ValueError(f"the {name} must be the same in every batch{hint}")
 
 
 def zone_name(zone: Any) -> str | None:
@@ -95,7 +111,7 @@ def marks_of(request: Request, index: Any, values: Any, weights: Any) -> dict[st
     units = {UNIT: foreign.unit_of(values), "unit of the weights": foreign.unit_of(weights)}
     marks = {name: str(unit) for name, unit in units.items() if unit is not None}
     if isinstance(index, Bins):
-        marks["edges of the bins"] = digest(*index.edges)
+        marks[EDGES] = digest(*index.edges)
     elif isinstance(index, Plan) and index.keys is not None:
         marks["keys of the bins"] = digest(index.keys)
     ndim, labels = request.values.ndim, same_labels(values)
@@ -103,18 +119,19 @@ def marks_of(request: Request, index: Any, values: Any, weights: Any) -> dict[st
         if not request.axis <= axis < ndim - len(request.after):
             kept = axis if axis < request.axis else axis - ndim
             if dimension is not None:
-                marks[f"dimensions (at axis {kept})"] = str(dimension)
+                marks[f"dimension of axis {kept}"] = str(dimension)
             if coordinates is not None:
                 marks[f"labels along axis {kept}"] = digest(coordinates)
     return marks
 
 
 def digest(*arrays: Any) -> str:
-    """The same for equal elements in any dtype. Digests are stored, so this must never change."""
+    """The same for equal numbers or dates in any dtype. docs/files.md defines it, for ever."""
     hashed = hashlib.sha256()
     for array in map(np.asarray, arrays):
         if array.dtype.kind == "f" or (array.dtype.kind in "biu" and is_small(array)):
-            data = (array + np.float64(0)).astype("<f8").tobytes()
+            floats = array + np.float64(0)  # which has no -0.0
+            data = np.where(np.isnan(floats), np.nan, floats).astype("<f8").tobytes()
         elif array.dtype.kind == "M":
             data = "\0".join(np.datetime_as_string(array.ravel(), "auto")).encode()
         else:
@@ -123,66 +140,5 @@ def digest(*arrays: Any) -> str:
     return hashed.hexdigest()
 
 
-def is_small(integers: np.ndarray) -> bool:
+def is_small(integers: Array) -> bool:
     return bool((np.abs(integers, dtype=np.float64) < 2**53).all())
-
-
-class Reducers(NamedTuple):
-    """The statistics that are kept, by name, and the Aggregation that folds them.
-
-    They serve any later `result`. So they include "count", and beside a sum or product of integers,
-    which may wrap, a "float sum" or "float prod".
-    """
-
-    held: dict[str, Statistic]
-    aggregation: Aggregation
-
-    def reading(self, statistics: list[Statistic]) -> Aggregation:
-        """An Aggregation that takes these results from the states that are kept."""
-        chosen = []
-        for statistic in statistics:
-            twin = self.held.get(f"float {statistic.op}") if statistic.dtype.kind in "fc" else None
-            chosen.append(statistic._replace(reducer=(twin or self.held[statistic.op]).reducer))
-        return with_statistics(self.aggregation, chosen)
-
-
-@functools.lru_cache(256, typed=True)
-def reducers_for(
-    names: tuple[str, ...],
-    values: DType,
-    weights: DType | None,
-    product: DType | None,
-    skipna: bool,
-    ddof: float,
-    summation: int,
-    outer: int,
-    row: int,
-) -> Reducers:
-    def read(names: tuple[str, ...], dtype: DType | None) -> list[Statistic]:
-        # A `min_count` of 2 makes them count the values, which any `result` may need.
-        weighted = weights if dtype is None or names == ("sum",) else None
-        return ops.read_statistics(
-            names, values, weighted, product, dtype, None, 2, None, summation
-        )
-
-    def with_count(statistic: Statistic, always: bool) -> Statistic:
-        """One state for a sum and its count, as a mean has, saves a table."""
-        reducer = statistic.reducer
-        if (statistic.op, reducer.name) != ("sum", "sum") or not (always or is_single):
-            return statistic
-        name = "mean" if reducer.dtype.kind in "fc" else "integer mean"
-        return statistic._replace(reducer=reducer_of(name, reducer.dtype, -1, reducer.weighted))
-
-    names = tuple(dict.fromkeys((*names, "count")))
-    plain = read(names, None)
-    fastest = Aggregation(plain, values, skipna, ddof).for_rows(outer, row, True)
-    is_single = row == 1 and outer < 4 and weights is None
-    held = dict(zip(names, statistics_of(fastest), strict=True))
-    for name in filter(held.__contains__, ("sum", "prod")):
-        is_integer = held[name].dtype.kind in "iu"
-        held[name] = with_count(held[name], is_integer and weights is None)
-        if is_integer:
-            held[f"float {name}"] = with_count(read((name,), FLOAT64)[0], True)
-    held["count"] = plain[names.index("count")]  # which may now share the state of a sum
-    statistics = ops.with_shared_count(ops.with_scaled_products(list(held.values())))
-    return Reducers(dict(zip(held, statistics, strict=True)), with_statistics(fastest, statistics))
