@@ -233,15 +233,15 @@ CT_INLINE void fold_rows_as(const Updates* updates, const Addresses& at) {
 }
 
 // A loop over so few columns would cost more than its body.
-template <class R, int Width>
+template <class R, int Width, class Given>
 CT_NOINLINE int64_t fold_short_rows(const Updates* updates, char* cells) {
   const Updates u = *updates;
-  const auto values = reinterpret_cast<const typename R::Value*>(u.values.data);
+  const auto values = reinterpret_cast<const Given*>(u.values.data);
   const auto table = table_of<R>(u, cells);
   const auto fold_row = [&](typename R::State* row, int64_t k) CT_LAMBDA {
     for (int j = 0; j < Width; ++j) update<R>(row[j], values[k * u.values.stride + j], number_at(u, k));
   };
-  int64_t k = visit_groups<R, Width>(u, table, 0, u.count, fold_row);
+  int64_t k = visit_groups<R, Width, Given>(u, table, 0, u.count, fold_row);
   for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit; ++k) {
     fold_row(table + int64_t(place) * u.stride, k);
   }
@@ -252,11 +252,11 @@ template <class R, class Given = typename R::Value>
 int64_t fold_rows(const Updates* updates, char* cells) {
   const Updates u = *updates;
   const bool dense = u.step == 1 && u.values.step == 1;
-  if constexpr (is_tuned<R> && R::in_cell && std::is_same_v<Given, typename R::Value>) {
+  if constexpr (is_tuned<R> && R::in_cell) {
     if (dense && !u.weights.data && !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
-      if (u.width == 2) return fold_short_rows<R, 2>(updates, cells);
-      if (u.width == 3) return fold_short_rows<R, 3>(updates, cells);
-      if (u.width == 4) return fold_short_rows<R, 4>(updates, cells);
+      if (u.width == 2) return fold_short_rows<R, 2, Given>(updates, cells);
+      if (u.width == 3) return fold_short_rows<R, 3, Given>(updates, cells);
+      if (u.width == 4) return fold_short_rows<R, 4, Given>(updates, cells);
     }
   }
   if constexpr (has_tiles<R>) {

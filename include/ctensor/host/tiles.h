@@ -124,8 +124,8 @@ template <class R, class Given>
 CT_INLINE bool suits_tiles(const Updates& u) {
   using Cell = typename R::State;
   if (!std::is_same_v<Given, Cell> && weighs_elements<Given>(u)) return true;  // no other loop widens those
-  const int64_t bytes = u.width * sizeof(Cell);
-  if (bytes > WIDEST_TILED_BYTES || (bytes < NARROWEST_TILED_BYTES && !u.sorted)) return false;
+  if (u.width * int64_t{sizeof(Cell)} > WIDEST_TILED_BYTES) return false;
+  if (u.width * int64_t{sizeof(Given)} < NARROWEST_TILED_BYTES && !u.sorted) return false;
   if (!u.weights.data) return true;
   return R::action == ADDS && (u.weight_span >= u.width || u.weight_span % vector_length<Cell> == 0 ||
                                weighs_elements<Given>(u));
@@ -147,10 +147,14 @@ struct RowRun {
 template <int Length, class Given, class Cells>
 CT_INLINE void read_vector(const Given* items, Cells& out) {
   using InMemory = typename Vector<Given, Length>::InMemory;
-  if constexpr (Length == 1) out = reinterpret_cast<const InMemory*>(items)->value;
-#if defined(__GNUC__)
-  else out = __builtin_convertvector(reinterpret_cast<const InMemory*>(items)->value, Cells);
-#endif
+  if constexpr (sizeof(Cells) == sizeof(InMemory) || Length == 1) {
+    out = reinterpret_cast<const InMemory*>(items)->value;
+  } else if constexpr (Length == 2) {
+    out = Cells{items[0], items[1]};
+  } else {  // GCC makes one instruction of this, and five of __builtin_convertvector
+    static_assert(Length == 4);
+    out = Cells{items[0], items[1], items[2], items[3]};
+  }
 }
 
 template <Action action, Weights weighting, int Columns, class Cell, class Given>
