@@ -3,21 +3,19 @@
 The counters must be few beside the updates, whatever the table's size. So a place has a hash that
 no other shares, and a first round counts by its top bits alone. Usually no counter goes over the
 limit, and that round has only replaced the check of the indices. Otherwise each further round
-splits the counters that did by more bits, until each stands for one place.
+splits the counters that did by more bits, until they stand for few enough places.
 """
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport DROP, INT32, INT64, Access, Grouping, item_size, product
+from ctensor._core.abi cimport BOOL, INT32, INT64, Access, Grouping, product
 from ctensor._core.storage cimport Storage, backend_for
 from ctensor._cpu.common.lanes cimport Lanes
-from ctensor._cpu.common.load cimport Items, Span, convert_items, moves_within_updates
+from ctensor._cpu.common.load cimport Span
 from ctensor._cpu.common.loop cimport BLOCK, GROUP, unlikely
-from ctensor._cpu.common.resolve cimport (
-    SOME_INVALID, next_span, places_of, resolve_index, resolve_places,
-)
+from ctensor._cpu.common.resolve cimport SOME_INVALID, next_span, places_of, resolve_places
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up
 
 import numpy as np
@@ -27,6 +25,7 @@ cdef enum:
     CACHED_COUNTERS = 1 << 14  # so many cost next to nothing, if there are as many updates
     UPDATES_PER_COUNTER = 4    # at least, in later rounds
     SPARE = 64                 # counters below 0, for the updates that a round leaves out
+    SCANNED_TOGETHER = 128
     TASK = 32 * BLOCK
 
 ctypedef void (*Hasher)(const int64_t*, int64_t, uint64_t, int, int64_t*) noexcept nogil
@@ -42,6 +41,29 @@ cdef inline int bits_for(int64_t count) noexcept:
     while <uint64_t> 1 << bits < <uint64_t> count:
         bits += 1
     return bits
+
+
+cdef inline uint64_t inverse_of(uint64_t odd) noexcept:
+    """Modulo 2^64. Each step of Newton's method doubles the correct bits."""
+    cdef uint64_t inverse = odd
+    for _ in range(5):
+        inverse *= 2 - odd * inverse
+    return inverse
+
+
+cdef inline uint64_t prefix_of(const int64_t* earlier, int64_t counter, int bits) noexcept:
+    """The bits of the hash that a counter stands for, from those of the round before, if any."""
+    if earlier == NULL:
+        return counter
+    return <uint64_t> earlier[counter >> bits] << bits | counter & ((<int64_t> 1 << bits) - 1)
+
+
+cdef inline bint any_is_over(const uint8_t* counters, int64_t first, int64_t last) noexcept nogil:
+    cdef uint8_t most = 0
+    cdef int64_t k
+    for k in range(first, last):
+        most = max(most, counters[k])
+    return most > MOST_ADDITIONS
 
 
 cdef Storage new_array(int64_t count, int dtype):
@@ -62,7 +84,7 @@ cdef Hasher hash_widely = widest(hash_places)
 
 @cython.final
 cdef class Census(Lanes):
-    """Call `start`, and then `narrow_down` and `separate` as long as `any_over` holds."""
+    """Call `start`, and then `narrow_down` and `list_places` as long as `any_over` holds."""
 
     cdef int start(self, const Access* access, Workers workers, bint stops_early) except -1:
         """The first round, which sets `failed` for an invalid index.
@@ -76,52 +98,47 @@ cdef class Census(Lanes):
         cdef int bits = bits_for(min(max(counters, CACHED_COUNTERS), self.updates))
         # Multiplying by an odd number permutes the places, and the golden ratio spreads them best.
         cdef int unused = 64 - self.hash_bits
-        self.multiplier = (0x9E3779B97F4A7C15ULL >> unused | 1) << unused
+        cdef uint64_t factor = 0x9E3779B97F4A7C15ULL >> unused | 1
+        self.multiplier = (factor if bits < self.hash_bits else 1) << unused
         return self.run_round(1, bits)
 
-    cdef int narrow_down(self) except -1:
-        """Run rounds until a counter that is over the limit stands for one place."""
-        while self.any_over and not self.failed and self.known_bits < self.hash_bits:
+    cdef int narrow_down(self, int64_t most_places) except -1:
+        """Run rounds until the counters over the limit stand for one place each, or for so many."""
+        while (
+            self.any_over and not self.failed and self.known_bits < self.hash_bits
+            and self.over > most_places >> (self.hash_bits - self.known_bits)
+        ):
             self.run_round(
                 self.over,
                 max(bits_for(self.updates // UPDATES_PER_COUNTER // self.over) - 1, FEWEST_BITS),
             )
         return 0
 
-    cdef int separate(self) except -1:
-        """Write two indices that share out the updates, each with -1 for the other's.
-
-        `quiet_index` stands in for the access's first. `busy_index` gives positions in `busy`.
-        """
-        self.busy = np.zeros(self.over, np.int64)
-        self.busy_index = new_array(self.updates, INT32)
-        self.quiet_index = new_array(
-            self.updates, INT32 if self.access.indices[0].size <= INT32_MAX else INT64
-        )
+    cdef int64_t[::1] list_places(self, bint marks_unlisted):
+        """The places of the counters over the limit. Any that no update has may be invalid."""
+        cdef int bits = self.add_round(self.hash_bits).bits, unused = 64 - self.hash_bits
+        cdef const int64_t* prefixes = <const int64_t*> self.prefixes.data
+        cdef uint64_t inverse = inverse_of(self.multiplier >> unused) << unused
+        cdef int64_t[::1] listed = np.empty(self.over << bits, np.int64)
+        cdef int64_t k
+        for k in range(listed.shape[0]):
+            listed[k] = prefix_of(prefixes, k, bits) * inverse >> unused
+        self.rows = new_array(self.updates, INT32)
+        self.unlisted = new_array(self.updates, BOOL) if marks_unlisted else None
         with nogil:
-            self.workers.chunks(<Task> Census.write_indices, self, self.updates, TASK)
-        return 0
+            self.workers.chunks(<Task> Census.write_rows, self, self.updates, TASK)
+        return listed
 
-    cdef void redirect(self, Access* access, Storage index) noexcept:
-        """Put one of those two in place of the first index."""
-        cdef int64_t step = 1
-        access.indices[0].mode = DROP
-        access.indices[0].operand.data = index.data
-        access.indices[0].operand.dtype = index.dtype_code
-        for d in range(access.ndim - 1, -1, -1):
-            access.indices[0].operand.strides[d] = step if d < access.update_ndim else 0
-            step *= access.shape[d] if d < access.update_ndim else 1
-        memset(&access.grouping, 0, sizeof(Grouping))
-        if not moves_within_updates(access, &access.where):
-            access.where.data = NULL  # both leave out what it skips
-
-    cdef int run_round(self, int64_t groups, int bits) except -1:
+    cdef Round* add_round(self, int bits) noexcept:
         cdef Round* round = &self.rounds[self.round_count]
-        cdef Workspace own = self.workers.own
         round.known, round.bits = self.known_bits, min(bits, self.hash_bits - self.known_bits)
         self.known_bits += round.bits
         self.round_count += 1
-        self.size, self.any_over = groups << round.bits, False
+        return round
+
+    cdef int run_round(self, int64_t groups, int bits) except -1:
+        cdef Workspace own = self.workers.own
+        self.size, self.any_over = groups << self.add_round(bits).bits, False
         self.only_lane = NULL
         if self.updates <= TASK and self.table_bytes(0) <= own.stage.shape[0]:
             self.only_lane = &own.stage[0]  # setting up lanes would take as long as counting
@@ -139,16 +156,25 @@ cdef class Census(Lanes):
     cdef int number_counters(self) except -1:
         if self.stops_early or not self.any_over:
             return 0
+        cdef Round* round = &self.rounds[self.round_count - 1]
         cdef const uint8_t* counters = self.counters(0)
         cdef Storage array = new_array(SPARE + self.size, INT32)
+        cdef Storage prefixes = new_array(min(self.size, self.updates // MOST_ADDITIONS), INT64)
+        cdef const int64_t* earlier = NULL
+        if self.prefixes is not None:
+            earlier = <const int64_t*> self.prefixes.data
         cdef int32_t* numbers = <int32_t*> array.data + SPARE
-        cdef int64_t over = 0, k
+        cdef int64_t over = 0, first = 0, last, k
         memset(numbers - SPARE, -1, (SPARE + self.size) * sizeof(int32_t))
-        for k in range(self.size):
-            if counters[k] > MOST_ADDITIONS:
-                numbers[k] = over
-                over += 1
-        self.rounds[self.round_count - 1].numbers, self.over = numbers, over
+        while first < self.size:
+            last = min(first + SCANNED_TOGETHER, self.size)
+            for k in range(first, last if any_is_over(counters, first, last) else first):
+                if counters[k] > MOST_ADDITIONS:
+                    (<int64_t*> prefixes.data)[over] = prefix_of(earlier, k, round.bits)
+                    numbers[k] = over
+                    over += 1
+            first = last
+        round.numbers, self.over, self.prefixes = numbers, over, prefixes
         self.memory = (self.memory, array)
         return 0
 
@@ -170,17 +196,22 @@ cdef class Census(Lanes):
         cdef int number
         if resolve_places(self.access, &self.places, span, space) == SOME_INVALID:
             self.failed = True
-        if round.bits == self.hash_bits:  # each place has its own
-            return places
-        hash_widely(places, span.count, multiplier, round.bits, keys)
+        cdef int64_t* latest = places  # if each place has its own counter from the start
+        if round.bits < self.hash_bits:
+            hash_widely(places, span.count, multiplier, round.bits, keys)
+            latest = keys
         for number in range(1, self.round_count):
             numbers, round = round.numbers, self.rounds[number]
             size = <int64_t> 1 << round.bits
+            if round.bits == 0:
+                for k in range(span.count):
+                    keys[k] = numbers[latest[k]]
+                return keys
             hash_widely(places, span.count, multiplier << round.known, round.bits, digits)
             for k in range(span.count):  # a group of -1 gets a spare counter, without a branch
                 group = numbers[keys[k]]
                 keys[k] = group * size | digits[k] | (group >> 63 & -SPARE)
-        return keys
+        return latest
 
     cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
         cdef uint8_t* counters = self.counters(lane.number)
@@ -215,39 +246,25 @@ cdef class Census(Lanes):
             totals[k] += min(counters[k], <uint8_t> ~totals[k])
 
     cdef void finish(self, Part cells, Workspace space) noexcept nogil:
-        cdef const uint8_t* totals = self.counters(0)
-        cdef uint8_t most = 0
-        cdef int64_t k
-        for k in range(cells.first, cells.last):
-            most = max(most, totals[k])
-        if most > MOST_ADDITIONS:
+        if any_is_over(self.counters(0), cells.first, cells.last):
             self.any_over = True
 
-    cdef void write_indices(self, Part part, Workspace space) noexcept nogil:
-        cdef const int32_t* numbers = self.rounds[self.round_count - 1].numbers
-        cdef int64_t[::1] places = space.places
-        cdef int64_t* keys
-        cdef int64_t[::1] positions = space.places if self.places.is_index else space.picks
-        cdef int64_t* busy = &self.busy[0]
+    cdef void write_rows(self, Part part, Workspace space) noexcept nogil:
+        cdef const int64_t* places = &space.places[0]
+        cdef const int64_t* keys
         cdef int32_t* rows
-        cdef int dtype = self.quiet_index.dtype_code
-        cdef int64_t row, k
+        cdef uint8_t* unlisted
+        cdef int64_t k
         cdef Span span
         while part.first < part.last:
             span = next_span(self.access, part.first, part.last)
-            keys = self.find_counters(span, space)
-            rows = <int32_t*> self.busy_index.data + span.first
-            if not self.places.is_index:
-                resolve_index(self.access, &self.access.indices[0], span, positions, space)
+            keys, rows = self.find_counters(span, space), <int32_t*> self.rows.data + span.first
             for k in range(span.count):
-                rows[k] = row = numbers[keys[k]]
-                if (row >= 0) & (busy[max(row, 0)] != places[k]):  # seldom, so threads share lines
-                    busy[row] = places[k]
-                keys[k] = positions[k] | (places[k] | ~row) >> 63
-            convert_items(
-                Items(<char*> keys, INT64, 1, NULL), span.count, dtype,
-                self.quiet_index.data + span.first * item_size(dtype), 1,
-            )
+                rows[k] = keys[k] | keys[k] >> 63
+            if self.unlisted is not None:
+                unlisted = <uint8_t*> self.unlisted.data + span.first
+                for k in range(span.count):
+                    unlisted[k] = <uint64_t> (keys[k] & ~places[k]) >> 63
             part.first += span.count
 
 

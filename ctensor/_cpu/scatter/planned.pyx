@@ -14,7 +14,7 @@ from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_
 from ctensor._cpu.scatter.census cimport MOST_ADDITIONS
 from ctensor._cpu.scatter.fold cimport Fold, Portion, fold_portion, prepare_fold, take_whole
 from ctensor._cpu.scatter.tables cimport reset_states
-from ctensor._cpu.scatter.wide cimport WideSums
+from ctensor._cpu.scatter.wide cimport ADD_TO_TARGET, WideSums
 
 import numpy as np
 
@@ -163,5 +163,5 @@ cdef int scatter_by_segments(const Fold* fold, WideSums wide, Workers workers) e
     if size:
         return_scratch(scratch)
     if wide is not None:
-        wide.deliver(workers)
+        wide.run(ADD_TO_TARGET, workers)
     return 0

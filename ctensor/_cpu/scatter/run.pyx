@@ -2,11 +2,17 @@
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memset
 
-from ctensor._core.abi cimport MAX_REDUCTIONS, Access, Scatter, offset_of, product
+from ctensor._core.abi cimport (
+    DROP, MAX_REDUCTIONS, Access, Grouping, Operand, Scatter, offset_of, product,
+)
+from ctensor._core.layout cimport magnitude
+from ctensor._core.storage cimport Storage
 from ctensor._cpu.common.blocks cimport elements_per_update
 from ctensor._cpu.common.check cimport check_access
 from ctensor._cpu.common.lanes cimport Lanes
+from ctensor._cpu.common.load cimport moves_within_updates
 from ctensor._cpu.common.loop cimport CACHE_LINE
 from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, part_start
@@ -24,7 +30,8 @@ from ctensor._cpu.scatter.planned cimport scatter_by_segments
 from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.scatter.wide cimport (
-    Outline, WideSums, cell_count, make_dense, may_drift, wide_sums,
+    ADD_TO_SUMS, ADD_TO_TARGET, REPLACE_TARGET, Outline, WideSums, cell_count, make_dense,
+    may_drift, wide_sums,
 )
 
 import numpy as np
@@ -43,6 +50,9 @@ cdef enum:
     # Once some place is known to be busy, unless the updates are rows of LONG_ROW elements or more.
     CELLS_PER_ELEMENT = 2
     LONG_ROW = 16
+    # Quiet places that share a counter with a busy one may join it, as long as they are this few.
+    UPDATES_PER_LISTED = 8
+    MOST_LISTED = 1 << 18
 
 
 cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
@@ -82,8 +92,11 @@ cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers 
                 return False
             scatter_by_segments(&fold, wide_sums(access, work, busy_bins), workers)
             return True
-    if per_cell > MOST_ADDITIONS or all_or_none and elements_per_update(access) < SHORT_ROW and (
-        per_cell >= (UPDATES_PER_CACHED_CELL if cells <= CACHED_CELLS else UPDATES_PER_CELL)
+    cdef int64_t row = (
+        magnitude(access.indices[0].stride) if work.in_order else elements_per_update(access)
+    )
+    if per_cell > MOST_ADDITIONS or row < SHORT_ROW and per_cell >= (
+        UPDATES_PER_CACHED_CELL if cells <= CACHED_CELLS else UPDATES_PER_CELL
     ):
         return scatter_widely(access, work, workers)
     return scatter_by_census(access, work, all_or_none, workers)
@@ -106,7 +119,9 @@ cdef bint scatter_by_census(
     census.start(access, workers, all_or_none)
     if all_or_none and census.any_over:
         return scatter_widely(access, work, workers)
-    census.narrow_down()
+    census.narrow_down(
+        0 if work.in_order else min(census.updates // UPDATES_PER_LISTED, MOST_LISTED)
+    )
     if census.failed:
         return False
     cdef Scatter checked = work[0]
@@ -120,25 +135,41 @@ cdef bint scatter_widely(const Access* access, const Scatter* work, Workers work
     cdef WideSums wide = wide_sums(access, work, None)
     if not scatter_plainly(&wide.access, &wide.work, workers):
         return False
-    wide.deliver(workers)
+    wide.run(ADD_TO_TARGET, workers)
     return True
 
 
 cdef bint scatter_apart(
     const Access* access, const Scatter* work, Census census, Workers workers
 ) except -1:
-    """One scatter into float64 sums for the busy places, and one into the target for the rest."""
-    census.separate()
-    cdef WideSums wide = wide_sums(access, work, census.busy)
-    cdef Access quiet = access[0]
-    census.redirect(&wide.access, census.busy_index)
-    census.redirect(&quiet, census.quiet_index)
+    """Float64 sums of the listed places replace what a plain scatter gives them.
+
+    Leaving their updates out of the plain scatter pays only if they are long rows.
+    """
+    cdef bint skips = has_long_rows(access) and not moves_within_updates(access, &access.where)
+    cdef WideSums wide = wide_sums(access, work, census.list_places(skips))
+    cdef Access plain = access[0]
+    point_at(&wide.access.indices[0].operand, census.rows, access)
+    wide.access.indices[0].mode = DROP
+    memset(&wide.access.grouping, 0, sizeof(Grouping))
+    if skips:
+        point_at(&plain.where, census.unlisted, access)
     if census.failed or not scatter_plainly(&wide.access, &wide.work, workers):
         return False
-    if not scatter_plainly(&quiet, work, workers):
+    wide.run(ADD_TO_SUMS, workers)
+    if not scatter_plainly(&plain, work, workers):
         return False
-    wide.deliver(workers)
+    wide.run(REPLACE_TARGET, workers)
     return True
+
+
+cdef void point_at(Operand* operand, Storage array, const Access* access) noexcept:
+    """Make an operand of an array that has one item for each update."""
+    cdef int64_t step = 1
+    operand.data, operand.dtype = array.data, array.dtype_code
+    for d in range(access.ndim - 1, -1, -1):
+        operand.strides[d] = step if d < access.update_ndim else 0
+        step *= access.shape[d] if d < access.update_ndim else 1
 
 
 cdef bint scatter_plainly(const Access* access, const Scatter* work, Workers workers) except -1:

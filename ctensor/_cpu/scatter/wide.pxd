@@ -12,6 +12,10 @@ cdef struct Outline:
     int64_t shape[2 * MAX_DIMS]
     int64_t strides[2 * MAX_DIMS]
 
+# What a pass over the sums does with each cell that got an update.
+cdef enum Step:
+    ADD_TO_TARGET, ADD_TO_SUMS, REPLACE_TARGET
+
 
 @cython.final
 cdef class WideSums:
@@ -25,9 +29,10 @@ cdef class WideSums:
     cdef int64_t[::1] listed  # the place of each row of sums; None if one row is the whole target
     cdef Outline outline      # of a row
     cdef int64_t width        # cells in a row
+    cdef Step step
 
-    cdef void deliver(self, Workers workers) noexcept
-    cdef void deliver_cells(self, Part cells, Workspace space) noexcept nogil
+    cdef void run(self, Step step, Workers workers) noexcept
+    cdef void run_cells(self, Part cells, Workspace space) noexcept nogil
 
 
 cdef bint may_drift(const Access* access, const Scatter* work) noexcept

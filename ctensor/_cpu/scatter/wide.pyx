@@ -74,37 +74,53 @@ cdef WideSums wide_sums(const Access* access, const Scatter* work, int64_t[::1] 
     return wide
 
 
-cdef inline void add_sums(
-    float* cells, int64_t step, const double* sums, int64_t sum_step, int64_t count
-) noexcept nogil:
-    """A cell whose sum is still -0.0 is not written, since another thread may own it."""
-    cdef float discarded
-    cdef float* cell
+cdef inline bint is_named(const double* sum) noexcept nogil:
+    """A sum that got no update is still -0.0."""
     cdef uint64_t bits
+    memcpy(&bits, sum, sizeof(bits))
+    return bits != <uint64_t> 1 << 63
+
+
+cdef inline void take_step(
+    Step step, float* cells, int64_t stride, double* sums, int64_t parts, int64_t count
+) noexcept nogil:
+    """A cell that got no update is not written, since another thread may own it."""
+    cdef float spare = -0.0
+    cdef float* cell
+    cdef double* sum
     cdef int64_t k
     for k in range(count):
-        memcpy(&bits, &sums[k * sum_step], sizeof(bits))
+        sum = &sums[k * parts]
         cell = <float*> choose(
-            bits != <uint64_t> 1 << 63, <char*> cells, k * step, sizeof(float), <char*> &discarded
+            is_named(sum), <char*> cells, k * stride, sizeof(float), <char*> &spare
         )
-        cell[0] = <float> (cells[k * step] + sums[k * sum_step])
+        if step == ADD_TO_SUMS:
+            sum[0] += cell[0]
+        else:
+            cell[0] = <float> (cells[k * stride] + sum[0] if step == ADD_TO_TARGET else sum[0])
 
 
 @cython.final
 cdef class WideSums:
-    cdef void deliver(self, Workers workers) noexcept:
-        """Add the sums to the target."""
+    cdef void run(self, Step step, Workers workers) noexcept:
+        self.step = step
         if self.work.fresh_cells <= TASK:  # letting go of the GIL would cost as much as the work
-            self.deliver_cells(Part(0, 0, self.work.fresh_cells), workers.own)
+            self.run_cells(Part(0, 0, self.work.fresh_cells), workers.own)
             return
         with nogil:
-            workers.chunks(<Task> WideSums.deliver_cells, self, self.work.fresh_cells, TASK)
+            workers.chunks(<Task> WideSums.run_cells, self, self.work.fresh_cells, TASK)
 
-    cdef void deliver_cells(self, Part cells, Workspace space) noexcept nogil:
+    cdef void run_cells(self, Part cells, Workspace space) noexcept nogil:
         """One run of the last axis at a time."""
         cdef const Outline* outline = &self.outline
         cdef int64_t run = outline.shape[outline.ndim - 1], parts = self.parts, count, offset, part
+        cdef int64_t stride = outline.strides[outline.ndim - 1] * parts
+        cdef double* sums
         while cells.first < cells.last:
+            sums = <double*> self.sums.data + cells.first * parts
+            if not (is_named(sums) or is_named(sums + parts - 1)):  # its place may not even exist
+                cells.first += 1
+                continue
             count = min(cells.last - cells.first, run - cells.first % run)
             offset = offset_of(
                 cells.first % self.width, outline.ndim, outline.shape, outline.strides
@@ -113,9 +129,9 @@ cdef class WideSums:
                 offset += self.places.origin
                 offset += self.listed[cells.first // self.width] * self.places.stride
             for part in range(parts):
-                add_sums(
-                    self.target + offset * parts + part, outline.strides[outline.ndim - 1] * parts,
-                    <const double*> self.sums.data + cells.first * parts + part, parts, count,
+                take_step(
+                    self.step, self.target + offset * parts + part, stride, sums + part, parts,
+                    count,
                 )
             cells.first += count
 
