@@ -9,6 +9,7 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         GRID_AXES
     enum:
         OUTSIDE, UNDEFINED, REFUSED
+    const int64_t MOST_ROUNDINGS, NEEDS_FLOAT64
 
     cdef struct GridAxis:
         int64_t size, stride
@@ -51,6 +52,7 @@ cdef extern from "ctensor/grid.h" namespace "ct" nogil:
         int64_t anchors[GRID_AXES]
         double fractions[GRID_AXES]
 
+    int64_t stencil_nodes(const Transfer& transfer)
     void prepare_axis(GridAxis& axis, int order)
     void prepare_derivative(GridAxis& axis, int& order)
     Transfer part_of(Transfer, int64_t first, int64_t count, int64_t channel, int64_t channels)

@@ -18,8 +18,8 @@ MODES = {"raise": STRICT, "drop": DROP, "wrap": WRAP, "clip": CLIP}
 cdef object float32 = np.float32
 
 
-cdef const View* reals(Strided tensor, int ndim) except NULL:
-    if tensor.layout.ndim != ndim or tensor.layout.dtype not in (FLOAT32, FLOAT64):
+cdef const View* reals(Strided tensor, int ndim, bint any_dtype) except NULL:
+    if tensor.layout.ndim != ndim or not (any_dtype or tensor.layout.dtype in (FLOAT32, FLOAT64)):
         raise ValueError(f"expected {ndim} axes of float32 or float64")
     return &tensor.layout
 
@@ -114,8 +114,8 @@ cdef class GridCall:
         if len(derivatives) > GRID_AXES:
             raise ValueError("expected at most 3 derivatives")
         cdef int outputs = max(len(derivatives), 1)
-        cdef const View* nodes = reals(grid, patched + dims + 1)
-        cdef const View* rows = reals(values, 2)
+        cdef const View* nodes = reals(grid, patched + dims + 1, not grid.memory.backend.is_host)
+        cdef const View* rows = reals(values, 2, False)
         cdef GridAxis* axis
         cdef const int64_t* shape = &nodes.shape[patched]
         cdef const int64_t* strides = &nodes.strides[patched]
@@ -196,6 +196,11 @@ cdef const GridAxis* axis_of(const Transfer* transfer, int axis) except NULL:
     if not 0 <= axis < transfer.dims:
         raise IndexError(f"there is no axis {axis}")
     return &transfer.axes[GRID_AXES - transfer.dims + axis]
+
+
+def needs_float64(int64_t refused):
+    """Whether a deposit that returned this was not made, since float32 nodes are too coarse."""
+    return refused == NEEDS_FLOAT64
 
 
 def any_overlaps(written, *read):

@@ -56,6 +56,35 @@ int64_t first_refused(const Transfer& transfer, Workspace& workspace) {
   return found;
 }
 
+// The transfer on a patch of Reals for each point, whatever the grid's dtype.
+template <class Real>
+Transfer in_patches(const Transfer& transfer, Workspace& workspace) {
+  Transfer patched = transfer;
+  int64_t cells = transfer.channels;
+  for (int a = GRID_AXES - 1; a >= 0; --a) {
+    patched.axes[a].stride = cells;
+    cells *= transfer.axes[a].order + 1;
+  }
+  Real* patches = workspace.take<Real>(transfer.count * cells);
+  patched.grid = reinterpret_cast<char*>(patches), patched.dtype = dtype_code<Real>;
+  patched.channel_stride = 1, patched.patch_stride = cells;
+  launch(transfer.count * cells, CT_LAMBDA(int64_t item) {
+    Point point;
+    if (find_point(transfer, item / cells, point)) return;
+    int64_t rest = item / transfer.channels;
+    int64_t offset = item % transfer.channels * transfer.channel_stride;
+    CT_EACH_NODE(back, GRID_AXES) {
+      const int a = GRID_AXES - 1 - back, width = transfer.axes[a].order + 1;
+      const int64_t node = node_at(transfer.axes[a], point.anchors[a] + rest % width);
+      if (node < 0) return;
+      offset += node * transfer.axes[a].stride;
+      rest /= width;
+    }
+    patches[item] = load_converted<Real>(transfer.grid, transfer.dtype, offset);
+  });
+  return patched;
+}
+
 // In these two, a work item takes a few channels of one point.
 template <class Real, int Order>
 void read_points(const Transfer& transfer) {
@@ -63,6 +92,7 @@ void read_points(const Transfer& transfer) {
   launch(transfer.count * groups, CT_LAMBDA(int64_t item) {
     const int64_t at = groups == 1 ? item : item / groups;
     Real* results = reinterpret_cast<Real*>(transfer.values) + at * transfer.value_stride;
+    const Real* nodes = reinterpret_cast<Real*>(transfer.grid) + at * transfer.patch_stride;
     Point point;
     const int status = find_point(transfer, at, point);
     if (status) point = {};
@@ -71,7 +101,7 @@ void read_points(const Transfer& transfer) {
       const Stencil<Real, Order> stencil(transfer, point, output);
       CT_NO_UNROLL
       for (int64_t channel = item - at * groups; channel < transfer.channels; channel += groups) {
-        const Real* grid = reinterpret_cast<Real*>(transfer.grid) + channel * transfer.channel_stride;
+        const Real* grid = nodes + channel * transfer.channel_stride;
         Real value = status == OUTSIDE ? Real(0) : Real(NAN);
         if (!status) value = scaled(transfer, output, stencil.read(grid));
         if (!status && !is_finite<Real>(value)) {
@@ -325,6 +355,10 @@ void add_corner(const SortedPoints<Real, Order>& sorted, KeyFields fields, int l
   });
 }
 
+int64_t round_points(const Transfer& transfer) {
+  return std::max<int64_t>(ROUND_VALUES / (4 + transfer.channels), 1);
+}
+
 template <class Real, int Order>
 void deposit_in_order(const Transfer& transfer) {
   const GridAxis* axes = transfer.axes;
@@ -332,7 +366,7 @@ void deposit_in_order(const Transfer& transfer) {
   for (int a = 0; a < GRID_AXES; ++a) {
     fields.bits[a] = axes[a].extent > 1 ? bits_for(axes[a].extent - 1) : 0;
   }
-  const int64_t longest = std::max<int64_t>(ROUND_VALUES / (4 + transfer.channels), 1);
+  const int64_t longest = round_points(transfer);
   for (int64_t first = 0; first < transfer.count; first += longest) {
     // Each round reuses the first one's memory, so only the first can run out.
     Workspace workspace;
@@ -354,8 +388,11 @@ void run_as(const Transfer& transfer, Work work, Workspace& workspace) {
   if constexpr (Order > 0) {
     if (transfer.order < Order) return run_as<Real, Order - 1>(transfer, work, workspace);
   }
-  if (work == Work::INTERPOLATE) read_points<Real, Order>(transfer);
-  else if (work == Work::ADD_IN_ORDER) deposit_in_order<Real, Order>(transfer);
+  if (work == Work::INTERPOLATE) {
+    const bool converts = transfer.dtype != dtype_code<Real>;
+    return read_points<Real, Order>(converts ? in_patches<Real>(transfer, workspace) : transfer);
+  }
+  if (work == Work::ADD_IN_ORDER) deposit_in_order<Real, Order>(transfer);
   else if (sizeof(Real) == 4) add_through_doubles<Order>(transfer, workspace);
   else add_atomically<Order>(transfer);
 }
@@ -366,8 +403,10 @@ int run(int device, const Transfer& transfer, Work work, int64_t* refused) {
     if (*refused >= 0 || !transfer.channels) return;
     // An axis with no nodes drops every point, and would leave the keys no room.
     if (work != Work::INTERPOLATE && !cells_of(transfer)) return;
-    if (transfer.dtype == FLOAT32) run_as<float>(transfer, work, workspace);
-    else run_as<double>(transfer, work, workspace);
+    const int dtype = work == Work::INTERPOLATE ? transfer.value_dtype : transfer.dtype;
+    if (dtype == FLOAT32) run_as<float>(transfer, work, workspace);
+    else if (dtype == FLOAT64) run_as<double>(transfer, work, workspace);
+    else throw Failure{CT_CUDA_INTERNAL_ERROR};
   });
 }
 
@@ -380,6 +419,12 @@ using namespace ct::gpu;
 int ct_cuda_deposit(int device, const Transfer* transfer, bool reproducible, int64_t* refused) {
   const bool is_sparse = cells_of(*transfer) / CELLS_PER_VALUE > transfer->count * transfer->channels;
   reproducible |= transfer->dtype == FLOAT32 && is_sparse;
+  const int64_t rounds = divide_up(transfer->count, round_points(*transfer));
+  const int64_t roundings = rounds * stencil_nodes(*transfer);
+  if (reproducible && transfer->dtype == FLOAT32 && roundings > MOST_ROUNDINGS) {
+    *refused = NEEDS_FLOAT64;
+    return 0;
+  }
   return run(device, *transfer, reproducible ? Work::ADD_IN_ORDER : Work::ADD_ATOMICALLY, refused);
 }
 

@@ -67,14 +67,14 @@ struct Transfer {
   GridAxis axes[GRID_AXES];  // the last `dims` are real; any before them have one node
   int64_t count;
   char* grid;
-  int dtype;  // FLOAT32 or FLOAT64
+  int dtype;  // FLOAT32 or FLOAT64; but a GPU interpolates a grid of any real dtype
   int64_t channels, channel_stride;
-  char* values;  // read by a deposit; written, in the grid's dtype, by an interpolation
-  int value_dtype;
+  char* values;  // read by a deposit, and written by an interpolation
+  int value_dtype;  // FLOAT32 or FLOAT64
   int64_t value_stride, value_channel_stride;
   const uint8_t* masked;  // null, or dense flags of the points to skip
   // If this is not 0, `grid` is a stack of *patches* this far apart: one for each point, which
-  // holds only the nodes of its stencil. The axes' strides are then a patch's. CPU only.
+  // holds only the nodes of its stencil. The axes' strides are then a patch's.
   int64_t patch_stride;
   // An interpolation has `outputs` consecutive results for each channel, and a deposit takes one.
   // Unless it is `derived`, there is one, and its derivative has orders of 0 and a scale of 1.
@@ -83,8 +83,17 @@ struct Transfer {
   bool derived;
 };
 
+// Each rounding of a float32 node may cost 2^-24 of it, and a deposit promises 1e-5 in all. One that
+// would round a node more often writes nothing, and returns NEEDS_FLOAT64 for its refused point.
+constexpr int64_t MOST_ROUNDINGS = 150, NEEDS_FLOAT64 = -2;
+
 // In units of nodes: the most that is put down to rounding, within the grid and at its ends.
 constexpr double MOST_SLACK = 0x1p-10, MOST_ALLOWANCE = 0.125;
+
+inline int64_t stencil_nodes(const Transfer& transfer) {
+  const GridAxis* axes = transfer.axes;
+  return (axes[0].order + 1) * (axes[1].order + 1) * (axes[2].order + 1);
+}
 
 inline bool is_multiple(double number, double power_of_two) {
   return number / power_of_two == std::floor(number / power_of_two);
@@ -491,9 +500,12 @@ CT_INLINE Real read_non_finite(const Transfer& transfer, const Point& point, int
   });
   if (non_finite != 0) return scaled(transfer, output, non_finite);
   const Real total = stencil.read(grid);
-  if (transfer.derived || is_finite<Real>(total)) return scaled(transfer, output, total);
+  if (is_finite<Real>(total)) return scaled(transfer, output, total);
   // A mean of finite nodes can pass the largest Real only by rounding.
-  return Real(total < 0 ? -LARGEST<Real> : LARGEST<Real>);
+  if (!transfer.derived) return Real(total < 0 ? -LARGEST<Real> : LARGEST<Real>);
+  // Their difference can, though the slope may not. No derivative's weights add up to 2^10.
+  CT_EACH_NODE(k, Order + 1) stencil.weights[0][k] *= Real(0x1p-10);
+  return Real(stencil.read(grid) * transfer.derivatives[output].scale * 0x1p10);
 }
 
 }  // namespace ct

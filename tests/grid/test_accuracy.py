@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from ctensor._core.grid import GridCall, needs_float64
+from ctensor._core.storage import backend_for
 from tests.grid import oracle
 from tests.grid.test_not_finite import each_summation
 from tests.grid.test_transfer import METHODS, each_order
@@ -64,6 +66,54 @@ def test_crowded_nodes_by_every_method(rng, device, order, method):
         grid, points = ct.tensor(start, device=device), ct.tensor(positions, device=device)
         ct.deposit(grid, points, 0.1, summation=summation, **place)
         assert_within_bound(grid, start, positions, 0.1, **place)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "corner"), [((1, 1, 50), 0), ((1, 1, 1), 0), ((62, 62, 62), 61)], ids=str
+)
+def test_an_edge_node_that_many_places_reach(rng, device, sizes, corner):
+    """Under "clip", up to 343 places of the tiles are one node. Each gets half its last digit."""
+    near = np.indices((4, 4, 4)).reshape(3, -1).T + corner - 1.5
+    positions = np.repeat(near, 30, axis=0) + rng.uniform(-0.3, 0.3, (64 * 30, 3))
+    start = np.full(sizes, 2**24, np.float32)
+    grid, place = ct.tensor(start, device=device), {"order": 3, "mode": "clip"}
+    ct.deposit(grid, ct.tensor(positions, device=device), 0.03, **place)
+    truth = oracle.deposit(start.astype(float), positions, 0.03, **place)
+    assert abs(values_of(grid) - truth).max() <= (8 if device == "cpu" else 64)
+
+
+@pytest.mark.parametrize("channels", [(), (17,)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "c8", ">f4"])
+@pytest.mark.parametrize("size", [4, 2**17])
+def test_values_too_large_for_float32_all_count(device, dtype, size, channels):
+    """Each 256 of their shares are less than half the last digit of the node."""
+    start = np.zeros((size, *channels), dtype)
+    start[1] = 2.0**127
+    positions = np.tile([0, 2.0**-35], 2**14)
+    values = np.tile([-(2.0**129), 2.0**129], 2**14).reshape(-1, *(1,) * len(channels))
+    grid = start.copy() if device == "cpu" else ct.tensor(start, device=device)
+    ct.deposit(grid, ct.tensor(positions, device=device), ct.tensor(values, device=device))
+    found = grid if device == "cpu" else values_of(grid)
+    assert (found[1] == 2.0**127 + 2.0**108).all()
+    assert np.isfinite(found).all()
+
+
+def test_large_values_overflow_only_their_nodes():
+    grid = np.full(2**20, -0.0, np.float32)
+    with pytest.warns(RuntimeWarning, match="overflow encountered in deposit"):
+        ct.deposit(grid, np.arange(20_000), np.where(np.arange(20_000) == 7, 1e300, 1))
+    assert np.isinf(grid).nonzero()[0].tolist() == [7]
+    assert np.signbit(grid[20_000:]).all()
+
+
+@pytest.mark.parametrize("order", [0, 3])
+def test_a_kernel_declines_points_that_would_round_a_node_too_often(device, order):
+    """`deposit` then adds them in float64. So many would take too long to add here."""
+    grid, one = ct.zeros((70, 70, 70, 1), dtype="f4", device=device), ct.ones((), device=device)
+    geometry = order, [0] * 3, [1] * 3, ["wrap"] * 3
+    call = GridCall(grid, (one.expand(10**10, 3),), geometry, one.expand(10**10, 1), None)
+    assert needs_float64(backend_for(grid.device).deposit(call, True)[0])
+    assert not values_of(grid).any()
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])

@@ -135,3 +135,12 @@ def test_a_gradient_into_out(rng, dtype, count):
     assert not out[1:2].any()
     if count:
         np.testing.assert_allclose(out[2, :, 1], grid[3, 39] - grid[3, 38], atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 600])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_finite_slope_between_nodes_whose_difference_overflows(device, dtype, count):
+    largest = np.finfo(dtype).max
+    grid = ct.tensor(np.array([-largest, largest]), device=device)
+    found = ct.interpolate(grid, [3.0] * count, spacing=8, gradient=True)
+    assert_same(found, np.full((count, 1), largest / 4))

@@ -309,9 +309,10 @@ def peak_bytes(call):
 
 
 @pytest.mark.parametrize(
-    ("side", "count", "limit"), [(200, 100, 0.1), (80, 300_000, 21), (20, 300_000, 1.5)]
+    ("side", "count", "limit"), [(200, 100, 0.1), (80, 300_000, 21), (20, 300_000, 1.3)]
 )
 def test_the_scratch_does_not_grow_with_the_window(rng, threads, side, count, limit):
+    """The manual's sums: 6 MB of records and 39 tiles of 348 KB; or 10 grids of 95 KB."""
     threads(2)
     grid, positions = np.zeros((side,) * 3, np.float32), rng.uniform(0, side, (count, 3))
     assert peak_bytes(lambda: ct.deposit(grid, positions, order=3, mode="wrap")) < limit * 2**20
@@ -405,6 +406,18 @@ def test_an_integer_grid_gives_floats(rng, device, dtype, count):
     given = grid if device == "cpu" else ct.tensor(grid, device=device)
     found = ct.interpolate(given, ct.tensor(positions, device=device))
     assert_same(found, oracle.interpolate(grid.astype(float), positions), rtol=1e-13)
+
+
+@each_order
+@pytest.mark.parametrize("dtype", ["i2", "f2"])
+def test_a_few_points_read_a_grid_too_large_to_convert(rng, device, order, dtype):
+    row = rng.integers(0, 200, (50, 2)).astype(dtype)
+    grid = ct.tensor(row, device=device).expand(2**36, 50, 2)
+    positions = np.stack([rng.uniform(0, 2**36, 20), rng.uniform(-3, 53, 20)], axis=1)
+    place = {"order": order, "mode": ("wrap", "drop"), "gradient": True}
+    found = ct.interpolate(grid, ct.tensor(positions, device=device), **place)
+    expected = ct.interpolate(row[None], np.tile(positions, (9, 1)), **place).numpy()[:20]
+    assert_same(found, expected, device=device)
 
 
 @pytest.mark.parametrize("count", [5, 900])

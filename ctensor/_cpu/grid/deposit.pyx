@@ -2,15 +2,19 @@
 
 Each tile adds its points in a buffer, which joins the grid when the tile's colour has its turn.
 A crowded tile is split into pieces, whose buffers are filled beforehand and summed in order.
-Buffers hold doubles, so a float32 node is rounded once for each tile that reaches it.
+Buffers hold doubles, so a float32 node is rounded once for each tile that reaches it. A tile with
+few points has no buffer, and rounds it once for each anchor in a batch.
 Values that are not finite count as 0 in all of that, and are added afterwards, one at a time.
 """
 
 cimport cython
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ctensor._core.grid cimport GridCall, Transfer
+from ctensor._core.abi cimport FLOAT32
+from ctensor._core.grid cimport MOST_ROUNDINGS, NEEDS_FLOAT64, GridCall, Transfer, stencil_nodes
 from ctensor._core.overflow cimport has_overflowed, watch_overflow
 from ctensor._cpu.common.partition cimport assign_slots, count_keys, prefix_sum
 from ctensor._cpu.common.workers cimport PARTS_PER_WORKER, Part, Task, Workspace, divide_up
@@ -18,7 +22,9 @@ from ctensor._cpu.grid.points cimport (
     BATCH, Batch, batch_in, list_points, load_values, locate_points,
 )
 from ctensor._cpu.grid.records cimport TiledPoints
-from ctensor._cpu.grid.tiles cimport COLOURS, BufferLayout, ListedPoint, Run, add_buffer, colour_of
+from ctensor._cpu.grid.tiles cimport (
+    COLOURS, BufferLayout, ListedPoint, Run, add_buffer, colour_of, most_overlap,
+)
 
 import numpy as np
 
@@ -53,6 +59,34 @@ cdef class Deposit(TiledPoints):
     cdef uint32_t[::1] colours, places, by_colour, colour_ends
     cdef int64_t colour_start
     cdef uint8_t[::1] listed  # room for every point of a direct deposit, if a batch has too little
+    cdef bint is_single  # there is one round of tiles, which meets every point before it writes
+    cdef bint too_large  # a finite value does not fit a float32 record
+
+    cdef bint limit_roundings(self) noexcept nogil:
+        """Keep a float32 node's roundings to MOST_ROUNDINGS, or return False.
+
+        A buffer rounds it once. A batch of a sparse tile may do so for each node of a stencil.
+        """
+        cdef int64_t each = MOST_ROUNDINGS // divide_up(self.whole.count, self.round_points)
+        cdef int64_t batches = each // stencil_nodes(self.whole)
+        self.tiling.sparse_points = min(self.tiling.sparse_points, batches * BATCH)
+        return most_overlap(&self.whole, &self.tiling) <= each
+
+    cdef bint values_fit(self) noexcept nogil:
+        """Whether records can hold every finite value."""
+        cdef int64_t count = self.whole.count, parts = self.workers.parts_for(count)
+        if self.whole.dtype == FLOAT32 and self.whole.value_dtype != FLOAT32:
+            self.workers.split(<Task> Deposit.find_large, self, count, parts)
+        return not self.too_large
+
+    cdef void find_large(self, Part points, Workspace space) noexcept nogil:
+        cdef const double* values = <const double*> self.whole.values
+        cdef int64_t stride = self.whole.value_stride, apart = self.whole.value_channel_stride
+        cdef int64_t point, channel
+        for point in range(points.first, points.last):
+            for channel in range(self.whole.channels):
+                if FLT_MAX < fabs(values[point * stride + channel * apart]) <= DBL_MAX:
+                    self.too_large = True
 
     cdef int set_up(self) except -1:
         cdef int64_t tiles = self.tiling.tiles, workers = self.workers.count
@@ -75,9 +109,12 @@ cdef class Deposit(TiledPoints):
             self.add_directly()
             return
         self.non_finite = False
-        if self.sort() and self.fill_beforehand():
-            self.join_by_colour()
-        if self.non_finite and not self.refused:
+        if not (self.sort() and self.fill_beforehand()):
+            return
+        if self.non_finite and self.is_single and not self.values_fit():
+            return
+        self.join_by_colour()
+        if self.non_finite:
             self.add_non_finite()
 
     cdef void add_directly(self) noexcept nogil:
@@ -191,15 +228,23 @@ cdef class Deposit(TiledPoints):
 def deposit(GridCall call not None, bint reproducible):
     """Add the values to the grid, always reproducibly, or change nothing if a point is refused.
 
-    Returns that point or -1, and whether some arithmetic overflowed: perhaps only a coordinate's.
+    Returns that point, -1 or NEEDS_FLOAT64; and whether some arithmetic overflowed, though perhaps
+    only a coordinate's.
     """
     cdef Deposit kernel = Deposit.__new__(Deposit)
+    cdef bint fits
     kernel.prepare(&call.transfer, True, CELL_BYTES)
     if not kernel.direct:
+        kernel.is_single = kernel.passes == 1 and kernel.round_points == call.transfer.count
+        with nogil:
+            fits = call.transfer.dtype != FLOAT32 or (
+                kernel.limit_roundings() and (kernel.is_single or kernel.values_fit())
+            )
+        if not fits:
+            return NEEDS_FLOAT64, False
         kernel.set_up()
     elif kernel.passes and call.transfer.count > BATCH:
         kernel.listed = np.empty(call.transfer.count * sizeof(ListedPoint), np.uint8)
-    # A single round of tiles meets every point before it writes.
-    cdef bint is_single = kernel.passes == 1 and kernel.round_points == call.transfer.count
     watch_overflow()
-    return kernel.run(kernel.direct or not is_single), has_overflowed()
+    refused = kernel.run(not kernel.is_single)
+    return NEEDS_FLOAT64 if kernel.too_large else refused, has_overflowed()

@@ -44,6 +44,7 @@ cdef enum:
 
 cdef Tiling tiling_for(const Transfer* transfer, bint depositing, int64_t cell_bytes) noexcept nogil
 cdef int colour_of(const Transfer* transfer, const Tiling* tiling, int64_t tile) noexcept nogil
+cdef int64_t most_overlap(const Transfer* transfer, const Tiling* tiling) noexcept nogil
 cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcept nogil
 cdef int64_t side_length(
     const Transfer* transfer, const Tiling* tiling, int a, int64_t corner

@@ -7,8 +7,8 @@ reach. The modes act only here, so the loops over points never meet an edge.
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport FLOAT32, WRAP, item_size
-from ctensor._core.grid cimport GridAxis, node_at
+from ctensor._core.abi cimport CLIP, FLOAT32, WRAP, item_size
+from ctensor._core.grid cimport GridAxis, node_at, stencil_nodes
 from ctensor._core.layout cimport magnitude
 from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_row
 from ctensor._cpu.common.workers cimport divide_up, part_start
@@ -47,7 +47,7 @@ cdef Tiling tiling_for(
     const Transfer* transfer, bint depositing, int64_t cell_bytes
 ) noexcept nogil:
     cdef Tiling tiling
-    cdef int64_t channels = transfer.channels, stencil_nodes = 1
+    cdef int64_t channels = transfer.channels
     cdef int64_t padded = 1 if channels == 1 else divide_up(channels, CHANNEL_GROUP) * CHANNEL_GROUP
     # A read may take a group that runs into the next node, but a write may not.
     cdef int64_t node_cells = padded if depositing else channels, cells = node_cells
@@ -69,10 +69,9 @@ cdef Tiling tiling_for(
         tiling.tiles *= tiling.counts[a]
         tiling.layout.steps[a] = cells
         cells *= tiling.edges[a] + transfer.axes[a].order
-        stencil_nodes *= transfer.axes[a].order + 1
     tiling.buffer_nodes = cells // node_cells
     tiling.buffer_bytes = (cells + CHANNEL_GROUP) * cell_bytes
-    tiling.sparse_points = tiling.buffer_nodes // (stencil_nodes * SPARSE_NODES)
+    tiling.sparse_points = tiling.buffer_nodes // (stencil_nodes(transfer[0]) * SPARSE_NODES)
     tiling.record_values = padded if depositing else 0
     tiling.layout.channels = channels
     tiling.layout.width = max(1 + transfer.dims + tiling.record_values, padded * transfer.outputs)
@@ -114,6 +113,19 @@ cdef int colour_of(const Transfer* transfer, const Tiling* tiling, int64_t tile)
         wraps = axis.mode == WRAP and (at + 1) * tiling.edges[a] + axis.order > axis.size
         colour = 3 * colour + (2 if wraps and at > 0 and at % 2 == 0 else at % 2)
     return colour
+
+
+cdef int64_t most_overlap(const Transfer* transfer, const Tiling* tiling) noexcept nogil:
+    """The most tiles that reach one node."""
+    cdef const GridAxis* axis
+    cdef int64_t tiles = 1, last_edge
+    cdef int a
+    for a in range(GRID_AXES):
+        axis = &transfer.axes[a]
+        last_edge = axis.extent - (tiling.counts[a] - 1) * tiling.edges[a]
+        if axis.order and tiling.counts[a] > 1:  # a halo may reach across a short last tile
+            tiles *= 3 if axis.mode == WRAP and last_edge < axis.order else 2
+    return tiles
 
 
 cdef void corner_of(const Tiling* tiling, int64_t tile, int64_t* corner) noexcept nogil:
@@ -269,9 +281,48 @@ cdef void move_tile(
         move_box(transfer, <float*> transfer.grid, <float*> buffer, sides, False)
 
 
+cdef inline void merge_place(
+    const Transfer* transfer, const Tiling* tiling, int a, int64_t corner, int64_t place,
+    double* cells,
+) noexcept nogil:
+    """Move the cells at `place` along axis `a` to the place that stands for their node."""
+    cdef const GridAxis* axis = &transfer.axes[a]
+    cdef int64_t step = tiling.layout.steps[a], span = (tiling.edges[a] + axis.order) * step
+    cdef int64_t count = (tiling.edges[0] + transfer.axes[0].order) * tiling.layout.steps[0]
+    cdef int64_t kept = place, k
+    if axis.mode == WRAP:
+        kept = place % axis.size
+    elif axis.mode == CLIP:
+        kept = node_at(axis[0], corner + place) + axis.shift - corner
+    if kept == place:
+        return
+    for _ in range(count // span):
+        for k in range(step):
+            cells[kept * step + k] += cells[place * step + k]
+            cells[place * step + k] = 0
+        cells += span
+
+
+cdef void merge_edges(
+    const Transfer* transfer, const Tiling* tiling, int64_t tile, double* cells
+) noexcept nogil:
+    """Past an edge, several places may be one node. Sum them, so that it is rounded only once."""
+    cdef int64_t corner[GRID_AXES]
+    cdef int64_t last, k
+    cdef int a
+    corner_of(tiling, tile, corner)
+    for a in range(GRID_AXES):
+        last = side_length(transfer, tiling, a, corner[a]) - 1
+        for k in range(transfer.axes[a].order):
+            merge_place(transfer, tiling, a, corner[a], k, cells)
+            merge_place(transfer, tiling, a, corner[a], last - k, cells)
+
+
 cdef void add_tile(
     const Transfer* transfer, const Tiling* tiling, int64_t tile, char* buffer
 ) noexcept nogil:
+    if transfer.dtype == FLOAT32:
+        merge_edges(transfer, tiling, tile, <double*> buffer)
     move_tile(transfer, tiling, tile, buffer, 0, 1, True)
 
 

@@ -72,7 +72,11 @@ def dtype_of(grid: Grid) -> DType:
 
 
 class Staged:
-    """A kernel's `call` on a grid. Its `nodes` are a view of the grid itself, or else of `copy`."""
+    """A kernel's `call` on a grid. Its `nodes` are a view of the grid itself, or else of `copy`.
+
+    real_only: leave out the imaginary parts. in_float64: work in such a copy, whatever the grid.
+    hidden: the grid's mask, under which the copy holds NaN.
+    """
 
     def __init__(
         self,
@@ -84,6 +88,7 @@ class Staged:
         *,
         real_only: bool = False,
         depositing: bool = False,
+        in_float64: bool = False,
         hidden: Array | None = None,
     ) -> None:
         dims = points.dims
@@ -91,15 +96,20 @@ class Staged:
         self.copy: Tensor | None = None
         self.in_patches = False
         nodes = None
-        if isinstance(grid, TensorBase) and hidden is None:
+        if isinstance(grid, TensorBase) and hidden is None and not in_float64:
             nodes = as_rows(grid, dims, real_only)
         if nodes is None:
-            dtype, self.sizes = computable(dtype_of(grid)), tuple(grid.shape[:dims])
+            self.sizes = tuple(grid.shape[:dims])
             patches = (points.length, *(geometry.order + 1,) * dims)
-            are_few = PATCH_COST * math.prod(patches) < math.prod(self.sizes)
-            self.in_patches = are_few and grid.size > 0 and not rows.is_cuda
+            are_few = PATCH_COST * math.prod(patches) < math.prod(self.sizes) and grid.size > 0
+            self.in_patches = are_few and not rows.is_cuda
+            if are_few and rows.is_cuda and not depositing and grid.dtype.kind != "c":
+                nodes = with_channels(grid, dims)  # the GPU's kernel makes its own patches
+        if nodes is None:
+            dtype = computable(dtype_of(grid))
+            if in_float64 or (depositing and self.in_patches):
+                dtype = np.promote_types(dtype, np.float64)
             if self.in_patches:
-                dtype = np.promote_types(dtype, np.float64) if depositing else dtype
                 self.copy = new((*patches, *grid.shape[dims:]), dtype, zeroed=True)
             else:
                 self.copy = Excerpt(grid).read(dtype)
@@ -193,8 +203,10 @@ def as_reals(grid: AnyGrid, real_only: bool) -> AnyGrid:
 def as_rows(tensor: Tensor, leading: int, real_only: bool = False) -> Tensor | None:
     """A view with one axis of real channels after the `leading` ones, if there is such a view."""
     tensor = as_reals(tensor, real_only)
-    if tensor.dtype not in KERNEL_DTYPES:
-        return None
+    return with_channels(tensor, leading) if tensor.dtype in KERNEL_DTYPES else None
+
+
+def with_channels(tensor: Any, leading: int) -> Tensor | None:
     shape = tuple(tensor.shape)
     return reshaped(tensor, (*shape[:leading], math.prod(shape[leading:])))
 

@@ -24,7 +24,7 @@ from ctensor._array.dispatch import call as in_numpy
 from ctensor._array.tensor import TensorBase
 from ctensor._array.views import permuted, reinterpreted, reshaped, stretched
 from ctensor._core.device import device as Device
-from ctensor._core.grid import GridCall, any_overlaps
+from ctensor._core.grid import GridCall, any_overlaps, needs_float64
 from ctensor._core.overflow import Deferred, report_overflow
 from ctensor._core.storage import backend_for
 from ctensor._cpu.backend import HOST
@@ -130,9 +130,13 @@ def add_points(
     target = writable_grid(grid)
     same_units(grid, values)
     points, geometry, rows, is_real = read_deposit(target, positions, values, placement)
-    staged = Staged(target, points, geometry, rows, derivatives, real_only=is_real, depositing=True)
-    before = staged.remember()
-    refused, overflowed = backend_for(rows.device).deposit(staged.call, reproducible)
+    operands = target, points, geometry, rows, derivatives
+    for in_float64 in (False, True):
+        staged = Staged(*operands, real_only=is_real, depositing=True, in_float64=in_float64)
+        before = staged.remember()
+        refused, overflowed = backend_for(rows.device).deposit(staged.call, reproducible)
+        if not needs_float64(refused):
+            break
     if refused >= 0:
         raise refusal(refused, staged.call, points, geometry, target.shape)
     # The kernel cannot tell whether it was only a far point's coordinate that overflowed.

@@ -291,17 +291,20 @@ inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, R
 
 // ---- In the grid itself.
 
+constexpr int SLOTS_PER_POINT = 8;  // with fewer, collisions cost more than a point's shares
+
 struct ListedPoint {
   Point point;
   int64_t number;  // among the transfer's points, unless it was decoded from a record
   char* row;       // its results or its record's values, in the grid's dtype; or null
   // From `chain_by_anchor`.
-  int32_t next;      // the next point with the same anchor, or -1
-  bool follows;      // whether an earlier point has that anchor
-  int32_t slots[2];  // of the hash table that finds them
+  int32_t next;  // the next point with the same anchor, or -1
+  bool follows;  // whether an earlier point has that anchor
+  int32_t slots[SLOTS_PER_POINT];  // its part of the hash table that finds them
 };
 
-// From the point's record; or else from the caller's values, of which records hold the finite ones.
+// A point's value, from its record if it has one. With `only_non_finite`, one that a record could
+// hold reads 0, since it has been added already.
 inline double listed_value(const Transfer& transfer, const ListedPoint& listed, int64_t channel,
                            bool only_non_finite) {
   const bool narrow = transfer.dtype == FLOAT32;
@@ -313,11 +316,14 @@ inline double listed_value(const Transfer& transfer, const ListedPoint& listed, 
   return only_non_finite && (narrow ? is_finite<float>(value) : is_finite<double>(value)) ? 0 : value;
 }
 
+// Links the points that have the same anchor, in their order.
 inline void chain_by_anchor(const Transfer& transfer, ListedPoint* points, int32_t count) {
   const int first_axis = GRID_AXES - transfer.dims;
-  const auto slot = [&](uint64_t at) -> int32_t& { return points[at / 2].slots[at % 2]; };
-  const uint64_t slots = 2 * uint64_t(count);
-  for (uint64_t at = 0; at < slots; ++at) slot(at) = -1;
+  const auto slot = [&](uint64_t at) -> int32_t& {
+    return points[at / SLOTS_PER_POINT].slots[at % SLOTS_PER_POINT];
+  };
+  const uint64_t slots = SLOTS_PER_POINT * uint64_t(count);
+  for (int32_t k = 0; k < count; ++k) std::fill_n(points[k].slots, SLOTS_PER_POINT, -1);
   for (int32_t k = count - 1; k >= 0; --k) {
     const int64_t* anchors = points[k].point.anchors;
     uint64_t hash = 0;
@@ -388,27 +394,64 @@ void spread_chain(const Transfer& transfer, const ListedPoint* points, int64_t f
   }
 }
 
+// As `spread`, at twice the speed, for a finite value whose stencil meets no edge. Otherwise false.
+template <int Order, int Dims, class Real>
+CT_INLINE bool spread_inside(const GridAxis* axes, const Point& point, double value, Real* grid) {
+  if (!is_finite<double>(value)) return false;
+  double weights[GRID_AXES][Order + 1] = {{1}, {1}};
+  for (int a = GRID_AXES - Dims; a < GRID_AXES; ++a) {
+    const int64_t first = point.anchors[a] - axes[a].shift;
+    if (first < 0 || first + Order >= axes[a].size) return false;
+    grid += first * axes[a].stride;
+    Window<Order>::template weigh<double>(point.fractions[a], weights[a]);
+  }
+  for (int i = 0; i <= (Dims > 2 ? Order : 0); ++i) {
+    for (int j = 0; j <= (Dims > 1 ? Order : 0); ++j) {
+      Real* line = grid + i * axes[0].stride + j * axes[1].stride;
+      for (int k = 0; k <= Order; ++k) {
+        const double share = value * weights[2][k] * (weights[0][i] * weights[1][j]);
+        Real& node = line[k * axes[2].stride];
+        if (share != 0) node = Real(node + share);
+      }
+    }
+  }
+  return true;
+}
+
+template <int Order, class Real>
+void spread_point(const Transfer& transfer, const ListedPoint& listed, Real* grid,
+                  bool only_non_finite) {
+  Stencil<double, Order> stencil(transfer, listed.point);
+  if constexpr (sizeof(Real) == 4) stencil.merge_clipped(transfer);
+  for (int64_t channel = 0; channel < transfer.channels; ++channel) {
+    Real* nodes = grid + channel * transfer.channel_stride;
+    const auto add = [&](int, int64_t at, double share) { nodes[at] = Real(nodes[at] + share); };
+    const double value = listed_value(transfer, listed, channel, only_non_finite);
+    spread(transfer, listed.point, stencil, value, add);
+  }
+}
+
 // A float32 node is rounded once for each anchor that reaches it, however many points have that.
 inline void spread_points(const Transfer& transfer, ListedPoint* points, int64_t count,
                           bool only_non_finite) {
   if (transfer.dtype == FLOAT32) chain_by_anchor(transfer, points, int32_t(count));
-  each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
-    using Real = std::remove_pointer_t<decltype(grid)>;
-    using Order = decltype(order);
-    if constexpr (sizeof(Real) == 4) {
-      if (listed.follows) return;
-      if (listed.next >= 0) {
-        return spread_chain<Order::value>(transfer, points, &listed - points, grid, only_non_finite);
+  const bool is_plain = transfer.channels == 1 && !transfer.derived && !transfer.patch_stride;
+  with_constant<1, GRID_AXES>(transfer.dims, [&](auto dims) {
+    using Dims = decltype(dims);
+    each_point(transfer, points, count, [&](const ListedPoint& listed, auto* grid, auto order) {
+      constexpr int Order = decltype(order)::value;
+      if constexpr (sizeof *grid == 4) {
+        if (listed.follows) return;
+        if (listed.next >= 0) {
+          return spread_chain<Order>(transfer, points, &listed - points, grid, only_non_finite);
+        }
       }
-    }
-    Stencil<double, Order::value> stencil(transfer, listed.point);
-    if constexpr (sizeof(Real) == 4) stencil.merge_clipped(transfer);
-    for (int64_t channel = 0; channel < transfer.channels; ++channel) {
-      Real* nodes = grid + channel * transfer.channel_stride;
-      const auto add = [&](int, int64_t at, double share) { nodes[at] = Real(nodes[at] + share); };
-      const double value = listed_value(transfer, listed, channel, only_non_finite);
-      spread(transfer, listed.point, stencil, value, add);
-    }
+      if (is_plain) {
+        const double value = listed_value(transfer, listed, 0, only_non_finite);
+        if (spread_inside<Order, Dims::value>(transfer.axes, listed.point, value, grid)) return;
+      }
+      spread_point<Order>(transfer, listed, grid, only_non_finite);
+    });
   });
 }
 
