@@ -8,12 +8,13 @@ cimport cython
 cimport numpy as cnp
 
 from ctensor._array.convert cimport as_tensor, require_distinct_elements
+from ctensor._array.long_sums cimport LARGE_SUM, run_sum, summing_functions
 from ctensor._array.tensor cimport (
     Operator, TensorBase, allocate, host, new_array, require_writable, slots, steady,
     steady_operand,
 )
-from ctensor._core.abi cimport COMPLEX64, FLOAT16, FLOAT32, View
-from ctensor._core.layout cimport count_of, is_dense, strides_nest
+from ctensor._core.abi cimport View
+from ctensor._core.layout cimport count_of, strides_nest
 from ctensor._core.storage cimport Strided
 from ctensor._cpu.backend cimport LARGE_FROM, CpuBackend
 
@@ -24,7 +25,7 @@ from collections import deque
 
 import numpy as np
 
-from ctensor._array import foreign_calls, long_sums, numpy_crashes, pytorch
+from ctensor._array import foreign_calls, numpy_crashes, pytorch
 from ctensor._array.convert import is_plain
 from ctensor._cpu.backend import HOST
 
@@ -48,8 +49,7 @@ cdef dict methods = {
     for name in "all any argmax argmin max mean min prod std sum var".split()
 }
 cdef dict guards = with_implementations(numpy_crashes.GUARDS)
-cdef dict summing = with_implementations(long_sums.FUNCTIONS)
-cdef int SHORT_SUM = long_sums.SHORT_SUM
+cdef dict summing = with_implementations(summing_functions())
 cdef CpuBackend cpu = HOST
 cdef dict loop_tables = cpu.loop_tables, reductions = with_implementations(cpu.reductions)
 cdef object power_ufunc = cpu.power_ufunc
@@ -238,8 +238,9 @@ cdef inline object run_numpy(object function, tuple args, dict kwargs):
     guard = guards.get(function)
     if guard is not None:
         args = guard(args, kwargs or {})
-    if function in summing and (not args or size_of(args[0]) > SHORT_SUM):
-        return long_sums.run(function, args, kwargs or {})
+    name = summing.get(function)
+    if name is not None:
+        return run_sum(function, name, args, kwargs or {})
     return function(*args, **kwargs) if kwargs else function(*args)
 
 
@@ -250,15 +251,6 @@ cdef object run_operator(object ufunc, object spelling, tuple operands):
     return wrapped(spelling(*unwrapped(operands, NESTING)))
 
 
-cdef bint may_drift(TensorBase tensor, object axis) except -1:
-    """False for the usual sums that `long_sums` would leave as they are."""
-    cdef const View* view = &tensor.layout
-    if view.dtype not in (FLOAT16, FLOAT32, COMPLEX64) or count_of(view) <= SHORT_SUM:
-        return False
-    cdef bint is_innermost = axis is None or axis == -1 or axis == view.ndim - 1
-    return view.dtype == FLOAT16 or not (is_innermost and is_dense(view, False))
-
-
 cdef bint is_simple_reduction(object function, tuple args, dict kwargs) except -1:
     """Whether a CPU tensor is reduced over one axis or all, with no other operand or option."""
     if not 0 < len(args) < 3 or not isinstance(args[0], TensorBase) or involves_device(args[0], 0):
@@ -266,7 +258,7 @@ cdef bint is_simple_reduction(object function, tuple args, dict kwargs) except -
     axis = args[1] if len(args) == 2 else kwargs.get("axis")
     if axis is not None and type(axis) is not int:
         return False
-    if may_drift(steady(<TensorBase> args[0]), axis) and function in summing:
+    if size_of(args[0]) >= LARGE_SUM and function in summing:
         return False
     cdef int named_axis = len(args) == 1 and "axis" in kwargs
     return len(kwargs) == named_axis + (type(kwargs.get("keepdims")) is bool)

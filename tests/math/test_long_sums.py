@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ctensor as ct
+from tests.support import assert_same
 
 NAMES = ["sum", "mean", "var", "std", "cumsum"]
 LAYOUTS = {
@@ -29,9 +30,12 @@ def assert_close(found, name, a, **options):
     np.testing.assert_allclose(found, truth, rtol=1e-3 if a.dtype == np.float16 else 1e-5)
 
 
-@pytest.mark.parametrize("name", NAMES + [f"nan{name}" for name in NAMES])
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [(name, count) for name in NAMES for count in (22_000, 50_000)]
+    + [(f"nan{name}", count) for name in NAMES for count in (10_000, 50_000)],
+)
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.complex64])
-@pytest.mark.parametrize("count", [10_000, 50_000])
 def test_any_axis_and_layout(name, dtype, count):
     given = terms(count, dtype)
     if name.startswith("nan"):
@@ -39,6 +43,34 @@ def test_any_axis_and_layout(name, dtype, count):
     for arrange, axis in LAYOUTS.values():
         a = arrange(given)
         assert_close(getattr(ct, name)(ct.asarray(a), axis=axis), name, a, axis=axis)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.complex64])
+@pytest.mark.parametrize("count", [200, 21_845])
+def test_calls_below_65536_elements_keep_numpys_bits(name, dtype, count):
+    for arrange, axis in LAYOUTS.values():
+        a = arrange(terms(count, dtype))
+        assert_same(getattr(ct, name)(ct.asarray(a), axis=axis), getattr(np, name)(a, axis=axis))
+
+
+def test_a_list_of_fields():
+    a = terms(30_000, np.float32)
+    for name in "mean", "nanmean":
+        assert_close(getattr(ct, name)(list(a), axis=0), name, a, axis=0)
+
+
+def test_more_terms_than_older_numpy_sums_in_pairs():
+    assert ct.nanmean(np.full(12_000_000, 0.1, np.float32)) == np.float32(0.1)
+
+
+@pytest.mark.parametrize("axis", [2, -3, 2**70, (0, 0), 0.5, "0"])
+def test_a_bad_axis_gets_numpys_error(axis):
+    a = terms(200, np.float32)
+    with pytest.raises((ValueError, TypeError, OverflowError)) as expected:
+        np.nansum(a, axis=axis)
+    with pytest.raises(expected.type):
+        ct.nansum(a, axis=axis)
 
 
 @pytest.mark.parametrize("name", [*NAMES, "nanmean", "nanvar"])
