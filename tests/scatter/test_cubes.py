@@ -106,6 +106,26 @@ def test_regridding_into_a_target(rng, cells, given, fields, op):
         assert_same(found, expected)
 
 
+@pytest.mark.parametrize("lengths", [[4], [0, 1, 3, 9], [0, 20, 1500]])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2"])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_regridding_one_field(rng, threads, lengths, dtype, is_sorted):
+    threads(3)
+    labels = np.repeat(np.arange(400), rng.choice(lengths, 400))[:20_000]
+    labels = labels if is_sorted else rng.permutation(labels)
+    source, field = rng.integers(-500, 500, len(labels)), some_fields(rng, 1000, dtype)[::-2]
+    plan, values = ct.Plan(labels, 400, source=source), field[source].astype(float)
+    for weights in None, rng.random(len(labels), "f4"), rng.integers(0, 3, len(labels)):
+        for skipna in False, True:
+            options = {"weights": weights, "skipna": skipna, "summation": "serial", "dtype": float}
+            terms = values if weights is None else values * weights
+            sums = np.bincount(labels, np.where(np.isnan(values) & skipna, 0, terms), 400)
+            assert_same(ct.aggregate(plan, field, **options), sums)
+            found = ct.aggregate(plan, field, OPS, **options)
+            expected = ct.aggregate(labels, values, OPS, size=400, **options)
+            np.testing.assert_array_equal(found, expected)
+
+
 def test_a_field_has_the_same_bits_alone_and_beside_others(rng):
     labels, weights = rng.integers(0, 300, UPDATES), rng.random(UPDATES).round(1)
     cube = 1e9 + some_fields(rng, (11, UPDATES), "f8")

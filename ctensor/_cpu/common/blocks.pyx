@@ -4,7 +4,7 @@ This is the one way in which gather and scatter get their updates. A block's ind
 places first, so that index dtypes, modes and masks do not multiply the innermost loops.
 """
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ctensor._core.abi cimport (
     CLIP, INT32, INT64, Access, Grouping, Index, Operand, item_size, offset_of, product,
@@ -17,6 +17,13 @@ from ctensor._cpu.common.resolve cimport (
     resolve_places,
 )
 from ctensor._cpu.common.workers cimport Workspace
+
+ctypedef void (*Reading)(Items, int64_t, int64_t, int64_t*) noexcept nogil
+
+
+cdef extern from "ctensor/host/loop.h" nogil:
+    Reading widest "CT_WIDEST"(Reading function)
+
 
 cdef enum:
     FEW_UPDATES = 16
@@ -163,11 +170,13 @@ cdef void start_reading(
 cdef const Block* next_block(BlockReader* reader, Workspace space) noexcept nogil:
     """NULL after the last one. The blocks then start again, for the next slice."""
     cdef bint filters = reader.last_place - reader.first_place < reader.places.limit
+    cdef const Grouping* plan = &reader.access.grouping
     if reader.next >= reader.last:
         reader.next = reader.first
         return NULL
     if reader.by_plan and (
-        reader.access.grouping.order != NULL or reader.access.indices[0].operand.data == NULL
+        plan.order != NULL or reader.access.indices[0].operand.data == NULL
+        or plan.source != NULL and reader.as_runs
     ):
         read_by_plan(reader, space)
     elif reader.raw != NULL and not (filters or reader.stalled):
@@ -262,11 +271,19 @@ cdef inline Items read_sorted_source(
     const Access* access, int64_t first, int64_t count, int64_t[::1] rows
 ) noexcept nogil:
     """The Plan's source is private, and valid wherever `where` keeps an update."""
-    cdef int64_t size = access.source.size, k
-    read_integers(access.grouping.source, access.source.operand.dtype, first, count, rows)
-    for k in range(count):
-        rows[k] += size & (rows[k] >> 63)
+    cdef int dtype = access.source.operand.dtype
+    cdef Items source = Items(access.grouping.source + first * item_size(dtype), dtype, 1, NULL)
+    widest(wrap_negatives)(source, count, access.source.size, &rows[0])
     return Items(access.stream.data, access.stream.dtype, access.source.stride, &rows[0])
+
+
+cdef void wrap_negatives(Items source, int64_t count, int64_t size, int64_t* out) noexcept nogil:
+    cdef const int32_t* narrow = <const int32_t*> source.data
+    cdef const int64_t* wide = <const int64_t*> source.data
+    cdef int64_t row, k
+    for k in range(count):
+        row = narrow[k] if source.dtype == INT32 else wide[k]
+        out[k] = row + (size & (row >> 63))
 
 
 cdef void read_integers(

@@ -7,61 +7,36 @@ From the outside in:
     fold_portion    reads the updates of each slice, a block at a time (common/blocks.pyx)
     fold_updates    cuts a block into batches whose operands fit the buffers
     apply_elements  only where single elements are left out or may overflow: lists the wanted ones
-                    as updates of their own
-    apply           converts a batch's operands where it must, and runs each reducer's loop
+                    as updates of their own (elements.pyx)
+    apply           converts operands where it must (operands.pyx), and runs each reducer's loop
 
 The loops are in host/fold.h, tiles.h and series.h. Several reducers share a batch, so a tuple of
 ops is one pass over the inputs.
 """
 
-from libc.math cimport INFINITY, NAN
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memset
+from libc.stdint cimport int64_t
+from libc.string cimport memcmp
 
 from ctensor._core.abi cimport (
     COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, UINT8, Access, Grouping, Operand, Reduction,
     Scatter, item_size, offset_of, product,
 )
-from ctensor._core.dtype cimport is_integer
-from ctensor._core.layout cimport magnitude
-from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, OTHER, REDUCERS, ReducerInfo
+from ctensor._core.reducers cimport OTHER, REDUCERS
 from ctensor._cpu.common.blocks cimport (
     Block, BlockReader, Slice, Slices, bin_at, has_short_rows, join_heads, next_block,
     report_handled, slice_at, slices_of, start_reading, take_columns,
 )
 from ctensor._cpu.common.load cimport (
-    Items, convert_items, left_range, moves_within_updates, negate_items, operand_items,
-    take_range_flags,
+    Items, left_range, moves_within_updates, operand_items, take_range_flags,
 )
-from ctensor._cpu.common.loop cimport (
-    BLOCK, CACHE_LINE, GROUP, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
-    unlikely,
-)
+from ctensor._cpu.common.loop cimport BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS
 from ctensor._cpu.common.resolve cimport places_of, raw_places
 from ctensor._cpu.common.workers cimport Workspace, divide_up
+from ctensor._cpu.scatter.elements cimport list_points
 from ctensor._cpu.scatter.loops cimport (
-    LOOP_BUFFER_BYTES, MOST_POINTS, MOST_ROWS, FoldLoop, FoldLoops, Rows, Runs, Updates, loops_of,
-    place_at,
+    MOST_POINTS, MOST_ROWS, FoldLoop, FoldLoops, Rows, Runs, Updates, loops_of,
 )
-
-
-cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
-    uint64_t pack_bits(const char* bytes, int count)
-    int lowest_bit(uint64_t word)
-
-
-cdef extern from "ctensor/host/narrowing.h" namespace "ct" nogil:
-    cdef struct Converted:
-        char* narrow
-        char* wide
-
-    void raise_overflow()
-    bint make_terms(int dtype, Converted values, Converted weights, int64_t count, double harmless)
-
-
-ctypedef fused real_t:
-    float
-    double
+from ctensor._cpu.scatter.operands cimport load_rows, usable_as, weigh_carefully
 
 cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
@@ -70,30 +45,13 @@ cdef enum:
     # The cells of one series, if those of all stay in a core's own cache, or in the shared one.
     SMALL_SERIES_BYTES = 1 << 14
     LARGE_SERIES_BYTES = 1 << 19
-    ROWS_AHEAD = 8          # of a conversion, when the rows are scattered
+    LONG_RUN = 12           # updates that make up for a mispredicted branch at their end
     OUT_OF_RANGE = -1       # what `apply` returns if a conversion overflowed
 
 # A reducer's loop for some updates, and which operands it takes as they are.
 cdef struct Loop:
     FoldLoop run
     bint is_series, takes_values, takes_weights
-
-# The engine's use of a Workspace's stage.
-cdef struct Stage:
-    char buffer[<int> LOOP_BUFFER_BYTES]  # the loops', and before them `weigh_carefully`'s
-    # The wanted elements of a batch, and what each has as an update of its own.
-    int64_t listed[<int> BLOCK]
-    int64_t places[<int> BLOCK]
-    int64_t picks[<int> BLOCK]
-    int64_t value_offsets[<int> BLOCK]
-    int64_t weight_offsets[<int> BLOCK]
-
-
-cdef inline bint usable_as(int dtype, int wanted) noexcept nogil:
-    """Whether converting would change no bit."""
-    return dtype == wanted or (
-        is_integer(dtype) and is_integer(wanted) and item_size(dtype) == item_size(wanted)
-    )
 
 
 cdef inline bint may_not_hold(int dtype, int given) noexcept nogil:
@@ -294,10 +252,25 @@ cdef inline bint takes_runs(const Fold* fold) noexcept nogil:
 
 
 cdef inline bint blends_singles(const Fold* fold, bint is_sorted) noexcept nogil:
-    """Whether even one series takes the `series` loop, rather than have its gaps taken out."""
+    """Whether even one series takes the `series` loop, which reads its values where they lie."""
     return fold.blends and (
-        fold.side_by_side or fold.has_gaps and is_sorted and fold.access.grouping.source != NULL
+        fold.side_by_side
+        or is_sorted and fold.access.grouping.source != NULL
+        and (fold.has_gaps or has_steady_runs(fold.access))
     )
+
+
+cdef inline bint has_steady_runs(const Access* access) noexcept nogil:
+    """Whether a Plan's bins are long, or of one length, so that their ends cost a loop little."""
+    cdef int64_t bins = access.indices[0].size, k
+    cdef const int64_t* offsets = access.grouping.offsets
+    if offsets[bins] >= LONG_RUN * bins:
+        return True
+    offsets += bins // 2
+    for k in range(1, min(bins // 2, 8)):
+        if offsets[k + 1] - offsets[k] != offsets[1] - offsets[0]:
+            return False
+    return offsets[1] > offsets[0]
 
 
 cdef inline Rows rows_of(Items items, int64_t offset, int64_t step) noexcept nogil:
@@ -403,7 +376,8 @@ cdef int64_t apply(
             loop.run, loop.takes_values = loops_of(reduction.reducer).float_points, True
         if dtype != loaded and not loop.takes_values:
             values = load_rows(
-                batch.values, given.count, left, batch.width, batch.width == 1, dtype, work.negate,
+                batch.values, given.count, left, batch.width,
+                batch.width == 1 and not loop.is_series, dtype, work.negate,
                 <char*> &space.values[0],
             )
             loaded = dtype
@@ -461,61 +435,6 @@ cdef inline bint suits_float_points(
     )
 
 
-cdef inline Rows load_rows(
-    Rows rows, int64_t count, int64_t left, int64_t width, bint as_points, int dtype, bint negate,
-    char* buffer,
-) noexcept nogil:
-    """The rows as a loop can take them: in place, or converted into `buffer`."""
-    if usable_as(rows.dtype, dtype) and not negate and not (as_points and rows.offsets != NULL):
-        return rows
-    cdef Rows loaded = Rows(buffer, dtype, width, NULL, 1)
-    if rows.stride == 0:  # one row serves all
-        count, loaded.stride = 1, 0
-        rows.offsets = NULL
-    if width > 1 and rows.offsets == NULL and magnitude(rows.step) > magnitude(rows.stride) > 0:
-        # Series keep their layout, so that each is one contiguous conversion.
-        loaded.stride, loaded.step = 1, count
-        rows.stride, rows.step = rows.step, rows.stride
-        convert_rows(rows, width, width, count, dtype, buffer)
-    else:
-        convert_rows(rows, count, left, width, dtype, buffer)
-    if negate:
-        negate_items(buffer, count * width, dtype)
-    return loaded
-
-
-cdef void convert_rows(
-    Rows rows, int64_t count, int64_t left, int64_t width, int dtype, char* out
-) noexcept nogil:
-    """Write the first `count` of `left` rows densely as `dtype`."""
-    cdef int64_t size = item_size(dtype), given_size = item_size(rows.dtype), k
-    cdef int64_t row_bytes = rows.stride * given_size
-    cdef int64_t requested = min(width * given_size, 8 * CACHE_LINE) if rows.step == 1 else 1
-    cdef Items items = Items(rows.data, rows.dtype, rows.step, NULL)
-    if rows.offsets == NULL and rows.stride == width * rows.step:
-        convert_items(items, count * width, dtype, out, 1)
-    elif width < min(count, 16):
-        items.stride, items.offsets = rows.stride, rows.offsets
-        for k in range(width):
-            items.data = rows.data + k * rows.step * given_size
-            convert_items(items, count, dtype, out + k * size, width)
-    else:
-        for k in range(count):
-            if rows.offsets != NULL and k + ROWS_AHEAD < left:
-                prefetch_row(rows.data, rows.offsets[k + ROWS_AHEAD], row_bytes, requested)
-            items.data = rows.data + (k if rows.offsets == NULL else rows.offsets[k]) * row_bytes
-            convert_items(items, width, dtype, out + k * width * size, 1)
-
-
-cdef Rows read_mask(const Updates* batch, int64_t count, uint8_t[::1] wanted) noexcept nogil:
-    """Write 0 or 1 for each element of the first `count` updates."""
-    if batch.mask.data == NULL:
-        memset(&wanted[0], 1, count * batch.width)
-    else:
-        convert_rows(batch.mask, count, count, batch.width, UINT8, <char*> &wanted[0])
-    return Rows(<char*> &wanted[0], UINT8, batch.width, NULL, 1)
-
-
 cdef int64_t apply_elements(
     const Fold* fold, const Updates* batch, char** cells, Workspace space
 ) noexcept nogil:
@@ -523,214 +442,9 @@ cdef int64_t apply_elements(
 
     The others are never converted or computed with, so they cannot overflow.
     """
-    cdef Stage* stage = <Stage*> &space.stage[0]
-    cdef Updates points = batch[0]
-    cdef int64_t width = batch.width, valid, count
-    cdef Rows rows
-    if (
-        width == 1 and batch.mask.data == NULL and batch.skip_nan and batch.values.offsets == NULL
-        and batch.values.dtype in (FLOAT32, FLOAT64)
-    ):
-        if batch.values.dtype == FLOAT32:
-            valid = list_numbers(<const float*> batch.values.data, batch, &points, stage)
-        else:
-            valid = list_numbers(<const double*> batch.values.data, batch, &points, stage)
-    else:
-        valid = list_elements(batch, &points, stage, space)
-    count = points.count
-    points.places, points.place_size = <char*> stage.places, sizeof(int64_t)
-    points.width, points.weight_span, points.sorted = 1, 1, False
-    points.readable, points.places_ahead, points.values_ahead = count * (batch.readable > 0), 0, 0
-    if keeps_positions(fold.work):
-        rows = Rows(NULL, 0, 1, batch.picks, 0)
-        find_offsets(
-            rows, width, 1, 0 if batch.picks else batch.first, stage.listed, count, stage.picks
-        )
-        points.picks = stage.picks
-    else:
-        points.picks = NULL
-    if batch.weights.data != NULL:
-        points.weights = listed_rows(
-            batch.weights, width, batch.weight_span, stage.listed, count, stage.weight_offsets
-        )
-    if weighs_halves(fold.work) or apply(fold, &points, count, cells, space) == OUT_OF_RANGE:
-        weigh_carefully(fold, &points, space)
+    cdef Updates points
+    cdef int64_t valid = list_points(batch, keeps_positions(fold.work), &points, space)
+    if weighs_halves(fold.work) or apply(fold, &points, points.count, cells, space) == OUT_OF_RANGE:
+        weigh_carefully(fold.work, &points, space)
         loops_of(fold.work.reductions[0].reducer).points(&points, cells[0])
     return valid
-
-
-cdef int64_t list_elements(
-    const Updates* batch, Updates* points, Stage* stage, Workspace space
-) noexcept nogil:
-    """Give `points` the wanted elements' count, cells and values. Returns as `read_places` does."""
-    cdef int64_t valid = read_places(batch, space.positions), width = batch.width
-    read_mask(batch, valid, space.wanted)
-    if batch.skip_nan:
-        leave_out_nan(batch, valid, space)
-    points.count = list_wanted(space.wanted, valid * width, stage.listed)
-    # An element's place is its cell, counted from the lowest that the batch could reach.
-    cdef int64_t lowest = min(<int64_t> (batch.limit - 1) * batch.stride, 0)
-    lowest += min((width - 1) * batch.step, 0)
-    cdef Rows cells = Rows(NULL, 0, batch.stride, &space.positions[0], batch.step)
-    find_offsets(cells, width, 1, -lowest, stage.listed, points.count, stage.places)
-    points.origin, points.stride, points.limit = batch.origin + lowest, 1, INT64_MAX
-    points.values = listed_rows(
-        batch.values, width, 1, stage.listed, points.count, stage.value_offsets
-    )
-    return valid
-
-
-cdef inline int64_t list_numbers(
-    const real_t* values, const Updates* given, Updates* points, Stage* stage
-) noexcept nogil:
-    """`list_elements` in one pass, for single floats of which only NaN is left out."""
-    cdef Updates batch = given[0]
-    cdef real_t* numbers = <real_t*> stage.value_offsets
-    cdef uint64_t places[GROUP]
-    cdef real_t group[GROUP]
-    cdef int64_t stride = batch.values.stride, kept = 0, k = 0, some = GROUP, at, j
-    while some == GROUP and k < batch.count:
-        prefetch_once(batch.places, k * batch.place_size + batch.places_ahead)
-        prefetch_once(<const char*> (values + k * stride), batch.values_ahead)
-        some = min(batch.count - k, GROUP)
-        for j in range(GROUP):
-            at = min(k + j, batch.count - 1)
-            places[j], group[j] = place_at(batch, at), values[at * stride]
-            if unlikely(places[j] >= batch.limit):
-                some = min(some, j)
-        for j in range(GROUP):
-            if unlikely(j >= some):
-                break
-            stage.listed[kept], stage.places[kept], numbers[kept] = k + j, places[j], group[j]
-            kept += group[j] == group[j]
-        k += some
-    points.count, points.values = kept, Rows(<char*> numbers, batch.values.dtype, 1, NULL, 1)
-    return k
-
-
-cdef inline int64_t read_places(const Updates* given, int64_t[::1] out) noexcept nogil:
-    """Copy the places up to the first invalid one, and return how many that was."""
-    cdef Updates batch = given[0]
-    cdef uint64_t place
-    cdef int64_t k
-    for k in range(batch.count):
-        place = place_at(batch, k)
-        if place >= batch.limit:
-            return k
-        out[k] = place
-    return batch.count
-
-
-cdef inline void clear_nan(
-    const real_t* parts, int64_t count, int64_t each, uint8_t[::1] wanted
-) noexcept nogil:
-    """A number has `each` parts: two if it is complex."""
-    cdef int64_t k
-    for k in range(count):
-        wanted[k] &= (parts[k * each] == parts[k * each]) & (
-            parts[k * each + each - 1] == parts[k * each + each - 1]
-        )
-
-
-cdef void leave_out_nan(const Updates* batch, int64_t count, Workspace space) noexcept nogil:
-    """Clear `space.wanted` for each NaN in the first `count` updates."""
-    cdef Rows values = batch.values
-    cdef int dtype = COMPLEX128 if values.dtype in (COMPLEX64, COMPLEX128) else FLOAT64
-    cdef bint dense = values.offsets == NULL and values.stride == batch.width and (
-        batch.width == 1 or values.step == 1
-    )
-    if dense and values.dtype == FLOAT32:
-        clear_nan(<const float*> values.data, count * batch.width, 1, space.wanted)
-        return
-    if not dense or values.dtype != dtype:
-        convert_rows(values, count, count, batch.width, dtype, <char*> &space.values[0])
-        values.data = <char*> &space.values[0]
-    if dtype == FLOAT64:
-        clear_nan(<const double*> values.data, count * batch.width, 1, space.wanted)
-    else:
-        clear_nan(<const double*> values.data, count * batch.width, 2, space.wanted)
-
-
-cdef int64_t list_wanted(const uint8_t[::1] wanted, int64_t count, int64_t* listed) noexcept nogil:
-    """Write the numbers of the wanted elements, and return how many there are."""
-    cdef int64_t first = 0, found = 0
-    cdef uint64_t bits
-    while first < count:
-        bits = pack_bits(<const char*> &wanted[first], min(count - first, 64))
-        while bits:
-            listed[found] = first + lowest_bit(bits)
-            bits &= bits - 1
-            found += 1
-        first += 64
-    return found
-
-
-cdef inline Rows listed_rows(
-    Rows rows, int64_t width, int64_t span, const int64_t* listed, int64_t count, int64_t* offsets
-) noexcept nogil:
-    """The listed elements' items, as rows of one."""
-    if rows.offsets == NULL and width == 1:
-        return Rows(rows.data, rows.dtype, rows.stride, listed, 0)
-    if rows.offsets == NULL and span == 1 and rows.stride == width * rows.step:
-        return Rows(rows.data, rows.dtype, rows.step, listed, 0)
-    find_offsets(rows, width, span, 0, listed, count, offsets)
-    return Rows(rows.data, rows.dtype, 1, offsets, 0)
-
-
-cdef void find_offsets(
-    Rows rows, int64_t width, int64_t span, int64_t start, const int64_t* listed, int64_t count,
-    int64_t* out,
-) noexcept nogil:
-    """Where each listed element's item lies, plus `start`. `span` elements share an item."""
-    # Multiplying by these and shifting divides exactly, since no element's number reaches BLOCK.
-    cdef int64_t by_width = (1 << 20) // width + 1, by_span = (1 << 20) // span + 1
-    cdef int64_t row, column, k
-    if width == 1:
-        for k in range(count):
-            row = listed[k]
-            out[k] = start + (row if rows.offsets == NULL else rows.offsets[row]) * rows.stride
-        return
-    for k in range(count):
-        row = listed[k] * by_width >> 20
-        column = (listed[k] - row * width) * by_span >> 20
-        out[k] = start + column * rows.step
-        out[k] += (row if rows.offsets == NULL else rows.offsets[row]) * rows.stride
-
-
-cdef Converted convert_twice(
-    Rows* rows, int64_t count, int dtype, char* narrow, char* wide
-) noexcept nogil:
-    convert_rows(rows[0], count, count, 1, COMPLEX128 if dtype == COMPLEX64 else FLOAT64, wide)
-    convert_rows(rows[0], count, count, 1, dtype, narrow)
-    return Converted(narrow, wide)
-
-
-cdef void weigh_carefully(const Fold* fold, Updates* points, Workspace space) noexcept nogil:
-    """Replace values and weights that the reducer's dtype may not hold by their products.
-
-    Such an element is weighted before it is rounded.
-    """
-    cdef const ReducerInfo* reducer = &REDUCERS[fold.work.reductions[0].reducer]
-    cdef int dtype = reducer.value_dtype, flags = take_range_flags()
-    cdef char* wide = points.buffer
-    cdef Converted weights = Converted(NULL, NULL)
-    cdef Converted values = convert_twice(
-        &points.values, points.count, dtype, <char*> &space.values[0], wide
-    )
-    if fold.work.reductions[0].weighted:
-        wide += LOOP_BUFFER_BYTES // 2
-        weights = convert_twice(
-            &points.weights, points.count, dtype, <char*> &space.weights[0], wide
-        )
-    cdef double harmless = (  # an overflow that changes no cell
-        INFINITY if reducer.action == KEEPS_LOWEST
-        else -INFINITY if reducer.action == KEEPS_HIGHEST else NAN
-    )
-    cdef bint overflowed = make_terms(dtype, values, weights, points.count, harmless)
-    left_range(flags, False)
-    if overflowed:
-        raise_overflow()
-    if fold.work.negate:
-        negate_items(values.narrow, points.count, dtype)
-    points.values = Rows(values.narrow, dtype, 1, NULL, 1)
-    points.weights.data = NULL
