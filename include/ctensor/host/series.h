@@ -21,6 +21,7 @@ struct FourStates : std::false_type {};
 #endif
 constexpr int64_t ROWS_TOGETHER = 16;  // more would be too many streams for the processor to follow
 constexpr int64_t SERIES_AHEAD = 128;  // bytes
+constexpr int64_t NEARBY_BYTES = 1 << 17;  // values this close need no prefetch
 constexpr int64_t HELD_BYTES = 16 << 10;  // of states on the stack
 
 using Doubles = Vector<double, 4>::type;
@@ -108,12 +109,12 @@ template <class R>
 constexpr bool is_often_weighted = R::action == ADDS || R::action == OTHER;
 
 // Consecutive updates to one place. They end where the next run begins.
-struct Run {
+struct PlaceRun {
   int64_t place, first;
 };
 
 struct RunList {
-  Run runs[MOST_ROWS + NEAR_ROWS];  // those after the last only say where it ends
+  PlaceRun runs[MOST_ROWS + NEAR_ROWS];  // those after the last only say where it ends
   int64_t count;
 };
 static_assert(sizeof(RunList) <= LOOP_BUFFER_BYTES);
@@ -147,7 +148,7 @@ CT_NOINLINE inline const RunList& find_runs(const Updates* updates, int64_t long
     }
     for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit;) note(place);
   }
-  std::fill_n(found.runs + count, NEAR_ROWS, Run{0, k});
+  std::fill_n(found.runs + count, NEAR_ROWS, PlaceRun{0, k});
   found.count = count;
   return found;
 }
@@ -244,7 +245,7 @@ struct EightColumns {
     if (count > 4) update_four(held.high, row, k, 4);
   }
 
-  CT_INLINE void fold(const Run* run, const Run* end) const {
+  CT_INLINE void fold(const PlaceRun* run, const PlaceRun* end) const {
     for (; run < end; ++run) {
       if (u.readable) {
         constexpr int64_t size = sizeof(State);
@@ -259,7 +260,7 @@ struct EightColumns {
   // Loading and storing eight states costs more than an update. So where short runs come back to a few
   // places, their states stay in vectors for the whole batch.
   static constexpr uint64_t FEW_PLACES = HELD_BYTES / sizeof(Held);
-  CT_INLINE void fold_few_places(const Run* run, const Run* end, const bool* is_named) const {
+  CT_INLINE void fold_few_places(const PlaceRun* run, const PlaceRun* end, const bool* is_named) const {
     Held held[FEW_PLACES];
     for (uint64_t place = 0; place < u.limit; ++place) {
       if (is_named[place]) held[place] = load(place);
@@ -282,13 +283,14 @@ CT_INLINE void fold_column(const Updates& u, typename R::State* table, const Run
   const Columns<true> values(u.values, sizeof(Given), column, 1);
   const auto weights = reinterpret_cast<const Value*>(u.weights.data);
   const Flags keeps_nan = Flags{} - int64_t(!u.skip_nan);
-  for (const Run* run = list.runs; run < list.runs + list.count; ++run) {
+  const bool lie_apart = std::abs(values.row(u.count / 2) - values.row(0)) > NEARBY_BYTES;
+  for (const PlaceRun* run = list.runs; run < list.runs + list.count; ++run) {
     auto& cell = table[run->place * u.stride + column * u.step];
     auto state = cell;
     FourStates<R> held(state, state, state, state);
     const int64_t last = run[1].first, ahead = std::min<int64_t>(FAR_ROWS, u.count - last);
     for (int64_t k = run->first; k < last; ++k) {
-      if (u.values_ahead) prefetch(values.row(k + ahead));
+      if (lie_apart) prefetch(values.row(k + ahead));
       const Value value = *reinterpret_cast<const Given*>(values.row(k)), weight = weights[k * u.weights.stride];
       const Doubles four = {value, value, value, value};
       if constexpr (Blends) held.update(four, Doubles{weight, weight, weight, weight}, (four == four) | keeps_nan);
@@ -314,7 +316,7 @@ int64_t fold_series(const Updates* updates, char* cells) {
   // Series are followed through the whole batch. Rows are read a few at a time, from end to end.
   const bool are_rows = u.width > 8 && std::abs(u.values.step) < std::abs(u.values.stride);
   const RunList& list = find_runs(updates, are_rows ? ROWS_TOGETHER : MOST_ROWS);
-  const Run* const last = list.runs + list.count;
+  const PlaceRun* const last = list.runs + list.count;
   if (plain && u.width <= (u.sorted ? 2 : 1)) {
     for (int64_t column = 0; column < u.width; ++column) {
       // GCC packs and unpacks a Mean's two sums at every scalar update.
@@ -325,13 +327,13 @@ int64_t fold_series(const Updates* updates, char* cells) {
   }
   if (!(varied || are_rows || dense) && u.limit <= std::min<uint64_t>(Usual::FEW_PLACES, list.count / 4)) {
     bool is_named[Usual::FEW_PLACES] = {};  // another thread may own the other places
-    for (const Run* run = list.runs; run < last; ++run) is_named[run->place] = true;
+    for (const PlaceRun* run = list.runs; run < last; ++run) is_named[run->place] = true;
     for (int64_t first = 0; first < u.width; first += 8) {
       Usual(u, table, first, u.width - first).fold_few_places(list.runs, last, is_named);
     }
     return last->first;
   }
-  for (const Run *run = list.runs, *end; run < last; run = end) {
+  for (const PlaceRun *run = list.runs, *end; run < last; run = end) {
     end = are_rows ? run + 1 : last;
     int64_t first = 0;
     for (; dense && !varied && first + 8 <= u.width; first += 8) {
