@@ -44,7 +44,9 @@ cdef enum:
     CROWD_LANES = 16            # from here on the lanes share out a crowded cell well enough
 
     HOT_BIN = 8                 # a bin with more than one in this many updates would hold up a Plan
-    WEIGHTED_ROW_BYTES = 32     # fetching weights at random only pays beside such a row
+    WEIGHTED_ROW_BYTES = 32     # fetching weights at random only pays beside such a row,
+    CACHED_WEIGHTS = 1 << 19    # or if they are this few,
+    LONG_RUN = 12               # and a bin has this many
 
 # These affect only speed.
 cdef enum:
@@ -278,7 +280,10 @@ cdef bint suits_segments(const Access* access, bint has_lanes, bint may_crowd) n
     if plan.order == NULL:
         return True
     if plan.source != NULL:
-        return updates >= bins and (access.weights.data == NULL or row_bytes >= WEIGHTED_ROW_BYTES)
+        return updates >= bins and (
+            access.weights.data == NULL or row_bytes >= WEIGHTED_ROW_BYTES
+            or LONG_RUN * bins <= updates <= CACHED_WEIGHTS
+        )
     return (
         not has_lanes and updates >= 2 * bins and row_bytes >= WIDE_ROW_BYTES
         and access.ndim == access.update_ndim + 1 and access.stream.strides[access.ndim - 1] == 1
