@@ -55,3 +55,25 @@ def test_a_call_goes_on_without_the_threads_that_cannot_start():
         print(set(ct.scatter_into(target, index, 1.0).tolist()))
     """)
     assert output.strip() == "{10000.0}"
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_idle_threads_end_while_there_is_no_memory():
+    code = """
+        import ctypes, resource, time, numpy as np, ctensor as ct
+        index, target = np.arange(10**6) % 100, ct.zeros(100)
+        ct.set_num_threads(2)
+        ct.scatter_into(target, index, 1.0)
+        malloc, limits = ctypes.CDLL(None).malloc, resource.getrlimit(resource.RLIMIT_AS)
+        malloc.restype = ctypes.c_void_p
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used, limits[1]))
+        for size in (4096, 256, 64, 32, 16):
+            while malloc(size):
+                pass
+        time.sleep(9)  # they end within 8 s
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        print(set(ct.scatter_into(target, index, 1.0).tolist()))
+    """
+    assert run_code(code, MALLOC_ARENA_MAX="1").strip() == "{20000.0}"

@@ -33,6 +33,17 @@ inline bool prepare_to_throw() {
   return in_flight >= 0;
 }
 
+// libgomp's threads end in `pthread_exit`. glibc loads its unwinder at the first such call, and ends
+// the process if that fails. This loads it while there is memory for it.
+inline bool prepare_to_exit() {
+#ifdef __GLIBC__
+  pthread_t thread;
+  if (pthread_create(&thread, nullptr, [](void*) -> void* { pthread_exit(nullptr); }, nullptr)) return false;
+  pthread_join(thread, nullptr);
+#endif
+  return true;
+}
+
 // How many of `wanted` threads, this one included, the system allows with memory to spare. libgomp
 // ends the process when it cannot start one.
 inline int startable_threads(int wanted, size_t stack_bytes) {
@@ -51,7 +62,7 @@ inline int startable_threads(int wanted, size_t stack_bytes) {
   for (std::thread& trial : trials) trial.join();
   const size_t large_stack = stack_bytes > USUAL_STACK ? stack_bytes : 0;
   while (wanted > 1 && !can_allocate(wanted * USUAL_STACK, wanted - 1, large_stack)) wanted /= 2;
-  return std::max(wanted, 1);
+  return wanted > 1 && prepare_to_exit() ? wanted : 1;
 }
 
 // The threads that serve one Scheduler.
