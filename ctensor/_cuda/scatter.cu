@@ -19,6 +19,8 @@ void fold(const Task& task, const Segments& segments, Workspace& workspace) {
 
 namespace {
 
+constexpr int64_t SORT_BYTES = 32;  // of scratch for each update, roughly
+
 // Where each visit's values start, for a stream that no single stride describes.
 struct FindRows {
   Integers order;
@@ -109,7 +111,8 @@ class Scatterer {
         count(update_count(given)) {
     mask = take_per_element(access.where);
     element_weights = take_per_element(access.weights);
-    packed = !mask && !element_weights && try_to_pack();
+    // Packed cells have no float64 form, which a frugal `fastest` sum may need.
+    packed = !mask && !element_weights && !(frugal && work.summation == FASTEST) && try_to_pack();
     width = slice_width(access);
   }
 
@@ -263,12 +266,17 @@ class Scatterer {
     const int64_t row_bytes =
         width * (packed ? 16 : REDUCERS[work.reductions[0].reducer].state_size);
     // Private cells cost three passes over the table, and save the pass that checks the indices.
-    const bool staged = !work.fresh_cells && work.reduction_count == 1 &&
-                        bins.count <= (tentative ? 4 * count : count / 4 / width);
+    bool staged = !work.fresh_cells && work.reduction_count == 1 &&
+                  bins.count <= (tentative ? 4 * count : count / 4 / width);
     const int first = work.reductions[0].reducer;
     const bool drifts = (first == SumF32Id || first == SumC64Id) && count > MOST_ADDITIONS;
-    const bool widens = drifts && staged && !packed;
-    if (drifts && !widens && has_busy_bin(bins, count, workspace)) return false;
+    if (drifts && frugal) staged = false;
+    bool widens = drifts && staged && !packed;
+    if (drifts && !widens && has_busy_bin(bins, count, workspace)) {
+      // Atomics queue up at a busy cell, so a float64 copy is only for lack of room to sort.
+      if (!frugal || 2 * row_bytes * bins.count > SORT_BYTES * count) return false;
+      staged = widens = true;
+    }
     const bool is_large = count >= 8192 * limits().multiprocessors;
     if (adds && is_large && !frugal && bins.count * row_bytes > limits().shared_bytes) {
       if (is_crowded(bins.locator, count)) return false;

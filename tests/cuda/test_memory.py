@@ -1,5 +1,6 @@
 """The pool, running out of memory, threads and forks."""
 
+import contextlib
 import gc
 import subprocess
 import sys
@@ -54,6 +55,35 @@ def test_a_scatter_without_room_for_its_sort_changes_nothing():
     with pytest.raises(MemoryError):
         ct.scatter_into(target, gpu([1]).expand(2**40), 1.0)
     assert back(target + 1).tolist() == [1, 1, 1]
+
+
+@contextlib.contextmanager
+def only_room_for(byte_count):
+    spare, taken = ct.empty(byte_count, dtype=ct.uint8, device=GPU), []
+    for bits in range(40, 15, -1):
+        with contextlib.suppress(MemoryError):
+            while True:
+                taken.append(ct.empty(2**bits, dtype=ct.uint8, device=GPU))
+    del spare
+    try:
+        yield
+    finally:
+        taken.clear()
+        ct.cuda.empty_cache(GPU)
+
+
+@pytest.mark.parametrize("shape", [(80_000,), (20_000, 4)])
+def test_a_busy_float32_cell_is_accurate_without_room_to_sort(rng, shape):
+    index = rng.integers(0, shape[0], 200_000)
+    index[::2] = 5
+    target = ct.full(shape, 2.0**24, dtype=ct.float32, device=GPU)
+    labels, ones = gpu(index), gpu(np.ones((len(index), *shape[1:]), "f4"))
+    with only_room_for(2**20):
+        with pytest.raises(MemoryError):
+            ct.scatter_into(target, labels, ones)
+        ct.scatter_into(target, labels, ones, summation="fastest")
+    expected = 2.0**24 + np.bincount(index, minlength=shape[0])
+    assert (expected.astype("f4") == back(target).T).all()
 
 
 def test_threads_share_a_device():
