@@ -168,6 +168,39 @@ def test_a_busy_cell_that_no_sample_would_notice(rng, threads, size):
     assert abs(results[0][12_345] - 2.0**24 - (index == 12_345).sum()) <= 1
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize("busy", [1, 40])
+@pytest.mark.parametrize("shape", [(300_001,), (601, 499)])
+def test_busy_cells_of_a_sparse_view_leave_the_rest_alone(rng, dtype, busy, shape):
+    memory, term = hard((*shape[:-1], 2 * shape[-1]), dtype)
+    table, start = memory[..., ::-2], memory.copy()
+    index = tuple(rng.integers(0, size, 40_000) for size in shape)
+    for part in index:
+        part[::2] = np.resize(part[1 : 2 * busy : 2], 20_000)
+    terms = np.full(40_000, 0.99j if dtype == "c8" else term)  # real parts get only zeros
+    ct.scatter_into(table, index, terms)
+    assert_accurate(table.copy(), start[..., ::-2], index, terms)
+    start[..., ::-2][index] = table[index]
+    assert memory.tobytes() == start.tobytes()
+
+
+@pytest.mark.parametrize("size", [10, 300, 5000])
+def test_a_repeated_row_of_indices_rounds_as_its_copy_does(rng, device, size):
+    index, start, values = (
+        rng.integers(0, size, 1500),
+        rng.random((5, size), "f4"),
+        rng.random((5, 1500), "f4"),
+    )
+    index[:200] = 3
+    expanded = ct.tensor(index, device=device).expand(5, -1)
+    found = [
+        ct.scatter_add(on(device, start), 1, given, on(device, values))
+        for given in (expanded, expanded.contiguous())
+    ]
+    assert_same(found[0], values_of(found[1]), bits=True)
+    assert_accurate(found[0], start, (slice(None), index), values)
+
+
 def test_tenths_and_batches_of_ones():
     tenths = ct.scatter_into(np.zeros(1, "f4"), np.zeros(2 * 10**6, int), np.float32(0.1))
     assert tenths[0] == np.float32(2 * 10**6 * float(np.float32(0.1)))

@@ -29,7 +29,7 @@ cdef enum:
 cdef class BusyRows:
     """Sums the busy bins of a float32 sum of dense rows.
 
-    Rows add 1.6 times as fast in float32. So each run of MOST_ADDITIONS updates in the Plan's order
+    Wide rows add faster in float32. So each run of MOST_ADDITIONS updates in the Plan's order
     stands in for a bin, and only its sum is added in float64.
     """
 
