@@ -2,66 +2,73 @@
 
 from __future__ import annotations
 
-import ctypes
-import sys
-from types import SimpleNamespace
-from typing import TYPE_CHECKING
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import to_dlpack
 
 from ctensor._api.conversion import from_dlpack
-from ctensor._array.calling.types import Array
-from ctensor._array.convert import as_tensor
+from ctensor._array.calling.types import Array, DType
+from ctensor._array.convert import as_tensor, new
+from ctensor._array.tensor import host
+from ctensor._core.device import CPU
+from ctensor._indexed.bounds import require_room
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
-OLDEST = (2, 7)  # the first whose compiler can read `Plan._torch_tensors`
+NUMPY_DTYPES: dict[torch.dtype, DType] = {}
 
-if tuple(map(int, torch.__version__.split(".")[:2])) < OLDEST:
-    raise ImportError(
-        f"ctensor.torch needs PyTorch {OLDEST[0]}.{OLDEST[1]} or later, not {torch.__version__}"
-    )
 
-HUGE_PAGE, MADV_HUGEPAGE = 2 << 20, 14
-TYPE_STRINGS: dict[torch.dtype, str] = {}
+class Lender:
+    """Exports a CPU tensor whether or not it requires grad."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return to_dlpack(self.tensor)
+
+
+def readable(tensor: torch.Tensor) -> Array:
+    """A view of a plain CPU tensor. After `numpy()`, its storage could never be resized again."""
+    if not tensor.data_ptr() and tensor.numel():
+        raise ValueError(f"the storage of a tensor of shape {tuple(tensor.shape)} has been freed")
+    return np.from_dlpack(Lender(tensor))
 
 
 def ours(tensor: torch.Tensor) -> Tensor:
     """A view. On a GPU, our stream now waits for PyTorch's current one."""
     if tensor.is_cpu:
-        return as_tensor(tensor.numpy(force=True))
+        return as_tensor(readable(tensor.resolve_conj().resolve_neg()))
     with torch.cuda.device(tensor.device):  # PyTorch exports only from its current device
         return from_dlpack(tensor)
 
 
-def writable(result: torch.Tensor) -> Tensor:
-    return as_tensor(as_array(result)) if result.is_cpu and result.numel() else ours(result)
+def new_result(
+    shape: Sequence[int], dtype: torch.dtype, beside: torch.Tensor
+) -> tuple[torch.Tensor, Tensor]:
+    """An empty tensor, and our view of it.
 
-
-def as_array(result: torch.Tensor) -> Array:
-    """A view of a new, dense CPU tensor. Unlike `numpy()`, this leaves it free to be resized."""
-    address, size, dtype = result.data_ptr(), result.nbytes, result.dtype
-    if dtype not in TYPE_STRINGS:
-        TYPE_STRINGS[dtype] = result.new_empty(0).numpy().dtype.str
-    if size >= 2 * HUGE_PAGE and sys.platform == "linux":
-        ask_for_huge_pages(address, size)
-    interface = {
-        "version": 3,
-        "shape": result.shape,
-        "typestr": TYPE_STRINGS[dtype],
-        "data": (address, False),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=result))
-
-
-def ask_for_huge_pages(address: int, size: int) -> None:
-    """As NumPy does. Touching small pages for the first time would take longer than the kernel."""
-    skip = -address % HUGE_PAGE
-    length = (size - skip) // HUGE_PAGE * HUGE_PAGE
-    ctypes.CDLL(None).madvise(
-        ctypes.c_void_p(address + skip), ctypes.c_size_t(length), MADV_HUGEPAGE
+    On the CPU it takes our recycled memory, since fresh pages would cost more than most kernels.
+    On a GPU it must be PyTorch's, or `record_stream` would ignore it.
+    """
+    if not beside.is_cpu:
+        result = beside.new_empty(shape, dtype=dtype)
+        return result, ours(result)
+    if dtype not in NUMPY_DTYPES:
+        NUMPY_DTYPES[dtype] = beside.new_empty(0, dtype=dtype).numpy().dtype
+    shape, size = tuple(shape), math.prod(shape) * dtype.itemsize
+    require_room(size, shape, False, CPU)
+    array = host(new(shape, NUMPY_DTYPES[dtype]))
+    return torch.from_numpy(array) if size else beside.new_empty(shape, dtype=dtype), as_tensor(
+        array
     )
 
 
@@ -80,6 +87,24 @@ def extent(size: int | tuple[int, ...], beside: torch.Tensor) -> torch.Tensor:
     """
     shape = (*size, 0) if isinstance(size, tuple) else (size, 0)
     return torch.empty(shape, dtype=torch.bool, device=beside.device)
+
+
+def read_size(size: Any, what: str) -> Any:
+    """An integer that is not negative. A tracer's stand-in for one passes as it is."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or isinstance(size, torch.SymInt):
+        return size
+    try:
+        size = operator.index(size)
+    except TypeError:
+        raise TypeError(f"{what} must be an integer, not {size!r}") from None
+    if size < 0:
+        raise ValueError(f"{what} cannot be negative, but is {size}")
+    return size
+
+
+def differ(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Under torch.jit.trace the extents are tensors, and comparing those would only warn."""
+    return not torch.jit.is_tracing() and tuple(first) != tuple(second)
 
 
 def require_tensor(tensor: torch.Tensor, what: str, device: torch.device | None = None) -> None:

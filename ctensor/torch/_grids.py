@@ -10,14 +10,25 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import torch
 
 from ctensor._array.convert import assign
 from ctensor._indexed.grid.transfer import deposit_derivative, interpolate_derivative
 from ctensor._indexed.types import Modes
-from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, ours, require_tensor
+from ctensor.torch._bridge import (
+    cast,
+    computed_as,
+    differ,
+    extent,
+    is_inexact,
+    ours,
+    read_size,
+    readable,
+    require_tensor,
+)
 from ctensor.torch._edges import dots
-from ctensor.torch._groups import summed_to
+from ctensor.torch._groups import expanded, summed_to
 from ctensor.torch._operator import BatchAxes, Derivatives, Operator, Step, batched, register
 
 if TYPE_CHECKING:
@@ -30,7 +41,7 @@ PLACEMENT = "int[] derivative, Tensor origin, Tensor spacing, int order, str mod
 
 
 def deposit(
-    shape: int | tuple[int, ...] | list[int],
+    shape: int | Sequence[int],
     positions: Positions,
     values: torch.Tensor | complex = 1,
     *,
@@ -46,13 +57,17 @@ def deposit(
         tensor, and otherwise that of the positions.
     """
     points, how = read_points(positions, order, origin, spacing, mode)
+    if isinstance(values, np.number):
+        values = values.item()
     if isinstance(values, (int, float, complex)):
         real = grid_dtype(points, points)
         dtype = torch.promote_types(real, torch.cfloat) if isinstance(values, complex) else real
         values = torch.full((), values, dtype=dtype, device=points.device)
     require_tensor(values, "values", points.device)
     dtype = grid_dtype(values, points)
-    like = extent(tuple(shape) if isinstance(shape, (tuple, list)) else shape, points)
+    is_sequence = isinstance(shape, (tuple, list)) or getattr(shape, "ndim", 0) != 0
+    sides: Any = shape if is_sequence else (shape,)
+    like = extent(tuple(read_size(side, "a side of the grid") for side in sides), points)
     return cast(to_grid(cast(values, computed_as(dtype)), points, *how, like), dtype)
 
 
@@ -83,25 +98,33 @@ def read_points(
     parts: Any = positions if in_tuple else (positions,)
     for part in parts:
         require_tensor(part, "positions")
-    if not parts or any(p.ndim != 1 and (p.ndim != 2 or in_tuple) for p in parts):
+    is_matrix = not in_tuple and parts[0].ndim == 2
+    are_vectors = parts and not any(p.ndim != 1 or differ(p.shape, parts[0].shape) for p in parts)
+    if not (is_matrix or are_vectors):
         raise ValueError(
-            "positions must have shape (n, d) or (n,), or be a tuple of d vectors, not "
+            "positions must have shape (n, d) or (n,), or be a tuple of d such vectors, not "
             f"{[tuple(part.shape) for part in parts]}"
         )
-    points = torch.stack(parts, 1) if parts[0].ndim == 1 else parts[0]
+    points = parts[0] if is_matrix else torch.stack(parts, 1)
+    if not isinstance(mode, (str, tuple, list)):
+        raise TypeError(f"mode must be a string, or a tuple with one for each axis, not {mode!r}")
     modes = mode if isinstance(mode, str) else ",".join(mode) + ","
-    geometry = per_axis(origin), per_axis(spacing), operator.index(order), modes
-    return cast(points, computed_as(points.dtype)), ([], *geometry)
+    geometry = per_axis(origin, "origin"), per_axis(spacing, "spacing")
+    return cast(points, computed_as(points.dtype)), ([], *geometry, operator.index(order), modes)
 
 
-def per_axis(given: PerAxis) -> torch.Tensor:
+def per_axis(given: PerAxis, what: str) -> torch.Tensor:
     """Integers stay exact, and Python's floats keep their 64 bits."""
     if isinstance(given, (int, float)):
         dtype = torch.float64 if isinstance(given, float) else torch.int64
         return torch.full((), given, dtype=dtype, device="cpu")
     if isinstance(given, (tuple, list)):
-        return torch.stack([per_axis(number) for number in given])
-    return given if isinstance(given, torch.Tensor) else torch.as_tensor(given, device="cpu")
+        return torch.stack([per_axis(number, what) for number in given])
+    if isinstance(given, torch.Tensor):
+        return cast(given, computed_as(given.dtype))
+    if type(given) is np.ndarray or isinstance(given, np.number):  # a subclass may have a mask
+        return torch.as_tensor(given.copy(), device="cpu")
+    raise TypeError(f"{what} must be a number, or one for each axis, not {type(given).__name__}")
 
 
 def grid_dtype(values: torch.Tensor, points: torch.Tensor) -> torch.dtype:
@@ -112,7 +135,7 @@ def grid_dtype(values: torch.Tensor, points: torch.Tensor) -> torch.dtype:
 
 def placement(origin: Any, spacing: Any, order: int, modes: str) -> dict[str, Any]:
     mode = tuple(modes.split(",")[:-1]) if "," in modes else modes
-    origin, spacing = origin.numpy(force=True), spacing.numpy(force=True)
+    origin, spacing = readable(origin.cpu()), readable(spacing.cpu())
     return {"order": order, "origin": origin, "spacing": spacing, "mode": mode}
 
 
@@ -137,7 +160,7 @@ def unless_dropped(values: torch.Tensor, points: torch.Tensor, modes: str) -> to
 def by_positions(grid: Any, values: Any, points: Any, *how: Any) -> torch.Tensor:
     """The gradient of the real part of `sum(conj(values) * from_grid(grid, points))`."""
     slopes = unless_dropped(from_grid(grid, points, *how, True), points, how[-1])
-    factors = values.conj().expand(slopes.shape[:-1])[..., None]
+    factors = expanded(values.conj(), slopes.shape[:-1])[..., None]
     if slopes.ndim == 2 and not slopes.is_complex():
         found = slopes * factors
     else:

@@ -22,16 +22,10 @@ from ctensor._indexed.indexer import shaped
 from ctensor._indexed.request import implied_size, parse
 from ctensor._indexed.scatter import scatter, scatter_into
 from ctensor.torch._bridge import extent, ours
+from ctensor.torch._complex import divided, magnitude, times
 from ctensor.torch._index import checked_offsets, lined_shape, read_groups, read_index, resized
-from ctensor.torch._operator import (
-    BatchAxes,
-    Derivatives,
-    Operator,
-    Step,
-    are_plain,
-    batched,
-    register,
-)
+from ctensor.torch._internals import are_plain
+from ctensor.torch._operator import BatchAxes, Derivatives, Operator, Step, batched, register
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -129,10 +123,10 @@ class Product(Sum):
 
     def backward(self, step: Step, gradient: Any, src: Any, *how: Any) -> Derivatives:
         groups = Groups(*how)
-        return (groups.spread(gradient, src.size(groups.dim)) * fellows(src, groups).conj(),)
+        return (times(groups.spread(gradient, src.size(groups.dim)), fellows(src, groups).conj()),)
 
     def tangent(self, result: Any, tangents: Derivatives, src: Any, *how: Any) -> torch.Tensor:
-        return group_sum(tangents[0] * fellows(src, Groups(*how)), *how)
+        return group_sum(times(tangents[0], fellows(src, Groups(*how))), *how)
 
 
 def fellows(members: torch.Tensor, groups: Groups) -> torch.Tensor:
@@ -142,22 +136,23 @@ def fellows(members: torch.Tensor, groups: Groups) -> torch.Tensor:
         return groups.totals(terms) - terms
 
     count, is_zero = members.size(groups.dim), members == 0
-    factors = members.masked_fill(is_zero, 1)  # zeros cannot be divided out, so they are kept apart
+    has_zeros = may_hold(is_zero)  # they cannot be divided out, so they are kept apart
+    factors = members.masked_fill(is_zero, 1) if has_zeros else members
     products = group_product(factors, *groups)
-    is_lost = products.isinf() | (products.abs() < torch.finfo(products.dtype).tiny)
+    is_lost = products.isinf() | (magnitude(products) < torch.finfo(products.dtype).tiny)
     if may_hold(is_lost):  # there, the magnitudes are multiplied apart, as logarithms
         is_scaled = groups.spread(is_lost, count) & factors.isfinite()
-        scales = torch.where(is_scaled, factors.detach().abs(), 1)
-        factors, growth = factors / scales, summed_over_others(scales.double().log()).exp()
-        found = groups.spread(group_product(factors, *groups), count) / factors
-        found = (found * growth).to(members.dtype)
+        scales = torch.where(is_scaled, magnitude(factors), 1)
+        factors, growth = divided(factors, scales), summed_over_others(scales.double().log()).exp()
+        found = divided(groups.spread(group_product(factors, *groups), count), factors)
+        found = times(found, growth).to(members.dtype)
     else:
-        found = groups.spread(products, count) / factors
-    if may_hold(is_zero):  # a lone zero stays a factor, which the second derivative needs
+        found = divided(groups.spread(products, count), factors)
+    if has_zeros:  # a lone zero stays a factor, which the second derivative needs
         zeros = summed_over_others(is_zero.long())
         lone_zero = summed_over_others(members.masked_fill(~is_zero, 0))
         found = found.masked_fill((zeros > 0) & found.isinf(), 0)
-        found = found * torch.where(zeros == 1, lone_zero, zeros == 0)
+        found = times(found, torch.where(zeros == 1, lone_zero, zeros == 0))
     return found
 
 
@@ -245,6 +240,18 @@ group_product = register(Product())
 group_count = register(Count())
 group_softmax = register(Softmax())
 reach = register(Reach())
+
+
+def expanded(values: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """`values.expand(shape)`, with a gradient whose bits ignore PyTorch's thread count."""
+    if not (values.requires_grad and torch.is_grad_enabled()):
+        return values.expand(shape)
+    values = values[(None,) * (len(shape) - values.ndim)]
+    for dim, length in enumerate(shape):
+        if values.size(dim) == 1:
+            zero = torch.zeros(1, dtype=torch.int64, device=values.device)
+            values = group_gather(values, zero, extent(length, values), dim, "labels")
+    return values.expand(shape)
 
 
 def summed_to(values: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:

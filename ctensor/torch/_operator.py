@@ -1,32 +1,22 @@
-"""Registers an operator with PyTorch, with its rules for shapes, derivatives and batches.
-
-`torch.library.register_autograd` drops forward-mode tangents silently, and `torch.func` refuses
-it. So each operator gets an autograd kernel that works as those of PyTorch's own do. That takes
-private names of PyTorch, and only this module uses any.
-"""
+"""Registers an operator with PyTorch, with its rules for shapes, derivatives and batches."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
-from torch._C import DispatchKey, DispatchKeySet
-from torch._C import _AutoDispatchBelowAutograd as below_autograd
-from torch._C import _dispatch_keys as keys_of
-from torch._C import _dispatch_tls_local_include_set as active_keys
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
-from torch.overrides import has_torch_function
+from torch.autograd.forward_ad import unpack_dual
 
-from ctensor._core.device import CPU
-from ctensor._indexed.bounds import require_room
-from ctensor.torch._bridge import hand_over, is_inexact, writable
-
-if TYPE_CHECKING:
-    from ctensor._tensor import Tensor
+from ctensor.torch._bridge import hand_over, is_inexact, new_result
+from ctensor.torch._internals import (
+    apply_at_one_level,
+    are_plain,
+    at_one_level,
+    below_autograd,
+    following_tangents,
+)
 
 Derivatives: TypeAlias = Sequence[torch.Tensor | None]  # one for each operand
 BatchAxes: TypeAlias = Sequence[Any]  # for each argument, the axis that vmap maps over, or None
@@ -38,25 +28,6 @@ TAGS = [
     for name in ("pt2_compliant_tag", "cudagraph_unsafe")
     if hasattr(torch.Tag, name)
 ]
-# Those of a thread with no tracer, transform or mode, and those of an ordinary CPU tensor.
-IDLE_KEYS = DispatchKeySet(DispatchKey.ADInplaceOrView).add(DispatchKey.BackendSelect).raw_repr()
-PLAIN_KEYS = (
-    DispatchKeySet(DispatchKey.ADInplaceOrView)
-    .add(DispatchKey.CPU)
-    .add(DispatchKey.AutogradCPU)
-    .add(DispatchKey.AutocastCPU)
-    .raw_repr()
-)
-
-
-def are_plain(*tensors: torch.Tensor) -> bool:
-    """Whether these are ordinary CPU tensors, and only a backward pass may be following them."""
-    if active_keys().raw_repr() != IDLE_KEYS or forward_ad._current_level >= 0:
-        return False
-    for tensor in tensors:
-        if keys_of(tensor).raw_repr() != PLAIN_KEYS:
-            return False
-    return not has_torch_function(tensors)
 
 
 class Step(NamedTuple):
@@ -93,14 +64,10 @@ class Operator:
     def fake(self, *args: Any) -> torch.Tensor:
         return args[0].new_empty(self.shape(*args), dtype=self.dtype)
 
-    @np.errstate(all="ignore")  # PyTorch reports no overflow
+    # As in PyTorch, overflow is not reported. Training with a scaled loss overflows on purpose.
+    @np.errstate(all="ignore")
     def kernel(self, *args: Any) -> torch.Tensor:
-        first, shape = args[0], self.shape(*args)
-        dtype = self.dtype or first.dtype
-        if first.is_cpu:
-            require_room(math.prod(shape) * dtype.itemsize, tuple(shape), False, CPU)
-        result = first.new_empty(shape, dtype=dtype)
-        written: Tensor = writable(result)
+        result, written = new_result(self.shape(*args), self.dtype or args[0].dtype, args[0])
         self.run(written, *args)
         return hand_over(result, written)
 
@@ -160,10 +127,9 @@ class Derivative(torch.autograd.Function):
     def jvp(cls, ctx: Any, _: None, *tangents: torch.Tensor | None) -> torch.Tensor:
         cls.require_constant([tangent is not None for tangent in tangents])
         result, args, _ = ctx.call
-        # Or else an outer jvp would take this tangent for a constant.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with following_tangents(True):
             primals = [
-                arg if tangent is None else forward_ad.unpack_dual(arg, level=0).primal
+                arg if tangent is None else unpack_dual(arg, level=0).primal
                 for arg, tangent in zip(args, tangents, strict=True)
             ]
             return cls.rules.tangent(result, tangents[: cls.rules.operands], *primals)
@@ -182,8 +148,7 @@ def register(rules: Operator) -> Callable[..., torch.Tensor]:
     LIBRARY.define(f"{name}({rules.schema}) -> Tensor", tags=TAGS)
     operator = getattr(torch.ops.ctensor, name).default
     derivative: Any = type(type(rules).__name__, (Derivative,), {"rules": rules})
-    # Function.apply would start again from the outermost transform.
-    apply = super(torch.autograd.Function, derivative).apply
+    apply = apply_at_one_level(derivative)
     places = [at for at, part in enumerate(rules.schema.split(", ")) if part.startswith("Tensor")]
 
     def attach(result: torch.Tensor, args: Sequence[Any]) -> torch.Tensor:
@@ -200,7 +165,7 @@ def register(rules: Operator) -> Callable[..., torch.Tensor]:
     def differentiate(*args: Any) -> torch.Tensor:
         with below_autograd():
             result = operator(*args)
-        with enable_single_level_autograd_function():
+        with at_one_level():
             return attach(result, args)
 
     @torch.compiler.disable

@@ -7,10 +7,10 @@ import math
 import torch
 
 from ctensor._indexed.plan import Plan
-from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, require_tensor
+from ctensor.torch._bridge import cast, computed_as, is_inexact, require_tensor
 from ctensor.torch._edges import dots, send
 from ctensor.torch._extremes import extremes, pick, winners
-from ctensor.torch._groups import Groups, group_count, group_gather
+from ctensor.torch._groups import Groups, expanded, group_count
 from ctensor.torch._plans import tensors_of
 from ctensor.torch._scatter import Reduce, mean_of, reduced, require_reduce
 
@@ -65,13 +65,9 @@ def per_edge(weights: torch.Tensor, labels: torch.Tensor, x: torch.Tensor) -> to
         )
     if lined.ndim < edges + row:
         lined = lined[(None,) * (edges + row - lined.ndim)]
-    if edges == 1:
-        return lined
-    # Unlike `expand`, a gather has a gradient whose bits ignore PyTorch's thread count.
-    count = math.prod(lined.shape[:edges])
-    numbers = torch.arange(count, device=x.device).view(lined.shape[:edges]).expand(labels.shape)
-    table = lined.reshape(count, *lined.shape[edges:])
-    return group_gather(table, numbers.flatten(), extent(labels.numel(), x), 0, "labels")
+    if edges < 2:
+        return lined if edges else lined[None]
+    return expanded(lined, (*labels.shape, *lined.shape[edges:])).flatten(0, edges - 1)
 
 
 def pass_messages(

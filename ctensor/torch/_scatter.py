@@ -12,12 +12,22 @@ import torch
 from ctensor._array.tensor import host
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import parse
-from ctensor.torch._bridge import cast, computed_as, extent, is_inexact, require_tensor
+from ctensor.torch._bridge import (
+    cast,
+    computed_as,
+    differ,
+    extent,
+    is_inexact,
+    read_size,
+    readable,
+    require_tensor,
+)
+from ctensor.torch._complex import divided, times
 from ctensor.torch._eager import eager_sum
 from ctensor.torch._extremes import extremes, pick, winners
 from ctensor.torch._groups import Groups, group_count, group_product, group_sum, reach
 from ctensor.torch._index import resized
-from ctensor.torch._operator import are_plain
+from ctensor.torch._internals import are_plain
 from ctensor.torch._plans import tensors_of
 
 Reduce: TypeAlias = Literal["sum", "add", "mean", "min", "max", "mul"]
@@ -114,6 +124,8 @@ def group(
     dim %= src.ndim
     if out is not None:
         dim_size = size_of_out(out, src, dim)
+    elif dim_size is not None:
+        dim_size = read_size(dim_size, "dim_size")
     if isinstance(index, Plan):
         labels, _, like = tensors_of(index, src)
         if (labels.ndim, like.ndim) != (1, 1) or differ(labels.shape, (src.size(dim),)):
@@ -126,14 +138,7 @@ def group(
         index = index.clone()
     if dim_size is None:
         return Groups(index, reach(index, form), dim, form)
-    if not torch.compiler.is_compiling() and isinstance(dim_size, int) and dim_size < 0:
-        raise ValueError(f"dim_size cannot be negative, but is {dim_size}")
     return Groups(index, extent(dim_size, src), dim, form)
-
-
-def differ(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    """Under torch.jit.trace the extents are tensors, and comparing those would only warn."""
-    return not torch.jit.is_tracing() and tuple(first) != tuple(second)
 
 
 def size_of_out(out: torch.Tensor, src: torch.Tensor, dim: int) -> int:
@@ -173,7 +178,7 @@ def scattered(src: torch.Tensor, groups: Groups, reduce: str, out: Out) -> torch
         or len(index) * PLACES_PER_LABEL >= out.size(dim)
     ):
         return deliver(reduced(src, groups, reduce, out), src, out)
-    checked = torch.from_numpy(host(parse(index.numpy(), 0, size=out.size(dim)).labels()))
+    checked = torch.from_numpy(host(parse(readable(index), 0, size=out.size(dim)).labels()))
     named, labels = checked.long().unique(return_inverse=True)
     groups = Groups(labels, extent(len(named), src), dim, form)
     found = reduced(src, groups, reduce, out.index_select(dim, named))
@@ -190,7 +195,7 @@ def reduced(src: torch.Tensor, groups: Groups, reduce: str, start: Out) -> torch
         return located(src, groups, reduce, start)[0]
     if reduce == "mul":
         found = group_product(members, *groups)
-        return found if start is None else found * start.clone()  # `out` is about to lose it
+        return found if start is None else times(found, start.clone())  # `out` is about to lose it
     if reduce == "mean":
         counts = group_count(members, *groups)
         return mean_of(lambda terms: group_sum(terms, *groups), members, start, counts)
@@ -220,11 +225,8 @@ def mean_of(
     def summed(part: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
         return total(part(terms)) if start is None else total(part(terms)) + part(start)
 
-    if terms.is_complex():  # PyTorch's complex division rounds by where its threads cut the work
-        parts = torch.view_as_real(summed(lambda x: x))
-        return torch.view_as_complex(parts / counts[..., None])
     if is_inexact(terms.dtype):
-        return summed(lambda x: x) / counts
+        return divided(summed(lambda x: x), counts)
     if terms.dtype.itemsize < 8:
         return summed(lambda x: x.long()) // counts
     # The sums may not fit in 64 bits, so this is a long division.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import torch
 
-from ctensor.torch._bridge import cast, computed_as, extent, require_tensor
+from ctensor.torch._bridge import cast, computed_as, differ, extent, require_tensor
+from ctensor.torch._eager import eager_segment_sum
 from ctensor.torch._groups import Groups, group_gather, reach
 from ctensor.torch._scatter import (
     Out,
     Pair,
     Reduce,
     deliver,
-    differ,
     group,
     located,
     reduced,
@@ -90,6 +90,10 @@ def segment_csr(
     out: if given, it takes the result. Its contents play no part.
     reduce: as in `scatter`.
     """
+    if reduce in ("sum", "add", "mean") and out is None:
+        found = eager_segment_sum(src, indptr, reduce == "mean")
+        if found is not None:
+            return found
     return deliver(reduced(src, segments(src, indptr, out), reduce, None), src, out)
 
 

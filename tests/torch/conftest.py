@@ -8,12 +8,12 @@ def place(device, monkeypatch, torch):
     """PyTorch's device. For a pretend GPU it is the CPU, and the bridge copies."""
     if device == "cpu" or torch.cuda.is_available():
         return device
-    from ctensor.torch import _bridge, _operator, _plans, _scatter
+    from ctensor.torch import _bridge, _eager, _operator, _plans
 
     def to_torch(tensor):
         return torch.from_numpy(tensor.cpu().numpy())
 
-    monkeypatch.setattr(_scatter, "eager_sum", lambda *_: None)
+    monkeypatch.setattr(_eager, "suits", lambda *_: False)
     monkeypatch.setattr(_bridge, "as_tensor", lambda array: ct.asarray(array).to(device))
     monkeypatch.setattr(_operator, "hand_over", lambda result, ours: result.copy_(to_torch(ours)))
     monkeypatch.setattr(_plans, "theirs", lambda tensor: torch.from_dlpack(tensor.cpu()))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from tests.torch.support import MARKS, assert_same_with_gradients, check_derivatives, torch
@@ -89,6 +90,8 @@ def test_dtypes(place):
     points = torch.tensor([0.25, 1], dtype=torch.float64, device=place)
     assert deposit(2, points).tolist() == [0.75, 1.25]
     assert deposit(2, points, 2j).tolist() == [1.5j, 2.5j]
+    assert deposit(np.array([2]), points, np.float32(2), origin=np.int8(0)).tolist() == [1.5, 2.5]
+    assert deposit(2, points, spacing=torch.tensor(2).bfloat16()).tolist() == [1.375, 0.625]
     assert deposit(2, points[:0]).tolist() == [0, 0]
     cases = [
         (deposit(2, points), torch.float64),
@@ -109,6 +112,10 @@ def test_dtypes(place):
         (lambda p: deposit((2, 2), p, [1, 2, 3]), TypeError, "values must be a PyTorch tensor"),
         (lambda p: deposit((2, 2), p[None]), ValueError, "positions must have shape"),
         (lambda p: deposit((2, 2), ()), ValueError, "positions must have shape"),
+        (lambda p: deposit((2, 2), (p[0], p[:, 0])), ValueError, "positions must have shape"),
+        (lambda p: deposit((2, -2), p), ValueError, "a side of the grid cannot be negative"),
+        (lambda p: deposit((2, 2), p, mode=None), TypeError, "mode must be a string"),
+        (lambda p: deposit((2, 2), p, origin=np.ma.masked_all(2)), TypeError, "origin must be"),
         (lambda p: interpolate(p, p.numpy()), TypeError, "positions must be a PyTorch tensor"),
         (lambda p: interpolate(p[0], p), ValueError, "do not fit a grid"),
         (lambda p: interpolate(p, p, order=4), ValueError, "order must be"),

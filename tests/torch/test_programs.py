@@ -1,4 +1,4 @@
-"""The examples that need PyTorch."""
+"""The examples and the benchmark that need PyTorch."""
 
 import re
 import runpy
@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from bench import torch_sizes
 from tests.test_docs import ROOT
 
 pytestmark = pytest.mark.peers
@@ -55,3 +56,9 @@ def test_particles_gather_where_the_target_is_dense(run, tmp_path, capsys):
     with pytest.raises(SystemExit):
         run("fit_density", target)
     assert "the image is blank" in capsys.readouterr().err
+
+
+def test_the_table_of_sizes_checks_and_times_every_race(torch, tmp_path):
+    quick = ["--repeat=1", "--pause=1e-6", "--scale=0.01", "--sizes", "30000", "100000"]
+    assert torch_sizes.main([*quick, "--markdown", str(tmp_path / "a.md")]) == 0
+    assert len(re.findall(r"\| [\d.]+ \| [\d.]+ \|\n", (tmp_path / "a.md").read_text())) == 5

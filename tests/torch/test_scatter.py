@@ -268,6 +268,8 @@ def test_bad_input_leaves_out_alone(index, options, error, message, reduce, plac
     ("call", "error", "message"),
     [
         (lambda x, i, p: scatter(x, i, 0, reduce="prod"), ValueError, "unknown reduce 'prod'"),
+        (lambda x, i, p: scatter(x, i, 0, None, 4.0), TypeError, "dim_size must be an integer"),
+        (lambda x, i, p: scatter(x, i, 0, None, -i[1]), ValueError, "dim_size cannot be negative"),
         (lambda x, i, p: scatter(x.numpy(), i), TypeError, "src must be a PyTorch tensor"),
         (lambda x, i, p: scatter(x.to("meta"), i), TypeError, "on the CPU or a CUDA device"),
         (lambda x, i, p: scatter(x, i, 0, x.double()), TypeError, "out holds torch.float64"),

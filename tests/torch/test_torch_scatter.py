@@ -243,9 +243,48 @@ def test_a_bad_index_leaves_out_alone(name, index, error, message, place):
     assert (out == 5).all()
 
 
-def test_results_are_pytorchs_own_memory():
-    found = ctt.scatter(torch.ones(3), torch.tensor([0, 1, 1]))
-    assert found.resize_(1000)[:2].tolist() == [1, 2]
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_operands_can_still_be_resized(reduce):
+    """Reversible networks and sharded training free a tensor's storage, and fill it again later."""
+    src, index = torch.ones(3, requires_grad=True), torch.tensor([0, 1, 1])
+    found, pull = ctt.scatter(src, index, reduce=reduce), torch.ones(2)
+    torch.autograd.grad(found, src, pull)
+    for tensor in (src, pull):
+        tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="has been freed"):
+        ctt.scatter(src, index, reduce=reduce)
+    assert index.resize_(1000)[:3].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_recycled_results_and_gradients_do_not_share_memory(reduce):
+    src, index = torch.ones(2**14, 64, requires_grad=True), torch.arange(2**14)
+    results = [ctt.scatter(src * k, index, 0, reduce=reduce) for k in (1, 2)]
+    gradients = [torch.autograd.grad(y, src, y.detach())[0] for y in results]
+    assert [each.unique().tolist() for each in results + gradients] == [[1], [2], [1], [4]]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_eager_segments_have_the_bits_of_the_operators(reduce, rng):
+    def pooled(x):
+        return ctt.segment_csr(x, torch.tensor([0, 0, 7, 8000, 9000]), reduce=reduce)
+
+    x = torch.tensor(rng.normal(size=(9000, 9))).float()
+    expected, pull_back = torch.func.vjp(pooled, x)
+    with torch.inference_mode():
+        assert torch.equal(pooled(x.clone()), expected)
+    found = pooled(x.requires_grad_())
+    assert torch.equal(found, expected)
+    assert torch.equal(torch.autograd.grad(found, x, expected)[0], pull_back(expected)[0])
+    for bad in ([0, 9, 8, 9000], [-1, 9000], [0, 9001]):
+        with pytest.raises(IndexError, match="indptr"):
+            ctt.segment_csr(x, torch.tensor(bad), reduce=reduce)
+
+
+def test_overflow_is_silent_as_in_pytorch():
+    src, index = torch.full((2,), 3e38), torch.tensor([0, 0])
+    with np.errstate(over="raise"):
+        assert [ctt.scatter(src, index, reduce=r).item() for r in ("sum", "mul")] == [math.inf] * 2
 
 
 def test_a_long_float32_sum_keeps_its_digits():

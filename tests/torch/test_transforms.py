@@ -1,8 +1,7 @@
 """Tracers, compilers and function transforms follow new inputs, or raise."""
 
 import io
-import subprocess
-import sys
+import runpy
 
 import pytest
 
@@ -263,6 +262,13 @@ def test_bits_ignore_both_thread_counts(rng, threads):
     edges, nodes = 40_001, 3001
     dst, src = torch.from_numpy(rng.integers(0, nodes, (2, edges)))
     plan, x = ct.Plan(dst, nodes, source=src), torch.tensor(rng.normal(size=(edges, 5))).float()
+
+    def forces(x):
+        """On particles that share one charge, which is learned."""
+        points = x[:, 1].detach().requires_grad_()
+        density = ctt.deposit(9, points, x[0, 0], order=2, mode="wrap")
+        return torch.autograd.grad(density, points, x[:9, 2], create_graph=True)[0]
+
     calls = [
         *(lambda x, r=r: ctt.scatter(x, dst, 0, reduce=r) for r in ("sum", "mean", "mul", "max")),
         *(lambda x, f=f: f(x, dst, 0) for f in (ctt.scatter_softmax, ctt.scatter_log_softmax)),
@@ -272,6 +278,11 @@ def test_bits_ignore_both_thread_counts(rng, threads):
         lambda x: ctt.deposit((9, 9, 5), x[:, :2], x[0], order=2, mode="wrap"),
         lambda x: ctt.interpolate(x[:9], x[:, 0], mode="wrap"),
         lambda x: ctt.take_dot(x, dst, x[:, :1], src),
+        lambda x: ctt.scatter_mul(torch.complex(x, x.flip(0)), dst, 0),
+        lambda x: ctt.scatter_mul(torch.complex(x, x.flip(0)) * 1e-4, dst, 0),  # underflows
+        lambda x: ctt.scatter_mul(x.cfloat(), torch.arange(edges), 0, torch.complex(x, x.flip(1))),
+        lambda x: ctt.scatter_mean(torch.complex(x, x.flip(0)), dst, 0),
+        forces,
     ]
 
     def bits(count):
@@ -286,7 +297,24 @@ def test_bits_ignore_both_thread_counts(rng, threads):
         torch.set_num_threads(before)
 
 
-def test_an_old_pytorch_is_refused():
-    program = "import torch; torch.__version__ = '2.6.0+cpu'; import ctensor.torch"
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "ImportError: ctensor.torch needs PyTorch 2.7 or later, not 2.6.0+cpu" in done.stderr
+def test_an_old_pytorch_is_refused(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.6.0+cpu")
+    with pytest.raises(ImportError, match=r"needs PyTorch 2\.7 or later, not 2\.6\.0\+cpu"):
+        runpy.run_path(ctt._internals.__file__)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_C._AutoDispatchBelowAutograd",
+        "_C._dispatch_keys",
+        "_C._dispatch_tls_local_include_set",
+        "_C.DispatchKeySet",
+        "_functorch.utils.enable_single_level_autograd_function",
+        "autograd.forward_ad._set_fwd_grad_enabled",
+    ],
+)
+def test_a_pytorch_with_other_internals_is_refused(name, monkeypatch):
+    monkeypatch.delattr(f"torch.{name}")
+    with pytest.raises(ImportError, match=f"internals have changed .*{name.split('.')[-1]}"):
+        runpy.run_path(ctt._internals.__file__)
