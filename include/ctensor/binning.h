@@ -21,7 +21,7 @@ struct Binning {
   int64_t count;    // of bins
   int64_t outside;  // what outside points and NaN resolve to: SKIPPED or a bin
   double origin, scale, offset;
-  int32_t cells;
+  int32_t cells;   // INTEGRAL: the bins that start within the dtype's range
   uint32_t doubt;  // EVEN: no bin starts further into its cell than this
   int spacing;
   int descends;  // the bins are numbered from the highest down
@@ -112,7 +112,7 @@ CT_INLINE int32_t bin_of_integer(const Binning* rule, int64_t bits, int dtype) {
   const int64_t* edges = integer_edges_of(rule);
   const int64_t x = dtype == UINT64 ? bits ^ INT64_MIN : bits;
   if (x > edges[rule->count]) return -1;
-  const int32_t bin = last_reached(edges, -1, int32_t(rule->count - 1), x);
+  const int32_t bin = last_reached(edges, -1, rule->cells - 1, x);
   return rule->descends ? mirrored(rule->count, bin) : bin;
 }
 

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -242,3 +243,21 @@ def test_long_double_edges(copies):
     if edges.itemsize == 8:  # NumPy refuses wider ones
         assert_same(ct.digitize(x, edges), np.tile([0, 1, 2], copies))
     assert ct.histogram(x, edges)[0].tolist() == [copies]
+
+
+@pytest.mark.parametrize("closed", ["left", "right"])
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_bins_that_start_beyond_the_dtype_leave_the_others_exact(dtype, closed):
+    low, top = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    points = [low, low + 1, START - 1, START, START + 1, top - 1, top]
+    choices = [-np.inf, low, START, top - 1, top, float(top), 1e20, np.inf]
+    search = bisect.bisect if closed == "left" else bisect.bisect_left
+    for edges in itertools.chain(*(itertools.combinations(choices, n) for n in (2, 3, 4))):
+        if len(set(map(float, edges))) < len(edges):
+            continue  # NumPy, which judges the edges, finds them equal
+        expected = [
+            search(edges[1:-1], point) if edges[0] <= point <= edges[-1] else -1 for point in points
+        ]
+        bins = ct.Bins(np.array(points, dtype), list(edges), closed=closed)
+        for each in (bins, pickle.loads(pickle.dumps(bins))):
+            assert bins_of(each).tolist() == expected, edges

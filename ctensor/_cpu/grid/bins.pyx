@@ -98,7 +98,7 @@ cdef inline void bin_integers(
     cdef const int64_t* edges = integer_edges_of(rule)
     cdef int64_t size = rule.count, flip = INT64_MIN if dtype == UINT64 else 0, misses = 0, k, x
     cdef double low = edges[0], scale = size / max(<double> edges[size] - low, 1.0)
-    cdef double last = max(size - 1.0, 0.0)
+    cdef double last = max(rule.cells - 1.0, 0.0)
     cdef int32_t missed[<int> STRETCH]
     cdef int32_t guess
     for k in range(count):

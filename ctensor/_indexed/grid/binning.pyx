@@ -137,10 +137,14 @@ cdef TensorBase real_rule(const double[::1] starts, int64_t points):
 
 cdef TensorBase integer_rule(const int64_t[::1] edges, bint is_unsigned):
     cdef TensorBase memory = blank_rule(edges.shape[0] - 1, 0)
+    cdef Binning* rule = rule_in(memory)
+    cdef int64_t* kept = integer_edges_of(rule)
     cdef int64_t k
-    rule_in(memory).spacing = INTEGRAL
+    rule.spacing, rule.cells = INTEGRAL, rule.count
     for k in range(edges.shape[0]):
-        integer_edges_of(rule_in(memory))[k] = edges[k] ^ (INT64_MIN if is_unsigned else 0)
+        kept[k] = edges[k] ^ (INT64_MIN if is_unsigned else 0)
+        if 0 < k < rule.cells and kept[k] < kept[k - 1]:
+            rule.cells = k
     return memory
 
 

@@ -6,6 +6,7 @@ extremes.
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import datetime
 import math
@@ -175,7 +176,7 @@ def limits_for(axis: AxisBins, column: DType) -> Array:
 def unrounded_edges(axis: AxisBins, column: DType) -> Array:
     """The edges as the caller meant them, or integers that divide the points alike."""
     if axis.listed is not None:
-        return np.array([np.asarray(edge).item() for edge in axis.listed], object)
+        return np.array([as_number(edge) for edge in axis.listed], object)
     if (ends := integer_ends(axis.ends)) is None:
         return axis.edges
     return evenly_between(int(ends[0]), int(ends[1]), len(axis.edges) - 1, column, not axis.right)
@@ -197,17 +198,22 @@ def clipped(numbers: Array, low: int, high: int, dtype: DType) -> Array:
 
 
 def integer_limits(axis: AxisBins, column: DType) -> Array | None:
-    """The least integer in each bin and then the greatest in the last; None if doubles will do."""
+    """The least integer in each bin and then the greatest in the last; None if doubles will do.
+
+    A bin that starts above every integer of the dtype is marked by the lowest one.
+    """
     edges, ends, rounds, *_ = axis
     rounds = rounds and edges.dtype.kind == "f"
     if (rounds and not ends) or not is_beyond_doubles(edges):
         return None
     numbers = edges if rounds else unrounded_edges(axis, column)
-    first, last = (np.asarray(end).item() for end in ends or (numbers[0], numbers[-1]))
+    first, last = map(as_number, ends or (numbers[0], numbers[-1]))
     extent = np.iinfo(column)
-    last_start = numbers[-2:].item(0) + (axis.right and len(edges) > 2)
-    if first > extent.max or last < extent.min or last_start > extent.max:
-        return None  # the dtype has no number that could keep points out of the bins beyond it
+    reached = max(1, bisect.bisect(numbers[:-1], extent.max - axis.right, key=as_number))
+    if rounds and (first > extent.max or last < extent.min or reached < len(edges) - 1):
+        return None
+    if first > extent.max or last < extent.min:
+        return np.full(len(edges), np.inf)  # which no integer reaches
     first, last = max(first, extent.min), min(last, extent.max)
     low, high = math.ceil(first), math.floor(last)
     if rounds and isinstance(first, float):
@@ -216,17 +222,24 @@ def integer_limits(axis: AxisBins, column: DType) -> Array | None:
         high = min(-least_reaching(-last), extent.max)
     # A bin that starts above `high` must stay empty, unless only its edge's rounding put it there.
     ceiling = high if ends else extent.max
-    limits = np.empty(len(edges), column)
-    limits[0], limits[-1] = low, high
+    limits = np.full(len(edges), extent.min, column)
+    limits[0], limits[-1], inner = low, high, slice(1, reached)
     if numbers.dtype.kind in "iu":
-        limits[1:-1] = clipped(numbers[1:-1], low, ceiling, column)
+        limits[inner] = clipped(numbers[inner], low, ceiling, column)
         if axis.right:
-            limits[1:-1] += (numbers[1:-1] >= low) & (limits[1:-1] < ceiling)
+            limits[inner] += (numbers[inner] >= low) & (limits[inner] < ceiling)
     else:
         least: Any = least_reaching if rounds else least_above if axis.right else math.ceil
-        inner = (max(edge, extent.min - axis.right) for edge in numbers[1:-1].tolist())
-        limits[1:-1] = [min(max(least(edge), low), ceiling) for edge in inner]
+        starts = (max(edge, extent.min - axis.right) for edge in numbers[inner].tolist())
+        limits[inner] = [min(max(least(edge), low), ceiling) for edge in starts]
+    if reached < len(edges) - 1 and limits[reached - 1] == extent.min:  # one bin holds them all
+        return np.where(np.arange(len(edges)) < reached, -np.inf, np.inf)
     return limits
+
+
+def as_number(edge: Any) -> int | float:
+    """Python compares an integer with a float exactly."""
+    return np.asarray(edge).item()
 
 
 def just_above(edges: Array) -> Array:
