@@ -261,3 +261,12 @@ def moves(make, dtype):
     converted[...] = make.values((400, 300)).T
     taken = table[make.labels(900, 400)], table[make.labels((400, 300), 2) == 1]
     return table.T.contiguous(), converted, taken
+
+
+@case(bins=(100, 10**5), dtype=("i8", "f8", "c16"))
+def aggregator(make, bins, dtype):
+    ops = ("sum", "prod", "mean", "var", "argmax")
+    first, second = (ct.Aggregator(bins, ops) for _ in range(2))
+    for totals in first, first, second:
+        totals.update(make.labels(300, 100), make.values(300, dtype))
+    return first.merge(second).result(fill_value=0)

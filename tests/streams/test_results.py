@@ -119,6 +119,15 @@ def test_bits_depend_neither_on_threads_nor_on_a_checkpoint(rng, threads, size):
     assert_same(*found, bits=True)
 
 
+def test_a_plan_gives_the_same_bits_after_a_checkpoint(rng):
+    count, size = 2**18, 2**18 + 1
+    # The copy does not know that the states were once so large that updates had to save them.
+    totals = stream(size, "sum", [([20], np.full((1, 8), value)) for value in (1e100, -1e100)])
+    plan, values = ct.Plan(np.sort(rng.integers(0, 12, count)), size), rng.normal(size=(count, 8))
+    found = [each.update(plan, values).result() for each in (copy.copy(totals), totals)]
+    assert_same(*found, bits=True)
+
+
 @each_size
 @pytest.mark.parametrize(
     ("first", "second"),

@@ -139,7 +139,7 @@ def part_of(reducers: Reducers, fields: Fields, axis: int) -> States:
     for states in tables.values():
         for name in unstored.keys() & set(states.dtype.names or ()):
             np.copyto(states[name], unstored[name], where=is_occupied)
-    sums = {}  # several statistics may share one
+    sums: dict[tuple[int, str], dict[str, Array]] = {}  # several statistics may share one
     for key, statistic in reducers.held.items():
         for name, member in members_of(statistic).items():
             np.copyto(tables[statistic.reducer][member], fields[key][name], where=is_occupied)

@@ -23,6 +23,8 @@ def has_extreme_number(request: Request) -> bool:
     """Whether some finite value or weight is EXTREME."""
     if request.weights is not None and is_extreme(host(request.weights)):
         return True
+    if request.values.dtype.char not in "dD":
+        return False
     # A source may pick a few rows of many.
     is_picked = request.source is not None and math.prod(request.extents) < request.values.numel()
     return is_extreme(wanted_values(request) if is_picked else host(request.values))

@@ -23,6 +23,7 @@ from ctensor._core.device import CPU
 from ctensor._core.storage import backend_for
 from ctensor._indexed.aggregate import fold, relabelled
 from ctensor._indexed.bounds import require_room
+from ctensor._indexed.plan import Plan
 from ctensor._indexed.streams.risks import EXTREME, has_extreme_number, has_negative_weight
 
 cdef enum:
@@ -91,16 +92,18 @@ cdef class Totals:
         )
         # An exact sum may run out of memory.
         cdef bint saves = checks_weights or checks_size or states.aggregation.spills
+        # A Plan's order can change the bits, which must not depend on whether there are slots.
+        cdef bint needs_labels = saves or isinstance(request.index, Plan)
 
         named = None  # stands for every bin
-        if self.slots is not None or (saves and count < states.bins):
+        if self.slots is not None or (needs_labels and count < states.bins):
             labels = np.asarray(request.labels())
             labels = labels.copy() if self.slots is None else self.slots.find(labels)
             request = relabelled(request, labels, states.bins)
             named = distinct(labels, states.bins) if saves else None
         if saves:
             saved = states.take(named)
-        before = self.updates, self.schema
+        before = self.updates, self.schema, self.is_extreme
         try:
             fold(request, states, self.updates)
             self.updates, self.schema = self.updates + count, schema
@@ -114,7 +117,7 @@ cdef class Totals:
         except BaseException:
             if saves:
                 states.put(named, saved, True)
-                self.updates, self.schema = before
+                self.updates, self.schema, self.is_extreme = before
             raise
         finally:
             states.overflowed = False
