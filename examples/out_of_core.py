@@ -7,6 +7,7 @@ import signal
 import tempfile
 from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, progress
@@ -17,6 +18,12 @@ SENSORS = 1000
 CHUNK = 1_000_000
 CHUNK_MEGABYTES = 16  # an int64 label and a float64 reading for each element
 WORKERS = 2
+SETTINGS = {
+    # By default, a cluster gives up on a worker whose replacement takes 15 seconds to start.
+    "distributed.deploy.lost-worker-timeout": "1h",
+    # A worker that pauses near its memory limit never resumes if it has nothing to spill.
+    "distributed.worker.memory.pause": False,
+}
 
 
 def sensors_of(block_id: tuple[int]) -> np.ndarray:
@@ -62,6 +69,7 @@ def main() -> None:
     chunks = ((CHUNK,) * options.chunks,)
     sensors = da.map_blocks(sensors_of, chunks=chunks, meta=np.empty(0, np.int64))
     readings = da.map_blocks(readings_of, chunks=chunks, meta=np.empty(0))
+    dask.config.set(SETTINGS)
     cluster = LocalCluster(
         n_workers=WORKERS,
         threads_per_worker=1,

@@ -27,7 +27,9 @@ def client():
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         silence_logs=logging.CRITICAL,
     )
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    # By default, a cluster gives up on a worker whose replacement takes 15 seconds to start.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
         with contextlib.suppress(TimeoutError):  # so that no replacement is stopped half started
             client.wait_for_workers(2, timeout=60)
