@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
@@ -10,14 +10,22 @@ import numpy as np
 
 from ctensor._array.calling.types import ArrayLike, Axis, DType, DTypeLike, Scalar, ShapeLike
 from ctensor._array.foreign import is_lazy
-from ctensor._array.times import read_times
+from ctensor._array.times import common_zone, finest, in_zone, read_times
 from ctensor._indexed.aggregate import aggregate as aggregate_in_memory
 from ctensor._indexed.foreign_operands import exact_beside_nulls, labels_of_updates, require_aligned
-from ctensor._indexed.ops import OPS, ORDERED_OPS, one_per_op, read_ops
+from ctensor._indexed.ops import ORDERED_OPS, one_per_op, read_ops
 from ctensor._indexed.request import parse
-from ctensor._indexed.time_ops import TimeOps
+from ctensor._indexed.time_ops import TimeOps, is_missing
 from ctensor._indexed.types import RAISE, AggregateOp, Modes, Summation, named_results
-from ctensor.dask._chunks import Operand, dask_array, each_chunk, in_memory, is_known, read_operand
+from ctensor.dask._chunks import (
+    Operand,
+    dask_array,
+    each_chunk,
+    in_memory,
+    is_known,
+    lazy_zone,
+    read_operand,
+)
 from ctensor.dask._folded import folded
 from ctensor.dask._index import read_index
 from ctensor.dask._ordered import ordered
@@ -98,22 +106,23 @@ def aggregate(
     """
     dask_array()
     ops = read_ops(op)
-    unfolded = [name for name in ops if name in ORDERED_OPS]
     axis_labels = labels_of_updates(index, values, source, weights, where)
-    values, dtype = read_values(values, ops, skipna, dtype, fill_value, min_count)
+    values, dtype, zone = read_values(values, ops, skipna, dtype, fill_value, min_count)
+    fill_value = fill_value if zone is None else in_utc(fill_value, zone)
+    # A weighted mean of dates keeps every tick only by a second pass over its bin.
+    weighted = ("sum", "mean") if weights is not None and has_times(values) else ()
+    unfolded = [name for name in ops if name in ORDERED_OPS or name in weighted]
     weights, where = read_operand(weights), read_operand(where)
     may_skip = where is not None or is_masked(values) or is_masked(weights)
     bins = read_index(index, size, source, mode, bool(unfolded), may_skip)
     if unfolded and not bins.is_located:
+        what = f"a weighted {unfolded[0]} of times" if unfolded[0] in weighted else unfolded[0]
         raise UnchunkableOpError(
-            f"{unfolded[0]} does not run under Dask with a lazy index, since it must bring each "
+            f"{what} does not run under Dask with a lazy index, since it must bring each "
             "bin's values together; compute() the labels or the coordinates first"
         )
     if source is None and not getattr(values, "ndim", 0):
         bins = bins._replace(source=None)  # a scalar is the same, whichever row a Plan names
-    times = values.dtype.newbyteorder("=") if has_times(values) else None
-    if times is not None and weights is not None:
-        raise TypeError("dates and durations take no weights under Dask")
 
     # Two calls raise now what would otherwise be raised by every task. The first has the operands'
     # shapes, and reads nothing. The second finds the results' dtypes, from one element.
@@ -121,7 +130,11 @@ def aggregate(
     operands = {"values": values, "source": bins.source, "weights": weights, "where": where}
     shared: dict[str, Any] = {"axis": axis, "mode": bins.mode, "summation": summation}
     outlines = {name: outline(data) for name, data in operands.items()}
-    request = parse(tuple(map(outline, parts)), size=bins.part_sizes, **outlines, **shared)
+    outlines |= {"index": tuple(map(outline, parts)), "size": bins.part_sizes, **shared}
+    request = parse(**outlines)
+    if weighted:  # ticks are folded without weights
+        del outlines["weights"]
+        request = parse(**outlines)
     ndim, has_source = len(request.index_shape), bins.source is not None
     require_aligned(axis_labels, ndim, len(request.after), has_source)
     shared |= {name: one_of(data) for name, data in operands.items()}
@@ -133,28 +146,41 @@ def aggregate(
     options = Options(ops, dtypes, fills_of(fill_value, ops, dtypes), skipna, ddof, min_count, q)
 
     updates = Updates(request, bins, values, weights, where)
+    unit = unit_of(values, dtypes) if has_times(values) else None
     results: dict[str, Array] = {}
-    for build, own in (folded, options.only(OPS)), (ordered, options.only(ORDERED_OPS)):
-        if own.ops:
-            time_ops = None if times is None else TimeOps(own.ops, times, None, skipna)
-            results |= each_op(build(updates, updates.reader(summation, time_ops), own), own)
+    for build, names in (folded, set(ops) - set(unfolded)), (ordered, set(unfolded)):
+        if names:
+            own = options.only(names)
+            times = None if unit is None else TimeOps(own.ops, unit, None, skipna)
+            results |= each_op(build(updates, updates.reader(summation, times), own), own, zone)
     return results[op] if isinstance(op, str) else named_results(ops, *map(results.get, ops))
 
 
 def read_values(
     values: Any, ops: tuple[str, ...], skipna: bool, dtype: Any, fill_value: Any, min_count: int
-) -> tuple[Any, Any]:
-    """The values and the `dtype` argument with which to go on."""
+) -> tuple[Any, Any, Any]:
+    """The values and the `dtype` argument with which to go on, and the zone of any dates."""
     if not is_lazy(values) and (times := read_times(values)):
-        if times.zone is not None:
-            raise TypeError(
-                f"a Dask array cannot keep the time zone {times.zone}; convert the dates to UTC, "
-                "and remove the zone"
-            )
         array, hidden = times.array, times.hidden
-        return array if hidden is None else np.ma.array(array, mask=hidden), dtype
+        return array if hidden is None else np.ma.array(array, mask=hidden), dtype, times.zone
     values, dtype = exact_beside_nulls(values, ops, skipna, dtype, fill_value, min_count)
-    return read_operand(values), dtype
+    return read_operand(values), dtype, lazy_zone(values)
+
+
+def in_utc(fill_value: Any, zone: Any) -> Any:
+    """Tasks work in UTC, and only the results get their zone back."""
+    if isinstance(fill_value, tuple | list):
+        return [in_utc(each, zone) for each in fill_value]
+    if is_missing(fill_value) or not (times := read_times(fill_value)):
+        return fill_value
+    common_zone([zone, times.zone])
+    return times.array
+
+
+def unit_of(values: Any, results: tuple[DType, ...]) -> DType:
+    """A finer unit for a result must also be that of the arithmetic."""
+    units = [dtype for dtype in results if dtype.kind in "mM"]
+    return functools.reduce(finest, units, values.dtype.newbyteorder("="))
 
 
 def has_times(data: Any) -> bool:
@@ -189,11 +215,17 @@ def fills_of(fill_value: Any, ops: tuple[str, ...], dtypes: tuple[DType, ...]) -
     return tuple(fills)
 
 
-def each_op(blocks: Array, options: Options) -> dict[str, Array]:
+def each_op(blocks: Array, options: Options, zone: Any) -> dict[str, Array]:
     """An array for each op, from one whose blocks are lists of their results."""
     axes, results = tuple(range(blocks.ndim)), {}
     for at, (op, dtype) in enumerate(zip(options.ops, options.dtypes, strict=True)):
         leading = dict(enumerate(np.shape(options.q) if op == "quantile" else (), blocks.ndim))
-        pick, operands = operator.itemgetter(at), [Operand(blocks, axes)]
-        results[op] = each_chunk(pick, op, (*leading, *axes), operands, dtype, new_axes=leading)
+        own_zone = zone if dtype.kind == "M" else None
+        task, kind = functools.partial(pick, at, own_zone), dtype if own_zone is None else object
+        operands = [Operand(blocks, axes)]
+        results[op] = each_chunk(task, op, (*leading, *axes), operands, kind, new_axes=leading)
     return results
+
+
+def pick(at: int, zone: Any, results: list[Any]) -> Any:
+    return in_zone(results[at], zone)

@@ -17,7 +17,7 @@ from ctensor._indexed.grid.samples import (
     require_one_shape,
     split_if_mixed,
 )
-from ctensor.dask._chunks import read_array
+from ctensor.dask._chunks import lazy_zone, read_array
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -80,7 +80,7 @@ def lazy_columns(sample: Any) -> Sample:
 def with_zone(data: Any) -> tuple[Array, Any]:
     """Coordinates, and their time zone or None."""
     times = None if is_lazy(data) else read_times(data)
-    return read_array(times.array if times else data), times and times.zone
+    return (read_array(times.array), times.zone) if times else (read_array(data), lazy_zone(data))
 
 
 def refuse_to_estimate(estimator: str, _: object) -> NoReturn:

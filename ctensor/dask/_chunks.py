@@ -47,9 +47,14 @@ def read_array(data: Any) -> Any:
     """A Dask array, or else an ndarray, which is masked if anything is."""
     da = dask_array()
     if is_lazy(data):
-        return da.asarray(data)
+        return da.asarray(data if lazy_zone(data) is None else data.dt.tz_convert(None))
     values, visible = unmask(data)
     return np.asarray(values) if visible is None else np.ma.array(values, mask=~visible)
+
+
+def lazy_zone(data: Any) -> Any:
+    """The time zone of a Dask Series, which `read_array` gives in UTC. Otherwise None."""
+    return getattr(getattr(data, "dtype", None), "tz", None)
 
 
 def read_operand(given: object) -> Any:

@@ -23,7 +23,7 @@ from ctensor.dask._bins import Bins
 from ctensor.dask._chunks import each_chunk, in_memory, read_array, trailing
 
 # A tuple of labels is not combined into one array if broadcasting would add more than so many.
-MOST_GROWTH = 1 << 26
+MOST_GROWTH = 1 << 20
 
 
 class Index(NamedTuple):

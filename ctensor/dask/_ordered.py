@@ -1,4 +1,4 @@
-"""The ops that need all of a bin's values together: median, quantile and nunique.
+"""The ops that need all of a bin's values together: order statistics, and weighted dates.
 
 Each chunk's rows are dealt out to the result chunks. Dask's rechunk then joins the rows of each,
 and cuts the kept axes finer if they would not fit in a chunk.
@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctensor._array.calling.types import DType
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed.aggregate import aggregate
 from ctensor._indexed.bounds import on_host
+from ctensor._indexed.ops import ORDERED_OPS
 from ctensor.dask._chunks import (
     Block,
     Graph,
@@ -25,6 +28,7 @@ from ctensor.dask._chunks import (
     each_chunk,
     is_known,
     keys_of,
+    read_array,
     rechunked,
     shape_of,
 )
@@ -50,32 +54,40 @@ def ordered(updates: Updates, reader: Reader, options: Options) -> Array:
     layout = updates.touches().for_values(updates.row, max(limit // ROW_BYTES, 1))
     # A result chunk that nothing touches gets one row in no bin, since rechunk drops empty chunks.
     lengths = [[link.labels for link in links] or [1] for links in layout.links]
-    rows = dealt_rows(updates, reader, layout, tuple(itertools.chain(*lengths)))
+    deal = partial(dealt_rows, updates, layout, tuple(itertools.chain(*lengths)))
+    rows = deal(partial(read_rows, reader), reader.times.dtype if reader.times else reader.dtype)
     wanted: dict[int, Any] = {axis: tuple(map(sum, lengths))}
     if max(wanted[axis]) * updates.row * rows.dtype.itemsize > limit:
         wanted = dict.fromkeys(range(rows.ndim), "auto") | wanted
     rows = rechunked(rows, wanted)
 
     axes = tuple(range(rows.ndim))
+    weights = Operand(None, None)
+    if any(op not in ORDERED_OPS for op in options.ops):
+        dtype = np.result_type(getattr(updates.weights, "dtype", updates.weights))
+        factors = deal(partial(read_weights, reader), dtype)
+        weights = Operand(rechunked(factors, dict(enumerate(rows.chunks))), axes)
+    labels = Operand(dealt_labels(updates, layout, wanted[axis]), (axis,))
     inner = dict(enumerate(layout.sizes[1:], rows.ndim))
     return each_chunk(
         partial(select, axis, options),
         options.ops[0],
         (*axes[: axis + 1], *inner, *axes[axis + 1 :]),
-        [Operand(rows, axes), Operand(dealt_labels(updates, layout, wanted[axis]), (axis,))],
+        [Operand(rows, axes), weights, labels],
         new_axes=inner,
         adjust_chunks={axis: layout.chunks[0]},
     )
 
 
-def dealt_rows(updates: Updates, reader: Reader, layout: Layout, lengths: Block) -> Array:
-    """The values with one axis for those of the index, which has a chunk for each link."""
-    chunks = each_chunk(partial(read_rows, reader), "rows", updates.axes, updates.operands)
-    dtype = reader.times.dtype if reader.times else reader.dtype
+def dealt_rows(
+    updates: Updates, layout: Layout, lengths: Block, read: Callable[..., object], dtype: DType
+) -> Array:
+    """What `read` gives, with one axis for those of the index, which has a chunk for each link."""
+    chunks = each_chunk(read, "rows", updates.axes, updates.operands)
     graph = Graph("deal", [chunks], (*updates.before, lengths, *updates.after), dtype, layout)
     key_of = keys_of(chunks)
     pieces = [
-        (partial(rows_within, reader.axis, span), link)
+        (partial(rows_within, updates.request.axis, span), link)
         for span, links in zip(layout.spans, layout.links, strict=True)
         for link in links or [Link(())]
     ]
@@ -112,6 +124,17 @@ def read_rows(reader: Reader, *blocks: Any) -> tuple[NDArray[Any], NDArray[Any]]
     return on_host(labels), values.reshape(*request.before, len(labels), *request.after)
 
 
+def read_weights(reader: Reader, *blocks: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """As `read_rows`, with a weight in the place of each value."""
+    with SingleThreaded():
+        request = reader(*blocks)
+        labels, weights = on_host(request.labels()), np.asarray(read_array(blocks[1]))
+    if weights.ndim <= len(request.index_shape):
+        weights = weights.reshape(weights.shape + (1,) * len(request.after))
+    weights = np.broadcast_to(weights, request.updates_shape)
+    return labels, weights.reshape(*request.before, len(labels), *request.after)
+
+
 def is_within(span: range, labels: NDArray[Any]) -> NDArray[np.bool_]:
     return (labels >= span.start) & (labels < span.stop)
 
@@ -131,7 +154,7 @@ def labels_within(
 
 
 def select(
-    axis: int, options: Options, rows: NDArray[Any], bins: tuple[NDArray[Any], Block]
+    axis: int, options: Options, rows: NDArray[Any], weights: Any, bins: tuple[NDArray[Any], Block]
 ) -> list[NDArray[Any]]:
     labels, sizes = bins
     with SingleThreaded():
@@ -141,6 +164,7 @@ def select(
             cast("Any", options.ops),
             size=math.prod(sizes),
             axis=axis,
+            weights=weights,
             mode="drop",
             fill_value=options.fills,
             dtype=options.dtypes,

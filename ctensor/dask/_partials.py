@@ -6,6 +6,8 @@ none starts threads.
 
 from __future__ import annotations
 
+import copy
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,23 +23,26 @@ from ctensor._indexed.groups.factorize import number_columns
 from ctensor._indexed.request import Request
 from ctensor._indexed.states import Aggregation, States
 
-# With so many labels for each cell, filling the whole table costs less than numbering their bins.
+# Up to so many bytes for each label, states for all the bins cost less than numbering those in use.
+DENSE_BYTES = 64
+# With so many labels for each cell, scanning the table for those in use beats numbering them.
 LABELS_PER_CELL = 2
+SAMPLED_BINS = 256
 
 
 @dataclass(frozen=True)
 class Partial:
-    bins: Array  # ascending, and numbered in C order
+    bins: Array | range  # ascending, and numbered in C order. A range may include empty bins.
     states: States  # with one axis of those bins
 
     def __sizeof__(self) -> int:
-        return self.bins.nbytes + self.states.nbytes
+        return getattr(self.bins, "nbytes", 0) + self.states.nbytes
 
     def within(self, span: range) -> Partial:
-        first, last = np.searchsorted(self.bins, (span.start, span.stop))
+        first, last = bisect_left(self.bins, span.start), bisect_left(self.bins, span.stop)
         if last - first == len(self.bins):
             return self
-        return Partial(self.bins[first:last].copy(), self.states.take(np.arange(first, last)))
+        return Partial(copy.copy(self.bins[first:last]), self.states.take(np.arange(first, last)))
 
 
 def compacted(labels: Array) -> tuple[Array, Array]:
@@ -48,13 +53,24 @@ def compacted(labels: Array) -> tuple[Array, Array]:
 
 def partial_of(request: Request, aggregation: Aggregation) -> Partial:
     outer, count, inner = request.extents
-    if LABELS_PER_CELL * outer * request.bins * inner <= count:
-        states = reported(fold(request, states_for(request, aggregation)).to_host())
-        bins = states.occupied()
-        return Partial(bins, states.take(bins))
+    cells = outer * request.bins * inner
+    if cells * aggregation.cell_bytes <= DENSE_BYTES * count:
+        states = fold(request, states_for(request, aggregation)).to_host()
+        if is_dense(states):
+            flat = states.take(np.arange(states.bins)) if states.sizes[1:] else states
+            return Partial(range(states.bins), reported(flat))
+        if LABELS_PER_CELL * cells <= count:
+            bins = reported(states).occupied()
+            return Partial(bins, states.take(bins))
     bins, codes = compacted(on_host(request.labels()))
     request = relabelled(request, as_index(codes, device=request.device), len(bins))
     return Partial(bins, reported(fold(request, states_for(request, aggregation)).to_host()))
+
+
+def is_dense(states: States) -> bool:
+    """Whether a sample of the bins takes at most `DENSE_BYTES` for each cell that is in use."""
+    sample = states.take(np.arange(0, states.bins, states.bins // SAMPLED_BINS + 1))
+    return sample.bins * states.aggregation.cell_bytes <= DENSE_BYTES * len(sample.occupied())
 
 
 def reported(states: States) -> States:
@@ -76,30 +92,44 @@ class Merger:
     def __call__(self, *given: Partial) -> Partial:
         with SingleThreaded():
             parts = [part.within(self.span) for part in given]
+            first, held = parts[0].states, sum(len(part.bins) for part in parts)
+            span_bytes = first.outer * len(self.span) * first.row * self.aggregation.cell_bytes
+            if span_bytes <= DENSE_BYTES * held or any(map(self.is_whole, parts)):
+                return Partial(self.span, self.of_span(parts))
             bins, codes = compacted(np.concatenate([part.bins for part in parts]))
             places = np.split(codes, np.cumsum([len(part.bins) for part in parts[:-1]]))
             return Partial(bins, self.merged(parts, places, len(bins)))
 
-    def merged(self, parts: Sequence[Partial], places: Sequence[Array], count: int) -> States:
+    def is_whole(self, part: Partial) -> bool:
+        return len(part.bins) == len(self.span)
+
+    def of_span(self, parts: Sequence[Partial]) -> States:
+        """The merged states of every bin of the span."""
+        start = self.span.start
+        places = [None if self.is_whole(part) else np.subtract(part.bins, start) for part in parts]
+        return self.merged(parts, places, len(self.span))
+
+    def merged(
+        self, parts: Sequence[Partial], places: Sequence[Array | None], count: int
+    ) -> States:
+        """`places` are those of each part's bins among `count`, or None if it has them all."""
         first = parts[0].states
         states = self.aggregation.empty(first.before, (count,), first.after)
-        for part, at in zip(parts, places, strict=True):
-            if part is parts[0]:
-                states.put(at, first)
-            else:
-                states.merge(part.states, None if len(at) == count else at, self.by_position)
+        states.put(places[0], first)
+        for part, at in zip(parts[1:], places[1:], strict=True):
+            states.merge(part.states, None if len(part.bins) == count else at, self.by_position)
         return reported(states)
 
     def results(self, before: Sequence[int], after: Sequence[int], *given: Partial) -> list[Array]:
         """Each op's result, with one axis of bins. The kept axes serve if nothing is `given`."""
         with SingleThreaded():
-            parts, count = [part.within(self.span) for part in given], len(self.span)
+            parts = [part.within(self.span) for part in given]
             if not parts:
-                states = self.aggregation.empty(before, (count,), after)
-            elif len(parts) == 1 and len(parts[0].bins) == count:
+                states = self.aggregation.empty(before, (len(self.span),), after)
+            elif len(parts) == 1 and self.is_whole(parts[0]):
                 states = parts[0].states.read_as(self.aggregation)
             else:
-                states = self.merged(parts, [part.bins - self.span.start for part in parts], count)
+                states = self.of_span(parts)
             results = [result.numpy() for result in states.finalize(keep=True)]
         reported(states)
         return results

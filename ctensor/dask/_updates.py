@@ -67,17 +67,11 @@ class Reader:
             index = Bins._of_chunk(parts, self.edges)
         if self.times and (times := read_times(values)):
             values = self.times.ticks(times)
-        request = parse(
-            index,
-            values,
-            size=self.sizes,
-            axis=self.axis,
-            source=source,
-            weights=weights,
-            where=where,
-            mode=self.mode,
-            summation=self.summation,
-        )
+        shared: dict[str, Any] = {"size": self.sizes, "axis": self.axis, "source": source}
+        shared |= {"mode": self.mode, "summation": self.summation}
+        request = parse(index, values, weights=weights, where=where, **shared)
+        if self.times and weights is not None:  # ticks take none, but a masked one hides its update
+            request = parse(index, values, where=request.where, **shared)
         if not np.can_cast(found := request.values.dtype, self.dtype):
             raise TypeError(f"values declares {self.dtype}, but has a chunk of {found}")
         return request
@@ -100,7 +94,7 @@ class Updates:
             self.routing = Routing(request, values)
             weights, where, *labels = map(self.routing.sorted, (weights, where, *parts))
             parts, source, ndim = tuple(labels), self.routing.source, 1
-        self.labels = parts[0]
+        self.labels, self.weights = parts[0], weights
         self.axes = tuple(range(request.axis + ndim + len(request.after)))
         self.indexed = self.axes[request.axis : request.axis + ndim]
         operands = [trailing(values, self.axes)]

@@ -309,6 +309,67 @@ def test_dates_and_durations(rng, dtype, skipna):
         ct.dask.aggregate(index, chunked(rng, values), "var")
 
 
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[s]"])
+@pytest.mark.parametrize("shape", [(), (8, 5), (8, 1), (3, 8, 5, 2)])
+@pytest.mark.parametrize("kind", [int, float])
+def test_weighted_dates_keep_every_tick(rng, dtype, shape, kind):
+    index = rng.integers(0, 5, (8, 5))
+    values = (2**55 + 1000 * rng.integers(0, 9, (3, 8, 5, 2))).astype(dtype)
+    values[rng.random(values.shape) < 0.05] = "NaT"
+    weights = rng.integers(1, 4, shape).astype(kind)
+    weights = np.ma.masked_equal(weights, 3) if shape else kind(weights)
+    ops = ("argmax", "mean", "median", "last", *["sum"] * (dtype[0] == "m" and kind is int))
+    options = {"size": 6, "axis": 1, "weights": weights, "skipna": True}
+    compare(rng, index, index, values, ops, **options)
+    with pytest.raises(NotImplementedError, match="weighted mean of times"):
+        ct.dask.aggregate(chunked(rng, index), values, "mean", **options)
+
+
+def test_weighted_dates_with_a_source(rng):
+    index, source = rng.integers(0, 5, 30), rng.integers(0, 9, 30)
+    values, weights = rng.integers(0, 999, (9, 2)).astype("M8[s]"), rng.integers(1, 4, 30)
+    compare(rng, index, index, values, ("mean", "min"), source=source, weights=weights)
+
+
+def test_a_finer_unit_is_that_of_the_arithmetic():
+    days = da.from_array(np.array([0, 1], "M8[D]"), 1)
+    for found in compute(ct.dask.aggregate([0, 0], days, ("mean", "median"), dtype="M8[h]")):
+        assert found == np.datetime64("1970-01-01T12")
+
+
+def test_dates_keep_their_zone():
+    pd = pytest.importorskip("pandas")
+    dates = pd.date_range("2020-03-28", periods=4, tz="Europe/Oslo")
+    labels, ops = da.from_array(np.array([0, 0, 2, 2]), 3), ("max", "count")
+    lazy = ct.dask.aggregate(labels, dates, ops, size=3, fill_value=dates[0])
+    latest, counts = compute(lazy)
+    assert lazy.max.dtype == object
+    assert list(map(str, latest)) == list(map(str, dates[[1, 0, 3]]))
+    assert counts.tolist() == [2, 0, 2]
+    with pytest.raises(TypeError, match="zone"):
+        ct.dask.aggregate(labels, dates, "max", size=3, fill_value=np.datetime64("2020"))
+
+
+@pytest.mark.peers
+def test_a_dask_series_keeps_its_zone():
+    dd, pd = pytest.importorskip("dask.dataframe"), pytest.importorskip("pandas")
+    dates = pd.date_range("2020-03-28", periods=5, tz="Europe/Oslo")
+    lazy = dd.from_pandas(pd.Series(dates), 2)
+    (earliest,) = compute([ct.dask.aggregate(ct.dask.Bins(lazy, [dates[::2]]), lazy, "min")])
+    assert list(map(str, earliest)) == list(map(str, dates[[0, 2]]))
+
+
+@pytest.mark.parametrize("size", [(30,), (300,), (3000,), (30_000,), (20, 15)])
+def test_parts_with_all_the_bins_meet_parts_with_few(rng, size):
+    bins = np.r_[rng.integers(0, np.prod(size), 1500), np.zeros(500, int)]
+    index, values = np.unravel_index(np.roll(bins, 200), size), rng.random(2000)
+    lazy = tuple(da.from_array(part, 200) for part in index)
+    compare(rng, lazy, index, values, ("sum",), size=size)
+    compare(rng, lazy, index, values, ("argmax", "var", "last"), size=size)
+    at_once = ct.dask.aggregate(tuple(map(da.from_array, index)), size=size)
+    assert_same(at_once.compute(), ct.aggregate(index, size=size).numpy(), as_is=True)
+
+
 def test_a_missing_dask_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.array", None)
     with pytest.raises(ImportError, match="pip install"):

@@ -26,6 +26,10 @@ PROGRAM = """
     for found, expected in zip(dask.compute(*lazy), ct.aggregate(days, values, lazy._fields)):
         assert found.tolist() == expected.tolist()
 
+    dates, weights = values.astype("M8[s]"), rng.integers(1, 4, 20)
+    lazy = ct.dask.aggregate(days, da.from_array(dates, (6, 4, 3)), "mean", weights=weights)
+    assert lazy.compute().tolist() == ct.aggregate(days, dates, "mean", weights=weights).tolist()
+
     points = rng.random((99, 2))
     bins = ct.dask.Bins(da.from_array(points, 10), 3, [(0, 1)] * 2)
     expected, _ = np.histogramdd(points, 3, [(0, 1)] * 2)

@@ -77,8 +77,8 @@ def read_array(data: object) -> tuple[Tensor | Array, Array | None]:
 
 def split_if_mixed(points: Any) -> Any:
     """A tuple of the columns, if one array of them would round integers to suit a float."""
-    if isinstance(points, (np.ndarray, TensorBase)):
-        return points
+    if isinstance(points, (np.ndarray, TensorBase)) or getattr(points, "ndim", 2) != 2:
+        return points  # a Dask Series has `columns` too
     kind = type(points)
     if hasattr(kind, "column_names") and hasattr(kind, "schema"):  # Arrow
         names, dtypes = points.column_names, points.schema.types
