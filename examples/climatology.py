@@ -80,7 +80,8 @@ def main() -> None:
     daily = bands.mean(["lat", "lon"]).rename(lat_bins="band")
     monthly = daily.ct.resample(time="MS").mean()
     usual = daily.ct.groupby("time.month").mean()
-    draw(climate, monthly - usual.sel(month=monthly.time.dt.month), options.picture)
+    every_month = usual.reindex(month=range(1, 13))  # a file may hold only some seasons
+    draw(climate, monthly - every_month.sel(month=monthly.time.dt.month), options.picture)
 
     print(f"{field.size:,} readings, {int(field.isnull().sum()):,} missing; the usual means:")
     print("   ", *(f"{band:>8}" for band in BANDS))

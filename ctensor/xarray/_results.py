@@ -10,8 +10,10 @@ import xarray as xr
 
 from ctensor.xarray._keys import Key, require_aligned
 from ctensor.xarray._variables import (
+    WEIGHTED,
     Reduction,
     can_reduce,
+    each_block,
     group_statistics,
     is_numeric,
     occupied_groups,
@@ -123,23 +125,33 @@ class Grouping:
         self, name: Hashable, variable: xr.Variable, dims: list[Hashable], reduction: Reduction
     ) -> list[xr.Variable]:
         is_grouped = isinstance(self.data, xr.DataArray) or set(variable.dims) & set(self.key_dims)
-        dims = [
-            dim for dim in dims if dim in variable.dims or (is_grouped and dim in self.key_dims)
-        ]
+        spanned = {*variable.dims, *(self.key_dims if is_grouped else ())}
+        dims = [dim for dim in dims if dim in spanned]
         if not dims:
             results = [unreduced(variable, op, reduction) for op in reduction.ops]
         elif can_reduce(variable, reduction.ops):
             keys = self.keys if is_grouped else []
-            results = group_statistics(variable, keys, dims, reduction, self.weights)
+            weights = self.weights_along(spanned) if WEIGHTED & set(reduction.ops) else None
+            results = group_statistics(variable, keys, dims, reduction, weights)
         else:
             kind = f"{type(variable.data).__name__} of {variable.dtype}"
             what = f"take the {' and '.join(reduction.ops)} of {name!r} ({kind})"
+            if isinstance(self.data, xr.Dataset):
+                what += f", which .drop_vars({name!r}) leaves out"
             raise self.refusal(what, reduction.ops[0])
         if is_grouped:
             return results
         # As in xarray, every group gets a copy of a variable that does not lie along the keys.
         sizes = {key.name: key.size for key in self.keys}
         return [result.set_dims(sizes | dict(result.sizes)).copy() for result in results]
+
+    def weights_along(self, dims: set[Hashable]) -> xr.Variable | None:
+        """The weights of a Dataset's variable, summed over the dimensions that it lacks."""
+        if self.weights is None or dims.issuperset(self.weights.dims):
+            return self.weights
+        if dims.isdisjoint(self.weights.dims):
+            return None
+        return self.weights.sum([dim for dim in self.weights.dims if dim not in dims], skipna=False)
 
     def ordered(
         self, dims: Sequence[Hashable], before: Sequence[Hashable], ops: tuple[str, ...]
@@ -165,7 +177,7 @@ class Grouping:
 
 def unreduced(variable: xr.Variable, op: str, reduction: Reduction) -> xr.Variable:
     """What xarray makes of a variable that has none of the reduced dimensions."""
-    if op in ("first", "last"):
+    if op in ("first", "last") or (op in OF_NUMBERS and variable.dtype.kind not in "biufc"):
         return variable
     options: dict[str, Any] = {} if op in ("count", "any", "all") else {"skipna": reduction.skipna}
     if op in ("var", "std"):
@@ -183,6 +195,15 @@ def read_weights(data: xr.DataArray | xr.Dataset, weights: xr.DataArray) -> xr.V
     if unknown := [dim for dim in weights.dims if dim not in data.dims]:
         raise ValueError(f"the weights have the dimensions {unknown}, which the data lacks")
     require_aligned(data, weights, "the weights")
-    if weights.chunks is None and weights.isnull().any():
+    if weights.dtype.kind not in "biufc":
+        raise TypeError(
+            f"weights must be numbers, not {weights.dtype}; "
+            'for durations, pass weights / np.timedelta64(1, "D")'
+        )
+    return each_block(without_gaps, weights.variable, weights.dtype)
+
+
+def without_gaps(weights: np.ndarray) -> np.ndarray:
+    if np.isnan(weights).any():
         raise ValueError("the weights have missing values: pass weights.fillna(0)")
-    return weights.variable
+    return weights

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ctensor._indexed.aggregate import aggregate
@@ -77,8 +78,7 @@ def group_statistics(
     """
     ops = reduction.ops
     if (epoch := first_date(variable)) is not None and ops != ("count",):
-        elapsed = each_block(lambda dates: (dates - epoch).astype("m8[us]"), variable, "m8[us]")
-        results = group_statistics(elapsed, keys, dims, reduction, weights)
+        results = group_statistics(time_since(epoch, variable), keys, dims, reduction, weights)
         return [dates_after(epoch, result) for result in results]
     if variable.dtype.kind in "OSUT":
         variable = xr.ones_like(variable, np.float32).where(variable.notnull())  # only counted
@@ -140,6 +140,16 @@ def result_dtype(op: str, values: np.dtype, min_count: int) -> type | None:
     """xarray's dtype, where it is not that of `aggregate`."""
     needs_nan = min_count > 0 and values.kind in "biu"
     return np.float64 if needs_nan or (op == "quantile" and values.kind == "f") else None
+
+
+def time_since(epoch: Any, dates: xr.Variable) -> xr.Variable:
+    def subtract(block: np.ndarray) -> np.ndarray:
+        elapsed = np.full(block.shape, "NaT", "m8[us]")
+        known = pd.notna(block)
+        elapsed[known] = block[known] - epoch
+        return elapsed
+
+    return each_block(subtract, dates, "m8[us]")
 
 
 def dates_after(epoch: Any, elapsed: xr.Variable) -> xr.Variable:

@@ -194,3 +194,34 @@ def test_weights_leave_the_extremes_alone(rng):
     assert_same(groups.max(), plainly(lambda: data.groupby("region").max()))
     both = groups.agg(["mean", "max"])
     np.testing.assert_array_equal(both, [groups.mean(), groups.max()])
+
+
+def test_weights_give_a_variable_no_dimension(rng):
+    data = dataset(rng).drop_vars("note")
+    data["series"] = "time", rng.random(data.sizes["time"])
+    area, days = np.cos(np.deg2rad(data.lat)), data.time.dt.days_in_month
+    groups = GROUPS["month"](data)
+    by_area = data.ct.groupby("time.month", weights=area)
+    assert_same(by_area.max(), plainly(groups.max))
+    for name in ("series", "time_bnds"):
+        assert_same(by_area.mean()[name], plainly(groups.mean)[name])
+    found = data.ct.groupby("time.month", weights=area * days).mean(["time", "lat"]).series
+    expected = groups.map(lambda each: each.series.weighted(each.time.dt.days_in_month).mean())
+    xr.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("op", ["mean", "std", "sum", "median"])
+def test_text_and_dates_that_are_not_reduced_stay(rng, op):
+    """Regional models describe their grid in the attributes of one character."""
+    data = dataset(rng).assign(rotated_pole=((), np.array(b"", "S1"), {"latitude": 39.25}))
+    found = getattr(data.ct.groupby("region"), op)().isel(region=0)
+    for name in ("rotated_pole", "time_bnds"):
+        xr.testing.assert_identical(found[name].variable, data[name].variable)
+
+
+def test_missing_dates_of_another_calendar(rng):
+    bounds = dataset(rng, "noleap").time_bnds
+    monthly = bounds.ct.resample(time="MS").min()
+    assert monthly.isnull().any()
+    found = monthly.ct.resample(time="YS").min(skipna=True)
+    xr.testing.assert_identical(found, bounds.ct.resample(time="YS").min())

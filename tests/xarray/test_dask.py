@@ -57,3 +57,19 @@ def test_nothing_is_computed_until_asked(rng):
         lazy = statistics(data.chunk(CHUNKS), area.chunk(lon=2))
     for found, expected in zip(lazy, statistics(data, area), strict=True):
         assert_same(found.compute(), expected)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_a_weighted_dataset_with_bounds_of_time(rng, calendar):
+    data = dataset(rng, calendar)
+    days = data.time.dt.days_in_month
+    found = chunked(data).ct.groupby("time.season", weights=days).mean()
+    assert found.time_bnds.chunks
+    assert_same(found.compute(), data.ct.groupby("time.season", weights=days).mean())
+
+
+def test_missing_weights_raise_when_computed(rng):
+    data = cube(rng)
+    lazy = data.ct.groupby("time.month", weights=data.region.chunk()).mean(...)
+    with pytest.raises(ValueError, match="fillna"):
+        lazy.compute()

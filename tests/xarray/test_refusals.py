@@ -24,7 +24,7 @@ pytestmark = pytest.mark.peers
         (lambda x: x.ct.groupby("sensor").mean(engine="flox"), r"engine=.*\.mean"),
         (lambda x: x.ct.groupby("sensor").quantile(0.5, method="lower"), r"lower.*\.quantile"),
         (lambda x: x[["note"]].ct.groupby("sensor").max(), r"max of 'note'.*\.max"),
-        (lambda x: x.ct.groupby("sensor").std(), r"std of 'time_bnds'.*\.std"),
+        (lambda x: x.ct.groupby("sensor").std(), r"std of 'time_bnds'.*drop_vars.*\.std"),
         (lambda x: x.ct.groupby("region", weights=x.depth).median(), r"\.weighted"),
     ],
 )
@@ -59,6 +59,7 @@ def test_a_unit_is_not_lost(rng):
         (lambda x: x.ct.groupby("region", weights=np.ones(4)), TypeError, "by name"),
         (lambda x: x.ct.groupby("region", weights=x.lat[::-1]), ValueError, "of the weights"),
         (lambda x: x.ct.groupby("region", weights=x.region), ValueError, "fillna"),
+        (lambda x: x.ct.groupby("region", weights=x.time - x.time), TypeError, "timedelta64"),
         (lambda x: x.ct.groupby("region", weights=x.lat.rename(lat="y")), ValueError, "lacks"),
     ],
 )
