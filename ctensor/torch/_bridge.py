@@ -52,21 +52,21 @@ def ours(tensor: torch.Tensor) -> Tensor:
 
 
 def new_result(
-    shape: Sequence[int], dtype: torch.dtype, beside: torch.Tensor
+    shape: Sequence[int], dtype: torch.dtype, beside: torch.Tensor, zeroed: bool
 ) -> tuple[torch.Tensor, Tensor]:
-    """An empty tensor, and our view of it.
+    """A dense tensor, and our view of it.
 
     On the CPU it takes our recycled memory, since fresh pages would cost more than most kernels.
     On a GPU it must be PyTorch's, or `record_stream` would ignore it.
     """
     if not beside.is_cpu:
-        result = beside.new_empty(shape, dtype=dtype)
+        result = (beside.new_zeros if zeroed else beside.new_empty)(shape, dtype=dtype)
         return result, ours(result)
     if dtype not in NUMPY_DTYPES:
         NUMPY_DTYPES[dtype] = beside.new_empty(0, dtype=dtype).numpy().dtype
     shape, size = tuple(shape), math.prod(shape) * dtype.itemsize
     require_room(size, shape, False, CPU)
-    array = host(new(shape, NUMPY_DTYPES[dtype]))
+    array = host(new(shape, NUMPY_DTYPES[dtype], zeroed=zeroed))
     return torch.from_numpy(array) if size else beside.new_empty(shape, dtype=dtype), as_tensor(
         array
     )

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ctensor._array.convert import assign
 from ctensor._array.views import permuted, stretched
 from ctensor._indexed.access import as_index
 from ctensor._indexed.groups.edges import common_shape, dots_into
@@ -63,7 +62,7 @@ class OnEdges(Operator):
 class Send(OnEdges):
     """Each receiver's sum of `weights[k] * x[source[k]]`. If `back`, the receivers send."""
 
-    name = "send"
+    name, starts_at_zero = "send", True
     schema = (
         "Tensor x, Tensor? weights, Tensor index, Tensor source, bool planned, Tensor like, "
         "bool back"
@@ -81,7 +80,6 @@ class Send(OnEdges):
             if math.prod(weights.shape[1:]) == 1:
                 factors = shaped(factors, len(weights))
         values = stretched(ours(x.contiguous()), (len(x), *row))  # each row is read many times
-        assign(result, 0)
         if not planned:
             targets, rows = map(ours, (source, index) if back else (index, source))
             scatter_into(result, targets, values, source=rows, weights=factors)

@@ -50,6 +50,7 @@ class Operator:
     operands = 1  # so many leading arguments have derivatives
     dtype: torch.dtype | None = None  # of the result, unless it is the first argument's
     keeps_result = False
+    starts_at_zero = False  # such a result takes untouched memory, which is zero already
     call: Callable[..., torch.Tensor]
 
     shape: Callable[..., Sequence[int]]
@@ -67,7 +68,8 @@ class Operator:
     # As in PyTorch, overflow is not reported. Training with a scaled loss overflows on purpose.
     @np.errstate(all="ignore")
     def kernel(self, *args: Any) -> torch.Tensor:
-        result, written = new_result(self.shape(*args), self.dtype or args[0].dtype, args[0])
+        shape, dtype = self.shape(*args), self.dtype or args[0].dtype
+        result, written = new_result(shape, dtype, args[0], self.starts_at_zero)
         self.run(written, *args)
         return hand_over(result, written)
 
