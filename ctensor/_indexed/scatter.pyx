@@ -46,6 +46,9 @@ from ctensor._indexed.request import device_of, implied_size
 
 cnp.import_array()
 
+cdef enum:
+    EXACT_CELL_COST = 3  # of starting and rounding an exact sum, in copied cells
+
 
 def scatter_into(
     target, index, values, op="sum", *, axis=0, source=None, weights=None, where=None, mode=RAISE,
@@ -325,20 +328,22 @@ cdef int add_exactly(target, Request request, bint negate) except -1:
     return 0
 
 
-cdef bint updates_are_few(Request request, TensorBase among) except -1:
+cdef bint updates_are_few(Request request, TensorBase among, int cell_cost=1) except -1:
     """Whether it pays to pick out the elements of `among` that the updates name."""
     cdef Lowering lowering
     request.lower(&lowering)
     return excerpts.are_few(
         product(lowering.access.shape + lowering.position, lowering.index_ndim),
-        product(lowering.access.shape, lowering.access.ndim), count_of(&among.layout),
+        product(lowering.access.shape, lowering.access.ndim),
+        <object> count_of(&among.layout) * cell_cost,
     )
 
 
 @cython.nonecheck(True)
 cpdef tuple excerpt_for(target, Request request):
     """An Excerpt of the target that has every named cell, and a request that addresses it."""
-    if not updates_are_few(request, request.target):
+    cdef int cell_cost = EXACT_CELL_COST if request.summation == EXACT_SUMS else 1
+    if not updates_are_few(request, request.target, cell_cost):
         return excerpts.Excerpt(target), request
     request.require_valid()
     cdef Indexer index = request.index
