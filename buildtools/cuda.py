@@ -125,6 +125,7 @@ def add_kernels(module: Extension, folder: Path, jobs: int, inplace: bool) -> No
         # Without FMA contraction, `serial` gives the CPU's bits.
         command = [nvcc, "-O2", "--fmad=false", "--extended-lambda", *architecture_flags()]
         command += ["-Xcompiler", ",".join(HOST_FLAGS), "-Xfatbin=-compress-all"]
+        command += ["-diag-suppress=821"]  # exact.h declares functions that only the CPU defines
         command += shlex.split(os.environ.get("NVCCFLAGS", ""))
         module.library_dirs = library_folders(nvcc)
         module.libraries = ["cudart_static", "rt", "dl", "pthread"]
