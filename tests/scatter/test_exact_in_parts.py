@@ -125,7 +125,7 @@ def test_running_out_of_memory_for_digits_changes_nothing():
         ("real digits", np.array([[0, 2**40, 1]])),
         ("real digits", np.zeros((1, 2), np.int64)),
         ("real terms", np.full((2, 2), np.inf)),
-        ("squares terms", np.zeros((2, 2))),
+        ("squares terms", np.zeros((3, 4))),
     ],
 )
 def test_a_spoiled_checkpoint_is_refused(field, bad):
