@@ -5,11 +5,12 @@ import numpy as np
 import numpy.typing as npt
 
 from ctensor._array.calling.types import ArrayLike, Axis, DTypeLike, Out, Scalar, ShapeLike, Target
+from ctensor._indexed.aggregation import Aggregation
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.grid.edges import Time
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import Request
-from ctensor._indexed.states import Aggregation, States
+from ctensor._indexed.states import States
 from ctensor._indexed.types import AggregateOp, Aggregates, Modes, Summation
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport Scatter, View, product
 from ctensor._core.layout cimport checked_count, count_of, read_extents, set_dense_strides
 from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
+from ctensor._indexed.aggregation cimport Aggregation, aggregation_for
 from ctensor._indexed.indexer cimport read_index
 from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
-from ctensor._indexed.states cimport Aggregation, States, aggregation_for, new_states
+from ctensor._indexed.states cimport States, new_states
 
 from ctensor._array.calling.out import deliver_each
 from ctensor._array.convert import as_tensor

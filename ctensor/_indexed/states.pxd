@@ -2,38 +2,9 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ctensor._array.tensor cimport TensorBase
-from ctensor._core.abi cimport MAX_REDUCTIONS, Finalize, Reduction, Scatter, View
+from ctensor._core.abi cimport Scatter, View
 from ctensor._core.storage cimport Backend, Storage
-
-
-@cython.final
-cdef class Output:
-    cdef object statistic
-    cdef Finalize work   # without its addresses and sizes
-    cdef int table       # where its states are, or BIN_COUNTS
-    cdef int counter     # where its counts are, or BIN_COUNTS, or NO_TABLE
-    cdef int dtype
-    cdef bint in_place   # it may overwrite its states, since no later output reads them
-    cdef bint checks_fit
-    cdef tuple casts     # the dtypes that it goes through after the kernel
-
-
-@cython.final
-cdef class Aggregation:
-    cdef readonly tuple ops, dtypes  # one entry for each result
-    cdef readonly tuple reducers     # one for each table
-    cdef readonly int64_t cell_bytes
-    cdef readonly bint skip_nan, reports_overflow, spills
-    cdef tuple arguments
-    cdef int cache_number            # tells it from the others under its key in the cache
-    cdef list outputs, variants
-    cdef Aggregation bin_counting    # counts each bin's rows, if that is needed
-    cdef int table_count
-    cdef Reduction reductions[MAX_REDUCTIONS]  # without their cells
-    cdef int table_dtypes[MAX_REDUCTIONS]
-
-    cdef Aggregation variant(self, int form)
-    cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element)
+from ctensor._indexed.aggregation cimport Aggregation, Output
 
 
 @cython.final
@@ -66,10 +37,6 @@ cdef class States:
     cdef TensorBase read(self, Output output, bint keep)
 
 
-cpdef Aggregation aggregation_for(
-    op, int values, int weights, int product, dtype, fill_value, skipna, ddof, min_count,
-    out_dtypes, int summation,
-)
 cdef States new_states(
     Aggregation aggregation, Backend backend, const View* shape, int before_ndim, int after_ndim
 )

@@ -1,54 +1,15 @@
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Never, Self, TypeAlias, final
+from typing import TYPE_CHECKING, Never, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctensor._core.reducers import Reducer
-from ctensor._indexed.ops import Statistic
+from ctensor._indexed.aggregation import Aggregation
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
 
 _Words: TypeAlias = NDArray[np.int64]
-
-@final
-class Output: ...
-
-@final
-class Aggregation:
-    def __new__(
-        cls,
-        statistics: Sequence[Statistic],
-        values: np.dtype[Any],
-        skipna: bool = False,
-        ddof: float = 0,
-        form: int = ...,
-    ) -> Self: ...
-    @property
-    def ops(self) -> tuple[str, ...]: ...
-    @property
-    def dtypes(self) -> tuple[np.dtype[Any], ...]: ...
-    @property
-    def reducers(self) -> tuple[Reducer, ...]: ...
-    @property
-    def cell_bytes(self) -> int: ...
-    @property
-    def skip_nan(self) -> bool: ...
-    @property
-    def reports_overflow(self) -> bool: ...
-    @property
-    def spills(self) -> bool: ...
-    @property
-    def statistics(self) -> list[Statistic]: ...
-    def with_statistics(self, statistics: Sequence[Statistic]) -> Aggregation: ...
-    def for_rows(self, before: int, after: int, masked_by_element: bool) -> Aggregation: ...
-    def for_any_order(self) -> Aggregation: ...
-    def for_parts(self) -> Aggregation: ...
-    def for_one_call(self) -> Aggregation: ...
-    def empty(
-        self, before: Sequence[int], sizes: Sequence[int], after: Sequence[int]
-    ) -> States: ...
 
 @final
 class States:
@@ -91,6 +52,9 @@ class States:
     def read_as(self, aggregation: Aggregation) -> States: ...
     def finalize(self, keep: bool = False) -> list[Tensor]: ...
 
+def empty_states(
+    aggregation: Aggregation, before: Sequence[int], sizes: Sequence[int], after: Sequence[int]
+) -> States: ...
 def restore_states(
     aggregation: Aggregation,
     shapes: tuple[Sequence[int], Sequence[int], Sequence[int]],
@@ -99,16 +63,3 @@ def restore_states(
     overflowed: bool,
     digits: dict[tuple[int, str], _Words],
 ) -> States: ...
-def aggregation_for(
-    op: str | Sequence[str],
-    values: int,
-    weights: int,
-    product: int,
-    dtype: Any,
-    fill_value: Any,
-    skipna: bool,
-    ddof: float,
-    min_count: int,
-    out_dtypes: Sequence[np.dtype[Any] | None] | None,
-    summation: int,
-) -> Aggregation: ...

@@ -1,255 +1,39 @@
 """Tables of reducer states, and how they become results.
 
-An Aggregation says which reducers a call runs and how each result is finalized. States are its
-tables for one shape on one device. They can outlive a call, take more updates, and be merged.
-On the CPU, some of their bins can be taken out as a part, which is States too, and be put back or
-merged into others. Bins are then numbered in C order.
+States are an Aggregation's tables for one shape on one device. They can outlive a call, take more
+updates, and be merged. On the CPU, some of their bins can be taken out as a part, which is States
+too, and be put back or merged into others. Bins are then numbered in C order.
 """
 
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uintptr_t
-from libc.string cimport memcmp, memcpy, memmove, memset
+from libc.string cimport memcmp, memmove, memset
 
 from ctensor._array.convert cimport duplicate
 from ctensor._array.tensor cimport TensorBase, allocate, new_tensor
 from ctensor._core.abi cimport (
-    BFLOAT16, BOOL, FLOAT64, INT64, MAX_REDUCTIONS, REPRODUCIBLE, UINT8, Finalize, Reduction,
-    Scatter, Spill, View, item_size, product as product_of,
+    INT64, UINT8, Finalize, Scatter, Spill, View, item_size, product as product_of,
 )
-from ctensor._core.dtype cimport code_of, dtype_of
+from ctensor._core.dtype cimport code_of
 from ctensor._core.layout cimport (
     as_tuple, checked_count, count_of, read_extents, set_dense_strides,
 )
 from ctensor._core.overflow cimport has_overflowed, watch_overflow
 from ctensor._core.reducers cimport REDUCERS
 from ctensor._core.storage cimport Backend, Storage, backend_for, new_storage
+from ctensor._indexed.aggregation cimport BIN_COUNTS, NO_TABLE, Aggregation, Output
 
 import numpy as np
 
 from ctensor._array.dispatch import call
 from ctensor._core.overflow import Deferred
-from ctensor._core.reducers import RESULTS, reducer_of
-from ctensor._indexed import ops
 
 cnp.import_array()
 
-# An Aggregation's form: what the updates are like, which decides the fastest reducers. Parts that
-# are merged in any order need the plain choice.
 cdef enum:
-    SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER
-
-cdef enum:
-    NO_TABLE = -1
-    BIN_COUNTS = -2
     WORD = 8
     CACHE_LINE = 64
-    MOST_CACHED = 512
-    MOST_FOR_A_KEY = 64
-
-# By op, or by op and options: the Aggregations for each set of dtypes, `skipna` and `summation`.
-cdef dict cache = {}
-cdef object ZERO = 0
-
-
-cpdef Aggregation aggregation_for(
-    op, int values, int weights, int product, dtype, fill_value, skipna, ddof, min_count,
-    out_dtypes, int summation,
-):
-    """The Aggregation for a call's options, which are checked when they are first seen.
-
-    `values`, `weights` and their `product` are dtype codes; the last two are -1 without weights.
-    """
-    if not (0 <= values <= BFLOAT16 and -1 <= weights <= BFLOAT16 and -1 <= product <= BFLOAT16):
-        raise ValueError("expected dtype codes")
-    cdef bint skips = skipna
-    if (
-        type(op) is str and dtype is None and fill_value is None and out_dtypes is None
-        and is_zero(ddof) and is_zero(min_count)
-    ):
-        key = op
-    else:
-        key = key_of((op, dtype, fill_value, ddof, min_count, out_dtypes), 2)
-    cdef int number = values | (weights + 1) << 4 | (product + 1) << 8 | skips << 12
-    number |= summation << 13
-    cdef tuple known = cache.get(key, ())
-    for found in known:
-        if (<Aggregation> found).cache_number == number:
-            return <Aggregation> found
-
-    statistics = ops.read_statistics(
-        ops.read_ops(op), dtype_of(values), None if weights < 0 else dtype_of(weights),
-        None if product < 0 else dtype_of(product), dtype, fill_value, min_count, out_dtypes,
-        summation,
-    )
-    found = Aggregation(statistics, dtype_of(values), skips, ops.read_ddof(ddof))
-    if key is not None:
-        if len(cache) >= MOST_CACHED:
-            cache.clear()
-        (<Aggregation> found).cache_number = number
-        cache[key] = (found, *known[: MOST_FOR_A_KEY - 1])
-    return <Aggregation> found
-
-
-cdef inline bint is_zero(object option) noexcept:
-    return option is ZERO  # any other zero only takes the longer key
-
-
-cdef object key_of(object option, int depth):
-    """A key that only options with the same meaning share, or None if the option could change.
-
-    Sequences nested more than `depth` deep have no key, since a list may contain itself.
-    """
-    cdef type kind = type(option)
-    if depth and (kind is tuple or kind is list):
-        keys = tuple([key_of(item, depth - 1) for item in option])
-        return None if None in keys else (kind, keys)
-    if kind is float:  # -0.0 equals 0.0, and NaN does not equal itself
-        return kind, option.hex()
-    if option is None or kind in (str, int, bool, type) or isinstance(option, cnp.dtype):
-        return kind, option
-    if isinstance(option, cnp.number):
-        return kind, option.tobytes()
-    return None
-
-
-@cython.final
-cdef class Output:
-    """How one result is read from the tables."""
-
-
-cdef Output new_output(statistic, double ddof):
-    cdef Output output = Output.__new__(Output)
-    cdef Finalize* work = &output.work
-    cdef cnp.ndarray fill
-    reducer = statistic.reducer
-    output.statistic, output.checks_fit = statistic, len(statistic.must_fit)
-    output.dtype = code_of(statistic.dtype)
-    output.casts = () if statistic.stored == statistic.dtype else (statistic.stored,)
-    if output.dtype == BFLOAT16:  # kernels do not compute with it
-        output.dtype, output.casts = FLOAT64, (statistic.dtype, *output.casts)
-    work.reducer, work.result = reducer.id, RESULTS.index(statistic.result)
-    work.result_dtype = REDUCERS[work.reducer].result_dtypes[work.result]
-    if work.result_dtype == REDUCERS[work.reducer].value_dtype:
-        work.result_dtype = code_of(reducer.dtype)  # signed values may share an unsigned reducer
-    work.dtype = UINT8 if output.dtype == BOOL else output.dtype
-    work.ddof, work.count_result = ddof, -1
-    # A plain number cannot record a negative weight, and looking for one waits for the GPU.
-    work.weighted = reducer.weighted and not REDUCERS[work.reducer].in_cell
-    if statistic.fill is not None:
-        fill = statistic.fill.astype(dtype_of(output.dtype))
-        memcpy(work.fill, cnp.PyArray_DATA(fill), item_size(work.dtype))
-        work.min_count = statistic.min_count
-        if statistic.own_count is not None:
-            work.count_result = RESULTS.index(statistic.own_count)
-    return output
-
-
-@cython.final
-cdef class Aggregation:
-    """The reducers that one pass runs, and how results are read from their states. Immutable."""
-
-    def __cinit__(
-        self, statistics, values, bint skipna=False, double ddof=0, int form=SINGLE_VALUES
-    ):
-        cdef Output output
-        self.arguments = tuple(statistics), values, skipna, ddof, form
-        self.variants = [None] * (ANY_ORDER + 1)
-        self.skip_nan = skipna and values.kind in "fc"
-        self.ops = tuple([statistic.op for statistic in statistics])
-        self.dtypes = tuple([statistic.dtype for statistic in statistics])
-
-        if form == SINGLE_VALUES:
-            statistics = ops.fused(statistics)
-        elif form != ANY_ORDER:
-            statistics = ops.with_plain_states(statistics, values, form == WHOLE_ROWS)
-        statistics = ops.with_shared_count(statistics)
-        counter = reducer_of("count", ops.WIDE[values.kind])
-        reducers = [statistic.reducer for statistic in statistics]
-        reducers += [counter for statistic in statistics if statistic.needs_counter]
-        reducers = list(dict.fromkeys(reducers))
-        tables = {}
-        if form == WHOLE_ROWS and counter in reducers and len(reducers) > 1:
-            reducers.remove(counter)
-            tables[counter], self.bin_counting = BIN_COUNTS, COUNTING
-        if len(reducers) > MAX_REDUCTIONS:
-            raise ValueError(f"one pass runs at most {MAX_REDUCTIONS} reducers")
-
-        self.reducers, self.table_count = tuple(reducers), len(reducers)
-        for k, reducer in enumerate(reducers):
-            tables[reducer] = k
-            self.reductions[k] = Reduction(reducer.id, reducer.weighted, NULL)
-            is_plain = REDUCERS[<int> reducer.id].in_cell and reducer != counter
-            self.table_dtypes[k] = code_of(reducer.dtype) if is_plain else INT64
-            self.cell_bytes += REDUCERS[<int> reducer.id].state_size
-            self.reports_overflow |= REDUCERS[<int> reducer.id].reports_overflow
-            self.spills |= REDUCERS[<int> reducer.id].spills
-
-        self.outputs = []
-        read_later = {BIN_COUNTS}
-        for statistic in reversed(statistics):
-            output = new_output(statistic, ddof)
-            output.table = tables[statistic.reducer]
-            is_counted = statistic.needs_counter or output.table == BIN_COUNTS
-            output.counter = tables[counter] if is_counted else NO_TABLE
-            output.in_place = (
-                output.table not in read_later and REDUCERS[output.work.reducer].in_cell
-                and output.work.dtype == self.table_dtypes[output.table]
-            )
-            read_later.update([output.table, output.counter])
-            self.outputs.insert(0, output)
-
-    def __reduce__(self):
-        return Aggregation, self.arguments
-
-    cdef Aggregation variant(self, int form):
-        with cython.critical_section(self):
-            found = self.variants[form]
-        if found is None:
-            found = Aggregation(*self.arguments[:4], form)
-            with cython.critical_section(self):
-                self.variants[form] = found
-        return <Aggregation> found
-
-    cpdef Aggregation for_rows(self, int64_t before, int64_t after, bint masked_by_element):
-        """The fastest form for updates that span so many cells before and after the bins."""
-        if (before > 1 or after > 1) and not (self.skip_nan or masked_by_element):
-            return self.variant(WHOLE_ROWS)
-        # Four series or more are folded side by side, by the same vector loops as rows.
-        return self.variant(ROWS_WITH_GAPS) if after > 1 or before >= 4 else self
-
-    def for_any_order(self):
-        """The form whose extremes keep positions, to settle ties between interleaved parts."""
-        return self.variant(ANY_ORDER)
-
-    def for_parts(self):
-        """The same form, with products that do not overflow or underflow between merged parts."""
-        return Aggregation(ops.with_scaled_products(self.arguments[0]), *self.arguments[1:])
-
-    def for_one_call(self):
-        """The same form with smaller exact sums, which cannot be taken, merged or pickled."""
-        return Aggregation(ops.with_compact_sums(self.arguments[0]), *self.arguments[1:])
-
-    @property
-    def statistics(self):
-        """With the reducers that really run."""
-        return [(<Output> output).statistic for output in self.outputs]
-
-    def with_statistics(self, statistics):
-        """One with the same options that runs these very reducers. Only a count may share one."""
-        return Aggregation(statistics, *self.arguments[1:4], ANY_ORDER)
-
-    def empty(self, before, sizes, after):
-        """States on the CPU with no updates. The bins have `sizes`, between the kept axes."""
-        cdef View shape
-        before, after = tuple(before), tuple(after)
-        shape.ndim = read_extents((*before, *sizes, *after), shape.shape, "size")
-        return new_states(self, backend_for(None), &shape, len(before), len(after))
-
-
-cdef Aggregation COUNTING = aggregation_for(
-    "count", INT64, -1, -1, None, None, False, 0, 0, None, REPRODUCIBLE
-)
 
 
 cdef Storage new_table(Backend backend, int reducer, int64_t cells, int dtype):
@@ -304,11 +88,19 @@ cdef States new_states(
     return states
 
 
+def empty_states(Aggregation aggregation not None, before, sizes, after):
+    """States on the CPU with no updates. The bins have `sizes`, between the kept axes."""
+    cdef View shape
+    before, after = tuple(before), tuple(after)
+    shape.ndim = read_extents((*before, *sizes, *after), shape.shape, "size")
+    return new_states(aggregation, backend_for(None), &shape, len(before), len(after))
+
+
 def restore_states(
     Aggregation aggregation not None, shapes, arrays, States bin_counts, overflowed, digits
 ):
     """Unpickle States. Their pickles pass between workers, and are not meant to be stored."""
-    cdef States states = aggregation.empty(*shapes)
+    cdef States states = empty_states(aggregation, *shapes)
     states.is_fresh, states.overflowed = False, overflowed
     for table, array in zip(states.arrays(), arrays, strict=True):
         table[...] = array
@@ -340,7 +132,7 @@ cdef class States:
     """One dense table of states for each reducer of an Aggregation. For one thread at a time."""
 
     def __init__(self):
-        raise TypeError("States come from states_for or Aggregation.empty")
+        raise TypeError("States come from states_for or empty_states")
 
     @property
     def shape(self):
@@ -501,7 +293,7 @@ cdef class States:
         require_host(self)
         numbers = checked_bins(bins, self.bins)
         sizes = self.sizes if bins is None else (len(numbers),)
-        cdef States part = self.aggregation.empty(self.before, sizes, self.after)
+        cdef States part = empty_states(self.aggregation, self.before, sizes, self.after)
         self.initialize()
         self.copy_bins(numbers, part, True)
         if self.exact is not None and self.exact.nbytes:
@@ -586,7 +378,7 @@ cdef class States:
         """These States if they are on the CPU, and otherwise a copy there."""
         if self.backend.is_host:
             return self
-        cdef States copy = self.aggregation.empty(self.before, self.sizes, self.after)
+        cdef States copy = empty_states(self.aggregation, self.before, self.sizes, self.after)
         self.initialize()
         for k in range(self.aggregation.table_count if self.cells else 0):
             self.backend.download(copy.table(k), self.table(k), self.cells * state_size(self, k))

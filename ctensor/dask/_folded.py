@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed.aggregate import aggregation_of
+from ctensor._indexed.aggregation import Aggregation
 from ctensor._indexed.ops import OPS, Kind
-from ctensor._indexed.states import Aggregation
 from ctensor.dask._chunks import (
     Block,
     Graph,

@@ -18,10 +18,11 @@ from ctensor._core.overflow import report_overflow
 from ctensor._core.threads import SingleThreaded
 from ctensor._indexed.access import as_index
 from ctensor._indexed.aggregate import fold, relabelled, states_for
+from ctensor._indexed.aggregation import Aggregation
 from ctensor._indexed.bounds import on_host
 from ctensor._indexed.groups.factorize import number_columns
 from ctensor._indexed.request import Request
-from ctensor._indexed.states import Aggregation, States
+from ctensor._indexed.states import States, empty_states
 
 # Up to so many bytes for each label, states for all the bins cost less than numbering those in use.
 DENSE_BYTES = 64
@@ -114,7 +115,7 @@ class Merger:
     ) -> States:
         """`places` are those of each part's bins among `count`, or None if it has them all."""
         first = parts[0].states
-        states = self.aggregation.empty(first.before, (count,), first.after)
+        states = empty_states(self.aggregation, first.before, (count,), first.after)
         states.put(places[0], first)
         for part, at in zip(parts[1:], places[1:], strict=True):
             states.merge(part.states, None if len(part.bins) == count else at, self.by_position)
@@ -125,7 +126,7 @@ class Merger:
         with SingleThreaded():
             parts = [part.within(self.span) for part in given]
             if not parts:
-                states = self.aggregation.empty(before, (len(self.span),), after)
+                states = empty_states(self.aggregation, before, (len(self.span),), after)
             elif len(parts) == 1 and self.is_whole(parts[0]):
                 states = parts[0].states.read_as(self.aggregation)
             else:

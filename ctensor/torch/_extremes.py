@@ -17,12 +17,12 @@ from ctensor._array.dispatch import call
 from ctensor._core.reducers import reducer_of
 from ctensor._cpu.backend import HOST
 from ctensor._indexed.aggregate import aggregate, fold, states_for
+from ctensor._indexed.aggregation import Aggregation
 from ctensor._indexed.gather import take
 from ctensor._indexed.indexer import shaped
 from ctensor._indexed.ops import INT64, WIDE, Statistic
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import parse
-from ctensor._indexed.states import Aggregation
 from ctensor.torch._bridge import extent, ours
 from ctensor.torch._groups import OnGroups, group_gather, group_sum
 from ctensor.torch._index import Index, read_groups

@@ -11,7 +11,7 @@ from ctensor._indexed.casting import op_of_reducer
 from ctensor._indexed.ops import OPS
 from ctensor._indexed.request import Request, implied_size, parse
 from ctensor._indexed.scatter import excerpt_for
-from ctensor._indexed.states import States
+from ctensor._indexed.states import States, empty_states
 from tests.scatter.oracle import small_numbers
 from tests.support import assert_same
 
@@ -78,7 +78,7 @@ def test_parts_that_hold_some_bins_merge_at_them(rng, before, after, ops, dtype)
     whole = parse(labels, values, **options)
     aggregation = aggregation_of(whole, ops, None, None, False, 0, 0, None).for_parts()
     aggregation = aggregation.for_rows(whole.extents[0], whole.extents[2], False)
-    totals = aggregation.empty(before, (4, 5), after)
+    totals = empty_states(aggregation, before, (4, 5), after)
     for rows in np.split(np.arange(16), [7, 7]):
         request = parse(tuple(each[rows] for each in labels), values.take(rows, axis), **options)
         bins, codes = np.unique(request.labels(), return_inverse=True)
@@ -89,7 +89,7 @@ def test_parts_that_hold_some_bins_merge_at_them(rng, before, after, ops, dtype)
     assert occupied.tolist() == sorted(set(labels[0] * 5 + labels[1]))
     part = totals.take(occupied[::-1])
     assert part.nbytes * 20 == totals.nbytes * len(occupied)
-    totals = aggregation.empty(before, (4, 5), after)
+    totals = empty_states(aggregation, before, (4, 5), after)
     totals.put(occupied[::-1], part)
     assert_results(ops, totals.finalize(), ct.aggregate(labels, values, ops, **options))
     with pytest.raises(IndexError, match="bin 20"):
@@ -127,7 +127,7 @@ def test_a_product_overflows_only_in_its_result(exponents, product, unit):
         parse([0, 0], np.ldexp(1.0, pair) * unit) for pair in np.reshape(exponents, (-1, 2))
     ]
     aggregation = aggregation_of(requests[0], "prod", None, None, False, 0, 0, None).for_parts()
-    totals = aggregation.empty((), (1,), ())
+    totals = empty_states(aggregation, (), (1,), ())
     for request in requests:
         totals.merge(fold(request, states_for(request, aggregation)))
     assert not totals.overflowed

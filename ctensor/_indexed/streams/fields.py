@@ -13,7 +13,7 @@ import numpy as np
 from ctensor._array.calling.types import Array, DType
 from ctensor._core.reducers import Reducer
 from ctensor._indexed.ops import EXACT_REDUCERS, FLOAT64, INT64, OPS, Kind, Statistic
-from ctensor._indexed.states import States
+from ctensor._indexed.states import States, empty_states
 from ctensor._indexed.streams.reducers import Reducers
 
 # By statistic, then by field: an array in the shape of a part, with 0 in its empty cells. An exact
@@ -133,7 +133,7 @@ def part_of(reducers: Reducers, fields: Fields, axis: int) -> States:
     """The inverse of `read_fields`. The bins lie along `axis`."""
     counts = fields["count"]["count"]
     shape, is_occupied = counts.shape, counts > 0
-    part = reducers.aggregation.empty(shape[:axis], (shape[axis],), shape[axis + 1 :])
+    part = empty_states(reducers.aggregation, shape[:axis], (shape[axis],), shape[axis + 1 :])
     tables = tables_of(part)
     unstored = {"count": counts, "weight": counts, "position": np.zeros((), INT64)}
     for states in tables.values():

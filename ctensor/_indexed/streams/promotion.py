@@ -8,7 +8,7 @@ from ctensor._array.calling.types import Array, DType
 from ctensor._array.nulls import EXACT_INTEGERS
 from ctensor._array.times import NAT, in_unit
 from ctensor._indexed.ops import FLOAT64, INT64
-from ctensor._indexed.states import States
+from ctensor._indexed.states import States, empty_states
 from ctensor._indexed.streams.fields import Fields, field_dtypes, part_of, read_fields
 from ctensor._indexed.streams.reducers import Reducers
 
@@ -18,7 +18,7 @@ def converted(part: States, old: Reducers, new: Reducers) -> States:
     if old.is_like(new):
         return part
     if not part.bins:  # it had no say in the new dtypes
-        return new.aggregation.empty(part.before, (0,), part.after)
+        return empty_states(new.aggregation, part.before, (0,), part.after)
     fields = read_fields(old, part)
     if old.times is not None and new.times is not None:
         fields = in_finer_unit(fields, old.times, new.times)

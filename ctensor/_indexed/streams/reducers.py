@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ctensor._array.calling.types import DType
 from ctensor._core.reducers import EXACT_SUMMATION, reducer_of
 from ctensor._indexed import ops
+from ctensor._indexed.aggregation import Aggregation
 from ctensor._indexed.ops import FLOAT64, WIDE, Statistic
-from ctensor._indexed.states import Aggregation
 from ctensor._indexed.streams.schema import Options, Schema
 from ctensor._indexed.time_ops import TimeOps
 

@@ -18,7 +18,7 @@ from ctensor._core.overflow import report_overflow
 from ctensor._indexed.bounds import require_room
 from ctensor._indexed.foreign_operands import KEEP_THE_UNIT, may_give_nan
 from ctensor._indexed.ops import FLOAT64, one_per_op, read_statistics
-from ctensor._indexed.states import States
+from ctensor._indexed.states import States, empty_states
 from ctensor._indexed.streams.promotion import converted
 from ctensor._indexed.streams.reducers import folded_ops, reducers_for
 from ctensor._indexed.streams.schema import UNIT, Options, Schema
@@ -90,7 +90,7 @@ def finalized(
     states = states.read_as(aggregation)
     results = states.finalize(keep=True)
     if bins is not None:
-        pairs = zip(results, aggregation.empty((), (1,), ()).finalize(), strict=True)
+        pairs = zip(results, empty_states(aggregation, (), (1,), ()).finalize(), strict=True)
         results = [spread(host(part), bins, host(empty), states, shape) for part, empty in pairs]
     if states.overflowed:
         report_overflow(b"Aggregator.result")

@@ -13,7 +13,8 @@ from libc.stdint cimport int64_t
 
 from ctensor._core.overflow cimport report_overflow
 from ctensor._core.reducers cimport REDUCERS
-from ctensor._indexed.states cimport Output, States
+from ctensor._indexed.aggregation cimport Output
+from ctensor._indexed.states cimport States
 
 import math
 
@@ -24,6 +25,7 @@ from ctensor._core.storage import backend_for
 from ctensor._indexed.aggregate import fold, relabelled
 from ctensor._indexed.bounds import require_room
 from ctensor._indexed.plan import Plan
+from ctensor._indexed.states import empty_states
 from ctensor._indexed.streams.risks import EXTREME, has_extreme_number, has_negative_weight
 
 cdef enum:
@@ -45,7 +47,7 @@ cdef class Totals:
     cdef bint is_extreme  # some state is so large that any update may overflow it
 
     def __cinit__(self, reducers, schema, tuple sizes not None):
-        self.states = reducers.aggregation.empty(schema.before, (0,), schema.after)
+        self.states = empty_states(reducers.aggregation, schema.before, (0,), schema.after)
         self.reducers, self.schema, self.sizes = reducers, schema, sizes
         self.slots = backend_for(CPU).bin_slots(0)
 
@@ -68,7 +70,7 @@ cdef class Totals:
             sizes = (max(needed, 2 * old.bins),)
             slots = backend_for(CPU).bin_slots(sizes[0])
         require_room(math.prod(sizes) * bin_bytes, self.sizes, False, CPU)
-        larger = old.aggregation.empty(old.before, sizes, old.after)
+        larger = empty_states(old.aggregation, old.before, sizes, old.after)
         if len(used):
             held = old.take(np.arange(len(used)))
             larger.put(used if slots is None else slots.find(used), held, True)
