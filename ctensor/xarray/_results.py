@@ -72,7 +72,7 @@ class Grouping:
                 results = [result.where(self.occupied) for result in results]
             result = xr.Variable.concat(results, "statistic") if stack else results[0]
             result = result.transpose(*self.ordered(result.dims, variable.dims, ops))
-            result.attrs = variable.attrs if keep_attrs else {}
+            result.attrs, result.encoding = variable.attrs if keep_attrs else {}, {}
             variables[name] = result
 
         attrs = dict(data.attrs) if keep_attrs else None

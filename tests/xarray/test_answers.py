@@ -214,7 +214,10 @@ def test_weights_give_a_variable_no_dimension(rng):
 def test_text_and_dates_that_are_not_reduced_stay(rng, op):
     """Regional models describe their grid in the attributes of one character."""
     data = dataset(rng).assign(rotated_pole=((), np.array(b"", "S1"), {"latitude": 39.25}))
+    data.time_bnds.encoding["chunksizes"] = (1, 2)
     found = getattr(data.ct.groupby("region"), op)().isel(region=0)
+    assert data.time_bnds.encoding
+    assert not found.time_bnds.encoding
     for name in ("rotated_pole", "time_bnds"):
         xr.testing.assert_identical(found[name].variable, data[name].variable)
 
