@@ -237,7 +237,7 @@ def integer_limits(axis: AxisBins, column: DType) -> Array | None:
     return limits
 
 
-def as_number(edge: Any) -> int | float:
+def as_number(edge: Any) -> Any:
     """Python compares an integer with a float exactly."""
     return np.asarray(edge).item()
 
