@@ -309,10 +309,10 @@ def peak_bytes(call):
 
 
 @pytest.mark.parametrize(
-    ("side", "count", "limit"), [(200, 100, 0.1), (80, 300_000, 21), (20, 300_000, 1.3)]
+    ("side", "count", "limit"), [(200, 100, 0.1), (80, 300_000, 15), (20, 300_000, 1.35)]
 )
 def test_the_scratch_does_not_grow_with_the_window(rng, threads, side, count, limit):
-    """The manual's sums: 6 MB of records and 39 tiles of 348 KB; or 10 grids of 95 KB."""
+    """Most of it is 6 MB of records and 34 buffers of 234 KB; or else 10 buffers of 95 KB."""
     threads(2)
     grid, positions = np.zeros((side,) * 3, np.float32), rng.uniform(0, side, (count, 3))
     assert peak_bytes(lambda: ct.deposit(grid, positions, order=3, mode="wrap")) < limit * 2**20

@@ -29,7 +29,6 @@ cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
 # These decide the order of a deposit's additions, and so its bits.
 cdef enum:
     TILE_BYTES = 128 << 10  # stay in the second-level cache
-    WIDE_TILE_BYTES = 256 << 10  # of cells wider than the nodes, since more tiles slow the sort
     LAST_AXIS_STRETCH = 4   # a tile is this much longer along the last axis, whose nodes adjoin
     SHORTEST_EDGE = 4       # more than any order, so that a halo reaches only into the next tile
     # A grid up to this size is one tile, and needs no sort. Readers share their one buffer.
@@ -52,14 +51,15 @@ cdef Tiling tiling_for(
     # A read may take a group that runs into the next node, but a write may not.
     cdef int64_t node_cells = padded if depositing else channels, cells = node_cells
     cdef int a
-    cdef bint is_wide = cell_bytes > item_size(transfer.dtype)
-    cdef int64_t tile_bytes = WIDE_TILE_BYTES if is_wide else TILE_BYTES
+    # Cells twice as wide as the nodes get twice the bytes, since more tiles would slow the sort.
+    cdef int64_t widening = cell_bytes // item_size(transfer.dtype)
+    cdef int64_t most_nodes = widening * TILE_BYTES // (node_cells * cell_bytes)
     cdef double whole_bytes = node_cells * cell_bytes
     for a in range(GRID_AXES):
         tiling.edges[a] = max(transfer.axes[a].extent, 1)
         whole_bytes *= tiling.edges[a] + transfer.axes[a].order
     if whole_bytes > (WHOLE_DEPOSIT_BYTES if depositing else WHOLE_READ_BYTES):
-        choose_edges(transfer, tiling.edges, tile_bytes // (node_cells * cell_bytes))
+        choose_edges(transfer, tiling.edges, most_nodes, widening * LAST_AXIS_STRETCH)
     tiling.tiles = 1
     for a in reversed(range(GRID_AXES)):
         tiling.bits[a] = 0
@@ -80,7 +80,9 @@ cdef Tiling tiling_for(
     return tiling
 
 
-cdef void choose_edges(const Transfer* transfer, int64_t* edges, int64_t most_nodes) noexcept nogil:
+cdef void choose_edges(
+    const Transfer* transfer, int64_t* edges, int64_t most_nodes, int64_t stretch
+) noexcept nogil:
     """Double the shortest edge until the tile is full."""
     cdef int a, shortest
     cdef int64_t length, least
@@ -89,7 +91,7 @@ cdef void choose_edges(const Transfer* transfer, int64_t* edges, int64_t most_no
     while 2 * edges[0] * edges[1] * edges[2] <= most_nodes:
         shortest, least = -1, 0
         for a in range(GRID_AXES):
-            length = edges[a] * (1 if a == LAST else LAST_AXIS_STRETCH)
+            length = edges[a] * (1 if a == LAST else stretch)
             if edges[a] < transfer.axes[a].extent and (shortest < 0 or length < least):
                 shortest, least = a, length
         if shortest < 0:
