@@ -215,7 +215,7 @@ def test_against_pandas(rng):
         ("median", {"source": [0, 2]}, IndexError, "source 2"),
         ("median", {"dtype": int}, TypeError, "cannot give"),
         ("median", {"mode": "nearest"}, ValueError, "unknown mode"),
-        ("median", {"summation": "exact"}, ValueError, "unknown summation"),
+        ("median", {"summation": "kahan"}, ValueError, "unknown summation"),
         ("median", {"size": 3}, ValueError, "out has shape"),
         ("median", {"index": ct.Plan([0, 1], 2), "mode": "drop"}, ValueError, "conflicts"),
         ("nunique", {"fill_value": 0.5, "dtype": int}, ValueError, "does not fit"),
