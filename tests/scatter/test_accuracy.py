@@ -103,18 +103,21 @@ def test_weighted_doubles_from_a_source(rng, device, pattern, planned, summation
 @pytest.mark.parametrize("pattern", ["many busy", "skewed", "sorted"])
 @pytest.mark.parametrize("dtype", ["f4", "c8"])
 @pytest.mark.parametrize("sourced", [False, True])
-def test_a_plan_with_a_weight_for_each_head(rng, force, threads, pattern, dtype, sourced):
+@pytest.mark.parametrize("row", [(2, 17), (5, 4)])
+def test_a_plan_with_a_weight_for_each_head(rng, force, threads, pattern, dtype, sourced, row):
     force("segments")
     threads(3)
     index, _ = labels(rng, pattern)
     index = np.unique(index[-6000:], return_inverse=True)[1].reshape(2, -1)
-    start, term = hard((index.max() + 1, 2, 17), dtype)
-    values = (term * rng.uniform(0.9, 1, (index.size, 2, 17))).astype(dtype)
+    start, term = hard((index.max() + 1, *row), dtype)
+    values = (term * rng.uniform(0.9, 1, (index.size, *row))).astype(dtype)
     source = rng.integers(0, index.size, index.shape) if sourced else None
-    updates = values[source] if sourced else values.reshape(*index.shape, 2, 17)
+    updates = values[source] if sourced else values.reshape(*index.shape, *row)
     plan, given = ct.Plan(index, len(start), source=source), values if sourced else updates
-    weights, where = rng.uniform(0.9, 1, (*index.shape, 2, 1)), rng.random(index.shape) < 0.9
+    weights, where = rng.uniform(0.9, 1, (*index.shape, row[0], 1)), rng.random(index.shape) < 0.9
     found = ct.scatter_into(start.copy(), plan, given, weights=weights)
+    assert_accurate(found, start, index, updates * weights)
+    found = ct.scatter_into(start.copy(), index, updates, weights=weights)
     assert_accurate(found, start, index, updates * weights)
     found = ct.scatter_into(start.copy()[:, ::-1], plan, given, where=where)
     assert_accurate(found, start, index[where], updates[where])

@@ -103,11 +103,13 @@ cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers 
 
 
 cdef inline bint has_long_rows(const Access* access) noexcept:
-    cdef int last = access.ndim - 1
-    return (
-        last >= access.update_ndim and access.shape[last] >= LONG_ROW
-        and access.table.strides[last] == 1
-    )
+    """A row may span several axes, as when each head of an attention layer has a weight."""
+    cdef int axis = access.ndim - 1
+    cdef int64_t length = 1
+    while axis >= access.update_ndim and access.table.strides[axis] == length:
+        length *= access.shape[axis]
+        axis -= 1
+    return length >= LONG_ROW and access.shape[access.ndim - 1] >= SHORT_ROW
 
 
 cdef bint scatter_by_census(
