@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
-from bench import machine
 from bench.case import scaled
 from bench.measure import alternate, check
-from bench.options import timing_parser, write_markdown
+from bench.options import report_tables, timing_parser
 from bench.report import markdown_table, show_progress
 
 SIZES = [10**3, 10**4, 10**5, 3 * 10**5, 10**6, 3 * 10**6, 10**7]
@@ -69,11 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--dtype", choices=["float64", "float32"], default="float64")
     options = parser.parse_args(arguments)
-    heading = f"{machine.describe()}. Scale {options.scale:g}, median of {options.repeat}."
-    text = "\n\n".join([heading, sweep(options), small_calls(options)]) + "\n"
-    show_progress("")
-    print(text)
-    write_markdown(options, text)
+    report_tables(options, sweep(options), small_calls(options))
     return 0
 
 

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
+from bench import machine
 from bench.measure import PAUSE
+from bench.report import show_progress
 
 
 def positive(kind: type[float]) -> Callable[[str], float]:
@@ -49,3 +51,13 @@ def write_markdown(options: argparse.Namespace, text: str) -> None:
         text = f"{before}{mark}\n{text}\n{rest[rest.index('<!-- end -->') :]}"
     if options.markdown:
         options.markdown.write_text(text, encoding="utf-8")
+
+
+def report_tables(options: argparse.Namespace, *tables: str, peer: str = "") -> None:
+    """Print them under a line that says how they were timed, and write them if that was asked."""
+    setting = ", ".join(filter(None, [machine.describe(), peer]))
+    heading = f"{setting}. Scale {options.scale:g}, median of {options.repeat}."
+    text = "\n\n".join([heading, *tables]) + "\n"
+    show_progress("")
+    print(text)
+    write_markdown(options, text)

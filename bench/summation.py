@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
-from bench import machine
 from bench.case import resident_zeros, scaled
 from bench.measure import alternate, check
-from bench.options import timing_parser, write_markdown
+from bench.options import report_tables, timing_parser
 from bench.report import markdown_table, show_progress
 
 SUMMATIONS = ("reproducible", "fastest", "serial", "exact")
@@ -66,11 +65,7 @@ def cost_table(options: argparse.Namespace) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = timing_parser("python -m bench.summation", __doc__, repeat=7).parse_args(arguments)
-    heading = f"{machine.describe()}. Scale {options.scale:g}, median of {options.repeat}."
-    text = f"{heading}\n\n{cost_table(options)}\n"
-    show_progress("")
-    print(text)
-    write_markdown(options, text)
+    report_tables(options, cost_table(options))
     return 0
 
 

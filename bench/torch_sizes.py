@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 import ctensor as ct
-from bench import machine
 from bench.case import scaled
 from bench.measure import OURS, alternate, check
-from bench.options import timing_parser, write_markdown
+from bench.options import report_tables, timing_parser
 from bench.peers import load_torch
 from bench.report import markdown_table, show_progress
 from bench.rows.edges import FEATURES, with_gradients
@@ -98,15 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for title, steps in races(edges).items():
             lines.setdefault(title, [title]).append(ratio(title, steps, calls, options))
     (torch,) = load_torch()
-    heading = (
-        f"{machine.describe()}, PyTorch {torch.__version__}. "
-        f"Scale {options.scale:g}, median of {options.repeat}."
-    )
     table = markdown_table(["Edges", *(f"{size:,}" for size in sizes)], list(lines.values()))
-    text = f"{heading}\n\n{table}\n"
-    show_progress("")
-    print(text)
-    write_markdown(options, text)
+    report_tables(options, table, peer=f"PyTorch {torch.__version__}")
     return 0
 
 
