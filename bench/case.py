@@ -60,7 +60,7 @@ class Row:
     work: str
     floor: float
     build: Callable[[np.random.Generator, float], Case]
-    needs: str | None = None  # a library without which even ctensor cannot do the row
+    needs: str | None = None  # a library without which the row cannot run, or has no peer
 
     @property
     def is_available(self) -> bool:

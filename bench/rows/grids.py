@@ -160,5 +160,11 @@ ROWS = [
     ),
     Row("D4", "CIC interpolation, 3 channels, 10^7 points", 1.4, partial(interpolate, order=1)),
     Row("D5", "TSC interpolation, 3 channels, 10^7 points", 2.5, partial(interpolate, order=2)),
-    Row("E5", "exact CIC deposit, 2 x 10^6 random points, float64 128^3", 0.8, exact_deposit),
+    Row(
+        "E5",
+        "exact CIC deposit, 2 x 10^6 random points, float64 128^3",
+        0.8,
+        exact_deposit,
+        needs="numba",
+    ),
 ]

@@ -81,5 +81,6 @@ ROWS = [
         "count, mean, var, min and max of 40 swaths of 10^6 points, 40% NaN, on 1800 x 3600 bins",
         1.0,
         swaths,
+        needs="numba",
     ),
 ]
