@@ -134,8 +134,7 @@ class CpuBackend(Backend):
         winners: Strided,
         highest: bool,
     ) -> None: ...
-    def deposit_terms(
-        self, call: GridCall
-    ) -> tuple[int, NDArray[np.int64], NDArray[np.float64]]: ...
+    @staticmethod
+    def deposit_terms(call: GridCall) -> tuple[int, NDArray[np.int64], NDArray[np.float64]]: ...
 
 HOST: CpuBackend
