@@ -249,3 +249,11 @@ def test_a_damaged_file_is_refused(monkeypatch, path, value, message):
     monkeypatch.setattr(ct.Aggregator, "__getstate__", lambda _: state)
     with pytest.raises(pickle.UnpicklingError, match=message):
         loaded(saved({"totals": totals}))
+
+
+@pytest.mark.parametrize("wraps", [3, -3, 2**63 - 1])
+def test_a_sum_cannot_have_wrapped_more_often_than_it_was_updated(wraps):
+    state = ct.Aggregator(1, "mean").update([0, 0], [2**62, 2**62]).__getstate__()
+    state["states"]["mean"]["wraps"] = np.array([wraps])
+    with pytest.raises(ValueError, match="wraps of mean is impossible"):
+        ct.Aggregator.__new__(ct.Aggregator).__setstate__(state)

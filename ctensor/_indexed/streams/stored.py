@@ -90,8 +90,9 @@ def is_possible(field: Array, name: str, key: str, updates: int) -> bool:
         field, name = field[..., :1], name.removesuffix(" terms")
     if name in ("weight", "spread") and key != "mean":
         return not (field < 0).any()
-    highest = {"count": updates, "position": updates - 1, "seen": 3}.get(name)
-    return highest is None or bool(((field >= 0) & (field <= highest)).all())
+    highest = {"count": updates, "wraps": updates, "position": updates - 1, "seen": 3}.get(name)
+    lowest = -updates if name == "wraps" else 0
+    return highest is None or bool(((field >= lowest) & (field <= highest)).all())
 
 
 def read_schema(batches: Any) -> Schema:
