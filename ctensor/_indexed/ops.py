@@ -185,14 +185,18 @@ def promoted(values: Any, data: Tensor, weights: Any, factors: Tensor) -> DType:
     return np.result_type(*operands)
 
 
-def read_min_count(min_count: int) -> int:
+def read_count(given: Any, what: str) -> int:
     try:
-        least = operator.index(min_count)
+        count = operator.index(given)
     except TypeError:
-        raise TypeError(f"min_count must be an integer, not {min_count!r}") from None
-    if least < 0:
-        raise ValueError(f"min_count cannot be negative, but is {least}")
-    return min(least, 2**62)
+        raise TypeError(f"{what} must be an integer, not {given!r}") from None
+    if count < 0:
+        raise ValueError(f"{what} cannot be negative, but is {count}")
+    return count
+
+
+def read_min_count(min_count: int) -> int:
+    return min(read_count(min_count, "min_count"), 2**62)
 
 
 def read_ddof(ddof: float) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from ctensor._array.convert import as_tensor, new
 from ctensor._array.tensor import host
 from ctensor._core.device import CPU
 from ctensor._indexed.bounds import require_room
+from ctensor._indexed.ops import read_count
 
 if TYPE_CHECKING:
     from ctensor._tensor import Tensor
@@ -93,13 +93,7 @@ def read_size(size: Any, what: str) -> Any:
     """An integer that is not negative. A tracer's stand-in for one passes as it is."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or isinstance(size, torch.SymInt):
         return size
-    try:
-        size = operator.index(size)
-    except TypeError:
-        raise TypeError(f"{what} must be an integer, not {size!r}") from None
-    if size < 0:
-        raise ValueError(f"{what} cannot be negative, but is {size}")
-    return size
+    return read_count(size, what)
 
 
 def differ(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
