@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import chart, machine, peers, report, rows
+from bench import chart, gains, machine, peers, report, rows
 from bench.case import Row
 from bench.measure import Disagreement, measure
 from bench.options import output_path, timing_parser, write_markdown
@@ -24,6 +24,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--strict", action="store_true", help="exit with 1 if a row is below its floor")
     add("--json", type=output_path, metavar="FILE", help="write every figure as JSON")
     add("--chart", type=output_path, metavar="FILE", help="draw the whole jobs (.svg or .png)")
+    add("--gains", action="store_true", help="make --markdown write the README's table")
     add(
         "--load",
         type=Path,
@@ -106,7 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except Disagreement as error:
             parser.exit(1, f"wrong result in {error}\n")
     print(*run.summary(), run.misses(), sep="\n")
-    write_markdown(options, run.markdown())
+    write_markdown(options, gains.table(run) if options.gains else run.markdown())
     if options.chart:
         chart.draw(run, options.chart)
     return int(options.strict and not all(each.meets_floor for each in run.results))

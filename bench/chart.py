@@ -1,7 +1,9 @@
 """The README's chart: whole jobs, beside the fastest other tool for each."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+from bench.measure import Result
 from bench.report import Run, duration
 
 OURS, THEIRS, INK = "#2a7ab9", "#b8bec4", "#222222"
@@ -18,7 +20,7 @@ JOBS = {
 }
 TOOLS = {
     "numpy": "NumPy",
-    "numba": "Numba",
+    "numba": "hand-written Numba loop",
     "torch": "PyTorch",
     "jax": "JAX",
     "scipy": "SciPy",
@@ -29,6 +31,20 @@ TOOLS = {
 }
 
 
+class Bar(NamedTuple):
+    label: str
+    length: float  # the slower of a job's two bars has a length of 1
+
+
+def bars(job: Result) -> tuple[Bar, Bar]:
+    """Ours, and that of the fastest peer, with the loops threaded by hand among the peers."""
+    name, seconds = min((job.peers | job.threaded).items(), key=lambda peer: peer[1])
+    tool, longest = name.split()[0], max(seconds, job.seconds)
+    ours = f"ctensor: {duration(job.seconds)} ({seconds / job.seconds:.1f} times as fast)"
+    theirs = f"{TOOLS.get(tool, tool)}: {duration(seconds)}"
+    return Bar(ours, job.seconds / longest), Bar(theirs, seconds / longest)
+
+
 def draw(run: Run, path: Path) -> None:
     """Write the chart to `path`, in the format that its extension names."""
     import matplotlib
@@ -36,25 +52,20 @@ def draw(run: Run, path: Path) -> None:
 
     timed = {each.name: each for each in run.results}
     jobs = {label: timed[name] for name, label in JOBS.items() if name in timed}
-    figure = Figure(figsize=(8.5, 0.7 + 0.4 * len(jobs)), layout="constrained")
+    figure = Figure(figsize=(8.5, 0.8 + 0.44 * len(jobs)), layout="constrained")
     axes = figure.subplots()
     for place, job in enumerate(jobs.values()):
-        peer = job.fastest_peer.split()[0]
-        ours = f"ctensor, {duration(job.seconds)}: {job.ratio:.1f} times as fast"
-        theirs = f"{TOOLS.get(peer, peer)}, {duration(job.peers[job.fastest_peer])}"
-        for shift, speed, colour, label in [
-            (-0.2, job.ratio, OURS, ours),
-            (0.2, 1, THEIRS, theirs),
-        ]:
-            axes.barh(place + shift, speed, 0.38, color=colour)
-            axes.text(speed, place + shift, f"  {label}", va="center", fontsize=8, color=INK)
+        for shift, colour, bar in zip((-0.2, 0.2), (OURS, THEIRS), bars(job), strict=True):
+            axes.barh(place + shift, bar.length, 0.38, color=colour)
+            axes.text(bar.length + 0.015, place + shift, bar.label, va="center", size=8.5, c=INK)
     axes.set_yticks(range(len(jobs)), list(jobs), fontsize=9)
     axes.set_ylim(len(jobs) - 0.4, -0.6)
-    axes.set_xlim(0, 1.6 * max([1, *(job.ratio for job in jobs.values())]))
+    axes.set_xlim(0, 1.85)
     axes.tick_params(left=False, bottom=False, labelbottom=False)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     hardware = ", ".join(run.machine.split(", ")[:2])
-    figure.supxlabel(f"Speed beside the fastest other tool that we tried ({hardware})", fontsize=9)
+    figure.suptitle("Time beside the fastest other tool that we tried: shorter is faster", size=11)
+    figure.supxlabel(f"Each job has its own scale. Measured on {hardware}.", fontsize=8.5)
     # Text stays text and nothing random is written, so the file is small and diffs well.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ctensor"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

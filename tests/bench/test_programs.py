@@ -48,6 +48,26 @@ def test_saved_run_gives_markdown_and_chart(tmp_path):
     assert chart_labels.JOBS["S4"] in "".join(ElementTree.parse(chart).getroot().itertext())
 
 
+def test_the_slower_bar_is_the_longer_one_and_names_its_tool():
+    peers, threaded = {"numpy add.at": 0.04, "scipy loop": 0.03}, {"numba private tables": 0.02}
+    ours, theirs = chart_labels.bars(Result("S4", "", 1, 0.01, peers, None, None, threaded))
+    assert ours == ("ctensor: 10 ms (2.0 times as fast)", 0.5)
+    assert theirs == ("hand-written Numba loop: 20 ms", 1)
+    ours, theirs = chart_labels.bars(Result("S4", "", 1, 0.06, peers, None, None))
+    assert (ours.length, theirs) == (1, ("SciPy: 30 ms", 0.5))
+
+
+def test_a_gain_is_over_the_call_that_the_table_names(tmp_path):
+    peers = {"numpy add.at": 0.035, "numba loop": 0.02}
+    run = report.Run("a machine", {}, 1, 1, [Result("S3", "", 1, 0.01, peers, None, None)])
+    run.save(tmp_path / "a.json")
+    arguments = ["--load", str(tmp_path / "a.json"), "--markdown", str(tmp_path / "a.md")]
+    assert main([*arguments, "--gains"]) == 0
+    _, _, line = (tmp_path / "a.md").read_text("utf-8").splitlines()
+    assert line.startswith("| `np.add.at` |")
+    assert line.endswith("| 3.5x |")
+
+
 def test_a_section_of_a_page_is_rewritten_alone(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("before\n<!-- a -->\nstale\n<!-- end -->\n<!-- b -->\nkept\n<!-- end -->\n")
