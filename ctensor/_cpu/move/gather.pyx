@@ -4,8 +4,9 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from ctensor._core.abi cimport INT32, INVALID, Access, Index, View, item_size, product, resolve
-from ctensor._core.layout cimport magnitude, set_dense_strides
+from ctensor._core.abi cimport (
+    CLIP, INT32, INT64, INVALID, Access, Index, item_size, product, resolve,
+)
 from ctensor._cpu.common.blocks cimport (
     Block, BlockReader, Slice, Slices, has_short_rows, narrow_access, next_block, report_handled,
     slice_at, slices_of, start_reading,
@@ -20,7 +21,13 @@ from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport (
     Part, Task, Workers, Workspace, divide_up, part_start, workers_for,
 )
-from ctensor._cpu.move.copy cimport strided_copy
+
+
+cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:
+    void stream_item(...)
+    void stream_out(void* target, const void* bytes)
+    void finish_streaming()
+
 
 ctypedef fused index_t:
     int32_t
@@ -29,14 +36,17 @@ ctypedef fused index_t:
 cdef enum:
     WIDEST_TILE = 1 << 16
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
-    STRIP_BYTES = 4 << 20
-    NARROWEST_STRIP = 128
+    STREAMED_BYTES = 16 << 20  # a result this large would only push the table out of the caches
+    STRIP_BYTES = 1 << 19
+    LARGEST_STRIP_BYTES = 4 << 20
+    NARROWEST_STRIP = 32
+    STRIP_ROWS_AHEAD = 8
 
 cdef struct Layout:
     Places places
     Slices slices
     int64_t item_bytes
-    bint prefetches, streams
+    bint prefetches, streams, streams_out
 
 
 cdef inline int64_t read_points(
@@ -66,8 +76,12 @@ cdef inline int64_t read_points(
             if unlikely(place >= limit):
                 return start
             group[k] = (<const Item*> (<const char*> cells + <int64_t> place * step))[0]
-        for k in range(GROUP):
-            memcpy(out + (start + k) * out_step, &group[k], sizeof(Item))
+        if layout.streams_out and out_step == sizeof(Item):
+            for k in range(GROUP):
+                stream_item(out + (start + k) * sizeof(Item), group[k])
+        else:
+            for k in range(GROUP):
+                memcpy(out + (start + k) * out_step, &group[k], sizeof(Item))
         start += GROUP
     for k in range(start, count):
         place = <int64_t> read_once(&places[k])
@@ -105,6 +119,10 @@ cdef inline int64_t read_rows(
     cdef int64_t wanted = min(width * size, 8 * CACHE_LINE) if dense else 1
     cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1)
     cdef const int64_t* offsets = block.stream.offsets
+    cdef bint streams_out = (
+        layout.streams_out and dense and offsets == NULL and block.stream.stride == width
+        and (width * size | <size_t> block.stream.data) % 16 == 0
+    )
     cdef Item* out
     for k in range(block.span.count):
         if k + distance < block.readable:
@@ -114,7 +132,10 @@ cdef inline int64_t read_rows(
             return k
         out = <Item*> block.stream.data
         out += (k if offsets == NULL else offsets[k]) * block.stream.stride
-        if dense:
+        if streams_out:
+            for column in range(width * size // 16):
+                stream_out(<Bytes16*> out + column, <Bytes16*> (cells + place * stride) + column)
+        elif dense:
             move_row(<char*> out, <const char*> (cells + place * stride), width * size)
         else:
             for column in range(width):
@@ -148,6 +169,10 @@ cdef inline bint read_short_rows(
     cdef Item* out = <Item*> access.stream.data
     cdef int64_t row, at, k
     for row in range(rows.first, rows.last):
+        if width < out_stride:  # the processor does not follow a jump from one row to the next
+            at, k = row + STRIP_ROWS_AHEAD, min(width, 2 * NARROWEST_STRIP)
+            prefetch_row(<char*> indices, at, index_stride * sizeof(index_t), k * sizeof(index_t))
+            prefetch_row(<char*> out, at, out_stride * sizeof(Item), k * sizeof(Item))
         for k in range(width):
             at = read_once(indices + row * index_stride + k)
             if unlikely(<uint64_t> at >= <uint64_t> size):
@@ -180,6 +205,8 @@ cdef class Gather:
     cdef const Access* access
     cdef Layout layout
     cdef int64_t updates, update_parts, slice_parts
+    cdef int64_t strip_width
+    cdef char* strips  # room for one on each worker
     cdef bint failed
 
     cdef void read_part(self, Part part, Workspace space) noexcept nogil:
@@ -199,22 +226,49 @@ cdef class Gather:
         ):
             piece = slice_at(self.access, &self.layout.slices, number)
             block = next_block(&reader, space)
-            while block != NULL:
-                if reader.failed:
-                    self.failed = True
-                    return
+            while block != NULL and not reader.failed:
                 report_handled(&reader, self.read(block[0], &piece))
                 block = next_block(&reader, space)
+            if reader.failed:
+                self.failed = True
+                break
+        if self.layout.streams_out:
+            finish_streaming()
+
+    cdef void read_strip(self, Part part, Workspace space) noexcept nogil:
+        """A strip of the result reads only that strip of the table, which fits a core's own cache.
+
+        It is packed first, since a power-of-two row stride would defeat the cache.
+        """
+        cdef Access strip = self.access[0]
+        cdef Index* index = &strip.indices[0]
+        cdef int64_t size = self.layout.item_bytes, width = self.strip_width, row
+        cdef int64_t run = part.number % self.update_parts
+        cdef int64_t left = part.number // self.update_parts * width
+        cdef const char* cells = strip.table.data + left * size
+        narrow_access(&strip, 1, left, min(left + width, strip.shape[1]))
+        cdef int64_t row_bytes = strip.shape[1] * size, stride = index.stride * size
+        strip.table.data = self.strips + space.worker * index.size * width * size
+        for row in range(index.size):
+            prefetch_row(cells, row + STRIP_ROWS_AHEAD, stride, min(row_bytes, 8 * CACHE_LINE))
+            memcpy(strip.table.data + row * row_bytes, cells + row * stride, row_bytes)
+        index.stride = strip.shape[1]
+        part.first = part_start(strip.shape[0], self.update_parts, run)
+        part.last = part_start(strip.shape[0], self.update_parts, run + 1)
+        self.read_along(&strip, part)
 
     cdef void read_short(self, Part rows, Workspace space) noexcept nogil:
-        cdef const char* cells = self.access.table.data
+        self.read_along(self.access, rows)
+
+    cdef void read_along(self, const Access* access, Part rows) noexcept nogil:
+        cdef const char* cells = access.table.data
         cdef int64_t size = self.layout.item_bytes
         if not (
-            read_short_rows_of(self.access, <const Bytes8*> cells, rows) if size == 8
-            else read_short_rows_of(self.access, <const Bytes4*> cells, rows) if size == 4
-            else read_short_rows_of(self.access, <const Bytes2*> cells, rows) if size == 2
-            else read_short_rows_of(self.access, <const Bytes1*> cells, rows) if size == 1
-            else read_short_rows_of(self.access, <const Bytes16*> cells, rows)
+            read_short_rows_of(access, <const Bytes8*> cells, rows) if size == 8
+            else read_short_rows_of(access, <const Bytes4*> cells, rows) if size == 4
+            else read_short_rows_of(access, <const Bytes2*> cells, rows) if size == 2
+            else read_short_rows_of(access, <const Bytes1*> cells, rows) if size == 1
+            else read_short_rows_of(access, <const Bytes16*> cells, rows)
         ):
             self.failed = True
 
@@ -241,20 +295,48 @@ cdef class Gather:
         return read_block(&self.layout, <const Bytes16*> cells, block, width)
 
 
-cdef bint gather_whole(const Access* access) except -1:
+cdef int64_t strip_width(const Access* access, int64_t size) noexcept:
+    """For `out[i, j] = table[index[i, j], j]`, how many columns to take at a time; otherwise 0."""
+    cdef const Index* index = &access.indices[0]
+    if not (
+        access.ndim == access.update_ndim == 2 and access.shape[0] >= index.size // 2
+        and access.index_count == 1 and index.operand.dtype in (INT32, INT64) and index.mode <= CLIP
+        and access.table.strides[0] == 0
+        and access.table.strides[1] == access.stream.strides[1] == index.operand.strides[1] == 1
+    ):
+        return 0
+    cdef int64_t column = index.size * size
+    cdef int64_t width = max(STRIP_BYTES // column // NARROWEST_STRIP, 1) * NARROWEST_STRIP
+    return width if width <= min(access.shape[1] // 4, LARGEST_STRIP_BYTES // column) else 0
+
+
+cdef bint run_gather(const Access* access) except -1:
     cdef int64_t elements = product(access.shape, access.ndim)
     cdef Workers workers = workers_for(elements)
     cdef int64_t tasks = workers.parts_for(elements)
     cdef Gather kernel = Gather.__new__(Gather)
     cdef Layout* layout = &kernel.layout
+    cdef Scratch scratch
     kernel.access, kernel.updates = access, product(access.shape, access.update_ndim)
     layout.places, layout.slices = places_of(access), slices_of(access, WIDEST_TILE)
     layout.item_bytes = item_size(access.table.dtype)
     layout.prefetches = layout.places.reach * layout.slices.tile * layout.item_bytes > CACHED_BYTES
     layout.streams = kernel.updates >= STREAMING_ELEMENTS
+    layout.streams_out = elements >= STREAMED_BYTES // layout.item_bytes and kernel.updates >= 64
+    kernel.strip_width = strip_width(access, layout.item_bytes)
     kernel.slice_parts = min(layout.slices.count, tasks)
     kernel.update_parts = min(kernel.updates, divide_up(tasks, kernel.slice_parts))
-    if has_short_rows(access, layout.item_bytes) and access.stream.strides[1] == 1:
+    if kernel.strip_width:
+        tasks = divide_up(access.shape[1], kernel.strip_width)
+        kernel.update_parts = divide_up(workers.count, tasks)
+        scratch = borrow_scratch(
+            workers.count * access.indices[0].size * kernel.strip_width * layout.item_bytes
+        )
+        kernel.strips = scratch.data
+        with nogil:
+            workers.each(<Task> Gather.read_strip, kernel, tasks * kernel.update_parts)
+        return_scratch(scratch)
+    elif has_short_rows(access, layout.item_bytes) and access.stream.strides[1] == 1:
         with nogil:
             workers.split(<Task> Gather.read_short, kernel, access.shape[0], tasks)
     elif elements <= 8 * BLOCK:  # too brief to release the GIL
@@ -263,50 +345,3 @@ cdef bint gather_whole(const Access* access) except -1:
         with nogil:
             workers.each(<Task> Gather.read_part, kernel, kernel.slice_parts * kernel.update_parts)
     return not kernel.failed
-
-
-cdef int64_t strip_width(const Access* access) noexcept:
-    """For `out[i, j] = table[index[i, j], j]`, how many columns to take at a time; otherwise 0."""
-    cdef int64_t rows = access.indices[0].size
-    if (
-        access.ndim != 2 or access.update_ndim != 2 or access.index_count != 1
-        or access.table.strides[0] != 0 or magnitude(access.table.strides[1]) != 1
-        or access.shape[0] < rows // 2
-    ):
-        return 0
-    cdef int64_t width = STRIP_BYTES // item_size(access.table.dtype) // rows
-    return width if NARROWEST_STRIP <= width <= access.shape[1] // 4 else 0
-
-
-cdef bint gather_by_strips(const Access* access, int64_t width) except -1:
-    """A strip of the result reads only that strip of the table.
-
-    It is packed first, since a power-of-two row stride would defeat the caches.
-    """
-    cdef Scratch scratch = borrow_scratch(STRIP_BYTES)
-    cdef int64_t start = 0
-    cdef bint valid = True
-    cdef View columns, packed
-    cdef Access strip
-    columns.dtype, columns.ndim, columns.shape[0] = access.table.dtype, 2, access.indices[0].size
-    columns.strides[0], columns.strides[1] = access.indices[0].stride, access.table.strides[1]
-    while valid and start < access.shape[1]:
-        strip = access[0]
-        columns.shape[1] = min(width, access.shape[1] - start)
-        columns.data = access.table.data + item_size(columns.dtype) * narrow_access(
-            &strip, 1, start, start + columns.shape[1]
-        )
-        packed = columns
-        packed.data = strip.table.data = scratch.data
-        set_dense_strides(&packed, False)
-        strided_copy(&packed, &columns)
-        strip.indices[0].stride, strip.table.strides[1] = packed.strides[0], 1
-        valid = gather_whole(&strip)
-        start += width
-    return_scratch(scratch)
-    return valid
-
-
-cdef bint run_gather(const Access* access) except -1:
-    cdef int64_t width = strip_width(access)
-    return gather_by_strips(access, width) if width else gather_whole(access)
