@@ -88,32 +88,66 @@ CT_INLINE void fold_rows_as(const Updates* updates, const Addresses& at) {
   }
 }
 
-// A loop over so few columns would cost more than its body.
-template <class R, int Width, class Given>
-CT_NOINLINE int64_t fold_short_rows(const Updates* updates, char* cells) {
-  const Updates u = *updates;
-  const auto values = reinterpret_cast<const Given*>(u.values.data);
-  const auto table = table_of<R>(u, cells);
-  int64_t k = 0;
-  for (uint64_t place; k < u.count && (place = place_at(u, k)) < u.limit; ++k) {
-    if (k + LOOKAHEAD < u.readable) {
-      prefetch_row((char*) table, place_at(u, k + LOOKAHEAD), u.stride * sizeof(*table), Width * sizeof(*table));
-    }
-    const auto row = table + int64_t(place) * u.stride;
-    for (int j = 0; j < Width; ++j) update<R>(row[j], values[k * u.values.stride + j], number_at(u, k));
+// Takes a row in vectors of falling lengths.
+template <class R, int Length, class Cell, class Given, class... Weight>
+CT_INLINE void fold_vectors(Cell* row, const Given* values, int64_t width, Weight... weight) {
+  for (; width >= Length; width -= Length, row += Length, values += Length) {
+    typename Vector<Cell, Length>::type held, term;
+    read_vector<Length>(row, held);
+    read_vector<Length>(values, term);
+    ((term *= weight), ...);
+    if constexpr (Length == 1) R::update(held, term, 0);
+    else fold_vector<R::action>(held, term);
+    reinterpret_cast<typename Vector<Cell, Length>::InMemory*>(row)->value = held;
   }
-  return k;
+  if constexpr (Length > 1) {
+    if (width) fold_vectors<R, Length / 2>(row, values, width, weight...);
+  }
+}
+
+// For dense rows that follow each other. Their addresses cost less to work out than to look up.
+template <class R, class Given, bool Weighted>
+CT_INLINE int64_t fold_in_turn(const Updates& u, char* cells, int64_t width) {
+  constexpr int length = vector_length<typename R::State>;
+  const auto table = table_of<R>(u, cells);
+  const auto weights = reinterpret_cast<const typename R::Value*>(u.weights.data);
+  const int64_t step = u.stride * sizeof(*table), bytes = std::min<int64_t>(width * sizeof(*table), 512);
+  const int64_t distance = LOOKAHEAD / (bytes / 64 + 2);
+  auto values = reinterpret_cast<const Given*>(u.values.data);
+  for (int64_t k = 0; k < u.count; ++k, values += u.values.stride) {
+    if (u.values_ahead && bytes <= 64) {
+      prefetch_once(u.places, k * u.place_size + u.places_ahead);
+      prefetch_once(reinterpret_cast<const char*>(values), u.values_ahead);
+    }
+    if (k + distance < u.readable) {
+      prefetch_row(reinterpret_cast<char*>(table), place_at(u, k + distance), step, bytes);
+    }
+    const uint64_t place = place_at(u, k);
+    if (CT_UNLIKELY(place >= u.limit)) return k;
+    const auto row = table + int64_t(place) * u.stride;
+    if constexpr (Weighted) fold_vectors<R, length>(row, values, width, weights[k * u.weights.stride]);
+    else fold_vectors<R, length>(row, values, width);
+  }
+  return u.count;
 }
 
 template <class R, class Given = typename R::Value>
 int64_t fold_rows(const Updates* updates, char* cells) {
   const Updates u = *updates;
   const bool dense = u.step == 1 && u.values.step == 1;
-  if constexpr (is_tuned<R> && R::in_cell) {
-    if (dense && !u.weights.data && !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
-      if (u.width == 2) return fold_short_rows<R, 2, Given>(updates, cells);
-      if (u.width == 3) return fold_short_rows<R, 3, Given>(updates, cells);
-      if (u.width == 4) return fold_short_rows<R, 4, Given>(updates, cells);
+  if constexpr (is_tuned<R> && (has_tiles<R> || R::action == ADDS)) {
+    if (dense && !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
+      if (!u.weights.data) {  // the same call, compiled for rows that cost less than a loop over them
+        if (u.width == 2) return fold_in_turn<R, Given, false>(u, cells, 2);
+        if (u.width == 3) return fold_in_turn<R, Given, false>(u, cells, 3);
+        if (u.width == 4) return fold_in_turn<R, Given, false>(u, cells, 4);
+        return fold_in_turn<R, Given, false>(u, cells, u.width);
+      }
+      if constexpr (R::action == ADDS) {
+        if (u.weight_span >= u.width && !u.weights.offsets && !weighs_elements<Given>(u)) {
+          return fold_in_turn<R, Given, true>(u, cells, u.width);
+        }
+      }
     }
   }
   if constexpr (has_tiles<R>) {
