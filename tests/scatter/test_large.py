@@ -158,6 +158,71 @@ def test_element_wise_gather_from_a_table_beyond_the_caches(rng, device, threads
         ct.gather(data, 0, index)
 
 
+@pytest.mark.parametrize(("dtype", "labels"), [("f4", "i8"), ("c16", "i4"), ("i4", "i4")])
+@pytest.mark.parametrize("count", [1, 8])
+def test_element_wise_gather_by_strips_of_columns(rng, threads, count, dtype, labels):
+    threads(count)
+    table = rng.integers(0, 30_000, (4100, 200), np.int16).astype(dtype)[::-1, :181]
+    index = rng.integers(-4100, 4100, (2101, 170), labels)[:, 3:]
+    expected = np.take_along_axis(table[:, :167], index, 0)
+    assert_same(ct.gather(table, 0, index), expected)
+    index[-1, -1] = 4100
+    with pytest.raises(IndexError, match="index 4100"):
+        ct.gather(table, 0, index)
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize(
+    ("dtype", "row"), [("i2", ()), ("f4", ()), ("f8", ()), ("c16", ()), ("f4", (12,)), ("f8", (3,))]
+)
+def test_a_result_beyond_the_caches(rng, threads, dtype, row, shift):
+    threads(3)
+    table = rng.integers(0, 30_000, (1000, *row)).astype(dtype)
+    index = rng.integers(0, 1000, (17 << 20) // table[0].nbytes + 3, np.int32)
+    index[::100_001] -= 1000
+    expected = table[index]
+    memory = np.zeros(expected.size + 2, dtype)
+    ct.take(table, index, 0, out=memory[shift : shift + expected.size].reshape(expected.shape))
+    assert_same(memory, np.pad(expected.ravel(), (shift, 2 - shift)), as_is=True)
+
+
+@pytest.mark.parametrize("busy", [0, 400])
+def test_wide_rows_into_a_table_beyond_the_caches(rng, threads, busy):
+    """Such rows are sorted first. The sums are of whole numbers, and so exact in any order."""
+    bins, count, width = 3100, 9400, 1024
+    index, source = rng.integers(-bins, bins, count), rng.integers(-50, 50, count)
+    index[rng.integers(0, count, busy)] = 7
+    rows = rng.integers(-9, 9, (50, width)).astype("f4")
+    weights, where = rng.integers(-3, 4, count).astype("f4"), rng.random(count) < 0.9
+    values = rows[source]
+
+    def sums(factors):
+        places = index % bins, np.arange(count)
+        return scipy.sparse.csr_array((factors.astype("f4"), places), (bins, count)) @ values
+
+    def scattered(*operands, **options):
+        return ct.scatter_into(ct.zeros((bins, width), dtype="f4"), *operands, **options)
+
+    threads(3)
+    assert_same(scattered(index, values, weights=weights), sums(weights))
+    assert_same(scattered(np.where(where, index, bins), values, where=where), sums(where))
+    assert_same(scattered(index, rows, source=source, mode="drop"), sums(index >= 0))
+    expanded = np.broadcast_to(index[:, None], values.shape)
+    target = ct.zeros((bins, width), dtype="f4").scatter_add_(0, expanded, values)
+    assert_same(target, sums(np.ones(count)))
+    last = np.zeros((bins, width), "f4")
+    last[index] = values
+    assert_same(scattered(index, values, "set"), last)
+    highest = np.full((bins, 8), -9, "f4")
+    np.maximum.at(highest, index, values[:, :8])
+    found = ct.aggregate(index % bins, values, "max", size=bins, fill_value=-9)
+    assert_same(found[:, :8], highest)
+    index[-2], before = bins, values_of(target).copy()
+    with pytest.raises(IndexError, match=f"index {bins} at position {count - 2} "):
+        ct.scatter_into(target, index, values, "set")
+    assert_same(target, before)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
 def test_planned_scatter_beyond_the_caches(rng, device, threads, dtype):
     threads(3)

@@ -17,11 +17,14 @@ from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, workers_for
 from ctensor._cpu.groups.indices cimport Codes, index_t
 
+import numpy as np
+
 cdef enum:
     ONE_ROUND_BINS = 2048     # with more, the lines being written no longer stay in cache
     BUCKET_BITS = 8
     FEWEST_CROWDED = 1 << 16  # a smaller bucket does not repay parallel loops of its own
     SLOTS_AHEAD = 16          # so that a bucket's next cache line is there in time
+    NEAR_BYTES = 1 << 19      # rows this close together share a core's own cache
 
 
 cdef inline void place_as(
@@ -181,6 +184,13 @@ cdef class Ascent:
             while bin < number_at(labels, k):
                 bin += 1
                 offsets[bin] = k
+
+
+def is_scattered(index, int64_t row_bytes):
+    """Whether neighbours in a vector mostly name rows that lie far apart, going by a sample."""
+    step, last = len(index) // 255 | 1, len(index) - 1
+    gaps = np.abs(np.subtract(index[1::step], index[:last:step], dtype=np.float64))
+    return 2 * np.count_nonzero(gaps > NEAR_BYTES // row_bytes) > len(gaps)
 
 
 def group(Strided labels not None, int64_t[::1] offsets not None, order):

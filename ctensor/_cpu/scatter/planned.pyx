@@ -1,28 +1,38 @@
 """Visits a Plan's bins in order, each with all its updates. That needs no scratch or filter."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
 
-from ctensor._core.abi cimport BOOL, Access, item_size
+from ctensor._core.abi cimport BOOL, DROP, INT32, Access, Grouping, Scatter, item_size
+from ctensor._core.storage cimport Strided
 from ctensor._cpu.common.blocks cimport Slice, read_integers, slice_at
+from ctensor._cpu.common.check cimport locate_updates
 from ctensor._cpu.common.load cimport Span, convert_items, moves_within_updates, operand_items
 from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up
 from ctensor._cpu.scatter.census cimport MOST_ADDITIONS
-from ctensor._cpu.scatter.fold cimport Fold, Portion, fold_portion, prepare_fold, take_whole
+from ctensor._cpu.scatter.choose cimport WIDE_ROW_BYTES
+from ctensor._cpu.scatter.fold cimport (
+    Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
+)
 from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.wide cimport ADD_TO_TARGET, WideSums
 
 import numpy as np
+
+from ctensor._cpu.groups.sort import group, is_scattered
 
 cdef enum:
     PIECES_PER_WORKER = 8
     FEWEST_SORTED_BYTES = 1 << 20
     MOST_SORTED_BYTES = 16 << 20
     RUNS_TOGETHER = 6  # which fill most of a block
+    # When rows without a Plan are sorted. Changing one changes the bits of `reproducible` results.
+    UNCACHED_BYTES = 12 << 20
+    ROWS_PER_BIN = 3
 
 
 @cython.final
@@ -138,6 +148,43 @@ cdef int64_t sorted_weight_bytes(const Access* access) noexcept:
     cdef int64_t size = access.grouping.offsets[access.indices[0].size]
     size *= item_size(access.weights.dtype)
     return size if FEWEST_SORTED_BYTES <= size <= MOST_SORTED_BYTES else 0
+
+
+cdef object sort_rows(Access* planned, const Access* access, const Scatter* work):
+    """Make `planned` a copy of `access` with a Plan, if that pays. Returns its arrays, or None.
+
+    It pays for wide rows that are scattered over a table that no cache holds. Each row of the table
+    is then fetched once, and a float32 sum needs no census.
+    """
+    cdef int64_t count = access.shape[0], bins = access.indices[0].size, row_bytes = 0
+    if not (
+        access.grouping.offsets == NULL and access.ndim == 2
+        and access.update_ndim == access.index_count == access.stream.strides[1] == 1
+        and access.table.strides[0] == 0 and bins <= count // ROWS_PER_BIN and count <= INT32_MAX
+        and access.shape[1] >= WIDE_ROW_BYTES // item_size(access.stream.dtype)
+    ):
+        return None
+    for r in range(work.reduction_count):
+        row_bytes += access.shape[1] * state_size(work, r)
+    if bins <= UNCACHED_BYTES // row_bytes:
+        return None
+    cdef int32_t[::1] labels = np.empty(count, np.int32), order
+    cdef int64_t[::1] offsets
+    planned[0] = access[0]
+    planned.stream.data, planned.stream.dtype = <char*> &labels[0], INT32
+    if not (locate_updates(planned) and is_scattered(labels.base, row_bytes)):
+        return None
+    cdef Strided vector = Strided.__new__(Strided)
+    vector.layout.data, vector.layout.dtype = <char*> &labels[0], INT32
+    vector.layout.shape[0] = count
+    order, offsets = np.empty(count, np.int32), np.empty(bins + 1, np.int64)
+    if group(vector, offsets, order.base):
+        return None
+    planned.stream = access.stream
+    planned.grouping = Grouping(&offsets[0], <char*> &order[0], INT32, NULL, NULL)
+    planned.indices[0].operand.data, planned.indices[0].operand.dtype = <char*> &labels[0], INT32
+    planned.indices[0].operand.strides[0], planned.indices[0].mode = 1, DROP
+    return labels, order, offsets
 
 
 cdef int scatter_by_segments(const Fold* fold, WideSums wide, Workers workers) except -1:

@@ -26,7 +26,7 @@ from ctensor._cpu.scatter.fold cimport (
     Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
 )
 from ctensor._cpu.scatter.loops cimport FoldLoops, loops_of
-from ctensor._cpu.scatter.planned cimport scatter_by_segments
+from ctensor._cpu.scatter.planned cimport scatter_by_segments, sort_rows
 from ctensor._cpu.scatter.tables cimport reset_states
 from ctensor._cpu.scatter.tally cimport scatter_by_tally, suits_tally
 from ctensor._cpu.scatter.wide cimport (
@@ -47,8 +47,9 @@ cdef enum:
     UPDATES_PER_CELL = 32
     CACHED_CELLS = 3 << 19
     SHORT_ROW = 4
-    # Once some place is known to be busy, unless the updates are rows of LONG_ROW elements or more.
+    # Once some place is known to be busy. Rows of LONG_ROW elements or more need more updates.
     CELLS_PER_ELEMENT = 2
+    LONG_ROWS_PER_PLACE = 8
     LONG_ROW = 16
     # Quiet places that share a counter with a busy one may join it, as long as they are this few.
     UPDATES_PER_LISTED = 8
@@ -61,6 +62,10 @@ cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
         scatter_by_tally(access, work)
         return True
     cdef Workers workers = workers_for_scatter(product(access.shape, access.ndim))
+    cdef Access planned
+    plan = sort_rows(&planned, access, work)
+    if plan is not None:
+        access = &planned
     if may_drift(access, work):
         return scatter_accurately(access, work, workers)
     return scatter_plainly(access, work, workers)
@@ -73,8 +78,9 @@ cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers 
     """
     cdef int64_t elements = product(access.shape, access.ndim), cells = cell_count(access)
     cdef int64_t per_cell = elements // cells
-    cdef bint all_or_none = (
-        cells <= CELLS_PER_ELEMENT * elements and not (has_long_rows(access) or work.in_order)
+    cdef bint all_or_none = not work.in_order and (
+        per_cell >= LONG_ROWS_PER_PLACE if has_long_rows(access)
+        else cells <= CELLS_PER_ELEMENT * elements
     )
     cdef int64_t[::1] busy_bins
     cdef Fold fold
@@ -83,15 +89,15 @@ cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers 
         busy_bins = find_busy_bins(&access.grouping, access.indices[0].size, workers)
         if busy_bins.shape[0] == 0:
             return scatter_plainly(access, work, workers)
-        if all_or_none:
-            return scatter_widely(access, work, workers)
         prepare_fold(&fold, access, work, False, INT64_MAX)
         choose_lanes(&method, &fold, workers.count)
-        if method.division == BY_SEGMENTS and has_long_rows(access):
+        if method.division == BY_SEGMENTS and has_long_rows(access) and not work.in_order:
             if not (work.trusted or check_access(access, False, workers)):
                 return False
             scatter_by_segments(&fold, wide_sums(access, work, busy_bins), workers)
             return True
+        if all_or_none:
+            return scatter_widely(access, work, workers)
     cdef int64_t row = (
         magnitude(access.indices[0].stride) if work.in_order else elements_per_update(access)
     )
