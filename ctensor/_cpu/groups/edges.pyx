@@ -3,70 +3,116 @@ rows well ahead.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT64, View
+from ctensor._core.abi cimport INT32, UINT64, View, item_size
 from ctensor._core.storage cimport Strided
-from ctensor._cpu.common.loop cimport BLOCK, Complex64, Complex128, prefetch_far_row, prefetch_row
+from ctensor._cpu.common.loop cimport prefetch_at, prefetch_row
+from ctensor._cpu.common.partition cimport Partition
+from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up, workers_for
 from ctensor._cpu.groups.indices cimport Indices, index_at
 
 import numpy as np
 
+from ctensor._cpu.groups.sort import is_scattered
+
 cdef enum:
     TASK_ELEMENTS = 1 << 18
-    ROWS_AHEAD = 16  # a row is requested into the second-level cache, and later into the first
-    NEAR_ROWS_AHEAD = 4
+    ROWS_AHEAD = 16
     REQUESTED_BYTES = 512  # of a row; the processor follows a longer one by itself
     BAND = 1024            # columns whose extremes are held at once
+    # When edges are sorted into tiles, and the bytes of each table in a tile.
+    UNCACHED_BYTES = 16 << 20  # of the smaller table
+    SORTED_ROW_BYTES = 128
+    EDGES_PER_ROW = 4
+    SHARED_BYTES = 8 << 20
+    OWN_BYTES = 128 << 10
+    TILES = 1024  # at most
 
 ctypedef fused real_t:
     float
     double
 
-ctypedef fused value_t:
-    float
-    double
-    uint64_t
-    Complex64
-    Complex128
+
+cdef extern from "ctensor/host/edges.h" namespace "ct" nogil:
+    cdef struct EdgeEnd:
+        const char* data
+        int64_t rows, stride, head_step
+        const char* index
+        int64_t index_stride
+        bint narrow
+        int64_t turn
+
+    cdef struct EdgeDots:
+        EdgeEnd a, b
+        int64_t heads, width
+        char* result
+        const int32_t* numbers
+
+    uint64_t row_at(const EdgeEnd& end, int64_t edge)
+    bint store_dots(int dtype, const EdgeDots* dots, int64_t first, int64_t last)
+    bint overtakes(...)
+    void challenge(...)
 
 
 @cython.final
-cdef class Table:
-    """Rows of any dtype, and the index that names one for each edge."""
+cdef class Dots(Partition):
+    """A bucket is a tile: a range of `a` for the shared cache, by one of `b` for a core's own."""
 
-    cdef View rows
-    cdef Indices index
-    cdef int64_t turn  # what a negative index gains
+    cdef EdgeDots dots
+    cdef int dtype, a_shift, b_shift
+    cdef int64_t b_ranges
+    cdef int32_t* edges  # for each sorted one, its rows of `a`, of `b` and of the result
 
-    def __cinit__(self, Strided rows not None, Strided index not None):
-        self.rows = rows.layout
-        if index.layout.dtype == UINT64:
-            self.index = Indices(np.asarray(index).view(np.int64))
-        else:
-            self.index, self.turn = Indices(index), self.rows.shape[0]
-
-    cdef bint find_rows(self, int64_t first, int64_t[::1] starts) noexcept nogil:
-        """Where the rows of the edges from `first` start. False if an index is bad."""
-        cdef int64_t count = self.rows.shape[0], stride = self.rows.strides[0], turn = self.turn
-        cdef int64_t row, k
-        self.index.read(first, starts)
-        for k in range(starts.shape[0]):
-            row = starts[k] + (turn if starts[k] < 0 else 0)
-            if <uint64_t> row >= <uint64_t> count:
-                return False
-            starts[k] = row * stride
+    cdef bint sort(self, Workers workers, int64_t count, int64_t row_bytes) except -1:
+        """Make the dots read `edges`. False if an index is bad, or changes meanwhile."""
+        cdef EdgeEnd* a = &self.dots.a
+        cdef EdgeEnd* b = &self.dots.b
+        # Each range of `a` takes a pass over `b`, in which a row should serve several edges.
+        cdef int64_t a_ranges = min(count // (EDGES_PER_ROW * b.rows), 8)
+        self.a_shift = int(max(SHARED_BYTES // row_bytes - 1, a.rows // a_ranges)).bit_length()
+        a_ranges = (a.rows >> self.a_shift) + 1
+        self.b_shift = int(max(OWN_BYTES // row_bytes - 1, b.rows * a_ranges // TILES)).bit_length()
+        self.b_ranges = (b.rows >> self.b_shift) + 1
+        if not self.count(workers, count, a_ranges * self.b_ranges):
+            return False
+        cursors = np.asarray(self.cursors)[:, :self.buckets]
+        ends = np.vstack((cursors[1:], self.starts[1:]))
+        if not (self.spread(workers) and np.array_equal(cursors, ends)):
+            return False
+        a.index, b.index = <char*> self.edges, <char*> &self.edges[1]
+        self.dots.numbers = &self.edges[2]
+        a.index_stride, b.index_stride, a.narrow, b.narrow = 3, 3, True, True
         return True
 
+    cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
+        cdef EdgeEnd a = self.dots.a, b = self.dots.b
+        cdef int64_t[::1] left = space.places, right = space.picks
+        cdef int64_t a_shift = self.a_shift, b_shift = self.b_shift, b_ranges = self.b_ranges, k
+        cdef uint64_t i, j
+        for k in range(keys.shape[0]):
+            i, j = row_at(a, first + k), row_at(b, first + k)
+            if i >= <uint64_t> a.rows or j >= <uint64_t> b.rows:
+                return False
+            left[k], right[k], keys[k] = i, j, (i >> a_shift) * b_ranges + (j >> b_shift)
+        return True
 
-@cython.final
-cdef class Dots:
-    cdef Table a, b
-    cdef View result
-    cdef bint failed
+    cdef bint move(self, int64_t first, const int64_t[::1] slots, Workspace space) noexcept nogil:
+        cdef int64_t[::1] left = space.places, right = space.picks
+        cdef int32_t* edges = self.edges
+        cdef int64_t at, k
+        for k in range(slots.shape[0]):
+            at = 3 * slots[k]
+            prefetch_at(<char*> edges, at + 24, sizeof(int32_t))
+            edges[at], edges[at + 1], edges[at + 2] = left[k], right[k], first + k
+        return True
+
+    cdef void multiply(self, Part part, Workspace space) noexcept nogil:
+        if not store_dots(self.dtype, &self.dots, part.first, part.last):
+            self.failed = True
 
 
 @cython.final
@@ -84,66 +130,25 @@ cdef class Winners(Segments):
         widest_visit(self, piece, space)
 
 
-ctypedef void (*DotsTask)(Dots, Part, Workspace) noexcept nogil
 ctypedef void (*Visitor)(Winners, Piece, Workspace) noexcept nogil
 
 
-cdef extern from "ctensor/host/edges.h" namespace "ct" nogil:
-    void store_dots(...)
-    bint overtakes(...)
-    void challenge(...)
-
-
 cdef extern from "ctensor/host/loop.h" nogil:
-    DotsTask widest_dots "CT_WIDEST"(DotsTask function)
     Visitor widest_visitor "CT_WIDEST"(Visitor function)
 
 
-cdef inline void multiply_rows(
-    Dots kernel, int64_t[::1] left, int64_t[::1] right, int64_t first, int64_t count,
-    value_t* result,
-) noexcept nogil:
-    """The starts of the rows may go on past `count`, to be requested ahead."""
-    cdef const value_t* a = <const value_t*> kernel.a.rows.data
-    cdef const value_t* b = <const value_t*> kernel.b.rows.data
-    cdef int64_t heads = kernel.a.rows.shape[1], width = kernel.a.rows.shape[2], k
-    cdef int64_t a_step = kernel.a.rows.strides[1], b_step = kernel.b.rows.strides[1]
-    cdef int64_t size = min(heads * width * <int64_t> sizeof(value_t), REQUESTED_BYTES)
-    result += first * heads
-    for k in range(count):
-        if k + ROWS_AHEAD < left.shape[0]:
-            prefetch_far_row(<const char*> a, left[k + ROWS_AHEAD], sizeof(value_t), size)
-            prefetch_far_row(<const char*> b, right[k + ROWS_AHEAD], sizeof(value_t), size)
-            prefetch_row(<const char*> a, left[k + NEAR_ROWS_AHEAD], sizeof(value_t), size)
-            prefetch_row(<const char*> b, right[k + NEAR_ROWS_AHEAD], sizeof(value_t), size)
-        store_dots(result + k * heads, a + left[k], a_step, b + right[k], b_step, heads, width)
+cdef EdgeEnd end_of(Strided table, Strided index) noexcept:
+    cdef const View* rows = &table.layout
+    return EdgeEnd(
+        rows.data, rows.shape[0], rows.strides[0], rows.strides[1], index.layout.data, 1,
+        index.layout.dtype == INT32, 0 if index.layout.dtype == UINT64 else rows.shape[0],
+    )
 
 
-cdef void multiply_part(Dots kernel, Part edges, Workspace space) noexcept nogil:
-    cdef int64_t[::1] left, right
-    cdef int64_t first = edges.first, count, known
-    cdef int dtype = kernel.result.dtype
-    cdef char* result = kernel.result.data
-    while first < edges.last:
-        count, known = min(edges.last - first, BLOCK - ROWS_AHEAD), min(edges.last - first, BLOCK)
-        left, right = space.places[:known], space.picks[:known]
-        if not (kernel.a.find_rows(first, left) and kernel.b.find_rows(first, right)):
-            kernel.failed = True
-            return
-        if dtype == FLOAT32:
-            multiply_rows(kernel, left, right, first, count, <float*> result)
-        elif dtype == FLOAT64:
-            multiply_rows(kernel, left, right, first, count, <double*> result)
-        elif dtype == COMPLEX64:
-            multiply_rows(kernel, left, right, first, count, <Complex64*> result)
-        elif dtype == COMPLEX128:
-            multiply_rows(kernel, left, right, first, count, <Complex128*> result)
-        else:
-            multiply_rows(kernel, left, right, first, count, <uint64_t*> result)
-        first += count
-
-
-def dot_rows(a, i, b, j, Strided result not None):
+def dot_rows(
+    Strided a not None, Strided i not None, Strided b not None, Strided j not None,
+    Strided result not None,
+):
     """`result[k, h] = a[i[k], h] . b[j[k], h]`. False if an index is bad.
 
     The tensors are private and not empty. The tables have three axes, the last one dense, and the
@@ -151,13 +156,30 @@ def dot_rows(a, i, b, j, Strided result not None):
     vectors of int32, int64 or uint64.
     """
     cdef Dots kernel = Dots()
-    kernel.a, kernel.b, kernel.result = Table(a, i), Table(b, j), result.layout
-    cdef int64_t edges = result.layout.shape[0]
-    cdef int64_t row = min(kernel.a.rows.shape[1] * kernel.a.rows.shape[2], TASK_ELEMENTS)
+    cdef const View* rows = &a.layout
+    kernel.dots.a, kernel.dots.b = end_of(a, i), end_of(b, j)
+    kernel.dots.heads, kernel.dots.width = rows.shape[1], rows.shape[2]
+    kernel.dots.result, kernel.dtype = result.layout.data, rows.dtype
+    cdef int64_t edges = result.layout.shape[0], a_rows = rows.shape[0], b_rows = b.layout.shape[0]
+    cdef int64_t row = min(rows.shape[1] * rows.shape[2], TASK_ELEMENTS)
+    cdef int64_t row_bytes = row * item_size(rows.dtype)
     cdef Workers workers = workers_for(edges * row)
     cdef int64_t length = min(TASK_ELEMENTS // row, divide_up(edges, workers.parts_for(edges)))
+    cdef Scratch scratch = None
+    if (
+        row_bytes >= SORTED_ROW_BYTES and min(a_rows, b_rows) >= UNCACHED_BYTES // row_bytes
+        and max(a_rows, b_rows) <= edges // EDGES_PER_ROW and edges <= INT32_MAX
+        and is_scattered(np.asarray(i), row_bytes) and is_scattered(np.asarray(j), row_bytes)
+    ):
+        scratch = borrow_scratch(3 * edges * sizeof(int32_t))
+        kernel.edges = <int32_t*> scratch.data
+        if not kernel.sort(workers, edges, row_bytes):
+            return False
+        length = divide_up(edges, 8 * workers.parts_for(edges))  # so that few tiles are shared
     with nogil:
-        workers.chunks(<Task> widest_dots(multiply_part), kernel, edges, length)
+        workers.chunks(<Task> Dots.multiply, kernel, edges, length)
+    if scratch is not None:
+        return_scratch(scratch)
     return not kernel.failed
 
 

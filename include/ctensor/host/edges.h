@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ctensor/host/exponential.h"
+#include "ctensor/host/vectors.h"
 
 // GCC would unroll such a loop before it tries vectors, and then often keep the scalars.
 #if defined(__GNUC__) && !defined(__clang__)
@@ -81,14 +82,17 @@ CT_INLINE T short_dot(const T* a, const T* b, int64_t width) {
   int64_t at = 0;
   if constexpr (std::is_floating_point_v<T>) {
     if (width >= PACK) {
-      T sums[PACK];
-      CT_EACH_IN_PACK(k) sums[k] = a[k] * b[k];
+      constexpr int length = std::max<int>(VECTOR_BYTES / sizeof(T), 1), count = PACK / length;
+      using InMemory = const typename Vector<T, length>::InMemory;
+      const auto x = reinterpret_cast<InMemory*>(a), y = reinterpret_cast<InMemory*>(b);
+      typename Vector<T, length>::type parts[count];
+      for (int k = 0; k < count; ++k) parts[k] = x[k].value * y[k].value;
       for (at = PACK; at + PACK <= width; at += PACK) {
-        CT_EACH_IN_PACK(k) sums[k] += a[at + k] * b[at + k];
+        for (int k = 0; k < count; ++k) parts[k] += x[at / length + k].value * y[at / length + k].value;
       }
-      T halves[PACK / 2];
-      for (int k = 0; k < PACK / 2; ++k) halves[k] = sums[k] + sums[k + PACK / 2];
-      total += (halves[0] + halves[2]) + (halves[1] + halves[3]);
+      T sums[PACK];
+      std::memcpy(sums, parts, sizeof(sums));
+      total += ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
     }
   }
   for (; at < width; ++at) total = add(total, multiply(a[at], b[at]));
@@ -110,27 +114,77 @@ CT_INLINE void multiply_each(T* __restrict result, const T* a, const T* b, int64
   for (int64_t k = 0; k < count; ++k) result[k] = short_dot(a + k, b + k, 1);
 }
 
-// One product for each head of two rows.
+// A table of (rows, heads, width), and the int32 or int64 index that names a row for each edge.
+struct EdgeEnd {
+  const char* data;
+  int64_t rows, stride, head_step;
+  const char* index;
+  int64_t index_stride;
+  bool narrow;
+  int64_t turn;  // what a negative index gains
+};
+
+// Not below `rows` if the index is bad.
+CT_INLINE uint64_t row_at(const EdgeEnd& end, int64_t edge) {
+  const int64_t at = edge * end.index_stride;
+  const int64_t row = end.narrow ? read_once(reinterpret_cast<const int32_t*>(end.index) + at)
+                                 : read_once(reinterpret_cast<const int64_t*>(end.index) + at);
+  return row + (end.turn & (row >> 63));
+}
+
+struct EdgeDots {
+  EdgeEnd a, b;
+  int64_t heads, width;
+  char* result;
+  const int32_t* numbers;  // every third is an edge's row in the result; null if they are in order
+};
+
 template <class T>
-CT_INLINE void store_dots(T* result, const T* a, int64_t a_step, const T* b, int64_t b_step,
-                          int64_t heads, int64_t width) {
-  const auto each_head = [&](auto dot) {
-    for (int64_t head = 0; head < heads; ++head) {
-      result[head] = dot(a + head * a_step, b + head * b_step);
+CT_INLINE bool store_dots_as(const EdgeDots& d, int64_t first, int64_t last, int64_t heads, int64_t width) {
+  constexpr int64_t ahead = 12, size = sizeof(T);
+  const int64_t bytes = std::min<int64_t>(heads * width * size, 512);  // the processor follows a longer row
+  for (int64_t k = first; k < last; ++k) {
+    if (k + ahead < last) {
+      prefetch_row(d.a.data, row_at(d.a, k + ahead), d.a.stride * size, bytes);
+      prefetch_row(d.b.data, row_at(d.b, k + ahead), d.b.stride * size, bytes);
+      if (d.numbers) prefetch_at(d.result, d.numbers[3 * (k + ahead)], heads * size);
     }
-  };
-  // For the usual narrow heads, a loop over the width would cost more than the arithmetic.
-  if (width == 1 && a_step == 1 && b_step == 1) {
-    multiply_each(result, a, b, heads);
-  } else if (std::is_floating_point_v<T> && width == PACK) {
-    each_head([](const T* x, const T* y) { return short_dot(x, y, PACK); });
-  } else if (std::is_floating_point_v<T> && width == 2 * PACK) {
-    each_head([](const T* x, const T* y) { return short_dot(x, y, 2 * PACK); });
-  } else if (std::is_integral_v<T> || width <= DOT_STRETCH) {
-    each_head([=](const T* x, const T* y) { return short_dot(x, y, width); });
-  } else {
-    each_head([=](const T* x, const T* y) { return long_dot(x, y, width); });
+    const uint64_t i = row_at(d.a, k), j = row_at(d.b, k);
+    if (CT_UNLIKELY(i >= uint64_t(d.a.rows) || j >= uint64_t(d.b.rows))) return false;
+    const T* a = reinterpret_cast<const T*>(d.a.data) + int64_t(i) * d.a.stride;
+    const T* b = reinterpret_cast<const T*>(d.b.data) + int64_t(j) * d.b.stride;
+    T* const result = reinterpret_cast<T*>(d.result) + (d.numbers ? d.numbers[3 * k] : k) * heads;
+    if (width == 1 && d.a.head_step == 1 && d.b.head_step == 1) {
+      multiply_each(result, a, b, heads);
+      continue;
+    }
+    for (int64_t head = 0; head < heads; ++head, a += d.a.head_step, b += d.b.head_step) {
+      const bool is_short = std::is_integral_v<T> || width <= DOT_STRETCH;
+      result[head] = is_short ? short_dot(a, b, width) : long_dot(a, b, width);
+    }
   }
+  return true;
+}
+
+template <class T>
+bool store_dots_of(const EdgeDots* dots, int64_t first, int64_t last) {
+  const EdgeDots d = *dots;
+  if constexpr (std::is_floating_point_v<T>) {  // a loop over a usual width costs more than its body
+    if (d.width == 8) return store_dots_as<T>(d, first, last, d.heads, 8);
+    if (d.width == 16) return store_dots_as<T>(d, first, last, d.heads, 16);
+    if (d.width == 32) return store_dots_as<T>(d, first, last, d.heads, 32);
+    if (d.width == 64) return store_dots_as<T>(d, first, last, d.heads, 64);
+  }
+  return store_dots_as<T>(d, first, last, d.heads, d.width);
+}
+
+// One product for each head of each edge. False if an index is bad.
+inline bool store_dots(int dtype, const EdgeDots* dots, int64_t first, int64_t last) {
+  return (dtype == FLOAT32      ? CT_WIDEST(store_dots_of<float>)
+          : dtype == FLOAT64    ? CT_WIDEST(store_dots_of<double>)
+          : dtype == COMPLEX64  ? CT_WIDEST(store_dots_of<Complex64>)
+          : dtype == COMPLEX128 ? CT_WIDEST(store_dots_of<Complex128>)
+                                : CT_WIDEST(store_dots_of<uint64_t>))(dots, first, last);
 }
 
 // The first NaN beats every number.
