@@ -87,6 +87,8 @@ cdef int set_derivatives(Transfer* transfer, derivatives, spacings) except -1:
             prepare_derivative(transfer.axes[a], derivative.orders[a])
             for _ in range(derivative.orders[a] if order <= transfer.order else 0):
                 derivative.scale /= <double> spacing
+            if math.isinf(derivative.scale):
+                raise ValueError(f"spacing {spacing} is too small: the derivative would overflow")
         transfer.derived |= number > 0 or max(orders) > 0
     return 0
 

@@ -156,6 +156,38 @@ def test_far_integers_wrap_exactly(rng, device, order, origin, spacing):
     assert_same(grid, expected, rtol=1e-13)
 
 
+@pytest.mark.parametrize("order", range(4))
+@pytest.mark.parametrize("count", [200, 3000])
+@pytest.mark.parametrize("size", [1, 3, 64, 1001])
+def test_far_floats_wrap_exactly(rng, device, order, count, size):
+    powers = rng.integers(1, rng.choice([70, 1025], count))
+    points = np.ldexp(rng.uniform(0.5, 1, count), powers) * rng.choice([-1, 1], count)
+    points[:2] = np.finfo(float).max, np.finfo(float).min
+    field, found = ct.tensor(rng.random(size), device=device), []
+    for given in points, np.fmod(points, size):
+        on, place = ct.tensor(given, device=device), {"order": order, "mode": "wrap"}
+        grid = ct.deposit(ct.zeros_like(field), on, **place)
+        found.append((grid, ct.interpolate(field, on, **place)))
+    for far, near in zip(*found, strict=True):
+        assert_same(far, near.cpu().numpy())
+
+
+@pytest.mark.parametrize("size", [3, 2**31 + 11, 2**47 - 1])
+def test_far_floats_on_a_long_axis(rng, size):
+    points = np.ldexp(rng.uniform(-1, 1, 500), rng.integers(70, 1024, 500))
+    nodes = np.broadcast_to(1.0, size)
+    with np.errstate(all="raise"):
+        assert_same(ct.interpolate(nodes, points, order=0, mode="wrap"), np.ones(500))
+
+
+@pytest.mark.parametrize("spacing", [5e-324, -1e-310])
+def test_a_gradient_refuses_a_spacing_that_has_no_inverse(spacing):
+    grid, points = np.array([1.0, 1, 3]), np.array([0, spacing])
+    assert_same(ct.interpolate(grid, points, spacing=spacing), np.ones(2))
+    with pytest.raises(ValueError, match="too small"):
+        ct.interpolate(grid, points, spacing=spacing, gradient=True)
+
+
 def test_times_beside_a_float_axis(device):
     times = ct.tensor(START + np.array([0, 1, 5]), device=device)
     positions = times, ct.tensor([0.5, 1.5, 0.5], device=device)

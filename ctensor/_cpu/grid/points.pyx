@@ -5,8 +5,8 @@ out of bounds. Each loop here is short enough for the compiler to vectorise.
 """
 
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport fabs, floor
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.math cimport fabs, floor, ilogb
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memchr, memset
 
 from ctensor._core.abi cimport CLIP, FLOAT32, FLOAT64, STRICT, WRAP, item_size
@@ -30,6 +30,8 @@ cdef extern from "ctensor/host/loop.h" nogil:
     Locator widest_locator "CT_WIDEST"(Locator function)
     Placer widest_placer "CT_WIDEST"(Placer function)
     Loader widest_loader "CT_WIDEST"(Loader function)
+    uint64_t to_bits "ct::bit_cast<uint64_t>"(double number)
+    double from_bits "ct::bit_cast<double>"(uint64_t bits)
 
 assert sizeof(Batch) <= STAGE_BYTES
 
@@ -60,6 +62,26 @@ cdef inline void load_positions(
         integer_positions(axis[0], first, count, positions)
 
 
+cdef inline void remove_periods(double size, int64_t count, double* coordinates) noexcept nogil:
+    """Bring finite coordinates to within about half a period of the grid, exactly.
+
+    A quotient keeps so few digits that its product with `size` is exact, and errs low, so that the
+    product cannot overflow. Each sweep removes that many digits, at a hundredth of `fmod`'s cost.
+    """
+    cdef uint64_t kept = UINT64_MAX << (ilogb(size) + 1)
+    cdef double inverse = (1 - 2.0 ** -50) / size, periods
+    cdef int64_t k, distant
+    while True:
+        distant = 0
+        for k in range(count):
+            distant += 1 if fabs(coordinates[k] - size / 2) > size + 1 else 0
+        if not distant:
+            return
+        for k in range(count):
+            periods = from_bits(to_bits(floor(coordinates[k] * inverse + 0.5)) & kept)
+            coordinates[k] -= periods * size
+
+
 cdef inline void locate_axis(GridAxis axis, int a, int64_t count, Batch* batch) noexcept nogil:
     cdef int64_t k, far = 0
     cdef Location found
@@ -69,7 +91,10 @@ cdef inline void locate_axis(GridAxis axis, int a, int64_t count, Batch* batch) 
             batch.anchors[a][k], batch.fractions[a][k] = found.anchor, found.fraction
         return
     for k in range(count):
-        found = wrap_nearby(axis, coordinate_of(axis, batch.coordinates[k]))
+        batch.anchors[a][k] = coordinate_of(axis, batch.coordinates[k])
+    remove_periods(axis.size, count, batch.anchors[a])
+    for k in range(count):
+        found = wrap_nearby(axis, batch.anchors[a][k])
         batch.anchors[a][k], batch.fractions[a][k] = found.anchor, found.fraction
         far += 1 if found.anchor < 0 else 0
     for k in range(count if far else 0):
@@ -209,8 +234,7 @@ cdef bint place_inside(
 ) noexcept nogil:
     """A fast path in 32-bit integers, bit-identical to `place_any`.
 
-    It returns False if a point is masked or outside the grid (under WRAP, by more than a period),
-    or if an axis is empty or has 2^29 nodes.
+    False if a point is masked or outside the grid, or an axis is empty or has 2^29 nodes.
     """
     cdef const GridAxis* axis
     cdef double limit
@@ -227,6 +251,8 @@ cdef bint place_inside(
         limit = 2.0 * axis.extent + 8
         load_positions(axis, first, count, batch.coordinates)
         scale_positions(axis[0], count, batch.coordinates)
+        if axis.mode == WRAP:
+            remove_periods(axis.size, count, batch.coordinates)
         if transfer.dtype == FLOAT32:
             split_coordinates(batch, count, limit, parity, <float*> batch.rounded[a], packs)
         else:
