@@ -13,8 +13,8 @@ from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
     Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
     Int64Arrays, Matrix, RowParts, RowTask, Survey, add, as_dense, as_matrix, bad_index, find_row,
-    find_windows, hold, index_t, is_value_dtype, loop_index_dtype, multiply, new_array, outside,
-    read_once, require_rows, split_rows, value_t, values_t,
+    find_windows, hold, index_t, is_value_dtype, load, loop_index_dtype, multiply, new_array,
+    outside, read_once, require_rows, split_rows, value_t, values_t,
 )
 from ctensor._cpu.sparse.total cimport Total, carry, round_totals, wide_size, widens
 
@@ -161,12 +161,14 @@ cdef bint multiply_vector(
     const value_t[::1] vector, value_t[::1] result,
 ) noexcept nogil:
     """`multiply_tile` for a width of 1, unrolled. It is 1.4 times as fast on short rows."""
-    cdef int64_t row, at, stop, col, k
-    cdef value_t total
+    cdef int64_t row, at, stop = load(matrix.indptr, rows.first), col, k
+    cdef value_t total, zero
+    memset(&zero, 0, sizeof(value_t))
     for row in range(rows.first, rows.last):
-        if not find_row(&matrix, row, &at, &stop):
+        at, stop, total = stop, load(matrix.indptr, row + 1), zero
+        if outside(stop, matrix.entries + 1) or outside(at, stop + 1):
             return False
-        if unlikely(widens(&total) and stop - at > STRETCH):
+        if unlikely(widens(&zero) and stop - at > STRETCH):
             if not multiply_long_row(
                 &indices[at], &values[at], stop - at, &vector[0], matrix.cols, &result[row]
             ):
@@ -174,7 +176,6 @@ cdef bint multiply_vector(
             continue
         prefetch_at(<const char*> &indices[at], 1, STREAM_AHEAD)
         prefetch_at(<const char*> &values[at], 1, STREAM_AHEAD)
-        memset(&total, 0, sizeof(value_t))
         while at + UNROLL <= stop:
             for k in range(UNROLL):
                 col = read_once(&indices[at + k])
