@@ -155,14 +155,17 @@ def beside_scipy(rng: np.random.Generator, scale: float, operation: Callable[...
     a = ct.COOTensor(np.stack([rows, cols], axis=1).astype(np.int32), values, shape).to_csr()
     x, places = rng.random(shape[0]), np.arange(shape[0] + 1, dtype=np.int32)
     matrices = a, ct.CSRTensor(places, places[:-1], x, shape), a[[shape[0] // 2]]
+    return against_scipy(operation, matrices, x)
 
+
+def against_scipy(operation: Callable[..., Any], matrices: tuple[Any, ...], *dense: Any) -> Case:
     def read(result: Any) -> Any:
         if not hasattr(result, "indptr"):
             return result
         matrix = result.coalesce() if isinstance(result, ct.CSRTensor) else result.sorted_indices()
         return matrix.indptr, matrix.indices, matrix.data
 
-    ours = Contender(partial(operation, *matrices, x), read)
+    ours = Contender(partial(operation, *matrices, *dense), read)
     result = read(ours.run())
     writes = sum(part.nbytes for part in (result if isinstance(result, tuple) else [result]))
     case = Case(ours, writes=writes, tolerance=TOLERANCE)
@@ -170,7 +173,7 @@ def beside_scipy(rng: np.random.Generator, scale: float, operation: Callable[...
     @case.peer("scipy", "the same expression")
     def _() -> Contender:
         copies = (matrix.to_scipy().copy() for matrix in matrices)
-        return Contender(partial(operation, *copies, x), read)
+        return Contender(partial(operation, *copies, *dense), read)
 
     return case
 
@@ -178,6 +181,14 @@ def beside_scipy(rng: np.random.Generator, scale: float, operation: Callable[...
 def transposed_product(rng: np.random.Generator, scale: float) -> Case:
     # The mesh's matrix has 5.6 x 10^6 entries at full size.
     return beside_scipy(rng, scale * 4 / 5.6, lambda a, d, row, x: a.T @ abs(x))
+
+
+def squared_graph(rng: np.random.Generator, scale: float, skew: int) -> Case:
+    """With a `skew` of 2, the degrees follow a power law. SciPy's rows come out unsorted."""
+    nodes = scaled(50_000, scale)
+    ends = rng.permutation(nodes)[(nodes * rng.random((8 * nodes, 2)) ** skew).astype(np.int64)]
+    a = ct.COOTensor(ends.astype(np.int32), rng.random(len(ends)), (nodes, nodes)).to_csr()
+    return against_scipy(operator.matmul, (a, a))
 
 
 ROWS = [
@@ -192,7 +203,10 @@ ROWS = [
             ("C6", "that matrix's transpose times a vector", lambda a, d, row, x: a.T @ x),
             ("C7", "that matrix plus a diagonal one", lambda a, d, row, x: a + d),
             ("C8", "one sparse row times that matrix", lambda a, d, row, x: row @ a),
+            ("C9", "that matrix times itself", lambda a, d, row, x: a @ a),
         ]
     ),
+    Row("C10", "a random graph squared, against SciPy", 1.0, partial(squared_graph, skew=1)),
+    Row("C11", "a power-law graph squared, against SciPy", 1.0, partial(squared_graph, skew=2)),
     Row("X4", "`a.T @ abs(x)`, 4 x 10^6 entries, against SciPy", 0.9, transposed_product),
 ]

@@ -121,6 +121,57 @@ def test_large_transposes_keep_every_duplicate(rng, threads, kind, dtype):
     assert_same(x @ ours, theirs @ x)
 
 
+def summed_terms(left, right):
+    """The product's places and values, by a dictionary."""
+    sums = {}
+    for row, middle, factor in zip(*left.tocoo().coords, left.data, strict=True):
+        entries = slice(*right.indptr[middle : middle + 2])
+        for col, value in zip(right.indices[entries], right.data[entries], strict=True):
+            sums[row, col] = sums.get((row, col), 0) + factor * value
+    return sorted(sums.items())
+
+
+@pytest.mark.parametrize("length", [1, 4, 9, 20, 150])
+@pytest.mark.parametrize(
+    ("width", "index_dtype"),
+    [*itertools.product([1, 64, 4096, 300_000, 2**31 - 1], ["i4", "i8"]), (2**63 - 1, "i8")],
+)
+def test_rows_of_any_length_and_width_are_summed_in_order(rng, length, width, index_dtype):
+    """These reach direct and hashed tables, and each way of sorting a row's columns."""
+    cols = rng.choice([0, width - 1, *rng.integers(0, width, 20 * length)], 30 * length)
+    parts = rng.random(len(cols)), cols.astype(index_dtype), np.arange(31, dtype="i4") * length
+    right = sp.csr_array(parts, (30, width))
+    left = sp.csr_array(rng.random((12, 30)) * (rng.random((12, 30)) < np.arange(12)[:, None] / 20))
+    product = ct.from_scipy(left) @ ct.CSRTensor(*parts[::-1], right.shape)
+    rows = np.repeat(np.arange(12), np.diff(array(product.indptr)))
+    places = zip(rows, array(product.indices), strict=True)
+    assert list(zip(places, array(product.values), strict=True)) == summed_terms(left, right)
+
+
+def test_the_square_of_a_long_band():
+    band = sp.diags_array([1.0, 2, 3, 4], offsets=[-300, 0, 1, 9], shape=(70_000,) * 2).tocsr()
+    assert_same_csr(ct.from_scipy(band) @ ct.from_scipy(band), (band @ band).sorted_indices())
+
+
+@pytest.mark.parametrize("spread", [1, 10**5])
+def test_a_product_with_too_many_terms_to_stage(rng, spread):
+    left, dense = rng.integers(0, 9, (2, 300, 300))
+    right = sp.csr_array(dense)
+    right = sp.csr_array((right.data, right.indices * spread, right.indptr), (300, 300 * spread))
+    assert np.count_nonzero(left, axis=0) @ np.diff(right.indptr) > 2**24
+    product = ct.CSRTensor.from_dense(left) @ ct.from_scipy(right)
+    assert np.array_equal(array(product.indices), np.tile(np.arange(300) * spread, 300))
+    assert np.array_equal(array(product.values), (left @ dense).ravel())
+
+
+def test_a_negative_column_is_not_taken_for_a_large_one():
+    indices = np.array([5], np.int32)
+    right = ct.CSRTensor(np.array([0, 1], np.int32), indices, np.ones(1), (1, 2**40))
+    indices[0] = -2
+    with pytest.raises(ValueError, match="column"):
+        ct.CSRTensor.from_dense(np.ones((1, 1))) @ right
+
+
 def test_a_few_rows_times_a_wide_matrix(rng):
     shape = (300, 10**6)
     places = rng.integers(0, 300, 9000), rng.integers(0, 500, 9000) * 2000

@@ -45,7 +45,11 @@ cdef enum:
     # Runs and rows are too short for groups of that size.
     BATCH = 4
     LONGEST_RANKED = 64
-    RANKED_TOGETHER = 8
+
+cdef extern from "ctensor/host/row_table.h" namespace "ct" nogil:
+    enum:
+        RANKED_TOGETHER
+    void rank_keys(...)
 
 ctypedef fused summand_t:
     int8_t
@@ -348,48 +352,13 @@ cdef void sum_blocks(
         round_totals(&sums[base], totals, count * widens(&sums[0]))
 
 
-cdef extern from * nogil:
-    """
-    static inline void csr_count_smaller(const int64_t* group, int64_t other, int64_t* ranks) {
-    #if defined(__GNUC__)
-        typedef int64_t Four __attribute__((vector_size(32), aligned(8)));
-        for (int k = 0; k < 2; ++k) ((Four*) ranks)[k] -= ((const Four*) group)[k] > other;
-    #else
-        for (int k = 0; k < 8; ++k) ranks[k] += group[k] > other;
-    #endif
-    }
-    """
-    # For RANKED_TOGETHER keys. Left to itself, the compiler would vectorise the loop around it.
-    void count_smaller "csr_count_smaller"(const int64_t* group, int64_t other, int64_t* ranks)
-
-
-cdef inline void rank_keys(
-    const int64_t[::1] keys, int64_t start, int64_t stop, int64_t[::1] ordered
-) noexcept nogil:
-    """Put each key after as many others as are smaller. It has no branch to mispredict.
-
-    It reads up to RANKED_TOGETHER keys past the last, and overwrites `ordered[stop]`.
-    """
-    cdef int64_t group[<int> RANKED_TOGETHER]
-    cdef int64_t ranks[<int> RANKED_TOGETHER]
-    cdef int64_t first = start, at, k
-    while first < stop:
-        for k in range(RANKED_TOGETHER):
-            group[k], ranks[k] = keys[first + k], start
-        for at in range(start, stop):
-            count_smaller(group, keys[at], ranks)
-        for k in range(RANKED_TOGETHER):
-            ordered[ranks[k] if first + k < stop else stop] = group[k]
-        first += RANKED_TOGETHER
-
-
 cdef inline void sort_row(
     const int64_t[::1] keys, int64_t start, int64_t stop, int64_t[::1] ordered
 ) noexcept nogil:
     cdef int64_t at
     cdef bint falls = False
     if stop - start <= LONGEST_RANKED:  # for rows in random order, this gains 1.5 times in all
-        rank_keys(keys, start, stop, ordered)
+        rank_keys(&keys[start], stop - start, &ordered[start])
         return
     for at in range(start, stop):
         ordered[at] = keys[at]
