@@ -453,8 +453,8 @@ cdef object update(Operator code, TensorBase target, object other):
     if code in (Operator.ADD, Operator.SUB) and is_sparse(other):
         other._add_into(target, negate=code == Operator.SUB)
         return target
-    if target.is_scalar:
-        return NotImplemented  # Python goes on to the plain operator, and rebinds the name
+    if target.is_scalar:  # the name is rebound; Python is slower to find the plain operator
+        return combine(code, target, other) if type(other) in (int, float) else NotImplemented
     if not target.readonly and strides_nest(&target.layout):
         if operate_on_backend(code, target, other, target) is not None:
             return target

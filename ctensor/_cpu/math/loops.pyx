@@ -54,20 +54,29 @@ cdef class LoopTable:
 
     def __init__(self, ufunc, inputs, outputs):
         self.ufunc, self.inputs, self.outputs, self.known = ufunc, inputs, outputs, {}
+        self.latest.store(NULL)
 
     cdef Loop loop_for(self, const int* kinds):
         """The loop for inputs of these kinds, or None if only NumPy itself can do the call."""
         cdef int code = 0
         for k in range(self.inputs):
             code = code * (PYTHON_COMPLEX + 1) + kinds[k]
+        cdef void* latest = self.latest.load()
+        if latest != NULL and (<Loop> latest).key == code:
+            return <Loop> latest
         key = <object> code
         found = self.known.get(key, self)
         if found is self:
-            # An entry is never replaced, since another thread may be reading it.
-            found = self.known.setdefault(key, self.search(tuple([
+            found = self.search(tuple([
                 dtype_of(kinds[k]) if kinds[k] < PYTHON_INT else PYTHON_TYPES[kinds[k] - PYTHON_INT]
                 for k in range(self.inputs)
-            ])))
+            ]))
+            if found is not None:
+                (<Loop> found).key = code
+            # An entry is never replaced, since another thread may be reading it.
+            found = self.known.setdefault(key, found)
+        if found is not None:
+            self.latest.store(<void*> found)
         return <Loop> found
 
     cdef Loop search(self, tuple types):
@@ -148,14 +157,12 @@ cdef Loop new_loop(str name, int inputs, list dtypes, Inner inner):
     for k in range(loop.operands):
         loop.dtypes[k] = dtypes[k]
         loop.cost += item_size(loop.dtypes[k])
-    cdef int64_t moved = loop.cost
     if loop.dtypes[0] == FLOAT16:  # converted one element at a time
         loop.cost *= 4 * COSTLY
     elif name in DIVISIONS and not is_complex(loop.dtypes[0]):
         loop.cost *= 2
     elif name not in CHEAP:
         loop.cost *= COSTLY
-    loop.is_cheap = loop.cost <= 2 * moved
     loop.refuses_negatives = name == "power" and INT8 <= loop.dtypes[1] <= INT64
     return loop
 
