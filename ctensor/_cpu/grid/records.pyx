@@ -45,7 +45,7 @@ cdef enum:
     PIECE_POINTS = 1 << 15    # a tile with more is split, so that it can occupy several threads
     VISIT_POINTS = 1 << 12    # the least that a task takes, and the chunk if there is one tile
     CHUNK_POINTS = 1 << 14    # whose records fit the second-level cache
-    RUN_POINTS = 16           # with very many tiles, a chunk grows to have this many for each,
+    RUN_POINTS = 32           # with very many tiles, a chunk grows to have this many for each,
     FEWEST_CHUNKS = 64        # as long as this many chunks are left for the threads
     # Points that arrive in order would each wait for the last one's cursor, and later for its
     # nodes. So a tile has this many cursors, which take the points in turn.
