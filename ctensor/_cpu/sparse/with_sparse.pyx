@@ -250,7 +250,7 @@ cdef class Product(Pair):
 
     cdef int64_t measure(self, Workers workers) except -1:
         """Count the terms, in many parts, since rows of one length may differ widely in them."""
-        self.parts = split_rows(&self.left, workers, 1 + 8 * (workers.count - 1))
+        self.parts = split_rows(&self.left, workers, 8 * workers.count if workers.count > 1 else 1)
         self.longest = self.similar = [0] * self.parts.count
         self.parts.run(<RowTask> Product.count_terms, self)
         return self.parts.accumulate()
