@@ -26,6 +26,7 @@ cdef enum:
     BITS_PER_ROW = 32
     CACHED_BITS_PER_ROW = 512
     CACHED_BITS = 1 << 23
+    NEAR_WORDS = 1 << 16  # so many need no prefetch
     TASK_WORDS = 1 << 12
     TASK_CODES = 1 << 15
 
@@ -75,13 +76,15 @@ cdef void list_part(Bitmap bitmap, Part words, Workspace space) noexcept nogil:
 
 
 cdef inline void look_up(index_t[::1] codes, const uint64_t[::1] pairs, Part part) noexcept nogil:
-    cdef int64_t number, at, k
+    cdef int64_t last = part.last - LOOKAHEAD if pairs.shape[0] > NEAR_WORDS else 0, number, k
+    cdef const uint64_t* pair
     for k in range(part.first, part.last):
-        prefetch_at(<const char*> &pairs[0], codes[min(k + LOOKAHEAD, part.last - 1)] >> 6, 16)
+        if k < last:
+            prefetch_at(<const char*> &pairs[0], codes[k + LOOKAHEAD] >> 6, 16)
         number = codes[k]
         if number >= 0:
-            at = 2 * (number >> 6)
-            codes[k] = pairs[at + 1] + count_bits(pairs[at] & ((<uint64_t> 1 << (number & 63)) - 1))
+            pair = &pairs[2 * (number >> 6)]
+            codes[k] = pair[1] + count_bits(pair[0] << (~number & 63)) - 1
 
 
 cdef void rank_part(Bitmap bitmap, Part part, Workspace space) noexcept nogil:
@@ -195,8 +198,8 @@ cdef class NarrowKeys(Marking):
         if count > BLOCK and not self.measure(BLOCK, workers):
             return False
         cdef int64_t span = self.measure(count, workers)
-        if span:
-            self.mark(workers, count, span).replace_by_ranks(self.codes, workers)
+        if span and self.mark(workers, count, span).count < span:  # or each is its own rank
+            self.bitmap.replace_by_ranks(self.codes, workers)
         return span > 0
 
     cdef int64_t measure(self, int64_t count, Workers workers) except -1:
@@ -276,7 +279,7 @@ cdef class NarrowKeys(Marking):
 
     cdef void unpack(self, Part words, Workspace space) noexcept nogil:
         cdef int64_t[::1] numbers = space.places, digits = space.picks
-        cdef int64_t first, rank, count, low, span, column, k
+        cdef int64_t first, rank, count, low, span, rest, column, k
         cdef Field keys
         first = words.first
         while first < words.last:
@@ -289,7 +292,9 @@ cdef class NarrowKeys(Marking):
                 span = self.extremes[column].high - low + 1
                 if column:
                     for k in range(count):
-                        digits[k], numbers[k] = low + numbers[k] % span, numbers[k] // span
+                        # Exact below 2^50, and several times faster than an integer division.
+                        rest = <int64_t> ((numbers[k] + 0.5) * (1.0 / span))
+                        digits[k], numbers[k] = low + (numbers[k] - rest * span), rest
                 else:
                     for k in range(count):
                         digits[k] = low + numbers[k]
