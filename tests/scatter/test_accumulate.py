@@ -264,3 +264,19 @@ def test_bad_input_is_named_and_writes_nothing(options, error, message):
     with pytest.raises(error, match=message):
         ct.accumulate(**{"index": [0, 1], "values": [1, 2], "out": out} | options)
     assert out.tolist() == [9, 9]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((1, 1_100_000, 1), float), ((1, 530_000, 1), complex), ((2, 180_000, 3), np.float32)],
+)
+def test_chains_of_any_length_give_the_same_bits(rng, threads, shape, dtype):
+    labels, values = rng.integers(-1, 20, shape[1]), rng.normal(size=shape).astype(dtype)
+    values[rng.random(shape) < 0.001] = np.nan
+    results = []
+    for workers in (1, 2, 3, 5, 40):
+        threads(workers)
+        results.append(ct.accumulate(labels, values, size=20, axis=1, mode="drop", skipna=True))
+        assert_same(results[-1], results[0], bits=True)
+    expected = running(labels, values[-1, :, -1], "sum", skipna=True)
+    assert_same(results[0][-1, :, -1], expected, atol=1e-4 if dtype is np.float32 else 1e-9)

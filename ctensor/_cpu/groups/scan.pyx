@@ -2,7 +2,8 @@
 
 The values are (outer, updates, inner), and a strip is a few neighbouring columns of them. Where a
 strip is cut along the updates, a first pass finds what each part adds, a prefix over the parts
-gives each its starting states, and a second pass writes the results.
+gives each its starting states, and a second pass writes the results. TableScan spares the
+parts at either end one of the passes.
 """
 
 cimport cython
@@ -54,6 +55,8 @@ cdef extern from "ctensor/host/running.h" namespace "ct" nogil:
         void clear(char* states, int64_t count)
         void follow(const char* earlier, char* later, int64_t count)
         bint advance(RunningBlock block)
+        bint advance_pairs(RunningBlock block)
+        void carry(char* states, char* pairs, int64_t count)
 
     RunningLoops running_loops(const char* op, int dtype)
     void finish_streaming()
@@ -70,6 +73,9 @@ cdef enum:
     MOST_LANES = 64        # over all the strips
     WANTED_LANES = 16      # worth tables so large that a lane has only two updates for each bin
     UPDATES_PER_BIN = 8    # in each lane beyond those
+
+cdef enum Pass:
+    FOLDS, WRITES, WRITES_PAIRED
 
 # Some rows of a strip: `count` of them from `first`, or else those that `picks` numbers.
 cdef struct Block:
@@ -190,7 +196,6 @@ cdef class Scan:
     cdef int dtype  # of the reducer's values
     cdef RunningLoops loops
     cdef int64_t width, across, strips  # `across` strips lie side by side
-    cdef bint writes                    # whether this is the second pass
 
     def __cinit__(
         self, Strided values not None, Strided mask, Strided out not None, str op, bint skipna
@@ -237,13 +242,13 @@ cdef class Scan:
         return skips
 
     cdef bint advance(
-        self, Block block, char* states, int64_t bins, Items labels, Workspace space
+        self, Block block, Pass does, char* states, int64_t bins, Items labels, Workspace space
     ) noexcept nogil:
         """Update a row of `states` for each row of the block. True if a label is out of bounds."""
         cdef RunningBlock step = RunningBlock(
             block.count, block.width, states, bins, labels.data, labels.stride,
             labels.dtype == INT32, <char*> &space.values[0], 1, <char*> &space.weights[0], 1, NULL,
-            STORED if self.writes else DISCARDED,
+            DISCARDED if does == FOLDS else STORED,
         )
         cdef Items items
         if is_usable(&self.values, block, self.dtype):
@@ -253,71 +258,101 @@ cdef class Scan:
             load(&self.values, block, self.dtype, <char*> &space.values[0], space)
         if self.has_mask or self.skipna:
             step.skips = self.find_skips(block, step, space)
-        if not self.writes:
-            return self.loops.advance(step)
-        if is_usable(&self.out, block, self.dtype):
+        cdef bint is_buffered = does != FOLDS and not is_usable(&self.out, block, self.dtype)
+        if is_buffered:
+            request_rows(&self.out, block)
+        elif does != FOLDS:
             items = items_in(&self.out, block, space.value_offsets)
             step.results, step.result_stride = <char*> items.data, items.stride
             step.output = STREAMED if self.streams else STORED
-            return self.loops.advance(step)
-        request_rows(&self.out, block)
-        cdef bint dropped = self.loops.advance(step)
-        store(&self.out, block, Items(step.results, self.dtype, 1, NULL), space)
+        cdef bint dropped = (
+            self.loops.advance_pairs(step) if does == WRITES_PAIRED else self.loops.advance(step)
+        )
+        if is_buffered:
+            store(&self.out, block, Items(step.results, self.dtype, 1, NULL), space)
         return dropped
 
 
 @cython.final
 cdef class TableScan(Lanes):
-    """Each lane of each strip has a table of all the bins. With one lane, each worker has."""
+    """Keeps tables of all the bins.
+
+    One task writes the results of a strip's first lanes, one after another, while others fold the
+    middle lanes. These are written in the second pass, beside a chain of the last lanes. How long
+    the chains are changes no bit. Each of a strip's tasks has a table; without middle lanes, each
+    worker has. Tables of pairs for the workers come last.
+    """
 
     cdef Scan scan
     cdef View labels
-    cdef int64_t bins, cells
-    cdef int64_t lanes  # in each strip
+    cdef int64_t bins, cells, tables
+    cdef int64_t lanes, chained, tasks  # in each strip
     cdef bint dropped
 
     cdef int64_t table_bytes(self, int64_t lane) noexcept nogil:
-        return self.cells * self.scan.loops.state_size
+        return self.cells * self.scan.loops.state_size * (1 if lane < self.tables else 2)
 
-    cdef bint fold(self, Part lane, Workspace space) noexcept nogil:
-        """Nothing follows a strip's last lane, so its table stays empty, for the first to start."""
-        self.scan.loops.clear(<char*> self.table(lane.number), self.cells)
-        if (lane.number + 1) % self.lanes:
-            self.run_lane(lane.number, <char*> self.table(lane.number), space)
-        return True
+    cdef void first_pass(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t task, strip, step
+        cdef char* states
+        for task in range(part.first, part.last):
+            strip, step = task // self.tasks, task % self.tasks
+            states = <char*> self.table(task if self.tasks > 1 else space.worker)
+            self.scan.loops.clear(states, self.cells)
+            if step:
+                self.run_lane(strip, self.chained + step - 1, FOLDS, states, space)
+            else:
+                self.run_chain(strip, 0, states, space)
 
     cdef void merge(self, int64_t lane, Part cells) noexcept nogil:
         cdef int64_t offset = cells.first * self.scan.loops.state_size
-        if 0 < lane % self.lanes < self.lanes - 1:
+        if lane < self.tables and lane % self.tasks:
             self.scan.loops.follow(
                 <char*> self.table(lane - 1) + offset, <char*> self.table(lane) + offset,
                 cells.last - cells.first,
             )
 
-    cdef void write_lanes(self, Part part, Workspace space) noexcept nogil:
-        cdef int64_t lane, table
-        for lane in range(part.first, part.last):
-            table = lane - 1 if lane % self.lanes else lane + self.lanes - 1
-            if self.lanes == 1:
-                table = space.worker
-                self.scan.loops.clear(<char*> self.table(table), self.cells)
-            self.run_lane(lane, <char*> self.table(table), space)
+    cdef void second_pass(self, Part task, Workspace space) noexcept nogil:
+        cdef int64_t strip = task.first // self.tasks, step = task.first % self.tasks
+        cdef char* states = <char*> self.table(task.first - 1 + (0 if step else self.tasks))
+        if step:
+            self.run_lane(strip, self.chained + step - 1, WRITES, states, space)
+        else:
+            self.run_chain(strip, self.lanes - self.chained, states, space)
 
-    cdef void run_lane(self, int64_t lane, char* states, Workspace space) noexcept nogil:
-        cdef Block block = self.scan.strip(lane // self.lanes)
+    cdef void run_chain(
+        self, int64_t strip, int64_t first, char* states, Workspace space
+    ) noexcept nogil:
+        cdef int64_t lane
+        cdef char* pairs
+        for lane in range(first, first + self.chained):
+            if 0 < lane < self.lanes - 1:
+                pairs = <char*> self.table(self.tables + space.worker)
+                if lane == max(first, 1):
+                    self.scan.loops.clear(pairs, 2 * self.cells)
+                    self.scan.loops.carry(states, pairs, self.cells)
+                self.run_lane(strip, lane, WRITES_PAIRED, pairs, space)
+                self.scan.loops.carry(states, pairs, self.cells)
+            else:
+                self.run_lane(strip, lane, WRITES, states, space)
+
+    cdef void run_lane(
+        self, int64_t strip, int64_t lane, Pass does, char* states, Workspace space
+    ) noexcept nogil:
+        cdef Block block = self.scan.strip(strip)
         cdef int64_t updates = self.scan.values.shape[1]
-        cdef int64_t last = part_start(updates, self.lanes, lane % self.lanes + 1)
+        cdef int64_t last = part_start(updates, self.lanes, lane + 1)
         cdef int64_t stride = self.labels.strides[0], size = item_size(self.labels.dtype)
         cdef Items labels
-        block.first = part_start(updates, self.lanes, lane % self.lanes)
+        block.first = part_start(updates, self.lanes, lane)
         while block.first < last:
             block.count = min(BLOCK // block.width, last - block.first)
             labels = Items(
                 self.labels.data + block.first * stride * size, self.labels.dtype, stride, NULL
             )
-            # It is written only once, since every worker reads that cache line.
-            if self.scan.advance(block, states, self.bins, labels, space) and not self.dropped:
-                self.dropped = True
+            if self.scan.advance(block, does, states, self.bins, labels, space):
+                if not self.dropped:  # write it only once, since every worker reads that line
+                    self.dropped = True
             block.first += block.count
         finish_streaming()
 
@@ -344,22 +379,26 @@ def scan_by_table(
     cdef Scan scan = Scan(values, mask, out, op, skipna)
     cdef Workers workers = workers_for(2 * scan.strips * scan.values.shape[1] * scan.width)
     cdef TableScan kernel = TableScan()
-    kernel.scan, kernel.labels, kernel.bins, kernel.lanes = scan, labels.layout, bins, 1
+    kernel.scan, kernel.labels, kernel.bins = scan, labels.layout, bins
     kernel.cells = (bins + 1) * scan.width
     scan.streams = scan.strips * scan.values.shape[1] >= STREAMED_RESULTS
-    if scan.loops.order == EXACT and workers.count <= 2:
-        splits = False  # the results are the same, and one pass beats two that are shared
-    if splits and scan.loops.order != SEQUENTIAL:
-        kernel.lanes = count_lanes(scan, bins)
-    cdef int64_t lanes = scan.strips * kernel.lanes
-    workers.count = min(workers.count, lanes)
-    kernel.allocate(lanes if kernel.lanes > 1 else workers.count)
+    cdef int64_t lanes = count_lanes(scan, bins) if splits and scan.loops.order != SEQUENTIAL else 1
+    cdef int64_t threads = divide_up(workers.count, scan.strips)  # for each strip
+    if scan.loops.order == EXACT:  # chains of one lane, which need no pairs
+        lanes = min(lanes, threads + 1)
+    kernel.lanes, kernel.chained, kernel.tasks = lanes, lanes, 1
+    if lanes > 2 and threads > 1:
+        kernel.chained = max((lanes + 1) // (threads + 1), 1)
+        kernel.tasks += lanes - 2 * kernel.chained
+    cdef int64_t tasks = scan.strips * kernel.tasks
+    workers.count = min(workers.count, tasks)
+    kernel.tables = tasks if kernel.tasks > 1 else workers.count
+    kernel.allocate(kernel.tables + (workers.count if lanes > 2 and kernel.chained > 1 else 0))
     with nogil:
-        if kernel.lanes > 1:
-            kernel.fold_all(workers, lanes)
+        workers.split(<Task> TableScan.first_pass, kernel, tasks, min(tasks, 64 * workers.count))
+        if kernel.tasks > 1:
             kernel.merge_all(workers, kernel.cells)
-        scan.writes = True
-        workers.split(<Task> TableScan.write_lanes, kernel, lanes, min(lanes, 64 * workers.count))
+            workers.each(<Task> TableScan.second_pass, kernel, tasks)
     kernel.release()
     return kernel.dropped
 
@@ -370,21 +409,22 @@ cdef class SortedScan(Segments):
 
     cdef Scan scan
     cdef Indices order
+    cdef Pass does
     cdef uint8_t[:, :, ::1] carries  # (strips, pieces, bytes): the states of a bin that goes on
 
     cdef void visit(self, int64_t strip, Piece piece, Workspace space) noexcept nogil:
         cdef char* states = <char*> &space.stage[0]
         cdef int64_t size = self.carries.shape[2]
-        if not self.scan.writes and not piece.ends_inside:
+        if self.does == FOLDS and not piece.ends_inside:
             return
         self.scan.loops.clear(states, self.scan.width)
-        if not self.scan.writes:
+        if self.does == FOLDS:
             piece.first_group = piece.last_group - 1
             piece.first = max(piece.first, self.offsets[piece.first_group])
         elif piece.starts_inside:
             memcpy(states, &self.carries[strip, piece.number - 1, 0], size)
         self.run_piece(self.scan.strip(strip), piece, states, space)
-        if not self.scan.writes:
+        if self.does == FOLDS:
             memcpy(&self.carries[strip, piece.number, 0], states, size)
 
     cdef void run_piece(
@@ -394,6 +434,7 @@ cdef class SortedScan(Segments):
         cdef const int64_t* boundary = self.offsets + piece.first_group + 1
         cdef int64_t[::1] labels = space.places
         cdef int64_t row_bytes = block.width * self.scan.loops.state_size, first = piece.first
+        cdef Items places = Items(<char*> &labels[0], INT64, 1, NULL)
         cdef int64_t label, k
         while first < piece.last:
             block.count, label = min(BLOCK // block.width, piece.last - first), 0
@@ -410,9 +451,7 @@ cdef class SortedScan(Segments):
                 block.picks = &space.picks[0]
             else:
                 block.first = first
-            self.scan.advance(
-                block, states, label + 1, Items(<char*> &labels[0], INT64, 1, NULL), space
-            )
+            self.scan.advance(block, self.does, states, label + 1, places, space)
             if label:
                 memcpy(states, states + label * row_bytes, row_bytes)
             first += block.count
@@ -440,7 +479,7 @@ def scan_in_order(
     cdef int64_t bins = offsets.shape[0] - 1
     cdef Workers workers = workers_for(4 * scan.strips * offsets[bins] * scan.width)
     splits = scan.loops.order == EXACT or (splits and scan.loops.order != SEQUENTIAL)
-    kernel.scan, kernel.order = scan, Indices(order)
+    kernel.scan, kernel.order, kernel.does = scan, Indices(order), FOLDS
     kernel.cut(&offsets[0], bins, PART_VALUES // scan.width, splits)
     kernel.carries = np.empty(
         (scan.strips, kernel.pieces if splits else 0, scan.width * scan.loops.state_size), np.uint8
@@ -449,5 +488,5 @@ def scan_in_order(
         if splits and kernel.pieces > 1:
             kernel.visit_all(workers, scan.strips)
             kernel.join_carries()
-        scan.writes = True
+        kernel.does = WRITES
         kernel.visit_all(workers, scan.strips)

@@ -38,6 +38,25 @@ struct RunningLoops {
   void (*follow)(const char* earlier, char* later, int64_t count);
   // Returns whether some label was outside the bins.
   bool (*advance)(RunningBlock block);
+  // For a ROUNDED reducer: `advance` on Paired states, and the step between two of their lanes.
+  bool (*advance_pairs)(RunningBlock block);
+  void (*carry)(char* states, char* pairs, int64_t count);
+};
+
+// Also keeps the state that began empty, which is how a lane's sum is rounded for the later lanes.
+template <class R>
+struct Paired : Reducer {
+  struct State {
+    typename R::State total, own;
+  };
+  using Value = typename R::Value;
+  static constexpr bool reports_overflow = R::reports_overflow;
+  static CT_INLINE State identity() { return {R::identity(), R::identity()}; }
+  static CT_INLINE void update(State& state, Value value, int64_t) {
+    R::update(state.total, value, 0);
+    R::update(state.own, value, 0);
+  }
+  static CT_INLINE Value finalize(const State& state, as::Sum result) { return R::finalize(state.total, result); }
 };
 
 template <class R>
@@ -204,7 +223,19 @@ struct Running {
     return block.narrow ? advance_column<int32_t>(block) : advance_column<int64_t>(block);
   }
 
-  static RunningLoops loops() { return {sizeof(State), R::order, clear, follow, advance}; }
+  // Merges each pair's own state into one of `states`, and starts the pair again from that.
+  static void carry(char* states, char* pairs, int64_t count) {
+    for (int64_t k = 0; k < count; ++k) {
+      auto& pair = reinterpret_cast<typename Paired<R>::State*>(pairs)[k];
+      R::merge(reinterpret_cast<State*>(states)[k], pair.own);
+      pair = {reinterpret_cast<State*>(states)[k], R::identity()};
+    }
+  }
+
+  static RunningLoops loops() {
+    if constexpr (R::order != ROUNDED) return {sizeof(State), R::order, clear, follow, advance, nullptr, nullptr};
+    else return {sizeof(State), R::order, clear, follow, advance, Running<Paired<R>>::advance, carry};
+  }
 };
 
 template <class T>
