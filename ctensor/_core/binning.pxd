@@ -22,6 +22,7 @@ cdef extern from "ctensor/binning.h" namespace "ct" nogil:
         double offset
         int32_t cells
         uint32_t doubt
+        int32_t sure
         int spacing
         int descends
 

@@ -23,6 +23,7 @@ struct Binning {
   double origin, scale, offset;
   int32_t cells;   // INTEGRAL: the bins that start within the dtype's range
   uint32_t doubt;  // EVEN: no bin starts further into its cell than this
+  int32_t sure;    // EVEN: an integer's cell is its bin, if it is below this
   int spacing;
   int descends;  // the bins are numbered from the highest down
 };

@@ -289,3 +289,37 @@ def test_more_axes_than_a_gpu_locates_at_once(rng, device):
 def test_bfloat16_coordinates():
     x = np.array([0.5, 1, 2.5, 7], pytest.importorskip("ml_dtypes").bfloat16)
     assert ct.aggregate(ct.Bins(x, [0, 1, 3])).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "dtypes", ["f8", "f4", "u1", "f4 f4", "f8 f8", "f4 i8", "f8 f8 f8", "f8 " * 4]
+)
+@pytest.mark.parametrize("side", [3, 60])
+def test_counts_on_even_axes(rng, threads, dtypes, side):
+    """Enough points to be tallied, some on edges or outside, and half a group at the end."""
+    threads(3)
+    dtypes = dtypes.split()
+    side = min(side, 20) if len(dtypes) == 4 else side
+    edges = np.linspace(2, 32, side + 1)
+    rows = rng.uniform(0, 34, (220_004, len(dtypes)))
+    rows[::3] = rng.choice(edges, rows[::3].shape)
+    rows = rows.astype(dtypes[0])
+    strided = [
+        column.astype(dtype, copy=False) for column, dtype in zip(rows.T, dtypes, strict=True)
+    ]
+    labels = np.array([bins_by_search(column, edges) for column in strided])
+    expected = np.zeros([side] * len(dtypes), np.int64)
+    np.add.at(expected, tuple(labels[:, labels.min(0) >= 0]), 1)
+    for columns in (strided, [column.copy() for column in strided]):
+        index = ct.Bins(tuple(columns), [edges] * len(dtypes))
+        assert_same(ct.aggregate(index), expected)
+        assert_same(ct.aggregate(index, np.ones(len(rows))), expected * 1.0)
+
+
+@pytest.mark.parametrize("nudged", [0, 1, 5, 10])
+@pytest.mark.parametrize("side", [-np.inf, np.inf])
+def test_integers_beside_an_edge_that_is_slightly_off(nudged, side):
+    edges = np.arange(-30.0, 71, 10)
+    edges[nudged] = np.nextafter(edges[nudged], side)
+    for x in (np.arange(-40, 80), *np.arange(-30, 71, 10)[:, None].repeat(8, 1)):
+        assert_same(bins_of(ct.Bins(x, edges)), bins_by_search(x, edges))

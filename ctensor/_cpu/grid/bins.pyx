@@ -8,8 +8,8 @@ from ctensor._core.binning cimport (
     even_cell, fixed_point, integer_edges_of, magnitude_of, mirrored, starts_of, table_cell,
     tops_of,
 )
-from ctensor._cpu.common.load cimport Items, Span, convert_items, items_of
-from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_once
+from ctensor._cpu.common.load cimport Items, Span, convert_items, operand_items
+from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE, GROUP, prefetch_once
 
 ctypedef fused real_t:
     float
@@ -19,76 +19,81 @@ ctypedef void (*Placer)(const Access*, const Axes*, Span, int32_t*) noexcept nog
 ctypedef bint (*Widener)(const int32_t*, int64_t, int32_t, int64_t*) noexcept nogil
 
 
-cdef extern from "ctensor/host/wide.h" nogil:
-    Placer widest_placer "CT_WIDEST_512"(Placer function)
-    Widener widest_widener "CT_WIDEST_512"(Widener function)
+cdef extern from "ctensor/host/bins.h" namespace "ct" nogil:
+    cdef struct EvenAxis:
+        const char* data
+        const char* ahead
+        int64_t stride
+        uint32_t step
+        int32_t sure
+        const Binning* rule
+
+    ctypedef void (*EvenPlacer)(const EvenAxis*, uint32_t, int, int32_t*, Counters) noexcept nogil
+    EvenPlacer even_placer(int axes, bint singles, bint dense)
+    void count_places(Counters to, int32_t* places, int count)
+    Placer widest_placer "CT_WIDEST"(Placer function)
+    Widener widest_widener "CT_WIDEST"(Widener function)
 
 
-# This affects only speed.
+# These affect only speed.
 cdef enum:
     BURST = 128  # points between two rounds of prefetching
+    POINTS_AHEAD = 192
+    EVEN_AXES = 3
 
 
-cdef inline void request(const char* ahead, int64_t first, int64_t size) noexcept nogil:
-    cdef int64_t line
-    for line in range(BURST * size // CACHE_LINE):
-        prefetch_once(ahead, first * size + line * CACHE_LINE)
+cdef inline const char* later_items(Items items, int64_t points, int64_t share) noexcept nogil:
+    """The columns of one array share its cache lines, so each asks for its own part of them."""
+    cdef int64_t lead = points * items.stride + (share if items.stride > 1 else 0)
+    return <const char*> (<size_t> items.data + lead * item_size(items.dtype))
 
 
 cdef inline void bin_evenly(
-    const Binning* rule, const real_t* x, int64_t stride, int64_t count, const char* ahead,
-    int32_t* bins,
+    const Binning* rule, const real_t* x, int64_t stride, int64_t count, int32_t* bins
 ) noexcept nogil:
     """Compare points with the edges only if one of them is so near an edge as to be in doubt."""
     cdef Binning head = rule[0]  # a local copy cannot alias the bins
     cdef uint32_t nearest = UINT32_MAX
     cdef uint64_t fixed
-    cdef int64_t first = 0, k
-    while first + BURST <= count:
-        request(ahead, first, sizeof(real_t))
-        for k in range(BURST):
-            fixed = fixed_point(&head, x[(first + k) * stride])
-            bins[first + k] = even_cell(fixed)
-            nearest = min(nearest, <uint32_t> fixed)
-        first += BURST
-    for k in range(first, count):
+    cdef int64_t k
+    for k in range(count):
         fixed = fixed_point(&head, x[k * stride])
-        bins[k] = bin_from_guess(rule, even_cell(fixed), x[k * stride])
-    if nearest <= head.doubt:
-        for k in range(first):
-            bins[k] = bin_from_guess(rule, bins[k], x[k * stride])
+        bins[k] = even_cell(fixed)
+        nearest = min(nearest, <uint32_t> fixed)
+    for k in range(count if nearest <= head.doubt else 0):
+        bins[k] = bin_from_guess(rule, bins[k], x[k * stride])
 
 
 cdef inline void bin_by_table(
-    const Binning* rule, const real_t* x, int64_t stride, int64_t count, const char* ahead,
-    int32_t* bins,
+    const Binning* rule, const real_t* x, int64_t stride, int64_t count, int32_t* bins
 ) noexcept nogil:
     cdef Binning head = rule[0]
     cdef const double* starts = starts_of(rule)
     cdef const int32_t* tops = tops_of(rule)
-    cdef int64_t first = 0, last, k
-    while first < count:
-        last = min(first + BURST, count)
-        request(ahead, first, sizeof(real_t))
-        if head.spacing == LOGARITHMIC:
-            for k in range(first, last):
-                bins[k] = table_cell(&head, fixed_point(&head, magnitude_of(x[k * stride])))
-        else:
-            for k in range(first, last):
-                bins[k] = table_cell(&head, fixed_point(&head, x[k * stride]))
-        for k in range(first, last):
-            bins[k] = bin_from_cell(starts, tops, bins[k], x[k * stride])
-        first = last
+    cdef int64_t k
+    if head.spacing == LOGARITHMIC:
+        for k in range(count):
+            bins[k] = table_cell(&head, fixed_point(&head, magnitude_of(x[k * stride])))
+    else:
+        for k in range(count):
+            bins[k] = table_cell(&head, fixed_point(&head, x[k * stride]))
+    for k in range(count):
+        bins[k] = bin_from_cell(starts, tops, bins[k], x[k * stride])
 
 
 cdef inline void bin_reals(
     const Binning* rule, const real_t* x, int64_t stride, int64_t count, const char* ahead,
     int32_t* bins,
 ) noexcept nogil:
-    if rule.spacing != EVEN:
-        bin_by_table(rule, x, stride, count, ahead, bins)
-    else:
-        bin_evenly(rule, x, stride, count, ahead, bins)
+    cdef int64_t first = 0, line
+    while first < count:
+        for line in range(BURST * <int> sizeof(real_t) // CACHE_LINE):
+            prefetch_once(ahead, first * sizeof(real_t) + line * CACHE_LINE)
+        if rule.spacing == EVEN:
+            bin_evenly(rule, x + first * stride, stride, min(count - first, BURST), bins + first)
+        else:
+            bin_by_table(rule, x + first * stride, stride, min(count - first, BURST), bins + first)
+        first += BURST
 
 
 cdef inline void bin_integers(
@@ -99,7 +104,7 @@ cdef inline void bin_integers(
     cdef int64_t size = rule.count, flip = INT64_MIN if dtype == UINT64 else 0, misses = 0, k, x
     cdef double low = edges[0], scale = size / max(<double> edges[size] - low, 1.0)
     cdef double last = max(rule.cells - 1.0, 0.0)
-    cdef int32_t missed[<int> STRETCH]
+    cdef int32_t missed[<int> BLOCK]
     cdef int32_t guess
     for k in range(count):
         x = bits[k] ^ flip
@@ -116,17 +121,11 @@ cdef inline void bin_axis(
 ) noexcept nogil:
     cdef const Binning* rule = binning_of(index)
     cdef int dtype = index.operand.dtype
-    cdef int64_t converted[<int> STRETCH]
-    cdef int64_t offsets[<int> STRETCH]
+    cdef int64_t converted[<int> BLOCK]
+    cdef int64_t offsets[<int> BLOCK]
     cdef int64_t k
-    cdef Items items = items_of(
-        access, index.operand.data, dtype, index.operand.strides, span, offsets
-    )
-    # The columns of one array share its cache lines, so each asks for its own part of them.
-    cdef const char* ahead = <const char*> (
-        <size_t> items.data
-        + STRETCH * item_size(dtype) * (items.stride + axis * (items.stride > 1))
-    )
+    cdef Items items = operand_items(access, &index.operand, span, offsets)
+    cdef const char* ahead = later_items(items, BLOCK, axis * BLOCK)
     if rule.spacing == INTEGRAL:
         convert_items(items, span.count, INT64, <char*> converted, 1)
         bin_integers(rule, converted, span.count, dtype, bins)
@@ -146,7 +145,7 @@ cdef inline void bin_axis(
 cdef void place_all_axes(
     const Access* access, const Axes* axes, Span span, int32_t* places
 ) noexcept nogil:
-    cdef int32_t bins[<int> STRETCH]
+    cdef int32_t bins[<int> BLOCK]
     cdef uint32_t size, step, start = axes.start
     cdef int64_t k
     cdef int axis
@@ -179,27 +178,56 @@ cdef Placer placer = widest_placer(place_all_axes)
 cdef Widener widener = widest_widener(widen)
 
 
-cdef void place_stretch(
-    const Access* access, const Axes* axes, Span span, int32_t* places
+cdef void place_block(
+    const Access* access, const Axes* axes, Span span, int32_t* places, Counters counters
 ) noexcept nogil:
-    """Write the places of up to STRETCH points, or -1. Every place must fit in 31 bits."""
-    placer(access, axes, span, places)
+    """Write the places or -1, or count them. A few EVEN axes that ascend are binned together."""
+    cdef double converted[<int> EVEN_AXES][<int> BLOCK]
+    cdef int64_t offsets[<int> BLOCK]
+    cdef EvenAxis even[<int> EVEN_AXES]
+    cdef const Index* index
+    cdef const char* ahead
+    cdef int32_t step, sure
+    cdef Items items
+    cdef int dtype = FLOAT32, axis
+    cdef bint dense = True, are_even = axes.count <= EVEN_AXES and span.count % GROUP == 0
+    for axis in range(axes.count):
+        index = &axes.indices[axis]
+        are_even &= binning_of(index).spacing == EVEN and not binning_of(index).descends
+        dtype = dtype if index.operand.dtype == FLOAT32 else FLOAT64
+    if not are_even or even_placer(axes.count, True, True) == NULL:
+        placer(access, axes, span, places)
+        count_places(counters, places, span.count if counters.table != NULL else 0)
+        return
+    for axis in range(axes.count):
+        index = &axes.indices[axis]
+        items = operand_items(access, &index.operand, span, offsets)
+        ahead = later_items(items, POINTS_AHEAD if items.dtype == dtype else BLOCK, axis * GROUP)
+        if items.offsets != NULL or items.dtype != dtype:
+            convert_items(items, span.count, dtype, <char*> converted[axis], 1)
+            items = Items(<char*> converted[axis], dtype, 1, NULL)
+        step = index.stride if axes.stepping else 1
+        sure = binning_of(index).sure if index.operand.dtype <= UINT64 else 0
+        even[axis] = EvenAxis(items.data, ahead, items.stride, step, sure, binning_of(index))
+        dense &= items.stride == 1
+    even_placer(axes.count, dtype == FLOAT32, dense)(even, axes.start, span.count, places, counters)
+
+
+cdef void count_points(
+    const Access* access, int64_t first, int64_t last, Counters counters
+) noexcept nogil:
+    """Add a run of points to the counters of dense bins."""
+    cdef Axes axes = Axes(&access.indices[0], access.index_count, True, 0)
+    cdef int32_t places[<int> BLOCK]
+    while first < last:
+        place_block(access, &axes, Span(first, min(last - first, BLOCK), NULL), places, counters)
+        first += BLOCK
 
 
 cdef bint place_points(
     const Access* access, const Axes* axes, Span span, int64_t[::1] out
 ) noexcept nogil:
-    """As `place_stretch` for a whole block, and say whether no point was skipped."""
-    cdef int32_t places[<int> STRETCH]
-    cdef int32_t outside = binning_of(axes.indices).outside
-    cdef int64_t done = 0
-    cdef bint kept = True
-    cdef Span part = span
-    while done < span.count:
-        part.first, part.count = span.first + done, min(STRETCH, span.count - done)
-        if span.picks != NULL:
-            part.picks = span.picks + done
-        placer(access, axes, part, places)
-        kept &= widener(places, part.count, outside, &out[done])
-        done += part.count
-    return kept
+    """Write up to BLOCK places, which must fit in 31 bits. Says whether no point was skipped."""
+    cdef int32_t places[<int> BLOCK]
+    place_block(access, axes, span, places, Counters(NULL, 0, 0))
+    return widener(places, span.count, binning_of(axes.indices).outside, &out[0])

@@ -1,7 +1,7 @@
 """The compiled part of Bins: the rule for each axis, and its place in an Access."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN, isfinite
+from libc.math cimport INFINITY, NAN, ceil, isfinite
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 
 from ctensor._array.convert cimport duplicate, require_device, snapshot
@@ -9,8 +9,8 @@ from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport COMPLEX64, DROP, INT64, MAX_DIMS, SKIPPED, UINT64, Access, View
 from ctensor._core.binning cimport (
     CELL_ZERO, CELL_ZERO_BITS, EVEN, INTEGRAL, LINEAR, LOGARITHMIC, MAX_CELLS, Binning,
-    binning_bytes, cell_of, fixed_point, integer_edges_of, magnitude_of, set_binning, starts_of,
-    tops_of,
+    binning_bytes, cell_of, even_cell, fixed_point, integer_edges_of, magnitude_of, set_binning,
+    starts_of, tops_of,
 )
 from ctensor._core.layout cimport count_of
 from ctensor._core.storage cimport Backend, backend_for
@@ -67,7 +67,7 @@ cdef bint fit_evenly(Binning* rule, const double[::1] starts) noexcept:
     least, most = drift(rule, starts)
     rule.offset += (1.0 - least) / 2.0 ** 32
     least, most = drift(rule, starts)
-    rule.spacing, rule.doubt = EVEN, most
+    rule.spacing, rule.doubt, rule.sure = EVEN, most, 0
     return least >= 0 and most < WIDEST_DOUBT
 
 
@@ -159,6 +159,10 @@ cdef TensorBase rule_for(TensorBase column, limits, bint keep_outsiders):
     else:
         memory = integer_rule(limits.view(np.int64), column.layout.dtype == UINT64)
     cdef Binning* rule = rule_in(memory)
+    while rule.spacing == EVEN and column.layout.dtype <= UINT64 and rule.sure <= rule.count:
+        if even_cell(fixed_point(rule, ceil(starts_of(rule)[rule.sure]) - 1)) >= rule.sure:
+            break
+        rule.sure += 1
     rule.outside = rule.count - 1 if keep_outsiders else SKIPPED
     return memory
 
