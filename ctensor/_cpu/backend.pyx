@@ -10,7 +10,6 @@ from ctensor._core.abi cimport Access, Finalize, Scatter, View, item_size
 from ctensor._core.dtype cimport dtype_of
 from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
 from ctensor._cpu.common.recycling cimport RECYCLED_FROM, start_recycling, stop_recycling
-from ctensor._cpu.scatter.buckets cimport bucket_layout
 from ctensor._cpu.scatter.tables cimport finalize_states, merge_states, reset_states
 from ctensor._cpu.math cimport elementwise
 from ctensor._cpu.math.loops cimport LoopTable
@@ -120,9 +119,6 @@ cdef class CpuBackend(Backend):
 
     exact_tables = exact.ExactTables
     bin_slots = slots.Slots
-
-    def arrange(self, Strided labels not None, int64_t bins):
-        return bucket_layout(&labels.layout, bins)
 
     cdef int64_t largest_label(self, const View* labels) except -2:
         return find_largest_label(labels)

@@ -56,9 +56,10 @@ def test_the_last_write_wins_under_a_mask(rng, threads):
     kept = np.flatnonzero(where & (index >= 0) & (index < bins))
     expected = np.zeros(bins)
     np.maximum.at(expected, index[kept], kept)
-    for given in (index, ct.Plan(index, bins, mode="drop")):
+    # A Plan's updates are sorted in one round, at 12 bytes each.
+    for given, size in ((index, 8), (ct.Plan(index, bins, mode="drop"), 14)):
         target, numbers = np.zeros(bins), np.arange(UPDATES, dtype=float)
-        with scratch_between(2 * UPDATES, numbers.nbytes):
+        with scratch_between(2 * UPDATES, size * UPDATES):
             ct.scatter_into(target, given, numbers, "set", where=where, mode="drop")
         assert_same(target, expected, as_is=True)
 

@@ -218,6 +218,38 @@ def test_a_bad_index_changes_nothing(rng, threads, force, pattern, split):
     assert not target.any()
 
 
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("width", [1, 20])
+def test_buckets_check_every_round_before_the_first_writes(rng, threads, force, count, width):
+    threads(count)
+    force("buckets", lanes=0)
+    index, values = labels(rng, "random", count=30_001), rng.random((30_001, width))
+    target = np.zeros((BINS, width))
+    for position in (0, *rng.integers(0, len(index), 20), len(index) - 1):
+        spoiled = index.copy()
+        spoiled[position] = BINS
+        with pytest.raises(IndexError, match=f"position {position} "):
+            ct.scatter_into(target, spoiled, values)
+    assert not target.any()
+    ct.scatter_into(target, spoiled, values, where=spoiled < BINS)
+    assert_same(target[:, 0], np.bincount(index[:-1], values[:-1, 0]), as_is=True, bits=True)
+
+
+@each_split
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8", "c8", "c16"])
+def test_buckets_move_crowded_values_of_any_size(rng, divided, dtype, weighted, split):
+    index, values = labels(rng, "crowded"), rng.integers(-99, 99, COUNT).astype(dtype)
+    weights = rng.integers(1, 5, COUNT).astype("f4") if weighted else None
+    found = divided(
+        lambda: ct.scatter_into(np.zeros(BINS, "c16"), index, values, weights=weights),
+        ["buckets"],
+        **split,
+    )
+    terms = values.real * weights if weighted else values.real
+    assert_same(found, np.bincount(index, terms, BINS).astype("c16"), as_is=True)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "f8", "c16"])
 @pytest.mark.parametrize("bins", [3, 20_000])
 def test_one_value_for_every_binned_point(rng, threads, dtype, bins):

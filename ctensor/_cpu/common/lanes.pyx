@@ -13,7 +13,7 @@ from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_
 import numpy as np
 
 cdef enum:
-    PADDING = 128  # keeps the tables off each other's cache lines
+    PADDING = 2048  # keeps one lane's prefetches off the next one's table
     MERGED_TOGETHER = 2048  # cells, which stay in cache while every lane is merged into them
 
 

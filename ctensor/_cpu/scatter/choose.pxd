@@ -8,6 +8,7 @@ cdef enum:
     MOST_CROWDED = 128
     CROWD_BYTES = 22 << 10  # of their states, which are set aside in the rest of the stage
     WIDE_ROW_BYTES = 128    # such a row reads almost as fast at random as in order
+    SORTED_BYTES = 64 << 20  # at a time, or twice that for a Plan
 
 # How threads divide the updates of one lane, or of a scatter without lanes. Each way keeps every
 # cell's updates in order, so the choice may follow the thread count.
@@ -18,8 +19,7 @@ cdef struct Method:
     int64_t lanes        # 0 for none
     Division division
     int threads          # for each lane
-    bint scattered       # nearly every update reaches another page than those before it
-    bint laid_out        # buckets can use a Plan's layout
+    bint even            # equal ranges of the places would get about as many updates each
     int64_t stretch      # updates whose sum a crowded cell takes in at once
     int64_t crowd_count
     int64_t crowd[<int> MOST_CROWDED]  # the crowded places, rising

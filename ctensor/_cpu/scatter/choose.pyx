@@ -13,7 +13,7 @@ Before all this, run.pyx decides which cells of a float32 sum are summed in floa
 
 from libc.stdint cimport INT32_MAX, INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
-from libcpp.algorithm cimport lower_bound, sort, upper_bound
+from libcpp.algorithm cimport lower_bound, sort, unique, upper_bound
 
 from ctensor._core.abi cimport FASTEST, Access, Grouping, Scatter, item_size
 from ctensor._core.reducers cimport EXACT, REDUCERS, SEQUENTIAL
@@ -53,11 +53,11 @@ cdef enum:
     EXACT_LANES_BYTES = 64 << 20  # the scratch for lanes that round nothing, and follow the threads
     NEAR_BYTES = 1 << 20          # a table that stays in one core's own cache
     UNCACHED_BYTES = 16 << 20     # and one that stays in none
-    # How many times as much an update costs when it is sorted first, in a near table and another.
-    NEAR_SORTING_COST = 5
-    FAR_SORTING_COST = 3
+    # How many times as much an update costs when it is sorted first: at most, and if it is a single
+    # value for a table that is not near, or one of a crowd.
+    SORTING_COST = 3
+    CHEAP_SORTING_COST = 2
     FEWEST_PER_LINE = 3               # updates for each cache line, for sorting them to pay
-    SORTED_BYTES = 64 << 20           # at a time
     FEWEST_DIVIDED_ELEMENTS = 1 << 18
     FEWEST_DIVIDED_UPDATES = 1 << 14
     SMALLEST_DIVIDED_BYTES = 1 << 17  # threads would share the cache lines of a smaller table
@@ -84,13 +84,15 @@ cdef struct Sizes:
     int64_t row_bytes    # of one update's cells in one slice
     int64_t places
     int64_t table_bytes  # of one slice
-    bint laid_out        # a Plan has sorted the updates into buckets
+    bint planned
+    bint single_values   # without weights
 
 # What a sample of the index shows.
 cdef struct Pattern:
     bint crowded    # a few cells get many of the updates
     bint scattered  # nearly every update reaches another page than those before it
     double reach    # the share of all updates that fall among the places of consecutive ones
+    bint even       # as in a Method
 
 # What `force` asked for.
 cdef struct Forced:
@@ -168,12 +170,11 @@ cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads)
     cdef int64_t most_bytes = max(sizes.cached_bytes, UNCACHED_BYTES * (threads == 1))
     if sizes.slices > 1 or sizes.table_bytes <= most_bytes:
         return False
-    if sizes.laid_out and not pattern.crowded:
-        return True
     cdef int64_t lines = sizes.table_bytes // max(sizes.row_bytes, CACHE_LINE)
     cdef int64_t moved_bytes = sizes.row_bytes if sizes.row_bytes < WIDE_ROW_BYTES else 0
     cdef int64_t in_a_round = min(
-        sizes.updates // (2 if moved_bytes else 1), SORTED_BYTES // (moved_bytes + 4)
+        sizes.updates // (2 if moved_bytes and not sizes.planned else 1),
+        (SORTED_BYTES << sizes.planned) // (moved_bytes + 4),
     )
     return pattern.scattered and in_a_round >= FEWEST_PER_LINE * lines
 
@@ -191,9 +192,9 @@ cdef Division division_for(
         divisible and sizes.places <= INT32_MAX
         and (pattern.crowded or sizes.table_bytes >= SMALLEST_DIVIDED_BYTES)
     )
-    cdef int sorting_cost = (
-        NEAR_SORTING_COST if sizes.table_bytes <= NEAR_BYTES else FAR_SORTING_COST
-    )
+    cdef int sorting_cost = CHEAP_SORTING_COST if (
+        sizes.table_bytes > NEAR_BYTES and sizes.single_values or pattern.crowded
+    ) else SORTING_COST
     if sortable and sorting_saves_misses(sizes, pattern, threads):
         return BY_BUCKETS
     if threads_each == 1:
@@ -211,7 +212,9 @@ cdef Division division_for(
         and 2 * threads * tables * pattern.reach <= 1
     ):
         return BY_NEIGHBOURS
-    if sortable and threads > sorting_cost * tables * sizes.slices:
+    if sortable and threads >= sorting_cost * tables * sizes.slices and (
+        threads > 2 or sizes.table_bytes > CACHED_BYTES
+    ):
         return BY_BUCKETS
     # Each owner reads the whole index, which pays only if an update is slow.
     if sizes.row_bytes >= CACHE_LINE or sizes.table_bytes > CACHED_BYTES:
@@ -248,10 +251,8 @@ cdef Sizes sizes_of(const Fold* fold) noexcept nogil:
     sizes.slices, sizes.places = fold.slices.count, fold.places.limit
     sizes.row_bytes = fold.slices.tile * sizes.cell_bytes
     sizes.table_bytes = sizes.places * place_bytes(fold)
-    sizes.laid_out = (
-        access.grouping.layout != NULL and access.update_ndim == 1 and access.where.data == NULL
-        and access.source.operand.data == NULL
-    )
+    sizes.single_values = fold.slices.tile == 1 and access.weights.data == NULL
+    sizes.planned = access.grouping.offsets != NULL
     return sizes
 
 
@@ -310,7 +311,7 @@ cdef void choose_division(Method* method, const Fold* fold, int threads, Workspa
         return
     cdef const Access* access = fold.access
     cdef Sizes sizes = sizes_of(fold)
-    cdef Pattern pattern = Pattern(False, False, 1)
+    cdef Pattern pattern = Pattern(False, False, 1, False)
     # Stretches rewrite a crowded row whole, but another thread may own the cells that a mask skips.
     cdef bint crowds = may_crowd(&sizes) and (
         fold.work.fresh_cells != 0 or not moves_within_updates(access, &access.where)
@@ -319,7 +320,7 @@ cdef void choose_division(Method* method, const Fold* fold, int threads, Workspa
         return
     # The index is sampled only if some pattern in it could change the choice.
     cdef bint order_matters = forced.active or division_for(
-        &sizes, Pattern(False, True, 0), method.lanes, threads
+        &sizes, Pattern(False, True, 0, True), method.lanes, threads
     ) in (BY_NEIGHBOURS, BY_BUCKETS)
     cdef int64_t count = 0
     if crowds or order_matters:
@@ -330,8 +331,7 @@ cdef void choose_division(Method* method, const Fold* fold, int threads, Workspa
     if count and (order_matters or pattern.crowded):
         study_blocks(fold, count, &pattern, space)
     method.division = division_for(&sizes, pattern, method.lanes, threads)
-    method.threads, method.scattered = divide_up(threads, max(method.lanes, 1)), pattern.scattered
-    method.laid_out = sizes.laid_out and not (pattern.crowded or method.lanes)
+    method.threads, method.even = divide_up(threads, max(method.lanes, 1)), pattern.even
     method.stretch = STRETCH
     if forced.active:
         force_division(method, &sizes, pattern)
@@ -383,6 +383,16 @@ cdef void find_crowd(
             method.crowd_count += 1
 
 
+cdef bint is_spread(int64_t[::1] sample, int64_t count, int64_t places) noexcept nogil:
+    """Whether no eighth of the places has over a quarter of those in a sorted sample."""
+    cdef int64_t k
+    count = unique(&sample[0], &sample[0] + count) - &sample[0]
+    for k in range(count - count // 4):
+        if sample[k + count // 4] - sample[k] < places // 8:
+            return False
+    return count > 0
+
+
 cdef void study_blocks(
     const Fold* fold, int64_t count, Pattern* pattern, Workspace space
 ) noexcept nogil:
@@ -415,3 +425,6 @@ cdef void study_blocks(
     pattern.scattered = 4 * pages >= 3 * total
     # One block may straddle a seam, such as a periodic boundary.
     pattern.reach = <double> reaches[SAMPLED_BLOCKS - 2] / count
+    pattern.even = pattern.scattered or (
+        pattern.reach > 0.5 and is_spread(sample, count, fold.places.limit)
+    )

@@ -6,17 +6,17 @@ stretch has a small table of its own. The bits are the same.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 from libcpp.algorithm cimport swap_ranges
 
 from ctensor._core.abi cimport MAX_REDUCTIONS
-from ctensor._cpu.common.blocks cimport Block, Slice, describe_block, slice_at
-from ctensor._cpu.common.load cimport Span
-from ctensor._cpu.common.loop cimport CACHE_LINE, GROUP
+from ctensor._cpu.common.blocks cimport Slice, slice_at
+from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE
 from ctensor._cpu.common.workers cimport Workspace, divide_up
 from ctensor._cpu.scatter.choose cimport Method
 from ctensor._cpu.scatter.fold cimport (
-    FOLD_STAGE_BYTES, Fold, Portion, fold_portion, fold_updates, state_size, updates_of,
+    FOLD_STAGE_BYTES, Fold, Portion, fold_portion, fold_updates, state_size,
 )
 from ctensor._cpu.scatter.loops cimport FoldLoops, Updates, loops_of
 
@@ -99,6 +99,9 @@ cdef class Crowd:
                 and self.numbers[hash_of(self.multiplier, method.crowd[k])] == k
             ):
                 k += 1
+        self.members = np.empty(1 << HASH_BITS, np.uint32)
+        for k in range(1 << HASH_BITS):
+            self.members[k] = method.crowd[self.numbers[k]]
         return self.starts[fold.work.reduction_count]
 
     cdef char* states(self, int64_t stretch, int reduction) noexcept nogil:
@@ -111,40 +114,40 @@ cdef class Crowd:
                 self.states(stretch, r), NULL, self.method.crowd_count * self.fold.slices.tile
             )
 
-    cdef void divert(
-        self, int64_t stretch, Span span, const Slice* piece, Workspace space
+    cdef void mark(
+        self, const uint64_t* places, uint32_t* keys, int64_t count, uint32_t key
     ) noexcept nogil:
-        """Apply a span's crowded updates, and mark them skipped in `space.places`."""
-        cdef int64_t[::1] places = space.places, picks = space.picks
-        cdef uint32_t[::1] rows = space.keys
-        cdef const uint8_t* numbers = &self.numbers[0]
-        cdef const int64_t* crowd = &self.method.crowd[0]
-        cdef char* cells[<int> MAX_REDUCTIONS]
+        """Replace the key of each crowded update."""
+        cdef const uint32_t* members = &self.members[0]
         cdef uint32_t multiplier = self.multiplier
-        cdef int64_t count = 0, k = 0, hit, j
-        cdef int64_t group[GROUP]
-        cdef Block block
+        cdef uint32_t found[<int> BLOCK]
+        cdef int64_t k
+        for k in range(count):  # apart, so that the next loop vectorises
+            found[k] = members[hash_of(multiplier, places[k])]
+        for k in range(count):
+            keys[k] ^= (keys[k] ^ key) & -(found[k] == <uint32_t> places[k])
+
+    cdef void apply(
+        self, int64_t stretch, Updates* updates, const uint64_t* places, Workspace space
+    ) noexcept nogil:
+        """Apply crowded updates, whose places are the low halves of every other one of these."""
+        cdef uint32_t* rows = &space.keys[0]
+        cdef const uint8_t* numbers = &self.numbers[0]
+        cdef uint32_t multiplier = self.multiplier
+        cdef char* cells[<int> MAX_REDUCTIONS]
+        cdef int64_t k
         cdef int r
-        for j in range(GROUP):  # fill up the last group
-            places[span.count + j] = -1
-        while k < span.count:
-            for j in range(GROUP):
-                group[j] = numbers[hash_of(multiplier, places[k + j])]
-                hit = -<int64_t> (crowd[group[j]] == places[k + j])
-                places[k + j] |= hit
-                group[j] |= ~hit
-            for j in range(GROUP):
-                rows[count], picks[count] = group[j], span.first + k + j
-                count += group[j] >= 0
-            k += GROUP
-        describe_block(&block, self.fold.access, Span(0, count, &picks[0]), space)
-        cdef Updates updates = updates_of(self.fold, &block, piece, space)
-        updates.places, updates.place_size = <char*> &rows[0], sizeof(uint32_t)
+        if self.method.crowd_count == 1:
+            memset(rows, 0, updates.count * sizeof(uint32_t))
+        else:
+            for k in range(updates.count):
+                rows[k] = numbers[hash_of(multiplier, places[2 * k])]
+        updates.places, updates.place_size = <char*> rows, sizeof(uint32_t)
         updates.origin, updates.stride, updates.step = 0, self.fold.slices.tile, 1
         updates.limit, updates.readable = self.method.crowd_count, 0
         for r in range(self.fold.work.reduction_count):
             cells[r] = self.states(stretch, r)
-        fold_updates(self.fold, &updates, cells, space)
+        fold_updates(self.fold, updates, cells, space)
 
     cdef void merge(self, int64_t stretch, char** cells, const Slice* piece) noexcept nogil:
         cdef const Fold* fold = self.fold

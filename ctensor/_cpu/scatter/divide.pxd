@@ -11,6 +11,7 @@ cdef class Divider:
     cdef int64_t parts    # 0 if it has no `apply_part`, and needs all the workers to itself
     cdef Portion portion  # that `apply` is working on
     cdef bint failed      # some index was invalid; the other updates are applied
+    cdef bint checks      # only Buckets: `apply` checks every index first, and then clears this
 
     cdef int64_t set_up(self, int64_t updates, Workers workers) except -1
     cdef int take_scratch(self, memory) except -1

@@ -189,7 +189,8 @@ cdef bint scatter_plainly(const Access* access, const Scatter* work, Workers wor
     # Lanes and fresh cells can be thrown away, so they check the indices as they go.
     cdef bint disposable = method.lanes or work.fresh_cells
     cdef bint planned = access.grouping.offsets != NULL
-    if not work.trusted and not check_access(access, not (disposable or planned), workers):
+    cdef bint checks = not (work.trusted or disposable or planned)
+    if not (work.trusted or checks or check_access(access, False, workers)):
         return False
     if method.lanes:
         return scatter_by_lanes(access, work, &method, workers)
@@ -198,33 +199,39 @@ cdef bint scatter_plainly(const Access* access, const Scatter* work, Workers wor
     if method.division == BY_SEGMENTS:
         scatter_by_segments(&fold, None, workers)
         return True
-    # After the check, an invalid index is another thread's doing, and too late to raise.
-    return scatter_in_order(&fold, &method, workers) or not disposable
+    return scatter_in_order(&fold, &method, checks, workers)
 
 
-cdef bint scatter_in_order(const Fold* fold, Method* method, Workers workers) except -1:
-    """False if some index was invalid; the other updates are applied."""
+cdef bint scatter_in_order(
+    const Fold* fold, Method* method, bint checks, Workers workers
+) except -1:
+    """After a check, an invalid index is another thread's doing, and too late to raise."""
     cdef Portion whole
     cdef bint valid
     take_whole(&whole, fold)
     choose_division(method, fold, workers.count, workers.own)
+    if checks and (method.division != BY_BUCKETS or fold.access.source.operand.data != NULL):
+        if not check_access(fold.access, True, workers):
+            return False
+        checks = False
     if method.division == BY_SLICES and method.threads == 1 and method.crowd_count == 0:
         if product(fold.access.shape, fold.access.ndim) <= BRIEF:
-            return fold_portion(fold, &whole, workers.own)
+            return fold_portion(fold, &whole, workers.own) or not fold.own_cells
         with nogil:
             valid = fold_portion(fold, &whole, workers.own)
-        return valid
+        return valid or not fold.own_cells
     cdef Divider divider = new_divider(fold, method)
     cdef int64_t size = divider.set_up(fold.updates, workers)
     cdef Scratch scratch = borrow_scratch(size) if size else None
     if size:
         divider.take_scratch(bytes_of(scratch, scratch.data))
     take_whole(&whole, &divider.fold)  # which may have more slices
+    divider.checks = checks
     with nogil:
         divider.apply(whole, workers)
     if size:
         return_scratch(scratch)
-    return not divider.failed
+    return not (divider.failed and (divider.checks or fold.own_cells))
 
 
 cdef Divider new_divider(const Fold* fold, const Method* method):
