@@ -12,7 +12,7 @@ from tests.support import assert_same
 
 UPDATES = 1_900_003
 SORTER_BYTES = 470_000  # for each thread
-ROWS, ROW_UPDATES = 66_000, 200_001
+ROWS, ROW_UPDATES = 66_000, 195_003  # too few for each row to be worth a Plan
 
 
 @contextlib.contextmanager
