@@ -336,9 +336,7 @@ rename_base(TensorBase)
 
 
 cdef inline object operate(Operator code, object left, object right):
-    if FREE_THREADED:
-        return slots.combine(code, steady_operand(left), steady_operand(right))
-    return slots.combine(code, left, right)
+    return slots.combine(code, steady_operand(left), steady_operand(right))
 
 
 cdef inline object operate_in_place(Operator code, TensorBase target, object other):

@@ -7,7 +7,7 @@ out of bounds. Each loop here is short enough for the compiler to vectorise.
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport fabs, floor, ilogb
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memchr, memset
+from libc.string cimport memchr, memcpy, memset
 
 from ctensor._core.abi cimport CLIP, FLOAT32, FLOAT64, STRICT, WRAP, item_size
 from ctensor._core.grid cimport (
@@ -148,14 +148,6 @@ cdef inline void round_fraction(double fraction, real* rounded, bint packs) noex
     rounded[0] = pack_fraction(fraction) if real is float and packs else <real> fraction
 
 
-cdef inline void round_fractions(
-    const double* exact, real* rounded, int64_t count, bint packs
-) noexcept nogil:
-    cdef int64_t k
-    for k in range(count):
-        round_fraction(exact[k], &rounded[k], packs)
-
-
 cdef bint place_any(
     const Transfer* transfer, const Tiling* tiling, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
@@ -175,9 +167,10 @@ cdef bint place_any(
             tiles[k] = tiles[k] * across + tile
             batch.offsets[k] += <int32_t> ((batch.anchors[a][k] - tile * edge) * step)
         if transfer.dtype == FLOAT32:
-            round_fractions(batch.fractions[a], <float*> batch.rounded[a], count, packs)
+            for k in range(count):
+                round_fraction(batch.fractions[a][k], <float*> batch.rounded[a] + k, packs)
         else:
-            round_fractions(batch.fractions[a], batch.rounded[a], count, False)
+            memcpy(batch.rounded[a], batch.fractions[a], count * sizeof(double))
     for k in range(count):
         tile = last_tile - batch.status[k] if batch.status[k] < 0 else tiles[k]
         batch.buckets[k] = <int32_t> tile

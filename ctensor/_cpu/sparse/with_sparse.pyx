@@ -123,11 +123,6 @@ cdef class Merge(Pair):
             )
         return True
 
-    cdef bint stage(self, Part rows, Workspace _space) noexcept nogil:
-        if self.indices.dtype == INT64:
-            return compute_by(self, rows, 0, <Int64Arrays> self.indices)
-        return compute_by(self, rows, 0, <Int32Arrays> self.indices)
-
 
 cdef inline value_t signed_as(value_t value, bint negating) noexcept nogil:
     return negate(value) if negating else value
@@ -221,7 +216,7 @@ def merge(
     kernel.indices = hold(index_dtype, right_cols, indices)
     kernel.hold_values(left, right, values)
     watch_overflow()
-    if not kernel.parts.attempt(<RowTask> Merge.stage, kernel):
+    if not kernel.parts.attempt(<RowTask> compute[Merge], kernel):
         return None
     cdef bint overflowed = has_overflowed()
     indices, values = kernel.packed(indices, values)
@@ -300,17 +295,18 @@ cdef class Product(Pair):
         self.memory = np.zeros((workers.count, end + 2 * CACHE_LINE), np.uint8)
         return 0
 
-    cdef bint compute(self, Part rows, Workspace space) noexcept nogil:
-        if self.parts.failed:  # this worker's tables may not be clean
-            return False
-        if self.indices.dtype == INT64:
-            return compute_by(self, rows, space.worker, <Int64Arrays> self.indices)
-        return compute_by(self, rows, space.worker, <Int32Arrays> self.indices)
-
 
 ctypedef fused pair_t:
     Merge
     Product
+
+
+cdef bint compute(pair_t p, Part rows, Workspace space) noexcept nogil:
+    if p.parts.failed:  # a worker's tables may then not be clean
+        return False
+    if p.indices.dtype == INT64:
+        return compute_by(p, rows, space.worker, <Int64Arrays> p.indices)
+    return compute_by(p, rows, space.worker, <Int32Arrays> p.indices)
 
 
 cdef bint compute_by(pair_t p, Part rows, int worker, indices_t i) noexcept nogil:
@@ -387,17 +383,16 @@ def times_sparse(tuple left not None, tuple right not None, cnp.dtype dtype not 
     if room > STAGED_TERMS:
         kernel.indices = hold(index_dtype, right_cols, None)
         kernel.hold_values(left, right, new_array(0, dtype))
-        kernel.parts.run(<RowTask> Product.compute, kernel)
+        kernel.parts.run(<RowTask> compute[Product], kernel)
         room = kernel.parts.accumulate()
         kernel.staged = kernel.parts.starts
-
     indptr = new_array(kernel.left.rows + 1, np.dtype(np.int64))
     indices, values = new_array(room, index_dtype), new_array(room, dtype)
     indptr[0], kernel.indptr = 0, as_integers(indptr)
     kernel.indices, kernel.writing = hold(index_dtype, right_cols, indices), True
     kernel.hold_values(left, right, values)
     watch_overflow()
-    kernel.parts.run(<RowTask> Product.compute, kernel)
+    kernel.parts.run(<RowTask> compute[Product], kernel)
     if has_overflowed():
         report_overflow(b"matmul")
     return indptr, *kernel.packed(indices, values)
