@@ -8,7 +8,7 @@ from tests.support import assert_same
 
 
 @pytest.mark.parametrize(("cells", "given"), [("f4", "f4"), ("f8", "f8"), ("f8", "f4")])
-@pytest.mark.parametrize("width", [2, 3, 5, 8, 31, 64, 127, 128, 257])
+@pytest.mark.parametrize("width", [2, 3, 5, 8, 11, 12, 13, 31, 64, 127, 128, 257])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("in_order", [False, True])
 def test_row_sums_of_every_width(rng, cells, given, width, weighted, in_order):
@@ -130,6 +130,11 @@ def test_an_element_wise_index_in_short_rows(rng, threads, axis, labels, dtype):
     index[-1, -1] = table.shape[axis]
     with pytest.raises(IndexError, match=r"position \(30010, 4\)"):
         ct.gather(table, axis, index)
+    expanded = np.broadcast_to(index[:, :1], index.shape)
+    key, expected = (expanded, key[1]) if axis == 0 else (key[0], expanded), table.copy()
+    assert_same(ct.gather(table, axis, expanded), table[key])
+    np.add.at(expected, key, values)
+    assert_same(ct.scatter_add(table, axis, expanded, values), expected)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i4", "f4", "f8"])

@@ -45,7 +45,7 @@ cdef bint has_short_rows(const Access* access, int64_t cell_bytes) noexcept nogi
         access.ndim == access.update_ndim == 2 and access.shape[1] <= LONGEST_SHORT_ROW
         and (access.table.strides[0] != 0 or access.table.strides[1] != 0)
         and access.index_count == 1 and index.operand.dtype in (INT32, INT64)
-        and index.mode <= CLIP and index.operand.strides[1] == 1
+        and index.mode <= CLIP
         and 0 < <double> index.stride * index.size * cell_bytes <= SHORT_ROW_REACH
     )
 

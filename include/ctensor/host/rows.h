@@ -88,45 +88,52 @@ CT_INLINE void fold_rows_as(const Updates* updates, const Addresses& at) {
   }
 }
 
-// Takes a row in vectors of falling lengths.
-template <class R, int Length, class Cell, class Given, class... Weight>
-CT_INLINE void fold_vectors(Cell* row, const Given* values, int64_t width, Weight... weight) {
-  for (; width >= Length; width -= Length, row += Length, values += Length) {
-    typename Vector<Cell, Length>::type held, term;
-    read_vector<Length>(row, held);
-    read_vector<Length>(values, term);
-    ((term *= weight), ...);
-    if constexpr (Length == 1) R::update(held, term, 0);
-    else fold_vector<R::action>(held, term);
-    reinterpret_cast<typename Vector<Cell, Length>::InMemory*>(row)->value = held;
+template <class R>
+constexpr int LONGEST_SHORT_ROW = R::action == ADDS ? 12 : 4;
+
+// In vectors of falling lengths.
+template <int Width, class Cell, int Length = vector_length<Cell>, class Given, class... Weight>
+CT_INLINE void add_row(Cell* row, const Given* values, Weight... weight) {
+  for (int j = 0; j + Length <= Width; j += Length) {
+    typename Vector<Cell, Length>::type term;
+    read_vector<Length>(values + j, term);
+    reinterpret_cast<typename Vector<Cell, Length>::InMemory*>(row + j)->value += (term * ... * weight);
   }
-  if constexpr (Length > 1) {
-    if (width) fold_vectors<R, Length / 2>(row, values, width, weight...);
-  }
+  constexpr int rest = Width % Length;
+  if constexpr (rest > 0) add_row<rest, Cell, Length / 2>(row + Width - rest, values + Width - rest, weight...);
 }
 
-// For dense rows that follow each other. Their addresses cost less to work out than to look up.
-template <class R, class Given, bool Weighted>
-CT_INLINE int64_t fold_in_turn(const Updates& u, char* cells, int64_t width) {
-  constexpr int length = vector_length<typename R::State>;
+// A loop over so few columns would cost more than its body. A sum may have a weight for each row.
+template <class R, class Given, int Width = 2>
+CT_INLINE int64_t fold_short_rows(const Updates& u, char* cells) {
+  using Value = typename R::Value;
+  if constexpr (Width < LONGEST_SHORT_ROW<R>) {
+    if (u.width > Width) return fold_short_rows<R, Given, Width + 1>(u, cells);
+  }
+  constexpr int64_t size = sizeof(typename R::State), distance = LOOKAHEAD / 2;
   const auto table = table_of<R>(u, cells);
-  const auto weights = reinterpret_cast<const typename R::Value*>(u.weights.data);
-  const int64_t step = u.stride * sizeof(*table), bytes = std::min<int64_t>(width * sizeof(*table), 512);
-  const int64_t distance = LOOKAHEAD / (bytes / 64 + 2);
   auto values = reinterpret_cast<const Given*>(u.values.data);
-  for (int64_t k = 0; k < u.count; ++k, values += u.values.stride) {
-    if (u.values_ahead && bytes <= 64) {
+  for (int64_t k = 0; k < u.count;) {
+    if (u.values_ahead) {
       prefetch_once(u.places, k * u.place_size + u.places_ahead);
-      prefetch_once(reinterpret_cast<const char*>(values), u.values_ahead);
+      for (size_t at = 0; at < GROUP * Width * sizeof(Given); at += 64) request<0>(values, u.values_ahead + at, 1);
     }
-    if (k + distance < u.readable) {
-      prefetch_row(reinterpret_cast<char*>(table), place_at(u, k + distance), step, bytes);
+    if (uint64_t later[GROUP]; k + distance + GROUP <= u.readable) {
+      read_group(u, k + distance, later);
+      for (uint64_t at : later) prefetch_row(reinterpret_cast<char*>(table), at, u.stride * size, Width * size);
     }
-    const uint64_t place = place_at(u, k);
-    if (CT_UNLIKELY(place >= u.limit)) return k;
-    const auto row = table + int64_t(place) * u.stride;
-    if constexpr (Weighted) fold_vectors<R, length>(row, values, width, weights[k * u.weights.stride]);
-    else fold_vectors<R, length>(row, values, width);
+    for (const int64_t last = std::min(k + GROUP, u.count); k < last; ++k, values += u.values.stride) {
+      const uint64_t place = place_at(u, k);
+      if (CT_UNLIKELY(place >= u.limit)) return k;
+      const auto row = table + int64_t(place) * u.stride;
+      if constexpr (R::action != ADDS) {
+        for (int j = 0; j < Width; ++j) R::update(row[j], values[j], 0);
+      } else if (u.weights.data) {
+        add_row<Width>(row, values, reinterpret_cast<const Value*>(u.weights.data)[k * u.weights.stride]);
+      } else {
+        add_row<Width>(row, values);
+      }
+    }
   }
   return u.count;
 }
@@ -135,19 +142,11 @@ template <class R, class Given = typename R::Value>
 int64_t fold_rows(const Updates* updates, char* cells) {
   const Updates u = *updates;
   const bool dense = u.step == 1 && u.values.step == 1;
-  if constexpr (is_tuned<R> && (has_tiles<R> || R::action == ADDS)) {
-    if (dense && !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
-      if (!u.weights.data) {  // the same call, compiled for rows that cost less than a loop over them
-        if (u.width == 2) return fold_in_turn<R, Given, false>(u, cells, 2);
-        if (u.width == 3) return fold_in_turn<R, Given, false>(u, cells, 3);
-        if (u.width == 4) return fold_in_turn<R, Given, false>(u, cells, 4);
-        return fold_in_turn<R, Given, false>(u, cells, u.width);
-      }
-      if constexpr (R::action == ADDS) {
-        if (u.weight_span >= u.width && !u.weights.offsets && !weighs_elements<Given>(u)) {
-          return fold_in_turn<R, Given, true>(u, cells, u.width);
-        }
-      }
+  if constexpr (is_tuned<R> && R::in_cell) {
+    const bool weighs_rows = R::action == ADDS && u.weight_span >= u.width && !u.weights.offsets;
+    if (dense && u.width > 1 && u.width <= LONGEST_SHORT_ROW<R> && (!u.weights.data || weighs_rows) &&
+        !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
+      return fold_short_rows<R, Given>(u, cells);
     }
   }
   if constexpr (has_tiles<R>) {
@@ -172,7 +171,7 @@ int64_t fold_rows(const Updates* updates, char* cells) {
 
 template <class R, class Index>
 CT_INLINE bool fold_along_as(const Access& access, char* cells, int64_t stride, int64_t step,
-                             int64_t value_step) {
+                             int64_t value_step, int64_t index_step) {
   const ct::Index& index = access.indices[0];
   const int64_t width = access.shape[1], size = index.size, table_stride = access.table.strides[0];
   const int64_t index_stride = index.operand.strides[0], value_stride = access.stream.strides[0];
@@ -182,7 +181,7 @@ CT_INLINE bool fold_along_as(const Access& access, char* cells, int64_t stride, 
     const auto given = reinterpret_cast<const Index*>(index.operand.data) + k * index_stride;
     const auto values = reinterpret_cast<const typename R::Value*>(access.stream.data) + k * value_stride;
     for (int64_t j = 0; j < width; ++j) {
-      int64_t at = read_once(given + j);
+      int64_t at = read_once(given + j * index_step);
       if (CT_UNLIKELY(uint64_t(at) >= uint64_t(size))) {
         at = resolve(at, size, index.mode);
         valid &= at != INVALID;
@@ -197,14 +196,16 @@ CT_INLINE bool fold_along_as(const Access& access, char* cells, int64_t stride, 
 template <class R>
 bool fold_along(const Access* access, char* cells) {
   const int64_t stride = access->indices[0].stride, step = access->table.strides[1];
-  const int64_t value_step = access->stream.strides[1];
+  const int64_t value_step = access->stream.strides[1], index_step = access->indices[0].operand.strides[1];
   if (access->indices[0].operand.dtype == INT32) {
-    return fold_along_as<R, int32_t>(*access, cells, stride, step, value_step);
+    return fold_along_as<R, int32_t>(*access, cells, stride, step, value_step, index_step);
   }
   if constexpr (is_tuned<R>) {  // the same call, compiled for the usual layout
-    if (stride == 1 && step == 0 && value_step == 1) return fold_along_as<R, int64_t>(*access, cells, 1, 0, 1);
+    if (stride == 1 && step == 0 && value_step == 1 && index_step == 1) {
+      return fold_along_as<R, int64_t>(*access, cells, 1, 0, 1, 1);
+    }
   }
-  return fold_along_as<R, int64_t>(*access, cells, stride, step, value_step);
+  return fold_along_as<R, int64_t>(*access, cells, stride, step, value_step, index_step);
 }
 
 }  // namespace ct

@@ -157,16 +157,6 @@ CT_INLINE void read_vector(const Given* items, Cells& out) {
   }
 }
 
-template <Action action, class Cells>
-CT_INLINE void fold_vector(Cells& held, const Cells& term) {
-  if constexpr (action == ADDS) {
-    held += term;
-  } else {  // as `beats` decides
-    const auto loses = action == KEEPS_HIGHEST ? term <= held : term >= held;
-    held = (loses | (held != held)) ? held : term;
-  }
-}
-
 template <Action action, Weights weighting, int Columns, class Cell, class Given>
 CT_INLINE void fold_tile(const RowRun<Cell, Given>& run, int64_t column) {
   constexpr int length = std::min(vector_length<Cell>, Columns & -Columns), parts = Columns / length;
@@ -201,7 +191,12 @@ CT_INLINE void fold_tile(const RowRun<Cell, Given>& run, int64_t column) {
       } else if constexpr (weighting != Weights::NONE) {
         term *= run.weights[k][at[j]];
       }
-      fold_vector<action>(held[j], term);
+      if constexpr (action == ADDS) {
+        held[j] += term;
+      } else {  // as `beats` decides
+        const auto loses = action == KEEPS_HIGHEST ? term <= held[j] : term >= held[j];
+        held[j] = (loses | (held[j] != held[j])) ? held[j] : term;
+      }
     }
   }
   for (int j = 0; j < parts; ++j) cells[j].value = held[j];
