@@ -50,8 +50,11 @@ class Graph:
         """From the bins back to the `rows` rows that the source reads."""
         back, labels = self.back, self.plan._labels
         if back is None or back.size != rows:
-            ends = call(np.where, call(np.less, labels, 0), -1, self.senders(rows))
-            back = self.back = Plan(ends, rows, source=call(np.maximum, labels, 0), mode="drop")
+            ends = self.senders(rows)
+            if int(self.plan._offsets[-1]) < len(labels):
+                ends = call(np.where, call(np.less, labels, 0), -1, ends)
+                labels = call(np.maximum, labels, 0)
+            back = self.back = Plan(ends, rows, source=labels, mode="drop")
         return back
 
 
