@@ -6,7 +6,7 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport INT32, UINT64, View, item_size
+from ctensor._core.abi cimport INT32, View, item_size
 from ctensor._core.storage cimport Strided
 from ctensor._cpu.common.loop cimport prefetch_at, prefetch_row
 from ctensor._cpu.common.partition cimport Partition
@@ -38,22 +38,12 @@ ctypedef fused real_t:
 
 
 cdef extern from "ctensor/host/edges.h" namespace "ct" nogil:
-    cdef struct EdgeEnd:
-        const char* data
-        int64_t rows, stride, head_step
-        const char* index
-        int64_t index_stride
-        bint narrow
-        int64_t turn
-
     cdef struct EdgeDots:
-        EdgeEnd a, b
-        int64_t heads, width
-        char* result
+        View a, i, b, j, result
         const int32_t* numbers
 
-    uint64_t row_at(const EdgeEnd& end, int64_t edge)
-    bint store_dots(int dtype, const EdgeDots* dots, int64_t first, int64_t last)
+    uint64_t row_at(const View& index, int64_t edge, int64_t rows)
+    bint store_dots(const EdgeDots& dots, int64_t first, int64_t last)
     bint overtakes(...)
     void challenge(...)
 
@@ -63,39 +53,38 @@ cdef class Dots(Partition):
     """A bucket is a tile: a range of `a` for the shared cache, by one of `b` for a core's own."""
 
     cdef EdgeDots dots
-    cdef int dtype, a_shift, b_shift
+    cdef int a_shift, b_shift
     cdef int64_t b_ranges
     cdef int32_t* edges  # for each sorted one, its rows of `a`, of `b` and of the result
 
     cdef bint sort(self, Workers workers, int64_t count, int64_t row_bytes) except -1:
         """Make the dots read `edges`. False if an index is bad, or changes meanwhile."""
-        cdef EdgeEnd* a = &self.dots.a
-        cdef EdgeEnd* b = &self.dots.b
+        cdef int64_t a_rows = self.dots.a.shape[0], b_rows = self.dots.b.shape[0]
         # Each range of `a` takes a pass over `b`, in which a row should serve several edges.
-        cdef int64_t a_ranges = min(count // (EDGES_PER_ROW * b.rows), 8)
-        self.a_shift = int(max(SHARED_BYTES // row_bytes - 1, a.rows // a_ranges)).bit_length()
-        a_ranges = (a.rows >> self.a_shift) + 1
-        self.b_shift = int(max(OWN_BYTES // row_bytes - 1, b.rows * a_ranges // TILES)).bit_length()
-        self.b_ranges = (b.rows >> self.b_shift) + 1
+        cdef int64_t a_ranges = min(count // (EDGES_PER_ROW * b_rows), 8)
+        self.a_shift = int(max(SHARED_BYTES // row_bytes - 1, a_rows // a_ranges)).bit_length()
+        a_ranges = (a_rows >> self.a_shift) + 1
+        self.b_shift = int(max(OWN_BYTES // row_bytes - 1, b_rows * a_ranges // TILES)).bit_length()
+        self.b_ranges = (b_rows >> self.b_shift) + 1
         if not self.count(workers, count, a_ranges * self.b_ranges):
             return False
         cursors = np.asarray(self.cursors)[:, :self.buckets]
         ends = np.vstack((cursors[1:], self.starts[1:]))
         if not (self.spread(workers) and np.array_equal(cursors, ends)):
             return False
-        a.index, b.index = <char*> self.edges, <char*> &self.edges[1]
-        self.dots.numbers = &self.edges[2]
-        a.index_stride, b.index_stride, a.narrow, b.narrow = 3, 3, True, True
+        self.dots.i.dtype, self.dots.i.strides[0], self.dots.i.data = INT32, 3, <char*> self.edges
+        self.dots.j = self.dots.i
+        self.dots.j.data, self.dots.numbers = <char*> &self.edges[1], &self.edges[2]
         return True
 
     cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
-        cdef EdgeEnd a = self.dots.a, b = self.dots.b
+        cdef View a_index = self.dots.i, b_index = self.dots.j
         cdef int64_t[::1] left = space.places, right = space.picks
         cdef int64_t a_shift = self.a_shift, b_shift = self.b_shift, b_ranges = self.b_ranges, k
-        cdef uint64_t i, j
+        cdef uint64_t a_rows = self.dots.a.shape[0], b_rows = self.dots.b.shape[0], i, j
         for k in range(keys.shape[0]):
-            i, j = row_at(a, first + k), row_at(b, first + k)
-            if i >= <uint64_t> a.rows or j >= <uint64_t> b.rows:
+            i, j = row_at(a_index, first + k, a_rows), row_at(b_index, first + k, b_rows)
+            if i >= a_rows or j >= b_rows:
                 return False
             left[k], right[k], keys[k] = i, j, (i >> a_shift) * b_ranges + (j >> b_shift)
         return True
@@ -111,7 +100,7 @@ cdef class Dots(Partition):
         return True
 
     cdef void multiply(self, Part part, Workspace space) noexcept nogil:
-        if not store_dots(self.dtype, &self.dots, part.first, part.last):
+        if not store_dots(self.dots, part.first, part.last):
             self.failed = True
 
 
@@ -137,14 +126,6 @@ cdef extern from "ctensor/host/loop.h" nogil:
     Visitor widest_visitor "CT_WIDEST"(Visitor function)
 
 
-cdef EdgeEnd end_of(Strided table, Strided index) noexcept:
-    cdef const View* rows = &table.layout
-    return EdgeEnd(
-        rows.data, rows.shape[0], rows.strides[0], rows.strides[1], index.layout.data, 1,
-        index.layout.dtype == INT32, 0 if index.layout.dtype == UINT64 else rows.shape[0],
-    )
-
-
 def dot_rows(
     Strided a not None, Strided i not None, Strided b not None, Strided j not None,
     Strided result not None,
@@ -157,9 +138,8 @@ def dot_rows(
     """
     cdef Dots kernel = Dots()
     cdef const View* rows = &a.layout
-    kernel.dots.a, kernel.dots.b = end_of(a, i), end_of(b, j)
-    kernel.dots.heads, kernel.dots.width = rows.shape[1], rows.shape[2]
-    kernel.dots.result, kernel.dtype = result.layout.data, rows.dtype
+    kernel.dots.a, kernel.dots.b, kernel.dots.result = a.layout, b.layout, result.layout
+    kernel.dots.i, kernel.dots.j = i.layout, j.layout
     cdef int64_t edges = result.layout.shape[0], a_rows = rows.shape[0], b_rows = b.layout.shape[0]
     cdef int64_t row = min(rows.shape[1] * rows.shape[2], TASK_ELEMENTS)
     cdef int64_t row_bytes = row * item_size(rows.dtype)

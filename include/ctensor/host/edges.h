@@ -114,51 +114,41 @@ CT_INLINE void multiply_each(T* __restrict result, const T* a, const T* b, int64
   for (int64_t k = 0; k < count; ++k) result[k] = short_dot(a + k, b + k, 1);
 }
 
-// A table of (rows, heads, width), and the int32 or int64 index that names a row for each edge.
-struct EdgeEnd {
-  const char* data;
-  int64_t rows, stride, head_step;
-  const char* index;
-  int64_t index_stride;
-  bool narrow;
-  int64_t turn;  // what a negative index gains
-};
-
-// Not below `rows` if the index is bad.
-CT_INLINE uint64_t row_at(const EdgeEnd& end, int64_t edge) {
-  const int64_t at = edge * end.index_stride;
-  const int64_t row = end.narrow ? read_once(reinterpret_cast<const int32_t*>(end.index) + at)
-                                 : read_once(reinterpret_cast<const int64_t*>(end.index) + at);
-  return row + (end.turn & (row >> 63));
+// The row that a vector of int32, int64 or uint64 names for an edge. Not below `rows` if that is bad.
+CT_INLINE uint64_t row_at(const View& index, int64_t edge, int64_t rows) {
+  const int64_t at = edge * index.strides[0];
+  const int64_t row = index.dtype == INT32 ? read_once(reinterpret_cast<const int32_t*>(index.data) + at)
+                                           : read_once(reinterpret_cast<const int64_t*>(index.data) + at);
+  return CT_UNLIKELY(row < 0) && index.dtype != UINT64 ? row + rows : row;
 }
 
+// As `dot_rows` in edges.pyx takes them.
 struct EdgeDots {
-  EdgeEnd a, b;
-  int64_t heads, width;
-  char* result;
-  const int32_t* numbers;  // every third is an edge's row in the result; null if they are in order
+  View a, i, b, j, result;
+  const int32_t* numbers;  // every third is a sorted edge's row of the result; null if they are unsorted
 };
 
 template <class T>
 CT_INLINE bool store_dots_as(const EdgeDots& d, int64_t first, int64_t last, int64_t heads, int64_t width) {
   constexpr int64_t ahead = 12, size = sizeof(T);
+  const int64_t a_rows = d.a.shape[0], b_rows = d.b.shape[0];
   const int64_t bytes = std::min<int64_t>(heads * width * size, 512);  // the processor follows a longer row
   for (int64_t k = first; k < last; ++k) {
     if (k + ahead < last) {
-      prefetch_row(d.a.data, row_at(d.a, k + ahead), d.a.stride * size, bytes);
-      prefetch_row(d.b.data, row_at(d.b, k + ahead), d.b.stride * size, bytes);
-      if (d.numbers) prefetch_at(d.result, d.numbers[3 * (k + ahead)], heads * size);
+      prefetch_row(d.a.data, row_at(d.i, k + ahead, a_rows), d.a.strides[0] * size, bytes);
+      prefetch_row(d.b.data, row_at(d.j, k + ahead, b_rows), d.b.strides[0] * size, bytes);
+      if (d.numbers) prefetch_at(d.result.data, d.numbers[3 * (k + ahead)], heads * size);
     }
-    const uint64_t i = row_at(d.a, k), j = row_at(d.b, k);
-    if (CT_UNLIKELY(i >= uint64_t(d.a.rows) || j >= uint64_t(d.b.rows))) return false;
-    const T* a = reinterpret_cast<const T*>(d.a.data) + int64_t(i) * d.a.stride;
-    const T* b = reinterpret_cast<const T*>(d.b.data) + int64_t(j) * d.b.stride;
-    T* const result = reinterpret_cast<T*>(d.result) + (d.numbers ? d.numbers[3 * k] : k) * heads;
-    if (width == 1 && d.a.head_step == 1 && d.b.head_step == 1) {
+    const uint64_t i = row_at(d.i, k, a_rows), j = row_at(d.j, k, b_rows);
+    if (CT_UNLIKELY(i >= uint64_t(a_rows) || j >= uint64_t(b_rows))) return false;
+    const T* a = reinterpret_cast<const T*>(d.a.data) + int64_t(i) * d.a.strides[0];
+    const T* b = reinterpret_cast<const T*>(d.b.data) + int64_t(j) * d.b.strides[0];
+    T* const result = reinterpret_cast<T*>(d.result.data) + (d.numbers ? d.numbers[3 * k] : k) * heads;
+    if (width == 1 && d.a.strides[1] == 1 && d.b.strides[1] == 1) {
       multiply_each(result, a, b, heads);
       continue;
     }
-    for (int64_t head = 0; head < heads; ++head, a += d.a.head_step, b += d.b.head_step) {
+    for (int64_t head = 0; head < heads; ++head, a += d.a.strides[1], b += d.b.strides[1]) {
       const bool is_short = std::is_integral_v<T> || width <= DOT_STRETCH;
       result[head] = is_short ? short_dot(a, b, width) : long_dot(a, b, width);
     }
@@ -167,24 +157,25 @@ CT_INLINE bool store_dots_as(const EdgeDots& d, int64_t first, int64_t last, int
 }
 
 template <class T>
-bool store_dots_of(const EdgeDots* dots, int64_t first, int64_t last) {
-  const EdgeDots d = *dots;
-  if constexpr (std::is_floating_point_v<T>) {  // a loop over a usual width costs more than its body
-    if (d.width == 8) return store_dots_as<T>(d, first, last, d.heads, 8);
-    if (d.width == 16) return store_dots_as<T>(d, first, last, d.heads, 16);
-    if (d.width == 32) return store_dots_as<T>(d, first, last, d.heads, 32);
-    if (d.width == 64) return store_dots_as<T>(d, first, last, d.heads, 64);
+bool store_dots_of(EdgeDots d, int64_t first, int64_t last) {
+  const int64_t heads = d.a.shape[1], width = d.a.shape[2];
+  if constexpr (std::is_floating_point_v<T>) {  // a loop over a usual extent costs more than its body
+    if (heads == 1 && width == 32) return store_dots_as<T>(d, first, last, 1, 32);
+    if (heads == 1 && width == 64) return store_dots_as<T>(d, first, last, 1, 64);
+    if (width == 8) return store_dots_as<T>(d, first, last, heads, 8);
+    if (width == 16) return store_dots_as<T>(d, first, last, heads, 16);
+    if (heads == 1) return store_dots_as<T>(d, first, last, 1, width);
   }
-  return store_dots_as<T>(d, first, last, d.heads, d.width);
+  return store_dots_as<T>(d, first, last, heads, width);
 }
 
 // One product for each head of each edge. False if an index is bad.
-inline bool store_dots(int dtype, const EdgeDots* dots, int64_t first, int64_t last) {
-  return (dtype == FLOAT32      ? CT_WIDEST(store_dots_of<float>)
-          : dtype == FLOAT64    ? CT_WIDEST(store_dots_of<double>)
-          : dtype == COMPLEX64  ? CT_WIDEST(store_dots_of<Complex64>)
-          : dtype == COMPLEX128 ? CT_WIDEST(store_dots_of<Complex128>)
-                                : CT_WIDEST(store_dots_of<uint64_t>))(dots, first, last);
+inline bool store_dots(const EdgeDots& d, int64_t first, int64_t last) {
+  return (d.a.dtype == FLOAT32      ? CT_WIDEST(store_dots_of<float>)
+          : d.a.dtype == FLOAT64    ? CT_WIDEST(store_dots_of<double>)
+          : d.a.dtype == COMPLEX64  ? CT_WIDEST(store_dots_of<Complex64>)
+          : d.a.dtype == COMPLEX128 ? CT_WIDEST(store_dots_of<Complex128>)
+                                    : CT_WIDEST(store_dots_of<uint64_t>))(d, first, last);
 }
 
 // The first NaN beats every number.
