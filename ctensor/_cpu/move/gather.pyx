@@ -23,9 +23,8 @@ from ctensor._cpu.common.workers cimport (
 )
 
 
-cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:
-    void stream_item(...)
-    void stream_out(void* target, const void* bytes)
+cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
+    void stream_word(void* target, long long word)
     void finish_streaming()
 
 
@@ -76,9 +75,9 @@ cdef inline int64_t read_points(
             if unlikely(place >= limit):
                 return start
             group[k] = (<const Item*> (<const char*> cells + <int64_t> place * step))[0]
-        if layout.streams_out and out_step == sizeof(Item):
-            for k in range(GROUP):
-                stream_item(out + (start + k) * sizeof(Item), group[k])
+        if sizeof(Item) >= 8 and layout.streams_out and out_step == sizeof(Item):
+            for k in range(GROUP * <int> sizeof(Item) // 8):
+                stream_word(out + start * sizeof(Item) + 8 * k, (<long long*> &group[0])[k])
         else:
             for k in range(GROUP):
                 memcpy(out + (start + k) * out_step, &group[k], sizeof(Item))
@@ -119,10 +118,6 @@ cdef inline int64_t read_rows(
     cdef int64_t wanted = min(width * size, 8 * CACHE_LINE) if dense else 1
     cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1)
     cdef const int64_t* offsets = block.stream.offsets
-    cdef bint streams_out = (
-        layout.streams_out and dense and offsets == NULL and block.stream.stride == width
-        and (width * size | <size_t> block.stream.data) % 16 == 0
-    )
     cdef Item* out
     for k in range(block.span.count):
         if k + distance < block.readable:
@@ -132,10 +127,7 @@ cdef inline int64_t read_rows(
             return k
         out = <Item*> block.stream.data
         out += (k if offsets == NULL else offsets[k]) * block.stream.stride
-        if streams_out:
-            for column in range(width * size // 16):
-                stream_out(<Bytes16*> out + column, <Bytes16*> (cells + place * stride) + column)
-        elif dense:
+        if dense:
             move_row(<char*> out, <const char*> (cells + place * stride), width * size)
         else:
             for column in range(width):
@@ -295,14 +287,17 @@ cdef class Gather:
         return read_block(&self.layout, <const Bytes16*> cells, block, width)
 
 
+cdef inline bint has_dense_rows(const Access* access) noexcept:
+    return access.stream.strides[1] == access.indices[0].operand.strides[1] == 1
+
+
 cdef int64_t strip_width(const Access* access, int64_t size) noexcept:
     """For `out[i, j] = table[index[i, j], j]`, how many columns to take at a time; otherwise 0."""
     cdef const Index* index = &access.indices[0]
     if not (
         access.ndim == access.update_ndim == 2 and access.shape[0] >= index.size // 2
         and access.index_count == 1 and index.operand.dtype in (INT32, INT64) and index.mode <= CLIP
-        and access.table.strides[0] == 0
-        and access.table.strides[1] == access.stream.strides[1] == index.operand.strides[1] == 1
+        and access.table.strides[0] == 0 and access.table.strides[1] == 1 and has_dense_rows(access)
     ):
         return 0
     cdef int64_t column = index.size * size
@@ -336,7 +331,7 @@ cdef bint run_gather(const Access* access) except -1:
         with nogil:
             workers.each(<Task> Gather.read_strip, kernel, tasks * kernel.update_parts)
         return_scratch(scratch)
-    elif has_short_rows(access, layout.item_bytes) and access.stream.strides[1] == 1:
+    elif has_short_rows(access, layout.item_bytes) and has_dense_rows(access):
         with nogil:
             workers.split(<Task> Gather.read_short, kernel, access.shape[0], tasks)
     elif elements <= 8 * BLOCK:  # too brief to release the GIL

@@ -200,11 +200,6 @@ cdef void find_offsets(
     # Multiplying by these and shifting divides exactly, since no element's number reaches BLOCK.
     cdef int64_t by_width = (1 << 20) // width + 1, by_span = (1 << 20) // span + 1
     cdef int64_t row, column, k
-    if width == 1:
-        for k in range(count):
-            row = listed[k]
-            out[k] = start + (row if rows.offsets == NULL else rows.offsets[row]) * rows.stride
-        return
     for k in range(count):
         row = listed[k] * by_width >> 20
         column = (listed[k] - row * width) * by_span >> 20

@@ -1,7 +1,11 @@
 // Elements as plain bytes, and their transposition in registers.
 #pragma once
 
-#include "ctensor/host/streaming.h"
+#include "ctensor/platform.h"
+
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
+#endif
 
 namespace ct {
 
@@ -15,18 +19,6 @@ using Bytes2 = Bytes<2>;
 using Bytes4 = Bytes<4>;
 using Bytes8 = Bytes<8>;
 using Bytes16 = Bytes<16>;
-
-// Writes an item past the caches, if the processor can.
-template <class Item>
-CT_INLINE void stream_item(char* target, Item item) {
-  long long words[2] = {};
-  std::memcpy(words, &item, sizeof(item));
-#if defined(__SSE2__) || defined(_M_X64)
-  if (sizeof(item) == 4) return _mm_stream_si32(reinterpret_cast<int*>(target), int(words[0]));
-#endif
-  if (sizeof(item) < 8) std::memcpy(target, &item, sizeof(item));
-  for (size_t k = 0; k < sizeof(item) / 8; ++k) stream_word(target + 8 * k, words[k]);
-}
 
 // Transposes a square whose rows are 16 bytes long. The steps between rows count elements.
 template <class Item>
