@@ -10,10 +10,10 @@ from libc.stdint cimport int64_t
 
 from ctensor._array.convert cimport require_device, writable_target
 from ctensor._array.tensor cimport TensorBase
-from ctensor._core.abi cimport Scatter, View, product
+from ctensor._core.abi cimport FLOAT64, Scatter, View, product
 from ctensor._core.layout cimport checked_count, count_of, read_extents, set_dense_strides
 from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
-from ctensor._indexed.aggregation cimport Aggregation, aggregation_for
+from ctensor._indexed.aggregation cimport EXTREMES, Aggregation, aggregation_for
 from ctensor._indexed.indexer cimport read_index
 from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
 from ctensor._indexed.states cimport States, new_states
@@ -131,12 +131,17 @@ cpdef States states_for(Request request, Aggregation aggregation):
 
 cdef States fastest_states(Request request, Aggregation aggregation):
     """As `states_for`, with the reducers that suit the shape of the updates."""
-    cdef int after = request.axis + request.bin_ndim
-    aggregation = aggregation.for_rows(
-        product(request.table.shape, request.axis),
-        product(request.table.shape + after, request.table.ndim - after),
-        request.is_masked_by_element(),
-    )
+    cdef int last = request.axis + request.bin_ndim
+    cdef int64_t before = product(request.table.shape, request.axis)
+    cdef int64_t after = product(request.table.shape + last, request.table.ndim - last)
+    cdef bint masked = request.is_masked_by_element()
+    # Only doubles have a loop for series. A few bins gain from updates that store nothing.
+    if aggregation.only_extremes and request.backend.is_host and not masked and (
+        (after > 1 or before < 4 or request.values.layout.dtype == FLOAT64) if aggregation.skip_nan
+        else before == after == 1 and count_of(&request.table) >= 64
+    ):
+        return states_for(request, aggregation.variant(EXTREMES))
+    aggregation = aggregation.for_rows(before, after, masked)
     if aggregation.spills and count_of(&request.table) >= FEWEST_COMPACT_CELLS:
         aggregation = aggregation.for_one_call()
     return states_for(request, aggregation)

@@ -21,11 +21,6 @@ from ctensor._indexed import ops
 
 cnp.import_array()
 
-# An Aggregation's form: what the updates are like, which decides the fastest reducers. Parts that
-# are merged in any order need the plain choice.
-cdef enum:
-    SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER
-
 cdef enum:
     MOST_CACHED = 512
     MOST_FOR_A_KEY = 64
@@ -137,13 +132,18 @@ cdef class Aggregation:
     ):
         cdef Output output
         self.arguments = tuple(statistics), values, skipna, ddof, form
-        self.variants = [None] * (ANY_ORDER + 1)
-        self.skip_nan = skipna and values.kind in "fc"
+        self.variants = [None] * (EXTREMES + 1)
+        self.skip_nan = skipna and values.kind in "fc" and form != EXTREMES
+        self.only_extremes = values.kind == "f" and all([
+            statistic.op in ("min", "max") and statistic.min_count == 1 for statistic in statistics
+        ])
         self.ops = tuple([statistic.op for statistic in statistics])
         self.dtypes = tuple([statistic.dtype for statistic in statistics])
 
         if form == SINGLE_VALUES:
             statistics = ops.fused(statistics)
+        elif form == EXTREMES:
+            statistics = ops.with_own_emptiness(statistics, values, skipna)
         elif form != ANY_ORDER:
             statistics = ops.with_plain_states(statistics, values, form == WHOLE_ROWS)
         statistics = ops.with_shared_count(statistics)

@@ -364,6 +364,14 @@ def with_plain_states(
     return changed
 
 
+def with_own_emptiness(
+    statistics: Sequence[Statistic], values: DType, skipna: bool
+) -> list[Statistic]:
+    """For extremes of floats in one call: a single number, which can say that it is empty."""
+    prefix, dtype = ("nan", COMPARED_AS.get(values, values)) if skipna else ("marked ", FLOAT64)
+    return [item._replace(reducer=reducer_of(prefix + item.op, dtype)) for item in statistics]
+
+
 def with_scaled_products(statistics: Sequence[Statistic]) -> list[Statistic]:
     """For parts that are merged: products of floats that cannot overflow before their result."""
     return [

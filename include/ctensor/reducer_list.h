@@ -115,6 +115,15 @@
   X(ScaledProdC128, "scaled prod", COMPLEX128, COMPLEX128, ScaledProd<Complex<double>>) \
   X(SummaryF64, "summary", FLOAT64, FLOAT64, Summary)
 
+// Only the CPU runs these, and their states end with the call.
+#define CT_ONE_CALL_REDUCERS(X) \
+  X(MarkedMinF64, "marked min", FLOAT64, FLOAT64, MarkedExtreme<false>) \
+  X(MarkedMaxF64, "marked max", FLOAT64, FLOAT64, MarkedExtreme<true>) \
+  X(NanMinF32, "nanmin", FLOAT32, FLOAT32, NanExtreme<float, false>) \
+  X(NanMinF64, "nanmin", FLOAT64, FLOAT64, NanExtreme<double, false>) \
+  X(NanMaxF32, "nanmax", FLOAT32, FLOAT32, NanExtreme<float, true>) \
+  X(NanMaxF64, "nanmax", FLOAT64, FLOAT64, NanExtreme<double, true>)
+
 #define CT_EXACT_REDUCERS(X) \
   X(ExactSumI64, "exact sum", INT64, INT64, exact::Sum<double, int64_t>) \
   X(ExactSumU64, "exact sum", UINT64, UINT64, exact::Sum<double, uint64_t>) \
@@ -136,7 +145,7 @@
 
 // Those of both devices, and those of the CPU.
 #define CT_REDUCERS(X) CT_SCATTER_REDUCERS(X) CT_STATISTIC_REDUCERS(X)
-#define CT_ALL_REDUCERS(X) CT_REDUCERS(X) CT_EXACT_REDUCERS(X)
+#define CT_ALL_REDUCERS(X) CT_REDUCERS(X) CT_ONE_CALL_REDUCERS(X) CT_EXACT_REDUCERS(X)
 
 namespace ct {
 

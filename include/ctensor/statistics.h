@@ -78,9 +78,9 @@ struct Pick : Reducer {
   }
   static CT_INLINE void update(State& state, Value value, int64_t position) {
     if (loses(state, value)) return;
-    bool taken = choice == LAST || state.position < 0;
-    if constexpr (choice >= LOWEST) taken = taken || beats<choice == HIGHEST>(value, state.value);
-    if (taken) {
+    bool wins = choice == LAST;  // asked first, since emptiness is the harder to predict
+    if constexpr (choice >= LOWEST) wins = beats<choice == HIGHEST>(value, state.value);
+    if (wins || state.position < 0) {
       state.value = value;
       state.position = position;
     }

@@ -1,8 +1,7 @@
 """Passes that read only indices: to check them, to write out their places, to find the largest."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ctensor._core.abi cimport (
     INT32, INT64, INVALID, Access, Index, View, item_size, product, resolve,
@@ -65,40 +64,10 @@ cdef inline int64_t largest_of(const index_t* labels, int64_t count, int64_t lea
     return largest
 
 
-cdef inline uint64_t largest_by_halves(const int64_t* labels, int64_t count) noexcept nogil:
-    """The largest of one or more whole groups of labels. It is right only if it fits in 32 bits.
-
-    Before AVX-512, a vector maximum of 64-bit numbers takes several instructions.
-    """
-    cdef uint32_t maxima[2 * RUNNING_MAXIMA]
-    cdef uint32_t half
-    cdef uint64_t largest = 0, whole
-    cdef int64_t group, k
-    for k in range(RUNNING_MAXIMA):
-        memcpy(&maxima[2 * k], labels + k, 8)
-    for group in range(1, count // RUNNING_MAXIMA):
-        for k in range(2 * RUNNING_MAXIMA):
-            memcpy(&half, <const char*> (labels + group * RUNNING_MAXIMA) + 4 * k, 4)
-            maxima[k] = max(maxima[k], half)
-    for k in range(RUNNING_MAXIMA):
-        memcpy(&whole, &maxima[2 * k], 8)
-        largest = max(largest, whole)
-    return largest
-
-
 cdef int64_t largest_of_any(Items labels, int64_t count, int64_t least) noexcept nogil:
     if labels.dtype == INT32:
         return largest_of(<const int32_t*> labels.data, count, least)
-    cdef const int64_t* rest = <const int64_t*> labels.data
-    cdef int64_t some
-    cdef uint64_t largest
-    while count >= RUNNING_MAXIMA:  # until a block has a negative or a very large label
-        some = min(count - count % RUNNING_MAXIMA, 4 * BLOCK)
-        largest = largest_by_halves(rest, some)
-        if largest >> 32:
-            break
-        least, rest, count = max(least, <int64_t> largest), rest + some, count - some
-    return largest_of(rest, count, least)
+    return largest_of(<const int64_t*> labels.data, count, least)
 
 
 cdef Scan find_signs = widest(signs_of_any)

@@ -4,8 +4,8 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.string cimport memchr
 
 from ctensor._core.abi cimport (
-    DROP, INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, Operand, item_size, product,
-    resolve, resolve_unsigned,
+    DROP, INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, product, resolve,
+    resolve_unsigned,
 )
 from ctensor._core.binning cimport BINNED
 from ctensor._core.layout cimport magnitude
@@ -14,7 +14,7 @@ from ctensor._cpu.common.load cimport (
     take_range_flags,
 )
 from ctensor._cpu.common.loop cimport (
-    BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once, prefetch_row,
+    BLOCK, CACHE_LINE, STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_once,
 )
 from ctensor._cpu.common.workers cimport Workspace
 from ctensor._cpu.grid.bins cimport Axes, place_points
@@ -134,15 +134,6 @@ cdef Reader read_widely = widest(read_index)
 cdef Adder add_widely = widest_adder(add_index)
 
 
-cdef inline void prefetch_next_row(
-    const Access* access, const Operand* operand, const char* row
-) noexcept nogil:
-    """The hardware does not follow a jump from one short row to the next."""
-    cdef int64_t size = item_size(operand.dtype)
-    cdef int last = access.update_ndim - 1
-    prefetch_row(row, operand.strides[last - 1], size, min(access.shape[last] * size, 2048))
-
-
 cdef bint add_plain_indices(
     const Access* access, Span span, int64_t[::1] out, Workspace space
 ) noexcept nogil:
@@ -162,8 +153,6 @@ cdef bint add_plain_indices(
         items = operand_items(access, &index.operand, span, &space.index_offsets[0])
         if items.offsets != NULL:
             return False
-        if access.update_ndim > 1 and span.count == access.shape[access.update_ndim - 1]:
-            prefetch_next_row(access, &index.operand, items.data)
         if not add_widely(index, items.data, span.count, streaming, out):
             return False
     return True

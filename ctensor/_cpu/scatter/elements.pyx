@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT8
+from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, UINT8
 from ctensor._cpu.common.loop cimport BLOCK, GROUP, prefetch_once, unlikely
 from ctensor._cpu.common.workers cimport Workspace
 from ctensor._cpu.scatter.loops cimport LOOP_BUFFER_BYTES, Rows, Updates, place_at
@@ -42,7 +42,8 @@ cdef int64_t list_points(
     cdef int dtype = batch.values.dtype
     cdef Rows rows
     points[0] = batch[0]
-    if width == 1 and batch.mask.data == NULL and batch.skip_nan and dtype in (FLOAT32, FLOAT64):
+    if width == 1 and batch.mask.data == NULL and batch.skip_nan and FLOAT16 <= dtype <= FLOAT64:
+        dtype = max(dtype, FLOAT32)
         points.values = load_rows(
             batch.values, batch.count, batch.count, 1, True, dtype, False, <char*> &space.values[0]
         )

@@ -36,7 +36,7 @@ from ctensor._cpu.scatter.elements cimport list_points
 from ctensor._cpu.scatter.loops cimport (
     MOST_POINTS, MOST_ROWS, FoldLoop, FoldLoops, Rows, Runs, Updates, loops_of,
 )
-from ctensor._cpu.scatter.operands cimport load_rows, usable_as, weigh_carefully
+from ctensor._cpu.scatter.operands cimport is_free_of_nan, load_rows, usable_as, weigh_carefully
 
 cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
@@ -130,8 +130,8 @@ cdef void cut_into_slices(Fold* fold, int64_t widest_tile) noexcept nogil:
     if access.weights.data != NULL and not fold.has_gaps:
         join_heads(access, &fold.slices, widest_tile)
     cdef bint has_series = fold.slices.columns == 1 and fold.slices.batch_ndim
-    cdef bint has_wide_states = fold.cell_bytes > 8 and fold.slices.tile > 1
-    fold.has_runs = (has_series or has_wide_states) and finds_runs(fold)
+    cdef bint is_plain_row = fold.cell_bytes <= 8 and fold.slices.stream_step == 1
+    fold.has_runs = (has_series or fold.slices.tile > 1 and not is_plain_row) and finds_runs(fold)
     cdef int64_t series = series_together(fold) if has_series else 0
     fold.side_by_side = series > 0
     if series:
@@ -411,7 +411,8 @@ cdef inline Loop loop_for(
     cdef FoldLoop series = loops.float_series if floats else loops.series
     if series != NULL and not fold.narrows and slices.weight_span in (1, slices.tile) and (
         fold.has_gaps or fold.side_by_side or width == 1
-        or REDUCERS[reduction.reducer].action == OTHER and fold.has_runs and slices.tile >= 4
+        or fold.has_runs and slices.tile >= 4
+        and (REDUCERS[reduction.reducer].action == OTHER or slices.stream_step > 1)
     ):
         return Loop(
             series, True, floats, own_weights and access.weights.dtype in (FLOAT32, FLOAT64)
@@ -442,7 +443,12 @@ cdef int64_t apply_elements(
 
     The others are never converted or computed with, so they cannot overflow.
     """
-    cdef Updates points
+    cdef Updates points = batch[0]
+    if batch.mask.data == NULL and not fold.narrows and (
+        is_free_of_nan(batch.values, batch.count, batch.width)
+    ):
+        points.values_ahead *= 4  # as far as the next batch's scan reaches
+        return apply(fold, &points, points.count, cells, space)
     cdef int64_t valid = list_points(batch, keeps_positions(fold.work), &points, space)
     if weighs_halves(fold.work) or apply(fold, &points, points.count, cells, space) == OUT_OF_RANGE:
         weigh_carefully(fold.work, &points, space)

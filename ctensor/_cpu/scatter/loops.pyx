@@ -7,7 +7,7 @@ from ctensor._cpu.scatter.exact cimport exact_loops_of
 cdef extern from "ctensor/host/fold.h" nogil:
     """
     #define CT_LOOPS(name, ...) ct::loops_for<ct::name>(),
-    static const ct::FoldLoops LOOPS[] = {CT_REDUCERS(CT_LOOPS)};
+    static const ct::FoldLoops LOOPS[] = {CT_REDUCERS(CT_LOOPS) CT_ONE_CALL_REDUCERS(CT_LOOPS)};
     """
     const FoldLoops* LOOPS
 

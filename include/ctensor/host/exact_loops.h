@@ -244,20 +244,7 @@ template <class R>
 void merge_named(char* cells, int64_t step, const char* given, int64_t count, Spill* spill) {
   const auto states = reinterpret_cast<typename R::State*>(cells);
   const auto later = reinterpret_cast<const typename R::State*>(given);
-  for (int64_t k = 0; k < count; ++k) {
-    if constexpr (is_compact<R>) {  // its tables are large, so two states go at once where they can
-      if (k + 1 < count && !R::is_empty(later[k]) && !R::is_empty(later[k + 1])) {
-        Pair a = states[k * step], b = states[(k + 1) * step];
-        if (try_add_both(a, b, later[k].high, later[k + 1].high) &&
-            try_add_both(a, b, later[k].low, later[k + 1].low)) {
-          states[k * step] = a;
-          states[++k * step] = b;
-          continue;
-        }
-      }
-    }
-    merge<R>(states[k * step], later[k], spill);
-  }
+  for (int64_t k = 0; k < count; ++k) merge<R>(states[k * step], later[k], spill);
 }
 
 struct Loops {

@@ -14,104 +14,118 @@ namespace ct {
 
 // Single values
 
-template <class R, bool Weighted, class Given = typename R::Value>
-CT_INLINE void update_point(const Updates& u, typename R::State& state, int64_t k) {
+// One variant of the loops. `Index` is void unless the table, the values and any positions are dense.
+template <class R, class Given, class Index, bool Weighted>
+struct Points {
+  using State = typename R::State;
   using Value = typename R::Value;
-  const Value value = reinterpret_cast<const Given*>(u.values.data)[k * u.values.stride];
-  if constexpr (Weighted) {
-    const Value weight = reinterpret_cast<const Value*>(u.weights.data)[k * u.weights.stride];
-    R::update(state, value, weight, number_at(u, k));
-  } else {
-    update<R>(state, value, number_at(u, k));
-  }
-}
+  static constexpr bool dense = !std::is_void_v<Index>;
+  const Updates u;
+  State* const table;
 
-// Calls visit(cell, k) for whole groups of updates with valid places, from `k` and before `last`.
-// Returns where it stopped. An update has `Width` dense elements.
-template <class R, int Width, class Given = typename R::Value, class Visit>
-CT_INLINE int64_t visit_groups(const Updates& u, typename R::State* table, int64_t k, int64_t last,
-                               Visit visit) {
-  constexpr int64_t state_size = sizeof(*table), value_size = sizeof(Given);
-  const char* const bytes = reinterpret_cast<char*>(table);
-  uint64_t group[GROUP];
-  for (; k + GROUP <= last; k += GROUP) {
-    if (u.values_ahead) {  // as non-temporal, which keeps an 8 MB table in the last-level cache
-      prefetch_once(u.places, k * u.place_size + u.places_ahead);
-      for (int64_t byte = 0; byte < GROUP * Width * value_size; byte += 64) {
-        prefetch_once(u.values.data, k * u.values.stride * value_size + u.values_ahead + byte);
+  CT_INLINE State& cell_at(uint64_t place) const { return table[int64_t(place) * (dense ? 1 : u.stride)]; }
+  CT_INLINE const Given* value_at(int64_t k) const {
+    return reinterpret_cast<const Given*>(u.values.data) + k * (dense ? 1 : u.values.stride);
+  }
+  CT_INLINE int64_t number(int64_t k) const { return dense ? u.first_position + u.first + k : number_at(u, k); }
+
+  CT_INLINE void apply(State& state, int64_t k) const {
+    const auto weights = reinterpret_cast<const Value*>(u.weights.data);
+    if constexpr (Weighted) R::update(state, *value_at(k), weights[k * u.weights.stride], number(k));
+    else update<R>(state, *value_at(k), number(k));
+  }
+
+  // Calls visit(cell, k) from `k` on, while the places are valid and a whole group lies before `last`.
+  // Returns where it stopped.
+  template <class Visit>
+  CT_INLINE int64_t visit_groups(int64_t k, int64_t last, Visit visit) const {
+    const int64_t place_size = dense ? (std::is_same_v<Index, int32_t> ? 4 : 8) : u.place_size;
+    const int64_t cell_step = (dense ? 1 : u.stride) * int64_t{sizeof(State)};
+    constexpr int ahead = sizeof(State) > 16 ? LOOKAHEAD / 2 : LOOKAHEAD;  // such a state may span two lines
+    for (; k + GROUP <= last; k += GROUP) {
+      if (u.values_ahead) {  // as non-temporal, which keeps an 8 MB table in the last-level cache
+        prefetch_once(u.places, k * place_size + u.places_ahead);
+        for (size_t byte = 0; byte < GROUP * sizeof(Given); byte += 64) {
+          prefetch_once(reinterpret_cast<const char*>(value_at(k)), u.values_ahead + byte);
+        }
+        if (Weighted) prefetch_once(u.weights.data, k * u.weights.stride * sizeof(Value) + u.values_ahead);
       }
-      if (u.weights.data) prefetch_once(u.weights.data, k * u.weights.stride * value_size + u.values_ahead);
-    }
-    if (k + LOOKAHEAD + GROUP <= u.readable) {
-      read_group(u, k + LOOKAHEAD, group);
-      for (int j = 0; j < GROUP; ++j) {
-        if (Width > 1) prefetch_row(bytes, group[j], u.stride * state_size, Width * state_size);
-        else prefetch_far(bytes, group[j], u.stride * state_size);
+      for (int j = 0; k + ahead + GROUP <= u.readable && j < GROUP; ++j) {
+        const uint64_t place = place_at<Index>(u, k + ahead + j);
+        if (sizeof(State) > 16) prefetch_row(reinterpret_cast<char*>(table), place, cell_step, sizeof(State));
+        else prefetch_far(reinterpret_cast<char*>(table), place, cell_step);
       }
-    }
-    read_group(u, k, group);
-    for (int j = 0; j < GROUP; ++j) {
-      if (CT_UNLIKELY(group[j] >= u.limit)) return k;
-      CT_KEEP();  // GCC would join these predictable branches into one chain of maxima
-    }
-    CT_UNROLL
-    for (int j = 0; j < GROUP; ++j) visit(table + int64_t(group[j]) * u.stride, k + j);
-  }
-  return k;
-}
-
-// Whether an update wins a contest is hard to predict. So those of a word's worth that might are
-// flagged without a branch, and applied afterwards. That gains 1.3 times where bins get few values.
-template <class R>
-CT_INLINE int64_t fold_contest(const Updates& u, typename R::State* table) {
-  const auto values = reinterpret_cast<const typename R::Value*>(u.values.data);
-  char* const contends = u.buffer;
-  for (int64_t first = 0;; first += 64) {
-    const int64_t stop = std::min(first + 64, u.count);
-    const int64_t last = visit_groups<R, 1>(u, table, first, stop, [&](auto* cell, int64_t k) CT_LAMBDA {
-      contends[k - first] = !R::loses(*cell, values[k * u.values.stride]);
-    });
-    for (uint64_t bits = pack_bits(contends, int(last - first)); bits; bits &= bits - 1) {
-      const int64_t k = first + lowest_bit(bits);
-      const uint64_t place = place_at(u, k);  // another thread may have changed it
-      if (place < u.limit) update_point<R, false>(u, table[int64_t(place) * u.stride], k);
-    }
-    if (last < first + 64) return last;
-  }
-}
-
-template <class R, bool Weighted, class Given = typename R::Value>
-CT_INLINE int64_t fold_groups(const Updates& u, typename R::State* table) {
-  if constexpr (R::is_contest && !Weighted) {
-    return fold_contest<R>(u, table);
-  } else {
-    return visit_groups<R, 1, Given>(u, table, 0, u.count, [&](auto* cell, int64_t k) CT_LAMBDA {
-      update_point<R, Weighted, Given>(u, *cell, k);
-    });
-  }
-}
-
-// Keeps a state in registers while the place stays the same.
-template <class R, class Index, bool Weighted, class Given = typename R::Value>
-CT_INLINE int64_t fold_runs(const Updates& u, typename R::State* table, int64_t k) {
-  while (k < u.count) {
-    const uint64_t place = place_at<Index>(u, k);
-    if (CT_UNLIKELY(place >= u.limit)) break;
-    typename R::State state = table[int64_t(place) * u.stride];
-    update_point<R, Weighted, Given>(u, state, k++);
-    if constexpr (!std::is_void_v<Index>) {  // sorted places need only one look for each group
-      while (u.sorted && k + GROUP <= u.count && place_at<Index>(u, k + GROUP - 1) == place) {
-        prefetch_at(u.values.data + u.values_ahead, k, sizeof(Given));
-        prefetch_at(u.places + u.places_ahead, k, sizeof(Index));
-        for (int j = 0; j < GROUP; ++j) update_point<R, Weighted, Given>(u, state, k + j);
-        k += GROUP;
+      CT_UNROLL
+      for (int half = 0; half < GROUP; half += GROUP / 2) {  // a whole group would not stay in registers
+        uint64_t places[GROUP / 2];
+        for (int j = 0; j < GROUP / 2; ++j) {
+          if (CT_UNLIKELY((places[j] = place_at<Index>(u, k + half + j)) >= u.limit)) return k + half;
+        }
+        CT_UNROLL
+        for (int j = 0; j < GROUP / 2; ++j) visit(cell_at(places[j]), k + half + j);
       }
     }
-    while (k < u.count && place_at<Index>(u, k) == place) update_point<R, Weighted, Given>(u, state, k++);
-    table[int64_t(place) * u.stride] = state;
+    return k;
   }
-  return k;
-}
+
+  // Whether an update wins a contest is hard to predict. So those of a word's worth that might are
+  // flagged without a branch, and applied afterwards. That gains 1.3 times where bins get few values.
+  CT_INLINE int64_t fold_contest() const {
+    for (int64_t first = 0;; first += 64) {
+      volatile char* const contends = u.buffer;  // GCC would shift the flags together to store them
+      const auto flag = [&](State& cell, int64_t k) CT_LAMBDA { contends[k - first] = !R::loses(cell, *value_at(k)); };
+      const int64_t last = visit_groups(first, std::min(first + 64, u.count), flag);
+      for (uint64_t bits = pack_bits(u.buffer, int(last - first)); bits; bits &= bits - 1) {
+        const int64_t k = first + lowest_bit(bits);
+        const uint64_t place = place_at<Index>(u, k);  // another thread may have changed it
+        if (place < u.limit) apply(cell_at(place), k);
+      }
+      if (last < first + 64) return last;
+    }
+  }
+
+  // Here a branch on an empty state is predictable, and shortens the chain from update to update.
+  CT_INLINE void apply_in_run(State& state, int64_t k) const {
+    if constexpr (R::action == SKIPS_NAN) {
+      if (!CT_UNLIKELY(is_nan(state))) return void(state = R::further(state, *value_at(k)));
+    }
+    apply(state, k);
+  }
+
+  // Keeps a state in registers while the place stays the same.
+  CT_INLINE int64_t fold_runs(int64_t k) const {
+    while (k < u.count) {
+      const uint64_t place = place_at<Index>(u, k);
+      if (CT_UNLIKELY(place >= u.limit)) break;
+      State state = cell_at(place);
+      apply(state, k++);
+      if constexpr (dense) {  // sorted places need only one look for each group
+        while (u.sorted && k + GROUP <= u.count && place_at<Index>(u, k + GROUP - 1) == place) {
+          prefetch_at(u.values.data + u.values_ahead, k, sizeof(Given));
+          prefetch_at(u.places + u.places_ahead, k, sizeof(Index));
+          for (int j = 0; j < GROUP; ++j) apply_in_run(state, k + j);
+          k += GROUP;
+        }
+      }
+      while (k < u.count && place_at<Index>(u, k) == place) apply_in_run(state, k++);
+      if constexpr (std::is_same_v<R, Mean<double>>) {  // to store a pair, GCC would pack it at every update
+        static_cast<volatile double&>(cell_at(place).sum) = state.sum;
+        cell_at(place).weight = state.weight;
+      } else {
+        cell_at(place) = state;
+      }
+    }
+    return k;
+  }
+
+  static int64_t fold(const Updates* updates, char* cells, bool repeats) {
+    const Points points = {*updates, table_of<R>(*updates, cells)};
+    const auto apply = [&](State& cell, int64_t k) CT_LAMBDA { points.apply(cell, k); };
+    if constexpr (Weighted && !is_tuned<R>) return points.fold_runs(0);
+    else if constexpr (R::is_contest && !Weighted) return points.fold_runs(repeats ? 0 : points.fold_contest());
+    else return points.fold_runs(repeats ? 0 : points.visit_groups(0, points.u.count, apply));
+  }
+};
 
 // Requests the first cells, unless an earlier call could. Returns whether the places mostly repeat.
 CT_NOINLINE inline bool look_over(const Updates* updates, const char* table, int64_t state_size) {
@@ -129,26 +143,18 @@ CT_NOINLINE inline bool look_over(const Updates* updates, const char* table, int
 }
 
 template <class R, class Given = typename R::Value>
-int64_t fold_points(const Updates* updates, char* cells) {
-  const Updates u = *updates;
-  const auto table = table_of<R>(u, cells);
-  const bool repeats = look_over(updates, reinterpret_cast<char*>(table), sizeof(*table));
+int64_t fold_points(const Updates* u, char* cells) {
+  const bool repeats = look_over(u, reinterpret_cast<char*>(table_of<R>(*u, cells)), sizeof(typename R::State));
   if constexpr (R::takes_weights && std::is_same_v<Given, typename R::Value>) {
-    if (u.weights.data) {
-      int64_t done = 0;
-      if constexpr (is_tuned<R>) done = repeats ? 0 : fold_groups<R, true>(u, table);
-      return fold_runs<R, void, true>(u, table, done);
-    }
+    if (u->weights.data) return Points<R, Given, void, true>::fold(u, cells, repeats);
   }
   if constexpr (is_tuned<R>) {
-    if (u.stride == 1 && u.values.stride == 1) {  // the same calls, compiled for the usual layouts
-      if (u.place_size == 8) {
-        return fold_runs<R, int64_t, false, Given>(u, table, repeats ? 0 : fold_groups<R, false, Given>(u, table));
-      }
-      return fold_runs<R, int32_t, false, Given>(u, table, repeats ? 0 : fold_groups<R, false, Given>(u, table));
+    if (u->stride == 1 && u->values.stride == 1 && !(R::keeps_position && u->picks)) {
+      if (u->place_size == 8) return Points<R, Given, int64_t, false>::fold(u, cells, repeats);
+      return Points<R, Given, int32_t, false>::fold(u, cells, repeats);
     }
   }
-  return fold_runs<R, void, false, Given>(u, table, repeats ? 0 : fold_groups<R, false, Given>(u, table));
+  return Points<R, Given, void, false>::fold(u, cells, repeats);
 }
 
 // Tables

@@ -28,8 +28,8 @@ using Doubles = Vector<double, 4>::type;
 using Flags = Vector<int64_t, 4>::type;
 
 template <class R>
-struct FourStates<R, std::enable_if_t<has_tiles<R> && std::is_same_v<typename R::State, double>>>
-    : std::true_type {
+struct FourStates<R, std::enable_if_t<(has_tiles<R> || R::action == SKIPS_NAN) &&
+                                      std::is_same_v<typename R::State, double>>> : std::true_type {
   Doubles held;
   FourStates() = default;
   CT_INLINE FourStates(double a, double b, double c, double d) : held{a, b, c, d} {}
@@ -37,6 +37,8 @@ struct FourStates<R, std::enable_if_t<has_tiles<R> && std::is_same_v<typename R:
   CT_INLINE void update(const Doubles& values, const Doubles& weights, const Flags& kept) {
     if constexpr (R::action == ADDS) {
       held += kept ? values * weights : -Doubles{};
+    } else if constexpr (R::action == SKIPS_NAN) {
+      held = (((R::highest ? values > held : values < held) | (held != held)) & kept) ? values : held;
     } else {
       const Doubles terms = values * weights;
       const Flags loses = R::action == KEEPS_HIGHEST ? terms <= held : terms >= held;

@@ -1,0 +1,92 @@
+"""`aggregate`'s min and max of floats, and `skipna`, against plain loops."""
+
+import numpy as np
+import pytest
+
+import ctensor as ct
+from tests.support import assert_same
+
+BINS = 700
+FILL = 7
+
+
+def awkward(rng, shape, dtype):
+    """Few distinct values, so that ties and bins of infinities alone are common."""
+    bits = np.dtype(f"u{np.dtype(dtype).itemsize}")
+    nans = (np.iinfo(bits).max - np.arange(3, dtype=bits)).view(dtype)
+    numbers = np.array([0.0, -0.0, np.inf, -np.inf, np.inf, -np.inf, 1.5, -2.5], dtype)
+    return rng.choice(np.concatenate([numbers, numbers, nans]), shape)
+
+
+def plain_extreme(index, column, op, skipna):
+    held = {}
+    for label, value in zip(index.tolist(), column.tolist(), strict=True):
+        if not (skipna and value != value):
+            best = held.setdefault(label, value)
+            if value != value or (value > best if op == "max" else value < best):
+                held[label] = value if best == best else best
+    return np.array([held.get(label, FILL) for label in range(BINS)], column.dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("skipna", [False, True])
+@pytest.mark.parametrize("width", [1, 3, 21])
+@pytest.mark.parametrize("in_order", [False, True])
+def test_extremes_tell_empty_bins_from_infinite_ones(
+    rng, threads, force, dtype, skipna, width, in_order
+):
+    threads(3)
+    index = np.concatenate([rng.integers(0, BINS, 1500), rng.integers(0, 4, 700)])
+    index = np.sort(index) if in_order else index
+    values = awkward(rng, (index.size, width), dtype)
+    expected = [
+        np.stack([plain_extreme(index, column, op, skipna) for column in values.T], 1)
+        for op in ("min", "max")
+    ]
+    options = {"size": BINS, "skipna": skipna, "fill_value": FILL}
+    for division, lanes in ("slices", 0), ("slices", 3), ("owners", 0), ("buckets", 2):
+        force(division, lanes)
+        for labels in index, index.astype(np.int32), ct.Plan(index, BINS):
+            found = ct.aggregate(labels, values, ("min", "max"), **options)
+            for ours, theirs in zip(found, expected, strict=True):
+                assert_same(ours, theirs)
+                is_zero = theirs == 0
+                assert (np.signbit(ours.numpy()) == np.signbit(theirs))[is_zero].all()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("position", [0, 1, 2, 3, 255, 256, 1023, 1024, 2047, 2048, -1])
+def test_skipna_finds_a_lone_nan(rng, dtype, width, position):
+    index, values = rng.integers(0, 9, 2051), np.ones((2051, width), dtype)
+    parts = values.view(values.real.dtype).ravel()
+    parts[100:104] = np.inf, -np.inf, -1, np.finfo(dtype).max
+    parts[position] = -np.inf
+    parts.view(f"u{parts.itemsize}")[position] += 1  # the NaN nearest to a number
+    expected = np.zeros((9, width), np.int64)
+    with np.errstate(invalid="ignore"):
+        np.add.at(expected, index, ~np.isnan(values))
+    assert_same(ct.aggregate(index, values, ("count", "any"), skipna=True).count, expected)
+
+
+@pytest.mark.parametrize("op", ["sum", "max", "argmax"])
+@pytest.mark.parametrize("position", [0, 5, 1023, 1024, 2050])
+@pytest.mark.parametrize("others", [1.0, np.nan])
+def test_the_label_of_a_skipped_nan_is_checked(op, position, others):
+    index, values = np.arange(2051) % 100, np.full(2051, others)
+    index[position], values[position] = 100, np.nan
+    with pytest.raises(IndexError):
+        ct.aggregate(index, values, op, size=100, skipna=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("op", ["sum", "min", "max"])
+@pytest.mark.parametrize("skipna", [False, True])
+def test_sorted_labels_over_columns_that_lie_apart(rng, dtype, op, skipna):
+    index = np.sort(rng.integers(0, 40, 3000))
+    values = np.asfortranarray(rng.integers(-99, 99, (3000, 11)).astype(dtype))
+    values[rng.random(values.shape) < 0.005] = np.nan
+    reduce = getattr(np, "nan" + op if skipna else op)
+    expected = np.stack([reduce(values[index == label], 0) for label in range(40)])
+    assert_same(ct.aggregate(index, values, op, skipna=skipna), expected)
+    assert_same(ct.aggregate(index, values.T, op, axis=1, skipna=skipna), expected.T)
