@@ -51,12 +51,7 @@ cdef enum:
 # These affect only speed.
 cdef enum:
     EXACT_LANES_BYTES = 64 << 20  # the scratch for lanes that round nothing, and follow the threads
-    NEAR_BYTES = 1 << 20          # a table that stays in one core's own cache
-    UNCACHED_BYTES = 16 << 20     # and one that stays in none
-    # How many times as much an update costs when it is sorted first: at most, and if it is a single
-    # value for a table that is not near, or one of a crowd.
-    SORTING_COST = 3
-    CHEAP_SORTING_COST = 2
+    UNCACHED_BYTES = 16 << 20     # a table that stays in no cache
     FEWEST_PER_LINE = 3               # updates for each cache line, for sorting them to pay
     FEWEST_DIVIDED_ELEMENTS = 1 << 18
     FEWEST_DIVIDED_UPDATES = 1 << 14
@@ -85,7 +80,6 @@ cdef struct Sizes:
     int64_t places
     int64_t table_bytes  # of one slice
     bint planned
-    bint single_values   # without weights
 
 # What a sample of the index shows.
 cdef struct Pattern:
@@ -128,6 +122,11 @@ cdef inline bint can_split(const Sizes* sizes) noexcept nogil:
     return sizes.order != SEQUENTIAL and sizes.free_parts == 0
 
 
+cdef inline bint sorting_pays(int threads, int64_t busy) noexcept nogil:
+    """Where only `busy` threads would have work. Into a cached table it is 2.5 times the work."""
+    return 2 * threads >= 5 * busy
+
+
 cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil:
     """0 for none, whatever the threads. Only lanes that cannot change the bits follow them."""
     cdef int64_t elements = sizes.updates * sizes.width, lanes = 2
@@ -150,8 +149,15 @@ cdef int64_t lane_count(const Sizes* sizes, int threads) noexcept nogil:
         lanes *= 2
     if sizes.order != EXACT and not sizes.any_bits:
         return lanes
+    if sizes.cell_bytes <= 8:  # beside sorting, even a lane with few updates for each cell is cheap
+        most = min(elements // LANE_WORK, 2 * per_cell // 3, MAX_LANES)
     if sizes.cell_bytes <= 8 or most >= 2 * FEW_LANES:  # larger states are slow to clear and merge
         lanes = min(most, EXACT_LANES_BYTES // lane_bytes)
+    if (
+        sorting_pays(threads, lanes) and sizes.slices == 1 and lane_bytes >= SMALLEST_DIVIDED_BYTES
+        and elements >= 2 * FEWEST_DIVIDED_ELEMENTS
+    ):
+        return 2  # more would only shorten the rounds
     return min(lanes, <int64_t> threads)
 
 
@@ -192,9 +198,6 @@ cdef Division division_for(
         divisible and sizes.places <= INT32_MAX
         and (pattern.crowded or sizes.table_bytes >= SMALLEST_DIVIDED_BYTES)
     )
-    cdef int sorting_cost = CHEAP_SORTING_COST if (
-        sizes.table_bytes > NEAR_BYTES and sizes.single_values or pattern.crowded
-    ) else SORTING_COST
     if sortable and sorting_saves_misses(sizes, pattern, threads):
         return BY_BUCKETS
     if threads_each == 1:
@@ -212,8 +215,9 @@ cdef Division division_for(
         and 2 * threads * tables * pattern.reach <= 1
     ):
         return BY_NEIGHBOURS
-    if sortable and threads >= sorting_cost * tables * sizes.slices and (
-        threads > 2 or sizes.table_bytes > CACHED_BYTES
+    if sortable and (
+        sorting_pays(threads, tables * sizes.slices)
+        or pattern.crowded and sizes.slices == 1 and sizes.table_bytes > CACHED_BYTES
     ):
         return BY_BUCKETS
     # Each owner reads the whole index, which pays only if an update is slow.
@@ -251,7 +255,6 @@ cdef Sizes sizes_of(const Fold* fold) noexcept nogil:
     sizes.slices, sizes.places = fold.slices.count, fold.places.limit
     sizes.row_bytes = fold.slices.tile * sizes.cell_bytes
     sizes.table_bytes = sizes.places * place_bytes(fold)
-    sizes.single_values = fold.slices.tile == 1 and access.weights.data == NULL
     sizes.planned = access.grouping.offsets != NULL
     return sizes
 
