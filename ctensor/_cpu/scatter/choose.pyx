@@ -182,6 +182,8 @@ cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads)
         sizes.updates // (2 if moved_bytes and not sizes.planned else 1),
         (SORTED_BYTES << sizes.planned) // (moved_bytes + 4),
     )
+    if threads > 1 and 0 < moved_bytes <= 8:  # these sort fastest, and gain least from owners
+        return pattern.scattered and in_a_round >= lines
     return pattern.scattered and in_a_round >= FEWEST_PER_LINE * lines
 
 
