@@ -116,13 +116,6 @@ cdef class Backend:
         """
         raise NotImplementedError
 
-    def arrange(self, Strided labels, bins):
-        """An extra layout of unsorted `labels` for this device's scatter, or None.
-
-        It has `nbytes`, at most 8 for each update, and the `address` that Grouping.layout gets.
-        """
-        return None
-
     def rank_keys(self, Strided keys, Strided labels):
         """Number the distinct rows of `keys` in lexicographic order. Only a GPU is asked.
 

@@ -30,7 +30,6 @@ cdef class PlanBase(Indexer):
     cdef readonly TensorBase _offsets
     cdef readonly TensorBase _order   # None if the labels ascend
     cdef readonly TensorBase _grouped_source
-    cdef readonly object _layout
     cdef readonly tuple _modes  # the names of those that it was built with
     cdef tuple torch_tensors
     cdef object __weakref__

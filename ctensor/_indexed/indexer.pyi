@@ -27,7 +27,6 @@ class PlanBase(Indexer):
     _offsets: Tensor
     _order: Tensor | None
     _grouped_source: Tensor | None
-    _layout: Any
     _modes: tuple[Mode, ...]
     @property
     def _torch_tensors(self) -> tuple[Any, ...]: ...
@@ -38,7 +37,6 @@ class PlanBase(Indexer):
         order: Tensor | None,
         source: Tensor | None,
         source_span: int | None,
-        layout: object,
         sizes: tuple[int, ...],
         modes: tuple[Mode, ...],
     ) -> None: ...

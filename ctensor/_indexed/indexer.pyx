@@ -122,12 +122,12 @@ cdef class PlanBase(Indexer):
     @cython.critical_section
     def _install(
         self, TensorBase labels not None, TensorBase offsets not None, TensorBase order,
-        TensorBase source, source_span, layout, tuple sizes, tuple modes,
+        TensorBase source, source_span, tuple sizes, tuple modes,
     ):
         grouped_source = source if source is None or order is None else take(source, order)
         if self.arrays is not None:
             raise TypeError("a Plan is immutable")
-        self._labels, self._offsets, self._order, self._layout = labels, offsets, order, layout
+        self._labels, self._offsets, self._order = labels, offsets, order
         self._source, self._grouped_source, self._source_span = source, grouped_source, source_span
         self._sizes, self._modes, self.modes[0] = sizes, modes, DROP
         self.arrays = (labels,)
@@ -150,8 +150,7 @@ cdef class PlanBase(Indexer):
         source = stretched(source, self._labels.shape)
         source = duplicate(source, source.layout.dtype, source.memory.backend)
         plan._install(
-            self._labels, self._offsets, self._order, source, None, self._layout, self._sizes,
-            self._modes,
+            self._labels, self._offsets, self._order, source, None, self._sizes, self._modes
         )
         return plan
 
@@ -171,8 +170,6 @@ cdef class PlanBase(Indexer):
         if self._order is not None:
             access.grouping.order = self._order.layout.data
             access.grouping.order_dtype = self._order.layout.dtype
-        if self._layout is not None:
-            access.grouping.layout = <const void*> <size_t> self._layout.address
         if access.source.operand.data == NULL:
             return True
         access.grouping.source = self._grouped_source.layout.data

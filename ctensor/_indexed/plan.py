@@ -185,12 +185,10 @@ class Plan(PlanBase):
         modes: tuple[Mode, ...],
         source: object,
     ) -> Self:
-        span, layout = None, None
+        span = None
         if source is not None:
             source, span = private_source(source, labels)
-        elif order is not None:
-            layout = backend_for(labels.device).arrange(shaped(labels, -1), math.prod(sizes))
-        return cls._holding(labels, offsets, order, source, span, layout, sizes, modes)
+        return cls._holding(labels, offsets, order, source, span, sizes, modes)
 
     @classmethod
     def _holding(cls, *parts: Any) -> Self:
@@ -205,7 +203,7 @@ class Plan(PlanBase):
         if self._source is None:
             return self
         plan = self._holding(
-            self._labels, self._offsets, self._order, None, None, None, self._sizes, self._modes
+            self._labels, self._offsets, self._order, None, None, self._sizes, self._modes
         )
         return plan._labelled(self._axis_labels)
 
@@ -267,9 +265,8 @@ class Plan(PlanBase):
         keys = self._keys
         shown = None if isinstance(keys, np.ndarray) else keys, self._identity
         storages = {tensor.storage() for tensor in (*held, *shown) if tensor is not None}
-        layout = 0 if self._layout is None else self._layout.nbytes
         objects = keys.nbytes if isinstance(keys, np.ndarray) else 0
-        return sum(storage.nbytes for storage in storages) + layout + objects
+        return sum(storage.nbytes for storage in storages) + objects
 
     def gather(self, values: ArrayLike, axis: Axis = 0, fill_value: Scalar = 0) -> Tensor:
         """Send each bin's value back to its members. Dropped members get `fill_value`."""

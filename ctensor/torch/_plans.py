@@ -75,7 +75,6 @@ def export(plan: Plan) -> tuple[Any, ...]:
         plan._order,
         None if source is None else shaped(source, -1),
         plan._source_span,
-        plan._layout,
         (math.prod(plan._sizes),),
         ("drop",),
     )
