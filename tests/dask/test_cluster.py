@@ -15,6 +15,8 @@ from tests.safety.processes import run_python
 from tests.support import assert_same
 
 distributed = pytest.importorskip("distributed")
+# A busy machine sets it off.
+pytestmark = pytest.mark.filterwarnings("ignore:Creating scratch directories is taking")
 
 
 @pytest.fixture(scope="module")

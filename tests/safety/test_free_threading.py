@@ -24,7 +24,7 @@ def test_importing_every_module_leaves_the_gil_off():
         warnings.simplefilter("error", RuntimeWarning)
 
         # These need another library, or the CUDA binding, which is imported if it was built.
-        LEFT_OUT = ("ctensor.dask", "ctensor.torch", "ctensor._api.gpu")
+        LEFT_OUT = ("ctensor.dask", "ctensor.torch", "ctensor.xarray", "ctensor._api.gpu")
 
         def import_all(name):
             module = importlib.import_module(name)

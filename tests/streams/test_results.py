@@ -14,6 +14,7 @@ from tests.support import assert_same
 
 each_size = pytest.mark.parametrize("size", SIZES)
 CUTS = [5, 5, 12]
+UNITLESS_NAT = np.array([-(2**63)]).view("M8")  # NumPy 2.6 warns if it is made from "NaT"
 
 
 def sample(rng, size, dtype, before=(), after=(), count=20):
@@ -306,7 +307,7 @@ def test_a_unit_that_cannot_hold_the_dates_is_refused():
     assert stream(1, "min", [([0], months[:1]), ([0], moment)]).result() == moment
 
 
-@pytest.mark.parametrize("first", [np.empty(0, "M8[Y]"), np.array(["NaT"], "M8")], ids=len)
+@pytest.mark.parametrize("first", [np.empty(0, "M8[Y]"), UNITLESS_NAT], ids=len)
 def test_a_first_batch_without_dates_fixes_no_unit(first):
     hour = np.array(["2020-01-01T05"], "M8[h]")
     totals = stream(1, "mean", [(np.zeros(len(first), int), first), ([0], hour)], skipna=True)
