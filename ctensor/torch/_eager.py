@@ -26,8 +26,6 @@ from ctensor.torch._bridge import extent, readable
 from ctensor.torch._groups import group_gather
 from ctensor.torch._internals import are_plain
 
-FEW_ELEMENTS = 1 << 16  # one thread clears so many
-
 
 def eager_sum(src: Any, index: Any, dim: Any, size: Any, mean: bool) -> torch.Tensor | None:
     """Sums or means by a vector of labels."""
@@ -78,10 +76,7 @@ def summed(
     shape = (*values.shape[:dim], size, *values.shape[dim + 1 :])
     require_room(values.nbytes // values.shape[dim] * size, shape, False, CPU)
     table = new(shape, values.dtype)
-    if table.numel() > FEW_ELEMENTS:
-        assign(table, 0)
-    else:
-        host(table).fill(0)
+    assign(table, 0)
     mode: Any = RAISE if isinstance(index, Plan) else STRICT
     scatter_into(table, index, values, axis=dim, mode=mode)
     sums = torch.from_numpy(host(table))

@@ -73,3 +73,12 @@ def test_the_most_axes_copy(rng):
 def test_a_source_that_overlaps_itself_transposes(rng):
     windows = np.lib.stride_tricks.sliding_window_view(random_values(rng, 900, "f4"), 300)[::2].T
     assert_same(copy_of(ct.Tensor(windows)), windows)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
+def test_a_value_fills_a_row_of_any_length(dtype):
+    values = np.array([[1], [2]], dtype)
+    for length in range(1, 70):
+        target, expected = np.zeros((2, 2, length + 2), dtype)
+        ct.Tensor(target)[:, 1:-1] = expected[:, 1:-1] = values
+        assert_same(target, expected, as_is=True)

@@ -243,9 +243,11 @@ cdef inline void copy_run(
     if target_step == 1 and source_step == 1:
         memcpy(target, source, count * sizeof(Item))
     elif target_step == 1 and source_step == 0:
-        value = source[0]
-        for k in range(count):
+        value, start = source[0], min(count, 16 + count % 16)
+        for k in range(start):
             target[k] = value
+        for k in range((count - start) // 16):  # the compiler makes no vectors of single items
+            memcpy(target + start + 16 * k, target, 16 * sizeof(Item))
     else:
         while start + 4 <= count:
             for k in range(4):

@@ -145,32 +145,29 @@ cdef class Locate:
     cdef int64_t[:, :] out
 
     cdef void run(self, Part part, Workspace _space) noexcept nogil:
-        locate_places(self.bits, part, self.out)
-
-
-cdef void locate_places(PackedMask bits, Part part, int64_t[:, :] out) noexcept nogil:
-    cdef const int64_t* shape = bits.mask.shape
-    cdef int last = bits.mask.ndim - 1, d
-    cdef int64_t outer[MAX_DIMS]  # the coordinates of the row that starts at `row_start`
-    cdef int64_t width = shape[last], row_start = -width, position, row, k
-    cdef int64_t at = bits.true_before(part.first)
-    cdef uint64_t word
-    for k in range(bits.first_word(part.first), bits.first_word(part.last)):
-        word = bits.words[k]
-        while word:
-            position = 64 * k + lowest_bit(word)
-            word &= word - 1
-            if position - row_start >= width:
-                row = position // width
-                row_start = row * width
-                for d in range(last - 1, 0, -1):
-                    outer[d] = row % shape[d]
-                    row //= shape[d]
-                outer[0] = row
-            for d in range(last):
-                out[d, at] = outer[d]
-            out[last, at] = position - row_start
-            at += 1
+        cdef int64_t[:, :] out = self.out
+        cdef const int64_t* shape = self.bits.mask.shape
+        cdef int last = self.bits.mask.ndim - 1, d
+        cdef int64_t outer[MAX_DIMS]  # the coordinates of the row that starts at `row_start`
+        cdef int64_t width = shape[last], row_start = -width, position, row, k
+        cdef int64_t at = self.bits.true_before(part.first)
+        cdef uint64_t word
+        for k in range(self.bits.first_word(part.first), self.bits.first_word(part.last)):
+            word = self.bits.words[k]
+            while word:
+                position = 64 * k + lowest_bit(word)
+                word &= word - 1
+                if position - row_start >= width:
+                    row = position // width
+                    row_start = row * width
+                    for d in range(last - 1, 0, -1):
+                        outer[d] = row % shape[d]
+                        row //= shape[d]
+                    outer[0] = row
+                for d in range(last):
+                    out[d, at] = outer[d]
+                out[last, at] = position - row_start
+                at += 1
 
 
 @cython.final
