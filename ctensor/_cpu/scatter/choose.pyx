@@ -182,8 +182,6 @@ cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads)
         sizes.updates // (2 if moved_bytes and not sizes.planned else 1),
         (SORTED_BYTES << sizes.planned) // (moved_bytes + 4),
     )
-    if threads > 1 and 0 < moved_bytes <= 8:  # these sort fastest, and gain least from owners
-        return pattern.scattered and in_a_round >= lines
     return pattern.scattered and in_a_round >= FEWEST_PER_LINE * lines
 
 
@@ -219,7 +217,8 @@ cdef Division division_for(
         return BY_NEIGHBOURS
     if sortable and (
         sorting_pays(threads, tables * sizes.slices)
-        or pattern.crowded and sizes.slices == 1 and sizes.table_bytes > CACHED_BYTES
+        or sizes.slices == 1 and sizes.table_bytes > CACHED_BYTES
+        and (pattern.crowded or pattern.scattered and sizes.row_bytes < CACHE_LINE)
     ):
         return BY_BUCKETS
     # Each owner reads the whole index, which pays only if an update is slow.
