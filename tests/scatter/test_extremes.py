@@ -90,3 +90,13 @@ def test_sorted_labels_over_columns_that_lie_apart(rng, dtype, op, skipna):
     expected = np.stack([reduce(values[index == label], 0) for label in range(40)])
     assert_same(ct.aggregate(index, values, op, skipna=skipna), expected)
     assert_same(ct.aggregate(index, values.T, op, axis=1, skipna=skipna), expected.T)
+
+
+@pytest.mark.parametrize("skipna", [False, True])
+@pytest.mark.parametrize("step", [1, -1])
+def test_every_float16_is_its_own_maximum(skipna, step):
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)[::step]
+    found = ct.aggregate(np.arange(values.size), values, "max", skipna=skipna).numpy()
+    is_nan = np.isnan(values)
+    assert (np.isnan(found) == is_nan).all()
+    assert found[~is_nan].tobytes() == values[~is_nan].tobytes()

@@ -39,9 +39,16 @@ CT_INLINE bool is_finite(T a) {
 template <class To, class From>
 CT_INLINE void convert_flagging(To* to, const From* from) {
   const From given = *from;
-  const To converted = *to = convert<To>(given);
+  if constexpr (std::is_same_v<From, Half> && std::is_floating_point_v<To>) {  // by masks, which vectorise
+    const int32_t magnitude = given.bits & 0x7fff, is_tiny = -int32_t(magnitude < 0x0400);
+    const int32_t bias = (112 << 10) + ((112 << 10) & -int32_t(magnitude >= 0x7c00));
+    const int32_t tiny = bit_cast<int32_t>(float(magnitude) * 0x1p-24f), other = (magnitude + bias) << 13;
+    *to = bit_cast<float>(uint32_t(given.bits & 0x8000) << 16 | uint32_t((tiny & is_tiny) | (other & ~is_tiny)));
+  } else {
+    *to = convert<To>(given);
+  }
   if constexpr (std::is_same_v<To, Half>) {
-    if (CT_UNLIKELY(!is_finite(converted)) && is_finite(given)) raise_overflow();
+    if (CT_UNLIKELY(!is_finite(*to)) && is_finite(given)) raise_overflow();
   }
 }
 
