@@ -12,12 +12,10 @@
 #define CT_NOINLINE __attribute__((noinline))
 #define CT_LAMBDA __attribute__((always_inline))
 #define CT_UNROLL _Pragma("GCC unroll 16")
-#define CT_KEEP() __asm__ volatile("")  // an effect that the optimiser must keep
 #else
 #define CT_NOINLINE
 #define CT_LAMBDA
 #define CT_UNROLL
-#define CT_KEEP()
 #endif
 
 namespace ct {
