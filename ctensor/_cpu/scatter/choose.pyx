@@ -178,6 +178,8 @@ cdef bint sorting_saves_misses(const Sizes* sizes, Pattern pattern, int threads)
         return False
     cdef int64_t lines = sizes.table_bytes // max(sizes.row_bytes, CACHE_LINE)
     cdef int64_t moved_bytes = sizes.row_bytes if sizes.row_bytes < WIDE_ROW_BYTES else 0
+    if moved_bytes >= CACHE_LINE and sizes.width >= 8:  # moving such a row costs more than a miss
+        return False
     cdef int64_t in_a_round = min(
         sizes.updates // (2 if moved_bytes and not sizes.planned else 1),
         (SORTED_BYTES << sizes.planned) // (moved_bytes + 4),

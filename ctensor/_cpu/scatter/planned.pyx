@@ -174,6 +174,9 @@ cdef object sort_rows(Access* planned, const Access* access, const Scatter* work
     planned.stream.data, planned.stream.dtype = <char*> &labels[0], INT32
     if not (locate_updates(planned) and is_scattered(labels.base, row_bytes)):
         return None
+    sample = labels.base[:: count // 1024 + 1]  # beside a hot bin, the Plan would go unused
+    if np.unique(sample[sample >= 0], return_counts=True)[1].max(initial=0) > len(sample) // 8:
+        return None
     cdef Strided vector = Strided.__new__(Strided)
     vector.layout.data, vector.layout.dtype = <char*> &labels[0], INT32
     vector.layout.shape[0] = count

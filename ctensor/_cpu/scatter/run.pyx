@@ -79,7 +79,7 @@ cdef bint scatter_accurately(const Access* access, const Scatter* work, Workers 
     cdef int64_t elements = product(access.shape, access.ndim), cells = cell_count(access)
     cdef int64_t per_cell = elements // cells
     cdef bint all_or_none = not work.in_order and (
-        per_cell >= LONG_ROWS_PER_PLACE if has_long_rows(access)
+        per_cell >= LONG_ROWS_PER_PLACE and cells <= CACHED_CELLS if has_long_rows(access)
         else cells <= CELLS_PER_ELEMENT * elements
     )
     cdef int64_t[::1] busy_bins
