@@ -25,7 +25,7 @@ struct Counters {
   // It reads every slot before any store: see GROUP in loop.pxd.
   CT_INLINE void count_eight(const int32_t* slots, int ahead) const {
     int64_t group[8];
-    for (int j = 0; cells > NEAR_CELLS && j < 8; ++j) prefetch(table + slots[ahead + j]);
+    for (int j = 0; ahead && cells > NEAR_CELLS && j < 8; ++j) prefetch(table + slots[ahead + j]);
     for (int j = 0; j < 8; ++j) group[j] = read_once(slots + j);
     for (int j = 0; j < 8; ++j) ++table[group[j]];
   }
@@ -53,9 +53,12 @@ using EvenPlacer = void (*)(const EvenAxis* axes, uint32_t start, int count, int
 
 #if defined(__GNUC__) && defined(__x86_64__)
 // Counting is bound by its stores, so the vector work and the wait for memory hide behind it.
-template <int Axes, class T, bool Dense>
+template <int Axes, class T, bool Dense, bool CountsNear = false>
 __attribute__((target("avx2"))) void place_evenly(const EvenAxis* given, uint32_t start, int count,
                                                   int32_t* places, const Counters to) {
+  if (!CountsNear && Dense && to.table && to.cells <= NEAR_CELLS) {  // the same loop, with fewer branches
+    return place_evenly<Axes, T, Dense, Dense>(given, start, count, places, to);
+  }
   using Eight = Vector<uint32_t, 8>::type;
   EvenAxis axes[Axes];
   Binning rules[Axes];
@@ -85,9 +88,13 @@ __attribute__((target("avx2"))) void place_evenly(const EvenAxis* given, uint32_
       outside |= Eight(bins >= uint32_t(rules[a].count));
     }
     place |= outside;
-    if (to.table) place = (place < spare ? place : spare) << to.copy_bits | (numbers & ((1 << to.copy_bits) - 1));
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(places + k), _mm256_permute4x64_epi64(__m256i(place), 0xd8));
-    if (to.table && k >= COUNT_LAG) to.count_eight(places + k - COUNT_LAG, COUNT_LAG - 8);
+    if (CountsNear || to.table) {
+      place = (place < spare ? place : spare) << to.copy_bits | (numbers & ((1 << to.copy_bits) - 1));
+      memcpy(places + k, &place, sizeof(place));
+      if (k >= COUNT_LAG) to.count_eight(places + k - COUNT_LAG, CountsNear ? 0 : COUNT_LAG - 8);
+    } else {
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(places + k), _mm256_permute4x64_epi64(__m256i(place), 0xd8));
+    }
   }
   for (int k = std::max(count - COUNT_LAG, 0); to.table && k < count; k += 8) to.count_eight(places + k, 0);
 }
