@@ -10,6 +10,11 @@
 #include "ctensor/access.h"
 #include "ctensor/statistics.h"
 
+#if (defined(__SSE2__) || defined(_M_X64)) && !defined(__CUDACC__)
+#include <emmintrin.h>
+#define CT_HAS_SSE2
+#endif
+
 namespace ct::exact {
 
 // The number high + low.

@@ -4,11 +4,6 @@
 #include "ctensor/host/logarithm.h"
 #include "ctensor/reducers.h"
 
-#if (defined(__SSE2__) || defined(_M_X64)) && !defined(__CUDACC__)
-#include <emmintrin.h>
-#define CT_HAS_SSE2
-#endif
-
 namespace ct {
 
 template <class T>
@@ -24,6 +19,13 @@ template <class T>
 CT_INLINE double squared_norm(T value) {
   if constexpr (is_complex<T>) return value.real * value.real + value.imag * value.imag;
   else return value * value;
+}
+
+// By its bits, which leaves the floating-point units free.
+template <class T>
+CT_INLINE bool is_inf_or_nan(T value) {
+  if constexpr (is_complex<T>) return is_inf_or_nan(value.real) || is_inf_or_nan(value.imag);
+  else return bit_cast<uint64_t>(value) << 1 >= bit_cast<uint64_t>(infinity()) << 1;
 }
 
 template <class T>
@@ -162,8 +164,9 @@ struct Moments : Reducer {
   static constexpr Order order = ROUNDED;
   static constexpr bool reports_overflow = true;
   static CT_INLINE State identity() { return {}; }
+  // Returns what the spread gains.
   template <bool Weighted>
-  static CT_INLINE void absorb(State& state, T mean, double weight) {
+  static CT_INLINE double absorb(State& state, T mean, double weight) {
     const double before = state.weight;
     state.weight = before + weight;
     const T distance = add(mean, negate(state.mean));
@@ -175,30 +178,27 @@ struct Moments : Reducer {
       state.mean = add(state.mean, step);
     }
     // Scaling before squaring keeps a huge first value (before == 0) from overflowing.
-    if constexpr (is_complex<T>) {
-      state.spread += before * step.real * distance.real + before * step.imag * distance.imag;
-    } else {
-      state.spread += before * step * distance;
-    }
+    if constexpr (is_complex<T>) return before * step.real * distance.real + before * step.imag * distance.imag;
+    else return before * step * distance;
   }
-  // An infinite value has no distance from the mean.
-  static CT_INLINE void spoil_unless_finite(State& state, Value value) {
-    if (CT_UNLIKELY(is_nan(scale(value, 0)))) state.spread = infinity() - infinity();
+  // An infinite value has no distance from the mean. The branch also keeps compilers from storing the
+  // mean and the spread as one vector, which would make the next update's mean wait for this spread.
+  static CT_INLINE void add_spread(State& state, double gain, Value value) {
+    if (CT_UNLIKELY(is_inf_or_nan(value))) state.spread = infinity() - infinity();
+    else state.spread += gain;
   }
   static CT_INLINE void update(State& state, Value value, int64_t) {
-    absorb<false>(state, value, 1);
-    spoil_unless_finite(state, value);
+    add_spread(state, absorb<false>(state, value, 1), value);
   }
   static CT_INLINE void update(State& state, Value value, Value weight, int64_t) {
     const double factor = real_part(weight);
     if (factor == 0) return;
-    absorb<true>(state, value, CT_UNLIKELY(factor < 0) ? -infinity() : factor);
-    spoil_unless_finite(state, value);
+    add_spread(state, absorb<true>(state, value, CT_UNLIKELY(factor < 0) ? -infinity() : factor), value);
   }
   static CT_INLINE void merge(State& state, const State& later) {
     if (later.weight == 0) return;
-    absorb<true>(state, later.mean, later.weight);
-    state.spread += later.spread;
+    const double gain = absorb<true>(state, later.mean, later.weight);
+    state.spread = state.spread + gain + later.spread;
   }
   static CT_INLINE bool had_negative_weight(const State& state) { return state.weight < 0; }
   static CT_INLINE double finalize(const State& state, as::Var bin) {
@@ -230,7 +230,7 @@ struct ShiftedMoments : Reducer {
   }
   static CT_INLINE void update(State& state, Value value, int64_t) {
     if (state.moments.weight == 0) state.origin = value;
-    Shifted::absorb<false>(state.moments, distance(state.origin, value), 1);
+    state.moments.spread += Shifted::absorb<false>(state.moments, distance(state.origin, value), 1);
   }
   static CT_INLINE void merge(State& state, const State& later) {
     if (state.moments.weight == 0) state.origin = later.origin;
@@ -345,29 +345,13 @@ struct Summary : Reducer {
   static constexpr bool reports_overflow = true;
   static CT_INLINE State identity() { return {{}, 0, infinity(), -infinity()}; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
-#ifdef CT_HAS_SSE2
-    // The bits of the other branch, with half the loads and stores: the state is three pairs.
-    double* const fields = reinterpret_cast<double*>(&state);
-    const __m128d twice = _mm_set1_pd(value), one = _mm_set1_pd(1);
-    const __m128d mean_spread = _mm_loadu_pd(fields), before = _mm_loadu_pd(fields + 2);
-    const __m128d extremes = _mm_loadu_pd(fields + 4);
-    const __m128d weight_sum = _mm_add_pd(before, _mm_move_sd(twice, one));
-    const __m128d distance = _mm_sub_sd(twice, mean_spread);
-    const __m128d step = _mm_mul_sd(distance, _mm_div_sd(one, weight_sum));
-    const __m128d growth = _mm_mul_sd(_mm_mul_sd(before, step), distance);
-    _mm_storeu_pd(fields, _mm_add_pd(mean_spread, _mm_unpacklo_pd(step, growth)));
-    _mm_storeu_pd(fields + 2, weight_sum);
-    _mm_storeu_pd(fields + 4, _mm_move_sd(_mm_max_pd(twice, extremes), _mm_min_pd(twice, extremes)));
-#else
-    Moments<double>::absorb<false>(state.moments, value, 1);
     state.sum += value;
     state.lowest = value < state.lowest ? value : state.lowest;
     state.highest = value > state.highest ? value : state.highest;
-#endif
-    if (CT_UNLIKELY(is_nan(value * 0))) {
-      Moments<double>::spoil_unless_finite(state.moments, value);
-      // The first NaN stays in both extremes, since it loses no comparison.
-      if (is_nan(value) && !is_nan(state.lowest)) state.lowest = state.highest = value;
+    Moments<double>::update(state.moments, value, 0);
+    // The first NaN stays in both extremes, since it loses no comparison.
+    if (CT_UNLIKELY(is_inf_or_nan(value)) && is_nan(value) && !is_nan(state.lowest)) {
+      state.lowest = state.highest = value;
     }
   }
   static CT_INLINE void merge(State& state, const State& later) {
