@@ -44,6 +44,9 @@ cdef inline bint suits_network(int dtype, int64_t rows, int64_t columns) noexcep
     return rows <= 256 and 2 * columns >= TILE_COLUMNS
 
 
-cdef void fill_row(Tile* tile, int64_t row, Field values, const Field* mask) noexcept nogil
-cdef void sort_columns(Tile* tile) noexcept nogil
+ctypedef void (*Filler)(Tile* tile, int64_t row, Field values, const Field* mask) noexcept nogil
+ctypedef void (*Sorter)(Tile* tile) noexcept nogil
+
+cdef Filler fill_row      # the fields run along the row; it adds to `tile.masked`
+cdef Sorter sort_columns  # it also counts `tile.tops`
 cdef int64_t word_in(const Tile* tile, int64_t row, int64_t column) noexcept nogil

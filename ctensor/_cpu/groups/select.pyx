@@ -26,9 +26,6 @@ cdef enum:
     COMPARED_PAIRWISE = 16
     CACHED_WORDS = 1 << 13
 
-ctypedef void (*Filler)(Tile*, int64_t, Field, const Field*) noexcept nogil
-ctypedef void (*Sorter)(Tile*) noexcept nogil
-
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Filler widest_filler "CT_WIDEST"(Filler function)
@@ -335,18 +332,7 @@ cdef void sort_tile(Tile* tile) noexcept nogil:
         sort_as(tile, <int64_t*> tile.keys, <int64_t> TOP_WORD)
 
 
-cdef Filler filler = widest_filler(fill)
-cdef Sorter sorter = widest_sorter(sort_tile)
-
-
-cdef void fill_row(Tile* tile, int64_t row, Field values, const Field* mask) noexcept nogil:
-    """The fields run along the row. It adds to `tile.masked`."""
-    filler(tile, row, values, mask)
-
-
-cdef void sort_columns(Tile* tile) noexcept nogil:
-    """It also counts `tile.tops`."""
-    sorter(tile)
+fill_row, sort_columns = widest_filler(fill), widest_sorter(sort_tile)
 
 
 cdef int64_t word_in(const Tile* tile, int64_t row, int64_t column) noexcept nogil:

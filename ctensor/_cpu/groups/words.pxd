@@ -40,7 +40,10 @@ cdef class Rows:
     ) noexcept nogil
 
 
-cdef void load_words(
+ctypedef void (*Loader)(
     const Field* field, int64_t first, const int64_t* picks, int64_t count, int64_t* words
 ) noexcept nogil
-cdef Extremes widened(Extremes known, const int64_t* words, int64_t count) noexcept nogil
+ctypedef Extremes (*Widener)(Extremes known, const int64_t* words, int64_t count) noexcept nogil
+
+cdef Loader load_words  # of `count` rows from `first`, or of the rows `first + picks[k]`
+cdef Widener widened

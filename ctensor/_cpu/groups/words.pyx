@@ -24,9 +24,6 @@ cdef enum:
     OCTET = 33
     SHORT_OCTET = 40  # plus its 0 to 7 bytes
 
-ctypedef void (*Loader)(const Field*, int64_t, const int64_t*, int64_t, int64_t*) noexcept nogil
-ctypedef Extremes (*Widener)(Extremes, const int64_t*, int64_t) noexcept nogil
-
 
 cdef extern from "ctensor/host/words.h" namespace "ct" nogil:
     cdef struct Octet:
@@ -131,19 +128,7 @@ cdef Extremes widen(Extremes known, const int64_t* words, int64_t count) noexcep
     return Extremes(low, high)
 
 
-cdef Loader loader = widest_loader(load_any)
-cdef Widener widener = widest_widener(widen)
-
-
-cdef void load_words(
-    const Field* field, int64_t first, const int64_t* picks, int64_t count, int64_t* words
-) noexcept nogil:
-    """The words of `count` rows from `first`, or of the rows `first + picks[k]`."""
-    loader(field, first, picks, count, words)
-
-
-cdef Extremes widened(Extremes known, const int64_t* words, int64_t count) noexcept nogil:
-    return widener(known, words, count)
+load_words, widened = widest_loader(load_any), widest_widener(widen)
 
 
 @cython.final
@@ -186,7 +171,7 @@ cdef class Rows:
         """Call it for each column in turn. If `may_miss`, it flags the rows that have no key."""
         cdef Field field = self.fields[column]
         cdef int64_t count = words.shape[0], k
-        loader(&field, first, NULL, count, &words[0])
+        load_words(&field, first, NULL, count, &words[0])
         if column == 0 and self.masked is not None:
             for k in range(count):
                 missing[k] = self.masked[first + k] != 0

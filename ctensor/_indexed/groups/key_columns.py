@@ -13,6 +13,7 @@ import numpy as np
 from ctensor._array import nulls
 from ctensor._array.calling.types import Array
 from ctensor._array.convert import unmask
+from ctensor._array.devices import unsupported
 from ctensor._array.encodings import Encoded
 from ctensor._array.foreign import Mask
 from ctensor._array.tensor import TensorBase, host
@@ -108,8 +109,6 @@ def fixed_width(texts: Sequence[Any]) -> Array | None:
 def column_array(given: Any) -> tuple[Array, Mask | None]:
     if isinstance(given, TensorBase):
         if given.is_cuda:
-            from ctensor._array.devices import unsupported
-
             raise unsupported("factorize (unlike Plan.from_keys)")
         return host(given), None
     if hasattr(type(given), "to_physical"):  # Polars
