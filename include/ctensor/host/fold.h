@@ -228,7 +228,7 @@ FoldLoops loops_for() {
     loops.merge_named = CT_WIDEST(merge_named<R>);
   }
   // The update of a wide state is long enough to gain from three-operand instructions.
-  if constexpr (is_tuned<R> && sizeof(typename R::State) > 32) loops.points = CT_WIDEST(fold_points<R>);
+  if constexpr (is_tuned<R> && sizeof(typename R::State) > 16) loops.points = CT_WIDEST(fold_points<R>);
   if constexpr (R::action == ADDS && std::is_same_v<Value, double>) {
     constexpr FoldLoop float_rows = fold_rows<R, float>;
     loops.float_rows = CT_WIDEST(float_rows);
