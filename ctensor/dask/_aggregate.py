@@ -94,15 +94,29 @@ def aggregate(
     min_count: int = 0,
     q: ArrayLike | None = None,
 ) -> Array | Aggregates:
-    """`ctensor.aggregate` over Dask arrays: a lazy Dask array, or a named tuple of them.
+    """Compute a statistic for each group of values in Dask arrays, as `ctensor.aggregate` does.
 
-    `index`, `values`, `weights` and `where` are Dask arrays of ndarrays or Tensors, in any chunks,
-    or arrays in memory. Lazy labels need `size`, since inferring it would read them.
+    Returns a lazy Dask array, or a named tuple of them if `op` is a tuple.
 
-    With an index in memory, which may be a Plan or Bins, the result is chunked along its bins too,
-    and each chunk depends only on the input that touches it. `source`, median, quantile and nunique
-    need such an index. The arg ops give flat positions in the whole index. The same chunks give the
-    same bits on any scheduler, and with `summation="exact"` so do any chunks.
+    index: the label of each value, which is an integer from 0 that names its bin. It may be a Dask
+        array, an array in memory, a tuple of those, a `Plan`, `Bins` or `ctensor.dask.Bins`.
+    values, weights, where: Dask arrays, or arrays in memory. Their chunks need not match.
+    size: the number of bins. It is required if the labels are a Dask array.
+    summation: with "exact", the result does not depend on the chunks. By default, the same chunks
+        give exactly the same numbers on any scheduler.
+
+    The other arguments are those of `ctensor.aggregate`, except that there is no `out`. "argmin"
+    and "argmax" give flat positions in the whole index.
+
+    Keep the index in memory if it fits. The result is then chunked along its bins, and each chunk
+    reads only the input that it needs. `source`, "median", "quantile", "nunique" and weighted sums
+    and means of dates or durations need an index in memory. With those, every label must be valid
+    for `mode`, even one that `where` skips. If `source` does not follow the order of the chunks,
+    lazy `weights` and `where` are joined along the index in one task.
+
+    >>> labels, values = da.arange(6, chunks=2) % 2, da.arange(6.0, chunks=3)
+    >>> ct.dask.aggregate(labels, values, "mean", size=2).compute()
+    array([2., 3.])
     """
     dask_array()
     ops = read_ops(op)

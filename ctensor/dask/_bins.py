@@ -24,10 +24,17 @@ if TYPE_CHECKING:
 
 
 class Bins:
-    """`ctensor.Bins` over Dask arrays: an index for `ctensor.dask.aggregate`.
+    """Sort points in Dask arrays into bins, as an index for `ctensor.dask.aggregate`.
 
-    `sample` is `(n, d)`, a sequence of `d` arrays of one shape, or one vector. Each axis needs its
-    edges, or a count and a range, since finding the range would read the data.
+    sample: the points' coordinates. Pass one vector, an array of shape `(n, d)`, or a sequence of
+        `d` arrays of the same shape.
+    bins, range, closed: as in `ctensor.Bins`. Each axis needs either its bin edges, or a count
+        and a range, because finding the range would read all the data.
+
+    >>> x = da.arange(10.0, chunks=4)
+    >>> bins = ct.dask.Bins(x, bins=2, range=(0, 10))
+    >>> ct.dask.aggregate(bins, x, "max").compute()
+    array([4., 9.])
     """
 
     __slots__ = ("_axes", "_axis_labels", "_columns", "_sizes")
@@ -89,5 +96,6 @@ def refuse_to_estimate(estimator: str, _: object) -> NoReturn:
 
 def refuse_to_read(axes: list[int]) -> NoReturn:
     raise ValueError(
-        f"axis {axes[0]} needs a range or edges, since finding them would read the whole sample"
+        f"axis {axes[0]} needs a range or edges, since finding them would read the whole sample; "
+        "pass range= with a (low, high) for each axis, or the bin edges as bins="
     )

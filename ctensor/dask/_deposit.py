@@ -53,14 +53,31 @@ def deposit(
     summation: GridSummation = "reproducible",
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """`ctensor.deposit` on a new grid of `shape`: a lazy Dask array of one chunk.
+    """Spread points in Dask arrays over the nodes of a new grid, as `ctensor.deposit` does.
 
-    `positions` and `values` are Dask arrays in any chunks, or arrays in memory. `dtype` defaults to
-    that of `values` if it is a float or complex array, and otherwise to the default float. The same
-    chunks give the same bits on any scheduler, and with `summation="exact"` so do any chunks.
+    Returns a lazy Dask array of one chunk.
+
+    shape: the shape of the grid. `ctensor.deposit` takes an existing grid here.
+    positions, values: Dask arrays, or arrays in memory. Their chunks need not match.
+    order, origin, spacing, mode: as in `ctensor.deposit`.
+    summation: with "exact", the result does not depend on the chunks. By default, the same chunks
+        give exactly the same numbers on any scheduler.
+    dtype: the grid's dtype. The default is that of `values` if it is a float or complex array, and
+        otherwise the default float dtype.
+
+    >>> positions = da.from_array(np.array([1.25, 3.0]), chunks=1)
+    >>> ct.dask.deposit(4, positions, 8.0).compute()
+    array([0., 6., 2., 8.])
     """
     dask_array()
-    sizes = read_sizes(shape, len(shape) if isinstance(shape, tuple | list) else 1)
+    try:
+        sizes = read_sizes(shape, len(shape) if isinstance(shape, tuple | list) else 1)
+    except TypeError:
+        given = f"an array of shape {np.shape(shape)}" if hasattr(shape, "ndim") else repr(shape)
+        raise TypeError(
+            f"shape must be an integer or a tuple of them, not {given}; ctensor.dask.deposit "
+            "makes a new grid, so pass its shape first, as in deposit((64, 64), positions)"
+        ) from None
     columns = columns_of(positions)
     require_before_channels(point_labels(positions), values, len(sizes) - len(columns))
     values = read_operand(values)

@@ -58,7 +58,7 @@ def folded(updates: Updates, reader: Reader, options: Options) -> Array:
     renumbers = by_position or Kind.POSITION in kinds
     if renumbers and not is_known(*shape):
         raise ValueError(
-            f"op {options.ops!r} needs known chunk sizes; call compute_chunk_sizes() first"
+            f"{', '.join(options.ops)} needs known chunk sizes; call compute_chunk_sizes() first"
         )
 
     places = [Operand(None, None)]

@@ -52,7 +52,7 @@ def read_index(
     parts = index if isinstance(index, tuple) else (index,)
     if isinstance(index, Bins) or any(map(is_lazy, (*parts, source))):
         if source is not None:
-            raise TypeError("with a source, it and the index must be in memory; compute() them")
+            raise TypeError("source and its index must both be in memory; compute() them first")
         return lazy_index(index, size, mode)
     request, rows = parse_index(index, size, source, mode)
     must_locate |= rows is not None
@@ -79,7 +79,10 @@ def lazy_index(index: Any, size: object, mode: Modes) -> Index:
             raise size_conflict(size, "Bins", index._sizes)
         return Index(index._sizes, index._columns, "drop", index._axes)
     if size is None:
-        raise TypeError("size is required, since inferring it would read the whole index")
+        raise TypeError(
+            "size is required with a lazy index, since inferring it would read every label; "
+            "pass the number of bins as size="
+        )
     parts = index if isinstance(index, tuple) else (index,)
     arrays = tuple(read_array(part if is_lazy(part) else as_labels(part)) for part in parts)
     return Index(read_sizes(size, len(parts)), arrays, mode)

@@ -23,7 +23,17 @@ OPS = (
 
 
 class Accessor(Generic[Data]):
-    """xarray's group-by, computed by ctensor. Each method also takes `weights`, a DataArray."""
+    """Compute xarray's group-by reductions with ctensor, by writing `.ct` before the call.
+
+    `import ctensor.xarray` adds `.ct` to every DataArray and Dataset. It offers `groupby`,
+    `groupby_bins` and `resample`. Each takes xarray's arguments, and also `weights`.
+
+    >>> import xarray as xr
+    >>> import ctensor.xarray
+    >>> rain = xr.DataArray([1.0, 5.0, 3.0], {"site": ("time", ["a", "b", "a"])}, "time")
+    >>> rain.ct.groupby("site").mean().values
+    array([2., 5.])
+    """
 
     def __init__(self, data: Data) -> None:
         self._data = data
@@ -37,7 +47,17 @@ class Accessor(Generic[Data]):
         restore_coord_dims: bool = False,
         **groupers: Grouper,
     ) -> GroupBy[Data]:
-        """Group by a DataArray, by one name or several, or by Groupers given as keywords."""
+        """Group the data by the values of one or more keys.
+
+        group: a DataArray, a name such as "time.month", or a list of names.
+        weights: a DataArray over any of the data's dimensions, for sum, mean, var and std.
+        groupers: in place of `group`, xarray's Groupers by name, as in `lat=BinGrouper(edges)`.
+
+        >>> rain = xr.DataArray([1.0, 5.0, 3.0], {"site": ("time", ["a", "b", "a"])}, "time")
+        >>> hours = xr.DataArray([3, 1, 1], dims="time")
+        >>> rain.ct.groupby("site", weights=hours).mean().values
+        array([1.5, 5. ])
+        """
         if squeeze is not False:
             raise TypeError(f"squeeze must be False, as in xarray, not {squeeze!r}")
         keys = find_keys(self._data, group, groupers)
@@ -52,7 +72,17 @@ class Accessor(Generic[Data]):
         restore_coord_dims: bool = False,
         **options: Any,
     ) -> GroupBy[Data]:
-        """Group by intervals of a variable. The `options` are those of xarray's BinGrouper."""
+        """Group the data by the interval in which a variable falls.
+
+        group: a DataArray, or the name of one.
+        bins: the number of intervals, or their edges.
+        weights: as in `groupby`.
+        options: the other arguments of xarray's BinGrouper, such as `right` and `labels`.
+
+        >>> celsius = xr.DataArray([10.0, 26.0, 4.0], {"lat": [-45, 5, 60]}, "lat")
+        >>> celsius.ct.groupby_bins("lat", [-90, 0, 90]).mean().values
+        array([10., 15.])
+        """
         key = find_key(self._data, group, BinGrouper(bins, **options))
         return GroupBy(Grouping(self._data, [key], weights, "groupby_bins", restore_coord_dims))
 
@@ -69,10 +99,20 @@ class Accessor(Generic[Data]):
         restore_coord_dims: Flag = None,
         **frequencies: Any,
     ) -> GroupBy[Data]:
-        """Group by periods of time, given as a frequency or as one of xarray's Resamplers."""
+        """Group the data by periods of time.
+
+        Name one dimension, with a frequency such as `time="D"` or one of xarray's Resamplers.
+        `weights` is as in `groupby`, and the other arguments are xarray's.
+
+        >>> rain = xr.DataArray([1, 2, 3, 4], {"time": xr.date_range("2001", periods=4)}, "time")
+        >>> rain.ct.resample(time="2D").sum().values
+        array([3, 7])
+        """
         pairs = [*(indexer or {}).items(), *frequencies.items()]
         if len(pairs) != 1:
-            raise ValueError('resample takes one dimension and its frequency, as in time="D"')
+            raise ValueError(
+                f'resample takes one dimension and its frequency, as in time="D", not {dict(pairs)}'
+            )
         name, period = pairs[0]
         if not isinstance(period, Resampler):
             period = TimeResampler(period, closed=closed, label=label, origin=origin, offset=offset)
@@ -112,7 +152,16 @@ class GroupBy(Generic[Data]):
         q: float | None = None,
         keep_attrs: Flag = None,
     ) -> Data:
-        """Several reductions in one pass, stacked along a first dimension, "statistic"."""
+        """Compute several reductions in one pass, stacked along a first dimension, "statistic".
+
+        ops: the names of the reductions. The result's dtype is one that holds them all.
+        ddof: for "var" and "std".
+        q: a single number from 0 to 1, for "quantile".
+
+        >>> rain = xr.DataArray([1, 5, 3], {"site": ("time", ["a", "b", "a"])}, "time")
+        >>> rain.ct.groupby("site").agg(["min", "max"]).sel(statistic="max").values
+        array([3, 5])
+        """
         ops = (ops,) if isinstance(ops, str) else tuple(ops)
         for op in ops:
             if op not in OPS:
@@ -120,7 +169,10 @@ class GroupBy(Generic[Data]):
         if not ops or len(set(ops)) < len(ops):
             raise ValueError(f"agg needs at least one op, and each only once, but got {ops}")
         if (q is None) == ("quantile" in ops) or np.asarray(q).ndim:
-            raise ValueError('in agg, "quantile" and a single number `q` go together')
+            raise ValueError(
+                'agg takes a single number `q` if ops has "quantile", and otherwise no `q`, '
+                f"but got ops={ops} and q={q!r}"
+            )
         reduction = Reduction(ops, skipna, ddof, q=None if q is None else np.asarray(q, float))
         return self._grouping.reduce(reduction, dim, keep_attrs, stack=True)
 
@@ -236,7 +288,7 @@ class GroupBy(Generic[Data]):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise AttributeError(str(self._grouping.refusal(name, name)))
+        raise AttributeError(str(self._grouping.refusal(f"run {name}", name)))
 
     def _refuse(self, *others: Any) -> NoReturn:
         raise NotImplementedError(

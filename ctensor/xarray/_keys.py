@@ -50,7 +50,11 @@ def find_key(data: xr.DataArray | xr.Dataset, given: Any, grouper: Grouper) -> K
         group = group.rename("group" if group.name is None else group.name)
         require_aligned(data, group, "the group")
     else:
-        group = data[given]
+        try:
+            group = data[given]
+        except KeyError:
+            names = list(data.variables if isinstance(data, xr.Dataset) else data.coords)
+            raise KeyError(f"cannot group by {given!r}; the data has {names}") from None
     if group.size == 0 or group.ndim == 0:
         raise ValueError(f"cannot group by {group.name!r}, which has the shape {group.shape}")
 

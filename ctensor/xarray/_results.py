@@ -95,7 +95,10 @@ class Grouping:
             dims = [*self.key_dims, *dims]
         for key in self.keys:
             if key.name in self.data.dims and key.name not in dims:
-                raise ValueError(f"the groups are named {key.name!r}, as is a dimension that stays")
+                raise ValueError(
+                    f"the groups are named {key.name!r}, and so is a dimension that is not "
+                    "reduced; rename() the key"
+                )
         return dims
 
     def coordinates(

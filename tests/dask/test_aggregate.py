@@ -235,7 +235,7 @@ def test_a_task_takes_one_thread_and_other_threads_keep_theirs(threads, monkeypa
 @pytest.mark.parametrize(
     ("changes", "error", "cause"),
     [
-        ({"size": None}, TypeError, "size is required"),
+        ({"size": None}, TypeError, "size is required.*size="),
         ({"size": (2, 2)}, ValueError, "one entry"),
         ({"op": "median"}, ValueError, "median"),
         ({"mode": "skip"}, ValueError, "skip"),

@@ -52,7 +52,7 @@ def unreadable(*shape):
 @pytest.mark.parametrize(
     ("call", "error", "cause"),
     [
-        (lambda: ct.dask.Bins(unreadable(4), 3), ValueError, "axis 0 needs a range"),
+        (lambda: ct.dask.Bins(unreadable(4), 3), ValueError, "axis 0 needs a range.*range="),
         (lambda: ct.dask.Bins(unreadable(4, 2), 3, RANGE), ValueError, "axis 1 needs a range"),
         (lambda: ct.dask.Bins(unreadable(4), "auto", (0, 1)), ValueError, "estimator"),
         (lambda: ct.dask.Bins(unreadable(4), [1, 2, 0]), ValueError, "monotonic"),

@@ -91,6 +91,7 @@ def test_the_dtype(values, dtype, expected):
     [
         ({"shape": 4}, ValueError, "2 coordinates do not fit"),
         ({"shape": (4, -1)}, ValueError, "negative"),
+        ({"shape": np.zeros((4, 4))}, TypeError, r"array of shape \(4, 4\).*makes a new grid"),
         ({"dtype": int}, TypeError, "float or complex"),
         ({"values": 1j, "dtype": float}, TypeError, "cannot deposit complex128"),
         ({"values": np.ones(5)}, ValueError, r"\(5,\) do not broadcast to \(6,\)"),

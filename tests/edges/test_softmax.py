@@ -167,7 +167,7 @@ def test_integers_scalars_and_nothing(device):
         ([0, -1], [1, 2], {}, IndexError, "cannot be negative"),
         ([0, 1], [1, 2, 3], {}, ValueError, r"values of shape \(3,\) .* index of shape \(2,\)"),
         ([0.0, 1.0], [1, 2], {}, TypeError, "must hold integers"),
-        ([0, 1], [1j, 2], {}, TypeError, "not defined for complex128"),
+        ([0, 1], [1j, 2], {}, TypeError, "real values, not complex128"),
         ([0, 1], [1, 2], {"axis": 1}, ValueError, "axis 1 is out of bounds"),
         ([0, 2**63 - 2], [1, 2], {}, MemoryError, "from_keys"),
     ],

@@ -99,9 +99,9 @@ def test_bits_depend_on_neither_threads_nor_alignment(threads, device, rng):
         ((3, 0), [7], (4, 0), [0], IndexError, "i 7"),
         ((3, 2), [0, 1], (4, 2), [0, 1, 2], ValueError, r"i and j have shapes \(2,\) and \(3,\)"),
         ((3, 2), [0], (4, 3), [0], ValueError, "rows of a and b"),
-        ((3,), [0], (3,), [0], ValueError, "at least two"),
+        ((3,), [0], (3,), [0], ValueError, r"at least two.*shape \(rows, width\)"),
         ((3, 2), [0], (3, 2, 2), [0], ValueError, "same number of axes"),
-        ((3, 2), [0.5], (3, 2), [0], TypeError, "i must hold integers"),
+        ((3, 2), [0.5], (3, 2), [0], TypeError, "i must hold integers.*order of the arguments"),
     ],
 )
 def test_bad_input(a, i, b, j, error, message, device):

@@ -253,7 +253,10 @@ def test_against_pandas(rng):
     [
         ({"index": [0, 2], "size": 2}, IndexError, "index 2 at position 1"),
         ({"index": [0, -1], "size": 10**6}, ValueError, "negative"),
-        ({"op": "mean"}, ValueError, "expected one of sum"),
+        ({"op": "median"}, ValueError, "expected one of sum"),
+        ({"op": "mean"}, ValueError, "divide the running 'sum'"),
+        ({"op": ("sum", "max")}, ValueError, "once for each"),
+        ({"values": "count"}, TypeError, "write op='count'"),
         ({"op": "max", "values": [1, 300]}, OverflowError, "300"),
         ({"values": [1.5, 2]}, TypeError, "cannot give"),
         ({"index": [0, 1, 1], "values": 1}, ValueError, "out has shape"),

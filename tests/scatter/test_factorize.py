@@ -177,10 +177,11 @@ def test_bfloat16_keys():
     ("columns", "error", "message"),
     [
         ((), TypeError, "at least one"),
-        (([1, 2], [1]), ValueError, "one length"),
+        (([1, 2], [1]), ValueError, r"lengths \[2, 1\]"),
         ((np.zeros((2, 2)),), ValueError, "own argument"),
         ((5,), ValueError, "vector"),
-        (([1j],), TypeError, "complex"),
+        (([1, 2], False), ValueError, "is False; .* options by keyword"),
+        (([1j],), TypeError, "complex128; .* two columns"),
         ((np.zeros(2, "i4,i4"),), TypeError, "each field"),
         ((["a", 1],), TypeError, "sort=False"),
         (([{1}, {2}],), TypeError, "hashable"),

@@ -84,23 +84,46 @@ def accumulate(
     reverse: bool = False,
     out: Out = None,
 ) -> Target:
-    """Give each update its group's result so far, itself included, in the index's C order.
+    """Compute a running total within each group, like `np.cumsum` for each label on its own.
 
-    op: sum, prod, min, max, count or last. The dtypes are those of `aggregate`.
-    where, skipna: an update that is skipped, or masked, gets the result before it. So "last" with
-        `skipna` fills forward.
-    reverse: run from the last update to the first.
+    Each value is replaced by its group's result so far, which includes that value.
 
-    Before a group's first value, and for a dropped label, the result is that of an empty bin. The
-    other arguments are as in `aggregate`. `out` is never left half written.
+    index: the label of each value, which is an integer from 0 that names its group. A tuple of
+        such arrays, a `Plan` or `Bins` also works. An index with several axes is read in C order.
+    values: real or complex numbers, or booleans. Dates are not supported.
+    op: "sum", "prod", "min", "max", "count" or "last". The result has the dtype that `aggregate`
+        gives for that op.
+    size, axis, mode: as in `aggregate`. Time and memory depend on the number of values, however
+        large the labels are. The groups times the length of the other axes may be up to 2^62.
+    where: use only the values for which this is true.
+    skipna: leave out NaN. With op "last", this fills each gap with the group's previous value.
+    reverse: run from the last value to the first.
+    out: an array to hold the result. It is never left half written.
+
+    A value that is left out or masked gets its group's result so far. Before a group's first value,
+    and for a dropped or masked label, the result is what `aggregate` gives for an empty bin.
+    The call runs on the CPU.
+
+    >>> sensor = [0, 1, 0, 1, 0]
+    >>> ct.accumulate(sensor, [1, 10, 2, 20, 3]).tolist()
+    [1, 10, 3, 30, 6]
+    >>> ct.accumulate(sensor, [1, 10, np.nan, np.nan, 3], "last", skipna=True).tolist()
+    [1.0, 10.0, 1.0, 10.0, 3.0]
     """
     if not isinstance(op, str) or op not in RUNNING_OPS:
-        raise unknown_op(op, RUNNING_OPS)
+        raise unknown_running_op(op)
     target = None if out is None else writable_target(out)
     if not is_plain(values, out):
         require_matching_outs([op], [out], values, None, None)
         values, _ = exact_beside_nulls(values, (op,), skipna)
-    request = parse(index, values, size=size, axis=axis, where=where, mode=mode)
+    try:
+        request = parse(index, values, size=size, axis=axis, where=where, mode=mode)
+    except TypeError:
+        if isinstance(values, str):
+            raise TypeError(
+                f"values must be numbers, not {values!r}; write op={values!r}"
+            ) from None
+        raise
     require_numbers_on_cpu("accumulate", request)
     if target is not None and target.is_cuda:
         raise unsupported("accumulate")
@@ -119,6 +142,14 @@ def accumulate(
         if OPS[op].kind is Kind.TOTAL and stored.kind in "iu" and stored != dtype:
             result = copy_of(result, stored)  # sums and products wrap
         return deliver(shaped(converted(op, result, stored), shape), out)
+
+
+def unknown_running_op(op: object) -> ValueError:
+    if isinstance(op, tuple | list):
+        return ValueError(f"accumulate takes one op, not {op!r}; call it once for each")
+    if isinstance(op, str) and op == "mean":
+        return ValueError("accumulate has no op 'mean'; divide the running 'sum' by the 'count'")
+    return unknown_op(op, RUNNING_OPS)
 
 
 def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool) -> None:

@@ -49,23 +49,27 @@ def group_softmax(
     axis: Axis = 0,
     log: bool = False,
 ) -> Tensor:
-    """The softmax of `values` within each group of equal labels, in the shape of `values`.
+    """Compute a softmax within each group, so that the group's values become weights that sum to 1.
 
-    index: non-negative integers of any shape, a tuple of them, Bins or a Plan, whose source is
-        not used.
-    values: real numbers, whose axes from `axis` broadcast against `index`. Each place on the other
-        axes, such as an attention head, has its own softmax. Integers give float64.
-    size: the number of groups; by default, one more than the largest label.
-    log: give the logarithm, which stays finite where the softmax would round to 0.
+    index: the label of each value, which is an integer from 0 that names its group. A tuple of
+        such arrays, `Bins` or a `Plan` also works. A Plan's `source` is ignored.
+    values: real numbers. Integers give a float64 result.
+    size: the number of groups. The default is one more than the largest label.
+    axis: the axis of `values` at which the index starts. Each position on the other axes, such as
+        an attention head, gets a softmax of its own.
+    log: return the logarithm, which stays finite where the softmax would round to 0.
 
-    A group of only -inf gives zeros, or -inf with `log`. So does a member that is masked, or that
-    the Plan drops.
+    The result has the shape of `values`, broadcast against the index. It is 0, or -inf with `log`,
+    for a masked value, for a value that the Plan drops, and for a group that holds only -inf.
+
+    >>> ct.group_softmax([0, 0, 1], [0.0, np.log(3), 5.0]).numpy()
+    array([0.25, 0.75, 1.  ])
     """
     if isinstance(index, Plan):
         index = index._without_source()
     request = parse(index, values, size=size, axis=axis)
     if request.values.dtype.kind not in "biuf":
-        raise TypeError(f"group_softmax is not defined for {request.values.dtype}")
+        raise TypeError(f"group_softmax needs real values, not {request.values.dtype}")
     wanted = inexact(request.values.dtype)
     result = new(request.updates_shape, np.promote_types(wanted, FLOAT32), request.device)
     softmax_into(result, request, bool(log))
@@ -137,26 +141,37 @@ def log_of_totals(totals: Tensor) -> Tensor:
 
 
 def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
-    """`(a[i] * b[j]).sum(-1)`, without the gathered rows: one dot product for each edge.
+    """Compute the dot product of row `i` of `a` and row `j` of `b`, for many pairs of rows.
 
-    a, b: tables with the same number of axes, at least two. Those after the first broadcast, so
-        `(nodes, heads, width)` gives a product for each head.
-    i, j: integers that broadcast against each other. Negatives count from the end.
+    This is `(a[i] * b[j]).sum(-1)`, but it does not build `a[i]` and `b[j]` in memory. In a graph,
+    it scores each edge from the features of the two nodes that it joins.
 
-    Nothing is conjugated. Integers and booleans are multiplied and summed in 64 bits.
+    a, b: tables with the same number of axes, at least two. Their axes after the first broadcast,
+        so the shape `(nodes, heads, width)` gives one product for each head.
+    i, j: row numbers, which broadcast against each other. Negative ones count from the end.
+
+    Complex numbers are not conjugated. Integers and booleans are multiplied and summed in 64 bits.
+
+    >>> features = np.array([[1, 0], [1, 2], [3, 4]])
+    >>> ct.take_dot(features, [0, 1], features, [2, 2]).tolist()
+    [3, 11]
     """
     same_labels(i, j)
     same_labels_except(0, a, b)
     device = device_of(a, i, b, j)
     left, right = operand(a, device), operand(b, device)
-    rows, columns = as_index(i, "i", device), as_index(j, "j", device)
+    try:
+        rows, columns = as_index(i, "i", device), as_index(j, "j", device)
+    except TypeError as error:
+        raise TypeError(f"{error}; the order of the arguments is take_dot(a, i, b, j)") from None
     for table in (left, right):
         if table.dtype.kind not in "biufc":
             raise TypeError(f"take_dot is not defined for {table.dtype}")
     if left.ndim != right.ndim or left.ndim < 2:
         raise ValueError(
             "a and b need the same number of axes, and at least two, but have shapes "
-            f"{left.shape} and {right.shape}"
+            f"{left.shape} and {right.shape}; pass tables of shape (rows, width) in the order "
+            "take_dot(a, i, b, j)"
         )
     row = common_shape("the rows of a and b", left.shape[1:], right.shape[1:])
     edges = common_shape("i and j", rows.shape, columns.shape)

@@ -40,17 +40,32 @@ def factorize(first: KeyColumn, second: KeyColumn, /, *others: KeyColumn, sort: 
 def factorize(
     *columns: KeyColumn, sort: bool = True, dropna: bool = False
 ) -> tuple[Tensor, Keys | tuple[Keys, ...]]:
-    """Number the distinct keys: returns each row's code, and the key of each code.
+    """Number the distinct keys from 0, so that you can group by names, dates or large ids.
 
-    columns: vectors of one length that hold integers, floats, booleans, dates, strings or
-        hashable objects. With several, a key is a row of them, and `keys` is a tuple of vectors.
-    sort: whether the keys ascend; an ordered categorical's follow the order that it declares.
-        Otherwise they are in order of first appearance.
-    dropna: give a row with a missing key the code -1, which `mode="drop"` skips.
+    Returns `codes, keys`. `codes` has each row's number, and is an index for `aggregate`.
+    `keys[code]` is the key that a number stands for.
 
-    NaN, NaT, None, a null and a masked element are one more key, which sorts last. `keys` shows it
-    as NaN, NaT or None, or masked among integers and booleans. Keys are Tensors where one can hold
-    them, and otherwise ndarrays.
+    columns: one or more vectors of the same length. They may hold integers, floats, booleans,
+        dates, strings or hashable objects. With several columns, each combination that occurs gets
+        a code, and `keys` is a tuple with a vector for each column.
+    sort: number the keys in ascending order, or in the order that an ordered categorical
+        declares. If False, number them in the order in which they first appear.
+    dropna: give the code -1 to rows with a missing key. `mode="drop"` then skips those rows.
+
+    NaN, NaT, None, nulls and masked elements are missing keys. Without `dropna` they form one more
+    group, which sorts last. `keys` shows it as NaN, NaT or None, or as a masked element among
+    integers and booleans. -0.0 and 0.0 are the same key.
+
+    `codes` is an int32 tensor, or int64 from 2^31 rows on. `keys` is a tensor for numbers, and
+    otherwise a NumPy array. The call runs on the CPU. Its temporary memory is a table of at most
+    8 MiB, or 10 bytes a row if the keys do not fit in that. Each distinct key takes 8 more bytes,
+    or 40 with `sort`.
+
+    >>> codes, cities = ct.factorize(["Oslo", "Lima", "Lima", "Oslo"])
+    >>> codes.tolist(), cities.tolist()
+    ([1, 0, 0, 1], ['Lima', 'Oslo'])
+    >>> ct.aggregate(codes, [10, 1, 2, 30]).tolist()
+    [3, 40]
     """
     if not columns:
         raise TypeError("factorize needs at least one column")
@@ -93,8 +108,9 @@ def number_encoded(column: Encoded, sort: bool, dropna: bool) -> tuple[Array, Ar
 
 
 def number_rows(read: list[Column], sort: bool, dropna: bool) -> tuple[Array, list[Array]]:
-    if len(lengths := {len(column.items) for column in read}) > 1:
-        raise ValueError(f"the columns must have one length, but have {sorted(lengths)}")
+    if len({len(column.items) for column in read}) > 1:
+        lengths = [len(column.items) for column in read]
+        raise ValueError(f"the columns must have the same length, but have lengths {lengths}")
     masks = [column.missing for column in read if column.missing is not None]
     dropped = np.logical_or.reduce(masks) if dropna and masks else None
     fields = [[column.items] if dropna else fields_of(column) for column in read]

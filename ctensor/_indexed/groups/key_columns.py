@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import datetime
 import itertools
+import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -38,16 +39,19 @@ class Instant(NamedTuple):
 def read_column(given: Any, sort: bool) -> Column:
     array, visible = column_array(given)
     if array.ndim != 1:
-        raise ValueError(
-            f"a column must be a vector, but has shape {array.shape}; "
-            "pass each column as its own argument, or ravel() it"
-        )
+        if array.ndim:
+            found = f"has shape {array.shape}; pass each column as its own argument, or ravel() it"
+        else:
+            found = f"is {reprlib.repr(given)}; pass the keys in a list, and options by keyword"
+        raise ValueError(f"a column must be a vector, but {found}")
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.kind in "OT":
         return number_objects(array, visible, sort)
     if array.dtype.kind not in "biufmMSU" or (array.dtype.kind == "f" and array.itemsize > 8):
         hint = "; pass each field as its own argument" if array.dtype.names else ""
+        if array.dtype.kind == "c":
+            hint = "; pass the real and imaginary parts as two columns"
         raise TypeError(f"cannot factorize keys of {array.dtype}{hint}")
     # The view is private, so no other thread can reshape it.
     items = array.astype(array.dtype.newbyteorder("="), copy=False).view()
