@@ -101,7 +101,12 @@ def legacy_state() -> np.random.RandomState:
 
 
 def manual_seed(seed: int) -> Generator:
-    """Seed every random function that is not given a generator. NumPy's state is left alone."""
+    """Seed every random function that is not given a generator. NumPy's state is left alone.
+
+    A forked child, such as a DataLoader worker, gets its own seed, which `initial_seed()` shows.
+    It depends only on this seed and the number of forks since this call, so a seeded program stays
+    reproducible. A `Generator` of your own is copied into the child unchanged.
+    """
     global _fork_numbers
     generator = _default_generator().manual_seed(seed)
     _fork_numbers = itertools.count()

@@ -46,7 +46,8 @@ def save(
     With any other, PyTorch's is written. NumPy's order, `save(file, tensor)`, works too, and then
     any other extension gets `.npy` appended. `pickle_module` supplies the `Pickler` for PyTorch's
     format. An array that the default `load` could not give back is refused, and a path is replaced
-    only once the new file is complete.
+    only once the new file is complete. The replacement keeps the old file's permissions, and
+    follows symbolic links. The extension may be in any letter case.
     """
     file = one_of(file, f, "file and f")
     numpy_order = not _is_file(file) and _is_file(obj)
@@ -100,8 +101,13 @@ def load(
     False. `pickle_module` supplies the `Unpickler`. With `mmap`, data is read only when used, and
     writes to the tensors do not reach the file.
 
+    A `map_location` function gets each Storage once, on the CPU, with the name of its saved device.
+    Returning None keeps that device. A `pickle_module` such as dill does not lift `weights_only`:
+    its Unpickler sees a pickle only after the pickle has passed ctensor's checks.
+
     NumPy's `mmap_mode` ("r", "r+" or "c") and `allow_pickle` mean what they do there. An `.npz`
-    loads as a dict, in which a member that may not be loaded raises only when it is read.
+    loads as a dict, in which a member that may not be loaded raises only when it is read, and a
+    member that is not an array is bytes. Except for `.npy`, every `mmap_mode` means `mmap=True`.
 
     A damaged or refused file raises a ValueError that is also a `pickle.UnpicklingError`.
     """
