@@ -1,6 +1,8 @@
-"""Scatters, message passing and grids on PyTorch's own tensors, as operators with derivatives.
+"""Scatters, message passing and grids on PyTorch tensors, with gradients.
 
-It has every function of torch_scatter, so `import ctensor.torch as torch_scatter` ports a program.
+`ctensor` itself has no gradients. The functions here take and return PyTorch tensors, and work
+with autograd. They include every function of torch_scatter, so `import ctensor.torch as
+torch_scatter` ports a program. The examples assume `import ctensor.torch as ctt`.
 """
 
 from ctensor import _names

@@ -13,9 +13,9 @@ from torch.utils.dlpack import to_dlpack
 from ctensor._api.conversion import from_dlpack
 from ctensor._array.calling.types import Array, DType
 from ctensor._array.convert import as_tensor, new
-from ctensor._array.tensor import host
+from ctensor._array.tensor import TensorBase, host
 from ctensor._core.device import CPU
-from ctensor._indexed.bounds import require_room
+from ctensor._indexed.bounds import NegativeLabelError, require_room
 from ctensor._indexed.ops import read_count
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def differ(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 def require_tensor(tensor: torch.Tensor, what: str, device: torch.device | None = None) -> None:
     if not isinstance(tensor, torch.Tensor):
-        raise TypeError(f"{what} must be a PyTorch tensor, not {type(tensor).__name__}")
+        raise TypeError(f"{what} must be a PyTorch tensor, not {described(tensor, what)}")
     if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided:
         raise TypeError(
             f"{what} must be dense, and on the CPU or a CUDA device, but has layout "
@@ -111,6 +111,28 @@ def require_tensor(tensor: torch.Tensor, what: str, device: torch.device | None 
         )
     if device is not None and tensor.device != device:
         raise ValueError(f"{what} is on {tensor.device}, but the values are on {device}")
+
+
+def described(given: object, what: str) -> str:
+    """What stands in place of a PyTorch tensor, and what the caller may have meant."""
+    if isinstance(given, TensorBase):
+        return f"ctensor's Tensor; pass torch.from_dlpack({what})"
+    if isinstance(given, str) and what in ("out", "weights"):
+        return f"{given!r}; to choose the reduction, write reduce={given!r}"
+    if isinstance(given, int) and what == "out":
+        return f"{given}; pass dim or dim_size by name"
+    if isinstance(given, list) and what == "positions":
+        return "list; pass one tensor, or a tuple with a tensor for each axis"
+    hint = f"; pass torch.as_tensor({what})" if isinstance(given, (list, np.ndarray)) else ""
+    return type(given).__name__ + hint
+
+
+def negative_index_error(error: NegativeLabelError) -> NegativeLabelError:
+    """ctensor's own message advises `mode=`, which the functions here do not have."""
+    return NegativeLabelError(
+        f"{str(error).partition(';')[0]}; remove those entries, or give `scatter` a "
+        'Plan(index, size, mode="drop"), which skips them'
+    )
 
 
 def computed_as(dtype: torch.dtype) -> torch.dtype:

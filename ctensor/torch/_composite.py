@@ -15,9 +15,13 @@ from ctensor.torch._scatter import Index, Out, deliver, group
 def scatter_softmax(
     src: torch.Tensor, index: Index, dim: int = -1, dim_size: int | None = None
 ) -> torch.Tensor:
-    """The softmax over the elements of `src` that have the same `index` along `dim`.
+    """Take a softmax over each group of values that have the same `index`.
 
-    The arguments are as in `scatter`. A group of only -inf gives zeros.
+    The arguments are those of `scatter`, but the result has the shape of `src`. A group that
+    holds only -inf gives zeros.
+
+    >>> ctt.scatter_softmax(torch.tensor([3.0, 3.0, 7.0]), torch.tensor([0, 0, 2]))
+    tensor([0.5000, 0.5000, 1.0000])
     """
     groups = group(src, index, dim, None, dim_size)
     return cast(group_softmax(floats(src, "scatter_softmax"), *groups, False), src.dtype)
@@ -26,7 +30,14 @@ def scatter_softmax(
 def scatter_log_softmax(
     src: torch.Tensor, index: Index, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> torch.Tensor:
-    """The logarithm of `scatter_softmax`, which needs no `eps`. A group of only -inf gives -inf."""
+    """Take the logarithm of a softmax over each group of values that have the same `index`.
+
+    The arguments are those of `scatter_softmax`. `eps` is accepted, as in torch_scatter, and
+    ignored. A group that holds only -inf gives -inf.
+
+    >>> ctt.scatter_log_softmax(torch.tensor([3.0, 3.0, 7.0]), torch.tensor([0, 0, 2]))
+    tensor([-0.6931, -0.6931,  0.0000])
+    """
     groups = group(src, index, dim, None, dim_size)
     return cast(group_softmax(floats(src, "scatter_log_softmax"), *groups, True), src.dtype)
 
@@ -39,9 +50,13 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> torch.Tensor:
-    """`log(scatter(exp(src)))` without overflow, which needs no `eps`. An empty bin gives 0.
+    """Compute `log(sum(exp(values)))` of the values that have the same `index`, without overflow.
 
-    A value in `out` is one more member of its bin.
+    The arguments are those of `scatter`. An empty bin gives 0. A value in `out` counts as one
+    more value of its bin. `eps` is accepted, as in torch_scatter, and ignored.
+
+    >>> ctt.scatter_logsumexp(torch.tensor([500.0, 500.0, 7.0]), torch.tensor([0, 0, 2]))
+    tensor([500.6931,   0.0000,   7.0000])
     """
     groups = group(src, index, dim, out, dim_size)
     members = floats(src, "scatter_logsumexp")
@@ -67,10 +82,15 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> torch.Tensor:
-    """The standard deviation of each bin, which is 0 if it has fewer than two members.
+    """Compute the standard deviation of the values that have the same `index`.
 
-    out: its values are added to the sums of squared deviations, and it then takes the result.
-    unbiased: divide by one less than the count.
+    A bin with fewer than two values gives 0. The first arguments are those of `scatter`.
+
+    out: its values are added to the sums of squared deviations, and it then receives the result.
+    unbiased: divide by the count minus 1. If false, divide by the count.
+
+    >>> ctt.scatter_std(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([0.7071, 0.0000, 0.0000])
     """
     groups = group(src, index, dim, out, dim_size)
     if out is None and not (src.is_floating_point() or src.is_complex()):
@@ -87,5 +107,5 @@ def scatter_std(
 
 def floats(src: torch.Tensor, name: str) -> torch.Tensor:
     if not src.is_floating_point():
-        raise ValueError(f"{name} needs floating-point values, not {src.dtype}")
+        raise ValueError(f"{name} needs floating-point values, not {src.dtype}; use src.float()")
     return cast(src, computed_as(src.dtype))

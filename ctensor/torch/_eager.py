@@ -16,7 +16,7 @@ from ctensor._array.convert import as_tensor, assign, new
 from ctensor._array.tensor import host
 from ctensor._core.device import CPU
 from ctensor._indexed.aggregate import aggregate
-from ctensor._indexed.bounds import STRICT, require_room
+from ctensor._indexed.bounds import STRICT, NegativeLabelError, require_room
 from ctensor._indexed.gather import gather
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import implied_size
@@ -39,7 +39,10 @@ def eager_sum(src: Any, index: Any, dim: Any, size: Any, mean: bool) -> torch.Te
         require_room(size, (size,), True, CPU)
     if type(size) is not int or size < 1:
         return None
-    return summed(src, values, labels, dim % values.ndim, size, mean)
+    try:
+        return summed(src, values, labels, dim % values.ndim, size, mean)
+    except NegativeLabelError:
+        return None
 
 
 def eager_segment_sum(src: Any, indptr: Any, mean: bool) -> torch.Tensor | None:

@@ -50,11 +50,20 @@ def deposit(
     spacing: PerAxis = 1,
     mode: Modes = "raise",
 ) -> torch.Tensor:
-    """`ctensor.deposit` onto a new grid of zeros, with derivatives by values and positions.
+    """Share each point's value among the nodes around it, on a new grid of zeros.
 
-    shape: the grid's. The positions address its first `d` axes, and any later ones are channels.
-    values: broadcast to `(n, *channels)`. The grid has their dtype if they are a float or complex
-        tensor, and otherwise that of the positions.
+    The result has derivatives by the values and by the positions.
+
+    shape: the shape of the grid. The positions address its first `d` axes, and any later axes
+        are channels, such as the components of a vector.
+    positions: a tensor of shape `(n, d)` or `(n,)`, or a tuple of `d` vectors.
+    values: a number, or a tensor that broadcasts to `(n, *channels)`. The grid has the dtype of a
+        float or complex tensor here, and otherwise the dtype of the positions.
+    order, origin, spacing, mode: as in `ctensor.deposit`. `origin` and `spacing` have no
+        derivative.
+
+    >>> ctt.deposit(4, torch.tensor([1.25]), torch.tensor([8.0]))
+    tensor([0., 6., 2., 0.])
     """
     points, how = read_points(positions, order, origin, spacing, mode)
     if isinstance(values, np.number):
@@ -65,6 +74,11 @@ def deposit(
         values = torch.full((), values, dtype=dtype, device=points.device)
     require_tensor(values, "values", points.device)
     dtype = grid_dtype(values, points)
+    if isinstance(shape, torch.Tensor) and (shape.ndim > 1 or is_inexact(shape.dtype)):
+        raise TypeError(
+            "ctensor.torch.deposit returns a new grid, so it takes a shape, not a tensor of "
+            f"{shape.dtype}; write grid + deposit(grid.shape, ...)"
+        )
     is_sequence = isinstance(shape, (tuple, list)) or getattr(shape, "ndim", 0) != 0
     sides: Any = shape if is_sequence else (shape,)
     like = extent(tuple(read_size(side, "a side of the grid") for side in sides), points)
@@ -80,9 +94,16 @@ def interpolate(
     spacing: PerAxis = 1,
     mode: Modes = "raise",
 ) -> torch.Tensor:
-    """`ctensor.interpolate`, with derivatives by the grid and the positions.
+    """Read a grid at points between its nodes, with derivatives by the grid and the positions.
 
-    The result has shape `(n, *channels)` and the grid's dtype, or for integers the positions'.
+    The other arguments are those of `deposit`. The result has shape `(n, *channels)`. It has the
+    dtype of the grid, or the dtype of the positions if the grid holds integers.
+
+    >>> position = torch.tensor([1.25], requires_grad=True)
+    >>> height = ctt.interpolate(torch.tensor([0.0, 10.0, 30.0]), position)
+    >>> height.backward()
+    >>> height.item(), position.grad.item()
+    (15.0, 20.0)
     """
     points, how = read_points(positions, order, origin, spacing, mode)
     require_tensor(grid, "grid", points.device)
@@ -110,7 +131,11 @@ def read_points(
         raise TypeError(f"mode must be a string, or a tuple with one for each axis, not {mode!r}")
     modes = mode if isinstance(mode, str) else ",".join(mode) + ","
     geometry = per_axis(origin, "origin"), per_axis(spacing, "spacing")
-    return cast(points, computed_as(points.dtype)), ([], *geometry, operator.index(order), modes)
+    try:
+        order = operator.index(order)
+    except TypeError:
+        raise TypeError(f"order must be 0, 1 (linear), 2 or 3 (cubic), not {order!r}") from None
+    return cast(points, computed_as(points.dtype)), ([], *geometry, order, modes)
 
 
 def per_axis(given: PerAxis, what: str) -> torch.Tensor:

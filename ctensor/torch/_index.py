@@ -64,7 +64,7 @@ class Index(NamedTuple):
         return self._replace(plan=Plan(self.arrays, self.sizes, mode=mode))
 
     def arguments(self) -> tuple[Any, Any]:
-        """The index and the mode, for `scatter_into` and its kin."""
+        """The index and the mode, for `scatter_into` and similar functions."""
         return (self.arrays, self.mode) if self.plan is None else (self.plan, RAISE)
 
 
@@ -88,9 +88,11 @@ def read_index(index: torch.Tensor, shape: Sequence[int], size: int, dim: int, f
 
     lined = lined_shape(index.shape, dim, len(shape))
     if len(lined) > len(shape) or any(n not in (1, shape[d]) for d, n in enumerate(lined)):
+        fits = [d for d, n in enumerate(shape) if index.shape == (n,) and form == "labels"]
+        hint = f"pass dim={fits[0]}" if fits else f"it needs {shape[dim]} entries along that dim"
         raise ValueError(
             f"index of shape {tuple(index.shape)} does not broadcast to src of shape "
-            f"{tuple(shape)} along dim {dim}"
+            f"{tuple(shape)} along dim {dim}" + (f"; {hint}" if index.ndim == 1 else "")
         )
     spread = index.view(lined).expand(shape)
     varying = [d for d, n in enumerate(shape) if d == dim or n == 0 or (n > 1 and spread.stride(d))]
@@ -103,15 +105,21 @@ def checked_offsets(indptr: torch.Tensor, shape: Sequence[int], size: int, dim: 
     """A copy on the CPU, with the members' axes up to `dim`."""
     count, lined = shape[dim], lined_shape(indptr.shape, dim, len(shape))
     if max(lined[dim] - 1, 0) != size or len(lined) > len(shape):
-        raise ValueError(f"indptr of shape {tuple(indptr.shape)} does not bound {size} segments")
+        raise ValueError(
+            f"indptr of shape {tuple(indptr.shape)} does not bound {size} segments; it needs "
+            f"{size + 1} offsets, the start of each segment and the end of the last"
+        )
     given = as_index(ours(indptr), "indptr")
     offsets = on_host(given).astype(np.int64).reshape(lined[: dim + 1])
     if offsets.size and not 0 <= offsets.min() <= offsets.max() <= count:
         require_in_bounds(given, given.shape, None, count + 1, STRICT, "indptr", "the offsets")
         raise changed_index_error()
     if (falls := offsets[..., 1:] < offsets[..., :-1]).any():
-        at = np.argwhere(falls)[0, -1] + 1
-        raise IndexError(f"indptr must not decrease, but falls at position {at}")
+        *row, at = np.argwhere(falls)[0]
+        raise IndexError(
+            f"indptr must not decrease, but falls at position {at + 1}, from "
+            f"{offsets[(*row, at)]} to {offsets[(*row, at + 1)]}"
+        )
     return offsets
 
 

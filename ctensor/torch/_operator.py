@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
-from ctensor.torch._bridge import hand_over, is_inexact, new_result
+from ctensor._indexed.bounds import NegativeLabelError
+from ctensor.torch._bridge import hand_over, is_inexact, negative_index_error, new_result
 from ctensor.torch._internals import (
     apply_at_one_level,
     are_plain,
@@ -70,7 +71,10 @@ class Operator:
     def kernel(self, *args: Any) -> torch.Tensor:
         shape, dtype = self.shape(*args), self.dtype or args[0].dtype
         result, written = new_result(shape, dtype, args[0], self.starts_at_zero)
-        self.run(written, *args)
+        try:
+            self.run(written, *args)
+        except NegativeLabelError as error:
+            raise negative_index_error(error) from None
         return hand_over(result, written)
 
     def batch(self, size: int, axes: BatchAxes, *args: Any) -> tuple[torch.Tensor, int]:

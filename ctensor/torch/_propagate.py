@@ -18,24 +18,30 @@ from ctensor.torch._scatter import Reduce, mean_of, reduced, require_reduce
 def propagate(
     plan: Plan, x: torch.Tensor, weights: torch.Tensor | None = None, reduce: Reduce = "sum"
 ) -> torch.Tensor:
-    """`scatter(weights * x[src], dst, 0, reduce=reduce)`, for `plan = Plan(dst, size, source=src)`.
+    """Send each node's row along its edges, and combine the messages that arrive at each node.
 
+    The result is that of `scatter(weights * x[src], dst, 0, reduce=reduce)`, with gradients for
+    `x` and `weights`. Only "mul", and a weighted mean of integers, store the messages.
+
+    plan: the edges, as `ctensor.Plan(dst, nodes, source=src)`. The first backward pass sorts them
+        by `src`, and keeps that order for as long as the Plan lives, so reuse the Plan.
     x: one row for each node that sends.
     weights: one for each edge. With more axes than `dst`, they broadcast against the messages, as
         `(edges, heads, 1)` does against `(edges, heads, width)`.
-    reduce: as in `scatter`, so "mean" divides by the number of edges. Only "mul", and a weighted
-        mean of integers, store the messages.
+    reduce: as in `scatter`, so "mean" divides by the number of edges, not by their total weight.
 
-    The first backward pass sorts the edges by their source, and keeps that beside the Plan.
+    >>> plan = ct.Plan([0, 0, 1], 3, source=[1, 2, 0])  # the edges 1 -> 0, 2 -> 0 and 0 -> 1
+    >>> ctt.propagate(plan, torch.tensor([1.0, 10.0, 100.0]))
+    tensor([110.,   1.,   0.])
     """
-    require_tensor(x, "x")
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be a Plan(dst, size, source=src), not {type(plan).__name__}")
+    require_tensor(x, "x")
     labels, source, bins = tensors_of(plan, x)
     if source is None:
         raise ValueError("the Plan has no source; make it as Plan(dst, size, source=src)")
     if x.ndim == 0:
-        raise ValueError("x needs an axis of nodes")
+        raise ValueError("x has no axes, but needs one row for each node that sends")
     dtype = x.dtype
     if weights is not None:
         require_tensor(weights, "weights", x.device)
@@ -100,11 +106,16 @@ def pass_messages(
 
 
 def take_dot(a: torch.Tensor, i: torch.Tensor, b: torch.Tensor, j: torch.Tensor) -> torch.Tensor:
-    """`(a[i] * b[j]).sum(-1)`, without the gathered rows: one dot product for each edge.
+    """Compute a dot product for each edge: `(a[i] * b[j]).sum(-1)`, without storing those rows.
 
-    a, b: tables with the same number of axes, at least two. Those after the first broadcast, so
-        `(nodes, heads, width)` gives a product for each head.
-    i, j: integers that broadcast against each other. Negatives count from the end.
+    a, b: tensors with the same number of axes, at least two. The axes after the first broadcast,
+        so `(nodes, heads, width)` gives a product for each head. Both get gradients.
+    i, j: the rows of `a` and of `b` to multiply. They broadcast against each other, and negative
+        numbers count from the end.
+
+    >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+    >>> ctt.take_dot(x, torch.tensor([0, 1]), x, torch.tensor([2, 2]))
+    tensor([17., 39.])
     """
     require_tensor(a, "a")
     for tensor, name in ((i, "i"), (b, "b"), (j, "j")):
@@ -112,7 +123,7 @@ def take_dot(a: torch.Tensor, i: torch.Tensor, b: torch.Tensor, j: torch.Tensor)
     if a.ndim != b.ndim or a.ndim < 2:
         raise ValueError(
             "a and b need the same number of axes, and at least two, but have shapes "
-            f"{tuple(a.shape)} and {tuple(b.shape)}"
+            f"{tuple(a.shape)} and {tuple(b.shape)}; the order is take_dot(a, i, b, j)"
         )
     dtype = torch.promote_types(a.dtype, b.dtype)
     dtype = dtype if is_inexact(dtype) else torch.int64

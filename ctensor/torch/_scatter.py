@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ctensor._array.tensor import host
+from ctensor._indexed.bounds import NegativeLabelError
 from ctensor._indexed.plan import Plan
 from ctensor._indexed.request import parse
 from ctensor.torch._bridge import (
@@ -18,6 +19,7 @@ from ctensor.torch._bridge import (
     differ,
     extent,
     is_inexact,
+    negative_index_error,
     read_size,
     readable,
     require_tensor,
@@ -48,16 +50,26 @@ def scatter(
     dim_size: int | None = None,
     reduce: Reduce = "sum",
 ) -> torch.Tensor:
-    """Reduce the elements of `src` that `index` sends to the same place along `dim`.
+    """Combine the values of `src` that have the same `index`, into one bin for each index.
 
-    index: a vector along `dim`, or its Plan. With more axes, it lines up with the first axes of
-        `src`, and broadcasts.
-    out: if given, it is combined with the result in place, and returned. "mean" divides its
-        contents too by the count. A refused call leaves it unchanged.
-    dim_size: the extent of the result along `dim`, unless there is an `out`. By default, one more
-        than the largest index.
+    src: the values, in a PyTorch tensor.
+    index: for each position along `dim`, the number of its bin, from 0. A `ctensor.Plan` of such
+        a vector also works. An index with more axes lines up with the first axes of `src`, and
+        broadcasts.
+    dim: the axis of `src` that is grouped. The default is the last, so pass 0 to combine rows.
+    out: a tensor whose values are combined with the result, in place. "mean" divides them by the
+        count too. If the call raises an error, `out` is unchanged.
+    dim_size: the number of bins, unless there is an `out`. By default, the largest index plus 1.
     reduce: "sum" (or "add"), "mean", "min", "max" or "mul". An empty bin gives 0, or 1 for "mul".
-        Of equal extremes, the first gets the gradient.
+        If several values tie for a minimum or maximum, the first gets the whole gradient.
+
+    >>> src = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+    >>> means = ctt.scatter(src, torch.tensor([0, 0, 2]), reduce="mean")
+    >>> means.tolist()
+    [1.5, 0.0, 4.0]
+    >>> means.sum().backward()
+    >>> src.grad.tolist()
+    [0.5, 0.5, 1.0]
     """
     if reduce in ("sum", "add", "mean") and out is None:
         found = eager_sum(src, index, dim, dim_size, reduce == "mean")
@@ -69,35 +81,60 @@ def scatter(
 def scatter_sum(
     src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """`scatter` with `reduce="sum"`."""
+    """Sum the values that have the same `index`. The arguments are those of `scatter`.
+
+    >>> ctt.scatter_sum(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([3., 0., 4.])
+    """
     return scatter(src, index, dim, out, dim_size, "sum")
 
 
 def scatter_add(
     src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """Another name for `scatter_sum`."""
+    """Sum the values that have the same `index`. This is another name for `scatter_sum`.
+
+    >>> ctt.scatter_add(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([3., 0., 4.])
+    """
     return scatter(src, index, dim, out, dim_size, "sum")
 
 
 def scatter_mul(
     src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """`scatter` with `reduce="mul"`."""
+    """Multiply the values that have the same `index`. The arguments are those of `scatter`.
+
+    >>> ctt.scatter_mul(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([2., 1., 4.])
+    """
     return scatter(src, index, dim, out, dim_size, "mul")
 
 
 def scatter_mean(
     src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """`scatter` with `reduce="mean"`."""
+    """Average the values that have the same `index`. The arguments are those of `scatter`.
+
+    The mean of integers is an integer, rounded down.
+
+    >>> ctt.scatter_mean(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([1.5000, 0.0000, 4.0000])
+    """
     return scatter(src, index, dim, out, dim_size, "mean")
 
 
 def scatter_min(
     src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
 ) -> Pair:
-    """The minima, and their first positions along `dim`, as in `scatter_max`."""
+    """Find the minimum of the values that have the same `index`, and its position along `dim`.
+
+    The arguments are those of `scatter`. If values tie, the first one counts. The position is
+    `src.size(dim)` for an empty bin, and where `out` keeps its own value.
+
+    >>> ctt.scatter_min(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    (tensor([1., 0., 4.]), tensor([0, 3, 2]))
+    """
     found, places = located(src, group(src, index, dim, out, dim_size), "min", out)
     return deliver(found, src, out), places
 
@@ -105,9 +142,13 @@ def scatter_min(
 def scatter_max(
     src: torch.Tensor, index: Index, dim: int = -1, out: Out = None, dim_size: int | None = None
 ) -> Pair:
-    """The maxima, and their first positions along `dim`.
+    """Find the maximum of the values that have the same `index`, and its position along `dim`.
 
-    The position is `src.size(dim)` for an empty bin, and where `out` keeps its own value.
+    The arguments are those of `scatter`. If values tie, the first one counts. The position is
+    `src.size(dim)` for an empty bin, and where `out` keeps its own value.
+
+    >>> ctt.scatter_max(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    (tensor([2., 0., 4.]), tensor([1, 3, 2]))
     """
     found, places = located(src, group(src, index, dim, out, dim_size), "max", out)
     return deliver(found, src, out), places
@@ -118,7 +159,12 @@ def group(
 ) -> Groups:
     """Reads the arguments. Operators check the index's shape and values, also in a traced graph."""
     require_tensor(src, "src")
-    dim = operator.index(dim)
+    try:
+        dim = operator.index(dim)
+    except TypeError:
+        raise TypeError(
+            f"dim must be an integer, not {type(dim).__name__}; the order is (src, index, dim)"
+        ) from None
     if not -src.ndim <= dim < src.ndim:
         raise np.exceptions.AxisError(dim, src.ndim, "dim")
     dim %= src.ndim
@@ -129,9 +175,13 @@ def group(
     if isinstance(index, Plan):
         labels, _, like = tensors_of(index, src)
         if (labels.ndim, like.ndim) != (1, 1) or differ(labels.shape, (src.size(dim),)):
-            raise ValueError(f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}")
+            raise ValueError(
+                f"{index} does not match src of shape {tuple(src.shape)} at dim {dim}; it needs "
+                "one label for each position along dim (pass dim=0 to combine rows)"
+            )
         if dim_size is not None and differ(like.shape, (dim_size,)):
-            raise ValueError(f"size {dim_size} conflicts with the Plan's own, {len(like)}")
+            what = "dim_size" if out is None else "the length of out"
+            raise ValueError(f"{what} is {dim_size}, but must be the Plan's size, {len(like)}")
         return Groups(labels, like, dim, "dropping")
     require_tensor(index, "index", src.device)
     if src.requires_grad and index.ndim == 1:  # the caller may change it before the backward pass
@@ -144,7 +194,7 @@ def group(
 def size_of_out(out: torch.Tensor, src: torch.Tensor, dim: int) -> int:
     require_tensor(out, "out", src.device)
     if out.dtype != src.dtype:
-        raise TypeError(f"out holds {out.dtype}, but src holds {src.dtype}")
+        raise TypeError(f"out holds {out.dtype}, but src holds {src.dtype}; use src.to(out.dtype)")
     if out.ndim != src.ndim or differ(resized(out.shape, dim, 0), resized(src.shape, dim, 0)):
         raise ValueError(
             f"out has shape {tuple(out.shape)}, which must equal that of src, {tuple(src.shape)}, "
@@ -178,7 +228,10 @@ def scattered(src: torch.Tensor, groups: Groups, reduce: str, out: Out) -> torch
         or len(index) * PLACES_PER_LABEL >= out.size(dim)
     ):
         return deliver(reduced(src, groups, reduce, out), src, out)
-    checked = torch.from_numpy(host(parse(readable(index), 0, size=out.size(dim)).labels()))
+    try:
+        checked = torch.from_numpy(host(parse(readable(index), 0, size=out.size(dim)).labels()))
+    except NegativeLabelError as error:
+        raise negative_index_error(error) from None
     named, labels = checked.long().unique(return_inverse=True)
     groups = Groups(labels, extent(len(named), src), dim, form)
     found = reduced(src, groups, reduce, out.index_select(dim, named))

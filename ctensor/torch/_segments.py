@@ -27,9 +27,15 @@ def segment_coo(
     dim_size: int | None = None,
     reduce: Reduce = "sum",
 ) -> torch.Tensor:
-    """`scatter` along the last axis of `index`, which lines up with the first axes of `src`.
+    """Combine the values of `src` that have the same `index`, where the index is sorted.
 
-    It is meant for an index that ascends along that axis. Any other is sorted first.
+    index: the bin of each value. Its axes line up with the first axes of `src`, and its last axis
+        is the one that is grouped. An unsorted index gives the right result too, more slowly.
+    out, dim_size, reduce: as in `scatter`.
+
+    >>> src, index = torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2])
+    >>> ctt.segment_coo(src, index, reduce="max")
+    tensor([2., 0., 4.])
     """
     return scattered(src, sorted_groups(src, index, out, dim_size), reduce, out)
 
@@ -37,28 +43,46 @@ def segment_coo(
 def segment_sum_coo(
     src: torch.Tensor, index: torch.Tensor, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """`segment_coo` with `reduce="sum"`."""
+    """Sum the values of each bin of a sorted `index`, with the arguments of `segment_coo`.
+
+    >>> ctt.segment_sum_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([3., 0., 4.])
+    """
     return segment_coo(src, index, out, dim_size, "sum")
 
 
 def segment_add_coo(
     src: torch.Tensor, index: torch.Tensor, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """Another name for `segment_sum_coo`."""
+    """Sum the values of each bin of a sorted `index`, exactly as `segment_sum_coo` does.
+
+    >>> ctt.segment_add_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([3., 0., 4.])
+    """
     return segment_coo(src, index, out, dim_size, "sum")
 
 
 def segment_mean_coo(
     src: torch.Tensor, index: torch.Tensor, out: Out = None, dim_size: int | None = None
 ) -> torch.Tensor:
-    """`segment_coo` with `reduce="mean"`."""
+    """Average the values of each bin of a sorted `index`, with the arguments of `segment_coo`.
+
+    >>> ctt.segment_mean_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([1.5000, 0.0000, 4.0000])
+    """
     return segment_coo(src, index, out, dim_size, "mean")
 
 
 def segment_min_coo(
     src: torch.Tensor, index: torch.Tensor, out: Out = None, dim_size: int | None = None
 ) -> Pair:
-    """The minima of `segment_coo`, and their positions as in `scatter_min`."""
+    """Find each bin's minimum and its position, as `scatter_min` does, for a sorted `index`.
+
+    The arguments are those of `segment_coo`.
+
+    >>> ctt.segment_min_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    (tensor([1., 0., 4.]), tensor([0, 3, 2]))
+    """
     found, places = located(src, sorted_groups(src, index, out, dim_size), "min", out)
     return deliver(found, src, out), places
 
@@ -66,13 +90,26 @@ def segment_min_coo(
 def segment_max_coo(
     src: torch.Tensor, index: torch.Tensor, out: Out = None, dim_size: int | None = None
 ) -> Pair:
-    """The maxima of `segment_coo`, and their positions as in `scatter_max`."""
+    """Find each bin's maximum and its position, as `scatter_max` does, for a sorted `index`.
+
+    The arguments are those of `segment_coo`.
+
+    >>> ctt.segment_max_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    (tensor([2., 0., 4.]), tensor([1, 3, 2]))
+    """
     found, places = located(src, sorted_groups(src, index, out, dim_size), "max", out)
     return deliver(found, src, out), places
 
 
 def gather_coo(src: torch.Tensor, index: torch.Tensor, out: Out = None) -> torch.Tensor:
-    """`src` at `index` along its last axis, which gives each member its segment's value."""
+    """Give each entry of a sorted `index` the value that its bin has in `src`.
+
+    For a vector `index`, this is `src[index]`. With more axes, it lines up as in `segment_coo`.
+    If you pass `out`, the result overwrites it.
+
+    >>> ctt.gather_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([1., 1., 4.])
+    """
     dim = last_axis(src, index, "index")
     require_length(out, src, dim, index.size(dim))
     table = cast(src, computed_as(src.dtype))
@@ -84,11 +121,16 @@ def gather_coo(src: torch.Tensor, index: torch.Tensor, out: Out = None) -> torch
 def segment_csr(
     src: torch.Tensor, indptr: torch.Tensor, out: Out = None, reduce: Reduce = "sum"
 ) -> torch.Tensor:
-    """Reduce `src[indptr[k] : indptr[k + 1]]` for each `k`, along the last axis of `indptr`.
+    """Combine the values in each segment `src[indptr[k] : indptr[k + 1]]`.
 
-    indptr: lines up with the first axes of `src`, and broadcasts. It must not decrease.
-    out: if given, it takes the result. Its contents play no part.
+    indptr: where each segment starts, and then where the last one ends. It must not decrease. Its
+        axes line up with the first axes of `src`, and its last axis is the one that is grouped.
+    out: a tensor that the result overwrites.
     reduce: as in `scatter`.
+
+    >>> src, indptr = torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3])
+    >>> ctt.segment_csr(src, indptr, reduce="max")
+    tensor([2., 0., 4.])
     """
     if reduce in ("sum", "add", "mean") and out is None:
         found = eager_segment_sum(src, indptr, reduce == "mean")
@@ -98,36 +140,64 @@ def segment_csr(
 
 
 def segment_sum_csr(src: torch.Tensor, indptr: torch.Tensor, out: Out = None) -> torch.Tensor:
-    """`segment_csr` with `reduce="sum"`."""
+    """Sum the values in each segment of `src`, with the arguments of `segment_csr`.
+
+    >>> ctt.segment_sum_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
+    tensor([3., 0., 4.])
+    """
     return segment_csr(src, indptr, out, "sum")
 
 
 def segment_add_csr(src: torch.Tensor, indptr: torch.Tensor, out: Out = None) -> torch.Tensor:
-    """Another name for `segment_sum_csr`."""
+    """Sum the values in each segment of `src`, exactly as `segment_sum_csr` does.
+
+    >>> ctt.segment_add_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
+    tensor([3., 0., 4.])
+    """
     return segment_csr(src, indptr, out, "sum")
 
 
 def segment_mean_csr(src: torch.Tensor, indptr: torch.Tensor, out: Out = None) -> torch.Tensor:
-    """`segment_csr` with `reduce="mean"`."""
+    """Average the values in each segment of `src`, with the arguments of `segment_csr`.
+
+    >>> ctt.segment_mean_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
+    tensor([1.5000, 0.0000, 4.0000])
+    """
     return segment_csr(src, indptr, out, "mean")
 
 
 def segment_min_csr(src: torch.Tensor, indptr: torch.Tensor, out: Out = None) -> Pair:
-    """The minima of `segment_csr`, and their positions as in `scatter_min`."""
+    """Find each segment's minimum and its position in `src`, as `scatter_min` does for bins.
+
+    The arguments are those of `segment_csr`.
+
+    >>> ctt.segment_min_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
+    (tensor([1., 0., 4.]), tensor([0, 3, 2]))
+    """
     found, places = located(src, segments(src, indptr, out), "min", None)
     return deliver(found, src, out), places
 
 
 def segment_max_csr(src: torch.Tensor, indptr: torch.Tensor, out: Out = None) -> Pair:
-    """The maxima of `segment_csr`, and their positions as in `scatter_max`."""
+    """Find each segment's maximum and its position in `src`, as `scatter_max` does for bins.
+
+    The arguments are those of `segment_csr`.
+
+    >>> ctt.segment_max_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
+    (tensor([2., 0., 4.]), tensor([1, 3, 2]))
+    """
     found, places = located(src, segments(src, indptr, out), "max", None)
     return deliver(found, src, out), places
 
 
 def gather_csr(src: torch.Tensor, indptr: torch.Tensor, out: Out = None) -> torch.Tensor:
-    """Repeat `src[k]` from `indptr[k]` up to `indptr[k + 1]`, along the last axis of `indptr`.
+    """Repeat each `src[k]` over the positions from `indptr[k]` up to `indptr[k + 1]`.
 
-    A place in no segment gets 0, or keeps its value in `out`.
+    `indptr` is as in `segment_csr`. If you pass `out`, the result is written into it. A position
+    outside every segment gets 0, or keeps its value in `out`.
+
+    >>> ctt.gather_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
+    tensor([1., 1., 4.])
     """
     dim = last_axis(src, indptr, "indptr")
     like = reach(indptr, "offsets") if out is None else extent(size_of_out(out, src, dim), src)

@@ -222,10 +222,10 @@ def test_no_segments(reduce, normal, place):
 @pytest.mark.parametrize(
     ("name", "index", "error", "message"),
     [
-        ("segment_csr", [0, 2, 1, 3], IndexError, "must not decrease, but falls at position 2"),
+        ("segment_csr", [0, 2, 1, 3], IndexError, "decrease, but falls at position 2, from 2 to 1"),
         ("segment_max_csr", [0, 1, 2, 4], IndexError, "indptr 4 at position 3"),
         ("segment_mean_csr", [-1, 1, 2, 3], IndexError, "indptr -1 at position 0"),
-        ("segment_csr", [0, 3], ValueError, r"shape \(2,\) does not bound 3 segments"),
+        ("segment_csr", [0, 3], ValueError, r"shape \(2,\) does not bound 3 segments; it needs 4"),
         ("segment_csr", [0.0, 1, 2, 3], TypeError, "indptr must hold integers"),
         ("segment_csr", [[[0, 1, 2, 3]]], ValueError, "indptr needs from 1 to 2 axes"),
         ("gather_csr", [0, 1, 2, 4], IndexError, "indptr 4 at position 3"),
