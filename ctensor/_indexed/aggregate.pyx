@@ -39,30 +39,47 @@ def aggregate(
     mode=RAISE, summation="reproducible", fill_value=None, dtype=None, skipna=False, ddof=0,
     min_count=0, q=None, out=None,
 ):
-    """Reduce `values` by the labels in `index`, into a new tensor.
+    """Compute a sum, mean or other statistic of `values` for each group, as a new tensor.
 
-    index: non-negative integers of any shape, a tuple of them for a grid of bins, a Plan or Bins.
-    values: a scalar, or an array whose axes from `axis` broadcast against `index`; its other axes
-        are kept. With `source`, update k reads `values[source[k]]` along `axis`.
-    op: sum, prod, min, max, any, all, count, mean, var, std, first, last, argmin, argmax,
-        logsumexp, median, quantile or nunique. A tuple of them shares the work and returns a named
-        tuple; `fill_value`, `dtype` and `out` may then be tuples too.
-    size: the number of bins; by default, that of `out` or one more than the largest label.
-    weights, where: broadcast against `index` or, if they have more axes than it, against the
-        updates. Weights apply to sum, mean, var and std.
-    fill_value: what empty bins get instead of their op's default.
-    skipna: leave NaN values out.
-    ddof: var and std divide by the count, or the total weight, less this.
-    min_count: a bin with fewer values counts as empty, and an empty float sum or prod is NaN.
-    q: for quantile, a number from 0 to 1; a sequence of them adds a leading axis.
+    >>> ct.aggregate([0, 2, 2], [10.0, 1.0, 2.0]).tolist()
+    [10.0, 0.0, 3.0]
+    >>> stats = ct.aggregate([0, 2, 2], [10.0, 1.0, 2.0], ("count", "mean"))
+    >>> stats.count.tolist(), stats.mean.tolist()
+    ([1, 0, 2], [10.0, nan, 1.5])
 
-    Dates and durations have min, max, first, last, count, mean, median, quantile and the arg ops,
-    and durations also sum. NaT acts as NaN, and a result that is a time is an ndarray.
+    index: a label for each value, which is the number of its bin, from 0. A tuple of such arrays
+        gives a result with an axis for each. It may also be a Plan or Bins. For names, dates or
+        large ids, get labels from `factorize` first.
+    values: a number or an array. The default of 1 counts the labels.
+    op: "sum", "prod", "min", "max", "any", "all", "count", "mean", "var", "std", "first", "last",
+        "argmin", "argmax", "logsumexp", "median", "quantile" or "nunique". A tuple of ops returns
+        a named tuple, and `fill_value`, `dtype` and `out` may then be tuples too.
+    size: the number of bins. By default it comes from `out`, or is the largest label plus one.
+        A label that `where` skips counts for that, and a masked label does not.
+    axis: the axis of `values` at which the axes of the index start. The other axes are kept.
+    source, where, summation: as in `scatter_into`.
+    weights: weights for sum, mean, var and std, shaped as in `scatter_into`. Those of var and std
+        cannot be negative. In a sum, 0 * inf is NaN. The other three leave out a value of weight
+        zero, though its bin does not count as empty.
+    mode: what to do with a label outside 0..size-1: "raise", "drop", "wrap" or "clip". The last
+        two need `size`. The error for a negative label is an IndexError and a ValueError.
+    fill_value: the result for an empty bin. It must fit the result's dtype.
+    dtype: the result's dtype. Beside several ops, one dtype does not apply to counts, positions,
+        any and all. Integer sums and products wrap; other integers raise OverflowError.
+    skipna: whether to leave out NaN values.
+    ddof: var and std divide by the count, or the total weight, minus `ddof`.
+    min_count: a bin with fewer values counts as empty, except for op "count". If it is above 0,
+        an empty sum or product of floats is NaN.
+    q: for quantile, a number from 0 to 1. A sequence of them adds a leading axis.
+    out: an array to overwrite with the result. Of several, all are written or none.
 
-    An update is skipped if its label, value, source, weight or condition is masked.
-    `mode`, `summation` and overflow are as in `scatter_into`. `out` is never left half written.
+    Dates and durations have min, max, first, last, count, mean, median, quantile, argmin and
+    argmax, and durations also have sum. NaT acts as NaN, and times come back as NumPy arrays.
+
+    A value is skipped if it is masked, or if its label, source, weight or condition is. A variance
+    that includes an infinity is NaN. Overflow is reported as in `scatter_into`.
     """
-    if may_hold_times(values) and (times := read_times(values)) is not None:
+    if may_hold_times(values) and (times := times_in(values)) is not None:
         return aggregate_times(
             aggregate, index, times, op, size=size, axis=axis, source=source, weights=weights,
             where=where, mode=mode, summation=summation, fill_value=fill_value, dtype=dtype,
@@ -96,6 +113,16 @@ def aggregate(
     )
     cdef States states = fold(request, fastest_states(request, aggregation))
     return deliver(request, finalize(request, states, several), outs, several)
+
+
+cdef object times_in(object values):
+    """`read_times`. An op in the place of the values also comes this way, and is refused."""
+    if isinstance(values, str):
+        raise TypeError(
+            f"values must hold numbers, not the string {values!r}; write "
+            f"aggregate(index, values, {values!r}), or aggregate(index) to count"
+        )
+    return read_times(values)
 
 
 cdef inline bint may_hold_times(object values) except -1:

@@ -18,6 +18,7 @@ import numpy as np
 from ctensor._array.convert import as_array, is_plain
 from ctensor._array.dispatch import call
 from ctensor._array.views import stretched
+from ctensor._indexed.hints import unknown_scatter_op
 
 cnp.import_array()
 
@@ -67,7 +68,7 @@ cdef dict SCATTER_OPS = {
 cdef ScatterOp read_op(object op):
     found = SCATTER_OPS.get(op) if isinstance(op, str) else op
     if type(found) is not ScatterOp:
-        raise ValueError(f"unknown op {op!r}; expected one of {', '.join(SCATTER_OPS)}")
+        raise unknown_scatter_op(op, SCATTER_OPS)
     return <ScatterOp> found
 
 

@@ -47,11 +47,20 @@ def take(
     x=None, indices=None, axis=None, out=None, mode="raise", *, fill_value=0, input=None,
     index=None,
 ):
-    """The elements of `x` at `indices` along `axis`, or in the flattened `x`, as `np.take`.
+    """Read the elements or rows of `x` at `indices` into a new tensor, as `np.take` does.
 
-    `mode` is "raise" (negatives count from the end), "wrap", "clip" or "drop", which gives
-    `fill_value` for an index outside `0..n-1`. A refused call leaves `out` unchanged. `input` and
-    `index` are PyTorch's names for the first two arguments.
+    >>> ct.take([10, 20, 30], [2, 0, 2]).tolist()
+    [30, 10, 30]
+    >>> ct.take([[1, 2], [3, 4]], [1, -1], axis=0, mode="drop").tolist()
+    [[3, 4], [0, 0]]
+
+    x: the array to read. PyTorch's name for it, `input`, works too.
+    indices: integers of any shape. PyTorch's name for them, `index`, works too.
+    axis: the axis to read along. By default, `x` is flattened first.
+    out: an array to write the result to. If an argument is wrong, it is unchanged.
+    mode: what to do with an index outside `x`: "raise" (negatives count from the end), "wrap",
+        "clip" or "drop", which gives `fill_value` for any index outside 0..n-1.
+    fill_value: the result for a dropped index. It must fit the dtype of `x`.
     """
     if x is None or indices is None or input is not None or index is not None:
         if (x is None) == (input is None) or (indices is None) == (index is None):

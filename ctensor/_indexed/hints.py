@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 RENAMED = {
     "add": "sum", "product": "prod", "mul": "prod", "amin": "min", "amax": "max", "size": "count",
     "len": "count", "average": "mean", "avg": "mean", "n_unique": "nunique", "idxmin": "argmin",
-    "idxmax": "argmax", "percentile": "quantile",
+    "idxmax": "argmax", "percentile": "quantile", "multiply": "prod", "minimum": "min",
+    "maximum": "max",
 }  # fmt: skip
 RUNNING = {
     "cumsum": "'sum'",
@@ -43,6 +44,20 @@ def unknown_op(op: object, known: Collection[str]) -> ValueError:
     return ValueError(f"unknown op {op!r}; {hint}")
 
 
+def unknown_scatter_op(op: object, known: Collection[str]) -> ValueError:
+    from ctensor._indexed.ops import OPS, ORDERED_OPS  # which imports this module
+
+    if isinstance(op, str) and (op in OPS or op in ORDERED_OPS):
+        hint = f"for a new array with that statistic, use aggregate(index, values, {op!r})"
+    elif isinstance(op, list | np.ndarray | TensorBase):
+        hint = "the order is scatter_into(target, index, values, op), and axis= is a keyword"
+    elif isinstance(op, str) and op.startswith("nan"):
+        hint = "to skip NaN, pass where=~np.isnan(values)"
+    else:
+        return unknown_op(op, known)
+    return ValueError(f"unknown op {op!r}; expected one of {', '.join(known)}; {hint}")
+
+
 def as_labels(labels: object, what: str = "index") -> Tensor:
     """`as_index`, for an index that names groups."""
     try:
@@ -53,14 +68,18 @@ def as_labels(labels: object, what: str = "index") -> Tensor:
 
 
 def refuse_keys(index: object, what: str = "index") -> None:
-    """Raise if a part of `index` holds keys or measurements, where labels are needed."""
+    """Raise if a part of `index` holds keys, measurements or a slice, where labels are needed."""
     for part in index if isinstance(index, tuple) else (index,):
         array = part if isinstance(part, TensorBase) else as_array(part)
+        if array.dtype.kind == "O" and not array.ndim and isinstance(array.item(), slice):
+            raise TypeError(
+                f"{what} must hold integers, not {array.item()}; to skip leading axes, pass axis="
+            ) from None
         if array.dtype.kind in "fmMSUT" or (array.dtype.kind == "O" and array.ndim):
-            intervals = ", or ct.Bins(sample, bins) for intervals" * (array.dtype.kind == "f")
+            for_floats = ", ct.Bins(sample, bins) for intervals, or astype(int) for whole numbers"
             raise TypeError(
                 f"{what} must hold integers, not {array.dtype}; use ct.factorize(keys) for a label "
-                f"for each distinct key{intervals}"
+                f"for each distinct key{for_floats if array.dtype.kind == 'f' else ''}"
             ) from None
 
 
@@ -82,15 +101,22 @@ def size_conflict(size: object, owner: str, sizes: tuple[int, ...]) -> ValueErro
 def refuse_axis(
     target: tuple[int, ...], index: Sequence[tuple[int, ...]], values: tuple[int, ...], axis: int
 ) -> None:
-    """Raise if a scatter of these shapes would fit along another axis, but not along `axis`."""
+    """Raise if a scatter of these shapes does not fit, but would after one simple change."""
     covered = np.broadcast_shapes(*index)
     starts = range(len(target) - len(index) + 1)
     shapes = {at: (*target[:at], *covered, *target[at + len(index) :]) for at in starts}
-    fitting = [at for at in starts if broadcasts(values, shapes[at])]
-    if fitting and axis in starts and axis not in fitting:
+    if axis not in starts or broadcasts(values, shapes[axis]):
+        return
+    fixes = [f"axis={at}" for at in starts if broadcasts(values, shapes[at])][:1]
+    after = len(target) - len(index) - axis
+    if after and values == covered:
+        fixes.append(f"values[...{', None' * after}], which gives each row one value")
+    if len(index) == len(values) == 1 and covered == (*values, after + 1):
+        fixes.append("tuple(index.T), if each row of the index holds one cell's coordinates")
+    if fixes:
         raise ValueError(
             f"shape mismatch: values of shape {values} do not broadcast to the indexed shape "
-            f"{shapes[axis]}; they would with axis={fitting[0]}"
+            f"{shapes[axis]}; they would with {', or with '.join(fixes)}"
         ) from None
 
 

@@ -164,7 +164,10 @@ def one_per_op(given: Any, ops: tuple[str, ...], what: str, shared: bool = True)
     if not isinstance(given, tuple | list):
         given = [given] * (len(ops) if shared or given is None else 1)
     if len(given) != len(ops):
-        raise ValueError(f"{what} needs one entry for each of the {len(ops)} ops")
+        raise ValueError(
+            f"{what} needs one entry for each of the {len(ops)} ops, but has {len(given)}; a list "
+            "or tuple here gives each op its own"
+        )
     return list(given)
 
 
@@ -228,7 +231,7 @@ def read_fill(op: str, fill: Any, dtype: DType) -> Array:
         raise ValueError(problem)
     if dtype.kind in "biu":
         if not isinstance(fill, int) and not float(fill.real).is_integer():
-            raise ValueError(problem)
+            raise ValueError(f"{problem}; convert the values to floats, or fill with an integer")
         fill = int(fill.real)
         lowest, highest = (
             (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

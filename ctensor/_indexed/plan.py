@@ -45,11 +45,21 @@ PICKLE_VERSION = 1
 
 
 class Plan(PlanBase):
-    """An index, checked and sorted once, that stands in for one in `scatter_into` and `aggregate`.
+    """Check and sort an index once, to reuse it in many calls of `scatter_into` or `aggregate`.
 
-    `index` is integers of any shape, a tuple of them or Bins; `size` counts the bins on each axis.
-    Under mode "raise", negative labels are errors. A Plan owns copies of its data, never changes,
-    and can be pickled and shared between threads.
+    >>> plan = ct.Plan([2, 0, 2], 3)
+    >>> ct.aggregate(plan, [1, 10, 100]).tolist(), plan.counts.tolist()
+    ([10, 0, 101], [1, 0, 2])
+
+    index: an array of integer labels, a tuple with one such array for each axis, or Bins.
+    size: the number of bins on each axis. By default it is the largest label plus one.
+    source: makes update k read `values[source[k]]` in every call. A Plan without a source accepts
+        one in the call, and then sorts it each time.
+    mode: what to do with a label outside 0..size-1: "raise", "drop", "wrap" or "clip".
+
+    A call raises ValueError if its `size`, `source` or `mode` conflicts with the Plan's. Unlike an
+    index, a Plan does not broadcast its axes of length 1 to match the values. A Plan copies what it
+    needs and never changes, so threads can share it. It can be pickled.
     """
 
     __slots__ = ("_axis_labels", "_identity", "_keys")
@@ -87,7 +97,13 @@ class Plan(PlanBase):
 
     @classmethod
     def from_offsets(cls, indptr: ArrayLike) -> Self:
-        """Contiguous segments: bin `b` takes the updates `indptr[b]` to `indptr[b + 1] - 1`."""
+        """Make a Plan for values that are already in order of their bins.
+
+        Bin `b` gets `values[indptr[b]:indptr[b + 1]]`, which may be empty. `indptr` starts at 0.
+
+        >>> ct.aggregate(ct.Plan.from_offsets([0, 2, 2, 3]), [1, 10, 100]).tolist()
+        [11, 0, 100]
+        """
         given = as_index(indptr, "indptr")
         offsets = on_host(given).copy()
         if offsets.ndim != 1 or offsets.size == 0:
@@ -110,10 +126,15 @@ class Plan(PlanBase):
 
     @classmethod
     def from_keys(cls, keys: ArrayLike) -> Self:
-        """One bin for each distinct key. `keys` is a vector of integers, or a matrix of rows.
+        """Make a Plan with one bin for each distinct key. Its `keys` lists them in sorted order.
 
-        A column of pandas, Arrow or Polars may also hold categories, strings or dates, which are
-        ordered as by `factorize`. A row whose key is masked or null is dropped.
+        >>> plan = ct.Plan.from_keys([900, -5, 900])
+        >>> plan.keys.tolist(), ct.aggregate(plan, [1, 10, 100]).tolist()
+        ([-5, 900], [10, 101])
+
+        `keys` is a vector of integers, or a matrix in which each row is one key. A column of
+        pandas, Arrow or Polars may also hold categories, strings or dates, which are ordered as by
+        `factorize`. A row whose key is masked or null is dropped.
         """
         if isinstance(keys, tuple) and keys and all(getattr(key, "ndim", 0) for key in keys):
             raise TypeError(
@@ -269,7 +290,14 @@ class Plan(PlanBase):
         return sum(storage.nbytes for storage in storages) + objects
 
     def gather(self, values: ArrayLike, axis: Axis = 0, fill_value: Scalar = 0) -> Tensor:
-        """Send each bin's value back to its members. Dropped members get `fill_value`."""
+        """Give each entry of the index the value of its bin, such as the mean of its group.
+
+        >>> ct.Plan([1, 0, 1]).gather([10, 20]).tolist()
+        [20, 10, 20]
+
+        `values` has one entry for each bin along `axis`. Entries of the index that the Plan
+        dropped get `fill_value`.
+        """
         table = operand(values, self.device)
         axis = np.lib.array_utils.normalize_axis_index(operator.index(axis), table.ndim)
         before, after = table.shape[:axis], table.shape[axis + len(self._sizes) :]

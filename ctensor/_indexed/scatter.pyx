@@ -54,24 +54,43 @@ def scatter_into(
     target, index, values, op="sum", *, axis=0, source=None, weights=None, where=None, mode=RAISE,
     summation="reproducible",
 ):
-    """Combine `values` into `target` at `index`, in place, and return `target`.
+    """Add `values` to `target` at `index`, in place, as `np.add.at` does, and return `target`.
 
-    A call that is refused changes nothing, and `target` is never left half written. Overflow is
-    reported once the write is complete, as `np.errstate` directs.
+    >>> balance = np.zeros(3)
+    >>> ct.scatter_into(balance, [0, 2, 2], [10.0, 1.0, 2.0])
+    array([10.,  0.,  3.])
+    >>> ct.scatter_into(balance, [1, 1], [7.0, 4.0], "max")
+    array([10.,  7.,  3.])
 
-    target: a Tensor or an ndarray.
-    index: integers of any shape, a tuple of them for consecutive axes from `axis`, a Plan or Bins.
-    values: broadcasts to the shape that reading those places would give.
-    op: "set" (the last write wins), "sum", "prod", "min", "max", "and" or "or".
-    source: if given, update k reads `values[source[k]]` along `axis`.
-    weights, where: they multiply and skip updates. They broadcast against `index` or, if they have
-        more axes than it, against the updates.
-    mode: "raise" (negatives count from the end), "drop", "wrap" or "clip"; or one for each index.
-    summation: "reproducible" gives the same bits at any thread count, "serial" the bits of a plain
-        loop, and "fastest" any order. "exact" rounds each cell's true sum once, so that its bits do
-        not depend on the order.
+    An update is one entry of the index, with the value or row that it brings.
 
-    An update is skipped if its label, value, source, weight or condition is masked.
+    target: the NumPy array or tensor to change.
+    index: where each value goes. It is an array of integers, a tuple with one such array for each
+        axis, a Plan or Bins.
+    values: a number, or an array that broadcasts to the shape of `target[index]`.
+    op: how to combine a value with the target: "sum", "prod", "min", "max", "and", "or" or "set".
+        With "set", the last update in the C order of the index wins.
+    axis: the axis of `target` that the index refers to. A tuple refers to this axis and the next.
+    source: makes update k read `values[source[k]]` along `axis`. Negatives count from the end.
+        It is checked even for updates that `mode` drops, so skip padding with `where`.
+    weights: multiplies each update. It broadcasts to the shape of the index or, if it has more
+        axes than the index, to the shape of `target[index]`.
+    where: skips the updates where it is false, and broadcasts as `weights` does. The index of an
+        update that is skipped entirely is not checked.
+    mode: what to do with an index outside the target: "raise" (negatives count from the end),
+        "drop", "wrap" or "clip". A tuple gives one mode for each array of the index.
+    summation: "reproducible" gives the same bits on any number of threads, and "exact" also for
+        any order of the updates. "serial" matches a plain loop. "fastest" promises no order.
+
+    If an argument is wrong, `target` is unchanged. Overflow is reported after the write, as
+    `np.errstate` directs. An update is skipped if any of its arguments is masked.
+
+    Dtypes: integer sums and products wrap. "set", "min" and "max" raise OverflowError for an
+    integer that does not fit; with `weights`, also for a product within rounding of the 64-bit
+    limits. A bool target holds 0 and 1. Values and weights may be rounded to the target's
+    precision, but only their product has to fit its range. "prod" runs in float32 for a float16
+    target, and multiplies by float64 values in float64. Of equal values, such as -0.0 and 0.0,
+    "min" and "max" keep the earlier. They order complex numbers as NumPy does.
     """
     cdef ScatterOp combiner = read_op(op)
     cdef TensorBase table = read_target(target, values, weights, op)

@@ -79,3 +79,36 @@ def test_a_shape_that_fits_nowhere_names_none():
 def test_reading_through_a_plan_suggests_gather(read):
     with pytest.raises(TypeError, match=r"plan\.gather"):
         read(ct.ones(2), ct.Plan([0, 1], 2))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "hint"),
+    [
+        (([0], 1, "add"), ValueError, "use op='sum'"),
+        (([0], 1, np.maximum), ValueError, "use op='max'"),
+        (([0], 1, "mean"), ValueError, r"aggregate\(index, values, 'mean'\)"),
+        (([0], 1, "nansum"), ValueError, "where=~np.isnan"),
+        ((0, [0], [1.0]), ValueError, "axis= is a keyword"),
+        (([0.0], 1), TypeError, r"astype\(int\)"),
+        (((slice(None), [0]), 1), TypeError, "not slice.*pass axis="),
+        (([0, 1, 1], [1, 2, 3]), ValueError, r"values\[\.\.\., None\]"),
+        (([[0, 1]] * 3, [1, 2, 3]), ValueError, r"tuple\(index\.T\)"),
+    ],
+)
+def test_a_mistaken_scatter_says_what_to_write(arguments, error, hint):
+    with pytest.raises(error, match=hint):
+        ct.scatter_into(np.zeros((4, 2)), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("run", "error", "hint"),
+    [
+        (lambda: ct.aggregate([0], "mean"), TypeError, r"aggregate\(index, values, 'mean'\)"),
+        (lambda: ct.aggregate([1], [1], "max", fill_value=np.nan), ValueError, "to floats"),
+        (lambda: ct.aggregate([1], out=[0, 0]), ValueError, "has 2; a list"),
+        (lambda: ct.Aggregator(1).merge([1.0]), TypeError, r"update\(index, values\)"),
+    ],
+)
+def test_a_mistaken_aggregate_says_what_to_write(run, error, hint):
+    with pytest.raises(error, match=hint):
+        run()

@@ -37,11 +37,19 @@ Result = TypeVar("Result")
 
 
 class Aggregator(Generic[Result]):
-    """`aggregate` over data that arrives in batches, into `size` bins.
+    """Compute statistics by group, as `aggregate` does, for data that arrives in batches.
 
-    The options are `aggregate`'s, and `op` is any but median, quantile and nunique. An update costs
-    its batch, however large the table, and one that raises leaves the totals as they were. Threads
-    may share an Aggregator. It can be copied, pickled, and saved with `save`.
+    >>> totals = ct.Aggregator(2, "mean")
+    >>> for labels, values in [([0, 1], [1.0, 5.0]), ([0], [3.0])]:
+    ...     totals = totals.update(labels, values)
+    >>> totals.result().tolist()
+    [2.0, 5.0]
+
+    size: the number of bins, or a tuple with the number on each axis.
+    op: any op of `aggregate` except median, quantile and nunique, or a tuple of ops.
+    mode, skipna, ddof, summation: as in `aggregate`.
+
+    Threads can share an Aggregator. It can be copied, pickled, and saved with `save`.
     """
 
     __slots__ = ("__weakref__", "_lock", "_options", "_totals")
@@ -97,10 +105,19 @@ class Aggregator(Generic[Result]):
         weights: ArrayLike | None = None,
         where: ArrayLike | None = None,
     ) -> Self:
-        """Add a batch, given as to `aggregate`, and return this Aggregator.
+        """Add a batch to the totals, and return this Aggregator.
 
-        The first batch fixes the kept axes. A later dtype promotes the results, or raises if that
-        would round an integer. A batch without weights counts as having weights of 1.
+        >>> ct.Aggregator(3).update([0, 2], [1, 10]).update([2], [100]).result().tolist()
+        [1, 0, 110]
+
+        The arguments are those of `aggregate`. If this raises an error, the totals are unchanged.
+
+        The first batch fixes the axes of `values` that the index does not cover. Dtypes are
+        promoted as by `np.concatenate`, unless that would round an integer, which is an error. An
+        empty batch promotes nothing. A batch without weights has weights of 1.
+
+        Dates and durations take no weights, and are promoted to the finest unit. It is an error if
+        they do not fit that unit, or if a mean would mix months or years with days.
         """
         options = self._options
         with self._lock:
@@ -134,12 +151,19 @@ class Aggregator(Generic[Result]):
         return self
 
     def merge(self, other: Aggregator[Result]) -> Self:
-        """Add the updates of `other`, as if they came after ours, and return this Aggregator.
+        """Add the totals of another Aggregator, as if its batches came last, and return this one.
+
+        >>> monday, tuesday = ct.Aggregator(2).update([0], [1]), ct.Aggregator(2).update([0], [10])
+        >>> monday.merge(tuesday).result().tolist()
+        [11, 0]
 
         Both must have the same options, apart from `mode`. `other` does not change.
         """
         if not isinstance(other, Aggregator):
-            raise TypeError(f"cannot merge a {type(other).__name__} into an Aggregator")
+            raise TypeError(
+                f"cannot merge a {type(other).__name__} into an Aggregator; add data with "
+                "update(index, values)"
+            )
         for name in "size", "ops", "skipna", "ddof", "summation":
             ours, theirs = getattr(self._options, name), getattr(other._options, name)
             if ours != theirs:
@@ -165,9 +189,13 @@ class Aggregator(Generic[Result]):
         dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
         min_count: int = 0,
     ) -> Result:
-        """What `aggregate` gives for all the batches so far, with these options of its.
+        """Return what `aggregate` would give for all the batches so far.
 
-        It changes nothing. Before the first update, the values count as float64.
+        >>> ct.Aggregator(2, "max").update([0, 0], [3.0, 7.0]).result(fill_value=-1).tolist()
+        [7.0, -1.0]
+
+        The arguments are those of `aggregate`. You can add more batches afterwards. Before the
+        first batch, the results are those of float64 values.
         """
         with self._lock:
             totals = self._totals or self._totals_for(Schema())
