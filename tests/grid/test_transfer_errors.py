@@ -116,6 +116,11 @@ def test_extreme_positions_stay_in_bounds(device, order, mode, size, copies):
         ({"positions": np.ones((2, 9))}, ValueError, r"1 to 3 coordinates, .* \(2, 9\) give it 9"),
         ({"positions": np.ones((2, 2, 2))}, ValueError, r"not shape \(2, 2, 2\)"),
         ({"positions": (1.0, 2.0)}, ValueError, r"a tuple that holds shape \(\)"),
+        ({"positions": [[1] * 5, [2] * 5]}, ValueError, r"or a tuple such as \(x, y\)"),
+        ({"positions": 1.0}, ValueError, r"write one point as \[\[x, y\]\]"),
+        ({"positions": (np.ones((2, 2)),) * 2}, ValueError, r"with ravel\(\)"),
+        ({"positions": np.ones((3, 3, 2))}, ValueError, r"with reshape\(-1, d\)"),
+        ({"origin": (0, 0, 0)}, ValueError, r"2 axes, not \(0, 0, 0\)"),
         ({"positions": ()}, ValueError, "1 to 3 coordinates"),
         ({"positions": ([1, 2], [1])}, ValueError, "differ in length: 2 and 1"),
         ({"positions": [1j]}, TypeError, "real numbers, not complex128"),
@@ -214,3 +219,17 @@ def test_a_masked_grid_keeps_its_mask(dtype):
     grid = np.ma.array(np.zeros(3, dtype), mask=[0, 1, 0])
     assert ct.deposit(grid, [0.25, 2]) is grid
     assert grid.tolist() == [0.75, None, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "hint"),
+    [
+        (((4, 4), [[1, 1]]), TypeError, r"not tuple; make one with np.zeros\(shape\)"),
+        (([0.0, 0.0], [1]), TypeError, "not list; make one"),
+        ((np.zeros(4), [1], 1j), TypeError, "use a complex grid"),
+        ((np.zeros((4, 4)), [1, 2], [1, 2]), ValueError, "cover 1 of its axes, .* channels"),
+    ],
+)
+def test_deposit_says_what_to_write_instead(arguments, error, hint):
+    with pytest.raises(error, match=hint):
+        ct.deposit(*arguments)

@@ -55,7 +55,16 @@ def find_axes(
     each = list(bins) if np.iterable(bins) and not is_bare else [bins] * count
     spans = [range] * count if range is None or is_bare else list(range)
     if len(each) != count or len(spans) != count:
-        np.histogramdd(np.empty((0, count)), each, spans)  # raises
+        try:
+            np.histogramdd(np.empty((0, count)), each, spans)  # raises
+        except ValueError as error:
+            name, given = ("bins", each) if len(each) != count else ("range", spans)
+            found = f"is {bins!r}" if isinstance(bins, str) else f"has length {len(given)}"
+            raise ValueError(
+                f"{str(error).rstrip('.')}: {name} {found}, but each point has "
+                f"{count} coordinates; give one entry for each, such as bins=[x_edges, y_edges] "
+                "or range=[(0, 1), (0, 5)]"
+            ) from None
 
     dated, descending = {}, []
     for k, dtype in enumerate(dtypes):
@@ -69,12 +78,16 @@ def find_axes(
             dated[k] = time_axis(k, dtype, zones[k], each[k], spans[k], right, reach)
             each[k], spans[k] = 1, (0, 1)  # so that NumPy's errors number the other axes rightly
     common = np.result_type(*numeric or [np.dtype(float)])
-    if not is_bare:
-        axes = grid_axes(common, count, each, spans, reach)
-    elif isinstance(each[0], str):
-        axes = [estimate(each[0], spans[0])]
-    else:
-        axes = [vector_axis(common, each[0], spans[0], reach)]
+    try:
+        if not is_bare:
+            axes = grid_axes(common, count, each, spans, reach)
+        elif isinstance(each[0], str):
+            axes = [estimate(each[0], spans[0])]
+        else:
+            axes = [vector_axis(common, each[0], spans[0], reach)]
+    except (TypeError, ValueError) as error:
+        error.args = (with_hint(str(error), range),)
+        raise
     for k, axis in enumerate(axes):
         if not is_real(axis.edges.dtype):
             raise TypeError(f"the edges of axis {k} must be real numbers, not {axis.edges.dtype}")
@@ -83,6 +96,15 @@ def find_axes(
         own = axis._replace(edges=np.array(axis.edges), right=right, descends=k in descending)
         axes[k] = dated.get(k, own)
     return axes
+
+
+def with_hint(message: str, range: Any) -> str:
+    """NumPy's complaint about the bins, with what to write instead where it does not say."""
+    if "unpack" in message:
+        return f"range needs a (low, high) pair for each axis, not {range!r}"
+    if message.startswith("autodetected range"):
+        return f"{message}; give range or bin edges, and NaN and infinite points are skipped"
+    return message
 
 
 def descends(edges: Any) -> bool:

@@ -250,8 +250,8 @@ cdef class BinsBase(Indexer):
         extents = tuple([access.indices[k].size for k in range(access.index_count)])
         if extents != self._sizes:
             raise ValueError(
-                f"the Bins have size {self._sizes}, which conflicts with the target's extents "
-                f"{extents} from axis {lowering.axes[0]}"
+                f"the Bins have size {self._sizes}, which conflicts with the target's lengths "
+                f"{extents} from axis {lowering.axes[0]}; make the target with np.zeros(bins.size)"
             )
         for k in range(access.index_count):
             set_binning(&access.indices[k], rule_in(self.rules[k]))

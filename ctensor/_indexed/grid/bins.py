@@ -31,18 +31,31 @@ PICKLE_VERSION = 1
 
 
 class Bins(BinsBase):
-    """The bins that points fall in. It stands in for the index of `aggregate` and its kin.
+    """Sort points into bins by their coordinates, for use as the index of `aggregate`.
 
-    The arguments are `np.histogramdd`'s: `sample` is `(n, d)`, a sequence of `d` arrays of one
-    shape, or one vector, which also takes `np.histogram`'s `bins` and `range`. Every point falls in
-    the bin that NumPy gives it, except that integers beyond 2^53 are never rounded. Points outside
-    the edges, NaN, NaT and masked points are skipped.
+    >>> bins = ct.Bins([0.5, 1.5, 1.7, 9.0], bins=2, range=(0, 2))
+    >>> ct.aggregate(bins, [10.0, 1.0, 3.0, 99.0], "mean").tolist()
+    [10.0, 2.0]
 
-    An axis may hold dates or durations. Edges may descend, and bins are numbered in their order.
-    With `closed="right"`, a bin is `(low, high]`, and the lowest holds both its edges.
+    sample: one vector, an array of shape `(n, d)`, or a sequence of `d` arrays of one shape. The
+        coordinates may be real numbers, dates or durations.
+    bins: the number of bins on every axis, or a list with a number or the bin edges for each axis.
+        For one vector, also the edges themselves, or an estimator such as "auto". Edges may
+        descend, and the bins are numbered in the order of the edges.
+    range: a `(low, high)` pair or None for each axis; for one vector, also the pair itself. The
+        default is from the lowest coordinate to the highest, and they must then be finite.
+    closed: "left" makes a bin `[low, high)`, and the highest bin includes both its edges. "right"
+        makes it `(low, high]`, and the lowest bin includes both. Left always means lower.
 
-    The edges are fixed here. The sample is not copied, but read again by each call that uses it.
-    A pickle holds the sample.
+    `accumulate`, `scatter_into` and `Plan` take Bins too. Points outside the edges, NaN, NaT and
+    masked points are skipped. With `closed="left"`, a point falls in the bin that `np.histogramdd`
+    gives it, except that integers beyond 2^53 are never rounded.
+
+    The edges are fixed when you make the Bins, but each call reads the sample again. The sample is
+    copied only if it is masked, bfloat16, byte-swapped or unaligned. A pickle includes the sample.
+
+    Dates are compared in the finer unit of the sample and the edges. An edge that this unit cannot
+    hold, such as the year 9999 in nanoseconds, raises OverflowError.
     """
 
     __slots__ = ("_axis_labels", "_edges")

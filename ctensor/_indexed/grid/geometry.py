@@ -85,12 +85,19 @@ def read_points(positions: Positions, device: Device) -> Points:
             visible = all_shown(visible, np.asarray(whole))
     if not 1 <= dims <= 3:
         source = f"{dims} vectors of positions" if in_tuple else f"positions of shape {shape}"
-        raise ValueError(f"a point has 1 to 3 coordinates, but {source} give it {dims}")
+        hint = "" if in_tuple else "; pass one row for each point, or a tuple such as (x, y)"
+        raise ValueError(f"a point has 1 to 3 coordinates, but {source} give it {dims}{hint}")
     return Points(tuple(parts), shape[0], dims, visible)
 
 
 def shape_error(shape: tuple[int, ...], in_tuple: bool) -> ValueError:
     found = f"a tuple that holds shape {shape}" if in_tuple else f"shape {shape}"
+    if not shape:
+        found += "; write one point as [[x, y]], or as [x] on a line"
+    elif in_tuple:
+        found += "; flatten each array with ravel()"
+    else:
+        found += "; flatten the points with reshape(-1, d)"
     return ValueError(
         f"positions must have shape (n, d) or (n,), or be a tuple of d vectors, not {found}"
     )
@@ -138,7 +145,9 @@ def per_axis(given: object, dims: int, name: str) -> list[float]:
     if not listed:
         parts = list(parts[0]) if parts[0].ndim else parts * dims
     if len(parts) != dims or any(part.ndim for part in parts):
-        raise ValueError(f"{name} must be one number, or one for each of the {dims} axes")
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {dims} axes, not {given!r}"
+        )
     return [plain_number(part) for part in parts]
 
 

@@ -75,9 +75,21 @@ def histogram(
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """`numpy.histogram`: the counts and the edges. Masked points and weights are skipped.
+    """Count the values in each bin, as `numpy.histogram` does. Return the counts and bin edges.
 
-    Each bin's weights are summed on their own, in 64 bits, and integers' sums keep that width.
+    >>> counts, edges = ct.histogram([0.5, 1.5, 1.7], bins=2, range=(0, 2))
+    >>> counts.tolist(), edges.tolist()
+    ([1, 2], [0.0, 1.0, 2.0])
+
+    bins: the number of bins, their edges, or an estimator such as "auto".
+    range: the `(low, high)` that a number of bins spans. The default is the span of `a`.
+    density: if True, scale the result so that its integral is 1.
+    weights: what each value adds in place of 1. Each bin is summed on its own, in 64 bits. Float
+        weights keep their dtype; signed and boolean ones give int64, and unsigned ones uint64.
+
+    Masked values and weights are skipped, and so is NaN in an object array. Every value from `low`
+    to `high` is counted, even if it is float16 or the two ends differ in dtype. Dates, objects and
+    long doubles are counted on one thread, and an estimator runs on one thread too.
     """
     same_labels(a, weights)
     if has_units(a, bins, range, weights):
@@ -173,7 +185,22 @@ def histogramdd(
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, list[Tensor]]:
-    """`numpy.histogramdd`: float64 counts, and edges. Masked points and weights are skipped."""
+    """Count points in bins on several axes, as `numpy.histogramdd` does.
+
+    >>> points = np.array([[0.5, 0.5], [1.5, 0.5], [1.7, 0.2]])
+    >>> counts, edges = ct.histogramdd(points, bins=2, range=[(0, 2), (0, 2)])
+    >>> counts.tolist()
+    [[1.0, 0.0], [2.0, 0.0]]
+
+    sample: an array of shape `(n, d)`, or a sequence of `d` vectors.
+    bins: the number of bins on every axis, or a list with a number or the bin edges for each axis.
+    range: a `(low, high)` pair or None for each axis.
+    density: if True, scale the result so that its integral is 1.
+    weights: what each point adds in place of 1.
+
+    Returns the float64 counts, and a list of each axis's edges. Masked points and weights are
+    skipped. For other statistics than counts and sums, use `Bins`.
+    """
     require_before_channels(point_labels(sample), weights, 0)
     if np.isscalar(sample):
         return in_numpy(np.histogramdd, sample, bins, range, density, weights)
@@ -222,7 +249,17 @@ def histogram2d(
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`numpy.histogram2d`: the counts and both edges. Masked points and weights are skipped."""
+    """Count points in bins on two axes, as `numpy.histogram2d` does.
+
+    >>> counts, x_edges, y_edges = ct.histogram2d([0.5, 1.5, 1.7], [0.5, 0.5, 0.2], [0, 1, 2])
+    >>> counts.tolist()
+    [[1.0, 0.0], [2.0, 0.0]]
+
+    x, y: the points' coordinates. `x` chooses the row of the result, and `y` the column.
+    bins: a number of bins or the bin edges, for both axes, or a pair with one for each axis.
+
+    The other arguments are those of `histogramdd`. Masked points and weights are skipped.
+    """
     same_labels(x, y, weights)
     if has_units(x, y, bins, range, weights):
         x, y, weights = quantities_without_masked([x, y, weights], read_sample((x, y))[1])
@@ -236,7 +273,17 @@ def histogram2d(
 
 @dialects
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
-    """`numpy.digitize`: for each of `x`, the number of the bin that it falls in."""
+    """Find the number of the bin that each value of `x` falls in, as `numpy.digitize` does.
+
+    >>> ct.digitize([-1.0, 0.5, 1.0, 9.0], [0, 1, 2]).tolist()
+    [0, 1, 2, 3]
+
+    bins: the bin edges, rising or falling. A value before the first edge gets 0, and a value after
+        the last gets `len(bins)`. NaN counts as above every edge, also in an object array.
+    right: if True, a value on an edge belongs to the bin below it instead of the bin above.
+
+    Masked values raise TypeError.
+    """
     if has_units(x, bins):
         return in_numpy(np.digitize, x, bins, right)
     same_units(x, bins)

@@ -57,8 +57,16 @@ def readable_grid(given: object, device: Device) -> tuple[Grid, Array | None]:
 def writable_grid(given: object) -> Grid:
     if isinstance(given, TensorBase):
         return writable_target(given)
-    # Adding to a masked node leaves it masked.
-    array = foreign.target_array(given) if foreign.hidden_in(given) is None else np.asarray(given)
+    try:  # adding to a masked node leaves it masked
+        is_masked = foreign.hidden_in(given) is not None
+        array = np.asarray(given) if is_masked else foreign.target_array(given)
+    except TypeError:
+        if not isinstance(given, int | tuple | list):
+            raise
+        raise TypeError(
+            "deposit adds in place, so the grid must be a Tensor or an ndarray, "
+            f"not {type(given).__name__}; make one with np.zeros(shape)"
+        ) from None
     try:
         tensor = share(array)
     except ValueError:

@@ -77,24 +77,37 @@ def deposit(
     mode: Modes = "raise",
     summation: GridSummation = "reproducible",
 ) -> Written:
-    """Add each point's value to the nodes around it, in place, and return `grid`.
+    """Share each point's value among the grid's nodes around it, in place, and return `grid`.
 
-    grid: a float or complex tensor or ndarray. The positions address its first `d` axes, and any
-        later ones are channels.
-    positions: shape `(n, d)`, a tuple of `d` vectors, or one vector; `d` is 1 to 3.
-    values: broadcast to `(n, *channels)`.
-    order: the B-spline: 0 is NGP, 1 CIC, 2 TSC and 3 PCS. A point's weights sum to 1.
-    origin, spacing: node `i` lies at `origin + i * spacing`; a number, or one for each axis.
-        A spacing may be negative.
-    mode: what happens to a node outside the grid, for all axes or for each. "raise" refuses it
-        unless its weight is 0, "wrap" is periodic, "clip" uses the edge node, and "drop" skips it.
-        Only "drop" accepts a NaN or infinite position, and skips it.
+    >>> ct.deposit(np.zeros(4), [1.25], [8.0])
+    array([0., 6., 2., 0.])
+
+    grid: a float or complex tensor or NumPy array. Its first `d` axes are the axes of space. Any
+        later axes are channels, which let a node hold several numbers.
+    positions: an array of shape `(n, d)`, a tuple of `d` vectors, or one vector; `d` is 1 to 3.
+    values: what each point adds. They broadcast to `(n, *channels)`.
+    order: how widely a point is spread: over `order + 1` nodes along each axis. 0 is the nearest
+        node (NGP), 1 is linear (CIC), 2 quadratic (TSC) and 3 cubic (PCS). The weights sum to 1.
+    origin, spacing: node `i` lies at `origin + i * spacing`. Give one number, or one for each
+        axis. A spacing may be negative.
+    mode: what happens to a share that falls outside the grid, for all axes or for each. "raise"
+        raises IndexError, "wrap" makes the grid periodic, "clip" uses the nearest node, and "drop"
+        skips the share. Only "drop" accepts a NaN or infinite position, and skips that point.
     summation: "reproducible" gives the same bits on every run and at any thread count. "fastest"
-        lets a GPU use atomics. "exact" rounds each node's true sum once, so that the order of the
-        points does not matter either; it runs only on the CPU.
+        lets a GPU add in any order. "exact" computes the shares in float64 and rounds each node's
+        true sum once, so the order of the points does not matter. It needs the CPU, a dtype other
+        than bfloat16, and 110 bytes or more of temporary memory for each node that gets a share.
 
-    Masked positions and values are skipped, and so is a node whose weight is 0. An overflow is
-    reported as `numpy.errstate` asks, once all is added. Any other error leaves `grid` unchanged.
+    Masked positions and values are skipped, and a grid's mask stays as it is. A node whose share
+    is 0 is not changed, so another thread may write to it during the call.
+
+    On the CPU, an overflow is reported as `numpy.errstate` asks, after everything has been added.
+    If the call raises any other error, `grid` is unchanged.
+
+    A grid that is float16, byte-swapped or unaligned, or whose channel axes cannot be viewed as
+    one axis, is copied twice. A float32 grid is copied to float64 if a value is too large for
+    float32, or if there are so many points that rounding errors would build up. If the points
+    touch fewer than one node in 32, the CPU copies only those nodes.
     """
     if summation not in ("reproducible", "fastest", "exact"):
         choices = "'reproducible', 'fastest' or 'exact'"
@@ -221,15 +234,30 @@ def interpolate(
     gradient: bool = False,
     out: Out = None,
 ) -> Target:
-    """The weighted sum of the nodes around each point, with shape `(n, *channels)`.
+    """Read a grid at any points, as a weighted sum of the nodes around each point.
 
-    This is the adjoint of `deposit`, whose arguments it shares. There is no prefilter, so orders 2
-    and 3 smooth the grid. A node whose weight is 0 is not read, and a dropped one reads 0. A masked
-    position reads NaN, and so does a NaN or infinite one under "drop". A refused call leaves `out`
-    unchanged.
+    >>> ct.interpolate([0.0, 10.0, 30.0], [0.5, 1.75]).tolist()
+    [5.0, 25.0]
 
-    grid: may also hold integers or booleans, which give float64, and masked nodes, which read NaN.
-    gradient: give the derivative by the position along each axis, with shape `(n, *channels, d)`.
+    grid: the values at the nodes. Its first `d` axes are the axes of space, and any later axes are
+        channels. Integers and booleans give float64, and a masked node reads NaN.
+    positions: an array of shape `(n, d)`, a tuple of `d` vectors, or one vector; `d` is 1 to 3.
+    order: 0 reads the nearest node, and 1 is linear. 2 and 3 are B-splines that smooth the grid.
+    origin, spacing: node `i` lies at `origin + i * spacing`, as in `deposit`.
+    mode: what a node outside the grid reads. "raise" raises IndexError, "wrap" makes the grid
+        periodic, "clip" reads the nearest node, and "drop" reads 0.
+    gradient: if True, return the derivative along each axis, with shape `(n, *channels, d)`.
+    out: an array to write the result to. If a position is refused, `out` is unchanged.
+
+    The result has shape `(n, *channels)`. A node whose weight is 0 is not read. A masked position
+    reads NaN, and so does a NaN or infinite position under "drop". A point's result has the same
+    bits whatever the other points are.
+
+    At order 1 the slope jumps at each node. A point on a node gets the slope towards the next
+    node; on the last node under "raise", it gets the slope from the one before. The gradient is 0
+    at order 0, along an axis of one node under "raise", and along an axis on which the point lies
+    far outside the grid under "clip" or "drop". It is NaN for a masked or non-finite position. A
+    spacing so small that its reciprocal overflows raises ValueError.
     """
     if not isinstance(gradient, bool | np.bool_):
         raise TypeError(f"gradient must be True or False, not {gradient!r}")
@@ -323,13 +351,17 @@ def read_values(
         given = np.where(shown, given, False)  # type: ignore[arg-type]
     data = operand(float(given) if isinstance(given, int) else given, device)
     if data.dtype.kind == "c" and grid.dtype.kind != "c":
-        raise TypeError(f"cannot deposit {data.dtype} values on a grid of {grid.dtype}")
+        raise TypeError(
+            f"cannot deposit {data.dtype} values on a grid of {grid.dtype}; use a complex grid"
+        )
     try:
         stretched(data, shape)
     except ValueError:
+        dims = len(grid.shape) - len(shape) + 1
+        channels = f"; the positions cover {dims} of its axes, so the rest are channels"
         raise ValueError(
             f"values of shape {data.shape} do not broadcast to {shape}, "
-            f"for {shape[0]} points on a grid of shape {grid.shape}"
+            f"for {shape[0]} points on a grid of shape {grid.shape}{channels if shape[1:] else ''}"
         ) from None
     if shown is not None:  # a point whose every channel is masked is skipped, wherever it lies
         shown = np.asarray(np.broadcast_to(shown, shape).any(axis=tuple(range(1, len(shape)))))
