@@ -266,3 +266,20 @@ def test_source_needs_no_temporary(rng, planned):
     tracemalloc.stop()
     assert peak < 100_000 * 64 * 4 / 4
     assert_same(out[7], (weights[dst == 7, None] * x[src[dst == 7]]).sum(0), as_is=True, rtol=1e-5)
+
+
+@pytest.mark.parametrize("repeated", [(0,), (1,), (2,), (0, 2), (1, 2), (0, 1, 2)])
+def test_every_entry_of_an_expanded_index_is_checked(rng, repeated):
+    shape = (70, 90, 8)
+    given = rng.integers(0, 8, [1 if d in repeated else n for d, n in enumerate(shape)])
+    index, values = np.broadcast_to(given, shape), rng.integers(0, 9, shape)
+    target, expected = ct.zeros(shape, dtype=np.int64), np.zeros(shape, np.int64)
+    rows, columns, _ = np.indices(shape, sparse=True)
+    np.add.at(expected, (rows, columns, index), values)
+    np.testing.assert_array_equal(target.scatter_add_(2, index, values), expected)
+    for position in (0, given.size // 2, -1):
+        kept, given.flat[position] = given.flat[position], 8
+        with pytest.raises(IndexError, match="index 8"):
+            target.scatter_add_(2, index, values)
+        given.flat[position] = kept
+    np.testing.assert_array_equal(target, expected)

@@ -141,9 +141,26 @@ cdef bint check_access(const Access* access, bint indices_too, Workers workers) 
     cdef int64_t updates = product(access.shape, access.update_ndim)
     if updates <= SHORT_SCAN:
         return are_valid(access, indices_too, 0, updates, workers.own)
+    cdef Access distinct = access[0]
+    if access.where.data == NULL and access.source.operand.data == NULL:
+        drop_repeats(&distinct)
     cdef IndexPass kernel = IndexPass.__new__(IndexPass)
     kernel.indices_too = indices_too
-    return kernel.run(<Task> IndexPass.check, access, workers)
+    return kernel.run(<Task> IndexPass.check, &distinct, workers)
+
+
+cdef void drop_repeats(Access* access) noexcept:
+    """Remove the update axes along which every index is expanded. Only the indices stay usable."""
+    cdef int kept = 0, d, k
+    cdef bint moves
+    for d in range(access.update_ndim):
+        moves = False
+        access.shape[kept] = access.shape[d]
+        for k in range(access.index_count):
+            access.indices[k].operand.strides[kept] = access.indices[k].operand.strides[d]
+            moves |= access.indices[k].operand.strides[d] != 0
+        kept += moves
+    access.ndim = access.update_ndim = max(kept, 1)
 
 
 cdef bint check_indices(const Access* access) except -1:
