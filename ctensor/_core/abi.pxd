@@ -52,7 +52,6 @@ cdef extern from "ctensor/access.h" namespace "ct" nogil:
         const char* order
         int order_dtype
         const char* source
-        const void* layout
 
     cdef struct Access:
         int ndim

@@ -152,7 +152,6 @@ cdef int begin(
     access.source.operand.data = NULL
     access.grouping.offsets = NULL
     access.grouping.order = access.grouping.source = NULL
-    access.grouping.layout = NULL
     access.index_count = count
     for k in range(count):
         access.indices[k].size = table.shape[lowering.axes[k]]

@@ -583,4 +583,3 @@ cdef void accept_any_index(Access* access) noexcept:
         # A Plan's sorted copy of the source would not be wrapped.
         access.grouping.offsets = NULL
         access.grouping.order = access.grouping.source = NULL
-        access.grouping.layout = NULL

@@ -71,7 +71,6 @@ struct Grouping {
   const char* order;
   int order_dtype;     // INT32 or INT64
   const char* source;  // source[order[j]] at j, in the dtype of Access::source; null without one
-  const void* layout;  // the device's own extra layout, or null
 };
 
 struct Access {

@@ -18,7 +18,6 @@ cdef extern from "ctensor/host/loop.h" namespace "ct" nogil:
     void prefetch_at(const char* base, int64_t index, int64_t step)
     void prefetch_far(const char* base, int64_t index, int64_t step)
     void prefetch_row(const char* base, int64_t index, int64_t step, int64_t size)
-    void prefetch_far_row(const char* base, int64_t index, int64_t step, int64_t size)
     void load_lines(const char* data, int64_t size)
     int64_t read_once(const int64_t* address)
     int32_t read_once(const int32_t* address)

@@ -184,7 +184,7 @@ cdef object sort_rows(Access* planned, const Access* access, const Scatter* work
     if group(vector, offsets, order.base):
         return None
     planned.stream = access.stream
-    planned.grouping = Grouping(&offsets[0], <char*> &order[0], INT32, NULL, NULL)
+    planned.grouping = Grouping(&offsets[0], <char*> &order[0], INT32, NULL)
     planned.indices[0].operand.data, planned.indices[0].operand.dtype = <char*> &labels[0], INT32
     planned.indices[0].operand.strides[0], planned.indices[0].mode = 1, DROP
     return labels, order, offsets

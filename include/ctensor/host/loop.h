@@ -42,10 +42,6 @@ CT_INLINE void prefetch_row(const char* base, int64_t index, int64_t step, int64
   request<Locality>(base + size - 1, index, step);
 }
 
-CT_INLINE void prefetch_far_row(const char* base, int64_t index, int64_t step, int64_t size) {
-  prefetch_row<2>(base, index, step, size);
-}
-
 // Real loads, one for each cache line. A burst of prefetches this long would mostly be dropped.
 CT_INLINE void load_lines(const char* data, int64_t size) {
   for (int64_t byte = 0; byte < size; byte += 64) (void) *static_cast<const volatile char*>(data + byte);
