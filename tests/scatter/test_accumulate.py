@@ -283,3 +283,7 @@ def test_chains_of_any_length_give_the_same_bits(rng, threads, shape, dtype):
         assert_same(results[-1], results[0], bits=True)
     expected = running(labels, values[-1, :, -1], "sum", skipna=True)
     assert_same(results[0][-1, :, -1], expected, atol=1e-4 if dtype is np.float32 else 1e-9)
+
+
+def test_an_op_may_be_a_numpy_string():
+    assert ct.accumulate([0, 1, 0], [3, 1, 2], np.str_("max")).tolist() == [3, 1, 3]

@@ -198,7 +198,7 @@ cdef class Scan:
     cdef int64_t width, across, strips  # `across` strips lie side by side
 
     def __cinit__(
-        self, Strided values not None, Strided mask, Strided out not None, str op, bint skipna
+        self, Strided values not None, Strided mask, Strided out not None, op, bint skipna
     ):
         cdef int dtype = out.layout.dtype
         cdef int64_t inner = values.layout.shape[2]
