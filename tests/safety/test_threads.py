@@ -27,6 +27,16 @@ EVERY_METHOD = """
                 assert table.sum() == values.size
                 ct.aggregate(way, values, ("var", "argmax"), size=bins)
             assert ct.take(table, index, 0).T.contiguous().shape == (width, len(index))
+        values = np.ones(200_003, np.float32)
+        for power, dtype, axes in [(1, "f8", 1), (2, "f4", 1), (1, "i4", 3), (2, "f8", 2)]:
+            edges = np.linspace(0, 10, 11) ** power
+            columns = tuple(rng.integers(0, 10, (axes, len(values))).astype(dtype))
+            index = ct.Bins(columns, [edges] * axes)
+            assert ct.aggregate(index).sum() == ct.aggregate(index, values).sum() == len(values)
+            ct.aggregate(index, values, ("var", "argmax"))
+        for bins in (10, 100_000, 2_200_000):
+            index = rng.integers(0, bins, len(values)) // rng.choice([1, bins], len(values))
+            assert ct.scatter_into(np.zeros(bins, np.float32), index, values).sum() == len(values)
         print("done")
 """
 

@@ -159,10 +159,10 @@ cdef bint add_plain_indices(
 
 
 cdef inline Outcome resolve_points(
-    const Access* access, Axes axes, Span span, int64_t[::1] out
+    const Access* access, Axes axes, Span span, int64_t[::1] out, Workspace space
 ) noexcept nogil:
     cdef int flags = take_range_flags()
-    cdef bint all_inside = place_points(access, &axes, span, out)
+    cdef bint all_inside = place_points(access, &axes, span, out, space)
     left_range(flags, False)  # guessing a far point's bin may overflow, which harms no result
     return ALL_KEPT if all_inside else SOME_SKIPPED
 
@@ -172,7 +172,7 @@ cdef Outcome resolve_index(
 ) noexcept nogil:
     """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
     if index.mode == BINNED:
-        return resolve_points(access, Axes(index, 1, False, 0), span, positions)
+        return resolve_points(access, Axes(index, 1, False, 0), span, positions, space)
     cdef int64_t size = index.size, lowest = 0, k
     cdef Items items = operand_items(access, &index.operand, span, &space.index_offsets[0])
     cdef bint plain
@@ -207,7 +207,7 @@ cdef Outcome resolve_places(
         outcome = resolve_index(access, &access.indices[0], span, space.places, space)
     elif access.indices[0].mode == BINNED and places.limit <= INT32_MAX and is_still(access):
         axes = Axes(&access.indices[0], access.index_count, True, -places.origin)
-        outcome = resolve_points(access, axes, span, space.places)
+        outcome = resolve_points(access, axes, span, space.places, space)
     else:
         outcome = combine_indices(access, places, span, space.places, space.positions, space)
     return apply_mask(access, span, outcome, space)

@@ -10,12 +10,18 @@ from ctensor._core.binning cimport (
 )
 from ctensor._cpu.common.load cimport Items, Span, convert_items, operand_items
 from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE, GROUP, prefetch_once
+from ctensor._cpu.common.workers cimport Workspace
 
 ctypedef fused real_t:
     float
     double
 
-ctypedef void (*Placer)(const Access*, const Axes*, Span, int32_t*) noexcept nogil
+# On the stack these would be too large for a small thread.
+cdef struct Buffers:
+    char* converted   # 8 bytes for each point, on each of up to EVEN_AXES axes
+    int64_t* offsets  # one for each point
+
+ctypedef void (*Placer)(const Access*, const Axes*, Span, int32_t*, Buffers) noexcept nogil
 ctypedef bint (*Widener)(const int32_t*, int64_t, int32_t, int64_t*) noexcept nogil
 
 
@@ -117,22 +123,20 @@ cdef inline void bin_integers(
 
 
 cdef inline void bin_axis(
-    const Access* access, const Index* index, int axis, Span span, int32_t* bins
+    const Access* access, const Index* index, int axis, Span span, int32_t* bins, Buffers buffers
 ) noexcept nogil:
     cdef const Binning* rule = binning_of(index)
     cdef int dtype = index.operand.dtype
-    cdef int64_t converted[<int> BLOCK]
-    cdef int64_t offsets[<int> BLOCK]
     cdef int64_t k
-    cdef Items items = operand_items(access, &index.operand, span, offsets)
+    cdef Items items = operand_items(access, &index.operand, span, buffers.offsets)
     cdef const char* ahead = later_items(items, BLOCK, axis * BLOCK)
     if rule.spacing == INTEGRAL:
-        convert_items(items, span.count, INT64, <char*> converted, 1)
-        bin_integers(rule, converted, span.count, dtype, bins)
+        convert_items(items, span.count, INT64, buffers.converted, 1)
+        bin_integers(rule, <const int64_t*> buffers.converted, span.count, dtype, bins)
         return
     if items.offsets != NULL or dtype not in (FLOAT32, FLOAT64):
-        convert_items(items, span.count, FLOAT64, <char*> converted, 1)
-        items = Items(<char*> converted, FLOAT64, 1, NULL)
+        convert_items(items, span.count, FLOAT64, buffers.converted, 1)
+        items = Items(buffers.converted, FLOAT64, 1, NULL)
     if items.dtype == FLOAT32:
         bin_reals(rule, <const float*> items.data, items.stride, span.count, ahead, bins)
     else:
@@ -143,14 +147,14 @@ cdef inline void bin_axis(
 
 
 cdef void place_all_axes(
-    const Access* access, const Axes* axes, Span span, int32_t* places
+    const Access* access, const Axes* axes, Span span, int32_t* places, Buffers buffers
 ) noexcept nogil:
     cdef int32_t bins[<int> BLOCK]
     cdef uint32_t size, step, start = axes.start
     cdef int64_t k
     cdef int axis
     for axis in range(axes.count):
-        bin_axis(access, &axes.indices[axis], axis, span, bins)
+        bin_axis(access, &axes.indices[axis], axis, span, bins, buffers)
         size = axes.indices[axis].size
         step = axes.indices[axis].stride if axes.stepping else 1
         if axis == 0:
@@ -179,11 +183,10 @@ cdef Widener widener = widest_widener(widen)
 
 
 cdef void place_block(
-    const Access* access, const Axes* axes, Span span, int32_t* places, Counters counters
+    const Access* access, const Axes* axes, Span span, int32_t* places, Buffers buffers,
+    Counters counters,
 ) noexcept nogil:
     """Write the places or -1, or count them. A few EVEN axes that ascend are binned together."""
-    cdef double converted[<int> EVEN_AXES][<int> BLOCK]
-    cdef int64_t offsets[<int> BLOCK]
     cdef EvenAxis even[<int> EVEN_AXES]
     cdef const Index* index
     cdef const char* ahead
@@ -196,16 +199,17 @@ cdef void place_block(
         are_even &= binning_of(index).spacing == EVEN and not binning_of(index).descends
         dtype = dtype if index.operand.dtype == FLOAT32 else FLOAT64
     if not are_even or even_placer(axes.count, True, True) == NULL:
-        placer(access, axes, span, places)
+        placer(access, axes, span, places, buffers)
         count_places(counters, places, span.count if counters.table != NULL else 0)
         return
     for axis in range(axes.count):
         index = &axes.indices[axis]
-        items = operand_items(access, &index.operand, span, offsets)
+        items = operand_items(access, &index.operand, span, buffers.offsets)
         ahead = later_items(items, POINTS_AHEAD if items.dtype == dtype else BLOCK, axis * GROUP)
         if items.offsets != NULL or items.dtype != dtype:
-            convert_items(items, span.count, dtype, <char*> converted[axis], 1)
-            items = Items(<char*> converted[axis], dtype, 1, NULL)
+            convert_items(items, span.count, dtype, buffers.converted, 1)
+            items = Items(buffers.converted, dtype, 1, NULL)
+            buffers.converted += span.count * sizeof(double)
         step = index.stride if axes.stepping else 1
         sure = binning_of(index).sure if index.operand.dtype <= UINT64 else 0
         even[axis] = EvenAxis(items.data, ahead, items.stride, step, sure, binning_of(index))
@@ -214,20 +218,34 @@ cdef void place_block(
 
 
 cdef void count_points(
-    const Access* access, int64_t first, int64_t last, Counters counters
+    const Access* access, int64_t first, int64_t last, Counters counters, Workspace space
 ) noexcept nogil:
     """Add a run of points to the counters of dense bins."""
     cdef Axes axes = Axes(&access.indices[0], access.index_count, True, 0)
     cdef int32_t places[<int> BLOCK]
+    cdef Buffers buffers = Buffers(<char*> &space.stage[0], &space.index_offsets[0])
+    cdef Span span
     while first < last:
-        place_block(access, &axes, Span(first, min(last - first, BLOCK), NULL), places, counters)
+        span = Span(first, min(last - first, BLOCK), NULL)
+        place_block(access, &axes, span, places, buffers, counters)
         first += BLOCK
 
 
 cdef bint place_points(
-    const Access* access, const Axes* axes, Span span, int64_t[::1] out
+    const Access* access, const Axes* axes, Span span, int64_t[::1] out, Workspace space
 ) noexcept nogil:
-    """Write up to BLOCK places, which must fit in 31 bits. Says whether no point was skipped."""
+    """Write up to BLOCK places, which must fit in 31 bits. Says whether no point was skipped.
+
+    `out` has room for BLOCK, and first holds a stretch of each axis's converted coordinates.
+    """
     cdef int32_t places[<int> BLOCK]
-    place_block(access, axes, span, places, Counters(NULL, 0, 0))
+    cdef Buffers buffers = Buffers(<char*> &out[0], &space.index_offsets[0])
+    cdef int64_t stretch = BLOCK // GROUP // min(axes.count, <int> EVEN_AXES) * GROUP, done = 0
+    cdef Span part = span
+    while done < span.count:
+        part.first, part.count = span.first + done, min(stretch, span.count - done)
+        if span.picks != NULL:
+            part.picks = span.picks + done
+        place_block(access, axes, part, places + done, buffers, Counters(NULL, 0, 0))
+        done += stretch
     return widener(places, span.count, binning_of(axes.indices).outside, &out[0])

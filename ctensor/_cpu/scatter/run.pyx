@@ -3,6 +3,7 @@
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
+from libcpp.vector cimport vector
 
 from ctensor._core.abi cimport (
     DROP, MAX_REDUCTIONS, Access, Grouping, Operand, Scatter, offset_of, product,
@@ -62,10 +63,11 @@ cdef bint run_scatter(const Access* access, const Scatter* work) except -1:
         scatter_by_tally(access, work)
         return True
     cdef Workers workers = workers_for_scatter(product(access.shape, access.ndim))
-    cdef Access planned
-    plan = sort_rows(&planned, access, work)
-    if plan is not None:
-        access = &planned
+    cdef vector[Access] planned  # one more Access would overflow a small thread's stack
+    if access.ndim == 2 and product(access.shape, 2) > BRIEF:
+        planned.resize(1)
+        plan = sort_rows(planned.data(), access, work)
+        access = access if plan is None else planned.data()
     if may_drift(access, work):
         return scatter_accurately(access, work, workers)
     return scatter_plainly(access, work, workers)

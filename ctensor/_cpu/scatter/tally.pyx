@@ -92,7 +92,7 @@ cdef class Tally(Lanes):
             <uint32_t*> self.table(space.worker), self.cells, self.copy_bits
         )
         cdef int flags = take_range_flags()
-        count_points(self.access, part.first, part.last, counters)
+        count_points(self.access, part.first, part.last, counters, space)
         left_range(flags, False)  # guessing a far point's bin may overflow, which harms no result
 
     cdef void finish(self, Part cells, Workspace space) noexcept nogil:
