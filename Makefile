@@ -10,7 +10,7 @@ EMULATED = $(addprefix tests/,machines scatter grid bins edges sparse math/test_
 	math/test_large_reductions.py safety/test_threads.py)
 
 .PHONY: help demo build test test-peers test-free-threaded test-windows test-aarch64 check-macos
-.PHONY: lint bench bench-beside bench-sweep bench-scaling bench-files gpu docs dist clean
+.PHONY: lint bench bench-beside bench-sweep bench-scaling bench-files gpu docs pictures dist clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-19s %s\n", $$1, $$2}'
@@ -70,6 +70,10 @@ gpu: $(VENV)/.group-test ## build the CUDA path, then test and time it; needs nv
 
 docs: $(VENV)/.group-docs ## build the manual into build/site; a broken link fails
 	$(RUN) -m mkdocs build
+
+pictures: build $(VENV)/.group-test ## run the tutorial, which redraws its pictures
+	cd docs/pictures && $(abspath $(RUN)) -c "from tests.test_docs import ROOT, run_page; \
+		run_page((ROOT / 'docs/tutorial.md').read_text('utf-8'), 'tutorial')"
 
 dist: $(VENV)/.group-dist ## write an sdist, and a wheel built from it, to dist/
 	$(RUN) -m build

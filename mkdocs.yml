@@ -11,7 +11,7 @@ markdown_extensions:
   - toc: { permalink: true }
 validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }
 nav:
-  - Start: [index.md, install.md, examples/index.md, release-notes.md]
+  - Start: [index.md, tutorial.md, install.md, examples/index.md, release-notes.md]
   - Jobs: [scatter.md, summation.md, streams.md, grids.md, histograms.md, group-by.md, cubes.md, xarray.md, sparse.md, graphs.md, torch-scatter.md]
   - Tensors: [tensors.md, indexing.md, math.md, files.md, other-arrays.md, coming-from.md, array-api.md]
   - Hardware: [threads.md, cuda.md, dask.md, benchmarks.md]

@@ -47,6 +47,7 @@ def run_page(text, name):
 def sandbox(tmp_path, monkeypatch, threads):
     """An empty working folder, and the library's settings put back afterwards."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")  # no window
     default = ct.get_default_dtype()
     with ct.printoptions():
         yield
