@@ -1,6 +1,7 @@
 """Each of the CPU's methods, forced on small inputs, against a plain loop."""
 
 import concurrent.futures
+import threading
 import zlib
 
 import numpy as np
@@ -233,6 +234,28 @@ def test_buckets_check_every_round_before_the_first_writes(rng, threads, force, 
     assert not target.any()
     ct.scatter_into(target, spoiled, values, where=spoiled < BINS)
     assert_same(target[:, 0], np.bincount(index[:-1], values[:-1, 0]), as_is=True, bits=True)
+
+
+def test_buckets_lose_no_update_beside_an_index_that_is_rewritten(threads, force):
+    threads(1)
+    force("buckets", lanes=0)
+    index, done = np.arange(512) % 8, threading.Event()
+    turns = np.tile([-1, 0], 1 << 17)
+    first = np.lib.stride_tricks.as_strided(index, turns.shape, (0,))
+
+    def rewrite():
+        while not done.is_set():
+            first[...] = turns
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        for _ in range(50):  # and each row reads the index anew
+            counts = ct.scatter_into(np.zeros((2000, 8)), index, 1.0, axis=1, mode="drop")
+            assert (counts[:, 1:] == 64).all()
+    finally:
+        done.set()
+        writer.join()
 
 
 @each_split

@@ -123,7 +123,8 @@ cdef inline bint find_buckets_as(
     cdef uint32_t bucket
     cdef int64_t k
     for k in range(count):
-        at.tags[k] = place = <int64_t> places[k]
+        place = <int64_t> places[k]  # once, since another thread may rewrite it
+        at.tags[k] = place
         signs |= place | (limit - 1 - place)
         bucket = ((<uint32_t> place + rule.skew) >> rule.low) * rule.multiplier >> rule.high
         at.keys[k] = min(bucket | <uint32_t> (<int32_t> place >> 31), rule.count)

@@ -8,7 +8,7 @@ Three things decide how sums are split, and so their bits. They follow sizes and
 
 `choose_lanes` settles the first two. `choose_division` then finds the crowded cells, and picks how
 the threads divide a lane, or the whole scatter (divide.pyx, buckets.pyx). That changes no bit.
-Before all this, run.pyx decides which cells of a float32 sum are summed in float64.
+Before all this, run.pyx may give wide rows a Plan, and picks the float32 cells to sum in float64.
 """
 
 from libc.stdint cimport INT32_MAX, INT64_MAX, int64_t, uint8_t, uint64_t

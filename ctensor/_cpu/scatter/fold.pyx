@@ -10,8 +10,8 @@ From the outside in:
                     as updates of their own (elements.pyx)
     apply           converts operands where it must (operands.pyx), and runs each reducer's loop
 
-The loops are in host/fold.h, tiles.h and series.h. Several reducers share a batch, so a tuple of
-ops is one pass over the inputs.
+The loops are in host/fold.h, rows.h, tiles.h and series.h. Several reducers share a batch, so a
+tuple of ops is one pass over the inputs.
 """
 
 from libc.stdint cimport int64_t
