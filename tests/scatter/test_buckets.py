@@ -135,3 +135,14 @@ def test_wide_rows(rng, threads, op, sourced):
     target[...] = 0
     ct.scatter_into(target, ct.Plan(index, ROWS), table if sourced else values, op, **options)
     assert_same(target, expected, as_is=True)
+
+
+def test_very_many_wide_rows_keep_to_the_scratch(rng, threads):
+    """A Plan of them all would take 16 bytes each."""
+    threads(3)
+    bins, count = 110_000, 9_000_000
+    index, row = rng.integers(0, bins, count, np.int32), np.arange(16)
+    target = np.zeros((bins, 16), np.int64)
+    with scratch_between(0, 70 << 20):
+        ct.scatter_into(target, index, row)
+    assert_same(target, np.bincount(index, minlength=bins)[:, None] * row, as_is=True)

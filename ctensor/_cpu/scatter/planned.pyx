@@ -1,7 +1,7 @@
 """Visits a Plan's bins in order, each with all its updates. That needs no scratch or filter."""
 
 cimport cython
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
 
 from ctensor._core.abi cimport BOOL, DROP, INT32, Access, Grouping, Scatter, item_size
@@ -33,6 +33,7 @@ cdef enum:
     # When rows without a Plan are sorted. Changing one changes the bits of `reproducible` results.
     UNCACHED_BYTES = 12 << 20
     ROWS_PER_BIN = 3
+    MOST_SORTED_ROWS = 1 << 23  # which take 128 MiB to sort
 
 
 @cython.final
@@ -160,7 +161,8 @@ cdef object sort_rows(Access* planned, const Access* access, const Scatter* work
     if not (
         access.grouping.offsets == NULL and access.ndim == 2
         and access.update_ndim == access.index_count == access.stream.strides[1] == 1
-        and access.table.strides[0] == 0 and bins <= count // ROWS_PER_BIN and count <= INT32_MAX
+        and access.table.strides[0] == 0
+        and bins <= count // ROWS_PER_BIN and count <= MOST_SORTED_ROWS
         and access.shape[1] >= WIDE_ROW_BYTES // item_size(access.stream.dtype)
     ):
         return None
