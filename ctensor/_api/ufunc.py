@@ -305,7 +305,7 @@ def method_of(
     """`ufunc` with the tensor as its first operand, and with `in_place` as its `out` too.
 
     ndarray lacks these methods, so they are PyTorch's, and take no `out` by position. Where
-    PyTorch also takes other dtypes, the method calls `instead`.
+    PyTorch also takes other dtypes, the method calls `instead`, and has its docstring.
     """
     others = ufunc.nin - 1
     function: Callable[..., Tensor] = instead or cast(Any, ufunc)
@@ -321,6 +321,9 @@ def method_of(
     vars(method)["__signature__"] = _signature(ufunc._form.__call__, in_place)
     effect = "in place; returns this tensor" if in_place else "of this tensor"
     method.__doc__ = f"`ctensor.{ufunc.__name__}` {effect}."
+    if instead is not None:
+        ending = " It works in place, and returns this tensor." if in_place else ""
+        method.__doc__ = f"{instead.__doc__}{ending}"
     return cast(Method[Form], method)
 
 

@@ -167,11 +167,13 @@ frexp = Ufunc(np.frexp, TwoResults)
 
 # The methods `reciprocal` and `ldexp` are PyTorch's, which take more dtypes than NumPy's ufuncs.
 def reciprocal_of_any(x: Tensor, *args: Any, **keywords: Any) -> Tensor:
+    """`1 / x`, as in PyTorch. Unlike `ctensor.reciprocal`, it divides integers as floats."""
     return reciprocal(as_floating(x), *args, **keywords)
 
 
 @dialects
 def ldexp_of_any(x: Tensor, /, other: ArrayLike, *args: Any, **keywords: Any) -> Tensor:
+    """`x * 2**other`, as in PyTorch. Unlike `ctensor.ldexp`, it takes any numbers for both."""
     if x.dtype.kind != "c" and as_tensor(other).dtype.kind in "biu":
         return ldexp(x, other, *args, **keywords)
     scale = 2.0**other if isinstance(other, int | float) else exp2(as_floating(other))

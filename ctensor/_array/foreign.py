@@ -163,7 +163,10 @@ def target_array(target: object) -> Array:
         kind = type(target)
         library = kind.__module__.partition(".")[0]
         name = kind.__name__ if library == "builtins" else f"{library}'s {kind.__name__}"
-        raise TypeError(f"the target must be a Tensor or an ndarray, or PyTorch's, not {name}")
+        raise TypeError(
+            f"cannot write into {name}: out=, like an array that is changed in place, must be a "
+            "Tensor or an ndarray, or a PyTorch tensor"
+        )
     if hidden_in(target) is not None:
         raise hidden_target_error()
     return np.asarray(target)

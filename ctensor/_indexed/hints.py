@@ -67,9 +67,21 @@ def as_labels(labels: object, what: str = "index") -> Tensor:
         raise
 
 
+def refuse_none(index: object, what: str) -> None:
+    if index is None:
+        raise TypeError(f"{what} must hold integers, not None; pass an array of them") from None
+
+
+def without_where(error: TypeError) -> str:
+    """The message of `error` for a function that has no `where=`."""
+    cause, found, _ = str(error).partition("; a mask goes in brackets")
+    return f"{cause}; select with a mask in brackets, or convert it to integers" if found else cause
+
+
 def refuse_keys(index: object, what: str = "index") -> None:
     """Raise if a part of `index` holds keys, measurements or a slice, where labels are needed."""
     for part in index if isinstance(index, tuple) else (index,):
+        refuse_none(part, what)
         array = part if isinstance(part, TensorBase) else as_array(part)
         if array.dtype.kind == "O" and not array.ndim and isinstance(array.item(), slice):
             raise TypeError(

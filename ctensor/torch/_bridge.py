@@ -16,6 +16,7 @@ from ctensor._array.convert import as_tensor, new
 from ctensor._array.tensor import TensorBase, host
 from ctensor._core.device import CPU
 from ctensor._indexed.bounds import NegativeLabelError, require_room
+from ctensor._indexed.hints import without_where
 from ctensor._indexed.ops import read_count
 
 if TYPE_CHECKING:
@@ -133,6 +134,12 @@ def negative_index_error(error: NegativeLabelError) -> NegativeLabelError:
         f"{str(error).partition(';')[0]}; remove those entries, or give `scatter` a "
         'Plan(index, size, mode="drop"), which skips them'
     )
+
+
+def drop_where_hint(error: TypeError) -> None:
+    """For a boolean index, ctensor advises `where=`, which the functions here do not have."""
+    if (message := without_where(error)) != str(error):
+        raise TypeError(message) from None
 
 
 def computed_as(dtype: torch.dtype) -> torch.dtype:

@@ -21,7 +21,7 @@ from ctensor._indexed.groups.edges import softmax_into
 from ctensor._indexed.indexer import shaped
 from ctensor._indexed.request import implied_size, parse
 from ctensor._indexed.scatter import scatter, scatter_into
-from ctensor.torch._bridge import extent, ours
+from ctensor.torch._bridge import drop_where_hint, extent, ours
 from ctensor.torch._complex import divided, magnitude, times
 from ctensor.torch._index import checked_offsets, lined_shape, read_groups, read_index, resized
 from ctensor.torch._internals import are_plain
@@ -225,7 +225,11 @@ class Reach(Operator):
         index, form = args
         # Along an axis that was expanded, one place has all the labels.
         distinct = index[tuple(slice(None if step else 1) for step in index.stride())]
-        labels = as_index(ours(distinct), "indptr" if form == "offsets" else "index")
+        try:
+            labels = as_index(ours(distinct), "indptr" if form == "offsets" else "index")
+        except TypeError as error:
+            drop_where_hint(error)
+            raise
         length = max(implied_size(labels) - (form == "offsets"), 0)
         require_room(length, (length,), True, labels.device)
         return extent(length, index)

@@ -10,7 +10,13 @@ import torch
 from torch.autograd.forward_ad import unpack_dual
 
 from ctensor._indexed.bounds import NegativeLabelError
-from ctensor.torch._bridge import hand_over, is_inexact, negative_index_error, new_result
+from ctensor.torch._bridge import (
+    drop_where_hint,
+    hand_over,
+    is_inexact,
+    negative_index_error,
+    new_result,
+)
 from ctensor.torch._internals import (
     apply_at_one_level,
     are_plain,
@@ -75,6 +81,9 @@ class Operator:
             self.run(written, *args)
         except NegativeLabelError as error:
             raise negative_index_error(error) from None
+        except TypeError as error:
+            drop_where_hint(error)
+            raise
         return hand_over(result, written)
 
     def batch(self, size: int, axes: BatchAxes, *args: Any) -> tuple[torch.Tensor, int]:

@@ -6,6 +6,7 @@ import math
 
 import torch
 
+from ctensor._indexed.groups.edges import common_shape
 from ctensor._indexed.plan import Plan
 from ctensor.torch._bridge import cast, computed_as, is_inexact, require_tensor
 from ctensor.torch._edges import dots, send
@@ -42,14 +43,20 @@ def propagate(
         raise ValueError("the Plan has no source; make it as Plan(dst, size, source=src)")
     if x.ndim == 0:
         raise ValueError("x has no axes, but needs one row for each node that sends")
-    dtype = x.dtype
+    dtype, factors = x.dtype, None
     if weights is not None:
         require_tensor(weights, "weights", x.device)
         dtype = product_dtype(x, weights)
-        weights = per_edge(cast(weights, computed_as(dtype)), labels, x)
+        factors = per_edge(cast(weights, computed_as(dtype)), labels, x)
     require_reduce(reduce, dtype)
     groups = Groups(labels.flatten(), bins.flatten(), 0, "dropping")
-    result = pass_messages(cast(x, computed_as(dtype)), weights, groups, source.flatten(), reduce)
+    rows = cast(x, computed_as(dtype))
+    try:
+        result = pass_messages(rows, factors, groups, source.flatten(), reduce)
+    except ValueError:
+        if weights is not None:  # the operators know only the shape that `per_edge` gave them
+            require_fitting(weights, labels, x)
+        raise
     return cast(result if bins.ndim == 1 else result.unflatten(0, bins.shape), dtype)
 
 
@@ -65,15 +72,30 @@ def per_edge(weights: torch.Tensor, labels: torch.Tensor, x: torch.Tensor) -> to
     edges, row = labels.ndim, x.ndim - 1
     lined = weights[(..., *[None] * row)] if row and weights.ndim <= edges else weights
     if lined.ndim > edges + row:
-        raise ValueError(
-            f"weights of shape {tuple(weights.shape)} must broadcast to the edges, "
-            f"{tuple(labels.shape)}, or to the messages, {(*labels.shape, *x.shape[1:])}"
-        )
+        raise weights_error(weights, labels, x)
     if lined.ndim < edges + row:
         lined = lined[(None,) * (edges + row - lined.ndim)]
     if edges < 2:
         return lined if edges else lined[None]
-    return expanded(lined, (*labels.shape, *lined.shape[edges:])).flatten(0, edges - 1)
+    try:
+        return expanded(lined, (*labels.shape, *lined.shape[edges:])).flatten(0, edges - 1)
+    except RuntimeError:
+        require_fitting(weights, labels, x)
+        raise
+
+
+def require_fitting(weights: torch.Tensor, labels: torch.Tensor, x: torch.Tensor) -> None:
+    row = x.shape[1:] if weights.ndim > labels.ndim else ()
+    pairs = zip(reversed(weights.shape), reversed((*labels.shape, *row)), strict=False)
+    if any(n not in (1, m) for n, m in pairs):
+        raise weights_error(weights, labels, x) from None
+
+
+def weights_error(weights: torch.Tensor, labels: torch.Tensor, x: torch.Tensor) -> ValueError:
+    return ValueError(
+        f"weights of shape {tuple(weights.shape)} must broadcast to the edges, "
+        f"{tuple(labels.shape)}, or to the messages, {(*labels.shape, *x.shape[1:])}"
+    )
 
 
 def pass_messages(
@@ -127,7 +149,11 @@ def take_dot(a: torch.Tensor, i: torch.Tensor, b: torch.Tensor, j: torch.Tensor)
         )
     dtype = torch.promote_types(a.dtype, b.dtype)
     dtype = dtype if is_inexact(dtype) else torch.int64
-    i, j = torch.broadcast_tensors(i, j)
+    try:
+        i, j = torch.broadcast_tensors(i, j)
+    except RuntimeError:
+        common_shape("i and j", tuple(i.shape), tuple(j.shape))
+        raise
     wide = computed_as(dtype)
     found = dots(cast(a, wide), cast(b, wide), i.flatten(), j.flatten(), False, [-1])
     return cast(found.view((*i.shape, *found.shape[1:-1])), dtype)

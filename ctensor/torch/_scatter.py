@@ -17,6 +17,7 @@ from ctensor.torch._bridge import (
     cast,
     computed_as,
     differ,
+    drop_where_hint,
     extent,
     is_inexact,
     negative_index_error,
@@ -232,6 +233,9 @@ def scattered(src: torch.Tensor, groups: Groups, reduce: str, out: Out) -> torch
         checked = torch.from_numpy(host(parse(readable(index), 0, size=out.size(dim)).labels()))
     except NegativeLabelError as error:
         raise negative_index_error(error) from None
+    except TypeError as error:
+        drop_where_hint(error)
+        raise
     named, labels = checked.long().unique(return_inverse=True)
     groups = Groups(labels, extent(len(named), src), dim, form)
     found = reduced(src, groups, reduce, out.index_select(dim, named))

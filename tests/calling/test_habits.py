@@ -113,3 +113,10 @@ def test_a_scan_of_a_0_d_tensor_is_in_place(device):
     value = ct.tensor(7.0, device=device)
     assert value.cumsum_(0) is value
     assert (value.shape, value.item()) == ((), 7)
+
+
+@pytest.mark.parametrize("name", ["reciprocal", "reciprocal_", "ldexp", "ldexp_"])
+def test_a_method_that_differs_from_its_function_says_so(name):
+    text = getattr(ct.Tensor, name).__doc__
+    assert f"as in PyTorch. Unlike `ctensor.{name.rstrip('_')}`" in text
+    assert ("in place" in text) == name.endswith("_")

@@ -91,12 +91,12 @@ def test_bits_depend_on_neither_threads_nor_alignment(threads, device, rng):
             (4, 2),
             [0, 3],
             IndexError,
-            "i 3 at position 1 .* axis 0 of a with size 3",
+            "i's index 3 at position 1 .* axis 0 of a with size 3",
         ),
-        ((3, 2), [0, 1], (4, 2), [-5, 0], IndexError, "j -5 at position 0 .* axis 0 of b"),
-        ((3, 2), np.uint64([2**64 - 1]), (4, 2), [0], IndexError, "i 18446744073709551615"),
+        ((3, 2), [0, 1], (4, 2), [-5, 0], IndexError, "j's index -5 at position 0 .* axis 0 of b"),
+        ((3, 2), np.uint64([2**64 - 1]), (4, 2), [0], IndexError, "i's index 18446744073709551615"),
         ((0, 2), [0], (4, 2), [0], IndexError, "size 0"),
-        ((3, 0), [7], (4, 0), [0], IndexError, "i 7"),
+        ((3, 0), [7], (4, 0), [0], IndexError, "i's index 7"),
         ((3, 2), [0, 1], (4, 2), [0, 1, 2], ValueError, r"i and j have shapes \(2,\) and \(3,\)"),
         ((3, 2), [0], (4, 3), [0], ValueError, "rows of a and b"),
         ((3,), [0], (3,), [0], ValueError, r"at least two.*shape \(rows, width\)"),
@@ -142,5 +142,5 @@ def test_edges_between_tables_beyond_the_caches(rng, threads, row, dtypes):
     assert_same(found, np.concatenate([np.asarray(part) for part in parts]), as_is=True, bits=True)
     assert_same(found[::50], (a[i[::50]] * b[j[::50]]).sum(-1), as_is=True, rtol=1e-12)
     j[-3] = 4100
-    with pytest.raises(IndexError, match="j 4100 at position 39997"):
+    with pytest.raises(IndexError, match="j's index 4100 at position 39997"):
         ct.take_dot(a, i, b, j)

@@ -112,3 +112,27 @@ def test_a_mistaken_scatter_says_what_to_write(arguments, error, hint):
 def test_a_mistaken_aggregate_says_what_to_write(run, error, hint):
     with pytest.raises(error, match=hint):
         run()
+
+
+@pytest.mark.parametrize("call", ["sum", "accumulate", "Plan", "scatter_into"])
+@pytest.mark.parametrize("index", [None, (None,)])
+def test_none_is_named_as_an_index(call, index):
+    with pytest.raises(TypeError, match="index must hold integers, not None"):
+        KEYED[call](index)
+
+
+@pytest.mark.parametrize(
+    ("run", "hint"),
+    [
+        (lambda: ct.accumulate([0], [1.0], out=[0.0]), "cannot write into list: out="),
+        (lambda: ct.interpolate(np.ones(4), [1.0], out=[0.0]), "cannot write into list: out="),
+        (lambda: ct.take([1.0], [0], out=[0.0]), "cannot write into list: out="),
+        (lambda: ct.accumulate([0, 0], DAYS, "max"), r"datetime64\[D\]; pass values.astype"),
+        (lambda: ct.accumulate([0, 0], DAYS - DAYS), r"timedelta64\[D\]; pass values.astype"),
+        (lambda: ct.take_dot(CUBE, [0], CUBE, None), "j must hold integers, not None"),
+        (lambda: ct.take_dot(CUBE, [True], CUBE, [0]), "convert it to integers; the order"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(run, hint):
+    with pytest.raises(TypeError, match=hint):
+        run()

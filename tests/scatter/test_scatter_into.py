@@ -180,7 +180,7 @@ def test_where_hides_a_bad_index(device):
         (([0], None), {}, TypeError, "dtype"),
         (([0.0], 1.0), {}, TypeError, "integers, not float64"),
         (([True], 1.0), {}, TypeError, "where="),
-        ((None, 1.0), {}, TypeError, "dtype"),
+        ((None, 1.0), {}, TypeError, "not None"),
         (((), 1.0), {}, IndexError, "1 to 32"),
         ((([0], [0], [0]), 1.0), {}, IndexError, "too many"),
         ((([0, 1], [0, 1, 2]), 1.0), {}, IndexError, "do not broadcast"),

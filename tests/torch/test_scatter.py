@@ -294,6 +294,17 @@ def test_bad_input_leaves_out_alone(index, options, error, message, reduce, plac
         (lambda x, i, p: propagate(ct.Plan(i, 4), x), ValueError, "no source"),
         (lambda x, i, p: propagate(p, x[:3]), IndexError, "source 3 at position 3 .* size 3"),
         (lambda x, i, p: propagate(p, x, x), ValueError, r"weights of shape \(4, 2\) must"),
+        (lambda x, i, p: propagate(p, x, x[:3, 0]), ValueError, r"shape \(3,\) must .* edges"),
+        (lambda x, i, p: propagate(p, x, x[:3, 0], "max"), ValueError, r"shape \(3,\) must"),
+        (lambda x, i, p: propagate(p, x, x[:3, 0], "mul"), ValueError, r"shape \(3,\) must"),
+        (
+            lambda x, i, p: propagate(ct.Plan([[0, 1]], 4, source=[[1, 2]]), x, x[:3, 0]),
+            ValueError,
+            r"shape \(3,\) must broadcast to the edges, \(1, 2\)",
+        ),
+        (lambda x, i, p: scatter(x, i > 1, 0), TypeError, "convert it to integers$"),
+        (lambda x, i, p: scatter(x, i > 1, 0, dim_size=2), TypeError, "convert it to integers$"),
+        (lambda x, i, p: scatter(x, i > 1, 0, x.repeat(9, 1)), TypeError, "to integers$"),
     ],
 )
 def test_errors_name_their_cause(call, error, message):

@@ -316,7 +316,11 @@ def test_take_dot_of_other_dtypes_and_bad_input(place):
     assert ctt.take_dot(a.char(), i, a.char(), i).tolist() == [20000, 5]
     assert ctt.take_dot(a.bfloat16(), i, a, i[1]).dtype == torch.bfloat16
     assert ctt.take_dot(a, i[:0], a, i[:0]).shape == (0,)
-    with pytest.raises(IndexError, match="j 2 at position 1"):
+    with pytest.raises(IndexError, match="j's index 2 at position 1"):
         ctt.take_dot(a, i, a, i + 1)
+    with pytest.raises(ValueError, match=r"i and j have shapes \(2,\) and \(4,\)"):
+        ctt.take_dot(a, i, a, i.repeat(2))
+    with pytest.raises(TypeError, match=r"not bool; .* convert it to integers$"):
+        ctt.take_dot(a, i.bool(), a, i)
     with pytest.raises(ValueError, match="the rows of a and b"):
         ctt.take_dot(a, i, a.repeat(1, 2), i)

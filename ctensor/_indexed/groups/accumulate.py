@@ -123,6 +123,13 @@ def accumulate(
             raise TypeError(
                 f"values must be numbers, not {values!r}; write op={values!r}"
             ) from None
+        given = getattr(values, "dtype", None)
+        if getattr(given, "kind", None) in ("m", "M"):
+            raise TypeError(
+                "accumulate does not take dates or durations, but values has dtype "
+                f"{given}; pass values.astype('int64'), with where=~np.isnat(values) to "
+                "skip NaT"
+            ) from None
         raise
     require_numbers_on_cpu("accumulate", request)
     if target is not None and target.is_cuda:

@@ -21,6 +21,7 @@ from ctensor._indexed.access import as_index
 from ctensor._indexed.bounds import changed_index_error, require_in_bounds
 from ctensor._indexed.grid.bins import Bins
 from ctensor._indexed.groups.common import Grouping, is_sparse, renumbered
+from ctensor._indexed.hints import refuse_none, without_where
 from ctensor._indexed.indexer import shaped, sort_labels
 from ctensor._indexed.ops import FLOAT64, INT64, inexact, widened
 from ctensor._indexed.plan import Plan
@@ -163,7 +164,11 @@ def take_dot(a: ArrayLike, i: ArrayLike, b: ArrayLike, j: ArrayLike) -> Tensor:
     try:
         rows, columns = as_index(i, "i", device), as_index(j, "j", device)
     except TypeError as error:
-        raise TypeError(f"{error}; the order of the arguments is take_dot(a, i, b, j)") from None
+        refuse_none(i, "i")
+        refuse_none(j, "j")
+        raise TypeError(
+            f"{without_where(error)}; the order of the arguments is take_dot(a, i, b, j)"
+        ) from None
     for table in (left, right):
         if table.dtype.kind not in "biufc":
             raise TypeError(f"take_dot is not defined for {table.dtype}")
@@ -186,8 +191,8 @@ def dots_into(result: Tensor, a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> Non
     row, edges = broadcast(a.shape[1:], b.shape[1:]), broadcast(i.shape, j.shape)
 
     def require_valid_indices() -> None:
-        require_in_bounds(i, edges, None, len(a), "raise", "i", "axis 0 of a")
-        require_in_bounds(j, edges, None, len(b), "raise", "j", "axis 0 of b")
+        require_in_bounds(i, edges, None, len(a), "raise", "i's index", "axis 0 of a")
+        require_in_bounds(j, edges, None, len(b), "raise", "j's index", "axis 0 of b")
 
     if 0 in (*edges, *row, len(a), len(b)):
         require_valid_indices()
