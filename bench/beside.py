@@ -2,7 +2,9 @@
 
 A ratio is the other build's time divided by ours, so above 1 we are faster. Each row gets a fresh
 process for each build, and the two take turns. "Ratio" compares their best times, and "Median" is
-the median of the rounds' ratios; where the two differ much, the machine was noisy.
+the median of the rounds' ratios; where the two differ much, the machine was noisy. A row that
+differs by over 10% gets more rounds, in new processes. Any folder that holds a built `ctensor`
+package will do as the other build, such as one from `pip install --no-deps --target DIR WHEEL`.
 """
 
 import argparse

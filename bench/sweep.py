@@ -4,7 +4,9 @@ A size climbs a ladder. A step that looks steep is halved until its ends are 3% 
 threshold keeps its jump, while a gradual change, such as outgrowing a cache, loses it. Any other
 input is compared with one that does the same work, or less. A jump is listed only if it survives
 being timed twice more, on new arrays and in alternation. It is a "cliff", unless the second input
-has that much "more work" to do, or spreads its "overhead" over that many more updates.
+has that much "more work" to do, or spreads its "overhead" over that many more updates, within
+a margin of 25%. Each jump is also timed on one thread: if it is gone there, it comes from a change
+in the use of threads. A special case at a single size is found only if a step lands on it.
 """
 
 import argparse
