@@ -454,6 +454,11 @@ cdef int find_axis(Request request, axis, int index_ndim) except -1:
         request.values = stretched(request.values, request.index._source_span)
     cdef int ndim = request.values.layout.ndim
     cdef int covered = 1 if request.source is not None else index_ndim if ndim else 0
+    if type(axis) is tuple:
+        raise TypeError(
+            f"axis must be one integer, not {axis}: give the first of the axes, and an index with "
+            "the shape of all of them"
+        )
     request.axis = normalize_axis(axis, ndim + (covered == 0))
     if request.axis + covered > ndim:
         raise ValueError(

@@ -91,8 +91,8 @@ def dense_array(value: Any, what: str, extension: str) -> Any:
                 f"{_advice(value, array.dtype)}"
             )
     raise TypeError(
-        f"a {extension} file holds only dense arrays, but {what} is a {type(value).__name__} "
-        f"that is not one; {advice}"
+        f"a {extension} file holds only dense arrays, and cannot store {what}, of type "
+        f"{type(value).__name__}; {advice}"
     )
 
 

@@ -136,3 +136,8 @@ def test_none_is_named_as_an_index(call, index):
 def test_an_argument_of_the_wrong_type_is_named(run, hint):
     with pytest.raises(TypeError, match=hint):
         run()
+
+
+def test_several_axes_are_given_by_the_first():
+    with pytest.raises(TypeError, match=r"not \(1, 2\): give the first of the axes"):
+        ct.aggregate(np.zeros((3, 4), int), np.ones((2, 3, 4)), axis=(1, 2))
