@@ -114,7 +114,8 @@ class Aggregator(Generic[Result]):
 
         The first batch fixes the axes of `values` that the index does not cover. Dtypes are
         promoted as by `np.concatenate`, unless that would round an integer, which is an error. An
-        empty batch promotes nothing. A batch without weights has weights of 1.
+        empty batch promotes nothing. A batch without weights has weights of 1. A skipped update
+        still takes up a position, as argmin and argmax count them.
 
         Dates and durations take no weights, and are promoted to the finest unit. It is an error if
         they do not fit that unit, or if a mean would mix months or years with days.
@@ -195,7 +196,8 @@ class Aggregator(Generic[Result]):
         [7.0, -1.0]
 
         The arguments are those of `aggregate`. You can add more batches afterwards. Before the
-        first batch, the results are those of float64 values.
+        first batch, the results are those of float64 values. A product, or a float32 sum, can
+        overflow only here and never in `update`, because the totals have a wider range.
         """
         with self._lock:
             totals = self._totals or self._totals_for(Schema())
