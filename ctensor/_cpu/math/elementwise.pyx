@@ -13,6 +13,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
@@ -70,6 +71,11 @@ cdef extern from "numpy/arrayobject.h":
     int PyArray_Pack(PyArray_Descr* dtype, void* item, object value) except -1
 
 
+cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
+    void stream_out(void* target, const void* bytes)
+    void finish_streaming()
+
+
 cdef enum:
     UNSUITED = -1             # the kind of an operand that only NumPy can take
     CAST_FIRST = 8192         # NumPy converts a vector up to this long before its loop starts
@@ -77,6 +83,8 @@ cdef enum:
     BYTES_PER_WORK = 24       # what an addition of float64 values moves
     UNLOCKED_FROM = 1 << 11   # work that repays releasing the GIL
     ITERATED_FROM = 1 << 16   # work that repays setting up an iterator
+    STREAMED_FROM = 32 << 20  # bytes of a result that no cache would keep
+    STREAMED_AT_ONCE = 256    # elements; so few that reading and writing overlap
 
 
 cdef Strided run_direct(
@@ -380,6 +388,49 @@ cdef class VectorLoop(ChunkedLoop):
         self.inner.function(data, &count, self.steps, self.inner.extra)
         collect_float_errors(&self.errors)
 
+    cdef void stream(self, Part part, Workspace space) noexcept nogil:
+        """As `run`, but the loop writes into a buffer, from which the result is streamed."""
+        cdef char* data[MAX_OPERANDS]
+        cdef int out = self.operands - 1, k
+        cdef cnp.npy_intp start = part.number * self.chunk, stop = self.end_of(part.number), count
+        cdef char* buffer = <char*> &space.stage[0]
+        take_float_errors()
+        while start < stop:
+            count = stop - start if stop - start < 2 * STREAMED_AT_ONCE else STREAMED_AT_ONCE
+            for k in range(out):
+                data[k] = self.data[k] + start * self.steps[k]
+            data[out] = buffer
+            self.inner.function(data, &count, self.steps, self.inner.extra)
+            stream_bytes(self.data[out] + start * self.steps[out], buffer, count * self.steps[out])
+            start += count
+        finish_streaming()
+        collect_float_errors(&self.errors)
+
+
+cdef inline void stream_bytes(char* target, const char* source, int64_t count) noexcept nogil:
+    cdef int64_t k, whole = count - count % 16
+    for k in range(0, whole, 16):
+        stream_out(target + k, source + k)
+    if whole < count:
+        memcpy(target + whole, source + whole, count - whole)
+
+
+cdef bint suits_streaming(Loop loop, VectorLoop kernel) noexcept:
+    """Stores that bypass the caches save reading the result's lines first.
+
+    That pays for a cheap loop with a dense, aligned result that is too large for the caches, and
+    that is not also an input.
+    """
+    cdef int out = loop.inputs, k
+    for k in range(loop.inputs):
+        if kernel.data[k] == kernel.data[out]:
+            return False
+    return (
+        loop.is_cheap and kernel.steps[out] == item_size(loop.dtypes[out])
+        and kernel.count * kernel.steps[out] >= STREAMED_FROM
+        and <size_t> kernel.data[out] % 16 == 0
+    )
+
 
 cdef int run_vectors(Loop loop, char** data, const cnp.npy_intp* steps, int64_t count) except -1:
     cdef cnp.npy_intp whole = count
@@ -390,8 +441,11 @@ cdef int run_vectors(Loop loop, char** data, const cnp.npy_intp* steps, int64_t 
     cdef VectorLoop kernel = VectorLoop.__new__(VectorLoop)
     cdef Workers workers = kernel.prepare(loop, count, loop.cost)
     kernel.data, kernel.steps = data, steps
+    cdef Task task = <Task> VectorLoop.run
+    if suits_streaming(loop, kernel):
+        task = <Task> VectorLoop.stream
     with nogil:
-        workers.each(<Task> VectorLoop.run, kernel, kernel.tasks)
+        workers.each(task, kernel, kernel.tasks)
     return report_float_errors(loop.name, kernel.errors.load())
 
 

@@ -35,6 +35,7 @@ cdef class Loop:
     cdef int inputs, operands
     cdef int dtypes[MAX_OPERANDS]
     cdef int64_t cost            # of one element, in bytes moved
+    cdef bint is_cheap           # it waits for memory rather than for arithmetic
     cdef bint refuses_negatives  # it raises, which no worker may, if its second input is negative
 
 

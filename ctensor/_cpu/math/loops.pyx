@@ -148,12 +148,14 @@ cdef Loop new_loop(str name, int inputs, list dtypes, Inner inner):
     for k in range(loop.operands):
         loop.dtypes[k] = dtypes[k]
         loop.cost += item_size(loop.dtypes[k])
+    cdef int64_t moved = loop.cost
     if loop.dtypes[0] == FLOAT16:  # converted one element at a time
         loop.cost *= 4 * COSTLY
     elif name in DIVISIONS and not is_complex(loop.dtypes[0]):
         loop.cost *= 2
     elif name not in CHEAP:
         loop.cost *= COSTLY
+    loop.is_cheap = loop.cost <= 2 * moved
     loop.refuses_negatives = name == "power" and INT8 <= loop.dtypes[1] <= INT64
     return loop
 
