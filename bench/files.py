@@ -121,7 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for result in measure_files(Path(folder), count, *timing):
                 print(line.format(*result.cells()), flush=True)
                 results.append(result)
-    table = markdown_table(COLUMNS, [result.cells() for result in results], without="Target")
+    table = markdown_table(COLUMNS, [result.cells() for result in results], without=["Target"])
     write_markdown(options, f"{setting}\n\n{table}\n")
     return int(options.strict and not all(result.meets_target for result in results))
 

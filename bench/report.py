@@ -4,7 +4,7 @@ import json
 import shutil
 import statistics
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ COLUMNS = (
     *("Row", "ctensor", "Fastest peer", "Its time", "Ratio", "Floor"),
     *("Threaded", "Streaming", "Extra"),
 )
+TERMINAL_ONLY = ("Its time", "Floor", "Streaming")
 LINE = "{:<4} {:>9}  {:<28} {:>9} {:>6} {:>5} {:>8} {:>9} {:>9}"
 
 
@@ -62,7 +63,7 @@ class Run:
     def markdown(self) -> str:
         """For the manual, which gives no floors."""
         rows = ([each.name, each.work, *cells(each)[1:]] for each in self.results)
-        table = markdown_table([COLUMNS[0], "Work", *COLUMNS[1:]], rows, without="Floor")
+        table = markdown_table([COLUMNS[0], "Work", *COLUMNS[1:]], rows, without=TERMINAL_ONLY)
         summary = "\n".join(f"- {line}" for line in self.summary())
         return f"{self.setting()}\n\n{table}\n\n{summary}\n"
 
@@ -125,10 +126,10 @@ def cells(result: Result) -> list[str]:
 
 
 def markdown_table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], without: str | None = None
+    header: Sequence[str], rows: Iterable[Sequence[str]], without: Collection[str] = ()
 ) -> str:
-    """`without` names a column of goals or verdicts, which only the terminal shows."""
-    kept = [k for k, name in enumerate(header) if name != without]
+    """`without` names the columns, such as goals and verdicts, that only the terminal shows."""
+    kept = [k for k, name in enumerate(header) if name not in without]
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line[k] for k in kept)} |" for line in lines)
 

@@ -45,7 +45,7 @@ def growth(rng: np.random.Generator, options: Options) -> Table:
     all_values = rng.random(most)
     for bins in (scaled(10**5, options.scale), scaled(10**7, options.scale)):
         all_labels = uniform(rng, bins, most)
-        for count in (scaled(most, share) for share in (0.1, 0.3, 1)):
+        for count in (scaled(most, share) for share in (0.1, 1)):
             index, values = all_labels[:count], all_values[:count]
             sums = np.bincount(index, values, bins)
             means = partial(ct.aggregate, index, values, "mean", size=bins, fill_value=0)
@@ -160,7 +160,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(
                 *(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), flush=True
             )
-        table = markdown_table(lines[0], lines[1:], without="Limits exceeded")
+        table = markdown_table(lines[0], lines[1:], without=["Limits exceeded"])
         sections += [f"### {study.__doc__}", table]
     write_markdown(options, "\n\n".join(sections) + "\n")
     return 0
