@@ -106,7 +106,7 @@ def plan(rng: np.random.Generator, options: Options) -> Table:
         *("Labels", "Updates", "Bins", "Sum", "Planned sum", "Speed-up"),
         *("Build, in sums", "Bytes per update and bin", "Limits exceeded"),
     )
-    shapes = [(10**3, 10**2), (10**5, 10**4), *((UPDATES, 10**power) for power in (3, 5, 6, 7))]
+    shapes = [(10**5, 10**4), *((UPDATES, 10**power) for power in (5, 6, 7))]
     for labels in (uniform, ascending, zipf):
         for shape in shapes:
             count, bins = (scaled(size, options.scale) for size in shape)
