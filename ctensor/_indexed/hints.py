@@ -83,7 +83,7 @@ def refuse_keys(index: object, what: str = "index") -> None:
     for part in index if isinstance(index, tuple) else (index,):
         refuse_none(part, what)
         array = part if isinstance(part, TensorBase) else as_array(part)
-        if array.dtype.kind == "O" and not array.ndim and isinstance(array.item(), slice):
+        if isinstance(array, np.ndarray) and not array.ndim and isinstance(array.item(), slice):
             raise TypeError(
                 f"{what} must hold integers, not {array.item()}; to skip leading axes, pass axis="
             ) from None

@@ -73,7 +73,7 @@ def deposit(
     try:
         sizes = read_sizes(shape, len(shape) if isinstance(shape, tuple | list) else 1)
     except TypeError:
-        given = f"an array of shape {np.shape(shape)}" if hasattr(shape, "ndim") else repr(shape)
+        given = f"an array of shape {shape.shape}" if hasattr(shape, "shape") else repr(shape)
         raise TypeError(
             f"shape must be an integer or a tuple of them, not {given}; ctensor.dask.deposit "
             "makes a new grid, so pass its shape first, as in deposit((64, 64), positions)"
