@@ -67,7 +67,7 @@ def test_report(tmp_path):
         measure.Result("I5", "slices", 0.8, 1.0, {"a": 1.0}, None, None),
     ]
     text = run.markdown()
-    assert "| S1 | sums | 500 ms | b | 1 s | 2.00 | 4.00 | 2 ms | 3.0 MB |" in text
+    assert "| S1 | sums | 500 ms | b | 2.00 | 4.00 | 3.0 MB |" in text
     assert "Geometric mean of 2 S, G and I1 to I4 rows: 4.00" in text
     assert "Geometric mean of 2 S and G rows, against threads: 2.83" in text
     assert run.misses() == "Below the floor: S1"
