@@ -52,13 +52,13 @@ cdef Items items_of(
 ) noexcept nogil:
     """Where the items of `span` lie. `buffer` receives their offsets if they are uneven."""
     cdef int ndim = access.update_ndim
-    cdef int64_t run = access.shape[ndim - 1], k
+    cdef int64_t run = access.shape[ndim - 1], start = 0, k
     cdef Items items = Items(data, dtype, strides[ndim - 1], span.picks)
     if is_one_line(ndim, access.shape, strides):
         if span.picks == NULL:
-            items.data += span.first * items.stride * item_size(dtype)
+            start = span.first * items.stride
     elif span.picks == NULL and span.first % run + span.count <= run:
-        items.data += offset_of(span.first, ndim, access.shape, strides) * item_size(dtype)
+        start = offset_of(span.first, ndim, access.shape, strides)
     else:
         items.stride, items.offsets = 1, buffer
         if span.picks == NULL:
@@ -66,6 +66,8 @@ cdef Items items_of(
         else:
             for k in range(span.count):
                 buffer[k] = offset_of(span.picks[k], ndim, access.shape, strides)
+    # As integers, since `data` is NULL for a caller that wants only the offset.
+    items.data = <const char*> (<size_t> data + <size_t> (start * item_size(dtype)))
     return items
 
 
