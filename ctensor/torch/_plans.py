@@ -68,7 +68,7 @@ def export(plan: Plan) -> tuple[Any, ...]:
     parts = labels, source, new(plan._sizes, bool, plan.device, zeroed=True)
     # A tracer or a transform would take over the result of any of PyTorch's operators.
     with torch.inference_mode(False):
-        tensors = tuple(None if t is None else torch.from_dlpack(copy_of(t)) for t in parts)
+        tensors = tuple(None if part is None else theirs(copy_of(part)) for part in parts)
     flat = Plan._holding(
         shaped(labels, -1),
         plan._offsets,
@@ -83,6 +83,11 @@ def export(plan: Plan) -> tuple[Any, ...]:
 
 
 indexer.export_to_torch = export
+
+
+def theirs(tensor: Tensor) -> torch.Tensor:
+    """The tests replace this, since PyTorch cannot share a pretend GPU's memory."""
+    return torch.from_dlpack(tensor)
 
 
 def tensors_of(plan: Plan, values: torch.Tensor) -> tuple[Any, ...]:
