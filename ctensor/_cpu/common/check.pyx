@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp.vector cimport vector
 
 from ctensor._core.abi cimport (
     INT32, INT64, INVALID, Access, Index, View, item_size, product, resolve,
@@ -141,12 +142,14 @@ cdef bint check_access(const Access* access, bint indices_too, Workers workers) 
     cdef int64_t updates = product(access.shape, access.update_ndim)
     if updates <= SHORT_SCAN:
         return are_valid(access, indices_too, 0, updates, workers.own)
-    cdef Access distinct = access[0]
+    cdef vector[Access] distinct  # too large for a small thread's stack
     if access.where.data == NULL and access.source.operand.data == NULL:
-        drop_repeats(&distinct)
+        distinct.push_back(access[0])
+        drop_repeats(distinct.data())
+        access = distinct.data()
     cdef IndexPass kernel = IndexPass.__new__(IndexPass)
     kernel.indices_too = indices_too
-    return kernel.run(<Task> IndexPass.check, &distinct, workers)
+    return kernel.run(<Task> IndexPass.check, access, workers)
 
 
 cdef void drop_repeats(Access* access) noexcept:
