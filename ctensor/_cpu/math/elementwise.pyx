@@ -13,7 +13,6 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
@@ -72,7 +71,7 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
-    void stream_out(void* target, const void* bytes)
+    void stream_bytes(void* target, const void* source, size_t count)
     void finish_streaming()
 
 
@@ -405,14 +404,6 @@ cdef class VectorLoop(ChunkedLoop):
             start += count
         finish_streaming()
         collect_float_errors(&self.errors)
-
-
-cdef inline void stream_bytes(char* target, const char* source, int64_t count) noexcept nogil:
-    cdef int64_t k, whole = count - count % 16
-    for k in range(0, whole, 16):
-        stream_out(target + k, source + k)
-    if whole < count:
-        memcpy(target + whole, source + whole, count - whole)
 
 
 cdef bint suits_streaming(Loop loop, VectorLoop kernel) noexcept:

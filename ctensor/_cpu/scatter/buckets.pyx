@@ -39,6 +39,7 @@ import numpy as np
 
 cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
     void stream_out(void* target, const void* bytes)
+    void stream_bytes(void* target, const void* source, size_t count)
     void finish_streaming()
 
 
@@ -246,12 +247,6 @@ cdef inline void stream_field(word_t* target, const uint64_t* field, int shift) 
         for j in range(length):
             packed[j] = field[2 * (k * length + j)] >> shift
         stream_out(target + k * length, packed)
-
-
-cdef inline void stream_bytes(void* target, const void* source, int64_t size) noexcept nogil:
-    cdef int64_t k
-    for k in range(size // 16):
-        stream_out(<char*> target + 16 * k, <char*> source + 16 * k)
 
 
 cdef inline void move_back(

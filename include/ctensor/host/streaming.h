@@ -20,6 +20,15 @@ CT_INLINE void stream_out(void* target, const void* bytes) {
 #endif
 }
 
+// Writes any number of bytes, from an address that is a multiple of 16 on.
+CT_INLINE void stream_bytes(void* target, const void* source, size_t count) {
+  const auto out = static_cast<char*>(target);
+  const auto bytes = static_cast<const char*>(source);
+  const size_t whole = count - count % 16;
+  for (size_t k = 0; k < whole; k += 16) stream_out(out + k, bytes + k);
+  if (whole < count) std::memcpy(out + whole, bytes + whole, count - whole);
+}
+
 // Writes 8 bytes. Neighbouring ones that follow closely are combined on their way to memory.
 CT_INLINE void stream_word(void* target, long long word) {
 #if defined(__x86_64__) || defined(_M_X64)
