@@ -454,7 +454,8 @@ cdef object update(Operator code, TensorBase target, object other):
         other._add_into(target, negate=code == Operator.SUB)
         return target
     if target.is_scalar:  # the name is rebound; Python is slower to find the plain operator
-        return combine(code, target, other) if type(other) in (int, float) else NotImplemented
+        is_number = type(other) is int or type(other) is float
+        return combine(code, target, other) if is_number else NotImplemented
     if not target.readonly and strides_nest(&target.layout):
         if operate_on_backend(code, target, other, target) is not None:
             return target

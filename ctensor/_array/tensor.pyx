@@ -20,7 +20,7 @@ from ctensor._core.layout cimport (
     as_tuple, checked_count, copy_view, count_of, is_dense, normalize_axis, reach,
     set_dense_strides,
 )
-from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
+from ctensor._core.storage cimport Backend, Storage, Strided, foreign_owner, new_storage
 
 import numpy as np
 
@@ -468,7 +468,8 @@ cdef TensorBase share_array(cnp.ndarray array):
         or first < memory.data
         or layout.data + high * size > memory.data + memory.byte_count
     ):
-        memory = new_storage(host_backend, first, (high - low) * size, layout.dtype, array)
+        owner = foreign_owner(array)
+        memory = new_storage(host_backend, first, (high - low) * size, layout.dtype, owner)
         memory.readonly = readonly
     return new_tensor(memory, &layout, readonly)
 

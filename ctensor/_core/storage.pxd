@@ -15,7 +15,8 @@ cdef class Storage:
     cdef int dtype_code
     cdef bint readonly
     cdef Backend backend
-    cdef object owner  # keeps `data` allocated
+    cdef object owner    # keeps `data` allocated
+    cdef double item[2]  # room for one element of any dtype, which then needs no owner
     cdef object __weakref__
 
     cdef int write(self, int64_t start, values) except -1
@@ -50,4 +51,5 @@ cdef class Backend:
 cdef Storage new_storage(
     Backend backend, char* data, int64_t byte_count, int dtype, object owner
 )
+cdef object foreign_owner(object owner)
 cpdef Backend backend_for(object device)

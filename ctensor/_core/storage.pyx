@@ -46,10 +46,33 @@ if nested_releases == NULL or PyThread_tss_create(nested_releases):
     raise ImportError("the process has used up its slots for thread-specific data")
 
 
-cdef inline bint may_start_a_chain(PyObject* owner) noexcept:
-    while owner != NULL and cnp.PyArray_CheckExact(<object> owner):
-        owner = cnp.PyArray_BASE(<cnp.ndarray> owner)
-    return owner != NULL and type(<object> owner) is not bytes
+@cython.final
+@cython.no_gc
+cdef class ForeignOwner:
+    cdef object owner
+
+    def __dealloc__(self):
+        cdef size_t depth = <size_t> PyThread_tss_get(nested_releases)
+        if depth >= MAX_NESTED_RELEASES:
+            waiting_owners.append(self.owner)
+            return
+        PyThread_tss_set(nested_releases, <void*> (depth + 1))
+        self.owner = None
+        while depth == 0 and waiting_owners and release_a_waiting_owner():
+            pass
+        PyThread_tss_set(nested_releases, <void*> depth)
+
+
+cdef object foreign_owner(object owner):
+    """What a Storage should hold of another library's object, which may start such a chain."""
+    cdef PyObject* base = <PyObject*> owner
+    while base != NULL and cnp.PyArray_CheckExact(<object> base):
+        base = cnp.PyArray_BASE(<cnp.ndarray> base)
+    if base == NULL:
+        return owner
+    cdef ForeignOwner link = ForeignOwner.__new__(ForeignOwner)
+    link.owner = owner
+    return link
 
 
 cdef bint release_a_waiting_owner() except -1:
@@ -158,19 +181,6 @@ cdef class Storage:
         # Even an instance that skipped __init__ is valid, and empty.
         if EMPTY is not None:
             self.backend, self.data, self.dtype_code = EMPTY.backend, EMPTY.data, EMPTY.dtype_code
-
-    def __dealloc__(self):
-        if not may_start_a_chain(<PyObject*> self.owner):
-            return
-        cdef size_t depth = <size_t> PyThread_tss_get(nested_releases)
-        if depth >= MAX_NESTED_RELEASES:
-            waiting_owners.append(self.owner)
-            return
-        PyThread_tss_set(nested_releases, <void*> (depth + 1))
-        self.owner = None
-        while depth == 0 and waiting_owners and release_a_waiting_owner():
-            pass
-        PyThread_tss_set(nested_releases, <void*> depth)
 
     def __init__(self, size=0, dtype=None, device=None):
         cdef View extent

@@ -51,6 +51,11 @@ cdef class CpuBackend(Backend):
 
     cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
         cdef int64_t size = count * item_size(dtype)
+        cdef Storage single
+        if count == 1:
+            single = new_storage(self, NULL, size, dtype, None)
+            single.data = <char*> single.item  # zeroed, as in any new object
+            return single
         if 0 < size <= TINY_BYTES and not zeroed:
             tiny = PyBytes_FromStringAndSize(NULL, size)  # nothing but the Storage ever sees it
             return new_storage(self, PyBytes_AS_STRING(tiny), size, dtype, tiny)

@@ -22,7 +22,7 @@ from ctensor._core.dtype cimport code_of, dtype_of
 from ctensor._core.grid cimport GridCall
 from ctensor._core.layout cimport as_tuple, broadcast_strides, copy_view, count_of
 from ctensor._core.reducers cimport REDUCERS
-from ctensor._core.storage cimport Backend, Storage, Strided, new_storage
+from ctensor._core.storage cimport Backend, Storage, Strided, foreign_owner, new_storage
 from ctensor._cuda cimport abi
 
 from ctensor._core.reducers import RESULTS
@@ -366,7 +366,7 @@ cdef class CudaBackend(Backend):
     def borrow(self, uintptr_t address, int64_t byte_count, cnp.dtype dtype, lender, bint readonly):
         """A Storage over another library's memory, which `lender` keeps allocated."""
         cdef Memory memory = self.new_memory()
-        memory.lender, memory.shared = lender, True
+        memory.lender, memory.shared = foreign_owner(lender), True
         storage = new_storage(self, <char*> address, byte_count, code_of(dtype), memory)
         storage.readonly = readonly
         return storage

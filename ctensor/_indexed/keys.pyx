@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memmove
 
 from ctensor._array.convert cimport assign, duplicate, require_distinct_elements
 from ctensor._array.tensor cimport (
-    TensorBase, alias, allocate, host, new_tensor, require_writable, seal_scalar, slots,
+    TensorBase, alias, host, new_tensor, require_writable, seal_scalar, slots,
 )
 from ctensor._core.abi cimport FLOAT64, MAX_DIMS, View, item_size, product
 from ctensor._core.dtype cimport is_integer
@@ -45,13 +45,16 @@ cdef struct Key:
     int length
     int integers, slices, new_axes
     bint has_ellipsis
-    Term terms[MAX_KEY_LENGTH]
+    Term terms[<int> MAX_KEY_LENGTH + 1]  # a last ellipsis is implied
 
 
-cdef bint read_term(Key* key, object item) except -1:
+cdef inline bint read_term(Key* key, object item) except -1:
     """Append one item of a key. False if it is not a basic index."""
     cdef Term* term = &key.terms[key.length]
-    if type(item) is slice:
+    if type(item) is int and read_bound(&term.start, item):
+        term.kind = INTEGER
+        key.integers += 1
+    elif type(item) is slice:
         read_slice(term, <slice> item)
         term.kind = SLICE
         key.slices += 1
@@ -101,7 +104,7 @@ cpdef bint is_integer_key(object item) except -1:
     return hasattr(type(item), "__index__") and not hasattr(type(item), "__len__")
 
 
-cdef bint read_key(Key* key, object items) except -1:
+cdef inline bint read_key(Key* key, object items) except -1:
     key.length = key.integers = key.slices = key.new_axes = 0
     key.has_ellipsis = False
     if not isinstance(items, tuple):
@@ -114,8 +117,8 @@ cdef bint read_key(Key* key, object items) except -1:
     return True
 
 
-cdef int apply_key(View* new, const View* old, const Key* key) except -1:
-    cdef Term term
+cdef int apply_key(View* new, const View* old, Key* key) except -1:
+    cdef Term* term
     cdef int untouched = old.ndim - key.integers - key.slices
     cdef int axis = 0, k, _
     cdef int64_t offset = 0, extent
@@ -126,11 +129,9 @@ cdef int apply_key(View* new, const View* old, const Key* key) except -1:
         )
     if untouched + key.slices + key.new_axes > MAX_DIMS:
         raise IndexError(f"the result would have more than {MAX_DIMS} dimensions")
-    new.ndim = 0
-    for k in range(key.length + (not key.has_ellipsis)):
-        term.kind = ELLIPSIS
-        if k < key.length:
-            term = key.terms[k]
+    new.ndim, key.terms[key.length].kind = 0, ELLIPSIS
+    for k in range(key.length + (untouched > 0 and not key.has_ellipsis)):
+        term = &key.terms[k]
         if term.kind == ELLIPSIS:
             for _ in range(untouched):
                 append_axis(new, old.shape[axis], old.strides[axis])
@@ -205,9 +206,10 @@ def place_where(TensorBase target not None, bits, TensorBase values not None):
 
 cdef TensorBase copy_element(TensorBase tensor, const View* element):
     cdef Storage memory = tensor.memory
+    cdef Storage copy = memory.backend.allocate(1, element.dtype, False)
     cdef View layout
-    layout.ndim, layout.dtype = 0, element.dtype
-    cdef TensorBase scalar = allocate(memory.backend, &layout, False, False)
+    layout.data, layout.ndim, layout.dtype = copy.data, 0, element.dtype
+    cdef TensorBase scalar = new_tensor(copy, &layout, False)
     if memory.backend.is_host:
         memcpy(layout.data, element.data, item_size(layout.dtype))
     else:
@@ -249,7 +251,8 @@ cdef inline bint store_element(TensorBase tensor, const View* element, object va
 cdef object write(TensorBase tensor, object items, object value):
     cdef Key key
     cdef View view
-    require_writable(tensor)
+    if tensor.readonly:
+        require_writable(tensor)
     if not read_key(&key, items):
         indices = leading_indices(tensor, items)
         if indices is None:

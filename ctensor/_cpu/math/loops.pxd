@@ -32,6 +32,7 @@ cdef struct Inner:
 cdef class Loop:
     cdef Inner inner
     cdef bytes name
+    cdef int key                 # in its table
     cdef int inputs, operands
     cdef int dtypes[MAX_OPERANDS]
     cdef int64_t cost            # of one element, in bytes moved
@@ -43,6 +44,7 @@ cdef class LoopTable:
     cdef object ufunc
     cdef int inputs, outputs
     cdef dict known
+    cdef atomic[void*] latest  # the Loop that was found last, or NULL
 
     cdef Loop loop_for(self, const int* kinds)
     cdef Loop search(self, tuple types)

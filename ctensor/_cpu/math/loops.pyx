@@ -54,20 +54,29 @@ cdef class LoopTable:
 
     def __init__(self, ufunc, inputs, outputs):
         self.ufunc, self.inputs, self.outputs, self.known = ufunc, inputs, outputs, {}
+        self.latest.store(NULL)
 
     cdef Loop loop_for(self, const int* kinds):
         """The loop for inputs of these kinds, or None if only NumPy itself can do the call."""
         cdef int code = 0
         for k in range(self.inputs):
             code = code * (PYTHON_COMPLEX + 1) + kinds[k]
+        cdef void* latest = self.latest.load()
+        if latest != NULL and (<Loop> latest).key == code:
+            return <Loop> latest
         key = <object> code
         found = self.known.get(key, self)
         if found is self:
-            # An entry is never replaced, since another thread may be reading it.
-            found = self.known.setdefault(key, self.search(tuple([
+            found = self.search(tuple([
                 dtype_of(kinds[k]) if kinds[k] < PYTHON_INT else PYTHON_TYPES[kinds[k] - PYTHON_INT]
                 for k in range(self.inputs)
-            ])))
+            ]))
+            if found is not None:
+                (<Loop> found).key = code
+            # An entry is never replaced, since another thread may be reading it.
+            found = self.known.setdefault(key, found)
+        if found is not None:
+            self.latest.store(<void*> found)
         return <Loop> found
 
     cdef Loop search(self, tuple types):
