@@ -80,3 +80,14 @@ def test_a_fill_must_fit_bfloat16():
 def test_a_fill_needs_the_mode():
     with pytest.raises(ValueError, match="applies to mode 'drop'"):
         ct.take([1], [0], fill_value=1)
+
+
+@pytest.mark.parametrize("labels", ["i4", "i8"])
+def test_rows_of_every_length_keep_to_their_own_bytes(rng, labels):
+    for length in range(1, 70):
+        x = rng.integers(1, 256, (9, length), np.uint8)
+        for index in (rng.integers(0, 9, 21, labels), rng.integers(-2, 11, 21, labels)):
+            memory = np.zeros((21, length + 2), np.uint8)
+            ct.take(x, index, 0, memory[:, 1:-1], "drop", fill_value=7)
+            assert np.array_equal(memory, np.pad(filled(x, index, 0, 7), ((0, 0), (1, 1))))
+            assert_same(ct.take(x, index, 0, mode="drop", fill_value=7), filled(x, index, 0, 7))

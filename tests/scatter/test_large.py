@@ -173,12 +173,14 @@ def test_element_wise_gather_by_strips_of_columns(rng, threads, count, dtype, la
 
 @pytest.mark.parametrize("shift", [0, 1])
 @pytest.mark.parametrize(
-    ("dtype", "row"), [("i2", ()), ("f4", ()), ("f8", ()), ("c16", ()), ("f4", (12,)), ("f8", (3,))]
+    ("dtype", "row"),
+    [(dtype, ()) for dtype in ("i2", "f4", "f8", "c16")]
+    + [("f4", (12,)), ("f8", (3,)), ("f4", (17,)), ("f4", (64,)), ("i2", (34,)), ("i2", (35,))],
 )
 def test_a_result_beyond_the_caches(rng, threads, dtype, row, shift):
     threads(3)
     table = rng.integers(0, 30_000, (1000, *row)).astype(dtype)
-    index = rng.integers(0, 1000, (17 << 20) // table[0].nbytes + 3, np.int32)
+    index = rng.integers(0, 1000, (33 << 20) // table[0].nbytes + 3, np.int32)
     index[::100_001] -= 1000
     expected = table[index]
     memory = np.zeros(expected.size + 2, dtype)

@@ -23,8 +23,10 @@ from ctensor._cpu.common.workers cimport (
 )
 
 
-cdef extern from "ctensor/host/streaming.h" namespace "ct" nogil:
-    void stream_word(void* target, long long word)
+cdef extern from "ctensor/host/moves.h" namespace "ct" nogil:
+    void prefetch_far_row "ct::prefetch_row<2>"(const char*, int64_t, int64_t, int64_t)
+    void store_item(...)
+    void stream_row(char* out, const char* row, int64_t size)
     void finish_streaming()
 
 
@@ -35,7 +37,7 @@ ctypedef fused index_t:
 cdef enum:
     WIDEST_TILE = 1 << 16
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
-    STREAMED_BYTES = 16 << 20  # a result this large would only push the table out of the caches
+    STREAMED_BYTES = 32 << 20  # of result, or half beside a long index, would only evict the table
     STRIP_BYTES = 1 << 19
     LARGEST_STRIP_BYTES = 4 << 20
     NARROWEST_STRIP = 32
@@ -48,19 +50,30 @@ cdef struct Layout:
     bint prefetches, streams, streams_out
 
 
+cdef inline void move_row(
+    char* out, const Item* cells, int64_t at, int64_t last, bint streams
+) noexcept nogil:
+    """A short row is a few fixed moves that may overlap, which is much cheaper than a call."""
+    store_item(out, cells, at, streams)
+    if sizeof(Item) == 16 and last > 16:
+        store_item(out + 16, cells, at + 16, False)
+        store_item(out + last - 16, cells, at + last - 16, False)
+    if last:
+        store_item(out + last, cells, at + last, False)
+
+
 cdef inline int64_t read_points(
-    Layout layout, const Item* cells, const index_t* places, Block block
+    Layout layout, const Item* cells, const index_t* places, Block block, const int64_t* offsets,
+    int64_t step, int64_t out_step, int64_t last,
 ) noexcept nogil:
     """Stops at or shortly before the first place past the table, and returns how many it read.
 
-    An Item may be a whole row of the table's own items, so the steps count bytes.
+    A point is a dense row of up to a cache line, whose last Item starts `last` bytes into it.
     """
-    cdef Item group[GROUP]
     cdef char* out = <char*> block.stream.data
-    cdef int64_t count = block.span.count, start = 0, k
-    cdef int64_t step = layout.places.stride * layout.item_bytes
-    cdef int64_t out_step = block.stream.stride * layout.item_bytes
+    cdef int64_t count = block.span.count, start = 0, k, to
     cdef uint64_t limit = layout.places.limit, place
+    cdef bint streams = layout.streams_out and out_step == sizeof(Item) and not (offsets or last)
     if block.readable == count:  # no earlier block could look ahead into this one
         for k in range(min(count, LOOKAHEAD)):
             prefetch_far(<const char*> cells, places[k], step)
@@ -69,85 +82,83 @@ cdef inline int64_t read_points(
             prefetch_once(<const char*> &places[start], STREAM_AHEAD)
         if start + LOOKAHEAD + GROUP <= block.readable:
             for k in range(GROUP):
-                prefetch_far(<const char*> cells, places[start + LOOKAHEAD + k], step)
+                to = places[start + LOOKAHEAD + k]
+                prefetch_far(<const char*> cells, to, step)
+                if last:
+                    prefetch_far(<const char*> cells + last + sizeof(Item) - 1, to, step)
         for k in range(GROUP):
             place = <int64_t> read_once(&places[start + k])
             if unlikely(place >= limit):
                 return start
-            group[k] = (<const Item*> (<const char*> cells + <int64_t> place * step))[0]
-        if sizeof(Item) >= 8 and layout.streams_out and out_step == sizeof(Item):
-            for k in range(GROUP * <int> sizeof(Item) // 8):
-                stream_word(out + start * sizeof(Item) + 8 * k, (<long long*> &group[0])[k])
-        else:
-            for k in range(GROUP):
-                memcpy(out + (start + k) * out_step, &group[k], sizeof(Item))
+            to = start + k if offsets == NULL else offsets[start + k]
+            move_row(out + to * out_step, cells, <int64_t> place * step, last, streams)
         start += GROUP
     for k in range(start, count):
         place = <int64_t> read_once(&places[k])
         if unlikely(place >= limit):
             return k
-        memcpy(out + k * out_step, <const char*> cells + <int64_t> place * step, sizeof(Item))
+        to = k if offsets == NULL else offsets[k]
+        move_row(out + to * out_step, cells, <int64_t> place * step, last, streams)
     return count
 
 
-cdef inline void move_row(char* out, const char* row, int64_t size) noexcept nogil:
-    """A short row is two fixed moves that may overlap, which is much cheaper than a call."""
-    if size > 64 or size < 4:
-        memcpy(out, row, size)
-    elif size >= 32:
-        memcpy(out, row, 32)
-        memcpy(out + size - 32, row + size - 32, 32)
-    elif size >= 16:
-        memcpy(out, row, 16)
-        memcpy(out + size - 16, row + size - 16, 16)
-    elif size >= 8:
-        memcpy(out, row, 8)
-        memcpy(out + size - 8, row + size - 8, 8)
-    else:
-        memcpy(out, row, 4)
-        memcpy(out + size - 4, row + size - 4, 4)
-
-
 cdef inline int64_t read_rows(
-    Layout layout, const Item* cells, const index_t* places, Block block, int64_t width
+    Layout layout, const Item* cells, const index_t* places, Block block, int64_t size, bint dense
 ) noexcept nogil:
     """Returns as `read_points` does."""
-    cdef int64_t step = layout.slices.table_step, out_step = layout.slices.stream_step
-    cdef int64_t size = sizeof(Item), stride = layout.places.stride, place, k, column
-    cdef bint dense = step == out_step == 1
-    cdef int64_t wanted = min(width * size, 8 * CACHE_LINE) if dense else 1
+    cdef int64_t step = layout.places.stride * layout.item_bytes, place, k, column
+    cdef int64_t out_step = block.stream.stride * layout.item_bytes
+    cdef int64_t across = layout.slices.table_step, out_across = layout.slices.stream_step
+    cdef int64_t wanted = min(size, 8 * CACHE_LINE) if dense else 1
     cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1)
     cdef const int64_t* offsets = block.stream.offsets
-    cdef Item* out
+    cdef bint streams = layout.streams_out and out_step == size and offsets == NULL
+    cdef const char* row
+    cdef char* out
     for k in range(block.span.count):
         if k + distance < block.readable:
-            prefetch_row(<const char*> cells, places[k + distance], stride * size, wanted)
+            prefetch_far_row(<const char*> cells, places[k + distance], step, wanted)
         place = read_once(&places[k])
         if unlikely(<uint64_t> place >= <uint64_t> layout.places.limit):
             return k
-        out = <Item*> block.stream.data
-        out += (k if offsets == NULL else offsets[k]) * block.stream.stride
-        if dense:
-            move_row(<char*> out, <const char*> (cells + place * stride), width * size)
+        row = <const char*> cells + place * step
+        out = <char*> block.stream.data + (k if offsets == NULL else offsets[k]) * out_step
+        if not dense:
+            for column in range(size // <int64_t> sizeof(Item)):
+                (<Item*> out)[column * out_across] = (<const Item*> row)[column * across]
+        elif streams and size % 4 == 0:
+            stream_row(out, row, size)
         else:
-            for column in range(width):
-                out[column * out_step] = cells[place * stride + column * step]
+            memcpy(out, row, size)
     return block.span.count
 
 
-cdef int64_t read_block(
-    const Layout* layout, const Item* cells, Block block, int64_t width
+cdef inline int64_t read_at(
+    Layout layout, const Item* cells, const index_t* places, Block block, int64_t size, bint dense
 ) noexcept nogil:
-    """Each update reads `width` Items."""
-    cdef const int32_t* narrow = <const int32_t*> block.places
-    cdef const int64_t* wide = <const int64_t*> block.places
-    if width == 1 and block.stream.offsets == NULL:
-        if block.place_size == 4:
-            return read_points(layout[0], cells, narrow, block)
-        return read_points(layout[0], cells, wide, block)
+    """Each update reads `size` bytes. A loop is compiled again for the constants that it gets."""
+    cdef int64_t step = layout.places.stride * layout.item_bytes, last = size - sizeof(Item)
+    cdef int64_t out_step = block.stream.stride * layout.item_bytes
+    cdef const int64_t* offsets = block.stream.offsets
+    if not dense:
+        return read_rows(layout, cells, places, block, size, False)
+    if sizeof(Item) == 16 and size > CACHE_LINE:
+        return read_rows(layout, cells, places, block, size, True)
+    if offsets != NULL:
+        return read_points(layout, cells, places, block, offsets, step, out_step, last)
+    if last:
+        return read_points(layout, cells, places, block, NULL, step, out_step, last)
+    if step == out_step == size:
+        return read_points(layout, cells, places, block, NULL, sizeof(Item), sizeof(Item), 0)
+    return read_points(layout, cells, places, block, NULL, step, out_step, 0)
+
+
+cdef int64_t read_block(
+    const Layout* layout, const Item* cells, Block block, int64_t size, bint dense
+) noexcept nogil:
     if block.place_size == 4:
-        return read_rows(layout[0], cells, narrow, block, width)
-    return read_rows(layout[0], cells, wide, block, width)
+        return read_at(layout[0], cells, <const int32_t*> block.places, block, size, dense)
+    return read_at(layout[0], cells, <const int64_t*> block.places, block, size, dense)
 
 
 cdef inline bint read_short_rows(
@@ -265,26 +276,22 @@ cdef class Gather:
             self.failed = True
 
     cdef int64_t read(self, Block block, const Slice* piece) noexcept nogil:
-        cdef const Slices* slices = &self.layout.slices
-        cdef int64_t size = self.layout.item_bytes, width = piece.width
+        cdef const Layout* layout = &self.layout
+        cdef int64_t item = layout.item_bytes, size = piece.width * item
+        cdef bint dense = layout.slices.table_step == layout.slices.stream_step == 1 or size == item
         cdef const char* cells = self.access.table.data
-        cells += (self.layout.places.origin + piece.table_offset) * size
-        block.stream.data += piece.stream_offset * size
-        block.readable *= self.layout.prefetches
-        if (
-            width * size in (2, 4, 8, 16) and slices.table_step == slices.stream_step == 1
-            and block.stream.offsets == NULL
-        ):
-            size, width = width * size, 1  # such a row moves as one item
-        if size == 8:
-            return read_block(&self.layout, <const Bytes8*> cells, block, width)
-        if size == 4:
-            return read_block(&self.layout, <const Bytes4*> cells, block, width)
-        if size == 2:
-            return read_block(&self.layout, <const Bytes2*> cells, block, width)
-        if size == 1:
-            return read_block(&self.layout, <const Bytes1*> cells, block, width)
-        return read_block(&self.layout, <const Bytes16*> cells, block, width)
+        cells += (layout.places.origin + piece.table_offset) * item
+        block.stream.data += piece.stream_offset * item
+        block.readable *= layout.prefetches
+        if dense:  # it moves in the largest Items that fit
+            item = size
+        return (
+            read_block(layout, <const Bytes16*> cells, block, size, dense) if item >= 16
+            else read_block(layout, <const Bytes8*> cells, block, size, dense) if item >= 8
+            else read_block(layout, <const Bytes4*> cells, block, size, dense) if item >= 4
+            else read_block(layout, <const Bytes2*> cells, block, size, dense) if item >= 2
+            else read_block(layout, <const Bytes1*> cells, block, size, dense)
+        )
 
 
 cdef inline bint has_dense_rows(const Access* access) noexcept:
@@ -317,7 +324,8 @@ cdef bint run_gather(const Access* access) except -1:
     layout.item_bytes = item_size(access.table.dtype)
     layout.prefetches = layout.places.reach * layout.slices.tile * layout.item_bytes > CACHED_BYTES
     layout.streams = kernel.updates >= STREAMING_ELEMENTS
-    layout.streams_out = elements >= STREAMED_BYTES // layout.item_bytes and kernel.updates >= 64
+    cdef int64_t cached = STREAMED_BYTES // (2 if layout.streams else 1) // layout.item_bytes
+    layout.streams_out = elements >= cached and kernel.updates >= 64
     kernel.strip_width = strip_width(access, layout.item_bytes)
     kernel.slice_parts = min(layout.slices.count, tasks)
     kernel.update_parts = min(kernel.updates, divide_up(tasks, kernel.slice_parts))

@@ -1,11 +1,8 @@
 // Elements as plain bytes, and their transposition in registers.
 #pragma once
 
-#include "ctensor/platform.h"
-
-#if defined(__SSE2__) || defined(_M_X64)
-#include <emmintrin.h>
-#endif
+#include "ctensor/host/loop.h"
+#include "ctensor/host/streaming.h"
 
 namespace ct {
 
@@ -19,6 +16,33 @@ using Bytes2 = Bytes<2>;
 using Bytes4 = Bytes<4>;
 using Bytes8 = Bytes<8>;
 using Bytes16 = Bytes<16>;
+
+// Copies the item `offset` bytes past `base`. If it `streams`, it bypasses the caches where it can.
+template <int Size>
+CT_INLINE void store_item(char* out, const Bytes<Size>* base, int64_t offset, bool streams) {
+  const char* const item = reinterpret_cast<const char*>(base) + offset;
+#if defined(__x86_64__) || defined(_M_X64)
+  if (Size >= 4 && streams) {
+    std::conditional_t<Size == 4, int, long long> word;
+    for (size_t at = 0; at + sizeof(word) <= Size; at += sizeof(word)) {
+      std::memcpy(&word, item + at, sizeof(word));
+      if constexpr (Size == 4) _mm_stream_si32(reinterpret_cast<int*>(out), word);
+      else _mm_stream_si64(reinterpret_cast<long long*>(out + at), word);
+    }
+    return;
+  }
+#endif
+  std::memcpy(out, item, Size);
+}
+
+// `size` is a multiple of 4. A plain store at either end would fetch its cache line.
+CT_INLINE void stream_row(char* out, const char* row, int64_t size) {
+  const auto words = reinterpret_cast<const Bytes4*>(row);
+  int64_t at = 0;
+  for (; at < size && uintptr_t(out + at) % 16; at += 4) store_item(out + at, words, at, true);
+  for (; at + 16 <= size; at += 16) stream_out(out + at, row + at);
+  for (; at < size; at += 4) store_item(out + at, words, at, true);
+}
 
 // Transposes a square whose rows are 16 bytes long. The steps between rows count elements.
 template <class Item>
