@@ -8,6 +8,7 @@ the axis before. Planes are cut into tiles, and a task is a run of tiles.
 cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
+from libcpp.algorithm cimport swap
 
 from ctensor._core.abi cimport MAX_DIMS, View, collapse, item_size, product
 from ctensor._core.layout cimport count_of, magnitude
@@ -88,27 +89,26 @@ cdef void order_axes(Tiling* copy, const View* target, const View* source) noexc
     cdef int d, place
     copy.target, copy.source = target.data, source.data
     for d in range(target.ndim):
-        place = d
-        while place and copy.target_strides[place - 1] < magnitude(target.strides[d]):
-            move_axis(copy, place, place - 1)
-            place -= 1
-        copy.shape[place] = target.shape[d]
-        copy.target_strides[place] = target.strides[d]
-        copy.source_strides[place] = source.strides[d]
+        copy.shape[d] = target.shape[d]
+        copy.target_strides[d], copy.source_strides[d] = target.strides[d], source.strides[d]
         if target.strides[d] < 0:
-            reverse_axis(copy, place)
+            reverse_axis(copy, d)
+        place = d
+        while place and copy.target_strides[place - 1] < copy.target_strides[place]:
+            swap_axes(copy, place, place - 1)
+            place -= 1
     strides[0], strides[1] = copy.target_strides, copy.source_strides
     copy.ndim = collapse(copy.shape, strides, 2, 0, target.ndim, 0)
     if copy.ndim == 1:
-        move_axis(copy, 1, 0)
-        copy.shape[0], copy.target_strides[0], copy.source_strides[0] = 1, 0, 0
+        copy.shape[1], copy.target_strides[1], copy.source_strides[1] = 1, 0, 0
+        swap_axes(copy, 0, 1)
         copy.ndim = 2
 
 
-cdef inline void move_axis(Tiling* copy, int to, int axis) noexcept nogil:
-    copy.shape[to] = copy.shape[axis]
-    copy.target_strides[to] = copy.target_strides[axis]
-    copy.source_strides[to] = copy.source_strides[axis]
+cdef inline void swap_axes(Tiling* copy, int a, int b) noexcept nogil:
+    swap(copy.shape[a], copy.shape[b])
+    swap(copy.target_strides[a], copy.target_strides[b])
+    swap(copy.source_strides[a], copy.source_strides[b])
 
 
 cdef inline void reverse_axis(Tiling* copy, int axis) noexcept nogil:
@@ -128,7 +128,8 @@ cdef void cut_tiles(Tiling* copy) noexcept nogil:
         area *= 8  # nothing is read twice, and memcpy likes long runs
         copy.tile_columns = min(copy.shape[columns], area)
     else:
-        rotate_axis(copy, densest, rows)
+        for d in range(densest, rows):  # the other axes keep their order
+            swap_axes(copy, d, d + 1)
         if copy.source_strides[rows] < 0:
             reverse_axis(copy, rows)
         copy.tile_rows = min(copy.shape[rows], RUN_BYTES // copy.size)
@@ -144,19 +145,6 @@ cdef void cut_tiles(Tiling* copy) noexcept nogil:
     copy.grid[rows] = divide_up(copy.shape[rows], copy.tile_rows)
     copy.grid[columns] = divide_up(copy.shape[columns], copy.tile_columns)
     copy.tiles = product(copy.grid, copy.ndim)
-
-
-cdef void rotate_axis(Tiling* copy, int axis, int to) noexcept nogil:
-    """Move `axis` inwards to `to`, keeping the order of the others."""
-    cdef int64_t extent = copy.shape[axis]
-    cdef int64_t target_stride = copy.target_strides[axis]
-    cdef int64_t source_stride = copy.source_strides[axis]
-    cdef int d
-    for d in range(axis, to):
-        move_axis(copy, d, d + 1)
-    copy.shape[to] = extent
-    copy.target_strides[to] = target_stride
-    copy.source_strides[to] = source_stride
 
 
 cdef void copy_by_size(const Tiling* copy, Part part, char* stage) noexcept nogil:
