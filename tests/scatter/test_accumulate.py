@@ -120,6 +120,21 @@ def test_rows_of_any_width_and_stride(rng, force, width, dtype, op):
             assert_same(ct.accumulate(labels, rows, op, size=5, mode="drop"), expected)
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("op", OPS)
+def test_a_skipped_value_changes_nothing(rng, dtype, op):
+    labels = np.repeat(rng.integers(0, 40, 60), rng.integers(1, 30, 60))
+    values = rng.choice([-0.0, 0.5, -1, np.inf, np.nan], len(labels), p=[0.3, 0.3, 0.3, 0.05, 0.05])
+    values, where = values.astype(dtype), rng.random(len(labels)) < 0.5
+    firsts = np.unique(labels, return_index=True)[1]
+    values[firsts], where[firsts] = 2, True  # a complex 1 times an infinity would be NaN
+    values[~where] = 1e308
+    for skipna in (False, True):
+        with np.errstate(over="raise"):
+            found = ct.accumulate(labels, values, op, where=where, skipna=skipna)
+        assert_same(found, running(labels, values, op, where=where, skipna=skipna))
+
+
 @pytest.mark.parametrize("label", [2**60, 2**62 - 1])
 def test_huge_labels(label):
     assert ct.accumulate([label, 0, label], [1, 2, 3]).tolist() == [1, 2, 4]

@@ -46,7 +46,9 @@ cdef extern from "ctensor/host/running.h" namespace "ct" nogil:
         int64_t value_stride
         char* results
         int64_t result_stride
-        const uint8_t* skips
+        const uint8_t* wanted
+        bint skipna
+        char* spare
         Output output
 
     cdef cppclass RunningLoops:
@@ -219,28 +221,6 @@ cdef class Scan:
         cdef int64_t width = min(self.width, self.values.shape[2] - column)
         return Block(number // self.across, column, width, 0, 0, NULL)
 
-    cdef const uint8_t* find_skips(
-        self, Block block, RunningBlock step, Workspace space
-    ) noexcept nogil:
-        """Flag the values that are masked, or NaN under `skipna`."""
-        cdef uint8_t* skips = &space.wanted[0]
-        cdef const double* parts = <const double*> step.values
-        cdef int64_t count = block.count * block.width, k
-        if self.has_mask:
-            load(&self.mask, block, UINT8, <char*> skips, space)
-            for k in range(count):
-                skips[k] ^= 1
-        else:
-            memset(skips, 0, count)
-        if self.skipna and self.dtype == FLOAT64:
-            for k in range(count):
-                skips[k] |= parts[k * step.value_stride] != parts[k * step.value_stride]
-        elif self.skipna:
-            for k in range(count):
-                skips[k] |= (parts[0] != parts[0]) | (parts[1] != parts[1])
-                parts += 2 * step.value_stride
-        return skips
-
     cdef bint advance(
         self, Block block, Pass does, char* states, int64_t bins, Items labels, Workspace space
     ) noexcept nogil:
@@ -248,7 +228,7 @@ cdef class Scan:
         cdef RunningBlock step = RunningBlock(
             block.count, block.width, states, bins, labels.data, labels.stride,
             labels.dtype == INT32, <char*> &space.values[0], 1, <char*> &space.weights[0], 1, NULL,
-            DISCARDED if does == FOLDS else STORED,
+            self.skipna, <char*> &space.values[0], DISCARDED if does == FOLDS else STORED,
         )
         cdef Items items
         if is_usable(&self.values, block, self.dtype):
@@ -256,8 +236,9 @@ cdef class Scan:
             step.values, step.value_stride = items.data, items.stride
         else:
             load(&self.values, block, self.dtype, <char*> &space.values[0], space)
-        if self.has_mask or self.skipna:
-            step.skips = self.find_skips(block, step, space)
+        if self.has_mask:
+            load(&self.mask, block, UINT8, <char*> &space.wanted[0], space)
+            step.wanted = &space.wanted[0]
         cdef bint is_buffered = does != FOLDS and not is_usable(&self.out, block, self.dtype)
         if is_buffered:
             request_rows(&self.out, block)

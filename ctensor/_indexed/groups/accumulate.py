@@ -51,7 +51,8 @@ FEW_THREADS = 4
 NARROW_ROW = 4
 WIDE_ROWS_PER_BIN = 4
 
-CHEAP_CELLS = 1 << 18  # clearing so many states costs less than renumbering even a few labels
+# Clearing so many sums costs less than renumbering a few labels, and as much as each further label.
+CHEAP_CELLS, CELLS_PER_LABEL = 1 << 18, 32
 
 
 class Options(TypedDict, total=False):
@@ -163,7 +164,8 @@ def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool)
     """Fill `result`, which has the request's `extents`, with a table of the bins or by a sort."""
     values, mask = terms(request, op, skipna), request.flat_where()
     bins, grouping = request.bins, None
-    if sparse := is_sparse(request, CHEAP_CELLS):
+    cheap = min(CHEAP_CELLS + CELLS_PER_LABEL * request.extents[1], 4 * CHEAP_CELLS)
+    if sparse := is_sparse(request, cheap // 2 if op in ("min", "max", "last") else cheap):
         (labels, bins), is_unchecked = renumbered(request.labels()), False
     else:
         labels, is_unchecked = request.labels_in_place()

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ctensor/host/loop.h"
-#include "ctensor/host/streaming.h"
+#include "ctensor/host/moves.h"
 #include "ctensor/statistics.h"
 
 namespace ct {
@@ -26,7 +26,9 @@ struct RunningBlock {
   int64_t value_stride;
   char* results;
   int64_t result_stride;
-  const uint8_t* skips;  // 1 for a value that updates nothing, and else 0; or null
+  const uint8_t* wanted;  // 0 for a value that updates nothing, and else 1; or null
+  bool skipna;
+  char* spare;  // room for the values, dense; it may be where they are
   Output output;
 };
 
@@ -50,20 +52,34 @@ struct Paired : Reducer {
     typename R::State total, own;
   };
   using Value = typename R::Value;
-  static constexpr bool reports_overflow = R::reports_overflow;
+  static constexpr Action action = R::action;
   static CT_INLINE State identity() { return {R::identity(), R::identity()}; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
     R::update(state.total, value, 0);
     R::update(state.own, value, 0);
   }
-  static CT_INLINE Value finalize(const State& state, as::Sum result) { return R::finalize(state.total, result); }
+  template <class As>
+  static CT_INLINE Value finalize(const State& state, As result) { return R::finalize(state.total, result); }
 };
+
+// By masks, since a branch would be mispredicted.
+template <class T>
+CT_INLINE T blend(bool first, T a, T b) {
+  if constexpr (is_complex<T>) {
+    return {blend(first, a.real, b.real), blend(first, a.imag, b.imag)};
+  } else {
+    const uint64_t x = bit_cast<uint64_t>(a), y = bit_cast<uint64_t>(b);
+    return bit_cast<T>(y ^ ((x ^ y) & (0 - uint64_t(first))));
+  }
+}
 
 template <class R>
 struct Running {
   using State = typename R::State;
   using Value = typename R::Value;
   static constexpr int group = 8;  // labels read before any store: see GROUP in loop.pxd
+  // Whether `stand_in` changes no state.
+  static constexpr bool is_neutral = R::action == ADDS || (R::action == MULTIPLIES && !is_complex<Value>);
 
   static void clear(char* states, int64_t count) {
     std::fill_n(reinterpret_cast<State*>(states), count, R::identity());
@@ -89,18 +105,34 @@ struct Running {
   }
 
   static CT_INLINE void store(Output output, Value* out, Value found) {
-    if constexpr (sizeof(Value) == 8) {
-      if (output == STREAMED) return stream_word(out, bit_cast<long long>(found));
-    }
-    if (output != DISCARDED) *out = found;
+    if (output == STORED || (output == STREAMED && sizeof(Value) != 8)) *out = found;
+    else if (output == STREAMED) store_item(reinterpret_cast<char*>(out), reinterpret_cast<Bytes8*>(&found), 0, true);
   }
 
-  // A skipped value updates `unused` instead. Arrays choose, since a branch would be mispredicted.
-  static CT_INLINE Value advance_unless(bool skip, State& state, State& unused, Value value) {
-    const Value operands[2] = {value, Value{}};  // zero cannot overflow
-    State* const targets[2] = {&state, &unused};
-    R::update(*targets[skip], operands[R::reports_overflow && skip], 0);
-    return result(state);
+  static CT_INLINE bool skips(const RunningBlock& block, int64_t k, Value value) {
+    return (block.wanted && !block.wanted[k]) | (block.skipna & is_nan(value));
+  }
+
+  // What a skipped value becomes. It cannot overflow.
+  static CT_INLINE Value stand_in() { return R::finalize(R::identity(), as::Value{}); }
+
+  static CT_INLINE Value advance_unless(bool skip, State& state, Value value) {
+    State next = state;
+    R::update(next, blend(skip, stand_in(), value), 0);
+    if constexpr (R::keeps_position) {
+      if constexpr (!R::is_contest) next.value = blend(skip, state.value, next.value);
+      next.position = blend(skip, state.position, next.position);
+    } else if constexpr (!is_neutral) {
+      next = blend(skip, state, next);
+    }
+    return result(state = next);
+  }
+
+  static void neutralize(RunningBlock block) {
+    for (int64_t k = 0; k < block.rows * block.width; ++k) {
+      const Value value = reinterpret_cast<const Value*>(block.values)[k * block.value_stride];
+      reinterpret_cast<Value*>(block.spare)[k] = blend(skips(block, k, value), stand_in(), value);
+    }
   }
 
   static CT_INLINE void advance_row(State* __restrict states, const Value* __restrict values,
@@ -111,13 +143,14 @@ struct Running {
     }
   }
 
-  template <class Label>
+  // A Width of 2 is too short to pay for a loop. With 0, it is the block's.
+  template <class Label, int Width>
   static bool advance_rows(RunningBlock block) {
-    const int64_t width = block.width;
+    const bool has_skips = !is_neutral && (block.wanted || block.skipna);
+    const int64_t width = Width ? Width : block.width;
     const Label* const labels = reinterpret_cast<const Label*>(block.labels);
     const Value* const values = reinterpret_cast<const Value*>(block.values);
     Value* const results = reinterpret_cast<Value*>(block.results);
-    State unused = R::identity();
     bool dropped = false;
     for (int64_t first = 0; first < block.rows; first += group) {
       const int count = int(std::min<int64_t>(group, block.rows - first));
@@ -132,12 +165,10 @@ struct Running {
           continue;
         }
         State* const states = reinterpret_cast<State*>(block.states) + bins[j] * width;
-        if (block.skips) {
+        if (CT_UNLIKELY(has_skips)) {
           for (int64_t k = at; k < at + width; ++k) {
-            results[k] = advance_unless(block.skips[k], states[k - at], unused, values[k]);
+            results[k] = advance_unless(skips(block, k, values[k]), states[k - at], values[k]);
           }
-        } else if (width == 2) {  // too short to pay for a loop
-          advance_row(states, values + at, results + at, 2);
         } else {
           advance_row(states, values + at, results + at, width);
         }
@@ -146,81 +177,85 @@ struct Running {
     return dropped;
   }
 
-  // Takes whole groups from row `k` while none of their values is skipped or dropped. Returns the
-  // next row. Constant strides, and a function of its own, keep everything in registers.
-  template <class Label, bool dense, Output output>
-  static int64_t advance_plain(RunningBlock block, int64_t k) {
+  // Takes a column from row `k` up to `end`, and returns the next row. Unless it is `checked`, it
+  // takes whole groups while none of their values is skipped or dropped. Constant strides, and a
+  // function of its own, keep everything in registers.
+  template <class Label, bool dense, Output output, bool checked>
+  static int64_t advance_groups(RunningBlock block, int64_t k, int64_t end, bool& any_dropped) {
+    if constexpr (is_neutral) block.wanted = nullptr, block.skipna = false;
     if constexpr (dense) block.label_stride = block.value_stride = block.result_stride = 1;
     constexpr int ahead = 128;  // any further, and the table evicts the lines before their use
     State* const states = reinterpret_cast<State*>(block.states);
     const Label* const labels = reinterpret_cast<const Label*>(block.labels);
     const Value* const values = reinterpret_cast<const Value*>(block.values);
-    for (; k + group <= block.rows; k += group) {
+    bool dropped = false;
+    for (; checked ? k < end : k + group <= end; k += group) {
+      const int64_t count = checked ? std::min<int64_t>(group, end - k) : group;
       request<0>(labels, (k + ahead) * block.label_stride, sizeof(Label));
       request<0>(values, (k + ahead) * block.value_stride, sizeof(Value));
-      uint64_t bins[group], skips = 0;
-      if (block.skips) memcpy(&skips, block.skips + k, group);
-      if (skips) return k;
-      for (int j = 0; j < group; ++j) {
-        bins[j] = read_once(labels + (k + j) * block.label_stride);
-        if (CT_UNLIKELY(bins[j] >= block.bins)) return k;
-      }
       const Value* value = values + k * block.value_stride;
-      Value* out = reinterpret_cast<Value*>(block.results) + k * block.result_stride;
-      for (int j = 0; j < group; ++j, value += block.value_stride, out += block.result_stride) {
-        R::update(states[bins[j]], *value, 0);
-        store(output, out, result(states[bins[j]]));
+      if (!checked && block.wanted && memcmp(block.wanted + k, "\1\1\1\1\1\1\1\1", group)) return k;
+      for (int j = 0; j < group && !checked && block.skipna; ++j) {
+        if (is_nan(value[j * block.value_stride])) return k;
       }
-    }
-    return k;
-  }
-
-  // Takes the rows from `k` up to `end`, whatever they hold. True if some label was dropped.
-  template <class Label>
-  static bool advance_checked(RunningBlock block, int64_t k, int64_t end) {
-    State* const states = reinterpret_cast<State*>(block.states);
-    const Label* const labels = reinterpret_cast<const Label*>(block.labels);
-    const Value* const values = reinterpret_cast<const Value*>(block.values);
-    Value* const results = reinterpret_cast<Value*>(block.results);
-    State unused = R::identity();
-    bool dropped = false;
-    for (; k < end; k += group) {
-      const int count = int(std::min<int64_t>(group, end - k));
-      uint64_t bins[group];
-      for (int j = 0; j < count; ++j) bins[j] = read_once(labels + (k + j) * block.label_stride);
+      uint64_t bins[group], changes = 0;
       for (int j = 0; j < count; ++j) {
-        const bool skip = (bins[j] >= block.bins) | (block.skips && block.skips[k + j]);
-        State& state = states[std::min(bins[j], block.bins)];
-        store(block.output, results + (k + j) * block.result_stride,
-              advance_unless(skip, state, unused, values[(k + j) * block.value_stride]));
-        dropped |= bins[j] >= block.bins;
+        bins[j] = read_once(labels + (k + j) * block.label_stride);
+        changes |= bins[j] ^ bins[0];
+        if (CT_UNLIKELY(!checked && bins[j] >= block.bins)) return k;
+      }
+      Value* out = reinterpret_cast<Value*>(block.results) + k * block.result_stride;
+      if (CT_UNLIKELY(is_neutral && !checked && !changes)) {  // a run is faster in a register
+        State state = states[bins[0]];
+        for (int j = 0; j < group; ++j) {
+          R::update(state, value[j * block.value_stride], 0);
+          store(output, out + j * block.result_stride, result(state));
+        }
+        states[bins[0]] = state;
+        continue;
+      }
+      for (int j = 0; j < count; ++j, value += block.value_stride, out += block.result_stride) {
+        if constexpr (checked) {
+          const bool skip = (bins[j] >= block.bins) | skips(block, k + j, *value);
+          store(output, out, advance_unless(skip, states[std::min(bins[j], block.bins)], *value));
+          dropped |= bins[j] >= block.bins;
+        } else {
+          R::update(states[bins[j]], *value, 0);
+          store(output, out, result(states[bins[j]]));
+        }
       }
     }
-    return dropped;
+    any_dropped |= dropped;
+    return std::min(k, end);
   }
 
   template <class Label>
-  static bool advance_column(RunningBlock block) {
+  static bool advance_by(RunningBlock block) {
+    if (block.width == 2) return advance_rows<Label, 2>(block);
+    if (block.width > 2) return advance_rows<Label, 0>(block);
     constexpr int checked_together = 64;  // so that changing loops is rarely mispredicted
-    auto plain = advance_plain<Label, true, STORED>;
+    auto plain = advance_groups<Label, true, STORED, false>, checked = advance_groups<Label, false, STORED, true>;
     if (block.label_stride != 1 || block.value_stride != 1 || block.result_stride != 1) {
-      plain = advance_plain<Label, false, STORED>;
-      block.output = STORED;
+      plain = advance_groups<Label, false, STORED, false>;
+    } else if (block.output == DISCARDED) {
+      plain = advance_groups<Label, true, DISCARDED, false>;
+    } else if (block.output == STREAMED) {
+      plain = advance_groups<Label, true, STREAMED, false>;
+      checked = advance_groups<Label, true, STREAMED, true>;
     }
-    if (block.output == DISCARDED) plain = advance_plain<Label, true, DISCARDED>;
-    if (block.output == STREAMED) plain = advance_plain<Label, true, STREAMED>;
     bool dropped = false;
-    for (int64_t k = plain(block, 0); k < block.rows; k = plain(block, k + checked_together)) {
-      dropped |= advance_checked<Label>(block, k, std::min(k + checked_together, block.rows));
+    for (int64_t k = 0; (k = plain(block, k, block.rows, dropped)) < block.rows;) {
+      k = checked(block, k, std::min(k + checked_together, block.rows), dropped);
     }
     return dropped;
   }
 
   static bool advance(RunningBlock block) {
-    if (block.width > 1) {
-      return block.narrow ? advance_rows<int32_t>(block) : advance_rows<int64_t>(block);
+    if (is_neutral && (block.wanted || block.skipna)) {  // a pass of its own vectorises
+      CT_WIDEST(neutralize)(block);
+      block.values = block.spare, block.value_stride = 1;
     }
-    return block.narrow ? advance_column<int32_t>(block) : advance_column<int64_t>(block);
+    return block.narrow ? advance_by<int32_t>(block) : advance_by<int64_t>(block);
   }
 
   // Merges each pair's own state into one of `states`, and starts the pair again from that.
