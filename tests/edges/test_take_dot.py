@@ -131,16 +131,25 @@ def test_gathers_no_rows(rng):
     assert peak < 2 * i.nbytes
 
 
-@pytest.mark.parametrize(("row", "dtypes"), [((1, 512), ("i8", "i4")), ((16, 32), ("i2", "u8"))])
-def test_edges_between_tables_beyond_the_caches(rng, threads, row, dtypes):
+@pytest.mark.parametrize(
+    ("row", "dtype", "dtypes"),
+    [
+        ((1, 512), "f8", ("i8", "i4")),
+        ((16, 32), "f8", ("i2", "u8")),
+        ((1, 1024), "f4", ("i4", "i8")),
+        ((2, 512), "f4", ("i8", "i8")),
+    ],
+)
+def test_edges_between_tables_beyond_the_caches(rng, threads, row, dtype, dtypes):
     """They are sorted into tiles first, which few edges at a time are not."""
     threads(3)
-    a, b = (np.broadcast_to(rng.random((n, 1, row[1])), (n, *row)) for n in (4500, 4100))
+    a, b = (np.broadcast_to(rng.random((n, 1, row[1]), dtype), (n, *row)) for n in (4500, 4100))
     i, j = rng.integers(-4500, 4500, 40_000, dtypes[0]), rng.integers(0, 4100, 40_000, dtypes[1])
     found = np.asarray(ct.take_dot(a, i, b, j))
     parts = [ct.take_dot(a, i[k : k + 8000], b, j[k : k + 8000]) for k in range(0, 40_000, 8000)]
     assert_same(found, np.concatenate([np.asarray(part) for part in parts]), as_is=True, bits=True)
-    assert_same(found[::50], (a[i[::50]] * b[j[::50]]).sum(-1), as_is=True, rtol=1e-12)
+    expected = (a[i[::50]] * b[j[::50]]).sum(-1)
+    assert_same(found[::50], expected, as_is=True, rtol=1e-12 if dtype == "f8" else 1e-5)
     j[-3] = 4100
     with pytest.raises(IndexError, match="j's index 4100 at position 39997"):
         ct.take_dot(a, i, b, j)

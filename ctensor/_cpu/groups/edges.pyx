@@ -56,6 +56,10 @@ cdef class Dots(Partition):
     cdef int a_shift, b_shift
     cdef int64_t b_ranges
     cdef int32_t* edges  # for each sorted one, its rows of `a`, of `b` and of the result
+    # Scattered stores are slow. So if results fit in 8 bytes, an edge has only two numbers, which
+    # its result overwrites, and `restore_order` fetches that from the edge's slot.
+    cdef int32_t* slots
+    cdef View result
 
     cdef bint sort(self, Workers workers, int64_t count, int64_t row_bytes) except -1:
         """Make the dots read `edges`. False if an index is bad, or changes meanwhile."""
@@ -72,9 +76,15 @@ cdef class Dots(Partition):
         ends = np.vstack((cursors[1:], self.starts[1:]))
         if not (self.spread(workers) and np.array_equal(cursors, ends)):
             return False
-        self.dots.i.dtype, self.dots.i.strides[0], self.dots.i.data = INT32, 3, <char*> self.edges
+        self.dots.i.dtype, self.dots.i.data = INT32, <char*> self.edges
+        self.dots.i.strides[0] = 2 if self.slots else 3
         self.dots.j = self.dots.i
-        self.dots.j.data, self.dots.numbers = <char*> &self.edges[1], &self.edges[2]
+        self.dots.j.data = <char*> &self.edges[1]
+        if self.slots:
+            self.dots.result.data = <char*> self.edges
+            self.dots.result.strides[0] = 8 // item_size(self.result.dtype)
+        else:
+            self.dots.numbers = &self.edges[2]
         return True
 
     cdef bint read_keys(self, int64_t first, uint32_t[::1] keys, Workspace space) noexcept nogil:
@@ -94,14 +104,26 @@ cdef class Dots(Partition):
         cdef int32_t* edges = self.edges
         cdef int64_t at, k
         for k in range(slots.shape[0]):
-            at = 3 * slots[k]
+            at = (2 if self.slots else 3) * slots[k]
             prefetch_at(<char*> edges, at + 24, sizeof(int32_t))
-            edges[at], edges[at + 1], edges[at + 2] = left[k], right[k], first + k
+            edges[at], edges[at + 1] = left[k], right[k]
+            if self.slots:
+                self.slots[first + k] = slots[k]
+            else:
+                edges[at + 2] = first + k
         return True
 
     cdef void multiply(self, Part part, Workspace space) noexcept nogil:
         if not store_dots(self.dots, part.first, part.last):
             self.failed = True
+
+    cdef void restore_order(self, Part part, Workspace space) noexcept nogil:
+        cdef int64_t words = self.result.shape[1] * item_size(self.result.dtype) // 4, at, k
+        cdef int32_t* out = <int32_t*> self.result.data
+        for k in range(part.first, part.last):
+            at = 2 * <int64_t> self.slots[k]
+            prefetch_at(<char*> self.edges, at + 24, 4)
+            out[k * words], out[(k + 1) * words - 1] = self.edges[at], self.edges[at + words - 1]
 
 
 @cython.final
@@ -152,12 +174,16 @@ def dot_rows(
         and is_scattered(np.asarray(i), row_bytes) and is_scattered(np.asarray(j), row_bytes)
     ):
         scratch = borrow_scratch(3 * edges * sizeof(int32_t))
-        kernel.edges = <int32_t*> scratch.data
+        kernel.edges, kernel.result = <int32_t*> scratch.data, result.layout
+        if rows.shape[1] * item_size(rows.dtype) <= 8:
+            kernel.slots = kernel.edges + 2 * edges
         if not kernel.sort(workers, edges, row_bytes):
             return False
         length = divide_up(edges, 8 * workers.parts_for(edges))  # so that few tiles are shared
     with nogil:
         workers.chunks(<Task> Dots.multiply, kernel, edges, length)
+        if kernel.slots:
+            workers.chunks(<Task> Dots.restore_order, kernel, edges, length)
     if scratch is not None:
         return_scratch(scratch)
     return not kernel.failed

@@ -125,7 +125,7 @@ CT_INLINE uint64_t row_at(const View& index, int64_t edge, int64_t rows) {
 // As `dot_rows` in edges.pyx takes them.
 struct EdgeDots {
   View a, i, b, j, result;
-  const int32_t* numbers;  // every third is a sorted edge's row of the result; null if they are unsorted
+  const int32_t* numbers;  // every third is an edge's row of the result; null if the rows are in order
 };
 
 template <class T>
@@ -143,7 +143,7 @@ CT_INLINE bool store_dots_as(const EdgeDots& d, int64_t first, int64_t last, int
     if (CT_UNLIKELY(i >= uint64_t(a_rows) || j >= uint64_t(b_rows))) return false;
     const T* a = reinterpret_cast<const T*>(d.a.data) + int64_t(i) * d.a.strides[0];
     const T* b = reinterpret_cast<const T*>(d.b.data) + int64_t(j) * d.b.strides[0];
-    T* const result = reinterpret_cast<T*>(d.result.data) + (d.numbers ? d.numbers[3 * k] : k) * heads;
+    T* const result = reinterpret_cast<T*>(d.result.data) + (d.numbers ? d.numbers[3 * k] : k) * d.result.strides[0];
     if (width == 1 && d.a.strides[1] == 1 && d.b.strides[1] == 1) {
       multiply_each(result, a, b, heads);
       continue;
