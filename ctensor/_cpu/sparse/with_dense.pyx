@@ -8,7 +8,7 @@ from libc.string cimport memset
 from ctensor._core.abi cimport COMPLEX64, FLOAT32, FLOAT64, INT64, item_size
 from ctensor._core.overflow cimport has_overflowed, report_overflow, watch_overflow
 from ctensor._cpu.common.lanes cimport Lanes
-from ctensor._cpu.common.loop cimport STREAM_AHEAD, prefetch_at, unlikely
+from ctensor._cpu.common.loop cimport STREAM_AHEAD, STREAMING_ELEMENTS, prefetch_at, unlikely
 from ctensor._cpu.common.workers cimport Part, Workers, Workspace, workers_for
 from ctensor._cpu.sparse.csr cimport (
     Arrays, Complex64Arrays, Complex128Arrays, Float32Arrays, Float64Arrays, Int32Arrays,
@@ -21,13 +21,14 @@ from ctensor._cpu.sparse.total cimport Total, carry, round_totals, wide_size, wi
 cnp.import_array()
 
 cdef enum:
-    UNROLL = 4          # entries of a row that are taken at a time
+    UNROLL = 4          # entries of a row that a transposed product takes at a time
     ROWS_TOGETHER = 16  # their entries stay in cache from one tile of columns to the next
 
 # These decide the bits. In single precision, a STRETCH of terms at most is added before it is
 # carried into a Total. With a rounding for each lane, the error stays under 1e-5 of the terms.
 cdef enum:
     STRETCH = 64
+    FEW = 8  # or this many, in a long row times a vector
     MAX_LANES = 64
     LANE_ENTRIES = 32768
     TABLES_PER_RESULT = 4
@@ -95,7 +96,11 @@ cdef bint multiply_rows(
     cdef int64_t done
     cdef bint valid = True
     if p.width == 1:
-        return multiply_vector(p.matrix, rows, indices, values, dense, result)
+        if p.matrix.indptr.stride == p.matrix.indptr.size == sizeof(index_t) and (
+            p.matrix.entries < STREAMING_ELEMENTS
+        ):
+            return multiply_vector(p.matrix, rows, indices, values, dense, result, True)
+        return multiply_vector(p.matrix, rows, indices, values, dense, result, False)
     while few.first < rows.last and valid:
         few.last, done = min(few.first + ROWS_TOGETHER, rows.last), 0
         while done + 16 <= p.width:
@@ -156,40 +161,52 @@ cdef bint multiply_tile(
     return True
 
 
-cdef bint multiply_vector(
+cdef inline bint multiply_vector(
     Matrix matrix, Part rows, const index_t[::1] indices, const value_t[::1] values,
-    const value_t[::1] vector, value_t[::1] result,
+    const value_t[::1] vector, value_t[::1] result, bint is_cached,
 ) noexcept nogil:
-    """`multiply_tile` for a width of 1, unrolled. It is 1.4 times as fast on short rows."""
-    cdef int64_t row, at, stop = load(matrix.indptr, rows.first), col, k
-    cdef value_t total, zero
-    memset(&zero, 0, sizeof(value_t))
+    """`multiply_tile` for a width of 1, unrolled. It is twice as fast on short rows.
+
+    `is_cached` is a constant, for a small matrix whose indptr is laid out like its indices.
+    """
+    cdef int64_t row, at, stop = load(matrix.indptr, rows.first)
+    cdef const index_t* ends = <const index_t*> matrix.indptr.data + 1
+    cdef value_t total
     for row in range(rows.first, rows.last):
-        at, stop, total = stop, load(matrix.indptr, row + 1), zero
+        at, stop = stop, read_once(ends + row) if is_cached else load(matrix.indptr, row + 1)
         if outside(stop, matrix.entries + 1) or outside(at, stop + 1):
             return False
-        if unlikely(widens(&zero) and stop - at > STRETCH):
+        if unlikely(widens(&total) and stop - at > STRETCH):
             if not multiply_long_row(
                 &indices[at], &values[at], stop - at, &vector[0], matrix.cols, &result[row]
             ):
                 return False
             continue
-        prefetch_at(<const char*> &indices[at], 1, STREAM_AHEAD)
-        prefetch_at(<const char*> &values[at], 1, STREAM_AHEAD)
-        while at + UNROLL <= stop:
-            for k in range(UNROLL):
-                col = read_once(&indices[at + k])
-                if outside(col, matrix.cols):
-                    return False
-                total = add(total, multiply(<value_t> values[at + k], <value_t> vector[col]))
-            at += UNROLL
-        for k in range(at, stop):
-            col = read_once(&indices[k])
-            if outside(col, matrix.cols):
-                return False
-            total = add(total, multiply(<value_t> values[k], <value_t> vector[col]))
+        if not is_cached:
+            prefetch_at(<const char*> &indices[at], 1, STREAM_AHEAD)
+            prefetch_at(<const char*> &values[at], 1, STREAM_AHEAD)
+        if not sum_terms(&indices[at], &values[at], stop - at, &vector[0], matrix.cols, &total):
+            return False
         result[row] = total
     return True
+
+
+cdef inline bint sum_terms(
+    const index_t* indices, const value_t* values, int64_t count, const value_t* vector,
+    int64_t cols, value_t* total,
+) noexcept nogil:
+    """Unrolled with an exit before each term, so that a short row takes only one branch."""
+    cdef int64_t col, k
+    memset(total, 0, sizeof(value_t))
+    while True:
+        for k in range(FEW):
+            if unlikely(k == count):
+                return True
+            col = read_once(&indices[k])
+            if outside(col, cols):
+                return False
+            total[0] = add(<value_t> total[0], multiply(<value_t> values[k], <value_t> vector[col]))
+        indices, values, count = indices + FEW, values + FEW, count - FEW
 
 
 cdef bint multiply_long_row(
@@ -198,19 +215,13 @@ cdef bint multiply_long_row(
 ) noexcept nogil:
     cdef Total[value_t] total
     cdef value_t few
-    cdef int64_t at = 0, col, k
+    cdef int64_t at = 0
     memset(&total, 0, sizeof(total))
     while at < count:
-        memset(&few, 0, sizeof(value_t))
-        for k in range(at, at + 2 * UNROLL):
-            if unlikely(k == count):
-                break
-            col = read_once(&indices[k])
-            if outside(col, cols):
-                return False
-            few = add(few, multiply(<value_t> values[k], <value_t> vector[col]))
+        if not sum_terms(indices + at, values + at, min(count - at, FEW), vector, cols, &few):
+            return False
         total.add(few)
-        at += 2 * UNROLL
+        at += FEW
     result[0] = total.rounded()
     return True
 
