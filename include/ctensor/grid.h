@@ -444,12 +444,19 @@ struct Stencil {
     }
   }
 
-  // The lines are summed first, as vector code does, so that every method gives the same bits.
+  // One axis at a time, in the order of the vector code, so that every method gives the same bits.
   CT_INLINE Real read(const Real* grid) const {
     Real sums[width] = {}, total = 0;
-    each_line([&](int, int64_t line, Real weight) {
-      CT_EACH_NODE(k, width) if (present[2][k]) sums[k] += grid[line + offsets[2][k]] * weight;
-    });
+    CT_EACH_NODE(i, width) {
+      if (!present[0][i]) continue;
+      Real plane[width] = {};
+      CT_EACH_NODE(j, width) {
+        if (!present[1][j]) continue;
+        const int64_t line = offsets[0][i] + offsets[1][j];
+        CT_EACH_NODE(k, width) if (present[2][k]) plane[k] += grid[line + offsets[2][k]] * weights[1][j];
+      }
+      CT_EACH_NODE(k, width) sums[k] += plane[k] * weights[0][i];
+    }
     CT_EACH_NODE(k, width) total += sums[k] * weights[2][k];
     return total;
   }
@@ -501,11 +508,11 @@ CT_INLINE Real read_non_finite(const Transfer& transfer, const Point& point, int
   if (non_finite != 0) return scaled(transfer, output, non_finite);
   const Real total = stencil.read(grid);
   if (is_finite<Real>(total)) return scaled(transfer, output, total);
+  // A partial sum has overflowed. No derivative's weights add up to 2^10.
+  CT_EACH_NODE(k, Order + 1) stencil.weights[1][k] *= Real(0x1p-10);
+  const double result = stencil.read(grid) * transfer.derivatives[output].scale * 0x1p10;
   // A mean of finite nodes can pass the largest Real only by rounding.
-  if (!transfer.derived) return Real(total < 0 ? -LARGEST<Real> : LARGEST<Real>);
-  // Their difference can, though the slope may not. No derivative's weights add up to 2^10.
-  CT_EACH_NODE(k, Order + 1) stencil.weights[0][k] *= Real(0x1p-10);
-  return Real(stencil.read(grid) * transfer.derivatives[output].scale * 0x1p10);
+  return Real(transfer.derived || is_finite<Real>(result) ? result : copysign(LARGEST<Real>, result));
 }
 
 }  // namespace ct

@@ -74,6 +74,16 @@ def test_the_largest_float_interpolates_to_itself(rng, device, order):
     assert_same(found, np.full(900, lowest), rtol=1e-6)
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_a_plane_of_the_largest_float_keeps_its_weight(rng, device, axis):
+    largest = np.finfo(np.float32).max
+    nodes, positions = np.zeros((5, 5, 5), np.float32), rng.uniform(1.6, 2.4, (900, 3))
+    np.moveaxis(nodes, axis, 0)[2] = largest
+    grid, points = ct.tensor(nodes, device=device), ct.tensor(positions, device=device)
+    expected = largest * (0.75 - (positions[:, axis] - 2) ** 2)
+    assert_same(ct.interpolate(grid, points, order=2), expected.astype(np.float32), rtol=1e-5)
+
+
 @each_summation
 @pytest.mark.parametrize(("size", "count"), [(3, 1), (3, 600), (400_000, 600)])
 @pytest.mark.parametrize("shared", [False, True])

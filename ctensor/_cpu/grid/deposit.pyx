@@ -28,15 +28,15 @@ from ctensor._cpu.grid.tiles cimport (
 
 import numpy as np
 
-ctypedef void (*Spreader)(const Transfer*, const BufferLayout*, Run, char*) noexcept nogil
+ctypedef void (*Spreader)(const Transfer*, const BufferLayout*, const Run*, char*) noexcept nogil
 
 cdef extern from "ctensor/host/stencils.h" nogil:
     Spreader widest "CT_WIDEST"(Spreader function)
     void spread_run "(ct::transfer_run<true, false>)"(
-        const Transfer*, const BufferLayout*, Run, char*
+        const Transfer*, const BufferLayout*, const Run*, char*
     ) noexcept
     void spread_derivative "(ct::transfer_run<true, true>)"(
-        const Transfer*, const BufferLayout*, Run, char*
+        const Transfer*, const BufferLayout*, const Run*, char*
     ) noexcept
     void spread_points "ct::spread_points"(const Transfer&, ListedPoint*, int64_t, bint)
 
@@ -207,7 +207,7 @@ cdef class Deposit(TiledPoints):
         memset(buffer, 0, self.tiling.buffer_bytes)
         self.apply_piece(tile, piece, buffer, space)
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
+    cdef void apply_run(self, const Run* run, char* buffer) noexcept nogil:
         cdef Spreader spread = widest_derivative if self.transfer.derived else widest_spread
         spread(&self.transfer, &self.tiling.layout, run, buffer)
 

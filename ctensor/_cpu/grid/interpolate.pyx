@@ -22,17 +22,17 @@ from ctensor._cpu.grid.points cimport (
 from ctensor._cpu.grid.records cimport TiledPoints
 from ctensor._cpu.grid.tiles cimport BufferLayout, ListedPoint, Run, fill_buffer, real
 
-ctypedef void (*Reader)(const Transfer*, const BufferLayout*, Run, char*) noexcept nogil
+ctypedef void (*Reader)(const Transfer*, const BufferLayout*, const Run*, char*) noexcept nogil
 ctypedef int64_t (*Lister)(const Transfer*, int64_t, int64_t, Batch*) noexcept nogil
 
 cdef extern from "ctensor/host/stencils.h" nogil:
     Reader widest_reader "CT_WIDEST"(Reader function)
     Lister widest_lister "CT_WIDEST"(Lister function)
     void read_run "(ct::transfer_run<false, false>)"(
-        const Transfer*, const BufferLayout*, Run, char*
+        const Transfer*, const BufferLayout*, const Run*, char*
     ) noexcept
     void read_derivatives "(ct::transfer_run<false, true>)"(
-        const Transfer*, const BufferLayout*, Run, char*
+        const Transfer*, const BufferLayout*, const Run*, char*
     ) noexcept
     void read_points "ct::read_points"(const Transfer&, const ListedPoint*, int64_t, int64_t)
     void reread_non_finite_results "ct::reread_non_finite_results"(
@@ -209,7 +209,7 @@ cdef class Interpolation(TiledPoints):
             fill_buffer(&self.transfer, &self.tiling, tile, self.buffer(space.worker), 0, 1)
             self.apply_piece(tile, piece, self.buffer(space.worker), space)
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
+    cdef void apply_run(self, const Run* run, char* buffer) noexcept nogil:
         cdef Reader read = widest_derivatives if self.transfer.derived else widest_read
         read(&self.transfer, &self.tiling.layout, run, buffer)
 

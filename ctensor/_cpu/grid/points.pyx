@@ -14,6 +14,7 @@ from ctensor._core.grid cimport (
     UNDEFINED, GridAxis, Location, coordinate_of, integer_positions, lifted, locate, locate_bounded,
     pack_fraction, split_coordinate, wrap_nearby,
 )
+from ctensor._cpu.common.loop cimport CACHE_LINE, prefetch_far
 from ctensor._cpu.common.workers cimport STAGE_BYTES
 from ctensor._cpu.grid.tiles cimport real
 
@@ -34,6 +35,20 @@ cdef extern from "ctensor/host/loop.h" nogil:
     double from_bits "ct::bit_cast<double>"(uint64_t bits)
 
 assert sizeof(Batch) <= STAGE_BYTES
+
+
+cdef inline void request_streams(Batch* batch, int dims, int64_t last) noexcept nogil:
+    """Request a batch's memory in three shares for each axis. All at once would stall."""
+    cdef int64_t first = batch.requested, at, step
+    cdef int s
+    last = min(first + BATCH // (3 * dims) + 1, last)
+    for s in range(batch.stream_count):
+        step = batch.streams[s].step
+        at = first * step
+        while at < last * step:
+            prefetch_far(<const char*> batch.streams[s].start, at, 1)
+            at += max(step, <int64_t> CACHE_LINE)
+    batch.requested = last
 
 
 cdef inline void widen(
@@ -110,8 +125,11 @@ cdef void locate_all_axes(
     cdef int a
     memset(batch.status, 0, count * sizeof(double))
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
+        request_streams(batch, transfer.dims, first + count)
         load_positions(&transfer.axes[a], first, count, batch.coordinates)
+        request_streams(batch, transfer.dims, first + count)
         locate_axis(transfer.axes[a], a, count, batch)
+        request_streams(batch, transfer.dims, first + count)
         for k in range(count):
             batch.status[k] = min(batch.status[k], batch.anchors[a][k])
     for k in range(count if transfer.masked != NULL else 0):
@@ -124,6 +142,7 @@ cdef Locator widest_locate = widest_locator(locate_all_axes)
 cdef void locate_points(
     const Transfer* transfer, int64_t first, int64_t count, Batch* batch
 ) noexcept nogil:
+    batch.stream_count, batch.requested = 0, first
     widest_locate(transfer, first, count, batch)
 
 
@@ -242,14 +261,17 @@ cdef bint place_inside(
         if not 0 < axis.size < 1 << 29:
             return False
         limit = 2.0 * axis.extent + 8
+        request_streams(batch, transfer.dims, first + count)
         load_positions(axis, first, count, batch.coordinates)
         scale_positions(axis[0], count, batch.coordinates)
-        if axis.mode == WRAP:
+        if axis.mode == WRAP and batch.is_far:
             remove_periods(axis.size, count, batch.coordinates)
+        request_streams(batch, transfer.dims, first + count)
         if transfer.dtype == FLOAT32:
             split_coordinates(batch, count, limit, parity, <float*> batch.rounded[a], packs)
         else:
             split_coordinates(batch, count, limit, parity, batch.rounded[a], False)
+        request_streams(batch, transfer.dims, first + count)
         if not place_axis(axis, tiling, a, count, batch):
             return False
     return True
@@ -264,8 +286,10 @@ cdef bint place_points(
     bint expects_inside,
 ) noexcept nogil:
     """Find the points' buckets, offsets and rounded fractions. True if every one is in a tile."""
-    if expects_inside and widest_place_inside(transfer, tiling, first, count, batch):
-        return True
+    while expects_inside:
+        if widest_place_inside(transfer, tiling, first, count, batch):
+            return True
+        expects_inside, batch.is_far = not batch.is_far, True
     return widest_place_any(transfer, tiling, first, count, batch)
 
 

@@ -34,9 +34,9 @@ cdef class TiledPoints(Segments):
     # A row for each chunk; or for each worker, if there is one tile.
     cdef Rows records
     cdef Rows starts  # each bucket's first record, and then the chunk's length
-    cdef Rows slots   # each point's record. A deposit needs only a row for each worker.
+    cdef Rows slots   # each point's key, and then its record. A deposit has a row for each worker.
     # A row for each worker, which holds the chunk that it is sorting.
-    cdef Rows keys, cursors
+    cdef Rows cursors
     cdef Rows heads   # the records without their values, in the points' order
     cdef Rows lists   # for the subclass
     cdef int64_t[::1] tile_starts  # the points in the tiles before each, and then all
@@ -44,7 +44,7 @@ cdef class TiledPoints(Segments):
     # A subclass gives these.
     cdef void run_round(self) noexcept nogil
     cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil
+    cdef void apply_run(self, const Run* run, char* buffer) noexcept nogil
     cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil
     cdef void finish_chunk(self, int64_t row, Part points, Workspace space) noexcept nogil
 

@@ -17,7 +17,8 @@ from ctensor._cpu.common.partition cimport assign_slots, count_keys, prefix_sum
 from ctensor._cpu.common.scratch cimport borrow_scratch, return_scratch
 from ctensor._cpu.common.workers cimport Task, divide_up, part_start, workers_for
 from ctensor._cpu.grid.points cimport (
-    BATCH, EXTRA_BUCKETS, REFUSED_BUCKET, batch_in, load_values, locate_points, place_points,
+    BATCH, EXTRA_BUCKETS, REFUSED_BUCKET, Stream, batch_in, load_values, locate_points,
+    place_points,
 )
 from ctensor._cpu.grid.tiles cimport (
     CHANNEL_GROUP, PASS_CHANNELS, ListedPoint, corner_of, real, tiling_for,
@@ -44,16 +45,15 @@ cdef enum:
     ROUND_BYTES = 256 << 20   # of scratch, or the grid's size if that is more
     PIECE_POINTS = 1 << 15    # a tile with more is split, so that it can occupy several threads
     VISIT_POINTS = 1 << 12    # the least that a task takes, and the chunk if there is one tile
-    CHUNK_POINTS = 1 << 14    # whose records fit the second-level cache
-    RUN_POINTS = 32           # with very many tiles, a chunk grows to have this many for each,
+    CHUNK_POINTS = 1 << 13    # whose records fit the second-level cache
+    RUN_POINTS = 32           # a chunk grows to this many for each tile (twice in a deposit),
     FEWEST_CHUNKS = 64        # as long as this many chunks are left for the threads
     # Points that arrive in order would each wait for the last one's cursor, and later for its
     # nodes. So a tile has this many cursors, which take the points in turn.
     CURSORS = 4
 
 cdef enum:
-    TOTALLED_TILES = 64   # by one task
-    REQUESTED_POINTS = 16  # whose memory is requested at a time
+    TOTALLED_TILES = 64  # by one task
     POSITIONS_AHEAD = 512
     RUNS_AHEAD = 2
     RECORDS_AHEAD = 96
@@ -168,61 +168,39 @@ cdef inline void decode_record(
 
 cdef inline void request_later(Run* run, Run later, int64_t size) noexcept nogil:
     """Choose the records to request during `run`. A burst of requests would mostly be dropped."""
-    cdef int64_t covered = run.count, wanted = min(later.count, <int64_t> RECORDS_AHEAD)
-    run.ahead = later.records
+    cdef uint32_t wanted = min(later.count, <int64_t> RECORDS_AHEAD) * size + CACHE_LINE
+    cdef uint32_t covered = 0
     if run.count > 2 * RECORDS_AHEAD:
-        run.ahead, covered = run.records + RECORDS_AHEAD * size, 0
-    if wanted >= covered:
-        prefetch_row(later.records, covered, size, max((wanted - covered) * size, 1))
+        run.ahead, run.pace = run.records + RECORDS_AHEAD * size, size
+    else:
+        run.ahead = later.records
+        run.pace = min(wanted // <uint32_t> run.count + 1, max(size, <int64_t> CACHE_LINE))
+        covered = run.pace * run.count
+    if wanted > covered:
+        prefetch_row(later.records, covered, 1, wanted - covered)
 
 
-# Memory that a chunk will soon use, with `step` bytes for each point.
-cdef struct Stream:
-    const char* data
-    int64_t step
-
-
-cdef int list_streams(
+cdef void list_streams(
     const Transfer* transfer, const Tiling* tiling, int64_t first, const char* records,
-    Stream* streams,
+    const uint32_t* slots, Batch* batch,
 ) noexcept nogil:
-    """List a chunk's records, its values and its later positions. Returns how many there are."""
+    """List a chunk's records, its values or slots, and its later positions."""
     cdef const GridAxis* axis
     cdef int64_t step = transfer.value_stride * item_size(transfer.value_dtype)
-    cdef size_t start
-    cdef int count = 2 if tiling.record_values else 1, a
-    streams[0] = Stream(records, tiling.record_bytes)
-    streams[1] = Stream(transfer.values + first * step, step)
+    cdef size_t start = <size_t> records - first * tiling.record_bytes
+    cdef int count = 2, a
+    batch.streams[0] = Stream(start, tiling.record_bytes if tiling.tiles > 1 else 0)
+    batch.streams[1] = Stream(<size_t> transfer.values, step)
+    if not tiling.record_values:
+        batch.streams[1] = Stream(<size_t> slots + 4 * (POSITIONS_AHEAD - first), 4)
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
         axis = &transfer.axes[a]
         step = axis.position_stride * item_size(axis.position_dtype)
-        start = <size_t> axis.positions + (first + POSITIONS_AHEAD) * step
-        if start - <size_t> streams[count - 1].data >= CACHE_LINE:  # a matrix's columns are one
-            streams[count] = Stream(<const char*> start, step)
+        start = <size_t> axis.positions + POSITIONS_AHEAD * step
+        if start - batch.streams[count - 1].start >= CACHE_LINE:  # a matrix's columns are one
+            batch.streams[count] = Stream(start, step)
             count += 1
-    return count
-
-
-cdef inline void count_and_request(
-    const uint32_t[::1] keys, int64_t first, int64_t last, uint32_t[::1] counts,
-    const Stream* streams, int stream_count,
-) noexcept nogil:
-    """`count_keys`, with requests in between, since a burst of them would stall."""
-    cdef size_t group[REQUESTED_POINTS]
-    cdef int64_t k, line, lines
-    cdef int s
-    while first + REQUESTED_POINTS <= last:
-        for s in range(stream_count):
-            lines = min(streams[s].step, <int64_t> CACHE_LINE) * REQUESTED_POINTS // CACHE_LINE
-            for line in range(lines):
-                prefetch_far(streams[s].data, first * streams[s].step + line * CACHE_LINE, 1)
-        for k in range(REQUESTED_POINTS):
-            group[k] = keys[first + k]
-        for k in range(REQUESTED_POINTS):
-            counts[group[k]] += 1
-        first += REQUESTED_POINTS
-    for k in range(first, last):
-        counts[keys[k]] += 1
+    batch.stream_count, batch.requested = count, first
 
 
 cdef Rows take_rows(int64_t* used, int64_t count, int64_t row_bytes) noexcept:
@@ -241,7 +219,7 @@ cdef class TiledPoints(Segments):
     cdef void visit_piece(self, int64_t tile, int64_t piece, Workspace space) noexcept nogil:
         """The task of `visit_pieces`."""
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
+    cdef void apply_run(self, const Run* run, char* buffer) noexcept nogil:
         """Work on a run of records in their tile's buffer."""
 
     cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil:
@@ -294,7 +272,8 @@ cdef class TiledPoints(Segments):
         longest = <int64_t> min(max(<double> ROUND_BYTES, grid_bytes) / point_bytes, 2.0 ** 31)
         self.round_points = divide_up(count, divide_up(count, longest))
         if tiles > 1:
-            longest = min(RUN_POINTS * tiles, self.round_points // FEWEST_CHUNKS)
+            longest = RUN_POINTS * tiles * (2 if self.depositing else 1)
+            longest = min(longest, max(self.round_points // FEWEST_CHUNKS, 2 * CHUNK_POINTS))
             self.chunk_points = min(max(longest, tiles, <int64_t> CHUNK_POINTS), self.round_points)
 
     cdef int allocate(self, int64_t buffers, int64_t lists, int64_t list_length) except -1:
@@ -306,7 +285,6 @@ cdef class TiledPoints(Segments):
         self.records = take_rows(&used, rows, points * self.tiling.record_bytes)
         self.starts = take_rows(&used, rows, 4 * (buckets + 1))
         self.slots = take_rows(&used, workers if self.depositing else rows, 4 * points)
-        self.keys = take_rows(&used, workers, 4 * points)
         self.cursors = take_rows(&used, workers, 4 * buckets * CURSORS)
         self.heads = take_rows(&used, workers, points * self.tiling.head_bytes)
         self.lists = take_rows(&used, lists, 4 * list_length)
@@ -376,7 +354,7 @@ cdef class TiledPoints(Segments):
                 self.sort_chunk(points, space)
                 run = self.run_in(space.worker, 0)
                 if run.count:
-                    self.apply_run(run, buffer)
+                    self.apply_run(&run, buffer)
                 self.finish_chunk(space.worker, points, space)
                 first = points.last
             return
@@ -400,7 +378,7 @@ cdef class TiledPoints(Segments):
             run.records, run.count = run.records + low * size, high - low
             request_later(&run, self.run_in(min(chunk + RUNS_AHEAD, chunks - 1), tile), size)
             if buffer != NULL:
-                self.apply_run(run, buffer)
+                self.apply_run(&run, buffer)
             for k in range(run.count if buffer == NULL else 0):
                 record, point = run.records + k * size, &batch.points[listed]
                 if self.transfer.dtype == FLOAT32:
@@ -453,7 +431,6 @@ cdef class TiledPoints(Segments):
         cdef int64_t count = chunk.last - chunk.first, buckets = tiling.tiles + EXTRA_BUCKETS
         cdef int64_t head_bytes = tiling.head_bytes, at = 0, size, k
         cdef int64_t worker = space.worker, slot_row = worker if self.depositing else chunk.number
-        cdef uint32_t[::1] keys = self.row(self.keys, worker, count)
         cdef uint32_t[::1] slots = self.row(self.slots, slot_row, count)
         cdef uint32_t[::1] cursors = self.row(self.cursors, worker, buckets * CURSORS)
         cdef uint32_t[::1] starts = self.row(self.starts, chunk.number, buckets + 1)
@@ -461,17 +438,17 @@ cdef class TiledPoints(Segments):
         cdef char* records = self.address(self.records, chunk.number)
         cdef Batch* batch = batch_in(space)
         cdef bint inside = True, all_inside = True
-        cdef Stream streams[GRID_AXES + 2]
-        cdef int stream_count = list_streams(transfer, tiling, chunk.first, records, streams)
 
+        list_streams(transfer, tiling, chunk.first, records, &slots[0], batch)
+        batch.is_far = False
         memset(&cursors[0], 0, cursors.shape[0] * sizeof(uint32_t))
         while at < count:
             size = min(<int64_t> BATCH, count - at)
             inside = place_points(transfer, tiling, chunk.first + at, size, batch, inside)
             all_inside &= inside
-            widest_stage_batch(transfer, batch, size, heads + at * head_bytes, &keys[at])
+            widest_stage_batch(transfer, batch, size, heads + at * head_bytes, &slots[at])
             if tiling.tiles > 1:
-                count_and_request(keys, at, at + size, cursors, streams, stream_count)
+                count_keys(slots[at : at + size], cursors)
             at += size
 
         if tiling.tiles == 1 and all_inside:  # one bucket has them all, in their own order
@@ -484,11 +461,11 @@ cdef class TiledPoints(Segments):
                 return
         else:
             if tiling.tiles == 1:
-                count_keys(keys, cursors)
+                count_keys(slots, cursors)
             starts[buckets] = prefix_sum(cursors, 0)
             for k in range(buckets):
                 starts[k] = cursors[k * CURSORS]
-            assign_slots(keys, cursors, slots)
+            assign_slots(slots, cursors, slots)
         if starts[tiling.tiles + REFUSED_BUCKET] < count:
             self.refused = True
 
@@ -536,4 +513,4 @@ cdef class TiledPoints(Segments):
         cdef int64_t at = row_start(self.starts, row) + tile, first = self.words[at]
         cdef char* records = <char*> &self.words[row_start(self.records, row)]
         records += first * self.tiling.record_bytes
-        return Run(records, self.words[at + 1] - first, records)
+        return Run(records, self.words[at + 1] - first, records, 0)

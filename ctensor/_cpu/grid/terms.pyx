@@ -84,8 +84,8 @@ cdef class Terms(TiledPoints):
         self.apply_piece(tile, piece, <char*> &buffer, space)
         list_pairs(self.transfer, buffer, self.found)
 
-    cdef void apply_run(self, Run run, char* buffer) noexcept nogil:
-        sum_run(self.transfer, (<PairBuffer*> buffer)[0], run, self.found)
+    cdef void apply_run(self, const Run* run, char* buffer) noexcept nogil:
+        sum_run(self.transfer, (<PairBuffer*> buffer)[0], run[0], self.found)
 
     cdef void apply_points(self, Batch* batch, int64_t count) noexcept nogil:
         list_shares(self.transfer, batch.points, count, False, self.found)

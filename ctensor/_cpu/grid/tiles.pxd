@@ -19,6 +19,7 @@ cdef extern from "ctensor/host/stencils.h" namespace "ct" nogil:
         char* records
         int64_t count
         const char* ahead
+        int64_t pace
 
     cdef struct ListedPoint:
         Point point

@@ -46,7 +46,10 @@ struct BufferLayout {
 struct Run {
   char* records;
   int64_t count;
-  const char* ahead;  // as many records from here are requested meanwhile
+  const char* ahead;  // later records, of which `pace` bytes are requested for each of these
+  int64_t pace;
+
+  CT_INLINE void request() { prefetch(ahead), ahead += pace; }
 };
 
 template <class Real>
@@ -122,7 +125,7 @@ struct TileStencil {
   CT_INLINE TileStencil(const BufferLayout& layout, const Stored* record,
                         const Derivative* derivative = nullptr)
       : layout(layout) {
-    if constexpr (VECTOR_BYTES && sizeof(Stored) < sizeof(Real) && Dims > 1) {
+    if constexpr (VECTOR_BYTES && (sizeof(Stored) < sizeof(Real) || Order > 1) && Dims > 1) {
       if (!derivative) {
         weigh_together(record + 1);
         return;
@@ -136,15 +139,22 @@ struct TileStencil {
     }
   }
 
-  // The same for packed fractions, several axes at a time. A value may fill the last lane.
+  // The same, several axes at a time. A value follows packed fractions, and may fill the last lane.
   template <class Stored>
-  CT_INLINE void weigh_together(const Stored* packed) {
+  CT_INLINE void weigh_together(const Stored* fractions) {
     constexpr int lanes = Order > 1 && Dims == 3 ? 4 : 2;  // wide vectors are slow to take apart
     using Axes = Pack<Real, lanes>;
+    using Part = typename Axes::Part;
     for (int first = 0; first < Dims; first += lanes) {
-      const typename Axes::Part given = Axes::of(packed + first).part[0], zero{};
-      typename Axes::Part together[width];
-      Window<Order>::template weigh<Real>(given + (given < zero ? zero + 1 : zero), together);
+      Part given, together[width], zero{};
+      if constexpr (sizeof(Stored) < sizeof(Real)) {
+        given = Axes::of(fractions + first).part[0];
+        given += given < zero ? zero + 1 : zero;
+      } else {
+        given = Axes::at(fractions + Dims - lanes).part[0];
+        if constexpr (lanes == 4) given = Part{given[1], given[2], given[3], given[3]};
+      }
+      Window<Order>::template weigh<Real>(given, together);
       for (int a = first; a < std::min(first + lanes, Dims); ++a) {
         for (int k = 0; k < width; ++k) weights[a][k] = together[k][a - first];
       }
@@ -186,27 +196,39 @@ struct TileStencil {
     }
   }
 
+  // The weighted sum of a Pack from each line. An axis at a time keeps chains of additions short.
+  template <class Sum, int Axis = 0>
+  CT_INLINE Sum sum_lines(const Real* nodes) const {
+    if constexpr (Axis == Dims - 1) {
+      return Sum::at(nodes);
+    } else {
+      const int64_t step = layout.steps[GRID_AXES - Dims + Axis];
+      Sum sum = sum_lines<Sum, Axis + 1>(nodes) * weights[Axis][0];
+      for (int k = 1; k < width; ++k) {
+        sum = sum + sum_lines<Sum, Axis + 1>(nodes + k * step) * weights[Axis][k];
+      }
+      return sum;
+    }
+  }
+
+  CT_INLINE void read_group(const Real* nodes, Real* values) const {
+    Group total;
+    for (int k = 0; k < width; ++k) {
+      total = total + sum_lines<Group>(nodes + k * layout.steps[2]) * weights[Dims - 1][k];
+    }
+    total.store(values);
+  }
+
   CT_INLINE void read(const Real* nodes, Real* values) const {
     if (layout.channels == 1) {
-      Line sums;
+      const Line sums = sum_lines<Line>(nodes);
       Real total = 0;
-      for (int line = 0; line < lines; ++line) {
-        sums = sums + Line::at(nodes + offset(line)) * weight(line);
-      }
       for (int k = 0; k < width; ++k) total += sums.get(k) * weights[Dims - 1][k];
       values[0] = total;
-      return;
-    }
-    for (int64_t channel = 0; channel < layout.channels; channel += CHANNEL_GROUP) {
-      Group sums[width], total;
-      for (int line = 0; line < lines; ++line) {
-        for (int k = 0; k < width; ++k) {
-          const Real* node = nodes + channel + offset(line) + k * layout.steps[2];
-          sums[k] = sums[k] + Group::at(node) * weight(line);
-        }
-      }
-      for (int k = 0; k < width; ++k) total = total + sums[k] * weights[Dims - 1][k];
-      total.store(values + channel);
+    } else if (layout.channels <= CHANNEL_GROUP) {  // setting up the loop would cost a tenth more
+      read_group(nodes, values);
+    } else {
+      for (int64_t k = 0; k < layout.channels; k += CHANNEL_GROUP) read_group(nodes + k, values + k);
     }
   }
 };
@@ -218,7 +240,7 @@ CT_INLINE void spread_run(const Transfer& transfer, BufferLayout layout, Run run
   const int64_t last = (run.count - 1) * layout.width;
   uint32_t offset = offset_in(records);
   for (int64_t at = 0; at <= last; at += layout.width) {
-    prefetch_at(run.ahead, at, sizeof(Real));
+    run.request();
     double* nodes = buffer + offset;
     // The next offset is read before the stores, so that its own have their addresses early.
     offset = offset_in(records + std::min(at + layout.width, last));
@@ -232,7 +254,7 @@ CT_INLINE void spread_run(const Transfer& transfer, BufferLayout layout, Run run
 template <int Order, int Dims, class Real>
 CT_INLINE void read_run(BufferLayout layout, Run run, const Real* buffer, Real* records) {
   for (int64_t at = 0; at < run.count * layout.width; at += layout.width) {
-    prefetch_at(run.ahead, at, sizeof(Real));
+    run.request();
     Real* record = records + at;
     TileStencil<Real, Order, Dims>(layout, record).read(buffer + offset_in(record), record);
   }
@@ -243,7 +265,7 @@ CT_INLINE void read_derivatives(const Transfer& transfer, BufferLayout layout, R
                                 const Real* buffer, Real* records) {
   const int outputs = transfer.outputs;
   for (int64_t at = 0; at < run.count * layout.width; at += layout.width) {
-    prefetch_at(run.ahead, at, sizeof(Real));
+    run.request();
     Real *record = records + at, head[1 + Dims], totals[PASS_CHANNELS];
     memcpy(head, record, sizeof head);
     for (int output = 0; output < outputs; ++output) {
@@ -257,7 +279,7 @@ CT_INLINE void read_derivatives(const Transfer& transfer, BufferLayout layout, R
 }
 
 template <bool Depositing, bool Derived, int Order, int Dims, class Real>
-inline void transfer_run_as(const Transfer& transfer, const BufferLayout& layout, Run run,
+inline void transfer_run_as(const Transfer& transfer, const BufferLayout& layout, const Run& run,
                             char* buffer) {
   auto* cells = reinterpret_cast<std::conditional_t<Depositing, double, Real>*>(buffer);
   Real* records = reinterpret_cast<Real*>(run.records);
@@ -277,14 +299,14 @@ inline void transfer_run_as(const Transfer& transfer, const BufferLayout& layout
 
 // Adds a run of at least one record to a buffer, or reads a buffer at them.
 template <bool Depositing, bool Derived>
-inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, Run run,
+inline void transfer_run(const Transfer* transfer, const BufferLayout* layout, const Run* run,
                          char* buffer) {
   with_window(*transfer, [&](auto real, auto order) {
     using Real = decltype(real);
     using Order = decltype(order);
     with_constant<1, GRID_AXES>(transfer->dims, [&](auto dims) {
       transfer_run_as<Depositing, Derived, Order::value, decltype(dims)::value, Real>(
-          *transfer, *layout, run, buffer);
+          *transfer, *layout, *run, buffer);
     });
   });
 }

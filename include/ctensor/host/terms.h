@@ -85,7 +85,7 @@ void sum_run_as(const Transfer& transfer, const PairBuffer& buffer, Run run, Ter
   const int64_t step = layout.steps[2], last = (run.count - 1) * layout.width;
   Pair* pairs = buffer.pairs;
   for (int64_t at = 0; at <= last; at += layout.width) {
-    prefetch_at(run.ahead, at, sizeof(double));
+    run.request();
     const TileStencil<double, Order, Dims> stencil(layout, records + at);
     const Pair* later = pairs + offset_in(records + std::min(at + 2 * layout.width, last));
     for (int line = 0; line < stencil.lines; ++line) prefetch(later + stencil.offset(line));
