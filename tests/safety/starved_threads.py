@@ -36,9 +36,17 @@ CALLS = {
 }
 
 
+def fill_heap(blocks):
+    while True:
+        blocks.append(bytearray(STEP))
+
+
 def first_call_succeeds(call, expected, spare):
     str(np.ones(3) / 3)  # NumPy's own thread-local memory must exist by then
-    results = []
+    blocks, results = [bytearray(STEP)], []
+    # The cap does not limit what is served from gaps in the heap, and their sizes are chance.
+    assert not succeeds(lambda: fill_heap(blocks), 0)
+    del blocks[0]  # room for the interpreter
     done = succeeds(lambda: results.append(call()), spare)
     assert not done or np.array_equal(results[0], expected, equal_nan=True)
     return done
