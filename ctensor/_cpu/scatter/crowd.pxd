@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from ctensor._core.abi cimport MAX_REDUCTIONS
 from ctensor._cpu.common.blocks cimport Slice
@@ -23,11 +23,9 @@ cdef class Crowd:
     cdef char* states(self, int64_t stretch, int reduction) noexcept nogil
     cdef void clear(self, int64_t stretch) noexcept nogil
     cdef void mark(
-        self, const uint64_t* places, uint32_t* keys, int64_t count, uint32_t key
+        self, const uint32_t* places, uint32_t* keys, int64_t count, uint32_t key
     ) noexcept nogil
-    cdef void apply(
-        self, int64_t stretch, Updates* updates, const uint64_t* places, Workspace space
-    ) noexcept nogil
+    cdef void apply(self, int64_t stretch, Updates* updates, Workspace space) noexcept nogil
     cdef void merge(self, int64_t stretch, char** cells, const Slice* piece) noexcept nogil
 
 

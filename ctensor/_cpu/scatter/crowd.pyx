@@ -6,7 +6,7 @@ stretch has a small table of its own. The bits are the same.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 from libcpp.algorithm cimport swap_ranges
 
@@ -115,7 +115,7 @@ cdef class Crowd:
             )
 
     cdef void mark(
-        self, const uint64_t* places, uint32_t* keys, int64_t count, uint32_t key
+        self, const uint32_t* places, uint32_t* keys, int64_t count, uint32_t key
     ) noexcept nogil:
         """Replace the key of each crowded update."""
         cdef const uint32_t* members = &self.members[0]
@@ -125,12 +125,11 @@ cdef class Crowd:
         for k in range(count):  # apart, so that the next loop vectorises
             found[k] = members[hash_of(multiplier, places[k])]
         for k in range(count):
-            keys[k] ^= (keys[k] ^ key) & -(found[k] == <uint32_t> places[k])
+            keys[k] ^= (keys[k] ^ key) & -(found[k] == places[k])
 
-    cdef void apply(
-        self, int64_t stretch, Updates* updates, const uint64_t* places, Workspace space
-    ) noexcept nogil:
-        """Apply crowded updates, whose places are the low halves of every other one of these."""
+    cdef void apply(self, int64_t stretch, Updates* updates, Workspace space) noexcept nogil:
+        """Apply updates whose places are all crowded ones, in 32 bits."""
+        cdef const uint32_t* places = <const uint32_t*> updates.places
         cdef uint32_t* rows = &space.keys[0]
         cdef const uint8_t* numbers = &self.numbers[0]
         cdef uint32_t multiplier = self.multiplier
@@ -141,8 +140,8 @@ cdef class Crowd:
             memset(rows, 0, updates.count * sizeof(uint32_t))
         else:
             for k in range(updates.count):
-                rows[k] = numbers[hash_of(multiplier, places[2 * k])]
-        updates.places, updates.place_size = <char*> rows, sizeof(uint32_t)
+                rows[k] = numbers[hash_of(multiplier, places[k])]
+        updates.places = <char*> rows
         updates.origin, updates.stride, updates.step = 0, self.fold.slices.tile, 1
         updates.limit, updates.readable = self.method.crowd_count, 0
         for r in range(self.fold.work.reduction_count):

@@ -39,12 +39,21 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
         int64_t places_ahead, values_ahead
         char* buffer
 
+    cdef struct Records:
+        const char* data
+        int64_t count
+        uint64_t limit
+        int64_t following
+        bint is_cached
+        int64_t later_place, later_places
+
     ctypedef int64_t (*FoldLoop)(const Updates* updates, char* cells) noexcept
     ctypedef void (*TableLoop)(char* cells, const char* operands, int64_t count) noexcept
 
     cdef struct FoldLoops:
         FoldLoop points, float_points, rows, float_rows, series, float_series
         bint (*along)(const Access* access, char* cells) noexcept nogil
+        void (*records)(const Records* records, char* cells) noexcept nogil
         TableLoop reset, merge
         void (*merge_named)(
             char* cells, int64_t step, const char* later, int64_t count, Spill* spill

@@ -157,6 +157,38 @@ int64_t fold_points(const Updates* u, char* cells) {
   return Points<R, Given, void, false>::fold(u, cells, repeats);
 }
 
+template <class R>
+void fold_records(const Records* records, char* cells) {
+  using Value = typename R::Value;
+  constexpr int64_t size = sizeof(Value) + 4, state_size = sizeof(typename R::State), ahead = 256;
+  const Records r = *records;
+  const auto read = [&](auto item, int64_t byte) CT_LAMBDA {
+    std::memcpy(&item, r.data + byte, sizeof(item));
+    return item;
+  };
+  const auto place_of = [&](int64_t k) CT_LAMBDA { return read(uint32_t(), k * size + sizeof(Value)); };
+  const auto apply = [&](uint64_t place, int64_t k) CT_LAMBDA {
+    if (!CT_UNLIKELY(place >= r.limit)) update<R>(reinterpret_cast<typename R::State*>(cells)[place], read(Value(), k * size), 0);
+  };
+  int64_t k = 0, requested = r.later_place * state_size, wanted = requested;
+  for (; k + GROUP <= r.count; k += GROUP) {
+    const int64_t later = k + ahead < r.count ? k + ahead : k + ahead - r.count + r.following;
+    for (int byte = 0; byte < GROUP * size; byte += 64) prefetch_at(r.data, later * size + byte, 1);
+    for (wanted += r.later_places * state_size; requested < wanted; requested += 64) prefetch_far(cells, requested, 1);
+    for (int j = 0; !r.is_cached && k + LOOKAHEAD + GROUP <= r.count && j < GROUP; ++j) {
+      prefetch_far(cells, place_of(k + LOOKAHEAD + j), state_size);
+    }
+    CT_UNROLL
+    for (int half = 0; half < GROUP; half += GROUP / 2) {
+      uint64_t places[GROUP / 2];
+      for (int j = 0; j < GROUP / 2; ++j) places[j] = place_of(k + half + j);
+      CT_UNROLL
+      for (int j = 0; j < GROUP / 2; ++j) apply(places[j], k + half + j);
+    }
+  }
+  for (; k < r.count; ++k) apply(place_of(k), k);
+}
+
 // Tables
 
 template <class R>
@@ -222,6 +254,7 @@ FoldLoops loops_for() {
   loops.reset = reset_states<R>;
   loops.merge = merge_tables<R>;
   if constexpr (R::order != SEQUENTIAL) loops.merge_named = merge_named<R>;
+  if constexpr (!R::keeps_position && (sizeof(Value) == 4 || sizeof(Value) == 8)) loops.records = fold_records<R>;
   if constexpr (R::in_cell) loops.along = fold_along<R>;
   if constexpr (is_tuned<R> && R::action != OTHER) {  // the others' loops do not vectorise
     loops.rows = CT_WIDEST(fold_rows<R>);

@@ -1,6 +1,7 @@
-// Stores that bypass the caches, for output that would be evicted before anything reads it.
+// Ways to write long outputs without waiting for memory. The `stream` ones bypass the caches.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 
 #include "ctensor/platform.h"
@@ -10,6 +11,16 @@
 #endif
 
 namespace ct {
+
+// Requests a cache line with leave to write it. GCC's own hint would only ask to read, on x86-64.
+CT_INLINE void prefetch_to_write(const void* base, int64_t offset) {
+  [[maybe_unused]] const auto address = reinterpret_cast<const char*>(uintptr_t(base) + offset);
+#if defined(__GNUC__) && defined(__x86_64__)
+  asm volatile("prefetchw %a0" : : "p"(address));
+#elif defined(__GNUC__)
+  __builtin_prefetch(address, 1);
+#endif
+}
 
 // Writes 16 bytes, at an address that is a multiple of 16.
 CT_INLINE void stream_out(void* target, const void* bytes) {

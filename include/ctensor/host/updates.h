@@ -53,6 +53,18 @@ constexpr int64_t LOOP_BUFFER_BYTES = 32 << 10;
 // place, and returns how many it applied.
 using FoldLoop = int64_t (*)(const Updates* updates, char* cells);
 
+// Updates that each lie in a record: a value of the reducer's dtype, and then an int32 place.
+struct Records {
+  const char* data;
+  int64_t count;
+  uint64_t limit;  // of the places
+
+  // These affect only speed.
+  int64_t following;                  // how many records after `data` those of the next call start
+  bool is_cached;                     // the cells need no request
+  int64_t later_place, later_places;  // cells to request for a later call: the first, and how many for each group
+};
+
 // Takes one step on each state of a dense table, with one operand for each.
 using TableLoop = void (*)(char* cells, const char* operands, int64_t count);
 
@@ -62,6 +74,7 @@ struct FoldLoops {
   // Optional: as `points` without weights, for float32 values where the reducer takes float64.
   FoldLoop float_points;
   FoldLoop rows;  // for any width
+  void (*records)(const Records* records, char* cells);  // optional; for a dense table
   // Optional: as `rows`, for float32 values where the reducer takes float64. The weights may be float32
   // too, if each element has its own and all steps are 1.
   FoldLoop float_rows;
