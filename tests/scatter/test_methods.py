@@ -93,6 +93,34 @@ def test_weighted_sums_under_a_mask(rng, divided, pattern, split):
     np.testing.assert_allclose(result, 1 + np.bincount(index, values * weights * where, BINS))
 
 
+@pytest.mark.parametrize("odd_one", [0, 1, 1023, 4000, COUNT - 1])
+@pytest.mark.parametrize("index_dtype", ["i4", "i8"])
+@pytest.mark.parametrize(("cells", "given"), [("f8", "f8"), ("f8", "i8"), ("i4", "i4")])
+def test_buckets_meet_an_odd_index_amid_plain_ones(
+    rng, divided, cells, given, index_dtype, odd_one
+):
+    index = labels(rng, "random").astype(index_dtype)
+    values = (1000 * rng.standard_normal(COUNT)).astype(given)
+
+    def scattered(**options):
+        def call():
+            target = np.ones(BINS, cells)
+            return ct.scatter_into(target, index, values, summation="serial", **options)
+
+        return divided(call, ["buckets"])
+
+    index[odd_one], expected = -3, np.ones(BINS, cells)
+    np.add.at(expected, index, values)
+    assert_same(scattered(), expected, as_is=True, bits=True)
+    index[odd_one], expected = BINS, np.ones(BINS + 1, cells)
+    np.add.at(expected, index, values)
+    assert_same(scattered(mode="drop"), expected[:-1], as_is=True, bits=True)
+    target = np.ones(BINS, cells)
+    with pytest.raises(IndexError, match=f"at position {odd_one} "):
+        ct.subtract.at(target, index, values)
+    assert (target == 1).all()
+
+
 def test_lanes_and_stretches_split_a_sum_where_they_say(rng, divided):
     index, values = np.zeros(1024, int), rng.standard_normal(1024)
     for split, parts in (({"lanes": 0}, 1), ({"lanes": 2}, 2), ({"lanes": 0, "crowded": True}, 4)):

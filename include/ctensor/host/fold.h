@@ -162,13 +162,14 @@ void fold_records(const Records* records, char* cells) {
   using Value = typename R::Value;
   constexpr int64_t size = sizeof(Value) + 4, state_size = sizeof(typename R::State), ahead = 256;
   const Records r = *records;
+  const auto table = reinterpret_cast<typename R::State*>(cells);
   const auto read = [&](auto item, int64_t byte) CT_LAMBDA {
     std::memcpy(&item, r.data + byte, sizeof(item));
     return item;
   };
   const auto place_of = [&](int64_t k) CT_LAMBDA { return read(uint32_t(), k * size + sizeof(Value)); };
   const auto apply = [&](uint64_t place, int64_t k) CT_LAMBDA {
-    if (!CT_UNLIKELY(place >= r.limit)) update<R>(reinterpret_cast<typename R::State*>(cells)[place], read(Value(), k * size), 0);
+    if (!CT_UNLIKELY(place >= r.limit)) update<R>(table[place], read(Value(), k * size), 0);
   };
   int64_t k = 0, requested = r.later_place * state_size, wanted = requested;
   for (; k + GROUP <= r.count; k += GROUP) {

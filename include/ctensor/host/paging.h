@@ -136,6 +136,8 @@ CT_INLINE char* fill_slot(char* array, uint64_t slot, int64_t slot_bytes, const 
   return target;
 }
 
+// Gives the updates from `k` on their slots, and writes their places and the first field's words there. With an
+// Index, it finds the keys itself. Returns where it stopped.
 template <int Word, bool InRecords, class Index>
 CT_NOINLINE int64_t place_as(Sorting* at, const void* given, int64_t k, int64_t last) {
   [[maybe_unused]] const auto index = static_cast<const Index*>(given);
@@ -229,8 +231,8 @@ CT_INLINE void spread_as(const uint32_t* slots, const Field field, Size size, in
 inline void fill_by_keys(Sorting* at, int64_t first, int64_t count) {
   const int64_t word = word_size(at);
   if (at->pages.slot_bytes[PLACES] == 0) return void(place_records<void>(at, nullptr, first, count));
-  const auto loop = word == 8 ? place_as<8, false, void> : word == 4 ? place_as<4, false, void> : place_as<0, false, void>;
-  loop(at, nullptr, 0, count);
+  if (word == 0) place_as<0, false, void>(at, nullptr, 0, count);
+  else (word == 8 ? place_as<8, false, void> : place_as<4, false, void>)(at, nullptr, 0, count);
   for (int number = word > 0; number < at->field_count; ++number) {
     Field field = at->fields[number];
     for (int64_t column = 0; column < field.width; ++column) {
