@@ -152,6 +152,24 @@ def test_short_rows_serve_every_reducer(rng, threads, dtype):
             assert_same(table, expected, bits=True)
 
 
+@pytest.mark.parametrize("dtype", ["i2", "i8", "f4", "f8"])
+@pytest.mark.parametrize("width", range(2, 11))
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_element_wise_index_keeps_each_cells_order_at_every_width(rng, axis, width, dtype):
+    table = rng.integers(0, 99, (75, 11)).astype(dtype)
+    values = (rng.random((75, width + 1)) * 99).astype(dtype)[:, 1:]
+    index = rng.integers(0, 11, values.shape)
+    index[41, -1] = -2  # the rows before it take the unrolled loop
+    for labels in (index, index.astype("i4"), np.broadcast_to(index[:, -1:], index.shape)):
+        sums, latest = table.copy(), table.copy()
+        for (row, column), label in np.ndenumerate(labels):
+            cell = (label, column) if axis == 0 else (row, label)
+            sums[cell] += values[row, column]
+            latest[cell] = values[row, column]
+        assert_same(ct.scatter_add(table, axis, labels, values), sums, bits=True)
+        assert_same(ct.scatter(table, axis, labels, values), latest, bits=True)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
 def test_taking_rows_that_move_as_one_item(rng, dtype):
     table = rng.integers(0, 99, (50, 19)).astype(dtype)

@@ -167,45 +167,85 @@ int64_t fold_rows(const Updates* updates, char* cells) {
   return at.count;
 }
 
-// An element-wise index
+// An element-wise index. A cell's updates all lie in one row of it, or all in one column.
 
+struct Steps {
+  int64_t cells, index, values;
+};
+
+// Folds `lines` rows or columns of `length` updates each, from row `first` on.
 template <class R, class Index>
-CT_INLINE bool fold_along_as(const Access& access, char* cells, int64_t stride, int64_t step,
-                             int64_t value_step, int64_t index_step) {
+CT_INLINE bool fold_lines(const Access& access, char* cells, int64_t first, int64_t stride, int64_t lines,
+                          Steps between, int64_t length, Steps within) {
   const ct::Index& index = access.indices[0];
-  const int64_t width = access.shape[1], size = index.size, table_stride = access.table.strides[0];
-  const int64_t index_stride = index.operand.strides[0], value_stride = access.stream.strides[0];
+  Steps start = {first * access.table.strides[0], first * index.operand.strides[0],
+                 first * access.stream.strides[0]};
   bool valid = true;
-  for (int64_t k = 0, rows = access.shape[0]; k < rows; ++k) {
-    const auto row = reinterpret_cast<typename R::State*>(cells) + k * table_stride;
-    const auto given = reinterpret_cast<const Index*>(index.operand.data) + k * index_stride;
-    const auto values = reinterpret_cast<const typename R::Value*>(access.stream.data) + k * value_stride;
-    for (int64_t j = 0; j < width; ++j) {
-      int64_t at = read_once(given + j * index_step);
+  for (const int64_t size = index.size; lines--;) {
+    const auto line = reinterpret_cast<typename R::State*>(cells) + start.cells;
+    const auto given = reinterpret_cast<const Index*>(index.operand.data) + start.index;
+    const auto values = reinterpret_cast<const typename R::Value*>(access.stream.data) + start.values;
+    for (int64_t j = 0; j < length; ++j) {
+      int64_t at = read_once(given + j * within.index);
       if (CT_UNLIKELY(uint64_t(at) >= uint64_t(size))) {
         at = resolve(at, size, index.mode);
         valid &= at != INVALID;
         if (at < 0) continue;
       }
-      update<R>(row[j * step + at * stride], values[j * value_step], 0);
+      update<R>((line + j * within.cells)[at * stride], values[j * within.values], 0);
     }
+    start = {start.cells + between.cells, start.index + between.index, start.values + between.values};
   }
   return valid;
 }
 
+// For dense rows of 2 to 8. Returns how many came before an index that needs its mode applied.
+template <class R, int Width = 2>
+CT_INLINE int64_t fold_unrolled(const Access& access, char* cells, Steps down, bool along_row) {
+  if constexpr (Width < 8) {
+    if (access.shape[1] != Width) return fold_unrolled<R, Width + 1>(access, cells, down, along_row);
+  }
+  const int64_t rows = access.shape[0], size = access.indices[0].size, stride = access.indices[0].stride;
+  const auto given = reinterpret_cast<const int64_t*>(access.indices[0].operand.data);
+  const auto values = reinterpret_cast<const typename R::Value*>(access.stream.data);
+  typename R::Value terms[Width];  // read first, so that no load waits for a store
+  for (int64_t k = 0, at[Width]; k < rows; ++k) {
+    CT_UNROLL for (int j = 0; j < Width; ++j) {
+      at[j] = read_once(given + k * down.index + j);
+      if (CT_UNLIKELY(uint64_t(at[j]) >= uint64_t(size))) return k;
+      terms[j] = values[k * down.values + j];
+    }
+    const auto row = reinterpret_cast<typename R::State*>(cells) + k * down.cells;
+    if (along_row) for (int j = 0; j < Width; ++j) R::update(row[at[j]], terms[j], 0);
+    else for (int j = 0; j < Width; ++j) R::update(row[at[j] * stride + j], terms[j], 0);
+  }
+  return rows;
+}
+
 template <class R>
 bool fold_along(const Access* access, char* cells) {
-  const int64_t stride = access->indices[0].stride, step = access->table.strides[1];
-  const int64_t value_step = access->stream.strides[1], index_step = access->indices[0].operand.strides[1];
-  if (access->indices[0].operand.dtype == INT32) {
-    return fold_along_as<R, int32_t>(*access, cells, stride, step, value_step, index_step);
-  }
-  if constexpr (is_tuned<R>) {  // the same call, compiled for the usual layout
-    if (stride == 1 && step == 0 && value_step == 1 && index_step == 1) {
-      return fold_along_as<R, int64_t>(*access, cells, 1, 0, 1, 1);
+  const Index& index = access->indices[0];
+  const Steps down = {access->table.strides[0], index.operand.strides[0], access->stream.strides[0]};
+  const Steps across = {access->table.strides[1], index.operand.strides[1], access->stream.strides[1]};
+  const int64_t rows = access->shape[0], width = access->shape[1];
+  const bool along_row = across.cells == 0 && index.stride == 1, is_short = width >= 2 && width <= 8;
+  int64_t first = 0;
+  if constexpr ((is_tuned<R> || R::action == ASSIGNS) && std::is_arithmetic_v<typename R::State>) {
+    if (index.operand.dtype == INT64 && across.index == 1 && across.values == 1) {
+      if (along_row && !is_short) return fold_lines<R, int64_t>(*access, cells, 0, 1, rows, down, width, {0, 1, 1});
+      if (is_short && (along_row || across.cells == 1)) first = fold_unrolled<R>(*access, cells, down, along_row);
     }
   }
-  return fold_along_as<R, int64_t>(*access, cells, stride, step, value_step, index_step);
+  const auto fold = index.operand.dtype == INT32 ? &fold_lines<R, int32_t> : &fold_lines<R, int64_t>;
+  if (across.cells || (!is_short && across.index)) {
+    return fold(*access, cells, first, index.stride, rows - first, down, width, across);
+  }
+  // Going down the columns of a tile makes the inner loop long, and keeps one cell's updates apart.
+  bool valid = true;
+  for (constexpr int64_t tile = 32; first < rows; first += tile) {
+    valid &= fold(*access, cells, first, index.stride, width, across, std::min(tile, rows - first), down);
+  }
+  return valid;
 }
 
 }  // namespace ct
