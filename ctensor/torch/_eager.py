@@ -24,7 +24,7 @@ from ctensor._indexed.scatter import scatter_into
 from ctensor._indexed.types import RAISE
 from ctensor.torch._bridge import extent, readable
 from ctensor.torch._groups import group_gather
-from ctensor.torch._internals import are_plain
+from ctensor.torch._internals import apply_at_one_level, are_plain
 
 
 def eager_sum(src: Any, index: Any, dim: Any, size: Any, mean: bool) -> torch.Tensor | None:
@@ -77,15 +77,18 @@ def summed(
 ) -> torch.Tensor:
     """`values` is a view of `src`."""
     shape = (*values.shape[:dim], size, *values.shape[dim + 1 :])
-    require_room(values.nbytes // values.shape[dim] * size, shape, False, CPU)
-    table = new(shape, values.dtype)
-    assign(table, 0)
+    byte_count = values.nbytes // values.shape[dim] * size
+    require_room(byte_count, shape, False, CPU)
+    is_small = byte_count < 1 << 17  # a larger table takes recycled memory, which threads clear
+    table = new(shape, values.dtype, zeroed=is_small)
+    if not is_small:
+        assign(table, 0)
     mode: Any = RAISE if isinstance(index, Plan) else STRICT
     scatter_into(table, index, values, axis=dim, mode=mode)
     sums = torch.from_numpy(host(table))
     if src.requires_grad:
         labels = host(index._labels) if isinstance(index, Plan) else index
-        sums = Sum.apply(src, (sums, labels, dim))
+        sums = apply_at_one_level(Sum)(src, (sums, labels, dim))  # no transform is active
     if not mean:
         return sums
     counts = index.counts if isinstance(index, Plan) else aggregate(index, 1, "count", size=size)
