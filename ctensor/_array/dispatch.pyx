@@ -244,13 +244,6 @@ cdef inline object run_numpy(object function, tuple args, dict kwargs):
     return function(*args, **kwargs) if kwargs else function(*args)
 
 
-cdef object run_operator(object ufunc, object spelling, tuple operands):
-    """A Python operator on any operands. Another library's array may take the call over."""
-    if involves_device(operands, 2):
-        return device_runner(ufunc, operands, {})
-    return wrapped(spelling(*unwrapped(operands, NESTING)))
-
-
 cdef bint is_simple_reduction(object function, tuple args, dict kwargs) except -1:
     """Whether a CPU tensor is reduced over one axis or all, with no other operand or option."""
     if not 0 < len(args) < 3 or not isinstance(args[0], TensorBase) or involves_device(args[0], 0):
@@ -415,7 +408,7 @@ cdef object power_on_backend(object base, object exponent, TensorBase target):
     return run_elementwise(table, inputs, None if target is None else (target,))
 
 
-cdef object operate_on_backend(Operator code, object left, object right, TensorBase target):
+cdef inline object operate_on_backend(Operator code, object left, object right, TensorBase target):
     """As `run_on_backend`, without its look-ups."""
     if code == Operator.MATMUL:
         return run_reduction(matmul, (left, right), None) if target is None else None
@@ -429,10 +422,10 @@ cdef object operate_on_backend(Operator code, object left, object right, TensorB
 
 
 cdef object combine(Operator code, object left, object right):
-    cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
     result = operate_on_backend(code, left, right, None)
     if result is not None:
         return result
+    cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
     first, second = plain_operand(left), plain_operand(right)
     if first is not None and second is not None:
         return wrapped(operation.plain(first, second))
@@ -440,22 +433,25 @@ cdef object combine(Operator code, object left, object right):
         return NotImplemented
     if code == Operator.MUL and (repeats(left, right) or repeats(right, left)):
         return NotImplemented
-    if is_plain(left, right):
-        return run_operator(operation.ufunc, operation.plain, (left, right))
-    if code != Operator.DIVMOD and (pytorch.is_tensor(left) or pytorch.is_tensor(right)):
-        return foreign_calls.take_over(operation.plain, (left, right), {})
-    sides = tuple([foreign_calls.operand(side, operation.ufunc, False) for side in (left, right)])
-    return run_operator(operation.ufunc, operation.plain, sides)
+    sides = (left, right)
+    if not is_plain(left, right):  # another library's array may take the call over
+        if code != Operator.DIVMOD and (pytorch.is_tensor(left) or pytorch.is_tensor(right)):
+            return foreign_calls.take_over(operation.plain, sides, {})
+        sides = tuple([foreign_calls.operand(side, operation.ufunc, False) for side in sides])
+    if involves_device(sides, 2):
+        return device_runner(operation.ufunc, sides, {})
+    return wrapped(operation.plain(*unwrapped(sides, NESTING)))
 
 
 cdef object update(Operator code, TensorBase target, object other):
+    if target.is_scalar and (type(other) is int or type(other) is float):
+        return combine(code, target, other)  # Python is slower to find the plain operator
     cdef Operation operation = <Operation> OPERATIONS[<Py_ssize_t> code]
     if code in (Operator.ADD, Operator.SUB) and is_sparse(other):
         other._add_into(target, negate=code == Operator.SUB)
         return target
-    if target.is_scalar:  # the name is rebound; Python is slower to find the plain operator
-        is_number = type(other) is int or type(other) is float
-        return combine(code, target, other) if is_number else NotImplemented
+    if target.is_scalar:  # the name is rebound
+        return NotImplemented
     if not target.readonly and strides_nest(&target.layout):
         if operate_on_backend(code, target, other, target) is not None:
             return target

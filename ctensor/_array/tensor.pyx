@@ -51,15 +51,10 @@ cdef extern from *:
         Py_XDECREF(exporter);          // the view keeps it alive
         return exporter;
     }
-    // Pickles of operators, and Python's own error messages, then name the public path.
-    static void rename_base(PyObject* type) {
-        ((PyTypeObject*) type)->tp_name = "ctensor.TensorBase";
-    }
     """
     object instantiate(object type, tuple arguments)
     void clear_exporter(Py_buffer* buffer)
     PyObject* exporter_of(PyObject* view)
-    void rename_base(object type)
 
 
 cdef Backend host_backend = HOST
@@ -332,7 +327,8 @@ cdef class TensorBase(Strided):
         return operate(DIVMOD, other, self)
 
 
-rename_base(TensorBase)
+# Pickles of operators, and Python's own error messages, then name the public path.
+(<PyTypeObject*> TensorBase).tp_name = "ctensor.TensorBase"
 
 
 cdef inline object operate(Operator code, object left, object right):

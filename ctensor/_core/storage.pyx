@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int64_t
 
 from ctensor._core.abi cimport Access, Finalize, Scatter, View, item_size
@@ -58,8 +58,8 @@ cdef class ForeignOwner:
             return
         PyThread_tss_set(nested_releases, <void*> (depth + 1))
         self.owner = None
-        while depth == 0 and waiting_owners and release_a_waiting_owner():
-            pass
+        while depth == 0 and waiting_owners:
+            del waiting_owners[:]  # which may add others
         PyThread_tss_set(nested_releases, <void*> depth)
 
 
@@ -73,14 +73,6 @@ cdef object foreign_owner(object owner):
     cdef ForeignOwner link = ForeignOwner.__new__(ForeignOwner)
     link.owner = owner
     return link
-
-
-cdef bint release_a_waiting_owner() except -1:
-    try:
-        _outgoing = waiting_owners.pop()
-    except IndexError:  # another thread took the last
-        return False
-    return True
 
 
 cdef class Backend:
@@ -294,17 +286,7 @@ cdef class Storage:
         return f"<ctensor.Storage of {len(self)} {self.dtype} on {self.device}>"
 
 
-cdef extern from *:
-    """
-    // Pickles and reprs then name the public path.
-    static void rename_storage(PyObject* type) {
-        ((PyTypeObject*) type)->tp_name = "ctensor.Storage";
-    }
-    """
-    void rename_storage(object type)
-
-
-rename_storage(Storage)
+(<PyTypeObject*> Storage).tp_name = "ctensor.Storage"  # so that pickles and reprs name this path
 
 
 cdef Storage new_storage(

@@ -51,7 +51,6 @@ cdef class CpuBackend(Backend):
 
     cdef Storage allocate(self, int64_t count, int dtype, bint zeroed):
         cdef int64_t size = count * item_size(dtype)
-        cdef Storage single
         if count == 1:
             single = new_storage(self, NULL, size, dtype, None)
             single.data = <char*> single.item  # zeroed, as in any new object

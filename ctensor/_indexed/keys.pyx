@@ -12,10 +12,10 @@ from libc.string cimport memcpy, memmove
 
 from ctensor._array.convert cimport assign, duplicate, require_distinct_elements
 from ctensor._array.tensor cimport (
-    TensorBase, alias, host, new_tensor, require_writable, seal_scalar, slots,
+    TensorBase, alias, new_tensor, require_writable, seal_scalar, slots,
 )
 from ctensor._core.abi cimport FLOAT64, MAX_DIMS, View, item_size, product
-from ctensor._core.dtype cimport is_integer
+from ctensor._core.dtype cimport dtype_of, is_integer
 from ctensor._core.layout cimport count_of, is_dense, ranges_meet
 from ctensor._core.storage cimport Storage
 
@@ -26,6 +26,9 @@ from ctensor._indexed.gather import gather
 from ctensor._indexed.scatter import scatter
 
 cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    int PyArray_Pack(cnp.dtype dtype, void* item, object value) except -1
 
 cdef object numpy_integer = np.integer
 cdef object read_advanced = None, write_advanced = None
@@ -48,13 +51,10 @@ cdef struct Key:
     Term terms[<int> MAX_KEY_LENGTH + 1]  # a last ellipsis is implied
 
 
-cdef inline bint read_term(Key* key, object item) except -1:
+cdef bint read_term(Key* key, object item) except -1:
     """Append one item of a key. False if it is not a basic index."""
     cdef Term* term = &key.terms[key.length]
-    if type(item) is int and read_bound(&term.start, item):
-        term.kind = INTEGER
-        key.integers += 1
-    elif type(item) is slice:
+    if type(item) is slice:
         read_slice(term, <slice> item)
         term.kind = SLICE
         key.slices += 1
@@ -104,7 +104,7 @@ cpdef bint is_integer_key(object item) except -1:
     return hasattr(type(item), "__index__") and not hasattr(type(item), "__len__")
 
 
-cdef inline bint read_key(Key* key, object items) except -1:
+cdef bint read_key(Key* key, object items) except -1:
     key.length = key.integers = key.slices = key.new_axes = 0
     key.has_ellipsis = False
     if not isinstance(items, tuple):
@@ -117,7 +117,26 @@ cdef inline bint read_key(Key* key, object items) except -1:
     return True
 
 
-cdef int apply_key(View* new, const View* old, Key* key) except -1:
+cdef inline bint select(View* new, const View* old, Key* key, object items) except -1:
+    """`apply_key`, with a short cut for a valid Python int on each axis."""
+    cdef bint is_tuple = type(items) is tuple
+    cdef Py_ssize_t at = 0, offset = 0
+    if old.ndim != (len(<tuple> items) if is_tuple else 1):
+        return apply_key(new, old, key, items)
+    for d in range(old.ndim):
+        item = (<tuple> items)[d] if is_tuple else items
+        if item is None or not (read_bound(&at, item) and -old.shape[d] <= at < old.shape[d]):
+            return apply_key(new, old, key, items)
+        offset += (at + old.shape[d] * (at < 0)) * old.strides[d]
+    new.data = old.data + offset * item_size(old.dtype)
+    new.dtype, new.ndim, key.has_ellipsis = old.dtype, 0, False
+    return True
+
+
+cdef bint apply_key(View* new, const View* old, Key* key, object items) except -1:
+    """Read `items` into `key`, and make the view that it selects. False if it is not basic."""
+    if not read_key(key, items):
+        return False
     cdef Term* term
     cdef int untouched = old.ndim - key.integers - key.slices
     cdef int axis = 0, k, _
@@ -161,7 +180,7 @@ cdef int apply_key(View* new, const View* old, Key* key) except -1:
     new.dtype = old.dtype
     # An empty view's strides were never checked against the storage.
     new.data = old.data + (offset * item_size(old.dtype) if count_of(old) else 0)
-    return 0
+    return True
 
 
 cdef inline void append_axis(View* view, int64_t extent, int64_t stride) noexcept:
@@ -223,22 +242,24 @@ cdef TensorBase copy_element(TensorBase tensor, const View* element):
 cdef object read(TensorBase tensor, object items):
     cdef Key key
     cdef View view
-    if not read_key(&key, items):
+    if not select(&view, &tensor.layout, &key, items):
         indices = leading_indices(tensor, items)
         return read_advanced(tensor, items) if indices is None else gather(tensor, indices, 0, 0)
-    apply_key(&view, &tensor.layout, &key)
     if view.ndim or key.has_ellipsis:
         return new_tensor(tensor.memory, &view, tensor.readonly)
     return copy_element(tensor, &view)
 
 
-cdef inline bint store_element(TensorBase tensor, const View* element, object value) noexcept:
-    """Write a value that needs no converting. False for any other."""
+cdef inline bint store_element(TensorBase tensor, const View* element, object value) except -1:
+    """Write a Python int or float, or a 0-d tensor of the same dtype. False for other values."""
     if tensor.readonly or not tensor.memory.backend.is_host:
         return False
     if type(value) is float and element.dtype == FLOAT64:
         (<double*> element.data)[0] = PyFloat_AS_DOUBLE(value)
         return True
+    if type(value) is float or type(value) is int:
+        _held = tensor.memory  # a warning's handler could rebind the tensor
+        return PyArray_Pack(dtype_of(element.dtype), element.data, value) == 0
     if not isinstance(value, TensorBase) or not (<TensorBase> value).memory.backend.is_host:
         return False
     cdef const View* source = &(<TensorBase> value).layout
@@ -253,24 +274,18 @@ cdef object write(TensorBase tensor, object items, object value):
     cdef View view
     if tensor.readonly:
         require_writable(tensor)
-    if not read_key(&key, items):
+    if not select(&view, &tensor.layout, &key, items):
         indices = leading_indices(tensor, items)
         if indices is None:
             write_advanced(tensor, items, value)
         else:
             scatter(tensor, indices, 0, 0, value, "set", assigning=True)
         return
-    apply_key(&view, &tensor.layout, &key)
     if view.ndim == 0 and store_element(tensor, &view, value):
         return
     cdef TensorBase target = new_tensor(tensor.memory, &view, tensor.readonly)
-    if view.ndim == 0 and not key.has_ellipsis:
-        if type(value) in (float, int) and target.memory.backend.is_host:
-            require_writable(target)
-            cnp.PyArray_SETITEM(host(target), view.data, value)
-            return
-        if not isinstance(value, (float, int)) and np.ndim(value):
-            raise ValueError("setting a tensor element with a sequence")
+    if not (view.ndim or key.has_ellipsis or isinstance(value, (float, int))) and np.ndim(value):
+        raise ValueError("setting a tensor element with a sequence")
     assign(target, value)
 
 

@@ -252,3 +252,23 @@ def test_elements_swap():
     tensor = ct.Tensor(np.arange(3))
     tensor[0], tensor[2] = tensor[2], tensor[0]
     assert_same(tensor, np.array([2, 1, 0]))
+
+
+def test_plain_integers_name_the_element_that_numpy_does():
+    array = np.arange(60.0).reshape(3, 4, 5)[::-1, 1:, ::2]
+    tensor = ct.from_numpy(array)
+    for key in np.ndindex(8, 8, 8):
+        key = tuple(k - 4 for k in key)
+        if all(-3 <= k < 3 for k in key):
+            expected = array[key] + 1
+            tensor[key] += 1
+            assert tensor[key].item() == array[key] == expected
+        else:
+            with pytest.raises(IndexError, match="out of bounds"):
+                tensor[key]
+            with pytest.raises(IndexError, match="out of bounds"):
+                tensor[key] = 1.0
+    assert tensor[1, None, 2].shape == (1, 3)
+    assert tensor[1, True, 2].shape == array[1, True, 2].shape
+    with pytest.raises(IndexError):
+        tensor[0, 0, 2**64]

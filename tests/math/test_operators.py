@@ -156,3 +156,13 @@ def test_an_integer_scalar_repeats_a_sequence(sequence):
     for ours, theirs in (ct.prod((2, 2)), np.prod((2, 2))), (ct.arange(3)[2], np.arange(3)[2]):
         assert sequence * ours == sequence * theirs == ours * sequence
     assert_same([1, 2] * ct.tensor(3), [1, 2] * np.array(3))
+
+
+def test_a_scalar_reports_its_own_floating_point_errors_only():
+    values, huge = ct.tensor([1e308, 1.0]), 1e308
+    with np.errstate(all="raise"):
+        with pytest.raises(FloatingPointError, match="overflow"):
+            values[0] *= 10
+        assert huge * 10 == np.inf  # Python leaves the processor's flag set
+        values[1] += 1
+    assert values.tolist() == [1e308, 2.0]

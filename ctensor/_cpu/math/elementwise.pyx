@@ -95,35 +95,30 @@ cdef Strided run_direct(
     The one or two `inputs` are `steady` tensors and Python numbers. `target` is None for a new
     result, and otherwise has no two elements in one place. No ndarray is made.
     """
+    cdef const View* views[3]
     cdef int kinds[2]
-    cdef int k
-    kinds[0], kinds[1] = kind_of(first), kind_of(second) if inputs == 2 else 0
+    views[0] = views[1] = views[2] = NULL
+    kinds[0] = kind_of(first, &views[0])
+    kinds[1] = kind_of(second, &views[1]) if inputs == 2 else 0
     if kinds[0] == UNSUITED or kinds[1] == UNSUITED or inputs != table.inputs or table.outputs > 1:
         return None
-    if not isinstance(first, Strided) and not isinstance(second, Strided):
-        return None
     cdef Loop loop = safe_loop(table, kinds)
-    if loop is None:
+    if loop is None or views[0] == views[1] == NULL:
         return None
 
     cdef double numbers[2][2]
     cdef char* data[3]
     cdef cnp.npy_intp steps[3]
-    cdef const View* views[3]
-    cdef Storage held_first = None, held_second = None, held_target = None
-    views[0] = views[1] = views[2] = NULL
     for k in range(inputs):
         data[k], steps[k] = <char*> numbers[k], 0
-        operand = second if k else first
-        if not isinstance(operand, Strided) and not store_number(data[k], operand, loop, k):
+        if views[k] == NULL and not store_number(data[k], second if k else first, loop, k):
             return None
     # No Python code runs from here until the layouts are read, so no tensor can be rebound.
-    if isinstance(first, Strided):
-        views[0], held_first = &(<Strided> first).layout, (<Strided> first).memory
-    if isinstance(second, Strided):
-        views[1], held_second = &(<Strided> second).layout, (<Strided> second).memory
+    cdef Storage held_first = None if views[0] == NULL else (<Strided> first).memory
+    cdef Storage held_second = None if views[1] == NULL else (<Strided> second).memory
+    cdef Storage held_target = None if target is None else target.memory
     if target is not None:
-        views[inputs], held_target = &target.layout, target.memory
+        views[inputs] = &target.layout
         if target.readonly or not held_target.backend.is_host:
             return None
         # NumPy may turn such a call around, and some loops round differently going forwards.
@@ -158,7 +153,7 @@ cdef Strided run_direct(
         elif not is_dense(views[k], fortran):
             return None
 
-    cdef int64_t count = 1 if model == NULL else count_of(model)
+    cdef cnp.npy_intp count = 1 if model == NULL else count_of(model)
     cdef View layout
     if count == 0:
         return None
@@ -169,6 +164,10 @@ cdef Strided run_direct(
         layout.dtype = loop.dtypes[inputs]
         target = new_result(&layout, fortran)
         data[inputs], steps[inputs] = layout.data, item_size(layout.dtype)
+        if count == 1:  # clearing the flags first costs more than running again if one is set
+            loop.inner.function(data, &count, steps, loop.inner.extra)
+            if not take_float_errors():
+                return target
     run_vectors(loop, data, steps, count)
     return target
 
@@ -229,9 +228,12 @@ cdef inline Loop safe_loop(LoopTable table, const int* kinds):
     return None if loop is not None and loop.refuses_negatives and kinds[1] != PYTHON_INT else loop
 
 
-cdef inline int kind_of(object value) noexcept:
-    if not isinstance(value, Strided):
-        return number_kind(value)
+cdef inline int kind_of(object value, const View** view) noexcept:
+    """Points `view` at the layout of a tensor."""
+    cdef int kind = number_kind(value)
+    if kind != UNSUITED or not isinstance(value, Strided):
+        return kind
+    view[0] = &(<Strided> value).layout
     cdef int dtype = (<Strided> value).layout.dtype
     return dtype if dtype != BFLOAT16 and (<Strided> value).memory.backend.is_host else UNSUITED
 
@@ -283,6 +285,8 @@ cdef bint store_number(char* item, object number, Loop loop, int position) excep
         (<double*> item)[0] = real
     elif dtype == INT64:
         (<int64_t*> item)[0] = whole
+    elif dtype == FLOAT32 and is_ordinary(real, dtype):
+        (<float*> item)[0] = <float> real
     elif is_ordinary(real, dtype) and is_ordinary(imaginary, dtype):
         PyArray_Pack(descriptor(dtype), item, number)
     else:

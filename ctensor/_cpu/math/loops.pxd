@@ -32,7 +32,6 @@ cdef struct Inner:
 cdef class Loop:
     cdef Inner inner
     cdef bytes name
-    cdef int key                 # in its table
     cdef int inputs, operands
     cdef int dtypes[MAX_OPERANDS]
     cdef int64_t cost            # of one element, in bytes moved
@@ -43,8 +42,8 @@ cdef class Loop:
 cdef class LoopTable:
     cdef object ufunc
     cdef int inputs, outputs
-    cdef dict known
-    cdef atomic[void*] latest  # the Loop that was found last, or NULL
+    cdef atomic[void*]* known  # for each combination of kinds: a Loop, None, or NULL if not sought
+    cdef list held             # keeps all that alive, since another thread may be reading it
 
     cdef Loop loop_for(self, const int* kinds)
     cdef Loop search(self, tuple types)

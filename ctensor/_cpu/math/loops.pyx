@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
+from libcpp.atomic cimport atomic
 
 from ctensor._core.abi cimport BOOL, FLOAT16, INT8, INT64, MAX_DIMS, View, item_size
 from ctensor._core.dtype cimport code_of, dtype_of, is_complex
@@ -53,31 +54,23 @@ cdef class LoopTable:
     """The loops of one function."""
 
     def __init__(self, ufunc, inputs, outputs):
-        self.ufunc, self.inputs, self.outputs, self.known = ufunc, inputs, outputs, {}
-        self.latest.store(NULL)
+        self.ufunc, self.inputs, self.outputs = ufunc, inputs, outputs
+        self.held = [np.zeros((PYTHON_COMPLEX + 1,) * inputs, np.uintp)]
+        self.known = <atomic[void*]*> cnp.PyArray_DATA(self.held[0])
 
     cdef Loop loop_for(self, const int* kinds):
         """The loop for inputs of these kinds, or None if only NumPy itself can do the call."""
         cdef int code = 0
         for k in range(self.inputs):
             code = code * (PYTHON_COMPLEX + 1) + kinds[k]
-        cdef void* latest = self.latest.load()
-        if latest != NULL and (<Loop> latest).key == code:
-            return <Loop> latest
-        key = <object> code
-        found = self.known.get(key, self)
-        if found is self:
+        if self.known[code].load() == NULL:
             found = self.search(tuple([
                 dtype_of(kinds[k]) if kinds[k] < PYTHON_INT else PYTHON_TYPES[kinds[k] - PYTHON_INT]
                 for k in range(self.inputs)
             ]))
-            if found is not None:
-                (<Loop> found).key = code
-            # An entry is never replaced, since another thread may be reading it.
-            found = self.known.setdefault(key, found)
-        if found is not None:
-            self.latest.store(<void*> found)
-        return <Loop> found
+            self.held.append(found)
+            self.known[code].store(<void*> found)
+        return <Loop> self.known[code].load()
 
     cdef Loop search(self, tuple types):
         cdef PyUFuncObject* table = <PyUFuncObject*> <void*> self.ufunc
