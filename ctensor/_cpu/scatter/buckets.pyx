@@ -44,7 +44,6 @@ cdef enum:
     PAGES_PER_BUCKET = 8    # in a task, since the last one is half empty
     TASK_STRETCHES = 4      # in a task that fills most of its pages
     ENOUGH_PER_LINE = 8     # updates in a round for each cache line; more would gain nothing
-    UPDATES_AHEAD = 256     # whose operands are requested, if the index is read in place
     LINE_BITS = 3           # the places of a cache line, if they are 8 bytes each
 
 cdef struct Page:
@@ -305,9 +304,9 @@ cdef class Buckets(Divider):
             index += span.first * size
         else:
             index, size = self.resolve(span, space), sizeof(int64_t)
-        self.find_streams(
-            &at.later, span.first + (UPDATES_AHEAD if is_raw and skips_keys else span.count)
-        )
+        at.later.count = 0
+        if not (is_raw and skips_keys):  # or else the loop requests what it reads
+            self.find_streams(&at.later, span.first + span.count)
         if skips_keys:
             self.find_fields(at, span, space)
             done = fill_by_index(at, index, size, span.count)
@@ -360,8 +359,6 @@ cdef class Buckets(Divider):
         """Where the operands lie from this update on."""
         cdef const Access* access = self.fold.access
         cdef int k
-        streams.count = 0
-        streams.starts[0] = streams.starts[1] = <const char*> streams  # any cached memory
         if access.update_ndim > 1:
             return
         for k in range(access.index_count):

@@ -15,6 +15,7 @@ constexpr int MOST_STREAMS = 8;
 constexpr int SPAN = 1024;       // updates that are placed at a time
 constexpr int TOGETHER = 4;      // the most updates between two looks for a full page
 constexpr int SLOTS_AHEAD = 16;  // are requested before they are written
+constexpr int UPDATES_AHEAD = 256;
 
 enum Array { PLACES, VALUES, WEIGHTS, ORIGINS, ARRAYS };
 
@@ -37,7 +38,7 @@ struct Pages {
   int64_t slot_bytes[ARRAYS];
 };
 
-// Where later updates' operands lie, in runs of 8 bytes for each update.
+// Where the next span's operands lie, in runs of 8 bytes for each update.
 struct Streams {
   int count;
   const char* starts[MOST_STREAMS];
@@ -178,11 +179,11 @@ CT_NOINLINE int64_t place_as(Sorting* at, const void* given, int64_t k, int64_t 
     else return place(Constant<TOGETHER / 2>()) && place(Constant<TOGETHER / 2>());
   };
   while (k + 2 * TOGETHER <= last) {
-    prefetch_once(at->later.starts[0], 8 * k);  // memory would otherwise be idle in this loop
-    prefetch_once(at->later.starts[1], 8 * k);
-    for (int number = 2; CT_UNLIKELY(number < at->later.count); ++number) {
-      prefetch_once(at->later.starts[number], 8 * k);
+    if constexpr (!std::is_void_v<Index>) {  // memory would otherwise be idle in this loop
+      request<0>(index, k + UPDATES_AHEAD, sizeof(Index));
+      request<0>(words, k + UPDATES_AHEAD, Word);
     }
+    for (int number = 0; number < at->later.count; ++number) prefetch_once(at->later.starts[number], 8 * k);
     if (!(place_four() && place_four())) return k;
   }
   while (k < last && place(Constant<1>())) continue;
