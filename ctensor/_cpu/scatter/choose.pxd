@@ -4,6 +4,11 @@ from ctensor._core.abi cimport Access
 from ctensor._cpu.common.workers cimport Workers, Workspace
 from ctensor._cpu.scatter.fold cimport Fold
 
+# Changing one of these changes the bits of `reproducible` results.
+cdef enum:
+    CACHED_BYTES = 12 << 20  # the largest table that gains from the last-level cache
+    HOT_BIN = 8              # a bin with more than one in this many updates would hold up a Plan
+
 cdef enum:
     MOST_CROWDED = 128
     CROWD_BYTES = 22 << 10  # of their states, which are set aside in the rest of the stage

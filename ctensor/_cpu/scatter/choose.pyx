@@ -31,7 +31,6 @@ cdef enum:
     UPDATES_PER_CELL = 4        # in each lane, so that clearing and merging it stay cheap
     UPDATES_PER_WORD = 3        # of the table, for two lanes where nothing else divides well
     WIDE_SLICES = 1024          # slices this large divide well without lanes
-    CACHED_BYTES = 12 << 20     # the largest table that gains from the last-level cache
     FEW_LANES = 8
     SMALL_LANE_BYTES = 3 << 20  # a larger table gets two lanes, and a smaller one up to FEW_LANES
     MANY_LANES_BYTES = 8 << 20  # the scratch for more
@@ -43,7 +42,6 @@ cdef enum:
     CROWD_ROW_BYTES = 512       # a wider row is never crowded
     CROWD_LANES = 16            # from here on the lanes share out a crowded cell well enough
 
-    HOT_BIN = 8                 # a bin with more than one in this many updates would hold up a Plan
     WEIGHTED_ROW_BYTES = 32     # fetching weights at random only pays beside such a row,
     CACHED_WEIGHTS = 1 << 19    # or if they are this few,
     LONG_RUN = 12               # and a bin has this many

@@ -14,7 +14,7 @@ from ctensor._cpu.common.scratch cimport Scratch, borrow_scratch, return_scratch
 from ctensor._cpu.common.segments cimport Piece, Segments
 from ctensor._cpu.common.workers cimport Part, Task, Workers, Workspace, divide_up
 from ctensor._cpu.scatter.census cimport MOST_ADDITIONS
-from ctensor._cpu.scatter.choose cimport WIDE_ROW_BYTES
+from ctensor._cpu.scatter.choose cimport CACHED_BYTES, HOT_BIN, WIDE_ROW_BYTES
 from ctensor._cpu.scatter.fold cimport (
     Fold, Portion, fold_portion, prepare_fold, state_size, take_whole,
 )
@@ -31,7 +31,6 @@ cdef enum:
     MOST_SORTED_BYTES = 16 << 20
     RUNS_TOGETHER = 6  # which fill most of a block
     # When rows without a Plan are sorted. Changing one changes the bits of `reproducible` results.
-    UNCACHED_BYTES = 12 << 20
     ROWS_PER_BIN = 3
     MOST_SORTED_ROWS = 1 << 23  # which take 128 MiB to sort
 
@@ -168,7 +167,7 @@ cdef object sort_rows(Access* planned, const Access* access, const Scatter* work
         return None
     for r in range(work.reduction_count):
         row_bytes += access.shape[1] * state_size(work, r)
-    if bins <= UNCACHED_BYTES // row_bytes:
+    if bins <= CACHED_BYTES // row_bytes:
         return None
     cdef int32_t[::1] labels = np.empty(count, np.int32), order
     cdef int64_t[::1] offsets
@@ -177,7 +176,8 @@ cdef object sort_rows(Access* planned, const Access* access, const Scatter* work
     if not (locate_updates(planned) and is_scattered(labels.base, row_bytes)):
         return None
     sample = labels.base[:: count // 1024 + 1]  # beside a hot bin, the Plan would go unused
-    if np.unique(sample[sample >= 0], return_counts=True)[1].max(initial=0) > len(sample) // 8:
+    counts = np.unique(sample[sample >= 0], return_counts=True)[1]
+    if counts.max(initial=0) > len(sample) // HOT_BIN:
         return None
     cdef Strided vector = Strided.__new__(Strided)
     vector.layout.data, vector.layout.dtype = <char*> &labels[0], INT32
