@@ -110,7 +110,7 @@ cdef inline int64_t read_rows(
     cdef int64_t out_step = block.stream.stride * layout.item_bytes
     cdef int64_t across = layout.slices.table_step, out_across = layout.slices.stream_step
     cdef int64_t wanted = min(size, 8 * CACHE_LINE) if dense else 1
-    cdef int64_t distance = LOOKAHEAD // (wanted // CACHE_LINE + 1)
+    cdef int64_t distance = (2 if dense else 1) * LOOKAHEAD // (wanted // CACHE_LINE + 1)
     cdef const int64_t* offsets = block.stream.offsets
     cdef bint streams = layout.streams_out and out_step == size and offsets == NULL
     cdef const char* row

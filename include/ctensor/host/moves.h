@@ -40,7 +40,8 @@ CT_INLINE void stream_row(char* out, const char* row, int64_t size) {
   const auto words = reinterpret_cast<const Bytes4*>(row);
   int64_t at = 0;
   for (; at < size && uintptr_t(out + at) % 16; at += 4) store_item(out + at, words, at, true);
-  for (; at + 16 <= size; at += 16) stream_out(out + at, row + at);
+  for (; at <= size - 64; at += 64) stream_bytes(out + at, row + at, 64);
+  for (; at <= size - 16; at += 16) stream_out(out + at, row + at);
   for (; at < size; at += 4) store_item(out + at, words, at, true);
 }
 
