@@ -8,7 +8,7 @@ parts at either end one of the passes.
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from ctensor._core.abi cimport (
     BOOL, COMPLEX64, COMPLEX128, FLOAT16, FLOAT64, INT32, INT64, UINT8, UINT64, View, item_size,
@@ -238,7 +238,8 @@ cdef class Scan:
             load(&self.values, block, self.dtype, <char*> &space.values[0], space)
         if self.has_mask:
             load(&self.mask, block, UINT8, <char*> &space.wanted[0], space)
-            step.wanted = &space.wanted[0]
+            if memchr(&space.wanted[0], 0, block.count * block.width):
+                step.wanted = &space.wanted[0]
         cdef bint is_buffered = does != FOLDS and not is_usable(&self.out, block, self.dtype)
         if is_buffered:
             request_rows(&self.out, block)

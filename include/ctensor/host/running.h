@@ -205,7 +205,7 @@ struct Running {
         if (CT_UNLIKELY(!checked && bins[j] >= block.bins)) return k;
       }
       Value* out = reinterpret_cast<Value*>(block.results) + k * block.result_stride;
-      if (CT_UNLIKELY(is_neutral && !checked && !changes)) {  // a run is faster in a register
+      if (is_neutral && checked && !changes && count == group && bins[0] < block.bins) {  // in a register
         State state = states[bins[0]];
         for (int j = 0; j < group; ++j) {
           R::update(state, value[j * block.value_stride], 0);
@@ -234,6 +234,7 @@ struct Running {
     if (block.width == 2) return advance_rows<Label, 2>(block);
     if (block.width > 2) return advance_rows<Label, 0>(block);
     constexpr int checked_together = 64;  // so that changing loops is rarely mispredicted
+    constexpr int sampled = 32;
     auto plain = advance_groups<Label, true, STORED, false>, checked = advance_groups<Label, false, STORED, true>;
     if (block.label_stride != 1 || block.value_stride != 1 || block.result_stride != 1) {
       plain = advance_groups<Label, false, STORED, false>;
@@ -243,8 +244,15 @@ struct Running {
       plain = advance_groups<Label, true, STREAMED, false>;
       checked = advance_groups<Label, true, STREAMED, true>;
     }
+    // In a run of one label, each of the plain loop's updates would wait for the last one's store.
+    const Label* labels = reinterpret_cast<const Label*>(block.labels);
+    int repeats = 0;
+    for (int j = 0; is_neutral && block.rows > sampled && j < sampled; ++j, labels += block.label_stride) {
+      repeats += labels[0] == labels[block.label_stride];
+    }
     bool dropped = false;
-    for (int64_t k = 0; (k = plain(block, k, block.rows, dropped)) < block.rows;) {
+    int64_t k = repeats >= sampled - 1 ? checked(block, 0, block.rows, dropped) : 0;
+    while ((k = plain(block, k, block.rows, dropped)) < block.rows) {
       k = checked(block, k, std::min(k + checked_together, block.rows), dropped);
     }
     return dropped;

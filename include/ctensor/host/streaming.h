@@ -40,15 +40,6 @@ CT_INLINE void stream_bytes(void* target, const void* source, size_t count) {
   if (whole < count) std::memcpy(out + whole, bytes + whole, count - whole);
 }
 
-// Writes 8 bytes. Neighbouring ones that follow closely are combined on their way to memory.
-CT_INLINE void stream_word(void* target, long long word) {
-#if defined(__x86_64__) || defined(_M_X64)
-  _mm_stream_si64(static_cast<long long*>(target), word);
-#else
-  std::memcpy(target, &word, 8);
-#endif
-}
-
 // Call it before another thread reads what was streamed.
 CT_INLINE void finish_streaming() {
 #if defined(__SSE2__) || defined(_M_X64)
