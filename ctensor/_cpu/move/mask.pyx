@@ -215,11 +215,8 @@ cdef void move_items(Move move, Part part, Item* whole) noexcept nogil:
                 row = position // width
                 row_end = (row + 1) * width
                 origin = offset_of(row, last, view.shape, view.strides) - row * width * step
-            if writes_whole:
-                whole[origin + position * step] = chosen[0]
-            else:
-                chosen[0] = whole[origin + position * step]
-            chosen += chosen_step
+            position = origin + position * step
+            chosen = move_word(1, whole + position, step, chosen, chosen_step, writes_whole)
 
 
 cdef inline Item* move_word(
@@ -227,10 +224,8 @@ cdef inline Item* move_word(
 ) noexcept nogil:
     """Move an item for each bit of `word`, and return the end of those in `chosen`."""
     if word == UINT64_MAX and step == chosen_step == 1:  # 64 true places in a row, all contiguous
-        if writes_whole:
-            memcpy(whole, chosen, 64 * sizeof(Item))
-        else:
-            memcpy(chosen, whole, 64 * sizeof(Item))
+        target = whole if writes_whole else chosen
+        memcpy(target, chosen if writes_whole else whole, 64 * sizeof(Item))
         return chosen + 64
     while word:
         if writes_whole:
