@@ -146,3 +146,18 @@ def test_very_many_wide_rows_keep_to_the_scratch(rng, threads):
     with scratch_between(0, 70 << 20):
         ct.scatter_into(target, index, row)
     assert_same(target, np.bincount(index, minlength=bins)[:, None] * row, as_is=True)
+
+
+@pytest.mark.parametrize("count", [64, 200])
+@pytest.mark.parametrize("bins", [500, 20_000], ids=["hashed", "ranges"])
+def test_each_of_many_threads_adds_little_scratch(rng, threads, force, count, bins):
+    """Every thread holds an unfilled page of each bucket, and these are the widest rows moved."""
+    threads(count)
+    force("buckets", lanes=0)
+    index, values = rng.integers(0, bins, 40_000), rng.integers(0, 99, (40_000, 15))
+    target, expected = np.zeros((2, 20_000, 15), np.int64)
+    np.add.at(expected, index, values)
+    ct.scatter_into(target, index, 0)  # gives each thread its Workspace
+    with scratch_between(values.nbytes, values.nbytes + count * 1_100_000):
+        ct.scatter_into(target, index, values)
+    assert_same(target, expected, as_is=True)

@@ -41,6 +41,7 @@ cdef enum:
     PRELOADED_BYTES = 2 << 20
     PAGE_SLOTS = 512        # that make up for the cost of finding a page
     SHORTEST_PAGE = 112
+    SLACK_BYTES = 1 << 20   # of the spare and unfilled pages of a short task
     PAGES_PER_BUCKET = 8    # in a task, since the last one is half empty
     TASK_STRETCHES = 4      # in a task that fills most of its pages
     ENOUGH_PER_LINE = 8     # updates in a round for each cache line; more would gain nothing
@@ -125,8 +126,9 @@ cdef class Buckets(Divider):
         cdef const Fold* fold = &self.fold
         self.threads, self.pages.limit = workers.count, fold.places.limit
         self.choose_payload()
-        self.size_rounds(updates)
-        self.size_pages()
+        cdef int64_t slot_bytes = sum([self.pages.slot_bytes[k] for k in range(<int> ARRAYS)])
+        self.size_rounds(updates, slot_bytes)
+        self.size_pages(slot_bytes)
         self.is_dense = (
             self.method.even and self.moves_operands
             and fold.places.stride == (fold.slices.tile if fold.places.is_index else 1)
@@ -162,18 +164,16 @@ cdef class Buckets(Divider):
         if keeps_positions(self.fold.work) or not self.moves_operands:
             sizes[ORIGINS] = sizeof(uint32_t)
 
-    cdef void size_rounds(self, int64_t updates) noexcept:
+    cdef void size_rounds(self, int64_t updates, int64_t slot_bytes) noexcept:
         """Cut the updates into equal rounds, and those into tasks."""
         cdef const Fold* fold = &self.fold
-        cdef const int64_t* sizes = self.pages.slot_bytes
         cdef int64_t long_tasks = self.threads * TASK_STRETCHES * self.method.stretch
-        cdef int64_t slot_bytes = sizes[PLACES] + sizes[VALUES] + sizes[WEIGHTS] + sizes[ORIGINS]
         cdef bint planned = fold.access.grouping.offsets != NULL
         cdef int64_t length = min(
             max(ENOUGH_PER_LINE * lines_in(fold, fold.places.limit), PARTS_PER_WORKER * long_tasks),
             (SORTED_BYTES << planned) // slot_bytes * 9 // 10,  # last pages are not full
         )
-        if sizes[VALUES] and not planned:  # the scratch stays smaller than the values
+        if self.pages.slot_bytes[VALUES] and not planned:  # the scratch stays below the values
             length = min(length, max(divide_up(fold.updates, 2 + (slot_bytes <= 8)), long_tasks))
         length = divide_up(updates, divide_up(updates, length))
         self.tasks = self.threads * max(min(length // (2 * long_tasks), PARTS_PER_WORKER), 1)
@@ -181,16 +181,17 @@ cdef class Buckets(Divider):
         self.task_length = divide_up(length, self.tasks * unit) * unit
         self.tasks = divide_up(length, self.task_length)
 
-    cdef void size_pages(self) noexcept:
+    cdef void size_pages(self, int64_t slot_bytes) noexcept:
         """Choose the buckets, and a page's length."""
         cdef int64_t places = self.fold.places.limit, slots = self.task_length // PAGES_PER_BUCKET
-        cdef int64_t count = min(
-            max(
-                min(places * place_bytes(&self.fold) // BUCKET_BYTES, slots // PAGE_SLOTS),
-                self.threads * (2 if self.method.even else PARTS_PER_WORKER),
-            ),
-            MOST_BUCKETS,
+        cdef int64_t for_cache = min(
+            places * place_bytes(&self.fold) // BUCKET_BYTES, slots // PAGE_SLOTS
         )
+        cdef int64_t for_threads = min(
+            self.threads * (2 if self.method.even else PARTS_PER_WORKER),
+            (SLACK_BYTES // slot_bytes - 2 * SPAN) // SHORTEST_PAGE,
+        )
+        cdef int64_t count = min(max(for_cache, for_threads), MOST_BUCKETS)
         self.pages.rule = ranges_for(places, count) if self.method.even else hashed_lines(count)
         count = self.pages.rule.count
         # An odd number of cache lines makes the pages start in every set of a cache.
@@ -203,7 +204,7 @@ cdef class Buckets(Divider):
         return divide_up(SPAN * (1 + (self.method.crowd_count > 0)), self.pages.page_slots)
 
     cdef list scratch_shapes(self):
-        """The rows and bytes of each array. A cache line more keeps equal ones in other sets."""
+        """Each array's rows and bytes. An extra cache line puts equal arrays in different sets."""
         cdef int64_t pages = self.tasks * self.task_pages, slots = pages * self.pages.page_slots
         cdef int64_t stretches = divide_up(self.tasks * self.task_length, self.method.stretch)
         shapes = [(1, slots * self.pages.slot_bytes[k]) for k in range(<int> ARRAYS)]
@@ -304,11 +305,11 @@ cdef class Buckets(Divider):
             index += span.first * size
         else:
             index, size = self.resolve(span, space), sizeof(int64_t)
+        self.find_fields(at, span, space)
         at.later.count = 0
         if not (is_raw and skips_keys):  # or else the loop requests what it reads
             self.find_streams(&at.later, span.first + span.count)
         if skips_keys:
-            self.find_fields(at, span, space)
             done = fill_by_index(at, index, size, span.count)
             if done == span.count:
                 return
@@ -316,7 +317,6 @@ cdef class Buckets(Divider):
             find_keys(at, self.resolve(span, space), sizeof(int64_t), span.count)
         if self.crowd is not None:
             self.crowd.mark(at.places, at.keys, span.count, self.pages.rule.count + 1)
-        self.find_fields(at, span, space)
         fill_by_keys(at, done, span.count)
 
     cdef const char* resolve(self, Span span, Workspace space) noexcept nogil:
@@ -399,7 +399,7 @@ cdef class Buckets(Divider):
         return Page((found - owners) * self.pages.page_slots, self.pages.counts[found - owners])
 
     cdef inline int64_t first_place(self, int64_t bucket) noexcept nogil:
-        """Of a range."""
+        """Where a bucket starts, if the buckets are ranges."""
         cdef Rule rule = self.pages.rule
         cdef int64_t first = divide_up(bucket << rule.high, rule.multiplier) << rule.low
         return min(first, self.fold.places.limit)
