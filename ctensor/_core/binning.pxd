@@ -33,6 +33,7 @@ cdef extern from "ctensor/binning.h" namespace "ct" nogil:
 
     double magnitude_of(double x)
     uint64_t fixed_point(const Binning* rule, double x)
+    uint64_t even_point(const Binning* rule, double x)
     int32_t even_cell(uint64_t fixed)
     int32_t table_cell(const Binning* rule, uint64_t fixed)
     int32_t cell_of(const Binning* rule, double x)

@@ -66,6 +66,12 @@ CT_INLINE uint64_t fixed_point(const Binning* rule, double x) {
   return bit_cast<uint64_t>((x - rule->origin) * rule->scale + rule->offset);
 }
 
+// As `fixed_point`, under EVEN. Over MAX_CELLS bins, the offset is near 2^31, and the fraction has 21 bits.
+CT_INLINE uint64_t even_point(const Binning* rule, double x) {
+  const uint64_t bits = fixed_point(rule, x), wide = (bits << 12 >> 1) + (uint64_t(CELL_ZERO_BITS - 2) << 32);
+  return rule->count <= MAX_CELLS ? bits : bits >> 52 == 1023 + 31 ? wide : UINT32_MAX;
+}
+
 // The guess under EVEN. For NaN, and whatever is clearly outside, it is not in 0..count.
 CT_INLINE int32_t even_cell(uint64_t fixed) {
   return int32_t(uint32_t(fixed >> 32) - CELL_ZERO_BITS);
@@ -124,7 +130,7 @@ CT_INLINE int32_t cell_of(const Binning* rule, double x) {
 // All the steps for one point. The CPU takes each step for many points at once.
 CT_INLINE int32_t bin_of(const Binning* rule, double x) {
   const int32_t bin = rule->spacing == EVEN
-                          ? bin_from_guess(rule, even_cell(fixed_point(rule, x)), x)
+                          ? bin_from_guess(rule, even_cell(even_point(rule, x)), x)
                           : bin_from_cell(starts_of(rule), tops_of(rule), cell_of(rule, x), x);
   return rule->descends ? mirrored(rule->count, bin) : bin;
 }

@@ -330,3 +330,14 @@ def test_integers_beside_an_edge_that_is_slightly_off(nudged, side):
     edges[nudged] = np.nextafter(edges[nudged], side)
     for x in (np.arange(-40, 80), *np.arange(-30, 71, 10)[:, None].repeat(8, 1)):
         assert_same(bins_of(ct.Bins(x, edges)), bins_by_search(x, edges))
+
+
+@pytest.mark.parametrize("count", [2**20 - 8, 2**20 - 7, 2**21 + 5])
+@pytest.mark.parametrize("ends", [(0, 1), (-3e6, 1e6 / 3)])
+def test_a_great_many_even_bins_are_exact_at_every_edge(rng, device, count, ends):
+    edges = np.linspace(*ends, count + 1)
+    far = ends[0] + (ends[1] - ends[0]) / count * np.outer([-1, 1], 2.0 ** np.arange(70)).ravel()
+    x = np.concatenate([awkward_points(edges[::5], rng), far, edges[-9:]])
+    for points in x, np.clip(np.nan_to_num(x), -4e6, 4e6).astype(np.int32):
+        index = ct.Bins(ct.tensor(points, device=device), edges)
+        assert_same(bins_of(index), bins_by_search(points, edges))

@@ -4,9 +4,9 @@ from libc.stdint cimport INT64_MIN, UINT32_MAX, int32_t, int64_t, uint32_t, uint
 
 from ctensor._core.abi cimport FLOAT32, FLOAT64, INT64, UINT64, Access, Index, item_size
 from ctensor._core.binning cimport (
-    EVEN, INTEGRAL, LOGARITHMIC, Binning, bin_from_cell, bin_from_guess, bin_of_integer, binning_of,
-    even_cell, fixed_point, integer_edges_of, magnitude_of, mirrored, starts_of, table_cell,
-    tops_of,
+    EVEN, INTEGRAL, LOGARITHMIC, MAX_CELLS, Binning, bin_from_cell, bin_from_guess, bin_of_integer,
+    binning_of, even_cell, even_point, fixed_point, integer_edges_of, magnitude_of, mirrored,
+    starts_of, table_cell, tops_of,
 )
 from ctensor._cpu.common.load cimport Items, Span, convert_items, operand_items
 from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE, GROUP, prefetch_once
@@ -63,7 +63,7 @@ cdef inline void bin_evenly(
     cdef uint64_t fixed
     cdef int64_t k
     for k in range(count):
-        fixed = fixed_point(&head, x[k * stride])
+        fixed = even_point(&head, x[k * stride])
         bins[k] = even_cell(fixed)
         nearest = min(nearest, <uint32_t> fixed)
     for k in range(count if nearest <= head.doubt else 0):
@@ -197,6 +197,7 @@ cdef void place_block(
     for axis in range(axes.count):
         index = &axes.indices[axis]
         are_even &= binning_of(index).spacing == EVEN and not binning_of(index).descends
+        are_even &= index.size <= MAX_CELLS
         dtype = dtype if index.operand.dtype == FLOAT32 else FLOAT64
     if not are_even or even_placer(axes.count, True, True) == NULL:
         placer(access, axes, span, places, buffers)

@@ -9,7 +9,7 @@ from ctensor._array.tensor cimport TensorBase
 from ctensor._core.abi cimport COMPLEX64, DROP, INT64, MAX_DIMS, SKIPPED, UINT64, Access, View
 from ctensor._core.binning cimport (
     CELL_ZERO, CELL_ZERO_BITS, EVEN, INTEGRAL, LINEAR, LOGARITHMIC, MAX_CELLS, Binning,
-    binning_bytes, cell_of, even_cell, fixed_point, integer_edges_of, magnitude_of, set_binning,
+    binning_bytes, cell_of, even_cell, even_point, integer_edges_of, magnitude_of, set_binning,
     starts_of, tops_of,
 )
 from ctensor._core.layout cimport count_of
@@ -55,17 +55,19 @@ cdef (int64_t, int64_t) drift(const Binning* rule, const double[::1] starts) noe
     """The least and the most by which a start lies past its own cell's, in fixed point."""
     cdef int64_t least = INT64_MAX, most = INT64_MIN, past, k
     for k in range(starts.shape[0]):
-        past = fixed_point(rule, starts[k]) - (<uint64_t> (CELL_ZERO_BITS + k) << 32)
+        past = even_point(rule, starts[k]) - (<uint64_t> (CELL_ZERO_BITS + k) << 32)
         least, most = min(least, past), max(most, past)
     return least, most
 
 
 cdef bint fit_evenly(Binning* rule, const double[::1] starts) noexcept:
     cdef int64_t least, most
-    if rule.count > MAX_CELLS or not span_cells(rule, starts[0], starts[rule.count], rule.count):
+    cdef double grain = 1 if rule.count <= MAX_CELLS else 1 << 11  # of `even_point`
+    if not span_cells(rule, starts[0], starts[rule.count], rule.count):
         return False
+    rule.offset += (grain - 1) * 2.0 ** 20
     least, most = drift(rule, starts)
-    rule.offset += (1.0 - least) / 2.0 ** 32
+    rule.offset += (grain - least) / 2.0 ** 32
     least, most = drift(rule, starts)
     rule.spacing, rule.doubt, rule.sure = EVEN, most, 0
     return least >= 0 and most < WIDEST_DOUBT
@@ -160,7 +162,7 @@ cdef TensorBase rule_for(TensorBase column, limits, bint keep_outsiders):
         memory = integer_rule(limits.view(np.int64), column.layout.dtype == UINT64)
     cdef Binning* rule = rule_in(memory)
     while rule.spacing == EVEN and column.layout.dtype <= UINT64 and rule.sure <= rule.count:
-        if even_cell(fixed_point(rule, ceil(starts_of(rule)[rule.sure]) - 1)) >= rule.sure:
+        if even_cell(even_point(rule, ceil(starts_of(rule)[rule.sure]) - 1)) >= rule.sure:
             break
         rule.sure += 1
     rule.outside = rule.count - 1 if keep_outsiders else SKIPPED
