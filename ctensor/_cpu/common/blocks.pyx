@@ -4,14 +4,14 @@ This is the one way in which gather and scatter get their updates. A block's ind
 places first, so that index dtypes, modes and masks do not multiply the innermost loops.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
 
 from ctensor._core.abi cimport (
     CLIP, INT32, INT64, Access, Grouping, Index, Operand, item_size, offset_of, product,
 )
 from ctensor._core.layout cimport magnitude
 from ctensor._cpu.common.load cimport Items, Span, convert_items, operand_items
-from ctensor._cpu.common.loop cimport BLOCK, GROUP
+from ctensor._cpu.common.loop cimport BLOCK
 from ctensor._cpu.common.resolve cimport (
     ALL_KEPT, SOME_INVALID, Outcome, Places, apply_mask, next_span, raw_places, resolve_index,
     resolve_places,
@@ -23,6 +23,10 @@ ctypedef void (*Reading)(Items, int64_t, int64_t, int64_t*) noexcept nogil
 
 cdef extern from "ctensor/host/loop.h" nogil:
     Reading widest "CT_WIDEST"(Reading function)
+
+
+cdef extern from "ctensor/host/sift.h" namespace "ct" nogil:
+    int64_t sift(...)
 
 
 cdef enum:
@@ -313,19 +317,7 @@ cdef inline void find_bins(
 cdef Span keep_wanted(
     const BlockReader* reader, Span span, int64_t[::1] places, int64_t[::1] picks
 ) noexcept nogil:
-    """Drop the updates outside the reader's places, skipped ones among them, without a branch."""
-    cdef uint64_t first = reader.first_place, extent = reader.last_place - first
-    cdef int64_t group[GROUP]
-    cdef int64_t numbers[GROUP]
-    cdef int64_t kept = 0, k = 0, j
-    for j in range(GROUP):  # fill up the last group
-        places[span.count + j] = -1
-    while k < span.count:
-        for j in range(GROUP):
-            group[j] = places[k + j]
-            numbers[j] = span.first + k + j if span.picks == NULL else picks[k + j]
-        for j in range(GROUP):
-            places[kept], picks[kept] = group[j], numbers[j]
-            kept += <uint64_t> group[j] - first < extent
-        k += GROUP
-    return Span(0, kept, &picks[0])
+    """Drop the updates outside the reader's places, skipped ones among them."""
+    cdef int64_t first = reader.first_place, extent = reader.last_place - first
+    span.count = sift(&places[0], span.count, first, extent, span.first, span.picks, &picks[0])
+    return Span(0, span.count, &picks[0])

@@ -9,7 +9,7 @@ from ctensor._core.abi cimport (
     UINT32, UINT64, Access, item_size, offset_of,
 )
 from ctensor._cpu.common.loop cimport (
-    LOOKAHEAD, Bool, Complex64, Complex128, Half, negate_in_place, prefetch,
+    BLOCK, LOOKAHEAD, Bool, Complex64, Complex128, Half, negate_in_place, prefetch,
 )
 
 
@@ -129,9 +129,13 @@ cdef inline void convert_as(
 ) noexcept nogil:
     cdef int64_t stride = items.stride, k
     cdef const int64_t* offsets = items.offsets
+    cdef bint is_far
     if offsets != NULL:
+        # Items that a mask has picked ascend and lie close, so the processor follows by itself.
+        is_far = count and <uint64_t> ((offsets[count - 1] - offsets[0]) * stride) > 4 * BLOCK
         for k in range(count):
-            prefetch(data + offsets[min(k + LOOKAHEAD, count - 1)] * stride)
+            if is_far:
+                prefetch(data + offsets[min(k + LOOKAHEAD, count - 1)] * stride)
             convert_into(out + k * out_stride, data + offsets[k] * stride)
     elif stride == 1 and out_stride == 1:
         for k in range(count):
