@@ -54,6 +54,13 @@ class Aggregates(tuple["Tensor", ...]):
     quantile: Tensor
     nunique: Tensor
 
+    if not TYPE_CHECKING:  # which keeps the tuple's own signatures
+
+        def __getitem__(self, key):
+            if isinstance(key, str):
+                raise TypeError(f"read a result as an attribute, as in stats.{key}, or by position")
+            return super().__getitem__(key)
+
     def __reduce__(self) -> tuple[object, ...]:
         return named_results, (self._fields, *self)
 
