@@ -39,8 +39,8 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     TINY_BYTES = 4096  # up to here, making an ndarray costs more than the work on it
-    # From here, a tensor starts on a cache line, so that streamed stores fill whole lines.
-    ALIGNED_FROM = 16 << 20
+    # From here, a tensor starts on a cache line, for streamed stores and states that fill a line.
+    ALIGNED_FROM = 1 << 15
     LINE = 64
 
 

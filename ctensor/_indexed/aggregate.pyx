@@ -10,13 +10,15 @@ from libc.stdint cimport int64_t
 
 from ctensor._array.convert cimport require_device, writable_target
 from ctensor._array.tensor cimport TensorBase
-from ctensor._core.abi cimport FLOAT64, Scatter, View, product
+from ctensor._core.abi cimport SERIAL, Scatter, View, product
 from ctensor._core.layout cimport checked_count, count_of, read_extents, set_dense_strides
 from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, report_overflow
-from ctensor._indexed.aggregation cimport EXTREMES, Aggregation, aggregation_for
+from ctensor._indexed.aggregation cimport CENTRED, EXTREMES, Aggregation, aggregation_for
 from ctensor._indexed.indexer cimport read_index
 from ctensor._indexed.request cimport Request, for_groups, is_plain_operand
 from ctensor._indexed.states cimport States, new_states
+
+from math import prod
 
 from ctensor._array.calling.out import deliver_each
 from ctensor._array.convert import as_tensor
@@ -30,6 +32,11 @@ from ctensor._indexed.time_aggregate import aggregate_times
 from ctensor._indexed.types import RAISE, named_results
 
 cnp.import_array()
+
+# Where a centred summary pays for its larger states and its first values. These change bits.
+cdef enum:
+    FEWEST_CENTRED_VALUES = 128  # for each cell
+    MOST_CENTRED_CELLS = 1 << 17
 
 cdef set ordered_ops = set(ORDERED_OPS)
 
@@ -162,15 +169,20 @@ cdef States fastest_states(Request request, Aggregation aggregation):
     cdef int64_t before = product(request.table.shape, request.axis)
     cdef int64_t after = product(request.table.shape + last, request.table.ndim - last)
     cdef bint masked = request.is_masked_by_element()
-    # Only doubles have a loop for series. A few bins gain from updates that store nothing.
+    cdef int64_t cells = count_of(&request.table)
+    # A few bins gain from updates that store nothing.
     if aggregation.only_extremes and request.backend.is_host and not masked and (
-        (after > 1 or before < 4 or request.values.layout.dtype == FLOAT64) if aggregation.skip_nan
-        else before == after == 1 and count_of(&request.table) >= 64
+        aggregation.skip_nan or before == after == 1 and cells >= 64
     ):
         return states_for(request, aggregation.variant(EXTREMES))
     aggregation = aggregation.for_rows(before, after, masked)
-    if aggregation.spills and count_of(&request.table) >= FEWEST_COMPACT_CELLS:
+    if aggregation.spills and cells >= FEWEST_COMPACT_CELLS:
         aggregation = aggregation.for_one_call()
+    elif aggregation.has_summary and request.backend.is_host and request.summation != SERIAL and (
+        cells <= MOST_CENTRED_CELLS
+        and FEWEST_CENTRED_VALUES * cells <= before * prod(request.index_shape)
+    ):
+        aggregation = aggregation.variant(CENTRED)
     return states_for(request, aggregation)
 
 

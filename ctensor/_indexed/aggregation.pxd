@@ -10,9 +10,9 @@ cdef enum:
     BIN_COUNTS = -2
 
 # An Aggregation's form: what the updates are like, which decides the fastest reducers. Parts that
-# are merged in any order need the plain choice. EXTREMES suits only one call, on the CPU.
+# are merged in any order need the plain choice. The last two suit only one call, on the CPU.
 cdef enum:
-    SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER, EXTREMES
+    SINGLE_VALUES, WHOLE_ROWS, ROWS_WITH_GAPS, ANY_ORDER, CENTRED, EXTREMES
 
 
 @cython.final
@@ -34,6 +34,7 @@ cdef class Aggregation:
     cdef readonly int64_t cell_bytes
     cdef readonly bint skip_nan, reports_overflow, spills
     cdef bint only_extremes          # of floats, with no count to keep
+    cdef bint has_summary
     cdef tuple arguments
     cdef int cache_number            # tells it from the others under its key in the cache
     cdef list outputs, variants

@@ -140,8 +140,8 @@ cdef class Aggregation:
         self.ops = tuple([statistic.op for statistic in statistics])
         self.dtypes = tuple([statistic.dtype for statistic in statistics])
 
-        if form == SINGLE_VALUES:
-            statistics = ops.fused(statistics)
+        if form in (SINGLE_VALUES, CENTRED):
+            statistics = ops.fused(statistics, "centred summary" if form == CENTRED else "summary")
         elif form == EXTREMES:
             statistics = ops.with_own_emptiness(statistics, values, skipna)
         elif form != ANY_ORDER:
@@ -166,6 +166,7 @@ cdef class Aggregation:
             self.table_dtypes[k] = code_of(reducer.dtype) if is_plain else INT64
             self.cell_bytes += REDUCERS[<int> reducer.id].state_size
             self.reports_overflow |= REDUCERS[<int> reducer.id].reports_overflow
+            self.has_summary |= reducer.name == "summary"
             self.spills |= REDUCERS[<int> reducer.id].spills
 
         self.outputs = []

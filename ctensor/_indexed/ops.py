@@ -331,9 +331,9 @@ def has_usual_reducer(statistic: Statistic) -> bool:
     return statistic.reducer.name == OPS[statistic.op].reducer and not statistic.reducer.weighted
 
 
-def fused(statistics: Sequence[Statistic]) -> list[Statistic]:
+def fused(statistics: Sequence[Statistic], name: str) -> list[Statistic]:
     """For single values: unweighted float64 moments share one state with a sum, mean or extreme."""
-    summary = reducer_of("summary", FLOAT64)
+    summary = reducer_of(name, FLOAT64)
     covered = [
         statistic
         for statistic in statistics
@@ -370,7 +370,9 @@ def with_plain_states(
 def with_own_emptiness(
     statistics: Sequence[Statistic], values: DType, skipna: bool
 ) -> list[Statistic]:
-    """For extremes of floats in one call: a single number, which can say that it is empty."""
+    """For extremes of floats in one call: a number for each, which can say that it is empty."""
+    if len(statistics) == 2 and not skipna:
+        return [item._replace(reducer=reducer_of("range", FLOAT64)) for item in statistics]
     prefix, dtype = ("nan", COMPARED_AS.get(values, values)) if skipna else ("marked ", FLOAT64)
     return [item._replace(reducer=reducer_of(prefix + item.op, dtype)) for item in statistics]
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "ctensor/exact.h"
-#include "ctensor/statistics.h"
+#include "ctensor/host/one_call.h"
 #include "ctensor/view.h"
 
 #define CT_SCATTER_REDUCERS(X) \
@@ -117,6 +117,8 @@
 
 // Only the CPU runs these, and their states end with the call.
 #define CT_ONE_CALL_REDUCERS(X) \
+  X(CentredSummaryF64, "centred summary", FLOAT64, FLOAT64, CentredSummary) \
+  X(RangeF64, "range", FLOAT64, FLOAT64, Range) \
   X(MarkedMinF64, "marked min", FLOAT64, FLOAT64, MarkedExtreme<false>) \
   X(MarkedMaxF64, "marked max", FLOAT64, FLOAT64, MarkedExtreme<true>) \
   X(NanMinF32, "nanmin", FLOAT32, FLOAT32, NanExtreme<float, false>) \

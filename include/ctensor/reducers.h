@@ -179,52 +179,6 @@ struct Extreme : InCell<T, Highest ? KEEPS_HIGHEST : KEEPS_LOWEST> {
   CT_WEIGHT_SCALES_VALUE
 };
 
-// An Extreme of doubles that can tell that it is empty, in half the space of a Pick. Where its result
-// is the very infinity that it starts from, it holds the NaN `REACHED` instead.
-template <bool Highest>
-struct MarkedExtreme : Reducer {
-  using State = double;
-  using Value = double;
-  static constexpr Order order = EXACT;
-  static constexpr bool takes_weights = false;
-  static constexpr uint64_t REACHED = ~uint64_t{0} - 1;
-  static CT_INLINE State identity() { return bound<double, !Highest>(); }
-  static CT_INLINE bool is_reached(State state) { return bit_cast<uint64_t>(state) == REACHED; }
-  static CT_INLINE bool exceeds(double a, double b) { return Highest ? a > b : a < b; }
-  static CT_INLINE void update(State& state, Value value, int64_t) {
-    if (CT_UNLIKELY(!exceeds(value, identity())) || CT_UNLIKELY(is_reached(state))) {
-      double held = finalize(state, as::Value{});
-      Extreme<double, Highest>::update(held, is_reached(value) ? double(NAN) : value, 0);
-      state = held == identity() ? bit_cast<double>(REACHED) : held;
-    } else {
-      state = exceeds(value, state) ? value : state;
-    }
-  }
-  static CT_INLINE void merge(State& state, const State& later) {
-    if (later != identity()) update(state, finalize(later, as::Value{}), 0);
-  }
-  static CT_INLINE double finalize(State state, as::Value) { return is_reached(state) ? identity() : state; }
-  static CT_INLINE int64_t finalize(State state, as::Occupied) { return state != identity(); }
-};
-
-// An Extreme of floats that passes over NaN by itself, and is NaN while it is empty.
-template <class T, bool Highest>
-struct NanExtreme : Extreme<T, Highest> {
-  using Extreme<T, Highest>::finalize;
-  static constexpr Action action = SKIPS_NAN;
-  static constexpr bool takes_weights = false, highest = Highest;
-  static CT_INLINE T identity() { return T(NAN); }
-  static CT_INLINE T further(T held, T value) { return (Highest ? value > held : value < held) ? value : held; }
-  static CT_INLINE void update(T& state, T value, int64_t) {
-    // A mask vectorises, where a branch would be mispredicted once for each cell.
-    using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-    const Bits best = bit_cast<Bits>(further(state, value)), empty = Bits{0} - is_nan(state);
-    state = bit_cast<T>(Bits(best ^ ((best ^ bit_cast<Bits>(value)) & empty)));
-  }
-  static CT_INLINE void merge(T& state, const T& later) { update(state, later, 0); }
-  static CT_INLINE int64_t finalize(T state, as::Occupied) { return !is_nan(state); }
-};
-
 template <class T, bool Any>
 struct Bitwise : InCell<T, OTHER> {
   using State = T;

@@ -100,3 +100,37 @@ def test_every_float16_is_its_own_maximum(skipna, step):
     is_nan = np.isnan(values)
     assert (np.isnan(found) == is_nan).all()
     assert found[~is_nan].tobytes() == values[~is_nan].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("width", [1, 3, 6, 21])
+@pytest.mark.parametrize("in_order", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_skipped_nan_leaves_no_trace(rng, threads, force, dtype, width, in_order, weighted):
+    threads(3)
+    index = rng.integers(0, 40, 2500) ** 2 // 30
+    index = np.sort(index) if in_order else index
+    values = rng.integers(-9, 9, (index.size, width)).astype(dtype)
+    values[(rng.random(values.shape) < 0.3) | (index == 7)[:, None]] = np.nan
+    weights = rng.integers(1, 4, index.size).astype(dtype) if weighted else None
+    kept = ~np.isnan(values)
+    factors = kept * (weights[:, None] if weighted else 1)
+    sums, totals, counts = np.zeros((3, 52, width))
+    for table, terms in (sums, np.nan_to_num(values) * factors), (totals, factors), (counts, kept):
+        np.add.at(table, index, terms)
+    members = kept & (index == np.arange(52)[:, None])[..., None]
+    with np.errstate(invalid="ignore"):
+        expected = {
+            "sum": sums.astype(dtype),
+            "mean": (sums / totals).astype(dtype),
+            "count": counts.astype(np.int64),
+            "argmax": np.where(counts, np.where(members, values, -99).argmax(1), -1),
+            "argmin": np.where(counts, np.where(members, values, 99).argmin(1), -1),
+        }
+    options = {"size": 52, "skipna": True, "weights": weights}
+    for division, lanes in ("slices", 0), ("slices", 3), ("buckets", 2), ("segments", 0):
+        force(division, lanes)
+        for labels in index, index.astype(np.int32), ct.Plan(index, 52):
+            for ops in ("sum",), ("mean",), tuple(expected), (*expected, "any"):
+                found = ct.aggregate(labels, values, ops, **options)
+                assert_same(found[:5], tuple(expected[op] for op in ops[:5]))

@@ -162,3 +162,74 @@ def test_the_size_follows_the_largest_label_wherever_it_lies(dtype):
         index = np.zeros(200_003, dtype)
         index[place] = 9
         assert len(ct.aggregate(index)) == len(ct.bincount(index)) == 10
+
+
+HARD_VALUES = {
+    "far from zero": lambda noise: 1e9 + noise,
+    "outlier first": lambda noise: np.r_[1e8, noise[1:]],
+    "outliers first": lambda noise: np.r_[np.full(16, 1e8), noise[16:]],
+    "outlier last": lambda noise: np.r_[noise[1:], 1e8],
+    "ascending": np.sort,
+    "growing": lambda noise: np.geomspace(1, 1e30, noise.size),
+    "shrinking": lambda noise: np.geomspace(1e30, 1, noise.size),
+    "huge": lambda noise: 1e150 * noise,
+    "huge and close": lambda noise: 1e155 + 1e150 * noise,
+    "tiny": lambda noise: 1e-150 * noise,
+    "constant": lambda noise: np.full(noise.size, 1e300 / 3),
+}
+
+
+@pytest.mark.parametrize("name", HARD_VALUES)
+@pytest.mark.parametrize("count", [130, 256, 257, 5000])
+def test_a_variance_beside_other_ops_cancels_at_most_eight_bits(rng, force, name, count):
+    values, index = HARD_VALUES[name](rng.standard_normal(count)), np.zeros(count, int)
+    exact = float(statistics.pvariance(map(Fraction, values.tolist())))
+    # Each addition rounds a sum of up to 256 spreads at first, and of up to 16 later. The centre
+    # is rounded too, as Welford's mean is, which matters where it is large beside the deviation.
+    tolerance = 5e-17 * (256 * min(count, 256) + 16 * count)
+    tolerance += 2e-16 * abs(values.mean()) / (exact**0.5 or np.inf)
+    for lanes in (0, 2, 7):
+        force(lanes=lanes)
+        found = ct.aggregate(index, values, ("var", "count", "min", "max"))
+        assert found.var.item() == pytest.approx(exact, rel=tolerance, abs=0)
+        assert [each.item() for each in found[1:]] == [count, values.min(), values.max()]
+
+
+@pytest.mark.parametrize("spoilers", [[np.nan], [np.inf], [-np.inf], [np.inf, -np.inf]], ids=str)
+@pytest.mark.parametrize("position", [0, 1, 15, 16, 150, 256, 298])
+@pytest.mark.parametrize("lanes", [0, 2])
+def test_many_statistics_of_values_that_are_not_finite(rng, force, spoilers, position, lanes):
+    force(lanes=lanes)
+    values, ops = rng.integers(0, 9, 300).astype(float), ("sum", "mean", "std", "min", "max")
+    values[position : position + len(spoilers)] = spoilers
+    with np.errstate(invalid="ignore"):
+        expected = [np.array([getattr(np, op)(values), -1]) for op in ops]
+    found = ct.aggregate(np.zeros(300, int), values, ops, size=2, fill_value=-1)
+    assert_same(list(found), expected)
+
+
+def test_a_variance_at_the_ends_of_the_range(rng):
+    index, noise = np.zeros(300, int), rng.standard_normal(300)
+    for scale in np.geomspace(1e-164, 1e-160, 30):
+        assert 0 <= ct.aggregate(index, scale * noise, ("std", "mean")).std.item() < 9 * scale
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        found = ct.aggregate(index, 1e200 * noise, ("var", "max"))
+    assert (found.var.item(), found.max.item()) == (np.inf, 1e200 * noise.max())
+
+
+def test_many_statistics_have_the_same_bits_by_any_division(rng, threads, force):
+    index, values = rng.integers(0, 50, 20_000) ** 2 // 40, rng.lognormal(size=20_000)
+    threads(1)
+    force("slices", 2)
+    expected = ct.aggregate(index, values, ("mean", "var"))
+    threads(5)
+    for division in ("owners", "neighbours", "buckets"):
+        force(division, 2)
+        assert_same(ct.aggregate(index, values, ("mean", "var")), expected, bits=True)
+
+
+def test_a_result_is_not_read_by_its_name():
+    found = ct.aggregate([0], [1.0], ("count", "mean"))
+    with pytest.raises(TypeError, match=r"stats\.mean"):
+        found["mean"]
+    assert found[1] is found[-1] is found[1:][0] is found.mean

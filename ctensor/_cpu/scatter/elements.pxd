@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 from ctensor._cpu.common.workers cimport Workspace
 from ctensor._cpu.scatter.loops cimport Updates
 
-cdef int64_t list_points(
-    const Updates* batch, bint numbered, Updates* points, Workspace space
-) noexcept nogil
+ctypedef int64_t (*Lister)(const Updates*, bint, Updates*, Workspace) noexcept nogil
+
+cdef bint find_wanted(const Updates* batch, Workspace space) noexcept nogil
+cdef Lister list_points  # `list_flagged`, in the widest vectors

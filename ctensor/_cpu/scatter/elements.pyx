@@ -1,23 +1,33 @@
 """Takes the gaps out of a batch: lists the elements that its mask and `skip_nan` keep."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memset
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, UINT8
-from ctensor._cpu.common.loop cimport BLOCK, GROUP, prefetch_once, unlikely
+from ctensor._core.abi cimport COMPLEX64, FLOAT16, FLOAT32, FLOAT64, UINT8
+from ctensor._cpu.common.loop cimport BLOCK, Complex64, Complex128, Half
 from ctensor._cpu.common.workers cimport Workspace
-from ctensor._cpu.scatter.loops cimport LOOP_BUFFER_BYTES, Rows, Updates, place_at
-from ctensor._cpu.scatter.operands cimport convert_rows, load_rows
+from ctensor._cpu.scatter.loops cimport LOOP_BUFFER_BYTES, Rows, Updates
+from ctensor._cpu.scatter.operands cimport convert_rows
+
+ctypedef void (*Scan)(const Updates*, Workspace) noexcept nogil
 
 
-cdef extern from "ctensor/host/bits.h" namespace "ct" nogil:
-    uint64_t pack_bits(const char* bytes, int count)
-    int lowest_bit(uint64_t word)
+cdef extern from "ctensor/host/loop.h" nogil:
+    Scan widest "CT_WIDEST"(Scan function)
+    Lister widest_lister "CT_WIDEST"(Lister function)
+    bint is_nan "ct::is_nan"(...)
 
 
-ctypedef fused real_t:
+cdef extern from "ctensor/host/sift.h" namespace "ct" nogil:
+    int64_t sift(...)
+
+
+ctypedef fused item_t:
+    Half
     float
     double
+    Complex64
+    Complex128
 
 # The fold engine's use of a Workspace's stage.
 cdef struct Stage:
@@ -30,33 +40,36 @@ cdef struct Stage:
     int64_t weight_offsets[<int> BLOCK]
 
 
-cdef int64_t list_points(
+cdef int64_t list_flagged(
     const Updates* batch, bint numbered, Updates* points, Workspace space
 ) noexcept nogil:
-    """Make each wanted element, of up to BLOCK, an update of `points`.
+    """Turn `points`, a copy of the batch, into one update for each flagged element.
 
     Returns how many of the batch's updates come before the first invalid place.
     """
     cdef Stage* stage = <Stage*> &space.stage[0]
-    cdef int64_t width = batch.width, valid, count
-    cdef int dtype = batch.values.dtype
+    cdef int64_t* places = &stage.places[0] if batch.width == 1 else &space.positions[0]
+    cdef int64_t width = batch.width, valid = read_places(batch, places), lowest, k
+    cdef const uint8_t* wanted = &space.wanted[0]
     cdef Rows rows
-    points[0] = batch[0]
-    if width == 1 and batch.mask.data == NULL and batch.skip_nan and FLOAT16 <= dtype <= FLOAT64:
-        dtype = max(dtype, FLOAT32)
-        points.values = load_rows(
-            batch.values, batch.count, batch.count, 1, True, dtype, False, <char*> &space.values[0]
-        )
-        if dtype == FLOAT32:
-            valid = list_numbers(<const float*> points.values.data, points, stage)
-        else:
-            valid = list_numbers(<const double*> points.values.data, points, stage)
-    else:
-        valid = list_elements(batch, points, stage, space)
-    count = points.count
+    for k in range(valid * width):
+        stage.places[k] = (stage.places[k] if width == 1 else 0) | <int64_t> wanted[k] - 1
+    cdef int64_t count = sift(stage.places, valid * width, 0, batch.limit, 0, NULL, stage.listed)
+    if width > 1:  # an element's place is its cell, counted from the lowest that it could reach
+        lowest = min(<int64_t> (batch.limit - 1) * batch.stride, 0)
+        lowest += min((width - 1) * batch.step, 0)
+        rows = Rows(NULL, 0, batch.stride, places, batch.step)
+        find_offsets(rows, width, 1, -lowest, stage.listed, count, stage.places)
+        points.origin, points.stride, points.limit = batch.origin + lowest, 1, INT64_MAX
+    elif batch.skip_nan and batch.values.dtype == FLOAT16 and batch.values.offsets == NULL:
+        # Converting them all at once is faster than picking some.
+        convert_rows(batch.values, valid, valid, 1, FLOAT32, <char*> stage.value_offsets)
+        points.values = Rows(<char*> stage.value_offsets, FLOAT32, 1, NULL, 1)
+    points.values = listed_rows(points.values, width, 1, stage.listed, count, stage.value_offsets)
     points.places, points.place_size = <char*> stage.places, sizeof(int64_t)
-    points.width, points.weight_span, points.sorted = 1, 1, False
-    points.readable, points.places_ahead, points.values_ahead = count * (batch.readable > 0), 0, 0
+    points.count, points.width, points.weight_span, points.sorted = count, 1, 1, False
+    points.readable = count * (batch.readable > 0)
+    points.places_ahead = <size_t> batch.places + valid * batch.place_size - <size_t> stage.places
     if numbered:
         rows = Rows(NULL, 0, 1, batch.picks, 0)
         find_offsets(
@@ -72,113 +85,58 @@ cdef int64_t list_points(
     return valid
 
 
-cdef int64_t list_elements(
-    const Updates* batch, Updates* points, Stage* stage, Workspace space
-) noexcept nogil:
-    """Give `points` the wanted elements' count, cells and values. Returns as `read_places` does."""
-    cdef int64_t valid = read_places(batch, space.positions), width = batch.width
-    if batch.mask.data == NULL:
-        memset(&space.wanted[0], 1, valid * width)
-    else:
-        convert_rows(batch.mask, valid, valid, width, UINT8, <char*> &space.wanted[0])
-    if batch.skip_nan:
-        leave_out_nan(batch, valid, space)
-    points.count = list_wanted(space.wanted, valid * width, stage.listed)
-    # An element's place is its cell, counted from the lowest that the batch could reach.
-    cdef int64_t lowest = min(<int64_t> (batch.limit - 1) * batch.stride, 0)
-    lowest += min((width - 1) * batch.step, 0)
-    cdef Rows cells = Rows(NULL, 0, batch.stride, &space.positions[0], batch.step)
-    find_offsets(cells, width, 1, -lowest, stage.listed, points.count, stage.places)
-    points.origin, points.stride, points.limit = batch.origin + lowest, 1, INT64_MAX
-    points.values = listed_rows(
-        batch.values, width, 1, stage.listed, points.count, stage.value_offsets
-    )
+list_points = widest_lister(list_flagged)
+
+
+cdef int64_t read_places(const Updates* batch, int64_t* out) noexcept nogil:
+    """Copy the places, and return how many come before the first invalid one."""
+    cdef const int64_t* wide = <const int64_t*> batch.places
+    cdef const int32_t* narrow = <const int32_t*> batch.places
+    cdef bint is_wide = batch.place_size == 8
+    cdef int64_t count = batch.count, last = batch.limit - 1, signs = 0, valid = count, k
+    for k in range(count):
+        out[k] = wide[k] if is_wide else narrow[k]
+        signs |= out[k] | <int64_t> (<uint64_t> last - out[k])
+    for k in reversed(range(count if signs < 0 else 0)):
+        valid = valid if 0 <= out[k] <= last else k
     return valid
 
 
-cdef inline int64_t list_numbers(
-    const real_t* values, Updates* points, Stage* stage
-) noexcept nogil:
-    """`list_elements` in one pass and in place, for single floats of which only NaN is left out."""
-    cdef Updates batch = points[0]
-    cdef real_t* numbers = <real_t*> stage.value_offsets
-    cdef uint64_t places[GROUP]
-    cdef real_t group[GROUP]
-    cdef int64_t stride = batch.values.stride, kept = 0, k = 0, some = GROUP, at, j
-    while some == GROUP and k < batch.count:
-        prefetch_once(batch.places, k * batch.place_size + batch.places_ahead)
-        prefetch_once(<const char*> (values + k * stride), batch.values_ahead)
-        some = min(batch.count - k, GROUP)
-        for j in range(GROUP):
-            at = min(k + j, batch.count - 1)
-            places[j], group[j] = place_at(batch, at), values[at * stride]
-            if unlikely(places[j] >= batch.limit):
-                some = min(some, j)
-        for j in range(GROUP):
-            if unlikely(j >= some):
-                break
-            stage.listed[kept], stage.places[kept], numbers[kept] = k + j, places[j], group[j]
-            kept += group[j] == group[j]
-        k += some
-    points.count, points.values = kept, Rows(<char*> numbers, batch.values.dtype, 1, NULL, 1)
-    return k
-
-
-cdef inline int64_t read_places(const Updates* given, int64_t[::1] out) noexcept nogil:
-    """Copy the places up to the first invalid one, and return how many that was."""
-    cdef Updates batch = given[0]
-    cdef uint64_t place
-    cdef int64_t k
-    for k in range(batch.count):
-        place = place_at(batch, k)
-        if place >= batch.limit:
-            return k
-        out[k] = place
-    return batch.count
-
-
-cdef inline void clear_nan(
-    const real_t* parts, int64_t count, int64_t each, uint8_t[::1] wanted
-) noexcept nogil:
-    """A number has `each` parts: two if it is complex."""
+cdef inline void clear_nan(const item_t* values, int64_t count, uint8_t* wanted) noexcept nogil:
     cdef int64_t k
     for k in range(count):
-        wanted[k] &= (parts[k * each] == parts[k * each]) & (
-            parts[k * each + each - 1] == parts[k * each + each - 1]
-        )
+        wanted[k] &= not is_nan(values[k])
 
 
-cdef void leave_out_nan(const Updates* batch, int64_t count, Workspace space) noexcept nogil:
-    """Clear `space.wanted` for each NaN in the first `count` updates."""
+cdef void leave_out_nan(const Updates* batch, Workspace space) noexcept nogil:
+    """Clear `space.wanted` for each NaN."""
     cdef Rows values = batch.values
-    cdef int dtype = COMPLEX128 if values.dtype in (COMPLEX64, COMPLEX128) else FLOAT64
-    cdef bint dense = values.offsets == NULL and values.stride == batch.width and (
-        batch.width == 1 or values.step == 1
-    )
-    if dense and values.dtype == FLOAT32:
-        clear_nan(<const float*> values.data, count * batch.width, 1, space.wanted)
-        return
-    if not dense or values.dtype != dtype:
-        convert_rows(values, count, count, batch.width, dtype, <char*> &space.values[0])
+    cdef int64_t rows = batch.count, width = batch.width, count = rows * width
+    if values.offsets != NULL or values.stride != width or width > 1 and values.step != 1:
+        convert_rows(values, rows, rows, width, values.dtype, <char*> &space.values[0])
         values.data = <char*> &space.values[0]
-    if dtype == FLOAT64:
-        clear_nan(<const double*> values.data, count * batch.width, 1, space.wanted)
+    if values.dtype == FLOAT16:
+        clear_nan(<const Half*> values.data, count, &space.wanted[0])
+    elif values.dtype == FLOAT32:
+        clear_nan(<const float*> values.data, count, &space.wanted[0])
+    elif values.dtype == FLOAT64:
+        clear_nan(<const double*> values.data, count, &space.wanted[0])
+    elif values.dtype == COMPLEX64:
+        clear_nan(<const Complex64*> values.data, count, &space.wanted[0])
     else:
-        clear_nan(<const double*> values.data, count * batch.width, 2, space.wanted)
+        clear_nan(<const Complex128*> values.data, count, &space.wanted[0])
 
 
-cdef int64_t list_wanted(const uint8_t[::1] wanted, int64_t count, int64_t* listed) noexcept nogil:
-    """Write the numbers of the wanted elements, and return how many there are."""
-    cdef int64_t first = 0, found = 0
-    cdef uint64_t bits
-    while first < count:
-        bits = pack_bits(<const char*> &wanted[first], min(count - first, 64))
-        while bits:
-            listed[found] = first + lowest_bit(bits)
-            bits &= bits - 1
-            found += 1
-        first += 64
-    return found
+cdef bint find_wanted(const Updates* batch, Workspace space) noexcept nogil:
+    """Flag up to BLOCK elements in `space.wanted`. Returns whether all are wanted."""
+    cdef char* wanted = <char*> &space.wanted[0]
+    if batch.mask.data == NULL:
+        memset(wanted, 1, batch.count * batch.width)
+    else:
+        convert_rows(batch.mask, batch.count, batch.count, batch.width, UINT8, wanted)
+    if batch.skip_nan and batch.values.dtype >= FLOAT16:  # an Aggregator's batch may hold integers
+        widest(leave_out_nan)(batch, space)
+    return memchr(wanted, 0, batch.count * batch.width) == NULL
 
 
 cdef inline Rows listed_rows(

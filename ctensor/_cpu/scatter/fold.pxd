@@ -23,6 +23,7 @@ cdef struct Fold:
     bint has_gaps       # a mask or `skip_nan` leaves out single elements
     bint has_runs       # neighbours mostly share a place; only found out where it matters
     bint blends         # every reducer may run its `series` loop, which skips such gaps itself
+    bint skips_nan      # the gaps are NaN, and every loop of every reducer skips it
     bint side_by_side   # the columns are series, which would otherwise be slices
     bint converts       # some reducer cannot take the values as they are
     bint narrows        # the reducer's dtype may not hold a value or a weight

@@ -32,11 +32,11 @@ from ctensor._cpu.common.load cimport (
 from ctensor._cpu.common.loop cimport BLOCK, STREAM_AHEAD, STREAMING_ELEMENTS
 from ctensor._cpu.common.resolve cimport places_of, raw_places
 from ctensor._cpu.common.workers cimport Workspace, divide_up
-from ctensor._cpu.scatter.elements cimport list_points
+from ctensor._cpu.scatter.elements cimport find_wanted, list_points
 from ctensor._cpu.scatter.loops cimport (
     MOST_POINTS, MOST_ROWS, FoldLoop, FoldLoops, Rows, Runs, Updates, loops_of,
 )
-from ctensor._cpu.scatter.operands cimport is_free_of_nan, load_rows, usable_as, weigh_carefully
+from ctensor._cpu.scatter.operands cimport load_rows, usable_as, weigh_carefully
 
 cdef enum:
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
@@ -77,12 +77,13 @@ cdef void prepare_fold(
     fold.access, fold.work, fold.own_cells, fold.cell_bytes = access, work, own_cells, 0
     fold.updates, fold.places = product(access.shape, access.update_ndim), places_of(access)
     fold.has_gaps, fold.converts = work.skip_nan or masked, work.negate
-    fold.blends = own_cells or not fold.has_gaps
+    fold.blends, fold.skips_nan = own_cells or not fold.has_gaps, work.skip_nan and not masked
     for r in range(work.reduction_count):
         reducer = work.reductions[r].reducer
         dtype = REDUCERS[reducer].value_dtype
         fold.cell_bytes += REDUCERS[reducer].state_size
         fold.blends = fold.blends and loops_of(reducer).series != NULL
+        fold.skips_nan = fold.skips_nan and loops_of(reducer).skips_nan
         fold.converts |= not usable_as(access.stream.dtype, dtype)
         converts_weights |= weighted and not usable_as(access.weights.dtype, dtype)
     # Only a lone reduction is ever narrower than its operands.
@@ -130,7 +131,9 @@ cdef void cut_into_slices(Fold* fold, int64_t widest_tile) noexcept nogil:
     if access.weights.data != NULL and not fold.has_gaps:
         join_heads(access, &fold.slices, widest_tile)
     cdef bint has_series = fold.slices.columns == 1 and fold.slices.batch_ndim
-    cdef bint is_plain_row = fold.cell_bytes <= 8 and fold.slices.stream_step == 1
+    cdef bint is_plain_row = (
+        fold.cell_bytes <= 8 and fold.slices.stream_step == 1 and not fold.skips_nan
+    )
     fold.has_runs = (has_series or fold.slices.tile > 1 and not is_plain_row) and finds_runs(fold)
     cdef int64_t series = series_together(fold) if has_series else 0
     fold.side_by_side = series > 0
@@ -203,6 +206,8 @@ cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space
     """False if some index was invalid; its update is left out."""
     if suits_along(fold, portion):
         return loops_of(fold.work.reductions[0].reducer).along(fold.access, portion.cells[0])
+    cdef const Operand* index = &fold.access.indices[0].operand
+    cdef int64_t index_step = index.strides[fold.access.update_ndim - 1] * item_size(index.dtype)
     cdef BlockReader reader
     cdef const Block* block
     cdef Updates updates
@@ -219,6 +224,10 @@ cdef bint fold_portion(const Fold* fold, const Portion* portion, Workspace space
         while block != NULL:
             updates = updates_of(fold, block, &piece, space)
             updates.sorted = portion.by_plan
+            if block.places == <char*> &space.places[0] and not portion.by_plan:
+                # Such places are cached, so the loop requests the next block's index instead.
+                updates.places_ahead = <size_t> index.data + reader.next * index_step
+                updates.places_ahead -= <size_t> block.places
             if reader.as_runs:
                 updates.runs = Runs(
                     fold.access.grouping.offsets + 1, bin_at(fold.access, updates.first),
@@ -309,7 +318,7 @@ cdef int64_t fold_updates(
 ) noexcept nogil:
     """Run every reduction up to the first invalid place, and return how many updates that was."""
     cdef bint by_element = fold.has_gaps and not (
-        fold.blends and updates.width > 1 or blends_singles(fold, updates.sorted)
+        fold.skips_nan or fold.blends and updates.width > 1 or blends_singles(fold, updates.sorted)
     )
     cdef Updates batch = updates[0]
     cdef int64_t left = updates.count, applied
@@ -354,6 +363,13 @@ cdef inline void advance(Updates* updates, int64_t count) noexcept nogil:
     advance_rows(&updates.mask, count)
 
 
+cdef inline size_t end_of(Rows rows, int64_t count) noexcept nogil:
+    """About where the next batch's rows begin, which a loop over a buffer does well to request."""
+    if rows.offsets != NULL and count:
+        count = rows.offsets[count - 1]
+    return <size_t> rows.data + count * rows.stride * item_size(rows.dtype)
+
+
 cdef int64_t apply(
     const Fold* fold, const Updates* batch, int64_t left, char** cells, Workspace space
 ) noexcept nogil:
@@ -382,7 +398,9 @@ cdef int64_t apply(
             )
             loaded = dtype
         given.values = batch.values if loop.takes_values else values
-        given.weights = batch.weights
+        given.weights, given.values_ahead = batch.weights, batch.values_ahead
+        if batch.values_ahead and given.values.data != batch.values.data and not reduction.weighted:
+            given.values_ahead = end_of(batch.values, batch.count) - <size_t> values.data
         if not reduction.weighted:
             given.weights = Rows(NULL, dtype, 0, NULL, 0)
         elif not loop.takes_weights:
@@ -409,10 +427,12 @@ cdef inline Loop loop_for(
     cdef bint floats = access.stream.dtype == FLOAT32 and not fold.work.negate
     cdef bint own_weights = reduction.weighted and slices.weight_span == 1 and width > 1
     cdef FoldLoop series = loops.float_series if floats else loops.series
+    cdef bint is_plain = REDUCERS[reduction.reducer].action != OTHER
+    cdef bint is_vector_faster = slices.tile >= 8 and (is_plain or floats)
     if series != NULL and not fold.narrows and slices.weight_span in (1, slices.tile) and (
-        fold.has_gaps or fold.side_by_side or width == 1
-        or fold.has_runs and slices.tile >= 4
-        and (REDUCERS[reduction.reducer].action == OTHER or slices.stream_step > 1)
+        fold.has_gaps and (not fold.skips_nan or fold.has_runs or is_vector_faster)
+        or fold.side_by_side or width == 1
+        or fold.has_runs and slices.tile >= 4 and (not is_plain or slices.stream_step > 1)
     ):
         return Loop(
             series, True, floats, own_weights and access.weights.dtype in (FLOAT32, FLOAT64)
@@ -420,7 +440,7 @@ cdef inline Loop loop_for(
     if floats and loops.float_rows != NULL:
         return Loop(
             loops.float_rows, False, True,
-            own_weights and access.weights.dtype == FLOAT32
+            own_weights and access.weights.dtype == FLOAT32 and not fold.has_gaps
             and slices.weight_step == slices.stream_step == slices.table_step == 1,
         )
     return Loop(loops.rows, False, False, False)
@@ -444,9 +464,8 @@ cdef int64_t apply_elements(
     The others are never converted or computed with, so they cannot overflow.
     """
     cdef Updates points = batch[0]
-    if batch.mask.data == NULL and not fold.narrows and (
-        is_free_of_nan(batch.values, batch.count, batch.width)
-    ):
+    points.skip_nan = False
+    if find_wanted(batch, space) and not fold.narrows:
         points.values_ahead *= 4  # as far as the next batch's scan reaches
         return apply(fold, &points, points.count, cells, space)
     cdef int64_t valid = list_points(batch, keeps_positions(fold.work), &points, space)

@@ -52,6 +52,7 @@ cdef extern from "ctensor/host/updates.h" namespace "ct" nogil:
 
     cdef struct FoldLoops:
         FoldLoop points, float_points, rows, float_rows, series, float_series
+        bint skips_nan
         bint (*along)(const Access* access, char* cells) noexcept nogil
         void (*records)(const Records* records, char* cells) noexcept nogil
         TableLoop reset, merge

@@ -12,7 +12,6 @@ cdef Rows load_rows(
 cdef void convert_rows(
     Rows rows, int64_t count, int64_t left, int64_t width, int dtype, char* out
 ) noexcept nogil
-cdef bint is_free_of_nan(Rows rows, int64_t count, int64_t width) noexcept nogil
 cdef void weigh_carefully(const Scatter* work, Updates* points, Workspace space) noexcept nogil
 
 

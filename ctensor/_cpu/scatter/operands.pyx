@@ -1,10 +1,9 @@
 """Converts a batch's values and weights to the dtype that a reducer's loop takes."""
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t
 
-from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, Scatter, item_size
+from ctensor._core.abi cimport COMPLEX64, COMPLEX128, FLOAT64, Scatter, item_size
 from ctensor._core.layout cimport magnitude
 from ctensor._core.reducers cimport KEEPS_HIGHEST, KEEPS_LOWEST, REDUCERS, ReducerInfo
 from ctensor._cpu.common.load cimport (
@@ -72,25 +71,6 @@ cdef void convert_rows(
                 prefetch_row(rows.data, rows.offsets[k + ROWS_AHEAD], row_bytes, requested)
             items.data = rows.data + (k if rows.offsets == NULL else rows.offsets[k]) * row_bytes
             convert_items(items, width, dtype, out + k * width * size, 1)
-
-
-cdef bint is_free_of_nan(Rows rows, int64_t count, int64_t width) noexcept nogil:
-    """For floats or complex numbers. Only dense rows that fill whole words can pass."""
-    cdef int64_t size = count * width * item_size(rows.dtype), first = 0, k
-    if rows.offsets != NULL or rows.stride != width or width > 1 and rows.step != 1 or size % 8:
-        return False
-    # Adding the largest fraction to a number's magnitude carries into its sign only if it is NaN.
-    cdef uint64_t signs = 1ULL << 63, fractions = (1ULL << 52) - 1, found = 0, word
-    if rows.dtype == FLOAT16:
-        signs, fractions = 0x8000800080008000ULL, 0x03FF03FF03FF03FFULL
-    elif rows.dtype in (FLOAT32, COMPLEX64):
-        signs, fractions = 0x8000000080000000ULL, 0x007FFFFF007FFFFFULL
-    while first < size and not found & signs:
-        for k in range(min(size - first, 8 * CACHE_LINE) // 8):
-            memcpy(&word, rows.data + first + 8 * k, 8)
-            found |= (word & ~signs) + fractions
-        first += 8 * CACHE_LINE
-    return not found & signs
 
 
 cdef Converted convert_twice(

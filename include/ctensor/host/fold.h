@@ -41,7 +41,8 @@ struct Points {
   CT_INLINE int64_t visit_groups(int64_t k, int64_t last, Visit visit) const {
     const int64_t place_size = dense ? (std::is_same_v<Index, int32_t> ? 4 : 8) : u.place_size;
     const int64_t cell_step = (dense ? 1 : u.stride) * int64_t{sizeof(State)};
-    constexpr int ahead = sizeof(State) > 16 ? LOOKAHEAD / 2 : LOOKAHEAD;  // such a state may span two lines
+    constexpr int ahead = LOOKAHEAD / (1 + (sizeof(State) > 16) + (sizeof(State) == 64));
+    constexpr int64_t reach = sizeof(State) % 64 ? sizeof(State) : 1;  // tables start on a cache line
     for (; k + GROUP <= last; k += GROUP) {
       if (u.values_ahead) {  // as non-temporal, which keeps an 8 MB table in the last-level cache
         prefetch_once(u.places, k * place_size + u.places_ahead);
@@ -52,7 +53,7 @@ struct Points {
       }
       for (int j = 0; k + ahead + GROUP <= u.readable && j < GROUP; ++j) {
         const uint64_t place = place_at<Index>(u, k + ahead + j);
-        if (sizeof(State) > 16) prefetch_row(reinterpret_cast<char*>(table), place, cell_step, sizeof(State));
+        if (sizeof(State) > 16) prefetch_row(reinterpret_cast<char*>(table), place, cell_step, reach);
         else prefetch_far(reinterpret_cast<char*>(table), place, cell_step);
       }
       CT_UNROLL
@@ -144,6 +145,9 @@ CT_NOINLINE inline bool look_over(const Updates* updates, const char* table, int
 
 template <class R, class Given = typename R::Value>
 int64_t fold_points(const Updates* u, char* cells) {
+  if constexpr (can_skip_nan<R>) {
+    if (u->skip_nan) return fold_points<SkippingNan<R>, Given>(u, cells);
+  }
   const bool repeats = look_over(u, reinterpret_cast<char*>(table_of<R>(*u, cells)), sizeof(typename R::State));
   if constexpr (R::takes_weights && std::is_same_v<Given, typename R::Value>) {
     if (u->weights.data) return Points<R, Given, void, true>::fold(u, cells, repeats);
@@ -252,6 +256,7 @@ FoldLoops loops_for() {
   FoldLoops loops = {};
   loops.points = fold_points<R>;
   loops.rows = fold_rows<R>;
+  loops.skips_nan = can_skip_nan<R>;
   loops.reset = reset_states<R>;
   loops.merge = merge_tables<R>;
   if constexpr (R::order != SEQUENTIAL) loops.merge_named = merge_named<R>;

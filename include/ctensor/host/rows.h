@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ctensor/host/float_flags.h"
+#include "ctensor/host/one_call.h"
 #include "ctensor/host/tiles.h"
 
 namespace ct {
@@ -11,7 +12,8 @@ constexpr int LOOKAHEAD = 48;  // cache lines of cells requested ahead of their 
 // These also get loops for fixed steps, which would cost too much build time for all.
 template <class R, class Value = typename R::Value>
 constexpr bool is_tuned = R::order != SEQUENTIAL && (std::is_floating_point_v<Value> ||
-                                                     (R::action == ADDS && std::is_same_v<Value, uint64_t>));
+                                                     (R::action == ADDS && std::is_same_v<Value, uint64_t>) ||
+                                                     std::is_same_v<R, IntegerMean<Value>>);
 
 template <class R>
 CT_INLINE void update(typename R::State& state, typename R::Value value, int64_t number) {
@@ -140,6 +142,9 @@ CT_INLINE int64_t fold_short_rows(const Updates& u, char* cells) {
 
 template <class R, class Given = typename R::Value>
 int64_t fold_rows(const Updates* updates, char* cells) {
+  if constexpr (can_skip_nan<R>) {
+    if (updates->skip_nan) return fold_rows<SkippingNan<R>, Given>(updates, cells);
+  }
   const Updates u = *updates;
   const bool dense = u.step == 1 && u.values.step == 1;
   if constexpr (is_tuned<R> && R::in_cell) {

@@ -28,8 +28,8 @@ using Doubles = Vector<double, 4>::type;
 using Flags = Vector<int64_t, 4>::type;
 
 template <class R>
-struct FourStates<R, std::enable_if_t<(has_tiles<R> || R::action == SKIPS_NAN) &&
-                                      std::is_same_v<typename R::State, double>>> : std::true_type {
+struct FourStates<R, std::enable_if_t<(has_tiles<R> && std::is_same_v<typename R::State, double>) ||
+                                      R::action == SKIPS_NAN>> : std::true_type {
   Doubles held;
   FourStates() = default;
   CT_INLINE FourStates(double a, double b, double c, double d) : held{a, b, c, d} {}

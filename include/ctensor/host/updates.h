@@ -79,9 +79,10 @@ struct FoldLoops {
   // too, if each element has its own and all steps are 1.
   FoldLoop float_rows;
   // Optional: as `rows`, with a `weight_span` of 1 or the whole width, and weights of either float dtype.
-  // It is the only loop that heeds `skip_nan` and the mask. It stores unwanted cells back unchanged.
+  // It heeds `skip_nan`, and is the only loop that heeds the mask. It stores unwanted cells back unchanged.
   FoldLoop series;
   FoldLoop float_series;  // as `float_rows` is to `rows`
+  bool skips_nan;         // the loops for points and rows heed `skip_nan` in the same way
   // Optional: applies a whole access that `has_short_rows`, whose values have the reducer's dtype.
   // Returns false if some index was invalid; the other updates are applied.
   bool (*along)(const Access* access, char* cells);
