@@ -273,6 +273,10 @@ cpdef TensorBase cast_for_assignment(object value, TensorBase target):
     if isinstance(value, TensorBase) or cnp.PyArray_Check(value):
         source = snapshot(value)
         require_device(source, target.memory.backend)
+        if source.is_scalar and source.layout.dtype != target.layout.dtype and (
+            target.dtype.kind == "i" and source.dtype.kind in "iuf"
+        ):  # it stands for a NumPy scalar, so its range is checked
+            np.empty((), target.dtype)[()] = source.item()
     else:
         if not plain(value, NESTING):
             value = foreign.read(value, dtype_of(target.layout.dtype))

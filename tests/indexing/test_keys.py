@@ -221,6 +221,19 @@ def test_values_that_numpy_refuses_change_nothing(device, key, value):
     assert not values_of(tensor).any()
 
 
+@pytest.mark.parametrize("key", [1, slice(2), [2, 0], np.array([True, False, True])], ids=repr)
+@pytest.mark.parametrize(
+    ("value", "error"), [(1 << 40, OverflowError), (-7e10, OverflowError), (np.nan, ValueError)]
+)
+def test_a_scalar_tensor_that_does_not_fit_is_refused(device, key, value, error):
+    tensor = on(device, np.zeros(3, np.int32))
+    with pytest.raises(error):
+        tensor[key] = on(device, np.array([value]))[0]
+    assert not values_of(tensor).any()
+    tensor[key] = on(device, np.array([-2.7]))[0]
+    assert values_of(tensor).min() == -2
+
+
 @pytest.mark.parametrize("key", [[2, 0], 1, np.array([True, False, True])], ids=repr)
 def test_assignment_casts_as_numpy_does(device, key):
     tensor, array = on(device, np.zeros(3, np.int32)), np.zeros(3, np.int32)
