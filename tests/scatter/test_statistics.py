@@ -127,7 +127,7 @@ def test_rows_give_what_their_columns_give(rng, device, dtype, planned):
 @pytest.mark.parametrize(("op", "most"), [("max", 1.2), ("mean", 3.2)])
 def test_rows_need_no_count_in_each_cell(op, most):
     index, values = np.arange(2000), np.ones((2000, 256), np.float32)
-    ct.aggregate(index % 2, values, op)  # the threads' buffers are made once, and then kept
+    ct.aggregate(index // 2, values, op)  # the threads' buffers are made once, and then kept
     tracemalloc.start()
     ct.aggregate(index, values, op)
     peak = tracemalloc.get_traced_memory()[1]
