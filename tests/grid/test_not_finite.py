@@ -84,6 +84,20 @@ def test_a_plane_of_the_largest_float_keeps_its_weight(rng, device, axis):
     assert_same(ct.interpolate(grid, points, order=2), expected.astype(np.float32), rtol=1e-5)
 
 
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("size", "count"), [(5, 200), (5, 9000), (104, 9000)])
+def test_planes_that_overflow_both_ways_cancel(rng, device, axis, dtype, size, count):
+    largest = np.finfo(dtype).max
+    nodes, positions = np.zeros((size,) * 3, dtype), rng.uniform(1.5, 2.5, (count, 3))
+    np.moveaxis(nodes, axis, 0)[1::2] = -largest
+    np.moveaxis(nodes, axis, 0)[2] = largest
+    grid, points = ct.tensor(nodes, device=device), ct.tensor(positions, device=device)
+    expected = 0.5 - 2 * (positions[:, axis] - 2) ** 2
+    found = ct.interpolate(grid, points, order=2) / largest
+    assert_same(found, expected.astype(dtype), atol=1e-5)
+
+
 @each_summation
 @pytest.mark.parametrize(("size", "count"), [(3, 1), (3, 600), (400_000, 600)])
 @pytest.mark.parametrize("shared", [False, True])

@@ -3,7 +3,7 @@
 Each tile is copied into a buffer, its points' results replace their records, and each chunk then
 returns those to the points' order. A grid of one tile is one buffer that all threads read, and
 sparse points read the grid itself. A result that is not finite is then read again, if a node of
-weight 0 or rounding may have caused it.
+weight 0 or an overflow may have caused it.
 """
 
 cimport cython
@@ -13,6 +13,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from ctensor._core.abi cimport FLOAT32, item_size
 from ctensor._core.grid cimport GRID_AXES, OUTSIDE, REFUSED, GridCall, Transfer
+from ctensor._core.overflow cimport NPY_FPE_OVERFLOW, take_float_errors, watch_overflow
 from ctensor._cpu.common.loop cimport load_lines
 from ctensor._cpu.common.workers cimport Part, Task, Workspace
 from ctensor._cpu.grid.points cimport (
@@ -23,7 +24,7 @@ from ctensor._cpu.grid.records cimport TiledPoints
 from ctensor._cpu.grid.tiles cimport BufferLayout, ListedPoint, Run, fill_buffer, real
 
 ctypedef void (*Reader)(const Transfer*, const BufferLayout*, const Run*, char*) noexcept nogil
-ctypedef int64_t (*Lister)(const Transfer*, int64_t, int64_t, Batch*) noexcept nogil
+ctypedef int64_t (*Lister)(const Transfer*, int64_t, int64_t, bint, Batch*) noexcept nogil
 
 cdef extern from "ctensor/host/stencils.h" nogil:
     Reader widest_reader "CT_WIDEST"(Reader function)
@@ -70,7 +71,8 @@ cdef inline bint rows_are_finite(
 
 
 cdef inline int64_t list_doubtful(
-    const Transfer* transfer, int64_t first, int64_t count, Batch* batch, real* results
+    const Transfer* transfer, int64_t first, int64_t count, bint doubts_all, Batch* batch,
+    real* results,
 ) noexcept nogil:
     """List the points of a batch whose results a second reading might change."""
     cdef int64_t stride = transfer.value_stride, apart = transfer.value_channel_stride, column, k
@@ -82,9 +84,9 @@ cdef inline int64_t list_doubtful(
         return 0
     locate_points(transfer, first, count, batch)
     for k in range(count):
-        doubts[k] = transfer.derived  # whose weights may also be 0 between the nodes
+        doubts[k] = doubts_all or transfer.derived  # whose weights may also be 0 between the nodes
     for a in range(GRID_AXES - transfer.dims, GRID_AXES):
-        # Closer to a node than this, a weight may be 0, or a product of weights may underflow.
+        # Closer to a node than this, a weight may be 0, or count as 0.
         far = 0.5 - max(transfer.axes[a].slack, 2.0 ** -16)
         for k in range(count):
             doubts[k] = 1 if fabs(batch.fractions[a][k] - 0.5) >= far else doubts[k]
@@ -101,23 +103,23 @@ cdef inline int64_t list_doubtful(
 
 
 cdef int64_t list_any_doubtful(
-    const Transfer* transfer, int64_t first, int64_t count, Batch* batch
+    const Transfer* transfer, int64_t first, int64_t count, bint doubts_all, Batch* batch
 ) noexcept nogil:
     if transfer.dtype == FLOAT32:
-        return list_doubtful(transfer, first, count, batch, <float*> transfer.values)
-    return list_doubtful(transfer, first, count, batch, <double*> transfer.values)
+        return list_doubtful(transfer, first, count, doubts_all, batch, <float*> transfer.values)
+    return list_doubtful(transfer, first, count, doubts_all, batch, <double*> transfer.values)
 
 
 cdef Lister widest_list = widest_lister(list_any_doubtful)
 
 
 cdef void reread(
-    const Transfer* transfer, int64_t first, int64_t last, Batch* batch
+    const Transfer* transfer, int64_t first, int64_t last, bint doubts_all, Batch* batch
 ) noexcept nogil:
     """Read points again, with care, where their results are not finite and might be."""
     cdef int64_t listed
     while first < last and (transfer.order > 0 or transfer.derived):  # or every weight is 1
-        listed = widest_list(transfer, first, min(<int64_t> BATCH, last - first), batch)
+        listed = widest_list(transfer, first, min(<int64_t> BATCH, last - first), doubts_all, batch)
         if listed:
             reread_non_finite_results(transfer[0], batch.points, listed)
         first += BATCH
@@ -173,6 +175,12 @@ cdef class Interpolation(TiledPoints):
         else:
             self.visit_pieces()
             self.workers.chunks(<Task> Interpolation.restore_chunk, self, count, self.chunk_points)
+        # Partial sums that overflow both ways give a NaN. Only the flag tells it from a node's NaN.
+        if take_float_errors() & NPY_FPE_OVERFLOW and not self.refused:
+            self.workers.split(<Task> Interpolation.reread_every_nan, self, count, parts)
+
+    cdef void reread_every_nan(self, Part points, Workspace space) noexcept nogil:
+        reread(&self.transfer, points.first, points.last, True, batch_in(space))
 
     cdef void read_directly(self, Part points, Workspace space) noexcept nogil:
         cdef const Transfer* transfer = &self.transfer
@@ -194,7 +202,7 @@ cdef class Interpolation(TiledPoints):
                     write_skipped(
                         transfer, rows + k * row_bytes, 0 if batch.status[k] == OUTSIDE else NAN
                     )
-            reread(transfer, first, first + count, batch)
+            reread(transfer, first, first + count, False, batch)
             first += count
 
     cdef void copy_slab(self, Part slab, Workspace space) noexcept nogil:
@@ -234,7 +242,7 @@ cdef class Interpolation(TiledPoints):
             copy_results(transfer, <float*> records, width, starts[tiles:], slots, <float*> rows)
         else:
             copy_results(transfer, <double*> records, width, starts[tiles:], slots, <double*> rows)
-        reread(transfer, points.first, points.last, batch_in(space))
+        reread(transfer, points.first, points.last, False, batch_in(space))
 
 
 def interpolate(GridCall call not None, bint fresh):
@@ -248,4 +256,5 @@ def interpolate(GridCall call not None, bint fresh):
     kernel.prepare(&call.transfer, False, item_size(call.transfer.dtype))
     if not kernel.direct:
         kernel.allocate(1 if kernel.tiling.tiles == 1 else kernel.workers.count, 0, 0)
+    watch_overflow()
     return kernel.run(not fresh)
