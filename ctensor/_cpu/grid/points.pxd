@@ -13,7 +13,7 @@ cdef enum:
     EXTRA_BUCKETS = 3
 
 
-# Memory that the points will soon need, with `step` bytes for each.
+# Memory to request early: point k's is at `start + k * step`. `start` may lie outside the array.
 cdef struct Stream:
     size_t start
     int64_t step
@@ -23,7 +23,7 @@ cdef struct Batch:
     # For `place_points`, which requests the streams as it computes.
     Stream streams[<int> GRID_AXES + 2]
     int stream_count
-    int64_t requested  # for the points before this one
+    int64_t requested  # the first point whose memory is not yet requested
     bint is_far        # a position may be over a period from the grid
     # From `locate_points`.
     double anchors[GRID_AXES][<int> BATCH]

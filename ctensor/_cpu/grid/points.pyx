@@ -38,7 +38,10 @@ assert sizeof(Batch) <= STAGE_BYTES
 
 
 cdef inline void request_streams(Batch* batch, int dims, int64_t last) noexcept nogil:
-    """Request a batch's memory in three shares for each axis. All at once would stall."""
+    """Request the next share of a batch's streams. Call it three times for each axis.
+
+    Requesting them all at once would stall.
+    """
     cdef int64_t first = batch.requested, at, step
     cdef int s
     last = min(first + BATCH // (3 * dims) + 1, last)
@@ -286,10 +289,12 @@ cdef bint place_points(
     bint expects_inside,
 ) noexcept nogil:
     """Find the points' buckets, offsets and rounded fractions. True if every one is in a tile."""
-    while expects_inside:
+    if expects_inside and widest_place_inside(transfer, tiling, first, count, batch):
+        return True
+    if expects_inside and not batch.is_far:  # the points may only be several periods away
+        batch.is_far = True
         if widest_place_inside(transfer, tiling, first, count, batch):
             return True
-        expects_inside, batch.is_far = not batch.is_far, True
     return widest_place_any(transfer, tiling, first, count, batch)
 
 

@@ -46,8 +46,10 @@ cdef enum:
     PIECE_POINTS = 1 << 15    # a tile with more is split, so that it can occupy several threads
     VISIT_POINTS = 1 << 12    # the least that a task takes, and the chunk if there is one tile
     CHUNK_POINTS = 1 << 13    # whose records fit the second-level cache
-    RUN_POINTS = 32           # a chunk grows to this many for each tile (twice in a deposit),
-    FEWEST_CHUNKS = 64        # as long as this many chunks are left for the threads
+    # With many tiles, a chunk grows to RUN_POINTS for each, or twice that in a deposit. Beyond
+    # twice CHUNK_POINTS, it grows only while that leaves FEWEST_CHUNKS for the threads.
+    RUN_POINTS = 32
+    FEWEST_CHUNKS = 64
     # Points that arrive in order would each wait for the last one's cursor, and later for its
     # nodes. So a tile has this many cursors, which take the points in turn.
     CURSORS = 4

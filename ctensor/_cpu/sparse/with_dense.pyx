@@ -28,7 +28,7 @@ cdef enum:
 # carried into a Total. With a rounding for each lane, the error stays under 1e-5 of the terms.
 cdef enum:
     STRETCH = 64
-    FEW = 8  # or this many, in a long row times a vector
+    FEW = 8  # the stretch in a long row times a vector, and the terms that `sum_terms` unrolls
     MAX_LANES = 64
     LANE_ENTRIES = 32768
     TABLES_PER_RESULT = 4
@@ -167,7 +167,7 @@ cdef inline bint multiply_vector(
 ) noexcept nogil:
     """`multiply_tile` for a width of 1, unrolled. It is twice as fast on short rows.
 
-    `is_cached` is a constant, for a small matrix whose indptr is laid out like its indices.
+    Pass a constant for `is_cached`. It skips the prefetches, and reads indptr as dense `index_t`.
     """
     cdef int64_t row, at, stop = load(matrix.indptr, rows.first)
     cdef const index_t* ends = <const index_t*> matrix.indptr.data + 1
@@ -215,10 +215,11 @@ cdef bint multiply_long_row(
 ) noexcept nogil:
     cdef Total[value_t] total
     cdef value_t few
-    cdef int64_t at = 0
+    cdef int64_t at = 0, taken
     memset(&total, 0, sizeof(total))
     while at < count:
-        if not sum_terms(indices + at, values + at, min(count - at, FEW), vector, cols, &few):
+        taken = min(count - at, <int64_t> FEW)
+        if not sum_terms(indices + at, values + at, taken, vector, cols, &few):
             return False
         total.add(few)
         at += FEW

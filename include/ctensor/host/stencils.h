@@ -139,18 +139,19 @@ struct TileStencil {
     }
   }
 
-  // The same, several axes at a time. A value follows packed fractions, and may fill the last lane.
+  // The same, several axes at a time.
   template <class Stored>
   CT_INLINE void weigh_together(const Stored* fractions) {
     constexpr int lanes = Order > 1 && Dims == 3 ? 4 : 2;  // wide vectors are slow to take apart
     using Axes = Pack<Real, lanes>;
     using Part = typename Axes::Part;
     for (int first = 0; first < Dims; first += lanes) {
-      Part given, together[width], zero{};
-      if constexpr (sizeof(Stored) < sizeof(Real)) {
+      Part given, together[width];
+      if constexpr (sizeof(Stored) < sizeof(Real)) {  // a value follows, and may fill the last lane
+        const Part zero{};
         given = Axes::of(fractions + first).part[0];
         given += given < zero ? zero + 1 : zero;
-      } else {
+      } else {  // the record may end with its fractions, so four lanes start at its offset
         given = Axes::at(fractions + Dims - lanes).part[0];
         if constexpr (lanes == 4) given = Part{given[1], given[2], given[3], given[3]};
       }
