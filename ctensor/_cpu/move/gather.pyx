@@ -37,7 +37,8 @@ ctypedef fused index_t:
 cdef enum:
     WIDEST_TILE = 1 << 16
     CACHED_BYTES = 1 << 18  # a table this small needs no prefetch
-    STREAMED_BYTES = 32 << 20  # of result, or half beside a long index, would only evict the table
+    # A result this large would only evict the table. Beside a long index, half as much would.
+    STREAMED_BYTES = 32 << 20
     STRIP_BYTES = 1 << 19
     LARGEST_STRIP_BYTES = 4 << 20
     NARROWEST_STRIP = 32
@@ -113,6 +114,7 @@ cdef inline int64_t read_rows(
     cdef int64_t distance = (2 if dense else 1) * LOOKAHEAD // (wanted // CACHE_LINE + 1)
     cdef const int64_t* offsets = block.stream.offsets
     cdef bint streams = layout.streams_out and out_step == size and offsets == NULL
+    streams &= (<size_t> block.stream.data | size) % 4 == 0
     cdef const char* row
     cdef char* out
     for k in range(block.span.count):
@@ -126,7 +128,7 @@ cdef inline int64_t read_rows(
         if not dense:
             for column in range(size // <int64_t> sizeof(Item)):
                 (<Item*> out)[column * out_across] = (<const Item*> row)[column * across]
-        elif streams and size % 4 == 0:
+        elif streams:
             stream_row(out, row, size)
         else:
             memcpy(out, row, size)
@@ -136,7 +138,7 @@ cdef inline int64_t read_rows(
 cdef inline int64_t read_at(
     Layout layout, const Item* cells, const index_t* places, Block block, int64_t size, bint dense
 ) noexcept nogil:
-    """Each update reads `size` bytes. A loop is compiled again for the constants that it gets."""
+    """Each update reads `size` bytes. Calls that look alike differ in what is a constant."""
     cdef int64_t step = layout.places.stride * layout.item_bytes, last = size - sizeof(Item)
     cdef int64_t out_step = block.stream.stride * layout.item_bytes
     cdef const int64_t* offsets = block.stream.offsets
@@ -283,7 +285,7 @@ cdef class Gather:
         cells += (layout.places.origin + piece.table_offset) * item
         block.stream.data += piece.stream_offset * item
         block.readable *= layout.prefetches
-        if dense:  # it moves in the largest Items that fit
+        if dense:  # the row moves in the largest Items that fit
             item = size
         return (
             read_block(layout, <const Bytes16*> cells, block, size, dense) if item >= 16

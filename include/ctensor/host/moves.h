@@ -19,7 +19,8 @@ using Bytes16 = Bytes<16>;
 
 // Copies the item `offset` bytes past `base`. If it `streams`, it bypasses the caches where it can.
 template <int Size>
-CT_INLINE void store_item(char* out, const Bytes<Size>* base, int64_t offset, bool streams) {
+CT_INLINE void store_item(char* out, const Bytes<Size>* base, int64_t offset,
+                          [[maybe_unused]] bool streams) {
   const char* const item = reinterpret_cast<const char*>(base) + offset;
 #if defined(__x86_64__) || defined(_M_X64)
   if (Size >= 4 && streams) {
@@ -35,7 +36,7 @@ CT_INLINE void store_item(char* out, const Bytes<Size>* base, int64_t offset, bo
   std::memcpy(out, item, Size);
 }
 
-// `size` is a multiple of 4. A plain store at either end would fetch its cache line.
+// `out` and `size` are multiples of 4. The ends are streamed too: a plain store would fetch its line.
 CT_INLINE void stream_row(char* out, const char* row, int64_t size) {
   const auto words = reinterpret_cast<const Bytes4*>(row);
   int64_t at = 0;
