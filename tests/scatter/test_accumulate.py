@@ -135,6 +135,16 @@ def test_a_skipped_value_changes_nothing(rng, dtype, op):
         assert_same(found, running(labels, values, op, where=where, skipna=skipna))
 
 
+@pytest.mark.parametrize(("op", "sign"), [("max", 1), ("min", -1)])
+def test_a_masked_extreme_keeps_the_first_of_equals_and_any_nan(op, sign):
+    values = sign * np.array([9, -np.inf, 9, -0.0, 0.0, np.nan, 1, np.nan, 2])
+    where = np.array([0, 1, 0, 1, 1, 0, 1, 1, 1], bool)
+    expected = sign * np.array([np.nan, -np.inf, -np.inf, -0.0, -0.0, -0.0, 1, np.nan, np.nan])
+    found = np.asarray(ct.accumulate(np.zeros(9, int), values, op, where=where))
+    assert_same(found, expected, as_is=True)
+    assert np.array_equal(np.signbit(found[3:6]), np.signbit(expected[3:6]))
+
+
 @pytest.mark.parametrize("label", [2**60, 2**62 - 1])
 def test_huge_labels(label):
     assert ct.accumulate([label, 0, label], [1, 2, 3]).tolist() == [1, 2, 4]

@@ -62,7 +62,7 @@ struct Paired : Reducer {
   static CT_INLINE Value finalize(const State& state, As result) { return R::finalize(state.total, result); }
 };
 
-// By masks, since a branch would be mispredicted.
+// `first ? a : b` by masks, since a branch would be mispredicted.
 template <class T>
 CT_INLINE T blend(bool first, T a, T b) {
   if constexpr (is_complex<T>) {
@@ -78,7 +78,7 @@ struct Running {
   using State = typename R::State;
   using Value = typename R::Value;
   static constexpr int group = 8;  // labels read before any store: see GROUP in loop.pxd
-  // Whether `stand_in` changes no state.
+  // Whether an update by `stand_in` changes nothing. A complex 1 times an infinity would be NaN.
   static constexpr bool is_neutral = R::action == ADDS || (R::action == MULTIPLIES && !is_complex<Value>);
 
   static void clear(char* states, int64_t count) {
@@ -117,17 +117,21 @@ struct Running {
   static CT_INLINE Value stand_in() { return R::finalize(R::identity(), as::Value{}); }
 
   static CT_INLINE Value advance_unless(bool skip, State& state, Value value) {
-    State next = state;
-    R::update(next, blend(skip, stand_in(), value), 0);
-    if constexpr (R::keeps_position) {
-      if constexpr (!R::is_contest) next.value = blend(skip, state.value, next.value);
-      next.position = blend(skip, state.position, next.position);
-    } else if constexpr (!is_neutral) {
-      next = blend(skip, state, next);
+    if constexpr (R::is_contest) {  // R::update would branch on the value, and so on `skip`
+      const Value held = state.value;
+      const bool stays = skip | R::loses(state, value) | (value == held) | (held != held);
+      state = {blend(stays, held, value), blend<int64_t>(skip, state.position, 0)};
+    } else {
+      State next = state;
+      R::update(next, blend(skip, stand_in(), value), 0);
+      if constexpr (is_neutral) state = next;
+      else if constexpr (!R::keeps_position) state = blend(skip, state, next);
+      else state = {blend(skip, state.value, next.value), blend(skip, state.position, next.position)};
     }
-    return result(state = next);
+    return result(state);
   }
 
+  // Copies the values to `spare`, with `stand_in` for those that are skipped.
   static void neutralize(RunningBlock block) {
     for (int64_t k = 0; k < block.rows * block.width; ++k) {
       const Value value = reinterpret_cast<const Value*>(block.values)[k * block.value_stride];
@@ -143,7 +147,7 @@ struct Running {
     }
   }
 
-  // A Width of 2 is too short to pay for a loop. With 0, it is the block's.
+  // `Width` is a constant for rows too short to pay for a loop, and otherwise 0.
   template <class Label, int Width>
   static bool advance_rows(RunningBlock block) {
     const bool has_skips = !is_neutral && (block.wanted || block.skipna);
@@ -182,7 +186,7 @@ struct Running {
   // function of its own, keep everything in registers.
   template <class Label, bool dense, Output output, bool checked>
   static int64_t advance_groups(RunningBlock block, int64_t k, int64_t end, bool& any_dropped) {
-    if constexpr (is_neutral) block.wanted = nullptr, block.skipna = false;
+    if constexpr (is_neutral) block.wanted = nullptr, block.skipna = false;  // `neutralize` saw to them
     if constexpr (dense) block.label_stride = block.value_stride = block.result_stride = 1;
     constexpr int ahead = 128;  // any further, and the table evicts the lines before their use
     State* const states = reinterpret_cast<State*>(block.states);
@@ -205,8 +209,8 @@ struct Running {
         if (CT_UNLIKELY(!checked && bins[j] >= block.bins)) return k;
       }
       Value* out = reinterpret_cast<Value*>(block.results) + k * block.result_stride;
-      if (is_neutral && checked && !changes && count == group && bins[0] < block.bins) {  // in a register
-        State state = states[bins[0]];
+      if (is_neutral && checked && !changes && count == group && bins[0] < block.bins) {
+        State state = states[bins[0]];  // a run of one label keeps its total in a register
         for (int j = 0; j < group; ++j) {
           R::update(state, value[j * block.value_stride], 0);
           store(output, out + j * block.result_stride, result(state));
@@ -229,13 +233,26 @@ struct Running {
     return std::min(k, end);
   }
 
+  // In a run of one label, each of the plain loop's updates would wait for the last one's store.
+  template <class Label>
+  static CT_INLINE bool starts_with_runs(const RunningBlock& block) {
+    constexpr int sampled = 32;
+    if (block.rows <= sampled) return false;
+    const Label* labels = reinterpret_cast<const Label*>(block.labels);
+    int changes = 0;
+    for (int j = 0; j < sampled; ++j, labels += block.label_stride) {
+      changes += labels[0] != labels[block.label_stride];
+    }
+    return changes <= 1;
+  }
+
   template <class Label>
   static bool advance_by(RunningBlock block) {
     if (block.width == 2) return advance_rows<Label, 2>(block);
     if (block.width > 2) return advance_rows<Label, 0>(block);
     constexpr int checked_together = 64;  // so that changing loops is rarely mispredicted
-    constexpr int sampled = 32;
-    auto plain = advance_groups<Label, true, STORED, false>, checked = advance_groups<Label, false, STORED, true>;
+    auto plain = advance_groups<Label, true, STORED, false>;
+    auto checked = advance_groups<Label, false, STORED, true>;
     if (block.label_stride != 1 || block.value_stride != 1 || block.result_stride != 1) {
       plain = advance_groups<Label, false, STORED, false>;
     } else if (block.output == DISCARDED) {
@@ -244,14 +261,8 @@ struct Running {
       plain = advance_groups<Label, true, STREAMED, false>;
       checked = advance_groups<Label, true, STREAMED, true>;
     }
-    // In a run of one label, each of the plain loop's updates would wait for the last one's store.
-    const Label* labels = reinterpret_cast<const Label*>(block.labels);
-    int repeats = 0;
-    for (int j = 0; is_neutral && block.rows > sampled && j < sampled; ++j, labels += block.label_stride) {
-      repeats += labels[0] == labels[block.label_stride];
-    }
     bool dropped = false;
-    int64_t k = repeats >= sampled - 1 ? checked(block, 0, block.rows, dropped) : 0;
+    int64_t k = is_neutral && starts_with_runs<Label>(block) ? checked(block, 0, block.rows, dropped) : 0;
     while ((k = plain(block, k, block.rows, dropped)) < block.rows) {
       k = checked(block, k, std::min(k + checked_together, block.rows), dropped);
     }
