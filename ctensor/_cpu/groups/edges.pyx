@@ -56,9 +56,9 @@ cdef class Dots(Partition):
     cdef int a_shift, b_shift
     cdef int64_t b_ranges
     cdef int32_t* edges  # for each sorted one, its rows of `a`, of `b` and of the result
-    # Scattered stores are slow. So if results fit in 8 bytes, an edge has only two numbers, which
-    # its result overwrites, and `restore_order` fetches that from the edge's slot.
-    cdef int32_t* slots
+    # Scattered stores are slow. So where a row of the result fits in 8 bytes, `edges` holds only
+    # the rows of `a` and `b`. The dots overwrite those, and `restore_order` gathers them.
+    cdef int32_t* slots  # then, for each edge, its place in `edges`; otherwise NULL
     cdef View result
 
     cdef bint sort(self, Workers workers, int64_t count, int64_t row_bytes) except -1:
@@ -123,7 +123,9 @@ cdef class Dots(Partition):
         for k in range(part.first, part.last):
             at = 2 * <int64_t> self.slots[k]
             prefetch_at(<char*> self.edges, at + 24, 4)
-            out[k * words], out[(k + 1) * words - 1] = self.edges[at], self.edges[at + words - 1]
+            out[k * words] = self.edges[at]
+            if words == 2:
+                out[k * words + 1] = self.edges[at + 1]
 
 
 @cython.final

@@ -224,8 +224,10 @@ cdef inline Item* move_word(
 ) noexcept nogil:
     """Move an item for each bit of `word`, and return the end of those in `chosen`."""
     if word == UINT64_MAX and step == chosen_step == 1:  # 64 true places in a row, all contiguous
-        target = whole if writes_whole else chosen
-        memcpy(target, chosen if writes_whole else whole, 64 * sizeof(Item))
+        if writes_whole:
+            memcpy(whole, chosen, 64 * sizeof(Item))
+        else:
+            memcpy(chosen, whole, 64 * sizeof(Item))
         return chosen + 64
     while word:
         if writes_whole:

@@ -51,8 +51,9 @@ FEW_THREADS = 4
 NARROW_ROW = 4
 WIDE_ROWS_PER_BIN = 4
 
-# Clearing so many sums costs less than renumbering a few labels, and as much as each further label.
-CHEAP_CELLS, CELLS_PER_LABEL = 1 << 18, 32
+# What renumbering labels costs, in sums that could be cleared meanwhile.
+CHEAP_CELLS = 1 << 18  # for even a few labels
+CELLS_PER_LABEL = 32
 
 
 class Options(TypedDict, total=False):
@@ -165,7 +166,9 @@ def scan(request: Request, op: str, result: Tensor, skipna: bool, reverse: bool)
     values, mask = terms(request, op, skipna), request.flat_where()
     bins, grouping = request.bins, None
     cheap = min(CHEAP_CELLS + CELLS_PER_LABEL * request.extents[1], 4 * CHEAP_CELLS)
-    if sparse := is_sparse(request, cheap // 2 if op in ("min", "max", "last") else cheap):
+    if op in ("min", "max", "last"):  # their states are twice as large
+        cheap //= 2
+    if sparse := is_sparse(request, cheap):
         (labels, bins), is_unchecked = renumbered(request.labels()), False
     else:
         labels, is_unchecked = request.labels_in_place()
