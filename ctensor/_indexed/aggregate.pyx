@@ -118,7 +118,7 @@ def aggregate(
     cdef Aggregation aggregation = aggregation_of(
         request, several or op, dtype, fill_value, skipna, ddof, min_count, out_dtypes
     )
-    cdef States states = fold(request, fastest_states(request, aggregation))
+    cdef States states = fold_fastest(request, aggregation)
     return deliver(request, finalize(request, states, several), outs, several)
 
 
@@ -163,8 +163,9 @@ cpdef States states_for(Request request, Aggregation aggregation):
     return new_states(aggregation, request.backend, &request.table, request.axis, after_ndim)
 
 
-cdef States fastest_states(Request request, Aggregation aggregation):
-    """As `states_for`, with the reducers that suit the shape of the updates."""
+cdef States fold_fastest(Request request, Aggregation aggregation):
+    """Fold into fresh states that serve only this call, with the reducers that suit its shape."""
+    cdef States centred
     cdef int last = request.axis + request.bin_ndim
     cdef int64_t before = product(request.table.shape, request.axis)
     cdef int64_t after = product(request.table.shape + last, request.table.ndim - last)
@@ -174,7 +175,7 @@ cdef States fastest_states(Request request, Aggregation aggregation):
     if aggregation.only_extremes and request.backend.is_host and not masked and (
         aggregation.skip_nan or before == after == 1 and cells >= 64
     ):
-        return states_for(request, aggregation.variant(EXTREMES))
+        return fold(request, states_for(request, aggregation.variant(EXTREMES)))
     aggregation = aggregation.for_rows(before, after, masked)
     if aggregation.spills and cells >= FEWEST_COMPACT_CELLS:
         aggregation = aggregation.for_one_call()
@@ -182,8 +183,10 @@ cdef States fastest_states(Request request, Aggregation aggregation):
         cells <= MOST_CENTRED_CELLS
         and FEWEST_CENTRED_VALUES * cells <= before * prod(request.index_shape)
     ):
-        aggregation = aggregation.variant(CENTRED)
-    return states_for(request, aggregation)
+        centred = fold(request, states_for(request, aggregation.variant(CENTRED)))
+        if not centred.overflowed:  # its squares can overflow where a variance does not
+            return centred
+    return fold(request, states_for(request, aggregation))
 
 
 @cython.nonecheck(True)
@@ -279,7 +282,7 @@ cdef list with_order_statistics(
     if len(names) < len(ops):
         names, dtypes, fills, stored = zip(*[each for each in options if each[0] in OPS])
         aggregation = aggregation_of(request, names, dtypes, fills, skipna, ddof, min_count, stored)
-        states = fold(request, fastest_states(request, aggregation))
+        states = fold_fastest(request, aggregation)
         results.update(zip(names, finalize(request, states, names)))
     request.errors |= NPY_FPE_OVERFLOW if conversion.overflowed else 0
     return [results[op] for op in ops]

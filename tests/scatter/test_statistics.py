@@ -169,6 +169,8 @@ HARD_VALUES = {
     "far from zero": lambda noise: 1e9 + noise,
     "outlier first": lambda noise: np.r_[1e8, noise[1:]],
     "outliers first": lambda noise: np.r_[np.full(16, 1e8), noise[16:]],
+    "outlier before equal values": lambda noise: np.r_[1e3, np.full(noise.size - 1, noise[0])],
+    "outlier whose square just fits": lambda noise: np.r_[1e154, noise[1:]],
     "outlier last": lambda noise: np.r_[noise[1:], 1e8],
     "ascending": np.sort,
     "growing": lambda noise: np.geomspace(1, 1e30, noise.size),
@@ -185,15 +187,38 @@ HARD_VALUES = {
 def test_a_variance_beside_other_ops_cancels_at_most_eight_bits(rng, force, name, count):
     values, index = HARD_VALUES[name](rng.standard_normal(count)), np.zeros(count, int)
     exact = float(statistics.pvariance(map(Fraction, values.tolist())))
-    # Each addition rounds a sum of up to 256 spreads at first, and of up to 16 later. The centre
-    # is rounded too, as Welford's mean is, which matters where it is large beside the deviation.
-    tolerance = 5e-17 * (256 * min(count, 256) + 16 * count)
-    tolerance += 2e-16 * abs(values.mean()) / (exact**0.5 or np.inf)
+    # Each value rounds the sum of squares once, and the sum of distances, which counts twice. The
+    # squares start from a lane's first value, and come to at most 256 spreads; later, to two.
+    distances = abs(values - values.mean()) / (exact**0.5 or np.inf)
     for lanes in (0, 2, 7):
+        spreads = min(256, 1 + (distances[0] if lanes == 0 else distances.max()) ** 2)
+        tolerance = 3 * 2.0**-53 * (spreads * min(count, 256) + 2 * max(count - 256, 0))
+        # The centre is rounded too, as Welford's mean is. This term is an estimate, not a bound.
+        tolerance += 2e-16 * abs(values.mean()) / (exact**0.5 or np.inf)
         force(lanes=lanes)
         found = ct.aggregate(index, values, ("var", "count", "min", "max"))
         assert found.var.item() == pytest.approx(exact, rel=tolerance, abs=0)
         assert [each.item() for each in found[1:]] == [count, values.min(), values.max()]
+
+
+@pytest.mark.parametrize("before", [256, 4096, 30_000])
+def test_rounding_errors_do_not_pile_up_after_a_step(force, before):
+    force(lanes=0)
+    low, high, count = 0.1, 1.7, 65_536
+    values = np.where(np.arange(count) < before, low, high)
+    exact = (Fraction(high) - Fraction(low)) ** 2 * before * (count - before) / count**2
+    found = ct.aggregate(np.zeros(count, int), values, ("var", "mean"))
+    assert found.var.item() == pytest.approx(float(exact), rel=1e-13, abs=0)
+
+
+@pytest.mark.parametrize("ops", [("var", "max"), ("var", "max", "median")], ids=str)
+@pytest.mark.parametrize("first", [[1e154], [np.inf, 1e200], [np.nan, 1e200]], ids=str)
+def test_other_ops_make_a_variance_overflow_no_sooner(ops, first):
+    index, values = np.zeros(300, int), np.r_[first, np.zeros(300 - len(first))]
+    with np.errstate(over="raise"):
+        found = ct.aggregate(index, values, ops)
+    expected = [values[0] ** 2 / 300 * (299 / 300) if len(first) == 1 else np.nan, values[0]]
+    np.testing.assert_allclose([found.var.item(), found.max.item()], expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize("spoilers", [[np.nan], [np.inf], [-np.inf], [np.inf, -np.inf]], ids=str)

@@ -1,4 +1,4 @@
-// Reducers that only the CPU runs, in place of slower ones. No new form of state outlives its call.
+// Reducers that the CPU runs in place of slower ones. Their own forms of state never outlive a call.
 #pragma once
 
 #include "ctensor/statistics.h"
@@ -87,14 +87,18 @@ struct Range : Reducer {
   static CT_INLINE int64_t finalize(const State& state, as::Occupied) { return !(state.ends[0] > -state.ends[1]); }
 };
 
-// A Summary that seldom divides: it sums the distances from a centre, and their squares. Up to 256 values
-// the centre is the first, and then it is the mean of at least a 16th of them. So the squares sum to at most
-// 256 times the spread, and at most eight bits cancel. The centre is finite, so only a NaN makes them NaN.
+// A Summary that seldom divides: it sums the distances from a centre, and their squares. The centre starts
+// at the first value, and moves to the mean after each PERIOD of values. So the squares sum to at most PERIOD
+// times the spread at first, and twice the spread later. They can overflow where the spread would not, and
+// the caller must then use a Summary.
 struct CentredSummary : Summary {
+  static constexpr int64_t PERIOD = 256;
   struct State {
-    Pair sums, ends;  // of the distances and of the values; as in a Range
-    double squares, centre;
-    int64_t room, limit;  // the centre moves after `room` more values, when there are `limit`
+    Pair sums;            // of the distances, and of the values
+    Pair ends;            // as in a Range
+    double squares;       // NaN if a value was
+    double centre;        // always finite
+    int64_t room, limit;  // the centre moves after `room` more values, when the count is `limit`
   };
   static CT_INLINE State identity() { return {Pair{}, Range::identity().ends, 0, 0, 0, 0}; }
   static CT_INLINE void recentre(State& state, int64_t count) {
@@ -105,16 +109,17 @@ struct CentredSummary : Summary {
     state.sums = Pair{0, state.sums[1]};
   }
   static CT_INLINE Moments<double>::State moments(State state) {
-    recentre(state, state.limit - state.room);  // only an underflow leaves the squares below zero
-    return {state.centre, state.squares < 0 ? 0 : state.squares, double(state.limit - state.room)};
+    const int64_t count = state.limit - state.room;
+    recentre(state, count);
+    return {state.centre, state.squares < 0 ? 0 : state.squares, double(count)};  // negative only by underflow
   }
   static CT_INLINE double finite_or_zero(double centre) { return is_inf_or_nan(centre) ? 0 : centre; }
   static CT_INLINE void update(State& state, Value value, int64_t) {
     if (CT_UNLIKELY(--state.room < 0)) {
       if (state.limit == 0) state.centre = finite_or_zero(value);
       recentre(state, state.limit);
-      state.room += state.limit ? 15 * state.limit : 256;
-      state.limit += state.room + 1;
+      state.room += PERIOD;
+      state.limit += PERIOD;
 #if defined(__GNUC__)
       asm volatile("" ::: "memory");  // or GCC loads each field ahead of the branch, which is slower
 #endif
@@ -129,7 +134,7 @@ struct CentredSummary : Summary {
     auto both = moments(state);
     Moments<double>::merge(both, moments(later));
     state = {Pair{0, state.sums[1] + later.sums[1]}, lesser(state.ends, later.ends), both.spread,
-             finite_or_zero(both.mean), 15 * int64_t(both.weight), 16 * int64_t(both.weight)};
+             finite_or_zero(both.mean), PERIOD, int64_t(both.weight) + PERIOD};
   }
   template <class As>
   static CT_INLINE ResultOf<Summary, As> finalize(const State& state, As result) {
