@@ -52,7 +52,7 @@ cdef int64_t list_flagged(
     cdef int64_t width = batch.width, valid = read_places(batch, places), lowest, k
     cdef const uint8_t* wanted = &space.wanted[0]
     cdef Rows rows
-    for k in range(valid * width):
+    for k in range(valid * width):  # an unwanted element gets the place -1
         stage.places[k] = (stage.places[k] if width == 1 else 0) | <int64_t> wanted[k] - 1
     cdef int64_t count = sift(stage.places, valid * width, 0, batch.limit, 0, NULL, stage.listed)
     if width > 1:  # an element's place is its cell, counted from the lowest that it could reach
@@ -93,13 +93,15 @@ cdef int64_t read_places(const Updates* batch, int64_t* out) noexcept nogil:
     cdef const int64_t* wide = <const int64_t*> batch.places
     cdef const int32_t* narrow = <const int32_t*> batch.places
     cdef bint is_wide = batch.place_size == 8
-    cdef int64_t count = batch.count, last = batch.limit - 1, signs = 0, valid = count, k
+    cdef int64_t count = batch.count, last = batch.limit - 1, signs = 0, k
     for k in range(count):
         out[k] = wide[k] if is_wide else narrow[k]
         signs |= out[k] | <int64_t> (<uint64_t> last - out[k])
-    for k in reversed(range(count if signs < 0 else 0)):
-        valid = valid if 0 <= out[k] <= last else k
-    return valid
+    if signs < 0:
+        for k in range(count):
+            if not 0 <= out[k] <= last:
+                return k
+    return count
 
 
 cdef inline void clear_nan(const item_t* values, int64_t count, uint8_t* wanted) noexcept nogil:

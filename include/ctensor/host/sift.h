@@ -10,11 +10,12 @@
 namespace ct {
 
 #if defined(__GNUC__) && defined(__x86_64__)
-// It compares 32 places before it stores any, so that no store waits for its address.
+// `sift` for a multiple of 32 places. It compares 32 before it stores any, so that no store waits for its address.
 __attribute__((target("avx2"))) inline int64_t sift_fours(int64_t* places, int64_t count, uint64_t first,
                                                           uint64_t extent, int64_t number, const int64_t* given,
                                                           int64_t* picks) {
   typedef uint64_t Four __attribute__((vector_size(32), aligned(8)));
+  // For each subset of four places, the numbers of its 32-bit words, a nibble each.
   static constexpr uint32_t WORDS[16] = {0,    0x10,   0x32,   0x3210,   0x54,   0x5410,   0x5432,   0x543210,
                                          0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
   const __m256i nibbles = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
@@ -36,8 +37,8 @@ __attribute__((target("avx2"))) inline int64_t sift_fours(int64_t* places, int64
 }
 #endif
 
-// Moves the places in the `extent` from `first` to the front, and counts them. `picks` gets their numbers,
-// which are given[k], or else number + k. It may be `given` itself.
+// Moves the places in [first, first + extent) to the front, and returns how many there are. `picks` gets their
+// numbers: given[k], or number + k if `given` is null. It needs room for `count`, and may be `given` itself.
 inline int64_t sift(int64_t* places, int64_t count, uint64_t first, uint64_t extent, int64_t number,
                     const int64_t* given, int64_t* picks) {
   int64_t kept = 0, k = 0;
