@@ -4,8 +4,8 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.string cimport memchr
 
 from ctensor._core.abi cimport (
-    DROP, INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, Access, Index, product, resolve,
-    resolve_unsigned,
+    DROP, FROM_END, INT32, INT64, INVALID, SKIPPED, UINT8, UINT64, WRAP, Access, Index, product,
+    resolve, resolve_unsigned,
 )
 from ctensor._core.binning cimport BINNED
 from ctensor._core.layout cimport magnitude
@@ -173,7 +173,7 @@ cdef Outcome resolve_index(
     """Write each update's position on the indexed axis, or SKIPPED or INVALID."""
     if index.mode == BINNED:
         return resolve_points(access, Axes(index, 1, False, 0), span, positions, space)
-    cdef int64_t size = index.size, lowest = 0, k
+    cdef int64_t size = index.size, lowest = 0, from_end, k
     cdef Items items = operand_items(access, &index.operand, span, &space.index_offsets[0])
     cdef bint plain
     if is_plain_index(items):
@@ -188,6 +188,10 @@ cdef Outcome resolve_index(
         for k in range(span.count):
             positions[k] |= (positions[k] | <int64_t> (<uint64_t> size - 1 - positions[k])) >> 63
         return SOME_SKIPPED
+    if index.mode in (FROM_END, WRAP) and index.operand.dtype != UINT64:
+        for k in range(span.count):  # likewise where many are negative
+            from_end = <uint64_t> size + positions[k]
+            positions[k] += size & ((positions[k] & ~from_end) >> 63)
     for k in range(span.count):
         if index.operand.dtype == UINT64:
             positions[k] = resolve_unsigned(positions[k], size, index.mode)
