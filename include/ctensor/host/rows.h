@@ -140,6 +140,12 @@ CT_INLINE int64_t fold_short_rows(const Updates& u, char* cells) {
   return u.count;
 }
 
+// A function of its own. Inlined beside every other loop for rows, it would be left too few registers.
+template <class R, class Given>
+int64_t fold_short_rows_apart(const Updates* updates, char* cells) {
+  return fold_short_rows<R, Given>(Updates(*updates), cells);
+}
+
 template <class R, class Given = typename R::Value>
 int64_t fold_rows(const Updates* updates, char* cells) {
   if constexpr (can_skip_nan<R>) {
@@ -151,7 +157,9 @@ int64_t fold_rows(const Updates* updates, char* cells) {
     const bool weighs_rows = R::action == ADDS && u.weight_span >= u.width && !u.weights.offsets;
     if (dense && u.width > 1 && u.width <= LONGEST_SHORT_ROW<R> && (!u.weights.data || weighs_rows) &&
         !u.values.offsets && !u.runs.ends && !(has_tiles<R> && u.sorted)) {
-      return fold_short_rows<R, Given>(u, cells);
+      constexpr FoldLoop loop = fold_short_rows_apart<R, Given>;
+      const volatile FoldLoop widest_loop = CT_WIDEST(loop);  // or it would be inlined after all
+      return widest_loop(updates, cells);
     }
   }
   if constexpr (has_tiles<R>) {
