@@ -22,7 +22,7 @@ from ctensor._cpu.common.load cimport Span, moves_within_updates
 from ctensor._cpu.common.loop cimport BLOCK, CACHE_LINE
 from ctensor._cpu.common.resolve cimport next_span, resolve_places
 from ctensor._cpu.common.workers cimport Workers, Workspace, divide_up, part_start, workers_for
-from ctensor._cpu.scatter.fold cimport Fold, place_bytes
+from ctensor._cpu.scatter.fold cimport Fold, keeps_positions, place_bytes
 
 # Changing one of these changes the bits of `reproducible` results. None may follow the machine.
 cdef enum:
@@ -78,6 +78,7 @@ cdef struct Sizes:
     int64_t places
     int64_t table_bytes  # of one slice
     bint planned
+    bint is_light        # an update is a place and one value, and so sorts quickly
 
 # What a sample of the index shows.
 cdef struct Pattern:
@@ -121,7 +122,7 @@ cdef inline bint can_split(const Sizes* sizes) noexcept nogil:
 
 
 cdef inline bint sorting_pays(int threads, int64_t busy) noexcept nogil:
-    """Where only `busy` threads would have work. Into a cached table it is 2.5 times the work."""
+    """Where only `busy` threads would have work. In a cached table, it is 2 to 3 times as much."""
     return 2 * threads >= 5 * busy
 
 
@@ -215,14 +216,15 @@ cdef Division division_for(
         and 2 * threads * tables * pattern.reach <= 1
     ):
         return BY_NEIGHBOURS
+    cdef bint sorts_early = sizes.is_light and lanes == 0 and not pattern.crowded
     if sortable and (
         sorting_pays(threads, tables * sizes.slices)
-        or sizes.slices == 1 and sizes.table_bytes > CACHED_BYTES
+        or sizes.slices == 1 and sizes.table_bytes > CACHED_BYTES // (3 if sorts_early else 1)
         and (pattern.crowded or pattern.scattered and sizes.row_bytes < CACHE_LINE)
     ):
         return BY_BUCKETS
     # Each owner reads the whole index, which pays only if an update is slow.
-    if sizes.row_bytes >= CACHE_LINE or sizes.table_bytes > CACHED_BYTES:
+    if sizes.row_bytes >= CACHE_LINE + (sizes.width == 1) or sizes.table_bytes > CACHED_BYTES:
         return BY_OWNERS
     return BY_SLICES
 
@@ -257,6 +259,9 @@ cdef Sizes sizes_of(const Fold* fold) noexcept nogil:
     sizes.row_bytes = fold.slices.tile * sizes.cell_bytes
     sizes.table_bytes = sizes.places * place_bytes(fold)
     sizes.planned = access.grouping.offsets != NULL
+    sizes.is_light = sizes.width == 1 and access.weights.data == access.where.data == NULL and not (
+        fold.has_gaps or keeps_positions(work)
+    )
     return sizes
 
 
