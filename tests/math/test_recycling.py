@@ -61,7 +61,7 @@ def test_zeros_are_never_stale():
     [(1 << 20, 40, 16 << 20), (50 << 20, 8, 256 << 20), (257 << 20, 1, 0)],
 )
 def test_kept_memory_is_bounded(size, count, most):
-    tensors = [ct.empty(size, dtype="u1") for _ in range(count)]
+    tensors = [ct.empty(size - 64, dtype="u1") for _ in range(count)]  # alignment takes the rest
     del tensors
     assert most // 2 <= kept_bytes() <= most
 
