@@ -47,6 +47,7 @@ if nested_releases == NULL or PyThread_tss_create(nested_releases):
 
 
 @cython.final
+@cython.internal
 @cython.no_gc
 cdef class ForeignOwner:
     cdef object owner

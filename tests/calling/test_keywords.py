@@ -175,6 +175,9 @@ def interrupted(call, after):
     steps, previous = itertools.count(), sys.gettrace()
 
     def interrupt(frame, event, argument):
+        # NumPy catches a TypeError there. Raising at its `except` would leave that set for good.
+        if frame.f_code.co_name == "issubclass_":
+            return None
         if event == "line" and next(steps) == after:
             raise KeyboardInterrupt
         return interrupt

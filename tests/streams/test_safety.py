@@ -132,9 +132,6 @@ def test_an_error_at_any_call_leaves_all_of_a_batch_or_none(size, step, error):
         def trace(frame, event, argument, lines=lines):
             if frame.f_code.co_flags & inspect.CO_GENERATOR:  # one that is closing cannot raise
                 return None
-            # Raising as it returns from its handler would leave that exception set for good.
-            if event == "return" and frame.f_code.co_name == "issubclass_":
-                return trace
             if event in ("call", "return") and next(lines, None) == 0:
                 raise error
             return trace
