@@ -184,14 +184,14 @@ HARD_VALUES = {
 
 @pytest.mark.parametrize("name", HARD_VALUES)
 @pytest.mark.parametrize("count", [130, 256, 257, 5000])
-def test_a_variance_beside_other_ops_cancels_at_most_eight_bits(rng, force, name, count):
+def test_a_variance_beside_other_ops_cancels_at_most_four_bits(rng, force, name, count):
     values, index = HARD_VALUES[name](rng.standard_normal(count)), np.zeros(count, int)
     exact = float(statistics.pvariance(map(Fraction, values.tolist())))
     # Each value rounds the sum of squares once, and the sum of distances, which counts twice. The
-    # squares start from a lane's first value, and come to at most 256 spreads; later, to two.
+    # squares start from a lane's first value, and come to at most 16 spreads; later, to two.
     distances = abs(values - values.mean()) / (exact**0.5 or np.inf)
     for lanes in (0, 2, 7):
-        spreads = min(256, 1 + (distances[0] if lanes == 0 else distances.max()) ** 2)
+        spreads = min(16, 1 + (distances[0] if lanes == 0 else distances.max()) ** 2)
         tolerance = 3 * 2.0**-53 * (spreads * min(count, 256) + 2 * max(count - 256, 0))
         # The centre is rounded too, as Welford's mean is. This term is an estimate, not a bound.
         tolerance += 2e-16 * abs(values.mean()) / (exact**0.5 or np.inf)

@@ -88,11 +88,11 @@ struct Range : Reducer {
 };
 
 // A Summary that seldom divides: it sums the distances from a centre, and their squares. The centre starts
-// at the first value, and moves to the mean after each PERIOD of values. So the squares sum to at most PERIOD
-// times the spread at first, and twice the spread later. They can overflow where the spread would not, and
-// the caller must then use a Summary.
+// at the first value, and moves to the mean after FIRST values and at each multiple of PERIOD. So the squares
+// sum to at most 16 times the spread at first, and twice the spread later. They can overflow where the spread
+// would not, and the caller must then use a Summary.
 struct CentredSummary : Summary {
-  static constexpr int64_t PERIOD = 256;
+  static constexpr int64_t FIRST = 16, PERIOD = 256;
   struct State {
     Pair sums;            // of the distances, and of the values
     Pair ends;            // as in a Range
@@ -118,8 +118,9 @@ struct CentredSummary : Summary {
     if (CT_UNLIKELY(--state.room < 0)) {
       if (state.limit == 0) state.centre = finite_or_zero(value);
       recentre(state, state.limit);
-      state.room += PERIOD;
-      state.limit += PERIOD;
+      const int64_t more = state.limit == 0 ? FIRST : state.limit == FIRST ? PERIOD - FIRST : PERIOD;
+      state.room += more;
+      state.limit += more;
 #if defined(__GNUC__)
       asm volatile("" ::: "memory");  // or GCC loads each field ahead of the branch, which is slower
 #endif
